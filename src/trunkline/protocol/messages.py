@@ -1,0 +1,68 @@
+"""Revisions, reserved names and error codes of MCP, and its JSON."""
+
+import gc
+from typing import Any
+
+import msgspec
+
+from trunkline.errors import Problem
+
+Json = dict[str, Any]
+
+# Revisions are dates, so they compare as text.
+MODERN = "2026-07-28"
+LEGACY_REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")  # Newest first.
+
+META_PROTOCOL_VERSION = "io.modelcontextprotocol/protocolVersion"
+META_CLIENT_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+META_CLIENT_INFO = "io.modelcontextprotocol/clientInfo"
+META_SERVER_INFO = "io.modelcontextprotocol/serverInfo"
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
+UNSUPPORTED_VERSION = -32022
+RESOURCE_NOT_FOUND = -32002  # Legacy revisions only.
+URL_ELICITATION_REQUIRED = -32042  # 2025-11-25 only.
+
+MAX_NESTING = 128
+_TOO_DEEP = f"The JSON is nested more than {MAX_NESTING} levels deep."
+
+encode_json = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder().decode
+
+
+class RpcError(Exception):
+    """A JSON-RPC error to answer with."""
+
+    def __init__(self, code: int, message: str, data: Any = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.data = data
+
+    def to_json(self) -> Json:
+        error = {"code": self.code, "message": self.message}
+        return error if self.data is None else error | {"data": self.data}
+
+
+def decode_json(data: bytes) -> Any:
+    try:
+        value = _decode(data)
+    except RecursionError:
+        raise Problem(_TOO_DEEP) from None
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise Problem("The text is not valid JSON.") from None
+    # get_referents lists the members of a whole level of lists and dicts in one C call.
+    level = [value]
+    for _ in range(MAX_NESTING):
+        level = gc.get_referents(*level)
+        if not level:
+            return value
+    if any(isinstance(member, dict | list) for member in level):
+        raise Problem(_TOO_DEEP)
+    return value
