@@ -1,0 +1,209 @@
+"""Outbound HTTP under the network settings: no cookies, and no proxy but the one that was set."""
+
+import asyncio
+import ssl
+from collections.abc import Callable, Mapping
+from functools import cache
+from time import monotonic
+from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakSet
+
+from multidict import CIMultiDictProxy
+
+from trunkline.egress.addresses import Refusal
+from trunkline.egress.dialling import Dialler, Resolver, system_resolver
+from trunkline.egress.errors import Blocked, EgressError, TimedOut
+from trunkline.egress.framing import frame, opening_lines
+from trunkline.egress.guard import Guard
+from trunkline.egress.network import Network, Reach
+from trunkline.egress.pool import IDLE_SECONDS, Pool
+from trunkline.egress.response import Response
+from trunkline.egress.urls import host_and_port, origin, parse_url, resolve_link
+from trunkline.errors import Problem
+
+if TYPE_CHECKING:
+    import httpx2
+
+_MAX_REDIRECTS = 5
+_MAX_ROUTES = 4096
+_SAFE_METHODS = ("GET", "HEAD")
+_HARMLESS_HEADERS = ("accept", "accept-language")
+
+
+class Fetched(NamedTuple):
+    status: int
+    headers: CIMultiDictProxy[str]
+    body: bytes
+    url: str
+
+
+class Egress:
+    def __init__(self, resolver: Resolver | None = None) -> None:
+        self._resolver = resolver or system_resolver
+        self._pools: dict[tuple[str, Reach], Pool] = {}
+        self._routes: dict[tuple[str, Reach], tuple[Pool, str]] = {}
+        self._diallers: WeakSet[Dialler] = WeakSet()
+        self._sweeper: asyncio.TimerHandle | None = None
+        self._network = Network()
+        self._adopt(self._network)
+
+    def configure(self, network: Network) -> None:
+        if network is not self._network and network != self._network:
+            self._adopt(network)
+        self._network = network
+
+    def _adopt(self, network: Network) -> None:
+        self._listed, self._proxy = network.listed(), network.proxy_url()
+        self._tls_context: Callable[[], ssl.SSLContext] = cache(network.tls_context)
+        self._retire_pools()
+
+    def is_internal(self, url: str) -> bool:
+        return host_and_port(parse_url(url)) in self._listed
+
+    def reach_named_by(self, url: str, reach: Reach) -> Reach:
+        """The reach of addresses named by the server at `url`: a public one names none inside."""
+        return Reach.PUBLIC if reach is Reach.LISTED and not self.is_internal(url) else reach
+
+    async def send(
+        self,
+        method: str,
+        url: str,
+        reach: Reach,
+        headers: Mapping[str, str],
+        body: bytes | None = None,
+        repeatable: bool = False,
+        on_sent: Callable[[], None] | None = None,
+    ) -> Response:
+        """One request, with no time limit. Only redirects within the origin are followed."""
+        for _ in range(_MAX_REDIRECTS + 1):
+            pool, opening = self._routes.get((url, reach)) or self._route(url, reach)
+            response = await pool.exchange(
+                frame(method, opening, headers, body), repeatable, on_sent
+            )
+            if not 300 < response.status < 309:
+                return response
+            moved = _redirect(method, url, response)
+            if moved is None or origin(moved) != origin(url):
+                return response
+            response.close(nearly_over=True)
+            url = moved
+        raise _endless_redirects(response)
+
+    async def fetch(
+        self,
+        method: str,
+        url: str,
+        *,
+        reach: Reach,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        timeout: float = 15,
+        max_bytes: int = 2**20,
+    ) -> Fetched:
+        """A whole answer. Only a GET or HEAD goes on to another origin, without its credentials."""
+        headers = headers or {}
+        sent = False
+
+        def on_sent() -> None:
+            nonlocal sent
+            sent = True
+
+        try:
+            async with asyncio.timeout(timeout):
+                for _ in range(_MAX_REDIRECTS + 1):
+                    pool, opening = self._routes.get((url, reach)) or self._route(url, reach)
+                    request = frame(method, opening, headers, body)
+                    with await pool.exchange(request, method in _SAFE_METHODS, on_sent) as response:
+                        moved = _redirect(method, url, response)
+                        if moved is None:
+                            content = await response.read(max_bytes)
+                            return Fetched(response.status, response.headers, content, url)
+                    if origin(moved) != origin(url):
+                        headers = _headers_for_elsewhere(method, headers, body, moved)
+                        reach = self.reach_named_by(url, reach)
+                    url = moved
+        except TimeoutError:
+            raise TimedOut(pool.host, timeout, sent=sent) from None
+        raise _endless_redirects(response)
+
+    def httpx_client(self, reach: Reach) -> "httpx2.AsyncClient":
+        """For libraries that want one. It fails with httpx2's errors, caused by ours."""
+        from trunkline.egress.httpx_bridge import GuardedClient
+
+        return GuardedClient(self, reach)
+
+    async def close(self) -> None:
+        diallers = list(self._diallers)
+        self._retire_pools()
+        for dialler in diallers:
+            await dialler.close()
+
+    def _route(self, text: str, reach: Reach) -> tuple[Pool, str]:
+        try:
+            url = parse_url(text)
+        except Problem as problem:
+            raise EgressError(problem.message) from None
+        key = (str(url.origin()), reach)
+        if key not in self._pools:
+            guard = Guard(url, reach, self._listed)
+            guard.check_scheme()
+            dialler = Dialler(url, guard, self._resolver, self._proxy, self._tls_context)
+            self._diallers.add(dialler)
+            self._pools[key] = Pool(dialler)
+            self._sweep_later()
+        if len(self._routes) >= _MAX_ROUTES:
+            self._routes.clear()
+        route = self._routes[text, reach] = (self._pools[key], opening_lines(url, self._proxy))
+        return route
+
+    def _sweep_later(self) -> None:
+        if self._pools and self._sweeper is None:
+            self._sweeper = asyncio.get_running_loop().call_later(IDLE_SECONDS / 2, self._sweep)
+
+    def _sweep(self) -> None:
+        self._sweeper = None
+        stale = monotonic() - IDLE_SECONDS
+        for key, pool in list(self._pools.items()):
+            pool.close_idle(stale)
+            if pool.used_at < stale:
+                self._pools.pop(key).retire()
+                self._routes.clear()
+        self._sweep_later()
+
+    def _retire_pools(self) -> None:
+        self._routes.clear()
+        while self._pools:
+            self._pools.popitem()[1].retire()
+        if self._sweeper:
+            self._sweeper.cancel()
+            self._sweeper = None
+
+
+def _redirect(method: str, url: str, response: Response) -> str | None:
+    """Where to repeat the request. Only 307 and 308 say that a change was not carried out."""
+    statuses = (301, 302, 303, 307, 308) if method in _SAFE_METHODS else (307, 308)
+    if response.status not in statuses or "Location" not in response.headers:
+        return None
+    try:
+        return resolve_link(url, response.headers["Location"])
+    except Problem:
+        return None
+
+
+def _headers_for_elsewhere(
+    method: str, headers: Mapping[str, str], body: bytes | None, moved: str
+) -> Mapping[str, str]:
+    if body or method not in _SAFE_METHODS:
+        raise Blocked(
+            f"The server redirects to {origin(moved)}, and what is meant for one site is never "
+            "sent on to another. If the service has moved, enter its new address.",
+            Refusal.REDIRECT,
+        )
+    return {name: value for name, value in headers.items() if name.lower() in _HARMLESS_HEADERS}
+
+
+def _endless_redirects(response: Response) -> Blocked:
+    return Blocked(
+        f"{response.host} redirects more than {_MAX_REDIRECTS} times. Check the address.",
+        Refusal.REDIRECT,
+    )

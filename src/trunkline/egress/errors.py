@@ -1,0 +1,57 @@
+"""Why a request failed. Messages name a host at most: a path or query may hold a secret."""
+
+from trunkline.egress.addresses import Refusal
+from trunkline.errors import Problem
+
+
+class EgressError(Problem):
+    """`sent` is false only when the server cannot have received the request."""
+
+    cause = "network"
+
+    def __init__(self, message: str, *, sent: bool = False) -> None:
+        super().__init__(message)
+        self.sent = sent
+
+
+class Blocked(EgressError):
+    cause = "blocked"
+
+    def __init__(self, message: str, reason: Refusal) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Unreachable(EgressError):
+    cause = "unreachable"
+
+
+class TlsFailed(EgressError):
+    cause = "tls"
+
+
+class TimedOut(EgressError):
+    cause = "timeout"
+
+    def __init__(self, host: str, seconds: float, *, sent: bool) -> None:
+        super().__init__(
+            f"{host} did not answer within {seconds:g} seconds. Try again later.", sent=sent
+        )
+
+
+class Disconnected(EgressError):
+    cause = "disconnected"
+
+    def __init__(self, host: str) -> None:
+        super().__init__(
+            f"{host} closed the connection, or sent something unreadable, before it had answered.",
+            sent=True,
+        )
+
+
+class TooLarge(EgressError):
+    cause = "too_large"
+
+    def __init__(self, host: str, limit: int) -> None:
+        size = f"{limit / 2**20:.3g} MB" if limit >= 2**20 else f"{limit:,} bytes"
+        super().__init__(f"The answer from {host} is over {size}. Ask for less.", sent=True)
