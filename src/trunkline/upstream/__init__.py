@@ -1,0 +1,39 @@
+"""Speaking MCP to a remote server, in every revision."""
+
+from trunkline.upstream.client import Upstream
+from trunkline.upstream.errors import (
+    Denied,
+    Interrupted,
+    NeedsScope,
+    NetworkFailed,
+    Nonsense,
+    RateLimited,
+    Rejected,
+    ServerFailed,
+    ServerRefused,
+    TimedOut,
+    TooLarge,
+    Unauthorized,
+    UpstreamError,
+)
+from trunkline.upstream.target import HTTP_SSE, ServerDescription, Target
+
+__all__ = [
+    "HTTP_SSE",
+    "Denied",
+    "Interrupted",
+    "NeedsScope",
+    "NetworkFailed",
+    "Nonsense",
+    "RateLimited",
+    "Rejected",
+    "ServerDescription",
+    "ServerFailed",
+    "ServerRefused",
+    "Target",
+    "TimedOut",
+    "TooLarge",
+    "Unauthorized",
+    "Upstream",
+    "UpstreamError",
+]

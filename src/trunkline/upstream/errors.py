@@ -1,0 +1,137 @@
+"""Why a request to a server failed. Messages are our own words, never the server's."""
+
+from typing import Any
+
+from trunkline import protocol
+from trunkline.egress import EgressError
+from trunkline.errors import Problem
+
+_BEFORE_RUNNING = {
+    protocol.PARSE_ERROR,
+    protocol.INVALID_REQUEST,
+    protocol.METHOD_NOT_FOUND,
+    protocol.INVALID_PARAMS,
+    protocol.HEADER_MISMATCH,
+    protocol.MISSING_CAPABILITY,
+    protocol.UNSUPPORTED_VERSION,
+    protocol.URL_ELICITATION_REQUIRED,
+}
+
+
+class UpstreamError(Problem):
+    """`may_have_run` is false only when the server cannot have acted on the request."""
+
+    cause = "upstream"  # For the activity log.
+    may_have_run = True
+
+
+class NetworkFailed(UpstreamError):
+    """The cause is the network's: blocked, unreachable, tls, timeout, disconnected, too_large."""
+
+    def __init__(self, error: EgressError) -> None:
+        super().__init__(error.message)
+        self.cause = error.cause
+        self.may_have_run = error.sent
+
+
+class TimedOut(UpstreamError):
+    cause = "timeout"
+
+
+class TooLarge(UpstreamError):
+    cause = "too_large"
+
+
+class Interrupted(UpstreamError):
+    cause = "disconnected"
+
+    def __init__(self) -> None:
+        super().__init__("The server's stream ended before it had answered.")
+
+
+class Nonsense(UpstreamError):
+    cause = "bad_answer"
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"The server {what}. Check that the address is that of an MCP server.")
+
+
+class ServerFailed(UpstreamError):
+    cause = "server_error"
+
+    def __init__(self, status: int) -> None:
+        super().__init__(f"The server had an error of its own (HTTP {status}). Try again later.")
+        self.status = status
+
+
+class Rejected(UpstreamError):
+    """An HTTP status that turned the request away."""
+
+    cause = "rejected"
+    may_have_run = False
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Misunderstood(Rejected):
+    """Turned away as a server does that speaks another dialect."""
+
+
+class SessionLost(Misunderstood):
+    cause = "session_lost"
+
+    def __init__(self, status: int) -> None:
+        super().__init__("The server keeps forgetting its session. Try again later.", status)
+
+
+class Unauthorized(Rejected):
+    cause = "unauthorized"
+
+    def __init__(self, challenge: str) -> None:
+        super().__init__(
+            "The server wants a sign-in, or did not accept the credential (HTTP 401).", 401
+        )
+        self.challenge = challenge
+
+
+class NeedsScope(Rejected):
+    cause = "needs_scope"
+
+    def __init__(self, scope: str, challenge: str) -> None:
+        super().__init__("The server wants more permissions for this. Connect again.", 403)
+        self.scope = scope
+        self.challenge = challenge
+
+
+class Denied(Rejected):
+    cause = "forbidden"
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The server does not allow this (HTTP 403). Check the credential and its permissions.",
+            403,
+        )
+
+
+class RateLimited(Rejected):
+    cause = "rate_limited"
+
+    def __init__(self, retry_after: int | None) -> None:
+        when = "later" if retry_after is None else f"in {retry_after} seconds"
+        super().__init__(f"The server has had too many requests. Try again {when}.", 429)
+        self.retry_after = retry_after
+
+
+class ServerRefused(UpstreamError):
+    """A JSON-RPC error. `detail` and `data` are the server's: external data, never to be logged."""
+
+    cause = "server_refused"
+
+    def __init__(self, code: int, detail: str, data: Any = None) -> None:
+        super().__init__(f"The server answered with an error (code {code}).")
+        self.code = code
+        self.detail = detail
+        self.data = data
+        self.may_have_run = code not in _BEFORE_RUNNING

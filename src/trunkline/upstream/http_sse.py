@@ -1,0 +1,81 @@
+"""The 2024-11-05 transport: requests are posted, and all answers come on one lasting stream."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from trunkline.egress import Egress, origin, resolve_link
+from trunkline.errors import Problem
+from trunkline.protocol import Json, SseEvent
+from trunkline.upstream.background import Background
+from trunkline.upstream.call import Call
+from trunkline.upstream.errors import Interrupted, Nonsense, UpstreamError
+from trunkline.upstream.replies import messages_in, result_of
+from trunkline.upstream.session import Session, lasting_events
+from trunkline.upstream.target import HTTP_SSE, Target, of_type
+
+
+class HttpSseSession(Session):
+    def __init__(self, egress: Egress, background: Background, target: Target) -> None:
+        super().__init__(egress, background, target)
+        self.dialect = HTTP_SSE
+        self._awaited: dict[int, asyncio.Future[Json | UpstreamError]] = {}
+
+    async def connect(self, target: Target) -> None:
+        response = await self._open_stream(target)
+        events = lasting_events(response)
+        try:
+            self._url = await _endpoint(events, target.url)
+        except BaseException:
+            response.close()
+            raise
+        self._has_id = True
+        self._stream = self._background.start(self._read(events, target))
+        self._stream.add_done_callback(lambda _: response.close())
+
+    async def _exchange(self, call: Call, request_id: int, body: bytes) -> Json:
+        awaited = self._awaited[request_id] = asyncio.get_running_loop().create_future()
+        try:
+            with await self._post(call, body) as response:
+                await self._expect_success(response, call.target)
+                response.close(nearly_over=True)
+            answer = await awaited
+        finally:
+            del self._awaited[request_id]
+        if isinstance(answer, UpstreamError):
+            raise answer
+        return result_of(answer, call.target)
+
+    async def _read(self, events: AsyncIterator[SseEvent], target: Target) -> None:
+        failure: UpstreamError = Interrupted()
+        try:
+            async for event in events:
+                if event.type == b"message":
+                    for message in messages_in(event.data):
+                        await self._deliver(message, target)
+        except UpstreamError as error:
+            failure = error
+        finally:
+            self.alive = False
+            for awaited in self._awaited.values():
+                if not awaited.done():
+                    awaited.set_result(failure)
+
+    async def _deliver(self, message: Json, target: Target) -> None:
+        if "method" in message:
+            await self._hear(message, target)
+        elif (awaited := self._awaited.get(of_type(int, message.get("id")))) and not awaited.done():
+            awaited.set_result(message)
+
+
+async def _endpoint(events: AsyncIterator[SseEvent], url: str) -> str:
+    async for event in events:
+        if event.type != b"endpoint":
+            continue
+        try:
+            endpoint = resolve_link(url, event.data.decode(errors="replace").strip())
+        except Problem:
+            break
+        if origin(endpoint) != origin(url):
+            raise Nonsense("wants requests sent to another site, where credentials do not follow")
+        return endpoint
+    raise Nonsense("did not say where to send requests")
