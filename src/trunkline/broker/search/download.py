@@ -1,0 +1,13 @@
+"""`python -m trunkline.broker.search.download FOLDER` fetches the embedding model ahead of need."""
+
+import argparse
+from pathlib import Path
+
+from trunkline.broker.search.embedder import MODEL, download
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=f"Download {MODEL} for tool search.")
+    parser.add_argument("folder", type=Path, help="for TRUNKLINE_EMBEDDING_MODEL to name")
+    folder = parser.parse_args().folder
+    download(folder)
+    print(f"{MODEL} is in {folder}")
