@@ -1,0 +1,20 @@
+"""The database: transactions, migrations, the revision cache and the job queue."""
+
+from trunkline.store.cache import Cache
+from trunkline.store.database import Database
+from trunkline.store.lanes import Appender
+from trunkline.store.schema import Serial, Time, metadata, new_id, reference, sealed
+from trunkline.store.transaction import Tx
+
+__all__ = [
+    "Appender",
+    "Cache",
+    "Database",
+    "Serial",
+    "Time",
+    "Tx",
+    "metadata",
+    "new_id",
+    "reference",
+    "sealed",
+]

@@ -1,0 +1,139 @@
+"""The two statements on every call's path, each run once for all the calls that wait on it.
+
+They go straight to the driver on a connection of their own, because at thousands of calls a
+second SQLAlchemy's cost per statement would be most of the work.
+"""
+
+import asyncio
+import sqlite3
+import threading
+from collections.abc import Sequence
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from sqlalchemy import Table, exc
+
+from trunkline.store.database import Database, database_away
+
+Item = TypeVar("Item")
+Waiters = list[asyncio.Future[None]]
+
+
+class Lane(Generic[Item]):
+    """`submit` resolves after a run of `work` that began later than the `submit`."""
+
+    def __init__(self, db: Database, *, threaded: bool) -> None:
+        self._db = db
+        self._loop = asyncio.get_running_loop()
+        self._connection: Any = None
+        self._items: list[Item] = []
+        self._waiters: Waiters = []
+        self._busy = False
+        self._batches: SimpleQueue[tuple[list[Item], Waiters] | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, daemon=True) if threaded else None
+        if self._thread:
+            self._thread.start()
+
+    def work(self, connection: Any, items: list[Item]) -> Any:
+        raise NotImplementedError
+
+    def worked(self, result: Any) -> None:
+        """Runs on the event loop, before the waiters go on."""
+
+    def submit(self, item: Item) -> asyncio.Future[None]:
+        waiter: asyncio.Future[None] = self._loop.create_future()
+        self._items.append(item)
+        self._waiters.append(waiter)
+        if not self._busy:
+            self._busy = True
+            self._loop.call_soon(self._dispatch)
+        return waiter
+
+    async def close(self) -> None:
+        while self._busy:  # noqa: ASYNC110 (an event would cost every call; this runs once)
+            await asyncio.sleep(0.001)
+        if self._thread:
+            self._batches.put(None)
+            self._thread.join()
+        self._disconnect()
+
+    def _dispatch(self) -> None:
+        items, waiters = self._items, self._waiters
+        self._items, self._waiters = [], []
+        if self._thread:
+            self._batches.put((items, waiters))
+        else:
+            self._finish(waiters, self._attempt(items))
+
+    def _serve(self) -> None:
+        while batch := self._batches.get():
+            self._loop.call_soon_threadsafe(self._finish, batch[1], self._attempt(batch[0]))
+
+    def _attempt(self, items: list[Item]) -> Any:
+        reused = self._connection is not None
+        try:
+            self._connection = self._connection or self._connect()
+            return self.work(self._connection, items)
+        except Exception as error:
+            self._disconnect()
+            # A connection that sat idle may have outlived a restart of the server.
+            if reused:
+                return self._attempt(items)
+            return database_away(
+                error.orig or error if isinstance(error, exc.DBAPIError) else error
+            )
+
+    def _finish(self, waiters: Waiters, result: Any) -> None:
+        failed = isinstance(result, Exception)
+        if not failed:
+            self.worked(result)
+        for waiter in waiters:
+            if waiter.cancelled():
+                continue
+            if failed:
+                waiter.set_exception(result)
+            else:
+                waiter.set_result(None)
+        self._busy = bool(self._waiters)
+        if self._busy:
+            self._dispatch()
+
+    def _connect(self) -> Any:
+        pooled = self._db.engine.raw_connection()
+        connection: Any = pooled.driver_connection
+        pooled.detach()
+        if isinstance(connection, sqlite3.Connection):
+            # Appended rows survive a crash of the process; only a power cut can lose the last.
+            connection.execute("PRAGMA synchronous=NORMAL")
+        else:
+            connection.autocommit = True
+        self._pooled = pooled  # dropping it would close the connection
+        return connection
+
+    def _disconnect(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+
+class Appender(Lane[tuple[Any, ...]]):
+    """Commits rows to one table in groups."""
+
+    def __init__(self, db: Database, table: Table, columns: Sequence[str]) -> None:
+        super().__init__(db, threaded=True)
+        # One statement takes the whole group as JSON, so the thread needs the GIL only once.
+        if db.is_sqlite:
+            values = [f"json_extract(value, '$[{n}]')" for n in range(len(columns))]
+            source = "json_each(?)"
+        else:
+            types = [table.c[name].type.compile(db.engine.dialect) for name in columns]
+            values = [f"(value->>{n})::{name}" for n, name in enumerate(types)]
+            source = "jsonb_array_elements(%s::jsonb)"
+        self._statement = (
+            f"INSERT INTO {table.name} ({', '.join(columns)}) "
+            f"SELECT {', '.join(values)} FROM {source}"
+        )
+
+    def work(self, connection: Any, items: list[tuple[Any, ...]]) -> None:
+        connection.execute(self._statement, (msgspec.json.encode(items).decode(),))

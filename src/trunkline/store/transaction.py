@@ -1,0 +1,78 @@
+"""One transaction, as the functions that hold a package's queries see it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, CursorResult, Executable, Table, func, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from trunkline.store.tables import revisions
+from trunkline.vault import Vault
+
+Values = Mapping[str, Any]
+
+
+class Tx:
+    def __init__(self, connection: Connection, vault: Vault, now: float) -> None:
+        self.connection = connection
+        self.vault = vault
+        self.now = now
+        self.queued_jobs = False
+        self._touched: set[str] = set()
+
+    def execute(self, statement: Executable) -> CursorResult[Any]:
+        return self.connection.execute(statement)
+
+    def all(self, statement: Executable) -> Sequence[Any]:
+        return self.execute(statement).all()
+
+    def first(self, statement: Executable) -> Any:
+        """The first row, or None."""
+        return self.execute(statement).first()
+
+    def scalar(self, statement: Executable) -> Any:
+        return self.execute(statement).scalar()
+
+    def scalars(self, statement: Executable) -> Sequence[Any]:
+        return self.execute(statement).scalars().all()
+
+    def insert(self, table: Table, rows: Sequence[Values]) -> None:
+        if rows:
+            self.connection.execute(table.insert(), rows)
+
+    def insert_new(self, table: Table, /, **values: Any) -> bool:
+        """Adds the row unless it would repeat a unique key, and says whether it did."""
+        statement = self._insert(table).values(values).on_conflict_do_nothing()
+        return self.first(statement.returning(*table.primary_key)) is not None
+
+    def upsert(self, table: Table, /, **values: Any) -> None:
+        """Adds the row, or overwrites these columns of the one with its primary key."""
+        statement = self._insert(table).values(values)
+        self.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=values))
+
+    def lock(self, name: str) -> None:
+        """Makes writers of `name` take turns until commit. On SQLite all writers already do."""
+        if self.connection.dialect.name == "postgresql":
+            self.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(name, 0))))
+
+    def touch(self, *scopes: str) -> None:
+        """Says that what `Cache` holds under these scopes is out of date once this commits."""
+        self._touched.update(scopes)
+
+    def publish_revision(self) -> None:
+        # The counter stays locked until commit, so numbers become visible in order. It is taken
+        # last, so that nobody waits for another row while holding it.
+        if not self._touched:
+            return
+        counter = revisions.update().where(revisions.c.scope == "")
+        number = self.scalar(
+            counter.values(number=revisions.c.number + 1).returning(revisions.c.number)
+        )
+        statement = self._insert(revisions).on_conflict_do_update(
+            index_elements=["scope"], set_={"number": number}
+        )
+        self.connection.execute(statement, [{"scope": s, "number": number} for s in self._touched])
+
+    def _insert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
+        on_sqlite = self.connection.dialect.name == "sqlite"
+        return sqlite.insert(table) if on_sqlite else postgresql.insert(table)

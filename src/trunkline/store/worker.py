@@ -1,0 +1,143 @@
+"""Claims due jobs and runs their handlers. A job runs at least once, on one node at a time."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from trunkline.errors import Unavailable
+from trunkline.store import jobs
+from trunkline.store.database import Database
+from trunkline.store.jobs import Job
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 1.0
+LONGEST_BACKOFF = 6 * 3600.0
+
+
+class Retry(Exception):
+    """Raised by a handler for an expected failure, to run again after `seconds` or a back-off."""
+
+    def __init__(self, seconds: float | None = None) -> None:
+        self.seconds = seconds
+
+
+@dataclass
+class _Kind:
+    handler: Callable[[Job], Awaitable[object]]
+    attempts: int
+    concurrency: int
+    period: float | None = None
+    running: set[asyncio.Task[None]] = field(default_factory=set)
+
+
+class Worker:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._kinds: dict[str, _Kind] = {}
+        self._polling: asyncio.Task[None] | None = None
+
+    def handle(
+        self,
+        kind: str,
+        handler: Callable[[Job], Awaitable[object]],
+        *,
+        attempts: int = 10,
+        concurrency: int = 8,
+    ) -> None:
+        """`concurrency` is per kind, so that slow jobs of one kind hold up no other."""
+        self._kinds[kind] = _Kind(handler, attempts, concurrency)
+
+    def every(self, seconds: float, kind: str, chore: Callable[[], Awaitable[object]]) -> None:
+        """Runs `chore` on one of the nodes, with `seconds` between runs."""
+        self._kinds[kind] = _Kind(lambda _job: chore(), 0, 1, seconds)
+
+    async def start(self) -> None:
+        for name, kind in self._kinds.items():
+            if kind.period:
+                await self._db.write(jobs.enqueue, name, key=name)
+        self._polling = asyncio.create_task(self._poll())
+
+    async def drain(self) -> None:
+        """Runs jobs until none is due or running."""
+        while await self._claim_due() or self._running():
+            if running := self._running():
+                await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+
+    async def stop(self, grace: float = 5.0) -> None:
+        if self._polling:
+            self._polling.cancel()
+            await asyncio.wait([self._polling])
+        if running := self._running():
+            await asyncio.wait(running, timeout=grace)
+            for task in running:
+                task.cancel()
+            await asyncio.wait(running)
+
+    def _running(self) -> list[asyncio.Task[None]]:
+        return [task for kind in self._kinds.values() for task in kind.running if not task.done()]
+
+    async def _poll(self) -> None:
+        while True:
+            self._db.jobs_queued.clear()
+            try:
+                await self._claim_due()
+            except Unavailable:
+                pass
+            except Exception:
+                log.exception("Jobs could not be claimed")
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(POLL_SECONDS):
+                    await self._db.jobs_queued.wait()
+
+    async def _claim_due(self) -> int:
+        free = [name for name, kind in self._kinds.items() if len(kind.running) < kind.concurrency]
+        claimed = 0
+        for name in await self._db.read(jobs.due_kinds, free) if free else ():
+            kind = self._kinds[name]
+            room = max(kind.concurrency - len(kind.running), 0)
+            for job in await self._db.write(jobs.claim, name, room):
+                task = asyncio.create_task(self._run(kind, job))
+                kind.running.add(task)
+                task.add_done_callback(kind.running.discard)
+                task.add_done_callback(lambda _: self._db.jobs_queued.set())
+                claimed += 1
+        return claimed
+
+    async def _run(self, kind: _Kind, job: Job) -> None:
+        lease = asyncio.create_task(self._keep_lease(job))
+        try:
+            again_in = await self._attempt(kind, job)
+        finally:
+            lease.cancel()
+        # Without the database the lease runs out, and the job comes round again.
+        with contextlib.suppress(Unavailable):
+            if again_in is None:
+                await self._db.write(jobs.finish, job)
+            else:
+                await self._db.write(jobs.postpone, job, again_in)
+
+    async def _attempt(self, kind: _Kind, job: Job) -> float | None:
+        """Returns the seconds until the job should run again, if it should."""
+        wait = None
+        try:
+            await kind.handler(job)
+            return kind.period
+        except Retry as retry:
+            wait = retry.seconds
+        except Exception:
+            log.exception("Job %s failed on attempt %d", job.kind, job.attempt)
+        if kind.period:
+            return kind.period
+        if job.attempt >= kind.attempts:
+            log.error("Job %s was given up after %d attempts", job.kind, job.attempt)
+            return None
+        return min(5.0 * 3 ** min(job.attempt - 1, 10), LONGEST_BACKOFF) if wait is None else wait
+
+    async def _keep_lease(self, job: Job) -> None:
+        while True:
+            await asyncio.sleep(jobs.LEASE_SECONDS / 3)
+            with contextlib.suppress(Unavailable):
+                await self._db.write(jobs.postpone, job, jobs.LEASE_SECONDS)
