@@ -1,0 +1,36 @@
+"""Who may do what: one pure decision for listing, searching and calling."""
+
+from trunkline.policy.decision import decide
+from trunkline.policy.explanations import Explanation, explain
+from trunkline.policy.terms import (
+    ATTENDED,
+    DEFAULT_SURFACES,
+    Access,
+    Decision,
+    Link,
+    Reason,
+    Standing,
+    Surface,
+    ToolClass,
+    ToolRules,
+    Trust,
+    Verdict,
+)
+
+__all__ = [
+    "ATTENDED",
+    "DEFAULT_SURFACES",
+    "Access",
+    "Decision",
+    "Explanation",
+    "Link",
+    "Reason",
+    "Standing",
+    "Surface",
+    "ToolClass",
+    "ToolRules",
+    "Trust",
+    "Verdict",
+    "decide",
+    "explain",
+]

@@ -1,0 +1,62 @@
+"""The policy table. The first row that applies wins."""
+
+from trunkline.policy.terms import (
+    ATTENDED,
+    Access,
+    Decision,
+    Link,
+    Reason,
+    Standing,
+    ToolClass,
+    ToolRules,
+    Trust,
+    Verdict,
+)
+
+RUN = Decision(Verdict.RUN, usable=True)
+ASK = {reason: Decision(Verdict.ASK, reason, usable=True) for reason in Reason}
+CONNECT = {reason: Decision(Verdict.CONNECT, reason) for reason in Reason}
+REFUSE = {reason: Decision(Verdict.REFUSE, reason) for reason in Reason}
+
+
+def decide(standing: Standing, tool: ToolRules | None) -> Decision:
+    """`tool` is None where there is no such tool."""
+    if standing.access is Access.NONE or tool is None:
+        return REFUSE[Reason.NO_ACCESS]
+    if not standing.connector_on:
+        return REFUSE[Reason.CONNECTOR_OFF]
+    if standing.surface not in standing.surfaces:
+        return REFUSE[Reason.WRONG_SURFACE]
+    if not standing.switched_on or tool.name in standing.tools_switched_off:
+        return REFUSE[Reason.SWITCHED_OFF]
+    if standing.link is not Link.WORKING:
+        missing = standing.link is Link.MISSING
+        return CONNECT[Reason.NOT_CONNECTED if missing else Reason.NEEDS_RECONNECTING]
+    changes = tool.kind is not ToolClass.READS
+    if changes and tool.kind is ToolClass.DESTRUCTIVE:
+        return REFUSE[Reason.DESTRUCTIVE]
+    if not tool.enabled:
+        return REFUSE[Reason.TOOL_OFF]
+    if changes and _is_read_only(standing):
+        return REFUSE[Reason.READ_ONLY]
+    if standing.holds_other_content and (changes or standing.open_web):
+        return _ask(standing, Reason.PRIVATE_CONTENT)
+    if tool.locked or tool.ask_first:
+        return _ask(standing, Reason.ASK_FIRST)
+    if (standing.changes if changes else standing.reads) is not Trust.TRUSTED:
+        return _ask(standing, Reason.PREFERENCE)
+    return RUN
+
+
+def _is_read_only(standing: Standing) -> bool:
+    return (
+        standing.surface not in ATTENDED
+        or standing.read_only
+        or standing.access is Access.VIEWER
+        or standing.changes is Trust.OFF
+    )
+
+
+def _ask(standing: Standing, reason: Reason) -> Decision:
+    """Where nobody can answer, to ask is to refuse."""
+    return ASK[reason] if standing.surface in ATTENDED else REFUSE[reason]
