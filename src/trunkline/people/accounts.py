@@ -1,0 +1,177 @@
+"""People: adding, finding, changing and removing them."""
+
+from collections.abc import Awaitable
+from enum import StrEnum, auto
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, select
+
+from trunkline.errors import NotFound, Problem
+from trunkline.people import audit
+from trunkline.people.names import clean_email, clean_name
+from trunkline.people.tables import memberships, people, teams, tokens
+from trunkline.store import Cache, Tx, jobs, new_id
+
+DELETING = "person.deleting"
+
+
+class Role(StrEnum):
+    ADMIN = auto()
+    MEMBER = auto()
+
+
+class Person(Struct, frozen=True, kw_only=True):
+    id: str
+    email: str | None
+    name: str
+    role: Role
+    active: bool
+    app_id: str | None
+    external_id: str | None
+    groups: frozenset[str]
+    editor_of: frozenset[str]
+    viewer_of: frozenset[str]
+
+    @property
+    def is_admin(self) -> bool:
+        return self.role is Role.ADMIN
+
+    @property
+    def label(self) -> str:
+        return self.email or self.name or self.external_id or self.id
+
+
+def scope(person_id: str) -> str:
+    """The cache scope of everything that is one person's own."""
+    return "person:" + person_id
+
+
+def cached(cache: Cache, person_id: str) -> Awaitable[Person]:
+    return cache.get(scope(person_id), get, person_id)
+
+
+def get(tx: Tx, person_id: str) -> Person:
+    for person in where(tx, people.c.id == person_id):
+        return person
+    raise NotFound("There is no such person.")
+
+
+def find(tx: Tx, email: str) -> Person | None:
+    return next(iter(where(tx, people.c.email == clean_email(email))), None)
+
+
+def by_email(tx: Tx, email: str) -> Person:
+    if person := find(tx, email):
+        return person
+    raise NotFound(
+        f"Nobody here has the address {clean_email(email)}. Invite them, or add them under "
+        "`people` in a setup file.",
+        field="email",
+    )
+
+
+def where(
+    tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None, offset: int = 0
+) -> list[Person]:
+    """People by conditions on the `people` table, in order of address, with their teams."""
+    query = select(people).where(*conditions).order_by(people.c.email, people.c.id)
+    query = query.limit(limit).offset(offset or None)
+    rows = tx.all(query)
+    joined: dict[str, list[Any]] = {row.id: [] for row in rows}
+    theirs = memberships.c.person_id.in_(query.with_only_columns(people.c.id))
+    for membership in tx.all(select(memberships, teams.c.kind).join(teams).where(theirs)):
+        joined.get(membership.person_id, []).append(membership)
+    return [_person(row, joined[row.id]) for row in rows]
+
+
+def add(tx: Tx, email: str, *, name: str = "", role: Role = Role.MEMBER) -> Person:
+    email = clean_email(email)
+    person_id = _insert(tx, name, email=email, role=role)
+    if person_id is None:
+        raise Problem(f"{email} is already here.", field="email")
+    audit.record(tx, f"added the {role}", email)
+    return get(tx, person_id)
+
+
+def add_to_app(tx: Tx, app_id: str, external_id: str, *, name: str = "") -> Person:
+    """The app's person with this id of the host's, added if they are new."""
+    _insert(tx, name, app_id=app_id, external_id=external_id, role=Role.MEMBER)
+    return where(tx, people.c.app_id == app_id, people.c.external_id == external_id)[0]
+
+
+def update(
+    tx: Tx,
+    person_id: str,
+    *,
+    name: str | None = None,
+    role: Role | None = None,
+    active: bool | None = None,
+) -> Person:
+    person = get(tx, person_id)
+    given = {"name": name and clean_name(name, required=False), "role": role, "active": active}
+    changes = {k: v for k, v in given.items() if v is not None and v != getattr(person, k)}
+    if not changes:
+        return person
+    if role is Role.ADMIN and person.app_id:
+        raise Problem("An app's people cannot be admins.", field="role")
+    if role is Role.MEMBER or active is False:
+        _keep_an_admin(tx, person)
+    tx.execute(people.update().where(people.c.id == person_id).values(changes))
+    if active is False:
+        # Reactivating someone must not bring back a token that may be why they were stopped.
+        tx.execute(tokens.delete().where(tokens.c.person_id == person_id))
+    tx.touch(scope(person_id))
+    if not person.app_id:
+        detail = ", ".join(f"{key}: {value}" for key, value in changes.items())
+        audit.record(tx, "changed the person", person.label, detail)
+    return get(tx, person_id)
+
+
+def delete(tx: Tx, person_id: str) -> None:
+    """Stops the person at once. A job then tells their providers, and erases their data."""
+    person = update(tx, person_id, active=False)
+    # Freeing the address and the host's id lets the same person be added again straight away.
+    nameless = {"email": None, "external_id": None, "name": ""}
+    tx.execute(people.update().where(people.c.id == person_id).values(nameless))
+    tx.execute(memberships.delete().where(memberships.c.person_id == person_id))
+    tx.touch(scope(person_id))
+    jobs.enqueue(tx, DELETING, {"person_id": person_id})
+    audit.record(tx, "deleted the person", person.label)
+
+
+def erase(tx: Tx, person_id: str) -> None:
+    tx.execute(people.delete().where(people.c.id == person_id))
+    tx.touch(scope(person_id))
+
+
+def _insert(tx: Tx, name: str, **values: Any) -> str | None:
+    person_id = new_id()
+    name = clean_name(name, required=False)
+    added = tx.insert_new(people, id=person_id, name=name, active=True, created_at=tx.now, **values)
+    return person_id if added else None
+
+
+def _keep_an_admin(tx: Tx, leaving: Person) -> None:
+    if not (leaving.is_admin and leaving.active):
+        return
+    tx.lock("admins")
+    others = (people.c.role == Role.ADMIN) & people.c.active & (people.c.id != leaving.id)
+    if tx.first(select(people.c.id).where(others)) is None:
+        raise Problem(f"{leaving.label} is the last admin. Make someone else an admin first.")
+
+
+def _person(row: Any, joined: list[Any]) -> Person:
+    workspaces = [membership for membership in joined if membership.kind == "workspace"]
+    return Person(
+        id=row.id,
+        email=row.email,
+        name=row.name,
+        role=Role(row.role),
+        active=row.active,
+        app_id=row.app_id,
+        external_id=row.external_id,
+        groups=frozenset(m.team_id for m in joined if m.kind == "group"),
+        editor_of=frozenset(m.team_id for m in workspaces if not m.viewer),
+        viewer_of=frozenset(m.team_id for m in workspaces if m.viewer),
+    )

@@ -1,0 +1,31 @@
+"""The environment and the stored settings."""
+
+from trunkline.settings.environment import Environment
+from trunkline.settings.sections import Section
+from trunkline.settings.system import (
+    DEFAULT_PORT,
+    SETTING_TYPES,
+    Settings,
+    checked,
+    chosen,
+    current,
+    note_served_url,
+    preview,
+    read,
+    update,
+)
+
+__all__ = [
+    "DEFAULT_PORT",
+    "SETTING_TYPES",
+    "Environment",
+    "Section",
+    "Settings",
+    "checked",
+    "chosen",
+    "current",
+    "note_served_url",
+    "preview",
+    "read",
+    "update",
+]

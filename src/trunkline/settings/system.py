@@ -1,0 +1,123 @@
+"""The settings of the whole installation."""
+
+from collections.abc import Awaitable, Mapping
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from trunkline.egress import Network, clean_url, origin, parse_internal_host
+from trunkline.errors import Problem
+from trunkline.settings.sections import Section
+from trunkline.store import Cache, Tx
+
+DEFAULT_PORT = 8400
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
+    public_url: str = f"http://127.0.0.1:{DEFAULT_PORT}"
+    providers_can_reach_us: bool = True
+    connectors_enabled: bool = True
+    custom_connectors: Literal["off", "admins", "everyone"] = "admins"
+    internal_hosts: tuple[str, ...] = ()
+    proxy: str | None = None
+    ca_certificates: str | None = None
+    tool_search_above: Annotated[int, Meta(ge=0, le=1_000_000)] = 40
+    longest_answer: Annotated[int, Meta(ge=100, le=100_000_000)] = 100_000
+    approval_minutes: Annotated[float, Meta(gt=0, le=10_080)] = 5
+    calls_per_minute: Annotated[int, Meta(ge=1)] = 600
+    activity_days: Annotated[int, Meta(ge=1, le=36_500)] = 90
+    event_days: Annotated[int, Meta(ge=1, le=36_500)] = 30
+    conversation_days: Annotated[int, Meta(ge=0, le=36_500)] = 0  # 0 keeps them
+
+    @cached_property
+    def network(self) -> Network:
+        return Network(self.internal_hosts, self.proxy, self.ca_certificates)
+
+
+SETTING_TYPES = {field.name: field.type for field in msgspec.structs.fields(Settings)}
+
+# Only what an admin chose is stored, so a default can improve in a later release.
+_chosen = Section("system", dict[str, Any])
+_served_url = Section("served_url", str)
+
+
+def read(tx: Tx) -> Settings:
+    served = _served_url.read(tx)
+    return msgspec.convert(({"public_url": served} if served else {}) | chosen(tx), Settings)
+
+
+def current(cache: Cache) -> Awaitable[Settings]:
+    return cache.get(_chosen.scope, read)
+
+
+def chosen(tx: Tx) -> dict[str, Any]:
+    """The settings that an admin has set, as opposed to left at their default."""
+    return _chosen.read(tx) or {}
+
+
+def update(tx: Tx, changes: Mapping[str, Any]) -> list[str]:
+    """Sets what is given, where None or empty text means the default. Returns what changed."""
+    tx.lock(_chosen.scope)
+    before = chosen(tx)
+    after = {
+        name: value for name, value in (before | checked(changes)).items() if value is not None
+    }
+    changed = sorted(name for name in before | after if before.get(name) != after.get(name))
+    if changed:
+        _chosen.write(tx, after)
+    return changed
+
+
+def preview(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """`settings` as they would be after `update`."""
+    merged = msgspec.to_builtins(settings) | checked(changes)
+    return msgspec.convert({k: v for k, v in merged.items() if v is not None}, Settings)
+
+
+def note_served_url(tx: Tx, url: str) -> None:
+    _served_url.write(tx, url)
+    tx.touch(_chosen.scope)
+
+
+def checked(changes: Mapping[str, Any]) -> dict[str, Any]:
+    values = {}
+    for name, value in changes.items():
+        try:
+            values[name] = _checked_value(name, value.strip() if isinstance(value, str) else value)
+        except Problem as problem:
+            raise Problem(problem.message, field=name) from None
+    return values
+
+
+def _checked_value(name: str, value: Any) -> Any:
+    if name not in SETTING_TYPES:
+        close = get_close_matches(name, SETTING_TYPES, 1)
+        hint = f"Did you mean {close[0]}?" if close else f"They are: {', '.join(SETTING_TYPES)}."
+        raise Problem(f"There is no setting called {name}. {hint}")
+    if value is None or value == "":
+        return None
+    if name == "internal_hosts" and isinstance(value, str):
+        value = value.replace(",", " ").replace(";", " ").split()
+    if name == "custom_connectors":
+        value = "off" if value is False else str(value).lower()
+        if value not in ("off", "admins", "everyone"):
+            raise Problem("custom_connectors must be off, admins or everyone.")
+    try:
+        value = msgspec.convert(value, SETTING_TYPES[name], strict=False)
+    except msgspec.ValidationError as error:
+        raise Problem(f"{name} is not valid: {error}.".replace("`", "")) from None
+    if name == "internal_hosts":
+        return list(dict.fromkeys(parse_internal_host(host) for host in value if host.strip()))
+    if name in ("proxy", "ca_certificates"):
+        Network(**{name: value}).check()
+    return _bare_origin(value) if name == "public_url" else value
+
+
+def _bare_origin(text: str) -> str:
+    url = clean_url(text)
+    if url.rstrip("/") != origin(url):
+        raise Problem(f"public_url cannot have a path. Give Trunkline a host, as in {origin(url)}.")
+    return origin(url)
