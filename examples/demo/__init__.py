@@ -1,0 +1,1 @@
+"""Sample mail and ticket services, for trying Trunkline with no account anywhere."""

@@ -1,0 +1,80 @@
+"""Start Trunkline afresh, with two sample people and the sample mail and ticket services."""
+
+import argparse
+import asyncio
+import os
+import shutil
+import signal
+import socket
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from examples.demo.accounts import PEOPLE
+from examples.demo.mail import MailService
+from examples.demo.service import HERE
+from examples.demo.serving import serving
+from examples.demo.tickets import TicketService
+
+DATA_DIR = HERE.parents[1] / "build" / "demo"
+TRUNKLINE = Path(sys.executable).with_name("trunkline")
+
+
+class CommandFailed(Exception):
+    pass
+
+
+async def trunkline(*arguments: str, capture: bool = False) -> str:
+    """Run a command to its end, or end it when the demo is stopped."""
+    stdout = asyncio.subprocess.PIPE if capture else None
+    process = await asyncio.create_subprocess_exec(TRUNKLINE, *arguments, stdout=stdout)
+    try:
+        output, _ = await process.communicate()
+    finally:
+        with suppress(ProcessLookupError):
+            process.terminate()
+        await process.wait()
+    if process.returncode:
+        raise CommandFailed(f"The demo stopped because `trunkline {arguments[0]}` failed.")
+    return (output or b"").decode().strip()
+
+
+async def run(port: int) -> None:
+    # Take `kill` as Ctrl-C, so that Trunkline is not left running either way.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    async with serving(MailService, port + 1), serving(TicketService, port + 2):
+        await trunkline("apply", str(HERE / "setup.yaml"))
+        print("\nOpen a link and choose a password. Ana is an admin.\n")
+        for email, name in PEOPLE.items():
+            print(f"  {name}  {await trunkline('invite', email, capture=True)}")
+        print("\nThen connect Mail and Tickets under Settings. Ctrl-C ends the demo.\n", flush=True)
+        await trunkline("serve", "--port", str(port))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m examples.demo", description=__doc__)
+    parser.add_argument("--port", type=int, default=8400, help="the services take the next two")
+    port = parser.parse_args().port
+
+    # Before anything is deleted: the ports may belong to a demo that is still running.
+    for offset, name in enumerate(["DEMO_TRUNKLINE", "DEMO_MAIL", "DEMO_TICKETS"]):
+        try:
+            socket.create_server(("127.0.0.1", port + offset)).close()
+        except (OSError, OverflowError) as error:
+            sys.exit(f"Port {port + offset} cannot be used: {error}. Choose another with --port.")
+        os.environ[name] = f"127.0.0.1:{port + offset}"
+
+    # The shell may be set up for a real installation, which must not gain sample admins.
+    os.environ.pop("TRUNKLINE_DATABASE_URL", None)
+    os.environ.pop("TRUNKLINE_SECRET_KEY", None)
+    os.environ["TRUNKLINE_DATA_DIR"] = str(DATA_DIR)
+    shutil.rmtree(DATA_DIR, ignore_errors=True)
+    try:
+        with suppress(KeyboardInterrupt):
+            asyncio.run(run(port))
+    except CommandFailed as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()
