@@ -1,0 +1,142 @@
+"""What the shipped entries say, where a slip would cost safety or a sign-in."""
+
+import re
+
+import pytest
+
+from trunkline.connectors.catalog import ToolRules, entries, find
+
+IN_DEPTH = (
+    "gmail google-drive google-calendar google-docs atlassian notion linear asana github slack "
+    "hubspot attio apollo stripe sentry exa firecrawl"
+)
+
+
+def test_there_are_a_hundred_distinct_services():
+    catalog = entries()
+
+    assert len(catalog) >= 100
+    assert len({entry.url for entry in catalog}) == len(catalog)
+    assert len({entry.name for entry in catalog}) == len(catalog)
+    assert all(re.fullmatch(r"[a-z][a-z0-9-]*", entry.id) for entry in catalog)
+
+
+@pytest.mark.parametrize("id", IN_DEPTH.split())
+def test_the_main_services_have_steps_notes_remedies_and_tool_rules(id):
+    entry = find(id)
+
+    assert entry.steps and entry.notes and entry.remedies
+    assert entry.tools != ToolRules()
+
+
+def test_a_client_is_shared_only_between_entries_with_one_token_endpoint():
+    grouped = [entry for entry in entries() if entry.client_group]
+
+    assert {(entry.client_group, entry.oauth.token_endpoint) for entry in grouped} == {
+        ("google", "https://oauth2.googleapis.com/token")
+    }
+
+
+@pytest.mark.parametrize("id", ["gmail", "google-drive", "google-calendar", "google-docs"])
+def test_google_is_set_up_so_that_connections_last(id):
+    entry = find(id)
+    steps = " ".join(entry.steps)
+
+    assert "Internal audience" in steps and "Web application" in steps
+    assert entry.client_group == "google" and entry.oauth.needs_client
+    assert entry.oauth.authorize_params == {"access_type": "offline", "prompt": "consent"}
+
+
+def test_search_and_servers_without_sign_in_are_open_web_and_nothing_else_is():
+    for entry in entries():
+        assert entry.open_web == (entry.category == "Web search" or entry.auth == "none"), entry.id
+
+
+@pytest.mark.parametrize(
+    ("id", "tool", "correction", "locked"),
+    [
+        ("gmail", "send_message", "changes", True),
+        ("gmail", "reply", "changes", True),
+        ("gmail", "forward", "changes", True),
+        ("gmail", "create_draft", None, False),
+        ("gmail", "trash_thread", "destructive", False),
+        ("gmail", "untrash_thread", None, False),
+        ("google-chat", "send_message", "changes", True),
+        ("slack", "slack_send_message", "changes", True),
+        ("slack", "slack_schedule_message", "changes", True),
+        ("slack", "slack_send_message_draft", None, False),
+        ("slack", "slack_read_thread", "reads", False),
+        ("linear", "save_issue", "changes", False),
+        ("linear", "delete_comment", "destructive", False),
+        ("atlassian", "executeWrite", "changes", True),
+        ("atlassian", "executeDestructive", "destructive", False),
+        ("apollo", "apollo_people_match", "changes", False),
+        ("apollo", "apollo_emailer_campaigns_add_contact_ids", "changes", True),
+        ("stripe", "stripe_api_write", "changes", True),
+        ("sentry", "execute_sentry_tool", "changes", True),
+        ("cloudflare", "execute", "changes", True),
+    ],
+)
+def test_tools_are_classed_and_locked(id, tool, correction, locked):
+    rules = find(id).tools
+
+    assert (rules.correction(tool), rules.locks(tool)) == (correction, locked)
+
+
+def test_the_stricter_rule_wins():
+    rules = ToolRules(reads=("a", "b", "c"), changes=("a",), locked=("b", "c"), destructive=("c",))
+
+    assert [rules.correction(name) for name in "abc"] == ["changes", "changes", "destructive"]
+
+
+def test_write_scopes_are_asked_for_only_once_changes_are_allowed():
+    oauth = find("google-drive").oauth
+    drive = "https://www.googleapis.com/auth/drive"
+    reading = {f"{drive}.readonly", "openid", "email"}
+
+    assert set(oauth.scopes(allow_changes=False)) == reading
+    assert set(oauth.scopes(allow_changes=True)) == reading | {f"{drive}.file"}
+
+
+def test_sending_no_scope_differs_from_leaving_scopes_to_the_server():
+    assert find("hubspot").oauth.scopes(allow_changes=True) == ()
+    assert find("attio").oauth.scopes(allow_changes=True) is None
+
+
+@pytest.mark.parametrize(
+    ("id", "error", "who"),
+    [
+        ("gmail", "Error 400: REDIRECT_URI_MISMATCH", "admin"),
+        ("gmail", "org_internal", "person"),
+        ("gmail", "access_denied: admin_policy_enforced", "provider_admin"),
+        ("slack", "bad_redirect_uri", "admin"),
+        ("github", "incorrect_client_credentials", "admin"),
+        ("datadog", "invalid_redirect_uri", "provider_admin"),
+    ],
+)
+def test_a_failed_sign_in_names_who_must_act(id, error, who):
+    assert find(id).remedy_for(error).who == who
+
+
+def test_an_unknown_failure_has_no_remedy():
+    assert find("gmail").remedy_for("temporarily_unavailable") is None
+
+
+def test_no_remedy_is_hidden_behind_an_earlier_one():
+    for entry in entries():
+        for remedy in entry.remedies:
+            assert {entry.remedy_for(phrase) for phrase in remedy.match} == {remedy}, entry.id
+
+
+@pytest.mark.parametrize(
+    ("answer", "name"),
+    [
+        ({"results": [{"name": "Ana", "email": "ana@example.com"}]}, "ana@example.com"),
+        ({"results": [{"name": " Ana ", "email": ""}]}, "Ana"),
+        ({"results": []}, None),
+        ({"email": {"verified": True}}, None),
+        ("plain text", None),
+    ],
+)
+def test_the_account_name_is_the_first_path_that_holds_text(answer, name):
+    assert find("notion").oauth.account.name_in(answer) == name
