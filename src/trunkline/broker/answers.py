@@ -7,8 +7,7 @@ from typing import Any
 import msgspec
 
 from trunkline.errors import Problem
-
-Json = dict[str, Any]
+from trunkline.protocol import Json
 
 _RESULT_FIELDS = {"content", "structuredContent", "isError", "resultType", "_meta"}
 _TEXT_FIELDS = {

@@ -8,8 +8,7 @@ import msgspec
 from jsonschema_rs import ValidationError, ValidationErrorKind
 
 from trunkline.broker.bounded_schema import LINEAR_REGEX, bounded
-
-Json = dict[str, Any]
+from trunkline.protocol import Json
 
 _FEW_PASSES = 8
 _MOST_WORK = 10_000_000  # Bytes of arguments, times the passes that the schema makes over them.

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import jsonschema_rs
 import msgspec
 
-Json = dict[str, Any]
+from trunkline.protocol import Json
 
 LINEAR_REGEX = jsonschema_rs.RegexOptions(size_limit=500_000, dfa_size_limit=500_000)
 TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")

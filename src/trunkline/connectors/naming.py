@@ -5,10 +5,9 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Container
-from typing import Any
 from urllib.parse import urlsplit
 
-Json = dict[str, Any]
+from trunkline.protocol import Json
 
 LONGEST_NAME = 64
 LONGEST_ID = 40

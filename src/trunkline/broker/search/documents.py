@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-Json = dict[str, Any]
+from trunkline.protocol import Json
 
 # What a tool is for comes first. The rest of a long text is instructions, which only blur it.
 _LONGEST_TEXT = 2000

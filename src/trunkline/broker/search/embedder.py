@@ -27,14 +27,14 @@ class Embedder:
     def __init__(self, folder: Path) -> None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
-        from tokenizers import Tokenizer
+        from tokenizers import Tokenizer, Truncation
 
         with (folder / _WEIGHTS).open("rb") as weights:
             # Vectors from different weights cannot be compared, so they are kept under this name.
             self.name = hashlib.file_digest(weights, "sha256").hexdigest()[:32]
-        self._tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER))
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(_MOST_TOKENS)
+        tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER))
+        tokenizer.padding, tokenizer.truncation = None, Truncation(_MOST_TOKENS)
+        self._tokenizer = tokenizer.compile()
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # The other cores are for calls.
