@@ -40,8 +40,9 @@ async def trunkline(*arguments: str, capture: bool = False) -> str:
 
 
 async def run(port: int) -> None:
-    # Take `kill` as Ctrl-C, so that Trunkline is not left running either way.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    # Ctrl-C cancels this task. So must `kill`, or Trunkline would be left running.
+    if task := asyncio.current_task():
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     async with serving(MailService, port + 1), serving(TicketService, port + 2):
         await trunkline("apply", str(HERE / "setup.yaml"))
         print("\nOpen a link and choose a password. Ana is an admin.\n")
@@ -70,7 +71,7 @@ def main() -> None:
     os.environ["TRUNKLINE_DATA_DIR"] = str(DATA_DIR)
     shutil.rmtree(DATA_DIR, ignore_errors=True)
     try:
-        with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt, asyncio.CancelledError):
             asyncio.run(run(port))
     except CommandFailed as error:
         sys.exit(str(error))

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from inspect import getdoc
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from mcp.server.auth.middleware.auth_context import get_access_token
 from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions, RevocationOptions
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.mcpserver import MCPServer
 from mcp_types import Icon, ToolAnnotations
-from pydantic import BaseModel
+from pydantic import AnyHttpUrl, BaseModel
 from starlette.applications import Starlette
 
 from examples.demo.accounts import PEOPLE, Accounts
@@ -56,9 +56,8 @@ class Service:
         self.accounts = Accounts(token_seconds)
         self.calls: list[Call] = []
         title = f"Sample {name.title()}"
-        icon = (
-            "data:image/svg+xml;base64," + b64encode((HERE / f"{name}.svg").read_bytes()).decode()
-        )
+        drawing = (HERE / f"{name}.svg").read_bytes()
+        icon = f"data:image/svg+xml;base64,{b64encode(drawing).decode()}"
         self.server: MCPServer[None] = MCPServer(
             name,
             title=title,
@@ -66,8 +65,8 @@ class Service:
             icons=[Icon(src=icon, mime_type="image/svg+xml", sizes=["any"])],
             auth_server_provider=self.accounts,
             auth=AuthSettings(
-                issuer_url=origin,
-                resource_server_url=self.url,
+                issuer_url=cast(AnyHttpUrl, origin),  # Parsed here, it would gain a slash.
+                resource_server_url=AnyHttpUrl(self.url),
                 validate_token_resource=True,
                 required_scopes=[name],
                 client_registration_options=ClientRegistrationOptions(
@@ -92,7 +91,7 @@ class Service:
         """Name the account that is signed in."""
         return Account(email=caller(), name=PEOPLE[caller()])
 
-    async def _record(self, context: ServerRequestContext[Any], proceed: CallNext) -> HandlerResult:
-        if context.method == "tools/call" and (params := context.params):
+    async def _record(self, ctx: ServerRequestContext[Any], call_next: CallNext) -> HandlerResult:
+        if ctx.method == "tools/call" and (params := ctx.params):
             self.calls.append(Call(caller(), params.get("name", ""), params.get("arguments") or {}))
-        return await proceed(context)
+        return await call_next(ctx)

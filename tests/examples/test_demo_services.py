@@ -1,3 +1,4 @@
+import time
 from contextlib import asynccontextmanager
 
 import httpx2
@@ -112,7 +113,6 @@ async def test_tools_say_what_they_do(mail_service, ticket_service):
 
 
 async def test_an_expired_token_is_refreshed_and_the_refresh_token_works_once(mail_service):
-    mail_service.accounts.token_seconds = 900
     auth = await signed_in(mail_service, ANA)
     first = await auth.get_tokens()
     mail_service.expire_access_tokens()
@@ -124,6 +124,12 @@ async def test_an_expired_token_is_refreshed_and_the_refresh_token_works_once(ma
     await auth.set_tokens(first)
     with pytest.raises(AuthorizationRequiredError):
         await auth.refresh()
+
+
+async def test_the_lifetime_of_access_tokens_can_be_set(mail_service):
+    mail_service.accounts.token_seconds = 0
+    tokens = await (await signed_in(mail_service, ANA)).get_tokens()
+    assert mail_service.accounts.access_tokens[tokens.access_token].expires_at <= time.time()
 
 
 async def test_revoking_ends_every_token_of_that_grant_and_no_other(mail_service):

@@ -1,0 +1,1 @@
+"""Benchmarks. Each is run from the repository root, as `python -m bench.NAME`."""
