@@ -1,0 +1,27 @@
+"""Whether, how and when people have signed in."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from trunkline.people.signin_tables import sign_ins
+from trunkline.store import Tx
+
+
+class History(NamedTuple):
+    has_password: bool = False
+    used_provider: bool = False
+    last_at: float | None = None
+
+
+def of(tx: Tx, person_id: str) -> History:
+    return of_each(tx, [person_id])[person_id]
+
+
+def of_each(tx: Tx, person_ids: Collection[str]) -> dict[str, History]:
+    rows = tx.all(select(sign_ins).where(sign_ins.c.person_id.in_(person_ids)))
+    return dict.fromkeys(person_ids, History()) | {
+        row.person_id: History(bool(row.password_hash), bool(row.used_provider), row.last_at)
+        for row in rows
+    }

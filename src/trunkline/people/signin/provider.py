@@ -1,0 +1,92 @@
+"""The company's OpenID Connect provider, as an admin has set it up."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from trunkline.egress import clean_url
+from trunkline.errors import Problem
+from trunkline.people import audit
+from trunkline.people.names import clean_name
+from trunkline.settings import Section
+from trunkline.store import Tx
+
+CALLBACK_PATH = "/signin/provider/callback"
+WELL_KNOWN = "/.well-known/openid-configuration"
+
+
+class Endpoints(msgspec.Struct, frozen=True, kw_only=True):
+    """Read when the provider is saved, so nothing it publishes later can redirect the secret."""
+
+    issuer: str
+    authorization_endpoint: str
+    token_endpoint: str
+    jwks_uri: str
+    userinfo_endpoint: str | None = None
+    scopes_supported: tuple[str, ...] = ()
+    token_endpoint_auth_methods_supported: tuple[str, ...] = ("client_secret_basic",)
+
+
+class Provider(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    endpoints: Endpoints
+    client_id: str
+    client_secret: str
+    domains: tuple[str, ...]
+    groups_claim: str
+
+    def __repr__(self) -> str:
+        return f"Provider({self.endpoints.issuer})"
+
+
+saved = Section("sign_in_provider", Provider)
+
+
+def save(
+    tx: Tx,
+    endpoints: Endpoints,
+    *,
+    name: str,
+    client_id: str,
+    client_secret: str,
+    domains: Sequence[str],
+    groups_claim: str,
+) -> None:
+    """An empty secret keeps the saved one, as long as it would go to the same place."""
+    if not client_id:
+        raise Problem("Enter the client ID that the provider gave you.", field="client_id")
+    before = saved.read(tx)
+    if before and before.endpoints.token_endpoint == endpoints.token_endpoint:
+        client_secret = client_secret or before.client_secret
+    if not client_secret:
+        raise Problem("Enter the client secret for this provider.", field="client_secret")
+    provider = Provider(
+        name=clean_name(name, required=False) or "single sign-on",
+        endpoints=endpoints,
+        client_id=client_id,
+        client_secret=client_secret,
+        domains=tuple(dict.fromkeys(map(_domain, domains))),
+        groups_claim=groups_claim,
+    )
+    saved.write(tx, provider)
+    admitted = ", ".join(provider.domains) or "none"
+    audit.record(tx, "set the sign-in provider", endpoints.issuer, f"allowed domains: {admitted}")
+
+
+def remove(tx: Tx) -> None:
+    if provider := saved.read(tx):
+        saved.clear(tx)
+        audit.record(tx, "removed the sign-in provider", provider.endpoints.issuer)
+
+
+def issuer_of(text: str) -> str:
+    """People paste the issuer with or without a last slash, or its discovery address."""
+    return clean_url(text).removesuffix(WELL_KNOWN).rstrip("/")
+
+
+def _domain(text: str) -> str:
+    domain = text.lower().removeprefix("@")
+    labels = domain.split(".")
+    if len(labels) < 2 or not all(label.replace("-", "").isalnum() for label in labels):
+        raise Problem(f"{text[:100]!r} is not a domain such as example.com.", field="domains")
+    return domain
