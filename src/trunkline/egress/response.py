@@ -1,5 +1,6 @@
 """An answer whose body has yet to be read, always within a limit on its decompressed size."""
 
+import asyncio
 from typing import TYPE_CHECKING, Self
 
 from aiohttp import ClientError, StreamReader
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from trunkline.egress.pool import Pool
 
 MAX_ANSWER_BYTES = 32 * 2**20
+_LONG_ANSWER_BYTES = 256 * 1024
 
 
 class Response:
@@ -41,6 +43,8 @@ class Response:
 
     async def read_chunk(self, max_bytes: float = MAX_ANSWER_BYTES) -> bytes:
         """The next piece of the body, or nothing at its end. The limit is for all pieces."""
+        if self.received > _LONG_ANSWER_BYTES:
+            await asyncio.sleep(0)  # A compressed body is always ready, and would starve the loop.
         try:
             chunk = await self._body.readany()
         except (ClientError, HttpProcessingError, OSError, RuntimeError):

@@ -3,6 +3,7 @@
 import re
 import socket
 from ipaddress import IPv6Address
+from urllib.parse import urljoin
 
 from yarl import URL
 
@@ -11,6 +12,8 @@ from trunkline.errors import Problem
 _UNSAFE = re.compile(r"[\s\\\x00-\x1f\x7f]")
 _NAME = re.compile(r"([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
 _ENDS_IN_NUMBER = re.compile(r"(^|\.)(\d+|0x[0-9a-f]*)\.?$")
+_ENCODED = re.compile(r"[\w%:/?#\[\]@!$&'()*+,;=.~-]+", re.ASCII)
+_AFTER_HOST = re.compile(r"[/?#].*")
 _LONGEST = 8192
 
 
@@ -31,7 +34,13 @@ def parse_url(text: str, *, allow_login: bool = False) -> URL:
         raise Problem("The address has no valid host name and port. Check its spelling.") from None
     if not allow_login and (url.raw_user or url.raw_password):
         raise Problem("Take the user name and password out of the address; enter them separately.")
-    return url
+    return _with_original_escapes(url, text) if _ENCODED.fullmatch(text) else url
+
+
+def _with_original_escapes(url: URL, text: str) -> URL:
+    """Normalising %2F to / would break a signed address."""
+    rest = _AFTER_HOST.search(text, len(url.scheme) + len("://"))
+    return URL(f"{url.scheme}://{url.raw_authority}{rest[0] if rest else ''}", encoded=True)
 
 
 def _canonical_host(host: str) -> str:
@@ -59,10 +68,10 @@ def origin(url: str) -> str:
 def resolve_link(base: str, link: str) -> str:
     """The URL that `link`, which may be relative, names on the page at `base`."""
     try:
-        joined = parse_url(base).join(URL(link))
-    except (ValueError, IndexError):
+        joined = urljoin(base, link).partition("#")[0]
+    except ValueError:
         raise Problem("The server named an address that is not valid.") from None
-    return str(parse_url(str(joined.with_fragment(None))))
+    return str(parse_url(joined))
 
 
 def host_and_port(url: URL) -> str:

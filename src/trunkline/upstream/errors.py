@@ -130,7 +130,11 @@ class ServerRefused(UpstreamError):
     cause = "server_refused"
 
     def __init__(self, code: int, detail: str, data: Any = None) -> None:
-        super().__init__(f"The server answered with an error (code {code}).")
+        super().__init__(
+            "The server speaks no revision of MCP that Trunkline knows. Update Trunkline."
+            if code == protocol.UNSUPPORTED_VERSION
+            else f"The server answered with an error (code {code})."
+        )
         self.code = code
         self.detail = detail
         self.data = data

@@ -8,7 +8,7 @@ from trunkline.errors import Problem
 from trunkline.protocol import Json, SseEvent
 from trunkline.upstream.background import Background
 from trunkline.upstream.call import Call
-from trunkline.upstream.errors import Interrupted, Nonsense, UpstreamError
+from trunkline.upstream.errors import Interrupted, Nonsense, SessionLost, UpstreamError
 from trunkline.upstream.replies import messages_in, result_of
 from trunkline.upstream.session import Session, lasting_events
 from trunkline.upstream.target import HTTP_SSE, Target, of_type
@@ -33,6 +33,8 @@ class HttpSseSession(Session):
         self._stream.add_done_callback(lambda _: response.close())
 
     async def _exchange(self, call: Call, request_id: int, body: bytes) -> Json:
+        if self._stream and self._stream.done():
+            raise SessionLost(404)
         awaited = self._awaited[request_id] = asyncio.get_running_loop().create_future()
         try:
             with await self._post(call, body) as response:

@@ -79,14 +79,15 @@ async def refusal(response: Response, target: Target, *, in_session: bool) -> er
         body = await response.read(_ERROR_BODY_BYTES)
         message = of_type(dict, decode_json(body))
     refused = _rpc_error(message, target)
-    if status >= 500:
-        return refused or errors.ServerFailed(status)
-    text = refused.detail if refused else body.decode(errors="replace")
     # An error that carries the request's id comes from the handler, which may have begun its work.
     handled = refused is not None and isinstance(message.get("id"), int)
-    if refused and handled and refused.may_have_run:
-        lost = in_session and status == 404 and _ABOUT_SESSION.search(text)
-        return errors.SessionLost(status) if lost else refused
+    if status >= 500:
+        failure = refused if refused and handled else errors.ServerFailed(status)
+        failure.may_have_run = True
+        return failure
+    text = refused.detail if refused else body.decode(errors="replace")
+    if refused and handled and refused.may_have_run and status != 404:
+        return refused
     if in_session and (
         (status == 404 and not handled) or (status in (400, 404) and _ABOUT_SESSION.search(text))
     ):

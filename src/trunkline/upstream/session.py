@@ -37,6 +37,11 @@ _MODERN_META = {
     protocol.META_CLIENT_CAPABILITIES: _CAPABILITIES,
     protocol.META_CLIENT_INFO: _CLIENT_INFO,
 }
+# Copied configurations often list these beside the credential.
+_PROTOCOL_HEADERS = {
+    *("accept", "content-type", "last-event-id"),
+    *("mcp-session-id", "mcp-protocol-version", "mcp-method", "mcp-name"),
+}
 _CANCEL = {"action": "cancel"}
 
 
@@ -117,9 +122,16 @@ class Session(ABC):
             if not self.alive:
                 self.end()
 
+    def _headers_for(self, target: Target) -> dict[str, str]:
+        headers = self._headers.copy()
+        for name, value in target.headers.items():
+            if name.lower() not in _PROTOCOL_HEADERS:
+                headers[name] = value
+        return headers
+
     async def _tell(self, target: Target, message: Json) -> None:
         """Send a notification, or the answer to a server's request."""
-        headers = {**target.headers, **self._headers}
+        headers = self._headers_for(target)
         if "method" in message:
             headers["Mcp-Method"] = message["method"]
         body = encode_json({"jsonrpc": "2.0", **message})
@@ -132,7 +144,8 @@ class Session(ABC):
             await self._tell(target, message)
 
     async def _post(self, call: Call, body: bytes) -> Response:
-        headers = {**call.target.headers, **self._headers, "Mcp-Method": call.method}
+        headers = self._headers_for(call.target)
+        headers["Mcp-Method"] = call.method
         if isinstance(name := call.params.get(NAMED_BY.get(call.method, "")), str):
             headers["Mcp-Name"] = encode_header_value(name)
         if call.headers:
@@ -146,7 +159,7 @@ class Session(ABC):
             raise await refusal(response, target, in_session=self._has_id)
 
     async def _open_stream(self, target: Target, last_event_id: str | None = None) -> Response:
-        headers = {**target.headers, **self._headers, "Accept": "text/event-stream"}
+        headers = self._headers_for(target) | {"Accept": "text/event-stream"}
         del headers["Content-Type"]
         if last_event_id:
             headers["Last-Event-ID"] = last_event_id

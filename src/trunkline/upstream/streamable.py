@@ -25,6 +25,7 @@ class StreamableSession(Session):
         # Kept only where the server holds a session, which takes a credential to end.
         self._farewell: Target | None = None
         self._listening: asyncio.Event | None = None
+        self._listener_wait = _LISTENER_WAIT_SECONDS
 
     def speak_modern(self) -> None:
         self.dialect = self._headers["MCP-Protocol-Version"] = MODERN
@@ -101,10 +102,12 @@ class StreamableSession(Session):
                 return
             self._stream = self._background.start(self._read_own_stream(target, self._listening))
         listening = self._listening
-        with suppress(TimeoutError):  # Some servers send no headers before their first event.
-            async with asyncio.timeout(_LISTENER_WAIT_SECONDS):
+        try:
+            async with asyncio.timeout(self._listener_wait):
                 await listening.wait()
-        listening.set()
+        except TimeoutError:  # Some servers send no headers before their first event.
+            self._listener_wait = 0
+            listening.set()
 
     async def _read_own_stream(self, target: Target, listening: asyncio.Event) -> None:
         try:
@@ -130,7 +133,7 @@ class StreamableSession(Session):
             self._farewell = None
 
     async def _delete(self, target: Target) -> None:
-        headers = {**target.headers, **self._headers}
+        headers = self._headers_for(target)
         async with asyncio.timeout(NOTICE_SECONDS):
             response = await self._egress.send(
                 "DELETE", self._url, self._reach, headers, None, True
