@@ -1,0 +1,244 @@
+"""The guard end to end. Every name resolves to loopback, where the test's own servers listen."""
+
+import asyncio
+import base64
+import gzip
+import ssl
+
+import httpx2
+import pytest
+import trustme
+from aiohttp import web
+from yarl import URL
+
+from tests.support.mcp_servers import serve_http
+from trunkline.egress import (
+    Blocked,
+    Disconnected,
+    Egress,
+    EgressError,
+    Network,
+    Reach,
+    TimedOut,
+    TlsFailed,
+    TooLarge,
+    Unreachable,
+    pool,
+)
+
+
+@pytest.fixture
+async def egress(start_peer):
+    async def resolver(host):
+        if host == "unknown.test":
+            raise OSError
+        return ["127.0.0.1"]
+
+    egress = Egress(resolver)
+    yield egress
+    await egress.close()
+
+
+@pytest.fixture
+def site(start_peer):
+    """A server that records requests, redirects to ?to=, and otherwise says hello."""
+
+    async def site(tls=None):
+        seen = []
+
+        async def handler(request):
+            seen.append((request.headers, request.transport.get_extra_info("peername")))
+            if "to" in request.query:
+                return web.Response(status=307, headers={"Location": request.query["to"]})
+            if request.path == "/hang":
+                await asyncio.Future()
+            headers = {"Set-Cookie": "who=ana", "Content-Encoding": "gzip"}
+            return web.Response(
+                body=gzip.compress(b"hello" * int(request.query.get("n", 1))), headers=headers
+            )
+
+        url = await start_peer(serve_http(handler, tls=tls))
+        return url.replace("127.0.0.1", "tools.test"), seen
+
+    return site
+
+
+@pytest.fixture(scope="module")
+def private_ca():
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("tools.test").configure_cert(context)
+    return authority.cert_pem.bytes().decode(), context
+
+
+@pytest.fixture
+async def proxy():
+    """A forwarding proxy for loopback that wants ana:p@ss. Yields its port and what it saw."""
+    seen = []
+
+    async def pipe(reader, writer):
+        try:
+            while data := await reader.read(65536):
+                writer.write(data)
+        finally:
+            writer.close()
+
+    async def forward(reader, writer):
+        head = await reader.readuntil(b"\r\n\r\n")
+        method, where, _ = head.decode().split(" ", 2)
+        seen.append(method)
+        if base64.b64encode(b"ana:p@ss") not in head:
+            writer.write(b"HTTP/1.1 407 No\r\nContent-Length: 0\r\n\r\n")
+            writer.close()
+            return
+        port = URL(where if "//" in where else f"//{where}").port
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
+        if method == "CONNECT":
+            writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        else:
+            far_writer.write(head)
+        await asyncio.gather(
+            pipe(reader, far_writer), pipe(far_reader, writer), return_exceptions=True
+        )
+
+    server = await asyncio.start_server(forward, "127.0.0.1", 0)
+    yield server.sockets[0].getsockname()[1], seen
+    server.close()
+
+
+async def refusal(egress, url, reach, method="GET", **options):
+    with pytest.raises(Blocked) as raised:
+        await egress.fetch(method, url, reach=reach, **options)
+    return raised.value.reason
+
+
+@pytest.mark.parametrize("host", ["tools.test", "127.0.0.1", "0x7f.1", "[::ffff:127.0.0.1]"])
+@pytest.mark.parametrize("reach", [Reach.PUBLIC, Reach.LISTED])
+async def test_loopback_is_refused_in_every_spelling(egress, site, private_ca, host, reach):
+    url, seen = await site(private_ca[1])
+    assert await refusal(egress, url.replace("tools.test", host), reach) == "loopback"
+    assert not seen
+
+
+async def test_a_kept_connection_serves_no_other_reach_and_no_later_settings(
+    egress, site, private_ca
+):
+    url, seen = await site(private_ca[1])
+    egress.configure(Network((url,), ca_certificates=private_ca[0]))
+    for _ in range(2):
+        assert (await egress.fetch("GET", url, reach=Reach.LISTED)).body == b"hello"
+    assert seen[0][1] == seen[1][1]
+    assert "Cookie" not in seen[1][0]
+    assert await refusal(egress, url, Reach.PUBLIC) == "loopback"
+    egress.configure(Network(ca_certificates=private_ca[0]))
+    assert await refusal(egress, url, Reach.LISTED) == "loopback"
+
+
+async def test_http_needs_a_listing_of_that_very_port(egress, site):
+    (listed, _), (other, _) = await site(), await site()
+    egress.configure(Network((listed,)))
+    assert (await egress.fetch("HEAD", listed, reach=Reach.LISTED)).status == 200
+    assert await refusal(egress, other, Reach.LISTED) == "not_https"
+
+
+async def test_a_change_does_not_risk_a_connection_that_has_idled(egress, site, monkeypatch):
+    url, seen = await site()
+    now = pool.monotonic()
+    for idled, method in enumerate(["POST", "GET", "POST"]):
+        monkeypatch.setattr(pool, "monotonic", lambda idled=idled: now + 2 * idled)
+        await egress.fetch(method, url, reach=Reach.ANY)
+    assert seen[0][1] == seen[1][1] != seen[2][1]
+
+
+async def test_an_answer_that_nobody_asked_for_reaches_nobody(egress, start_peer):
+    async def twice(request):
+        answer = b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\n"
+        request.transport.write(answer + b"one" + answer + b"two")
+        await asyncio.Future()
+
+    url = await start_peer(serve_http(twice))
+    for _ in range(2):
+        assert (await egress.fetch("GET", url, reach=Reach.ANY)).body == b"one"
+
+
+@pytest.mark.parametrize(
+    "answer", [b"", b"SSH-2.0\r\n\r\n", b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\ncut"]
+)
+async def test_a_broken_answer_is_never_taken_for_a_whole_one(egress, start_peer, answer):
+    async def broken(request):
+        request.transport.write(answer)
+        request.transport.close()
+        await asyncio.Future()
+
+    with pytest.raises(Disconnected):
+        await egress.fetch("POST", await start_peer(serve_http(broken)), reach=Reach.ANY)
+
+
+async def test_redirects_are_judged_and_credentials_stay_in_their_origin(egress, site):
+    (home, at_home), (away, at_away) = await site(), await site()
+    key = {"X-Key": "s3cret", "Accept": "image/png"}
+    egress.configure(Network((home,)))
+    await egress.fetch("POST", f"{home}?to=/next", reach=Reach.LISTED, headers=key, body=b"x")
+    assert at_home[1][0]["X-Key"] == "s3cret"
+    assert await refusal(egress, f"{home}?to={away}", Reach.LISTED) == "not_https"
+    egress.configure(Network((home, away)))
+    assert await refusal(egress, f"{home}?to={away}", Reach.LISTED, "POST", body=b"x") == "redirect"
+    assert await refusal(egress, f"{home}?to=", Reach.LISTED) == "redirect"
+    assert not at_away
+    fetched = await egress.fetch("GET", f"{home}?to={away}/a", reach=Reach.LISTED, headers=key)
+    assert (fetched.url, fetched.body) == (f"{away}/a", b"hello")
+    assert (at_away[0][0].get("X-Key"), at_away[0][0]["Accept"]) == (None, "image/png")
+
+
+async def test_failures_name_their_cause_and_never_the_path(egress, site, private_ca):
+    (plain, _), (secure, _) = await site(), await site(private_ca[1])
+    for url, options, kind, words, sent in [
+        ("https://unknown.test/?", {}, Unreachable, "could not be found", False),
+        (f"{secure}?", {}, TlsFailed, "private CA", False),
+        (plain.replace("http", "https") + "?", {}, TlsFailed, "serves https", False),
+        (f"{plain}?n=300000&", {}, TooLarge, "over 1 MB", True),
+        (f"{plain}?", {"headers": {"Key": "s3cret\r\nX: y"}}, EgressError, "line break", False),
+        (f"{plain}/hang?", {"timeout": 0.5}, TimedOut, "0.5 seconds", True),
+    ]:
+        with pytest.raises(kind, match=words) as raised:
+            await egress.fetch("GET", f"{url}s3cret", reach=Reach.ANY, **options)
+        assert raised.value.sent is sent
+        assert "s3cret" not in raised.value.message
+
+
+async def test_the_proxy_carries_every_request_after_its_target_is_judged(
+    egress, site, proxy, private_ca
+):
+    (port, at_proxy), (plain, _), (secure, seen) = proxy, await site(), await site(private_ca[1])
+    egress.configure(
+        Network((plain, secure), f"http://ana:p%40ss@proxy.test:{port}", private_ca[0])
+    )
+    assert await refusal(egress, secure, Reach.PUBLIC) == "loopback"
+    for url in (plain, secure):
+        assert (await egress.fetch("GET", url, reach=Reach.LISTED)).body == b"hello"
+    assert at_proxy == ["GET", "CONNECT"]
+    assert "Proxy-Authorization" not in seen[0][0]
+    egress.configure(Network(proxy=f"http://ana:wrong@proxy.test:{port}"))
+    with pytest.raises(Unreachable, match="password"):
+        await egress.fetch("GET", secure, reach=Reach.ANY)
+
+
+async def test_proxy_variables_are_ignored(egress, site, proxy, monkeypatch):
+    (port, at_proxy), (url, seen) = proxy, await site()
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{port}")
+    await egress.fetch("GET", url, reach=Reach.ANY)
+    await egress.httpx_client(Reach.ANY).get(url)
+    assert (at_proxy, len(seen)) == ([], 2)
+
+
+async def test_the_httpx_client_is_held_to_the_same_rules(egress, site):
+    (url, seen), (away, at_away) = await site(), await site()
+    async with egress.httpx_client(Reach.ANY) as client:
+        assert (await client.post(f"{url}?n=500000", json={})).content == b"hello" * 500_000
+        assert (await client.get(f"{url}?to={away}", follow_redirects=True)).status_code == 307
+        with pytest.raises(httpx2.ReadTimeout):
+            await client.get(f"{url}/hang", timeout=0.01)
+    assert "Cookie" not in seen[1][0]
+    assert not at_away
+    with pytest.raises(httpx2.ConnectError, match="https") as raised:
+        await egress.httpx_client(Reach.PUBLIC).get(url)
+    assert isinstance(raised.value.__cause__, Blocked)
