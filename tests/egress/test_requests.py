@@ -173,6 +173,26 @@ async def test_a_broken_answer_is_never_taken_for_a_whole_one(egress, start_peer
         await egress.fetch("POST", await start_peer(serve_http(broken)), reach=Reach.ANY)
 
 
+@pytest.mark.parametrize("encoding", ["gzip", "identity"])
+@pytest.mark.parametrize("sized", [True, False])
+async def test_a_long_answer_is_whole_though_the_server_hangs_up_after_it(
+    egress, start_peer, encoding, sized
+):
+    content = b"0123456789" * 800_000
+
+    async def hasty(request):
+        body = gzip.compress(content, 1) if encoding == "gzip" else content
+        size = f"Content-Length: {len(body)}\r\n" if sized else ""
+        head = f"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Encoding: {encoding}\r\n{size}\r\n"
+        request.transport.write(head.encode() + body)
+        request.transport.close()
+        await asyncio.Future()
+
+    url = await start_peer(serve_http(hasty))
+    body = (await egress.fetch("GET", url, reach=Reach.ANY, max_bytes=len(content))).body
+    assert (len(body), body[-10:]) == (len(content), b"0123456789")
+
+
 async def test_redirects_are_judged_and_credentials_stay_in_their_origin(egress, site):
     (home, at_home), (away, at_away) = await site(), await site()
     key = {"X-Key": "s3cret", "Accept": "image/png"}
@@ -191,13 +211,14 @@ async def test_redirects_are_judged_and_credentials_stay_in_their_origin(egress,
 
 async def test_failures_name_their_cause_and_never_the_path(egress, site, private_ca):
     (plain, _), (secure, _) = await site(), await site(private_ca[1])
+    await egress.fetch("GET", plain, reach=Reach.ANY)  # So that no time goes on connecting.
     for url, options, kind, words, sent in [
+        (f"{plain}/hang?", {"timeout": 0.05}, TimedOut, "0.05 seconds", True),
         ("https://unknown.test/?", {}, Unreachable, "could not be found", False),
         (f"{secure}?", {}, TlsFailed, "private CA", False),
         (plain.replace("http", "https") + "?", {}, TlsFailed, "serves https", False),
         (f"{plain}?n=300000&", {}, TooLarge, "over 1 MB", True),
         (f"{plain}?", {"headers": {"Key": "s3cret\r\nX: y"}}, EgressError, "line break", False),
-        (f"{plain}/hang?", {"timeout": 0.5}, TimedOut, "0.5 seconds", True),
     ]:
         with pytest.raises(kind, match=words) as raised:
             await egress.fetch("GET", f"{url}s3cret", reach=Reach.ANY, **options)
