@@ -2,6 +2,7 @@
 
 from trunkline.broker.search.documents import Document, document
 from trunkline.broker.search.semantic import SearchStatus, VectorStore
+from trunkline.broker.search.stored_vectors import StoredVectors
 from trunkline.broker.search.tool_search import ToolSearch
 
-__all__ = ["Document", "SearchStatus", "ToolSearch", "VectorStore", "document"]
+__all__ = ["Document", "SearchStatus", "StoredVectors", "ToolSearch", "VectorStore", "document"]

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from trunkline.broker.search.embedder import MODEL, download
+from trunkline.broker.search.model_files import MODEL, download
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=f"Download {MODEL} for tool search.")

@@ -1,38 +1,30 @@
-"""The local model that turns text into a vector. It needs the `semantic` extra, and it blocks."""
+"""The local model that turns text into a vector. It needs the `semantic` extra, and blocks."""
 
 import hashlib
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
-MODEL = "Xenova/all-MiniLM-L6-v2"
-LIBRARIES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
-_TOKENIZER = "tokenizer.json"
-_WEIGHTS = "onnx/model_quantized.onnx"
+import numpy
+from numpy.typing import NDArray
+
+from trunkline.broker.search.documents import Document
+from trunkline.broker.search.model_files import TOKENIZER, WEIGHTS
+from trunkline.connectors.naming import split_words
+
 _MOST_TOKENS = 128
-
-
-def download(folder: Path) -> None:
-    """Fetches the model's files into `folder`, unless they are there. Each arrives whole or not."""
-    for name in (_TOKENIZER, _WEIGHTS):
-        if not (folder / name).is_file():
-            os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-            os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-            from huggingface_hub import hf_hub_download
-
-            hf_hub_download(MODEL, name, local_dir=folder, token=False)
+_NAME_WEIGHT = 0.5
+_METHOD = 1  # Raise this when `embed_tool` changes, so that stored vectors are made again.
 
 
 class Embedder:
     def __init__(self, folder: Path) -> None:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read on import.
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
-        with (folder / _WEIGHTS).open("rb") as weights:
-            # Vectors from different weights cannot be compared, so they are kept under this name.
-            self.name = hashlib.file_digest(weights, "sha256").hexdigest()[:32]
-        tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER))
+        with (folder / WEIGHTS).open("rb") as weights:
+            self.name = f"{hashlib.file_digest(weights, 'sha256').hexdigest()[:32]}-{_METHOD}"
+        tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
         tokenizer.padding, tokenizer.truncation = None, Truncation(_MOST_TOKENS)
         self._tokenizer = tokenizer.compile()
         onnxruntime.disable_telemetry_events()
@@ -40,24 +32,26 @@ class Embedder:
         options.intra_op_num_threads = 1  # The other cores are for calls.
         options.enable_cpu_mem_arena = False
         self._session = onnxruntime.InferenceSession(
-            str(folder / _WEIGHTS), options, providers=["CPUExecutionProvider"]
+            str(folder / WEIGHTS), options, providers=["CPUExecutionProvider"]
         )
 
-    def embed(self, text: str) -> bytes:
-        """A unit vector of little-endian float32.
-
-        One text at a time, since a quantized model's result depends on the rest of its batch.
-        """
-        import numpy
-
+    def embed(self, text: str) -> NDArray[numpy.float32]:
+        """One text at a time, since a quantized model's result depends on the rest of its batch."""
         ids = numpy.array([self._tokenizer.encode(text).ids], dtype=numpy.int64)
         inputs = {
             "input_ids": ids,
             "attention_mask": numpy.ones_like(ids),
             "token_type_ids": numpy.zeros_like(ids),
         }
-        mean = self._session.run(None, inputs)[0][0].mean(axis=0)
-        return bytes((mean / numpy.linalg.norm(mean)).astype("<f4").tobytes())
+        return _unit(self._session.run(None, inputs)[0][0].mean(axis=0))
 
-    def embed_each(self, texts: Sequence[str]) -> list[bytes]:
-        return [self.embed(text) for text in texts]
+    def embed_tool(self, tool: Document) -> bytes:
+        """Little-endian float32. The name is also read alone, as a long description drowns it."""
+        name = " ".join(split_words(tool.name))
+        described = self.embed(f"{tool.connector}: {name}. {tool.description}")
+        named = self.embed(f"{' '.join(split_words(tool.connector))} {name}")
+        return _unit(described + _NAME_WEIGHT * named).astype("<f4").tobytes()
+
+
+def _unit(vector: NDArray[numpy.floating]) -> NDArray[numpy.float32]:
+    return numpy.asarray(vector / numpy.linalg.norm(vector), numpy.float32)

@@ -12,7 +12,7 @@ from trunkline.broker.search.terms import terms
 
 _WEIGHTS = {"connector": 3.0, "name": 2.0, "description": 1.0, "parameters": 0.3}
 _SATURATION = 1.2  # BM25's k1.
-_LENGTH_EFFECT = 0.75  # BM25's b.
+_LENGTH_EFFECT = 0.5  # BM25's b.
 _TOOLS_A_TURN = 8
 
 

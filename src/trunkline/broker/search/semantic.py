@@ -1,7 +1,8 @@
 """Keeps the embedding model and the tools' vectors ready, in the background."""
 
+from __future__ import annotations
+
 import asyncio
-import hashlib
 import logging
 import os
 import threading
@@ -9,19 +10,23 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
 
 import msgspec
 
 from trunkline.broker.search.documents import Document
-from trunkline.broker.search.embedder import LIBRARIES, Embedder, download
+from trunkline.broker.search.model_files import download
 from trunkline.clock import Clock
-from trunkline.connectors.naming import split_words
+
+if TYPE_CHECKING:
+    from trunkline.broker.search.embedder import Embedder
+    from trunkline.broker.search.meanings import MeaningIndex
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 RETRY_SECONDS = 300
+_LIBRARIES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 _BATCH = 32
 _MOST_VECTORS = 10_000
 
@@ -53,7 +58,7 @@ class Semantic:
         self._why_not = "The embedding model is loaded at the first search."
         if chosen.lower() == "off":
             self._give_up("TRUNKLINE_EMBEDDING_MODEL is off.")
-        elif not all(map(find_spec, LIBRARIES)):
+        elif not all(map(find_spec, _LIBRARIES)):
             self._give_up("Install trunkline[semantic] to search by meaning too.")
 
     def status(self) -> SearchStatus:
@@ -66,17 +71,19 @@ class Semantic:
     def is_worth_trying(self) -> bool:
         return self._clock.now() >= self._next_try
 
-    async def vectors(self, documents: Sequence[Document]) -> bytes | None:
-        """The tools' vectors end to end, however long that takes, or None without a model."""
+    async def index(self, documents: Sequence[Document]) -> MeaningIndex | None:
+        """None without a model. For thousands of new tools this takes many seconds."""
         embedder = await self._loaded()
         if embedder is None:
             return None
+        from trunkline.broker.search.meanings import MeaningIndex
+
         self._waiting_lists += 1
         try:
             vectors: list[bytes] = []
             for start in range(0, len(documents), _BATCH):
                 vectors += await self._batch(embedder, documents[start : start + _BATCH])
-            return b"".join(vectors)
+            return await asyncio.to_thread(MeaningIndex, embedder, vectors)
         finally:
             self._waiting_lists -= 1
 
@@ -103,38 +110,44 @@ class Semantic:
             self._begin("downloaded")
             await _abandonable(lambda: download(self._folder))
         self._begin("loaded")
-        self.embedder = await asyncio.to_thread(Embedder, self._folder)
+        self.embedder = await asyncio.to_thread(_open_model, self._folder)
 
     def _begin(self, step: str) -> None:
         self._step, self._why_not = step, f"The embedding model is being {step}."
 
     async def _batch(self, embedder: Embedder, documents: Sequence[Document]) -> list[bytes]:
-        texts = [_text(document) for document in documents]
-        # By the text, not the definition alone, since it also holds the connector's name.
-        keys = [hashlib.sha256(text.encode()).hexdigest() for text in texts]
-        await asyncio.sleep(0)
-        async with self._embedding:  # One core at most, and no tool twice for two people's lists.
-            found = {key: self._vectors[key] for key in keys if key in self._vectors}
-            missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in found}
-            if missing:
+        # The connector's name is embedded with the definition, so it is part of the key.
+        keys = [f"{document.key} {document.connector}" for document in documents]
+        found = self._known(keys)
+        if not found.keys() >= set(keys):
+            async with self._embedding:  # One core at most, and no tool twice for two lists.
+                found = self._known(keys)
+                missing = {k: d for k, d in zip(keys, documents, strict=True) if k not in found}
                 found |= await self._stored_or_made(embedder, missing)
-            if len(self._vectors) > _MOST_VECTORS:
-                self._vectors.clear()
-            self._vectors |= found
+                if len(self._vectors) > _MOST_VECTORS:
+                    self._vectors.clear()
+                self._vectors |= found
         return [found[key] for key in keys]
 
-    async def _stored_or_made(self, embedder: Embedder, texts: dict[str, str]) -> dict[str, bytes]:
-        stored = await self._store.load(embedder.name, list(texts)) if self._store else {}
-        new = {key: text for key, text in texts.items() if key not in stored}
-        vectors = await asyncio.to_thread(embedder.embed_each, list(new.values()))
-        made = dict(zip(new, vectors, strict=True))
+    def _known(self, keys: Sequence[str]) -> dict[str, bytes]:
+        return {key: self._vectors[key] for key in keys if key in self._vectors}
+
+    async def _stored_or_made(
+        self, embedder: Embedder, tools: dict[str, Document]
+    ) -> dict[str, bytes]:
+        stored = await self._store.load(embedder.name, list(tools)) if self._store else {}
+        made = await asyncio.to_thread(
+            lambda: {key: embedder.embed_tool(tools[key]) for key in tools if key not in stored}
+        )
         if made and self._store:
             await self._store.save(embedder.name, made)
         return {**stored, **made}
 
 
-def _text(document: Document) -> str:
-    return f"{document.connector}: {' '.join(split_words(document.name))}. {document.description}"
+def _open_model(folder: Path) -> Embedder:
+    from trunkline.broker.search.embedder import Embedder  # Slow, so done off the event loop.
+
+    return Embedder(folder)
 
 
 async def _abandonable(work: Callable[[], T]) -> T:

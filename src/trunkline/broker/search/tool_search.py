@@ -6,13 +6,15 @@ import logging
 from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from trunkline.broker.search.documents import Document
-from trunkline.broker.search.embedder import Embedder
 from trunkline.broker.search.keywords import KeywordIndex
 from trunkline.broker.search.semantic import SearchStatus, Semantic, VectorStore
 from trunkline.clock import Clock
+
+if TYPE_CHECKING:
+    from trunkline.broker.search.meanings import MeaningIndex
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -20,7 +22,6 @@ T = TypeVar("T")
 _LONGEST_QUERY = 1000
 _MOST_LISTS = 64
 _MOST_TOOLS = 12_000  # In all lists together, at about 2 KB each.
-_KEYWORD_SHARE = 0.3
 _PATIENCE = 0.2  # Seconds. Enough for a new list of tools that are nearly all embedded already.
 
 
@@ -30,7 +31,7 @@ class _Index:
     keywords: asyncio.Task[KeywordIndex]
     named: dict[str, list[int]]
     embedding: asyncio.Task[None] | None = None
-    vectors: bytes | None = None
+    meanings: "MeaningIndex | None" = None
 
 
 class ToolSearch:
@@ -50,8 +51,8 @@ class ToolSearch:
         if (embedding := self._start_embedding(index)) and self._semantic.embedder:
             await asyncio.wait([embedding], timeout=_PATIENCE)
         scores = (await asyncio.shield(index.keywords)).scores(query)
-        if index.vectors and (embedder := self._semantic.embedder):
-            best = await asyncio.to_thread(_joined, embedder, query, index.vectors, scores, limit)
+        if index.meanings:
+            best = await asyncio.to_thread(index.meanings.best, query, scores, limit)
         else:
             best = heapq.nlargest(limit, scores, key=scores.__getitem__)
         # Whoever asks for a tool by its exact name means that one.
@@ -60,6 +61,8 @@ class ToolSearch:
 
     async def prepare(self, documents: Sequence[Document]) -> None:
         """Waits until these tools are indexed as fully as they can be."""
+        if not documents:
+            return
         index = self._index(documents)
         self._start_embedding(index)
         await asyncio.wait([task for task in (index.keywords, index.embedding) if task])
@@ -95,14 +98,14 @@ class ToolSearch:
 
     def _start_embedding(self, index: _Index) -> asyncio.Task[None] | None:
         is_under_way = index.embedding and not index.embedding.done()
-        if index.vectors or is_under_way or not self._semantic.is_worth_trying():
+        if index.meanings or is_under_way or not self._semantic.is_worth_trying():
             return None
         index.embedding = self._start(self._embed(index))
         return index.embedding
 
     async def _embed(self, index: _Index) -> None:
         try:
-            index.vectors = await self._semantic.vectors(index.documents)
+            index.meanings = await self._semantic.index(index.documents)
         except Exception as error:  # Such as a database outage. The next search tries again.
             log.warning("Tools could not be indexed by meaning (%s).", type(error).__name__)
 
@@ -111,20 +114,3 @@ class ToolSearch:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
-
-
-def _joined(
-    embedder: Embedder, query: str, vectors: bytes, keyword_scores: dict[int, float], limit: int
-) -> list[int]:
-    """The best positions by meaning and keywords together, each scaled to run from 0 to 1."""
-    import numpy
-
-    wanted = numpy.frombuffer(embedder.embed(query), "<f4")
-    matrix = numpy.frombuffer(vectors, "<f4").reshape(-1, len(wanted))
-    # Not `@`, whose BLAS threads would spin on every core after each query.
-    closeness = numpy.einsum("ij,j->i", matrix, wanted)
-    scores = (1 - _KEYWORD_SHARE) * (closeness - closeness.min()) / (numpy.ptp(closeness) or 1)
-    if keyword_scores:
-        matches = numpy.fromiter(keyword_scores.values(), float)
-        scores[numpy.fromiter(keyword_scores, int)] += _KEYWORD_SHARE * matches / matches.max()
-    return [int(position) for position in numpy.argsort(-scores)[:limit]]
