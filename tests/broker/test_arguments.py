@@ -109,6 +109,17 @@ def test_large_arguments_get_one_pass_of_a_wide_schema():
     assert "[500000]" in check.problem({"a": [1] * 500_000 + ["x"]})
 
 
+def test_a_choice_that_fails_many_times_over_is_explained_briefly():
+    check = of({"anyOf": [{"items": {"type": "string"}}] * 6})
+    assert check.problem({"a": [1] * 500_000}) == "arguments.a: does not fit the tool's schema."
+
+
+def test_a_large_pattern_is_tried_on_short_text_only():
+    check = of({"pattern": "[ab]*a[ab]{900}c"})
+    assert check.problem({"a": "ab" * 100})
+    assert check.problem({"a": "ab" * 50_000}) is None
+
+
 values = st.recursive(
     st.sampled_from([None, 0, 3, 4, "", "x", "xy"]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("xy"), inner),

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from trunkline.broker.bounded_schema import TYPES, is_linear, is_well_formed, referred_to
+from trunkline.broker.schema_keywords import TYPES, is_well_formed, pattern_cost, referred_to
 from trunkline.protocol import Json
 
 _LARGEST = 60_000  # Characters, roughly, with references written out.
@@ -54,7 +54,7 @@ class _Simplifier:
             rules["default"] = schema["default"]
         if "pattern" in schema:
             self.spend(200)
-            rules |= {"pattern": schema["pattern"]} if is_linear(schema["pattern"]) else {}
+            rules |= {"pattern": schema["pattern"]} if pattern_cost(schema["pattern"]) else {}
         self.spend(len(msgspec.json.encode(rules)))
         return rules
 

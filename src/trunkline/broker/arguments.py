@@ -7,11 +7,14 @@ import jsonschema_rs
 import msgspec
 from jsonschema_rs import ValidationError, ValidationErrorKind
 
-from trunkline.broker.bounded_schema import LINEAR_REGEX, bounded
+from trunkline.broker.bounded_schema import bounded
+from trunkline.broker.schema_keywords import LINEAR_REGEX
 from trunkline.protocol import Json
 
 _FEW_PASSES = 8
-_MOST_WORK = 10_000_000  # Bytes of arguments, times the passes that the schema makes over them.
+# Work is the arguments' size in bytes, times the passes that the schema makes over them.
+_MOST_WORK = 10_000_000
+_MOST_WORK_TO_EXPLAIN = 20_000  # Explaining a failed choice collects every miss within it.
 _LONGEST_MESSAGE = 400
 
 
@@ -20,7 +23,7 @@ class ArgumentCheck:
 
     def __init__(self, schema: Any) -> None:
         self._schema = schema
-        copy, self._passes = bounded(schema)
+        copy, self._passes, self._choices = bounded(schema)
         self._validator = _compiled(copy)
 
     def problem(self, arguments: Any) -> str | None:
@@ -28,23 +31,32 @@ class ArgumentCheck:
         if not isinstance(arguments, dict):
             return "The arguments must be a JSON object."
         try:
-            validator = self._single_pass if self._is_costly(arguments) else self._validator
-            if not validator.is_valid(arguments):
-                validator.validate(arguments)
+            if self._passes > _FEW_PASSES and self._passes * _size(arguments) > _MOST_WORK:
+                self._single_pass.validate(arguments)
+            elif not self._validator.is_valid(arguments):
+                if self._choices * _size(arguments) <= _MOST_WORK_TO_EXPLAIN:
+                    self._validator.validate(arguments)
+                self._single_pass.validate(arguments)
+                return f"{self._misfit(arguments)}: does not fit the tool's schema."
         except ValidationError as error:
             return _explained(error)
         except (TypeError, ValueError):
             return "The arguments must be plain JSON."
         return None
 
-    def _is_costly(self, arguments: Json) -> bool:
-        if self._passes <= _FEW_PASSES:
-            return False
-        return self._passes * len(msgspec.json.encode(arguments)) > _MOST_WORK
+    def _misfit(self, arguments: Json) -> str:
+        for name, schema in bounded(self._schema).schema.get("properties", {}).items():
+            if name in arguments and not _compiled(schema).is_valid(arguments[name]):
+                return f"arguments.{name[:60]}"
+        return "arguments"
 
     @cached_property
     def _single_pass(self) -> jsonschema_rs.Validator:
-        return _compiled(bounded(self._schema, branching=False)[0])
+        return _compiled(bounded(self._schema, branching=False).schema)
+
+
+def _size(arguments: Json) -> int:
+    return len(msgspec.json.encode(arguments))
 
 
 def _compiled(schema: Json) -> jsonschema_rs.Validator:

@@ -5,23 +5,22 @@ cannot be kept (a remote reference, a look-ahead, a misspelt keyword) is left fo
 check. The copy may therefore accept more than the original, and never accepts less.
 """
 
-from functools import lru_cache
-from typing import Any
-from urllib.parse import unquote
+from typing import Any, NamedTuple
 
-import jsonschema_rs
 import msgspec
 
+from trunkline.broker.schema_keywords import (
+    BOUNDS,
+    COUNTS,
+    is_well_formed,
+    pattern_cost,
+    referred_to,
+)
 from trunkline.protocol import Json
-
-LINEAR_REGEX = jsonschema_rs.RegexOptions(size_limit=500_000, dfa_size_limit=500_000)
-TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
 
 _BUDGET = 10_000  # Schema nodes, or their worth in patterns and listed values.
 _PATTERN_COST = 100
 _DEPTHS = (32, 12, 8, 5, 3, 1, 0)
-_COUNTS = {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"}
-_BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 # Rules that are left to the server. multipleOf is, because validators disagree on fractions.
 _NOT_KEPT = {
     *("$dynamicRef", "$recursiveRef", "additionalItems", "dependencies", "format", "multipleOf"),
@@ -33,72 +32,21 @@ class _TooCostly(Exception):
     pass
 
 
-def bounded(schema: Any, *, branching: bool = True) -> tuple[Json, int]:
-    """The copy, and how many times at most it looks at one value.
+class Bounded(NamedTuple):
+    schema: Json
+    passes: int  # The most steps that a check takes for each byte of a value.
+    choices: int  # The alternatives in all its anyOf and oneOf.
 
-    Without `branching`, the rules that look at a value again (anyOf, pattern...) are left out.
-    """
+
+def bounded(schema: Any, *, branching: bool = True) -> Bounded:
+    """Without `branching`, rules that look at a value again, such as anyOf, are left out."""
     for depth in _DEPTHS:
         copier = _Copier(schema, branching)
         try:
-            return copier.copy(schema, depth), copier.passes
+            return Bounded(copier.copy(schema, depth), copier.passes, copier.choices)
         except _TooCostly:
             continue
-    return {}, 1
-
-
-def referred_to(root: Any, reference: Any) -> Any:
-    """The part of `root` that a `$ref` points at, or None if it is not a pointer into `root`."""
-    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
-        return None
-    target = root
-    for step in unquote(reference[:1000]).split("/")[1:]:
-        key = step.replace("~1", "/").replace("~0", "~")
-        try:
-            target = target[int(key) if isinstance(target, list) else key]
-        except (LookupError, TypeError, ValueError):
-            return None
-    return target
-
-
-def is_well_formed(keyword: str, value: Any) -> bool:
-    """Whether this is a rule that holds no schema, with a value that JSON Schema allows."""
-    if keyword in _COUNTS:
-        return type(value) is int and 0 <= value < 2**63
-    if keyword in _BOUNDS:
-        return type(value) in (int, float) and abs(value) < 1e308
-    match keyword:
-        case "type":
-            names = value if isinstance(value, list) else [value]
-            return bool(names) and _are_names(names) and all(name in TYPES for name in names)
-        case "required":
-            return _are_names(value)
-        case "dependentRequired":
-            return isinstance(value, dict) and all(map(_are_names, value.values()))
-        case "enum":
-            return isinstance(value, list) and bool(value)
-        case "uniqueItems":
-            return isinstance(value, bool)
-    return keyword == "const"
-
-
-def is_linear(pattern: Any) -> bool:
-    """Whether this is a regular expression that can be matched in linear time."""
-    return isinstance(pattern, str) and len(pattern) <= 1000 and _compiles(pattern)
-
-
-@lru_cache(maxsize=1024)
-def _compiles(pattern: str) -> bool:
-    try:
-        jsonschema_rs.validator_for({"pattern": pattern}, pattern_options=LINEAR_REGEX)
-    except ValueError:
-        return False
-    return True
-
-
-def _are_names(value: Any) -> bool:
-    is_texts = isinstance(value, list) and all(isinstance(name, str) for name in value)
-    return is_texts and len(set(value)) == len(value)
+    return Bounded({}, 1, 0)
 
 
 class _Copier:
@@ -107,6 +55,7 @@ class _Copier:
         self.branching = branching
         self.budget = _BUDGET
         self.passes = 1
+        self.choices = 0
         # Counts what was left out. Under not, if and oneOf a looser part makes a stricter whole.
         self.omissions = 0
         dialect = root.get("$schema") if isinstance(root, dict) else None
@@ -125,7 +74,8 @@ class _Copier:
         for keyword, value in schema.items():
             copied |= self.rule(keyword, value, schema, depth - 1)
         if schema.get("nullable") is True:  # OpenAPI's spelling, common in generated servers.
-            return {"anyOf": [copied, {"type": "null"}]}
+            self.choices += 2
+            return {"anyOf": [copied, {"type": "null"}]} if self.branching else self.omit()
         return copied
 
     def unfold(self, schema: Json, depth: int) -> Json:
@@ -159,7 +109,7 @@ class _Copier:
             self.spend(len(msgspec.json.encode(value)) // 200)
             self.passes += len(value) // 8 if keyword == "enum" else 0
             return {keyword: value}
-        is_rule = keyword in _NOT_KEPT or keyword in _BOUNDS or keyword in _COUNTS
+        is_rule = keyword in _NOT_KEPT or keyword in BOUNDS or keyword in COUNTS
         return self.omit() if is_rule or keyword in ("type", "required", "enum") else {}
 
     def branch(self, keyword: str, value: Any, schema: Json, depth: int) -> Json:
@@ -168,6 +118,7 @@ class _Copier:
         match keyword:
             case "allOf" | "anyOf" | "oneOf" if isinstance(value, list) and value:
                 parts = [self.copy(part, depth) for part in value]
+                self.choices += 0 if keyword == "allOf" else len(parts)
                 is_blurred = keyword == "oneOf" and self.omissions > before
                 return {"anyOf" if is_blurred else keyword: parts}
             case "not" | "if":
@@ -194,8 +145,9 @@ class _Copier:
         if not self.branching:
             return False
         self.spend(_PATTERN_COST)
-        self.passes += _PATTERN_COST
-        return is_linear(pattern)
+        cost = pattern_cost(pattern)
+        self.passes += cost or 0
+        return cost is not None
 
     def omit(self) -> Json:
         self.omissions += 1

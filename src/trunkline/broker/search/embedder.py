@@ -3,6 +3,7 @@
 import hashlib
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy
 from numpy.typing import NDArray
@@ -11,9 +12,23 @@ from trunkline.broker.search.documents import Document
 from trunkline.broker.search.model_files import TOKENIZER, WEIGHTS
 from trunkline.connectors.naming import split_words
 
+_WIDTH = 384
 _MOST_TOKENS = 128
 _NAME_WEIGHT = 0.5
 _METHOD = 1  # Raise this when `embed_tool` changes, so that stored vectors are made again.
+
+
+class Meaning(NamedTuple):
+    whole: NDArray[numpy.float32]  # A unit vector.
+    tokens: NDArray[numpy.uint64]  # A row for each token: the signs of its vector, as bits.
+
+    def pack(self) -> bytes:
+        return self.whole.astype("<f4").tobytes() + self.tokens.tobytes()
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "Meaning":
+        tokens = numpy.frombuffer(packed, numpy.uint64, offset=4 * _WIDTH)
+        return cls(numpy.frombuffer(packed, "<f4", _WIDTH), tokens.reshape(-1, _WIDTH // 64))
 
 
 class Embedder:
@@ -34,8 +49,9 @@ class Embedder:
         self._session = onnxruntime.InferenceSession(
             str(folder / WEIGHTS), options, providers=["CPUExecutionProvider"]
         )
+        self.embed("")  # A model of another shape fails here, and not in somebody's search.
 
-    def embed(self, text: str) -> NDArray[numpy.float32]:
+    def embed(self, text: str) -> Meaning:
         """One text at a time, since a quantized model's result depends on the rest of its batch."""
         ids = numpy.array([self._tokenizer.encode(text).ids], dtype=numpy.int64)
         inputs = {
@@ -43,14 +59,17 @@ class Embedder:
             "attention_mask": numpy.ones_like(ids),
             "token_type_ids": numpy.zeros_like(ids),
         }
-        return _unit(self._session.run(None, inputs)[0][0].mean(axis=0))
+        tokens = self._session.run(None, inputs)[0].reshape(ids.size, _WIDTH)
+        words = tokens[1:-1] if len(tokens) > 2 else tokens  # Without the start and end marks.
+        signs = numpy.packbits(words > 0, axis=1).view(numpy.uint64)
+        return Meaning(_unit(tokens.mean(axis=0)), signs)
 
     def embed_tool(self, tool: Document) -> bytes:
-        """Little-endian float32. The name is also read alone, as a long description drowns it."""
+        """A packed Meaning. The name is also read alone, as a long description drowns it."""
         name = " ".join(split_words(tool.name))
         described = self.embed(f"{tool.connector}: {name}. {tool.description}")
         named = self.embed(f"{' '.join(split_words(tool.connector))} {name}")
-        return _unit(described + _NAME_WEIGHT * named).astype("<f4").tobytes()
+        return Meaning(_unit(described.whole + _NAME_WEIGHT * named.whole), described.tokens).pack()
 
 
 def _unit(vector: NDArray[numpy.floating]) -> NDArray[numpy.float32]:
