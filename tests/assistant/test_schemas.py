@@ -94,6 +94,7 @@ def test_renamed_properties_are_restored_only_where_they_were_renamed():
     adapted = adapt(taking(**odd) | {"required": ["$top"]}, "anthropic")
     assert list(adapted.schema["properties"]) == ["top_2", "top", "rows", "free"]
     assert adapted.schema["required"] == ["top_2"]
+    assert adapted.schema["properties"]["top_2"]["description"] == "($top)"
     sent = {"top_2": "a", "top": "b", "rows": [{"type": "c"}, None], "free": {"type": "d"}}
     restored = {"$top": "a", "top": "b", "rows[]": [{"@type": "c"}, None], "free": {"type": "d"}}
     assert adapted.restore(sent) == restored

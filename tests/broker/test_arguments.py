@@ -91,6 +91,12 @@ def test_references_that_double_at_each_step_are_bounded():
     assert check.problem({"a": "text"}) is None and "required" in check.problem({})
 
 
+def test_a_huge_malformed_rule_is_not_read_once_for_each_reference():
+    huge = {"required": ["x"] * 1_000_000}
+    check = of({"allOf": [{"$ref": "#/$defs/huge"}] * 3000}, **{"$defs": {"huge": huge}})
+    assert "required" in check.problem({})
+
+
 def test_a_recursive_choice_is_bounded_on_deep_arguments():
     again = {"properties": {"a": {"$ref": "#"}}, "type": "object"}
     deep = {}

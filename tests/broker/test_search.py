@@ -100,6 +100,7 @@ async def test_the_model_finds_a_tool_by_meaning_once_it_is_ready(searches):
     assert search.status().mode == "semantic"
     assert await searches().search("will I need an umbrella", TOOLS, 1) == []
     assert await search.search("will I need an umbrella", TOOLS, 1) == [4]
+    assert len(await search.search("\ud83d", TOOLS, 2)) == 2
     await search.prepare(TOOLS[:1])
     assert await search.search("will I need an umbrella", TOOLS[:1], 5) == [0]
 

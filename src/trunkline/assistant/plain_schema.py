@@ -4,12 +4,14 @@ from typing import Any
 
 import msgspec
 
-from trunkline.broker.schema_keywords import TYPES, is_well_formed, pattern_cost, referred_to
+from trunkline.broker.schema_keywords import RULES, TYPES, is_well_formed, pattern_cost, referred_to
 from trunkline.protocol import Json
 
 _LARGEST = 60_000  # Characters, roughly, with references written out.
 _MOST_STEPS = 40  # Nested references and choices, which add no depth.
+_COMBINERS = ("allOf", "anyOf", "oneOf")
 _ANNOTATIONS = ("description", "format")
+_KEPT = {*RULES, *_ANNOTATIONS, "default"} - {"dependentRequired"}
 
 
 class TooLarge(Exception):
@@ -31,7 +33,7 @@ class _Simplifier:
         self.spend(10)
         if not isinstance(schema, dict):
             return {}
-        self.spend(len(schema))
+        self.spend(len(schema) + sum(len(_listed(schema.get(key))) for key in _COMBINERS))
         if depth < 0 or len(trail) > _MOST_STEPS or trail.count(id(schema)) > 1:
             return {"type": "object"} if schema.get("type") == "object" else {}
         trail = (*trail, id(schema))
@@ -45,9 +47,10 @@ class _Simplifier:
         return completed(simple)
 
     def rules(self, schema: Json) -> Json:
-        rules = {key: value for key, value in schema.items() if is_well_formed(key, value)}
+        given = {key: value for key, value in schema.items() if key in _KEPT}
+        self.spend(len(msgspec.json.encode(given)))
+        rules = {key: value for key, value in given.items() if is_well_formed(key, value)}
         rules |= {key: schema[key] for key in _ANNOTATIONS if isinstance(schema.get(key), str)}
-        rules.pop("dependentRequired", None)
         if "const" in rules:
             rules["enum"] = [rules.pop("const")]
         if schema.get("default") is not None:
@@ -55,13 +58,12 @@ class _Simplifier:
         if "pattern" in schema:
             self.spend(200)
             rules |= {"pattern": schema["pattern"]} if pattern_cost(schema["pattern"]) else {}
-        self.spend(len(msgspec.json.encode(rules)))
         return rules
 
     def members(self, schema: Json, depth: int, trail: tuple[int, ...]) -> Json:
         members: Json = {}
         if isinstance(properties := schema.get("properties"), dict):
-            self.spend(sum(map(len, properties)))
+            self.spend(sum(map(len, properties)) + len(properties))
             members["properties"] = {
                 name: self.simplify(part, depth, trail)
                 for name, part in properties.items()

@@ -43,10 +43,14 @@ def _rename(schemas: list[Json], allowed: re.Pattern[str]) -> Renaming:
         fitted[name] = name
         if not allowed.fullmatch(name):
             free = (
-                n for n in _variants(name) if n not in described and n not in renaming.originals
+                n
+                for n in _variants(name, len(renaming.originals) + 2)
+                if n not in described and n not in renaming.originals
             )
             fitted[name] = next(free)
             renaming.originals[fitted[name]] = name
+            for part in parts:  # A name in another script leaves nothing to go by.
+                part["description"] = f"({name}) {part.get('description', '')}".strip()
         renaming.properties[fitted[name]] = _rename(parts, allowed)
     for schema in schemas:
         if "properties" in schema:
@@ -68,11 +72,11 @@ def _parts(schemas: list[Json], keyword: str) -> list[Json]:
     return [schema[keyword] for schema in schemas if isinstance(schema.get(keyword), dict)]
 
 
-def _variants(name: str) -> Iterator[str]:
+def _variants(name: str, first_number: int) -> Iterator[str]:
     stem = re.sub(r"[^a-zA-Z0-9_]+", "_", name).strip("_")[:56] or "field"
     stem = f"_{stem}" if stem[0].isdigit() else stem
     yield stem
-    yield from (f"{stem}_{number}" for number in itertools.count(2))
+    yield from (f"{stem}_{number}" for number in itertools.count(first_number))
 
 
 def _undone(value: Any, renaming: Renaming | None) -> Any:

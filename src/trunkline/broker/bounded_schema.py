@@ -9,13 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from trunkline.broker.schema_keywords import (
-    BOUNDS,
-    COUNTS,
-    is_well_formed,
-    pattern_cost,
-    referred_to,
-)
+from trunkline.broker.schema_keywords import RULES, is_well_formed, pattern_cost, referred_to
 from trunkline.protocol import Json
 
 _BUDGET = 10_000  # Schema nodes, or their worth in patterns and listed values.
@@ -78,6 +72,10 @@ class _Copier:
             return {"anyOf": [copied, {"type": "null"}]} if self.branching else self.omit()
         return copied
 
+    def copy_each(self, schemas: Json, depth: int) -> Json:
+        self.spend(sum(map(len, schemas)) // 200)
+        return {name: self.copy(schema, depth) for name, schema in schemas.items()}
+
     def unfold(self, schema: Json, depth: int) -> Json:
         target = self.copy(referred_to(self.root, schema["$ref"]), depth - 1)
         beside = {keyword: value for keyword, value in schema.items() if keyword != "$ref"}
@@ -91,8 +89,7 @@ class _Copier:
     def rule(self, keyword: str, value: Any, schema: Json, depth: int) -> Json:
         match keyword:
             case "properties" if isinstance(value, dict):
-                self.spend(sum(map(len, value)) // 200)
-                return {keyword: {name: self.copy(part, depth) for name, part in value.items()}}
+                return {keyword: self.copy_each(value, depth)}
             case "prefixItems" | "items" if isinstance(value, list) and value:
                 return {"prefixItems": [self.copy(part, depth) for part in value]}
             case "additionalProperties" if not self.keeps_patterns(schema):
@@ -105,12 +102,13 @@ class _Copier:
                 "pattern" | "patternProperties"
             ):
                 return self.branch(keyword, value, schema, depth) if self.branching else self.omit()
-        if is_well_formed(keyword, value):
-            self.spend(len(msgspec.json.encode(value)) // 200)
-            self.passes += len(value) // 8 if keyword == "enum" else 0
-            return {keyword: value}
-        is_rule = keyword in _NOT_KEPT or keyword in BOUNDS or keyword in COUNTS
-        return self.omit() if is_rule or keyword in ("type", "required", "enum") else {}
+        if keyword not in RULES:
+            return self.omit() if keyword in _NOT_KEPT else {}
+        self.spend(len(msgspec.json.encode(value)) // 200)
+        if not is_well_formed(keyword, value):
+            return self.omit()
+        self.passes += len(value) // 8 if keyword == "enum" else 0
+        return {keyword: value}
 
     def branch(self, keyword: str, value: Any, schema: Json, depth: int) -> Json:
         self.passes += len(value) if isinstance(value, list | dict) else 1
@@ -134,7 +132,7 @@ class _Copier:
             case "patternProperties" if not self.keeps_patterns(schema):
                 pass
             case "patternProperties" | "dependentSchemas" if isinstance(value, dict):
-                return {keyword: {name: self.copy(part, depth) for name, part in value.items()}}
+                return {keyword: self.copy_each(value, depth)}
         return self.omit()
 
     def keeps_patterns(self, schema: Json) -> bool:

@@ -8,8 +8,12 @@ from urllib.parse import unquote
 import jsonschema_rs
 
 TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
-COUNTS = {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"}
-BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+_COUNTS = {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"}
+_BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+# The rules that hold no schema of their own.
+RULES = (
+    _COUNTS | _BOUNDS | {"const", "dependentRequired", "enum", "required", "type", "uniqueItems"}
+)
 
 _PATTERN_SIZES = (1_000, 10_000, 100_000)  # Bytes, compiled.
 _BYTES_A_STATE = 30
@@ -46,10 +50,10 @@ def referred_to(root: Any, reference: Any) -> Any:
 
 
 def is_well_formed(keyword: str, value: Any) -> bool:
-    """Whether this is a rule that holds no schema, with a value that JSON Schema allows."""
-    if keyword in COUNTS:
+    """Whether JSON Schema allows this value for one of the RULES."""
+    if keyword in _COUNTS:
         return type(value) is int and 0 <= value < 2**63
-    if keyword in BOUNDS:
+    if keyword in _BOUNDS:
         return type(value) in (int, float) and abs(value) < 1e308
     match keyword:
         case "type":

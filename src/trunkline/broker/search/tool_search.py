@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 _LONGEST_QUERY = 1000
 _MOST_LISTS = 64
-_MOST_TOOLS = 12_000  # In all lists together, at about 2 KB each.
+_MOST_TOOLS = 12_000  # In all lists together, at a few KB each.
 _PATIENCE = 0.2  # Seconds. Enough for a new list of tools that are nearly all embedded already.
 
 
@@ -44,7 +44,7 @@ class ToolSearch:
 
     async def search(self, query: str, documents: Sequence[Document], limit: int) -> list[int]:
         """Positions in `documents`, best first. Keywords serve until the model has read them."""
-        query = query.strip()[:_LONGEST_QUERY]
+        query = query.strip()[:_LONGEST_QUERY].encode(errors="replace").decode()
         if not query or not documents or limit < 1:
             return []
         index = self._index(documents)
