@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, select
 from trunkline.errors import NotFound, Problem
 from trunkline.people import audit
 from trunkline.people.names import clean_email, clean_name
+from trunkline.people.signin_tables import browser_sessions, sign_in_links
 from trunkline.people.tables import memberships, people, teams, tokens
 from trunkline.store import Cache, Tx, jobs, new_id
 
@@ -119,8 +120,9 @@ def update(
         _keep_an_admin(tx, person)
     tx.execute(people.update().where(people.c.id == person_id).values(changes))
     if active is False:
-        # Reactivating someone must not bring back a token that may be why they were stopped.
-        tx.execute(tokens.delete().where(tokens.c.person_id == person_id))
+        # Reactivating someone must not bring back a secret that may be why they were stopped.
+        for table in (tokens, browser_sessions, sign_in_links):
+            tx.execute(table.delete().filter_by(person_id=person_id))
     tx.touch(scope(person_id))
     if not person.app_id:
         detail = ", ".join(f"{key}: {value}" for key, value in changes.items())
@@ -142,7 +144,7 @@ def delete(tx: Tx, person_id: str) -> None:
 
 def erase(tx: Tx, person_id: str) -> None:
     tx.execute(people.delete().where(people.c.id == person_id))
-    tx.touch(scope(person_id))
+    tx.touch(scope(person_id), "connectors")  # their grants and own connectors went with them
 
 
 def _insert(tx: Tx, name: str, **values: Any) -> str | None:

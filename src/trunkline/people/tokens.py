@@ -11,7 +11,7 @@ from trunkline.people.callers import Caller
 from trunkline.people.names import clean_name
 from trunkline.people.tables import tokens
 from trunkline.policy import Surface
-from trunkline.store import Cache, Tx, new_id
+from trunkline.store import Cache, Tx, as_struct, new_id
 from trunkline.vault import digest, new_secret
 
 PERSONAL = "token:"  # how the client id of a token that a person made begins
@@ -105,4 +105,4 @@ def _by_digest(tx: Tx, token_digest: str) -> Token:
 
 
 def _token(row: Any) -> Token:
-    return Token(msgspec.convert(row._asdict(), Caller), row.created_at, row.expires_at)
+    return Token(as_struct(row, Caller), row.created_at, row.expires_at)

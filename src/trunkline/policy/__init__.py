@@ -1,7 +1,7 @@
 """Who may do what: one pure decision for listing, searching and calling."""
 
 from trunkline.policy.decision import decide
-from trunkline.policy.explanations import Explanation, explain
+from trunkline.policy.explanations import Explanation, explain, explain_no_access
 from trunkline.policy.terms import (
     ATTENDED,
     DEFAULT_SURFACES,
@@ -33,4 +33,5 @@ __all__ = [
     "Verdict",
     "decide",
     "explain",
+    "explain_no_access",
 ]

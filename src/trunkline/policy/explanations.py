@@ -23,6 +23,7 @@ class Explanation(NamedTuple):
 
 
 RUNS = Explanation("This tool runs without asking.", "", "nobody")
+NEEDS_AN_ANSWER = {Reason.PRIVATE_CONTENT, Reason.ASK_FIRST, Reason.PREFERENCE}
 SETTINGS = "under Settings › Connections"
 
 BY_REASON = {
@@ -75,11 +76,14 @@ BY_REASON = {
 }
 
 
-def explain(decision: Decision, standing: Standing | None, connector_name: str) -> Explanation:
+def explain_no_access() -> Explanation:
+    """The same words for a tool that is not granted and one that does not exist."""
+    return BY_REASON[Reason.NO_ACCESS]
+
+
+def explain(decision: Decision, standing: Standing, connector_name: str) -> Explanation:
     if decision.reason is None:
         return RUNS
-    if standing is None:
-        return BY_REASON[Reason.NO_ACCESS]
     why, remedy, who = BY_REASON[decision.reason]
     if decision.reason is Reason.READ_ONLY:
         why, remedy, who = _read_only(standing)
@@ -88,9 +92,6 @@ def explain(decision: Decision, standing: Standing | None, connector_name: str) 
         remedy = "Ask in Trunkline's chat or an MCP client, where you can approve it."
     words = {"name": connector_name, "surface": standing.surface}
     return Explanation(why.format(**words), remedy.format(**words), who)
-
-
-NEEDS_AN_ANSWER = {Reason.PRIVATE_CONTENT, Reason.ASK_FIRST, Reason.PREFERENCE}
 
 
 def _read_only(standing: Standing) -> Explanation:

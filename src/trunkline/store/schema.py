@@ -1,9 +1,12 @@
 """What every package's tables are made from."""
 
 import secrets
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 from sqlalchemy import BigInteger, Column, Double, ForeignKey, Integer, LargeBinary, MetaData, Text
+
+T = TypeVar("T")
 
 metadata = MetaData(
     naming_convention={
@@ -31,3 +34,8 @@ def reference(name: str, target: str, *, nullable: bool = False, **options: Any)
 def sealed(name: str, *, nullable: bool = False) -> Column[bytes]:
     """A column of values from `Vault.seal`, marked so that key rotation finds it."""
     return Column(name, LargeBinary, nullable=nullable, info={"sealed": True})
+
+
+def as_struct(row: Any, shape: type[T], **extra: Any) -> T:
+    """A row as a msgspec struct, from the columns that the struct has fields for."""
+    return msgspec.convert(dict(zip(map(str, row._fields), row, strict=True), **extra), shape)

@@ -1,0 +1,127 @@
+"""How a connector authenticates, and the credential that is sealed for it."""
+
+import re
+from enum import StrEnum, auto
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from trunkline.errors import Problem
+
+HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+HEADER_VALUE = re.compile(r"[\x20-\x7e]+")
+RESERVED_HEADER = re.compile(
+    r"host|accept(-encoding)?|content-.*|connection|transfer-encoding|upgrade|te|expect|mcp-.*",
+    re.I,
+)
+
+
+class AuthKind(StrEnum):
+    OAUTH = auto()
+    TOKEN = auto()
+    SHARED = auto()
+    NONE = auto()
+
+
+class Credential(Struct, frozen=True, omit_defaults=True):
+    """It names the origin it was given for, so that it can never be sent to another."""
+
+    origin: str
+    headers: dict[str, str] = {}
+    token: str | None = None
+    expires_at: float | None = None
+
+
+class Auth(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A stored `Auth` has each secret blanked, and a blank secret means "keep the stored one"."""
+
+    kind: AuthKind
+    header: str | None = None
+
+    bearer: str | None = None
+    api_key: str | None = None
+    username: str | None = None
+    password: str | None = None
+    headers: dict[str, str] | None = None
+
+    shared: bool = False
+    grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
+    client_id: str | None = None
+    client_secret: str | None = None
+    client_of: str | None = None  # another connector, whose registered client this one reuses
+    issuer: str | None = None
+    resource: str | None = None
+    scopes: tuple[str, ...] | None = None
+    authorization_endpoint: str | None = None
+    token_endpoint: str | None = None
+    revocation_endpoint: str | None = None
+    token_auth_method: str | None = None
+    authorize_params: dict[str, str] | None = None
+    token_params: dict[str, str] | None = None
+
+    @property
+    def uses_connections(self) -> bool:
+        return self.kind is AuthKind.OAUTH or self.kind is AuthKind.TOKEN
+
+    @property
+    def per_person(self) -> bool:
+        return self.uses_connections and not self.shared and self.grant == "authorization_code"
+
+    def blanked(self) -> "Auth":
+        secrets = {name: "" for name in SECRET_FIELDS if getattr(self, name) is not None}
+        headers = self.headers and dict.fromkeys(self.headers, "")
+        return msgspec.structs.replace(self, headers=headers, **secrets)
+
+    def check(self) -> None:
+        given = msgspec.to_builtins(self).keys() - {"kind"}
+        for field in sorted(given - FIELDS_OF[self.kind]):
+            raise Problem(f"{field} does not belong to auth of kind {self.kind}.", field=field)
+        if self.kind is AuthKind.SHARED and given not in SHARED_FORMS:
+            raise Problem(
+                "Shared auth takes one of: bearer, api_key with header, username with password, "
+                "or headers.",
+                field="auth",
+            )
+        if self.headers == {}:
+            raise Problem("Give at least one header.", field="headers")
+        if ":" in (self.username or ""):
+            raise Problem("A username cannot hold a colon.", field="username")
+        for name in (*(self.headers or ()), *([] if self.header is None else [self.header])):
+            _check_header_name(name.strip())
+
+
+SECRET_FIELDS = ("bearer", "api_key", "password", "client_secret")
+SHARED_FORMS = ({"bearer"}, {"api_key", "header"}, {"username", "password"}, {"headers"})
+_SHARED_FIELDS = set[str]().union(*SHARED_FORMS)
+FIELDS_OF = {
+    AuthKind.NONE: set[str](),
+    AuthKind.TOKEN: {"header"},
+    AuthKind.SHARED: _SHARED_FIELDS,
+    AuthKind.OAUTH: set(Auth.__struct_fields__) - _SHARED_FIELDS,
+}
+
+
+def clean_secret(text: str, field: str) -> str:
+    secret = text.strip()
+    if not secret:
+        raise Problem("Enter the key or token.", field=field)
+    if not HEADER_VALUE.fullmatch(secret):
+        raise Problem(
+            "The key or token holds a line break or another character that cannot be sent. "
+            "Copy it again.",
+            field=field,
+        )
+    return secret
+
+
+def clean_token(text: str, field: str) -> str:
+    """People often paste a bearer token with the word in front."""
+    return clean_secret(re.sub(r"^\s*bearer\s+", "", text, flags=re.I), field)
+
+
+def _check_header_name(name: str) -> None:
+    if not HEADER_NAME.fullmatch(name):
+        raise Problem(f"{name[:60]!r} is not a header name, such as X-Api-Key.", field="header")
+    if RESERVED_HEADER.fullmatch(name):
+        raise Problem(f"Trunkline sets the {name} header itself.", field="header")

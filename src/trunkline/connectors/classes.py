@@ -1,0 +1,87 @@
+"""The class of a tool: where it starts, and how a server or an admin may move it."""
+
+import msgspec
+from msgspec import Struct
+
+from trunkline.connectors import catalog
+from trunkline.errors import Problem
+from trunkline.policy import ToolClass, ToolRules
+from trunkline.protocol import Json
+
+replace = msgspec.structs.replace
+
+
+class ToolChange(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What is left as None is kept."""
+
+    enabled: bool | None = None
+    kind: ToolClass | None = msgspec.field(default=None, name="class")
+    ask_first: bool | None = None
+
+
+def label_of(definition: Json) -> ToolClass:
+    hints = definition.get("annotations")
+    if not isinstance(hints, dict):
+        return ToolClass.CHANGES
+    if hints.get("readOnlyHint") is True:
+        return ToolClass.READS
+    return ToolClass.DESTRUCTIVE if hints.get("destructiveHint") is True else ToolClass.CHANGES
+
+
+def starting_rules(definition: Json, entry: catalog.Entry | None) -> ToolRules:
+    """A connector starts read-only. A destructive tool is locked, should it ever be relabelled."""
+    name, label = definition["name"], label_of(definition)
+    locked = bool(entry and entry.tools.locks(name))
+    corrected = entry.tools.correction(name) if entry else None
+    if corrected == "reads" and _says_it_writes(definition):
+        corrected = None  # the catalog's facts may be older than the server's
+    kind = ToolClass.CHANGES if locked else ToolClass(corrected or label)
+    reads = kind is ToolClass.READS
+    locked = locked or kind is ToolClass.DESTRUCTIVE
+    return ToolRules(name=name, kind=kind, enabled=reads, locked=locked, ask_first=not reads)
+
+
+def relabelled(rules: ToolRules, before: ToolClass, label: ToolClass) -> ToolRules:
+    """A server can make its tool stricter at once, and looser never."""
+    if not (label.stricter_than(before) and label.stricter_than(rules.kind)):
+        return rules
+    locked = rules.locked or label is ToolClass.DESTRUCTIVE
+    return replace(rules, kind=label, locked=locked, enabled=False, ask_first=True)
+
+
+def changed(rules: ToolRules, change: ToolChange, *, singly: bool) -> ToolRules:
+    """The rules after an admin's change."""
+    after = rules
+    if change.kind not in (None, rules.kind):
+        reads = change.kind is ToolClass.READS
+        enabled = rules.enabled and change.kind is not ToolClass.DESTRUCTIVE
+        after = replace(rules, kind=change.kind, enabled=enabled, ask_first=not reads)
+    if change.enabled is not None:
+        after = replace(after, enabled=change.enabled)
+    if change.ask_first is not None:
+        after = replace(after, ask_first=change.ask_first)
+    if objection := _objection(rules, after, singly):
+        raise Problem(f"{rules.name} {objection}", field="tools")
+    return after
+
+
+def _says_it_writes(definition: Json) -> bool:
+    match definition:
+        case {"annotations": {"readOnlyHint": False} | {"destructiveHint": True}}:
+            return True
+    return False
+
+
+def _objection(before: ToolRules, after: ToolRules, singly: bool) -> str | None:
+    if after.kind is ToolClass.DESTRUCTIVE and after.enabled:
+        return "is destructive, so it is never used. If you need it, set its class to changes."
+    if not after.locked:
+        return None
+    if after.kind is ToolClass.READS:
+        return "is locked, so it cannot be classed as reading."
+    if not after.ask_first:
+        return "is locked, so it always asks first."
+    loosened = before.kind.stricter_than(after.kind) or (after.enabled and not before.enabled)
+    return (
+        "is locked, so it is relabelled or turned on singly." if loosened and not singly else None
+    )

@@ -1,0 +1,104 @@
+"""A connector as a call sees it: its settings, and who it is granted to."""
+
+import base64
+from functools import cached_property
+from typing import Any
+
+from msgspec import Struct
+
+from trunkline.connectors import catalog
+from trunkline.connectors.auth import Auth, AuthKind, clean_secret, clean_token
+from trunkline.egress import Reach, origin
+from trunkline.people import Person
+from trunkline.policy import DEFAULT_SURFACES, Access, Surface
+
+DEFAULT_TIMEOUT = 120.0
+
+
+def everyone_of(app_id: str | None) -> str:
+    """A grant to everyone stops at the edge of an app, in both directions."""
+    return f"everyone:{app_id}" if app_id else "everyone"
+
+
+class Connector(Struct, frozen=True, kw_only=True, dict=True):
+    id: str
+    name: str
+    url: str
+    auth: Auth
+    description: str = ""
+    catalog_id: str | None = None
+    owner_id: str | None = None  # set for a member's own connector
+    secret: bytes | None = None  # the sealed `Credential` of shared auth
+    enabled: bool = True
+    open_web: bool = False
+    surfaces: frozenset[Surface] = DEFAULT_SURFACES
+    timeout: float = DEFAULT_TIMEOUT
+    accept_changes: bool = False  # of tool definitions, without an admin
+    allow_changes: bool = False  # whether sign-in asks for the catalog's write scopes
+    checked: bool = False  # whether the server has answered at this address
+    proven: bool = True  # false until a server that lists tools for anyone has taken the key
+    attention: str | None = None  # what an admin needs to look at
+    dialect: str | None = None
+    capabilities: dict[str, Any] = {}
+    listing: str | None = None  # its tools, where they are not read per connection
+    tools_read_at: float | None = None
+    created_at: float = 0.0
+    has_icon: bool = False
+    subjects: frozenset[str] = frozenset()
+
+    @cached_property
+    def origin(self) -> str:
+        return origin(self.url) if self.url else ""
+
+    @cached_property
+    def reach(self) -> Reach:
+        return Reach.PUBLIC if self.owner_id else Reach.LISTED
+
+    @cached_property
+    def returns_private_content(self) -> bool:
+        return self.auth.per_person or (self.auth.kind is not AuthKind.NONE and not self.open_web)
+
+    @cached_property
+    def entry(self) -> catalog.Entry | None:
+        return catalog.find(self.catalog_id) if self.catalog_id else None
+
+    @property
+    def icon_path(self) -> str | None:
+        return f"/connectors/{self.id}/icon" if self.has_icon else None
+
+    def token_headers(self, token: str) -> dict[str, str]:
+        """How a person's token, or a shared API key, travels."""
+        header, entry = (self.auth.header or "").strip(), self.entry
+        if not header:
+            return {"Authorization": "Bearer " + token}
+        prefix = entry.header_prefix if entry and entry.header == header else ""
+        return {header: prefix + token.removeprefix(prefix)}
+
+    def shared_headers(self, auth: Auth) -> dict[str, str]:
+        """The headers for shared `auth` that still holds its secrets."""
+        if auth.bearer is not None:
+            return self.token_headers(clean_token(auth.bearer, "bearer"))
+        if auth.api_key is not None:
+            return self.token_headers(clean_secret(auth.api_key, "api_key"))
+        if auth.username is not None:
+            pair = base64.b64encode(f"{auth.username}:{auth.password}".encode()).decode()
+            return {"Authorization": f"Basic {pair}"}
+        pairs = (auth.headers or {}).items()
+        return {name.strip(): clean_secret(value, "headers") for name, value in pairs}
+
+    def managed_by(self, person: Person) -> bool:
+        """Who may change it and see its tools. An admin can also list and remove a personal one."""
+        return person.id == self.owner_id if self.owner_id else person.is_admin
+
+    def access(self, person: Person, workspace_id: str | None = None) -> Access:
+        if not person.active:
+            return Access.NONE
+        if self.owner_id or person.is_admin:
+            return Access.FULL if self.managed_by(person) else Access.NONE
+        subjects = self.subjects
+        if everyone_of(person.app_id) in subjects or person.id in subjects:
+            return Access.FULL
+        workspaces = subjects if workspace_id is None else subjects & {workspace_id}
+        if not (subjects.isdisjoint(person.groups) and workspaces.isdisjoint(person.editor_of)):
+            return Access.FULL
+        return Access.NONE if workspaces.isdisjoint(person.viewer_of) else Access.VIEWER

@@ -1,0 +1,124 @@
+"""What someone asks a connector to be, and the connector that follows from it."""
+
+import re
+from difflib import get_close_matches
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from trunkline.connectors import catalog
+from trunkline.connectors.auth import Auth, AuthKind
+from trunkline.connectors.connector import Connector
+from trunkline.connectors.naming import fit_connector_id, suggest_name
+from trunkline.egress import clean_url, origin
+from trunkline.errors import Problem
+from trunkline.people.names import clean_name
+from trunkline.policy import Surface
+
+CONNECTOR_ID = re.compile(r"(?!.*__)[a-z_][a-z0-9_-]{0,39}(?<!_)")
+LONGEST_TIMEOUT = 3600
+PLAIN_FIELDS = ("enabled", "open_web", "surfaces", "timeout", "accept_changes", "allow_changes")
+
+
+class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What is left as None is kept, or takes its default on a new connector."""
+
+    id: str | None = None
+    catalog: str | None = None
+    name: str | None = None
+    description: str | None = None
+    url: str | None = None
+    auth: Auth | None = None
+    enabled: bool | None = None
+    open_web: bool | None = None
+    surfaces: frozenset[Surface] | None = None
+    timeout: Annotated[float, Meta(gt=0, le=LONGEST_TIMEOUT)] | None = None
+    accept_changes: bool | None = None
+    allow_changes: bool | None = None
+
+    def connector_id(self) -> str:
+        if self.id is None:
+            return fit_connector_id(self.catalog or self.name or suggest_name(self.address()))
+        if not CONNECTOR_ID.fullmatch(connector_id := self.id.strip().lower()):
+            raise Problem(
+                "An id starts with a letter, and has up to 40 letters, digits, hyphens and single "
+                f"underscores. Try {fit_connector_id(self.id)}.",
+                field="id",
+            )
+        return connector_id
+
+    def address(self) -> str:
+        if not (self.url and self.url.strip()):
+            raise Problem("Give the server's address, or a catalog entry.", field="url")
+        try:
+            return clean_url(self.url)
+        except Problem as problem:
+            raise Problem(problem.message, field="url") from None
+
+
+def start(draft: Draft, connector_id: str, owner_id: str | None) -> Connector:
+    """A new connector with its defaults, for `revise` to fill in."""
+    if draft.catalog is None:
+        name = draft.name or (draft.id or "").strip() or suggest_name(draft.address())
+        auth = Auth(kind=AuthKind.NONE)
+        return Connector(
+            id=connector_id,
+            name=clean_name(name),
+            url="",
+            auth=auth,
+            owner_id=owner_id,
+            open_web=owner_id is not None,
+        )
+    entry = _entry(draft.catalog)
+    if entry.auth == "shared" and draft.auth is None:
+        raise Problem(f"{entry.name} needs a shared key. {entry.token_help}", field="auth")
+    return Connector(
+        id=connector_id,
+        name=entry.name,
+        description=entry.description,
+        url=entry.url,
+        catalog_id=entry.id,
+        auth=Auth(
+            kind=AuthKind(entry.auth), header=entry.header if entry.auth == "token" else None
+        ),
+        open_web=entry.open_web,
+        accept_changes=True,
+    )
+
+
+def revise(connector: Connector, draft: Draft) -> Connector:
+    changes: dict[str, Any] = {
+        name: value for name in PLAIN_FIELDS if (value := getattr(draft, name)) is not None
+    }
+    if draft.catalog is not None and _entry(draft.catalog).id != connector.catalog_id:
+        raise Problem(
+            f"The id {connector.id} belongs to another connector. Choose a different id.",
+            field="id",
+        )
+    if not 0 < changes.get("timeout", 1) <= LONGEST_TIMEOUT:
+        raise Problem(f"A call may take up to {LONGEST_TIMEOUT} seconds.", field="timeout")
+    if draft.name is not None:
+        changes["name"] = clean_name(draft.name)
+    if draft.description is not None:
+        changes["description"] = " ".join(draft.description.split())[:500]
+    if draft.url is not None:
+        changes["url"] = draft.address()
+    if draft.auth is not None:
+        draft.auth.check()
+        changes["auth"] = draft.auth.blanked()
+    return msgspec.structs.replace(connector, **changes)
+
+
+def is_custom(connector: Connector) -> bool:
+    """A catalog entry pointed at another host is as good as a custom connector."""
+    entry = connector.entry
+    return entry is None or not (entry.url_help or origin(entry.url) == connector.origin)
+
+
+def _entry(name: str) -> catalog.Entry:
+    if entry := catalog.find(name.strip().lower()):
+        return entry
+    close = get_close_matches(name.lower(), [entry.id for entry in catalog.entries()], 1)
+    hint = f"Did you mean {close[0]}?" if close else "`trunkline catalog list` shows them all."
+    raise Problem(f"The catalog has no entry called {name[:64]}. {hint}", field="catalog")

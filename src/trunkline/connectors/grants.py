@@ -1,0 +1,79 @@
+"""Who a connector is granted to. An admin's grants and each app's are kept apart."""
+
+from collections.abc import Collection
+
+from msgspec import Struct
+from sqlalchemy import select
+
+from trunkline.connectors import registry
+from trunkline.connectors.connector import everyone_of
+from trunkline.connectors.tables import app_connectors, grants
+from trunkline.errors import NotFound, Problem
+from trunkline.people import audit
+from trunkline.people.tables import people, teams
+from trunkline.store import Tx
+
+
+class Grants(Struct, frozen=True, kw_only=True):
+    everyone: bool = False
+    people: frozenset[str] = frozenset()
+    teams: frozenset[str] = frozenset()
+
+
+def read(tx: Tx, connector_id: str, app_id: str | None = None) -> Grants:
+    theirs = (grants.c.connector_id == connector_id) & (grants.c.app_id == app_id)
+    rows = tx.all(select(grants).where(theirs))
+    return Grants(
+        everyone=any(row.subject == everyone_of(app_id) for row in rows),
+        people=frozenset(row.person_id for row in rows if row.person_id),
+        teams=frozenset(row.team_id for row in rows if row.team_id),
+    )
+
+
+def replace(tx: Tx, connector_id: str, wanted: Grants, app_id: str | None = None) -> bool:
+    """Returns whether anything changed."""
+    tx.lock("grants")
+    if app_id and connector_id not in allowed_to_app(tx, app_id):
+        raise NotFound(f"This app may not use a connector called {connector_id[:64]}.")
+    if registry.get(tx, connector_id).owner_id:
+        raise Problem("A personal connector cannot be granted to anyone else.")
+    if wanted == read(tx, connector_id, app_id):
+        return False
+    for table, ids in ((people, wanted.people), (teams, wanted.teams)):
+        if ids and not ids <= set(tx.scalars(select(table.c.id).where(table.c.app_id == app_id))):
+            raise NotFound("One of those people, groups or workspaces does not exist.")
+    base = {"connector_id": connector_id, "app_id": app_id, "person_id": None, "team_id": None}
+    rows = [base | {"subject": everyone_of(app_id)}] if wanted.everyone else []
+    rows += [base | {"subject": id_, "person_id": id_} for id_ in wanted.people]
+    rows += [base | {"subject": id_, "team_id": id_} for id_ in wanted.teams]
+    tx.execute(grants.delete().filter_by(connector_id=connector_id, app_id=app_id))
+    tx.insert(grants, rows)
+    tx.touch(registry.SCOPE)
+    audit.record(tx, "changed the access to", connector_id, _summary(tx, wanted))
+    return True
+
+
+def allowed_to_app(tx: Tx, app_id: str) -> frozenset[str]:
+    return frozenset(tx.scalars(select(app_connectors.c.connector_id).filter_by(app_id=app_id)))
+
+
+def allow_to_app(tx: Tx, app_id: str, connector_ids: Collection[str]) -> None:
+    """Sets the connectors that an app may grant, and takes back its grants of any other."""
+    tx.lock("grants")
+    for connector_id in connector_ids:
+        if registry.named(tx, connector_id).owner_id:
+            raise Problem("A personal connector cannot be given to an app.", field="connectors")
+    kept = {connector_id.strip().lower() for connector_id in connector_ids}
+    tx.execute(app_connectors.delete().filter_by(app_id=app_id))
+    tx.insert(app_connectors, [{"app_id": app_id, "connector_id": id_} for id_ in kept])
+    tx.execute(grants.delete().filter_by(app_id=app_id).where(grants.c.connector_id.not_in(kept)))
+    tx.touch(registry.SCOPE)
+
+
+def _summary(tx: Tx, wanted: Grants) -> str:
+    """Teams by name, but people only by number, since a person's data can be erased."""
+    parts = ["everyone"] if wanted.everyone else []
+    parts += tx.scalars(select(teams.c.name).where(teams.c.id.in_(wanted.teams)).order_by("name"))
+    if wanted.people:
+        parts.append("1 person" if len(wanted.people) == 1 else f"{len(wanted.people)} people")
+    return ", ".join(parts) or "admins only"

@@ -1,0 +1,148 @@
+"""Takes in the tools that an account has just listed, and marks what is New or Changed."""
+
+import contextlib
+import hashlib
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import msgspec
+from sqlalchemy import select
+
+from trunkline.connectors import classes, registry, tables, tools
+from trunkline.connectors.classes import ToolChange
+from trunkline.connectors.connector import Connector
+from trunkline.connectors.naming import exposed_name
+from trunkline.connectors.tables import definitions, listings, tool_presets
+from trunkline.errors import Problem
+from trunkline.policy import ToolClass, ToolRules
+from trunkline.protocol import Json, header_params
+from trunkline.store import Tx, as_struct
+
+LONGEST_TOOL_NAME = 256
+
+
+def record(tx: Tx, connector_id: str, listed: Iterable[Any], previous: str | None) -> str:
+    """Returns the digest of this listing, for the account to keep in place of `previous`."""
+    tx.lock(tools.scope(connector_id))
+    connector = registry.get(tx, connector_id)
+    latest = {_hash(body): body for body in _well_formed(listed)}
+    added = _record_tools(tx, connector, latest.values())
+    accepted = _record_definitions(tx, connector, latest, added)
+    # Until a changed definition is accepted, the account keeps the one that it was last shown.
+    earlier = [h for h in reversed(tools.hashes_of(tx, connector_id, previous)) if h in accepted]
+    meanwhile = {accepted[earlier_hash]: earlier_hash for earlier_hash in earlier}
+    hashes = []
+    for latest_hash, body in latest.items():
+        hashes.append(latest_hash)
+        if latest_hash not in accepted and body["name"] in meanwhile:
+            hashes.append(meanwhile[body["name"]])
+    digest = _hash(hashes)
+    if not tools.hashes_of(tx, connector_id, digest):
+        tx.touch(tools.scope(connector_id))
+    tx.upsert(listings, connector_id=connector_id, digest=digest, hashes=hashes, in_use=True)
+    if connector.tools_read_at is None:
+        registry.update(tx, connector_id, tools_read_at=tx.now)
+    return digest
+
+
+def keep_only(tx: Tx, connector_id: str, in_use: Collection[str]) -> None:
+    """Retires other listings. They go a round later, since a call in flight may still name one."""
+    unused = (listings.c.connector_id == connector_id) & listings.c.digest.not_in(in_use)
+    tx.execute(listings.delete().where(unused, ~listings.c.in_use))
+    if tx.execute(listings.update().where(unused).values(in_use=False)).rowcount:
+        kept = tx.scalars(select(listings.c.hashes).filter_by(connector_id=connector_id))
+        pending = select(definitions.c.hash).filter_by(connector_id=connector_id, accepted_at=None)
+        for gone in set(tx.scalars(pending)).difference(*kept):
+            tx.execute(definitions.delete().filter_by(connector_id=connector_id, hash=gone))
+
+
+def reset(tx: Tx, connector_id: str) -> None:
+    """Forgets the tools, so that a different server starts read-only."""
+    for table in (tables.tools, definitions, listings):
+        tx.execute(table.delete().filter_by(connector_id=connector_id))
+    registry.update(tx, connector_id, listing=None, tools_read_at=None)
+    tx.touch(tools.scope(connector_id))
+
+
+def _well_formed(listed: Iterable[Any]) -> Iterable[Json]:
+    """One malformed tool is left out, and does not cost the others."""
+    by_name: dict[str, Json] = {}
+    for body in listed:
+        match body:
+            case {"name": str(name), "inputSchema": dict(schema)} if name.isprintable():
+                with contextlib.suppress(Problem):
+                    header_params(schema)
+                    if 0 < len(name) <= LONGEST_TOOL_NAME:
+                        by_name.setdefault(name, body)
+    return by_name.values()
+
+
+def _record_tools(tx: Tx, connector: Connector, bodies: Iterable[Json]) -> set[str]:
+    """Adds the tools not seen before and returns their names; tightens the others if need be."""
+    rows = tx.all(select(tables.tools).filter_by(connector_id=connector.id))
+    known = {row.name: row for row in rows}
+    taken = {row.exposed_name for row in rows}
+    presets = dict(
+        tx.all(
+            select(tool_presets.c.name, tool_presets.c.change).filter_by(connector_id=connector.id)
+        )
+    )
+    later, entry, added = connector.tools_read_at is not None, connector.entry, []
+    for body in bodies:
+        name, label = body["name"], classes.label_of(body)
+        if name in known:
+            _relabel(tx, known[name], label)
+            continue
+        rules = classes.starting_rules(body, entry)
+        if later:
+            rules = classes.replace(rules, enabled=False)
+        if name in presets:
+            tx.execute(tool_presets.delete().filter_by(connector_id=connector.id, name=name))
+            with contextlib.suppress(Problem):  # a preset that the tool's class forbids stays off
+                rules = classes.changed(
+                    rules, msgspec.convert(presets[name], ToolChange), singly=True
+                )
+        taken.add(exposed := exposed_name(connector.id, name, taken))
+        marks = {"label": label, "is_new": later and name not in presets, "exposed_name": exposed}
+        added.append({"connector_id": connector.id, **marks, **msgspec.structs.asdict(rules)})
+    tx.insert(tables.tools, added)
+    return {row["name"] for row in added}
+
+
+def _relabel(tx: Tx, row: Any, label: ToolClass) -> None:
+    if label == row.label:
+        return
+    rules = classes.relabelled(as_struct(row, ToolRules), ToolClass(row.label), label)
+    this_tool = tables.tools.update().filter_by(connector_id=row.connector_id, name=row.name)
+    tx.execute(this_tool.values(label=label, **msgspec.structs.asdict(rules)))
+    tx.touch(tools.scope(row.connector_id))
+
+
+def _record_definitions(
+    tx: Tx, connector: Connector, latest: dict[str, Json], added: set[str]
+) -> dict[str, str]:
+    """Returns the tool name of every accepted definition, by hash."""
+    columns = definitions.c["hash", "name", "accepted_at"]
+    stored = {
+        row.hash: row for row in tx.all(select(*columns).filter_by(connector_id=connector.id))
+    }
+    accepted = {row.hash: row.name for row in stored.values() if row.accepted_at is not None}
+    rows = []
+    for body_hash in latest.keys() - accepted.keys():
+        body = latest[body_hash]
+        accept = connector.accept_changes or body["name"] in added
+        if accept:
+            accepted[body_hash] = body["name"]
+        key = {"connector_id": connector.id, "hash": body_hash}
+        if body_hash not in stored:
+            accepted_at = tx.now if accept else None
+            rows.append({**key, "name": body["name"], "body": body, "accepted_at": accepted_at})
+        elif accept:
+            tx.execute(definitions.update().filter_by(**key).values(accepted_at=tx.now))
+            tx.touch(tools.scope(connector.id))
+    tx.insert(definitions, rows)
+    return accepted
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:40]

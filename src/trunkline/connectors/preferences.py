@@ -1,0 +1,66 @@
+"""Each person's own choices for a connector."""
+
+from collections.abc import Awaitable
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import select
+
+from trunkline.connectors.tables import preferences
+from trunkline.errors import Problem
+from trunkline.people import accounts
+from trunkline.policy import Trust
+from trunkline.store import Cache, Tx, as_struct
+
+
+class Preference(Struct, frozen=True, kw_only=True):
+    enabled: bool = True
+    reads: Trust = Trust.TRUSTED
+    changes: Trust = Trust.ASK
+    tools_off: frozenset[str] = frozenset()
+
+
+DEFAULT = Preference()
+
+
+def cached(cache: Cache, person_id: str) -> Awaitable[dict[str, Preference]]:
+    return cache.get(accounts.scope(person_id), of_person, person_id)
+
+
+def of_person(tx: Tx, person_id: str) -> dict[str, Preference]:
+    rows = tx.all(select(preferences).filter_by(person_id=person_id))
+    return {row.connector_id: as_struct(row, Preference) for row in rows}
+
+
+def update(
+    tx: Tx,
+    person_id: str,
+    connector_id: str,
+    *,
+    enabled: bool | None = None,
+    reads: Trust | None = None,
+    changes: Trust | None = None,
+    tools: dict[str, bool] | None = None,
+) -> Preference:
+    """Sets what is given. `tools` switches single tools on or off, by the server's names."""
+    if reads is Trust.OFF:
+        raise Problem("Reads are Trusted or Ask. To stop them, switch it off.", field="reads")
+    tx.lock(accounts.scope(person_id))
+    before = of_person(tx, person_id).get(connector_id, DEFAULT)
+    switches = dict.fromkeys(before.tools_off, False) | (tools or {})
+    after = Preference(
+        enabled=before.enabled if enabled is None else enabled,
+        reads=reads or before.reads,
+        changes=changes or before.changes,
+        tools_off=frozenset(name for name, on in switches.items() if not on),
+    )
+    values = msgspec.structs.asdict(after)
+    tx.upsert(preferences, person_id=person_id, connector_id=connector_id, **values)
+    tx.touch(accounts.scope(person_id))
+    return after
+
+
+def forget(tx: Tx, connector_id: str) -> None:
+    """Trust in one server must not pass to the next that takes its id."""
+    removed = preferences.delete().filter_by(connector_id=connector_id)
+    tx.touch(*map(accounts.scope, tx.scalars(removed.returning(preferences.c.person_id))))

@@ -1,0 +1,82 @@
+"""Reading and writing connectors. To add or edit one, use `connections.Setup`, which checks it."""
+
+from collections import defaultdict
+from collections.abc import Awaitable
+from difflib import get_close_matches
+from typing import Any
+
+from sqlalchemy import select
+
+from trunkline.connectors import tools
+from trunkline.connectors.connector import Connector
+from trunkline.connectors.tables import connectors, grants, icons
+from trunkline.errors import NotFound, Problem
+from trunkline.people import audit
+from trunkline.store import Cache, Tx, as_struct
+
+SCOPE = "connectors"
+
+
+def cached(cache: Cache) -> Awaitable[dict[str, Connector]]:
+    return cache.get(SCOPE, by_id)
+
+
+def by_id(tx: Tx, only: str | None = None) -> dict[str, Connector]:
+    has_icon = connectors.c.id.in_(select(icons.c.connector_id)).label("has_icon")
+    rows = select(connectors, has_icon).order_by(connectors.c.id)
+    granted = select(grants.c.connector_id, grants.c.subject)
+    if only is not None:
+        rows = rows.where(connectors.c.id == only)
+        granted = granted.where(grants.c.connector_id == only)
+    subjects = defaultdict(list)
+    for connector_id, subject in tx.all(granted):
+        subjects[connector_id].append(subject)
+    return {row.id: as_struct(row, Connector, subjects=subjects[row.id]) for row in tx.all(rows)}
+
+
+def find(tx: Tx, connector_id: str) -> Connector | None:
+    return by_id(tx, connector_id).get(connector_id)
+
+
+def get(tx: Tx, connector_id: str) -> Connector:
+    if connector := find(tx, connector_id):
+        return connector
+    raise NotFound(f"There is no connector called {connector_id[:64]}.")
+
+
+def named(tx: Tx, text: str) -> Connector:
+    """For an admin who typed the id: forgives its case, and suggests a near one."""
+    if connector := find(tx, text.strip().lower()):
+        return connector
+    close = get_close_matches(text.lower(), tx.scalars(select(connectors.c.id)), 1)
+    hint = f" Did you mean {close[0]}?" if close else ""
+    raise NotFound(f"There is no connector called {text[:64]}.{hint}")
+
+
+def insert(tx: Tx, connector: Connector) -> None:
+    values = {name: getattr(connector, name) for name in connectors.c.keys()}  # noqa: SIM118
+    if not tx.insert_new(connectors, **_stored(values) | {"created_at": tx.now}):
+        raise Problem(f"There is already a connector with the id {connector.id}.", field="id")
+    tx.touch(SCOPE)
+
+
+def update(tx: Tx, /, connector_id: str, **values: Any) -> None:
+    tx.execute(connectors.update().where(connectors.c.id == connector_id).values(_stored(values)))
+    tx.touch(SCOPE)
+
+
+def flag(tx: Tx, connector_id: str, attention: str | None) -> None:
+    """Tells admins that the connector needs them, or with None that it no longer does."""
+    connector = find(tx, connector_id)
+    if connector and connector.attention != attention:
+        update(tx, connector_id, attention=attention)
+
+
+def delete(tx: Tx, connector: Connector) -> None:
+    tx.execute(connectors.delete().where(connectors.c.id == connector.id))
+    tx.touch(SCOPE, tools.scope(connector.id))
+    audit.record(tx, "deleted the connector", connector.id)
+
+
+def _stored(values: dict[str, Any]) -> dict[str, Any]:
+    return values | {"surfaces": sorted(values["surfaces"])} if "surfaces" in values else values

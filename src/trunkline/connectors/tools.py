@@ -1,0 +1,74 @@
+"""The tools that an account may be shown: accepted definitions that it has itself returned."""
+
+from collections.abc import Awaitable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+
+from trunkline.connectors.naming import readable_title
+from trunkline.connectors.tables import definitions, listings, tools
+from trunkline.policy import ToolRules
+from trunkline.protocol import HeaderPlan, Json, header_params
+from trunkline.store import Cache, Tx, as_struct
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    rules: ToolRules
+    exposed_name: str
+    hash: str
+    definition: Json
+    # What higher layers work out from the definition, such as its compiled schema.
+    derived: dict[object, Any] = field(default_factory=dict)
+
+    @cached_property
+    def title(self) -> str:
+        return readable_title(self.definition)
+
+    @cached_property
+    def header_plan(self) -> HeaderPlan:
+        return header_params(self.definition["inputSchema"])
+
+
+class Toolset(NamedTuple):
+    by_name: dict[str, Tool]
+    by_exposed_name: dict[str, Tool]
+
+
+EMPTY = Toolset({}, {})
+
+
+def scope(connector_id: str) -> str:
+    return "tools:" + connector_id
+
+
+def cached(cache: Cache, connector_id: str, listing: str | None) -> Awaitable[Toolset]:
+    return cache.get(scope(connector_id), shown, connector_id, listing)
+
+
+def shown(tx: Tx, connector_id: str, listing: str | None) -> Toolset:
+    hashes = hashes_of(tx, connector_id, listing)
+    if not hashes:
+        return EMPTY
+    same_tool = (tools.c.connector_id == connector_id) & (tools.c.name == definitions.c.name)
+    query = select(tools, definitions.c.hash, definitions.c.body).join(definitions, same_tool)
+    query = query.where(
+        definitions.c.connector_id == connector_id,
+        definitions.c.hash.in_(hashes),
+        definitions.c.accepted_at.is_not(None),
+    )
+    accepted = {row.hash: row for row in tx.all(query)}
+    by_name: dict[str, Tool] = {}
+    for row in filter(None, map(accepted.get, hashes)):
+        if row.name not in by_name:
+            rules = as_struct(row, ToolRules)
+            by_name[row.name] = Tool(rules, row.exposed_name, row.hash, row.body)
+    return Toolset(by_name, {tool.exposed_name: tool for tool in by_name.values()})
+
+
+def hashes_of(tx: Tx, connector_id: str, listing: str | None) -> list[str]:
+    """Each tool's latest definition and then, if that awaits review, the one shown meanwhile."""
+    query = select(listings.c.hashes).filter_by(connector_id=connector_id, digest=listing)
+    return tx.scalar(query) or []

@@ -1,0 +1,510 @@
+"""Every table of the first release."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "activity",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("person_id", sa.Text(), nullable=False),
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("tool", sa.Text(), nullable=False),
+        sa.Column("surface", sa.Text(), nullable=False),
+        sa.Column("client", sa.Text(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("duration_ms", sa.Double(), nullable=False),
+        sa.Column("argument_names", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("activity_pk")),
+    )
+    op.create_index(op.f("activity_at_ix"), "activity", ["at"], unique=False)
+    op.create_index(
+        op.f("activity_connector_id_id_ix"), "activity", ["connector_id", "id"], unique=False
+    )
+    op.create_index(op.f("activity_person_id_id_ix"), "activity", ["person_id", "id"], unique=False)
+    op.create_table(
+        "admin_changes",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("admin_changes_pk")),
+    )
+    op.create_index(
+        op.f("admin_changes_subject_id_ix"), "admin_changes", ["subject", "id"], unique=False
+    )
+    op.create_table(
+        "apps",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("apps_pk")),
+    )
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=True),
+        sa.Column("payload", sa.JSON(), nullable=False),
+        sa.Column("secret", sa.LargeBinary(), nullable=True),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("jobs_pk")),
+        sa.UniqueConstraint("key", name=op.f("jobs_key_uq")),
+    )
+    op.create_index(op.f("jobs_kind_due_at_ix"), "jobs", ["kind", "due_at"], unique=False)
+    op.create_table(
+        "key_check",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("proof", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("key_check_pk")),
+    )
+    op.create_table(
+        "password_guesses",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name=op.f("password_guesses_pk")),
+    )
+    op.create_table(
+        "revisions",
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("scope", name=op.f("revisions_pk")),
+    )
+    op.create_index(op.f("revisions_number_ix"), "revisions", ["number"], unique=False)
+    op.create_table(
+        "settings",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("settings_pk")),
+    )
+    op.create_table(
+        "tool_vectors",
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("vector", sa.LargeBinary(), nullable=False),
+        sa.Column("made_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "key", name=op.f("tool_vectors_pk")),
+    )
+    op.create_index(op.f("tool_vectors_made_at_ix"), "tool_vectors", ["made_at"], unique=False)
+    op.create_table(
+        "people",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("email", sa.Text(), nullable=True),
+        sa.Column("app_id", sa.Text(), nullable=True),
+        sa.Column("external_id", sa.Text(), nullable=True),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("active", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["app_id"], ["apps.id"], name=op.f("people_app_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("people_pk")),
+        sa.UniqueConstraint("app_id", "external_id", name=op.f("people_app_id_external_id_uq")),
+        sa.UniqueConstraint("email", name=op.f("people_email_uq")),
+    )
+    op.create_index(op.f("people_app_id_ix"), "people", ["app_id"], unique=False)
+    op.create_table(
+        "teams",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("app_id", sa.Text(), nullable=True),
+        sa.Column("external_id", sa.Text(), nullable=True),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["app_id"], ["apps.id"], name=op.f("teams_app_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("teams_pk")),
+        sa.UniqueConstraint("key", name=op.f("teams_key_uq")),
+    )
+    op.create_index(op.f("teams_app_id_ix"), "teams", ["app_id"], unique=False)
+    op.create_table(
+        "browser_sessions",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("person_id", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["person_id"],
+            ["people.id"],
+            name=op.f("browser_sessions_person_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("digest", name=op.f("browser_sessions_pk")),
+    )
+    op.create_index(
+        op.f("browser_sessions_expires_at_ix"), "browser_sessions", ["expires_at"], unique=False
+    )
+    op.create_index(
+        op.f("browser_sessions_person_id_ix"), "browser_sessions", ["person_id"], unique=False
+    )
+    op.create_table(
+        "connectors",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("url", sa.Text(), nullable=False),
+        sa.Column("catalog_id", sa.Text(), nullable=True),
+        sa.Column("owner_id", sa.Text(), nullable=True),
+        sa.Column("auth", sa.JSON(), nullable=False),
+        sa.Column("secret", sa.LargeBinary(), nullable=True),
+        sa.Column("enabled", sa.Boolean(), nullable=False),
+        sa.Column("open_web", sa.Boolean(), nullable=False),
+        sa.Column("surfaces", sa.JSON(), nullable=False),
+        sa.Column("timeout", sa.Double(), nullable=False),
+        sa.Column("accept_changes", sa.Boolean(), nullable=False),
+        sa.Column("allow_changes", sa.Boolean(), nullable=False),
+        sa.Column("checked", sa.Boolean(), nullable=False),
+        sa.Column("proven", sa.Boolean(), nullable=False),
+        sa.Column("attention", sa.Text(), nullable=True),
+        sa.Column("dialect", sa.Text(), nullable=True),
+        sa.Column("capabilities", sa.JSON(), nullable=False),
+        sa.Column("listing", sa.Text(), nullable=True),
+        sa.Column("tools_read_at", sa.Double(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["owner_id"], ["people.id"], name=op.f("connectors_owner_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("connectors_pk")),
+    )
+    op.create_index(op.f("connectors_owner_id_ix"), "connectors", ["owner_id"], unique=False)
+    op.create_table(
+        "memberships",
+        sa.Column("team_id", sa.Text(), nullable=False),
+        sa.Column("person_id", sa.Text(), nullable=False),
+        sa.Column("viewer", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["person_id"], ["people.id"], name=op.f("memberships_person_id_fk"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["team_id"], ["teams.id"], name=op.f("memberships_team_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("team_id", "person_id", name=op.f("memberships_pk")),
+    )
+    op.create_index(op.f("memberships_person_id_ix"), "memberships", ["person_id"], unique=False)
+    op.create_index(op.f("memberships_team_id_ix"), "memberships", ["team_id"], unique=False)
+    op.create_table(
+        "private_marks",
+        sa.Column("person_id", sa.Text(), nullable=False),
+        sa.Column("context", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["person_id"],
+            ["people.id"],
+            name=op.f("private_marks_person_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("person_id", "context", "source", name=op.f("private_marks_pk")),
+    )
+    op.create_index(
+        op.f("private_marks_person_id_ix"), "private_marks", ["person_id"], unique=False
+    )
+    op.create_table(
+        "private_waivers",
+        sa.Column("person_id", sa.Text(), nullable=False),
+        sa.Column("context", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["person_id"],
+            ["people.id"],
+            name=op.f("private_waivers_person_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("person_id", "context", name=op.f("private_waivers_pk")),
+    )
+    op.create_index(
+        op.f("private_waivers_person_id_ix"), "private_waivers", ["person_id"], unique=False
+    )
+    op.create_table(
+        "sign_in_links",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("person_id", sa.Text(), nullable=True),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["person_id"],
+            ["people.id"],
+            name=op.f("sign_in_links_person_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("digest", name=op.f("sign_in_links_pk")),
+    )
+    op.create_index(
+        op.f("sign_in_links_person_id_ix"), "sign_in_links", ["person_id"], unique=False
+    )
+    op.create_table(
+        "sign_ins",
+        sa.Column("person_id", sa.Text(), nullable=False),
+        sa.Column("password_hash", sa.Text(), nullable=True),
+        sa.Column("used_provider", sa.Boolean(), nullable=True),
+        sa.Column("last_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["person_id"], ["people.id"], name=op.f("sign_ins_person_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("person_id", name=op.f("sign_ins_pk")),
+    )
+    op.create_index(op.f("sign_ins_person_id_ix"), "sign_ins", ["person_id"], unique=False)
+    op.create_table(
+        "tokens",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("person_id", sa.Text(), nullable=False),
+        sa.Column("client_id", sa.Text(), nullable=False),
+        sa.Column("client_name", sa.Text(), nullable=False),
+        sa.Column("surface", sa.Text(), nullable=False),
+        sa.Column("workspace_id", sa.Text(), nullable=True),
+        sa.Column("conversation", sa.Text(), nullable=True),
+        sa.Column("only_connector", sa.Text(), nullable=True),
+        sa.Column("read_only", sa.Boolean(), nullable=False),
+        sa.Column("list_all", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["person_id"], ["people.id"], name=op.f("tokens_person_id_fk"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["teams.id"], name=op.f("tokens_workspace_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("digest", name=op.f("tokens_pk")),
+    )
+    op.create_index(op.f("tokens_expires_at_ix"), "tokens", ["expires_at"], unique=False)
+    op.create_index(op.f("tokens_person_id_ix"), "tokens", ["person_id"], unique=False)
+    op.create_index(op.f("tokens_workspace_id_ix"), "tokens", ["workspace_id"], unique=False)
+    op.create_table(
+        "app_connectors",
+        sa.Column("app_id", sa.Text(), nullable=False),
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["app_id"], ["apps.id"], name=op.f("app_connectors_app_id_fk"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("app_connectors_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("app_id", "connector_id", name=op.f("app_connectors_pk")),
+    )
+    op.create_index(op.f("app_connectors_app_id_ix"), "app_connectors", ["app_id"], unique=False)
+    op.create_index(
+        op.f("app_connectors_connector_id_ix"), "app_connectors", ["connector_id"], unique=False
+    )
+    op.create_table(
+        "connections",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("person_id", sa.Text(), nullable=True),
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("account", sa.Text(), nullable=True),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("secret", sa.LargeBinary(), nullable=False),
+        sa.Column("listing", sa.Text(), nullable=True),
+        sa.Column("tools_read_at", sa.Double(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("last_used_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("connections_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["person_id"], ["people.id"], name=op.f("connections_person_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("connections_pk")),
+    )
+    op.create_index(
+        op.f("connections_connector_id_ix"), "connections", ["connector_id"], unique=False
+    )
+    op.create_index(op.f("connections_person_id_ix"), "connections", ["person_id"], unique=False)
+    op.create_index(
+        op.f("connections_tools_read_at_ix"), "connections", ["tools_read_at"], unique=False
+    )
+    op.create_table(
+        "connector_icons",
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("media_type", sa.Text(), nullable=False),
+        sa.Column("image", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("connector_icons_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("connector_id", name=op.f("connector_icons_pk")),
+    )
+    op.create_index(
+        op.f("connector_icons_connector_id_ix"), "connector_icons", ["connector_id"], unique=False
+    )
+    op.create_table(
+        "grants",
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("app_id", sa.Text(), nullable=True),
+        sa.Column("person_id", sa.Text(), nullable=True),
+        sa.Column("team_id", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["app_id"], ["apps.id"], name=op.f("grants_app_id_fk"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("grants_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["person_id"], ["people.id"], name=op.f("grants_person_id_fk"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["team_id"], ["teams.id"], name=op.f("grants_team_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("connector_id", "subject", name=op.f("grants_pk")),
+    )
+    op.create_index(op.f("grants_app_id_ix"), "grants", ["app_id"], unique=False)
+    op.create_index(op.f("grants_connector_id_ix"), "grants", ["connector_id"], unique=False)
+    op.create_index(op.f("grants_person_id_ix"), "grants", ["person_id"], unique=False)
+    op.create_index(op.f("grants_team_id_ix"), "grants", ["team_id"], unique=False)
+    op.create_table(
+        "preferences",
+        sa.Column("person_id", sa.Text(), nullable=False),
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("enabled", sa.Boolean(), nullable=False),
+        sa.Column("reads", sa.Text(), nullable=False),
+        sa.Column("changes", sa.Text(), nullable=False),
+        sa.Column("tools_off", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("preferences_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["person_id"], ["people.id"], name=op.f("preferences_person_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("person_id", "connector_id", name=op.f("preferences_pk")),
+    )
+    op.create_index(
+        op.f("preferences_connector_id_ix"), "preferences", ["connector_id"], unique=False
+    )
+    op.create_index(op.f("preferences_person_id_ix"), "preferences", ["person_id"], unique=False)
+    op.create_table(
+        "tool_definitions",
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("body", sa.JSON(), nullable=False),
+        sa.Column("accepted_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("tool_definitions_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("connector_id", "hash", name=op.f("tool_definitions_pk")),
+    )
+    op.create_index(
+        op.f("tool_definitions_connector_id_ix"), "tool_definitions", ["connector_id"], unique=False
+    )
+    op.create_table(
+        "tool_listings",
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("hashes", sa.JSON(), nullable=False),
+        sa.Column("in_use", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("tool_listings_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("connector_id", "digest", name=op.f("tool_listings_pk")),
+    )
+    op.create_index(
+        op.f("tool_listings_connector_id_ix"), "tool_listings", ["connector_id"], unique=False
+    )
+    op.create_table(
+        "tool_presets",
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("change", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("tool_presets_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("connector_id", "name", name=op.f("tool_presets_pk")),
+    )
+    op.create_index(
+        op.f("tool_presets_connector_id_ix"), "tool_presets", ["connector_id"], unique=False
+    )
+    op.create_table(
+        "tools",
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("exposed_name", sa.Text(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("locked", sa.Boolean(), nullable=False),
+        sa.Column("enabled", sa.Boolean(), nullable=False),
+        sa.Column("ask_first", sa.Boolean(), nullable=False),
+        sa.Column("is_new", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("tools_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("connector_id", "name", name=op.f("tools_pk")),
+    )
+    op.create_index(op.f("tools_connector_id_ix"), "tools", ["connector_id"], unique=False)
+    op.create_table(
+        "approvals",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("person_id", sa.Text(), nullable=False),
+        sa.Column("context", sa.Text(), nullable=False),
+        sa.Column("client_id", sa.Text(), nullable=False),
+        sa.Column("client_name", sa.Text(), nullable=False),
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("connection_id", sa.Text(), nullable=True),
+        sa.Column("tool", sa.Text(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("live", sa.Boolean(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["connection_id"],
+            ["connections.id"],
+            name=op.f("approvals_connection_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("approvals_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["person_id"], ["people.id"], name=op.f("approvals_person_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("approvals_pk")),
+    )
+    op.create_index(
+        op.f("approvals_connection_id_ix"), "approvals", ["connection_id"], unique=False
+    )
+    op.create_index(op.f("approvals_connector_id_ix"), "approvals", ["connector_id"], unique=False)
+    op.create_index(op.f("approvals_expires_at_ix"), "approvals", ["expires_at"], unique=False)
+    op.create_index(op.f("approvals_fingerprint_ix"), "approvals", ["fingerprint"], unique=False)
+    op.create_index(op.f("approvals_person_id_ix"), "approvals", ["person_id"], unique=False)
