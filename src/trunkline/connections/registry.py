@@ -1,0 +1,137 @@
+"""Reading and writing connections."""
+
+from collections.abc import Collection
+from enum import StrEnum, auto
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, select
+
+from trunkline.connections.tables import connections
+from trunkline.connectors import Credential, listings
+from trunkline.connectors import registry as connectors
+from trunkline.errors import NotFound
+from trunkline.people import accounts, audit
+from trunkline.store import Tx, as_struct, jobs
+
+DEFAULT_LABEL = "default"
+
+# Jobs. The payload of each has connector_id, connection_id and person_id.
+ENDED = "connection.ended"
+BROKEN = "connection.needs_reconnecting"
+
+
+class State(StrEnum):
+    WORKING = auto()
+    NEEDS_RECONNECTING = auto()
+
+
+class Connection(Struct, frozen=True, kw_only=True):
+    id: str
+    connector_id: str
+    person_id: str | None
+    label: str
+    account: str | None
+    state: State
+    secret: bytes
+    listing: str | None
+    tools_read_at: float
+    created_at: float
+    last_used_at: float | None
+
+    @property
+    def name(self) -> str:
+        """How a card names the account."""
+        if self.account and self.label not in (DEFAULT_LABEL, self.account):
+            return f"{self.label} ({self.account})"
+        return self.account or self.label
+
+    @property
+    def scope(self) -> str:
+        return accounts.scope(self.person_id) if self.person_id else connectors.SCOPE
+
+
+def where(
+    tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None, offset: int | None = None
+) -> list[Connection]:
+    query = select(connections).where(*conditions).order_by("created_at", "id")
+    rows = tx.all(query.limit(limit).offset(offset))
+    return [as_struct(row, Connection) for row in rows]
+
+
+def get(tx: Tx, connection_id: str) -> Connection:
+    for connection in where(tx, connections.c.id == connection_id):
+        return connection
+    raise NotFound("There is no such connection.")
+
+
+def of_person(tx: Tx, person_id: str | None) -> dict[str, list[Connection]]:
+    """By connector, oldest first. With no person: the sign-ins that everyone shares."""
+    found: dict[str, list[Connection]] = {}
+    for connection in where(tx, connections.c.person_id == person_id):
+        found.setdefault(connection.connector_id, []).append(connection)
+    return found
+
+
+def seal(tx: Tx, connection_id: str, credential: Credential) -> bytes:
+    return tx.vault.seal(connections.c.secret, connection_id, credential)
+
+
+def update(tx: Tx, /, connection: Connection, **values: Any) -> None:
+    tx.execute(connections.update().filter_by(id=connection.id).values(values))
+    tx.touch(connection.scope)
+
+
+def mark_broken(tx: Tx, connection: Connection) -> None:
+    """Only if it still holds the credential that was refused, and not a newer one."""
+    same = connections.update().filter_by(id=connection.id, secret=connection.secret)
+    if tx.execute(
+        same.filter_by(state=State.WORKING).values(state=State.NEEDS_RECONNECTING)
+    ).rowcount:
+        tx.touch(connection.scope)
+        jobs.enqueue(tx, BROKEN, _about(connection))
+
+
+def mark_used(tx: Tx, connection_ids: Collection[str]) -> None:
+    used = connections.update().where(connections.c.id.in_(connection_ids))
+    tx.execute(used.values(last_used_at=tx.now))
+
+
+def disconnect(tx: Tx, person_id: str, connection_id: str) -> None:
+    if not end(tx, connections.c.id == connection_id, connections.c.person_id == person_id):
+        raise NotFound("There is no such connection.")
+
+
+def revoke(tx: Tx, connector_id: str, connection_id: str | None = None) -> int:
+    """An admin ends one of a connector's connections, or all of them."""
+    one = [connections.c.id == connection_id] if connection_id else []
+    count = end(tx, connections.c.connector_id == connector_id, *one)
+    if count:
+        audit.record(tx, "revoked connections to", connector_id, str(count))
+    return count
+
+
+def end(tx: Tx, *conditions: ColumnElement[bool]) -> int:
+    """The one way a connection goes. Its credential is forgotten at once."""
+    rows = tx.all(connections.delete().where(*conditions).returning(connections))
+    for row in rows:
+        connection = as_struct(row, Connection)
+        tx.touch(connection.scope)
+        jobs.enqueue(tx, ENDED, _about(connection))
+    for connector_id in {row.connector_id for row in rows}:
+        retire_listings(tx, connector_id)
+    return len(rows)
+
+
+def retire_listings(tx: Tx, connector_id: str) -> None:
+    held = tx.scalars(select(connections.c.listing).filter_by(connector_id=connector_id).distinct())
+    in_use = {*held, connectors.get(tx, connector_id).listing}
+    listings.keep_only(tx, connector_id, [digest for digest in in_use if digest])
+
+
+def _about(connection: Connection) -> dict[str, Any]:
+    return {
+        "connector_id": connection.connector_id,
+        "connection_id": connection.id,
+        "person_id": connection.person_id,
+    }

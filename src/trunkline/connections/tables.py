@@ -1,0 +1,21 @@
+"""Each person's accounts at the connectors."""
+
+from sqlalchemy import Column, Table, Text
+
+from trunkline.store import Time, metadata, reference, sealed
+
+connections = Table(
+    "connections",
+    metadata,
+    Column("id", Text, primary_key=True),
+    reference("connector_id", "connectors.id"),
+    reference("person_id", "people.id", nullable=True),  # empty for a sign-in shared by all
+    Column("label", Text, nullable=False),
+    Column("account", Text),  # its name at the provider
+    Column("state", Text, nullable=False),
+    sealed("secret"),
+    Column("listing", Text),
+    Column("tools_read_at", Time, nullable=False, index=True),
+    Column("created_at", Time, nullable=False),
+    Column("last_used_at", Time),
+)
