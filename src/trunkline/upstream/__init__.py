@@ -1,5 +1,6 @@
 """Speaking MCP to a remote server, in every revision."""
 
+from trunkline.upstream.call import OnProgress
 from trunkline.upstream.client import Upstream
 from trunkline.upstream.errors import (
     Denied,
@@ -25,6 +26,7 @@ __all__ = [
     "NeedsScope",
     "NetworkFailed",
     "Nonsense",
+    "OnProgress",
     "RateLimited",
     "Rejected",
     "ServerDescription",

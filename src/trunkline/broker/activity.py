@@ -1,0 +1,78 @@
+"""The log of every call. It holds the names of arguments, and never a value or a result."""
+
+from itertools import islice
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, select
+
+from trunkline.broker.calls import Action, Call
+from trunkline.broker.outcomes import Answer, Outcome, name_of
+from trunkline.broker.tables import activity
+from trunkline.people import Caller
+from trunkline.store import Tx
+
+MOST_NAMES = 50
+LONGEST_TEXT = 1000
+DELETED_AT_ONCE = 10_000
+
+
+class Entry(NamedTuple):
+    at: float
+    person_id: str
+    connector_id: str
+    tool: str
+    surface: str
+    client: str
+    outcome: str  # an outcome's name, or "error" for an answer in which the tool reported one
+    reason: str | None
+    duration_ms: float
+    argument_names: str
+
+
+def entry(
+    caller: Caller, call: Call, action: Action | None, outcome: Outcome, at: float, seconds: float
+) -> Entry:
+    if action:
+        connector_id, tool = action.connector.id, action.tool.rules.name
+    elif call.connector:
+        connector_id, tool = call.connector, call.name
+    else:  # as it was asked for, so that the row does not show whether such a connector exists
+        connector_id, _, tool = (
+            call.name.partition("__") if "__" in call.name else ("", "", call.name)
+        )
+    if isinstance(outcome, Answer):
+        word, reason = "error" if outcome.result.get("isError") else "answer", None
+    else:
+        word, reason = name_of(outcome), outcome.reason
+    return Entry(
+        at,
+        caller.person_id,
+        _text(connector_id[:64]),
+        _text(tool.removeprefix(connector_id + "__")[:256]),
+        caller.surface,
+        caller.client_name,
+        word,
+        reason,
+        round(seconds * 1000, 2),
+        _text(", ".join(islice(call.arguments, MOST_NAMES))[:LONGEST_TEXT]),
+    )
+
+
+def insert(tx: Tx, row: Entry) -> int:
+    row_id: int = tx.scalar(activity.insert().values(row._asdict()).returning(activity.c.id))
+    return row_id
+
+
+def overwrite(tx: Tx, row_id: int, row: Entry) -> None:
+    tx.execute(activity.update().filter_by(id=row_id).values(row._asdict()))
+
+
+def delete_some(tx: Tx, condition: ColumnElement[bool]) -> bool:
+    """Deletes a batch short enough not to hold up calls. Returns whether more may remain."""
+    batch = select(activity.c.id).where(condition).limit(DELETED_AT_ONCE)
+    return tx.execute(activity.delete().where(activity.c.id.in_(batch))).rowcount == DELETED_AT_ONCE
+
+
+def _text(text: str) -> str:
+    """A client chose this text, and one character that a database refuses would fail its group."""
+    return text if text.isprintable() else ascii(text)[1:-1]

@@ -1,0 +1,203 @@
+"""The caller's side: lets a call through on an approval or an answer, or makes it wait for one."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+from sqlalchemy import func, select
+
+from trunkline.broker import private_content
+from trunkline.broker.approvals import cards, rows
+from trunkline.broker.approvals.rows import Body, Kind, Row, State
+from trunkline.broker.calls import Action, Call
+from trunkline.broker.outcomes import (
+    Cause,
+    NeedsApproval,
+    NeedsInput,
+    Outcome,
+    Refused,
+    unknown,
+)
+from trunkline.broker.tables import approvals
+from trunkline.broker.toolbox import Toolbox, explanation
+from trunkline.errors import Problem
+from trunkline.policy import Reason
+from trunkline.protocol import Json
+from trunkline.store import Tx, jobs, new_id
+
+MOST_PENDING = 100
+RUNNING_GRACE = 60.0
+NO_SUCH_APPROVAL = Refused(
+    Cause.NO_SUCH_APPROVAL,
+    "No approval with that id is for this call, from this client, with exactly these arguments.",
+)
+
+
+class Pass(NamedTuple):
+    """Leave to send, with the row that was used up for it, if there was one."""
+
+    row: Row | None = None
+
+    @property
+    def approved(self) -> bool:
+        row = self.row
+        return bool(row and (row.kind is Kind.APPROVAL or (row.body and row.body.approved)))
+
+    def continuation(self) -> Json:
+        """The parameters that carry a call on from the server's question."""
+        body = self.row.body if self.row else None
+        if body is None or body.resend:
+            return {}
+        given = {"requestState": body.request_state, "inputResponses": body.responses}
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class Collect(NamedTuple):
+    """The call is already under way, on the node that holds the server's stream."""
+
+    row_id: str
+
+
+def clear(
+    tx: Tx, toolbox: Toolbox, call: Call, action: Action, asks: bool
+) -> Pass | Collect | Outcome:
+    fingerprint = _fingerprint(tx, toolbox, action)
+    tx.lock("approval:" + fingerprint)
+    row = _find(tx, fingerprint, call.resumes)
+    if row is None and call.resumes:
+        return NO_SUCH_APPROVAL
+    if row and row.kind is Kind.QUESTION and row.state is State.PENDING:
+        try:
+            # An app's people answer through its key, never through a token that its model holds.
+            row = _take_responses(tx, row, None if toolbox.person.app_id else call.responses)
+        except Problem as problem:
+            return Refused(Cause.INVALID_ARGUMENTS, problem.message)
+    if row and row.body and row.body.held and row.state is not State.PENDING:
+        return Collect(row.id)
+    if row and row.state is State.APPROVED and (Pass(row).approved or not asks):
+        runs_until = tx.now + action.connector.timeout + RUNNING_GRACE
+        if rows.move(
+            tx, row, State.RUNNING, live=False, expires_at=max(runs_until, row.expires_at)
+        ):
+            return Pass(row)
+        return Refused(Cause.DENIED, _DENIED)  # taken back in this very moment
+    if row and row.state is State.PENDING and (asks or row.kind is Kind.QUESTION):
+        return waiting(toolbox, action, row)
+    if row and row.state in (State.PENDING, State.APPROVED):
+        rows.end(tx, row, State.EXPIRED)  # the decision has changed since it was asked for
+    elif row:
+        rows.end(tx, row, row.state)  # a denial is told once; after that the person is asked anew
+        return ended(row)
+    return _ask(tx, toolbox, action) if asks else Pass()
+
+
+def put_question(
+    tx: Tx, toolbox: Toolbox, action: Action, body: Body
+) -> NeedsApproval | NeedsInput:
+    tx.touch(private_content.scope(toolbox.person.id))
+    return waiting(toolbox, action, _add(tx, toolbox, action, Kind.QUESTION, body))
+
+
+def settle(tx: Tx, used: Row, state: State) -> None:
+    """Ends a row whose call was sent or, as APPROVED, gives it back: the call did not run."""
+    running = replace(used, state=State.RUNNING)
+    if state is State.APPROVED:
+        rows.move(tx, running, state, live=True, expires_at=used.expires_at)
+    else:
+        rows.end(tx, running, state)
+
+
+def stored_call(action: Action) -> Call:
+    account = action.connection.label if action.connection else None
+    return Call(
+        action.tool.rules.name, action.arguments, action.connector.id, account, action.method
+    )
+
+
+def waiting(toolbox: Toolbox, action: Action, row: Row) -> NeedsApproval | NeedsInput:
+    url = toolbox.page(f"/approvals/{row.id}")
+    if row.kind is Kind.QUESTION:
+        name = action.connector.name
+        message = f"{name} has a question for the person before it goes on."
+        asked = row.body.questions if row.body else {}
+        return NeedsInput(Cause.NEEDS_INPUT, message, row.id, url, row.expires_at, name, asked)
+    message = f"This call waits for the person's approval. {row.body.why if row.body else ''}"
+    return NeedsApproval(row.reason or "", message, row.id, url, row.expires_at)
+
+
+def ended(row: Row) -> Outcome:
+    """What to say of a row that can no longer be used."""
+    if row.state is State.DENIED:
+        return Refused(Cause.DENIED, _DENIED)
+    if row.state is State.EXPIRED:
+        return Refused(
+            Cause.APPROVAL_EXPIRED,
+            "The time for this ran out, and the call was not made. Call again to ask anew.",
+        )
+    if row.state is State.DONE:
+        return Refused(Cause.APPROVAL_USED, "This approval covered one call, which has been made.")
+    return unknown("This call was sent, and no answer to it has been recorded.")
+
+
+_DENIED = "The person denied this call, and it was not made. Do not try it another way."
+
+
+def _fingerprint(tx: Tx, toolbox: Toolbox, action: Action) -> str:
+    who = (toolbox.person.id, toolbox.caller.context)
+    return tx.vault.fingerprint([*who, action.source, action.tool.hash, action.arguments])
+
+
+def _find(tx: Tx, fingerprint: str, row_id: str | None) -> Row | None:
+    which = (
+        approvals.c.id == row_id if row_id else approvals.c.live & (approvals.c.expires_at > tx.now)
+    )
+    return next(iter(rows.where(tx, approvals.c.fingerprint == fingerprint, which)), None)
+
+
+def _take_responses(tx: Tx, row: Row, responses: Json | None) -> Row:
+    """A client that showed the question brings the answers. Without them all, it is put again."""
+    if not (responses and row.body and row.body.questions.keys() <= responses.keys()):
+        return row
+    cards.answer(tx, row.id, row.person_id, responses)
+    return rows.find(tx, row.id, row.person_id) or row
+
+
+def _ask(tx: Tx, toolbox: Toolbox, action: Action) -> Outcome:
+    pending = select(func.count()).select_from(approvals).where(approvals.c.expires_at > tx.now)
+    if (
+        tx.scalar(pending.filter_by(person_id=toolbox.person.id, state=State.PENDING))
+        >= MOST_PENDING
+    ):
+        message = f"{MOST_PENDING} calls already wait for this person. Let them answer those first."
+        return Refused(Cause.RATE_LIMITED, message)
+    why = explanation(action).why
+    if action.decision.reason is Reason.PRIVATE_CONTENT:
+        sources = toolbox.context.in_force.items()
+        why = private_content.warning([name for key, name in sources if key != action.source])
+    body = Body(call=stored_call(action), why=why)
+    return waiting(toolbox, action, _add(tx, toolbox, action, Kind.APPROVAL, body))
+
+
+def _add(tx: Tx, toolbox: Toolbox, action: Action, kind: Kind, body: Body) -> Row:
+    caller, connection, row_id = toolbox.caller, action.connection, new_id()
+    about = {"person_id": caller.person_id, "connector_id": action.connector.id}
+    body = replace(body, account=connection.name if connection else None)
+    values = {
+        "id": row_id,
+        "kind": kind,
+        "state": State.PENDING,
+        "context": caller.context,
+        "client_id": caller.client_id,
+        "client_name": caller.client_name,
+        "connection_id": connection.id if connection else None,
+        "tool": action.tool.rules.name,
+        "title": action.tool.title,
+        "reason": action.decision.reason if kind is Kind.APPROVAL else None,
+        "fingerprint": _fingerprint(tx, toolbox, action),
+        "live": True,
+        "body": tx.vault.seal(approvals.c.body, row_id, body),
+        "created_at": tx.now,
+        "expires_at": tx.now + toolbox.settings.approval_minutes * 60,
+    }
+    tx.insert(approvals, [about | values])
+    jobs.enqueue(tx, rows.WAITING, {"approval_id": row_id, **about})
+    return rows.where(tx, approvals.c.id == row_id)[0]

@@ -1,0 +1,72 @@
+"""A legacy server asks in mid-stream, so one node holds the stream while any node may be asked.
+
+The question's row carries the answer to that node, and the call's outcome back from it.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from trunkline.broker.approvals import gate, questions, rows
+from trunkline.broker.approvals.rows import Row, State
+from trunkline.broker.outcomes import Cause, Failed, Outcome
+from trunkline.protocol import Json
+from trunkline.store import Database, Tx
+
+POLL_SECONDS = 0.2
+KEY = "question"
+
+
+async def watch(
+    db: Database, row_id: str, person_id: str, until: Callable[[Row], bool], seconds: float
+) -> Row | None:
+    """The row once `until` holds or the time is up, or None if there is no such row."""
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + seconds
+    while True:
+        row = await db.read(rows.find, row_id, person_id)
+        if row is None or until(row) or clock() >= deadline:
+            return row
+        await asyncio.sleep(POLL_SECONDS)
+
+
+def is_decided(row: Row) -> bool:
+    return row.state is not State.PENDING
+
+
+async def await_answer(db: Database, row_id: str, person_id: str, call_seconds: float) -> Json:
+    """On the holding node. A question that expires is cancelled."""
+    row = await watch(db, row_id, person_id, is_decided, float("inf"))
+    if not (row and row.body and row.body.responses):
+        return questions.CANCELLED
+    runs_until = max(row.expires_at, db.clock.now() + call_seconds + gate.RUNNING_GRACE)
+    await db.write(rows.move, row, State.RUNNING, expires_at=runs_until)
+    response: Json = row.body.responses[KEY]
+    return response
+
+
+def leave(tx: Tx, row_id: str, person_id: str, outcome: Outcome, seconds: float) -> None:
+    """On the holding node: the call's outcome, or its next question."""
+    row = rows.find(tx, row_id, person_id)
+    if row and row.body:
+        body = replace(row.body, outcome=outcome)
+        rows.move(tx, row, State.DONE, body=body, expires_at=tx.now + seconds)
+
+
+async def collect(db: Database, row_id: str, person_id: str, seconds: float) -> Outcome:
+    """On any node. The outcome is handed over once, and then erased."""
+    row = await watch(db, row_id, person_id, _is_over, seconds)
+    if row is None:
+        return gate.NO_SUCH_APPROVAL
+    if row.state is State.APPROVED:
+        await db.write(rows.end, row, State.EXPIRED)
+        return Failed(Cause.UNAVAILABLE, "The call ended before the answer reached the server.")
+    if row.body and row.body.outcome:
+        await db.write(rows.end, row, State.DONE)
+        return row.body.outcome
+    return gate.ended(row)
+
+
+def _is_over(row: Row) -> bool:
+    return row.state not in (State.APPROVED, State.RUNNING)

@@ -1,0 +1,118 @@
+"""The row behind an approval or a question, and its moves."""
+
+from enum import StrEnum, auto
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import ColumnElement, select
+
+from trunkline.broker import private_content
+from trunkline.broker.calls import Call
+from trunkline.broker.outcomes import Outcome
+from trunkline.broker.tables import approvals
+from trunkline.protocol import Json
+from trunkline.store import Tx, as_struct
+
+WAITING = "approval.waiting"  # a job, whose payload has approval_id, person_id and connector_id
+KEPT_SECONDS = 7 * 86_400
+
+
+class Kind(StrEnum):
+    APPROVAL = auto()
+    QUESTION = auto()
+
+
+class State(StrEnum):
+    PENDING = auto()
+    APPROVED = auto()  # for a question: answered
+    DENIED = auto()
+    EXPIRED = auto()
+    RUNNING = auto()
+    DONE = auto()
+    UNKNOWN = auto()
+
+
+class Body(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What is sealed, and erased when the row ends."""
+
+    call: Call
+    why: str = ""
+    account: str | None = None
+    questions: dict[str, Json] = {}
+    request_state: str | None = None  # the server's own, to hand back to it
+    responses: Json | None = None
+    approved: bool = False  # whether the call that led to this question had an approval
+    resend: bool = False  # the server wants the same call again, and no answers with it
+    held: bool = False  # a node holds the server's stream open, and takes the answer itself
+    outcome: Outcome | None = None  # what that node leaves for the caller to collect
+
+
+class Row(Struct, frozen=True, kw_only=True):
+    id: str
+    kind: Kind
+    state: State
+    person_id: str
+    context: str
+    client_id: str
+    client_name: str
+    connector_id: str
+    tool: str
+    title: str
+    reason: str | None
+    fingerprint: str
+    created_at: float
+    expires_at: float
+    body: Body | None
+
+
+def where(tx: Tx, *conditions: ColumnElement[bool]) -> list[Row]:
+    query = select(approvals).where(*conditions).order_by(approvals.c.created_at.desc())
+    return [_row(tx, stored) for stored in tx.all(query)]
+
+
+def find(tx: Tx, row_id: str, person_id: str) -> Row | None:
+    found = where(tx, approvals.c.id == row_id, approvals.c.person_id == person_id)
+    return found[0] if found else None
+
+
+def move(tx: Tx, /, row: Row, state: State, **values: Any) -> bool:
+    """False if someone else has moved it since it was read."""
+    if values.get("body") is not None:
+        values["body"] = tx.vault.seal(approvals.c.body, row.id, values["body"])
+    unmoved = approvals.update().filter_by(id=row.id, state=row.state)
+    moved = tx.execute(unmoved.values(state=state, **values)).rowcount == 1
+    if moved and row.kind is Kind.QUESTION and "live" in values:
+        tx.touch(private_content.scope(row.person_id))
+    return moved
+
+
+def end(tx: Tx, row: Row, state: State) -> bool:
+    return move(tx, row, state, live=False, body=None)
+
+
+def sweep(tx: Tx) -> None:
+    """Erases the arguments of whatever has run out of time, and in the end the rows."""
+    late = approvals.c.expires_at <= tx.now
+    for was, becomes in _AT_EXPIRY.items():
+        tx.execute(approvals.update().filter_by(state=was).where(late).values(state=becomes))
+    unfinished = approvals.c.live | approvals.c.body.is_not(None)
+    closed = approvals.update().where(late, unfinished).values(live=False, body=None)
+    tx.touch(*map(private_content.scope, tx.scalars(closed.returning(approvals.c.person_id))))
+    tx.execute(approvals.delete().where(approvals.c.expires_at < tx.now - KEPT_SECONDS))
+
+
+_AT_EXPIRY = {
+    State.PENDING: State.EXPIRED,
+    State.APPROVED: State.EXPIRED,
+    State.RUNNING: State.UNKNOWN,  # its node died after sending
+}
+
+
+def _row(tx: Tx, stored: Any) -> Row:
+    """Time is judged on reading, so nothing depends on when the sweep last ran."""
+    row = as_struct(stored, Row, body=None)
+    if row.expires_at <= tx.now:
+        return msgspec.structs.replace(row, state=_AT_EXPIRY.get(row.state, row.state))
+    body = stored.body and tx.vault.open(approvals.c.body, row.id, stored.body, Body)
+    return msgspec.structs.replace(row, body=body)

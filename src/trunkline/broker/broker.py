@@ -1,0 +1,210 @@
+"""The one path of a tool call: decide, check, clear, send, record."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from trunkline import settings
+from trunkline.broker import activity
+from trunkline.broker.approvals import gate, held
+from trunkline.broker.arguments import ArgumentCheck
+from trunkline.broker.attempt import Attempt, Cleared, clear, settle
+from trunkline.broker.calls import DEFINITIONS, UNPROMPTED, Action, Call
+from trunkline.broker.outcomes import Cause, Failed, Outcome, Refused, unknown
+from trunkline.broker.rate_limit import RateLimit
+from trunkline.broker.sender import Sender
+from trunkline.broker.tables import activity as activity_table
+from trunkline.broker.toolbox import Toolbox
+from trunkline.connections import Credentials
+from trunkline.egress import Egress
+from trunkline.errors import Unavailable
+from trunkline.people import Caller, tokens
+from trunkline.policy import Verdict
+from trunkline.store import Appender, Cache, Database
+from trunkline.upstream import OnProgress, Upstream
+
+log = logging.getLogger(__name__)
+
+RESUME_SECONDS = 50.0
+
+
+class Broker:
+    def __init__(
+        self,
+        db: Database,
+        cache: Cache,
+        egress: Egress,
+        upstream: Upstream,
+        credentials: Credentials,
+    ) -> None:
+        self._db = db
+        self._cache = cache
+        self._egress = egress
+        self._sender = Sender(db, upstream, credentials)
+        self._activity = Appender(db, activity_table, activity.Entry._fields)
+        self._rate_limit = RateLimit()
+        self._in_flight: dict[Attempt, asyncio.Task[None]] = {}
+        self.observers: list[Callable[[activity.Entry], None]] = []
+
+    async def authenticate(self, token: str) -> Toolbox | None:
+        await self._cache.refresh()
+        caller = await tokens.authenticate(self._cache, token, self._db.clock.now())
+        return await self.toolbox(caller) if caller else None
+
+    async def open(self, caller: Caller) -> Toolbox:
+        """Sees every change that was committed before now. Raises if the database is away."""
+        await self._cache.refresh()
+        return await self.toolbox(caller)
+
+    async def toolbox(self, caller: Caller) -> Toolbox:
+        """As `open`, for a door that has already refreshed the cache for this request."""
+        system = await settings.current(self._cache)
+        self._egress.configure(system.network)
+        return await Toolbox.load(self._cache, caller, system)
+
+    async def call(
+        self, caller: Caller, call: Call, on_progress: OnProgress | None = None
+    ) -> Outcome:
+        try:
+            toolbox = await self.open(caller)
+        except Unavailable as problem:
+            return Failed(Cause.UNAVAILABLE, problem.message)
+        return await self.run(toolbox, call, on_progress)
+
+    async def run(
+        self, toolbox: Toolbox, call: Call, on_progress: OnProgress | None = None
+    ) -> Outcome:
+        """As `call`, with the toolbox that was opened for this request."""
+        loop = asyncio.get_running_loop()
+        attempt = Attempt(toolbox, call, on_progress, self._db.clock.now(), loop.create_future())
+        task = self._in_flight[attempt] = loop.create_task(self._carry_out(attempt))
+        try:
+            return await attempt.reply
+        except asyncio.CancelledError:
+            loop.call_soon(task.cancel)  # after its first step, so that it is there to record
+            raise
+
+    async def resume(
+        self,
+        caller: Caller,
+        approval_id: str,
+        *,
+        wait: float = RESUME_SECONDS,
+        on_progress: OnProgress | None = None,
+    ) -> Outcome:
+        """Waits for the person's decision, then makes the stored call, under a fresh decision."""
+        row = await held.watch(
+            self._db,
+            approval_id,
+            caller.person_id,
+            lambda row: held.is_decided(row) or row.context != caller.context,
+            wait,
+        )
+        if row and row.context == caller.context and row.body:
+            return await self.call(caller, replace(row.body.call, resumes=row.id), on_progress)
+        if row and row.context == caller.context:
+            call, outcome = Call(row.tool, connector=row.connector_id), gate.ended(row)
+        else:
+            call, outcome = Call("resume_call"), gate.NO_SUCH_APPROVAL
+        await self._append(activity.entry(caller, call, None, outcome, self._db.clock.now(), 0))
+        return outcome
+
+    async def wait_for_decision(self, caller: Caller, approval_id: str, seconds: float) -> None:
+        await held.watch(self._db, approval_id, caller.person_id, held.is_decided, seconds)
+
+    def throttle(self, toolbox: Toolbox) -> Refused | None:
+        """Counts one call against the person's rate limit."""
+        limit = toolbox.settings.calls_per_minute
+        if wait := self._rate_limit.wait(toolbox.person.id, limit, self._db.clock.now()):
+            message = f"That is over {limit} calls a minute. Try again in {wait} seconds."
+            return Refused(Cause.RATE_LIMITED, message)
+        return None
+
+    async def close(self, grace: float = 5.0) -> None:
+        if running := list(self._in_flight.values()):
+            await asyncio.wait(running, timeout=grace)
+            for task in running:
+                task.cancel()
+            await asyncio.wait(running)
+        await self._activity.close()
+
+    async def _steps(self, attempt: Attempt) -> Outcome:
+        toolbox, call = attempt.toolbox, attempt.call
+        if refused := self.throttle(toolbox):
+            return refused
+        action = await toolbox.resolve(call)
+        if isinstance(action, Refused):
+            return action
+        attempt.action = action
+        asks = action.decision.verdict is Verdict.ASK and action.method not in DEFINITIONS
+        if not action.decision.usable or (asks and action.method in UNPROMPTED):
+            return toolbox.stopped(action)
+        if problem := _argument_check(action).problem(action.arguments):
+            return Refused(Cause.INVALID_ARGUMENTS, problem)
+        if asks or action.changes or call.resumes or toolbox.context.has_open_question:
+            cleared = await self._db.write(clear, attempt, action, asks)
+            if isinstance(cleared, gate.Collect):
+                attempt.is_collection = True
+                seconds = action.connector.timeout + 1
+                return await held.collect(self._db, cleared.row_id, toolbox.person.id, seconds)
+            if not isinstance(cleared, Cleared):
+                return cleared
+            attempt.leave, attempt.activity_id = cleared
+        return await self._sender.send(attempt, action)
+
+    async def _carry_out(self, attempt: Attempt) -> None:
+        """Whatever happens, the call is recorded, and only then answered."""
+        outcome: Outcome
+        try:
+            outcome = await self._steps(attempt)
+        except asyncio.CancelledError:
+            outcome = _cut_short(attempt, Cause.CANCELLED, "The call was cancelled.")
+        except Unavailable as problem:
+            outcome = _cut_short(attempt, Cause.UNAVAILABLE, problem.message)
+        except Exception:
+            log.exception("A call failed inside Trunkline")
+            outcome = _cut_short(
+                attempt, Cause.INTERNAL_ERROR, "Trunkline had an error of its own."
+            )
+        try:
+            await self._record(attempt, outcome)
+        except Unavailable as problem:
+            if attempt.activity_id is None:  # with no row for it, the answer is withheld
+                outcome = Failed(Cause.UNAVAILABLE, problem.message)
+        finally:
+            del self._in_flight[attempt]
+            with contextlib.suppress(Unavailable):
+                await self._sender.deliver(attempt, outcome)
+
+    async def _record(self, attempt: Attempt, outcome: Outcome) -> None:
+        if attempt.is_collection:
+            return
+        entry = attempt.entry(outcome)
+        if attempt.activity_id is None and attempt.leave.row is None:
+            await self._append(entry)
+            return
+        await asyncio.shield(self._db.write(settle, attempt, outcome, entry))
+        for observe in self.observers:
+            observe(entry)
+
+    def _append(self, entry: activity.Entry) -> asyncio.Future[None]:
+        for observe in self.observers:
+            observe(entry)
+        return self._activity.submit(entry)
+
+
+def _argument_check(action: Action) -> ArgumentCheck:
+    derived = action.tool.derived
+    if ArgumentCheck not in derived:
+        derived[ArgumentCheck] = ArgumentCheck(action.tool.definition["inputSchema"])
+    check: ArgumentCheck = derived[ArgumentCheck]
+    return check
+
+
+def _cut_short(attempt: Attempt, cause: Cause, message: str) -> Outcome:
+    if attempt.may_have_run and attempt.action and attempt.action.changes:
+        return unknown(message)
+    return Failed(cause, message)

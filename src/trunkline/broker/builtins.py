@@ -1,0 +1,142 @@
+"""Trunkline's own tools, the same on every door: search, call, connect and resume."""
+
+from collections.abc import Iterable
+
+from trunkline.broker import offers
+from trunkline.broker.arguments import ArgumentCheck
+from trunkline.broker.calls import Call
+from trunkline.broker.offers import Menu
+from trunkline.broker.outcomes import Cause, NeedsConnection, Refused
+from trunkline.broker.search import ToolSearch
+from trunkline.broker.toolbox import NO_ACCESS, Toolbox
+from trunkline.connectors import Connector
+from trunkline.policy import Verdict
+from trunkline.protocol import Json
+
+SEARCH, CALL, CONNECT, RESUME = "search_tools", "call_tool", "connect_service", "resume_call"
+DEFAULT_RESULTS, MOST_RESULTS = 5, 50
+MOST_NAMED_SERVICES = 60
+
+
+def _object(required: Iterable[str], **properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+def _text(description: str) -> Json:
+    return {"type": "string", "description": description}
+
+
+SCHEMAS = {
+    SEARCH: _object(
+        ["query"],
+        query=_text("What you want to do, in a few words, with the service's name if you know it."),
+        limit={"type": "integer", "minimum": 1, "default": DEFAULT_RESULTS},
+    ),
+    CALL: _object(
+        ["name"],
+        name=_text(f"The tool's name, exactly as {SEARCH} gave it."),
+        arguments={"type": "object", "description": "Arguments that fit the tool's inputSchema."},
+    ),
+    CONNECT: _object(["connector"], connector=_text("The service's id.")),
+    RESUME: _object(["id"], id=_text("The id that came with the call that is waiting.")),
+}
+_CHECKS = {name: ArgumentCheck(schema) for name, schema in SCHEMAS.items()}
+_READS = {"readOnlyHint": True, "openWorldHint": False}
+
+RESUME_TOOL = {
+    "name": RESUME,
+    "title": "Resume a call",
+    "description": (
+        "Finish a call that waits for the person's approval or answer. Show them the link first. "
+        "This waits up to 50 seconds for their decision, and returns the call's result."
+    ),
+    "inputSchema": SCHEMAS[RESUME],
+}
+CALL_TOOL = {
+    "name": CALL,
+    "title": "Call a tool",
+    "description": f"Call a tool that {SEARCH} found. A change may wait for the person's approval.",
+    "inputSchema": SCHEMAS[CALL],
+}
+
+
+def definitions(menu: Menu) -> list[Json]:
+    """Those of search, call and connect that this menu needs."""
+    found = []
+    if menu.searchable:
+        services = list({offer.connector.id: offer.connector for offer in menu.searchable}.values())
+        found += [_search_tool(len(menu.searchable), services), CALL_TOOL]
+    if menu.connectable:
+        found.append(connect_tool(menu.connectable))
+    return found
+
+
+def connect_tool(connectors: list[Connector]) -> Json:
+    services = "; ".join(f"{c.id}: {c.name}. {c.description}".strip() for c in connectors)
+    choice = {"type": "string", "enum": [connector.id for connector in connectors]}
+    return {
+        "name": CONNECT,
+        "title": "Connect a service",
+        "description": (
+            "Ask the person to connect their account at a service, whose tools then appear. "
+            f"Use it when a request needs one of these: {services}"
+        ),
+        "inputSchema": _object(["connector"], connector=choice),
+        "annotations": _READS,
+    }
+
+
+def invalid(name: str, arguments: Json) -> Refused | None:
+    problem = _CHECKS[name].problem(arguments)
+    return Refused(Cause.INVALID_ARGUMENTS, problem) if problem else None
+
+
+async def search(index: ToolSearch, toolbox: Toolbox, arguments: Json) -> Json:
+    """The structured content of `search_tools`, over only what this caller may use."""
+    menu = await offers.menu(toolbox)
+    limit = min(int(arguments.get("limit", DEFAULT_RESULTS)), MOST_RESULTS)
+    found = await offers.search(index, menu.searchable or menu.direct, arguments["query"], limit)
+    return {"tools": [_described(offer) for offer in found]}
+
+
+def inner_call(arguments: Json) -> Call:
+    return Call(arguments["name"], arguments.get("arguments") or {})
+
+
+def connect(toolbox: Toolbox, connector_id: str) -> NeedsConnection | Refused | None:
+    """The Connect card for a service, or None if it is connected already."""
+    connector = toolbox.connector(connector_id.strip().lower())
+    if connector is None:
+        return NO_ACCESS
+    for account in toolbox.accounts(connector) or (None,):
+        action = toolbox.judge_connector(connector, account)
+        if action.decision.verdict in (Verdict.CONNECT, Verdict.REFUSE):
+            return toolbox.stopped(action)
+    return None
+
+
+def _search_tool(count: int, services: list[Connector]) -> Json:
+    names = ", ".join(connector.name for connector in services[:MOST_NAMED_SERVICES])
+    more = ", and more" if len(services) > MOST_NAMED_SERVICES else ""
+    return {
+        "name": SEARCH,
+        "title": "Search tools",
+        "description": (
+            f"Find the right tool among the {count} of the person's services ({names}{more}). "
+            f"Returns the best matches with their schemas. Use one with {CALL}."
+        ),
+        "inputSchema": SCHEMAS[SEARCH],
+        "outputSchema": _object(["tools"], tools={"type": "array", "items": {"type": "object"}}),
+        "annotations": _READS,
+    }
+
+
+def _described(offer: offers.Offer) -> Json:
+    definition = offer.definition()
+    return {
+        "name": definition["name"],
+        "connector": offer.connector.id,
+        "tool": offer.tool.rules.name,
+        "description": definition.get("description") or "",
+        "inputSchema": definition["inputSchema"],
+    }

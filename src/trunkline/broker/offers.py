@@ -1,0 +1,95 @@
+"""The tools that an assistant is given: all of them, or a way to search for them."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from trunkline import policy
+from trunkline.broker.calls import ACCOUNT_ARGUMENT
+from trunkline.broker.search import Document, ToolSearch, document
+from trunkline.broker.toolbox import Toolbox
+from trunkline.connectors import Connector, Tool
+from trunkline.policy import ToolClass, Verdict
+from trunkline.protocol import Json
+
+
+class Offer(NamedTuple):
+    connector: Connector
+    tool: Tool
+    accounts: tuple[str, ...] = ()  # their labels, where the person has several
+
+    def definition(self, *, own_name: bool = False) -> Json:
+        """The accepted definition, with hints that match the class that counts."""
+        tool = self.tool
+        shown = {key: value for key, value in tool.definition.items() if key != "execution"}
+        shown["name"] = tool.rules.name if own_name else tool.exposed_name
+        hints = shown.get("annotations")
+        hints = hints if isinstance(hints, dict) else {}
+        reads = tool.rules.kind is ToolClass.READS
+        if reads != (hints.get("readOnlyHint") is True):
+            shown["annotations"] = hints | {"readOnlyHint": reads}
+        # One schema that is not an object's makes a client refuse the whole list.
+        schema = shown["inputSchema"] | {"type": "object"}
+        shown["inputSchema"] = _with_account(schema, self.accounts) if self.accounts else schema
+        return shown
+
+    def document(self) -> Document:
+        derived, key = self.tool.derived, (Document, self.connector.name)
+        if key not in derived:
+            derived[key] = document(self.tool.hash, self.connector.name, self.tool.definition)
+        found: Document = derived[key]
+        return found
+
+
+class Menu(NamedTuple):
+    direct: list[Offer]
+    searchable: list[Offer]  # all usable tools, if they are too many to give directly
+    connectable: list[Connector]  # granted, and waiting for the person to connect or reconnect
+
+
+async def usable(toolbox: Toolbox, connector: Connector) -> list[Offer]:
+    accounts = toolbox.accounts(connector)
+    found: dict[str, Offer] = {}
+    for account in accounts or (None,):
+        standing = toolbox.standing(connector, account)
+        labels = (account.label,) if account and len(accounts) > 1 else ()
+        for name, tool in (await toolbox.toolset(connector, account)).by_name.items():
+            if not policy.decide(standing, tool.rules).usable:
+                continue
+            if name in found:
+                found[name] = found[name]._replace(accounts=found[name].accounts + labels)
+            else:
+                found[name] = Offer(connector, tool, labels)
+    return list(found.values())
+
+
+def needs_connecting(toolbox: Toolbox, connector: Connector) -> bool:
+    return connector.auth.uses_connections and any(
+        toolbox.judge_connector(connector, account).decision.verdict is Verdict.CONNECT
+        for account in toolbox.accounts(connector) or (None,)
+    )
+
+
+async def menu(toolbox: Toolbox, named: Collection[str] = ()) -> Menu:
+    """The tools of `named` connectors come directly and first, however many there are."""
+    granted = sorted(toolbox.granted(), key=lambda connector: connector.id not in named)
+    offers = [offer for connector in granted for offer in await usable(toolbox, connector)]
+    connectable = [connector for connector in granted if needs_connecting(toolbox, connector)]
+    if toolbox.caller.list_all or len(offers) <= toolbox.settings.tool_search_above:
+        return Menu(offers, [], connectable)
+    direct = [offer for offer in offers if offer.connector.id in named] if named else []
+    return Menu(direct, offers, connectable)
+
+
+async def search(index: ToolSearch, offers: Sequence[Offer], query: str, limit: int) -> list[Offer]:
+    documents = [offer.document() for offer in offers]
+    return [offers[position] for position in await index.search(query, documents, limit)]
+
+
+def _with_account(schema: Json, labels: tuple[str, ...]) -> Json:
+    choice = {"type": "string", "enum": list(labels), "description": "Which account to use."}
+    properties, required = schema.get("properties"), schema.get("required")
+    return schema | {
+        "properties": (properties if isinstance(properties, dict) else {})
+        | {ACCOUNT_ARGUMENT: choice},
+        "required": [*(required if isinstance(required, list) else ()), ACCOUNT_ARGUMENT],
+    }

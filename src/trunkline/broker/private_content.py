@@ -1,0 +1,66 @@
+"""Remembers which conversations and MCP clients have been given private content, and from where."""
+
+from collections.abc import Awaitable
+
+from msgspec import Struct
+from sqlalchemy import select
+
+from trunkline.broker.tables import approvals, private_marks, private_waivers
+from trunkline.store import Cache, Tx
+
+
+class ContextState(Struct, frozen=True):
+    sources: dict[str, str]  # each source's name, by its key
+    waived: bool
+    has_open_question: bool  # then even a read must look for an answer that is waiting for it
+
+    @property
+    def in_force(self) -> dict[str, str]:
+        return {} if self.waived else self.sources
+
+
+def scope(person_id: str) -> str:
+    return "contexts:" + person_id
+
+
+def cached(cache: Cache, person_id: str, context: str) -> Awaitable[ContextState]:
+    return cache.get(scope(person_id), read, person_id, context)
+
+
+def read(tx: Tx, person_id: str, context: str) -> ContextState:
+    here = {"person_id": person_id, "context": context}
+    marks = select(private_marks.c.source, private_marks.c.name).filter_by(**here).order_by("name")
+    question = select(approvals.c.id).filter_by(**here, kind="question", live=True)
+    return ContextState(
+        sources=dict(tx.all(marks)),
+        waived=tx.first(select(private_waivers).filter_by(**here)) is not None,
+        has_open_question=tx.first(question) is not None,
+    )
+
+
+def mark(tx: Tx, person_id: str, context: str, source: str, name: str) -> None:
+    """Commit this before the content is handed over."""
+    tx.insert_new(private_marks, person_id=person_id, context=context, source=source, name=name)
+    tx.touch(scope(person_id))
+
+
+def clear(tx: Tx, person_id: str, context: str) -> None:
+    tx.execute(private_marks.delete().filter_by(person_id=person_id, context=context))
+    tx.touch(scope(person_id))
+
+
+def set_waived(tx: Tx, person_id: str, context: str, waived: bool) -> None:
+    """Marks are still kept while the rule is waived, so that it is right when it comes back."""
+    if waived:
+        tx.insert_new(private_waivers, person_id=person_id, context=context)
+    else:
+        tx.execute(private_waivers.delete().filter_by(person_id=person_id, context=context))
+    tx.touch(scope(person_id))
+
+
+def warning(names: list[str]) -> str:
+    """What a card says when the rule applies."""
+    return (
+        f"The assistant has read private content from {', '.join(dict.fromkeys(names))}. "
+        "This call could pass it on, and others may see what is written."
+    )

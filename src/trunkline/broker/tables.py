@@ -1,0 +1,62 @@
+"""Activity, calls that wait for a person, and where private content has been read."""
+
+from sqlalchemy import Boolean, Column, Double, Index, Table, Text
+
+from trunkline.store import Serial, Time, metadata, reference, sealed
+
+# No foreign keys: a row outlives its connector, and one stale id must not fail a whole group.
+activity = Table(
+    "activity",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("at", Time, nullable=False, index=True),
+    Column("person_id", Text, nullable=False),
+    Column("connector_id", Text, nullable=False),
+    Column("tool", Text, nullable=False),
+    Column("surface", Text, nullable=False),
+    Column("client", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("reason", Text),
+    Column("duration_ms", Double, nullable=False),
+    Column("argument_names", Text, nullable=False),
+    Index(None, "person_id", "id"),
+    Index(None, "connector_id", "id"),
+)
+
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    reference("person_id", "people.id"),
+    Column("context", Text, nullable=False),
+    Column("client_id", Text, nullable=False),
+    Column("client_name", Text, nullable=False),
+    reference("connector_id", "connectors.id"),
+    reference("connection_id", "connections.id", nullable=True),
+    Column("tool", Text, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("reason", Text),
+    Column("fingerprint", Text, nullable=False, index=True),
+    Column("live", Boolean, nullable=False),  # whether a repeat of the call still finds this row
+    sealed("body", nullable=True),  # erased when the row ends
+    Column("created_at", Time, nullable=False),
+    Column("expires_at", Time, nullable=False, index=True),
+)
+
+private_marks = Table(
+    "private_marks",
+    metadata,
+    reference("person_id", "people.id", primary_key=True),
+    Column("context", Text, primary_key=True),
+    Column("source", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+)
+
+private_waivers = Table(
+    "private_waivers",
+    metadata,
+    reference("person_id", "people.id", primary_key=True),
+    Column("context", Text, primary_key=True),
+)

@@ -1,0 +1,219 @@
+"""What one caller can reach, as of the moment their request arrived."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from trunkline import policy
+from trunkline.broker import private_content
+from trunkline.broker.calls import (
+    ACCOUNT_ARGUMENT,
+    OTHER_READS,
+    TOOLS_CALL,
+    Action,
+    Call,
+    source_of,
+    stand_in,
+)
+from trunkline.broker.outcomes import Cause, NeedsConnection, Refused
+from trunkline.broker.private_content import ContextState
+from trunkline.connections import Connection, State
+from trunkline.connections import registry as connections
+from trunkline.connectors import Connector, Tool, preferences, registry, tools
+from trunkline.connectors.preferences import Preference
+from trunkline.people import Caller, Person, accounts
+from trunkline.policy import Access, Link, Reason, Standing, Verdict
+from trunkline.settings import Settings
+from trunkline.store import Cache, Tx
+
+ANY_TOOL = stand_in("")
+NO_ACCESS = Refused(Reason.NO_ACCESS, str(policy.explain_no_access()))
+
+
+class _Common(NamedTuple):
+    connectors: dict[str, Connector]
+    connections: dict[str, list[Connection]]
+
+
+class _Own(NamedTuple):
+    person: Person
+    preferences: dict[str, Preference]
+    connections: dict[str, list[Connection]]
+
+
+def _load_common(tx: Tx) -> _Common:
+    return _Common(registry.by_id(tx), connections.of_person(tx, None))
+
+
+def _load_own(tx: Tx, person_id: str) -> _Own:
+    person = accounts.get(tx, person_id)
+    return _Own(person, preferences.of_person(tx, person_id), connections.of_person(tx, person_id))
+
+
+class Toolbox:
+    """Get one from `Broker.open`, and keep it for one request only."""
+
+    __slots__ = ("_cache", "_common", "_own", "caller", "context", "person", "settings")
+
+    def __init__(
+        self,
+        cache: Cache,
+        caller: Caller,
+        settings: Settings,
+        common: _Common,
+        own: _Own,
+        context: ContextState,
+    ) -> None:
+        self._cache, self._common, self._own = cache, common, own
+        self.caller, self.settings, self.context, self.person = (
+            caller,
+            settings,
+            context,
+            own.person,
+        )
+
+    @classmethod
+    async def load(cls, cache: Cache, caller: Caller, settings: Settings) -> "Toolbox":
+        person_id = caller.person_id
+        common = await cache.get(registry.SCOPE, _load_common)
+        own = await cache.get(accounts.scope(person_id), _load_own, person_id)
+        context = await private_content.cached(cache, person_id, caller.context)
+        return cls(cache, caller, settings, common, own, context)
+
+    def granted(self) -> list[Connector]:
+        return [c for c in self._common.connectors.values() if self.access(c) is not Access.NONE]
+
+    def connector(self, connector_id: str) -> Connector | None:
+        """None alike for one that does not exist and one that this caller is not granted."""
+        found = self._common.connectors.get(connector_id)
+        return found if found and self.access(found) is not Access.NONE else None
+
+    def access(self, connector: Connector) -> Access:
+        if self.caller.only_connector not in (None, connector.id):
+            return Access.NONE
+        return connector.access(self.person, self.caller.workspace_id)
+
+    def accounts(self, connector: Connector) -> Sequence[Connection]:
+        held = self._own.connections if connector.auth.per_person else self._common.connections
+        return held.get(connector.id, ())
+
+    def preference(self, connector: Connector) -> Preference:
+        return self._own.preferences.get(connector.id, preferences.DEFAULT)
+
+    def standing(self, connector: Connector, connection: Connection | None) -> Standing:
+        if connection is None:
+            link = Link.MISSING if connector.auth.uses_connections else Link.WORKING
+        else:
+            link = Link.WORKING if connection.state is State.WORKING else Link.BROKEN
+        preference, sources = self.preference(connector), self.context.in_force
+        return Standing(
+            access=self.access(connector),
+            connector_on=connector.enabled and self.settings.connectors_enabled,
+            surface=self.caller.surface,
+            surfaces=connector.surfaces,
+            switched_on=preference.enabled,
+            tools_switched_off=preference.tools_off,
+            link=link,
+            read_only=self.caller.read_only,
+            open_web=connector.open_web,
+            holds_other_content=len(sources) > (source_of(connector, connection) in sources),
+            reads=preference.reads,
+            changes=preference.changes,
+        )
+
+    async def toolset(self, connector: Connector, connection: Connection | None) -> tools.Toolset:
+        listing = connection.listing if connection else connector.listing
+        return await tools.cached(self._cache, connector.id, listing) if listing else tools.EMPTY
+
+    async def judge(
+        self, connector: Connector, connection: Connection | None = None
+    ) -> list[Action]:
+        """The decision for each tool of one account: what listing shows, and why not the rest."""
+        standing = self.standing(connector, connection)
+        return [
+            Action(connector, connection, tool, standing, policy.decide(standing, tool.rules))
+            for tool in (await self.toolset(connector, connection)).by_name.values()
+        ]
+
+    def judge_connector(self, connector: Connector, connection: Connection | None) -> Action:
+        """The decision for any reading tool: whether the connector can be used at all."""
+        standing = self.standing(connector, connection)
+        decision = policy.decide(standing, ANY_TOOL.rules)
+        return Action(connector, connection, ANY_TOOL, standing, decision)
+
+    async def resolve(self, call: Call) -> Action | Refused:
+        """Finds the connector, account and tool that a call means, and decides."""
+        connector = self._common.connectors.get(call.connector or call.name.partition("__")[0])
+        if connector is None:
+            return NO_ACCESS
+        arguments, connection = call.arguments, None
+        if connector.auth.uses_connections and (held := self.accounts(connector)):
+            arguments = {key: value for key, value in arguments.items() if key != ACCOUNT_ARGUMENT}
+            connection = _chosen_account(held, call)
+            if connection is None:
+                return self._which_account(connector, held)
+        standing = self.standing(connector, connection)
+        tool: Tool | None
+        if call.method != TOOLS_CALL:
+            tool = OTHER_READS.get(call.method)
+        elif standing.link is Link.MISSING:
+            tool = stand_in(call.name)  # nobody can say what tools this person's account has
+        else:
+            toolset = await self.toolset(connector, connection)
+            tool = (toolset.by_name if call.connector else toolset.by_exposed_name).get(call.name)
+        decision = policy.decide(standing, tool.rules if tool else None)
+        if tool is None or decision.reason is Reason.NO_ACCESS:
+            return NO_ACCESS
+        return Action(connector, connection, tool, standing, decision, call.method, arguments)
+
+    async def why(self, call: Call) -> tuple[policy.Decision, policy.Explanation]:
+        """The row of the policy that would apply to this call, and who can change it."""
+        action = await self.resolve(call)
+        if isinstance(action, Action):
+            return action.decision, explanation(action)
+        if action is NO_ACCESS:
+            return policy.Decision(Verdict.REFUSE, Reason.NO_ACCESS), policy.explain_no_access()
+        return policy.Decision(Verdict.REFUSE), policy.Explanation(action.message, "", "person")
+
+    def stopped(self, action: Action) -> Refused | NeedsConnection:
+        """The outcome of an action that policy neither runs nor asks about."""
+        reason = action.decision.reason or Reason.NO_ACCESS
+        if action.decision.verdict is Verdict.CONNECT:
+            return self.needs_connection(action, reason, str(explanation(action)))
+        return Refused(reason, str(explanation(action)))
+
+    def needs_connection(self, action: Action, reason: Reason, message: str) -> NeedsConnection:
+        connector, connection = action.connector, action.connection
+        # The link grants nothing: its page works only for the person that it names.
+        url = self.page(f"/connect/{connector.id}?for={self.person.id}")
+        if url and connection:
+            url += f"&connection={connection.id}"
+        if not (connector.auth.per_person or self.person.is_admin):
+            url, message = None, f"An admin must sign in to {connector.name} for everyone."
+        label = connection.label if connection else None
+        return NeedsConnection(reason, message, connector.id, connector.name, url, label)
+
+    def page(self, path: str) -> str | None:
+        """An app's people have no sign-in at Trunkline, so no page of ours is for them."""
+        return None if self.person.app_id else self.settings.public_url + path
+
+    def _which_account(self, connector: Connector, held: Sequence[Connection]) -> Refused:
+        action = self.judge_connector(connector, held[0])
+        if action.decision.verdict is Verdict.REFUSE:
+            reason = action.decision.reason or Reason.NO_ACCESS
+            refusal = Refused(reason, str(explanation(action)))
+            return NO_ACCESS if reason is Reason.NO_ACCESS else refusal
+        labels = ", ".join(connection.label for connection in held)
+        return Refused(Cause.INVALID_ARGUMENTS, f"Set {ACCOUNT_ARGUMENT} to one of: {labels}.")
+
+
+def explanation(action: Action) -> policy.Explanation:
+    return policy.explain(action.decision, action.standing, action.connector.name)
+
+
+def _chosen_account(held: Sequence[Connection], call: Call) -> Connection | None:
+    """Among several accounts a tool call must name one: a guess could send from the wrong one."""
+    label = call.account or call.arguments.get(ACCOUNT_ARGUMENT)
+    if label is None:
+        return held[0] if len(held) == 1 or call.method != TOOLS_CALL else None
+    wanted = str(label).strip().casefold()
+    return next((connection for connection in held if connection.label.casefold() == wanted), None)
