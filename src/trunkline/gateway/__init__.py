@@ -1,0 +1,5 @@
+"""`/mcp`: Trunkline as an MCP server, for clients from 2025-03-26 to 2026-07-28."""
+
+from trunkline.gateway.endpoint import Endpoint
+
+__all__ = ["Endpoint"]

@@ -1,0 +1,98 @@
+"""One HTTP request and its reply, which is JSON unless something must be said before the end."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+
+from starlette.types import Receive, Scope, Send
+
+from trunkline.protocol import Json, encode_json, sse_event
+
+LARGEST_BODY = 10 * 1024 * 1024
+MOST_QUEUED = 1000
+Headers = Sequence[tuple[bytes, bytes]]
+
+_JSON = (b"content-type", b"application/json")
+_STREAM = [
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-store"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+class HttpError(Exception):
+    def __init__(self, status: int, message: str, headers: Headers = ()) -> None:
+        self.status, self.message, self.headers = status, message, headers
+
+
+class Exchange:
+    __slots__ = ("_pump", "_queue", "_receive", "_send", "headers", "reply_headers", "streaming")
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.reply_headers: Headers = ()
+        self.streaming = False
+        self._receive, self._send = receive, send
+        self._queue: deque[bytes] | None = None
+        self._pump: asyncio.Task[None] | None = None
+
+    def header(self, name: bytes) -> str | None:
+        value = self.headers.get(name)
+        return None if value is None else value.decode("latin-1")
+
+    @property
+    def can_stream(self) -> bool:
+        return b"text/event-stream" in self.headers.get(b"accept", b"")
+
+    async def body(self) -> bytes:
+        if int(self.headers.get(b"content-length", 0)) > LARGEST_BODY:
+            raise _too_large()
+        chunks, size = [], 0
+        while True:
+            message = await self._receive()
+            chunks.append(message.get("body", b""))
+            if (size := size + len(chunks[-1])) > LARGEST_BODY:
+                raise _too_large()
+            if not message.get("more_body"):
+                return b"".join(chunks)
+
+    async def disconnected(self) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+
+    def tell(self, message: Json) -> None:
+        """Sends a message ahead of the reply. A client that does not read loses the oldest."""
+        if self._queue is None:
+            self._queue = deque(maxlen=MOST_QUEUED)
+        self._queue.append(sse_event(encode_json({"jsonrpc": "2.0", **message})))
+        if self._pump is None or self._pump.done():
+            self._pump = asyncio.create_task(self._drain(self._queue))
+
+    async def reply(self, status: int, message: object = None, headers: Headers = ()) -> None:
+        if self._pump:
+            await self._pump
+        body = b"" if message is None else encode_json(message)
+        if self.streaming:
+            await self._send({"type": "http.response.body", "body": body and sse_event(body)})
+            return
+        sent = [(b"content-length", b"%d" % len(body)), *self.reply_headers, *headers]
+        if body:
+            sent.append(_JSON)
+        await self._send({"type": "http.response.start", "status": status, "headers": sent})
+        await self._send({"type": "http.response.body", "body": body})
+
+    async def write(self, data: bytes) -> None:
+        """Adds to the event stream, which this opens if need be."""
+        if not self.streaming:
+            self.streaming = True
+            await self._send({"type": "http.response.start", "status": 200, "headers": _STREAM})
+        await self._send({"type": "http.response.body", "body": data, "more_body": True})
+
+    async def _drain(self, queue: deque[bytes]) -> None:
+        while queue:
+            await self.write(queue.popleft())
+
+
+def _too_large() -> HttpError:
+    message = f"A request can be at most {LARGEST_BODY >> 20} MB."
+    return HttpError(413, message, [(b"connection", b"close")])
