@@ -1,0 +1,1 @@
+"""Wires everything together, once, and serves it."""

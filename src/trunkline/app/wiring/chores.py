@@ -1,0 +1,53 @@
+"""The core's background work: reading tools, clearing up, and forgetting on time."""
+
+from functools import partial
+
+from sqlalchemy import ColumnElement
+
+from trunkline.app.node import Node
+from trunkline.broker import activity
+from trunkline.broker.approvals import rows as approvals
+from trunkline.broker.tables import activity as activity_table
+from trunkline.connections import linking, registry
+from trunkline.connections.tables import connections
+from trunkline.core import Core
+from trunkline.people import accounts, signin, tokens
+from trunkline.store.jobs import Job
+
+MINUTE, HOUR, DAY = 60, 3600, 86_400
+
+
+def wire(node: Node) -> None:
+    core, worker = node.core, node.core.worker
+    worker.handle(linking.READ_TOOLS, core.linker.run_read, concurrency=4)
+    worker.handle(linking.FETCH_ICON, core.linker.run_icon_fetch, concurrency=2)
+    worker.handle(registry.ENDED, partial(_end_sessions, core))
+    worker.handle(accounts.DELETING, partial(_erase_person, core), attempts=1000)
+    worker.every(HOUR, "tools.daily", core.linker.queue_daily_reads)
+    worker.every(MINUTE, "approvals.sweep", partial(core.db.write, approvals.sweep))
+    worker.every(HOUR, "retention", partial(_forget_the_old, core))
+
+
+async def _end_sessions(core: Core, job: Job) -> None:
+    person_id, connection_id = job.payload["person_id"], job.payload["connection_id"]
+    session_key = f"{person_id}/{connection_id}" if person_id else None
+    await core.upstream.forget(job.payload["connector_id"], session_key)
+
+
+async def _erase_person(core: Core, job: Job) -> None:
+    person_id = job.payload["person_id"]
+    await core.db.write(registry.end, connections.c.person_id == person_id)
+    await _delete_activity(core, activity_table.c.person_id == person_id)
+    await core.db.write(accounts.erase, person_id)
+
+
+async def _forget_the_old(core: Core) -> None:
+    await core.db.write(tokens.delete_expired)
+    await core.db.write(signin.delete_expired)
+    oldest = core.clock.now() - (await core.settings()).activity_days * DAY
+    await _delete_activity(core, activity_table.c.at < oldest)
+
+
+async def _delete_activity(core: Core, condition: ColumnElement[bool]) -> None:
+    while await core.db.write(activity.delete_some, condition):
+        pass

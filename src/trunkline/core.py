@@ -1,0 +1,74 @@
+"""Everything below the doors, built once for a process and handed to each of them."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from trunkline import settings
+from trunkline.broker import Broker
+from trunkline.broker.search import StoredVectors, ToolSearch
+from trunkline.clock import Clock
+from trunkline.connections import Credentials, Linker, Setup
+from trunkline.egress import Egress
+from trunkline.settings import Environment, Settings
+from trunkline.store import Cache, Database, migrations
+from trunkline.store.worker import Worker
+from trunkline.upstream import Upstream
+from trunkline.vault import Vault, load_keys
+
+
+@dataclass(frozen=True)
+class Core:
+    environment: Environment
+    clock: Clock
+    vault: Vault
+    db: Database
+    cache: Cache
+    worker: Worker
+    egress: Egress
+    upstream: Upstream
+    credentials: Credentials
+    linker: Linker
+    setup: Setup
+    broker: Broker
+    search: ToolSearch
+
+    async def settings(self) -> Settings:
+        """The settings as of now, which `egress` then follows. Await it before using that."""
+        await self.cache.refresh()
+        current = await settings.current(self.cache)
+        self.egress.configure(current.network)
+        return current
+
+
+@asynccontextmanager
+async def open_core(environment: Environment, clock: Clock | None = None) -> AsyncIterator[Core]:
+    """Makes the data folder, key and tables if they are missing. Runs no background work."""
+    clock = clock or Clock()
+    environment.make_data_dir()
+    vault = Vault(load_keys(environment.secret_key, environment.key_file))
+    async with AsyncExitStack() as closing:
+        db = Database(environment.database_url, vault, clock)
+        closing.callback(db.close)
+        await db.write(migrations.prepare)
+        cache, egress, credentials = Cache(db), Egress(), Credentials(db)
+        upstream = Upstream(egress)
+        broker = Broker(db, cache, egress, upstream, credentials)
+        search = ToolSearch(environment.data_dir / "models", StoredVectors(db), clock)
+        for part in (cache, egress, upstream, credentials, search, broker):
+            closing.push_async_callback(part.close)
+        yield Core(
+            environment=environment,
+            clock=clock,
+            vault=vault,
+            db=db,
+            cache=cache,
+            worker=Worker(db),
+            egress=egress,
+            upstream=upstream,
+            credentials=credentials,
+            linker=Linker(db, egress, upstream, credentials),
+            setup=Setup(db, credentials),
+            broker=broker,
+            search=search,
+        )
