@@ -1,0 +1,55 @@
+"""Decides whom the sign-in provider's word lets in, and as whom."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from trunkline.errors import Forbidden
+from trunkline.people import accounts, audit, teams
+from trunkline.people.names import LONGEST_NAME, clean_email
+from trunkline.people.signin import links, sessions
+from trunkline.people.signin.provider import Provider
+from trunkline.people.signin_tables import sign_ins
+from trunkline.store import Tx
+
+GOOGLE = "https://accounts.google.com"
+
+
+def admit(tx: Tx, provider: Provider, claims: Mapping[str, Any]) -> str:
+    """The secret of a new session."""
+    audit.actor.set("Sign-in provider")
+    email = _verified_email(provider, claims)
+    if provider.domains and email.partition("@")[2] not in provider.domains:
+        raise Forbidden(f"{email} is not at an allowed domain. Use your work account.")
+    person = accounts.find(tx, email)
+    if person is None and not provider.domains:
+        raise Forbidden(f"{email} has not been invited. Ask an admin to invite you.")
+    person = person or accounts.add(tx, email)
+    session = sessions.start(tx, person.id)
+    tx.upsert(sign_ins, person_id=person.id, used_provider=True)
+    links.revoke(tx, person.id)  # an invitation that was not needed must not linger in a mailbox
+    if not person.name and isinstance(claims.get("name"), str):
+        accounts.update(tx, person.id, name=claims["name"][:LONGEST_NAME])
+    _apply_groups(tx, person.id, claims.get(provider.groups_claim))
+    return session
+
+
+def _verified_email(provider: Provider, claims: Mapping[str, Any]) -> str:
+    if not isinstance(claims.get("email"), str):
+        raise Forbidden("The provider sent no email address. An admin must let it send one.")
+    email = clean_email(claims["email"])
+    # Entra has its own claim for this, and Cognito sends the word as text.
+    if str(claims.get("email_verified", claims.get("xms_edov"))).lower() != "true":
+        raise Forbidden(f"The provider has not verified {email}. Verify it there and try again.")
+    # Anyone can keep a personal Google account on a work address after leaving the company.
+    is_personal = provider.endpoints.issuer == GOOGLE and not claims.get("hd")
+    if is_personal and not email.endswith("@gmail.com"):
+        raise Forbidden(f"{email} is a personal Google account. Use your company's account.")
+    return email
+
+
+def _apply_groups(tx: Tx, person_id: str, claim: object) -> None:
+    names = [claim] if isinstance(claim, str) else claim
+    if isinstance(names, list):
+        named = sorted({name for name in names if isinstance(name, str) and name.strip()})
+        wanted = {teams.ensure(tx, "group", name[:LONGEST_NAME]): False for name in named}
+        teams.set_for_person(tx, person_id, "group", wanted)

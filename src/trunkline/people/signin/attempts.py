@@ -1,0 +1,45 @@
+"""One trip to the sign-in provider and back.
+
+Nothing is stored. The state is signed for the browser that set out, and the nonce and the PKCE
+verifier are derived from it. Signing in gives the browser a new id, so a state serves once.
+"""
+
+import hmac
+from dataclasses import dataclass
+from typing import Self
+
+from trunkline.errors import Forbidden
+from trunkline.store import new_id
+from trunkline.vault import Vault
+
+LIFETIME = 1800
+
+
+@dataclass(frozen=True)
+class Attempt:
+    state: str
+    nonce: str
+    verifier: str
+    next: str
+
+    @classmethod
+    def begin(cls, vault: Vault, browser_id: str, next: str, now: float) -> Self:
+        return cls._derive(vault, browser_id, f"{new_id()}.{int(now)}.{next}")
+
+    @classmethod
+    def resume(cls, vault: Vault, browser_id: str, state: str, now: float) -> Self:
+        body = state.partition(".")[2]
+        attempt = cls._derive(vault, browser_id, body)
+        if not hmac.compare_digest(attempt.state.encode(), state.encode()):
+            raise Forbidden("This sign-in was started in another browser, or is already finished.")
+        if now > int(body.split(".")[1]) + LIFETIME:
+            raise Forbidden("This sign-in took too long. Start it again.")
+        return attempt
+
+    @classmethod
+    def _derive(cls, vault: Vault, browser_id: str, body: str) -> Self:
+        signature, nonce, verifier = (
+            vault.fingerprint(["sign-in", purpose, browser_id, body])
+            for purpose in ("state", "nonce", "verifier")
+        )
+        return cls(f"{signature}.{body}", nonce, verifier, body.split(".", 2)[-1])

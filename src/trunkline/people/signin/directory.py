@@ -1,0 +1,46 @@
+"""Searching the people who sign in here: not an app's, and not those being deleted."""
+
+from sqlalchemy import ColumnElement, func, or_, select
+
+from trunkline.errors import NotFound
+from trunkline.people import accounts
+from trunkline.people.accounts import Person, Role
+from trunkline.people.signin_tables import sign_ins
+from trunkline.people.tables import memberships, people
+from trunkline.store import Tx
+
+MOST_WORDS = 8
+FILTERS: dict[str, ColumnElement[bool]] = {
+    "admins": people.c.role == Role.ADMIN,
+    "invited": people.c.active & people.c.id.not_in(select(sign_ins.c.person_id)),
+    "deactivated": ~people.c.active,
+}
+
+
+def get(tx: Tx, person_id: str) -> Person:
+    person = accounts.get(tx, person_id)
+    if person.email is None:
+        raise NotFound("There is no such person.")
+    return person
+
+
+def search(
+    tx: Tx, text: str, limit: int, offset: int, *, only: str = "", team_id: str | None = None
+) -> tuple[list[Person], int]:
+    """One page of those whose name or address holds every word, and how many there are in all."""
+    conditions: list[ColumnElement[bool]] = [people.c.email.is_not(None)]
+    conditions += map(_holds, text.split()[:MOST_WORDS])
+    if only in FILTERS:
+        conditions.append(FILTERS[only])
+    if team_id:
+        members = select(memberships.c.person_id).where(memberships.c.team_id == team_id)
+        conditions.append(people.c.id.in_(members))
+    total = tx.scalar(select(func.count()).select_from(people).where(*conditions))
+    return accounts.where(tx, *conditions, limit=limit, offset=offset), total
+
+
+def _holds(word: str) -> ColumnElement[bool]:
+    # SQLite folds the case of ASCII letters only, so "élodie" must also be tried as "Élodie".
+    spellings = {word[:200].lower(), word[:200].capitalize()}
+    in_name = [people.c.name.icontains(spelling, autoescape=True) for spelling in spellings]
+    return or_(people.c.email.contains(word[:200].lower(), autoescape=True), *in_name)

@@ -1,0 +1,52 @@
+"""Builds the web application from the page folders."""
+
+import importlib
+import pkgutil
+from collections.abc import Iterator
+
+from fastapi import APIRouter, FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from trunkline.core import Core
+from trunkline.errors import Unavailable
+from trunkline.web import failures, pages
+from trunkline.web.routing import GuardedRoute
+from trunkline.web.security import SecurityHeaders
+
+
+def create(core: Core, **others: object) -> FastAPI:
+    """`others` are what pages need beside the core; they find them on `page.state`."""
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    for name, value in {"core": core, **others}.items():
+        setattr(app.state, name, value)
+    routes = [route for router in _routers() for route in guarded_routes(router)]
+    app.router.routes.extend(sorted(routes, key=_fixed_segments_first))
+    app.add_middleware(SecurityHeaders)
+    for error in (HTTPException, RequestValidationError, Unavailable, Exception):
+        app.add_exception_handler(error, failures.outside_a_handler)
+    return app
+
+
+def guarded_routes(router: APIRouter) -> Iterator[GuardedRoute]:
+    for route in router.routes:
+        if not isinstance(route, GuardedRoute):
+            raise TypeError(
+                f"{route} does not say who may use it. "
+                "Make it with admin_router, member_router or public_router."
+            )
+        yield route
+
+
+def _routers() -> Iterator[APIRouter]:
+    found: dict[int, APIRouter] = {}
+    for module in pkgutil.walk_packages(pages.__path__, f"{pages.__name__}."):
+        for value in vars(importlib.import_module(module.name)).values():
+            if isinstance(value, APIRouter):
+                found[id(value)] = value
+    yield from found.values()
+
+
+def _fixed_segments_first(route: GuardedRoute) -> list[bool]:
+    """So that `/things/new` wins over `/things/{id}`, whichever folder each is in."""
+    return [segment.startswith("{") for segment in route.path.split("/")]

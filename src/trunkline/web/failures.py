@@ -1,0 +1,108 @@
+"""Turns a problem into an answer: the form again, the sign-in page, an error page, or JSON."""
+
+from urllib.parse import unquote, urlencode
+
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.routing import Match
+
+from trunkline.errors import Forbidden, NotFound, Problem, Unavailable
+from trunkline.people.signin.throttle import TooManyGuesses
+from trunkline.settings import Settings
+from trunkline.web.forms import Failure
+from trunkline.web.page import FAILURE, PageRequest, SignInNeeded
+from trunkline.web.security import HEADERS
+
+STATUSES = {SignInNeeded: 401, Forbidden: 403, NotFound: 404, TooManyGuesses: 429, Unavailable: 503}
+TITLES = {
+    403: "You can't do that here",
+    404: "Not found",
+    413: "Too large",
+    500: "Something went wrong",
+    503: "Not available right now",
+}
+
+
+async def answer(page: PageRequest, problem: Problem) -> Response:
+    status = next((code for kind, code in STATUSES.items() if isinstance(problem, kind)), 422)
+    if _wants_json(page.request):
+        return JSONResponse({"error": problem.message, "field": problem.field}, status)
+    if isinstance(problem, SignInNeeded):
+        return page.redirect("/signin?" + urlencode({"next": _way_back(page)}))
+    if "_page" in page.form and (again := await _form_again(page, problem)):
+        again.status_code = status
+        return again
+    return _error_page(page, status, problem.message)
+
+
+def _way_back(page: PageRequest) -> str:
+    """A stranger's post is never read, so the page that it came from is known only by Referer."""
+    if not page.posted:
+        return page.address
+    return "/" + "".join(page.request.headers.get("referer", "").split("/", 3)[3:])
+
+
+async def _form_again(page: PageRequest, problem: Problem) -> Response | None:
+    """Draws the page that the form was on, through that page's own route and access check."""
+    path, _, query = page.address.partition("?")
+    scope = {
+        **page.request.scope,
+        "method": "GET",
+        "path": unquote(path),
+        "raw_path": path.encode(),
+        "query_string": query.encode(),
+        "path_params": {},
+        FAILURE: Failure(page.form, problem),
+    }
+    for route in page.request.app.routes:
+        match, found = route.matches(scope)
+        if match is Match.FULL:
+            response = await route.get_route_handler()(Request(scope | found, _no_body))
+            drawn = isinstance(response, HTMLResponse) and response.status_code == 200
+            return response if drawn else None
+    return None
+
+
+async def _no_body() -> dict[str, str]:
+    return {"type": "http.request"}
+
+
+async def outside_a_handler(request: Request, error: Exception) -> Response:
+    """Answers for unknown addresses, malformed requests and faults of our own."""
+    status, message = _describe(error)
+    if _wants_json(request):
+        response: Response = JSONResponse({"error": message, "field": None}, status)
+    else:
+        try:
+            page = await PageRequest.open(request)
+        except Unavailable:
+            page = PageRequest(request, Settings())
+        response = _error_page(page, status, message)
+    response.headers.update(HEADERS)
+    return response
+
+
+def _describe(error: Exception) -> tuple[int, str]:
+    match error:
+        case HTTPException(status_code=404):
+            return 404, "There is no page at this address."
+        case HTTPException():
+            return error.status_code, error.detail
+        case RequestValidationError():
+            names = ", ".join(str(fault["loc"][-1]) for fault in error.errors())
+            return 400, f"The request has a missing or wrong value for: {names}."
+        case Unavailable():
+            return 503, error.message
+    return 500, "Trunkline could not finish this. Try again; if it keeps failing, tell an admin."
+
+
+def _error_page(page: PageRequest, status: int, message: str) -> Response:
+    title = TITLES.get(status, "That did not work")
+    return page.render("error.html", status=status, title=title, message=message)
+
+
+def _wants_json(request: Request) -> bool:
+    accepted = request.headers.get("accept", "")
+    return "text/html" not in accepted and ("json" in accepted or "event-stream" in accepted)

@@ -1,0 +1,128 @@
+"""What a handler is given: who is asking, what they sent, and the ways to answer."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Self
+from urllib.parse import quote, urlencode, urlsplit
+
+from fastapi import Depends
+from starlette.datastructures import State
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from trunkline.core import Core
+from trunkline.errors import Problem
+from trunkline.people import Person, audit
+from trunkline.people.signin import sessions
+from trunkline.settings import Settings
+from trunkline.web import templating
+from trunkline.web.browser import Browser
+from trunkline.web.forms import Failure, Form, Forms
+from trunkline.web.paging import Paging
+from trunkline.web.security import local_path
+
+FAILURE = "trunkline.failure"
+PAGE = "trunkline.page"
+
+
+class SignInNeeded(Problem):
+    pass
+
+
+class PageRequest:
+    def __init__(self, request: Request, settings: Settings) -> None:
+        self.request = request
+        self.state: State = request.app.state
+        self.core: Core = self.state.core
+        self.db = self.core.db
+        self.settings = settings
+        self.public_url = settings.public_url
+        https = request.scope["scheme"] == "https" or self.public_url.startswith("https:")
+        self.browser = Browser(request, https=https)
+        self.visitor: Person | None = None
+        self.form = Form()
+        self.forms = Forms(request.scope.get(FAILURE))
+        request.scope[PAGE] = self
+
+    @classmethod
+    async def open(cls, request: Request, *, use_session: bool = True) -> Self:
+        core: Core = request.app.state.core
+        page = cls(request, await core.settings())
+        if use_session:
+            now = core.clock.now()
+            page.visitor = await sessions.person_of(core.cache, page.browser.secret, now)
+        audit.actor.set(page.visitor.label if page.visitor else "Trunkline")
+        return page
+
+    @property
+    def person(self) -> Person:
+        """Who is signed in. A public page that asks for this sends a stranger to sign in."""
+        if self.visitor is None:
+            raise SignInNeeded("You have been signed out. Reload the page to sign in again.")
+        return self.visitor
+
+    @property
+    def posted(self) -> bool:
+        return self.request.method not in ("GET", "HEAD")
+
+    @property
+    def address(self) -> str:
+        """The path and query of the page on view. For a post, that is the page of its form."""
+        if self.posted:
+            return local_path(self.form.raw("_page"))
+        scope = self.request.scope
+        query = quote(scope["query_string"], safe="%&=+/:,@")
+        return local_path(quote(scope["path"]) + (f"?{query}" if query else ""))
+
+    @property
+    def client_address(self) -> str:
+        return self.request.client.host if self.request.client else ""
+
+    def render(self, template: str, /, *, status: int = 200, **values: Any) -> Response:
+        return HTMLResponse(templating.render(template, self, values), status)
+
+    def failed(self, problem: Problem, template: str, /, **values: Any) -> Response:
+        """Shows the posted form again, where no GET could draw it, such as a second step."""
+        self.forms = Forms(Failure(self.form, problem))
+        return self.render(template, status=422, **values)
+
+    def redirect(self, path: str, message: str | None = None, tone: str = "ok") -> Response:
+        """Goes to a path on this site, and nowhere else, whatever `path` holds."""
+        if message:
+            self.browser.flash(message, tone)
+        return RedirectResponse(local_path(path), 303)
+
+    def back(self, message: str | None = None, tone: str = "ok") -> Response:
+        return self.redirect(self.address, message, tone)
+
+    def leave(self, url: str) -> Response:
+        """Goes to another site. A browser gets there by way of a page, which ends the form's
+        chain of redirects and with it the reach of the policy's form-action.
+        """
+        parts = urlsplit(url)
+        if parts.scheme in ("", "javascript", "data", "vbscript", "file", "blob"):
+            raise Problem("Trunkline cannot send you to that kind of address.")
+        if "text/html" not in self.request.headers.get("accept", ""):
+            return RedirectResponse(url, 303)
+        return self.render("leave.html", url=url, destination=parts.hostname or parts.scheme)
+
+    def paging(self, size: int = 50) -> Paging:
+        return Paging.parse(self.request.query_params.get("page", ""), size)
+
+    def url_with(self, **changes: object) -> str:
+        """This page's address with some query parameters replaced, or dropped if None or empty."""
+        query = {**self.request.query_params, **changes}
+        kept = urlencode({name: value for name, value in query.items() if value not in (None, "")})
+        return self.address.partition("?")[0] + (f"?{kept}" if kept else "")
+
+    def nearest(self, links: Iterable[str]) -> str | None:
+        """Of these links, the longest that this page is at or below."""
+        here = self.address.partition("?")[0] + "/"
+        return max((link for link in links if here.startswith(link + "/")), key=len, default=None)
+
+
+async def _opened_by_the_route(request: Request) -> PageRequest:
+    page: PageRequest = request.scope[PAGE]
+    return page
+
+
+Page = Annotated[PageRequest, Depends(_opened_by_the_route)]

@@ -1,0 +1,1 @@
+"""One folder per subject. Every module here that has a `router` is served."""

@@ -1,0 +1,1 @@
+"""A person's own name, password and sessions."""

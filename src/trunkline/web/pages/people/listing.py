@@ -1,0 +1,40 @@
+"""Admin › People: finding and inviting them."""
+
+from starlette.responses import Response
+
+from trunkline.errors import Problem
+from trunkline.people import Role, teams
+from trunkline.people.signin import address_lists, directory, history, invitations, provider
+from trunkline.web import Page, admin_router
+
+router = admin_router("/admin/people")
+
+
+@router.get("")
+async def people(page: Page, q: str = "", show: str = "") -> Response:
+    paging = page.paging()
+    found, total = await page.db.read(directory.search, q, paging.size, paging.offset, only=show)
+    return page.render(
+        "people/list.html",
+        people=found,
+        total=total,
+        paging=paging,
+        q=q,
+        show=show,
+        histories=await page.db.read(history.of_each, [person.id for person in found]),
+        groups=await page.db.read(teams.listed, "group"),
+    )
+
+
+@router.post("/invite")
+async def invite(page: Page) -> Response:
+    try:
+        listed = address_lists.parse(page.form.raw("people"))
+    except Problem as problem:
+        raise Problem(problem.message, field="people") from None
+    role, group = Role(page.form.choice("role", *Role)), page.form.text("group")
+    return page.render(
+        "people/invited.html",
+        invited=await page.db.write(invitations.invite_all, page.public_url, listed, role, group),
+        provider=await provider.saved.cached(page.core.cache),
+    )

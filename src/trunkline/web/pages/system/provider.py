@@ -1,0 +1,45 @@
+"""Admin › System › Sign-in: the OpenID Connect provider."""
+
+from starlette.responses import Response
+
+from trunkline.errors import Problem
+from trunkline.people.signin import first_admin, oidc, provider
+from trunkline.store import Tx
+from trunkline.web import Page, admin_router
+
+router = admin_router("/admin/system/signin")
+
+
+@router.get("")
+async def provider_page(page: Page) -> Response:
+    return page.render(
+        "system/provider.html",
+        provider=await provider.saved.cached(page.core.cache),
+        redirect_uri=page.public_url + provider.CALLBACK_PATH,
+    )
+
+
+@router.post("")
+async def save(page: Page) -> Response:
+    form = page.form
+    await page.db.write(
+        provider.save,
+        await oidc.discover(page.core.egress, form.text("issuer")),
+        name=form.text("name"),
+        client_id=form.text("client_id"),
+        client_secret=form.text("client_secret"),
+        domains=form.words("domains"),
+        groups_claim=form.text("groups_claim"),
+    )
+    return page.back("Saved. Try it in a private window before you rely on it.")
+
+
+@router.post("/remove")
+async def remove(page: Page) -> Response:
+    def remove_unless_needed(tx: Tx) -> None:
+        provider.remove(tx)
+        if first_admin.needed(tx):
+            raise Problem("No admin has a password. Make yourself a link under People first.")
+
+    await page.db.write(remove_unless_needed)
+    return page.back("The provider is removed.")

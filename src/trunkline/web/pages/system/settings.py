@@ -1,0 +1,48 @@
+"""Admin › System: every setting."""
+
+from starlette.responses import Response
+
+from trunkline import settings
+from trunkline.people import audit
+from trunkline.store import Tx
+from trunkline.web import Page, admin_router
+
+router = admin_router("/admin/system")
+
+
+@router.get("")
+async def general(page: Page) -> Response:
+    return page.render("system/general.html", search=page.core.search.status())
+
+
+@router.get("/network")
+async def network(page: Page) -> Response:
+    return page.render("system/network.html", chosen=await page.db.read(settings.chosen))
+
+
+@router.post("")
+async def save(page: Page) -> Response:
+    """Saves the settings that the form holds. One that it names as a switch is off if absent."""
+    form = page.form
+    changes: dict[str, object] = {n: form.text(n) for n in settings.SETTING_TYPES if n in form}
+    changes |= {name: form.flag(name) for name in form.all("switch")}
+    # The proxy's address may hold a password, so it is never shown, and empty keeps it.
+    if form.flag("no_proxy"):
+        changes["proxy"] = ""
+    elif not form.text("proxy"):
+        changes.pop("proxy", None)
+
+    def update(tx: Tx) -> None:
+        now = settings.read(tx)
+        wanted = settings.preview(now, changes)
+        # Storing an untouched field would freeze its default, and log a change that nobody made.
+        differing = {
+            name: value
+            for name, value in changes.items()
+            if value == "" or name == "public_url" or getattr(wanted, name) != getattr(now, name)
+        }
+        if changed := settings.update(tx, differing):
+            audit.record(tx, "changed the settings", ", ".join(changed))
+
+    await page.db.write(update)
+    return page.back("Settings saved.")

@@ -1,0 +1,88 @@
+"""The only ways to make a route. Each says who may use it, and checks that before the handler."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any, ClassVar, Literal
+
+from fastapi import APIRouter
+from fastapi.routing import APIRoute
+from starlette.requests import Request
+from starlette.responses import Response
+
+from trunkline.errors import Forbidden, Problem
+from trunkline.web import failures
+from trunkline.web.body_limit import MEGABYTE, limited
+from trunkline.web.forms import Form
+from trunkline.web.page import PageRequest
+from trunkline.web.security import comes_from_another_site
+
+Access = Literal["admin", "member", "public"]
+# Enough for one box per tool of the largest connector, several times over.
+MOST_FIELDS = 25_000
+
+
+class GuardedRoute(APIRoute):
+    access: ClassVar[Access]
+    csrf: ClassVar[bool]
+    body_megabytes: ClassVar[int]
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handler = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            request = limited(request, self.body_megabytes)
+            page = await PageRequest.open(request, use_session=self.csrf)
+            try:
+                self._admit(page)
+                if page.posted and self.csrf:
+                    await self._read_form(page)
+                response = await handler(page.request)
+            except Problem as problem:
+                response = await failures.answer(page, problem)
+            finally:
+                await page.request.close()
+            page.browser.write_cookies(response)
+            return response
+
+        return guarded
+
+    def _admit(self, page: PageRequest) -> None:
+        if self.access == "public":
+            return
+        if not page.person.is_admin and self.access == "admin":
+            raise Forbidden("This page is for admins. Ask one of them if you need something here.")
+
+    async def _read_form(self, page: PageRequest) -> None:
+        request = page.request
+        if comes_from_another_site(request, page.public_url):
+            raise Forbidden("This form was sent from another site, so nothing was done.")
+        data = await request.form(
+            max_fields=MOST_FIELDS, max_part_size=self.body_megabytes * MEGABYTE
+        )
+        form = Form(data)
+        if not page.browser.issued(request.headers.get("x-csrf-token") or form.raw("_csrf")):
+            raise Forbidden(
+                "This page was out of date, so nothing was done. Go back, reload it and try "
+                "again. Trunkline needs cookies to be allowed."
+            )
+        page.form = form
+        for name in data:
+            if any("\0" in value for value in form.all(name)):
+                raise Problem("Remove the null character from this text.", field=name)
+
+
+def admin_router(prefix: str = "", *, body_megabytes: int = 10) -> APIRouter:
+    return _router(prefix, access="admin", csrf=True, body_megabytes=body_megabytes)
+
+
+def member_router(prefix: str = "", *, body_megabytes: int = 10) -> APIRouter:
+    """For anyone signed in, admins included."""
+    return _router(prefix, access="member", csrf=True, body_megabytes=body_megabytes)
+
+
+def public_router(prefix: str = "", *, csrf: bool = True, body_megabytes: int = 10) -> APIRouter:
+    """With `csrf=False`, for machines: cookies are ignored, and the body is left unread."""
+    return _router(prefix, access="public", csrf=csrf, body_megabytes=body_megabytes)
+
+
+def _router(prefix: str, **rules: object) -> APIRouter:
+    return APIRouter(prefix=prefix, route_class=type("GuardedRoute", (GuardedRoute,), rules))

@@ -1,0 +1,79 @@
+"""The Jinja environment: the `ui` macros, and the filters they need."""
+
+import difflib
+import zlib
+from collections.abc import Mapping
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+import jinja2
+from jinja2.runtime import Macro
+from markupsafe import Markup
+
+from trunkline.web import assets
+
+HUES = 8
+
+# Macros are compiled once and shared, so they find the page being rendered here.
+_page: ContextVar[object] = ContextVar("page")
+
+
+def render(template: str, page: object, values: Mapping[str, Any]) -> str:
+    token = _page.set(page)
+    try:
+        found = environment().get_template(template)
+        return found.render(values, page=page, own_assets=assets.beside(template))
+    finally:
+        _page.reset(token)
+
+
+@cache
+def environment() -> jinja2.Environment:
+    jinja = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([assets.ROOT / "templates", assets.ROOT / "pages"]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        extensions=["jinja2.ext.do"],
+    )
+    jinja.filters.update(
+        attributes=attributes,
+        hue=lambda name: zlib.crc32(name.encode()) % HUES,
+        number="{:,}".format,
+        options=lambda things: [(thing.id, thing.name) for thing in things],
+        plural=plural,
+        utc=lambda seconds: datetime.fromtimestamp(seconds, UTC),
+    )
+    ui = SimpleNamespace()
+    jinja.globals.update(
+        ui=ui, asset=assets.url, current_page=_page.get, changed_lines=changed_lines
+    )
+    for path in (assets.ROOT / "templates" / "ui").glob("*.html"):
+        exported = vars(jinja.get_template(f"ui/{path.name}").module)
+        vars(ui).update({name: it for name, it in exported.items() if isinstance(it, Macro)})
+    return jinja
+
+
+def attributes(values: Mapping[str, object]) -> Markup:
+    """HTML attributes from keywords: `data_x=True` gives `data-x`; None and False give nothing."""
+    return Markup().join(
+        Markup(' {}="{}"').format(name.replace("_", "-"), "" if value is True else value)
+        for name, value in values.items()
+        if value is not None and value is not False
+    )
+
+
+def plural(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def changed_lines(before: str, after: str) -> list[str]:
+    """Every line of both texts, each led by "+", "-" or a space."""
+    old, new = before.splitlines(), after.splitlines()
+    with_headers = list(difflib.unified_diff(old, new, n=len(old) + len(new)))
+    return with_headers[3:] or [f" {line}" for line in old]

@@ -1,0 +1,184 @@
+"""What every page gets without asking: headers, CSRF checks, limits, cookies and error pages."""
+
+import re
+
+import pytest
+
+from tests.fixtures.web import text_of
+from trunkline import settings
+from trunkline.errors import Unavailable
+from trunkline.people import accounts, audit
+from trunkline.web import templating
+from trunkline.web.security import HEADERS, local_path
+
+NAME = "/settings/account/name"
+
+
+@pytest.fixture
+def database_kind():
+    return "sqlite"
+
+
+@pytest.fixture
+async def admin(http_as, world):
+    return await http_as(await world.person("ana", admin=True))
+
+
+@pytest.mark.parametrize("path", ["/settings/account", "/nowhere", "/", "/admin/changes?before=x"])
+async def test_every_answer_has_the_security_headers(admin, path):
+    answer = await admin.get(path)
+    assert {name: answer.headers[name] for name in HEADERS} == HEADERS
+
+
+async def test_assets_are_kept_only_under_their_own_hash(admin):
+    url = re.search(r'href="(/assets/[^"]+\.css)"', (await admin.get("/settings/account")).text)[1]
+    assert "immutable" in (await admin.get(url)).headers["cache-control"]
+    other_version = re.sub(r"/assets/\w+", "/assets/other", url)
+    assert (await admin.get(other_version)).headers["cache-control"] == "no-store"
+    assert (await admin.get("/assets/x/page.py")).status_code == 404
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"origin": "https://elsewhere.example"},
+        {"origin": "null"},
+        {"sec-fetch-site": "same-site"},
+        {"x-csrf-token": "0" * 64},
+    ],
+)
+async def test_a_post_from_elsewhere_changes_nothing(admin, world, headers):
+    assert (await admin.post(NAME, data={"name": "Eve"}, headers=headers)).status_code == 403
+    assert (await world.person("ana")).name == "Ana"
+
+
+async def test_one_browsers_token_is_no_good_in_another(admin, http_as):
+    token = {"x-csrf-token": (await http_as(None)).headers["x-csrf-token"]}
+    assert (await admin.post(NAME, data={"name": "Eve"}, headers=token)).status_code == 403
+
+
+@pytest.mark.parametrize(
+    "target",
+    ["//elsewhere.example", "/\\elsewhere.example", "/\t/x", "https://x.example", "x", "/a\n", ""],
+)
+def test_a_redirect_never_leaves_the_site(target):
+    assert local_path(target) == "/"
+
+
+async def test_a_body_over_the_limit_is_refused_with_or_without_a_length(admin):
+    body = b"name=" + b"x" * 10 * 2**20
+
+    async def chunks():
+        yield body
+
+    form = {"content-type": "application/x-www-form-urlencoded"}
+    for content in (body, chunks()):
+        answer = await admin.post(NAME, content=content, headers=form)
+        assert (answer.status_code, "more than 10 MB" in answer.text) == (413, True)
+
+
+async def test_a_failed_form_never_shows_a_secret_again(admin):
+    form = {"_page": "/admin/system/signin", "_form": "/admin/system/signin#"}
+    typed = {"issuer": '"><b>typed', "client_secret": "very-secret"}
+    answer = await admin.post("/admin/system/signin", data=form | typed)
+    assert answer.status_code == 422
+    assert 'value="&#34;&gt;&lt;b&gt;typed"' in answer.text
+    assert "very-secret" not in answer.text
+
+
+async def test_a_failed_form_cannot_draw_a_page_that_is_closed(http_as, world):
+    await world.person("ana", admin=True)
+    member = await http_as(await world.person())
+    answer = await member.post(NAME, data={"name": "x" * 300, "_page": "/admin/people"})
+    assert "at most 200 characters" in answer.text
+    assert "ana@example.com" not in answer.text
+
+
+async def test_a_script_gets_its_error_as_json(admin):
+    as_json = {"accept": "application/json"}
+    answer = await admin.post(NAME, data={"name": "x" * 300}, headers=as_json)
+    assert (answer.status_code, answer.json()["field"]) == (422, "name")
+
+
+async def test_a_message_is_shown_once_and_cannot_be_forged(admin):
+    await admin.post(NAME, data={"name": "Ana Silva"})
+    body = admin.cookies["trunkline_flash"].partition(".")[0]
+    assert "Name saved" in (await admin.get("/settings/account")).text
+    assert "Name saved" not in (await admin.get("/settings/account")).text
+    admin.cookies.set("trunkline_flash", f"{body}.{'0' * 64}")
+    assert "Name saved" not in (await admin.get("/settings/account")).text
+
+
+async def test_on_https_the_cookie_is_secure_and_bound_to_the_host(http_as, world):
+    await world.settings(public_url="https://trunkline.example")
+    cookie = (await (await http_as(None)).get("/signin")).headers["set-cookie"]
+    assert cookie.startswith("__Host-trunkline_session=")
+    assert {"Secure", "HttpOnly", "SameSite=lax", "Path=/"} <= set(cookie.split("; "))
+
+
+async def test_links_are_never_made_from_the_host_header(admin, base_url):
+    form = {"people": "ben@example.com", "role": "member"}
+    cookie = "; ".join(f"{name}={value}" for name, value in admin.cookies.items())
+    headers = {"host": "elsewhere.example", "cookie": cookie}
+    answer = await admin.post("/admin/people/invite", data=form, headers=headers)
+    assert f"{base_url}/invitation/" in answer.text
+
+
+async def test_an_admin_with_no_connectors_starts_by_adding_one(admin, http_as, world):
+    member = await http_as(await world.person())
+    assert (await admin.get("/")).headers["location"] == "/admin/connectors"
+    assert (await member.get("/")).headers["location"] == "/chat"
+
+
+async def test_a_demoted_admin_loses_the_admin_pages_at_once(admin, http_as, world):
+    cleo = await world.person("cleo", admin=True)
+    hers = await http_as(cleo)
+    assert (await hers.get("/admin/people")).status_code == 200
+    await admin.post(f"/admin/people/{cleo.id}", data={"name": "Cleo", "role": "member"})
+    assert (await hers.get("/admin/people")).status_code == 403
+    assert (await world.db.read(audit.recent))[0].actor == "ana@example.com"
+
+
+async def test_with_the_database_away_a_page_says_so(admin, core, monkeypatch):
+    def away():
+        raise Unavailable("The database is away.")
+
+    monkeypatch.setattr(core.cache, "refresh", away)
+    answer = await admin.get("/settings/account")
+    assert (answer.status_code, "The database is away." in answer.text) == (503, True)
+
+
+async def test_every_setting_has_a_field(admin):
+    pages = [(await admin.get(path)).text for path in ("/admin/system", "/admin/system/network")]
+    assert set(settings.SETTING_TYPES) <= set(re.findall(r'name="(\w+)"', "".join(pages)))
+
+
+async def test_the_proxys_password_is_kept_but_never_shown(admin, core):
+    proxy = "http://ana:very-secret@127.0.0.1:3128"
+    await admin.post("/admin/system", data={"proxy": proxy})
+    await admin.post("/admin/system", data={"proxy": "", "calls_per_minute": "600"})
+    assert await core.db.read(settings.chosen) == {"proxy": proxy}
+    for path in ("/admin/system/network", "/admin/changes"):
+        assert "very-secret" not in (await admin.get(path)).text
+    await admin.post("/admin/system", data={"proxy": "", "no_proxy": "on"})
+    assert (await core.settings()).proxy is None
+
+
+async def test_long_lists_are_paged(admin, core):
+    await core.db.write(lambda tx: [accounts.add(tx, f"p{n:02}@example.com") for n in range(60)])
+    second = await admin.get("/admin/people?q=p&page=2")
+    assert "51–61 of 61" in text_of(second)
+    assert 'href="/admin/people?q=p&amp;page=1"' in second.text
+    older = re.search(r'href="(/admin/changes\?[^"]+)"', (await admin.get("/admin/changes")).text)
+    assert (await admin.get(older[1])).text.count("Added the") == 11
+
+
+def test_every_template_compiles():
+    jinja = templating.environment()
+    names = jinja.list_templates(extensions=["html"])
+    assert [jinja.get_template(name).name for name in names] == names
+
+
+def test_a_diff_marks_lines_and_keeps_markup_inert():
+    drawn = templating.environment().globals["ui"].diff("a\n<b>", "a\n<i>")
+    assert "<span>  a</span><del>- &lt;b&gt;</del><ins>+ &lt;i&gt;</ins>" in drawn
