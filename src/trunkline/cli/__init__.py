@@ -1,0 +1,5 @@
+"""The `trunkline` command."""
+
+from trunkline.cli.entry import main
+
+__all__ = ["main"]

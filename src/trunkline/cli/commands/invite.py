@@ -1,0 +1,62 @@
+"""Print the links with which people choose a password."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from trunkline.cli.output import AsJson, say, show, tell
+from trunkline.cli.running import with_core
+from trunkline.core import Core
+from trunkline.people import Role, teams
+from trunkline.people.signin import address_lists, invitations
+from trunkline.store import Tx
+
+app = typer.Typer()
+
+
+@app.command()
+@with_core
+async def invite(
+    core: Core,
+    emails: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[EMAIL]...", help="Without any, a list is read from the input."),
+    ] = None,
+    role: Annotated[
+        Role, typer.Option(case_sensitive=False, help="For those who are new.")
+    ] = Role.MEMBER,
+    group: Annotated[str | None, typer.Option(help="A group for all of them to join.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add people, and print the link with which each chooses a password.
+
+    A single address always gets a link, so this also resets a password.
+    Of a list, those who have signed in before are left as they are.
+    """
+    if not emails and sys.stdin.isatty():
+        tell("Paste the addresses, then press Ctrl-D.")
+    listed = address_lists.parse(" ".join(emails) if emails else sys.stdin.read())
+    single = bool(emails) and len(listed) == 1
+    public_url = (await core.settings()).public_url
+
+    def add(tx: Tx) -> invitations.Invited:
+        group_id = group and teams.ensure(tx, "group", group)
+        invited = invitations.invite_all(tx, public_url, listed, role, group_id)
+        if single and invited.already_here:
+            invited.invitations.append(
+                invitations.new_link(tx, public_url, invited.already_here.pop())
+            )
+        return invited
+
+    invited = await core.db.write(add)
+    for person in invited.already_here:
+        tell(f"{person.label} is already here, and got no link.")
+    for person, _ in invited.invitations:
+        if role is Role.ADMIN and not person.is_admin:
+            tell(f"{person.label} was already here and stays a member. A setup file changes roles.")
+    if single and not as_json:
+        say(invited.invitations[0].link)
+    else:
+        rows = [{"email": person.email, "link": link} for person, link in invited.invitations]
+        show(rows, as_json, empty="Nobody needed a link.")

@@ -1,0 +1,95 @@
+"""What commands print: results on standard output, and remarks and progress on standard error.
+
+Text may come from a server or a user, so none of it is read as markup or reaches the terminal
+as a control sequence.
+"""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+# Control characters but for tab and line feed, and those that reorder the text around them.
+ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def inert(text: str) -> str:
+    return ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def say(*lines: str) -> None:
+    print(inert("\n".join(lines)), flush=True)
+
+
+def tell(*lines: str) -> None:
+    print(inert("\n".join(lines)), file=sys.stderr, flush=True)
+
+
+def say_json(value: object) -> None:
+    print(json.dumps(msgspec.to_builtins(value), indent=2), flush=True)
+
+
+def show(
+    rows: Sequence[Mapping[str, Any]],
+    as_json: bool = False,
+    *,
+    columns: Sequence[str] | None = None,
+    empty: str = "There is nothing to show.",
+) -> None:
+    """Scripts get every key of each row; people get `columns`, or else all, as a table."""
+    if as_json:
+        say_json(rows)
+    elif rows:
+        _table(columns or list(rows[0]), rows)
+    else:
+        tell(empty)
+
+
+def timestamp(seconds: float | None) -> str | None:
+    return None if seconds is None else f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[str], None]]:
+    """A spinner on a terminal, and nothing elsewhere. What it yields replaces the label."""
+    if not sys.stderr.isatty():
+        yield lambda _label: None
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(Text(inert(label))) as status:
+        yield lambda label: status.update(Text(inert(label)))
+
+
+def _table(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for column in columns:
+        table.add_column(column.replace("_", " ").upper(), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_cell(row.get(column))) for column in columns))
+    # In a pipe each row stays on one line, for grep.
+    console = Console(width=None if sys.stdout.isatty() else 100_000)
+    with console.capture() as drawn:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in drawn.get().splitlines()), flush=True)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_cell, value))
+    return "" if value is None else inert(" ".join(str(value).split()))
