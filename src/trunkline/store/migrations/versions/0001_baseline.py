@@ -29,6 +29,29 @@ def upgrade() -> None:
     )
     op.create_index(op.f("activity_person_id_id_ix"), "activity", ["person_id", "id"], unique=False)
     op.create_table(
+        "activity_hours",
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("hour", sa.Integer(), nullable=False),
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("surface", sa.Text(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("calls", sa.Integer(), nullable=False),
+        sa.Column("first_id", sa.BigInteger(), nullable=False),
+        sa.Column("last_id", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint(
+            "subject", "hour", "connector_id", "surface", "outcome", name=op.f("activity_hours_pk")
+        ),
+        sqlite_with_rowid=False,
+    )
+    op.create_index(op.f("activity_hours_hour_ix"), "activity_hours", ["hour"], unique=False)
+    op.create_table(
+        "activity_rolled",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("until", sa.Double(), nullable=False),
+        sa.Column("last_id", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("activity_rolled_pk")),
+    )
+    op.create_table(
         "admin_changes",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("at", sa.Double(), nullable=False),

@@ -1,0 +1,22 @@
+"""Reading the activity log: filtered pages, counts over time, and CSV."""
+
+from trunkline.broker.history.counts import Count, by_connector, over_time
+from trunkline.broker.history.export import as_csv
+from trunkline.broker.history.filters import ANY_ERROR, ERRORS, OUTCOMES, Filter
+from trunkline.broker.history.records import Record, batches, recent
+from trunkline.broker.history.rollup import roll_up
+
+__all__ = [
+    "ANY_ERROR",
+    "ERRORS",
+    "OUTCOMES",
+    "Count",
+    "Filter",
+    "Record",
+    "as_csv",
+    "batches",
+    "by_connector",
+    "over_time",
+    "recent",
+    "roll_up",
+]
