@@ -17,10 +17,10 @@ from trunkline.broker.outcomes import Cause, Failed, Outcome, Refused, unknown
 from trunkline.broker.rate_limit import RateLimit
 from trunkline.broker.sender import Sender
 from trunkline.broker.tables import activity as activity_table
-from trunkline.broker.toolbox import Toolbox
+from trunkline.broker.toolbox import NO_ACCESS, Toolbox
 from trunkline.connections import Credentials
 from trunkline.egress import Egress
-from trunkline.errors import Unavailable
+from trunkline.errors import NotFound, Unavailable
 from trunkline.people import Caller, tokens
 from trunkline.policy import Verdict
 from trunkline.store import Appender, Cache, Database
@@ -72,6 +72,8 @@ class Broker:
             toolbox = await self.open(caller)
         except Unavailable as problem:
             return Failed(Cause.UNAVAILABLE, problem.message)
+        except NotFound:  # the person has been erased, so there is nobody to record it for
+            return NO_ACCESS
         return await self.run(toolbox, call, on_progress)
 
     async def run(

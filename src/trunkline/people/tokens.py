@@ -64,7 +64,7 @@ def mint(tx: Tx, caller: Caller, lifetime: float | None) -> str:
 async def authenticate(cache: Cache, token: str, now: float) -> Caller | None:
     """The caller behind a live token. Await `cache.refresh()` first."""
     parts = token.split("_", 2)
-    if len(parts) != 3 or len(token) > LONGEST_TOKEN:
+    if len(parts) != 3 or len(token) > LONGEST_TOKEN or not parts[1].isalnum():
         return None
     try:
         found = await cache.get(accounts.scope(parts[1]), _by_digest, digest(token))

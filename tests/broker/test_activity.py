@@ -1,0 +1,50 @@
+import asyncio
+
+from tests.support.mcp_servers import until
+
+
+async def test_every_call_has_a_row_with_the_names_of_its_arguments(world, desk):
+    ben = await world.person()
+    await world.call(ben, "desk__echo", {"text": "value", "extra": 1})
+    await world.call(ben, "desk__wipe")
+    await world.call(ben, "desk__write", {"text": "value"})
+    await world.call(ben, "other__tool")
+    rows = await world.activity()
+    assert [(r.connector_id, r.tool, r.outcome, r.reason, r.argument_names) for r in rows] == [
+        ("desk", "echo", "answer", None, "text, extra"),
+        ("desk", "wipe", "refused", "destructive", ""),
+        ("desk", "write", "needs_approval", "ask_first", "text"),
+        ("other", "tool", "refused", "no_access", ""),
+    ]
+    assert {(r.person_id, r.surface, r.client) for r in rows} == {(ben.id, "agent", "Test client")}
+    assert rows[0].duration_ms > 0
+
+
+async def test_odd_text_in_one_call_costs_no_other_its_row(world, desk):
+    ben = await world.person()
+    names = ["desk__whoami", "a\0b", "\ud800", "x" * 100_000, "'); DROP TABLE activity; --"]
+    await asyncio.gather(*(world.call(ben, name, {"k\0": 1}) for name in names))
+    rows = await world.activity()
+    assert len(rows) == len(names)
+    assert max(len(row.tool) for row in rows) <= 256
+
+
+async def test_a_cancelled_call_is_recorded_and_the_server_is_told(world, desk):
+    calling = asyncio.create_task(world.call(await world.person(), "desk__wait"))
+    await until(lambda: desk.calls)
+    calling.cancel()
+    await until(lambda: desk.cancelled)
+    while not (rows := await world.activity()):
+        await asyncio.sleep(0.01)
+    assert [(row.outcome, row.reason) for row in rows] == [("failed", "cancelled")]
+
+
+async def test_old_rows_are_forgotten(core, world, desk, clock):
+    ben = await world.person()
+    await world.call(ben, "desk__whoami")
+    clock.advance(91 * 86_400)
+    await world.call(ben, "desk__echo", {"text": ""})
+    await core.worker.start()
+    while len(rows := await world.activity()) > 1:
+        await asyncio.sleep(0.01)
+    assert [row.tool for row in rows] == ["echo"]

@@ -1,0 +1,114 @@
+import msgspec
+import pytest
+
+from tests.support.ports import free_port
+from trunkline.broker import Answer
+from trunkline.connections import registry as connections
+from trunkline.connections import setup
+from trunkline.connectors import Auth, AuthKind, Connector, Draft, registry
+from trunkline.errors import Forbidden, NotFound, Problem
+
+KEY = {"kind": "shared", "bearer": "key"}
+
+
+async def test_a_bad_address_or_key_is_never_saved(world, start_desk):
+    desk = await start_desk({"key": "company"})
+    for url, auth, field in (
+        (desk.url, {"kind": "shared", "bearer": "wrong"}, "auth"),
+        (desk.url, {"kind": "none"}, "auth"),
+        (desk.url + "/elsewhere", KEY, "url"),
+        (f"http://127.0.0.1:{free_port()}/mcp", KEY, "url"),
+    ):
+        with pytest.raises(Problem) as raised:
+            await world.connector("desk", url, auth=auth)
+        assert raised.value.field == field
+    assert await world.db.read(registry.by_id) == {}
+
+
+async def test_a_key_is_not_proven_by_a_list_that_anyone_gets(world, start_desk):
+    guarded, open_to_all = await start_desk({"key": "company"}), await start_desk()
+    assert (await world.connector("guarded", guarded.url, auth=KEY)).proven
+    assert not (await world.connector("open", open_to_all.url, auth=KEY)).proven
+    await world.call(await world.person(), "open__whoami")
+    assert (await world.db.read(registry.get, "open")).proven
+
+
+@pytest.mark.parametrize(
+    ("auth", "headers"),
+    [
+        ({"bearer": " Bearer abc\r\n"}, {"Authorization": "Bearer abc"}),
+        ({"api_key": "abc", "header": "X-Key "}, {"X-Key": "abc"}),
+        ({"username": "a", "password": "b"}, {"Authorization": "Basic YTpi"}),
+        ({"headers": {"X-A": "1", "X-B": "2"}}, {"X-A": "1", "X-B": "2"}),
+    ],
+)
+def test_each_form_of_shared_auth(auth, headers):
+    auth = Auth(kind=AuthKind.SHARED, **auth)
+    auth.check()
+    assert Connector(id="c", name="C", url="", auth=auth.blanked()).shared_headers(auth) == headers
+
+
+@pytest.mark.parametrize(
+    "auth",
+    [
+        {"kind": "shared"},
+        {"kind": "shared", "api_key": "abc"},
+        {"kind": "shared", "bearer": "a", "password": "b"},
+        {"kind": "shared", "headers": {"Host": "elsewhere"}},
+        {"kind": "token", "header": "X-Key\r\nX-Other"},
+        {"kind": "none", "bearer": "abc"},
+    ],
+)
+def test_auth_that_makes_no_sense_is_refused(auth):
+    with pytest.raises(Problem):
+        msgspec.convert(auth, Auth).check()
+
+
+async def test_a_key_never_follows_an_edit_to_another_host(world, start_desk):
+    first, second = await start_desk({"key": "company"}), await start_desk({"key": "company"})
+    await world.connector("desk", first.url, auth=KEY, on=["write"])
+    await world.allow(second.url)
+    for kept in ({}, {"auth": {"kind": "shared", "bearer": ""}}):
+        with pytest.raises(Problem, match="never follows"):
+            await world.edit("desk", url=second.url, **kept)
+    await world.edit("desk", url=second.url, auth=KEY)
+    outcome = await world.call(await world.person(), "desk__write", {"text": ""})
+    assert outcome.reason == "tool_off"  # another server starts read-only
+
+
+async def test_off_keeps_connections_and_a_new_host_or_deletion_drops_them(world, start_desk):
+    first, second, ben = await start_desk(), await start_desk(), await world.person()
+    await world.connector("desk", first.url, auth={"kind": "token"})
+    await world.core.linker.connect_token(ben.id, "desk", "b")
+    await world.edit("desk", enabled=False)
+    assert (await world.call(ben, "desk__whoami")).reason == "connector_off"
+    await world.edit("desk", enabled=True)
+    assert isinstance(await world.call(ben, "desk__whoami"), Answer)
+    await world.allow(second.url)
+    await world.edit("desk", url=second.url)
+    assert (await world.call(ben, "desk__whoami")).reason == "not_connected"
+    await world.core.linker.connect_token(ben.id, "desk", "b")
+    await world.db.write(setup.delete, "desk")
+    assert await world.db.read(connections.where) == []
+
+
+async def test_who_may_add_a_custom_connector(world, start_desk):
+    desk, ben = await start_desk(), await world.person()
+    await world.allow(desk.url)
+    with pytest.raises(Forbidden, match="Only admins"):
+        await world.core.setup.add(Draft(url=desk.url), ben)
+    await world.settings(custom_connectors="everyone")
+    with pytest.raises(Problem) as raised:  # internal_hosts are not for what a member enters
+        await world.core.setup.add(Draft(url=desk.url), ben)
+    assert raised.value.field == "url"
+    await world.settings(custom_connectors="off")
+    with pytest.raises(Forbidden, match="catalog"):
+        await world.core.setup.add(Draft(url=desk.url))
+
+
+async def test_a_member_cannot_edit_or_delete_a_shared_connector(world, desk):
+    ben = await world.person()
+    with pytest.raises(NotFound):
+        await world.core.setup.edit("desk", Draft(name="Mine"), ben)
+    with pytest.raises(NotFound):
+        await world.db.write(setup.delete, "desk", ben)

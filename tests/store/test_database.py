@@ -1,0 +1,105 @@
+import asyncio
+import importlib
+import uuid
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text
+
+import trunkline
+from trunkline.errors import Problem, Unavailable
+from trunkline.people import accounts
+from trunkline.store import Cache, Database, metadata, migrations
+from trunkline.vault import Vault, generate_key
+
+
+async def test_the_migrations_build_exactly_the_declared_tables(db):
+    package = Path(trunkline.__file__).parent
+    for path in package.rglob("*tables.py"):
+        importlib.import_module(".".join(path.relative_to(package.parent).with_suffix("").parts))
+    with db.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+async def test_nodes_that_start_together_migrate_once(database_kind, request, tmp_path, clock):
+    url = f"sqlite:///{tmp_path}/new.db"
+    if database_kind == "postgres":
+        server, name = request.getfixturevalue("postgres"), f"new_{uuid.uuid4().hex}"
+        server.execute(f"CREATE DATABASE {name}")
+        url = server.url(name)
+    vault = Vault([generate_key()])
+    nodes = [Database(url, vault, clock) for _ in range(3)]
+    await asyncio.gather(*(node.write(migrations.prepare) for node in nodes))
+    assert await nodes[0].read(lambda tx: tx.scalar(text("SELECT count(*) FROM key_check"))) == 1
+    for node in nodes:
+        node.close()
+
+
+async def test_a_database_from_a_newer_release_is_left_alone(db):
+    await db.write(lambda tx: tx.execute(text("UPDATE alembic_version SET version_num = '9999'")))
+    with pytest.raises(Problem, match="newer Trunkline"):
+        await db.write(migrations.prepare)
+
+
+async def test_a_change_that_raises_commits_nothing(db):
+    def add_twice(tx):
+        accounts.add(tx, "ana@example.com")
+        accounts.add(tx, "ana@example.com")
+
+    with pytest.raises(Problem):
+        await db.write(add_twice)
+    assert await db.read(accounts.where) == []
+
+
+@pytest.mark.parametrize("url", ["mysql://host/name", "nonsense", "sqlite://", "postgresql://h:x/"])
+def test_a_bad_address_says_what_is_expected(url, clock):
+    with pytest.raises(Problem, match="must look like"):
+        Database(url, Vault([generate_key()]), clock)
+
+
+async def test_the_cache_keeps_a_scope_until_it_is_touched(db, cache):
+    loads = []
+
+    def load(tx, name):
+        loads.append(name)
+        return len(loads)
+
+    await cache.refresh()
+    assert await asyncio.gather(cache.get("a", load, "a"), cache.get("a", load, "a")) == [1, 1]
+    assert await cache.get("b", load, "b") == 2
+    await db.write(lambda tx: tx.touch("a"))
+    await cache.refresh()
+    assert [await cache.get("a", load, "a"), await cache.get("b", load, "b")] == [3, 2]
+
+
+async def test_no_change_is_missed_among_concurrent_writers(db, cache):
+    people = [await db.write(accounts.add, f"p{n}@example.com") for n in range(8)]
+
+    async def rename_and_look(person):
+        for name in map(str, range(10)):
+            await db.write(accounts.update, person.id, name=name)
+            await cache.refresh()
+            assert (await accounts.cached(cache, person.id)).name == name
+
+    await asyncio.gather(*map(rename_and_look, people))
+
+
+async def test_a_database_that_is_away_refuses_and_then_recovers(clock):
+    from tests.support.postgres import Postgres
+
+    with Postgres() as server:
+        db = Database(server.url(), Vault([generate_key()]), clock)
+        await db.write(migrations.prepare)
+        cache = Cache(db)
+        await cache.refresh()
+        server.stop()
+        for use in (cache.refresh, lambda: db.read(accounts.where)):
+            with pytest.raises(Unavailable):
+                await use()
+        server.start()
+        await cache.refresh()
+        assert await db.read(accounts.where) == []
+        await cache.close()
+        db.close()

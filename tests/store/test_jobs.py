@@ -1,0 +1,61 @@
+import asyncio
+
+import pytest
+from sqlalchemy import select
+
+from trunkline.store import jobs
+from trunkline.store.tables import jobs as jobs_table
+from trunkline.store.worker import Retry, Worker
+
+
+def worker_that_notes(db, ran, *, failure=None, **options):
+    async def note(job):
+        ran.append(job)
+        if failure:
+            raise failure
+
+    worker = Worker(db)
+    worker.handle("note", note, **options)
+    return worker
+
+
+async def test_each_job_runs_once_among_several_workers(db):
+    ran = []
+    await db.write(lambda tx: [jobs.enqueue(tx, "note", {"n": n}) for n in range(40)])
+    await asyncio.gather(*(worker_that_notes(db, ran).drain() for _ in range(3)))
+    assert sorted(job.payload["n"] for job in ran) == list(range(40))
+
+
+async def test_a_key_keeps_a_job_from_being_queued_twice(db):
+    assert [await db.write(jobs.enqueue, "note", key="k") for _ in range(2)] == [True, False]
+
+
+async def test_a_secret_is_sealed_and_reaches_the_handler(db):
+    ran = []
+    await db.write(jobs.enqueue, "note", secret={"token": "hunter2"})
+    assert "hunter2" not in repr(await db.read(lambda tx: tx.all(select(jobs_table))))
+    await worker_that_notes(db, ran).drain()
+    assert ran[0].secret == {"token": "hunter2"}
+
+
+@pytest.mark.parametrize("failure", [Retry(), RuntimeError()])
+async def test_a_failing_job_backs_off_and_is_given_up(db, clock, failure):
+    ran = []
+    worker = worker_that_notes(db, ran, failure=failure, attempts=3)
+    await db.write(jobs.enqueue, "note")
+    await worker.drain()
+    assert len(ran) == 1
+    for _ in range(4):
+        clock.advance(3600)
+        await worker.drain()
+    assert [job.attempt for job in ran] == [1, 2, 3]
+
+
+async def test_the_job_of_a_dead_node_comes_round_when_its_lease_ends(db, clock):
+    await db.write(jobs.enqueue, "note")
+    [abandoned] = await db.write(jobs.claim, "note", 1)
+    assert await db.write(jobs.claim, "note", 1) == []
+    clock.advance(jobs.LEASE_SECONDS + 1)
+    [taken_over] = await db.write(jobs.claim, "note", 1)
+    await db.write(jobs.finish, abandoned)
+    assert await db.read(lambda tx: tx.scalars(select(jobs_table.c.id))) == [taken_over.id]
