@@ -30,7 +30,7 @@ async def test_a_value_reads_as_it_was_meant(db, name, typed, meant):
     ("name", "typed", "told"),
     [
         ("call_per_minute", 5, "Did you mean calls_per_minute"),
-        ("calls_per_minute", 0, ">= 1"),
+        ("calls_per_minute", 0, "whole number from 1 to"),
         ("public_url", "https://example.com/trunkline", "cannot have a path"),
         ("custom_connectors", "all", "off, admins or everyone"),
     ],

@@ -43,6 +43,14 @@ class Person(Struct, frozen=True, kw_only=True):
         return self.email or self.name or self.external_id or self.id
 
 
+_ACTIONS: dict[tuple[str, object], str] = {
+    ("active", False): "deactivated",
+    ("active", True): "reactivated",
+    ("role", Role.ADMIN): "made an admin of",
+    ("role", Role.MEMBER): "made a member of",
+}
+
+
 def scope(person_id: str) -> str:
     """The cache scope of everything that is one person's own."""
     return "person:" + person_id
@@ -124,9 +132,8 @@ def update(
         for table in (tokens, browser_sessions, sign_in_links):
             tx.execute(table.delete().filter_by(person_id=person_id))
     tx.touch(scope(person_id))
-    if not person.app_id:
-        detail = ", ".join(f"{key}: {value}" for key, value in changes.items())
-        audit.record(tx, "changed the person", person.label, detail)
+    for field, value in () if person.app_id else changes.items():
+        audit.record(tx, _ACTIONS.get((field, value), "renamed"), person.label)
     return get(tx, person_id)
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import msgspec
+import msgspec.inspect
 from msgspec import Meta
 
 from trunkline.egress import Network, clean_url, origin, parse_internal_host
@@ -27,7 +28,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     tool_search_above: Annotated[int, Meta(ge=0, le=1_000_000)] = 40
     longest_answer: Annotated[int, Meta(ge=100, le=100_000_000)] = 100_000
     approval_minutes: Annotated[float, Meta(gt=0, le=10_080)] = 5
-    calls_per_minute: Annotated[int, Meta(ge=1)] = 600
+    calls_per_minute: Annotated[int, Meta(ge=1, le=1_000_000_000_000)] = 600
     activity_days: Annotated[int, Meta(ge=1, le=36_500)] = 90
     event_days: Annotated[int, Meta(ge=1, le=36_500)] = 30
     conversation_days: Annotated[int, Meta(ge=0, le=36_500)] = 0  # 0 keeps them
@@ -107,13 +108,26 @@ def _checked_value(name: str, value: Any) -> Any:
             raise Problem("custom_connectors must be off, admins or everyone.")
     try:
         value = msgspec.convert(value, SETTING_TYPES[name], strict=False)
-    except msgspec.ValidationError as error:
-        raise Problem(f"{name} is not valid: {error}.".replace("`", "")) from None
+    except msgspec.ValidationError:
+        raise Problem(f"{name} must be {_expected(SETTING_TYPES[name])}.") from None
     if name == "internal_hosts":
         return list(dict.fromkeys(parse_internal_host(host) for host in value if host.strip()))
     if name in ("proxy", "ca_certificates"):
         Network(**{name: value}).check()
     return _bare_origin(value) if name == "public_url" else value
+
+
+def _expected(setting_type: Any) -> str:
+    match msgspec.inspect.type_info(setting_type):
+        case msgspec.inspect.BoolType():
+            return "true or false"
+        case msgspec.inspect.IntType(ge=least, le=most):
+            return f"a whole number from {least} to {most}, in digits only"
+        case msgspec.inspect.FloatType(le=most):
+            return f"a number above 0 and up to {most:g}, with a point for decimals"
+        case msgspec.inspect.VarTupleType():
+            return "a list of host:port"
+    return "text"
 
 
 def _bare_origin(text: str) -> str:
