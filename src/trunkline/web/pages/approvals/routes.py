@@ -1,0 +1,102 @@
+"""The card as a page and as a fragment, the decisions made on it, and the inbox."""
+
+from starlette.responses import JSONResponse, Response
+
+from trunkline.broker import approvals, private_content
+from trunkline.broker.approvals import Card
+from trunkline.policy import Reason
+from trunkline.store import Tx
+from trunkline.web import Page, member_router
+from trunkline.web.pages.approvals import legible, questions
+
+router = member_router("/approvals")
+
+
+@router.get("")
+async def inbox(page: Page) -> Response:
+    return page.render("approvals/inbox.html", cards=await _waiting(page), legible=legible)
+
+
+@router.get("/waiting")
+async def inbox_rows(page: Page) -> Response:
+    return page.render("approvals/waiting.html", cards=await _waiting(page), legible=legible)
+
+
+@router.get("/count")
+async def count(page: Page) -> Response:
+    return JSONResponse({"count": len(await _waiting(page))})
+
+
+@router.get("/{approval_id}")
+async def card_page(page: Page, approval_id: str) -> Response:
+    return await _render(page, "approvals/approval.html", approval_id)
+
+
+@router.get("/{approval_id}/card")
+async def card_fragment(page: Page, approval_id: str) -> Response:
+    return await _render(page, "approvals/card.html", approval_id)
+
+
+@router.get("/{approval_id}/state")
+async def state(page: Page, approval_id: str) -> Response:
+    return JSONResponse({"state": (await _card(page, approval_id)).state})
+
+
+@router.post("/{approval_id}/approve")
+async def approve(page: Page, approval_id: str) -> Response:
+    await page.db.write(_approve, approval_id, page.person.id, page.form.text("mark"))
+    return _to_the_card(page, approval_id)
+
+
+@router.post("/{approval_id}/deny")
+async def deny(page: Page, approval_id: str) -> Response:
+    await page.db.write(approvals.deny, approval_id, page.person.id)
+    return _to_the_card(page, approval_id)
+
+
+@router.post("/{approval_id}/answer")
+async def answer(page: Page, approval_id: str) -> Response:
+    responses = questions.responses((await _card(page, approval_id)).questions, page.form)
+    await page.db.write(approvals.answer, approval_id, page.person.id, responses)
+    return _to_the_card(page, approval_id)
+
+
+def _approve(tx: Tx, approval_id: str, person_id: str, mark: str) -> None:
+    """The mark goes only with Approve: lifted alone, it would let a repeat of this call through."""
+    approvals.approve(tx, approval_id, person_id)
+    card = approvals.card(tx, approval_id, person_id)
+    if mark == "clear" and _offers_to_lift_mark(card):
+        private_content.clear(tx, person_id, card.context)
+    elif mark == "waive" and _offers_to_lift_mark(card):
+        private_content.set_waived(tx, person_id, card.context, True)
+
+
+def _offers_to_lift_mark(card: Card) -> bool:
+    """A conversation's mark ends with it. A client has none, so its mark stays until lifted."""
+    return card.reason == Reason.PRIVATE_CONTENT and card.context == card.client_id
+
+
+async def _waiting(page: Page) -> list[Card]:
+    return await page.db.read(approvals.inbox, page.person.id)
+
+
+async def _card(page: Page, approval_id: str) -> Card:
+    return await page.db.read(approvals.card, approval_id, page.person.id)
+
+
+async def _render(page: Page, template: str, approval_id: str) -> Response:
+    card = await _card(page, approval_id)
+    return page.render(
+        template,
+        card=card,
+        questions=questions.shown(card.questions),
+        seconds_left=max(0, round(card.expires_at - page.core.clock.now())),
+        offers_to_lift_mark=_offers_to_lift_mark(card),
+        legible=legible,
+    )
+
+
+def _to_the_card(page: Page, approval_id: str) -> Response:
+    if page.request.headers.get("accept") == "application/json":
+        return Response(status_code=204)
+    return page.redirect(f"/approvals/{approval_id}")
