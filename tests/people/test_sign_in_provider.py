@@ -11,8 +11,8 @@ from joserfc.jwk import ECKey, OctKey
 
 from trunkline.egress import Egress
 from trunkline.errors import Forbidden, Problem
-from trunkline.people import accounts, teams
-from trunkline.people.signin import admission, attempts, oidc, provider
+from trunkline.people import Role, accounts, teams
+from trunkline.people.signin import admission, attempts, oidc, passwords, provider
 from trunkline.people.signin.attempts import Attempt
 from trunkline.vault import Vault
 
@@ -136,3 +136,15 @@ async def test_groups_follow_the_claim_only_when_there_is_one(db):
     await db.write(accounts.update, ben.id, active=False)
     with pytest.raises(Forbidden, match="deactivated"):
         await groups_after()
+
+
+async def test_the_provider_stays_while_it_is_the_only_way_in_for_admins(db):
+    ben = await db.write(accounts.add, "ben@example.com", role=Role.ADMIN)
+    await db.write(provider.saved.write, configured())
+    await db.write(admission.admit, configured(), BEN)
+    with pytest.raises(Problem, match="No admin has a password"):
+        await db.write(admission.remove_provider)
+    assert await db.read(provider.saved.read) == configured()
+    await db.write(passwords.replace, ben.id, "hash")
+    await db.write(admission.remove_provider)
+    assert await db.read(provider.saved.read) is None

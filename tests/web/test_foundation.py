@@ -146,6 +146,8 @@ async def test_with_the_database_away_a_page_says_so(admin, core, monkeypatch):
     monkeypatch.setattr(core.cache, "refresh", away)
     answer = await admin.get("/settings/account")
     assert (answer.status_code, "The database is away." in answer.text) == (503, True)
+    style_sheet = re.search(r'href="(/assets/[^"]+\.css)"', answer.text)[1]
+    assert (await admin.get(style_sheet)).status_code == 200
 
 
 async def test_every_setting_has_a_field(admin):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from fastapi import APIRouter
 
-from trunkline.web import application, pages
+from trunkline.web import application, assets, pages
 
 
 @pytest.fixture
@@ -16,9 +16,9 @@ def database_kind():
 
 @pytest.fixture
 def routes(core):
-    return [
-        (method, route) for route in application.create(core).routes for method in route.methods
-    ]
+    unguarded, *guarded = application.create(core).routes
+    assert unguarded is assets.ROUTE
+    return [(method, route) for route in guarded for method in route.methods]
 
 
 def sample(route):

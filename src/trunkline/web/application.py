@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from trunkline.core import Core
 from trunkline.errors import Unavailable
-from trunkline.web import failures, pages
+from trunkline.web import assets, failures, pages
 from trunkline.web.routing import GuardedRoute
 from trunkline.web.security import SecurityHeaders
 
@@ -21,7 +21,8 @@ def create(core: Core, **others: object) -> FastAPI:
     for name, value in {"core": core, **others}.items():
         setattr(app.state, name, value)
     routes = [route for router in _routers() for route in guarded_routes(router)]
-    app.router.routes.extend(sorted(routes, key=_fixed_segments_first))
+    app.state.page_routes = sorted(routes, key=_fixed_segments_first)
+    app.router.routes.extend([assets.ROUTE, *app.state.page_routes])
     app.add_middleware(SecurityHeaders)
     for error in (HTTPException, RequestValidationError, Unavailable, Exception):
         app.add_exception_handler(error, failures.outside_a_handler)

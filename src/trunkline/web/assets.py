@@ -4,6 +4,11 @@ import hashlib
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
 ROOT = Path(__file__).parent
 MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
@@ -36,3 +41,17 @@ def beside(template: str) -> list[str]:
     stems = dict.fromkeys([path.parent / path.parent.name, path.with_suffix("")])
     names = [f"{stem}{suffix}" for stem in stems for suffix in (".css", ".js")]
     return [url(name) for name in names if name in files()]
+
+
+async def _serve(request: Request) -> Response:
+    path = request.path_params["path"]
+    if path not in files():
+        raise HTTPException(404)
+    # During an upgrade one node may be asked for another's version; that answer must not be kept.
+    is_ours = request.path_params["version"] == version()
+    headers = {"cache-control": "public, max-age=31536000, immutable"} if is_ours else {}
+    return Response(files()[path], 200, headers, MEDIA_TYPES[PurePosixPath(path).suffix])
+
+
+# The one unguarded route. It needs no database, so even the page about an outage has its styles.
+ROUTE = Route("/assets/{version}/{path:path}", _serve)

@@ -62,7 +62,7 @@ class GuardedRoute(APIRoute):
         if not page.browser.issued(request.headers.get("x-csrf-token") or form.raw("_csrf")):
             raise Forbidden(
                 "This page was out of date, so nothing was done. Go back, reload it and try "
-                "again. Trunkline needs cookies to be allowed."
+                f"again. If this keeps happening, open {page.public_url} and allow its cookies."
             )
         page.form = form
         for name in data:

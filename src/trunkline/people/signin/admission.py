@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from trunkline.errors import Forbidden
+from trunkline.errors import Forbidden, Problem
 from trunkline.people import accounts, audit, teams
 from trunkline.people.names import LONGEST_NAME, clean_email
-from trunkline.people.signin import links, sessions
-from trunkline.people.signin.provider import Provider
+from trunkline.people.signin import first_admin, links, sessions
+from trunkline.people.signin.provider import Provider, saved
 from trunkline.people.signin_tables import sign_ins
 from trunkline.store import Tx
 
@@ -31,6 +31,14 @@ def admit(tx: Tx, provider: Provider, claims: Mapping[str, Any]) -> str:
         accounts.update(tx, person.id, name=claims["name"][:LONGEST_NAME])
     _apply_groups(tx, person.id, claims.get(provider.groups_claim))
     return session
+
+
+def remove_provider(tx: Tx) -> None:
+    if provider := saved.read(tx):
+        saved.clear(tx)
+        if first_admin.needed(tx):
+            raise Problem("No admin has a password. Make yourself a link under People first.")
+        audit.record(tx, "removed the sign-in provider", provider.endpoints.issuer)
 
 
 def _verified_email(provider: Provider, claims: Mapping[str, Any]) -> str:

@@ -4,6 +4,7 @@ Nothing is stored. The state is signed for the browser that set out, and the non
 verifier are derived from it. Signing in gives the browser a new id, so a state serves once.
 """
 
+import base64
 import hmac
 from dataclasses import dataclass
 from typing import Self
@@ -20,11 +21,16 @@ class Attempt:
     state: str
     nonce: str
     verifier: str
-    next: str
+
+    @property
+    def next(self) -> str:
+        return base64.urlsafe_b64decode(self.state.rpartition(".")[2] + "==").decode()
 
     @classmethod
     def begin(cls, vault: Vault, browser_id: str, next: str, now: float) -> Self:
-        return cls._derive(vault, browser_id, f"{new_id()}.{int(now)}.{next}")
+        # Some providers decode the state once too often, so it holds nothing that needs escaping.
+        packed = base64.urlsafe_b64encode(next.encode()).decode().rstrip("=")
+        return cls._derive(vault, browser_id, f"{new_id()}.{int(now)}.{packed}")
 
     @classmethod
     def resume(cls, vault: Vault, browser_id: str, state: str, now: float) -> Self:
@@ -42,4 +48,4 @@ class Attempt:
             vault.fingerprint(["sign-in", purpose, browser_id, body])
             for purpose in ("state", "nonce", "verifier")
         )
-        return cls(f"{signature}.{body}", nonce, verifier, body.split(".", 2)[-1])
+        return cls(f"{signature}.{body}", nonce, verifier)

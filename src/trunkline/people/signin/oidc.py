@@ -12,8 +12,7 @@ from trunkline.egress import Egress, Reach, clean_url
 from trunkline.errors import Problem
 from trunkline.people.signin.attempts import Attempt
 from trunkline.people.signin.provider import WELL_KNOWN, Endpoints, Provider, issuer_of
-
-Json = dict[str, Any]
+from trunkline.protocol import Json
 
 # Public-key algorithms only: never "none", and never one keyed by the client secret.
 ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]

@@ -73,12 +73,6 @@ def save(
     audit.record(tx, "set the sign-in provider", endpoints.issuer, f"allowed domains: {admitted}")
 
 
-def remove(tx: Tx) -> None:
-    if provider := saved.read(tx):
-        saved.clear(tx)
-        audit.record(tx, "removed the sign-in provider", provider.endpoints.issuer)
-
-
 def issuer_of(text: str) -> str:
     """People paste the issuer with or without a last slash, or its discovery address."""
     return clean_url(text).removesuffix(WELL_KNOWN).rstrip("/")

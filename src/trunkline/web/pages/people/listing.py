@@ -35,6 +35,7 @@ async def invite(page: Page) -> Response:
     role, group = Role(page.form.choice("role", *Role)), page.form.text("group")
     return page.render(
         "people/invited.html",
+        role=role,
         invited=await page.db.write(invitations.invite_all, page.public_url, listed, role, group),
         provider=await provider.saved.cached(page.core.cache),
     )

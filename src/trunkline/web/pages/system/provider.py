@@ -2,9 +2,7 @@
 
 from starlette.responses import Response
 
-from trunkline.errors import Problem
-from trunkline.people.signin import first_admin, oidc, provider
-from trunkline.store import Tx
+from trunkline.people.signin import admission, oidc, provider
 from trunkline.web import Page, admin_router
 
 router = admin_router("/admin/system/signin")
@@ -36,10 +34,5 @@ async def save(page: Page) -> Response:
 
 @router.post("/remove")
 async def remove(page: Page) -> Response:
-    def remove_unless_needed(tx: Tx) -> None:
-        provider.remove(tx)
-        if first_admin.needed(tx):
-            raise Problem("No admin has a password. Make yourself a link under People first.")
-
-    await page.db.write(remove_unless_needed)
+    await page.db.write(admission.remove_provider)
     return page.back("The provider is removed.")

@@ -13,7 +13,7 @@ document.addEventListener("change", ({ target }) => {
 addEventListener("submit", (event) => {
   const { target: form, submitter } = event;
   if (event.defaultPrevented || !form.matches("[method=post]:not([target], [data-download])")) return;
-  if (form.ariaBusy) return event.preventDefault();
+  if (form.ariaBusy && submitter) return event.preventDefault();
   form.ariaBusy = "true";
   setTimeout(() => form.ariaBusy && submitter?.classList.add("busy"), SLOW_MS);
 });

@@ -1,1 +1,0 @@
-"""Style sheets, scripts and images."""
