@@ -1,0 +1,1 @@
+"""Applying and exporting a whole setup, and importing the servers of another product's."""

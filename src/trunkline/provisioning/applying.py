@@ -1,0 +1,145 @@
+"""Applies a setup file: sets what it gives and keeps what it leaves out, all or nothing."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from trunkline import settings
+from trunkline.connections import setup
+from trunkline.connectors import grants, registry, review
+from trunkline.connectors.classes import ToolChange
+from trunkline.core import Core
+from trunkline.errors import NotFound, Problem
+from trunkline.people import audit, teams
+from trunkline.provisioning import checking, setup_file
+from trunkline.provisioning.checking import Progress
+from trunkline.provisioning.documents import Document, Place
+from trunkline.provisioning.mistakes import Mistakes
+from trunkline.provisioning.roster import Roster
+from trunkline.provisioning.sections import SECTIONS
+from trunkline.provisioning.setup_file import Access, Change, ConnectorEntry, Lists
+from trunkline.store import Tx
+
+
+async def apply(
+    core: Core,
+    document: Document,
+    variables: Mapping[str, str],
+    *,
+    dry_run: bool = False,
+    progress: Progress = lambda _: None,
+) -> list[Change]:
+    """`variables` fill each `${NAME}`. The `Problem` for a bad file has a note for each mistake."""
+    mistakes = Mistakes(document)
+    sections, lists = setup_file.read(document, variables, mistakes)
+    system = await core.settings()
+    for name, value in sections.get("settings", {}).items():
+        with mistakes.at("settings", name):
+            system = settings.preview(system, {name: value})
+    mistakes.raise_any()  # connectors can be checked only under the settings that are meant
+    plans = await _check(core, lists.connectors, system, progress)
+    progress("Saving")
+    save = partial(_save, sections=sections, lists=lists, plans=plans, mistakes=mistakes)
+    return await checking.write(core.db, save, dry_run=dry_run)
+
+
+async def _check(
+    core: Core,
+    entries: Sequence[ConnectorEntry],
+    system: settings.Settings,
+    progress: Progress,
+) -> list[setup.Plan | Problem]:
+    known, seen = await core.db.read(registry.by_id), set()
+
+    async def check(entry: ConnectorEntry) -> setup.Plan | Problem:
+        try:
+            if (connector_id := entry.connector_id()) in seen:
+                raise Problem(f"Another entry has the id {connector_id}. Give each its own.")
+            seen.add(connector_id)
+            if entry.enabled and not entry.check:
+                raise Problem("A connector that is not checked stays off.", field="check")
+            before = known.get(connector_id)
+            return await core.setup.check(entry, before, under=system, unchecked=not entry.check)
+        except Problem as problem:
+            return problem
+
+    return await checking.check_each(check, entries, progress)
+
+
+def _save(
+    tx: Tx,
+    sections: dict[str, dict[str, Any]],
+    lists: Lists,
+    plans: Sequence[setup.Plan | Problem],
+    mistakes: Mistakes,
+) -> list[Change]:
+    tx.lock("setup file")
+    changes = []
+    for name, values in sections.items():
+        with mistakes.at(name):
+            if changed := ", ".join(SECTIONS[name].apply(tx, values)):
+                audit.record(tx, "changed", name, changed)
+                changes.append(Change("change", "settings", name, changed))
+    roster = Roster(tx)
+    declared: dict[teams.Kind, list[str]] = {"group": lists.groups, "workspace": lists.workspaces}
+    for kind, names in declared.items():
+        for index, name in enumerate(names):
+            with mistakes.at(f"{kind}s", index):
+                roster.team_id(kind, name)
+    roster.apply(lists.people, mistakes)
+    changes += roster.changes
+    for index, (entry, plan) in enumerate(zip(lists.connectors, plans, strict=True)):
+        place = ("connectors", index)
+        granted = entry.access and _grants(tx, roster, entry.access, (*place, "access"), mistakes)
+        with mistakes.at(*place):
+            if isinstance(plan, Problem):
+                raise plan
+            changes += _save_connector(tx, entry, plan, granted, place, mistakes)
+    mistakes.raise_any()
+    return changes
+
+
+def _grants(
+    tx: Tx, roster: Roster, access: Access, place: Place, mistakes: Mistakes
+) -> grants.Grants:
+    person_ids, team_ids = set(), set()
+    for index, email in enumerate(access.people):
+        with mistakes.at(*place, "people", index):
+            person_ids.add(roster.person_id(email))
+    named: dict[teams.Kind, list[str]] = {"group": access.groups, "workspace": access.workspaces}
+    for kind, names in named.items():
+        for index, name in enumerate(names):
+            with mistakes.at(*place, f"{kind}s", index):
+                try:
+                    team_ids.add(teams.id_of(tx, kind, name))
+                except NotFound as missing:
+                    advice = f"A new one goes in the file's own list of {kind}s."
+                    raise NotFound(f"{missing.message} {advice}") from None
+    return grants.Grants(
+        everyone=access.everyone, people=frozenset(person_ids), teams=frozenset(team_ids)
+    )
+
+
+def _save_connector(
+    tx: Tx,
+    entry: ConnectorEntry,
+    plan: setup.Plan,
+    granted: grants.Grants | None,
+    place: Place,
+    mistakes: Mistakes,
+) -> list[Change]:
+    connector = setup.commit(tx, plan)
+    changed = list(plan.changes) if plan.before else [connector.origin or "no address yet"]
+    if plan.before and plan.before.origin != connector.origin and connector.auth.uses_connections:
+        changed.append("everyone must connect again")
+    if not connector.proven and plan.reading:
+        changed.append("key not yet proven, as the server lists its tools for anyone")
+    if granted is not None and grants.replace(tx, connector.id, granted):
+        changed.append("access")
+    for name, wanted in entry.tools.items():
+        with mistakes.at(*place, "tools", name):
+            change = ToolChange(enabled=wanted) if isinstance(wanted, bool) else wanted
+            if review.change_or_preset(tx, connector.id, name, change):
+                changed.append(f"tool {name}")
+    change_of = Change("change" if plan.before else "add", "connector", connector.id)
+    return [change_of._replace(detail=", ".join(changed))] if changed else []

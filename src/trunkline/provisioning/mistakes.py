@@ -1,0 +1,54 @@
+"""Gathers what is wrong with a file, so that all of it is reported at once, each in its place."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+from trunkline.errors import Problem
+from trunkline.provisioning.documents import Document, Place
+
+MOST_MISTAKES = 50
+
+
+class Mistakes:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._found: list[tuple[Place, str]] = []
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def add(self, place: Place, message: str) -> None:
+        self._found.append((place, message))
+        if len(self._found) == MOST_MISTAKES:
+            self.raise_any()
+
+    @contextmanager
+    def at(self, *place: str | int) -> Iterator[None]:
+        """Notes a `Problem` from the block, at its field if the file has one of that name."""
+        try:
+            yield
+        except Problem as problem:
+            if len(self._found) >= MOST_MISTAKES:
+                raise
+            field = problem.field or ""
+            nearer = ((*place, field), (*place, "auth", field))
+            self.add(next(filter(self._document.has, nearer), place), problem.message)
+
+    def raise_any(self) -> None:
+        if not self._found:
+            return
+        document, count = self._document, len(self._found)
+        amount = "a mistake" if count == 1 else f"{count} mistakes"
+        more = " or more" if count == MOST_MISTAKES else ""
+        problem = Problem(f"{document.name} has {amount}{more}. Nothing was changed.")
+        for place, message in sorted(self._found, key=lambda found: document.line(found[0])):
+            path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
+            where = f"{document.name}:{document.line(place)}: {path[1:200]}"
+            problem.add_note(f"{where.removesuffix(': ')}: {message}")
+        raise problem
+
+
+def suggestion(word: str, choices: Iterable[str], otherwise: str = "") -> str:
+    close = get_close_matches(word[:100], list(choices), 1)
+    return f"Did you mean {close[0]}?" if close else otherwise

@@ -1,0 +1,134 @@
+"""Brings people, groups and workspaces in line with a setup file.
+
+Rows are written in bulk: on SQLite, every call to a running server waits for this transaction.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from trunkline.errors import NotFound, Problem
+from trunkline.people import Person, Role, accounts, audit, teams
+from trunkline.people.names import clean_email, clean_name
+from trunkline.people.tables import memberships, people
+from trunkline.provisioning.mistakes import Mistakes, suggestion
+from trunkline.provisioning.setup_file import Change, PersonEntry
+from trunkline.store import Tx, new_id
+
+BATCH = 5000
+
+
+class Roster:
+    def __init__(self, tx: Tx) -> None:
+        self.changes: list[Change] = []
+        self._tx = tx
+        self._known = {p.label: p for p in accounts.where(tx, people.c.email.is_not(None))}
+        self._ids = {email: person.id for email, person in self._known.items()}
+        self._teams: dict[tuple[str, str], str] = {}
+        self._new_people: list[dict[str, Any]] = []
+        self._new_teams_of: dict[str, dict[str, bool]] = {}
+
+    def person_id(self, email: str) -> str:
+        email = clean_email(email)
+        if email not in self._ids:
+            hint = suggestion(email, self._ids, "Add them under people.")
+            raise NotFound(f"Nobody here has the address {email}. {hint}")
+        return self._ids[email]
+
+    def team_id(self, kind: teams.Kind, name: str) -> str:
+        """Adds the team if it is new."""
+        if (kind, name) not in self._teams:
+            if not teams.find_id(self._tx, kind, name):
+                self.changes.append(Change("add", kind, clean_name(name)))
+            self._teams[kind, name] = teams.ensure(self._tx, kind, name)
+        return self._teams[kind, name]
+
+    def apply(self, entries: Sequence[PersonEntry], mistakes: Mistakes) -> None:
+        seen: set[str] = set()
+        stepping_down = []
+        for index, entry in enumerate(entries):
+            with mistakes.at("people", index):
+                if (email := clean_email(entry.email)) in seen:
+                    raise Problem(f"{email} is listed twice. Keep one entry.", field="email")
+                seen.add(email)
+                if (person := self._known.get(email)) is None:
+                    self._add(email, entry)
+                elif person.is_admin:
+                    stepping_down.append((index, person, entry))
+                else:
+                    self._change(person, entry)
+        self._tx.insert(people, self._new_people)
+        # Admins come last, so that one file can hand the role from one person to another.
+        stepping_down.sort(key=lambda admin: admin[1].active)
+        for index, person, entry in stepping_down:
+            with mistakes.at("people", index):
+                self._change(person, entry)
+        self._write_memberships()
+
+    def _add(self, email: str, entry: PersonEntry) -> None:
+        person_id, role = new_id(), entry.role or Role.MEMBER
+        name = clean_name(entry.name or "", required=False)
+        row = {"id": person_id, "email": email, "name": name, "role": role}
+        self._new_people.append(
+            row | {"active": entry.active is not False, "created_at": self._tx.now}
+        )
+        self._ids[email] = person_id
+        self._new_teams_of[person_id] = (self._groups(entry) or {}) | (
+            self._workspaces(entry) or {}
+        )
+        detail = "; ".join([role, *_teams_in_words(entry, "groups", "workspaces")])
+        audit.record(self._tx, f"added the {role}", email, detail.partition("; ")[2])
+        self.changes.append(Change("add", "person", email, detail))
+
+    def _change(self, person: Person, entry: PersonEntry) -> None:
+        name = entry.name and clean_name(entry.name, required=False)
+        given: dict[str, Any] = {"name": name, "role": entry.role, "active": entry.active}
+        differing = {k: v for k, v in given.items() if v not in (None, getattr(person, k))}
+        if differing:
+            accounts.update(self._tx, person.id, **differing)
+        held = {
+            "groups": dict.fromkeys(person.groups, False),
+            "workspaces": dict.fromkeys(person.editor_of, False)
+            | dict.fromkeys(person.viewer_of, True),
+        }
+        wanted = {"groups": self._groups(entry), "workspaces": self._workspaces(entry)}
+        moved = {k: v for k, v in wanted.items() if v is not None and v != held[k]}
+        words = _teams_in_words(entry, *moved)
+        if moved:
+            after = held | moved
+            self._new_teams_of[person.id] = after["groups"] | after["workspaces"]
+            self._tx.touch(accounts.scope(person.id))
+            audit.record(self._tx, "changed the person", person.label, "; ".join(words))
+        if words := [*(f"{k}: {v}" for k, v in differing.items()), *words]:
+            self.changes.append(Change("change", "person", person.label, "; ".join(words)))
+
+    def _groups(self, entry: PersonEntry) -> dict[str, bool] | None:
+        if entry.groups is None:
+            return None
+        return {self.team_id("group", name): False for name in entry.groups}
+
+    def _workspaces(self, entry: PersonEntry) -> dict[str, bool] | None:
+        if entry.workspaces is None:
+            return None
+        roles = entry.workspaces if isinstance(entry.workspaces, dict) else {}
+        return {self.team_id("workspace", n): roles.get(n) == "viewer" for n in entry.workspaces}
+
+    def _write_memberships(self) -> None:
+        ids = list(self._new_teams_of)
+        for start in range(0, len(ids), BATCH):
+            theirs = memberships.c.person_id.in_(ids[start : start + BATCH])
+            self._tx.execute(memberships.delete().where(theirs))
+        rows = [
+            {"person_id": person_id, "team_id": team_id, "viewer": viewer}
+            for person_id, joined in self._new_teams_of.items()
+            for team_id, viewer in joined.items()
+        ]
+        self._tx.insert(memberships, rows)
+
+
+def _teams_in_words(entry: PersonEntry, *fields: str) -> list[str]:
+    words = []
+    for field in fields:
+        if (given := getattr(entry, field)) is not None:
+            names = [f"{k} ({v})" for k, v in given.items()] if isinstance(given, dict) else given
+            words.append(f"{field}: {', '.join(names) or 'none'}")
+    return words
