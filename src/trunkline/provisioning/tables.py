@@ -1,0 +1,30 @@
+"""What was imported, for undo, and what access the old setup gave, for review."""
+
+from sqlalchemy import JSON, Column, Table, Text
+
+from trunkline.store import Time, metadata, reference
+
+imports = Table(
+    "imports",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("source", Text, nullable=False),
+    Column("created_at", Time, nullable=False),
+    Column("added", JSON, nullable=False),  # the ids of the people and groups that it made
+)
+
+# A row goes with its connector, so an undo never deletes a later one of the same id.
+imported_connectors = Table(
+    "imported_connectors",
+    metadata,
+    reference("connector_id", "connectors.id", primary_key=True),
+    reference("import_id", "imports.id"),
+    Column("outcome", JSON, nullable=False),
+)
+
+access_reviews = Table(
+    "access_reviews",
+    metadata,
+    reference("connector_id", "connectors.id", primary_key=True),
+    Column("had", JSON, nullable=False),
+)
