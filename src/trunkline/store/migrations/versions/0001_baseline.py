@@ -72,6 +72,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("apps_pk")),
     )
     op.create_table(
+        "imports",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("added", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("imports_pk")),
+    )
+    op.create_table(
         "jobs",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -301,6 +309,21 @@ def upgrade() -> None:
     op.create_index(op.f("tokens_person_id_ix"), "tokens", ["person_id"], unique=False)
     op.create_index(op.f("tokens_workspace_id_ix"), "tokens", ["workspace_id"], unique=False)
     op.create_table(
+        "access_reviews",
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("had", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("access_reviews_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("connector_id", name=op.f("access_reviews_pk")),
+    )
+    op.create_index(
+        op.f("access_reviews_connector_id_ix"), "access_reviews", ["connector_id"], unique=False
+    )
+    op.create_table(
         "app_connectors",
         sa.Column("app_id", sa.Text(), nullable=False),
         sa.Column("connector_id", sa.Text(), nullable=False),
@@ -395,6 +418,34 @@ def upgrade() -> None:
     op.create_index(op.f("grants_person_id_ix"), "grants", ["person_id"], unique=False)
     op.create_index(op.f("grants_team_id_ix"), "grants", ["team_id"], unique=False)
     op.create_table(
+        "imported_connectors",
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("import_id", sa.Text(), nullable=False),
+        sa.Column("outcome", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("imported_connectors_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["import_id"],
+            ["imports.id"],
+            name=op.f("imported_connectors_import_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("connector_id", name=op.f("imported_connectors_pk")),
+    )
+    op.create_index(
+        op.f("imported_connectors_connector_id_ix"),
+        "imported_connectors",
+        ["connector_id"],
+        unique=False,
+    )
+    op.create_index(
+        op.f("imported_connectors_import_id_ix"), "imported_connectors", ["import_id"], unique=False
+    )
+    op.create_table(
         "preferences",
         sa.Column("person_id", sa.Text(), nullable=False),
         sa.Column("connector_id", sa.Text(), nullable=False),
@@ -434,6 +485,21 @@ def upgrade() -> None:
     )
     op.create_index(
         op.f("tool_definitions_connector_id_ix"), "tool_definitions", ["connector_id"], unique=False
+    )
+    op.create_table(
+        "tool_holds",
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("free", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("tool_holds_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("connector_id", name=op.f("tool_holds_pk")),
+    )
+    op.create_index(
+        op.f("tool_holds_connector_id_ix"), "tool_holds", ["connector_id"], unique=False
     )
     op.create_table(
         "tool_listings",
