@@ -18,6 +18,7 @@ async def serve_asgi(app, *, port=0, **options):
     import uvicorn
 
     listener = socket.create_server(("127.0.0.1", port))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
     server = uvicorn.Server(
         uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=0.1, **options)
     )

@@ -1,5 +1,6 @@
 """One running Trunkline: the core, the doors in front of it, and its background work."""
 
+import asyncio
 import importlib
 import importlib.util
 from collections.abc import AsyncIterator
@@ -34,6 +35,7 @@ class Node:
     closing: AsyncExitStack
     parts: dict[str, Any] = field(default_factory=dict)  # what later features and pages build on
     doors: dict[str, ASGIApp] = field(default_factory=dict)  # by first path segment; "" is the rest
+    stopping: asyncio.Event = field(default_factory=asyncio.Event)  # open streams end on this
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         segment = scope["path"][1:].partition("/")[0]

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from trunkline import settings
 from trunkline.broker import activity
 from trunkline.broker.approvals import gate, held
+from trunkline.broker.approvals.rows import Row
 from trunkline.broker.arguments import ArgumentCheck
 from trunkline.broker.attempt import Attempt, Cleared, clear, settle
 from trunkline.broker.calls import DEFINITIONS, UNPROMPTED, Action, Call
@@ -98,24 +99,24 @@ class Broker:
         on_progress: OnProgress | None = None,
     ) -> Outcome:
         """Waits for the person's decision, then makes the stored call, under a fresh decision."""
-        row = await held.watch(
-            self._db,
-            approval_id,
-            caller.person_id,
-            lambda row: held.is_decided(row) or row.context != caller.context,
-            wait,
-        )
-        if row and row.context == caller.context and row.body:
+        row = await self.wait_for_decision(caller, approval_id, wait)
+        if row and row.body:
             return await self.call(caller, replace(row.body.call, resumes=row.id), on_progress)
-        if row and row.context == caller.context:
+        if row:
             call, outcome = Call(row.tool, connector=row.connector_id), gate.ended(row)
         else:
             call, outcome = Call("resume_call"), gate.NO_SUCH_APPROVAL
         await self._append(activity.entry(caller, call, None, outcome, self._db.clock.now(), 0))
         return outcome
 
-    async def wait_for_decision(self, caller: Caller, approval_id: str, seconds: float) -> None:
-        await held.watch(self._db, approval_id, caller.person_id, held.is_decided, seconds)
+    async def wait_for_decision(self, caller: Caller, row_id: str, seconds: float) -> Row | None:
+        """None, at once, for an approval that is not this client's."""
+
+        def is_over(row: Row) -> bool:
+            return held.is_decided(row) or row.context != caller.context
+
+        row = await held.watch(self._db, row_id, caller.person_id, is_over, seconds)
+        return row if row and row.context == caller.context else None
 
     def throttle(self, toolbox: Toolbox) -> Refused | None:
         """Counts one call against the person's rate limit."""

@@ -27,6 +27,7 @@ class Answer(Struct, frozen=True, tag="answer"):
     result: Json  # checked and cut, and still to be marked as external data by the door
     connector: str
     connector_name: str
+    account: str | None = None
 
 
 class NoAnswer(Struct, frozen=True):

@@ -22,7 +22,7 @@ from trunkline.connectors import Connector, Tool, preferences, registry, tools
 from trunkline.connectors.preferences import Preference
 from trunkline.people import Caller, Person, accounts
 from trunkline.policy import Access, Link, Reason, Standing, Verdict
-from trunkline.settings import Settings
+from trunkline.settings import Settings, current
 from trunkline.store import Cache, Tx
 
 ANY_TOOL = stand_in("")
@@ -78,6 +78,10 @@ class Toolbox:
         own = await cache.get(accounts.scope(person_id), _load_own, person_id)
         context = await private_content.cached(cache, person_id, caller.context)
         return cls(cache, caller, settings, common, own, context)
+
+    async def fresh(self) -> "Toolbox":
+        await self._cache.refresh()
+        return await self.load(self._cache, self.caller, await current(self._cache))
 
     def granted(self) -> list[Connector]:
         return [c for c in self._common.connectors.values() if self.access(c) is not Access.NONE]

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import select
 
-from trunkline.connectors import classes, registry, tables, tools
+from trunkline.connectors import classes, holds, registry, tables, tools
 from trunkline.connectors.classes import ToolChange
 from trunkline.connectors.connector import Connector
 from trunkline.connectors.naming import exposed_name
@@ -88,6 +88,7 @@ def _record_tools(tx: Tx, connector: Connector, bodies: Iterable[Json]) -> set[s
         )
     )
     later, entry, added = connector.tools_read_at is not None, connector.entry, []
+    held = holds.held(tx, connector.id)
     for body in bodies:
         name, label = body["name"], classes.label_of(body)
         if name in known:
@@ -102,6 +103,8 @@ def _record_tools(tx: Tx, connector: Connector, bodies: Iterable[Json]) -> set[s
                 rules = classes.changed(
                     rules, msgspec.convert(presets[name], ToolChange), singly=True
                 )
+        if name in held:
+            rules = classes.replace(rules, enabled=False)
         taken.add(exposed := exposed_name(connector.id, name, taken))
         marks = {"label": label, "is_new": later and name not in presets, "exposed_name": exposed}
         added.append({"connector_id": connector.id, **marks, **msgspec.structs.asdict(rules)})

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import select
 
-from trunkline.connectors import classes, registry, tables, tools
+from trunkline.connectors import classes, holds, registry, tables, tools
 from trunkline.connectors.classes import ToolChange
 from trunkline.connectors.naming import readable_title
 from trunkline.connectors.tables import definitions, listings, tool_presets
@@ -132,6 +132,12 @@ def _rules(tx: Tx, connector_id: str) -> dict[str, ToolRules]:
 
 
 def _store(tx: Tx, connector_id: str, rules: ToolRules) -> None:
+    if rules.enabled and rules.name in holds.held(tx, connector_id):
+        raise Problem(
+            f"{rules.name} stays off until access is reviewed. Save the Access tab, or run "
+            f"`trunkline connectors review {connector_id} --confirm`.",
+            field="tools",
+        )
     this_tool = tables.tools.update().filter_by(connector_id=connector_id, name=rules.name)
     tx.execute(this_tool.values(is_new=False, **msgspec.structs.asdict(rules)))
     tx.touch(tools.scope(connector_id))
