@@ -1,0 +1,44 @@
+"""What the doors hold: the web chat, and one question at a time for every other surface."""
+
+from collections.abc import Sequence
+
+from trunkline.assistant import conversations, unattended
+from trunkline.assistant.chats import Chats
+from trunkline.assistant.model import Model
+from trunkline.assistant.unattended import Reply
+from trunkline.core import Core
+from trunkline.people import Caller
+
+DAY = 86_400
+
+
+class Assistant:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self.model = Model(core)
+        self.chats = Chats(core, self.model)
+
+    async def ask(
+        self,
+        caller: Caller,
+        prompt: str,
+        *,
+        external: Sequence[tuple[str, str]] = (),
+        remember: bool = False,
+    ) -> Reply:
+        """Answers without ever waiting for a person. What would need one is in `Reply.needs`.
+
+        `external` holds (source name, text) pairs, which are fenced and count as private content.
+        With `remember`, the last exchanges under `caller.conversation` are kept and given again.
+        Raises `ModelFailed` if there is no model or it does not answer.
+        """
+        return await unattended.ask(self._core, self.model, caller, prompt, external, remember)
+
+    async def forget(self, caller: Caller) -> None:
+        """Drops what `ask` remembers for this caller, and with it the private-content marks."""
+        await self._core.db.write(unattended.forget, caller)
+
+    async def forget_the_old(self) -> None:
+        if days := (await self._core.settings()).conversation_days:
+            while await self._core.db.write(conversations.delete_some_older_than, days * DAY):
+                pass

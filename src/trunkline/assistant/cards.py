@@ -1,0 +1,66 @@
+"""A turn pauses at a card: a Connect card, an approval or a server's question."""
+
+from msgspec.structs import replace
+
+from trunkline.assistant.events import Step
+from trunkline.broker import NeedsConnection, Refused, Toolbox
+from trunkline.broker.approvals import State, rows
+from trunkline.broker.outcomes import Waiting
+from trunkline.connections import State as ConnectionState
+from trunkline.core import Core
+from trunkline.people import Caller
+from trunkline.store import Tx
+
+CONNECT_SECONDS = 30 * 60
+
+
+def shown(step: Step, toolbox: Toolbox, now: float) -> Step:
+    """The step as one that waits, if its outcome is something that this person can settle."""
+    if isinstance(step.outcome, Waiting):
+        return replace(step, waits_until=step.outcome.expires_at)
+    if isinstance(step.outcome, NeedsConnection) and step.outcome.url:
+        sign_ins = _sign_ins(toolbox, step.outcome.connector)
+        return replace(step, waits_until=now + CONNECT_SECONDS, sign_ins=sign_ins)
+    return step
+
+
+async def is_settled(core: Core, caller: Caller, step: Step) -> bool:
+    """Read from the rows themselves, so it does not matter where the person acted."""
+    if core.clock.now() >= (step.waits_until or 0):
+        return True
+    if isinstance(step.outcome, Waiting):
+        row = await core.db.read(rows.find, step.outcome.id, caller.person_id)
+        return row is None or row.state is not State.PENDING
+    return _has_connected(await core.broker.open(caller), step)
+
+
+def lapsed(step: Step, toolbox: Toolbox) -> Refused | None:
+    """For a Connect card that has ended with no sign-in."""
+    if isinstance(step.outcome, NeedsConnection) and not _has_connected(toolbox, step):
+        return not_connected(step.outcome)
+    return None
+
+
+def not_connected(need: NeedsConnection) -> Refused:
+    return Refused(need.reason, f"{need.connector_name} was not connected. Go on without it.")
+
+
+def withdraw(tx: Tx, step: Step, person_id: str) -> None:
+    """An approval must not outlive the turn that asked for it."""
+    if isinstance(step.outcome, Waiting):
+        row = rows.find(tx, step.outcome.id, person_id)
+        if row and row.state in (State.PENDING, State.APPROVED, State.DENIED):
+            rows.end(tx, row, State.DENIED)
+
+
+def _has_connected(toolbox: Toolbox, step: Step) -> bool:
+    return not set(_sign_ins(toolbox, step.connector)) <= set(step.sign_ins)
+
+
+def _sign_ins(toolbox: Toolbox, connector_id: str) -> tuple[str, ...]:
+    """A demand for more scope leaves a connection working, so only a new sign-in settles it."""
+    connector = toolbox.connector(connector_id)
+    accounts = toolbox.accounts(connector) if connector else ()
+    return tuple(
+        f"{a.id} {a.tools_read_at}" for a in accounts if a.state is ConnectionState.WORKING
+    )

@@ -1,0 +1,149 @@
+"""The web chat's turns: starting, stopping, taking up and following them, from any node."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Iterable
+from functools import partial
+from typing import NamedTuple
+
+from trunkline.assistant import cards, conversations, events, loop, mentions, turns
+from trunkline.assistant.conversations import Conversation, State
+from trunkline.assistant.events import Event, Said, Step
+from trunkline.assistant.model import Model
+from trunkline.assistant.running import RunningTurn
+from trunkline.assistant.turns import Lease
+from trunkline.core import Core
+from trunkline.errors import NotFound, Problem
+from trunkline.people import Caller
+from trunkline.store import Tx
+
+POLL_SECONDS = 0.4  # only for what happens on other nodes, and at cards
+CLOSING_SECONDS = 3.0
+
+
+class Update(NamedTuple):
+    state: State
+    log: list[Event]
+    draft: str
+
+
+class Chats:
+    def __init__(self, core: Core, model: Model) -> None:
+        self._core, self._model = core, model
+        self._running: dict[str, RunningTurn] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._followers: dict[str, set[asyncio.Event]] = {}
+
+    async def send(self, caller: Caller, text: str, chips: Iterable[str] = ()) -> str:
+        """`caller` is from `chat_caller`. The message is stored before the model hears of it."""
+        text = events.checked_message(text)
+        toolbox = await loop.opened(self._core, caller)
+        person = toolbox.person
+        if caller.workspace_id not in (None, *person.editor_of, *person.viewer_of):
+            raise Problem("You are not in that workspace. Pick another.", field="workspace")
+        said = Said(text, mentions.named(toolbox, text, chips))
+        lease = await self._core.db.write(turns.begin, caller, said)
+        self._run(lease)
+        return lease.conversation.id
+
+    async def retry(self, conversation_id: str, person_id: str) -> None:
+        self._run(await self._core.db.write(turns.retry, conversation_id, person_id))
+
+    async def skip_connecting(self, conversation_id: str, person_id: str) -> None:
+        self._run(await self._core.db.write(turns.skip_connecting, conversation_id, person_id))
+
+    async def stop(self, conversation_id: str, person_id: str) -> None:
+        here = self._running.get(conversation_id)
+
+        def stop_with_draft(tx: Tx) -> None:
+            turns.stop(tx, conversation_id, person_id, draft=here.draft if here else "")
+
+        await self._core.db.write(stop_with_draft)
+        self._ended(conversation_id, here)
+
+    async def delete(self, conversation_id: str, person_id: str) -> None:
+        await self._core.db.write(turns.delete, conversation_id, person_id)
+        self._ended(conversation_id, self._running.get(conversation_id))
+
+    async def follow(self, conversation_id: str, person_id: str) -> AsyncIterator[Update]:
+        """The conversation now, and again whenever it may have changed, until its turn is over."""
+        changed, log = asyncio.Event(), list[Event]()
+        followers = self._followers.setdefault(conversation_id, set())
+        followers.add(changed)
+        try:
+            while True:
+                changed.clear()
+                here = self._running.get(conversation_id)
+                if here and log and len(here.events) == len(log):
+                    yield Update(State.RUNNING, log, here.draft)
+                else:
+                    row, news = await self._core.db.read(
+                        _news, conversation_id, person_id, len(log)
+                    )
+                    log = log + news
+                    yield Update(row.state, log, here.draft if here else row.draft)
+                    if row.state is State.IDLE:
+                        return
+                    await self._take_up(row, log[-1])
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), POLL_SECONDS)
+        finally:
+            followers.discard(changed)
+            if not followers:
+                del self._followers[conversation_id]
+
+    async def watch(self) -> None:
+        """Takes up the turns whose card is settled or whose node has gone, with no page open."""
+        for conversation, card in await self._core.db.read(turns.unattended):
+            with contextlib.suppress(NotFound):
+                await self._take_up(conversation, card)
+        await self._core.db.write(turns.watch_again)
+
+    async def drain(self, seconds: float | None = None) -> None:
+        """Waits for the turns that this node is running."""
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=seconds)
+
+    async def close(self) -> None:
+        await self.drain(CLOSING_SECONDS)
+        for task in self._tasks:
+            task.cancel()
+        await self.drain()
+
+    async def _take_up(self, seen: Conversation, last: Event | None) -> None:
+        if seen.held_until > self._core.clock.now():
+            return
+        card = last if seen.state is State.WAITING and isinstance(last, Step) else None
+        if card is None or await cards.is_settled(self._core, seen.caller, card):
+            self._run(await self._core.db.write(turns.take_up, seen))
+
+    def _run(self, lease: Lease | None) -> None:
+        if lease is None:
+            return
+        conversation_id = lease.conversation.id
+        turn = RunningTurn(self._core, self._model, lease, partial(self._wake, conversation_id))
+        self._running[conversation_id] = turn
+        self._tasks.add(turn.task)
+        turn.task.add_done_callback(self._tasks.discard)
+        turn.task.add_done_callback(lambda _: self._ended(conversation_id, turn))
+        self._wake(conversation_id)
+
+    def _ended(self, conversation_id: str, turn: RunningTurn | None) -> None:
+        if turn:
+            turn.task.cancel()
+            if self._running.get(conversation_id) is turn:
+                del self._running[conversation_id]
+        self._wake(conversation_id)
+
+    def _wake(self, conversation_id: str) -> None:
+        for follower in self._followers.get(conversation_id, ()):
+            follower.set()
+
+
+def _news(
+    tx: Tx, conversation_id: str, person_id: str, cursor: int
+) -> tuple[Conversation, list[Event]]:
+    row = conversations.get(tx, conversation_id, person_id)
+    if row.length == cursor:
+        return row, []
+    return row, conversations.log(tx, conversation_id, cursor)[: row.length - cursor]

@@ -1,0 +1,153 @@
+"""Stored conversations. Each belongs to one person, and nobody else can tell that it exists."""
+
+from collections.abc import Sequence
+from enum import StrEnum, auto
+from typing import Any, cast
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, select
+
+from trunkline.assistant.events import Event
+from trunkline.assistant.tables import conversation_events, conversations
+from trunkline.broker import private_content
+from trunkline.errors import NotFound
+from trunkline.people import Caller
+from trunkline.people.names import clean_name
+from trunkline.policy import Surface
+from trunkline.store import Tx, as_struct, new_id
+
+LONGEST_TITLE = 60
+_EVENT = cast(type[Event], Event)
+
+
+class State(StrEnum):
+    IDLE = auto()
+    RUNNING = auto()
+    WAITING = auto()  # at a card
+
+
+class Conversation(Struct, frozen=True, kw_only=True):
+    id: str
+    person_id: str
+    context: str
+    title: str
+    workspace_id: str | None
+    read_only: bool
+    length: int
+    state: State
+    holder: str | None
+    held_until: float
+    draft: str
+    updated_at: float
+
+    @property
+    def caller(self) -> Caller:
+        return chat_caller(self.person_id, self.id, self.workspace_id, self.read_only)
+
+
+def chat_caller(
+    person_id: str, conversation_id: str | None, workspace_id: str | None, read_only: bool = False
+) -> Caller:
+    return Caller(
+        person_id=person_id,
+        surface=Surface.CHAT,
+        client_id="chat",
+        client_name="Chat",
+        conversation=conversation_id,
+        workspace_id=workspace_id,
+        read_only=read_only,
+    )
+
+
+def create(tx: Tx, person_id: str, first_message: str) -> str:
+    conversation_id = new_id()
+    title = " ".join(first_message[: LONGEST_TITLE * 4].split())
+    if len(title) > LONGEST_TITLE:
+        title = title[:LONGEST_TITLE].rsplit(" ", 1)[0] + "…"
+    row = {
+        "id": conversation_id,
+        "person_id": person_id,
+        "context": chat_caller(person_id, conversation_id, None).context,
+        "title": tx.vault.seal(conversations.c.title, conversation_id, title),
+        "updated_at": tx.now,
+    }
+    tx.insert(conversations, [row])
+    return conversation_id
+
+
+def get(tx: Tx, conversation_id: str, person_id: str) -> Conversation:
+    for found in where(tx, conversations.c.id == conversation_id, _listed_for(person_id)):
+        return found
+    raise NotFound("There is no such chat. It may have been deleted.")
+
+
+def listed(tx: Tx, person_id: str, limit: int, offset: int = 0) -> list[Conversation]:
+    return where(tx, _listed_for(person_id), limit=limit, offset=offset)
+
+
+def where(
+    tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None, offset: int | None = None
+) -> list[Conversation]:
+    query = select(conversations).where(*conditions).order_by(conversations.c.updated_at.desc())
+    return [_conversation(tx, row) for row in tx.all(query.limit(limit).offset(offset))]
+
+
+def rename(tx: Tx, conversation_id: str, person_id: str, title: str) -> None:
+    get(tx, conversation_id, person_id)
+    title = clean_name(title, field="title")
+    update(tx, conversation_id, title=tx.vault.seal(conversations.c.title, conversation_id, title))
+
+
+def update(tx: Tx, conversation_id: str, **values: Any) -> None:
+    tx.execute(conversations.update().filter_by(id=conversation_id).values(values))
+
+
+def append(tx: Tx, conversation_id: str, events: Sequence[Event]) -> None:
+    longer = conversations.update().filter_by(id=conversation_id)
+    longer = longer.values(length=conversations.c.length + len(events), updated_at=tx.now)
+    first = tx.scalar(longer.returning(conversations.c.length)) - len(events)
+    rows = [
+        {
+            "conversation_id": conversation_id,
+            "number": number,
+            "body": tx.vault.seal(conversation_events.c.body, f"{conversation_id}/{number}", event),
+        }
+        for number, event in enumerate(events, first)
+    ]
+    tx.insert(conversation_events, rows)
+
+
+def log(tx: Tx, conversation_id: str, cursor: int = 0) -> list[Event]:
+    """The events from number `cursor` on. They are numbered from 0."""
+    query = select(conversation_events).filter_by(conversation_id=conversation_id)
+    rows = tx.all(query.where(conversation_events.c.number >= cursor).order_by("number"))
+    body = conversation_events.c.body
+    return [tx.vault.open(body, f"{conversation_id}/{r.number}", r.body, _EVENT) for r in rows]
+
+
+def delete(tx: Tx, conversation: Conversation) -> None:
+    tx.execute(conversations.delete().filter_by(id=conversation.id))
+    private_content.clear(tx, conversation.person_id, conversation.context)
+    private_content.set_waived(tx, conversation.person_id, conversation.context, False)
+
+
+def delete_some_older_than(tx: Tx, seconds: float) -> int:
+    old = where(tx, conversations.c.updated_at < tx.now - seconds, limit=100)
+    for conversation in old:
+        delete(tx, conversation)
+    return len(old)
+
+
+def _listed_for(person_id: str) -> ColumnElement[bool]:
+    return (conversations.c.person_id == person_id) & conversations.c.title.is_not(None)
+
+
+def _conversation(tx: Tx, row: Any) -> Conversation:
+    texts = {
+        column.name: tx.vault.open(column, row.id, sealed, str) if sealed else ""
+        for column, sealed in (
+            (conversations.c.title, row.title),
+            (conversations.c.draft, row.draft),
+        )
+    }
+    return as_struct(row, Conversation, **texts)

@@ -1,0 +1,121 @@
+"""What happens in a conversation. The page and the model's history are both read from these."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trunkline.broker import Outcome
+from trunkline.errors import Problem
+from trunkline.protocol import Json
+
+LONGEST_MESSAGE = 100_000
+
+
+class Said(Struct, frozen=True, tag="said", omit_defaults=True):
+    """The person's message, which begins a turn."""
+
+    text: str
+    named: tuple[str, ...] = ()  # connector ids
+    external: tuple[tuple[str, str], ...] = ()
+
+
+class Request(Struct, frozen=True):
+    """A tool call that the model wants."""
+
+    key: str  # ours: some servers give every call the same id
+    id: str
+    name: str
+    arguments: Json | None  # None if the model wrote something other than an object
+
+
+class Answered(Struct, frozen=True, tag="answered", omit_defaults=True):
+    text: str
+    requests: tuple[Request, ...] = ()
+    original: str | None = None  # the whole response, with signatures that must go back unchanged
+    cut_short: bool = False
+
+
+class Step(Struct, frozen=True, tag="step", kw_only=True, omit_defaults=True):
+    """How far one request has got. Its latest step counts; with no outcome, it has only begun."""
+
+    key: str
+    title: str
+    connector: str = ""  # empty for Trunkline's own tools
+    connector_name: str = ""
+    icon_path: str | None = None
+    changes: bool = False
+    outcome: Outcome | None = None
+    seconds: float = 0.0
+    waits_until: float | None = None  # set while the outcome is a card before the person
+    sign_ins: tuple[str, ...] = ()  # the working ones when a Connect card was shown
+    activates: str | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.outcome is not None and self.waits_until is None
+
+    def ended(self, outcome: Outcome) -> "Step":
+        return replace(self, outcome=outcome, waits_until=None)
+
+
+class Notice(Struct, frozen=True, tag="notice"):
+    """Trunkline's own words to the person. All kinds but `info` end the turn."""
+
+    kind: Literal["info", "stopped", "failed", "limit"]
+    text: str
+
+
+class Retried(Struct, frozen=True, tag="retried"):
+    """The turn goes on from its last tool result, without the ending that it had."""
+
+
+Event = Said | Answered | Step | Notice | Retried
+
+
+def checked_message(text: str) -> str:
+    text = text.replace("\r\n", "\n").strip()
+    if not text:
+        raise Problem("Write a message first.", field="text")
+    if len(text) > LONGEST_MESSAGE:
+        raise Problem(
+            f"A message can have at most {LONGEST_MESSAGE:,} characters. Shorten it.", field="text"
+        )
+    return text
+
+
+def turns(events: Sequence[Event]) -> list[list[Event]]:
+    """The events by turn, without the endings that a retry has replaced."""
+    found: list[list[Event]] = []
+    for event in events:
+        if isinstance(event, Said):
+            found.append([])
+        while isinstance(event, Retried) and _is_ending(found[-1][-1]):
+            found[-1].pop()
+        found[-1].append(event)
+    return found
+
+
+def last_turn(events: Sequence[Event]) -> list[Event]:
+    return turns(events)[-1] if events else []
+
+
+def requests(turn: Sequence[Event]) -> list[tuple[Request, Step | None]]:
+    """Each request in these events, with its latest step."""
+    steps = {event.key: event for event in turn if isinstance(event, Step)}
+    answers = (event for event in turn if isinstance(event, Answered))
+    return [(wanted, steps.get(wanted.key)) for answer in answers for wanted in answer.requests]
+
+
+def unfinished(turn: Sequence[Event]) -> list[tuple[Request, Step | None]]:
+    return [(wanted, step) for wanted, step in requests(turn) if not (step and step.finished)]
+
+
+def since_retry(turn: Sequence[Event]) -> Sequence[Event]:
+    start = max((n for n, event in enumerate(turn) if isinstance(event, Retried)), default=0)
+    return turn[start:]
+
+
+def _is_ending(event: Event) -> bool:
+    return isinstance(event, Notice) or (isinstance(event, Answered) and not event.requests)

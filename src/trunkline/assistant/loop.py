@@ -1,0 +1,103 @@
+"""The model loop. It reads what to do next from the journal, so any node can take it up."""
+
+from collections.abc import Sequence
+
+from trunkline.assistant import cards, events, history, instructions, tool_calls, toolkit
+from trunkline.assistant.events import Answered, Event, Notice, Request, Said, Step
+from trunkline.assistant.journal import Journal
+from trunkline.assistant.model import Model, Prompt, TooLong
+from trunkline.assistant.model_choice import PROVIDERS
+from trunkline.broker import Refused, Toolbox
+from trunkline.core import Core
+from trunkline.errors import Forbidden
+from trunkline.people import Caller
+
+MOST_ROUNDS = 25
+MOST_CALLS = 100
+
+_TOO_MANY_CALLS = Refused("step_limit", f"One message can make at most {MOST_CALLS} tool calls.")
+_LIMIT = Notice(
+    "limit",
+    f"The assistant stopped at the limit for one message: {MOST_ROUNDS} steps or {MOST_CALLS} "
+    "tool calls. Ask it to continue, or ask for less at once.",
+)
+_CUT_SHORT = Notice("limit", "The answer reached the longest that this model can write.")
+_FORGETTING = Notice(
+    "info", "This conversation is long, so the model no longer sees its earliest parts."
+)
+
+
+async def run(core: Core, model: Model, caller: Caller, journal: Journal) -> None:
+    """Returns when the turn is over or waits at a card. Raises `ModelFailed` on an outage."""
+    while True:
+        toolbox = await opened(core, caller)
+        turn = events.last_turn(journal.events)
+        recent = events.since_retry(turn)
+        answers = [event for event in recent if isinstance(event, Answered)]
+        calls = len(events.requests(recent))
+        if pending := events.unfinished(turn):
+            if calls - len(pending) >= MOST_CALLS:
+                await journal.add(*(tool_calls.closed(*each, _TOO_MANY_CALLS) for each in pending))
+            elif not (await _advance(core, toolbox, journal, *pending[0])).finished:
+                return None
+        elif answers and not answers[-1].requests:
+            return None
+        elif len(answers) >= MOST_ROUNDS or calls >= MOST_CALLS:
+            return await journal.add(_LIMIT)
+        else:
+            answer = await _respond(core, model, toolbox, journal)
+            is_cut = answer.cut_short and not answer.requests
+            await journal.add(answer, *([_CUT_SHORT] if is_cut else []))
+
+
+async def opened(core: Core, caller: Caller) -> Toolbox:
+    toolbox = await core.broker.open(caller)
+    if not toolbox.person.active:
+        raise Forbidden("This account has been deactivated.")
+    return toolbox
+
+
+async def _advance(
+    core: Core, toolbox: Toolbox, journal: Journal, request: Request, before: Step | None
+) -> Step:
+    if before and (refusal := cards.lapsed(before, toolbox)):
+        step = tool_calls.closed(request, before, refusal)
+    else:
+        step = await tool_calls.carry_out(core, toolbox, journal, request, before)
+    if journal.attended:
+        step = cards.shown(step, toolbox, core.clock.now())
+    await journal.add(step)
+    return step
+
+
+async def _respond(core: Core, model: Model, toolbox: Toolbox, journal: Journal) -> Answered:
+    choice, named = await model.required(), _named(journal.events)
+    kit = await toolkit.assemble(toolbox, named, choice.api)
+    if kit.overflows:
+        most = PROVIDERS[choice.api].most_tools
+        text = f"This model takes {most} tools at once, so it finds the others by searching."
+        await _tell_once(journal, Notice("info", text))
+    preamble = instructions.written(toolbox, named, core.clock.now())
+    messages, shortened = history.messages(journal.events, history.MOST_CHARACTERS)
+    while True:
+        if shortened:
+            await _tell_once(journal, _FORGETTING)
+        try:
+            return await model.respond(choice, Prompt(preamble, messages, kit.tools), journal.write)
+        except TooLong:  # no API says beforehand how much its model takes
+            refused = history.size(messages)
+            messages, shortened = history.messages(journal.events, refused // 2)
+            if history.size(messages) >= refused:
+                raise
+
+
+async def _tell_once(journal: Journal, notice: Notice) -> None:
+    if notice not in journal.events:
+        await journal.add(notice)
+
+
+def _named(log: Sequence[Event]) -> list[str]:
+    """Those in the latest message, and then those activated, newest first."""
+    said = next(event for event in reversed(log) if isinstance(event, Said))
+    activated = [e.activates for e in reversed(log) if isinstance(e, Step) and e.activates]
+    return list(dict.fromkeys([*said.named, *activated]))

@@ -1,0 +1,35 @@
+"""Connectors named in a message, as `@gmail` or `/gmail`."""
+
+import re
+from collections.abc import Iterable
+
+from trunkline.broker import Toolbox
+from trunkline.connectors import Connector
+from trunkline.policy import Verdict
+
+# Not inside an email address or a path.
+_MENTION = re.compile(r"(?<![^\s(\"'])[@/]([\w-]+)(?![\w-]*[/@]|[\w-]*\.\w)")
+
+
+def nameable(toolbox: Toolbox) -> list[Connector]:
+    """Those that this caller can use here, or could after connecting."""
+    return [
+        connector
+        for connector in toolbox.granted()
+        if toolbox.judge_connector(connector, None).decision.verdict is not Verdict.REFUSE
+    ]
+
+
+def named(toolbox: Toolbox, text: str, chips: Iterable[str] = ()) -> tuple[str, ...]:
+    words = [*chips, *_MENTION.findall(text)]
+    if not words:
+        return ()
+    connectors = nameable(toolbox)
+    ids = {_squeezed(connector.name): connector.id for connector in connectors}
+    ids |= {connector.id: connector.id for connector in connectors}
+    found = (ids.get(word.lower()) or ids.get(_squeezed(word)) for word in words)
+    return tuple(dict.fromkeys(filter(None, found)))
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()

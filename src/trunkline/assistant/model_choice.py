@@ -1,0 +1,96 @@
+"""Which model the assistant uses, as an admin has set it."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from trunkline.assistant.schemas import Api
+from trunkline.connectors.auth import clean_token
+from trunkline.egress import clean_url
+from trunkline.errors import Problem
+from trunkline.people import audit
+from trunkline.people.names import clean_name
+from trunkline.settings import Section
+from trunkline.store import Tx
+
+
+class Provider(NamedTuple):
+    name: str
+    address: str
+    most_tools: int
+
+
+PROVIDERS: dict[Api, Provider] = {
+    "openai": Provider("OpenAI", "https://api.openai.com/v1", 128),
+    "anthropic": Provider("Anthropic", "https://api.anthropic.com", 512),
+    "gemini": Provider("Gemini", "https://generativelanguage.googleapis.com", 512),
+    "compatible": Provider("OpenAI-compatible", "", 128),
+}
+
+
+class ModelChoice(Struct, frozen=True):
+    api: Api
+    name: str
+    address: str
+    key: str = ""
+
+    def __repr__(self) -> str:
+        return f"ModelChoice({self.api!r}, {self.name!r})"
+
+
+section = Section("model", ModelChoice)
+
+
+def checked(
+    api: str, name: str, address: str = "", key: str = "", saved: ModelChoice | None = None
+) -> ModelChoice:
+    """With no `key` the saved one is kept, but only for the address that it was entered for."""
+    known = next((known for known in PROVIDERS if known == api.strip().lower()), None)
+    if known is None:
+        raise Problem(f"The provider must be one of: {', '.join(PROVIDERS)}.", field="api")
+    if not name.strip():
+        raise Problem("Enter the model's name, as its provider spells it.", field="name")
+    address = _base_address(known, address.strip() or PROVIDERS[known].address)
+    if key.strip():
+        key = clean_token(key, "key")
+    else:
+        key = saved.key if saved and (saved.api, saved.address) == (known, address) else ""
+    if not key and known != "compatible":
+        moved = " The saved key is not sent to another address." if saved and saved.key else ""
+        raise Problem(f"Enter an API key for {PROVIDERS[known].name}.{moved}", field="key")
+    return ModelChoice(known, clean_name(name), address, key)
+
+
+def save(tx: Tx, choice: ModelChoice) -> None:
+    section.write(tx, choice)
+    audit.record(tx, "set the model to", choice.name, PROVIDERS[choice.api].name)
+
+
+def remove(tx: Tx) -> None:
+    if choice := section.read(tx):
+        section.clear(tx)
+        audit.record(tx, "removed the model", choice.name)
+
+
+# People paste the endpoint as often as its base, and each client adds its own ending.
+_ENDINGS: dict[Api, tuple[str, ...]] = {
+    "openai": ("/responses", "/chat/completions"),
+    "compatible": ("/chat/completions",),
+    "anthropic": ("/messages", "/v1"),
+    "gemini": ("/models", "/v1beta"),
+}
+
+
+def _base_address(api: Api, text: str) -> str:
+    if not text:
+        raise Problem("Enter the address, such as http://localhost:11434/v1.", field="address")
+    try:
+        address = clean_url(text).rstrip("/")
+    except Problem as problem:
+        raise Problem(problem.message, field="address") from None
+    if "?" in address:
+        raise Problem("Take the ? and what follows it out of the address.", field="address")
+    for ending in _ENDINGS[api]:
+        address = address.removesuffix(ending)
+    is_bare_host = address.count("/") == 2
+    return address + "/v1" if is_bare_host and api in ("openai", "compatible") else address

@@ -1,0 +1,62 @@
+"""Each provider's own client, set up to send only what an admin entered."""
+
+import httpx2
+from pydantic_ai.models import Model
+
+from trunkline.assistant.model_choice import ModelChoice
+
+SILENCE_SECONDS = 300  # a local model can read a long prompt for minutes before its first word
+_HEADERS = {"host", "accept", "content-type", "content-length", "user-agent"}
+_HEADERS |= {"anthropic-version", "anthropic-beta"}
+_KEY_HEADER = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
+_UNUSED = "unused"  # given no key, a client looks for one in the environment
+
+
+def build(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
+    async def own_headers_only(request: httpx2.Request) -> None:
+        # The clients add keys, organisations and other headers from environment variables.
+        for name in set(request.headers) - _HEADERS:
+            del request.headers[name]
+        if header := _KEY_HEADER.get(choice.api):
+            request.headers[header] = choice.key
+        elif choice.key:
+            request.headers["authorization"] = f"Bearer {choice.key}"
+
+    http.event_hooks["request"].append(own_headers_only)
+    http.timeout = httpx2.Timeout(SILENCE_SECONDS)
+    return {"anthropic": _anthropic, "gemini": _gemini}.get(choice.api, _openai)(choice, http)
+
+
+def _openai(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
+    from pydantic_ai.models import openai
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    provider = OpenAIProvider(choice.address, _UNUSED, http_client=http)
+    # Reading a resource imports it, which would otherwise happen on the event loop.
+    if choice.api == "compatible":
+        _ = provider.client.chat.completions
+        return openai.OpenAIChatModel(choice.name, provider=provider)
+    _ = provider.client.responses
+    unstored = openai.OpenAIResponsesModelSettings(openai_store=False)
+    return openai.OpenAIResponsesModel(choice.name, provider=provider, settings=unstored)
+
+
+def _anthropic(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    provider = AnthropicProvider(api_key=_UNUSED, base_url=choice.address, http_client=http)
+    _ = provider.client.beta.messages
+    return AnthropicModel(choice.name, provider=provider)
+
+
+def _gemini(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
+    from google.genai.types import HttpRetryOptions
+    from pydantic_ai.models.google import GoogleModel
+    from pydantic_ai.providers.google import GoogleProvider
+
+    like_the_others = HttpRetryOptions(attempts=3, initial_delay=0.5, jitter=0.1)
+    provider = GoogleProvider(
+        api_key=_UNUSED, base_url=choice.address, http_client=http, retry_options=like_the_others
+    )
+    return GoogleModel(choice.name, provider=provider)

@@ -1,0 +1,100 @@
+"""One streamed request to a model, from our messages and back."""
+
+from collections.abc import Callable
+
+import httpx2
+from pydantic import TypeAdapter
+from pydantic_ai import messages as ai
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.tools import ToolDefinition
+
+from trunkline.assistant.events import Answered, Request
+from trunkline.assistant.model import ModelFailed, Prompt, Result
+from trunkline.assistant.model_choice import ModelChoice
+from trunkline.assistant.providers import building, failures
+from trunkline.errors import Problem
+from trunkline.protocol import decode_json
+from trunkline.store import new_id
+
+_RESPONSE = TypeAdapter(ai.ModelResponse)
+
+
+class Client:
+    def __init__(self, choice: ModelChoice, http: httpx2.AsyncClient) -> None:
+        self._choice = choice
+        self._model = building.build(choice, http)
+
+    async def respond(self, prompt: Prompt, on_text: Callable[[str], None]) -> Answered:
+        try:
+            response = await self._stream(prompt, on_text)
+        except Exception as error:
+            raise failures.explained(error, self._choice) from None
+        text = "".join(part.content for part in response.parts if isinstance(part, ai.TextPart))
+        requests = tuple(_request(call, prompt) for call in response.tool_calls)
+        if response.finish_reason == "content_filter":
+            raise ModelFailed("The provider's content filter withheld the answer.")
+        if not (text.strip() or requests):
+            raise ModelFailed("The model gave an empty answer. Try again.")
+        original = _RESPONSE.dump_json(response).decode()
+        return Answered(text, requests, original, response.finish_reason == "length")
+
+    async def _stream(self, prompt: Prompt, on_text: Callable[[str], None]) -> ai.ModelResponse:
+        tools = [
+            ToolDefinition(
+                name=name,
+                description=tool.description,
+                parameters_json_schema=tool.adapted.schema,
+                strict=False,
+            )
+            for name, tool in prompt.tools.items()
+        ]
+        parameters = ModelRequestParameters(
+            function_tools=tools, instruction_parts=[ai.InstructionPart(prompt.instructions)]
+        )
+        async with model_request_stream(
+            self._model, _history(prompt), model_request_parameters=parameters, instrument=False
+        ) as stream:
+            async for event in stream:
+                match event:
+                    case ai.PartStartEvent(part=ai.TextPart(content=text)):
+                        on_text(text)
+                    case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text)):
+                        on_text(text)
+            return stream.get()
+
+
+def _history(prompt: Prompt) -> list[ai.ModelMessage]:
+    history: list[ai.ModelMessage] = []
+    for message in prompt.messages:
+        if isinstance(message, Answered):
+            history.append(
+                _RESPONSE.validate_json(message.original)
+                if message.original
+                else ai.ModelResponse([ai.TextPart(message.text)])
+            )
+            continue
+        part: ai.ModelRequestPart
+        if isinstance(message, Result):
+            part = ai.ToolReturnPart(message.request.name, message.text, message.request.id)
+        else:
+            part = ai.UserPromptPart(message)
+        if history and isinstance(history[-1], ai.ModelRequest):
+            history[-1].parts = [*history[-1].parts, part]
+        else:
+            history.append(ai.ModelRequest([part]))
+    return history
+
+
+def _request(call: ai.ToolCallPart, prompt: Prompt) -> Request:
+    # Not `args_as_dict`, which would make an object of arguments that broke off.
+    written = call.args or {}
+    try:
+        arguments = decode_json(written.encode()) if isinstance(written, str) else written
+    except Problem:
+        arguments = None
+    if not isinstance(arguments, dict):
+        arguments = None
+    elif tool := prompt.tools.get(call.tool_name):
+        arguments = tool.adapted.restore(arguments)
+    return Request(new_id(), call.tool_call_id, call.tool_name, arguments)

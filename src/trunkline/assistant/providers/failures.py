@@ -1,0 +1,64 @@
+"""Why a model did not answer, in words that say what to do."""
+
+import logging
+from collections.abc import Iterator
+
+import httpx2
+from pydantic_ai import exceptions as ai
+
+from trunkline.assistant.model import ModelFailed, TooLong
+from trunkline.assistant.model_choice import ModelChoice
+
+log = logging.getLogger(__name__)
+
+_ADMIN = "An admin can check that under Model."
+
+
+def explained(error: Exception, choice: ModelChoice) -> ModelFailed:
+    status = error.status_code if isinstance(error, ai.ModelHTTPError) else 0
+    # Only the kind: a provider's text can quote the conversation.
+    log.warning("The model did not answer: %s %s", type(error).__name__, status or "")
+    detail = _provider_text(getattr(error, "body", None))
+    detail = (detail.replace(choice.key, "…") if choice.key else detail)[:500]
+    if isinstance(error, ai.ModelContextWindowExceededError) or status == 413:
+        return TooLong(
+            "This is more than the model can take in at once. Ask for less, or start a new chat.",
+            detail,
+        )
+    return ModelFailed(_cause(error, status, choice), detail)
+
+
+def _cause(error: Exception, status: int, choice: ModelChoice) -> str:
+    if isinstance(error, ai.ModelAuthenticationError) or status in (401, 403):
+        return f"The model's provider did not accept the API key. {_ADMIN}"
+    if isinstance(error, ai.ModelQuotaExceededError) or status == 402:
+        return "The account at the model's provider is out of credit. An admin must top it up."
+    if isinstance(error, ai.ModelNotFoundError) or status == 404:
+        return f"There is no model called {choice.name} at that address. {_ADMIN}"
+    if isinstance(error, ai.ContentFilterError):
+        return "The provider's content filter withheld the answer."
+    if status == 429:
+        return "The model's provider is limiting requests. Try again in a minute."
+    if status >= 500:
+        return f"The model's provider is having trouble (HTTP {status}). Try again shortly."
+    if status >= 400:
+        return f"The model's provider refused the request (HTTP {status}). {_ADMIN}"
+    if status >= 300:
+        return f"The model's address redirects elsewhere, where the key is not sent. {_ADMIN}"
+    for cause in _causes(error):
+        if isinstance(cause, httpx2.TransportError):
+            return f"The model could not be reached. {cause}"
+    return "The model's answer broke off or could not be read. Try again."
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
+
+
+def _provider_text(body: object) -> str:
+    match body:
+        case {"error": inner} | {"message": inner} | [inner]:
+            return _provider_text(inner)
+    return body if isinstance(body, str) else ""

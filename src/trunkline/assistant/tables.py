@@ -1,0 +1,32 @@
+"""Conversations, each a numbered log of sealed events."""
+
+from sqlalchemy import Boolean, Column, Index, Integer, Table, Text
+
+from trunkline.store import Time, metadata, reference, sealed
+
+conversations = Table(
+    "conversations",
+    metadata,
+    Column("id", Text, primary_key=True),
+    reference("person_id", "people.id"),
+    Column("context", Text, nullable=False),  # what its approvals and private marks belong to
+    sealed("title", nullable=True),  # only those of the web chat have one, and are listed
+    # No foreign key: without its workspace a conversation must not widen to all of them.
+    Column("workspace_id", Text),
+    Column("read_only", Boolean, nullable=False, default=False),
+    Column("length", Integer, nullable=False, default=0),
+    Column("state", Text, nullable=False, default="idle", index=True),
+    Column("holder", Text),  # of the lease on a running turn
+    Column("held_until", Time, nullable=False, default=0),
+    sealed("draft", nullable=True),  # what the model has written so far
+    Column("updated_at", Time, nullable=False, index=True),
+    Index(None, "person_id", "context", unique=True),
+)
+
+conversation_events = Table(
+    "conversation_events",
+    metadata,
+    reference("conversation_id", "conversations.id", primary_key=True),
+    Column("number", Integer, primary_key=True),
+    sealed("body"),
+)

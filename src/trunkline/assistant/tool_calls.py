@@ -1,0 +1,80 @@
+"""Carries out one request of the model's, so that no crash or retry can make a change twice."""
+
+from collections.abc import Sequence
+from time import perf_counter
+
+from msgspec.structs import replace
+
+from trunkline.assistant import events, own_tools
+from trunkline.assistant.events import Event, Request, Step
+from trunkline.assistant.journal import Journal
+from trunkline.broker import Action, Answer, Call, Outcome, Refused, Toolbox, Unknown, builtins
+from trunkline.broker.outcomes import Cause, Waiting, unknown
+from trunkline.core import Core
+
+_NOT_AN_OBJECT = Refused(Cause.INVALID_ARGUMENTS, "The arguments must be one JSON object.")
+_REPEATED = Refused(
+    "repeated",
+    "This very change has already been sent for this message, so it was not sent again. "
+    "The person can ask for it anew.",
+)
+
+
+async def carry_out(
+    core: Core, toolbox: Toolbox, journal: Journal, request: Request, before: Step | None
+) -> Step:
+    """The request's next step. `before` is where an earlier try, on any node, left it."""
+    if before and before.changes and before.outcome is None:
+        return replace(before, outcome=unknown("Trunkline was interrupted during this call."))
+    started = perf_counter()
+    if request.name in own_tools.NAMES and request.arguments is not None:
+        step = await own_tools.answer(core, toolbox, request, request.arguments)
+        return replace(step, seconds=perf_counter() - started)
+    call = call_of(request)
+    if isinstance(call, Refused):
+        return closed(request, None, call)
+    step = _begun(request, call, await toolbox.resolve(call))
+    if step.changes and _was_sent(call, events.last_turn(journal.events)):
+        return replace(step, outcome=_REPEATED)
+    if before and isinstance(before.outcome, Waiting):
+        call = replace(call, resumes=before.outcome.id)
+    await journal.add(step)
+    outcome = await core.broker.call(toolbox.caller, call)
+    return replace(step, outcome=outcome, seconds=perf_counter() - started)
+
+
+def call_of(request: Request) -> Call | Refused:
+    if request.arguments is None:
+        return _NOT_AN_OBJECT
+    if request.name != builtins.CALL:
+        return Call(request.name, request.arguments)
+    refused = builtins.invalid(builtins.CALL, request.arguments)
+    return refused or builtins.inner_call(request.arguments)
+
+
+def closed(request: Request, step: Step | None, outcome: Outcome) -> Step:
+    return (step or Step(key=request.key, title=request.name[:100])).ended(outcome)
+
+
+def _begun(request: Request, call: Call, action: Action | Refused) -> Step:
+    if isinstance(action, Refused):
+        return Step(key=request.key, title=call.name[:100])
+    return Step(
+        key=request.key,
+        title=action.tool.title,
+        connector=action.connector.id,
+        connector_name=action.connector.name,
+        icon_path=action.connector.icon_path,
+        changes=action.changes,
+    )
+
+
+def _was_sent(call: Call, turn: Sequence[Event]) -> bool:
+    """Whether the same call has an unknown outcome in this turn, or was made before a retry."""
+    recent = {request.key for request, _ in events.requests(events.since_retry(turn))}
+    for request, step in events.requests(turn):
+        if step and call_of(request) == call:
+            made = isinstance(step.outcome, Answer) and not step.outcome.result.get("isError")
+            if isinstance(step.outcome, Unknown) or (made and request.key not in recent):
+                return True
+    return False

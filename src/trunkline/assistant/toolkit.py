@@ -1,0 +1,64 @@
+"""The tools of one request to the model, within what its API accepts."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from trunkline.assistant.model import ToolSpec
+from trunkline.assistant.model_choice import PROVIDERS
+from trunkline.assistant.schemas import Api, adapt
+from trunkline.broker import Toolbox, builtins, offers
+from trunkline.broker.offers import Menu, Offer
+from trunkline.protocol import Json
+
+ACTIVATE = "activate_connector"
+OWN_TOOLS = 4
+LONGEST_DESCRIPTION = 8000
+
+
+class Toolkit(NamedTuple):
+    tools: dict[str, ToolSpec]
+    overflows: bool  # some that were to be given directly can only be searched for
+
+
+async def assemble(toolbox: Toolbox, named: Sequence[str], api: Api) -> Toolkit:
+    menu = await offers.menu(toolbox, named)
+    rank = {connector_id: position for position, connector_id in enumerate(named)}
+    direct = sorted(menu.direct, key=lambda offer: rank.get(offer.connector.id, len(rank)))
+    room = PROVIDERS[api].most_tools - OWN_TOOLS
+    tools = {o.tool.exposed_name: spec for o in direct[:room] if (spec := _offered(o, api))}
+    if len(tools) < len(direct):
+        menu = menu._replace(searchable=menu.searchable or direct)
+    own = builtins.definitions(menu) + _activation(menu, named)
+    tools |= {each["name"]: spec for each in own if (spec := _spec(each, api))}
+    return Toolkit(tools, len(direct) > room)
+
+
+def _offered(offer: Offer, api: Api) -> ToolSpec | None:
+    derived, key = offer.tool.derived, (ToolSpec, api, offer.accounts)
+    if key not in derived:
+        derived[key] = _spec(offer.definition(), api)
+    spec: ToolSpec | None = derived[key]
+    return spec
+
+
+def _spec(definition: Json, api: Api) -> ToolSpec | None:
+    adapted = adapt(definition["inputSchema"], api)
+    description = str(definition.get("description") or definition["name"])
+    return ToolSpec(description[:LONGEST_DESCRIPTION], adapted) if adapted else None
+
+
+def _activation(menu: Menu, named: Sequence[str]) -> list[Json]:
+    ids = sorted({offer.connector.id for offer in menu.searchable}.difference(named))
+    if not ids:
+        return []
+    choice = {"connector": {"type": "string", "enum": ids}}
+    return [
+        {
+            "name": ACTIVATE,
+            "description": (
+                "Get all of one service's tools directly, for the rest of this conversation. "
+                "Use it when the person asks to use, load or activate a service."
+            ),
+            "inputSchema": {"type": "object", "properties": choice, "required": ["connector"]},
+        }
+    ]

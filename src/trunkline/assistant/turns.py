@@ -1,0 +1,179 @@
+"""The moves of a chat's turn. Only the holder of its lease can add to a running one.
+
+idle ──▶ running ◀──▶ waiting, and from either back to idle
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from trunkline.assistant import cards, conversations, events, tool_calls
+from trunkline.assistant.conversations import Conversation, State
+from trunkline.assistant.events import Answered, Event, Notice, Retried, Said, Step
+from trunkline.assistant.tables import conversations as table
+from trunkline.broker import NeedsConnection, Refused
+from trunkline.broker.outcomes import Cause, unknown
+from trunkline.errors import Problem
+from trunkline.people import Caller
+from trunkline.store import Tx, jobs, new_id
+
+LEASE_SECONDS = 10.0
+MOST_EVENTS = 2000
+MOST_RUNNING = 5  # for one person
+WATCH = "chat.watch"
+
+STOPPED = Notice("stopped", "Stopped.")
+_BUSY = "The assistant is still answering. Wait for it, or stop it."
+
+
+class Lease(NamedTuple):
+    conversation: Conversation
+    log: list[Event]
+
+
+class Lost(Exception):
+    """The turn was stopped or deleted, or another node has taken it over."""
+
+
+def begin(tx: Tx, caller: Caller, said: Said) -> Lease:
+    """In `caller.conversation`, or a new one. A card that still waits is dropped."""
+    conversation_id = caller.conversation or conversations.create(tx, caller.person_id, said.text)
+    conversation = _locked(tx, conversation_id, caller.person_id)
+    _check_room(tx, conversation)
+    closing = _closing(tx, conversation) if conversation.state is State.WAITING else []
+    conversations.append(tx, conversation_id, [*closing, said])
+    return _lease(tx, conversation, workspace_id=caller.workspace_id, read_only=caller.read_only)
+
+
+def retry(tx: Tx, conversation_id: str, person_id: str) -> Lease:
+    conversation = _locked(tx, conversation_id, person_id)
+    if conversation.state is not State.IDLE:
+        raise Problem(_BUSY)
+    _check_room(tx, conversation)
+    conversations.append(tx, conversation_id, [Retried()])
+    return _lease(tx, conversation)
+
+
+def take_up(tx: Tx, seen: Conversation) -> Lease | None:
+    """For one whose card is settled or whose lease has run out, unless it has moved since."""
+    conversation = _locked(tx, seen.id, seen.person_id)
+    return _lease(tx, conversation) if conversation == seen else None
+
+
+def skip_connecting(tx: Tx, conversation_id: str, person_id: str) -> Lease | None:
+    conversation = _locked(tx, conversation_id, person_id)
+    step = card(tx, conversation)
+    if not (step and isinstance(step.outcome, NeedsConnection)):
+        return None
+    conversations.append(tx, conversation_id, [step.ended(cards.not_connected(step.outcome))])
+    return _lease(tx, conversation)
+
+
+def card(tx: Tx, conversation: Conversation) -> Step | None:
+    if conversation.state is not State.WAITING:
+        return None
+    step = conversations.log(tx, conversation.id, conversation.length - 1)[0]
+    return step if isinstance(step, Step) else None
+
+
+def record(tx: Tx, held: Conversation, added: Sequence[Event], draft: str = "") -> None:
+    """Adds these events, if any, and renews the lease."""
+    sealed = tx.vault.seal(table.c.draft, held.id, draft) if draft else None
+    _as_holder(tx, held, held_until=tx.now + LEASE_SECONDS, draft=sealed)
+    if added:
+        conversations.append(tx, held.id, added)
+
+
+def release(tx: Tx, held: Conversation, state: State) -> None:
+    """As RUNNING, it is left for the next node that looks."""
+    _as_holder(tx, held, state=state, holder=None, held_until=0)
+
+
+def fail(tx: Tx, held: Conversation, notice: Notice, draft: str) -> None:
+    record(tx, held, [], draft)
+    stop(tx, held.id, held.person_id, notice)
+
+
+def stop(
+    tx: Tx, conversation_id: str, person_id: str, notice: Notice = STOPPED, draft: str = ""
+) -> None:
+    conversation = _locked(tx, conversation_id, person_id)
+    if conversation.state is State.IDLE:
+        return
+    draft = draft or conversation.draft
+    written = [Answered(draft)] if draft.strip() else []
+    conversations.append(tx, conversation_id, [*_closing(tx, conversation), *written, notice])
+    conversations.update(tx, conversation_id, state=State.IDLE, holder=None, draft=None)
+
+
+def delete(tx: Tx, conversation_id: str, person_id: str) -> None:
+    conversation = _locked(tx, conversation_id, person_id)
+    _closing(tx, conversation)
+    conversations.delete(tx, conversation)
+
+
+def unattended(tx: Tx) -> list[tuple[Conversation, Step | None]]:
+    """The open turns that no node is running, each with its card."""
+    open_ones = conversations.where(tx, _IS_OPEN, table.c.held_until <= tx.now)
+    return [(conversation, card(tx, conversation)) for conversation in open_ones]
+
+
+def watch_again(tx: Tx) -> None:
+    """The watching job exists only while a turn is open, so an idle node writes nothing."""
+    tx.lock(WATCH)
+    jobs.cancel(tx, WATCH)
+    if tx.first(select(table.c.id).where(_IS_OPEN).limit(1)):
+        jobs.enqueue(tx, WATCH, key=WATCH, due_at=tx.now + 1)
+
+
+_IS_OPEN = table.c.state.in_([State.RUNNING, State.WAITING])
+
+
+def _locked(tx: Tx, conversation_id: str, person_id: str) -> Conversation:
+    tx.execute(select(table.c.id).filter_by(id=conversation_id).with_for_update())
+    return conversations.get(tx, conversation_id, person_id)
+
+
+def _check_room(tx: Tx, conversation: Conversation) -> None:
+    if conversation.state is State.RUNNING:
+        raise Problem(_BUSY)
+    if conversation.length >= MOST_EVENTS:
+        raise Problem("This chat is as long as one can be. Start a new chat.")
+    running = select(table.c.id).filter_by(person_id=conversation.person_id, state=State.RUNNING)
+    if len(tx.all(running)) >= MOST_RUNNING:
+        raise Problem(f"{MOST_RUNNING} of your chats are being answered. Wait for one to finish.")
+
+
+def _lease(tx: Tx, conversation: Conversation, **values: object) -> Lease:
+    held = {"state": State.RUNNING, "holder": new_id(), "held_until": tx.now + LEASE_SECONDS}
+    conversations.update(tx, conversation.id, **held, **values, draft=None)
+    lease = Lease(
+        conversations.get(tx, conversation.id, conversation.person_id),
+        conversations.log(tx, conversation.id),
+    )
+    tx.lock(WATCH)
+    jobs.enqueue(tx, WATCH, key=WATCH, due_at=tx.now + 1)
+    return lease
+
+
+def _as_holder(tx: Tx, held: Conversation, **values: object) -> None:
+    still_held = table.update().filter_by(id=held.id, holder=held.holder)
+    if tx.execute(still_held.values(values)).rowcount != 1:
+        raise Lost
+
+
+def _closing(tx: Tx, conversation: Conversation) -> list[Event]:
+    """An ending for each request that is still open."""
+    closing: list[Event] = []
+    for request, step in events.unfinished(
+        events.last_turn(conversations.log(tx, conversation.id))
+    ):
+        if step and step.changes and step.outcome is None:
+            closing.append(step.ended(unknown("The turn was stopped during this call.")))
+            continue
+        if step:
+            cards.withdraw(tx, step, conversation.person_id)
+        cancelled = Refused(Cause.CANCELLED, "This call was cancelled.")
+        closing.append(tool_calls.closed(request, step, cancelled))
+    return closing

@@ -1,0 +1,137 @@
+"""One question and its answer, for the surfaces where nobody can answer a card."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trunkline.assistant import conversations, events, loop, mentions, own_tools, tool_calls
+from trunkline.assistant.events import Answered, Event, Notice, Said
+from trunkline.assistant.journal import Journal
+from trunkline.assistant.model import Model
+from trunkline.assistant.tables import conversation_events
+from trunkline.assistant.tables import conversations as table
+from trunkline.broker import (
+    Answer,
+    Call,
+    NeedsApproval,
+    NeedsConnection,
+    NeedsInput,
+    Outcome,
+    private_content,
+)
+from trunkline.core import Core
+from trunkline.people import Caller
+from trunkline.protocol import Json
+from trunkline.store import Tx, new_id
+
+REMEMBERED_TURNS = 20
+
+Need = NeedsConnection | NeedsInput | NeedsApproval
+
+
+class ToolCall(Struct, frozen=True):
+    name: str  # `<connector id>__<tool>`, also when it went through `call_tool`
+    title: str
+    connector: str
+    connector_name: str
+    arguments: Json
+    outcome: Outcome
+    seconds: float
+
+    @property
+    def structured(self) -> object:
+        result = self.outcome.result if isinstance(self.outcome, Answer) else {}
+        return result.get("structuredContent")
+
+
+class Reply(Struct, frozen=True):
+    text: str
+    calls: list[ToolCall]  # without Trunkline's own search, connect and activate
+    needs: list[Need]  # what only the person can settle, each once
+
+
+async def ask(
+    core: Core,
+    model: Model,
+    caller: Caller,
+    prompt: str,
+    external: Sequence[tuple[str, str]],
+    remember: bool,
+) -> Reply:
+    is_one_off = caller.conversation is None and not remember
+    if is_one_off:
+        caller = replace(caller, conversation=new_id())
+    toolbox = await loop.opened(core, caller)
+    prompt, longest = events.checked_message(prompt), toolbox.settings.longest_answer
+    given = tuple((source, _within(text, longest)) for source, text in external)
+    earlier = await core.db.read(_recall, caller) if remember else []
+    journal = Journal([*earlier, Said(prompt, mentions.named(toolbox, prompt), given)])
+    try:
+        if given:
+            await core.db.write(_mark, caller, [source for source, _ in given])
+        await loop.run(core, model, caller, journal)
+    finally:
+        if is_one_off:
+            await core.db.write(private_content.clear, caller.person_id, caller.context)
+    turn = journal.events[len(earlier) :]
+    if remember:
+        await core.db.write(_remember, caller, turn)
+    return _reply(turn)
+
+
+def forget(tx: Tx, caller: Caller) -> None:
+    tx.execute(table.delete().filter_by(person_id=caller.person_id, context=caller.context))
+    private_content.clear(tx, caller.person_id, caller.context)
+
+
+def _within(text: str, longest: int) -> str:
+    if len(text) <= longest:
+        return text
+    return f"{text[:longest]}\n[This was cut: it has {len(text)} characters in full.]"
+
+
+def _mark(tx: Tx, caller: Caller, sources: list[str]) -> None:
+    for source in sources:
+        private_content.mark(tx, caller.person_id, caller.context, f"external:{source}", source)
+
+
+def _stored(tx: Tx, caller: Caller) -> list[conversations.Conversation]:
+    own = (table.c.person_id == caller.person_id) & (table.c.context == caller.context)
+    return conversations.where(tx, own)
+
+
+def _recall(tx: Tx, caller: Caller) -> list[Event]:
+    return [event for row in _stored(tx, caller) for event in conversations.log(tx, row.id)]
+
+
+def _remember(tx: Tx, caller: Caller, turn: list[Event]) -> None:
+    """A whole turn at once, so that two which overlap cannot interleave."""
+    own = {"person_id": caller.person_id, "context": caller.context}
+    tx.lock(f"conversation:{caller.person_id}/{caller.context}")
+    tx.insert_new(table, id=new_id(), updated_at=tx.now, **own)
+    (row,) = _stored(tx, caller)
+    kept = events.turns(conversations.log(tx, row.id))[1 - REMEMBERED_TURNS :]
+    too_old = conversation_events.c.number < row.length - sum(map(len, kept))
+    tx.execute(conversation_events.delete().filter_by(conversation_id=row.id).where(too_old))
+    conversations.append(tx, row.id, turn)
+
+
+def _reply(turn: list[Event]) -> Reply:
+    endings = [
+        event.text
+        for event in turn
+        if (isinstance(event, Answered) and not event.requests)
+        or (isinstance(event, Notice) and event.kind != "info")
+    ]
+    calls: list[ToolCall] = []
+    needs: list[Need] = []
+    for request, step in events.requests(turn):
+        assert step and step.outcome
+        if isinstance(step.outcome, Need) and step.outcome not in needs:
+            needs.append(step.outcome)
+        call = tool_calls.call_of(request)
+        if request.name not in own_tools.NAMES and isinstance(call, Call):
+            about = (call.name, step.title, step.connector, step.connector_name)
+            calls.append(ToolCall(*about, call.arguments, step.outcome, step.seconds))
+    return Reply("\n\n".join(endings), calls, needs)

@@ -1,0 +1,139 @@
+"""The real provider clients, against a scripted server that holds them to each API's rules."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.desk import READS, tool
+from tests.support.ports import free_port
+from tests.support.scripted_model import HANG_UP, KEY, Refusal, call
+from trunkline.assistant import ModelFailed, model_choice
+from trunkline.assistant.model_choice import PROVIDERS, ModelChoice
+from trunkline.errors import Problem
+from trunkline.policy import Surface
+
+
+@pytest.fixture
+def database_kind():
+    return "sqlite"
+
+
+@pytest.fixture(params=list(PROVIDERS))
+def model_api(request):
+    return request.param
+
+
+@pytest.fixture
+async def ask(assistant, world):
+    caller = world.caller(await world.person(), Surface.TASK, conversation="c")
+    return lambda prompt: assistant.ask(caller, prompt, remember=True)
+
+
+async def test_calls_and_their_signatures_survive_the_stored_history(ask, model, desk, model_api):
+    model.will(["Let me ", "look.", call("desk__echo", text="é"), call("desk__whoami")], ["O", "K"])
+    assert (await ask("Look")).text == "OK"
+    assert (await ask("Again")).text == "Done."
+    last = model.requests[-1]
+    assert last.texts("call") == ["desk__echo", "desk__whoami"]
+    assert "\né\n" in last.texts("result")[0]
+    assert "work assistant" in last.instructions
+    assert model.rejected == []
+    if model_api == "openai":
+        assert last.body["store"] is False
+
+
+async def test_odd_tools_fail_no_request_and_get_their_own_names_back(
+    ask, model, world, start_desk
+):
+    desk = await start_desk()
+    odd = {"type": "object", "properties": {"$filter by": {"type": ["string", "null"]}}}
+    choice = {"type": "object", "oneOf": [{"properties": {"ids": {"type": "array"}}}]}
+    desk.tools = [tool("odd", READS, odd), tool("choice", READS, choice)]
+    await world.connector("desk", desk.url)
+    model.will(lambda asked: call("desk__odd", **dict.fromkeys(named(asked, "desk__odd"), "x")))
+    await ask("Go")
+    assert list(model.requests[0].tools) == ["desk__odd", "desk__choice"]
+    assert desk.called("odd") == [{"$filter by": "x"}]
+
+
+def named(asked, name):
+    return asked.tools[name]["properties"]
+
+
+async def test_tools_past_the_limit_of_the_api_are_searched_for(
+    ask, model, world, start_desk, model_api
+):
+    desk, most = await start_desk(), PROVIDERS[model_api].most_tools
+    desk.tools = [tool(f"t{n}", READS) for n in range(most + 1)]
+    await world.connector("desk", desk.url)
+    model.will(call("call_tool", name=f"desk__t{most}"))
+    await ask("@desk go")
+    offered = list(model.requests[0].tools)
+    assert len(offered) <= most
+    assert (offered[0], offered[-2:]) == ("desk__t0", ["search_tools", "call_tool"])
+    assert desk.called(f"t{most}") == [{}]
+
+
+async def test_the_test_button_names_each_cause(assistant, model, model_api):
+    good = model.choice(model_api)
+    await assistant.model.test(good)
+    refusals = {
+        "no model called scripted": Refusal(404),
+        "refused the request": Refusal(400, f"No tools for {KEY}"),
+    }
+    for cause, model.otherwise in refusals.items():
+        with pytest.raises(ModelFailed, match=cause) as failed:
+            await assistant.model.test(good)
+    assert failed.value.detail == "No tools for …"
+    with pytest.raises(ModelFailed, match="did not accept the API key"):
+        await assistant.model.test(ModelChoice(model_api, "scripted", good.address, "wrong"))
+    with pytest.raises(ModelFailed, match=r"could not be reached.*127\.0\.0\.1"):
+        nobody = f"http://127.0.0.1:{free_port()}"
+        await assistant.model.test(ModelChoice(model_api, "scripted", nobody, KEY))
+
+
+async def test_an_answer_that_breaks_off_is_not_taken_for_a_whole_one(ask, model):
+    model.otherwise = ["Half an", HANG_UP]
+    with pytest.raises(ModelFailed):
+        await ask("Hello")
+
+
+async def test_nothing_is_taken_from_the_environment(ask, model, monkeypatch):
+    names = "OPENAI_API_KEY OPENAI_ORG_ID ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN GOOGLE_API_KEY"
+    for name in names.split():
+        monkeypatch.setenv(name, "ambient")
+    for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
+        monkeypatch.setenv(name, "X-Extra: ambient")
+    for name in ("HTTP_PROXY", "OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"):
+        monkeypatch.setenv(name, f"http://127.0.0.1:{free_port()}")
+    await ask("Hello")
+    assert "ambient" not in json.dumps(list(model.requests[0].headers.items()))
+
+
+@pytest.mark.parametrize(
+    ("api", "typed", "kept"),
+    [
+        ("compatible", " http://localhost:11434 ", "http://localhost:11434/v1"),
+        ("Compatible", "https://x.example/api/v1/chat/completions/", "https://x.example/api/v1"),
+        ("anthropic", "https://x.example/v1/messages", "https://x.example"),
+        ("openai", "", "https://api.openai.com/v1"),
+    ],
+)
+def test_an_address_is_read_as_people_paste_it(api, typed, kept):
+    assert model_choice.checked(api, "m", typed, "k").address == kept
+
+
+def test_a_saved_key_stays_with_its_address():
+    saved = model_choice.checked("openai", "a", key=" Bearer secret ")
+    assert model_choice.checked("openai", "b", saved=saved).key == "secret"
+    assert model_choice.checked("compatible", "b", "https://x.example", saved=saved).key == ""
+    with pytest.raises(Problem, match="not sent to another address"):
+        model_choice.checked("openai", "b", "https://x.example", saved=saved)
+    assert "secret" not in repr(saved)
+
+
+def test_no_model_library_is_imported_at_start_up():
+    code = "import sys, trunkline.app.wiring.assistant; sys.exit('pydantic_ai' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
