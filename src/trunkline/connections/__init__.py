@@ -1,8 +1,24 @@
 """Credentials: getting them, keeping them alive, and reading a server's tools with them."""
 
-from trunkline.connections.credentials import Credentials, NeedsReconnecting
+from trunkline.connections.credentials import Credentials
 from trunkline.connections.linking import Linker
-from trunkline.connections.registry import Connection, State
+from trunkline.connections.oauth.failures import CannotRegister
+from trunkline.connections.oauth.sign_in import Pending, SignIn, SignInFailed
+from trunkline.connections.oauth.waiting import Start
+from trunkline.connections.registry import Connection, NeedsReconnecting, State
 from trunkline.connections.setup import Plan, Setup
 
-__all__ = ["Connection", "Credentials", "Linker", "NeedsReconnecting", "Plan", "Setup", "State"]
+__all__ = [
+    "CannotRegister",
+    "Connection",
+    "Credentials",
+    "Linker",
+    "NeedsReconnecting",
+    "Pending",
+    "Plan",
+    "Setup",
+    "SignIn",
+    "SignInFailed",
+    "Start",
+    "State",
+]

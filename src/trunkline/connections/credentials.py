@@ -6,26 +6,23 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from trunkline.connections import registry
-from trunkline.connections.registry import Connection
-from trunkline.connections.tables import connections
-from trunkline.connectors import Connector, Credential
+from trunkline.connections.oauth import consent
+from trunkline.connections.oauth.failures import ProviderError
+from trunkline.connections.oauth.renewal import Renewals
+from trunkline.connections.registry import Connection, NeedsReconnecting
+from trunkline.connectors import AuthKind, Connector, Credential
 from trunkline.connectors import registry as connectors
 from trunkline.connectors.tables import connectors as connectors_table
-from trunkline.errors import Problem, Unavailable
+from trunkline.egress import Egress
+from trunkline.errors import Unavailable
 from trunkline.store import Database
-from trunkline.upstream import Target, Unauthorized
+from trunkline.upstream import NeedsScope, Target, Unauthorized
 
 T = TypeVar("T")
 
 KEY_REFUSED = "The server refused this connector's credential. An admin must enter a new one."
 LAST_USE_DELAY = 10.0
-
-
-class NeedsReconnecting(Problem):
-    """The request did not run, and only the person can mend that."""
-
-    def __init__(self, message: str = "This account needs you to sign in again.") -> None:
-        super().__init__(message)
+EARLY_RENEWAL_PATIENCE = 3.0
 
 
 def target_of(connector: Connector, credential: Credential | None, session_key: str) -> Target:
@@ -49,8 +46,9 @@ def target_of(connector: Connector, credential: Credential | None, session_key: 
 
 
 class Credentials:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, egress: Egress | None = None) -> None:
         self._db = db
+        self._renewals = Renewals(db, egress or Egress())
         self._used: set[str] = set()
         self._noting_use: asyncio.Task[None] | None = None
 
@@ -64,14 +62,25 @@ class Credentials:
         """Runs `request` as this person, in a session on the server that is theirs alone."""
         if connection is None:
             return await self._use_shared(connector, person_id, request)
-        credential = self._db.vault.open(
-            connections.c.secret, connection.id, connection.secret, Credential
-        )
+        vault, session_key = self._db.vault, f"{person_id}/{connection.id}"
+        credential = connection.open(vault, Credential)
+        if credential.renew_at is not None and credential.renew_at <= self._db.clock.now():
+            connection = await self._renew_in_time(connector, connection, credential)
+            credential = connection.open(vault, Credential)
         try:
-            return await request(target_of(connector, credential, f"{person_id}/{connection.id}"))
+            try:
+                return await request(target_of(connector, credential, session_key))
+            except Unauthorized:
+                if connector.auth.kind is not AuthKind.OAUTH:
+                    raise
+            connection = await self._renewals.of(connector, connection, credential.token)
+            credential = connection.open(vault, Credential)
+            return await request(target_of(connector, credential, session_key))
         except Unauthorized:
             await self._db.write(registry.mark_broken, connection)
             raise NeedsReconnecting from None
+        except NeedsScope as demand:
+            raise await self._step_up(connector, connection, demand) from None
 
     def open_shared(self, connector: Connector) -> Credential | None:
         if connector.secret is None:
@@ -87,10 +96,38 @@ class Credentials:
         self._used.add(connection.id)
 
     async def close(self) -> None:
+        await self._renewals.close()
         if self._noting_use:
             self._noting_use.cancel()
         if self._used:
             await self._write_use(0)
+
+    async def _renew_in_time(
+        self, connector: Connector, connection: Connection, credential: Credential
+    ) -> Connection:
+        """While the old token lasts, a slow or failing provider holds up no call."""
+        renewal = self._renewals.of(connector, connection, credential.token)
+        seconds_left = (credential.expires_at or 0) - self._db.clock.now()
+        if seconds_left > 2 * EARLY_RENEWAL_PATIENCE:
+            with contextlib.suppress(TimeoutError, ProviderError):
+                return await asyncio.wait_for(renewal, EARLY_RENEWAL_PATIENCE)
+            return connection
+        return await renewal
+
+    async def _step_up(
+        self, connector: Connector, connection: Connection, demand: NeedsScope
+    ) -> Exception:
+        """Asks the person for each scope once. After that, the demand is an ordinary failure."""
+        auth = connector.auth
+        can_consent = auth.kind is AuthKind.OAUTH and auth.grant == "authorization_code"
+        if not (can_consent and (wider := consent.widened(connection.scopes, demand.scope))):
+            demand.message = (
+                "The server wants a permission that this account has not been given (HTTP 403). "
+                "Connect again and allow everything that is asked, or tell an admin."
+            )
+            return demand
+        await self._db.write(consent.note_demand, connection, wider)
+        return NeedsReconnecting("This needs more permissions. Connect again to allow them.")
 
     async def _use_shared(
         self, connector: Connector, person_id: str, request: Callable[[Target], Awaitable[T]]

@@ -1,6 +1,7 @@
 """Makes a connection from a credential, and reads the tools that each account is offered."""
 
 import logging
+from collections.abc import Callable
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -8,16 +9,15 @@ from sqlalchemy import select
 from trunkline import settings
 from trunkline.connections import registry
 from trunkline.connections.credentials import Credentials, target_of
-from trunkline.connections.registry import DEFAULT_LABEL, Connection, State
+from trunkline.connections.oauth.records import Grant
+from trunkline.connections.registry import Connection, State
+from trunkline.connections.slots import Slot, labelled, slot_for
 from trunkline.connections.tables import connections
 from trunkline.connectors import AuthKind, Connector, Credential, icons, listings, tools
 from trunkline.connectors import registry as connectors
 from trunkline.connectors.auth import clean_token
 from trunkline.egress import Egress
-from trunkline.errors import NotFound, Problem
-from trunkline.people import accounts
-from trunkline.people.names import clean_name
-from trunkline.policy import Access
+from trunkline.errors import Problem
 from trunkline.protocol import Json
 from trunkline.store import Database, Tx, jobs, new_id
 from trunkline.upstream import ServerDescription, Target, Unauthorized, Upstream
@@ -27,7 +27,6 @@ log = logging.getLogger(__name__)
 READ_TOOLS = "tools.read"
 FETCH_ICON = "connector.fetch_icon"
 DAY = 86_400
-MOST_ACCOUNTS = 20
 
 
 class Reading(NamedTuple):
@@ -46,7 +45,8 @@ def keep_reading(tx: Tx, read_from: Connector, reading: Reading, previous: str |
     """Stores what a server said of itself, and returns the digest of its listing."""
     tx.lock(tools.scope(read_from.id))
     connector, server = connectors.get(tx, read_from.id), reading.server
-    if (connector.url, connector.auth.kind) != (read_from.url, read_from.auth.kind):
+    now, then = ((c.url, c.auth.kind, c.auth.per_person) for c in (connector, read_from))
+    if now != then:
         raise Problem(f"{connector.name} was edited meanwhile. Try again.")
     if (connector.dialect, connector.capabilities) != (server.dialect, server.capabilities):
         connectors.update(
@@ -68,30 +68,43 @@ class Linker:
         self._credentials = credentials
 
     async def connect_token(
-        self, person_id: str, connector_id: str, token: str, label: str = ""
+        self,
+        person_id: str,
+        connector_id: str,
+        token: str,
+        label: str = "",
+        connection_id: str | None = None,
     ) -> Connection:
         """A token that the server refuses is never saved."""
-        connector = await self._db.read(connectable, person_id, connector_id)
+        slot = await self._db.read(slot_for, person_id, connector_id, label, connection_id)
+        connector = slot.connector
         if connector.auth.kind is not AuthKind.TOKEN:
             raise Problem(f"{connector.name} does not take a personal token.")
         credential = Credential(connector.origin, token=clean_token(token, "token"))
         try:
-            return await self.connect(connector, person_id, credential, label)
+            return await self.connect(slot, credential)
         except Unauthorized:
             raise Problem(f"{connector.name} did not accept that token.", field="token") from None
 
     async def connect(
-        self, connector: Connector, person_id: str | None, credential: Credential, label: str
+        self,
+        slot: Slot,
+        credential: Credential,
+        account: str | None = None,
+        then: Callable[[Tx], None] = lambda tx: None,
     ) -> Connection:
-        """Ends with a real listing of tools. It replaces the account that has the same label."""
-        label = clean_name(label, field="label", required=False) or DEFAULT_LABEL
+        """Ends with a real listing of tools. `then` is committed together with the connection."""
         connection_id = new_id()
         await self._configure()
-        target = target_of(connector, credential, f"{person_id}/{connection_id}")
+        target = target_of(slot.connector, credential, f"{slot.holder_id or ''}/{connection_id}")
         reading = await read_server(self._upstream, target)
-        return await self._db.write(
-            _add, connector, connection_id, person_id, credential, label, reading
-        )
+
+        def add(tx: Tx) -> Connection:
+            connection = add_connection(tx, slot, connection_id, credential, account, reading)
+            then(tx)
+            return connection
+
+        return await self._db.write(add)
 
     async def read_again(self, connector_id: str, person_id: str) -> None:
         """Reads now with this person's accounts, and with everyone else's in the background."""
@@ -141,37 +154,28 @@ class Linker:
         self._egress.configure((await self._db.read(settings.read)).network)
 
 
-def connectable(tx: Tx, person_id: str, connector_id: str) -> Connector:
-    """The connector, if this person may connect an account to it now."""
-    connector = connectors.find(tx, connector_id)
-    if connector is None or connector.access(accounts.get(tx, person_id)) is Access.NONE:
-        raise NotFound("There is no such connector, or you do not have access to it.")
-    if not (connector.enabled and settings.read(tx).connectors_enabled):
-        raise Problem(f"{connector.name} is off. An admin can turn it on.")
-    return connector
-
-
-def _add(
+def add_connection(
     tx: Tx,
-    connector: Connector,
+    slot: Slot,
     connection_id: str,
-    person_id: str | None,
     credential: Credential,
-    label: str,
+    account: str | None,
     reading: Reading,
 ) -> Connection:
+    """It replaces the account that has the same label."""
+    connector = slot.connector
     tx.lock(tools.scope(connector.id))
-    held = registry.of_person(tx, person_id).get(connector.id, [])
-    replaced = next((old for old in held if old.label.casefold() == label.casefold()), None)
-    if not replaced and len(held) >= MOST_ACCOUNTS:
-        raise Problem(f"You can connect up to {MOST_ACCOUNTS} accounts. Disconnect one first.")
+    replaced = labelled(registry.of_person(tx, slot.holder_id).get(connector.id, []), slot.label)
     row = {
         "id": connection_id,
         "connector_id": connector.id,
-        "person_id": person_id,
-        "label": label,
+        "person_id": slot.holder_id,
+        "label": slot.label,
+        "account": account,
         "state": State.WORKING,
         "secret": registry.seal(tx, connection_id, credential),
+        "scopes": credential.scopes if isinstance(credential, Grant) else (),
+        "demanded": slot.demanded,
         "listing": keep_reading(tx, connector, reading, replaced.listing if replaced else None),
         "tools_read_at": tx.now,
         "created_at": replaced.created_at if replaced else tx.now,

@@ -2,23 +2,36 @@
 
 from collections.abc import Collection
 from enum import StrEnum, auto
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, select
 
+from trunkline.connections.oauth import revocation
+from trunkline.connections.oauth.failures import ATTENTION
+from trunkline.connections.oauth.records import Grant
 from trunkline.connections.tables import connections
-from trunkline.connectors import Credential, listings
+from trunkline.connectors import AuthKind, Connector, Credential, listings
 from trunkline.connectors import registry as connectors
-from trunkline.errors import NotFound
+from trunkline.errors import NotFound, Problem
 from trunkline.people import accounts, audit
 from trunkline.store import Tx, as_struct, jobs
+from trunkline.vault import Vault
+
+C = TypeVar("C", bound=Credential)
 
 DEFAULT_LABEL = "default"
 
 # Jobs. The payload of each has connector_id, connection_id and person_id.
 ENDED = "connection.ended"
 BROKEN = "connection.needs_reconnecting"
+
+
+class NeedsReconnecting(Problem):
+    """The request did not run, and only the person can mend that."""
+
+    def __init__(self, message: str = "This account needs you to sign in again.") -> None:
+        super().__init__(message)
 
 
 class State(StrEnum):
@@ -38,6 +51,12 @@ class Connection(Struct, frozen=True, kw_only=True):
     tools_read_at: float
     created_at: float
     last_used_at: float | None
+    scopes: tuple[str, ...] = ()
+    demanded: tuple[str, ...] = ()
+    renewing_until: float | None = None
+
+    def open(self, vault: Vault, shape: type[C]) -> C:
+        return vault.open(connections.c.secret, self.id, self.secret, shape)
 
     @property
     def name(self) -> str:
@@ -52,9 +71,15 @@ class Connection(Struct, frozen=True, kw_only=True):
 
 
 def where(
-    tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None, offset: int | None = None
+    tx: Tx,
+    *conditions: ColumnElement[bool],
+    limit: int | None = None,
+    offset: int | None = None,
+    locked: bool = False,
 ) -> list[Connection]:
     query = select(connections).where(*conditions).order_by("created_at", "id")
+    if locked:
+        query = query.with_for_update()
     rows = tx.all(query.limit(limit).offset(offset))
     return [as_struct(row, Connection) for row in rows]
 
@@ -92,6 +117,13 @@ def mark_broken(tx: Tx, connection: Connection) -> None:
         jobs.enqueue(tx, BROKEN, _about(connection))
 
 
+def clear_attention(tx: Tx, connector_id: str) -> None:
+    """The provider has just issued tokens, so an earlier failure to sign in is over."""
+    connector = connectors.find(tx, connector_id)
+    if connector and (connector.attention or "").startswith(ATTENTION):
+        connectors.flag(tx, connector_id, None)
+
+
 def mark_used(tx: Tx, connection_ids: Collection[str]) -> None:
     used = connections.update().where(connections.c.id.in_(connection_ids))
     tx.execute(used.values(last_used_at=tx.now))
@@ -112,15 +144,26 @@ def revoke(tx: Tx, connector_id: str, connection_id: str | None = None) -> int:
 
 
 def end(tx: Tx, *conditions: ColumnElement[bool]) -> int:
-    """The one way a connection goes. Its credential is forgotten at once."""
+    """The one way a connection goes. Its credential is forgotten at once, and revoked soon."""
     rows = tx.all(connections.delete().where(*conditions).returning(connections))
+    of = {key: connectors.get(tx, key) for key in {row.connector_id for row in rows}}
     for row in rows:
         connection = as_struct(row, Connection)
+        if of[row.connector_id].auth.kind is AuthKind.OAUTH:
+            revoke_at_provider(
+                tx, of[row.connector_id], connection, connection.open(tx.vault, Grant)
+            )
+            revocation.release(tx, connection.id)
         tx.touch(connection.scope)
         jobs.enqueue(tx, ENDED, _about(connection))
-    for connector_id in {row.connector_id for row in rows}:
+    for connector_id in of:
         retire_listings(tx, connector_id)
     return len(rows)
+
+
+def revoke_at_provider(tx: Tx, connector: Connector, gone: Connection, grant: Grant) -> None:
+    ended = revocation.ended(tx, connector, grant, gone.person_id, gone.label, gone.account)
+    revocation.queue(tx, ended)
 
 
 def retire_listings(tx: Tx, connector_id: str) -> None:

@@ -12,7 +12,10 @@ from msgspec.structs import replace
 from trunkline import settings
 from trunkline.connections import registry
 from trunkline.connections.credentials import Credentials, target_of
-from trunkline.connections.linking import Reading, keep_reading, read_server
+from trunkline.connections.linking import Reading, add_connection, keep_reading, read_server
+from trunkline.connections.oauth import clients, saving
+from trunkline.connections.oauth.records import Client, Grant
+from trunkline.connections.slots import Slot
 from trunkline.connections.tables import connections
 from trunkline.connectors import (
     AuthKind,
@@ -29,8 +32,8 @@ from trunkline.egress import Egress
 from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.people import Person, audit
 from trunkline.settings import Settings
-from trunkline.store import Database, Tx
-from trunkline.upstream import Denied, Unauthorized, Upstream, UpstreamError
+from trunkline.store import Database, Tx, new_id
+from trunkline.upstream import Denied, NeedsScope, Unauthorized, Upstream, UpstreamError
 
 CHECK_SECONDS = 30
 EDITABLE = ("name", "description", "url", "auth", *drafts.PLAIN_FIELDS)
@@ -41,12 +44,14 @@ class Plan(NamedTuple):
     after: Connector
     credential: Credential | None = None  # a new shared one
     reading: Reading | None = None
+    client: Client | None = None  # a newly entered one
+    service_account: tuple[Grant, Reading] | None = None
 
     @property
     def changes(self) -> list[str]:
         """The names of the settings that differ."""
         changed = [n for n in EDITABLE if getattr(self.before, n, None) != getattr(self.after, n)]
-        return [*changed, "credential"] if self.credential else changed
+        return [*changed, "credential"] if self.credential or self.client else changed
 
 
 class Setup:
@@ -77,11 +82,17 @@ class Setup:
         _check_allowed(before, after, by, system)
         credential = self._shared_credential(draft, before, after)
         is_new_key = credential != (self._credentials.open_shared(before) if before else None)
+        stored = await self._db.read(clients.own, before.id) if before else None
+        client = saving.entered_client(draft.auth, before, after, stored)
+        if client and not client.secret:
+            after = replace(after, auth=replace(after.auth, client_secret=None))
+        is_new_client = client is not None and client != stored
         moved = before is None or (before.url, before.auth) != (after.url, after.auth)
         plan = Plan(before, after, credential if is_new_key else None)
+        plan = plan._replace(client=client if is_new_client else None)
         if unchecked:
             return plan._replace(after=replace(after, enabled=False, checked=False))
-        if not (moved or is_new_key or (after.enabled and not after.checked)):
+        if not (moved or is_new_key or is_new_client or (after.enabled and not after.checked)):
             return plan
         if not after.url:
             raise Problem("Give the server's address, or a catalog entry.", field="url")
@@ -91,6 +102,16 @@ class Setup:
         upstream = Upstream(egress)
         try:
             reading, proven = await _try(upstream, after, credential)
+            if after.auth.kind is AuthKind.OAUTH:
+                if after.auth.client_of:
+                    client = await self._db.read(clients.of, after)
+                client, grant = await saving.check(egress, self._db.clock, system, after, client)
+                if after.auth.client_id and client != stored:
+                    plan = plan._replace(client=client)
+                if grant:
+                    plan = plan._replace(
+                        service_account=(grant, await _read(upstream, after, grant))
+                    )
         finally:
             await upstream.close()
             await egress.close()
@@ -117,8 +138,12 @@ def commit(tx: Tx, plan: Plan) -> Connector:
     if before is None:
         connectors.insert(tx, after)
         audit.record(tx, "added the connector", after.id, after.origin)
-    elif plan.changes or plan.reading:
+    elif plan.changes or plan.reading or after.checked != before.checked:
         _edit(tx, plan, before)
+    saving.commit(tx, before, after, plan.client)
+    if plan.service_account:
+        grant, reading = plan.service_account
+        add_connection(tx, Slot(after, None), new_id(), grant, None, reading)
     if plan.credential:
         secret = tx.vault.seal(tables.connectors.c.secret, after.id, plan.credential)
         connectors.update(tx, after.id, secret=secret)
@@ -135,6 +160,7 @@ def delete(tx: Tx, connector_id: str, by: Person | None = None) -> None:
     if by and not (by.is_admin or connector.managed_by(by)):
         raise NotFound(f"There is no connector called {connector_id}.")
     registry.end(tx, connections.c.connector_id == connector_id)
+    clients.hand_over(tx, connector)
     preferences.forget(tx, connector_id)
     connectors.delete(tx, connector)
 
@@ -146,13 +172,18 @@ def _edit(tx: Tx, plan: Plan, before: Connector) -> None:
     if (now.url, now.auth) != (before.url, before.auth):
         raise Problem(f"{now.name} was edited meanwhile. Look at it again, then save.")
     values = {name: getattr(after, name) for name in plan.changes if name in EDITABLE}
-    if plan.reading or values.keys() & {"url", "auth"} or after.checked != before.checked:
+    if (
+        plan.reading
+        or plan.client
+        or values.keys() & {"url", "auth"}
+        or after.checked != before.checked
+    ):
         values |= {"checked": after.checked, "proven": after.proven, "attention": None}
     if after.auth.kind is not AuthKind.SHARED:
         values["secret"] = None
     if after.auth.uses_connections:
         values["listing"] = None
-    signs_in = [(c.origin, c.auth.kind, c.auth.per_person) for c in (before, after)]
+    signs_in = [(c.origin, c.auth.kind, c.auth.per_person, c.auth.grant) for c in (before, after)]
     if signs_in[0] != signs_in[1]:
         registry.end(tx, connections.c.connector_id == after.id)
     if values:
@@ -196,18 +227,15 @@ async def _try(
     """The server's tools, where they are not per account, and whether they prove the key."""
     connector = replace(connector, timeout=min(connector.timeout, CHECK_SECONDS), dialect=None)
     anonymous = target_of(connector, None, "anonymous")
-    try:
-        if connector.auth.uses_connections:
+    if connector.auth.uses_connections:
+        try:
             await upstream.describe(anonymous)
-            return None, True
-        reading = await read_server(upstream, target_of(connector, credential, "check"))
-    except (Unauthorized, Denied) as refusal:
-        if connector.auth.uses_connections:
-            return None, True
-        hint = "Check the key." if credential else "Choose how this connector signs in."
-        raise Problem(f"{refusal.message} {hint}", field="auth") from None
-    except UpstreamError as error:
-        raise Problem(error.message, field="url") from None
+        except (Unauthorized, Denied):
+            pass
+        except UpstreamError as error:
+            raise Problem(error.message, field="url") from None
+        return None, True
+    reading = await _read(upstream, connector, credential)
     if credential is None:
         return reading, True
     try:
@@ -215,3 +243,13 @@ async def _try(
     except UpstreamError:
         return reading, True
     return reading, False
+
+
+async def _read(upstream: Upstream, connector: Connector, credential: Credential | None) -> Reading:
+    try:
+        return await read_server(upstream, target_of(connector, credential, "check"))
+    except (Unauthorized, Denied, NeedsScope) as refusal:
+        hint = "Check the key." if credential else "Choose how this connector signs in."
+        raise Problem(f"{refusal.message} {hint}", field="auth") from None
+    except UpstreamError as error:
+        raise Problem(error.message, field="url") from None

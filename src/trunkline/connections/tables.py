@@ -1,6 +1,6 @@
 """Each person's accounts at the connectors."""
 
-from sqlalchemy import Column, Table, Text
+from sqlalchemy import JSON, Column, Table, Text
 
 from trunkline.store import Time, metadata, reference, sealed
 
@@ -11,9 +11,12 @@ connections = Table(
     reference("connector_id", "connectors.id"),
     reference("person_id", "people.id", nullable=True),  # empty for a sign-in shared by all
     Column("label", Text, nullable=False),
-    Column("account", Text),  # its name at the provider
+    Column("account", Text, index=True),  # its name at the provider
     Column("state", Text, nullable=False),
     sealed("secret"),
+    Column("scopes", JSON, nullable=False, default=()),  # as asked for at sign-in
+    Column("demanded", JSON, nullable=False, default=()),  # by the server, for the next sign-in
+    Column("renewing_until", Time),  # the lease on refreshing its tokens
     Column("listing", Text),
     Column("tools_read_at", Time, nullable=False, index=True),
     Column("created_at", Time, nullable=False),

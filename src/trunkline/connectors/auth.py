@@ -2,15 +2,17 @@
 
 import re
 from enum import StrEnum, auto
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
+from trunkline.egress import clean_url
 from trunkline.errors import Problem
 
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 HEADER_VALUE = re.compile(r"[\x20-\x7e]+")
+OTHER_RESOURCE = re.compile(r"(?!https?:)[\w:/.-]+", re.I | re.ASCII)  # such as api://… or urn:…
 RESERVED_HEADER = re.compile(
     r"host|accept(-encoding)?|content-.*|connection|transfer-encoding|upgrade|te|expect|mcp-.*",
     re.I,
@@ -31,6 +33,7 @@ class Credential(Struct, frozen=True, omit_defaults=True):
     headers: dict[str, str] = {}
     token: str | None = None
     expires_at: float | None = None
+    renew_at: float | None = None
 
 
 class Auth(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -56,7 +59,8 @@ class Auth(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     authorization_endpoint: str | None = None
     token_endpoint: str | None = None
     revocation_endpoint: str | None = None
-    token_auth_method: str | None = None
+    registration_endpoint: str | None = None
+    token_auth_method: Literal["none", "client_secret_post", "client_secret_basic"] | None = None
     authorize_params: dict[str, str] | None = None
     token_params: dict[str, str] | None = None
 
@@ -69,9 +73,18 @@ class Auth(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
         return self.uses_connections and not self.shared and self.grant == "authorization_code"
 
     def blanked(self) -> "Auth":
-        secrets = {name: "" for name in SECRET_FIELDS if getattr(self, name) is not None}
+        """The form that is stored: no secrets, and the rest as if it had been typed cleanly."""
+        changes: dict[str, Any] = {n: "" for n in SECRET_FIELDS if getattr(self, n) is not None}
+        for name in ("client_id", "client_of", *ADDRESS_FIELDS):
+            changes[name] = (getattr(self, name) or "").strip() or None
+        if not changes["client_id"]:
+            changes["client_secret"] = None
+        if self.scopes is not None:
+            changes["scopes"] = tuple(
+                dict.fromkeys(" ".join(self.scopes).replace(",", " ").split())
+            )
         headers = self.headers and dict.fromkeys(self.headers, "")
-        return msgspec.structs.replace(self, headers=headers, **secrets)
+        return msgspec.structs.replace(self, headers=headers, **changes)
 
     def check(self) -> None:
         given = msgspec.to_builtins(self).keys() - {"kind"}
@@ -89,9 +102,24 @@ class Auth(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
             raise Problem("A username cannot hold a colon.", field="username")
         for name in (*(self.headers or ()), *([] if self.header is None else [self.header])):
             _check_header_name(name.strip())
+        if self.kind is AuthKind.OAUTH:
+            _check_oauth(self.blanked(), has_secret=bool(self.client_secret))
 
 
 SECRET_FIELDS = ("bearer", "api_key", "password", "client_secret")
+ADDRESS_FIELDS = (
+    "issuer",
+    "resource",
+    "authorization_endpoint",
+    "token_endpoint",
+    "revocation_endpoint",
+    "registration_endpoint",
+)
+OWN_PARAMETERS = {
+    *("client_id", "client_secret", "redirect_uri", "response_type", "scope", "state", "resource"),
+    *("grant_type", "code", "code_challenge", "code_challenge_method", "code_verifier"),
+    "refresh_token",
+}
 SHARED_FORMS = ({"bearer"}, {"api_key", "header"}, {"username", "password"}, {"headers"})
 _SHARED_FIELDS = set[str]().union(*SHARED_FORMS)
 FIELDS_OF = {
@@ -118,6 +146,29 @@ def clean_secret(text: str, field: str) -> str:
 def clean_token(text: str, field: str) -> str:
     """People often paste a bearer token with the word in front."""
     return clean_secret(re.sub(r"^\s*bearer\s+", "", text, flags=re.I), field)
+
+
+def _check_oauth(auth: Auth, *, has_secret: bool) -> None:
+    if auth.client_id and auth.client_of:
+        raise Problem(
+            "Give a client ID or another connector's client, not both.", field="client_of"
+        )
+    if not auth.client_id and (
+        has_secret or (auth.grant == "client_credentials" and not auth.client_of)
+    ):
+        raise Problem("Enter the client ID.", field="client_id")
+    if auth.client_id and not HEADER_VALUE.fullmatch(auth.client_id):
+        raise Problem("The client ID holds a character that cannot be sent.", field="client_id")
+    for name in ADDRESS_FIELDS:
+        address = getattr(auth, name)
+        try:
+            if address and not (name == "resource" and OTHER_RESOURCE.fullmatch(address)):
+                clean_url(address)
+        except Problem as problem:
+            raise Problem(problem.message, field=name) from None
+    for name in ("authorize_params", "token_params"):
+        for own in sorted(OWN_PARAMETERS.intersection(getattr(auth, name) or ())):
+            raise Problem(f"Trunkline sets the {own} parameter itself.", field=name)
 
 
 def _check_header_name(name: str) -> None:

@@ -59,6 +59,8 @@ class OAuthFacts(Record, frozen=True, kw_only=True):
     revocation_style: Literal["rfc7009", "token_only", "delete_json"] = "rfc7009"
     """`token_only`: POST `token` with no client credentials, and read `ok` in the answer.
     `delete_json`: DELETE, the client as HTTP Basic, and the body `{"access_token": ...}`."""
+    revokes_per_user: bool = False
+    """Revoking one token may end every sign-in of that account with the same client."""
     token_auth_method: Literal["none", "client_secret_post", "client_secret_basic"] | None = None
     scopes_read: tuple[Text, ...] | None = None
     """None follows the server's suggestion; an empty list sends no scope."""

@@ -1,0 +1,64 @@
+"""Why a provider said no, what can be done about it, and by whom."""
+
+from typing import Literal
+
+from trunkline.connectors import Connector
+from trunkline.upstream import ServerRefused, Unauthorized, UpstreamError
+
+Who = Literal["admin", "person", "provider_admin"]
+
+ATTENTION = "Sign-in is failing. "
+CLIENT_ERRORS = ("invalid_client", "unauthorized_client")
+
+
+class ProviderError(UpstreamError):
+    """It comes before a call is sent. `detail` is the provider's own text: never show or log it."""
+
+    cause = "sign_in"
+    may_have_run = False
+
+    def __init__(
+        self, message: str, code: str | None = None, *, who: Who = "admin", detail: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.who = who
+        self.detail = detail
+
+
+class ProviderAway(ProviderError):
+    """Nothing is known to be wrong with the grant or the client."""
+
+    cause = "sign_in_unavailable"
+
+
+class ClientRefused(ProviderError):
+    pass
+
+
+class GrantRefused(ProviderError):
+    pass
+
+
+class CannotRegister(ProviderError):
+    def __init__(self, why: str = "This server cannot register Trunkline by itself.") -> None:
+        super().__init__(
+            f"{why} Register a client at the provider and enter its client ID and secret, or let "
+            "each person use a token."
+        )
+        self.field = "client_id"
+
+
+def advice(connector: Connector, problem: UpstreamError) -> tuple[str, Who]:
+    """The problem's message, followed by the catalog's remedy where one fits."""
+    text = problem.message
+    who: Who = "admin"
+    if isinstance(problem, ProviderError):
+        text, who = f"{problem.code} {problem.detail} {text}", problem.who
+    elif isinstance(problem, Unauthorized):
+        text += " invalid_token"  # what a 401 to a token that was sent means (RFC 6750, 3.1)
+    elif isinstance(problem, ServerRefused):
+        text += f" {problem.detail}"
+    if remedy := connector.entry and connector.entry.remedy_for(text):
+        return f"{problem.message} {remedy.text}", remedy.who
+    return problem.message, who

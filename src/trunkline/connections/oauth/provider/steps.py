@@ -1,0 +1,245 @@
+"""One connector's provider: the SDK's steps, in Trunkline's own records and errors."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+import httpx2
+import msgspec
+from mcp.client.oauth import (
+    AuthorizationServerMetadata,
+    Discovery,
+    OAuthSteps,
+    PendingAuthorization,
+    RegisteredClient,
+    ServerSettings,
+    StepContext,
+    Tokens,
+)
+from msgspec.structs import replace
+
+from trunkline.clock import Clock
+from trunkline.connections.oauth.clients import CLIENT_NAME
+from trunkline.connections.oauth.failures import (
+    ClientRefused,
+    GrantRefused,
+    ProviderAway,
+    ProviderError,
+)
+from trunkline.connections.oauth.profile import Profile
+from trunkline.connections.oauth.provider.discovery import discover
+from trunkline.connections.oauth.provider.errors import translated
+from trunkline.connections.oauth.provider.wire import TokenWire, Wire
+from trunkline.connections.oauth.records import Client, Grant, Server
+from trunkline.egress import Egress, origin
+
+RENEW_SECONDS_EARLY = 60
+TOKEN_SECONDS = 15
+OTHER_METHOD = {
+    "client_secret_basic": "client_secret_post",
+    "client_secret_post": "client_secret_basic",
+}
+_STEPS = OAuthSteps()
+
+
+class Provider:
+    def __init__(self, egress: Egress, clock: Clock, profile: Profile) -> None:
+        self._egress = egress
+        self._clock = clock
+        self.profile = profile
+
+    async def discover(self) -> Discovery:
+        with translated(self.profile.facts):
+            return await discover(self._egress, self.profile)
+
+    def server_of(self, found: Discovery) -> Server:
+        return msgspec.convert(found.authorization_server, Server, from_attributes=True)
+
+    async def scopes(self, found: Discovery, more: Sequence[str]) -> list[str]:
+        context = self._context(additional=(*self.profile.facts.additional_scopes, *more))
+        return await _STEPS.select_scopes(context, found)
+
+    async def register(self, found: Discovery, scopes: Sequence[str], redirect_uri: str) -> Client:
+        with translated(self.profile.facts):
+            client = await _STEPS.get_client(self._context(redirect_uri), found, scopes)
+        limited_to = client.extra.get("scope")
+        return Client(
+            kind="dynamic",
+            id=client.client_id,
+            server=self.server_of(found),
+            secret=client.client_secret,
+            auth_method=client.token_endpoint_auth_method,
+            redirect_uri=redirect_uri,
+            scopes=(*scopes, *limited_to.split()) if isinstance(limited_to, str) else None,
+            expires_at=client.client_secret_expires_at,
+        )
+
+    async def start(
+        self, found: Discovery, client: Client, scopes: Sequence[str], redirect_uri: str
+    ) -> PendingAuthorization:
+        with translated(self.profile.facts):
+            context = self._context(redirect_uri)
+            return await _STEPS.start_authorization(context, found, _for_sdk(client), scopes)
+
+    async def exchange(self, started: str, client: Client, callback_url: str) -> Grant:
+        """`started` is the JSON of what `start` returned."""
+        pending = PendingAuthorization.model_validate_json(started)
+        published = pending.discovery.authorization_server
+        # The issuer stays as it was published, since `iss` is compared with it byte for byte.
+        pinned = published.model_copy(update=_metadata(client).model_dump(exclude_unset=True))
+        pinned = pinned.model_copy(update={"issuer": published.issuer})
+        found = pending.discovery.model_copy(update={"authorization_server": pinned})
+
+        def request(context: StepContext, identity: RegisteredClient) -> Awaitable[Tokens]:
+            identity = identity.model_copy(update={"issuer": published.issuer})
+            flow = pending.model_copy(update={"discovery": found, "client": identity})
+            return _STEPS.finish_authorization(context, flow, callback_url)
+
+        return await self._grant(client, request)
+
+    async def sign_in_as_service(
+        self, client: Client, resource: str, scopes: Sequence[str]
+    ) -> Grant:
+        found = Discovery(authorization_server=_metadata(client), resource=resource)
+        return await self._grant(
+            client,
+            lambda context, identity: _STEPS.request_tokens(
+                context, found, identity, scopes, grant_type="client_credentials"
+            ),
+        )
+
+    async def renew(self, grant: Grant) -> Grant:
+        if self.profile.service_account:
+            resource = grant.resource or self.profile.url
+            return await self.sign_in_as_service(grant.client, resource, grant.scopes)
+        if not grant.refresh_token:
+            raise GrantRefused("The provider gave no way to renew this sign-in.")
+        if not self.profile.facts.resource_on_refresh:
+            grant = replace(grant, resource=None)
+        try:
+            return await self._refresh(grant)
+        except GrantRefused as refusal:
+            dead = ("invalid_grant", *self.profile.facts.refused_grant_errors)
+            if grant.resource is None or refusal.code in dead:
+                raise
+        # Some providers refuse `resource` on a refresh. The new grant remembers to leave it out.
+        return await self._refresh(replace(grant, resource=None))
+
+    async def revoke(self, grant: Grant) -> None:
+        client, style = grant.client, self.profile.facts.revocation_style
+        if style == "rfc7009":
+            with translated(self.profile.facts):
+                await _STEPS.revoke(self._context(), _tokens(grant, _for_sdk(client)))
+            return
+        url = (_metadata(client).revocation_endpoint or "").replace("{client_id}", client.id)
+        try:
+            async with TokenWire(self._egress, self.profile).client() as http:
+                if style == "delete_json":
+                    login, body = (client.id, client.secret or ""), {"access_token": grant.token}
+                    replies = [await http.request("DELETE", url, auth=login, json=body)]
+                else:
+                    tokens = filter(None, (grant.token, grant.refresh_token))
+                    replies = [await http.post(url, data={"token": token}) for token in tokens]
+        except httpx2.HTTPError as error:
+            raise ProviderAway(str(error)) from None
+        for reply in replies:
+            _check_revoked(reply, self.profile)
+
+    async def _refresh(self, grant: Grant) -> Grant:
+        return await self._grant(
+            grant.client,
+            lambda context, identity: _STEPS.refresh(context, _tokens(grant, identity)),
+        )
+
+    async def _grant(
+        self, client: Client, request: Callable[[StepContext, RegisteredClient], Awaitable[Tokens]]
+    ) -> Grant:
+        """A provider may refuse the very method that it names, so the other is tried once."""
+        context, now = self._context(wire=TokenWire, client=client), self._clock.now()
+        try:
+            with translated(self.profile.facts):
+                tokens = await request(context, _for_sdk(client))
+        except ClientRefused:
+            other = OTHER_METHOD.get(client.auth_method or "")
+            if not (other and client.secret) or self.profile.facts.token_auth_method:
+                raise
+            with translated(self.profile.facts):
+                tokens = await request(context, _for_sdk(replace(client, auth_method=other)))
+        lifetime = tokens.expires_at and tokens.expires_at - tokens.issued_at
+        renewable = tokens.refresh_token or self.profile.service_account
+        early = min(RENEW_SECONDS_EARLY, lifetime / 2) if lifetime and renewable else 0
+        method = tokens.client and tokens.client.token_endpoint_auth_method
+        return Grant(
+            origin(self.profile.url),
+            token=tokens.access_token,
+            expires_at=lifetime and now + lifetime,
+            renew_at=lifetime and now + lifetime - early,
+            client=replace(client, auth_method=method),
+            refresh_token=tokens.refresh_token,
+            resource=tokens.resource,
+            scopes=tokens.requested_scopes,
+        )
+
+    def _context(
+        self,
+        redirect_uri: str | None = None,
+        *,
+        additional: Sequence[str] = (),
+        wire: type[Wire] = Wire,
+        client: Client | None = None,
+    ) -> StepContext:
+        facts = self.profile.facts
+        for_tokens: dict[str, Any] = {}
+        if client:
+            for_tokens = {"issuer": _metadata(client).issuer, "token_params": facts.token_params}
+        settings = ServerSettings(
+            scopes=self.profile.scopes,
+            redirect_uri=redirect_uri,
+            allow_fixed_redirect_uri=True,  # `clients.redirect_uri` has given the issuer its path
+            allow_insecure_http=True,  # `egress` decides that
+            authorization_params=facts.authorize_params,
+            assume_pkce_support=facts.assume_pkce_support,
+            token_timeout=TOKEN_SECONDS,
+            **for_tokens,
+        )
+        return StepContext(
+            server_url=self.profile.url,
+            settings=settings,
+            client_name=CLIENT_NAME,
+            additional_scopes=additional,
+            http_client_factory=wire(self._egress, self.profile).client,
+        )
+
+
+def _check_revoked(reply: httpx2.Response, profile: Profile) -> None:
+    error = reply.json().get("error")
+    already_dead = ("invalid_auth", *profile.facts.refused_grant_errors)
+    if reply.status_code in (404, 422) or error in already_dead:
+        return
+    if error or not reply.is_success:
+        raise ProviderError(f"The provider did not revoke it (HTTP {reply.status_code}).")
+
+
+def _metadata(client: Client) -> AuthorizationServerMetadata:
+    if client.server is None:
+        raise ProviderError("The connector that holds the client is unchecked. Turn it on first.")
+    return AuthorizationServerMetadata(**msgspec.structs.asdict(client.server))
+
+
+def _for_sdk(client: Client) -> RegisteredClient:
+    return RegisteredClient(
+        issuer=_metadata(client).issuer,
+        client_id=client.id,
+        client_secret=client.secret,
+        token_endpoint_auth_method=client.auth_method if client.secret else "none",
+    )
+
+
+def _tokens(grant: Grant, identity: RegisteredClient) -> Tokens:
+    return Tokens(
+        access_token=grant.token or "",
+        refresh_token=grant.refresh_token,
+        requested_scopes=grant.scopes,
+        authorization_server=_metadata(grant.client),
+        resource=grant.resource,
+        client=identity,
+    )

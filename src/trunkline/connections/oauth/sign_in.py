@@ -1,0 +1,198 @@
+"""A sign-in in three steps: `begin` in a browser, `finish` in the same one, then `activate`.
+
+None of them needs a Trunkline session, so a host app can confirm its user between the last two.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+from urllib.parse import parse_qs, urlsplit
+
+from msgspec.structs import replace
+
+from trunkline import settings
+from trunkline.connections import registry
+from trunkline.connections.credentials import target_of
+from trunkline.connections.linking import Linker
+from trunkline.connections.oauth import account, clients, consent, revocation, waiting
+from trunkline.connections.oauth.failures import ATTENTION, ClientRefused, Who, advice
+from trunkline.connections.oauth.identity import Identities, check_issuer
+from trunkline.connections.oauth.profile import check_unedited, profile_of, sign_in_settings
+from trunkline.connections.oauth.provider import provider_for
+from trunkline.connections.oauth.records import Client
+from trunkline.connections.oauth.waiting import Asked, Granted, Start
+from trunkline.connections.registry import Connection
+from trunkline.connections.slots import Slot, slot_for
+from trunkline.connectors import AuthKind, Connector
+from trunkline.connectors import registry as connectors
+from trunkline.egress import Egress
+from trunkline.errors import Problem, Unavailable
+from trunkline.settings import Settings
+from trunkline.store import Database, Tx, jobs, new_id
+from trunkline.upstream import NeedsScope, Upstream, UpstreamError
+from trunkline.vault import digest, new_secret
+
+MOST_ROUNDS = 3
+
+
+class Pending(NamedTuple):
+    code: str  # a secret, which `activate` takes once
+    start: Start
+    account: str | None
+
+
+class SignInFailed(Problem):
+    """Its message includes the remedy. With `again`, beginning that at once may mend it."""
+
+    def __init__(self, message: str, who: Who, start: Start, again: Start | None = None) -> None:
+        super().__init__(message)
+        self.who = who
+        self.start = start
+        self.again = again
+
+
+class SignIn:
+    def __init__(self, db: Database, egress: Egress, upstream: Upstream, linker: Linker) -> None:
+        self._db = db
+        self._egress = egress
+        self._upstream = upstream
+        self._linker = linker
+        self._identities = Identities(db)
+
+    async def begin(self, start: Start, browser_id: str) -> str:
+        """Returns the provider's address, to send that browser to."""
+        async with self._explaining(start):
+            slot, system = await self._prepare(start)
+            connector = slot.connector
+            provider = await provider_for(self._egress, self._db.clock, profile_of(connector))
+            found = await provider.discover()
+            scopes = await provider.scopes(found, (*slot.demanded, *start.demanded))
+            client = await self._identities.client(connector, provider, found, scopes, system)
+            uri = client.redirect_uri or clients.redirect_uri(system.public_url)
+            request = await provider.start(found, client, scopes, uri)
+            asked = Asked(
+                start=replace(start, label=slot.label, connection_id=None),
+                settings=sign_in_settings(connector),
+                client=client,
+                request=request.model_dump_json(),
+            )
+            await self._db.write(waiting.put, request.state, asked, browser_id)
+            return request.url
+
+    async def finish(self, callback_url: str, browser_id: str, person_id: str | None) -> Pending:
+        """`person_id` is None only where the person is confirmed later, before `activate`."""
+        state = parse_qs(urlsplit(callback_url).query).get("state", [""])[0]
+        asked = await self._db.write(waiting.take, state, Asked, browser_id, person_id)
+        async with self._explaining(start := asked.start):
+            slot, _ = await self._prepare(start, asked.settings)
+            connector, profile = slot.connector, profile_of(slot.connector)
+            provider = await provider_for(self._egress, self._db.clock, profile)
+            try:
+                grant = await provider.exchange(asked.request, asked.client, callback_url)
+            except ClientRefused:
+                if asked.client.kind == "dynamic":  # the next try registers again
+                    await self._db.write(clients.forget, connector.id, only=asked.client)
+                raise
+            target = target_of(connector, grant, f"{start.person_id}/{new_id()}")
+            name = await account.name_of(self._egress, self._upstream, profile, target)
+            granted = Granted(start=start, settings=asked.settings, grant=grant, account=name)
+            await self._db.write(_hold, code := new_secret(), slot, granted)
+            return Pending(code, start, name)
+
+    async def activate(self, code: str, person_id: str) -> Connection:
+        """Ends with a real listing of tools. Tokens that are never activated are revoked."""
+        granted = await self._db.write(waiting.take, code, Granted, None, person_id)
+        start, grant, key = granted.start, granted.grant, _revocation_key(code)
+        async with self._explaining(start, grant.scopes):
+            try:
+                slot, _ = await self._prepare(start, granted.settings)
+                slot = slot._replace(demanded=(*slot.demanded, *start.demanded))
+                return await self._linker.connect(
+                    slot, grant, granted.account, then=lambda tx: _succeed(tx, start, key)
+                )
+            except Problem:
+                await self._db.write(revocation.hasten, key, key)
+                raise
+
+    async def connect_service_account(self, start: Start) -> Connection:
+        """With client credentials there is nobody to ask, so this is the whole sign-in."""
+        async with self._explaining(start):
+            slot, _ = await self._prepare(start, service_account=True)
+            profile = profile_of(slot.connector)
+            provider = await provider_for(self._egress, self._db.clock, profile)
+            found = await provider.discover()
+            client = check_issuer(await self._db.read(clients.of, slot.connector), found)
+            grant = await provider.sign_in_as_service(client, found.resource, profile.scopes or ())
+            return await self._linker.connect(slot, grant, then=lambda tx: _succeed(tx, start))
+
+    async def _prepare(
+        self, start: Start, begun_with: str | None = None, *, service_account: bool = False
+    ) -> tuple[Slot, Settings]:
+        """Each step asks again whether this person may connect this connector."""
+        where = (start.person_id, start.connector_id, start.label, start.connection_id)
+        slot, system = await self._db.read(lambda tx: (slot_for(tx, *where), settings.read(tx)))
+        connector, auth = slot.connector, slot.connector.auth
+        if begun_with:
+            check_unedited(connector, begun_with)
+        if auth.kind is not AuthKind.OAUTH or service_account != (
+            auth.grant == "client_credentials"
+        ):
+            raise Problem(f"{connector.name} does not sign people in this way.")
+        self._egress.configure(system.network)
+        return slot, system
+
+    @asynccontextmanager
+    async def _explaining(
+        self, start: Start, asked_for: tuple[str, ...] | None = None
+    ) -> AsyncIterator[None]:
+        try:
+            yield
+        except Unavailable:
+            raise
+        except UpstreamError as error:
+            again = None
+            if isinstance(error, NeedsScope) and asked_for is not None:
+                wider = consent.widened(asked_for, error.scope)
+                if wider and start.round < MOST_ROUNDS:
+                    again = replace(start, demanded=wider, round=start.round + 1)
+            message, who = await self._db.write(_report, start.connector_id, error, again is None)
+            raise SignInFailed(message, who, start, again) from None
+        except Problem as problem:
+            raise SignInFailed(problem.message, "person", start) from None
+
+
+def _revocation_key(code: str) -> str:
+    return f"{revocation.REVOKE}.pending/{digest(code)}"
+
+
+def _hold(tx: Tx, code: str, slot: Slot, granted: Granted) -> None:
+    connector, grant = slot.connector, granted.grant
+    ended = revocation.ended(tx, connector, grant, slot.holder_id, slot.label, granted.account)
+    unconfirmed_at = tx.now + 2 * waiting.CONFIRM_SECONDS
+    revocation.queue(tx, ended, key=_revocation_key(code), due_at=unconfirmed_at)
+    tx.lock("connector:" + connector.id)
+    if connectors.find(tx, connector.id):
+        waiting.put(tx, code, granted)
+        _remember_auth_method(tx, connector, grant.client)
+
+
+def _remember_auth_method(tx: Tx, connector: Connector, used: Client) -> None:
+    held = clients.own(tx, connector.id)
+    if held and held.is_same(used) and held.auth_method != used.auth_method:
+        clients.keep(tx, connector.id, replace(held, auth_method=used.auth_method))
+
+
+def _succeed(tx: Tx, start: Start, revocation_key: str | None = None) -> None:
+    if revocation_key:
+        jobs.cancel(tx, revocation_key)
+    registry.clear_attention(tx, start.connector_id)
+
+
+def _report(tx: Tx, connector_id: str, error: UpstreamError, is_final: bool) -> tuple[str, Who]:
+    """Flags the connector, unless the person only changed their mind."""
+    if (connector := connectors.find(tx, connector_id)) is None:
+        return error.message, "admin"
+    message, who = advice(connector, error)
+    if is_final and getattr(error, "code", None) != "access_denied":
+        connectors.flag(tx, connector_id, ATTENTION + message)
+    return message, who

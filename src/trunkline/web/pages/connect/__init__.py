@@ -1,0 +1,1 @@
+"""Connecting an account: the link, the way to the provider, and the way back."""

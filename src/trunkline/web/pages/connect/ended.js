@@ -1,0 +1,6 @@
+// Tells Trunkline's other windows how the sign-in went. A failure stays open, to be read.
+const { dataset } = document.querySelector("[data-ended]");
+const ok = "ok" in dataset;
+
+new BroadcastChannel("trunkline-connections").postMessage({ connector: dataset.ended, ok });
+if (ok && dataset.popup) close();

@@ -1,0 +1,83 @@
+"""The page behind a connect link, and the post that any page's Connect button makes."""
+
+from typing import Annotated
+from urllib.parse import urlencode
+
+from fastapi import Query
+from starlette.responses import Response
+
+from trunkline.connections import SignIn, SignInFailed, Start, State
+from trunkline.connections.oauth import consent
+from trunkline.connections.slots import slot_for
+from trunkline.connectors import AuthKind, Connector
+from trunkline.errors import Forbidden
+from trunkline.web import Page, member_router
+from trunkline.web.pages.connect import endings
+
+router = member_router("/connect")
+
+
+@router.get("/{connector_id}")
+async def offer(
+    page: Page,
+    connector_id: str,
+    made_for: Annotated[str, Query(alias="for")] = "",
+    connection: str = "",
+    label: str = "",
+    next: str = "",
+    popup: str = "",
+) -> Response:
+    if made_for and made_for != page.person.id:
+        raise Forbidden(
+            f"This link was made for someone else, and you are signed in as {page.person.label}. "
+            "Ask your own assistant for a link, or connect under Settings."
+        )
+    slot = await page.db.read(slot_for, page.person.id, connector_id, label)
+    connector = slot.connector
+    named = [held for held in slot.held if held.id == connection]
+    labelled = [held for held in slot.held if held.label.casefold() == slot.label.casefold()]
+    current = (named or labelled or [None])[0]
+    return page.render(
+        "connect/offer.html",
+        connector=connector,
+        current=current,
+        works=current and current.state is State.WORKING,
+        outdated=current and consent.is_outdated(connector, current),
+        takes_token=connector.auth.kind is AuthKind.TOKEN,
+        label=current.label if current else slot.label,
+        next=next,
+        popup=popup,
+    )
+
+
+@router.post("/{connector_id}")
+async def connect(page: Page, connector_id: str) -> Response:
+    form = page.form
+    label, connection_id = form.text("label"), form.text("connection") or None
+    slot = await page.db.read(slot_for, page.person.id, connector_id, label, connection_id)
+    where = {"label": slot.label, "next": form.text("next"), "popup": form.text("popup")}
+    if slot.connector.auth.kind is not AuthKind.TOKEN or "token" not in form:
+        return await start(page, slot.connector, **where)
+    await page.core.linker.connect_token(
+        page.person.id, connector_id, form.raw("token"), slot.label
+    )
+    return endings.connected(page, slot.connector, where)
+
+
+async def start(
+    page: Page, connector: Connector, *, label: str = "", next: str = "", popup: str = ""
+) -> Response:
+    """Answers a post by going on to the provider, or to the form that takes a token."""
+    context = {"next": next, "popup": popup}
+    if connector.auth.kind is AuthKind.TOKEN:
+        query = {name: value for name, value in (context | {"label": label}).items() if value}
+        return page.redirect(f"/connect/{connector.id}?{urlencode(query)}")
+    sign_in: SignIn = page.state.sign_in
+    begun = Start(connector_id=connector.id, person_id=page.person.id, label=label, context=context)
+    try:
+        if connector.auth.grant == "authorization_code":
+            return page.leave(await sign_in.begin(begun, page.browser.id))
+        await sign_in.connect_service_account(begun)
+    except SignInFailed as failure:
+        return await endings.failed(page, failure)
+    return endings.connected(page, connector, context)
