@@ -386,6 +386,9 @@ def upgrade() -> None:
         sa.Column("account", sa.Text(), nullable=True),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("secret", sa.LargeBinary(), nullable=False),
+        sa.Column("scopes", sa.JSON(), nullable=False),
+        sa.Column("demanded", sa.JSON(), nullable=False),
+        sa.Column("renewing_until", sa.Double(), nullable=True),
         sa.Column("listing", sa.Text(), nullable=True),
         sa.Column("tools_read_at", sa.Double(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
@@ -401,6 +404,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("connections_pk")),
     )
+    op.create_index(op.f("connections_account_ix"), "connections", ["account"], unique=False)
     op.create_index(
         op.f("connections_connector_id_ix"), "connections", ["connector_id"], unique=False
     )
@@ -498,6 +502,52 @@ def upgrade() -> None:
     )
     op.create_index(
         op.f("imported_connectors_import_id_ix"), "imported_connectors", ["import_id"], unique=False
+    )
+    op.create_table(
+        "oauth_clients",
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("secret", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("oauth_clients_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("connector_id", name=op.f("oauth_clients_pk")),
+    )
+    op.create_index(
+        op.f("oauth_clients_connector_id_ix"), "oauth_clients", ["connector_id"], unique=False
+    )
+    op.create_table(
+        "oauth_sign_ins",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("person_id", sa.Text(), nullable=False),
+        sa.Column("browser_id", sa.Text(), nullable=True),
+        sa.Column("secret", sa.LargeBinary(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("oauth_sign_ins_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["person_id"],
+            ["people.id"],
+            name=op.f("oauth_sign_ins_person_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("oauth_sign_ins_pk")),
+    )
+    op.create_index(
+        op.f("oauth_sign_ins_connector_id_ix"), "oauth_sign_ins", ["connector_id"], unique=False
+    )
+    op.create_index(
+        op.f("oauth_sign_ins_expires_at_ix"), "oauth_sign_ins", ["expires_at"], unique=False
+    )
+    op.create_index(
+        op.f("oauth_sign_ins_person_id_ix"), "oauth_sign_ins", ["person_id"], unique=False
     )
     op.create_table(
         "preferences",
