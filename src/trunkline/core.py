@@ -51,8 +51,8 @@ async def open_core(environment: Environment, clock: Clock | None = None) -> Asy
         db = Database(environment.database_url, vault, clock)
         closing.callback(db.close)
         await db.write(migrations.prepare)
-        cache, egress, credentials = Cache(db), Egress(), Credentials(db)
-        upstream = Upstream(egress)
+        cache, egress = Cache(db), Egress()
+        upstream, credentials = Upstream(egress), Credentials(db, egress)
         broker = Broker(db, cache, egress, upstream, credentials)
         search = ToolSearch(environment.data_dir / "models", StoredVectors(db), clock)
         for part in (cache, egress, upstream, credentials, search, broker):
