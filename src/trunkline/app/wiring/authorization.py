@@ -1,0 +1,21 @@
+"""Trunkline's own OAuth server, for MCP clients."""
+
+from functools import partial
+
+from trunkline.app.node import Node
+from trunkline.gateway.authorization import consents, registrations
+from trunkline.gateway.authorization.documents import ClientDocuments
+from trunkline.gateway.authorization.endpoints import Endpoints
+from trunkline.store import Tx
+
+
+def wire(node: Node) -> None:
+    core = node.core
+    node.doors["oauth"] = node.doors[".well-known"] = Endpoints(core)
+    node.parts["client_documents"] = ClientDocuments(core.egress, core.clock)
+    core.worker.every(3600, "authorization.retention", partial(core.db.write, _delete_expired))
+
+
+def _delete_expired(tx: Tx) -> None:
+    consents.delete_expired(tx)
+    registrations.delete_expired(tx)

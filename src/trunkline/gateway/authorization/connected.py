@@ -1,0 +1,61 @@
+"""The clients that can act for one person, whether by a pasted token or by signing in."""
+
+from dataclasses import dataclass, field
+
+from trunkline.broker import approvals, private_content
+from trunkline.broker.private_content import ContextState
+from trunkline.errors import NotFound
+from trunkline.gateway.authorization import consents, redirects
+from trunkline.people import Caller, tokens
+from trunkline.people.authorization_tables import consents as consents_table
+from trunkline.store import Tx
+
+
+@dataclass(frozen=True)
+class Connected:
+    caller: Caller
+    created_at: float
+    mark: ContextState
+    expires_at: float | None = None
+    # A client that signed in may have done so several times, each on its own terms.
+    sign_ins: list[tuple[Caller, str]] = field(default_factory=list)
+
+
+def listed(tx: Tx, person_id: str) -> list[Connected]:
+    def mark(client_id: str) -> ContextState:
+        return private_content.read(tx, person_id, client_id)
+
+    found = {
+        caller.client_id: Connected(caller, created_at, mark(caller.client_id), expires_at)
+        for caller, created_at, expires_at in tokens.personal(tx, person_id)
+    }
+    for row in consents.held(tx, person_id):
+        caller = consents.caller_of(row)
+        if row.client_id not in found:
+            found[row.client_id] = Connected(caller, row.created_at, mark(row.client_id))
+        found[row.client_id].sign_ins.append((caller, redirects.destination(row.redirect_uri)))
+    return list(found.values())
+
+
+def get(tx: Tx, person_id: str, client_id: str) -> Connected:
+    for client in listed(tx, person_id):
+        if client.caller.client_id == client_id:
+            return client
+    raise NotFound("You have no such client. It may have been revoked.")
+
+
+def set_list_all(tx: Tx, person_id: str, client_id: str, list_all: bool) -> None:
+    theirs = consents_table.update().filter_by(person_id=person_id, client_id=client_id)
+    tx.execute(theirs.values(list_all=list_all))
+    tokens.set_list_all(tx, person_id, client_id, list_all)
+
+
+def revoke(tx: Tx, person_id: str, client_id: str) -> None:
+    # Consents go first: that waits for a refresh under way, whose token is then revoked too.
+    tx.execute(consents_table.delete().filter_by(person_id=person_id, client_id=client_id))
+    tokens.revoke(tx, person_id, client_id)
+    private_content.clear(tx, person_id, client_id)
+    private_content.set_waived(tx, person_id, client_id, False)
+    for card in approvals.inbox(tx, person_id):
+        if card.client_id == client_id:
+            approvals.deny(tx, card.id, person_id)

@@ -1,0 +1,159 @@
+"""What a person allowed a client: a code that works once, then refresh tokens that rotate.
+
+A refresh token is `<family>.<secret>`. The family finds the consent, so one row is enough to
+recognise every earlier token of it, and to end the consent when one comes back.
+"""
+
+import base64
+import hashlib
+import hmac
+from typing import Any
+
+from sqlalchemy import ColumnElement, select
+
+from trunkline.broker import private_content
+from trunkline.errors import Problem
+from trunkline.gateway.authorization import clients, registrations, resources
+from trunkline.gateway.authorization.asking import Asking, required
+from trunkline.gateway.authorization.errors import OAuthError
+from trunkline.people import Caller, accounts, tokens
+from trunkline.people.authorization_tables import consents
+from trunkline.people.tables import tokens as access_tokens
+from trunkline.policy import Surface
+from trunkline.protocol import Json
+from trunkline.store import Tx, as_struct
+from trunkline.vault import digest, new_secret
+
+CODE_SECONDS = 300
+ACCESS_SECONDS = 3600
+IDLE_SECONDS = 90 * 86_400
+
+
+def give(tx: Tx, person_id: str, asking: Asking, read_only: bool, workspace_id: str | None) -> str:
+    """Returns the code."""
+    challenge, only_connector = asking.terms()
+    person, client_id = accounts.get(tx, person_id), clients.caller_id(asking.client.id)
+    if workspace_id and workspace_id not in person.editor_of | person.viewer_of:
+        raise Problem("You are not in that workspace.", field="workspace")
+    earlier = [row for row in held(tx, person_id) if row.client_id == client_id]
+    if not earlier:  # a waiver that Settings has stopped showing must not come back unseen
+        private_content.set_waived(tx, person_id, client_id, False)
+    registrations.keep(tx, asking.client.id)
+    code = new_secret()
+    tx.insert_new(
+        consents,
+        code_digest=digest(code),
+        person_id=person_id,
+        client_id=client_id,
+        client_name=asking.client.name,
+        workspace_id=workspace_id,
+        only_connector=only_connector,
+        read_only=read_only,
+        list_all=any(row.list_all for row in earlier),
+        redirect_uri=asking.redirect_uri,
+        code_challenge=challenge,
+        created_at=tx.now,
+        expires_at=tx.now + CODE_SECONDS,
+    )
+    return code
+
+
+def redeem(tx: Tx, client_id: str, form: dict[str, str], issuer: str) -> Json | OAuthError:
+    """A replay is returned and not raised, so that the revocation it causes is committed."""
+    if form.get("grant_type") == "authorization_code":
+        row = _by_code(tx, client_id, form)
+        family, replayed = new_secret(), row.family_digest is not None
+    elif form.get("grant_type") == "refresh_token":
+        token = required(form, "refresh_token")
+        row = _find(tx, client_id, _of_family(token))
+        family = token.partition(".")[0]
+        replayed = not hmac.compare_digest(row.refresh_digest, digest(token))
+    else:
+        raise OAuthError("unsupported_grant_type", "Use authorization_code or refresh_token.")
+    if replayed:
+        _end(tx, row)
+        return _invalid("This was used before, so everything issued from it is now revoked.")
+    if (
+        "resource" in form
+        and resources.connector_of(form["resource"], issuer) != row.only_connector
+    ):
+        raise OAuthError("invalid_target", "The person allowed this client a different resource.")
+    registrations.keep(tx, client_id)
+    return _issue(tx, row, family)
+
+
+def revoke_token(tx: Tx, client_id: str, token: str) -> None:
+    """RFC 7009. A token that is unknown, or another client's, is left as it is."""
+    caller_id = clients.caller_id(client_id)
+    if row := tx.first(select(consents).filter_by(client_id=caller_id).where(_of_family(token))):
+        _end(tx, row)
+    one = access_tokens.delete().filter_by(digest=digest(token), client_id=caller_id)
+    tx.touch(*map(accounts.scope, tx.scalars(one.returning(access_tokens.c.person_id))))
+
+
+def held(tx: Tx, person_id: str) -> list[Any]:
+    """The person's consents that a client has taken up, oldest first."""
+    live = (consents.c.expires_at > tx.now) & consents.c.family_digest.is_not(None)
+    query = select(consents).filter_by(person_id=person_id).where(live).order_by("created_at")
+    return list(tx.all(query))
+
+
+def caller_of(row: Any) -> Caller:
+    return as_struct(row, Caller, surface=Surface.AGENT)
+
+
+def delete_expired(tx: Tx) -> None:
+    tx.execute(consents.delete().where(consents.c.expires_at <= tx.now))
+
+
+def _by_code(tx: Tx, client_id: str, form: dict[str, str]) -> Any:
+    """All else is checked before a replay counts, so a glimpsed code cannot sign anyone out."""
+    row = _find(tx, client_id, consents.c.code_digest == digest(required(form, "code")))
+    hashed = hashlib.sha256(required(form, "code_verifier").encode()).digest()
+    challenge = base64.urlsafe_b64encode(hashed).decode().rstrip("=")
+    if not hmac.compare_digest(challenge, row.code_challenge):
+        raise _invalid("The code_verifier does not match the challenge.")
+    if form.get("redirect_uri", row.redirect_uri) != row.redirect_uri:
+        raise _invalid("The redirect_uri is not the one that the code was sent to.")
+    return row
+
+
+def _find(tx: Tx, client_id: str, which: ColumnElement[bool]) -> Any:
+    theirs = select(consents).filter_by(client_id=clients.caller_id(client_id))
+    if row := tx.first(theirs.where(which, consents.c.expires_at > tx.now).with_for_update()):
+        return row
+    raise _invalid("This is wrong, expired, revoked, or another client's.")
+
+
+def _issue(tx: Tx, row: Any, family: str) -> Json:
+    try:
+        access_token = tokens.mint(tx, caller_of(row), ACCESS_SECONDS)
+    except Problem:
+        raise _invalid("The person no longer has the access that they allowed.") from None
+    refresh_token = f"{family}.{new_secret()}"
+    rotated = {
+        "family_digest": digest(family),
+        "refresh_digest": digest(refresh_token),
+        "expires_at": tx.now + IDLE_SECONDS,
+    }
+    tx.execute(consents.update().filter_by(code_digest=row.code_digest).values(rotated))
+    return {
+        "access_token": access_token,
+        "token_type": "Bearer",
+        "expires_in": ACCESS_SECONDS,
+        "refresh_token": refresh_token,
+    }
+
+
+def _end(tx: Tx, row: Any) -> None:
+    """The client's other consents lose their access tokens too, and simply refresh."""
+    tx.execute(consents.delete().filter_by(code_digest=row.code_digest))
+    tokens.revoke(tx, row.person_id, row.client_id)
+
+
+def _of_family(refresh_token: str) -> ColumnElement[bool]:
+    return consents.c.family_digest == digest(refresh_token.partition(".")[0])
+
+
+def _invalid(why: str) -> OAuthError:
+    return OAuthError("invalid_grant", why + " Sign in again.")

@@ -1,0 +1,103 @@
+"""The ASGI app for what clients call by themselves: metadata, registration, tokens, revocation."""
+
+import base64
+from collections.abc import Awaitable, Callable
+from urllib.parse import parse_qsl, unquote_plus
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from trunkline.core import Core
+from trunkline.errors import Unavailable
+from trunkline.gateway.authorization import asking, clients, consents, metadata, registrations
+from trunkline.gateway.authorization.errors import OAuthError
+
+# No cookie counts here, so a page of any origin may call.
+HEADERS = {
+    "access-control-allow-origin": "*",
+    "access-control-allow-methods": "GET, POST",
+    "access-control-allow-headers": "authorization, content-type, mcp-protocol-version",
+    "cache-control": "no-store",
+    "x-content-type-options": "nosniff",
+}
+
+
+class Endpoints:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._posts: dict[str, Callable[[Request, str], Awaitable[Response]]] = {
+            "/oauth/register": self._register,
+            "/oauth/token": self._token,
+            "/oauth/revoke": self._revoke,
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await self._respond(Request(scope, receive))
+        except OAuthError as error:
+            response = _refusal(error)
+        except Unavailable as problem:
+            response = _refusal(OAuthError("temporarily_unavailable", problem.message))
+        response.headers.update(HEADERS)
+        await response(scope, receive, send)
+
+    async def _respond(self, request: Request) -> Response:
+        path, issuer = request.scope["path"], (await self._core.settings()).public_url
+        post, document = self._posts.get(path), metadata.document(path, issuer)
+        if not (post or document):
+            return JSONResponse({"error": "not_found"}, 404)
+        if request.method == "OPTIONS":
+            return Response(status_code=204)
+        allowed = "POST" if post else "GET"
+        if request.method != allowed:
+            return JSONResponse({"error": "invalid_request"}, 405, {"allow": allowed})
+        return await post(request, issuer) if post else JSONResponse(document)
+
+    async def _register(self, request: Request, issuer: str) -> Response:
+        description = clients.described(await _body(request))
+        network = self._core.vault.fingerprint(request.client.host if request.client else "")
+        registered = await self._core.db.write(registrations.register, description, network)
+        return JSONResponse(registered, 201)
+
+    async def _token(self, request: Request, issuer: str) -> Response:
+        client_id, form = await self._authenticated(request)
+        issued = await self._core.db.write(consents.redeem, client_id, form, issuer)
+        return _refusal(issued) if isinstance(issued, OAuthError) else JSONResponse(issued)
+
+    async def _revoke(self, request: Request, issuer: str) -> Response:
+        client_id, form = await self._authenticated(request)
+        await self._core.db.write(consents.revoke_token, client_id, asking.required(form, "token"))
+        return Response()
+
+    async def _authenticated(self, request: Request) -> tuple[str, dict[str, str]]:
+        form = asking.each_once(parse_qsl((await _body(request)).decode(errors="replace")))
+        in_form = form.get("client_id", ""), form.get("client_secret", "")
+        client_id, secret = _basic_credentials(request) or in_form
+        await self._core.db.read(registrations.authenticate, client_id, secret)
+        return client_id, form
+
+
+async def _body(request: Request) -> bytes:
+    body = b""
+    async for chunk in request.stream():
+        if len(body := body + chunk) > clients.LARGEST_DESCRIPTION:
+            limit = clients.LARGEST_DESCRIPTION // 1024
+            raise OAuthError("invalid_request", f"A request here can be at most {limit} KB.")
+    return body
+
+
+def _basic_credentials(request: Request) -> tuple[str, str] | None:
+    scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "basic":
+        return None
+    try:
+        client_id, _, secret = base64.b64decode(encoded).decode().partition(":")
+    except ValueError:
+        raise OAuthError("invalid_client", "The Authorization header cannot be read.") from None
+    return unquote_plus(client_id), unquote_plus(secret)
+
+
+def _refusal(error: OAuthError) -> Response:
+    headers = {401: {"www-authenticate": 'Basic realm="Trunkline"'}, 429: {"retry-after": "3600"}}
+    return JSONResponse(error.fields(), error.status, headers.get(error.status))

@@ -1,0 +1,59 @@
+"""Where a code may be sent: https, a port on the person's own computer, or an app's own scheme."""
+
+import re
+from collections.abc import Iterable, Mapping
+from urllib.parse import urlencode, urlsplit
+
+LONGEST = 1000
+
+# Only the characters of RFC 3986, and no fragment, so that we and a browser read it alike.
+_URI = re.compile(r"[a-z][a-z0-9+.-]*:[\w.~:/?\[\]@!$&'()*+,;=%-]+", re.A)
+_HTTPS = re.compile(r"https://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?([/?].*)?")
+_LOOPBACK = re.compile(r"(http://(?:localhost|127\.0\.0\.1|\[::1\]))(?::\d{1,5})?([/?].*)?")
+# Schemes that a browser or the system acts on itself, where no app of the client's would listen.
+_NOT_AN_APP = re.compile(
+    r"(https?|javascript|vbscript|data|blob|file|filesystem|about|view-source|s?ftps?|wss?|smb"
+    r"|mailto|tel|sms|intent|jar|chrome.*|edge|microsoft-edge|x-safari-.*|search-ms|ms-.*)"
+)
+
+
+def is_acceptable(uri: str) -> bool:
+    if len(uri) > LONGEST or not _URI.fullmatch(uri):
+        return False
+    try:
+        scheme = urlsplit(uri).scheme
+    except ValueError:
+        return False
+    return bool(_HTTPS.fullmatch(uri) or is_loopback(uri)) or not _NOT_AN_APP.fullmatch(scheme)
+
+
+def is_registered(uri: str, registered: Iterable[str]) -> bool:
+    """Exactly, but for the port of a loopback address (RFC 8252, 7.3)."""
+    return is_acceptable(uri) and _without_loopback_port(uri) in map(
+        _without_loopback_port, registered
+    )
+
+
+def is_loopback(uri: str) -> bool:
+    return bool(_LOOPBACK.fullmatch(uri))
+
+
+def is_on_device(uri: str) -> bool:
+    """Whether a program on the person's device gets the code. Any program can ask for that."""
+    parts = urlsplit(uri)
+    return parts.scheme != "https" or parts.hostname in ("localhost", "127.0.0.1", "::1")
+
+
+def destination(uri: str) -> str:
+    """What a person is told. The host after an app's scheme means nothing, so it is left out."""
+    parts = urlsplit(uri)
+    return parts.netloc if parts.scheme in ("http", "https") else parts.scheme + "://"
+
+
+def with_answer(uri: str, answer: Mapping[str, str]) -> str:
+    return uri + ("&" if "?" in uri else "?") + urlencode(answer)
+
+
+def _without_loopback_port(uri: str) -> str:
+    found = _LOOPBACK.fullmatch(uri)
+    return found[1] + (found[2] or "/") if found else uri

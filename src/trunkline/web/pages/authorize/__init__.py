@@ -1,0 +1,1 @@
+"""Where a person allows an MCP client to act for them."""

@@ -1,0 +1,1 @@
+"""Settings › MCP clients: the address to paste, tokens, and the apps that signed in."""
