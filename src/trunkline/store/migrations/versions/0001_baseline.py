@@ -72,6 +72,25 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("apps_pk")),
     )
     op.create_table(
+        "client_registrations",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("redirect_uris", sa.JSON(), nullable=False),
+        sa.Column("secret_digest", sa.Text(), nullable=True),
+        sa.Column("network", sa.Text(), nullable=True),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("client_registrations_pk")),
+    )
+    op.create_index(
+        op.f("client_registrations_expires_at_ix"),
+        "client_registrations",
+        ["expires_at"],
+        unique=False,
+    )
+    op.create_index(
+        op.f("client_registrations_network_ix"), "client_registrations", ["network"], unique=False
+    )
+    op.create_table(
         "imports",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("source", sa.Text(), nullable=False),
@@ -208,6 +227,37 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("connectors_pk")),
     )
     op.create_index(op.f("connectors_owner_id_ix"), "connectors", ["owner_id"], unique=False)
+    op.create_table(
+        "consents",
+        sa.Column("code_digest", sa.Text(), nullable=False),
+        sa.Column("person_id", sa.Text(), nullable=False),
+        sa.Column("client_id", sa.Text(), nullable=False),
+        sa.Column("client_name", sa.Text(), nullable=False),
+        sa.Column("workspace_id", sa.Text(), nullable=True),
+        sa.Column("only_connector", sa.Text(), nullable=True),
+        sa.Column("read_only", sa.Boolean(), nullable=False),
+        sa.Column("list_all", sa.Boolean(), nullable=False),
+        sa.Column("redirect_uri", sa.Text(), nullable=False),
+        sa.Column("code_challenge", sa.Text(), nullable=False),
+        sa.Column("family_digest", sa.Text(), nullable=True),
+        sa.Column("refresh_digest", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["person_id"], ["people.id"], name=op.f("consents_person_id_fk"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"],
+            ["teams.id"],
+            name=op.f("consents_workspace_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("code_digest", name=op.f("consents_pk")),
+        sa.UniqueConstraint("family_digest", name=op.f("consents_family_digest_uq")),
+    )
+    op.create_index(op.f("consents_expires_at_ix"), "consents", ["expires_at"], unique=False)
+    op.create_index(op.f("consents_person_id_ix"), "consents", ["person_id"], unique=False)
+    op.create_index(op.f("consents_workspace_id_ix"), "consents", ["workspace_id"], unique=False)
     op.create_table(
         "conversations",
         sa.Column("id", sa.Text(), nullable=False),
