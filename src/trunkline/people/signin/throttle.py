@@ -54,7 +54,7 @@ def refund(tx: Tx, email: str, address: str) -> None:
 
 def _allowances(tx: Tx, email: str, address: str) -> dict[str, Allowance]:
     # Keys are fingerprints, since people do type their password into the email field.
-    key, network = tx.vault.fingerprint, _network(address)
+    key, network = tx.vault.fingerprint, network_of(address)
     return {
         key([email, network]): PER_PAIR,
         key([email, None]): PER_ACCOUNT,
@@ -62,7 +62,7 @@ def _allowances(tx: Tx, email: str, address: str) -> dict[str, Allowance]:
     }
 
 
-def _network(address: str) -> str:
+def network_of(address: str) -> str:
     """One IPv6 customer holds a whole /64."""
     try:
         parsed = ipaddress.IPv6Address(address)
