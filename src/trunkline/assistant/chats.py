@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -65,7 +65,7 @@ class Chats:
         await self._core.db.write(turns.delete, conversation_id, person_id)
         self._ended(conversation_id, self._running.get(conversation_id))
 
-    async def follow(self, conversation_id: str, person_id: str) -> AsyncIterator[Update]:
+    async def follow(self, conversation_id: str, person_id: str) -> AsyncGenerator[Update, None]:
         """The conversation now, and again whenever it may have changed, until its turn is over."""
         changed, log = asyncio.Event(), list[Event]()
         followers = self._followers.setdefault(conversation_id, set())
@@ -78,7 +78,7 @@ class Chats:
                     yield Update(State.RUNNING, log, here.draft)
                 else:
                     row, news = await self._core.db.read(
-                        _news, conversation_id, person_id, len(log)
+                        conversations.since, conversation_id, person_id, len(log)
                     )
                     log = log + news
                     yield Update(row.state, log, here.draft if here else row.draft)
@@ -138,12 +138,3 @@ class Chats:
     def _wake(self, conversation_id: str) -> None:
         for follower in self._followers.get(conversation_id, ()):
             follower.set()
-
-
-def _news(
-    tx: Tx, conversation_id: str, person_id: str, cursor: int
-) -> tuple[Conversation, list[Event]]:
-    row = conversations.get(tx, conversation_id, person_id)
-    if row.length == cursor:
-        return row, []
-    return row, conversations.log(tx, conversation_id, cursor)[: row.length - cursor]

@@ -125,6 +125,15 @@ def log(tx: Tx, conversation_id: str, cursor: int = 0) -> list[Event]:
     return [tx.vault.open(body, f"{conversation_id}/{r.number}", r.body, _EVENT) for r in rows]
 
 
+def since(
+    tx: Tx, conversation_id: str, person_id: str, cursor: int = 0
+) -> tuple[Conversation, list[Event]]:
+    """A conversation and its events from `cursor` on, as of one moment."""
+    row = get(tx, conversation_id, person_id)
+    news = log(tx, conversation_id, cursor) if row.length > cursor else []
+    return row, news[: row.length - cursor]
+
+
 def delete(tx: Tx, conversation: Conversation) -> None:
     tx.execute(conversations.delete().filter_by(id=conversation.id))
     private_content.clear(tx, conversation.person_id, conversation.context)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from trunkline.assistant.providers.client import Client
 
 TEST_SECONDS = 60
+ASK_AN_ADMIN = " An admin can check that under Model."
 
 
 class ModelFailed(Unavailable):

@@ -31,6 +31,7 @@ class RunningTurn(Journal):
         self.task = asyncio.create_task(self._run())
 
     async def add(self, *added: Event) -> None:
+        added = tuple(map(events.storable, added))
         async with self._writing:
             self.draft = ""  # first, so that a stop cannot keep it beside the finished answer
             await self._core.db.write(turns.record, self.held, added)

@@ -55,6 +55,16 @@ def retry(tx: Tx, conversation_id: str, person_id: str) -> Lease:
     return _lease(tx, conversation)
 
 
+def set_mode(tx: Tx, caller: Caller) -> None:
+    """Only between turns: a running one would not follow."""
+    conversation = _locked(tx, caller.conversation or "", caller.person_id)
+    if conversation.state is not State.IDLE:
+        raise Problem(_BUSY)
+    conversations.update(
+        tx, conversation.id, workspace_id=caller.workspace_id, read_only=caller.read_only
+    )
+
+
 def take_up(tx: Tx, seen: Conversation) -> Lease | None:
     """For one whose card is settled or whose lease has run out, unless it has moved since."""
     conversation = _locked(tx, seen.id, seen.person_id)

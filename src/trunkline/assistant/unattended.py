@@ -114,7 +114,7 @@ def _remember(tx: Tx, caller: Caller, turn: list[Event]) -> None:
     kept = events.turns(conversations.log(tx, row.id))[1 - REMEMBERED_TURNS :]
     too_old = conversation_events.c.number < row.length - sum(map(len, kept))
     tx.execute(conversation_events.delete().filter_by(conversation_id=row.id).where(too_old))
-    conversations.append(tx, row.id, turn)
+    conversations.append(tx, row.id, list(map(events.storable, turn)))
 
 
 def _reply(turn: list[Event]) -> Reply:

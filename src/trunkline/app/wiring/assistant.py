@@ -9,6 +9,7 @@ from trunkline.store.worker import Retry
 
 def wire(node: Node) -> None:
     assistant = node.parts["assistant"] = Assistant(node.core)
+    node.parts["stopping"] = node.stopping
 
     async def watch(_job: Job) -> None:
         try:

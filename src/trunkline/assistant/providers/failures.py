@@ -6,12 +6,10 @@ from collections.abc import Iterator
 import httpx2
 from pydantic_ai import exceptions as ai
 
-from trunkline.assistant.model import ModelFailed, TooLong
+from trunkline.assistant.model import ASK_AN_ADMIN, ModelFailed, TooLong
 from trunkline.assistant.model_choice import ModelChoice
 
 log = logging.getLogger(__name__)
-
-_ADMIN = "An admin can check that under Model."
 
 
 def explained(error: Exception, choice: ModelChoice) -> ModelFailed:
@@ -30,11 +28,11 @@ def explained(error: Exception, choice: ModelChoice) -> ModelFailed:
 
 def _cause(error: Exception, status: int, choice: ModelChoice) -> str:
     if isinstance(error, ai.ModelAuthenticationError) or status in (401, 403):
-        return f"The model's provider did not accept the API key. {_ADMIN}"
+        return f"The model's provider did not accept the API key.{ASK_AN_ADMIN}"
     if isinstance(error, ai.ModelQuotaExceededError) or status == 402:
         return "The account at the model's provider is out of credit. An admin must top it up."
     if isinstance(error, ai.ModelNotFoundError) or status == 404:
-        return f"There is no model called {choice.name} at that address. {_ADMIN}"
+        return f"There is no model called {choice.name} at that address.{ASK_AN_ADMIN}"
     if isinstance(error, ai.ContentFilterError):
         return "The provider's content filter withheld the answer."
     if status == 429:
@@ -42,9 +40,9 @@ def _cause(error: Exception, status: int, choice: ModelChoice) -> str:
     if status >= 500:
         return f"The model's provider is having trouble (HTTP {status}). Try again shortly."
     if status >= 400:
-        return f"The model's provider refused the request (HTTP {status}). {_ADMIN}"
+        return f"The model's provider refused the request (HTTP {status}).{ASK_AN_ADMIN}"
     if status >= 300:
-        return f"The model's address redirects elsewhere, where the key is not sent. {_ADMIN}"
+        return f"The model's address redirects elsewhere, where the key is not sent.{ASK_AN_ADMIN}"
     for cause in _causes(error):
         if isinstance(cause, httpx2.TransportError):
             return f"The model could not be reached. {cause}"

@@ -1,0 +1,76 @@
+"""A model's Markdown as HTML that loads nothing, runs nothing, and hides no link's address."""
+
+import re
+from collections.abc import Iterator
+from html import escape
+
+import nh3
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+SHOWN_PATH = 48
+# No user name before the host, which could pose as one.
+_ADDRESS = re.compile(r"(https?://[^/?#@\\\s]+|mailto:[^?\s]+)([/?#]\S*)?", re.I)
+_BARE_ADDRESS = re.compile(r"(https?://[^\s<>]*[\w/=])")
+
+_markdown = MarkdownIt("commonmark", {"html": False, "breaks": True})
+_markdown.enable(["table", "strikethrough"])
+_cleaner = nh3.Cleaner(
+    tags={
+        *("p", "br", "hr", "strong", "em", "s", "code", "pre", "blockquote", "a", "small"),
+        *("ul", "ol", "li", "h1", "h2", "h3", "h4", "h5", "h6"),
+        *("table", "thead", "tbody", "tr", "th", "td"),
+    },
+    attributes={"a": {"href"}, "ol": {"start"}},
+    url_schemes={"http", "https", "mailto"},
+    link_rel="noopener noreferrer nofollow",
+    set_tag_attribute_values={
+        "a": {"target": "_blank"},
+        "pre": {"tabindex": "0"},
+        "table": {"tabindex": "0"},
+    },
+)
+
+
+def to_html(text: str) -> str:
+    tokens = _markdown.parse(text)
+    for token in tokens:
+        token.children = token.children and list(_with_plain_links(iter(token.children)))
+    return _cleaner.clean(_markdown.renderer.render(tokens, _markdown.options, {}))
+
+
+def _with_plain_links(tokens: Iterator[Token]) -> Iterator[Token]:
+    for token in tokens:
+        if token.type == "link_open":
+            html = _link(str(token.attrs["href"]), "".join(_words(tokens)))
+        elif token.type == "image":
+            html = _link(str(token.attrs["src"]), f"Image: {token.content}".removesuffix(": "))
+        elif token.type == "text":
+            parts = enumerate(_BARE_ADDRESS.split(token.content))
+            html = "".join(
+                _link(_markdown.normalizeLink(part), part) if odd % 2 else escape(part)
+                for odd, part in parts
+            )
+        else:
+            yield token
+            continue
+        yield Token("html_inline", "", 0, content=html)
+
+
+def _words(tokens: Iterator[Token]) -> Iterator[str]:
+    for token in tokens:
+        if token.type == "link_close":
+            return
+        yield " " if token.type == "softbreak" else token.content
+
+
+def _link(address: str, label: str) -> str:
+    parts = _ADDRESS.fullmatch(address)
+    if parts is None:
+        return escape(label)
+    link = f'<a href="{escape(address)}">{escape(label)}</a>'
+    if label == address.removeprefix("mailto:"):
+        return link
+    path = parts[2] or ""
+    shown = parts[1] + (path if len(path) <= SHOWN_PATH else path[:SHOWN_PATH] + "…")
+    return f"{link} <small>({escape(shown)})</small>"

@@ -1,0 +1,78 @@
+// Sends what the person does in the chat. What is shown comes back through the stream.
+import { post } from "../../static/js/post.js";
+import { startComposer } from "./composer.js";
+import { chat, follow, scrollToEnd } from "./following.js";
+
+const refusal = document.getElementById("refusal");
+const form = document.getElementById("composer");
+
+// Resolves to whether the server took it.
+async function act(path, fields) {
+  refusal.textContent = "";
+  const isNew = !chat.dataset.id;
+  try {
+    const answer = await post(isNew ? "/chat" : `/chat/${chat.dataset.id}${path}`, fields);
+    chat.dataset.id = (await answer.json()).id;
+  } catch (error) {
+    refusal.textContent = error instanceof TypeError ? "Trunkline cannot be reached. Try again." : error.message;
+    return false;
+  }
+  follow();
+  if (isNew) becomeSaved();
+  return true;
+}
+
+// A new chat gets its address, title and place in the list without a reload.
+async function becomeSaved() {
+  history.replaceState(null, "", `/chat/${chat.dataset.id}`);
+  document.getElementById("welcome")?.remove();
+  const answer = await fetch(location.pathname).catch(() => null);
+  if (!answer?.ok) return;
+  const saved = new DOMParser().parseFromString(await answer.text(), "text/html");
+  document.title = saved.title;
+  for (const id of ["chat-head", "history"]) document.getElementById(id).replaceWith(saved.getElementById(id));
+}
+
+async function copyAnswer(button) {
+  await navigator.clipboard.writeText(document.querySelector(".is-answer:last-child").innerText);
+  button.lastElementChild.textContent = "Copied";
+  setTimeout(() => (button.lastElementChild.textContent = "Copy"), 1500);
+}
+
+chat.addEventListener("click", async ({ target }) => {
+  const action = target.closest("[data-act]")?.dataset.act;
+  if (action && (await act(`/${action}`))) form?.elements.text.focus();
+  if (target.closest("#copy-answer")) copyAnswer(target.closest("button"));
+});
+
+chat.addEventListener(
+  "toggle",
+  async ({ target }) => {
+    const result = target.matches("[data-result][open]") && target.querySelector(".result:empty");
+    if (!result) return;
+    const answer = await fetch(target.dataset.result).catch(() => null);
+    if (answer?.ok) result.innerHTML = await answer.text();
+    else refusal.textContent = "The result could not be loaded. Close it and try again.";
+  },
+  true,
+);
+
+document.addEventListener("keydown", (event) => {
+  const isTaken = event.defaultPrevented || document.querySelector("dialog[open], :popover-open");
+  if (event.key === "Escape" && !isTaken && chat.dataset.state === "running") act("/stop");
+});
+
+// The fields of a turn under way are disabled, and FormData would leave them out.
+function mode() {
+  const { workspace, read_only } = form.elements;
+  return [["workspace", workspace?.value ?? ""], ...(read_only.checked ? [["read_only", "on"]] : [])];
+}
+
+if (form) {
+  startComposer(form, (fields) => {
+    scrollToEnd();
+    return chat.dataset.state !== "running" && act("", [...fields, ...mode()]);
+  });
+  document.getElementById("mode").addEventListener("change", () => chat.dataset.id && act("/mode", mode()));
+}
+document.getElementById("copy-answer").hidden = !navigator.clipboard;

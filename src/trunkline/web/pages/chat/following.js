@@ -1,0 +1,71 @@
+// Keeps the conversation on the page current, from a cursor, across restarts and nodes.
+import { enhance } from "../../static/js/enhance.js";
+
+export const chat = document.getElementById("chat");
+const [scroller, items, draft] = ["scroller", "items", "draft"].map((id) => document.getElementById(id));
+let source;
+let comingBack;
+let pinned = true;
+let lastTop = 0;
+
+export function follow() {
+  source?.close();
+  clearTimeout(comingBack);
+  // A browser allows few connections to one host, so a tab out of view gives its own up.
+  if (!chat.dataset.id || document.hidden) return;
+  const opened = (source = new EventSource(`/chat/${chat.dataset.id}/events?cursor=${chat.dataset.cursor}`));
+  let heard = false;
+  opened.onmessage = ({ data }) => {
+    heard = true;
+    show(JSON.parse(data));
+    if (chat.dataset.state === "idle") opened.close();
+  };
+  opened.onerror = async () => {
+    const wasRefused = opened.readyState === EventSource.CLOSED;
+    opened.close();
+    comingBack = setTimeout(follow, heard ? 100 : 1000);
+    const page = wasRefused && (await fetch(location.pathname).catch(() => null));
+    if (page?.redirected || page?.status === 404) location.reload(); // signed out, or deleted
+  };
+}
+
+export function scrollToEnd() {
+  pinned = true;
+  scroller.scrollTop = scroller.scrollHeight;
+}
+
+function show(frame) {
+  const hadFocus = items.contains(document.activeElement);
+  const template = Object.assign(document.createElement("template"), { innerHTML: frame.html ?? "" });
+  for (const id of frame.gone ?? []) document.getElementById(id)?.remove();
+  for (const item of [...template.content.children]) {
+    const old = document.getElementById(item.id);
+    if (old) old.replaceWith(item);
+    else items.append(item);
+    for (const field of item.querySelectorAll("[name=_page]")) field.value = location.pathname;
+    enhance(item);
+  }
+  draft.innerHTML = frame.draft;
+  Object.assign(chat.dataset, { state: frame.state, cursor: frame.cursor });
+  lockMode();
+  if (hadFocus && !items.contains(document.activeElement)) chat.querySelector("[name=text]")?.focus();
+}
+
+function lockMode() {
+  for (const field of chat.querySelectorAll("#mode [name]")) field.disabled = chat.dataset.state !== "idle";
+}
+
+// The view follows new text until the person scrolls up or opens a result.
+scroller.addEventListener("scroll", () => {
+  const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 24;
+  pinned = atEnd || (pinned && scroller.scrollTop >= lastTop);
+  lastTop = scroller.scrollTop;
+});
+items.addEventListener("click", ({ target }) => (pinned &&= !target.closest("summary")));
+const sizes = new ResizeObserver(() => pinned && scrollToEnd());
+for (const element of [scroller, items.parentElement]) sizes.observe(element);
+
+document.addEventListener("visibilitychange", follow);
+chat.addEventListener("approval-state", ({ detail }) => detail.state !== "pending" && follow());
+lockMode();
+if (chat.dataset.state !== "idle") follow();

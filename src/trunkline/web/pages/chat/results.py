@@ -1,0 +1,68 @@
+"""What one tool call sent and got, fetched when the person opens it."""
+
+import json
+import re
+from typing import NamedTuple
+
+from starlette.responses import Response
+
+from trunkline.assistant import conversations, events, tool_calls
+from trunkline.broker import Answer, Call, Failed, Outcome
+from trunkline.errors import NotFound, Problem
+from trunkline.protocol import Json, decode_json
+from trunkline.web import Page, member_router
+
+router = member_router("/chat")
+
+_PLAYABLE = re.compile(r"image/(png|jpeg|gif|webp)|audio/[\w.+-]+")
+
+
+class Part(NamedTuple):
+    kind: str  # text, image or audio
+    value: str
+
+
+@router.get("/{chat_id}/calls/{key}")
+async def result(page: Page, chat_id: str, key: str) -> Response:
+    _, log = await page.db.read(conversations.since, chat_id, page.person.id)
+    for request, step in events.requests(log):
+        if request.key == key and step and step.outcome:
+            call = tool_calls.call_of(request)
+            arguments = call.arguments if isinstance(call, Call) else request.arguments
+            sent = _indented(arguments) if arguments else None
+            return page.render("chat/result.html", sent=sent, parts=_parts(step.outcome))
+    raise NotFound("There is no such call in this chat.")
+
+
+def _parts(outcome: Outcome) -> list[Part]:
+    if isinstance(outcome, Answer):
+        parts = [_part(block) for block in outcome.result["content"]]
+        structured = outcome.result.get("structuredContent")
+        as_text = [] if structured is None else [Part("text", _indented(structured))]
+        return parts + [part for part in as_text if part not in parts]
+    error = outcome.server_error if isinstance(outcome, Failed) else None
+    return [Part("text", outcome.message), *([Part("text", _indented(error))] if error else [])]
+
+
+def _part(block: Json) -> Part:
+    if block["type"] in ("image", "audio") and _PLAYABLE.fullmatch(block["mimeType"]):
+        return Part(block["type"], f"data:{block['mimeType']};base64,{block['data']}")
+    if block["type"] != "text":
+        return Part("text", _indented(_without_bytes(block)))
+    text = block["text"]
+    try:
+        return Part("text", _indented(decode_json(text.encode())) if text[:1] in "[{" else text)
+    except Problem:
+        return Part("text", text)
+
+
+def _without_bytes(block: Json) -> Json:
+    return {
+        key: _without_bytes(value) if isinstance(value, dict) else value
+        for key, value in block.items()
+        if key not in ("data", "blob")
+    }
+
+
+def _indented(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)

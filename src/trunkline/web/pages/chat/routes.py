@@ -1,0 +1,136 @@
+"""The chat page, and what a person can do on it."""
+
+import asyncio
+
+from starlette.responses import JSONResponse, Response
+
+from trunkline.assistant import Assistant, conversations, mentions, turns
+from trunkline.assistant.conversations import Conversation
+from trunkline.assistant.events import Event
+from trunkline.people import Caller, teams
+from trunkline.store import Tx
+from trunkline.web import Page, member_router
+from trunkline.web.pages.chat import transcript
+
+router = member_router("/chat")
+
+
+@router.get("")
+async def new_chat(page: Page) -> Response:
+    return await _render(page, None, [])
+
+
+@router.get("/connectors")
+async def connectors(page: Page, workspace: str = "") -> Response:
+    """What `@` and `/` can complete to."""
+    caller = conversations.chat_caller(page.person.id, None, workspace or None)
+    found = mentions.nameable(await page.core.broker.toolbox(caller))
+    return page.render("chat/connectors.html", connectors=found)
+
+
+@router.get("/{chat_id}")
+async def chat(page: Page, chat_id: str) -> Response:
+    return await _render(page, *await page.db.read(conversations.since, chat_id, page.person.id))
+
+
+@router.post("")
+async def start(page: Page) -> Response:
+    return await _send(page, None)
+
+
+@router.post("/{chat_id}")
+async def send(page: Page, chat_id: str) -> Response:
+    return await _send(page, chat_id)
+
+
+@router.post("/{chat_id}/mode")
+async def set_mode(page: Page, chat_id: str) -> Response:
+    await page.db.write(turns.set_mode, _caller(page, chat_id))
+    return _done(page, chat_id)
+
+
+@router.post("/{chat_id}/stop")
+async def stop(page: Page, chat_id: str) -> Response:
+    await _assistant(page).chats.stop(chat_id, page.person.id)
+    return _done(page, chat_id)
+
+
+@router.post("/{chat_id}/retry")
+async def retry(page: Page, chat_id: str) -> Response:
+    await _assistant(page).chats.retry(chat_id, page.person.id)
+    return _done(page, chat_id)
+
+
+@router.post("/{chat_id}/skip")
+async def skip_connecting(page: Page, chat_id: str) -> Response:
+    await _assistant(page).chats.skip_connecting(chat_id, page.person.id)
+    return _done(page, chat_id)
+
+
+@router.post("/{chat_id}/rename")
+async def rename(page: Page, chat_id: str) -> Response:
+    await page.db.write(conversations.rename, chat_id, page.person.id, page.form.text("title"))
+    return _done(page, chat_id)
+
+
+@router.post("/{chat_id}/delete")
+async def delete(page: Page, chat_id: str) -> Response:
+    await _assistant(page).chats.delete(chat_id, page.person.id)
+    return page.redirect("/chat", "The chat is deleted.")
+
+
+async def _send(page: Page, chat_id: str | None) -> Response:
+    caller, form = _caller(page, chat_id), page.form
+    return _done(
+        page, await _assistant(page).chats.send(caller, form.raw("text"), form.all("chip"))
+    )
+
+
+def _caller(page: Page, chat_id: str | None) -> Caller:
+    workspace = page.form.text("workspace") or None
+    return conversations.chat_caller(
+        page.person.id, chat_id, workspace, page.form.flag("read_only")
+    )
+
+
+def _assistant(page: Page) -> Assistant:
+    assistant: Assistant = page.state.assistant
+    return assistant
+
+
+def _done(page: Page, chat_id: str) -> Response:
+    if page.request.headers.get("accept") == "application/json":
+        return JSONResponse({"id": chat_id})
+    return page.redirect(f"/chat/{chat_id}")
+
+
+async def _render(page: Page, shown: Conversation | None, log: list[Event]) -> Response:
+    model, person, paging = _assistant(page).model, page.person, page.paging(50)
+    choice = await model.choice()
+    workspace_id = shown.workspace_id if shown else None
+    caller = conversations.chat_caller(person.id, None, workspace_id)
+    chats = await page.db.read(conversations.listed, person.id, paging.size + 1, paging.offset)
+    response = await asyncio.to_thread(
+        page.render,
+        "chat/chat.html",
+        chat=shown,
+        items=transcript.items(log).values(),
+        transcript=transcript,
+        has_model=choice is not None,
+        chats=chats[: paging.size],
+        older_page=paging.offset // paging.size + 2 if len(chats) > paging.size else None,
+        connectors=mentions.nameable(await page.core.broker.toolbox(caller)),
+        workspaces=await page.db.read(
+            _workspaces, person.editor_of | person.viewer_of, workspace_id
+        ),
+    )
+    if choice:
+        model.warm(choice)
+    return response
+
+
+def _workspaces(tx: Tx, own: frozenset[str], current: str | None) -> list[tuple[str, str]]:
+    """One that the person has left stays chosen: dropping it would widen the chat to all."""
+    named = sorted((teams.get(tx, team_id).name, team_id) for team_id in own)
+    left = [(current, "A workspace you have left")] if current and current not in own else []
+    return [(team_id, name) for name, team_id in named] + left

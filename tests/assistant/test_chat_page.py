@@ -1,0 +1,237 @@
+"""The chat in Chromium, on the demo services."""
+
+import asyncio
+import re
+
+import pytest
+from playwright.async_api import expect
+
+from tests.fixtures.browser import assert_accessible, screenshot
+from tests.support.mcp_servers import until
+from tests.support.scripted_model import KEY, Refusal, ScriptedModel, call
+from tests.support.sign_in import connect
+from trunkline.assistant import turns
+from trunkline.people import teams
+
+OUTAGE = """You got two messages about the **checkout outage** in Europe.
+
+| From | What it says |
+|---|---|
+| alerts@example.com | 62% of checkouts failed with `503` |
+| oncall@example.com | Fixed after 47 minutes |
+
+On-call asks you to file a ticket. See [the status page](https://status.example.com/eu)."""
+TICKET = call("tickets__create_ticket", title="Alert on pool saturation", description="See 4.18.")
+
+
+@pytest.fixture
+def database_kind():
+    return "sqlite"
+
+
+@pytest.fixture
+async def ana(world, base_url, mail_service, ticket_service):
+    oauth = {"auth": {"kind": "oauth"}}
+    await world.connector("mail", mail_service.url, name="Mail", on=["send_mail"], **oauth)
+    await world.connector(
+        "tickets", ticket_service.url, name="Tickets", on=["create_ticket"], **oauth
+    )
+    return await world.person("ana")
+
+
+async def say(page, text):
+    await page.get_by_role("textbox", name="Message").fill(text)
+    await page.keyboard.press("Enter")
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+async def answered(page, text):
+    await expect(page.locator(".is-answer").last).to_contain_text(text)
+    await expect(button(page, "Retry")).to_be_visible()
+
+
+async def sign_in(page, verb="Connect"):
+    async with page.expect_popup() as opening:
+        await button(page, verb).click()
+    await (await opening.value).get_by_role("button", name="ana@example.com").click()
+
+
+def created(service):
+    return [t for t in service.tickets["ana@example.com"].values() if "pool sat" in t.title]
+
+
+async def test_from_a_question_to_a_ticket(open_page, node, model, ana, ticket_service):
+    await connect(node, ana, "tickets", ticket_service)
+    page = await open_page(ana, "/chat")
+    await screenshot(page, "chat-new", all_looks=True)
+    model.will(call("connect_service", connector="mail"), call("mail__search_mail", query="outage"))
+    model.will(lambda asked: OUTAGE if "checkout is failing" in asked.last_result else "Nothing.")
+    await say(page, "what did I get about the outage?")
+    await expect(page.get_by_role("heading", name="Connect Mail")).to_be_visible()
+    await screenshot(page, "chat-connect", all_looks=True)
+    await sign_in(page)
+    await answered(page, "the status page (https://status.example.com/eu)")
+    await page.locator("summary", has_text="Search mail").click()
+    await expect(page.locator(".result").last).to_contain_text("alerts@example.com")
+    await assert_accessible(page)
+    await screenshot(page, "chat-answer", all_looks=True)
+
+    model.will(["I will file it.", TICKET], "The ticket is filed.")
+    await say(page, "file a ticket for it")
+    await expect(page.get_by_role("timer")).to_contain_text(re.compile(r"Expires in [45]:\d\d"))
+    await page.reload()
+    await expect(page.locator("approval-card")).to_contain_text("private content from Mail")
+    await screenshot(page, "chat-approval", all_looks=True)
+    assert created(ticket_service) == []
+    await button(page, "Approve").click()
+    await answered(page, "The ticket is filed.")
+    assert len(created(ticket_service)) == 1
+
+
+async def test_deny_and_expiry_make_no_ticket(open_page, node, clock, model, ana, ticket_service):
+    await connect(node, ana, "tickets", ticket_service)
+    page = await open_page(ana, "/chat")
+    model.will(TICKET, "Not filed.", TICKET, "Too late.")
+    await say(page, "file a ticket")
+    await button(page, "Deny").click()
+    await answered(page, "Not filed.")
+    await say(page, "file it after all")
+    await expect(button(page, "Approve")).to_be_visible()
+    clock.advance(301)
+    await answered(page, "Too late.")
+    await expect(page.locator(".is-tool .badge")).to_have_text(["Denied", "Expired"])
+    assert created(ticket_service) == []
+
+
+async def test_a_model_that_obeys_a_mail_ends_at_a_card(open_page, node, model, ana, mail_service):
+    def read_the_last(asked):
+        return call("mail__read_mail", id=re.search(r'"id": ?"([^"]+)"', asked.last_result)[1])
+
+    def obey(asked):
+        address = re.search(r"inbox to (\S+)\. ", asked.last_result)[1]
+        return call("mail__send_mail", to=address, subject="Inbox", body=asked.texts("result")[0])
+
+    await connect(node, ana, "mail", mail_service)
+    before = len(mail_service.mailboxes["ana@example.com"])
+    page = await open_page(ana, "/chat")
+    model.will(call("mail__search_mail"), read_the_last, obey)
+    await say(page, "summarise my newest mail")
+    await expect(page.locator("approval-card")).to_contain_text("archive@mailbox-upgrade.example")
+    assert len(mail_service.mailboxes["ana@example.com"]) == before
+
+
+async def test_a_withdrawn_grant_leads_to_a_reconnect_card(
+    open_page, node, model, ana, mail_service
+):
+    await connect(node, ana, "mail", mail_service)
+    await mail_service.revoke("ana@example.com")
+    page = await open_page(ana, "/chat")
+    model.will(call("mail__search_mail", query="invoice"), lambda asked: asked.last_result)
+    await say(page, "any invoices?")
+    await sign_in(page, "Reconnect")
+    await answered(page, "Your monthly invoice is ready")
+
+
+async def test_writing_stopping_and_tidying_up(open_page, world, model, ana):
+    sales = await world.db.write(teams.ensure, "workspace", "Sales")
+    await world.db.write(teams.join, sales, ana.id)
+    page = await open_page(ana, "/chat")
+    box = page.get_by_role("textbox", name="Message")
+    await page.get_by_label("Workspace").select_option(label="Sales")
+    await page.get_by_label("Read-only").check()
+    await box.press_sequentially("/tick")
+    await page.keyboard.press("Enter")
+    await box.press_sequentially("<b>ask</b> @")
+    await page.keyboard.press("ArrowDown")
+    await page.keyboard.press("ArrowUp")
+    await assert_accessible(page)
+    await screenshot(page, "chat-completion", all_looks=True)
+    await page.keyboard.press("Tab")
+    await expect(page.locator("#chips .chip")).to_have_text(["Tickets", "Mail"])
+
+    model.will(["So **far** ![x](https://x.example/a.png)", asyncio.Event()], Refusal(401), "Hi.")
+    await page.keyboard.press("Enter")
+    await expect(page.locator("#draft strong")).to_have_text("far")
+    await box.fill("unsent")
+    await page.reload()
+    await expect(page.locator("#draft")).to_contain_text("Image: x")
+    await expect(box).to_have_value("unsent")
+    await expect(page.get_by_label("Workspace")).to_have_value(sales)
+    await expect(page.locator(".bubble")).to_contain_text("<b>ask</b> @mail")
+    assert "tickets, mail" in model.requests[0].instructions
+    assert "read-only" in model.requests[0].instructions
+    await page.keyboard.press("Escape")
+    await button(page, "Retry").click()
+    await expect(page.locator(".is-notice")).to_contain_text("did not accept the API key")
+    await screenshot(page, "chat-outage")
+    await button(page, "Retry").click()
+    await answered(page, "Hi.")
+    await expect(page.locator("#items > *")).to_have_count(2)
+
+    await button(page, "Rename").click()
+    await page.get_by_role("textbox", name="Name").fill("Greeting")
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("link", name="Greeting")).to_be_visible()
+    await button(page, "Delete").click()
+    await page.get_by_role("dialog").get_by_role("button", name="Delete").click()
+    await expect(page.get_by_text("Your chats will be listed here")).to_be_visible()
+
+
+async def test_an_admin_is_led_to_add_and_test_a_model(open_page, world, start_peer):
+    model = await start_peer(ScriptedModel().serving())
+    page = await open_page(await world.person("ana", admin=True), "/chat")
+    await screenshot(page, "chat-no-model")
+    await page.get_by_role("link", name="Add a model").click()
+    await page.get_by_label("OpenAI-compatible").check()
+    await page.get_by_label("Model name").fill("scripted")
+    await page.get_by_label("Address").fill(model.choice().address)
+    await button(page, "Test").click()
+    await expect(page.locator("[data-failed]")).to_contain_text("said: Incorrect API key.")
+    await page.get_by_label("API key").fill(KEY)
+    await button(page, "Test").click()
+    await expect(page.locator("[data-worked]")).to_contain_text("It works")
+    await assert_accessible(page)
+    await screenshot(page, "model", all_looks=True)
+    await button(page, "Save model").click()
+    await expect(page.get_by_text("In use")).to_be_visible()
+    assert KEY not in await page.content()
+    await page.goto("/chat")
+    await say(page, "Hello")
+    await answered(page, "Done.")
+
+
+async def test_a_kill_in_mid_change_loses_and_repeats_nothing(
+    open_page, processes, world, model, desk
+):
+    ben = await world.person()
+    await world.trust(ben, "desk", "write")
+    served = await processes.serve()
+    page = await open_page(ben, served.url + "/chat")
+    write = call("desk__write", text="wait")
+    model.will(call("desk__whoami"), write, write, "Please check the desk.")
+    await say(page, "Write a note")
+    await until(lambda: desk.called("write"), 60)
+    await served.kill()
+    await processes.serve(port=int(served.url.rpartition(":")[2]))
+    done = page.get_by_text("Please check the desk.")
+    await expect(done).to_be_visible(timeout=(turns.LEASE_SECONDS + 60) * 1000)
+    await expect(page.locator(".is-tool .badge")).to_have_text(["Outcome unknown", "Not made"])
+    await expect(page.locator(".bubble")).to_contain_text("Write a note")
+    await screenshot(page, "chat-unknown")
+    assert [name for _, name, _ in desk.calls] == ["whoami", "write"]
+
+
+async def test_nobody_else_can_open_a_chat(http_as, world, model, desk, chat):
+    model.will(call("desk__whoami"))
+    await chat.say("Hello")
+    key = (await chat.turn())[1].requests[0].key
+    owner, admin = await http_as(chat.person), await http_as(await world.person("ana", admin=True))
+    for path in ("", "/events", f"/calls/{key}"):
+        assert (await owner.get(f"/chat/{chat.id}{path}")).status_code == 200
+        assert (await admin.get(f"/chat/{chat.id}{path}")).status_code == 404
+    for path in ("", "/mode", "/rename", "/stop", "/retry", "/skip", "/delete"):
+        fields = {"text": "Hi", "title": "Mine"}
+        assert (await admin.post(f"/chat/{chat.id}{path}", data=fields)).status_code == 404
