@@ -23,7 +23,7 @@ class Reach(NamedTuple):
 
 
 def reach(tx: Tx) -> Reach:
-    return Reach(*tx.first(select(activity_rolled.c["until", "last_id"])) or ())
+    return Reach(*tx.first(select(*activity_rolled.c["until", "last_id"])) or ())
 
 
 def hour_of_call(tx: Tx) -> ColumnElement[int]:

@@ -1,0 +1,93 @@
+"""Who has connected to a connector and who has not, for admins. It reads no credential."""
+
+import json
+from collections import defaultdict
+from collections.abc import Set
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Select, Text, cast, func, literal, or_, select
+
+from trunkline.connections.registry import State
+from trunkline.connections.tables import connections
+from trunkline.connectors.tables import grants
+from trunkline.people import Role
+from trunkline.people.tables import memberships, people
+from trunkline.store import Tx
+
+WHO = func.coalesce(people.c.email, func.nullif(people.c.name, ""), people.c.external_id)
+
+
+class Tally(NamedTuple):
+    connections: int = 0
+    broken: int = 0
+
+
+class Holder(NamedTuple):
+    id: str
+    person_id: str | None  # None for a sign-in that everyone shares
+    person: str | None
+    label: str
+    account: str | None
+    state: str
+    last_used_at: float | None
+
+
+def tallies(tx: Tx, only: str | None = None) -> defaultdict[str, Tally]:
+    """By connector id."""
+    broken = func.count().filter(connections.c.state == State.NEEDS_RECONNECTING)
+    query = select(connections.c.connector_id, func.count(), broken).group_by("connector_id")
+    rows = tx.all(query.filter_by(connector_id=only) if only else query)
+    return defaultdict(Tally, {id_: Tally(*counts) for id_, *counts in rows})
+
+
+def connected(
+    tx: Tx, connector_id: str, text: str, limit: int, offset: int, *, only_broken: bool = False
+) -> tuple[list[Holder], int]:
+    """One page of connections, and how many match in all."""
+    held = connections.c
+    query = select(held.id, held.person_id, WHO, *held["label", "account", "state", "last_used_at"])
+    query = query.outerjoin(people).where(held.connector_id == connector_id)
+    if only_broken:
+        query = query.where(held.state == State.NEEDS_RECONNECTING)
+    if text:
+        query = query.where(_holds(text, WHO, people.c.name, held.account))
+    rows, total = _page(tx, query.order_by(WHO, held.label), limit, offset)
+    return [Holder(*row) for row in rows], total
+
+
+def lacking(tx: Tx, connector_id: str, scopes: Set[str], limit: int) -> tuple[list[str], int]:
+    """The first few of those who have not been asked for all of `scopes`, and their number."""
+    asked, theirs = cast(connections.c.scopes, Text), connections.c.connector_id == connector_id
+    variants = tx.scalars(select(asked).where(theirs).distinct())
+    too_few = [text for text in variants if not scopes <= set(json.loads(text))]
+    query = select(WHO).select_from(connections.outerjoin(people)).where(theirs, asked.in_(too_few))
+    rows, total = _page(tx, query.distinct().order_by(WHO), limit, 0)
+    return [who for (who,) in rows], total
+
+
+def not_connected(
+    tx: Tx, connector_id: str, text: str, limit: int, offset: int
+) -> tuple[list[tuple[str, str]], int]:
+    """One page of those who may use the connector and have no connection: id and label."""
+    subjects = select(grants.c.subject).filter_by(connector_id=connector_id)
+    everyone = func.coalesce(literal("everyone:").concat(people.c.app_id), "everyone")
+    in_a_team = select(memberships.c.person_id).where(memberships.c.team_id.in_(subjects))
+    granted = everyone.in_(subjects) | people.c.id.in_(subjects) | people.c.id.in_(in_a_team)
+    holders = select(connections.c.person_id).filter_by(connector_id=connector_id)
+    query = select(people.c.id, WHO).where(
+        people.c.active,
+        granted | (people.c.role == Role.ADMIN),
+        people.c.id.not_in(holders.where(connections.c.person_id.is_not(None))),
+    )
+    if text:
+        query = query.where(_holds(text, WHO, people.c.name))
+    return _page(tx, query.order_by(WHO, people.c.id), limit, offset)
+
+
+def _holds(text: str, *columns: ColumnElement[Any]) -> ColumnElement[bool]:
+    return or_(*(column.icontains(text[:200], autoescape=True) for column in columns))
+
+
+def _page(tx: Tx, query: Select[Any], limit: int, offset: int) -> tuple[list[Any], int]:
+    total = tx.scalar(select(func.count()).select_from(query.order_by(None).subquery()))
+    return list(tx.all(query.limit(limit).offset(offset))), total

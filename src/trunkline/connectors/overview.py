@@ -1,0 +1,73 @@
+"""Counts and searches over tools, for lists that must not load every definition."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, func, or_, select
+
+from trunkline.connectors.tables import definitions, listings, tools
+from trunkline.policy import ToolClass
+from trunkline.store import Tx
+
+MOST_WORDS = 8
+VIEWS: dict[str, ColumnElement[bool]] = {
+    "on": tools.c.enabled,
+    "off": ~tools.c.enabled,
+    "new": tools.c.is_new,
+    "locked": tools.c.locked,
+    **{kind.value: tools.c.kind == kind for kind in ToolClass},
+}
+
+
+class ToolCounts(NamedTuple):
+    total: int = 0
+    on: int = 0
+    new: int = 0
+    changed: int = 0
+
+
+def tool_counts(tx: Tx, only: str | None = None) -> defaultdict[str, ToolCounts]:
+    """By connector id."""
+    marked = (func.count().filter(mark) for mark in (tools.c.enabled, tools.c.is_new))
+    query = select(tools.c.connector_id, func.count(), *marked).group_by(tools.c.connector_id)
+    changed = _changed(tx, only)
+    rows = tx.all(query.filter_by(connector_id=only) if only else query)
+    counts = {id_: ToolCounts(total, on, new, len(changed[id_])) for id_, total, on, new in rows}
+    return defaultdict(ToolCounts, counts)
+
+
+def tool_names(tx: Tx, connector_id: str, text: str = "", view: str = "") -> list[str]:
+    """Those with every word in their name, title or description. `view` may also be "changed"."""
+    query = select(tools.c.name).filter_by(connector_id=connector_id).order_by(tools.c.name)
+    if view in VIEWS:
+        query = query.where(VIEWS[view])
+    names = list(tx.scalars(query))
+    if words := text.split()[:MOST_WORDS]:
+        found = select(definitions.c.name).filter_by(connector_id=connector_id)
+        names = list(filter(set(tx.scalars(found.where(*map(_holds, words)))).__contains__, names))
+    if view == "changed":
+        return sorted(_changed(tx, connector_id)[connector_id].intersection(names))
+    return names
+
+
+def _holds(word: str) -> ColumnElement[bool]:
+    body = definitions.c.body
+    texts = (definitions.c.name, body["title"].as_string(), body["description"].as_string())
+    return or_(*(text.icontains(word[:200], autoescape=True) for text in texts))
+
+
+def _changed(tx: Tx, only: str | None) -> defaultdict[str, set[str]]:
+    """The tools with a definition that some account lists now, and nobody has accepted."""
+    query = select(*definitions.c["connector_id", "hash", "name"]).filter_by(accepted_at=None)
+    pending = tx.all(query.filter_by(connector_id=only) if only else query)
+    theirs = listings.c.connector_id.in_({row.connector_id for row in pending})
+    current = {
+        (listing.connector_id, body_hash)
+        for listing in tx.all(select(listings).where(theirs, listings.c.in_use))
+        for body_hash in listing.hashes
+    }
+    names = defaultdict(set)
+    for row in pending:
+        if (row.connector_id, row.hash) in current:
+            names[row.connector_id].add(row.name)
+    return names

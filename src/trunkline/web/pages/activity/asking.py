@@ -1,0 +1,65 @@
+"""Turns the filters in a page's address into a question for the activity log."""
+
+from datetime import UTC, date, datetime, time
+
+from trunkline.broker.history import Filter
+from trunkline.errors import Problem
+from trunkline.people import Person, accounts
+from trunkline.people.tables import people
+from trunkline.store import Tx
+from trunkline.web import Page
+
+HOUR, DAY = 3600, 86_400
+PERIODS = {
+    "1": "Last 24 hours",
+    "7": "Last 7 days",
+    "30": "Last 30 days",
+    "all": "All that is kept",
+}
+NAMES = ("person", "connector", "tool", "surface", "outcome", "period", "day")
+
+
+def typed(page: Page) -> dict[str, str]:
+    given = {name: page.request.query_params.get(name, "").strip() for name in NAMES}
+    return given | {"period": given["period"] if given["period"] in PERIODS else "7"}
+
+
+async def wanted(page: Page, person_id: str | None = None, connector_id: str = "") -> Filter:
+    """A `person_id` or `connector_id` given here holds, whatever the address says."""
+    given = typed(page)
+    if person_id is None and given["person"]:
+        person_id = (await page.db.read(person_called, given["person"])).id
+    since, until = _span(given, page.core.clock.now())
+    return Filter(
+        person_id=person_id,
+        connector_id=connector_id or given["connector"] or None,
+        tool=given["tool"] or None,
+        surface=given["surface"] or None,
+        outcome=given["outcome"] or None,
+        since=since,
+        until=until,
+    )
+
+
+def person_called(tx: Tx, text: str) -> Person:
+    """An app's people have no address, so links name them by id."""
+    for person in accounts.where(tx, (people.c.email == text.lower()) | (people.c.id == text)):
+        return person
+    raise Problem(f"Nobody here has the address {text[:100]}. Enter a whole address.")
+
+
+def _span(given: dict[str, str], now: float) -> tuple[float | None, float | None]:
+    """Periods are whole bars of the chart, so that it and the list count the same calls."""
+    if given["day"]:
+        try:
+            start = datetime.combine(date.fromisoformat(given["day"]), time(), UTC).timestamp()
+        except ValueError:
+            start = -1
+        if not 0 <= start <= now:
+            raise Problem("Enter a day that has begun, in the form 2030-01-31.")
+        return start, start + DAY
+    if given["period"] == "all":
+        return None, None
+    if given["period"] == "1":
+        return (now // HOUR + 1) * HOUR - DAY, None
+    return (now // DAY + 1 - int(given["period"])) * DAY, None

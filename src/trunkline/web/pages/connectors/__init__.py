@@ -1,0 +1,1 @@
+"""Admin › Connectors, and the same pages for a member's own connectors."""

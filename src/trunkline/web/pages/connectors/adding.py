@@ -1,0 +1,121 @@
+"""Adding a connector: the catalog, an entry's panel, and the custom form."""
+
+import itertools
+from typing import Any
+
+from starlette.responses import JSONResponse, Response
+
+from trunkline.connections.oauth import clients
+from trunkline.connectors import Auth, AuthKind, Connector, Draft, catalog, grants, registry
+from trunkline.connectors.naming import suggest_name
+from trunkline.errors import Forbidden, NotFound, Problem
+from trunkline.web import Page
+from trunkline.web.pages.connect import starting
+from trunkline.web.pages.connectors import access_form, auth_form
+from trunkline.web.pages.connectors.managing import ADMINS, for_admins, for_owners, path_of
+
+
+@for_admins.get("/new")
+async def browse(page: Page, category: str = "") -> Response:
+    known = await registry.cached(page.core.cache)
+    return page.render(
+        "connectors/catalog.html",
+        entries=catalog.search("", category),
+        categories=catalog.categories(),
+        added={connector.catalog_id for connector in known.values()},
+        category=category,
+    )
+
+
+@for_admins.get("/new/catalog/{entry_id}")
+async def entry_panel(page: Page, entry_id: str) -> Response:
+    entry, known = _entry(entry_id), await registry.cached(page.core.cache)
+    numbers = itertools.chain([""], map(str, itertools.count(2)))
+    number = next(n for n in numbers if f"{entry.id}-{n}".rstrip("-") not in known)
+    return page.render(
+        "connectors/entry.html",
+        name=f"{entry.name} {number}".strip(),
+        free_id=f"{entry.id}-{number}".rstrip("-"),
+        siblings=[connector for connector in known.values() if connector.catalog_id == entry.id],
+        auth=Auth(kind=AuthKind(entry.auth), header=entry.header),
+        teams=await page.db.read(access_form.choices),
+        **await sign_in_facts(page, entry),
+    )
+
+
+@for_admins.post("/new/catalog/{entry_id}")
+async def add_entry(page: Page, entry_id: str) -> Response:
+    return await _add(page, _entry(entry_id).id)
+
+
+@for_admins.get("/new/custom")
+@for_owners.get("/new")
+async def custom_form(page: Page) -> Response:
+    is_admin, allowed = page.person.is_admin, page.settings.custom_connectors
+    if allowed == "off" or not (is_admin or allowed == "everyone"):
+        remedy = "Allow them under Admin › System." if is_admin else "Ask an admin to add it."
+        raise Forbidden(f"You cannot add a custom connector here. {remedy}")
+    if is_admin and not page.address.startswith(ADMINS):
+        return page.redirect(f"{ADMINS}/new/custom")
+    return page.render(
+        "connectors/custom.html",
+        auth=Auth(kind=AuthKind.OAUTH),
+        teams=await page.db.read(access_form.choices) if is_admin else None,
+        **await sign_in_facts(page, None),
+    )
+
+
+@for_admins.post("/new/custom")
+@for_owners.post("/new")
+async def add_custom(page: Page) -> Response:
+    return await _add(page, None)
+
+
+@for_owners.post("/new/name")
+async def name_for_host(page: Page) -> Response:
+    return JSONResponse({"name": suggest_name(page.form.text("url")[:2000])})
+
+
+async def sign_in_facts(page: Page, entry: catalog.Entry | None) -> dict[str, Any]:
+    """What the macros of `auth.html` need beside the `Auth` itself."""
+    return {
+        "entry": entry,
+        "redirect_uri": clients.redirect_uri(page.public_url),
+        "redirect_warning": entry and catalog.redirect_warning(entry, page.public_url),
+        "lenders": await page.db.read(clients.lenders, entry) if entry else [],
+    }
+
+
+async def _add(page: Page, entry_id: str | None) -> Response:
+    form, wanted = page.form, None
+    if page.person.is_admin:
+        wanted = await page.db.read(access_form.read, form, grants.Grants())
+    with auth_form.errors_at_its_fields(form):
+        draft = Draft(
+            catalog=entry_id,
+            id=form.text("id") or None,
+            name=form.text("name") or None,
+            url=form.text("url") or None,
+            auth=auth_form.read(form),
+            allow_changes=form.flag("allow_changes"),
+        )
+        connector = await page.core.setup.add(draft, page.person)
+    if wanted:
+        await page.db.write(grants.replace, connector.id, wanted)
+    return await _onwards(page, connector)
+
+
+async def _onwards(page: Page, connector: Connector) -> Response:
+    tools, auth = f"{path_of(connector)}/tools", connector.auth
+    if not auth.uses_connections or auth.grant == "client_credentials":
+        return page.redirect(tools, f"{connector.name} was added. It starts read-only.")
+    try:
+        return await starting.start(page, connector, next=tools)
+    except Problem as problem:  # it is saved, so the form that adds it must not come back
+        return page.redirect(tools, f"Added, but sign-in did not start. {problem.message}", "warn")
+
+
+def _entry(entry_id: str) -> catalog.Entry:
+    if entry := catalog.find(entry_id):
+        return entry
+    raise NotFound("The catalog has no such entry.")

@@ -1,0 +1,94 @@
+"""Reads the sign-in part of a connector's form. An empty secret keeps the stored one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from trunkline.connectors import Auth, AuthKind
+from trunkline.errors import Problem
+from trunkline.web.forms import Form
+
+OAUTH_TEXTS = (
+    "client_id",
+    "issuer",
+    "resource",
+    "authorization_endpoint",
+    "token_endpoint",
+    "revocation_endpoint",
+    "token_auth_method",
+)
+SECRET_OF = {"bearer": "bearer", "api_key": "api_key", "basic": "password", "headers": "headers"}
+
+
+def read(form: Form, stored: Auth | None = None) -> Auth:
+    kind = AuthKind(form.choice("kind", *AuthKind))
+    stored = stored if stored and stored.kind is kind else Auth(kind=kind)
+    match kind:
+        case AuthKind.OAUTH:
+            return _oauth(form, stored)
+        case AuthKind.TOKEN:
+            return Auth(kind=kind, header=form.text("token_header") or None)
+        case AuthKind.SHARED:
+            return _shared(form, stored)
+    return Auth(kind=kind)
+
+
+@contextmanager
+def errors_at_its_fields(form: Form) -> Iterator[None]:
+    """Moves a problem with `auth` as a whole to the input that would fix it."""
+    try:
+        yield
+    except Problem as problem:
+        kind = form.text("kind")
+        if problem.field == "auth":
+            problem.field = SECRET_OF.get(form.text("scheme")) if kind == "shared" else "kind"
+        elif problem.field == "header" and kind == "token":
+            problem.field = "token_header"
+        elif problem.field == "header" and form.text("scheme") == "headers":
+            problem.field = "headers"
+        raise
+
+
+def _shared(form: Form, stored: Auth) -> Auth:
+    given: dict[str, Any]
+    match form.choice("scheme", *SECRET_OF):
+        case "bearer":
+            given = {"bearer": form.text("bearer")}
+        case "api_key":
+            given = {"api_key": form.text("api_key"), "header": form.text("header")}
+        case "basic":
+            given = {"username": form.text("username"), "password": form.raw("password")}
+        case _:
+            given = {"headers": _pairs(form, "headers", ":") or stored.headers or {}}
+    return Auth(kind=AuthKind.SHARED, **given)
+
+
+def _oauth(form: Form, stored: Auth) -> Auth:
+    given: dict[str, Any] = {name: form.text(name) or None for name in OAUTH_TEXTS}
+    same_client = stored.client_secret is not None and stored.client_id == given["client_id"]
+    given["client_secret"] = form.text("client_secret") or ("" if same_client else None)
+    if lender := form.text("client_of"):
+        given |= {"client_of": lender, "client_id": None, "client_secret": None}
+    if form.text("signs_in") == "client":
+        given["grant"] = "client_credentials"
+    return Auth(
+        kind=AuthKind.OAUTH,
+        header=stored.header,
+        shared=form.text("signs_in") == "admin",
+        scopes=tuple(form.words("scopes")) or (() if stored.scopes == () else None),
+        authorize_params=_pairs(form, "authorize_params", "=") or None,
+        token_params=_pairs(form, "token_params", "=") or None,
+        **given,
+    )
+
+
+def _pairs(form: Form, field: str, separator: str) -> dict[str, str]:
+    pairs = {}
+    for number, line in enumerate(form.lines(field), 1):
+        name, found, value = (part.strip() for part in line.partition(separator))
+        if not (name and found):
+            raise Problem(f"Line {number} needs a name, “{separator}” and a value.", field=field)
+        if name in pairs:
+            raise Problem(f"Line {number} repeats the name of an earlier line.", field=field)
+        pairs[name] = value
+    return pairs

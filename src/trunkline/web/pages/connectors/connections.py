@@ -1,0 +1,48 @@
+"""A connector's Connections tab."""
+
+from starlette.responses import Response
+
+from trunkline.connections import registry, roster
+from trunkline.errors import NotFound
+from trunkline.web import Page
+from trunkline.web.pages.connectors.managing import for_admins, managed, render_tab
+from trunkline.web.templating import plural
+
+
+@for_admins.get("/{connector_id}/connections")
+async def connections(page: Page, connector_id: str, q: str = "", show: str = "") -> Response:
+    connector, paging = await managed(page, connector_id, personal=False), page.paging()
+    wanted = (connector.id, q.strip(), paging.size, paging.offset)
+    missing = show == "missing" and connector.auth.per_person
+    found, total = (
+        await page.db.read(roster.not_connected, *wanted)
+        if missing
+        else await page.db.read(roster.connected, *wanted, only_broken=show == "broken")
+    )
+    return await render_tab(
+        page,
+        "connectors/connections.html",
+        connector,
+        tally=(await page.db.read(roster.tallies, connector.id))[connector.id],
+        found=found,
+        total=total,
+        paging=paging,
+        missing=missing,
+        q=q,
+        show=show,
+    )
+
+
+@for_admins.post("/{connector_id}/connections/revoke")
+async def revoke(page: Page, connector_id: str) -> Response:
+    connector, one = await managed(page, connector_id, personal=False), page.form.text("connection")
+    if not (one and await page.db.write(registry.revoke, connector.id, one)):
+        raise NotFound("That connection has already ended.")
+    return page.back("The connection was revoked.")
+
+
+@for_admins.post("/{connector_id}/connections/revoke-all")
+async def revoke_all(page: Page, connector_id: str) -> Response:
+    connector = await managed(page, connector_id, personal=False)
+    count = await page.db.write(registry.revoke, connector.id)
+    return page.back(f"Revoked {plural(count, 'connection')}.")

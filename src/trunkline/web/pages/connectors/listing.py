@@ -1,0 +1,61 @@
+"""Admin › Connectors: each one's state, and what needs an admin."""
+
+from typing import NamedTuple
+
+from starlette.responses import Response
+
+from trunkline.broker import history
+from trunkline.connections import roster
+from trunkline.connectors import Connector, catalog, overview, registry
+from trunkline.people import accounts
+from trunkline.people.tables import people
+from trunkline.provisioning import access_review
+from trunkline.store import Tx
+from trunkline.web import Page
+from trunkline.web.pages.connectors.managing import for_admins
+
+DAY = 86_400
+FEWEST_ERRORS, FAILING_SHARE = 3, 0.1
+SUGGESTED = ("gmail", "google-drive", "slack", "notion", "github", "linear")
+
+
+class Line(NamedTuple):
+    connector: Connector
+    tools: overview.ToolCounts
+    tally: roster.Tally
+    today: history.Count
+    needs_review: bool
+
+    @property
+    def failing(self) -> bool:
+        return self.today.errors >= max(FEWEST_ERRORS, self.today.calls * FAILING_SHARE)
+
+    @property
+    def needs_attention(self) -> bool:
+        marks = (self.tools.new, self.tools.changed, self.tally.broken, self.connector.attention)
+        return any(marks) or self.needs_review or self.failing or not self.connector.proven
+
+
+@for_admins.get("")
+async def connectors(page: Page) -> Response:
+    known = await registry.cached(page.core.cache)
+    ordered = sorted(known.values(), key=lambda connector: connector.name.casefold())
+    personal = [c for c in ordered if c.owner_id]
+    paging = page.paging()
+    shown = personal[paging.offset : paging.offset + paging.size]
+    owners = await page.db.read(accounts.where, people.c.id.in_({c.owner_id for c in shown}))
+    return page.render(
+        "connectors/list.html",
+        lines=await page.db.read(_lines, [c for c in ordered if not c.owner_id]),
+        personal=shown,
+        personal_total=len(personal),
+        paging=paging,
+        owners={owner.id: owner.label for owner in owners},
+        suggested=[] if known else list(filter(None, map(catalog.find, SUGGESTED))),
+    )
+
+
+def _lines(tx: Tx, connectors: list[Connector]) -> list[Line]:
+    tools, tallies, marked = overview.tool_counts(tx), roster.tallies(tx), access_review.pending(tx)
+    today = history.by_connector(tx, (c.id for c in connectors), tx.now - DAY)
+    return [Line(c, tools[c.id], tallies[c.id], today[c.id], c.id in marked) for c in connectors]

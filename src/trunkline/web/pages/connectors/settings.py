@@ -1,0 +1,98 @@
+"""A connector's Settings tab, with turning it off and deleting it."""
+
+from msgspec.structs import replace
+from starlette.responses import Response
+
+from trunkline.connections import roster, setup
+from trunkline.connections.oauth import clients, consent
+from trunkline.connectors import Draft
+from trunkline.errors import Problem
+from trunkline.policy import Surface
+from trunkline.web import Page
+from trunkline.web.pages.connectors import auth_form
+from trunkline.web.pages.connectors.adding import sign_in_facts
+from trunkline.web.pages.connectors.managing import ADMINS, for_both, managed, path_of, render_tab
+
+MOST_NAMED = 5
+
+
+@for_both("GET", "/{connector_id}")
+async def first_tab(page: Page, connector_id: str) -> Response:
+    return page.redirect(f"{path_of(await managed(page, connector_id))}/settings")
+
+
+@for_both("GET", "/{connector_id}/settings")
+async def settings(page: Page, connector_id: str) -> Response:
+    connector = await managed(page, connector_id)
+    for_changes = set(consent.scopes(replace(connector, allow_changes=True)) or ())
+    return await render_tab(
+        page,
+        "connectors/settings.html",
+        connector,
+        must_consent=await page.db.read(roster.lacking, connector.id, for_changes, MOST_NAMED),
+        held=(await page.db.read(roster.tallies, connector.id))[connector.id].connections,
+        client=await page.db.read(clients.describe, connector),
+        **await sign_in_facts(page, connector.entry),
+    )
+
+
+@for_both("POST", "/{connector_id}/settings")
+async def save(page: Page, connector_id: str) -> Response:
+    connector, form = await managed(page, connector_id), page.form
+    try:
+        timeout = float(form.text("timeout"))
+    except ValueError:
+        raise Problem("Enter a number of seconds.", field="timeout") from None
+    draft = Draft(
+        name=form.text("name"),
+        description=form.text("description"),
+        surfaces=frozenset(surface for surface in Surface if surface in form.all("surfaces")),
+        timeout=timeout,
+        open_web=None if connector.owner_id else form.flag("open_web"),
+        accept_changes=form.flag("accept_changes"),
+    )
+    await page.core.setup.edit(connector.id, draft, page.person)
+    return page.back("Settings saved.")
+
+
+@for_both("POST", "/{connector_id}/server")
+async def save_server(page: Page, connector_id: str) -> Response:
+    connector = await managed(page, connector_id)
+    with auth_form.errors_at_its_fields(page.form):
+        draft = Draft(url=page.form.text("url"), auth=auth_form.read(page.form, connector.auth))
+        await page.core.setup.edit(connector.id, draft, page.person)
+    return page.back("Server and sign-in saved.")
+
+
+@for_both("POST", "/{connector_id}/enabled")
+async def switch(page: Page, connector_id: str) -> Response:
+    connector, on = await managed(page, connector_id), page.form.flag("enabled")
+    await page.core.setup.edit(connector.id, Draft(enabled=on), page.person)
+    return page.back(f"{connector.name} is {'on' if on else 'off'}.")
+
+
+@for_both("POST", "/{connector_id}/allow-changes")
+async def allow_changes(page: Page, connector_id: str) -> Response:
+    connector, allow = await managed(page, connector_id), page.form.flag("allow")
+    await page.core.setup.edit(connector.id, Draft(allow_changes=allow), page.person)
+    return page.back(
+        "Sign-in now asks to make changes. Connect again, then turn on the tools you want."
+        if allow
+        else "New sign-ins ask only to read."
+    )
+
+
+@for_both("POST", "/{connector_id}/register")
+async def register_again(page: Page, connector_id: str) -> Response:
+    connector = await managed(page, connector_id)
+    await page.db.write(clients.register_again, connector.id)
+    return page.back("Trunkline will register anew at the next sign-in.")
+
+
+@for_both("POST", "/{connector_id}/delete")
+async def delete(page: Page, connector_id: str) -> Response:
+    if not page.person.is_admin:
+        await managed(page, connector_id)
+    await page.db.write(setup.delete, connector_id, page.person)
+    listing = ADMINS if page.person.is_admin else "/settings/connections"
+    return page.redirect(listing, "The connector was deleted.")

@@ -1,0 +1,104 @@
+"""A connector's Tools tab, and the page of one tool."""
+
+import json
+
+from starlette.responses import Response
+
+from trunkline.connectors import Connector, overview, review
+from trunkline.connectors.classes import ToolChange
+from trunkline.errors import NotFound, Problem
+from trunkline.policy import ToolClass
+from trunkline.web import Page
+from trunkline.web.pages.connectors.managing import for_both, managed, render_tab
+from trunkline.web.templating import plural
+
+CHANGES = {
+    "on": ("Turn on", ToolChange(enabled=True)),
+    "off": ("Turn off", ToolChange(enabled=False)),
+    "ask": ("Ask first", ToolChange(ask_first=True)),
+    "do_not_ask": ("Do not ask first", ToolChange(ask_first=False)),
+    **{kind.value: (f"Class as {kind.title()}", ToolChange(kind=kind)) for kind in ToolClass},
+    "seen": ("Clear the New mark", ToolChange()),
+}
+DIFFS_ON_A_PAGE = 20
+
+
+@for_both("GET", "/{connector_id}/tools")
+async def tools(page: Page, connector_id: str, q: str = "", show: str = "") -> Response:
+    connector = await managed(page, connector_id)
+    paging = page.paging(DIFFS_ON_A_PAGE) if show == "changed" else page.paging()
+    names = await page.db.read(overview.tool_names, connector.id, q, show)
+    shown = names[paging.offset : paging.offset + paging.size]
+    return await render_tab(
+        page,
+        "connectors/tools.html",
+        connector,
+        tools=await page.db.read(review.listed, connector.id, shown),
+        total=len(names),
+        paging=paging,
+        changes=[(key, label) for key, (label, _) in CHANGES.items()],
+        q=q,
+        show=show,
+    )
+
+
+@for_both("GET", "/{connector_id}/tools/one")
+async def tool(page: Page, connector_id: str, name: str = "") -> Response:
+    connector = await managed(page, connector_id)
+    found = await reviewed(page, connector, name)
+    definition = json.dumps(found.accepted, indent=2)
+    return await render_tab(
+        page, "connectors/tool.html", connector, tool=found, definition=definition
+    )
+
+
+@for_both("POST", "/{connector_id}/tools/one")
+async def change(page: Page, connector_id: str) -> Response:
+    connector, form = await managed(page, connector_id), page.form
+    found = await reviewed(page, connector, form.raw("name"))
+    rules, (_, wanted) = found.rules, CHANGES[form.choice("change", *CHANGES)]
+    loosened = wanted.enabled or (wanted.kind and rules.kind.stricter_than(wanted.kind))
+    if rules.locked and loosened and not form.flag("warned"):
+        raise Problem(f"{found.title} is locked. Open it, and read the warning first.")
+    await page.db.write(review.change, connector.id, rules.name, wanted)
+    return page.back(f"{found.title} was saved.")
+
+
+@for_both("POST", "/{connector_id}/tools/many")
+async def change_many(page: Page, connector_id: str) -> Response:
+    connector, form = await managed(page, connector_id), page.form
+    _, wanted = CHANGES[form.choice("change", *CHANGES)]
+    names = form.all("names")
+    if form.flag("all_matching"):
+        matching = (connector.id, form.text("q"), form.text("show"))
+        names = await page.db.read(overview.tool_names, *matching)
+    if not names:
+        raise Problem("Select the tools to change first.")
+    skipped = await page.db.write(review.change_many, connector.id, names, wanted)
+    done = f"Changed {plural(len(names) - len(skipped), 'tool')}."
+    if skipped:
+        return page.back(f"{done} Left {len(skipped):,} alone: {' '.join(skipped[:2])}", "warn")
+    return page.back(done)
+
+
+@for_both("POST", "/{connector_id}/tools/accept")
+async def accept(page: Page, connector_id: str) -> Response:
+    connector = await managed(page, connector_id)
+    await page.db.write(review.accept, connector.id, page.form.words("hashes"))
+    return page.back("Accepted. Assistants now see the new definition.")
+
+
+@for_both("POST", "/{connector_id}/tools/read")
+async def read_again(page: Page, connector_id: str) -> Response:
+    connector = await managed(page, connector_id)
+    await page.core.linker.read_again(connector.id, page.person.id)
+    counts = (await page.db.read(overview.tool_counts, connector.id))[connector.id]
+    others = " Other people's accounts follow shortly." if connector.auth.per_person else ""
+    return page.back(f"Read again: {counts.new:,} new, {counts.changed:,} changed.{others}")
+
+
+async def reviewed(page: Page, connector: Connector, name: str) -> review.ToolReview:
+    found: list[review.ToolReview] = await page.db.read(review.listed, connector.id, [name])
+    if found:
+        return found[0]
+    raise NotFound(f"{connector.name} has no such tool.")

@@ -1,0 +1,281 @@
+import re
+
+import pytest
+
+from tests.fixtures.web import text_of
+from tests.support.desk import READS, tool
+from tests.support.sign_in import connect
+from trunkline.broker import Answer
+from trunkline.connections import registry as connections
+from trunkline.connectors import Auth, AuthKind, grants, icons, registry, review
+from trunkline.connectors.holds import ToolNames
+from trunkline.egress import Reach
+from trunkline.people import teams
+from trunkline.policy import Surface
+from trunkline.provisioning import access_review
+
+DESK = "/admin/connectors/desk"
+on_sqlite = pytest.mark.parametrize("database_kind", ["sqlite"])
+
+
+async def rules(core):
+    return {each.rules.name: each.rules for each in await core.db.read(review.listed, "desk")}
+
+
+@on_sqlite
+async def test_only_its_owner_reaches_a_personal_connector(
+    core, node, world, http_as, admin, ben, start_desk, monkeypatch
+):
+    desk = await start_desk()
+    await world.allow(desk.url)
+    # A member's connector may reach only public addresses, and the test's server has none.
+    monkeypatch.setattr("trunkline.connectors.Connector.reach", Reach.LISTED)
+    owner, other = await http_as(ben), await http_as(await world.person("cy"))
+    form = {"url": desk.url, "name": "Diary", "kind": "none", "who": "everyone"}
+    assert (await owner.get("/settings/connectors/new")).status_code == 403
+    assert (await owner.post("/settings/connectors/new", data=form)).status_code == 403
+    await world.settings(custom_connectors="everyone")
+    assert "Only you can use it" in text_of(await owner.get("/settings/connectors/new"))
+    added = await owner.post("/settings/connectors/new", data=form)
+    (diary,) = (await core.db.read(registry.by_id)).values()
+    assert added.headers["location"] == f"/settings/connectors/{diary.id}/tools"
+    assert (diary.owner_id, diary.subjects) == (ben.id, frozenset())
+    await core.db.write(icons.keep, diary.id, icons.Icon("image/png", b"png"))
+    before = await core.db.read(registry.get, diary.id)
+
+    routes = [r for r in node.doors[""].routes if "connectors/{connector_id}" in r.path]
+    assert len(routes) > 30
+    for route in routes:
+        (method,) = route.methods
+        path = re.sub(r"\{\w+\}", diary.id, route.path) + "?name=echo"
+        refusal = 403 if path.startswith("/admin") else 404
+        assert (await other.request(method, path)).status_code == refusal, path
+        if not route.path.endswith("}/delete"):
+            assert (await admin.request(method, path)).status_code == 404, path
+        if method == "GET" and not path.startswith("/admin"):
+            assert (await owner.get(path, follow_redirects=True)).status_code == 200, path
+    assert await core.db.read(registry.get, diary.id) == before
+    assert desk.calls == []
+    assert "echo" not in (await admin.get(f"/admin/why?person={ben.id}&connector={diary.id}")).text
+
+    listed = text_of(await admin.get("/admin/connectors"))
+    assert "Diary ben@example.com" in listed
+    await admin.post(f"/admin/connectors/{diary.id}/delete")
+    assert await core.db.read(registry.by_id) == {}
+
+
+@on_sqlite
+async def test_an_icon_is_for_those_who_have_the_connector(core, world, http_as, ben, desk):
+    await core.db.write(icons.keep, "desk", icons.Icon("image/svg+xml", b"<svg/>"))
+    member = await http_as(ben)
+    icon = await member.get("/connectors/desk/icon")
+    assert (icon.content, icon.headers["content-type"]) == (b"<svg/>", "image/svg+xml")
+    assert "sandbox" in icon.headers["content-security-policy"]
+    assert icon.headers["cache-control"].startswith("private, max-age")
+    assert (await member.get("/settings/connectors/desk/tools")).status_code == 404
+    await world.grant("desk")
+    assert (await member.get("/connectors/desk/icon")).status_code == 404
+
+
+async def test_the_list_says_what_needs_attention(core, world, admin, ben, start_desk):
+    desk = await start_desk()
+    await world.connector("desk", desk.url, auth={"kind": "shared", "bearer": "key"})
+    assert "Key not proven" in text_of(await admin.get("/admin/connectors"))
+    await world.call(ben, "desk__whoami")
+    assert "Needs attention" not in text_of(await admin.get("/admin/connectors"))
+
+    await world.edit("desk", timeout=0.05)
+    for _ in range(3):
+        await world.call(ben, "desk__wait")
+    await core.db.write(registry.flag, "desk", "Sign-in failed.")
+    await core.db.write(access_review.begin, "desk", {})
+    await world.settings(connectors_enabled=False)
+    listed = text_of(await admin.get("/admin/connectors"))
+    for mark in ("75% of calls failing", "Sign-in failed.", "Review access", "are stopped"):
+        assert mark in listed
+
+
+@on_sqlite
+async def test_settings_are_saved_and_a_key_never_follows_a_new_host(
+    core, world, admin, start_desk
+):
+    first, second = await start_desk({"key": "all"}), await start_desk()
+    await world.connector("desk", first.url, auth={"kind": "shared", "bearer": "key"})
+    await world.allow(second.url)
+    general = {"name": "Front desk", "timeout": "7.5", "surfaces": ["chat", "telegram"]}
+    await admin.post(f"{DESK}/settings", data=general | {"open_web": "on"})
+    await admin.post(f"{DESK}/enabled", data={"enabled": "0"})
+    saved = await core.db.read(registry.get, "desk")
+    assert (saved.name, saved.timeout, saved.open_web) == ("Front desk", 7.5, True)
+    assert (saved.surfaces, saved.enabled) == ({Surface.CHAT, Surface.TELEGRAM}, False)
+    for timeout in ("soon", "nan", "0"):
+        refused = await admin.post(f"{DESK}/settings", data=general | {"timeout": timeout})
+        assert refused.status_code == 422
+
+    moved = {"url": second.url, "kind": "shared", "scheme": "bearer"}
+    assert "never follows a change of host" in text_of(
+        await admin.post(f"{DESK}/server", data=moved)
+    )
+    headers = moved | {"scheme": "headers", "headers": "X-One: s3cret\r\n\r\n X-Two :b:c"}
+    assert (await admin.post(f"{DESK}/server", data=headers)).status_code == 303
+    assert (await admin.post(f"{DESK}/server", data=headers | {"headers": ""})).status_code == 303
+    stored = core.credentials.open_shared(await core.db.read(registry.get, "desk"))
+    assert stored.headers == {"X-One": "s3cret", "X-Two": "b:c"}
+    assert "s3cret" not in (await admin.get(f"{DESK}/settings")).text
+
+
+@on_sqlite
+async def test_a_sibling_lends_its_client(core, world, admin, mail_service, catalog_entry):
+    await world.allow(mail_service.url)
+    for entry in ("gmail", "google-drive"):
+        catalog_entry(entry, url=mail_service.url)
+    form = {"kind": "oauth", "who": "admins"}
+    panel = "/admin/connectors/new/catalog"
+    assert (await admin.post(f"{panel}/gmail", data=form)).status_code == 422
+    client = {"client_id": "ours", "client_secret": "s3cret"}
+    added = await admin.post(f"{panel}/gmail", data=form | client)
+    assert "client_id=ours" in added.headers["location"]
+
+    offered = await admin.get(f"{panel}/google-drive")
+    assert '<option value="gmail" selected>' in offered.text
+    added = await admin.post(f"{panel}/google-drive", data=form | {"client_of": "gmail"})
+    assert "client_id=ours" in added.headers["location"]
+    drive = await core.db.read(registry.get, "google-drive")
+    assert drive.auth == Auth(kind=AuthKind.OAUTH, client_of="gmail")
+    assert 'value="gmail-2"' in (await admin.get(f"{panel}/gmail")).text
+    assert "s3cret" not in (await admin.get("/admin/connectors/gmail/settings")).text
+
+
+async def test_connections_are_listed_and_revoked(core, node, world, admin, ana, ben, mail_service):
+    await world.connector("mail", mail_service.url, auth={"kind": "oauth"}, everyone=False)
+    cy, _ = await world.person("cy"), await world.person("dee")
+    support = await core.db.write(teams.ensure, "group", "Support")
+    await core.db.write(teams.join, support, cy.id)
+    await world.grant("mail", ben, teams=[support])
+    hers = await connect(node, ana, "mail", mail_service)
+    await core.db.write(connections.mark_broken, await connect(node, ben, "mail", mail_service))
+    tab = "/admin/connectors/mail/connections"
+
+    async def shown(query):
+        main = (await admin.get(tab + query)).text.partition("<main")[2]
+        return set(re.findall(r"(\w+)@example.com", main))
+
+    assert await shown("") == {"ana", "ben"}
+    assert await shown("?show=broken") == await shown("?q=BEN") == {"ben"}
+    assert await shown("?show=missing") == {"cy"}
+    assert "1 to reconnect" in text_of(await admin.get("/admin/connectors"))
+    assert "Register again" in text_of(await admin.get("/admin/connectors/mail/settings"))
+    assert (await admin.post("/admin/connectors/mail/register")).status_code == 303
+    assert (await admin.post(f"{tab}/revoke")).status_code == 404
+    await admin.post(f"{tab}/revoke", data={"connection": hers.id})
+    assert await shown("") == {"ben"}
+    await admin.post(f"{tab}/revoke-all")
+    await world.grant("mail", everyone=True)
+    assert await shown("?show=missing") == {"ana", "ben", "cy", "dee"}
+
+
+async def test_allowing_changes_says_who_must_consent_again(
+    core, node, world, admin, ben, mail_service, catalog_entry
+):
+    endpoints = dict.fromkeys(("authorization_endpoint", "token_endpoint", "revocation_endpoint"))
+    catalog_entry("linear", url=mail_service.url, scopes_read=(), **endpoints)
+    await world.connector("linear", mail_service.url, catalog="linear")
+    await connect(node, ben, "linear", mail_service)
+
+    page = text_of(await admin.get("/admin/connectors/linear/settings"))
+    assert "Who must consent again ben@example.com." in page
+    await admin.post("/admin/connectors/linear/allow-changes", data={"allow": "1"})
+    assert (await core.db.read(registry.get, "linear")).allow_changes
+
+
+async def test_saving_access_ends_a_review_and_keeps_named_people(core, world, admin, ben, desk):
+    await world.grant("desk", ben)
+    had = {ben.id: ToolNames(frozenset({"echo", "wait"})), "admins": ToolNames(all_but=True)}
+    await core.db.write(access_review.begin, "desk", had)
+    assert "ben@example.com whoami, write" in text_of(await admin.get(f"{DESK}/access"))
+    assert (await world.call(ben, "desk__whoami")).reason == "tool_off"
+
+    refused = await admin.post(f"{DESK}/access", data={"who": "chosen", "people": "no@example.com"})
+    assert "Nobody here has the address no@example.com" in text_of(refused)
+    assert await core.db.read(access_review.pending) == {"desk"}
+    await admin.post(f"{DESK}/access", data={"who": "chosen"})
+    assert isinstance(await world.call(ben, "desk__whoami"), Answer)
+
+    cy = await world.person("cy")
+    assert "Give access" in text_of(await admin.get(f"{DESK}/access?q=cy"))
+    await admin.post(f"{DESK}/access/person", data={"person": cy.id, "granted": "1"})
+    assert (await core.db.read(grants.read, "desk")).people == {ben.id, cy.id}
+    await admin.post(f"{DESK}/access", data={"who": "admins"})
+    assert await core.db.read(grants.read, "desk") == grants.Grants()
+
+
+async def test_tools_are_searched_paged_and_changed_in_bulk(core, world, admin, start_desk):
+    desk = await start_desk()
+    desk.tools += [tool(f"report_{n:03}", READS, description="Sums 100%") for n in range(60)]
+    await world.connector("desk", desk.url)
+
+    async def shown(query):
+        return re.findall(
+            r'name="names" value="(\w+)"', (await admin.get(f"{DESK}/tools?{query}")).text
+        )
+
+    assert await shown("q=REPEATS+echo") == ["echo"]
+    assert await shown("show=off") == ["wipe", "write"]
+    assert await shown("q=%25&page=2") == [f"report_{n:03}" for n in range(50, 60)]
+    await admin.post(f"{DESK}/tools/many", data={"change": "off", "all_matching": "1", "q": "sums"})
+    assert await shown("show=on") == ["echo", "wait", "whoami"]
+    await admin.post(f"{DESK}/tools/many", data={"change": "reads", "names": ["wipe", "write"]})
+    assert [(await rules(core))[name].kind for name in ("wipe", "write")] == [
+        "destructive",
+        "reads",
+    ]
+
+
+@on_sqlite
+async def test_a_locked_tool_is_loosened_only_after_its_warning(core, admin, desk):
+    async def change(what, **more):
+        form = {"name": "wipe", "change": what, **more}
+        return (await admin.post(f"{DESK}/tools/one", data=form)).status_code
+
+    assert await change("changes") == await change("on", warned="1") == 422
+    assert await change("changes", warned="1") == 303
+    assert await change("on") == await change("reads", warned="1") == 422
+    await admin.post(f"{DESK}/tools/many", data={"change": "on", "names": "wipe"})
+    assert not (await rules(core))["wipe"].enabled
+    assert await change("on", warned="1") == 303
+    assert await change("do_not_ask") == 422
+    wipe = (await rules(core))["wipe"]
+    assert (wipe.enabled, wipe.locked, wipe.ask_first) == (True, True, True)
+
+
+@on_sqlite
+async def test_try_it_sends_typed_arguments_and_shows_each_ending(world, admin, start_desk):
+    desk = await start_desk({"key": "ana"})
+    properties = {
+        "text": {"type": "string"},
+        "limit": {"anyOf": [{"type": "integer"}, {"type": "null"}]},
+        "exact": {"type": "boolean"},
+        "sort": {"enum": ["new", 7]},
+        "tags": {"type": "array"},
+        "left_out": {"type": "string"},
+    }
+    desk.tools.append(tool("find", READS, {"type": "object", "properties": properties}))
+    await world.connector("desk", desk.url, auth={"kind": "shared", "bearer": "key"}, on=["write"])
+
+    async def tried(name, *typed, **more):
+        form = {f"argument-{n}": text for n, text in enumerate(typed)} | more
+        return text_of(await admin.post(f"{DESK}/tools/try?name={name}", data=form))
+
+    assert "answered" in await tried("find", "007", " 5 ", "1", "1", '["a"]', more='{"x": null}')
+    sent = {"text": "007", "limit": 5, "exact": False, "sort": 7, "tags": ["a"], "x": None}
+    assert desk.called("find") == [sent]
+    assert "Enter a number" in await tried("find", "", "five")
+    assert "invalid_arguments" in await tried("echo")
+    assert "never used" in await tried("wipe")
+    await world.edit("desk", timeout=0.05)
+    assert "The call failed" in await tried("wait")
+    await world.edit("desk", timeout=1)
+    await world.trust(await world.person("ana"), "desk", "write")
+    assert "The outcome is unknown" in await tried("write", "wait")
+    await world.edit("desk", timeout=60, auth={"kind": "token"})
+    assert "Connect an account first" in await tried("echo", "hello")
