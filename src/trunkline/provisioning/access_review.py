@@ -83,7 +83,7 @@ def _holders(tx: Tx, connector_id: str, had: Had) -> Iterator[tuple[str, ToolNam
 
 
 def _gains(tx: Tx, connector_id: str, holders: Mapping[str, ToolNames]) -> list[Gain]:
-    rows = tx.all(select(tables.tools.c["name", "kind"]).filter_by(connector_id=connector_id))
+    rows = tx.all(select(*tables.tools.c["name", "kind"]).filter_by(connector_id=connector_id))
     usable = sorted(row.name for row in rows if row.kind != ToolClass.DESTRUCTIVE)
 
     @cache

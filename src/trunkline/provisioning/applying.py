@@ -90,7 +90,9 @@ def _save(
     changes += roster.changes
     for index, (entry, plan) in enumerate(zip(lists.connectors, plans, strict=True)):
         place = ("connectors", index)
-        granted = entry.access and _grants(tx, roster, entry.access, (*place, "access"), mistakes)
+        granted = None
+        if entry.access is not None:
+            granted = _grants(tx, roster, entry.access, (*place, "access"), mistakes)
         with mistakes.at(*place):
             if isinstance(plan, Problem):
                 raise plan

@@ -1,6 +1,6 @@
 """Gathers what is wrong with a file, so that all of it is reported at once, each in its place."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -14,9 +14,6 @@ class Mistakes:
     def __init__(self, document: Document) -> None:
         self._document = document
         self._found: list[tuple[Place, str]] = []
-
-    def __len__(self) -> int:
-        return len(self._found)
 
     def add(self, place: Place, message: str) -> None:
         self._found.append((place, message))
@@ -38,15 +35,21 @@ class Mistakes:
     def raise_any(self) -> None:
         if not self._found:
             return
-        document, count = self._document, len(self._found)
-        amount = "a mistake" if count == 1 else f"{count} mistakes"
-        more = " or more" if count == MOST_MISTAKES else ""
-        problem = Problem(f"{document.name} has {amount}{more}. Nothing was changed.")
+        document, notes = self._document, []
         for place, message in sorted(self._found, key=lambda found: document.line(found[0])):
             path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
             where = f"{document.name}:{document.line(place)}: {path[1:200]}"
-            problem.add_note(f"{where.removesuffix(': ')}: {message}")
-        raise problem
+            notes.append(f"{where.removesuffix(': ')}: {message}")
+        raise refusal(document.name, notes)
+
+
+def refusal(file_name: str, notes: Sequence[str]) -> Problem:
+    amount = "a mistake" if len(notes) == 1 else f"{len(notes)} mistakes"
+    more = " or more" if len(notes) == MOST_MISTAKES else ""
+    problem = Problem(f"{file_name} has {amount}{more}. Nothing was changed.")
+    for note in notes:
+        problem.add_note(note)
+    return problem
 
 
 def suggestion(word: str, choices: Iterable[str], otherwise: str = "") -> str:

@@ -56,13 +56,19 @@ class Roster:
                     stepping_down.append((index, person, entry))
                 else:
                     self._change(person, entry)
-        self._tx.insert(people, self._new_people)
+        self._write_people()
         # Admins come last, so that one file can hand the role from one person to another.
         stepping_down.sort(key=lambda admin: admin[1].active)
         for index, person, entry in stepping_down:
             with mistakes.at("people", index):
                 self._change(person, entry)
         self._write_memberships()
+
+    def add_missing(self, emails: Sequence[str]) -> None:
+        for email in emails:
+            if email not in self._ids:
+                self._add(email, PersonEntry(email=email))
+        self._write_people()
 
     def _add(self, email: str, entry: PersonEntry) -> None:
         person_id, role = new_id(), entry.role or Role.MEMBER
@@ -111,6 +117,10 @@ class Roster:
             return None
         roles = entry.workspaces if isinstance(entry.workspaces, dict) else {}
         return {self.team_id("workspace", n): roles.get(n) == "viewer" for n in entry.workspaces}
+
+    def _write_people(self) -> None:
+        self._tx.insert(people, self._new_people)
+        self._new_people = []
 
     def _write_memberships(self) -> None:
         ids = list(self._new_teams_of)

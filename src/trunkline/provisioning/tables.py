@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, Column, Table, Text
 
-from trunkline.store import Time, metadata, reference
+from trunkline.store import Time, metadata, reference, sealed
 
 imports = Table(
     "imports",
@@ -11,6 +11,7 @@ imports = Table(
     Column("source", Text, nullable=False),
     Column("created_at", Time, nullable=False),
     Column("added", JSON, nullable=False),  # the ids of the people and groups that it made
+    Column("outcomes", JSON, nullable=False),
 )
 
 # A row goes with its connector, so an undo never deletes a later one of the same id.
@@ -19,7 +20,6 @@ imported_connectors = Table(
     metadata,
     reference("connector_id", "connectors.id", primary_key=True),
     reference("import_id", "imports.id"),
-    Column("outcome", JSON, nullable=False),
 )
 
 access_reviews = Table(
@@ -27,4 +27,13 @@ access_reviews = Table(
     metadata,
     reference("connector_id", "connectors.id", primary_key=True),
     Column("had", JSON, nullable=False),
+)
+
+import_uploads = Table(
+    "import_uploads",
+    metadata,
+    Column("id", Text, primary_key=True),
+    reference("person_id", "people.id"),
+    sealed("source"),
+    Column("created_at", Time, nullable=False),
 )

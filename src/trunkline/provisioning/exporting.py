@@ -1,0 +1,131 @@
+"""Writes the installation as a setup file, with a `${NAME}` wherever there is a secret."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+import yaml
+
+from trunkline.connectors import Connector, classes, drafts, grants, registry, review
+from trunkline.connectors.auth import SECRET_FIELDS
+from trunkline.people import Person, accounts, teams
+from trunkline.people.tables import people
+from trunkline.people.tables import teams as team_table
+from trunkline.provisioning.redaction import Placeholders, escaped
+from trunkline.provisioning.sections import SECTIONS
+from trunkline.store import Tx
+
+Teams = dict[str, teams.Team]
+
+
+class Export(NamedTuple):
+    setup: dict[str, Any]
+    variables: list[str]
+
+    def as_yaml(self) -> str:
+        names = "".join(f"#   {name}\n" for name in self.variables)
+        heading = names and f"# Set these variables before `trunkline apply`:\n{names}"
+        dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+        style: dict[str, Any] = {"sort_keys": False, "default_flow_style": None, "width": 100}
+        text: str = yaml.dump(self.setup, Dumper=dumper, allow_unicode=True, **style)
+        return heading + text
+
+
+def export(tx: Tx) -> Export:
+    """Leaves out what is not an admin's to set: apps' people, and members' own connectors."""
+    placeholders = Placeholders()
+    ours = {team.id: team for team in teams.where(tx, team_table.c.app_id.is_(None))}
+    everyone = accounts.where(tx, people.c.email.is_not(None))
+    emails = {person.id: person.label for person in everyone}
+    shared = [connector for connector in registry.by_id(tx).values() if not connector.owner_id]
+    # One that reuses another's registered client comes after it.
+    shared.sort(key=lambda connector: connector.auth.client_of is not None)
+    setup = {name: section.export(tx, placeholders) for name, section in SECTIONS.items()} | {
+        "groups": [team.name for team in ours.values() if team.kind == "group"],
+        "workspaces": [team.name for team in ours.values() if team.kind == "workspace"],
+        "people": [_person(person, ours) for person in everyone],
+        "connectors": [
+            _connector(connector, placeholders)
+            | {"access": _access(tx, connector, emails, ours)}
+            | _given(tools=_tools(tx, connector))
+            for connector in shared
+        ],
+    }
+    return Export(_literal(_given(**setup)), list(placeholders.names))
+
+
+def _person(person: Person, ours: Teams) -> dict[str, Any]:
+    roles = dict.fromkeys(person.editor_of, "editor") | dict.fromkeys(person.viewer_of, "viewer")
+    return _given(
+        email=person.email,
+        name=person.name,
+        role=person.role.value,
+        groups=sorted(ours[team_id].name for team_id in person.groups),
+        workspaces=dict(sorted((ours[team_id].name, role) for team_id, role in roles.items())),
+    ) | ({} if person.active else {"active": False})
+
+
+def _connector(connector: Connector, placeholders: Placeholders) -> dict[str, Any]:
+    plain = {name: getattr(connector, name) for name in drafts.PLAIN_FIELDS}
+    described = _given(
+        id=connector.id,
+        catalog=connector.entry and connector.entry.id,
+        name=connector.name,
+        description=connector.description,
+        url=placeholders.in_url(connector.url, connector.id),
+        auth=_auth(connector, placeholders),
+    )
+    surfaces = sorted(surface.value for surface in connector.surfaces)
+    unchecked = {} if connector.checked else {"check": False}
+    return described | plain | {"surfaces": surfaces} | unchecked
+
+
+def _auth(connector: Connector, placeholders: Placeholders) -> dict[str, Any]:
+    auth: dict[str, Any] = msgspec.to_builtins(connector.auth)
+    for name in (name for name in SECRET_FIELDS if name in auth):
+        auth[name] = placeholders.new(connector.id, name)
+    if "headers" in auth:
+        auth["headers"] = {name: placeholders.new(connector.id, name) for name in auth["headers"]}
+    for name in (name for name in ("authorize_params", "token_params") if name in auth):
+        pairs = auth[name].items()
+        auth[name] = {key: placeholders.if_secret(connector.id, key, text) for key, text in pairs}
+    return auth
+
+
+def _access(tx: Tx, connector: Connector, emails: dict[str, str], ours: Teams) -> dict[str, Any]:
+    granted = grants.read(tx, connector.id)
+    named = [ours[team_id] for team_id in granted.teams]
+    return _given(
+        everyone=granted.everyone,
+        people=sorted(emails[person_id] for person_id in granted.people & emails.keys()),
+        groups=sorted(team.name for team in named if team.kind == "group"),
+        workspaces=sorted(team.name for team in named if team.kind == "workspace"),
+    )
+
+
+def _tools(tx: Tx, connector: Connector) -> dict[str, Any]:
+    """Those that are not as they would start."""
+    chosen = review.presets(tx, connector.id)
+    for tool in review.listed(tx, connector.id):
+        rules, start = tool.rules, classes.starting_rules(tool.accepted, connector.entry)
+        relabelled = rules.kind is not start.kind
+        if tool.listed and msgspec.structs.replace(rules, locked=start.locked) != start:
+            chosen[rules.name] = classes.ToolChange(
+                enabled=rules.enabled,
+                kind=rules.kind if relabelled else None,
+                ask_first=rules.ask_first
+                if relabelled or rules.ask_first != start.ask_first
+                else None,
+            )
+    return {name: msgspec.to_builtins(chosen[name]) for name in sorted(chosen)}
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value}
+
+
+def _literal(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _literal(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_literal(each) for each in value]
+    return escaped(value) if isinstance(value, str) else value

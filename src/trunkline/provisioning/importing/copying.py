@@ -1,0 +1,98 @@
+"""An import from start to end: read the file, try its servers, and save them in one go."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+
+from msgspec import Struct
+
+from trunkline.connections import setup
+from trunkline.connectors import registry, review
+from trunkline.core import Core
+from trunkline.provisioning import checking, documents
+from trunkline.provisioning.checking import Progress
+from trunkline.provisioning.importing import access, entries, history, plans, servers, sheet
+from trunkline.provisioning.importing.blanks import Blank, Filler
+from trunkline.provisioning.importing.outcomes import Imported, Outcome, State
+from trunkline.provisioning.importing.plans import Planned
+from trunkline.provisioning.redaction import shown_url
+from trunkline.provisioning.roster import Roster
+from trunkline.store import Tx
+
+
+class Source(Struct, frozen=True):
+    name: str
+    content: bytes
+    sheet_name: str = ""
+    sheet: bytes | None = None  # the CSV of who had which tool
+    answers: dict[str, str] = {}  # for its placeholders
+
+
+async def blanks(core: Core, source: Source) -> list[Blank]:
+    """The placeholders to ask for, answered or not. Refuses a source that cannot be read."""
+    found, _ = await asyncio.to_thread(_read, source)
+    existing = await core.db.read(registry.by_id)
+    new = (server for server, connector_id in found if connector_id not in existing)
+    return list({blank.name: blank for server in new for blank in server.blanks}.values())
+
+
+async def run(
+    core: Core, source: Source, *, dry_run: bool = False, progress: Progress = lambda _: None
+) -> Imported:
+    found, rows = await asyncio.to_thread(_read, source)
+    existing = await core.db.read(registry.by_id)
+    planned = await checking.check_each(
+        lambda pair: plans.plan(core, *pair, existing), found, progress
+    )
+    save = partial(_save, name=source.name, planned=planned, rows=rows)
+    imported = await checking.write(core.db, save, dry_run=dry_run)
+    return imported._replace(id=None) if dry_run else imported
+
+
+def _read(source: Source) -> tuple[list[tuple[servers.Server, str]], sheet.Sheet]:
+    document = documents.parse(source.name, source.content)
+    prompts = entries.prompts_in(document)
+    found = [
+        servers.read(key, entry, Filler(source.answers, prompts))
+        for key, entry in entries.servers_in(document)
+    ]
+    keys = [server.key for server in found]
+    rows = {} if source.sheet is None else sheet.read(source.sheet_name, source.sheet, keys)
+    return list(zip(found, plans.ids_for(found), strict=True)), rows
+
+
+def _save(tx: Tx, name: str, planned: Sequence[Planned], rows: sheet.Sheet) -> Imported:
+    roster = Roster(tx)
+    outcomes = [_save_one(tx, roster, each, rows) for each in planned]
+    added = {
+        kind: [change.name for change in roster.changes if change.kind == kind]
+        for kind in ("person", "group")
+    }
+    imported = Imported(None, name, outcomes, added["person"], added["group"])
+    return history.record(tx, imported, roster)
+
+
+def _save_one(tx: Tx, roster: Roster, planned: Planned, rows: sheet.Sheet) -> Outcome:
+    server, connector_id, plan, cause = planned
+    if plan is None:
+        return Outcome(id=connector_id, name=server.key, state=State.SKIPPED, note=cause)
+    connector = setup.commit(tx, plan)
+    if cause:
+        registry.flag(tx, connector_id, cause)
+    elif connector.auth.per_person:
+        cause = "Each person connects their own account."
+    elif not connector.proven:
+        cause = "The key is not yet proven: the server lists its tools for anyone."
+    listed = [tool.rules.name for tool in review.listed(tx, connector_id)]
+    who, gains = access.grant(tx, roster, connector_id, server, rows.get(server.key, {}), listed)
+    return Outcome(
+        id=connector_id,
+        name=connector.name,
+        state=State.ON if connector.enabled else State.OFF,
+        url=shown_url(connector.url),
+        auth=connector.auth.kind,
+        tools=len(listed) if plan.reading else None,
+        access=who,
+        note=cause,
+        gains=gains,
+    )

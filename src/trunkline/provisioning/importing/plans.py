@@ -1,0 +1,95 @@
+"""Tries each server of a file, and settles whether its connector starts on or off."""
+
+from collections.abc import Container, Iterator, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from trunkline.connections.setup import Plan
+from trunkline.connectors import Auth, AuthKind, Draft, catalog
+from trunkline.connectors.naming import LONGEST_ID, fit_connector_id
+from trunkline.core import Core
+from trunkline.egress import clean_url, origin
+from trunkline.errors import Problem
+from trunkline.provisioning.importing.servers import Server
+
+NO_AUTH = Auth(kind=AuthKind.NONE)
+SIGN_IN = Auth(kind=AuthKind.OAUTH)
+
+
+class Planned(NamedTuple):
+    server: Server
+    id: str
+    plan: Plan | None = None  # None where it is not copied
+    cause: str = ""  # why it is off, or not copied
+
+
+def ids_for(servers: Sequence[Server]) -> Iterator[str]:
+    """Each key, made fit for an id. Keys that would share one are numbered."""
+    taken = set[str]()
+    for server in servers:
+        fitted = fit_connector_id(server.key)
+        numbered = (f"{fitted[: LONGEST_ID - 5]}-{number}" for number in count(2))
+        taken.add(
+            free := next(n for n in numbered if n not in taken) if fitted in taken else fitted
+        )
+        yield free
+
+
+async def plan(core: Core, server: Server, connector_id: str, existing: Container[str]) -> Planned:
+    if connector_id in existing:
+        cause = "A connector with this id is already here, and was left as it is."
+        return Planned(server, connector_id, cause=cause)
+    causes, draft = list(server.obstacles), _draft(server, connector_id)
+    if not server.enabled:
+        causes.append("It is switched off in the file.")
+    if not causes:
+        try:
+            return Planned(server, connector_id, await _checked(core, server, draft))
+        except Problem as problem:
+            causes.append(problem.message)
+    # Whatever part is at fault, as much as possible of the rest is kept.
+    plain = replace(draft, name=None, description=None)
+    unsigned, unplaced = replace(plain, auth=NO_AUTH), replace(plain, url=None)
+    for attempt in (draft, plain, unsigned, unplaced, Draft(id=connector_id)):
+        try:
+            off = await core.setup.check(attempt, None, unchecked=True)
+            return Planned(server, connector_id, off, " ".join(dict.fromkeys(causes)))
+        except Problem as problem:
+            causes.append(problem.message)
+    return Planned(server, connector_id, cause=causes[-1])
+
+
+async def _checked(core: Core, server: Server, draft: Draft) -> Plan:
+    try:
+        return await core.setup.check(draft, None)
+    except Problem as problem:
+        if server.auth or problem.field != "auth":
+            raise
+    # The old client was sent to sign in at this point, and so will each person be.
+    return await core.setup.check(replace(draft, auth=SIGN_IN), None)
+
+
+def _draft(server: Server, connector_id: str) -> Draft:
+    entry = _catalog_entry(server.url)
+    return Draft(
+        id=connector_id,
+        catalog=entry.id if entry else None,
+        name=server.name or (None if entry else server.key.strip() or None),
+        description=server.description or None,
+        url=server.url or None,
+        auth=server.auth or (SIGN_IN if entry and entry.auth == "oauth" else NO_AUTH),
+        timeout=server.timeout,
+    )
+
+
+def _catalog_entry(url: str) -> catalog.Entry | None:
+    """A server that the catalog knows gets its corrections and locks, such as on sending mail."""
+    try:
+        host, address = origin(clean_url(url)), clean_url(url).partition("?")[0].rstrip("/")
+    except Problem:
+        return None
+    there = [entry for entry in catalog.entries() if origin(entry.url) == host]
+    exact = (entry for entry in there if entry.url.rstrip("/") == address)
+    return next(exact, there[0] if len(there) == 1 else None)

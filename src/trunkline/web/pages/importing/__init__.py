@@ -1,0 +1,1 @@
+"""Admin › Connectors › Import: another product's MCP servers, previewed and copied in."""

@@ -1,0 +1,192 @@
+import json
+
+import pytest
+
+from trunkline import settings
+from trunkline.broker import Answer, NeedsApproval
+from trunkline.connectors import registry
+from trunkline.core import open_core
+from trunkline.errors import Problem
+from trunkline.people import accounts, audit
+from trunkline.provisioning import applying, documents, exporting
+from trunkline.settings import Environment
+
+
+@pytest.fixture
+def apply(core, variables):
+    async def run(text, on=core, dry_run=False, **more):
+        text = text if isinstance(text, str) else json.dumps(text)
+        document = documents.parse("setup.yaml", text.encode())
+        return await applying.apply(on, document, variables | more, dry_run=dry_run)
+
+    return run
+
+
+@pytest.fixture
+def mistakes(apply, core):
+    async def of(text, **more):
+        before = await core.db.read(exporting.export), await core.db.read(audit.recent)
+        with pytest.raises(Problem) as refused:
+            await apply(text, **more)
+        assert before == (await core.db.read(exporting.export), await core.db.read(audit.recent))
+        return refused.value.__notes__
+
+    return of
+
+
+async def test_a_setup_takes_effect_and_a_second_run_changes_nothing(apply, sample, world):
+    plan = await apply(sample("setup.yaml"), dry_run=True)
+    assert (await world.db.read(exporting.export)).setup == {}
+    assert await apply(sample("setup.yaml")) == plan
+    ben = await world.person("ben")
+    assert (ben.name, len(ben.groups), len(ben.viewer_of)) == ("Ben Müller", 1, 1)
+    assert isinstance(await world.call(ben, "desk__whoami"), Answer)
+    assert isinstance(await world.call(ben, "desk__write", {"text": "x"}), NeedsApproval)
+    logged = await world.db.read(audit.recent)
+    assert await apply(sample("setup.yaml")) == []
+    assert await world.db.read(audit.recent) == logged
+
+
+async def test_what_is_left_out_is_kept_and_lists_are_replaced(apply, sample, world):
+    await apply(sample("setup.yaml"))
+    ben = await world.person("ben")
+    assert isinstance(await world.call(ben, "desk__whoami"), Answer)
+    await apply("people: [{email: ben@example.com, groups: [other]}]\nconnectors: [{id: desk}]")
+    assert (await world.call(ben, "desk__whoami")).reason == "no_access"
+    after = await world.person("ben")
+    assert (after.name, after.viewer_of) == (ben.name, ben.viewer_of)
+    await apply("connectors: [{id: desk, access: {groups: other}}]")
+    assert isinstance(await world.call(ben, "desk__whoami"), Answer)
+
+
+async def test_a_tool_can_be_chosen_before_anyone_has_connected(apply, sample, world, core):
+    await apply(sample("setup.yaml"))
+    ana = await world.person("ana")
+    await core.linker.connect_token(ana.id, "own", "bens-token")
+    assert isinstance(await world.call(ana, "own__write", {"text": "x"}), NeedsApproval)
+
+
+async def test_a_carelessly_typed_file_reads_as_the_clean_one(apply, sample):
+    await apply(clean := sample("setup.yaml"))
+    for old, new in {
+        "ana@example.com": '" Ana@Example.COM "',
+        "role: admin": "Role: Admin",
+        "id: desk": "id: Desk",
+        "kind: shared": "kind: SHARED",
+        "groups: [support]\n": "groups: Support\n",
+        "enabled: true": "enabled: Yes",
+        "longest_answer": "longest-answer",
+        "\n": "\r\n",
+    }.items():
+        clean = clean.replace(old, new)
+    assert await apply("\ufeff" + clean) == []
+
+
+async def test_off_and_numeric_passwords_mean_what_was_typed(apply, core, desk, world):
+    await world.allow(desk.url)
+    auth = "{kind: shared, username: no, password: 0123}"
+    await apply(f"connectors: [{{id: d, url: '{desk.url}', auth: {auth}}}]")
+    await apply("settings: {custom_connectors: off, connectors_enabled: no}")
+    credential = core.credentials.open_shared(await core.db.read(registry.get, "d"))
+    assert credential.headers == {"Authorization": "Basic bm86MDEyMw=="}  # no:0123
+    chosen = await core.db.read(settings.read)
+    assert (chosen.custom_connectors, chosen.connectors_enabled) == ("off", False)
+
+
+async def test_a_variable_is_only_ever_text(apply, world):
+    await apply('people: [{email: a@example.com, name: "$${N} ${N}"}]', N='", role: admin ${DESK}')
+    person = await world.person("a")
+    assert (person.name, person.is_admin) == ('${N} ", role: admin ${DESK}', False)
+
+
+async def test_every_mistake_of_shape_is_reported_with_its_line(mistakes):
+    text = """settings:
+  longest_anser: 5
+  activity_days: 0
+people:
+  - {email: a@example.com, role: admn}
+  - {name: B}
+connectors:
+  - id: d
+    auth: {kind: shared, bearer: "${UNSET}", password: ab,s3cret}
+    access:
+"""
+    assert await mistakes(text) == [
+        "setup.yaml:2: settings.longest_anser: There is no such key. Did you mean longest_answer?",
+        "setup.yaml:3: settings.activity_days: This must be at least 1.",
+        "setup.yaml:5: people[0].role: This must be one of: admin, member. Did you mean admin?",
+        "setup.yaml:6: people[1]: email is missing.",
+        "setup.yaml:9: connectors[0].auth.bearer: The environment variable UNSET is not set.",
+        "setup.yaml:9: connectors[0].auth: A key has no value. Put a space after each colon, and "
+        "secrets in quotes.",
+        "setup.yaml:10: connectors[0].access: This has no value. Write {} for none, or remove it "
+        "to keep it.",
+    ]
+
+
+async def test_a_json_file_has_its_mistakes_placed_too(mistakes):
+    notes = await mistakes('{\n\t"people": [\n\t\t{"email": "nobody"}\n\t]\n}')
+    assert notes == ["setup.yaml:3: people[0].email: 'nobody' is not an email address."]
+
+
+async def test_a_refused_key_and_wrong_names_undo_everything(mistakes, sample):
+    text = sample("setup.yaml").replace(
+        "groups: [support], people: [ana", "groups: [suport], people: [anna"
+    )
+    notes = await mistakes(text, DESK_KEY="wrong-s3cret")
+    assert [note.split(": ")[:2] for note in notes] == [
+        ["setup.yaml:15", "connectors[0].auth"],
+        ["setup.yaml:16", "connectors[0].access.people[0]"],
+        ["setup.yaml:16", "connectors[0].access.groups[0]"],
+    ]
+    assert "Did you mean ana@example.com?" in notes[1]
+    assert "s3cret" not in str(notes)
+
+
+async def test_a_wrong_tool_or_a_repeated_entry_is_a_mistake(mistakes, sample):
+    text = (
+        sample("setup.yaml").replace("write: {", "wipe: on\n      wrote: {").replace("own", "desk")
+    )
+    notes = "\n".join(await mistakes(text.replace("email: ben", "email: ANA")))
+    for expected in ("listed twice", "is destructive", "Did you mean write?", "has the id desk"):
+        assert expected in notes
+
+
+async def test_a_flood_of_mistakes_stops_at_fifty(mistakes):
+    assert len(await mistakes({"people": [{"email": "x", "role": "y"}] * 500})) == 50
+    assert len(await mistakes({"people": [{"email": "x"}] * 500})) == 50
+
+
+async def test_the_last_admin_can_hand_over_but_not_just_leave(apply, mistakes, world):
+    await world.person("ana", admin=True)
+    leaving = {"email": "ana@example.com", "role": "member"}
+    assert "last admin" in (await mistakes({"people": [leaving]}))[0]
+    await apply({"people": [leaving, {"email": "ben@example.com", "role": "admin"}]})
+    everyone = await world.db.read(accounts.where)
+    assert [person.label for person in everyone if person.is_admin] == ["ben@example.com"]
+
+
+async def test_an_export_holds_no_secret_and_sets_up_another_installation(
+    apply, sample, core, keyed, tmp_path
+):
+    await apply(sample("setup.yaml"))
+    signs_in = {"kind": "shared", "headers": {"X-Key": "s3cret"}}
+    odd = {"id": "odd", "name": "no $${X}", "url": keyed.url + "?token=s3cret", "check": False}
+    await apply({"connectors": [odd | {"auth": signs_in}, {"id": "stdio", "check": False}]})
+    exported = await core.db.read(exporting.export)
+    text = exported.as_yaml()
+    assert "s3cret" not in text
+    assert "desk-key" not in text
+    secrets = dict.fromkeys(exported.variables, "s3cret") | {"DESK_BEARER": "desk-key-0123"}
+    assert await apply(text, **secrets) == []
+    async with open_core(Environment(tmp_path / "b", f"sqlite:///{tmp_path}/b.db")) as other:
+        await apply(text, on=other, **secrets)
+        assert await other.db.read(exporting.export) == exported
+
+
+async def test_an_export_hides_the_proxys_password(world):
+    await world.settings(proxy="http://me:s3cret@proxy.example.com:3128")
+    exported = await world.db.read(exporting.export)
+    assert (
+        exported.setup["settings"]["proxy"] == "http://me:${PROXY_PASSWORD}@proxy.example.com:3128"
+    )

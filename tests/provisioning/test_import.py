@@ -1,0 +1,143 @@
+import json
+
+import pytest
+
+from tests.support.ports import free_port
+from trunkline.broker import Answer
+from trunkline.connectors import registry
+from trunkline.errors import Problem
+from trunkline.people import accounts, teams
+from trunkline.provisioning import access_review, exporting, importing
+from trunkline.provisioning.importing import Source, history
+
+KEY = {"Authorization": "Bearer desk-key-0123"}
+
+
+@pytest.fixture
+async def copy(core, world, keyed):
+    await world.allow(keyed.url)
+    await world.person("ana", admin=True)
+
+    async def run(servers, sheet=None, dry_run=False, **answers):
+        text = servers if isinstance(servers, str) else json.dumps({"mcpServers": servers})
+        source = Source("mcp.json", text.encode(), "a.csv", sheet and sheet.encode(), answers)
+        return await importing.run(core, source, dry_run=dry_run)
+
+    return run
+
+
+def states(imported):
+    return {outcome.id: outcome.state for outcome in imported.outcomes}
+
+
+async def test_an_imported_server_works_for_admins_only(copy, sample, world):
+    preview = await copy(sample("vscode.json"), dry_run=True, key="desk-key-0123")
+    assert await world.db.read(registry.by_id) == {}
+    imported = await copy(sample("vscode.json"), key="desk-key-0123")
+    assert imported.outcomes == preview.outcomes
+    assert states(imported) == {"desk": "on", "files": "off"}
+    assert "desk-key" not in repr(imported)
+    assert isinstance(await world.call(await world.person("ana"), "desk__whoami"), Answer)
+    assert (await world.call(await world.person("ben"), "desk__whoami")).reason == "no_access"
+
+
+async def test_a_placeholder_is_never_filled_from_our_environment(copy, keyed, monkeypatch, core):
+    monkeypatch.setenv("KEY", "desk-key-0123")
+    await copy({"desk": {"url": keyed.url, "headers": {"Authorization": "Bearer ${KEY}"}}})
+    desk = await core.db.read(registry.get, "desk")
+    assert (desk.enabled, desk.secret) == (False, None)
+    assert "No value was given for KEY" in desk.attention
+
+
+async def test_each_entry_that_cannot_run_is_copied_off_with_its_cause(copy, keyed, world):
+    await world.allow(down := f"http://127.0.0.1:{free_port()}/mcp")
+    imported = await copy(
+        {
+            "down": {"url": down, "headers": KEY},
+            "Wrong Key": {"url": keyed.url, "headers": {"Authorization": "Bearer no"}},
+            "wrong-key": {"url": "ws://localhost/mcp"},
+            "bad header": {"url": keyed.url, "headers": {"a b": "c"}},
+            "disabled": {"url": keyed.url, "headers": KEY, "disabled": True},
+        }
+    )
+    assert states(imported) == dict.fromkeys(
+        ["down", "wrong-key", "wrong-key-2", "bad-header", "disabled"], "off"
+    )
+    causes = ["127.0.0.1", "401", "must start with https", "not a header name", "switched off"]
+    for outcome, cause in zip(imported.outcomes, causes, strict=True):
+        assert cause in outcome.note
+    await world.edit("disabled", enabled=True)  # its key came along
+    assert isinstance(await world.call(await world.person("ana"), "disabled__whoami"), Answer)
+
+
+async def test_a_server_that_asks_for_a_sign_in_becomes_an_oauth_connector(
+    copy, world, mail_service
+):
+    await world.allow(mail_service.url)
+    (outcome,) = (await copy({"mail": {"url": mail_service.url}})).outcomes
+    assert (outcome.state, outcome.auth) == ("on", "oauth")
+
+
+async def test_a_server_that_the_catalog_knows_gets_its_entry(copy, core):
+    await copy({"notes": {"url": "https://mcp.notion.com/mcp", "disabled": True}})
+    notes = await core.db.read(registry.get, "notes")
+    assert (notes.catalog_id, notes.auth.kind) == ("notion", "oauth")
+
+
+async def test_an_existing_connector_is_neither_overwritten_nor_undone(copy, sample, world, desk):
+    before = await world.db.read(exporting.export)
+    imported = await copy(sample("vscode.json"), sample("access.csv"))
+    assert states(imported) == {"desk": "skipped", "files": "off"}
+    await world.db.write(history.undo, imported.id)
+    assert await world.db.read(exporting.export) == before
+
+
+async def test_gained_tools_stay_off_until_access_is_reviewed(copy, sample, world):
+    imported = await copy(sample("vscode.json"), sample("access.csv"), key="desk-key-0123")
+    gains = {gain.who: gain.tools for gain in imported.outcomes[0].gains}
+    assert gains == {
+        "ben@example.com": ["wait", "write"],
+        "cleo@example.com": ["wait", "whoami", "write"],
+    }
+    cleo = await world.person("cleo")
+    assert isinstance(await world.call(cleo, "desk__echo", {"text": "x"}), Answer)
+    assert (await world.call(cleo, "desk__whoami")).reason == "tool_off"
+    with pytest.raises(Problem, match="until access is reviewed"):
+        await world.tool("desk", "whoami", enabled=True)
+    assert await world.db.read(access_review.pending) == {"desk"}
+    await world.db.write(access_review.confirm, "desk")
+    assert await world.db.read(access_review.pending) == set()
+    assert isinstance(await world.call(cleo, "desk__whoami"), Answer)
+    assert (await world.call(cleo, "desk__write", {"text": "x"})).reason == "tool_off"
+
+
+async def test_a_persons_groups_count_toward_what_they_had(copy, keyed, world):
+    group = await world.db.write(teams.ensure, "group", "Ops")
+    await world.db.write(teams.join, group, (await world.person("ben")).id)
+    sheet = "ben@example.com,desk,Echo\nops,desk,desk-whoami;wait;write"
+    imported = await copy({"desk": {"url": keyed.url, "headers": KEY}}, sheet)
+    assert imported.outcomes[0].gains == []
+    assert await world.db.read(access_review.pending) == set()
+
+
+async def test_tools_that_are_read_only_later_are_held_too(copy, keyed, world, core):
+    entry = {"url": keyed.url, "extra_headers": ["Authorization"], "allowed_tools": ["echo"]}
+    imported = await copy({"desk": entry | {"allow_all_keys": True}})
+    assert imported.outcomes[0].gains == [("ana@example.com", [], "every tool except echo")]
+    ben = await world.person("ben")
+    await core.linker.connect_token(ben.id, "desk", "bens-token")
+    assert isinstance(await world.call(ben, "desk__echo", {"text": "x"}), Answer)
+    assert (await world.call(ben, "desk__whoami")).reason == "tool_off"
+    await world.db.write(access_review.confirm, "desk")
+    assert isinstance(await world.call(ben, "desk__whoami"), Answer)
+
+
+async def test_undo_keeps_the_people_who_have_since_been_put_to_use(copy, sample, world):
+    imported = await copy(sample("vscode.json"), sample("access.csv"), key="desk-key-0123")
+    await world.token(await world.person("ben"))
+    await world.db.write(history.undo, imported.id)
+    left = [person.label for person in await world.db.read(accounts.where)]
+    assert left == ["ana@example.com", "ben@example.com"]
+    assert await world.db.read(teams.listed, "group") == []
+    assert await world.db.read(registry.by_id) == {}
+    assert await world.db.read(history.listed) == []

@@ -1,0 +1,144 @@
+import json
+
+import msgspec
+import pytest
+
+from trunkline.connectors.holds import ALL_TOOLS, ToolNames
+from trunkline.errors import Problem
+from trunkline.provisioning import documents
+from trunkline.provisioning.importing import entries, servers, sheet
+from trunkline.provisioning.importing.blanks import Filler
+from trunkline.provisioning.importing.sheet import Subject
+
+URL = "https://mcp.example.com/mcp"
+BEARER = {"kind": "shared", "bearer": "k"}
+CLEAN = (
+    "user or group,server,tool\nben@example.com,desk,echo\nben@example.com,desk,wait\nops,desk,*"
+)
+
+
+def server(entry, **answers):
+    return servers.read("s", entries.Entry(entry), Filler(answers, {}))
+
+
+def wrapper(*arguments, **more):
+    return {"command": "npx", "args": ["-y", "mcp-remote@latest", URL, *arguments], **more}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"mcpServers": {"s": {}}}',
+        '{"servers": {"s": {}}}',
+        '{"mcp": {"servers": {"s": {}}}}',
+        '{"mcpServers": {"s": {}}, "projects": {"/a": {"mcpServers": {"s": {}}}}}',
+        "version: 1.2.1\nmcpServers:\n  s: {}",
+        "model_list: []\nmcp_servers:\n  s: {}",
+    ],
+)
+def test_servers_are_found_where_each_product_keeps_them(text):
+    assert [key for key, _ in entries.servers_in(documents.parse("f", text.encode()))] == ["s"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "auth"),
+    [
+        ({"url": URL}, None),
+        ({"serverUrl": URL, "headers": {"Accept": "application/json"}}, None),
+        ({"url": URL, "headers": {"authorization": "Bearer ${env:KEY}"}}, BEARER),
+        ({"url": URL, "headers": {"Authorization": "Bearer ${OTHER:-k}"}}, BEARER),
+        ({"url": URL, "auth_type": "bearer_token", "auth_value": "os.environ/KEY"}, BEARER),
+        (
+            {"url": URL, "apiKey": {"source": "admin", "authorization_type": "bearer", "key": "k"}},
+            BEARER,
+        ),
+        (wrapper("--header", "Authorization:${AUTH}", env={"AUTH": "Bearer ${KEY}"}), BEARER),
+        (
+            {"command": f"npx mcp-remote --host h {URL} --header 'Authorization: Bearer k'"},
+            BEARER,
+        ),
+        ({"command": "cmd", "args": ["/c", "npx", "mcp-remote", URL, "3334", "--debug"]}, None),
+        (
+            {"url": URL, "auth_type": "api_key", "auth_value": "k", "static_headers": {"A": "b"}},
+            {"kind": "shared", "headers": {"X-API-Key": "k", "A": "b"}},
+        ),
+        (
+            {"url": URL, "auth_type": "basic", "auth_value": "no:0123"},
+            {"kind": "shared", "headers": {"Authorization": "Basic bm86MDEyMw=="}},
+        ),
+        ({"url": URL, "headers": {"X-Token": "{{MINE}}"}}, {"kind": "token", "header": "X-Token"}),
+        (
+            {"url": URL, "apiKey": {"source": "user", "authorization_type": "bearer"}},
+            {"kind": "token"},
+        ),
+        ({"url": URL, "extra_headers": ["Authorization"]}, {"kind": "token"}),
+        ({"url": URL, "requiresOAuth": True}, {"kind": "oauth"}),
+        (
+            {"url": URL, "auth": {"CLIENT_ID": "c", "CLIENT_SECRET": "${KEY}", "scopes": ["a"]}},
+            {"kind": "oauth", "client_id": "c", "client_secret": "k", "scopes": ("a",)},
+        ),
+        (
+            wrapper("--static-oauth-client-info", json.dumps({"client_id": "c"})),
+            {"kind": "oauth", "client_id": "c"},
+        ),
+        (
+            {
+                "url": URL,
+                "auth_type": "oauth2",
+                "oauth2_flow": "client_credentials",
+                "token_url": URL,
+            },
+            {"kind": "oauth", "grant": "client_credentials", "token_endpoint": URL},
+        ),
+    ],
+)
+def test_the_address_and_credential_come_along(entry, auth):
+    found = server(entry, KEY="k")
+    assert (found.url, msgspec.to_builtins(found.auth), found.obstacles) == (URL, auth, [])
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [
+        ({"command": "uvx", "args": ["files"]}, "Run it as a service"),
+        ({"url": URL, "headers": {"X-User": "{{LIBRECHAT_USER_ID}}"}}, "their own X-User"),
+        ({"url": URL + "/{{MINE}}"}, "differs for each person"),
+        ({"url": URL, "headers": {"X-Key": "${input:key}"}}, "No value was given for key"),
+        ({"url": URL, "auth_type": "aws_sigv4"}, "auth type"),
+        ({"url": URL, "headersHelper": "/bin/key"}, "file or program"),
+        (wrapper("--static-oauth-client-info", "@client.json"), "file or program"),
+        ({"url": URL, "spec_path": "api.json"}, "OpenAPI"),
+        ({"url": [URL]}, "url is not text"),
+        ("nonsense", "no url"),
+    ],
+)
+def test_what_cannot_be_carried_over_is_named(entry, cause):
+    assert cause in " ".join(server(entry).obstacles)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n").replace(",", ";") + "\r\n;;\r\n",
+        "sep=;\nAccess list;;\n\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.partition("\n")[2],
+        'Tool,Notes,MCP Server,User/Group\n"echo, wait",x, Desk , Ben@Example.com\nAll,,desk,ops',
+        "User,Group,Server,Tools\nben@example.com,,desk,echo;wait\n,ops,desk,*",
+    ],
+)
+def test_a_csv_reads_the_same_however_a_spreadsheet_saved_it(text):
+    ben = {Subject("person", "ben@example.com"): ToolNames(frozenset({"echo", "wait"}))}
+    expected = {"desk": ben | {Subject("group", "ops"): ALL_TOOLS}}
+    assert sheet.read("a.csv", text.encode(), ["desk"]) == expected
+
+
+def test_a_row_that_could_mean_two_things_is_refused_with_its_line():
+    with pytest.raises(Problem) as refused:
+        sheet.read("a.csv", f"{CLEAN}\n,desk,echo\nops,desk,\nops,dsk,echo".encode(), ["desk"])
+    assert [note.split(". ")[0] for note in refused.value.__notes__] == [
+        "a.csv:5: The user or group is missing",
+        "a.csv:6: The tool is missing",
+        "a.csv:7: The file has no server called dsk",
+    ]
