@@ -6,9 +6,20 @@ from pathlib import Path
 from typing import Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 FOLDER = Path(__file__).with_name("commands")
+
+
+class ListsByDefault(TyperGroup):
+    """A group whose `list` need not be typed."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        first = args[0] if args else "-"
+        takes_words = any(isinstance(p, TyperArgument) for p in self.commands["list"].params)
+        names_another = first in (*self.commands, *ctx.help_option_names)
+        lists = not names_another and (takes_words or first.startswith("-"))
+        return super().parse_args(ctx, ["list", *args] if lists else args)
 
 
 class Commands(TyperGroup):

@@ -8,7 +8,7 @@ import typer
 
 from trunkline.cli import files
 from trunkline.cli.options import DryRun
-from trunkline.cli.output import AsJson, progress, say, say_json, show
+from trunkline.cli.output import AsJson, counted, progress, say, say_json, show
 from trunkline.cli.running import with_core
 from trunkline.core import Core
 from trunkline.provisioning import applying, documents
@@ -42,5 +42,5 @@ async def apply(
     for (action, kind), count in counts.items():
         if count > LONGEST_PLAN:
             say(f"… and {count - LONGEST_PLAN:,} more of “{action} {kind}”. --json lists them all.")
-    amount = "1 change" if len(changes) == 1 else f"{len(changes):,} changes"
+    amount = counted(len(changes), "change")
     return say("", f"Dry run: {amount} would be made." if dry_run else f"Applied {amount}.")

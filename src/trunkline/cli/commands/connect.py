@@ -1,0 +1,46 @@
+"""Connect a person's account with a token, or print the link at which they sign in."""
+
+from typing import Annotated
+
+import typer
+
+from trunkline.cli.options import ConnectorId, Email, secret
+from trunkline.cli.output import progress, say, tell
+from trunkline.cli.running import with_core
+from trunkline.connections.slots import connectable
+from trunkline.connectors import AuthKind, registry
+from trunkline.core import Core
+from trunkline.errors import Problem
+from trunkline.people import accounts, audit
+from trunkline.policy import Access
+
+app = typer.Typer()
+
+
+@app.command()
+@with_core
+async def connect(
+    core: Core,
+    email: Email,
+    connector: ConnectorId,
+    label: Annotated[str, typer.Option(help="Tells several accounts apart.")] = "",
+) -> None:
+    """Connect a person's account. The token is asked for, or read from the input.
+
+    For a connector that uses OAuth, this prints the link at which the person signs in.
+    """
+    person = await core.db.read(accounts.by_email, email)
+    found = await core.db.read(registry.named, connector)
+    if found.access(person) is Access.NONE:
+        raise Problem(f"{person.label} does not have access to {found.id}. Grant it first.")
+    await core.db.read(connectable, person.id, found.id)
+    if found.auth.kind is AuthKind.OAUTH:
+        tell(f"{person.label} signs in to {found.name} at this link, which works only for them:")
+        return say(f"{(await core.settings()).public_url}/connect/{found.id}?for={person.id}")
+    if found.auth.kind is not AuthKind.TOKEN:
+        raise Problem(f"{found.name} works without connecting: nobody signs in to it.")
+    token = secret(f"{found.name} token")
+    with progress("Checking the token"):
+        connection = await core.linker.connect_token(person.id, found.id, token, label)
+    await core.db.write(audit.record, "connected an account for", person.label, found.id)
+    return say(f"Connected {person.label} to {found.name} as {connection.name}.")

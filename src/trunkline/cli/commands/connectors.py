@@ -1,0 +1,167 @@
+"""List, add, switch and delete connectors."""
+
+from typing import Annotated, Any
+
+import msgspec
+import typer
+from sqlalchemy import func, select
+
+from trunkline.cli.discovery import ListsByDefault
+from trunkline.cli.options import ConnectorId, Yes, confirm, secret
+from trunkline.cli.output import AsJson, counted, progress, say, show, tell
+from trunkline.cli.running import with_core
+from trunkline.connections import setup
+from trunkline.connections.tables import connections
+from trunkline.connectors import Auth, AuthKind, Connector, Draft, catalog, grants, registry, tables
+from trunkline.core import Core
+from trunkline.errors import Problem
+from trunkline.provisioning import access_review
+from trunkline.provisioning.redaction import shown_url
+from trunkline.store import Tx
+
+COLUMNS = ("id", "name", "state", "auth", "tools_on", "tools", "connections", "url", "attention")
+
+app = typer.Typer(cls=ListsByDefault)
+
+
+@app.command("list")
+@with_core
+async def list_(core: Core, as_json: AsJson = False) -> None:
+    """List every connector. This is what `trunkline connectors` does."""
+    empty = "No connectors yet. Try `trunkline catalog list`, then `trunkline connectors add ID`."
+    show(await core.db.read(_rows), as_json, columns=COLUMNS, empty=empty)
+
+
+@app.command()
+@with_core
+async def add(
+    core: Core,
+    what: Annotated[str, typer.Argument(metavar="ENTRY_OR_URL", help="A catalog id, or a URL.")],
+    id_: Annotated[str | None, typer.Option("--id", help="By default, from its name.")] = None,
+    name: Annotated[str | None, typer.Option(help="What people see.")] = None,
+    auth: Annotated[
+        AuthKind | None,
+        typer.Option(case_sensitive=False, help="A shared key is asked for, or read from input."),
+    ] = None,
+    header: Annotated[str | None, typer.Option(help="For a key that is not a bearer.")] = None,
+    everyone: Annotated[bool, typer.Option("--everyone", help="Grant it to everyone.")] = False,
+) -> None:
+    """Add a connector, once its server has answered. A setup file can say more."""
+    is_url = any(mark in what for mark in ":/.")
+    entry = None if is_url else catalog.find(what.strip().lower())
+    kind = auth or AuthKind(entry.auth if entry else "none")
+    if entry and kind in (AuthKind.SHARED, AuthKind.TOKEN):
+        header = header or entry.header
+    key = {"api_key" if header else "bearer": secret("Key")} if kind is AuthKind.SHARED else {}
+    signs_in = msgspec.convert({"kind": kind, "header": header, **key}, Auth)
+    url, entry_id = (what, None) if is_url else (None, what)
+    draft = Draft(id=id_, name=name, url=url, catalog=entry_id, auth=signs_in)
+    with progress("Checking the server"):
+        plan = await core.setup.check(draft, None)
+
+    def save(tx: Tx) -> Connector:
+        connector = setup.commit(tx, plan)
+        grants.replace(tx, connector.id, grants.Grants(everyone=everyone))
+        return connector
+
+    added = await core.db.write(save)
+    say(f"Added {added.id}, read-only, for {'everyone' if everyone else 'admins only'}.")
+    if not added.proven:
+        say("The key is not yet proven: the server lists its tools for anyone.")
+    if added.auth.uses_connections:
+        say(f"Next: trunkline connect EMAIL {added.id}")
+
+
+@app.command()
+@with_core
+async def on(core: Core, connector: ConnectorId) -> None:
+    """Switch a connector on."""
+    await _switch(core, connector, True)
+
+
+@app.command()
+@with_core
+async def off(core: Core, connector: ConnectorId) -> None:
+    """Switch a connector off. Its settings and connections are kept."""
+    await _switch(core, connector, False)
+
+
+@app.command()
+@with_core
+async def read(core: Core, connector: ConnectorId) -> None:
+    """Read a connector's tools again, with every account that is connected."""
+    found = await core.db.read(registry.named, connector)
+    working = select(connections.c.id).filter_by(connector_id=found.id, state="working")
+    held = await core.db.read(lambda tx: tx.scalars(working))
+    with progress(f"Reading the tools of {found.id}") as step:
+        if not held:
+            await core.linker.read_again(found.id, "")
+        for number, connection_id in enumerate(held, 1):
+            step(f"Reading with account {number} of {len(held)}")
+            await core.linker.read_tools(found.id, connection_id)
+    say(f"Read the tools of {found.id}. `trunkline tools list {found.id}` marks New and Changed.")
+
+
+@app.command()
+@with_core
+async def review(
+    core: Core,
+    connector: ConnectorId,
+    agree: Annotated[bool, typer.Option("--confirm", help="Agree, ending the review.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show who gains tools through an imported connector that is marked Review access."""
+    found = await core.db.read(registry.named, connector)
+    if found.id not in await core.db.read(access_review.pending):
+        raise Problem(f"{found.id} is not marked Review access.")
+    gains = await core.db.read(access_review.gains, found.id)
+    rows = [{"who": who, "tools": tools, "gains": summary} for who, tools, summary in gains]
+    show(rows, as_json, columns=("who", "gains"), empty="Nobody gains tools any more.")
+    if agree:
+        await core.db.write(access_review.confirm, found.id)
+        tell("Reviewed. Those of the held tools that only read are now on.")
+
+
+@app.command()
+@with_core
+async def delete(core: Core, connector: ConnectorId, yes: Yes = False) -> None:
+    """Delete a connector, with its settings, connections and stored tokens."""
+    found = await core.db.read(registry.named, connector)
+    held = counted((await core.db.read(_connection_counts)).get(found.id, 0), "connection")
+    confirm(f"This deletes {found.id} for good, with its settings and {held}.", yes)
+    await core.db.write(setup.delete, found.id)
+    say(f"Deleted {found.id}.")
+
+
+async def _switch(core: Core, connector: str, enabled: bool) -> None:
+    found = await core.db.read(registry.named, connector)
+    with progress("Checking the server"):
+        await core.setup.edit(found.id, Draft(enabled=enabled))
+    say(f"{found.id} is {'on' if enabled else 'off'}.")
+
+
+def _connection_counts(tx: Tx) -> dict[str, int]:
+    return dict(tx.all(select(connections.c.connector_id, func.count()).group_by("connector_id")))
+
+
+def _rows(tx: Tx) -> list[dict[str, Any]]:
+    tool = tables.tools.c
+    counts = select(tool.connector_id, func.count(), func.count().filter(tool.enabled))
+    tools = {row[0]: row[1:] for row in tx.all(counts.group_by(tool.connector_id))}
+    held, in_review = _connection_counts(tx), access_review.pending(tx)
+    return [
+        {
+            "id": each.id,
+            "name": each.name,
+            "state": "on" if each.enabled else "off",
+            "auth": each.auth.kind,
+            "tools_on": tools.get(each.id, (0, 0))[1],
+            "tools": tools.get(each.id, (0, 0))[0],
+            "connections": held.get(each.id, 0),
+            "url": shown_url(each.url),
+            "catalog": each.catalog_id,
+            "personal": each.owner_id is not None,
+            "attention": each.attention or ("Review access" if each.id in in_review else None),
+        }
+        for each in registry.by_id(tx).values()
+    ]

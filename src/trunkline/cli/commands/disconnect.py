@@ -1,0 +1,39 @@
+"""Forget a person's account at a connector."""
+
+from typing import Annotated
+
+import typer
+
+from trunkline.cli.options import ConnectorId, Email
+from trunkline.cli.output import say
+from trunkline.cli.running import with_core
+from trunkline.connections import registry as connections
+from trunkline.connectors import registry
+from trunkline.core import Core
+from trunkline.errors import NotFound, Problem
+from trunkline.people import accounts
+from trunkline.store import Tx
+
+app = typer.Typer()
+
+
+@app.command()
+@with_core
+async def disconnect(
+    core: Core,
+    email: Email,
+    connector: ConnectorId,
+    label: Annotated[str | None, typer.Option(help="Which of several accounts.")] = None,
+) -> None:
+    def end(tx: Tx) -> str:
+        person, found = accounts.by_email(tx, email), registry.named(tx, connector)
+        held = connections.of_person(tx, person.id).get(found.id, [])
+        if not held:
+            raise NotFound(f"{person.label} has not connected {found.name}.")
+        meant = [c for c in held if label is None or c.label.casefold() == label.strip().casefold()]
+        if len(meant) != 1:
+            raise Problem(f"Set --label to one of: {', '.join(c.label for c in held)}.")
+        connections.revoke(tx, found.id, meant[0].id)
+        return f"Disconnected {person.label} from {found.name} ({meant[0].name})."
+
+    say(await core.db.write(end))
