@@ -96,6 +96,7 @@ def upgrade() -> None:
         sa.Column("source", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("added", sa.JSON(), nullable=False),
+        sa.Column("outcomes", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("imports_pk")),
     )
     op.create_table(
@@ -292,6 +293,23 @@ def upgrade() -> None:
     op.create_index(op.f("conversations_state_ix"), "conversations", ["state"], unique=False)
     op.create_index(
         op.f("conversations_updated_at_ix"), "conversations", ["updated_at"], unique=False
+    )
+    op.create_table(
+        "import_uploads",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("person_id", sa.Text(), nullable=False),
+        sa.Column("source", sa.LargeBinary(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["person_id"],
+            ["people.id"],
+            name=op.f("import_uploads_person_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("import_uploads_pk")),
+    )
+    op.create_index(
+        op.f("import_uploads_person_id_ix"), "import_uploads", ["person_id"], unique=False
     )
     op.create_table(
         "memberships",
@@ -529,7 +547,6 @@ def upgrade() -> None:
         "imported_connectors",
         sa.Column("connector_id", sa.Text(), nullable=False),
         sa.Column("import_id", sa.Text(), nullable=False),
-        sa.Column("outcome", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(
             ["connector_id"],
             ["connectors.id"],
