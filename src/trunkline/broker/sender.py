@@ -1,16 +1,19 @@
 """Sends a cleared call to its server, and turns whatever comes back into an outcome."""
 
+import asyncio
 from collections.abc import Awaitable
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from trunkline import protocol
-from trunkline.broker import answers, private_content
+from trunkline.broker import answers, private_content, read_answers
 from trunkline.broker.approvals import gate, held, questions
 from trunkline.broker.approvals.rows import Body
 from trunkline.broker.attempt import Attempt
-from trunkline.broker.calls import DEFINITIONS, TOOLS_CALL, Action
-from trunkline.broker.outcomes import Answer, Failed, NeedsApproval, NeedsInput, Outcome, unknown
+from trunkline.broker.calls import DEFINITIONS, TOOLS_CALL, UNPROMPTED, Action
+from trunkline.broker.outcomes import Answer, Cause, Failed, NeedsInput, Outcome, Refused, unknown
+from trunkline.broker.read_answers import LISTS
 from trunkline.connections import Credentials, NeedsReconnecting
 from trunkline.connectors import registry
 from trunkline.errors import Problem, Unavailable
@@ -21,11 +24,6 @@ from trunkline.upstream import ServerRefused, Target, Upstream, UpstreamError
 
 MOST_ROUNDS = 10
 LONGEST_ERROR = 2000
-LISTED_UNDER = {
-    "resources/list": "resources",
-    "resources/templates/list": "resourceTemplates",
-    "prompts/list": "prompts",
-}
 
 
 class Sender:
@@ -33,6 +31,8 @@ class Sender:
         self._db = db
         self._upstream = upstream
         self._credentials = credentials
+        # A server may ask several things at once. The person is asked one after another.
+        self._turns: WeakValueDictionary[Attempt, asyncio.Lock] = WeakValueDictionary()
 
     async def send(self, attempt: Attempt, action: Action) -> Outcome:
         attempt.may_have_run = True
@@ -61,13 +61,16 @@ class Sender:
             result = await self._credentials.use(
                 action.connector, action.connection, attempt.toolbox.person.id, request
             )
-            if result.get("resultType") != "input_required":
+            kind = result.pop("resultType", None)
+            if kind is None or kind == "complete":
                 return await self._answered(attempt, action, result)
+            if kind != "input_required":
+                raise Problem("The server's answer is of a kind that Trunkline does not know.")
             state = result.get("requestState")
             state = state if isinstance(state, str) else None
             if asked := questions.from_requests(result.get("inputRequests") or {}):
                 return await self._put(attempt, action, questions=asked, request_state=state)
-            continuation = {"requestState": state}  # the server only wants another round
+            continuation = {"requestState": state} if state else {}  # it only wants another round
         raise Problem("The server kept asking to be called again, and never answered.")
 
     def _request(
@@ -78,9 +81,8 @@ class Sender:
             params = {"name": tool.rules.name, "arguments": action.arguments}
             if tool.header_plan:
                 headers = protocol.param_headers(tool.header_plan, action.arguments)
-        elif action.method in LISTED_UNDER:
+        elif action.method in LISTS:
             return self._list(target, action.method)
-        attended = attempt.toolbox.caller.surface in ATTENDED
         return self._upstream.request(
             target,
             action.method,
@@ -88,27 +90,33 @@ class Sender:
             repeatable=not action.changes,
             headers=headers,
             on_progress=attempt.on_progress,
-            on_question=partial(self._hold, attempt, action) if attended else None,
+            on_question=partial(self._hold, attempt, action),
         )
 
     async def _list(self, target: Target, method: str) -> Json:
-        key = LISTED_UNDER[method]
-        return {key: await self._upstream.list(target, method, key)}
+        key = LISTS[method].key
+        try:
+            return {key: await self._upstream.list(target, method, key)}
+        except ServerRefused as refusal:
+            if refusal.code != protocol.METHOD_NOT_FOUND:
+                raise
+            return {key: []}  # many servers with resources have no list of templates
 
     async def _answered(self, attempt: Attempt, action: Action, result: Json) -> Answer:
         connector, longest = action.connector, attempt.toolbox.settings.longest_answer
         if action.method == TOOLS_CALL:
             has_schema = "outputSchema" in action.tool.definition
             result = answers.cut(answers.checked(result), longest, has_output_schema=has_schema)
-        elif action.method == "resources/read":
-            result = answers.cut_contents(result, longest)
+        else:
+            result = read_answers.shaped(action.method, result, longest)
         if action.method not in DEFINITIONS and result != _NO_RESOURCES:
             await self._mark(attempt, action)
         if action.connection:
             self._credentials.note_use(action.connection)
         if not connector.proven and action.method == TOOLS_CALL and not result.get("isError"):
             await self._db.write(registry.update, connector.id, proven=True)
-        return Answer(result, connector.id, connector.name)
+        account = action.connection.label if action.connection else None
+        return Answer(result, connector.id, connector.name, account)
 
     async def _refused(self, attempt: Attempt, action: Action, refusal: ServerRefused) -> Outcome:
         if refusal.code == protocol.URL_ELICITATION_REQUIRED:
@@ -124,21 +132,30 @@ class Sender:
             message += " Check in the service whether anything changed before repeating this."
         return Failed(refusal.cause, message, error, action.connector.name)
 
-    async def _put(
-        self, attempt: Attempt, action: Action, **body: Any
-    ) -> NeedsApproval | NeedsInput:
+    async def _put(self, attempt: Attempt, action: Action, **body: Any) -> Outcome:
+        if not _can_ask(attempt, action):
+            message = f"{action.connector.name} has a question, and nobody can answer it here."
+            return Refused(Cause.NEEDS_INPUT, f"{message} Ask in the chat or an MCP client.")
         await self._mark(attempt, action)
-        stored = Body(call=gate.stored_call(action), approved=attempt.leave.approved, **body)
+        call, approved = gate.stored_call(action), attempt.leave.approved
+        stored = Body(call=call, approved=approved, changes=action.changes, **body)
         return await self._db.write(gate.put_question, attempt.toolbox, action, stored)
 
     async def _hold(self, attempt: Attempt, action: Action, params: Json) -> Json:
         """A question in mid-stream: the door gets its outcome now, and the stream stays open."""
-        asked = {held.KEY: questions.checked_question(params)}
-        waiting = await self._put(attempt, action, questions=asked, held=True)
-        await self.deliver(attempt, waiting)
-        attempt.open_question = waiting.id
-        person_id = attempt.toolbox.person.id
-        return await held.await_answer(self._db, waiting.id, person_id, action.connector.timeout)
+        async with self._turns.setdefault(attempt, asyncio.Lock()):
+            try:
+                asked = {held.KEY: questions.checked_question(params)}
+            except Problem:
+                return questions.CANCELLED
+            waiting = await self._put(attempt, action, questions=asked, held=True)
+            if not isinstance(waiting, NeedsInput):
+                return questions.CANCELLED
+            await self.deliver(attempt, waiting)
+            attempt.open_question = waiting.id
+            person_id, seconds = attempt.toolbox.person.id, action.connector.timeout
+            response = await held.await_answer(self._db, waiting.id, person_id, seconds)
+            return response if await _still_allowed(attempt, action) else questions.CANCELLED
 
     async def deliver(self, attempt: Attempt, outcome: Outcome) -> None:
         if attempt.open_question:
@@ -158,6 +175,15 @@ class Sender:
 
 
 _NO_RESOURCES: Json = {"resources": []}
+
+
+def _can_ask(attempt: Attempt, action: Action) -> bool:
+    return attempt.toolbox.caller.surface in ATTENDED and action.method not in UNPROMPTED
+
+
+async def _still_allowed(attempt: Attempt, action: Action) -> bool:
+    now = await (await attempt.toolbox.fresh()).resolve(gate.stored_call(action))
+    return isinstance(now, Action) and now.decision.usable and now.source == action.source
 
 
 def _lost(attempt: Attempt, action: Action, cause: str, message: str) -> Outcome:

@@ -3,34 +3,39 @@
 import asyncio
 import logging
 from typing import Any
-from urllib.parse import quote, urlsplit
 
-from msgspec.structs import replace
 from starlette.types import Receive, Scope, Send
 
 from trunkline import protocol
 from trunkline.broker import Toolbox
 from trunkline.core import Core
 from trunkline.errors import Problem, Unavailable
-from trunkline.gateway import clients, methods, waiting
+from trunkline.gateway import clients, responses
+from trunkline.gateway.admission import admit
+from trunkline.gateway.asking import PageToOpen
 from trunkline.gateway.exchange import Exchange, HttpError
 from trunkline.gateway.in_flight import InFlight
+from trunkline.gateway.methods import Methods
+from trunkline.gateway.notices import Notices
 from trunkline.gateway.requests import Request
+from trunkline.gateway.sessions import Sessions, only_post
 from trunkline.protocol import Json, RpcError
 
 log = logging.getLogger(__name__)
 
 LARGEST_BATCH = 100
 SMALL_BODY = 5  # digits of Content-Length
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 Reply = tuple[int, Any]  # an HTTP status, and a JSON-RPC message if there is one
 ACCEPTED: Reply = (202, None)
 _MODERN_STATUS = {protocol.METHOD_NOT_FOUND: 404, protocol.INTERNAL_ERROR: 200}
 
 
 class Endpoint:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, notices: Notices) -> None:
         self._core = core
+        self._notices = notices
+        self._methods = Methods(notices)
+        self._sessions = Sessions(notices)
         self._in_flight = InFlight()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -47,13 +52,12 @@ class Endpoint:
 
     async def _respond(self, method: str, exchange: Exchange, connector: str | None) -> Reply:
         if method != "POST":
-            await self._admit(exchange, connector)
-            raise HttpError(405, "Send MCP messages here by POST.", [(b"allow", b"POST")])
+            return await self._without_body(method, exchange, connector)
         if len(exchange.headers.get(b"content-length", b"unstated")) > SMALL_BODY:
-            await self._admit(exchange, connector)  # a stranger gets no room for a large body
+            await admit(self._core, exchange, connector)  # a stranger gets no room for a large body
         body = await exchange.body()
         # After the body, so that holding a request half-sent does not outlast a revocation.
-        toolbox = await self._admit(exchange, connector)
+        toolbox = await admit(self._core, exchange, connector)
         try:
             message = protocol.decode_json(body)
         except Problem as problem:
@@ -62,19 +66,16 @@ class Endpoint:
             return await self._batch(exchange, toolbox, connector, message)
         return await self._handle(exchange, toolbox, connector, message)
 
-    async def _admit(self, exchange: Exchange, connector: str | None) -> Toolbox:
-        scheme, _, token = (exchange.header(b"authorization") or "").partition(" ")
-        broker = self._core.broker
-        toolbox = await broker.authenticate(token.strip()) if scheme.lower() == "bearer" else None
-        system = toolbox.settings if toolbox else await self._core.settings()
-        origin = exchange.header(b"origin")
-        if origin is not None and not _is_own(origin, system.public_url):
-            raise HttpError(403, "Requests from other sites' pages are refused.")
-        if toolbox is None or toolbox.caller.only_connector not in (None, connector):
-            raise _unauthorized(system.public_url, connector, had_token=bool(token))
-        if connector:
-            toolbox.caller = replace(toolbox.caller, only_connector=connector)
-        return toolbox
+    async def _without_body(self, method: str, exchange: Exchange, connector: str | None) -> Reply:
+        toolbox = await admit(self._core, exchange, connector)
+        self._sessions.check(exchange, toolbox)
+        if method == "GET":
+            await self._sessions.listen(exchange, toolbox)
+        elif method == "DELETE":
+            self._sessions.end(exchange, toolbox)
+        else:
+            raise only_post()
+        return 200, None
 
     async def _batch(
         self, exchange: Exchange, toolbox: Toolbox, connector: str | None, messages: list[Any]
@@ -102,7 +103,7 @@ class Endpoint:
         method, request_id = message.get("method"), message.get("id", "")
         params = {} if message.get("params") is None else message["params"]
         if method is None and ("result" in message or "error" in message):
-            await waiting.take_reply(self._core, toolbox, message)
+            await responses.take_reply(self._core, toolbox, message)
             return ACCEPTED
         if (
             type(request_id) not in (str, int)
@@ -118,6 +119,8 @@ class Endpoint:
             client = clients.ANY if is_notice else clients.of_request(exchange, method, params)
         except RpcError as error:
             return 400, _error(request_id, error)
+        if b"mcp-session-id" in exchange.headers and method != "initialize":
+            self._sessions.check(exchange, toolbox)
         request = Request(
             self._core, toolbox, exchange, client, request_id, method, params, connector, in_batch
         )
@@ -130,9 +133,11 @@ class Endpoint:
     async def _answer(self, request: Request) -> Reply:
         running = self._in_flight.add(request)
         try:
-            result = await methods.dispatch(request)
+            result = await self._methods.dispatch(request)
             return 200, {"jsonrpc": "2.0", "id": request.id, "result": result}
         except RpcError as error:
+            if isinstance(error, PageToOpen):
+                self._notices.follow(request, error)
             status = _MODERN_STATUS.get(error.code, 400) if request.modern else 200
             return status, _error(request.id, error)
         except asyncio.CancelledError:
@@ -142,6 +147,11 @@ class Endpoint:
             return 200, _error(request.id, RpcError(protocol.INTERNAL_ERROR, "It was cancelled."))
         except Unavailable as problem:
             return 503, _error(request.id, RpcError(protocol.INTERNAL_ERROR, problem.message))
+        except Problem as problem:
+            refusal = RpcError(protocol.INVALID_PARAMS, problem.message)
+            return 400 if request.modern else 200, _error(request.id, refusal)
+        except HttpError:
+            raise
         except Exception:
             log.exception("An MCP request failed")
             failure = RpcError(protocol.INTERNAL_ERROR, "Trunkline had an error of its own.")
@@ -152,24 +162,3 @@ class Endpoint:
 
 def _error(request_id: str | int | None, error: RpcError) -> Json:
     return {"jsonrpc": "2.0", "id": request_id, "error": error.to_json()}
-
-
-def _is_own(origin: str, public_url: str) -> bool:
-    """A page that reached this node by rebinding a name of its own has that name as its origin."""
-    try:
-        hosts = urlsplit(origin).hostname, urlsplit(public_url).hostname
-    except ValueError:
-        return False
-    return origin == public_url or all(host in LOOPBACK for host in hosts)
-
-
-def _unauthorized(public_url: str, connector: str | None, *, had_token: bool) -> HttpError:
-    path = f"/mcp/{quote(connector, safe='')}" if connector else "/mcp"
-    challenge = (
-        f'Bearer resource_metadata="{public_url}/.well-known/oauth-protected-resource{path}"'
-    )
-    message = "Sign in, or send a token from Settings › MCP clients as `Authorization: Bearer`."
-    if had_token:
-        challenge += ', error="invalid_token"'
-        message = "The token is wrong, expired, revoked, or for another address. " + message
-    return HttpError(401, message, [(b"www-authenticate", challenge.encode())])

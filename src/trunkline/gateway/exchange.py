@@ -26,12 +26,12 @@ class HttpError(Exception):
 
 
 class Exchange:
-    __slots__ = ("_pump", "_queue", "_receive", "_send", "headers", "reply_headers", "streaming")
+    __slots__ = ("_over", "_pump", "_queue", "_receive", "_send", "headers", "reply_headers")
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.reply_headers: Headers = ()
-        self.streaming = False
+        self._over = False
         self._receive, self._send = receive, send
         self._queue: deque[bytes] | None = None
         self._pump: asyncio.Task[None] | None = None
@@ -39,6 +39,14 @@ class Exchange:
     def header(self, name: bytes) -> str | None:
         value = self.headers.get(name)
         return None if value is None else value.decode("latin-1")
+
+    def bearer(self) -> str:
+        scheme, _, token = self.headers.get(b"authorization", b"").partition(b" ")
+        return token.strip().decode("latin-1") if scheme.lower() == b"bearer" else ""
+
+    @property
+    def session(self) -> bytes | None:
+        return self.headers.get(b"mcp-session-id")
 
     @property
     def can_stream(self) -> bool:
@@ -62,17 +70,16 @@ class Exchange:
 
     def tell(self, message: Json) -> None:
         """Sends a message ahead of the reply. A client that does not read loses the oldest."""
-        if self._queue is None:
-            self._queue = deque(maxlen=MOST_QUEUED)
-        self._queue.append(sse_event(encode_json({"jsonrpc": "2.0", **message})))
-        if self._pump is None or self._pump.done():
-            self._pump = asyncio.create_task(self._drain(self._queue))
+        self._push(sse_event(encode_json({"jsonrpc": "2.0", **message})))
+
+    def keep_alive(self) -> None:
+        self._push(b": keep-alive\n\n")
 
     async def reply(self, status: int, message: object = None, headers: Headers = ()) -> None:
+        self._over = True  # a call that is held for a question goes on reporting progress
+        body = b"" if message is None else encode_json(message)
         if self._pump:
             await self._pump
-        body = b"" if message is None else encode_json(message)
-        if self.streaming:
             await self._send({"type": "http.response.body", "body": body and sse_event(body)})
             return
         sent = [(b"content-length", b"%d" % len(body)), *self.reply_headers, *headers]
@@ -81,16 +88,21 @@ class Exchange:
         await self._send({"type": "http.response.start", "status": status, "headers": sent})
         await self._send({"type": "http.response.body", "body": body})
 
-    async def write(self, data: bytes) -> None:
-        """Adds to the event stream, which this opens if need be."""
-        if not self.streaming:
-            self.streaming = True
-            await self._send({"type": "http.response.start", "status": 200, "headers": _STREAM})
-        await self._send({"type": "http.response.body", "body": data, "more_body": True})
+    def _push(self, data: bytes) -> None:
+        if self._over:
+            return
+        if self._queue is None:
+            self._queue = deque(maxlen=MOST_QUEUED)
+        self._queue.append(data)
+        if self._pump is None or self._pump.done():
+            self._pump = asyncio.create_task(self._drain(self._queue, opens=self._pump is None))
 
-    async def _drain(self, queue: deque[bytes]) -> None:
+    async def _drain(self, queue: deque[bytes], *, opens: bool) -> None:
+        if opens:
+            await self._send({"type": "http.response.start", "status": 200, "headers": _STREAM})
         while queue:
-            await self.write(queue.popleft())
+            event = {"type": "http.response.body", "body": queue.popleft(), "more_body": True}
+            await self._send(event)
 
 
 def _too_large() -> HttpError:

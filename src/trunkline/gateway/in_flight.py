@@ -63,4 +63,4 @@ async def _cancel_on_hang_up(running: Running) -> None:
 
 def _sender(request: Request) -> Hashable:
     caller = request.toolbox.caller
-    return caller.person_id, caller.context, request.exchange.headers.get(b"mcp-session-id")
+    return caller.person_id, caller.context, request.exchange.session

@@ -3,63 +3,87 @@
 from msgspec import Raw
 
 from trunkline import protocol
-from trunkline.broker import Action, Call, NeedsConnection, builtins, offers
+from trunkline.broker import (
+    Action,
+    Answer,
+    Call,
+    NeedsConnection,
+    Outcome,
+    Toolbox,
+    builtins,
+    offers,
+)
 from trunkline.broker.offers import Offer
 from trunkline.connectors import AuthKind
-from trunkline.gateway import clients, results, waiting
+from trunkline.gateway import asking, clients, places, results, waiting
 from trunkline.gateway.requests import Request
 from trunkline.policy import ToolClass, Trust
 from trunkline.protocol import Json, downgrade_tool, encode_json
 
 
 async def list_tools(request: Request) -> Json:
-    menu = await offers.menu(request.toolbox)
-    if request.connector:
+    return request.cacheable({"tools": await listed(request.toolbox, request.client.revision)})
+
+
+async def listed(toolbox: Toolbox, revision: str) -> list[Raw | Json]:
+    menu, own_name = await offers.menu(toolbox), toolbox.caller.only_connector is not None
+    if own_name:
         menu = menu._replace(direct=menu.searchable or menu.direct, searchable=[])
     ours = builtins.definitions(menu)
-    if menu.connectable or any(
-        _can_wait(request, offer) for offer in menu.searchable or menu.direct
-    ):
+    if menu.connectable or any(_can_wait(toolbox, o) for o in menu.searchable or menu.direct):
         ours.append(builtins.RESUME_TOOL)
-    if request.connector and ours:
+    if own_name and ours:
         taken = {offer.tool.rules.name for offer in menu.direct}
         ours = [tool for tool in ours if tool["name"] not in taken]
-    revision, own_name = request.client.revision, request.connector is not None
     theirs = [_encoded(offer, revision, own_name) for offer in menu.direct]
-    return request.cacheable({"tools": [*theirs, *(downgrade_tool(t, revision) for t in ours)]})
+    return [*theirs, *(downgrade_tool(tool, revision) for tool in ours)]
 
 
 async def call_tool(request: Request) -> Json:
     call = Call(request.text("name"), request.object("arguments"), request.connector)
     if call.name in builtins.SCHEMAS and await _is_ours(request, call):
-        return await _call_builtin(request, call.name, call.arguments)
-    if request.modern:
-        await _check_param_headers(request, call)
-    return await waiting.run(request, call, results.of_tool)
+        outcome = await _call_builtin(request, call.name, call.arguments)
+    else:
+        if request.modern:
+            await _check_param_headers(request, call)
+        outcome = await waiting.run(request, call)
+    if isinstance(outcome, Answer):
+        for block in outcome.result["content"]:
+            if block["type"] == "resource_link":
+                await places.remember_links(request, outcome, outcome.result["content"])
+                break
+        return results.of_answer(request, outcome)
+    return outcome if isinstance(outcome, dict) else results.without_answer(outcome)
 
 
-async def _call_builtin(request: Request, name: str, arguments: Json) -> Json:
-    core, toolbox = request.core, request.toolbox
+async def _call_builtin(request: Request, name: str, arguments: Json) -> Outcome | Json:
     if refused := builtins.invalid(name, arguments):
-        return results.of_tool(request, refused)
+        return refused
     if name == builtins.CALL:
-        return await waiting.run(request, builtins.inner_call(arguments), results.of_tool)
+        return await waiting.run(request, builtins.inner_call(arguments))
     if name == builtins.RESUME:
-        return await waiting.resume(request, arguments["id"])
+        outcome = await waiting.resume(request, arguments["id"].strip())
+        return results.as_tool_answer(outcome) if isinstance(outcome, Answer) else outcome
     if name == builtins.SEARCH:
-        if refused := core.broker.throttle(toolbox):
-            return results.of_tool(request, refused)
-        found = await builtins.search(core.search, toolbox, arguments)
-        result = results.text(encode_json(found).decode()) | {"structuredContent": found}
-        return protocol.downgrade_result(result, request.client.revision)
+        return request.core.broker.throttle(request.toolbox) or await _search(request, arguments)
+    return await _connect(request, arguments["connector"])
+
+
+async def _search(request: Request, arguments: Json) -> Json:
+    found = await builtins.search(request.core.search, request.toolbox, arguments)
+    result = results.text(encode_json(found).decode()) | {"structuredContent": found}
+    return protocol.downgrade_result(result, request.client.revision)
+
+
+async def _connect(request: Request, connector_id: str) -> Outcome | Json:
     repeated = await waiting.await_connection(request)
-    outcome = builtins.connect(request.toolbox, arguments["connector"])
+    outcome = builtins.connect(request.toolbox, connector_id)
     if outcome is None:
         return results.text("It is connected. List or search the tools again to see its own.")
     if not isinstance(outcome, NeedsConnection):
-        return results.of_tool(request, outcome)
-    prompt = None if repeated else waiting.prompt_to_open(request, outcome)
-    return prompt or results.of_tool(request, outcome) | {"isError": False}
+        return outcome
+    prompt = None if repeated else asking.open_our_page(request, outcome)
+    return prompt or results.without_answer(outcome) | {"isError": False}
 
 
 async def _is_ours(request: Request, call: Call) -> bool:
@@ -83,7 +107,7 @@ async def _check_param_headers(request: Request, call: Call) -> None:
             )
 
 
-def _can_wait(request: Request, offer: Offer) -> bool:
+def _can_wait(toolbox: Toolbox, offer: Offer) -> bool:
     """Whether a call may come to wait for the person. Servers with sign-in ask questions too."""
     connector, rules = offer.connector, offer.tool.rules
     return (
@@ -91,7 +115,7 @@ def _can_wait(request: Request, offer: Offer) -> bool:
         or rules.ask_first
         or connector.open_web
         or connector.auth.kind is AuthKind.OAUTH
-        or request.toolbox.preference(connector).reads is Trust.ASK
+        or toolbox.preference(connector).reads is Trust.ASK
     )
 
 

@@ -5,49 +5,39 @@ result that holds the link. A client can answer a server's question, but never g
 """
 
 import asyncio
-import contextlib
-from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from trunkline.broker import (
-    Call,
-    NeedsConnection,
-    NeedsInput,
-    Outcome,
-    Toolbox,
-    approvals,
-    builtins,
-)
+from trunkline.broker import Call, NeedsConnection, NeedsInput, Outcome, Refused, builtins
 from trunkline.broker.broker import RESUME_SECONDS
-from trunkline.broker.outcomes import Cause, Refused, Waiting
-from trunkline.core import Core
-from trunkline.errors import Problem
-from trunkline.gateway import results
+from trunkline.broker.outcomes import Cause, Waiting
+from trunkline.gateway import admission, asking, responses, results
+from trunkline.gateway.asking import CONNECTING, OUR_PAGE
 from trunkline.gateway.requests import Request
-from trunkline.protocol import INVALID_PARAMS, URL_ELICITATION_REQUIRED, Json, RpcError
-from trunkline.store import Tx, new_id
+from trunkline.protocol import INVALID_PARAMS, Json, RpcError
 
-Present = Callable[[Request, Outcome], Json]
-
-OUR_PAGE = "trunkline"  # the key of an input request that only opens one of our pages
-CONNECTING = "connect:"  # a request state is this and a connector's id, or else an approval's id
 POLL_SECONDS = 0.25
 
 
-async def run(request: Request, call: Call, present: Present) -> Json:
-    if request.modern and "requestState" in request.params:
-        return await _carry_on(request, call, present)
+async def run(request: Request, call: Call) -> Outcome | Json:
+    """The outcome to present, or else an `input_required` result."""
+    if "requestState" in request.params and request.modern:
+        return await _carry_on(request, call, request.text("requestState"))
     outcome = await request.core.broker.run(request.toolbox, call, request.on_progress())
-    if isinstance(outcome, Waiting | NeedsConnection):
-        return await _put_to_client(request, outcome, present)
-    return present(request, outcome)
+    if not isinstance(outcome, Waiting | NeedsConnection):
+        return outcome
+    if request.modern and request.params.get("inputResponses") and isinstance(outcome, NeedsInput):
+        return await _carry_on(request, call, outcome.id)  # the client knew what would be asked
+    return await _put_to_client(request, outcome)
 
 
-async def resume(request: Request, approval_id: str) -> Json:
-    broker, caller = request.core.broker, request.toolbox.caller
-    outcome = await broker.resume(caller, approval_id.strip(), on_progress=request.on_progress())
-    return results.of_tool(request, outcome)
+async def resume(request: Request, row_id: str) -> Outcome | Json:
+    if request.modern and "requestState" in request.params:
+        return await _carry_on(request, None, request.text("requestState"))
+    outcome = await _resume(request, row_id, RESUME_SECONDS)
+    if isinstance(outcome, NeedsInput) and outcome.id != row_id:
+        return await _put_to_client(request, outcome)
+    return outcome
 
 
 async def await_connection(request: Request) -> bool:
@@ -61,116 +51,83 @@ async def await_connection(request: Request) -> bool:
         if clock() >= deadline:
             break
         await asyncio.sleep(POLL_SECONDS)
-        request.toolbox = await request.core.broker.open(request.toolbox.caller)
+        await _admit_again(request)
     return True
 
 
-def prompt_to_open(request: Request, outcome: Waiting | NeedsConnection) -> Json | None:
-    """Has the client open our page, if it can."""
-    if not (request.client.urls and outcome.url):
-        return None
-    page = {"mode": "url", "message": outcome.message, "url": outcome.url}
-    state = outcome.id if isinstance(outcome, Waiting) else CONNECTING + outcome.connector
-    if request.modern:
-        return _input_required(outcome, state, {OUR_PAGE: page})
-    page["elicitationId"] = outcome.id if isinstance(outcome, Waiting) else new_id()
-    data = {"elicitations": [page], "_meta": results.meta(outcome)}
-    raise RpcError(URL_ELICITATION_REQUIRED, results.sentence(outcome), data)
-
-
-async def take_reply(core: Core, toolbox: Toolbox, message: Json) -> None:
-    """A legacy client's reply to a question that some node put on its stream."""
-    row_id, _, key = str(message.get("id")).partition("/")
-    response = message.get("result") or approvals.questions.CANCELLED
-    try:
-        await core.db.write(_answer, toolbox, row_id, {key: response})
-    except Problem:  # an answer that does not fit must still end the wait
-        with contextlib.suppress(Problem):
-            await core.db.write(_answer, toolbox, row_id, {key: approvals.questions.CANCELLED})
-
-
-async def _carry_on(request: Request, call: Call, present: Present) -> Json:
+async def _carry_on(request: Request, call: Call | None, state: str) -> Outcome | Json:
     """A modern client repeats its call, with the state and the responses of the last round."""
-    broker, caller, state = (
-        request.core.broker,
-        request.toolbox.caller,
-        request.text("requestState"),
-    )
-    action, responses = _page_action(request), request.object("inputResponses")
-    if not await await_connection(request):
-        call = replace(call, resumes=state, responses=responses)
-        if action == "decline":
-            with contextlib.suppress(Problem):
-                await request.core.db.write(_withdraw, request.toolbox, state)
-        elif action == "accept" or not responses:
-            await broker.wait_for_decision(caller, state, RESUME_SECONDS)
-    outcome = await broker.call(caller, call, request.on_progress())
+    broker, action = request.core.broker, _page_action(request)
+    if call and await await_connection(request):
+        outcome = await broker.run(request.toolbox, call, request.on_progress())
+        return await _put_to_client(request, outcome) if isinstance(outcome, Waiting) else outcome
+    if action == "decline":
+        await responses.withdraw(request, state)
+    elif given := {} if action else request.object("inputResponses"):
+        await responses.take(request, state, given)
+    elif action != "cancel" and not await _is_for_client(request, state):
+        await _await_decision(request, state, RESUME_SECONDS)
+    if call is None:
+        outcome = await _resume(request, state, 0)
+    else:
+        repeated = replace(call, resumes=state)
+        outcome = await broker.call(request.toolbox.caller, repeated, request.on_progress())
     if isinstance(outcome, Refused) and outcome.reason == Cause.NO_SUCH_APPROVAL:
         raise RpcError(INVALID_PARAMS, outcome.message, {"_meta": results.meta(outcome)})
     if isinstance(outcome, Waiting) and outcome.id == state and not _can_show(request, outcome):
         # The page is open: one more round, with nothing to ask, keeps the client waiting.
-        return (
-            present(request, outcome) if action == "cancel" else _input_required(outcome, state, {})
-        )
-    if isinstance(outcome, Waiting) or (isinstance(outcome, NeedsConnection) and call.resumes):
-        return await _put_to_client(request, outcome, present)
-    return present(request, outcome)
+        return outcome if action == "cancel" else asking.input_required(outcome, state, {})
+    return await _put_to_client(request, outcome)
 
 
-async def _put_to_client(request: Request, outcome: Outcome, present: Present) -> Json:
-    while isinstance(outcome, NeedsInput) and _can_show(request, outcome):
-        asked = {key: _attributed(request, outcome, q) for key, q in outcome.questions.items()}
+async def _put_to_client(request: Request, outcome: Outcome) -> Outcome | Json:
+    while isinstance(outcome, NeedsInput):
+        if (
+            not request.modern
+            and request.client.urls
+            and await responses.hand_over(request, outcome)
+        ):
+            raise asking.pages_of_server(request, outcome)
+        if not _can_show(request, outcome):
+            break
         if request.modern:
-            return _input_required(outcome, outcome.id, asked)
-        [(key, question)] = asked.items()
-        if question["mode"] == "url":
-            question["elicitationId"] = outcome.id
-        elif request.client.revision < "2025-11-25":
-            del question["mode"]
-        request.exchange.tell(
-            {"id": f"{outcome.id}/{key}", "method": "elicitation/create", "params": question}
-        )
-        wait = outcome.expires_at - request.core.clock.now()
-        outcome = await request.core.broker.resume(request.toolbox.caller, outcome.id, wait=wait)
+            return asking.input_required(outcome, outcome.id, asking.questions(request, outcome))
+        asking.ask_on_stream(request, outcome)
+        outcome = await _resume(request, outcome.id, outcome.expires_at - request.core.clock.now())
     if isinstance(outcome, Waiting | NeedsConnection):
-        return prompt_to_open(request, outcome) or present(request, outcome)
-    return present(request, outcome)
+        return asking.open_our_page(request, outcome) or outcome
+    return outcome
+
+
+async def _resume(request: Request, row_id: str, seconds: float) -> Outcome:
+    await _await_decision(request, row_id, seconds)
+    broker, caller = request.core.broker, request.toolbox.caller
+    return await broker.resume(caller, row_id, wait=0, on_progress=request.on_progress())
+
+
+async def _await_decision(request: Request, row_id: str, seconds: float) -> None:
+    await request.core.broker.wait_for_decision(request.toolbox.caller, row_id, seconds)
+    await _admit_again(request)
+
+
+async def _is_for_client(request: Request, row_id: str) -> bool:
+    """Whether this is a question that the client should have answered, with no page open."""
+    asked = await responses.open_questions(request, row_id)
+    return bool(asked) and all(map(request.client.can_show, asked))
+
+
+async def _admit_again(request: Request) -> None:
+    """A token that was revoked while its request waited makes no call."""
+    request.toolbox = await admission.admit(request.core, request.exchange, request.connector)
 
 
 def _can_show(request: Request, outcome: Waiting) -> bool:
-    """An app's people answer through the app's key, never through a token that its model holds."""
-    if not isinstance(outcome, NeedsInput) or request.toolbox.person.app_id:
+    if not (isinstance(outcome, NeedsInput) and responses.may_answer(request.toolbox)):
         return False
     fits = request.modern or (request.can_stream and len(outcome.questions) == 1)
     return fits and all(map(request.client.can_show, outcome.questions.values()))
 
 
-def _attributed(request: Request, outcome: NeedsInput, question: Json) -> Json:
-    """Among several connectors, a server's question must not pass for Trunkline's own."""
-    prefix = "" if request.connector else f"{outcome.connector_name} asks: "
-    return question | {"message": prefix + question["message"]}
-
-
-def _input_required(outcome: Waiting | NeedsConnection, state: str, asked: dict[str, Json]) -> Json:
-    result = {"resultType": "input_required", "requestState": state, "_meta": results.meta(outcome)}
-    requests = {key: {"method": "elicitation/create", "params": q} for key, q in asked.items()}
-    return result | {"inputRequests": requests} if requests else result
-
-
 def _page_action(request: Request) -> str | None:
     response = request.object("inputResponses").get(OUR_PAGE)
     return str(response.get("action")) if isinstance(response, dict) else None
-
-
-def _answer(tx: Tx, toolbox: Toolbox, row_id: str, responses: Json) -> None:
-    if _is_own(tx, toolbox, row_id) and not toolbox.person.app_id:
-        approvals.answer(tx, row_id, toolbox.person.id, responses)
-
-
-def _withdraw(tx: Tx, toolbox: Toolbox, row_id: str) -> None:
-    if _is_own(tx, toolbox, row_id):
-        approvals.deny(tx, row_id, toolbox.person.id)
-
-
-def _is_own(tx: Tx, toolbox: Toolbox, row_id: str) -> bool:
-    return approvals.card(tx, row_id, toolbox.person.id).context == toolbox.caller.context

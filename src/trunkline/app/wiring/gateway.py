@@ -1,8 +1,16 @@
 """`/mcp`."""
 
+from functools import partial
+
 from trunkline.app.node import Node
-from trunkline.gateway import Endpoint
+from trunkline.gateway import Endpoint, Notices, places
+
+HOUR = 3600
 
 
 def wire(node: Node) -> None:
-    node.doors["mcp"] = Endpoint(node.core)
+    core = node.core
+    notices = Notices(core, node.stopping)
+    node.closing.push_async_callback(notices.close)
+    node.doors["mcp"] = Endpoint(core, notices)
+    core.worker.every(HOUR, "links.sweep", partial(core.db.write, places.forget_old_links))

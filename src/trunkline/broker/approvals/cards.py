@@ -75,8 +75,12 @@ def answer(tx: Tx, approval_id: str, person_id: str, responses: Json) -> None:
         raise Problem("This is an approval, and takes no answers.")
     if row.state is not State.PENDING or row.body is None:
         raise _too_late(row)
-    body = replace(row.body, responses=questions.checked_responses(row.body.questions, responses))
-    _decide(tx, row, State.APPROVED, body=body, expires_at=_time_to_use(tx))
+    checked = questions.checked_responses(row.body.questions, responses)
+    if row.body.resend and any(response != questions.ACCEPTED for response in checked.values()):
+        _decide(tx, row, State.DENIED, body=None)  # such a server has no way to hear a no
+    else:
+        body = replace(row.body, responses=checked)
+        _decide(tx, row, State.APPROVED, body=body, expires_at=_time_to_use(tx))
 
 
 def _own(tx: Tx, approval_id: str, person_id: str) -> Row:
@@ -93,6 +97,8 @@ def _decide(tx: Tx, row: Row, state: State, **values: object) -> None:
 
 
 def _too_late(row: Row) -> Problem:
+    if row.state is State.EXPIRED and row.kind is Kind.QUESTION:
+        return Problem("This question has expired. Ask the assistant again.")
     if row.state is State.EXPIRED:
         return Problem("This has expired, and the call was not made. Ask the assistant again.")
     return Problem("This has already been decided.")

@@ -26,6 +26,10 @@ from trunkline.store import Tx, jobs, new_id
 
 MOST_PENDING = 100
 RUNNING_GRACE = 60.0
+_TOO_MANY = Refused(
+    Cause.RATE_LIMITED,
+    f"{MOST_PENDING} calls already wait for this person. Let them answer those first.",
+)
 NO_SUCH_APPROVAL = Refused(
     Cause.NO_SUCH_APPROVAL,
     "No approval with that id is for this call, from this client, with exactly these arguments.",
@@ -84,15 +88,17 @@ def clear(
         return waiting(toolbox, action, row)
     if row and row.state in (State.PENDING, State.APPROVED):
         rows.end(tx, row, State.EXPIRED)  # the decision has changed since it was asked for
+    elif row and row.state is State.RUNNING:
+        return ended(row)
     elif row:
         rows.end(tx, row, row.state)  # a denial is told once; after that the person is asked anew
         return ended(row)
     return _ask(tx, toolbox, action) if asks else Pass()
 
 
-def put_question(
-    tx: Tx, toolbox: Toolbox, action: Action, body: Body
-) -> NeedsApproval | NeedsInput:
+def put_question(tx: Tx, toolbox: Toolbox, action: Action, body: Body) -> Outcome:
+    if _has_too_many(tx, toolbox):
+        return _TOO_MANY
     tx.touch(private_content.scope(toolbox.person.id))
     return waiting(toolbox, action, _add(tx, toolbox, action, Kind.QUESTION, body))
 
@@ -128,6 +134,12 @@ def ended(row: Row) -> Outcome:
     """What to say of a row that can no longer be used."""
     if row.state is State.DENIED:
         return Refused(Cause.DENIED, _DENIED)
+    if row.state is State.EXPIRED and row.kind is Kind.QUESTION:
+        return Refused(
+            Cause.APPROVAL_EXPIRED,
+            "The time for the server's question ran out, so it got no answer. The server already "
+            "had the call: before you repeat a change, check what it did.",
+        )
     if row.state is State.EXPIRED:
         return Refused(
             Cause.APPROVAL_EXPIRED,
@@ -147,9 +159,7 @@ def _fingerprint(tx: Tx, toolbox: Toolbox, action: Action) -> str:
 
 
 def _find(tx: Tx, fingerprint: str, row_id: str | None) -> Row | None:
-    which = (
-        approvals.c.id == row_id if row_id else approvals.c.live & (approvals.c.expires_at > tx.now)
-    )
+    which = rows.has_id(row_id) if row_id else approvals.c.live & (approvals.c.expires_at > tx.now)
     return next(iter(rows.where(tx, approvals.c.fingerprint == fingerprint, which)), None)
 
 
@@ -161,14 +171,15 @@ def _take_responses(tx: Tx, row: Row, responses: Json | None) -> Row:
     return rows.find(tx, row.id, row.person_id) or row
 
 
-def _ask(tx: Tx, toolbox: Toolbox, action: Action) -> Outcome:
+def _has_too_many(tx: Tx, toolbox: Toolbox) -> bool:
     pending = select(func.count()).select_from(approvals).where(approvals.c.expires_at > tx.now)
-    if (
-        tx.scalar(pending.filter_by(person_id=toolbox.person.id, state=State.PENDING))
-        >= MOST_PENDING
-    ):
-        message = f"{MOST_PENDING} calls already wait for this person. Let them answer those first."
-        return Refused(Cause.RATE_LIMITED, message)
+    count: int = tx.scalar(pending.filter_by(person_id=toolbox.person.id, state=State.PENDING))
+    return count >= MOST_PENDING
+
+
+def _ask(tx: Tx, toolbox: Toolbox, action: Action) -> Outcome:
+    if _has_too_many(tx, toolbox):
+        return _TOO_MANY
     why = explanation(action).why
     if action.decision.reason is Reason.PRIVATE_CONTENT:
         sources = toolbox.context.in_force.items()

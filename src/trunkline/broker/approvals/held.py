@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from trunkline.broker.approvals import gate, questions, rows
 from trunkline.broker.approvals.rows import Row, State
-from trunkline.broker.outcomes import Cause, Failed, Outcome
+from trunkline.broker.outcomes import Cause, Failed, Outcome, unknown
 from trunkline.protocol import Json
 from trunkline.store import Database, Tx
 
-POLL_SECONDS = 0.2
+FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.02, 0.4
+PICK_UP_SECONDS = 15.0  # a holding node that has not taken an answer by then is gone
 KEY = "question"
 
 
@@ -23,12 +24,14 @@ async def watch(
 ) -> Row | None:
     """The row once `until` holds or the time is up, or None if there is no such row."""
     clock = asyncio.get_running_loop().time
-    deadline = clock() + seconds
-    while True:
-        row = await db.read(rows.find, row_id, person_id)
-        if row is None or until(row) or clock() >= deadline:
-            return row
-        await asyncio.sleep(POLL_SECONDS)
+    deadline, pause = clock() + seconds, FIRST_POLL_SECONDS
+    while clock() < deadline:
+        row = await db.read(rows.glance, row_id, person_id)
+        if row is None or until(row):
+            break
+        await asyncio.sleep(pause)
+        pause = min(pause * 2, LONGEST_POLL_SECONDS)
+    return await db.read(rows.find, row_id, person_id)
 
 
 def is_decided(row: Row) -> bool:
@@ -41,7 +44,10 @@ async def await_answer(db: Database, row_id: str, person_id: str, call_seconds: 
     if not (row and row.body and row.body.responses):
         return questions.CANCELLED
     runs_until = max(row.expires_at, db.clock.now() + call_seconds + gate.RUNNING_GRACE)
-    await db.write(rows.move, row, State.RUNNING, expires_at=runs_until)
+    if row.state is not State.APPROVED or not await db.write(
+        rows.move, row, State.RUNNING, expires_at=runs_until
+    ):
+        return questions.CANCELLED
     response: Json = row.body.responses[KEY]
     return response
 
@@ -51,22 +57,26 @@ def leave(tx: Tx, row_id: str, person_id: str, outcome: Outcome, seconds: float)
     row = rows.find(tx, row_id, person_id)
     if row and row.body:
         body = replace(row.body, outcome=outcome)
-        rows.move(tx, row, State.DONE, body=body, expires_at=tx.now + seconds)
+        if not rows.move(tx, row, State.DONE, body=body, expires_at=tx.now + seconds):
+            leave(tx, row_id, person_id, outcome, seconds)  # the person answered in this moment
 
 
 async def collect(db: Database, row_id: str, person_id: str, seconds: float) -> Outcome:
     """On any node. The outcome is handed over once, and then erased."""
-    row = await watch(db, row_id, person_id, _is_over, seconds)
+    give_up_at = db.clock.now() + PICK_UP_SECONDS
+
+    def is_settled(row: Row) -> bool:
+        if row.state is State.APPROVED:
+            return db.clock.now() >= give_up_at
+        return row.state is not State.RUNNING
+
+    row = await watch(db, row_id, person_id, is_settled, seconds)
     if row is None:
         return gate.NO_SUCH_APPROVAL
-    if row.state is State.APPROVED:
-        await db.write(rows.end, row, State.EXPIRED)
-        return Failed(Cause.UNAVAILABLE, "The call ended before the answer reached the server.")
+    if row.state is State.APPROVED and await db.write(rows.end, row, State.UNKNOWN):
+        lost = "The call was cut off before the person's answer reached the server."
+        return unknown(lost) if row.body and row.body.changes else Failed(Cause.UNAVAILABLE, lost)
     if row.body and row.body.outcome:
         await db.write(rows.end, row, State.DONE)
         return row.body.outcome
     return gate.ended(row)
-
-
-def _is_over(row: Row) -> bool:
-    return row.state not in (State.APPROVED, State.RUNNING)

@@ -7,6 +7,7 @@ from trunkline.broker.arguments import ArgumentCheck
 from trunkline.errors import Problem
 from trunkline.protocol import Json, encode_json
 
+ACCEPTED = {"action": "accept"}
 DECLINED = {"action": "decline"}
 CANCELLED = {"action": "cancel"}
 MOST_QUESTIONS = 20
@@ -30,7 +31,9 @@ def from_url_error(data: Any) -> dict[str, Json]:
     """The questions in a legacy server's "URL elicitation required" error."""
     match data:
         case {"elicitations": [*asked]} if 0 < len(asked) <= MOST_QUESTIONS:
-            return {f"question-{n}": checked_question(params) for n, params in enumerate(asked, 1)}
+            found = {f"page-{n}": checked_question(params) for n, params in enumerate(asked, 1)}
+            if all(question["mode"] == "url" for question in found.values()):
+                return found
     raise _unaskable()
 
 
@@ -60,7 +63,8 @@ def _checked_response(question: Json, response: Any) -> Json:
     schema, content = question["requestedSchema"], response.get("content") or {}
     if isinstance(content, dict):
         fields = schema["properties"].items()
-        content = {name: field["default"] for name, field in fields if "default" in field} | content
+        defaults = {name: field["default"] for name, field in fields if "default" in field}
+        content = defaults | {name: content[name] for name, _ in fields if name in content}
     if problem := ArgumentCheck(schema).problem(content):
         raise Problem(problem.replace("arguments", "answer", 1))
     return {"action": action, "content": content}

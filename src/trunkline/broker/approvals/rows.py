@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, false, null, select
 
 from trunkline.broker import private_content
 from trunkline.broker.calls import Call
@@ -43,6 +43,7 @@ class Body(Struct, frozen=True, kw_only=True, omit_defaults=True):
     request_state: str | None = None  # the server's own, to hand back to it
     responses: Json | None = None
     approved: bool = False  # whether the call that led to this question had an approval
+    changes: bool = False
     resend: bool = False  # the server wants the same call again, and no answers with it
     held: bool = False  # a node holds the server's stream open, and takes the answer itself
     outcome: Outcome | None = None  # what that node leaves for the caller to collect
@@ -72,8 +73,21 @@ def where(tx: Tx, *conditions: ColumnElement[bool]) -> list[Row]:
 
 
 def find(tx: Tx, row_id: str, person_id: str) -> Row | None:
-    found = where(tx, approvals.c.id == row_id, approvals.c.person_id == person_id)
-    return found[0] if found else None
+    stored = tx.first(select(approvals).where(has_id(row_id)).filter_by(person_id=person_id))
+    return _row(tx, stored) if stored else None
+
+
+def glance(tx: Tx, row_id: str, person_id: str) -> Row | None:
+    """Without its body, which may be megabytes: for those who poll."""
+    plain = [column for column in approvals.c if column is not approvals.c.body]
+    query = select(*plain, null().label("body")).where(has_id(row_id))
+    stored = tx.first(query.where(approvals.c.person_id == person_id))
+    return _row(tx, stored) if stored else None
+
+
+def has_id(row_id: str) -> ColumnElement[bool]:
+    """A client chose this text, and PostgreSQL would refuse a NUL in it."""
+    return approvals.c.id == row_id if row_id.isprintable() else false()
 
 
 def move(tx: Tx, /, row: Row, state: State, **values: Any) -> bool:

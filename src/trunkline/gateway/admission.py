@@ -1,0 +1,46 @@
+"""Who gets in: a live token for this address, and never another site's page."""
+
+from urllib.parse import quote, urlsplit
+
+from msgspec.structs import replace
+
+from trunkline.broker import Toolbox
+from trunkline.core import Core
+from trunkline.gateway.exchange import Exchange, HttpError
+
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+async def admit(core: Core, exchange: Exchange, connector: str | None) -> Toolbox:
+    token = exchange.bearer()
+    toolbox = await core.broker.authenticate(token) if token else None
+    system = toolbox.settings if toolbox else await core.settings()
+    origin = exchange.header(b"origin")
+    if origin is not None and not _is_own(origin, system.public_url):
+        raise HttpError(403, "Requests from other sites' pages are refused.")
+    if toolbox is None or toolbox.caller.only_connector not in (None, connector):
+        raise _unauthorized(system.public_url, connector, had_token=bool(token))
+    if connector:
+        toolbox.caller = replace(toolbox.caller, only_connector=connector)
+    return toolbox
+
+
+def _is_own(origin: str, public_url: str) -> bool:
+    """A page that reached this node by rebinding a name of its own has that name as its origin."""
+    try:
+        hosts = urlsplit(origin).hostname, urlsplit(public_url).hostname
+    except ValueError:
+        return False
+    return origin == public_url or all(host in LOOPBACK for host in hosts)
+
+
+def _unauthorized(public_url: str, connector: str | None, *, had_token: bool) -> HttpError:
+    path = f"/mcp/{quote(connector, safe='')}" if connector else "/mcp"
+    challenge = (
+        f'Bearer resource_metadata="{public_url}/.well-known/oauth-protected-resource{path}"'
+    )
+    message = "Sign in, or send a token from Settings › MCP clients as `Authorization: Bearer`."
+    if had_token:
+        challenge += ', error="invalid_token"'
+        message = "The token is wrong, expired, revoked, or for another address. " + message
+    return HttpError(401, message, [(b"www-authenticate", challenge.encode())])

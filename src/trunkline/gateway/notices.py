@@ -1,0 +1,154 @@
+"""Tells listening clients when their tools change. One watcher serves all of a node's streams."""
+
+import asyncio
+import contextlib
+import logging
+from time import perf_counter
+
+from msgspec.structs import replace
+from sqlalchemy import select
+
+from trunkline.broker import Toolbox, private_content
+from trunkline.core import Core
+from trunkline.errors import Unavailable
+from trunkline.gateway.asking import PageToOpen
+from trunkline.gateway.exchange import HttpError
+from trunkline.gateway.requests import Request
+from trunkline.gateway.streams import SUBSCRIPTION, Stream
+from trunkline.people import Caller, accounts, tokens
+from trunkline.protocol import INVALID_REQUEST, Json, RpcError
+from trunkline.store import Tx
+from trunkline.store.tables import revisions
+
+log = logging.getLogger(__name__)
+
+MOST_PER_PERSON = 50
+MOST_OPEN_PAGES = 5
+TICK_SECONDS = 0.5
+KEEP_ALIVE_SECONDS = 25
+REST_PER_WORK = 4  # however often things change, calls keep four fifths of the time
+
+
+class Notices:
+    def __init__(self, core: Core, stopping: asyncio.Event) -> None:
+        self._core, self._stopping = core, stopping
+        self._streams: dict[str, set[Stream]] = {}
+        self._watcher: asyncio.Task[None] | None = None
+        self._revision = -1
+        self._kept_alive_at = 0.0
+
+    async def serve(self, stream: Stream, toolbox: Toolbox) -> None:
+        """Returns when the client hangs up, its token stops working, or the node stops."""
+        person_id = stream.caller.person_id
+        await stream.look_at_tools(toolbox)
+        own = self._streams.setdefault(person_id, set())
+        if len(own) >= MOST_PER_PERSON:
+            message = f"One person can have {MOST_PER_PERSON} streams open. Close a client first."
+            raise HttpError(429, message, [(b"retry-after", b"60")])
+        own.add(stream)
+        try:
+            stream.begin()
+            if self._watcher is None or self._watcher.done():
+                self._revision, self._kept_alive_at = self._core.cache.revision, self._now()
+                self._watcher = asyncio.create_task(self._watch())
+            await self._look(stream)  # for a change between admission and now
+            await stream.ended()
+        finally:
+            stream.end()
+            own.remove(stream)
+            if not own:
+                del self._streams[person_id]
+
+    def of_session(self, caller: Caller, session: bytes | None) -> list[Stream]:
+        own = self._streams.get(caller.person_id, ()) if session else ()
+        return [
+            s for s in own if (s.caller.context, s.exchange.session) == (caller.context, session)
+        ]
+
+    def follow(self, request: Request, page: PageToOpen) -> None:
+        """If the session listens on this node, it hears when the person is done with the page."""
+        for stream in self.of_session(request.toolbox.caller, request.exchange.session)[:1]:
+            stream.open_pages[page.page_id] = page.about
+            if len(stream.open_pages) > MOST_OPEN_PAGES:
+                del stream.open_pages[next(iter(stream.open_pages))]
+
+    async def listen(self, request: Request) -> Json:
+        """`subscriptions/listen`. Its result says that the stream ended in good order."""
+        if not request.can_stream:
+            raise RpcError(INVALID_REQUEST, "To listen, accept text/event-stream.")
+        wants_tools = request.object("notifications").get("toolsListChanged") is True
+        stream = Stream(request.exchange, request.toolbox.caller, request.id, wants_tools)
+        await self.serve(stream, request.toolbox)
+        return {"_meta": {SUBSCRIPTION: request.id}}
+
+    async def close(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()
+            await asyncio.wait([self._watcher])
+
+    async def _watch(self) -> None:
+        rest = TICK_SECONDS
+        try:
+            while self._streams:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._stopping.wait(), rest)
+                    return
+                started = perf_counter()
+                with contextlib.suppress(Unavailable):
+                    await self._tick()
+                rest = max(TICK_SECONDS, (perf_counter() - started) * REST_PER_WORK)
+        except Exception:
+            log.exception("Watching for changed tools failed")
+        finally:
+            for stream in self._all():
+                stream.end()
+
+    async def _tick(self) -> None:
+        cache = self._core.cache
+        if is_due := self._now() - self._kept_alive_at >= KEEP_ALIVE_SECONDS:
+            self._kept_alive_at = self._now()
+            for stream in self._all():
+                stream.exchange.keep_alive()
+        await cache.refresh()
+        revision, people = cache.revision, set[str]()
+        if revision != self._revision:
+            people = await self._core.db.read(_affected, self._revision, set(self._streams))
+        for stream in self._all():
+            if stream.open_pages or stream.caller.person_id in people:
+                await self._look(stream)
+                await asyncio.sleep(0)
+            elif is_due:  # a token's expiry changes no revision
+                await self._caller(stream)
+        self._revision = revision
+
+    async def _look(self, stream: Stream) -> None:
+        if caller := await self._caller(stream):
+            toolbox = await self._core.broker.toolbox(caller)
+            await stream.look_at_tools(toolbox)
+            await stream.look_at_pages(self._core.db, toolbox)
+
+    async def _caller(self, stream: Stream) -> Caller | None:
+        caller = await tokens.authenticate(self._core.cache, stream.exchange.bearer(), self._now())
+        if caller is None:
+            stream.end()
+            return None
+        stream.caller = replace(caller, only_connector=stream.caller.only_connector)
+        return stream.caller
+
+    def _all(self) -> list[Stream]:
+        return [stream for own in self._streams.values() for stream in own]
+
+    def _now(self) -> float:
+        return self._core.clock.now()
+
+
+def _affected(tx: Tx, since: int, listening: set[str]) -> set[str]:
+    """Those whose tools may have changed. Private content makes a tool ask, and never hides it."""
+    changed = select(revisions.c.scope).where(revisions.c.number > since, revisions.c.scope != "")
+    people, personal = set(), accounts.scope("")
+    for scope in tx.scalars(changed):
+        if scope.startswith(personal):
+            people.add(scope.removeprefix(personal))
+        elif not scope.startswith(private_content.scope("")):
+            return listening
+    return people

@@ -1,0 +1,99 @@
+"""Whose a resource or a prompt is.
+
+On `/mcp` a listed URI or name says so itself. A link in an answer reaches the client unchanged, so
+its place is remembered: asking each server in turn would show them one another's URIs.
+"""
+
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from msgspec.structs import replace
+from sqlalchemy import select
+
+from trunkline.broker import Answer, Call, Toolbox
+from trunkline.connectors import Connector
+from trunkline.gateway.requests import Request
+from trunkline.gateway.tables import resource_links
+from trunkline.protocol import Json
+from trunkline.store import Tx
+
+SCHEME = "trunkline://"
+LINKS_KEPT_SECONDS = 30 * 86_400
+
+
+class Place(NamedTuple):
+    connector: str
+    account: str | None = None
+
+    def uri(self, own_uri: str) -> str:
+        """Only a prefix, so that a template still expands."""
+        account = f"{quote(self.account, safe='')}@" if self.account else ""
+        return f"{SCHEME}{account}{self.connector}/{own_uri}"
+
+    def name(self, own_name: str) -> str:
+        return f"{self.connector}__{own_name}"
+
+    def read(self, method: str, params: Json) -> Call:
+        return replace(Call.read(self.connector, method, params), account=self.account)
+
+
+def usable(toolbox: Toolbox, connector: Connector) -> list[Place]:
+    accounts = toolbox.accounts(connector)
+    return [
+        Place(connector.id, account.label if account and len(accounts) > 1 else None)
+        for account in accounts or (None,)
+        if toolbox.judge_connector(connector, account).decision.usable
+    ]
+
+
+def of_prompt(request: Request, name: str) -> tuple[Place, str]:
+    """With the server's own name."""
+    if request.connector:
+        return _first(request.toolbox, request.connector), name
+    connector_id, _, own_name = name.partition("__")
+    return _first(request.toolbox, connector_id), own_name
+
+
+async def of_resource(request: Request, uri: str) -> tuple[Place | None, str]:
+    """With the server's own URI."""
+    if uri.startswith(SCHEME) and not request.connector:
+        authority, _, own_uri = uri.removeprefix(SCHEME).partition("/")
+        account, _, connector_id = authority.rpartition("@")
+        return Place(connector_id, unquote(account) or None), own_uri
+    place = await request.core.db.read(_recall, request.toolbox.person.id, uri)
+    if request.connector and (place is None or place.connector != request.connector):
+        place = _first(request.toolbox, request.connector)
+    return place, uri
+
+
+async def remember_links(request: Request, answer: Answer, blocks: list[Json]) -> None:
+    if uris := {block["uri"] for block in blocks if block["type"] == "resource_link"}:
+        connector = request.toolbox.connector(answer.connector)
+        if connector and "resources" in connector.capabilities:
+            place = Place(answer.connector, answer.account)
+            await request.core.db.write(_remember, request.toolbox.person.id, place, uris)
+
+
+def forget_old_links(tx: Tx) -> None:
+    old = resource_links.c.given_at < tx.now - LINKS_KEPT_SECONDS
+    tx.execute(resource_links.delete().where(old))
+
+
+def _first(toolbox: Toolbox, connector_id: str) -> Place:
+    connector = toolbox.connector(connector_id)
+    return next(iter(usable(toolbox, connector) if connector else ()), Place(connector_id))
+
+
+def _remember(tx: Tx, person_id: str, place: Place, uris: set[str]) -> None:
+    tx.lock("links:" + person_id)
+    fingerprints = [tx.vault.fingerprint(uri) for uri in uris]
+    known = resource_links.c.fingerprint.in_(fingerprints)
+    tx.execute(resource_links.delete().filter_by(person_id=person_id).where(known))
+    row = {"person_id": person_id, "connector_id": place.connector, "account": place.account}
+    tx.insert(resource_links, [row | {"fingerprint": f, "given_at": tx.now} for f in fingerprints])
+
+
+def _recall(tx: Tx, person_id: str, uri: str) -> Place | None:
+    query = select(resource_links.c.connector_id, resource_links.c.account)
+    row = tx.first(query.filter_by(person_id=person_id, fingerprint=tx.vault.fingerprint(uri)))
+    return Place(*row) if row else None

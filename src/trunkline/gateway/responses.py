@@ -1,0 +1,78 @@
+"""What a client may say about its own waiting call: answers to the server, or a no. Never a yes."""
+
+from contextlib import suppress
+
+from trunkline.broker import NeedsInput, Toolbox, approvals
+from trunkline.broker.approvals import Kind, State, questions, rows
+from trunkline.core import Core
+from trunkline.errors import Problem, Unavailable
+from trunkline.gateway.requests import Request
+from trunkline.protocol import Json
+from trunkline.store import Tx
+
+
+def may_answer(toolbox: Toolbox) -> bool:
+    """An app's people answer through the app's key, never through a token that its model holds."""
+    return not toolbox.person.app_id
+
+
+async def take(request: Request, row_id: str, given: Json) -> None:
+    """A modern client's responses. Without one for each question, they are all put again."""
+    await request.core.db.write(_answer, request.toolbox, row_id, given)
+
+
+async def take_reply(core: Core, toolbox: Toolbox, message: Json) -> None:
+    """A legacy client's reply to a question that some node put on its stream."""
+    row_id, _, key = str(message.get("id")).partition("/")
+    try:
+        await core.db.write(_answer, toolbox, row_id, {key: message.get("result")})
+    except Unavailable:
+        raise
+    except Problem:  # an error, or an answer that does not fit, must still end the wait
+        with suppress(Problem):
+            await core.db.write(_answer, toolbox, row_id, {key: questions.CANCELLED})
+
+
+async def open_questions(request: Request, row_id: str) -> list[Json]:
+    body = await request.core.db.read(_open_question, request.toolbox, row_id)
+    return list(body.questions.values()) if body else []
+
+
+async def withdraw(request: Request, row_id: str) -> None:
+    await request.core.db.write(_withdraw, request.toolbox, row_id)
+
+
+async def hand_over(request: Request, outcome: NeedsInput) -> bool:
+    """Where a server only wants pages opened and the call repeated, lets the repeat through."""
+    return await request.core.db.write(_hand_over, request.toolbox, outcome.id)
+
+
+def _answer(tx: Tx, toolbox: Toolbox, row_id: str, given: Json) -> None:
+    body = _open_question(tx, toolbox, row_id)
+    if body and body.questions.keys() <= given.keys():
+        approvals.answer(tx, row_id, toolbox.person.id, given)
+
+
+def _withdraw(tx: Tx, toolbox: Toolbox, row_id: str) -> None:
+    if _pending(tx, toolbox, row_id):
+        approvals.deny(tx, row_id, toolbox.person.id)
+
+
+def _hand_over(tx: Tx, toolbox: Toolbox, row_id: str) -> bool:
+    body = _open_question(tx, toolbox, row_id)
+    if not (body and body.resend):
+        return False
+    opened = dict.fromkeys(body.questions, questions.ACCEPTED)
+    approvals.answer(tx, row_id, toolbox.person.id, opened)
+    return True
+
+
+def _open_question(tx: Tx, toolbox: Toolbox, row_id: str) -> rows.Body | None:
+    row = _pending(tx, toolbox, row_id)
+    return row.body if row and row.kind is Kind.QUESTION and may_answer(toolbox) else None
+
+
+def _pending(tx: Tx, toolbox: Toolbox, row_id: str) -> rows.Row | None:
+    row = rows.find(tx, row_id, toolbox.person.id)
+    is_own = row and row.context == toolbox.caller.context
+    return row if row and is_own and row.state is State.PENDING else None
