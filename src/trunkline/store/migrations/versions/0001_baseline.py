@@ -640,6 +640,36 @@ def upgrade() -> None:
     )
     op.create_index(op.f("preferences_person_id_ix"), "preferences", ["person_id"], unique=False)
     op.create_table(
+        "resource_links",
+        sa.Column("person_id", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("connector_id", sa.Text(), nullable=False),
+        sa.Column("account", sa.Text(), nullable=True),
+        sa.Column("given_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("resource_links_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["person_id"],
+            ["people.id"],
+            name=op.f("resource_links_person_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("person_id", "fingerprint", name=op.f("resource_links_pk")),
+    )
+    op.create_index(
+        op.f("resource_links_connector_id_ix"), "resource_links", ["connector_id"], unique=False
+    )
+    op.create_index(
+        op.f("resource_links_given_at_ix"), "resource_links", ["given_at"], unique=False
+    )
+    op.create_index(
+        op.f("resource_links_person_id_ix"), "resource_links", ["person_id"], unique=False
+    )
+    op.create_table(
         "tool_definitions",
         sa.Column("connector_id", sa.Text(), nullable=False),
         sa.Column("hash", sa.Text(), nullable=False),
