@@ -1,21 +1,11 @@
 """The main job, against the real server in a process of its own."""
 
-import httpx2
 from sqlalchemy import MetaData, select
 
+from tests.support.calls import call_tool
 from trunkline.broker import approvals
 
 MARKER = "marker-7f3a9c-never-stored"
-
-
-async def call(served, token, name, **arguments):
-    message = {"name": name, "arguments": arguments}
-    async with httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=60) as http:
-        reply = await http.post(
-            served.url + "/mcp",
-            json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": message},
-        )
-    return reply.json()["result"]
 
 
 def everything_stored(tx):
@@ -28,9 +18,9 @@ async def test_a_call_after_another_process_removes_the_grant_is_refused(world, 
     token, served = await world.token(await world.person()), await processes.serve()
     for _ in range(10):
         await world.grant("desk", everyone=True)
-        assert not (await call(served, token, "desk__whoami")).get("isError")
+        assert not (await call_tool(served.url, token, "desk__whoami")).get("isError")
         await world.grant("desk")
-        assert (await call(served, token, "desk__whoami"))["_meta"][
+        assert (await call_tool(served.url, token, "desk__whoami"))["_meta"][
             "trunkline/reason"
         ] == "no_access"
     assert len(desk.calls) == 10
@@ -48,16 +38,18 @@ async def test_no_argument_result_or_secret_reaches_the_database_or_the_log(
     token, served = await world.token(ben), await processes.serve()
 
     for name in ("shared__echo", "own__echo"):
-        assert (await call(served, token, name, text=MARKER))["content"][0]["text"] == MARKER
-    await call(served, token, "shared__echo", text=[MARKER])
-    await call(served, token, "shared__wipe", text=MARKER)
-    waiting = await call(served, token, "shared__write", text=MARKER)
+        assert (await call_tool(served.url, token, name, text=MARKER))["content"][0][
+            "text"
+        ] == MARKER
+    await call_tool(served.url, token, "shared__echo", text=[MARKER])
+    await call_tool(served.url, token, "shared__wipe", text=MARKER)
+    waiting = await call_tool(served.url, token, "shared__write", text=MARKER)
     while_pending = await world.db.read(everything_stored)
     await world.db.write(approvals.approve, waiting["_meta"]["trunkline/approval"], ben.id)
-    await call(served, token, "shared__write", text=MARKER)
+    await call_tool(served.url, token, "shared__write", text=MARKER)
     assert desk.called("write") == [{"text": MARKER}]
     desk.tokens.clear()
-    await call(served, token, "shared__echo", text=MARKER)
+    await call_tool(served.url, token, "shared__echo", text=MARKER)
     await served.kill()
 
     files = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())

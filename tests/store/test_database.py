@@ -1,24 +1,19 @@
 import asyncio
-import importlib
 import uuid
-from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-import trunkline
 from trunkline.errors import Problem, Unavailable
 from trunkline.people import accounts
-from trunkline.store import Cache, Database, metadata, migrations
+from trunkline.store import Cache, Database, all_tables, metadata, migrations
 from trunkline.vault import Vault, generate_key
 
 
 async def test_the_migrations_build_exactly_the_declared_tables(db):
-    package = Path(trunkline.__file__).parent
-    for path in package.rglob("*tables.py"):
-        importlib.import_module(".".join(path.relative_to(package.parent).with_suffix("").parts))
+    assert all_tables()
     with db.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 

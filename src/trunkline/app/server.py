@@ -3,18 +3,23 @@
 import asyncio
 import contextlib
 import gc
+import logging
 import resource
 import signal
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import uvicorn
 
 from trunkline import settings
 from trunkline.app.node import Node, open_node
+from trunkline.core import open_core
 from trunkline.errors import Problem
+from trunkline.operations import logs, nodes
 from trunkline.people import signin
 from trunkline.settings import Environment
+
+log = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 20
 
@@ -67,27 +72,43 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-async def serve(
-    environment: Environment, host: str, port: int, on_ready: Callable[[str, str | None], None]
-) -> None:
-    """`on_ready` gets the public URL and, while no admin can sign in, the link that makes one."""
-
+def prepare_process(environment: Environment) -> None:
+    logs.configure(environment.log_format)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(ValueError, OSError):  # each waiting call holds two sockets
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 20), most_files))
-    with bind(host, port) as listener:
-        async with open_node(environment) as node:
-            core, server = node.core, Server(node)
-            await core.db.write(settings.note_served_url, url_of(listener))
-            public_url = (await core.settings()).public_url
-            first_admin_link = await core.db.write(signin.first_admin_link, public_url)
-            await core.worker.start()
-            for stop in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(stop, server.handle_exit, stop, None)
-            # What start-up made lives for good, so the collector need not look at it again.
-            gc.collect()
-            gc.freeze()
-            gc.set_threshold(20_000)
-            listener.listen(2048)
-            on_ready(public_url, first_admin_link)
-            await server.serve([listener])
+
+
+async def prepare_database(environment: Environment, url: str) -> tuple[str, str | None]:
+    """Returns the public URL and, while no admin can sign in, the link that makes one."""
+    async with open_core(environment) as core:
+        await core.db.write(settings.note_served_url, url)
+        public_url = (await core.settings()).public_url
+        others = [peer for peer in await core.db.read(nodes.alive) if peer.url != url]
+        if others and "public_url" not in await core.db.read(settings.chosen):
+            log.warning("Other nodes are serving. Set public_url, or links will point at one node.")
+        return public_url, await core.db.write(signin.first_admin_link, public_url)
+
+
+async def serve(
+    environment: Environment, listener: socket.socket, stop_with: int | None = None
+) -> None:
+    """Until a signal, or until the descriptor `stop_with` can be read."""
+    loop = asyncio.get_running_loop()
+    async with open_node(environment) as node, nodes.announced(node.core, url_of(listener)):
+        server = Server(node)
+
+        def orphaned(descriptor: int) -> None:
+            loop.remove_reader(descriptor)
+            server.should_exit = True
+
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(stop, server.handle_exit, stop, None)
+        if stop_with is not None:
+            loop.add_reader(stop_with, orphaned, stop_with)
+        await node.core.worker.start()
+        # What start-up made lives for good, so the collector need not look at it again.
+        gc.collect()
+        gc.freeze()
+        gc.set_threshold(20_000)
+        await server.serve([listener])

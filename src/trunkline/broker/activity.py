@@ -3,10 +3,10 @@
 from itertools import islice
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, func, select
 
 from trunkline.broker.calls import Action, Call
-from trunkline.broker.outcomes import Answer, Outcome, name_of
+from trunkline.broker.outcomes import Answer, Cause, Outcome, name_of
 from trunkline.broker.tables import activity
 from trunkline.people import Caller
 from trunkline.store import Tx
@@ -65,6 +65,18 @@ def insert(tx: Tx, row: Entry) -> int:
 
 def overwrite(tx: Tx, row_id: int, row: Entry) -> None:
     tx.execute(activity.update().filter_by(id=row_id).values(row._asdict()))
+
+
+def count_since(tx: Tx, person_id: str, since: float) -> int:
+    """The calls of one person that counted against their rate limit, on any node."""
+    first = select(activity.c.id).where(activity.c.at > since).order_by(activity.c.at).limit(1)
+    counted = select(func.count()).where(
+        activity.c.person_id == person_id,
+        activity.c.id >= first.scalar_subquery(),
+        activity.c.reason.is_distinct_from(Cause.RATE_LIMITED),
+    )
+    count: int = tx.scalar(counted)
+    return count
 
 
 def delete_some(tx: Tx, condition: ColumnElement[bool]) -> bool:

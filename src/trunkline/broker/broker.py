@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -46,9 +47,10 @@ class Broker:
         self._egress = egress
         self._sender = Sender(db, upstream, credentials)
         self._activity = Appender(db, activity_table, activity.Entry._fields)
-        self._rate_limit = RateLimit()
+        self._rate_limit = RateLimit(partial(db.read, activity.count_since))
         self._in_flight: dict[Attempt, asyncio.Task[None]] = {}
-        self.observers: list[Callable[[activity.Entry], None]] = []
+        # Each is told of every call, and whether its connector and tool are real ones.
+        self.observers: list[Callable[[activity.Entry, bool], None]] = []
 
     async def authenticate(self, token: str) -> Toolbox | None:
         await self._cache.refresh()
@@ -106,7 +108,9 @@ class Broker:
             call, outcome = Call(row.tool, connector=row.connector_id), gate.ended(row)
         else:
             call, outcome = Call("resume_call"), gate.NO_SUCH_APPROVAL
-        await self._append(activity.entry(caller, call, None, outcome, self._db.clock.now(), 0))
+        await self._activity.submit(
+            activity.entry(caller, call, None, outcome, self._db.clock.now(), 0)
+        )
         return outcome
 
     async def wait_for_decision(self, caller: Caller, row_id: str, seconds: float) -> Row | None:
@@ -186,17 +190,12 @@ class Broker:
         if attempt.is_collection:
             return
         entry = attempt.entry(outcome)
+        for observe in self.observers:
+            observe(entry, attempt.action is not None)
         if attempt.activity_id is None and attempt.leave.row is None:
-            await self._append(entry)
-            return
-        await asyncio.shield(self._db.write(settle, attempt, outcome, entry))
-        for observe in self.observers:
-            observe(entry)
-
-    def _append(self, entry: activity.Entry) -> asyncio.Future[None]:
-        for observe in self.observers:
-            observe(entry)
-        return self._activity.submit(entry)
+            await self._activity.submit(entry)
+        else:
+            await asyncio.shield(self._db.write(settle, attempt, outcome, entry))
 
 
 def _argument_check(action: Action) -> ArgumentCheck:

@@ -1,21 +1,36 @@
-"""Calls per person over the last sixty seconds, counted in each process."""
+"""Calls per person over the last sixty seconds.
 
+A process counts its own. For a busy key it also learns, in the background and about a second
+late, how many the other nodes have taken.
+"""
+
+import asyncio
+import contextlib
 from collections import deque
+from collections.abc import Awaitable, Callable
+
+from trunkline.errors import Unavailable
 
 WINDOW = 60
+BUSY_SHARE = 20  # a key is busy once this process has taken one part in so many of its limit
+ROWS_COUNTED_A_SECOND = 10_000
 
 
 class _Recent:
-    __slots__ = ("counts", "seconds", "total")
+    __slots__ = ("counts", "elsewhere", "looking", "next_look", "seconds", "total")
 
     def __init__(self) -> None:
         self.seconds: deque[int] = deque()
         self.counts: deque[int] = deque()
         self.total = 0
+        self.elsewhere = 0
+        self.next_look = 0.0
+        self.looking: asyncio.Task[None] | None = None
 
 
 class RateLimit:
-    def __init__(self) -> None:
+    def __init__(self, count_since: Callable[[str, float], Awaitable[int]] | None = None) -> None:
+        self._count_since = count_since
         self._recent: dict[str, _Recent] = {}
         self._swept_at = 0
 
@@ -29,8 +44,15 @@ class RateLimit:
         while seconds and seconds[0] <= second - WINDOW:
             seconds.popleft()
             recent.total -= counts.popleft()
-        if recent.total >= per_minute:
-            return seconds[0] + WINDOW - second
+        if now >= recent.next_look and self._count_since:
+            if now > recent.next_look + 1:
+                recent.elsewhere = 0  # too old to hold against anyone
+            if recent.elsewhere or recent.total * BUSY_SHARE >= per_minute:
+                recent.next_look = now + max(1, recent.total / ROWS_COUNTED_A_SECOND)
+                everywhere = self._count_since(key, now - WINDOW)
+                recent.looking = asyncio.create_task(_learn(recent, recent.total, everywhere))
+        if recent.total + recent.elsewhere >= per_minute:
+            return seconds[0] + WINDOW - second if seconds else 1
         if seconds and seconds[-1] == second:
             counts[-1] += 1
         else:
@@ -41,4 +63,13 @@ class RateLimit:
 
     def _sweep(self, second: int) -> None:
         self._swept_at = second
-        self._recent = {k: r for k, r in self._recent.items() if r.seconds[-1] > second - WINDOW}
+        self._recent = {
+            key: recent
+            for key, recent in self._recent.items()
+            if recent.seconds and recent.seconds[-1] > second - WINDOW
+        }
+
+
+async def _learn(recent: _Recent, here: int, everywhere: Awaitable[int]) -> None:
+    with contextlib.suppress(Unavailable):
+        recent.elsewhere = max(await everywhere - here, 0)

@@ -12,6 +12,9 @@ class Environment:
     data_dir: Path
     database_url: str = field(repr=False)
     secret_key: str | None = field(default=None, repr=False)
+    log_format: str = "text"
+    metrics_token: str | None = field(default=None, repr=False)
+    exports_traces: bool = False
 
     @property
     def key_file(self) -> Path:
@@ -21,7 +24,15 @@ class Environment:
     def from_process(cls) -> "Environment":
         data_dir = Path(_variable("TRUNKLINE_DATA_DIR") or "~/.trunkline").expanduser().absolute()
         url = _variable("TRUNKLINE_DATABASE_URL") or f"sqlite:///{data_dir / 'trunkline.db'}"
-        return cls(data_dir, url, _variable("TRUNKLINE_SECRET_KEY"))
+        collectors = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+        return cls(
+            data_dir,
+            url,
+            secret_key=_variable("TRUNKLINE_SECRET_KEY"),
+            log_format=(_variable("TRUNKLINE_LOG_FORMAT") or "text").lower(),
+            metrics_token=_variable("TRUNKLINE_METRICS_TOKEN"),
+            exports_traces=any(map(_variable, collectors)),
+        )
 
     def make_data_dir(self) -> None:
         try:

@@ -3,7 +3,16 @@
 from trunkline.store.cache import Cache
 from trunkline.store.database import Database
 from trunkline.store.lanes import Appender
-from trunkline.store.schema import Serial, Time, as_struct, metadata, new_id, reference, sealed
+from trunkline.store.schema import (
+    Serial,
+    Time,
+    all_tables,
+    as_struct,
+    metadata,
+    new_id,
+    reference,
+    sealed,
+)
 from trunkline.store.transaction import Tx
 
 __all__ = [
@@ -13,6 +22,7 @@ __all__ = [
     "Serial",
     "Time",
     "Tx",
+    "all_tables",
     "as_struct",
     "metadata",
     "new_id",

@@ -15,6 +15,7 @@ from trunkline.store.transaction import Tx
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
+EVERYTHING = "*"  # a scope that stands for all the others
 MOST_ENTRIES = 100_000
 
 
@@ -47,6 +48,8 @@ class Cache(Lane[None]):
 
     def worked(self, result: list[tuple[str, int]]) -> None:
         for scope, number in result:
+            if scope == EVERYTHING:
+                self._scopes = {}
             self._scopes.pop(scope, None)
             self.revision = max(self.revision, number)
 

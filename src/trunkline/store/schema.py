@@ -1,10 +1,22 @@
 """What every package's tables are made from."""
 
 import secrets
+from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import BigInteger, Column, Double, ForeignKey, Integer, LargeBinary, MetaData, Text
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    ForeignKey,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
 
 T = TypeVar("T")
 
@@ -19,6 +31,14 @@ metadata = MetaData(
 
 Time = Double  # seconds since the epoch
 Serial = BigInteger().with_variant(Integer(), "sqlite")  # SQLite counts up only in an INTEGER
+
+
+def all_tables() -> list[Table]:
+    """Every package's tables, each of which is declared in a file named `*tables.py`."""
+    package = Path(__file__).parents[1]
+    for path in package.rglob("*tables.py"):
+        import_module(".".join(path.relative_to(package.parent).with_suffix("").parts))
+    return metadata.sorted_tables
 
 
 def new_id() -> str:

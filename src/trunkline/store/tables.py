@@ -12,7 +12,7 @@ revisions = Table(
     Column("number", BigInteger, nullable=False, index=True),
 )
 
-# One sealed value, which a wrong key fails to open at start.
+# The key for fingerprints, sealed. A wrong secret key fails to open it at start.
 key_check = Table(
     "key_check",
     metadata,

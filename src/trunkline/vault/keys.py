@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from trunkline.errors import Problem
@@ -17,10 +18,25 @@ def generate_key() -> str:
 
 def load_keys(configured: str | None, key_file: Path) -> list[str]:
     """The first key seals, and all of them open, so that a key can be replaced in steps."""
-    if configured is None and not key_file.exists():
-        _create(key_file)
-    source = "TRUNKLINE_SECRET_KEY" if configured is not None else str(key_file)
-    keys = (configured or key_file.read_text("utf-8-sig")).replace(",", " ").split()
+    if configured is not None:
+        return _parse(configured, "TRUNKLINE_SECRET_KEY")
+    if not key_file.exists():
+        # Linking a finished file means that of two processes starting at once, one key wins whole.
+        with contextlib.suppress(FileExistsError):
+            _put(key_file, [generate_key()], os.link)
+    return read_key_file(key_file)
+
+
+def read_key_file(key_file: Path) -> list[str]:
+    return _parse(key_file.read_text("utf-8-sig"), str(key_file))
+
+
+def write_key_file(key_file: Path, keys: Sequence[str]) -> None:
+    _put(key_file, keys, os.replace)
+
+
+def _parse(text: str, source: str) -> list[str]:
+    keys = text.replace(",", " ").split()
     if not keys or any(len(key) < SHORTEST_KEY for key in keys):
         raise Problem(
             f"{source} must hold a key of at least {SHORTEST_KEY} characters, with no spaces. "
@@ -29,11 +45,17 @@ def load_keys(configured: str | None, key_file: Path) -> list[str]:
     return keys
 
 
-def _create(key_file: Path) -> None:
-    # Linking a finished file means that of two processes starting at once, one key wins whole.
-    with tempfile.NamedTemporaryFile("w", dir=key_file.parent) as draft:
-        draft.write(generate_key() + "\n")
-        draft.flush()
-        os.fsync(draft.fileno())
-        with contextlib.suppress(FileExistsError):
-            os.link(draft.name, key_file)
+def _put(key_file: Path, keys: Sequence[str], place: Callable[[Path, Path], None]) -> None:
+    with tempfile.TemporaryDirectory(dir=key_file.parent) as folder:
+        draft = Path(folder, "keys")
+        draft.touch(0o600)
+        draft.write_text("".join(key + "\n" for key in keys))
+        _flush(draft)
+        place(draft, key_file)
+    _flush(key_file.parent)  # a key lost to a power cut would take the data with it
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    os.fsync(descriptor)
+    os.close(descriptor)

@@ -29,18 +29,27 @@ class WrongKey(Problem):
 
 class Vault:
     def __init__(self, keys: Sequence[str]) -> None:
-        self._ciphers = {
-            _derive(key, b"id")[:KEY_ID_SIZE]: AESGCM(_derive(key, b"seal")) for key in keys
-        }
-        self._fingerprint_key = _derive(keys[0], b"fingerprint")
-        self.key_id = next(iter(self._ciphers))
+        self._ciphers: dict[bytes, AESGCM] = {}
+        self.adopt(keys)
+        # The database's own takes its place, so that fingerprints outlast a change of key.
+        self.fingerprint_key = os.urandom(32)
+
+    def adopt(self, keys: Sequence[str]) -> None:
+        """The first key seals from now on. Earlier ones still open what this process holds."""
+        ciphers = {_derive(key, b"id")[:KEY_ID_SIZE]: AESGCM(_derive(key, b"seal")) for key in keys}
+        self._ciphers |= ciphers
+        self._sealing = next(iter(ciphers.items()))
+        self.key_ids = [key_id.hex() for key_id in ciphers]
 
     def seal(self, column: Column[Any], row: str, value: object) -> bytes:
         """`row` is the row's primary key; the parts of a composite key are joined by `/`."""
-        nonce = os.urandom(NONCE_SIZE)
-        plain = msgspec.json.encode(value)
-        sealed = self._ciphers[self.key_id].encrypt(nonce, plain, _place(column, row))
-        return self.key_id + nonce + sealed
+        (key_id, cipher), nonce = self._sealing, os.urandom(NONCE_SIZE)
+        return (
+            key_id + nonce + cipher.encrypt(nonce, msgspec.json.encode(value), _place(column, row))
+        )
+
+    def reseal(self, column: Column[Any], row: str, sealed: bytes) -> bytes:
+        return self.seal(column, row, self.open(column, row, sealed, msgspec.Raw))
 
     def open(self, column: Column[Any], row: str, sealed: bytes, shape: type[T]) -> T:
         try:
@@ -57,7 +66,7 @@ class Vault:
     def fingerprint(self, value: object) -> str:
         """Equal for equal values. It is keyed, so a short value cannot be guessed from it."""
         canonical = msgspec.json.encode(value, order="sorted")
-        return hmac.new(self._fingerprint_key, canonical, hashlib.sha256).hexdigest()
+        return hmac.new(self.fingerprint_key, canonical, hashlib.sha256).hexdigest()
 
 
 def _derive(key: str, purpose: bytes) -> bytes:

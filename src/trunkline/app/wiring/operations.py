@@ -1,4 +1,4 @@
-"""What a load balancer asks."""
+"""What a load balancer and a monitoring system ask."""
 
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
@@ -17,3 +17,16 @@ def wire(node: Node) -> None:
         await response(scope, receive, send)
 
     node.doors["healthz"] = health
+    # Each of these is imported only where it is asked for, since it costs memory and time.
+    environment, observers = node.core.environment, node.core.broker.observers
+    if environment.metrics_token:
+        from trunkline.operations.metrics import Metrics
+
+        metrics = node.doors["metrics"] = Metrics(environment.metrics_token)
+        observers.append(metrics.observe)
+    if environment.exports_traces:
+        from trunkline.operations.traces import Traces
+
+        traces = Traces()
+        observers.append(traces.observe)
+        node.closing.callback(traces.close)

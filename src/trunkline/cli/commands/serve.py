@@ -7,6 +7,7 @@ import typer
 import uvloop
 
 from trunkline.app import server
+from trunkline.app import workers as worker_processes
 from trunkline.cli.output import say
 from trunkline.settings import DEFAULT_PORT, Environment
 
@@ -17,13 +18,18 @@ app = typer.Typer()
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port.")] = DEFAULT_PORT,
+    workers: Annotated[int, typer.Option(min=1, max=256, help="Processes, one per core.")] = 1,
 ) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", force=True)
-    logging.getLogger("trunkline").setLevel(logging.INFO)
-    uvloop.run(server.serve(Environment.from_process(), host, port, _announce))
-
-
-def _announce(public_url: str, first_admin_link: str | None) -> None:
-    say(f"Trunkline is running at {public_url}")
-    if first_admin_link:
-        say("", "Open this link to create the first admin. It works once:", first_admin_link, "")
+    environment = Environment.from_process()
+    server.prepare_process(environment)
+    with server.bind(host, port) as listener:
+        url, link = uvloop.run(server.prepare_database(environment, server.url_of(listener)))
+        listener.listen()  # whoever follows a link at once waits a moment, and is not turned away
+        announce = logging.getLogger("trunkline").info if environment.log_format == "json" else say
+        announce(f"Trunkline is running at {url}")
+        if link:
+            announce(f"Open this link to create the first admin. It works once:\n{link}")
+        if workers == 1:
+            uvloop.run(server.serve(environment, listener))
+        else:
+            worker_processes.supervise(environment, listener, workers)

@@ -1,5 +1,6 @@
 """Brings a database up to this version, once, however many nodes start together."""
 
+import os
 from pathlib import Path
 
 from sqlalchemy import inspect, select, text
@@ -14,26 +15,32 @@ FOLDER = Path(__file__).parent
 def prepare(tx: Tx) -> None:
     """Migrates, and stops at a secret key that is not this database's."""
     tx.lock("migrations")
-    _migrate(tx)
+    migrate(tx)
     tx.insert_new(revisions, scope="", number=0)
-    tx.insert_new(key_check, id="key", proof=tx.vault.seal(key_check.c.proof, "key", True))
-    tx.vault.open(key_check.c.proof, "key", tx.scalar(select(key_check.c.proof)), bool)
+    proof = key_check.c.proof
+    tx.insert_new(key_check, id="key", proof=tx.vault.seal(proof, "key", os.urandom(32)))
+    tx.vault.fingerprint_key = tx.vault.open(proof, "key", tx.scalar(select(proof)), bytes)
 
 
-def _migrate(tx: Tx) -> None:
+def revision(tx: Tx) -> str | None:
+    if not inspect(tx.connection).has_table("alembic_version"):
+        return None
+    current: str | None = tx.scalar(text("SELECT version_num FROM alembic_version"))
+    return current
+
+
+def migrate(tx: Tx, target: str | None = None) -> None:
     # A file's name starts with its revision, so the usual start need not import Alembic.
     known = sorted(path.name.partition("_")[0] for path in FOLDER.glob("versions/[0-9]*.py"))
-    current = None
-    if inspect(tx.connection).has_table("alembic_version"):
-        current = tx.scalar(text("SELECT version_num FROM alembic_version"))
-    if current == known[-1]:
+    current, target = revision(tx), target or known[-1]
+    if not {current or target, target} <= set(known):
+        raise Problem("This data was last used by a newer Trunkline. Upgrade to open it.")
+    if current == target:
         return
-    if current and current not in known:
-        raise Problem("This database was last used by a newer Trunkline. Upgrade to open it.")
 
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": tx.connection})
     config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
-    command.upgrade(config, "head")
+    command.upgrade(config, target)

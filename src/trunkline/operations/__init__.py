@@ -1,0 +1,1 @@
+"""Running Trunkline in production: nodes, backups, key rotation, logs, metrics and traces."""

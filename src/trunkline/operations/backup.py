@@ -1,0 +1,150 @@
+"""A backup is the whole database at one moment, in a form that either kind of database takes.
+
+It is gzipped JSON Lines: a header, batches of rows table by table, and a closing line. Sealed
+values stay sealed, and the key is never in it.
+"""
+
+import gzip
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from sqlalchemy import JSON, Integer, LargeBinary, MetaData, Table, func, inspect, select, text
+
+from trunkline.errors import Problem
+from trunkline.operations import nodes
+from trunkline.store import Database, Tx, migrations
+
+FORMAT = "trunkline-backup-1"
+BATCH = 500
+LEFT_OUT = ("alembic_version", "nodes")
+Progress = Callable[[str], None]
+
+
+class Header(msgspec.Struct, tag=FORMAT):
+    revision: str
+
+
+class Rows(msgspec.Struct, tag="rows"):
+    table: str
+    columns: list[str]
+    rows: list[list[Any]]
+
+
+class End(msgspec.Struct, tag="end"):
+    rows: int
+
+
+def write(db: Database, path: Path, progress: Progress) -> int:
+    """Returns the number of rows. The file appears only once it is whole, for its owner alone."""
+    if path.exists():
+        raise Problem(f"{path} exists already. Choose another name, or remove it.")
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, "backup")
+            draft.touch(0o600)
+            with gzip.open(draft, "wb", compresslevel=1) as file, db.transaction(write=False) as tx:
+                total = _dump(tx, file.write, progress)
+            draft.rename(path)
+    except OSError as error:
+        raise Problem(f"{path} cannot be written: {error.strerror}.") from None
+    return total
+
+
+def restore(db: Database, path: Path, progress: Progress) -> int:
+    """All or nothing, into a database that nobody uses yet. An older backup is migrated."""
+    try:
+        with path.open("rb") as raw, gzip.open(raw) as file, db.transaction(write=True) as tx:
+            return _load(tx, map(_LINE.decode, file), progress)
+    except (gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError):
+        raise _damaged() from None
+    except OSError as error:
+        raise Problem(f"{path} cannot be read: {error.strerror}.") from None
+
+
+_LINE = msgspec.json.Decoder(Header | Rows | End)
+
+
+def _dump(tx: Tx, out: Callable[[bytes], object], progress: Progress) -> int:
+    if tx.connection.dialect.name == "postgresql":
+        tx.execute(text("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"))
+    out(msgspec.json.encode(Header(migrations.revision(tx) or "")) + b"\n")
+    total = 0
+    for table in _tables(tx).values():
+        columns = [str(column.name) for column in table.columns]
+        for batch in tx.execute(select(table).execution_options(yield_per=BATCH)).partitions():
+            out(msgspec.json.encode(Rows(str(table.name), columns, list(map(list, batch)))) + b"\n")
+            total += len(batch)
+            progress(f"Backing up: {total:,} rows, now {table.name}")
+    out(msgspec.json.encode(End(total)) + b"\n")
+    return total
+
+
+def _load(tx: Tx, lines: Iterator[Any], progress: Progress) -> int:
+    if not isinstance(header := next(lines, None), Header):
+        raise _damaged()
+    _make_room(tx)
+    migrations.migrate(tx, header.revision)
+    tables, total, last = _tables(tx), 0, None
+    for last in lines:
+        if isinstance(last, Rows):
+            _insert(tx, tables[last.table], last)
+            total += len(last.rows)
+            progress(f"Restoring: {total:,} rows, now {last.table}")
+    if last != End(total):
+        raise _damaged()
+    if tx.connection.dialect.name == "postgresql":
+        _move_sequences_on(tx, tables)
+    migrations.prepare(tx)  # which also proves the key
+    return total
+
+
+def _make_room(tx: Tx) -> None:
+    tx.lock("migrations")
+    if not inspect(tx.connection).get_table_names():
+        return
+    tables = _tables(tx)
+    if not tables.keys() >= {"people", "connectors"} or any(
+        tx.first(select(tables[name]).limit(1)) for name in ("people", "connectors")
+    ):
+        raise Problem(
+            "This database is in use. Restore into an empty one, so that nothing is lost."
+        )
+    if nodes.alive(tx):
+        raise Problem("Trunkline is running on this database. Stop it first.")
+    tables["people"].metadata.drop_all(tx.connection)
+
+
+def _tables(tx: Tx) -> dict[str, Table]:
+    """As they are in the database, which for an older backup is not as they are in the code."""
+    reflected = MetaData()
+    reflected.reflect(tx.connection)
+    for table in reflected.tables.values():
+        for column in table.columns:
+            if isinstance(column.type, JSON):
+                column.type = JSON(none_as_null=bool(column.nullable))
+    return {table.name: table for table in reflected.sorted_tables if table.name not in LEFT_OUT}
+
+
+def _insert(tx: Tx, table: Table, batch: Rows) -> None:
+    rows = [dict(zip(batch.columns, row, strict=True)) for row in batch.rows]
+    for name in batch.columns:
+        if isinstance(table.c[name].type, LargeBinary):
+            for row in rows:
+                row[name] = msgspec.convert(row[name], bytes | None)
+    tx.insert(table, rows)
+
+
+def _move_sequences_on(tx: Tx, tables: dict[str, Table]) -> None:
+    for table in tables.values():
+        for column in table.primary_key:
+            if isinstance(column.type, Integer):
+                sequence = func.pg_get_serial_sequence(table.name, column.name)
+                tx.execute(select(func.setval(sequence, func.max(column))))
+
+
+def _damaged() -> Problem:
+    return Problem("This is not a whole backup made by `trunkline backup`. Nothing was restored.")

@@ -1,0 +1,64 @@
+"""Each serving process says that it is alive, and which secret keys it holds."""
+
+import asyncio
+import contextlib
+import os
+import socket
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from trunkline.core import Core
+from trunkline.errors import Problem, Unavailable
+from trunkline.operations.tables import nodes
+from trunkline.store import Tx, new_id
+from trunkline.vault import read_key_file
+
+BEAT_SECONDS = 15.0
+GONE_AFTER = 3 * BEAT_SECONDS
+KEY_FILE_SECONDS = 1.0
+
+
+class Peer(NamedTuple):
+    name: str
+    url: str
+    key_ids: list[str]
+
+
+def alive(tx: Tx) -> list[Peer]:
+    recent = select(nodes).where(nodes.c.seen_at > tx.now - GONE_AFTER)
+    return [Peer(row.name, row.url, row.key_ids) for row in tx.all(recent)]
+
+
+@contextlib.asynccontextmanager
+async def announced(core: Core, url: str) -> AsyncIterator[None]:
+    node_id = new_id()
+    await core.db.write(_beat, node_id, url)
+    beating = asyncio.create_task(_keep_beating(core, node_id, url))
+    try:
+        yield
+    finally:
+        beating.cancel()
+        with contextlib.suppress(Unavailable):
+            await core.db.write(lambda tx: tx.execute(nodes.delete().filter_by(id=node_id)))
+
+
+async def _keep_beating(core: Core, node_id: str, url: str) -> None:
+    """It also follows the key file, which is how `key rotate` needs no restart."""
+    told, told_at = core.vault.key_ids, core.clock.now()
+    while True:
+        await asyncio.sleep(KEY_FILE_SECONDS)
+        with contextlib.suppress(Problem, OSError):
+            if core.environment.secret_key is None:
+                core.vault.adopt(read_key_file(core.environment.key_file))
+        with contextlib.suppress(Unavailable):
+            if core.vault.key_ids != told or core.clock.now() - told_at > BEAT_SECONDS:
+                await core.db.write(_beat, node_id, url)
+                told, told_at = core.vault.key_ids, core.clock.now()
+
+
+def _beat(tx: Tx, node_id: str, url: str) -> None:
+    tx.execute(nodes.delete().where(nodes.c.seen_at < tx.now - GONE_AFTER))
+    name = f"{socket.gethostname()} (process {os.getpid()})"
+    tx.upsert(nodes, id=node_id, name=name, url=url, key_ids=tx.vault.key_ids, seen_at=tx.now)

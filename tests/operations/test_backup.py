@@ -1,0 +1,92 @@
+import gzip
+import uuid
+from contextlib import closing
+
+import pytest
+from sqlalchemy import select
+
+from tests.support.world import World
+from trunkline.broker import Answer
+from trunkline.core import open_core
+from trunkline.errors import Problem
+from trunkline.operations import backup
+from trunkline.people import accounts
+from trunkline.settings import Environment
+from trunkline.store import Database, all_tables
+from trunkline.vault import Vault, WrongKey, generate_key
+
+
+def quietly(_progress):
+    pass
+
+
+@pytest.fixture(params=["to sqlite", "to postgres"])
+def empty_url(request, tmp_path):
+    if request.param == "to sqlite":
+        return f"sqlite:///{tmp_path}/restored.db"
+    server, name = request.getfixturevalue("postgres"), f"restored_{uuid.uuid4().hex}"
+    server.execute(f"CREATE DATABASE {name}")
+    return server.url(name)
+
+
+@pytest.fixture
+async def file(core, world, start_desk, tmp_path):
+    desk, ben = await start_desk({"b": "ben"}), await world.person()
+    await world.connector("desk", desk.url, auth={"kind": "token"}, on=["write"])
+    await core.linker.connect_token(ben.id, "desk", "b")
+    await world.call(ben, "desk__whoami")
+    await world.call(ben, "desk__write", {"text": "waits"})
+    backup.write(core.db, tmp_path / "backup", quietly)
+    return tmp_path / "backup"
+
+
+def contents(tx):
+    return {table.name: sorted(map(repr, tx.all(select(table)))) for table in all_tables()}
+
+
+async def test_a_restored_database_is_the_same_and_works(core, file, empty_url):
+    with closing(Database(empty_url, core.vault, core.clock)) as target:
+        backup.restore(target, file, quietly)
+        assert await target.read(contents) == await core.db.read(contents)
+    environment = Environment(file.parent, empty_url, core.environment.secret_key)
+    async with open_core(environment) as restored:
+        world = World(restored)
+        assert isinstance(await world.call(await world.person(), "desk__whoami"), Answer)
+        assert len(await world.activity()) == 3
+
+
+@pytest.mark.parametrize("database_kind", ["sqlite"])
+async def test_a_cut_file_or_a_wrong_key_restores_nothing(core, file, empty_url):
+    whole = gzip.decompress(file.read_bytes())
+    broken = file.with_name("broken")
+    with closing(Database(empty_url, core.vault, core.clock)) as target:
+        for content in (
+            file.read_bytes()[:-20],
+            gzip.compress(whole[: whole.rindex(b"{")]),
+            b"",
+            b"x",
+        ):
+            broken.write_bytes(content)
+            with pytest.raises(Problem, match="not a whole backup"):
+                backup.restore(target, broken, quietly)
+        stranger = Database(empty_url, Vault([generate_key()]), core.clock)
+        with closing(stranger), pytest.raises(WrongKey):
+            backup.restore(stranger, file, quietly)
+        assert backup.restore(target, file, quietly)
+
+
+async def test_nothing_is_ever_overwritten(core, file):
+    with pytest.raises(Problem, match="exists already"):
+        backup.write(core.db, file, quietly)
+    with pytest.raises(Problem, match="in use"):
+        backup.restore(core.db, file, quietly)
+
+
+@pytest.mark.parametrize("database_kind", ["sqlite"])
+async def test_the_commands_move_back_up_and_restore(core, file, processes, empty_url, tmp_path):
+    await processes.run("move", empty_url)
+    await processes.run("backup", tmp_path / "again", TRUNKLINE_DATABASE_URL=empty_url)
+    third = f"sqlite:///{tmp_path}/third.db"
+    await processes.run("restore", tmp_path / "again", TRUNKLINE_DATABASE_URL=third)
+    with closing(Database(third, core.vault, core.clock)) as restored:
+        assert await restored.read(accounts.where) == await core.db.read(accounts.where)
