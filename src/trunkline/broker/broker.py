@@ -4,14 +4,13 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Callable
-from functools import partial
 
 from msgspec.structs import replace
 
 from trunkline import settings
 from trunkline.broker import activity
-from trunkline.broker.approvals import gate, held
-from trunkline.broker.approvals.rows import Row
+from trunkline.broker.approvals import gate, held, rows
+from trunkline.broker.approvals.rows import Row, State
 from trunkline.broker.arguments import ArgumentCheck
 from trunkline.broker.attempt import Attempt, Cleared, clear, settle
 from trunkline.broker.calls import DEFINITIONS, UNPROMPTED, Action, Call
@@ -47,7 +46,7 @@ class Broker:
         self._egress = egress
         self._sender = Sender(db, upstream, credentials)
         self._activity = Appender(db, activity_table, activity.Entry._fields)
-        self._rate_limit = RateLimit(partial(db.read, activity.count_since))
+        self._rate_limit = RateLimit(lambda who, at: db.read(activity.count_since, who, at))
         self._in_flight: dict[Attempt, asyncio.Task[None]] = {}
         # Each is told of every call, and whether its connector and tool are real ones.
         self.observers: list[Callable[[activity.Entry, bool], None]] = []
@@ -105,6 +104,8 @@ class Broker:
         if row and row.body:
             return await self.call(caller, replace(row.body.call, resumes=row.id), on_progress)
         if row:
+            if row.state is State.DENIED:  # told now, so the same call may ask again
+                await self._db.write(rows.end, row, row.state)
             call, outcome = Call(row.tool, connector=row.connector_id), gate.ended(row)
         else:
             call, outcome = Call("resume_call"), gate.NO_SUCH_APPROVAL

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, select
 
 from trunkline.errors import NotFound, Problem
 from trunkline.people import audit
+from trunkline.people.authorization_tables import consents
 from trunkline.people.names import clean_email, clean_name
 from trunkline.people.signin_tables import browser_sessions, sign_in_links
 from trunkline.people.tables import memberships, people, teams, tokens
@@ -129,7 +130,8 @@ def update(
     tx.execute(people.update().where(people.c.id == person_id).values(changes))
     if active is False:
         # Reactivating someone must not bring back a secret that may be why they were stopped.
-        for table in (tokens, browser_sessions, sign_in_links):
+        # Consents go first: their lock waits for a refresh under way, whose token then goes too.
+        for table in (consents, tokens, browser_sessions, sign_in_links):
             tx.execute(table.delete().filter_by(person_id=person_id))
     tx.touch(scope(person_id))
     for field, value in () if person.app_id else changes.items():

@@ -119,6 +119,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("key_check_pk")),
     )
     op.create_table(
+        "nodes",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("url", sa.Text(), nullable=False),
+        sa.Column("key_ids", sa.JSON(), nullable=False),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("nodes_pk")),
+    )
+    op.create_table(
         "password_guesses",
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("expires_at", sa.Double(), nullable=False),
