@@ -7,15 +7,16 @@ from typing import TypeVar
 
 from trunkline.connections import registry
 from trunkline.connections.oauth import consent
-from trunkline.connections.oauth.failures import ProviderError
+from trunkline.connections.oauth.failures import SIGN_IN_FAILS, ProviderError, advice
 from trunkline.connections.oauth.renewal import Renewals
-from trunkline.connections.registry import Connection, NeedsReconnecting
+from trunkline.connections.registry import Connection, NeedsReconnecting, State
+from trunkline.connections.tables import connections
 from trunkline.connectors import AuthKind, Connector, Credential
 from trunkline.connectors import registry as connectors
 from trunkline.connectors.tables import connectors as connectors_table
 from trunkline.egress import Egress
 from trunkline.errors import Unavailable
-from trunkline.store import Database
+from trunkline.store import Database, Tx
 from trunkline.upstream import NeedsScope, Target, Unauthorized
 
 T = TypeVar("T")
@@ -46,9 +47,9 @@ def target_of(connector: Connector, credential: Credential | None, session_key: 
 
 
 class Credentials:
-    def __init__(self, db: Database, egress: Egress | None = None) -> None:
+    def __init__(self, db: Database, egress: Egress) -> None:
         self._db = db
-        self._renewals = Renewals(db, egress or Egress())
+        self._renewals = Renewals(db, egress)
         self._used: set[str] = set()
         self._noting_use: asyncio.Task[None] | None = None
 
@@ -76,9 +77,8 @@ class Credentials:
             connection = await self._renewals.of(connector, connection, credential.token)
             credential = connection.open(vault, Credential)
             return await request(target_of(connector, credential, session_key))
-        except Unauthorized:
-            await self._db.write(registry.mark_broken, connection)
-            raise NeedsReconnecting from None
+        except Unauthorized as refusal:
+            raise await self._db.write(_give_up, connector, connection, refusal) from None
         except NeedsScope as demand:
             raise await self._step_up(connector, connection, demand) from None
 
@@ -146,3 +146,16 @@ class Credentials:
         used, self._used = self._used, set()
         with contextlib.suppress(Unavailable):
             await self._db.write(registry.mark_used, used)
+
+
+def _give_up(tx: Tx, connector: Connector, refused: Connection, refusal: Unauthorized) -> Exception:
+    """The server has refused the newest credential that there is to be had."""
+    registry.mark_broken(tx, refused)
+    if registry.where(tx, connections.c.id == refused.id, connections.c.state == State.WORKING):
+        return refusal  # another call has renewed it again meanwhile
+    message, who = advice(connector, refusal)
+    if connector.auth.kind is not AuthKind.OAUTH or message == refusal.message:
+        return NeedsReconnecting()
+    if who != "person":
+        connectors.flag(tx, connector.id, SIGN_IN_FAILS + message)
+    return NeedsReconnecting(message)

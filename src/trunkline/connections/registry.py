@@ -8,7 +8,7 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, select
 
 from trunkline.connections.oauth import revocation
-from trunkline.connections.oauth.failures import ATTENTION
+from trunkline.connections.oauth.failures import RENEWAL_FAILS, SIGN_IN_FAILS
 from trunkline.connections.oauth.records import Grant
 from trunkline.connections.tables import connections
 from trunkline.connectors import AuthKind, Connector, Credential, listings
@@ -115,12 +115,15 @@ def mark_broken(tx: Tx, connection: Connection) -> None:
     ).rowcount:
         tx.touch(connection.scope)
         jobs.enqueue(tx, BROKEN, _about(connection))
+        if connection.person_id is None:
+            why = "The sign-in that everyone shares has ended. Connect it again."
+            connectors.flag(tx, connection.connector_id, SIGN_IN_FAILS + why)
 
 
 def clear_attention(tx: Tx, connector_id: str) -> None:
     """The provider has just issued tokens, so an earlier failure to sign in is over."""
     connector = connectors.find(tx, connector_id)
-    if connector and (connector.attention or "").startswith(ATTENTION):
+    if connector and (connector.attention or "").startswith((SIGN_IN_FAILS, RENEWAL_FAILS)):
         connectors.flag(tx, connector_id, None)
 
 
@@ -162,7 +165,7 @@ def end(tx: Tx, *conditions: ColumnElement[bool]) -> int:
 
 
 def revoke_at_provider(tx: Tx, connector: Connector, gone: Connection, grant: Grant) -> None:
-    ended = revocation.ended(tx, connector, grant, gone.person_id, gone.label, gone.account)
+    ended = revocation.Ended(connector, gone.person_id, gone.label, gone.account, grant)
     revocation.queue(tx, ended)
 
 

@@ -211,8 +211,11 @@ def _check_allowed(
         raise NotFound(f"There is no connector called {after.id}.")
     if by and after.owner_id and not after.open_web and (before is None or before.open_web):
         raise Forbidden("Only an admin can clear the open web mark.", field="open_web")
-    if after.owner_id and (after.auth.client_of or after.auth.shared):
-        raise Forbidden("A personal connector signs in with its own client.", field="auth")
+    for_everyone = after.auth.uses_connections and not after.auth.per_person
+    if after.owner_id and (after.auth.client_of or for_everyone):
+        raise Forbidden(
+            "A personal connector signs in as its owner, with its own client.", field="auth"
+        )
     if not drafts.is_custom(after) or (before and before.origin == after.origin):
         return
     if system.custom_connectors == "off":

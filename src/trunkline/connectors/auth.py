@@ -60,7 +60,7 @@ class Auth(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     token_endpoint: str | None = None
     revocation_endpoint: str | None = None
     registration_endpoint: str | None = None
-    token_auth_method: Literal["none", "client_secret_post", "client_secret_basic"] | None = None
+    token_auth_method: str | None = None
     authorize_params: dict[str, str] | None = None
     token_params: dict[str, str] | None = None
 
@@ -75,7 +75,7 @@ class Auth(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     def blanked(self) -> "Auth":
         """The form that is stored: no secrets, and the rest as if it had been typed cleanly."""
         changes: dict[str, Any] = {n: "" for n in SECRET_FIELDS if getattr(self, n) is not None}
-        for name in ("client_id", "client_of", *ADDRESS_FIELDS):
+        for name in ("client_id", "client_of", "token_auth_method", *ADDRESS_FIELDS):
             changes[name] = (getattr(self, name) or "").strip() or None
         if not changes["client_id"]:
             changes["client_secret"] = None
@@ -115,6 +115,7 @@ ADDRESS_FIELDS = (
     "revocation_endpoint",
     "registration_endpoint",
 )
+AUTH_METHODS = ("client_secret_basic", "client_secret_post", "none")
 OWN_PARAMETERS = {
     *("client_id", "client_secret", "redirect_uri", "response_type", "scope", "state", "resource"),
     *("grant_type", "code", "code_challenge", "code_challenge_method", "code_verifier"),
@@ -159,6 +160,10 @@ def _check_oauth(auth: Auth, *, has_secret: bool) -> None:
         raise Problem("Enter the client ID.", field="client_id")
     if auth.client_id and not HEADER_VALUE.fullmatch(auth.client_id):
         raise Problem("The client ID holds a character that cannot be sent.", field="client_id")
+    if auth.token_auth_method not in (None, *AUTH_METHODS):
+        raise Problem(f"Choose one of: {', '.join(AUTH_METHODS)}.", field="token_auth_method")
+    if {".", ".."} & set(re.split(r"[/?]|%2f", (auth.resource or "").lower().replace("%2e", "."))):
+        raise Problem("Write the resource without . or .. in its path.", field="resource")
     for name in ADDRESS_FIELDS:
         address = getattr(auth, name)
         try:

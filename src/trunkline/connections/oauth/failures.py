@@ -7,7 +7,9 @@ from trunkline.upstream import ServerRefused, Unauthorized, UpstreamError
 
 Who = Literal["admin", "person", "provider_admin"]
 
-ATTENTION = "Sign-in is failing. "
+# How a connector's flag begins.
+SIGN_IN_FAILS = "Sign-in is failing. "
+RENEWAL_FAILS = "Sign-ins cannot be renewed. "
 CLIENT_ERRORS = ("invalid_client", "unauthorized_client")
 
 

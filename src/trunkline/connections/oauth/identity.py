@@ -69,7 +69,9 @@ class Identities:
                 return held
             else:
                 # Wide enough for a later step-up, where the provider holds a client to its scopes.
-                wide = dict.fromkeys((*scopes, *provider.profile.facts.scopes_write))
+                known = held and held.server and same_issuer(held.server.issuer, server.issuer)
+                before = held.scopes or () if held and known else ()
+                wide = dict.fromkeys((*scopes, *before, *provider.profile.facts.scopes_write))
                 new = await provider.register(found, list(wide), uri)
             return new if new == held else await self._db.write(_keep_first, connector, held, new)
 

@@ -8,7 +8,7 @@ from trunkline import settings
 from trunkline.connections import registry
 from trunkline.connections.oauth import clients
 from trunkline.connections.oauth.failures import (
-    ATTENTION,
+    RENEWAL_FAILS,
     ClientRefused,
     GrantRefused,
     ProviderAway,
@@ -98,8 +98,8 @@ class Renewals:
 
 def _look(tx: Tx, connector: Connector, connection_id: str) -> _Look:
     for connection in registry.where(tx, connections.c.id == connection_id):
-        if connection.state is State.WORKING:
-            grant = connection.open(tx.vault, Grant)
+        grant = connection.open(tx.vault, Grant)
+        if connection.state is State.WORKING and grant.origin == connector.origin:
             return _Look(connection, clients.with_latest_secret(tx, connector, grant))
     raise NeedsReconnecting
 
@@ -116,6 +116,8 @@ def _keep(
 ) -> Connection | None:
     """Only ever an update, so that a connection which ended meanwhile stays ended."""
     for now in registry.where(tx, connections.c.id == seen.id, locked=True):
+        if (connector.attention or "").startswith(RENEWAL_FAILS):
+            registry.clear_attention(tx, connector.id)
         if now.open(tx.vault, Grant).token == old.token:
             registry.update(tx, now, secret=registry.seal(tx, now.id, new), renewing_until=None)
         return registry.get(tx, now.id)
@@ -137,7 +139,8 @@ def _note_failure(
         clients.forget(tx, connector.id, only=grant.client)
     elif not isinstance(error, GrantRefused) or profile_of(connector).service_account:
         message = advice(connector, error)[0]
-        connectors.flag(tx, connector.id, ATTENTION + message)
+        connectors.flag(tx, connector.id, RENEWAL_FAILS + message)
         return ProviderError(f"{message} An admin has been told.", error.code)
     registry.mark_broken(tx, connection)
-    return NeedsReconnecting()
+    remedy = connector.entry and connector.entry.remedy_for(error.code or "")
+    return NeedsReconnecting(remedy.text) if remedy else NeedsReconnecting()

@@ -15,7 +15,7 @@ from trunkline.connections import registry
 from trunkline.connections.credentials import target_of
 from trunkline.connections.linking import Linker
 from trunkline.connections.oauth import account, clients, consent, revocation, waiting
-from trunkline.connections.oauth.failures import ATTENTION, ClientRefused, Who, advice
+from trunkline.connections.oauth.failures import SIGN_IN_FAILS, ClientRefused, Who, advice
 from trunkline.connections.oauth.identity import Identities, check_issuer
 from trunkline.connections.oauth.profile import check_unedited, profile_of, sign_in_settings
 from trunkline.connections.oauth.provider import provider_for
@@ -106,7 +106,10 @@ class SignIn:
         async with self._explaining(start, grant.scopes):
             try:
                 slot, _ = await self._prepare(start, granted.settings)
-                slot = slot._replace(demanded=(*slot.demanded, *start.demanded))
+                # The catalog's own scopes follow Allow changes, and so are not remembered.
+                listed = profile_of(slot.connector).facts.scopes(allow_changes=True) or ()
+                demanded = dict.fromkeys((*slot.demanded, *start.demanded))
+                slot = slot._replace(demanded=tuple(s for s in demanded if s not in listed))
                 return await self._linker.connect(
                     slot, grant, granted.account, then=lambda tx: _succeed(tx, start, key)
                 )
@@ -167,7 +170,7 @@ def _revocation_key(code: str) -> str:
 
 def _hold(tx: Tx, code: str, slot: Slot, granted: Granted) -> None:
     connector, grant = slot.connector, granted.grant
-    ended = revocation.ended(tx, connector, grant, slot.holder_id, slot.label, granted.account)
+    ended = revocation.Ended(connector, slot.holder_id, slot.label, granted.account, grant)
     unconfirmed_at = tx.now + 2 * waiting.CONFIRM_SECONDS
     revocation.queue(tx, ended, key=_revocation_key(code), due_at=unconfirmed_at)
     tx.lock("connector:" + connector.id)
@@ -194,5 +197,5 @@ def _report(tx: Tx, connector_id: str, error: UpstreamError, is_final: bool) -> 
         return error.message, "admin"
     message, who = advice(connector, error)
     if is_final and getattr(error, "code", None) != "access_denied":
-        connectors.flag(tx, connector_id, ATTENTION + message)
+        connectors.flag(tx, connector_id, SIGN_IN_FAILS + message)
     return message, who

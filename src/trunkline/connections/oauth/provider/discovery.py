@@ -43,7 +43,12 @@ async def discover(egress: Egress, profile: Profile) -> Discovery:
             resource=facts.resource or wire.covering_resource() or profile.url,
             scopes=wire.listed("scopes_supported"),
         )
-    server = found.authorization_server.model_copy(update=entered)
+    server = found.authorization_server
+    # The secret was entered for that token endpoint, and not for a host of the server's choosing.
+    if facts.token_endpoint and server.revocation_endpoint and not facts.issuer:
+        same_host = origin(server.revocation_endpoint) == origin(facts.token_endpoint)
+        entered.setdefault("revocation_endpoint", server.revocation_endpoint if same_host else None)
+    server = server.model_copy(update=entered)
     return found.model_copy(update={"authorization_server": server})
 
 

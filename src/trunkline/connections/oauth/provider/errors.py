@@ -13,6 +13,7 @@ from trunkline.connections.oauth.failures import (
     ProviderAway,
     ProviderError,
 )
+from trunkline.connections.oauth.provider.wire import json_object
 from trunkline.connectors.catalog import OAuthFacts
 from trunkline.egress import Blocked
 
@@ -58,10 +59,11 @@ def _explained(error: OAuthError, facts: OAuthFacts) -> ProviderError:
     if code in CLIENT_ERRORS:
         message = f"The provider does not accept Trunkline's client ({code})."
         return ClientRefused(message, code, detail=detail)
-    if error.reason in ("token_request_refused", "authorization_refused"):
-        message = f"The provider refused the sign-in ({said if code or status else 'no code'})."
-        # An unknown error under HTTP 200 is as likely to be a rate limit as a refusal.
-        if code in ("invalid_grant", *facts.refused_grant_errors) or status in (400, 401):
+    if error.reason.endswith("_refused"):
+        message = f"The provider refused ({said if code or status else 'it gave no reason'})."
+        # An unknown error under HTTP 200 may be a rate limit, and a bare page a firewall's.
+        refused = status in (400, 401) and error.response and json_object(error.response.content)
+        if refused or code in ("invalid_grant", *facts.refused_grant_errors):
             return GrantRefused(message, code, detail=detail)
         return ProviderError(message, code, detail=detail)
     if error.reason == "issuer_mismatch":

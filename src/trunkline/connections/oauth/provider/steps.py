@@ -1,5 +1,6 @@
 """One connector's provider: the SDK's steps, in Trunkline's own records and errors."""
 
+import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -125,24 +126,38 @@ class Provider:
         return await self._refresh(replace(grant, resource=None))
 
     async def revoke(self, grant: Grant) -> None:
-        client, style = grant.client, self.profile.facts.revocation_style
-        if style == "rfc7009":
-            with translated(self.profile.facts):
-                await _STEPS.revoke(self._context(), _tokens(grant, _for_sdk(client)))
-            return
+        """Both tokens, since a provider need not end one with the other (RFC 7009, 2.1)."""
+        if self.profile.facts.revocation_style == "rfc7009":
+            both = (grant, replace(grant, refresh_token=None)) if grant.refresh_token else (grant,)
+            for one in both:
+                with contextlib.suppress(GrantRefused), translated(self.profile.facts):
+                    await _STEPS.revoke(self._context(), _tokens(one, _for_sdk(one.client)))
+        elif self.profile.facts.revocation_style == "token_only":
+            for token in filter(None, (grant.token, grant.refresh_token)):
+                await self._revoke_by("POST", grant.client, data={"token": token})
+        elif not await self._delete(grant) and grant.refresh_token:
+            # Only a live access token can be deleted, and that takes its refresh token along.
+            with contextlib.suppress(GrantRefused):
+                await self._delete(await self.renew(grant))
+
+    async def _delete(self, grant: Grant) -> bool:
+        login, body = (grant.client.id, grant.client.secret or ""), {"access_token": grant.token}
+        return await self._revoke_by("DELETE", grant.client, auth=login, json=body)
+
+    async def _revoke_by(self, method: str, client: Client, **request: Any) -> bool:
+        """False if the token was dead already."""
         url = (_metadata(client).revocation_endpoint or "").replace("{client_id}", client.id)
         try:
             async with TokenWire(self._egress, self.profile).client() as http:
-                if style == "delete_json":
-                    login, body = (client.id, client.secret or ""), {"access_token": grant.token}
-                    replies = [await http.request("DELETE", url, auth=login, json=body)]
-                else:
-                    tokens = filter(None, (grant.token, grant.refresh_token))
-                    replies = [await http.post(url, data={"token": token}) for token in tokens]
-        except httpx2.HTTPError as error:
-            raise ProviderAway(str(error)) from None
-        for reply in replies:
-            _check_revoked(reply, self.profile)
+                reply = await http.request(method, url, **request)
+        except httpx2.HTTPError as failure:
+            raise ProviderAway(str(failure)) from None
+        error, dead = reply.json().get("error"), self.profile.facts.refused_grant_errors
+        if reply.status_code == 404 or error in dead:
+            return False
+        if error or not reply.is_success:
+            raise ProviderError(f"The provider did not revoke it (HTTP {reply.status_code}).")
+        return True
 
     async def _refresh(self, grant: Grant) -> Grant:
         return await self._grant(
@@ -208,15 +223,6 @@ class Provider:
             additional_scopes=additional,
             http_client_factory=wire(self._egress, self.profile).client,
         )
-
-
-def _check_revoked(reply: httpx2.Response, profile: Profile) -> None:
-    error = reply.json().get("error")
-    already_dead = ("invalid_auth", *profile.facts.refused_grant_errors)
-    if reply.status_code in (404, 422) or error in already_dead:
-        return
-    if error or not reply.is_success:
-        raise ProviderError(f"The provider did not revoke it (HTTP {reply.status_code}).")
 
 
 def _metadata(client: Client) -> AuthorizationServerMetadata:

@@ -1,7 +1,7 @@
 """The page behind a connect link, and the post that any page's Connect button makes."""
 
 from typing import Annotated
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from fastapi import Query
 from starlette.responses import Response
@@ -76,8 +76,20 @@ async def start(
     begun = Start(connector_id=connector.id, person_id=page.person.id, label=label, context=context)
     try:
         if connector.auth.grant == "authorization_code":
+            _check_way_back(page, begun)
             return page.leave(await sign_in.begin(begun, page.browser.id))
         await sign_in.connect_service_account(begun)
     except SignInFailed as failure:
         return await endings.failed(page, failure)
     return endings.connected(page, connector, context)
+
+
+def _check_way_back(page: Page, begun: Start) -> None:
+    """The provider returns to `public_url`, and under another name this browser is a stranger."""
+    here = page.request.headers.get("origin", page.public_url)
+    if urlsplit(here).hostname not in (None, urlsplit(page.public_url).hostname):
+        message = (
+            f"The provider would send you back to {page.public_url}, but you are on {here}. Open "
+            "Trunkline at that address and connect there, or have an admin correct public_url."
+        )
+        raise SignInFailed(message, "person", begun)
