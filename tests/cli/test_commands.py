@@ -22,13 +22,7 @@ def database_kind():
 
 
 @pytest.fixture
-async def desk(start_desk):
-    return await start_desk()
-
-
-@pytest.fixture
 async def ben(world, desk):
-    await world.connector("desk", desk.url, on=["write"])
     return await world.person("ben")
 
 
@@ -59,7 +53,8 @@ async def test_every_command_has_help(trunkline):
     assert (await trunkline("--version")).out.startswith("trunkline 0.")
 
 
-async def test_a_file_applied_before_the_first_start_is_served(processes, desk):
+async def test_a_file_applied_before_the_first_start_is_served(processes, start_desk):
+    desk = await start_desk()
     setup = {
         "settings": {"internal_hosts": [desk.url]},
         "people": [{"email": ANA, "role": "admin"}],
@@ -169,7 +164,7 @@ async def test_a_call_waits_for_approval_and_is_resumed_once(trunkline, ben, des
     approval_id = link.rpartition("/approvals/")[2]
     await trunkline("call", BEN, "--resume", approval_id, code=4)
     assert desk.called("write") == []
-    await core.db.write(approvals.approve, ben.id, approval_id)
+    await core.db.write(approvals.approve, approval_id, ben.id)
     assert (await trunkline("call", BEN, "--resume", approval_id)).out == "hi\n"
     await trunkline("call", BEN, "--resume", approval_id, code=3)
     assert desk.called("write") == [{"text": "hi"}]
@@ -209,7 +204,8 @@ async def test_the_catalog_is_listed_with_ids(trunkline):
     assert "notion" in (await trunkline("catalog", "list", "Notion")).out
 
 
-async def test_import_takes_values_and_the_csv_beside_it(trunkline, world, desk, tmp_path):
+async def test_import_takes_values_and_the_csv_beside_it(trunkline, world, start_desk, tmp_path):
+    desk = await start_desk()
     await world.allow(desk.url)
     (file := tmp_path / "mcp.json").write_text('{"mcpServers": {"desk": {"url": "${input:url}"}}}')
     file.with_suffix(".csv").write_text(f"{BEN},desk,echo")

@@ -55,6 +55,8 @@ async def test_what_is_left_out_is_kept_and_lists_are_replaced(apply, sample, wo
     assert (await world.call(ben, "desk__whoami")).reason == "no_access"
     after = await world.person("ben")
     assert (after.name, after.viewer_of) == (ben.name, ben.viewer_of)
+    await apply("people: [{email: ben@example.com, name: Benno}]")
+    assert (await world.person("ben")).name == "Benno"
     await apply("connectors: [{id: desk, access: {groups: other}}]")
     assert isinstance(await world.call(ben, "desk__whoami"), Answer)
 

@@ -128,6 +128,7 @@ async def test_tools_that_are_read_only_later_are_held_too(copy, keyed, world, c
     await core.linker.connect_token(ben.id, "desk", "bens-token")
     assert isinstance(await world.call(ben, "desk__echo", {"text": "x"}), Answer)
     assert (await world.call(ben, "desk__whoami")).reason == "tool_off"
+    assert "access" not in (await world.db.read(exporting.export)).setup["connectors"][0]
     await world.db.write(access_review.confirm, "desk")
     assert isinstance(await world.call(ben, "desk__whoami"), Answer)
 

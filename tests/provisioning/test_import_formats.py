@@ -52,7 +52,10 @@ def test_servers_are_found_where_each_product_keeps_them(text):
             {"url": URL, "apiKey": {"source": "admin", "authorization_type": "bearer", "key": "k"}},
             BEARER,
         ),
-        (wrapper("--header", "Authorization:${AUTH}", env={"AUTH": "Bearer ${KEY}"}), BEARER),
+        (
+            wrapper("--new", "--header", "Authorization:${AUTH}", env={"AUTH": "Bearer ${KEY}"}),
+            BEARER,
+        ),
         (
             {"command": f"npx mcp-remote --host h {URL} --header 'Authorization: Bearer k'"},
             BEARER,

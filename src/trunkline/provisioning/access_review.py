@@ -1,6 +1,6 @@
 """Review access: who gains tools because an imported connector is granted whole."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, reduce
 from operator import and_, or_
 from typing import NamedTuple
@@ -10,8 +10,7 @@ from sqlalchemy import select
 
 from trunkline.connectors import holds, registry, tables
 from trunkline.connectors.holds import ALL_TOOLS, NO_TOOLS, ToolNames
-from trunkline.people import accounts, audit, teams
-from trunkline.people.tables import people
+from trunkline.people import Person, accounts, audit, teams
 from trunkline.people.tables import teams as team_table
 from trunkline.policy import Access, ToolClass
 from trunkline.provisioning.tables import access_reviews
@@ -39,13 +38,13 @@ def gains(tx: Tx, connector_id: str) -> list[Gain]:
     had = tx.scalar(select(access_reviews.c.had).filter_by(connector_id=connector_id))
     if had is None:
         return []
-    holders = dict(_holders(tx, connector_id, msgspec.convert(had, dict[str, ToolNames])))
-    return _gains(tx, connector_id, holders)
+    had = msgspec.convert(had, dict[str, ToolNames])
+    return _gains(tx, connector_id, dict(_holders(tx, connector_id, had, accounts.where(tx))))
 
 
-def begin(tx: Tx, connector_id: str, had: Had) -> list[Gain]:
+def begin(tx: Tx, connector_id: str, had: Had, everyone: Sequence[Person]) -> list[Gain]:
     """If anyone would gain tools, marks the connector and holds those tools off."""
-    holders = dict(_holders(tx, connector_id, had))
+    holders = dict(_holders(tx, connector_id, had, everyone))
     if found := _gains(tx, connector_id, holders):
         tx.upsert(access_reviews, connector_id=connector_id, had=msgspec.to_builtins(had))
         holds.place(tx, connector_id, reduce(and_, set(holders.values())))
@@ -61,7 +60,9 @@ def confirm(tx: Tx, connector_id: str) -> bool:
     return True
 
 
-def _holders(tx: Tx, connector_id: str, had: Had) -> Iterator[tuple[str, ToolNames]]:
+def _holders(
+    tx: Tx, connector_id: str, had: Had, everyone: Sequence[Person]
+) -> Iterator[tuple[str, ToolNames]]:
     """Whoever has the connector now, with the tools that they had before."""
     connector = registry.get(tx, connector_id)
 
@@ -69,8 +70,8 @@ def _holders(tx: Tx, connector_id: str, had: Had) -> Iterator[tuple[str, ToolNam
     def through(subjects: frozenset[str]) -> ToolNames:
         return reduce(or_, (had[subject] for subject in subjects), NO_TOOLS)
 
-    for person in accounts.where(tx, people.c.email.is_not(None)):
-        if connector.access(person) is not Access.NONE:
+    for person in everyone:
+        if person.email and connector.access(person) is not Access.NONE:
             theirs = {person.id, EVERYONE, *person.groups, *([ADMINS] if person.is_admin else [])}
             yield person.label, through(frozenset(s for s in theirs if s in had))
     granted = select(tables.grants.c.team_id).filter_by(connector_id=connector_id)
@@ -78,7 +79,7 @@ def _holders(tx: Tx, connector_id: str, had: Had) -> Iterator[tuple[str, ToolNam
         if not team.size:
             before = through(frozenset({team.id, EVERYONE} & had.keys()))
             yield f"The {team.kind} {team.name} (no members yet)", before
-    if not tx.first(select(people.c.id).filter_by(role="admin", active=True)):
+    if not any(person.is_admin and person.active for person in everyone):
         yield "Admins (there are none yet)", had.get(ADMINS, ALL_TOOLS)
 
 

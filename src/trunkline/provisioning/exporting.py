@@ -10,6 +10,7 @@ from trunkline.connectors.auth import SECRET_FIELDS
 from trunkline.people import Person, accounts, teams
 from trunkline.people.tables import people
 from trunkline.people.tables import teams as team_table
+from trunkline.provisioning import access_review
 from trunkline.provisioning.redaction import Placeholders, escaped
 from trunkline.provisioning.sections import SECTIONS
 from trunkline.store import Tx
@@ -27,6 +28,8 @@ class Export(NamedTuple):
         dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
         style: dict[str, Any] = {"sort_keys": False, "default_flow_style": None, "width": 100}
         text: str = yaml.dump(self.setup, Dumper=dumper, allow_unicode=True, **style)
+        if not text.replace("\n", "").isprintable():  # nothing in the file may be invisible
+            text = yaml.dump(self.setup, Dumper=dumper, **style)
         return heading + text
 
 
@@ -39,13 +42,19 @@ def export(tx: Tx) -> Export:
     shared = [connector for connector in registry.by_id(tx).values() if not connector.owner_id]
     # One that reuses another's registered client comes after it.
     shared.sort(key=lambda connector: connector.auth.client_of is not None)
+    # A file cannot hold tools off for review, so it must not carry the grants that await one.
+    in_review = access_review.pending(tx)
     setup = {name: section.export(tx, placeholders) for name, section in SECTIONS.items()} | {
         "groups": [team.name for team in ours.values() if team.kind == "group"],
         "workspaces": [team.name for team in ours.values() if team.kind == "workspace"],
         "people": [_person(person, ours) for person in everyone],
         "connectors": [
             _connector(connector, placeholders)
-            | {"access": _access(tx, connector, emails, ours)}
+            | (
+                {}
+                if connector.id in in_review
+                else {"access": _access(tx, connector, emails, ours)}
+            )
             | _given(tools=_tools(tx, connector))
             for connector in shared
         ],

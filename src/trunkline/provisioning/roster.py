@@ -4,7 +4,10 @@ Rows are written in bulk: on SQLite, every call to a running server waits for th
 """
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
+
+from sqlalchemy import bindparam
 
 from trunkline.errors import NotFound, Problem
 from trunkline.people import Person, Role, accounts, audit, teams
@@ -15,6 +18,7 @@ from trunkline.provisioning.setup_file import Change, PersonEntry
 from trunkline.store import Tx, new_id
 
 BATCH = 5000
+MOST_COMPARED = 500
 
 
 class Roster:
@@ -25,12 +29,14 @@ class Roster:
         self._ids = {email: person.id for email, person in self._known.items()}
         self._teams: dict[tuple[str, str], str] = {}
         self._new_people: list[dict[str, Any]] = []
+        self._renamed: list[dict[str, Any]] = []
         self._new_teams_of: dict[str, dict[str, bool]] = {}
 
     def person_id(self, email: str) -> str:
         email = clean_email(email)
         if email not in self._ids:
-            hint = suggestion(email, self._ids, "Add them under people.")
+            alike = islice((e for e in self._ids if e[:2] == email[:2]), MOST_COMPARED)
+            hint = suggestion(email, alike, "Add them under people.")
             raise NotFound(f"Nobody here has the address {email}. {hint}")
         return self._ids[email]
 
@@ -44,7 +50,7 @@ class Roster:
 
     def apply(self, entries: Sequence[PersonEntry], mistakes: Mistakes) -> None:
         seen: set[str] = set()
-        stepping_down = []
+        admins = []
         for index, entry in enumerate(entries):
             with mistakes.at("people", index):
                 if (email := clean_email(entry.email)) in seen:
@@ -53,16 +59,19 @@ class Roster:
                 if (person := self._known.get(email)) is None:
                     self._add(email, entry)
                 elif person.is_admin:
-                    stepping_down.append((index, person, entry))
+                    admins.append((index, person, entry))
                 else:
                     self._change(person, entry)
         self._write_people()
         # Admins come last, so that one file can hand the role from one person to another.
-        stepping_down.sort(key=lambda admin: admin[1].active)
-        for index, person, entry in stepping_down:
+        admins.sort(key=lambda admin: admin[1].active)
+        for index, person, entry in admins:
             with mistakes.at("people", index):
                 self._change(person, entry)
         self._write_memberships()
+        if self._renamed:
+            rename = people.update().where(people.c.id == bindparam("person_id"))
+            self._tx.connection.execute(rename, self._renamed)
 
     def add_missing(self, emails: Sequence[str]) -> None:
         for email in emails:
@@ -89,7 +98,11 @@ class Roster:
         name = entry.name and clean_name(entry.name, required=False)
         given: dict[str, Any] = {"name": name, "role": entry.role, "active": entry.active}
         differing = {k: v for k, v in given.items() if v not in (None, getattr(person, k))}
-        if differing:
+        if differing.keys() == {"name"}:
+            self._renamed.append({"person_id": person.id, "name": name})
+            self._tx.touch(accounts.scope(person.id))
+            audit.record(self._tx, "changed the person", person.label, f"name: {name}")
+        elif differing:
             accounts.update(self._tx, person.id, **differing)
         held = {
             "groups": dict.fromkeys(person.groups, False),

@@ -93,12 +93,18 @@ async def read(core: Core, connector: ConnectorId) -> None:
     found = await core.db.read(registry.named, connector)
     working = select(connections.c.id).filter_by(connector_id=found.id, state="working")
     held = await core.db.read(lambda tx: tx.scalars(working))
+    failures = []
     with progress(f"Reading the tools of {found.id}") as step:
         if not held:
             await core.linker.read_again(found.id, "")
         for number, connection_id in enumerate(held, 1):
             step(f"Reading with account {number} of {len(held)}")
-            await core.linker.read_tools(found.id, connection_id)
+            try:
+                await core.linker.read_tools(found.id, connection_id)
+            except Problem as problem:
+                failures.append(problem.message)
+    if failures:
+        raise Problem(f"{len(failures)} of {counted(len(held), 'account')} failed. {failures[0]}")
     say(f"Read the tools of {found.id}. `trunkline tools list {found.id}` marks New and Changed.")
 
 

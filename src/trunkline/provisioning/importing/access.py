@@ -5,6 +5,7 @@ from fnmatch import fnmatch
 
 from trunkline.connectors import grants
 from trunkline.connectors.holds import ALL_TOOLS, NO_TOOLS, ToolNames
+from trunkline.people import Person
 from trunkline.provisioning import access_review
 from trunkline.provisioning.access_review import ADMINS, EVERYONE, Gain
 from trunkline.provisioning.importing.servers import Server
@@ -18,6 +19,7 @@ MOST_NAMED = 3
 def grant(
     tx: Tx,
     roster: Roster,
+    everyone: Sequence[Person],
     connector_id: str,
     server: Server,
     rows: Mapping[Subject, ToolNames],
@@ -29,7 +31,6 @@ def grant(
         stated[Subject("everyone")] = ALL_TOOLS
     spelling = _spellings(server.key, listed)
     most = _respelled(server.tools, spelling) & ~_ignored(server.ignored, listed)
-    roster.add_missing([subject.name for subject in stated if subject.kind == "person"])
     had, ids = {ADMINS: most}, {kind: set[str]() for kind in ("person", "group", "everyone")}
     for (kind, name), tools in stated.items():
         if kind == "everyone":
@@ -45,7 +46,9 @@ def grant(
     )
     grants.replace(tx, connector_id, wanted)
     limited = any(tools != ALL_TOOLS for tools in had.values())
-    return _in_words(list(stated)), access_review.begin(tx, connector_id, had) if limited else []
+    return _in_words(list(stated)), access_review.begin(
+        tx, connector_id, had, everyone
+    ) if limited else []
 
 
 def _spellings(key: str, listed: Sequence[str]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from trunkline.connections import setup
 from trunkline.connectors import registry, review
 from trunkline.core import Core
+from trunkline.people import Person, accounts
 from trunkline.provisioning import checking, documents
 from trunkline.provisioning.checking import Progress
 from trunkline.provisioning.importing import access, entries, history, plans, servers, sheet
@@ -18,6 +19,11 @@ from trunkline.provisioning.importing.plans import Planned
 from trunkline.provisioning.redaction import shown_url
 from trunkline.provisioning.roster import Roster
 from trunkline.store import Tx
+
+KEY_IN_ADDRESS = (
+    "Its address seems to hold a key, and admins can see an address. If the server also takes "
+    "the key in a header, move it there."
+)
 
 
 class Source(Struct, frozen=True):
@@ -63,7 +69,10 @@ def _read(source: Source) -> tuple[list[tuple[servers.Server, str]], sheet.Sheet
 
 def _save(tx: Tx, name: str, planned: Sequence[Planned], rows: sheet.Sheet) -> Imported:
     roster = Roster(tx)
-    outcomes = [_save_one(tx, roster, each, rows) for each in planned]
+    named = (subject for each in planned if each.plan for subject in rows.get(each.server.key, {}))
+    roster.add_missing([subject.name for subject in named if subject.kind == "person"])
+    everyone = accounts.where(tx)
+    outcomes = [_save_one(tx, roster, everyone, each, rows) for each in planned]
     added = {
         kind: [change.name for change in roster.changes if change.kind == kind]
         for kind in ("person", "group")
@@ -72,7 +81,9 @@ def _save(tx: Tx, name: str, planned: Sequence[Planned], rows: sheet.Sheet) -> I
     return history.record(tx, imported, roster)
 
 
-def _save_one(tx: Tx, roster: Roster, planned: Planned, rows: sheet.Sheet) -> Outcome:
+def _save_one(
+    tx: Tx, roster: Roster, everyone: Sequence[Person], planned: Planned, rows: sheet.Sheet
+) -> Outcome:
     server, connector_id, plan, cause = planned
     if plan is None:
         return Outcome(id=connector_id, name=server.key, state=State.SKIPPED, note=cause)
@@ -83,8 +94,11 @@ def _save_one(tx: Tx, roster: Roster, planned: Planned, rows: sheet.Sheet) -> Ou
         cause = "Each person connects their own account."
     elif not connector.proven:
         cause = "The key is not yet proven: the server lists its tools for anyone."
+    if shown_url(connector.url) != connector.url:
+        cause = f"{cause} {KEY_IN_ADDRESS}".strip()
     listed = [tool.rules.name for tool in review.listed(tx, connector_id)]
-    who, gains = access.grant(tx, roster, connector_id, server, rows.get(server.key, {}), listed)
+    stated = rows.get(server.key, {})
+    who, gains = access.grant(tx, roster, everyone, connector_id, server, stated, listed)
     return Outcome(
         id=connector_id,
         name=connector.name,

@@ -127,5 +127,5 @@ def _subjects(cell: dict[str, str]) -> list[Subject]:
         return [Subject("everyone")]
     if kind == "group" or not ("@" in text or prefixed or (kind == "person" and "group" in cell)):
         return [Subject("group", clean_name(text))]
-    addresses = re.findall(r"[^\s,;<>:]+@[^\s,;<>]*", text) or [text]
+    addresses = [word for word in re.split(r"[\s,;<>:]", text) if "@" in word] or [text]
     return [Subject("person", clean_email(address)) for address in addresses]

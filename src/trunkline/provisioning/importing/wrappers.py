@@ -9,7 +9,14 @@ from trunkline.errors import Problem
 from trunkline.provisioning.importing.entries import Entry
 
 WRAPPER = re.compile(r"(?:^|[/\\])mcp-remote(?:@[\w.^~-]+|\.cmd|\.exe)?$")
-SWITCHES = ("--allow-http", "--debug", "--silent", "--enable-proxy")
+ADDRESS = re.compile(r"\w+://|\$\{")
+TAKEN = (
+    "--header",
+    "--resource",
+    "--ignore-tool",
+    "--static-oauth-client-info",
+    "--static-oauth-client-metadata",
+)
 
 
 def unwrapped(entry: Entry) -> Entry | None:
@@ -25,11 +32,11 @@ def unwrapped(entry: Entry) -> Entry | None:
     )
     remote: dict[str, Any] = {"url": "", "headers": {}, "oauth": {}, "ignored_tools": []}
     for word in rest:
-        if not word.startswith("-"):
-            remote["url"] = remote["url"] or ("" if WRAPPER.search(word) else word)
-        elif word not in SWITCHES:
-            option, joined, value = word.partition("=")
+        option, joined, value = word.partition("=")
+        if option in TAKEN:
             _take(remote, option, value if joined else next(rest, ""))
+        elif ADDRESS.match(word) and not remote["url"]:
+            remote["url"] = word
     kept = {
         key: value for key, value in entry.data.items() if key.lower() not in ("command", "type")
     }
@@ -58,7 +65,7 @@ def _take(remote: dict[str, Any], option: str, value: str) -> None:
             remote["oauth"]["resource"] = value
         case "--ignore-tool":
             remote["ignored_tools"].append(value)
-        case "--static-oauth-client-info" | "--static-oauth-client-metadata":
+        case _:
             try:
                 remote["oauth"] |= Entry(json.loads(value)).data
             except (ValueError, RecursionError):  # such as @file, which is not ours to read
