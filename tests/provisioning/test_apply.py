@@ -1,4 +1,5 @@
 import json
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -192,3 +193,21 @@ async def test_an_export_hides_the_proxys_password(world):
     assert (
         exported.setup["settings"]["proxy"] == "http://me:${PROXY_PASSWORD}@proxy.example.com:3128"
     )
+
+
+async def test_the_model_is_set_and_its_key_never_follows_a_new_address(apply, mistakes, core):
+    await apply("model: {api: Anthropic, name: first, key: s3cret}")
+    assert [change.detail for change in await apply("model: {name: second}")] == ["name"]
+    assert "API key" in (await mistakes("model: {address: 'https://other.example.com'}"))[0]
+    exported = await core.db.read(exporting.export)
+    assert exported.setup["model"]["key"] == "${MODEL_KEY}"
+    assert await apply(exported.as_yaml(), MODEL_KEY="s3cret") == []
+
+
+async def test_the_demos_setup_applies_once(apply, request, mail_service, ticket_service):
+    hosts = {"DEMO_MAIL": mail_service.url, "DEMO_TICKETS": ticket_service.url}
+    hosts = {name: urlsplit(url).netloc for name, url in hosts.items()}
+    text = (request.config.rootpath / "examples/demo/setup.yaml").read_text("utf-8")
+    changes = await apply(text, DEMO_TRUNKLINE="127.0.0.1:8400", **hosts)
+    assert [change.name for change in changes if change.kind == "connector"] == ["mail", "tickets"]
+    assert await apply(text, DEMO_TRUNKLINE="127.0.0.1:8400", **hosts) == []

@@ -21,6 +21,10 @@ def test_json_may_have_comments_trailing_commas_a_mark_and_windows_line_ends():
     assert read(text) == {"a": "x // y, ]", "c": ["1.50", True]}
 
 
+def test_text_copied_from_a_page_reads_as_it_looked():
+    assert read("```yaml\na:\n\xa0\xa0-\xa0b:\xa0c\xa0d\n```\n") == {"a": [{"b": "c\xa0d"}]}
+
+
 def test_anchors_and_merges_are_followed():
     assert read("a: &a {x: 1, y: 2}\nb: {<<: *a, y: 3}")["b"] == {"x": "1", "y": "3"}
 

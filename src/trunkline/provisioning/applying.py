@@ -10,7 +10,7 @@ from trunkline.connectors import grants, registry, review
 from trunkline.connectors.classes import ToolChange
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
-from trunkline.people import audit, teams
+from trunkline.people import teams
 from trunkline.provisioning import checking, setup_file
 from trunkline.provisioning.checking import Progress
 from trunkline.provisioning.documents import Document, Place
@@ -78,7 +78,6 @@ def _save(
     for name, values in sections.items():
         with mistakes.at(name):
             if changed := ", ".join(SECTIONS[name].apply(tx, values)):
-                audit.record(tx, "changed", name, changed)
                 changes.append(Change("change", "settings", name, changed))
     roster = Roster(tx)
     declared: dict[teams.Kind, list[str]] = {"group": lists.groups, "workspace": lists.workspaces}

@@ -7,6 +7,7 @@ takes a value knows whether 0123 is a number or a password. No message here quot
 import contextlib
 import json
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,6 +20,9 @@ __all__ = ["LARGEST_FILE", "Document", "Place", "decode", "folded", "parse"]
 # Each matches to the end of what it opens, closed or not, so that the text is scanned once.
 STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 COMMENT = r"//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
+# What copying from a web page or a chat leaves behind.
+FENCE = re.compile(r"\A(\s*+)```\w*$|^```\s*+\Z", re.M)
+HARD_SPACES = re.compile(r"(?:^[ -]*+|:)\xa0[ \xa0-]*+", re.M)
 STARTS_AS_JSON = re.compile(r'\s*+(?:/[/*]|[{\[]\s*+["/{}\]])')
 
 
@@ -47,7 +51,7 @@ class Document:
 
 def folded(key: str) -> str:
     """A key or a choice, whatever its letter case and whatever parts its words."""
-    return re.sub(r"[\s_-]+", "_", key.strip().lower())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", key).strip().lower())
 
 
 def decode(name: str, content: bytes) -> str:
@@ -59,11 +63,11 @@ def decode(name: str, content: bytes) -> str:
         text = "\0"
     if "\0" in text:
         raise Problem(f"{name} is not UTF-8 text. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return FENCE.sub(r"\1", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def parse(name: str, content: bytes) -> Document:
-    text = decode(name, content)
+    text = HARD_SPACES.sub(lambda found: found[0].replace("\xa0", " "), decode(name, content))
     if not STARTS_AS_JSON.match(text):
         return Document(name, YamlTree(name).read(text), text)
     for ignored in (COMMENT, r",(?=\s*+[}\]])"):

@@ -7,6 +7,9 @@ import msgspec
 from msgspec import UNSET
 
 from trunkline import settings
+from trunkline.assistant import model_choice
+from trunkline.assistant.schemas import Api
+from trunkline.people import audit
 from trunkline.provisioning.redaction import Placeholders
 from trunkline.store import Tx
 
@@ -23,6 +26,12 @@ class Section(NamedTuple):
         return msgspec.defstruct("Section", fields)
 
 
+def _apply_settings(tx: Tx, given: dict[str, Any]) -> list[str]:
+    if changed := settings.update(tx, given):
+        audit.record(tx, "changed", "settings", ", ".join(changed))
+    return changed
+
+
 def _export_settings(tx: Tx, placeholders: Placeholders) -> dict[str, Any]:
     chosen = settings.chosen(tx)
     if "proxy" in chosen:
@@ -30,4 +39,31 @@ def _export_settings(tx: Tx, placeholders: Placeholders) -> dict[str, Any]:
     return chosen
 
 
-SECTIONS = {"settings": Section(settings.SETTING_TYPES, settings.update, _export_settings)}
+def _apply_model(tx: Tx, given: dict[str, Any]) -> list[str]:
+    saved = model_choice.section.read(tx)
+    same_provider = saved and (given.get("api") or saved.api) == saved.api
+    kept = (
+        {"api": saved.api, "name": saved.name, "address": saved.address}
+        if saved and same_provider
+        else {}
+    )
+    values = dict.fromkeys(MODEL_KEYS, "") | kept | {key: text or "" for key, text in given.items()}
+    choice = model_choice.checked(**values, saved=saved)
+    if changed := [key for key in MODEL_KEYS if getattr(choice, key) != getattr(saved, key, "")]:
+        model_choice.save(tx, choice)
+    return changed
+
+
+def _export_model(tx: Tx, placeholders: Placeholders) -> dict[str, Any]:
+    if (saved := model_choice.section.read(tx)) is None:
+        return {}
+    address = placeholders.in_url(saved.address, "model")
+    key = {"key": placeholders.new("model", "key")} if saved.key else {}
+    return {"api": saved.api, "name": saved.name, "address": address, **key}
+
+
+MODEL_KEYS = {"api": Api, "name": str, "address": str, "key": str}
+SECTIONS = {
+    "settings": Section(settings.SETTING_TYPES, _apply_settings, _export_settings),
+    "model": Section(MODEL_KEYS, _apply_model, _export_model),
+}

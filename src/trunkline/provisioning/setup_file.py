@@ -64,5 +64,5 @@ def read(
     shape = msgspec.defstruct("SetupFile", fields, bases=(Lists,), kw_only=True)
     fitted = Fitter(mistakes, variables).fit(document.data, inspect.type_info(shape))
     mistakes.raise_any()
-    sections = {name: fitted.pop(name) for name in SECTIONS if name in fitted}
+    sections = {name: fitted.pop(name) for name in SECTIONS if fitted.get(name)}
     return sections, msgspec.convert(fitted, Lists)

@@ -12,7 +12,16 @@ from trunkline.cli.output import AsJson, counted, progress, say, show, tell
 from trunkline.cli.running import with_core
 from trunkline.connections import setup
 from trunkline.connections.tables import connections
-from trunkline.connectors import Auth, AuthKind, Connector, Draft, catalog, grants, registry, tables
+from trunkline.connectors import (
+    Auth,
+    AuthKind,
+    Connector,
+    Draft,
+    catalog,
+    grants,
+    overview,
+    registry,
+)
 from trunkline.core import Core
 from trunkline.errors import Problem
 from trunkline.provisioning import access_review
@@ -151,9 +160,7 @@ def _connection_counts(tx: Tx) -> dict[str, int]:
 
 
 def _rows(tx: Tx) -> list[dict[str, Any]]:
-    tool = tables.tools.c
-    counts = select(tool.connector_id, func.count(), func.count().filter(tool.enabled))
-    tools = {row[0]: row[1:] for row in tx.all(counts.group_by(tool.connector_id))}
+    tools = overview.tool_counts(tx)
     held, in_review = _connection_counts(tx), access_review.pending(tx)
     return [
         {
@@ -161,8 +168,10 @@ def _rows(tx: Tx) -> list[dict[str, Any]]:
             "name": each.name,
             "state": "on" if each.enabled else "off",
             "auth": each.auth.kind,
-            "tools_on": tools.get(each.id, (0, 0))[1],
-            "tools": tools.get(each.id, (0, 0))[0],
+            "tools_on": tools[each.id].on,
+            "tools": tools[each.id].total,
+            "new_tools": tools[each.id].new,
+            "changed_tools": tools[each.id].changed,
             "connections": held.get(each.id, 0),
             "url": shown_url(each.url),
             "catalog": each.catalog_id,

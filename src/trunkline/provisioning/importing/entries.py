@@ -83,4 +83,4 @@ def _squashed(key: str) -> str:
 def _text(value: Any, key: str) -> str:
     if isinstance(value, dict | list):
         raise Problem(f"Its {key} is not text.")
-    return "" if value is None else str(value).strip()
+    return "" if value is None else str(value).replace("\xa0", " ").strip()
