@@ -218,7 +218,7 @@ async def test_a_kill_in_mid_change_loses_and_repeats_nothing(
     await processes.serve(port=int(served.url.rpartition(":")[2]))
     done = page.get_by_text("Please check the desk.")
     await expect(done).to_be_visible(timeout=(turns.LEASE_SECONDS + 60) * 1000)
-    await expect(page.locator(".is-tool .badge")).to_have_text(["Outcome unknown", "Not made"])
+    await expect(page.locator(".is-tool .badge")).to_have_text(["Outcome unknown", "Not repeated"])
     await expect(page.locator(".bubble")).to_contain_text("Write a note")
     await screenshot(page, "chat-unknown")
     assert [name for _, name, _ in desk.calls] == ["whoami", "write"]

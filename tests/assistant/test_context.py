@@ -104,3 +104,15 @@ def test_large_files_are_not_stored():
     step = Step(key="k", title="Draw", outcome=Answer({"content": [large, small]}, "art", "Art"))
     note, kept = events.storable(step).outcome.result["content"]
     assert ("too large" in note["text"], kept) == (True, small)
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [("", "empty answer"), (["again " * 5000] * 8, "stopped after"), ("a\ud83d", "not be read")],
+    ids=["empty", "endless", "half a character"],
+)
+async def test_a_useless_answer_ends_the_turn_with_its_cause(chat, model, reply, cause):
+    model.will(reply)
+    await chat.say("Hello")
+    assert cause in await chat.ending()
+    assert (await chat.row()).state == "idle"

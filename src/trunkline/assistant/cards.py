@@ -6,6 +6,7 @@ from trunkline.assistant.events import Step
 from trunkline.broker import NeedsConnection, Refused, Toolbox
 from trunkline.broker.approvals import State, rows
 from trunkline.broker.outcomes import Waiting
+from trunkline.broker.tables import approvals
 from trunkline.connections import State as ConnectionState
 from trunkline.core import Core
 from trunkline.people import Caller
@@ -45,11 +46,11 @@ def not_connected(need: NeedsConnection) -> Refused:
     return Refused(need.reason, f"{need.connector_name} was not connected. Go on without it.")
 
 
-def withdraw(tx: Tx, step: Step, person_id: str) -> None:
+def withdraw_all(tx: Tx, person_id: str, context: str) -> None:
     """An approval must not outlive the turn that asked for it."""
-    if isinstance(step.outcome, Waiting):
-        row = rows.find(tx, step.outcome.id, person_id)
-        if row and row.state in (State.PENDING, State.APPROVED, State.DENIED):
+    here = (approvals.c.person_id == person_id) & (approvals.c.context == context)
+    for row in rows.where(tx, here, approvals.c.live):
+        if row.state in (State.PENDING, State.APPROVED, State.DENIED):
             rows.end(tx, row, State.DENIED)
 
 

@@ -15,7 +15,6 @@ from trunkline.assistant.turns import Lease
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
 from trunkline.people import Caller
-from trunkline.store import Tx
 
 POLL_SECONDS = 0.4  # only for what happens on other nodes, and at cards
 CLOSING_SECONDS = 3.0
@@ -54,11 +53,8 @@ class Chats:
 
     async def stop(self, conversation_id: str, person_id: str) -> None:
         here = self._running.get(conversation_id)
-
-        def stop_with_draft(tx: Tx) -> None:
-            turns.stop(tx, conversation_id, person_id, draft=here.draft if here else "")
-
-        await self._core.db.write(stop_with_draft)
+        written = (len(here.events), here.draft) if here else None
+        await self._core.db.write(turns.stop, conversation_id, person_id, written=written)
         self._ended(conversation_id, here)
 
     async def delete(self, conversation_id: str, person_id: str) -> None:
@@ -81,7 +77,10 @@ class Chats:
                         conversations.since, conversation_id, person_id, len(log)
                     )
                     log = log + news
-                    yield Update(row.state, log, here.draft if here else row.draft)
+                    is_ours = (
+                        here and here.held.holder == row.holder and len(here.events) == len(log)
+                    )
+                    yield Update(row.state, log, here.draft if here and is_ours else row.draft)
                     if row.state is State.IDLE:
                         return
                     await self._take_up(row, log[-1])
@@ -111,7 +110,7 @@ class Chats:
         await self.drain()
 
     async def _take_up(self, seen: Conversation, last: Event | None) -> None:
-        if seen.held_until > self._core.clock.now():
+        if seen.held_until > self._core.clock.now() or seen.id in self._running:
             return
         card = last if seen.state is State.WAITING and isinstance(last, Step) else None
         if card is None or await cards.is_settled(self._core, seen.caller, card):

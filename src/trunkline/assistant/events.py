@@ -57,6 +57,11 @@ class Step(Struct, frozen=True, tag="step", kw_only=True, omit_defaults=True):
     def finished(self) -> bool:
         return self.outcome is not None and self.waits_until is None
 
+    @property
+    def is_changing(self) -> bool:
+        """Whether a change may have been sent, with no answer recorded."""
+        return self.changes and self.outcome is None
+
     def ended(self, outcome: Outcome) -> "Step":
         return replace(self, outcome=outcome, waits_until=None)
 

@@ -33,9 +33,9 @@ class RunningTurn(Journal):
     async def add(self, *added: Event) -> None:
         added = tuple(map(events.storable, added))
         async with self._writing:
-            self.draft = ""  # first, so that a stop cannot keep it beside the finished answer
             await self._core.db.write(turns.record, self.held, added)
-        self.events += added
+            self.events += added
+            self.draft = ""
         self._changed()
 
     def write(self, text: str) -> None:

@@ -24,7 +24,7 @@ async def carry_out(
     core: Core, toolbox: Toolbox, journal: Journal, request: Request, before: Step | None
 ) -> Step:
     """The request's next step. `before` is where an earlier try, on any node, left it."""
-    if before and before.changes and before.outcome is None:
+    if before and before.is_changing:
         return replace(before, outcome=unknown("Trunkline was interrupted during this call."))
     started = perf_counter()
     if request.name in own_tools.NAMES and request.arguments is not None:

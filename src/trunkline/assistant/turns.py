@@ -24,6 +24,8 @@ MOST_RUNNING = 5  # for one person
 WATCH = "chat.watch"
 
 STOPPED = Notice("stopped", "Stopped.")
+_CUT_OFF = unknown("The turn was stopped during this call.")
+_CANCELLED = Refused(Cause.CANCELLED, "This call was cancelled.")
 _BUSY = "The assistant is still answering. Wait for it, or stop it."
 
 
@@ -41,7 +43,7 @@ def begin(tx: Tx, caller: Caller, said: Said) -> Lease:
     conversation_id = caller.conversation or conversations.create(tx, caller.person_id, said.text)
     conversation = _locked(tx, conversation_id, caller.person_id)
     _check_room(tx, conversation)
-    closing = _closing(tx, conversation) if conversation.state is State.WAITING else []
+    closing = _close(tx, conversation) if conversation.state is State.WAITING else []
     conversations.append(tx, conversation_id, [*closing, said])
     return _lease(tx, conversation, workspace_id=caller.workspace_id, read_only=caller.read_only)
 
@@ -83,8 +85,8 @@ def skip_connecting(tx: Tx, conversation_id: str, person_id: str) -> Lease | Non
 def card(tx: Tx, conversation: Conversation) -> Step | None:
     if conversation.state is not State.WAITING:
         return None
-    step = conversations.log(tx, conversation.id, conversation.length - 1)[0]
-    return step if isinstance(step, Step) else None
+    last = conversations.log(tx, conversation.id, conversation.length - 1)[:1]
+    return next((event for event in last if isinstance(event, Step)), None)
 
 
 def record(tx: Tx, held: Conversation, added: Sequence[Event], draft: str = "") -> None:
@@ -106,20 +108,25 @@ def fail(tx: Tx, held: Conversation, notice: Notice, draft: str) -> None:
 
 
 def stop(
-    tx: Tx, conversation_id: str, person_id: str, notice: Notice = STOPPED, draft: str = ""
+    tx: Tx,
+    conversation_id: str,
+    person_id: str,
+    notice: Notice = STOPPED,
+    written: tuple[int, str] | None = None,
 ) -> None:
+    """`written` is a draft newer than the stored one, with the number of events before it."""
     conversation = _locked(tx, conversation_id, person_id)
     if conversation.state is State.IDLE:
         return
-    draft = draft or conversation.draft
-    written = [Answered(draft)] if draft.strip() else []
-    conversations.append(tx, conversation_id, [*_closing(tx, conversation), *written, notice])
+    draft = written[1] if written and written[0] == conversation.length else conversation.draft
+    kept = [Answered(draft)] if draft.strip() else []
+    conversations.append(tx, conversation_id, [*_close(tx, conversation), *kept, notice])
     conversations.update(tx, conversation_id, state=State.IDLE, holder=None, draft=None)
 
 
 def delete(tx: Tx, conversation_id: str, person_id: str) -> None:
     conversation = _locked(tx, conversation_id, person_id)
-    _closing(tx, conversation)
+    _close(tx, conversation)
     conversations.delete(tx, conversation)
 
 
@@ -173,17 +180,11 @@ def _as_holder(tx: Tx, held: Conversation, **values: object) -> None:
         raise Lost
 
 
-def _closing(tx: Tx, conversation: Conversation) -> list[Event]:
-    """An ending for each request that is still open."""
-    closing: list[Event] = []
-    for request, step in events.unfinished(
-        events.last_turn(conversations.log(tx, conversation.id))
-    ):
-        if step and step.changes and step.outcome is None:
-            closing.append(step.ended(unknown("The turn was stopped during this call.")))
-            continue
-        if step:
-            cards.withdraw(tx, step, conversation.person_id)
-        cancelled = Refused(Cause.CANCELLED, "This call was cancelled.")
-        closing.append(tool_calls.closed(request, step, cancelled))
-    return closing
+def _close(tx: Tx, conversation: Conversation) -> list[Event]:
+    """Withdraws what waits for the person, and returns an ending for each open request."""
+    cards.withdraw_all(tx, conversation.person_id, conversation.context)
+    turn = events.last_turn(conversations.log(tx, conversation.id))
+    return [
+        tool_calls.closed(request, step, _CUT_OFF if step and step.is_changing else _CANCELLED)
+        for request, step in events.unfinished(turn)
+    ]

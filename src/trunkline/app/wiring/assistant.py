@@ -1,10 +1,14 @@
 """The assistant, with the work that keeps its turns going and forgets old conversations."""
 
+import logging
+
 from trunkline.app.node import Node
 from trunkline.assistant import Assistant, turns
 from trunkline.errors import Unavailable
 from trunkline.store.jobs import Job
 from trunkline.store.worker import Retry
+
+log = logging.getLogger(__name__)
 
 
 def wire(node: Node) -> None:
@@ -14,9 +18,11 @@ def wire(node: Node) -> None:
     async def watch(_job: Job) -> None:
         try:
             await assistant.chats.watch()
-        except Unavailable:
-            raise Retry(1) from None
+        except Exception as error:
+            if not isinstance(error, Unavailable):
+                log.exception("Open chat turns could not be checked")
+            raise Retry(1) from None  # with no back-off: every waiting turn depends on this job
 
-    node.core.worker.handle(turns.WATCH, watch, attempts=1000, concurrency=1)
+    node.core.worker.handle(turns.WATCH, watch, attempts=10**9, concurrency=1)
     node.core.worker.every(3600, "conversations.retention", assistant.forget_the_old)
     node.closing.push_async_callback(assistant.chats.close)

@@ -1,6 +1,9 @@
 """Each provider's own client, set up to send only what an admin entered."""
 
+from typing import get_args
+
 import httpx2
+from pydantic import BaseModel
 from pydantic_ai.models import Model
 
 from trunkline.assistant.model_choice import ModelChoice
@@ -28,6 +31,7 @@ def build(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
 
 
 def _openai(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
+    from openai.types import chat, responses
     from pydantic_ai.models import openai
     from pydantic_ai.providers.openai import OpenAIProvider
 
@@ -35,28 +39,42 @@ def _openai(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
     # Reading a resource imports it, which would otherwise happen on the event loop.
     if choice.api == "compatible":
         _ = provider.client.chat.completions
+        _prepare(chat.ChatCompletionChunk)
         return openai.OpenAIChatModel(choice.name, provider=provider)
     _ = provider.client.responses
+    _prepare(responses.Response, responses.ResponseOutputItem, responses.ResponseStreamEvent)
     unstored = openai.OpenAIResponsesModelSettings(openai_store=False)
     return openai.OpenAIResponsesModel(choice.name, provider=provider, settings=unstored)
 
 
 def _anthropic(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
+    from anthropic.types import beta
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
     provider = AnthropicProvider(api_key=_UNUSED, base_url=choice.address, http_client=http)
     _ = provider.client.beta.messages
+    _prepare(beta.BetaContentBlock, beta.BetaMessage, beta.BetaRawMessageStreamEvent)
     return AnthropicModel(choice.name, provider=provider)
 
 
 def _gemini(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
-    from google.genai.types import HttpRetryOptions
+    from google.genai import types
     from pydantic_ai.models.google import GoogleModel
     from pydantic_ai.providers.google import GoogleProvider
 
-    like_the_others = HttpRetryOptions(attempts=3, initial_delay=0.5, jitter=0.1)
+    _prepare(types.Content, types.Tool, types.GenerateContentConfig, types.GenerateContentResponse)
+    like_the_others = types.HttpRetryOptions(attempts=3, initial_delay=0.5, jitter=0.1)
     provider = GoogleProvider(
         api_key=_UNUSED, base_url=choice.address, http_client=http, retry_options=like_the_others
     )
     return GoogleModel(choice.name, provider=provider)
+
+
+def _prepare(*shapes: object) -> None:
+    """Builds the validators of these models and unions, which would else stall the loop later."""
+    for shape in shapes:
+        if isinstance(shape, type) and issubclass(shape, BaseModel):
+            shape.model_rebuild(raise_errors=False)
+        else:
+            _prepare(*get_args(shape))

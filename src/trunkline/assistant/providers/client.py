@@ -17,6 +17,7 @@ from trunkline.errors import Problem
 from trunkline.protocol import decode_json
 from trunkline.store import new_id
 
+LONGEST_ANSWER = 200_000
 _RESPONSE = TypeAdapter(ai.ModelResponse)
 
 
@@ -28,6 +29,9 @@ class Client:
     async def respond(self, prompt: Prompt, on_text: Callable[[str], None]) -> Answered:
         try:
             response = await self._stream(prompt, on_text)
+            original = _RESPONSE.dump_json(response).decode()
+        except ModelFailed:
+            raise
         except Exception as error:
             raise failures.explained(error, self._choice) from None
         text = "".join(part.content for part in response.parts if isinstance(part, ai.TextPart))
@@ -36,7 +40,6 @@ class Client:
             raise ModelFailed("The provider's content filter withheld the answer.")
         if not (text.strip() or requests):
             raise ModelFailed("The model gave an empty answer. Try again.")
-        original = _RESPONSE.dump_json(response).decode()
         return Answered(text, requests, original, response.finish_reason == "length")
 
     async def _stream(self, prompt: Prompt, on_text: Callable[[str], None]) -> ai.ModelResponse:
@@ -55,13 +58,25 @@ class Client:
         async with model_request_stream(
             self._model, _history(prompt), model_request_parameters=parameters, instrument=False
         ) as stream:
+            length = 0
             async for event in stream:
-                match event:
-                    case ai.PartStartEvent(part=ai.TextPart(content=text)):
-                        on_text(text)
-                    case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text)):
-                        on_text(text)
+                if text := _text_of(event):
+                    length += len(text)
+                    on_text(
+                        text.encode(errors="replace").decode()
+                    )  # half a character cannot be stored
+                if length > LONGEST_ANSWER:
+                    raise ModelFailed(f"The model was stopped after {LONGEST_ANSWER:,} characters.")
             return stream.get()
+
+
+def _text_of(event: ai.ModelResponseStreamEvent) -> str:
+    match event:
+        case ai.PartStartEvent(part=ai.TextPart(content=text)):
+            return text
+        case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text)):
+            return text
+    return ""
 
 
 def _history(prompt: Prompt) -> list[ai.ModelMessage]:

@@ -11,7 +11,11 @@ function show(kind, text) {
   }
 }
 
-form.addEventListener("input", () => show());
+form.addEventListener("input", ({ target }) => {
+  show();
+  // One provider's key must not go to the address that was left from another.
+  if (target.name === "api") form.elements.address.value = "";
+});
 button.addEventListener("click", async () => {
   if (button.classList.contains("busy") || !form.reportValidity()) return;
   show();
