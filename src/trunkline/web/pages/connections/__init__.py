@@ -1,0 +1,1 @@
+"""Settings › Connections: a person's accounts, and their own choices for each connector."""

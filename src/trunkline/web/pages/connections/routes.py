@@ -1,0 +1,111 @@
+"""The list of a person's connectors, each one's page, and the choices made there."""
+
+from starlette.responses import Response
+
+from trunkline.broker import Toolbox
+from trunkline.connections import labels
+from trunkline.connections import registry as connections
+from trunkline.connectors import Connector, preferences, registry
+from trunkline.errors import NotFound
+from trunkline.people import Caller
+from trunkline.policy import Surface, Trust
+from trunkline.web import Page, member_router
+from trunkline.web.pages.connections import overview
+
+router = member_router("/settings/connections")
+
+
+@router.get("")
+async def listing(page: Page) -> Response:
+    toolbox = await _toolbox(page)
+    granted = sorted(toolbox.granted(), key=lambda connector: connector.name.casefold())
+    every = await registry.cached(page.core.cache)
+    held = await page.db.read(connections.of_person, page.person.id)
+    return page.render(
+        "connections/list.html",
+        services=[overview.service(toolbox, connector) for connector in granted],
+        # Losing a grant keeps the tokens, so the person must still be able to give them up.
+        withdrawn=[
+            (every[connector_id], connection)
+            for connector_id, theirs in held.items()
+            if connector_id in every and toolbox.connector(connector_id) is None
+            for connection in theirs
+        ],
+    )
+
+
+@router.get("/{connector_id}")
+async def one(page: Page, connector_id: str, q: str = "") -> Response:
+    toolbox, connector = await _granted(page, connector_id)
+    rows = await overview.tool_rows(toolbox, connector)
+    return page.render(
+        "connections/connector.html",
+        service=overview.service(toolbox, connector),
+        access=toolbox.access(connector),
+        tools=rows,
+        found=overview.matching(rows, q),
+        paging=page.paging(25),
+        q=q,
+    )
+
+
+@router.post("/{connector_id}/switch")
+async def switch(page: Page, connector_id: str) -> Response:
+    _, connector = await _granted(page, connector_id)
+    enabled = page.form.flag("on")
+    await page.db.write(preferences.update, page.person.id, connector.id, enabled=enabled)
+    return page.back(f"{connector.name} is {'on' if enabled else 'off'} for you.")
+
+
+@router.post("/{connector_id}/trust")
+async def trust(page: Page, connector_id: str) -> Response:
+    """Each has its own form, so that a page left open cannot bring back the other's old value."""
+    _, connector = await _granted(page, connector_id)
+    reads, changes = (
+        Trust(page.form.choice(name, *Trust)) if name in page.form else None
+        for name in ("reads", "changes")
+    )
+    person_id = page.person.id
+    await page.db.write(preferences.update, person_id, connector.id, reads=reads, changes=changes)
+    return page.back("Saved.")
+
+
+@router.post("/{connector_id}/tools")
+async def switch_tools(page: Page, connector_id: str) -> Response:
+    """One tool by its name, or else all that match the search."""
+    form, rows = page.form, await overview.tool_rows(*await _granted(page, connector_id))
+    if "tool" in form:
+        rows = [row for row in rows if row.tool.rules.name == form.raw("tool")]
+    if not (rows := overview.matching(rows, form.text("q"))):
+        raise NotFound("There is no such tool. The list may have changed.")
+    switches = dict.fromkeys((row.tool.rules.name for row in rows), form.flag("on"))
+    await page.db.write(preferences.update, page.person.id, connector_id, tools=switches)
+    what = f"{rows[0].tool.title} is" if len(rows) == 1 else f"{len(rows):,} tools are"
+    return page.back(f"{what} {'on' if form.flag('on') else 'off'} for you.")
+
+
+@router.post("/{connector_id}/rename")
+async def rename(page: Page, connector_id: str) -> Response:
+    connection_id, label = page.form.text("connection"), page.form.text("label")
+    await page.db.write(labels.rename, page.person.id, connector_id, connection_id, label)
+    return page.back("The label is saved.")
+
+
+@router.post("/disconnect")
+async def disconnect(page: Page) -> Response:
+    await page.db.write(connections.disconnect, page.person.id, page.form.text("connection"))
+    return page.back("Disconnected.")
+
+
+async def _toolbox(page: Page) -> Toolbox:
+    caller = Caller(
+        person_id=page.person.id, surface=Surface.CHAT, client_id="settings", client_name="Settings"
+    )
+    return await page.core.broker.open(caller)
+
+
+async def _granted(page: Page, connector_id: str) -> tuple[Toolbox, Connector]:
+    toolbox = await _toolbox(page)
+    if connector := toolbox.connector(connector_id):
+        return toolbox, connector
+    raise NotFound("There is no such connector, or you do not have access to it.")
