@@ -8,6 +8,7 @@ from trunkline.broker import Answer, NeedsApproval
 from trunkline.connections import registry
 from trunkline.connectors import preferences
 from trunkline.connectors import registry as connectors
+from trunkline.policy import ToolClass
 
 HERE = "/settings/connections"
 NOTE = {"text": "hello"}
@@ -93,8 +94,8 @@ async def test_each_choice_saves_itself_and_holds_for_the_next_call(world, desk,
 @on_sqlite
 async def test_beside_trusted_stand_the_tools_that_still_ask(world, desk, ben, http_as):
     client = await http_as(ben)
-    await world.tool("desk", "wipe", kind="changes")
-    await world.tool("desk", "wipe", enabled=True, confirmed=True)
+    await world.tool("desk", "wipe", kind=ToolClass.CHANGES)
+    await world.tool("desk", "wipe", enabled=True)
     shown = text_of(await client.get(HERE + "/desk"))
     assert "Write : set to Ask first by an admin" in shown
     assert "Wipe : locked" in shown
