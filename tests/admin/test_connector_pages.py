@@ -43,7 +43,7 @@ async def test_only_its_owner_reaches_a_personal_connector(
     await core.db.write(icons.keep, diary.id, icons.Icon("image/png", b"png"))
     before = await core.db.read(registry.get, diary.id)
 
-    routes = [r for r in node.doors[""].routes if "connectors/{connector_id}" in r.path]
+    routes = [r for r in node.doors[""].state.page_routes if "connectors/{connector_id}" in r.path]
     assert len(routes) > 30
     for route in routes:
         (method,) = route.methods
@@ -178,7 +178,7 @@ async def test_allowing_changes_says_who_must_consent_again(
     core, node, world, admin, ben, mail_service, catalog_entry
 ):
     endpoints = dict.fromkeys(("authorization_endpoint", "token_endpoint", "revocation_endpoint"))
-    catalog_entry("linear", url=mail_service.url, scopes_read=(), **endpoints)
+    catalog_entry("linear", url=mail_service.url, scopes_read=("mail",), **endpoints)
     await world.connector("linear", mail_service.url, catalog="linear")
     await connect(node, ben, "linear", mail_service)
 
