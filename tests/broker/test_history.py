@@ -73,6 +73,7 @@ async def test_pages_and_counts_agree_with_a_plain_reading_of_the_log(
         Filter(),
         Filter(outcome="unknown"),
         Filter(outcome=history.ANY_ERROR, surface="chat"),
+        Filter(person_id="p1", surface="agent"),
         Filter(tool="RARE"),
         Filter(tool="echo", connector_id="mail"),
         Filter(connector_id="desk", since=hour - DAY),

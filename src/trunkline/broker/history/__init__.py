@@ -4,7 +4,7 @@ from trunkline.broker.history.counts import Count, by_connector, over_time
 from trunkline.broker.history.export import as_csv
 from trunkline.broker.history.filters import ANY_ERROR, ERRORS, OUTCOMES, Filter
 from trunkline.broker.history.records import Record, batches, recent
-from trunkline.broker.history.rollup import roll_up
+from trunkline.broker.history.rollup import forget_person, roll_up
 
 __all__ = [
     "ANY_ERROR",
@@ -16,6 +16,7 @@ __all__ = [
     "as_csv",
     "batches",
     "by_connector",
+    "forget_person",
     "over_time",
     "recent",
     "roll_up",

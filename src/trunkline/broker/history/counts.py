@@ -23,12 +23,13 @@ class Count(NamedTuple):
 
 def over_time(tx: Tx, wanted: Filter, step: int) -> dict[int, Count]:
     """By the start of each `step` seconds that had calls. All times are to the whole hour."""
-    live = _counted(activity, rollup.hour_of_call(tx)).where(*wanted.on_calls())
-    if wanted.person_id:
-        queries = [live.where(activity.c.id >= stretches(tx, wanted)[-1][0])]
-    else:
+    live = _counted(activity, rollup.hour_of_call(tx))
+    if wanted.is_summed:
+        newer = activity.c.at >= rollup.reach(tx).until
         summed = _counted(hours, hours.c.hour).where(*wanted.on_hours())
-        queries = [summed, live.where(activity.c.at >= rollup.reach(tx).until)]
+        queries = [summed, live.where(newer, *wanted.on_calls(indexed=False))]
+    else:
+        queries = [live.where(activity.c.id >= stretches(tx, wanted)[-1][0], *wanted.on_calls())]
     counts: dict[int, Count] = {}
     for query in queries:
         for hour, calls, errors in tx.all(query):

@@ -22,7 +22,7 @@ OUTCOMES = (
 ERRORS = ("error", "failed", "unknown")
 ANY_ERROR = "any_error"
 
-ALL, CONNECTOR, TOOL = "all", "connector:", "tool:"
+ALL, PERSON, CONNECTOR, TOOL = "all", "person:", "connector:", "tool:"
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -36,14 +36,20 @@ class Filter(Struct, frozen=True, kw_only=True):
     since: float | None = None
     until: float | None = None
 
-    def on_calls(self) -> list[ColumnElement[bool]]:
+    @property
+    def is_summed(self) -> bool:
+        """Whether the summary counts exactly these calls. Otherwise it counts others too."""
+        return not (self.person_id and (self.connector_id or self.tool))
+
+    def on_calls(self, *, indexed: bool = True) -> list[ColumnElement[bool]]:
         """Adding 0 or "" to a column keeps the database from choosing that column's index."""
-        found = self._shared(activity)
-        connector: ColumnElement[str] = activity.c.connector_id
+        found, call = self._shared(activity), activity.c
         if self.person_id:
-            found.append(activity.c.person_id == self.person_id)
-            connector = connector + ""
+            found.append((call.person_id if indexed else call.person_id + "") == self.person_id)
         if self.connector_id:
+            connector = (
+                call.connector_id if indexed and not self.person_id else call.connector_id + ""
+            )
             found.append(connector == self.connector_id)
         if self.tool:
             found.append(func.lower(activity.c.tool) == func.lower(self.tool))
@@ -54,15 +60,16 @@ class Filter(Struct, frozen=True, kw_only=True):
         return found
 
     def on_hours(self) -> list[ColumnElement[bool]]:
-        """The summary knows nothing of people, and times only to the hour."""
+        """The summary knows times only to the hour."""
         found = self._shared(hours)
         if self.tool:
             found.append(hours.c.subject == literal(TOOL).concat(func.lower(self.tool)))
             if self.connector_id:
                 found.append(hours.c.connector_id == self.connector_id)
+        elif self.connector_id:
+            found.append(hours.c.subject == CONNECTOR + self.connector_id)
         else:
-            subject = CONNECTOR + self.connector_id if self.connector_id else ALL
-            found.append(hours.c.subject == subject)
+            found.append(hours.c.subject == (PERSON + self.person_id if self.person_id else ALL))
         if self.since is not None:
             found.append(hours.c.hour >= int(max(self.since, 0) // HOUR))
         if self.until is not None:

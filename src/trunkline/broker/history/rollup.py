@@ -1,11 +1,12 @@
 """Keeps the hourly summary up with the log, in the background and in short transactions."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Integer, cast, func, select
 
 from trunkline import settings
-from trunkline.broker.history.filters import ALL, CONNECTOR, HOUR, TOOL
+from trunkline.broker.history.filters import ALL, CONNECTOR, HOUR, PERSON, TOOL
 from trunkline.broker.history.tables import activity_hours as hours
 from trunkline.broker.history.tables import activity_rolled
 from trunkline.broker.tables import activity
@@ -42,6 +43,11 @@ async def roll_up(db: Database) -> None:
     await db.write(_forget_the_old)
 
 
+def forget_person(tx: Tx, person_id: str) -> None:
+    """Their calls stay in the other totals, which name nobody."""
+    tx.execute(hours.delete().filter_by(subject=PERSON + person_id))
+
+
 def _plan(tx: Tx) -> tuple[int, Reach]:
     """The first hour to sum, and how far the summary will then reach."""
     done = reach(tx)
@@ -58,24 +64,30 @@ def _sum(tx: Tx, first_hour: int, until: float) -> tuple[list[dict[str, Any]], i
     ahead = (activity.c.at >= first_hour * HOUR) & (activity.c.at < until)
     first_call = tx.scalar(select(func.min(activity.c.at)).where(ahead))
     next_hour = int((until if first_call is None else first_call) // HOUR) + HOURS_AT_ONCE
-    call = activity.c
-    keys = (hour_of_call(tx), call.connector_id, call.tool, call.surface, call.outcome)
-    query = select(*keys, func.lower(call.tool), func.count(), func.min(call.id), func.max(call.id))
-    query = query.where(call.at >= first_hour * HOUR, call.at < min(next_hour * HOUR, until))
     sums: dict[tuple[Any, ...], tuple[int, int, int]] = {}
-    for hour, connector, _, surface, outcome, tool, calls, low, high in tx.all(
-        query.group_by(*keys)
-    ):
-        for subject, of in (
+    for group in _groups(tx, ahead & (activity.c.at < next_hour * HOUR)):
+        for subject, connector_id in (
             (ALL, ""),
-            (CONNECTOR + connector, connector),
-            (TOOL + tool, connector),
+            (PERSON + group.person_id, ""),
+            (CONNECTOR + group.connector_id, group.connector_id),
+            (TOOL + group.folded_tool, group.connector_id),
         ):
-            key = (subject, hour, of, surface, outcome)
-            so_far, first_id, last_id = sums.get(key, (0, low, high))
-            sums[key] = (so_far + calls, min(first_id, low), max(last_id, high))
+            key = (subject, group.hour, connector_id, group.surface, group.outcome)
+            calls, low, high = sums.get(key, (0, group.low, group.high))
+            sums[key] = (calls + group.calls, min(low, group.low), max(high, group.high))
     names = hours.c.keys()
     return [dict(zip(names, key + sums[key], strict=True)) for key in sums], next_hour
+
+
+def _groups(tx: Tx, during: ColumnElement[bool]) -> Sequence[Any]:
+    call = activity.c
+    keys = (
+        hour_of_call(tx),
+        func.lower(call.tool).label("folded_tool"),
+        *call["person_id", "connector_id", "surface", "outcome"],
+    )
+    ids = (func.min(call.id).label("low"), func.max(call.id).label("high"))
+    return tx.all(select(*keys, func.count().label("calls"), *ids).where(during).group_by(*keys))
 
 
 def _replace(tx: Tx, first: int, next_hour: int, rows: list[dict[str, Any]], goal: Reach) -> None:

@@ -4,13 +4,13 @@ from sqlalchemy import BigInteger, Column, Integer, Table, Text
 
 from trunkline.store import Time, metadata
 
-# Each call is counted three times: under "all", "connector:<id>" and "tool:<name>".
+# Each call is counted four times: under "all", "person:<id>", "connector:<id>" and "tool:<name>".
 activity_hours = Table(
     "activity_hours",
     metadata,
     Column("subject", Text, primary_key=True),
     Column("hour", Integer, primary_key=True, index=True),  # since the epoch
-    Column("connector_id", Text, primary_key=True),  # empty under "all"
+    Column("connector_id", Text, primary_key=True),  # empty under the first two
     Column("surface", Text, primary_key=True),
     Column("outcome", Text, primary_key=True),
     Column("calls", Integer, nullable=False),

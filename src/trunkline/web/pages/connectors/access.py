@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from sqlalchemy import select
 from starlette.responses import Response
 
-from trunkline.connectors import grants, tables
+from trunkline.connectors import grants, registry, tables
 from trunkline.people import Person, accounts
 from trunkline.people.signin import directory
 from trunkline.people.tables import people
@@ -20,7 +20,7 @@ from trunkline.web.paging import Paging
 @for_admins.get("/{connector_id}/access")
 async def access(page: Page, connector_id: str, q: str = "", review: str = "") -> Response:
     connector, paging = await managed(page, connector_id, personal=False), page.paging(25)
-    granted = await page.db.read(grants.read, connector.id)
+    granted = await page.core.cache.get(registry.SCOPE, grants.read, connector.id)
     if q.strip():
         found, total = await page.db.read(directory.search, q, paging.size, paging.offset)
     else:
