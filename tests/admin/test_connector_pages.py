@@ -7,7 +7,7 @@ from tests.support.desk import READS, tool
 from tests.support.sign_in import connect
 from trunkline.broker import Answer
 from trunkline.connections import registry as connections
-from trunkline.connectors import Auth, AuthKind, grants, icons, registry, review
+from trunkline.connectors import Auth, AuthKind, catalog, grants, icons, registry, review
 from trunkline.connectors.holds import ToolNames
 from trunkline.egress import Reach
 from trunkline.people import teams
@@ -125,6 +125,27 @@ async def test_settings_are_saved_and_a_key_never_follows_a_new_host(
 
 
 @on_sqlite
+async def test_every_catalog_entry_has_a_panel_with_its_steps(admin):
+    for entry in catalog.entries():
+        panel = await admin.get(f"/admin/connectors/new/catalog/{entry.id}")
+        assert f"Add {entry.name}" in text_of(panel)
+        assert all(" ".join(step.split()) in text_of(panel) for step in entry.steps), entry.id
+    assert (await admin.get("/admin/connectors/new/catalog/none")).status_code == 404
+
+
+@on_sqlite
+async def test_a_token_connector_goes_on_to_the_form_for_the_token(world, admin, start_desk):
+    desk = await start_desk({"hers": "ana"})
+    await world.allow(desk.url)
+    form = {"url": desk.url, "name": "Desk", "kind": "token", "who": "admins"}
+    added = await admin.post("/admin/connectors/new/custom", data=form)
+    assert added.headers["location"] == "/connect/desk?next=%2Fadmin%2Fconnectors%2Fdesk%2Ftools"
+    assert "Connect your account" in text_of(await admin.get(f"{DESK}/tools"))
+    again = await admin.post("/admin/connectors/new/custom", data=form)
+    assert "already a connector with the id desk" in text_of(again)
+
+
+@on_sqlite
 async def test_a_sibling_lends_its_client(core, world, admin, mail_service, catalog_entry):
     await world.allow(mail_service.url)
     for entry in ("gmail", "google-drive"):
@@ -178,9 +199,12 @@ async def test_allowing_changes_says_who_must_consent_again(
     core, node, world, admin, ben, mail_service, catalog_entry
 ):
     endpoints = dict.fromkeys(("authorization_endpoint", "token_endpoint", "revocation_endpoint"))
-    catalog_entry("linear", url=mail_service.url, scopes_read=("mail",), **endpoints)
+    facts = {"url": mail_service.url, "scopes_read": ("mail",), **endpoints}
+    catalog_entry("linear", scopes_write=(), **facts)  # the sample service knows one scope
     await world.connector("linear", mail_service.url, catalog="linear")
     await connect(node, ben, "linear", mail_service)
+    catalog_entry("linear", scopes_write=("write",), **facts)
+    await world.edit("linear", name="Linear, read anew")
 
     page = text_of(await admin.get("/admin/connectors/linear/settings"))
     assert "Who must consent again ben@example.com." in page

@@ -7,6 +7,7 @@ from tests.fixtures.browser import assert_accessible, screenshot
 from tests.support.desk import READS, TEXT, tool
 from trunkline.connectors import grants, icons, registry
 from trunkline.people import signin, teams
+from trunkline.policy import ToolClass
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>\"'>"
 DISCOVERED = dict.fromkeys(
@@ -171,6 +172,26 @@ async def test_tools_are_switched_reviewed_and_tried_with_approval(open_page, wo
     await expect(page.locator("#result pre")).to_have_text("A note")
     assert desk.called("write") == [{"text": "A note"}]
     assert {row.surface for row in await world.activity()} == {"chat"}
+
+
+async def test_try_it_carries_a_servers_question_and_shows_an_image(
+    open_page, world, ana, everything_url
+):
+    await world.connector("all", everything_url)
+    for name in ("trigger-elicitation-request", "get-tiny-image"):
+        await world.tool("all", name, enabled=True, kind=ToolClass.READS)
+    page = await open_page(ana, "/admin/connectors/all/tools/try?name=trigger-elicitation-request")
+    await button(page, "Run").click()
+    await page.locator("approval-card input[required]").first.fill("Ana Silva")
+    await button(page, "Send answer").click()
+    await expect(page.locator("#result")).to_contain_text("Name: Ana Silva")
+
+    await page.goto("/admin/connectors/all/tools/try?name=get-tiny-image")
+    await button(page, "Run").click()
+    await expect(page.get_by_alt_text("An image from the tool")).to_have_js_property(
+        "naturalWidth", 20
+    )
+    await look(page, "try-it")
 
 
 async def test_activity_leads_to_the_rule_that_refused_a_call(open_page, world, ana, ben, desk):
