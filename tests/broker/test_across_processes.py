@@ -33,7 +33,7 @@ async def test_no_argument_result_or_secret_reaches_the_database_or_the_log(
     desk, ben = await start_desk({shared_key: "all", personal_key: "ben"}), await world.person()
     shared = {"kind": "shared", "bearer": shared_key}
     await world.connector("shared", desk.url, auth=shared, on=["write"])
-    await world.connector("own", desk.url, auth={"kind": "token"})
+    await world.connector("own", f"{desk.url}?key={shared_key}", auth={"kind": "token"})
     await world.core.linker.connect_token(ben.id, "own", personal_key)
     token, served = await world.token(ben), await processes.serve()
 

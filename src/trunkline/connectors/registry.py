@@ -31,7 +31,15 @@ def by_id(tx: Tx, only: str | None = None) -> dict[str, Connector]:
     subjects = defaultdict(list)
     for connector_id, subject in tx.all(granted):
         subjects[connector_id].append(subject)
-    return {row.id: as_struct(row, Connector, subjects=subjects[row.id]) for row in tx.all(rows)}
+    return {
+        row.id: as_struct(
+            row,
+            Connector,
+            subjects=subjects[row.id],
+            url=tx.vault.open(connectors.c.url, row.id, row.url, str),
+        )
+        for row in tx.all(rows)
+    }
 
 
 def find(tx: Tx, connector_id: str) -> Connector | None:
@@ -55,13 +63,17 @@ def named(tx: Tx, text: str) -> Connector:
 
 def insert(tx: Tx, connector: Connector) -> None:
     values = {name: getattr(connector, name) for name in connectors.c.keys()}  # noqa: SIM118
-    if not tx.insert_new(connectors, **_stored(values) | {"created_at": tx.now}):
+    if not tx.insert_new(connectors, **_stored(tx, connector.id, values) | {"created_at": tx.now}):
         raise Problem(f"There is already a connector with the id {connector.id}.", field="id")
     tx.touch(SCOPE)
 
 
 def update(tx: Tx, /, connector_id: str, **values: Any) -> None:
-    tx.execute(connectors.update().where(connectors.c.id == connector_id).values(_stored(values)))
+    tx.execute(
+        connectors.update()
+        .where(connectors.c.id == connector_id)
+        .values(_stored(tx, connector_id, values))
+    )
     tx.touch(SCOPE)
 
 
@@ -78,5 +90,7 @@ def delete(tx: Tx, connector: Connector) -> None:
     audit.record(tx, "deleted the connector", connector.id)
 
 
-def _stored(values: dict[str, Any]) -> dict[str, Any]:
-    return values | {"surfaces": sorted(values["surfaces"])} if "surfaces" in values else values
+def _stored(tx: Tx, connector_id: str, values: dict[str, Any]) -> dict[str, Any]:
+    if "url" in values:
+        values["url"] = tx.vault.seal(connectors.c.url, connector_id, values["url"])
+    return values

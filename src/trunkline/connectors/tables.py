@@ -10,7 +10,7 @@ connectors = Table(
     Column("id", Text, primary_key=True),
     Column("name", Text, nullable=False),
     Column("description", Text, nullable=False),
-    Column("url", Text, nullable=False),
+    sealed("url"),  # some providers put the key in the address
     Column("catalog_id", Text),
     reference("owner_id", "people.id", nullable=True),
     Column("auth", JSON, nullable=False),

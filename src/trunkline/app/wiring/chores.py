@@ -5,13 +5,14 @@ from functools import partial
 from sqlalchemy import ColumnElement
 
 from trunkline.app.node import Node
-from trunkline.broker import activity
+from trunkline.broker import activity, history
 from trunkline.broker.approvals import rows as approvals
 from trunkline.broker.tables import activity as activity_table
 from trunkline.connections import linking, registry
 from trunkline.connections.tables import connections
 from trunkline.core import Core
 from trunkline.people import accounts, signin, tokens
+from trunkline.provisioning.importing import uploads
 from trunkline.store.jobs import Job
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
@@ -38,12 +39,14 @@ async def _erase_person(core: Core, job: Job) -> None:
     person_id = job.payload["person_id"]
     await core.db.write(registry.end, connections.c.person_id == person_id)
     await _delete_activity(core, activity_table.c.person_id == person_id)
+    await core.db.write(history.forget_person, person_id)
     await core.db.write(accounts.erase, person_id)
 
 
 async def _forget_the_old(core: Core) -> None:
     await core.db.write(tokens.delete_expired)
     await core.db.write(signin.delete_expired)
+    await core.db.write(uploads.forget_old)
     oldest = core.clock.now() - (await core.settings()).activity_days * DAY
     await _delete_activity(core, activity_table.c.at < oldest)
 
