@@ -117,7 +117,7 @@ async def test_deactivating_asks_first_and_signs_the_person_out(open_page, ana, 
     await expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("last admin")
 
     await page.goto("/admin/changes")
-    await expect(page.locator("tbody tr").first).to_contain_text("active: False")
+    await expect(page.locator("tbody tr").first).to_contain_text("Deactivated ben@example.com")
     await inspect(page, "changes")
 
 
