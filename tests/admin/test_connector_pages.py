@@ -125,6 +125,20 @@ async def test_settings_are_saved_and_a_key_never_follows_a_new_host(
 
 
 @on_sqlite
+async def test_a_key_in_an_address_is_kept_and_never_shown(core, world, admin, start_desk):
+    url = (await start_desk()).url + "?api_key=k3y0123456789abcdef"
+    await world.connector("desk", url)
+    page = await admin.get(f"{DESK}/settings")
+    assert "k3y" not in page.text + (await admin.get("/admin/connectors")).text
+    shown = re.search(r'value="(http[^"]*…)"', page.text)[1]
+
+    for typed, status in ((shown, 303), (shown + "&page=2", 422)):
+        saved = await admin.post(f"{DESK}/server", data={"url": typed, "kind": "none"})
+        assert saved.status_code == status
+        assert (await core.db.read(registry.get, "desk")).url == url
+
+
+@on_sqlite
 async def test_every_catalog_entry_has_a_panel_with_its_steps(admin):
     for entry in catalog.entries():
         panel = await admin.get(f"/admin/connectors/new/catalog/{entry.id}")

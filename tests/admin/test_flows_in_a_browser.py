@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.fixtures.browser import assert_accessible, screenshot
+from tests.fixtures.browser import assert_accessible
 from tests.support.desk import READS, TEXT, tool
 from trunkline.connectors import grants, icons, registry
 from trunkline.people import signin, teams
@@ -18,11 +18,6 @@ DISCOVERED = dict.fromkeys(
 @pytest.fixture
 def database_kind():
     return "sqlite"
-
-
-async def look(page, name):
-    await assert_accessible(page)
-    await screenshot(page, name, all_looks=True)
 
 
 def button(page, name):
@@ -61,21 +56,21 @@ async def test_from_first_start_to_a_working_catalog_connector_in_six_clicks(
     answer = await world.call(await world.person("ana"), "linear__search_mail", {"query": "outage"})
     assert "checkout" in str(answer.result)
     assert (await core.db.read(grants.read, "linear")).everyone
-    await look(page, "connector-tools")
+    await assert_accessible(page)
     for tab in ("Connections", "Activity", "Settings"):
         await link(page, tab).click()
-        await look(page, f"connector-{tab.lower()}")
+        await assert_accessible(page)
 
 
 async def test_an_entry_shows_what_to_register_and_warns_of_the_wrong_address(
     open_page, world, ana, base_url
 ):
     page = await open_page(ana, "/admin/connectors")
-    await look(page, "connectors-empty")
+    await assert_accessible(page)
     await link(page, "Add connector").click()
     await page.get_by_label("Category").select_option("Email")
     await expect(link(page, "Notion")).to_have_count(0)
-    await look(page, "catalog")
+    await assert_accessible(page)
     await link(page, "Gmail").click()
     await expect(page.locator(".copy").first).to_contain_text(f"{base_url}/connectors/callback")
     await expect(page.locator(".copy").nth(1)).to_contain_text("gmail.readonly")
@@ -85,7 +80,7 @@ async def test_an_entry_shows_what_to_register_and_warns_of_the_wrong_address(
     await page.reload()
     await expect(page.get_by_text("not Trunkline's public address")).to_be_visible()
     await expect(page.get_by_text("Gmail needs an https redirect URI")).to_be_visible()
-    await look(page, "catalog-entry")
+    await assert_accessible(page)
 
 
 async def test_a_custom_connector_is_added_granted_and_deleted(
@@ -107,7 +102,7 @@ async def test_a_custom_connector_is_added_granted_and_deleted(
 
     await expect(page.get_by_label("Token", exact=True)).to_have_attribute("aria-invalid", "true")
     assert await core.db.read(registry.by_id) == {}
-    await look(page, "custom-connector")
+    await assert_accessible(page)
     await page.get_by_label("Token", exact=True).fill("Bearer right")
     await button(page, "Add connector").click()
     await expect(page).to_have_url(re.compile("/help-desk/tools$"))
@@ -115,7 +110,7 @@ async def test_a_custom_connector_is_added_granted_and_deleted(
     assert (granted.people, granted.teams) == ({ben.id}, {support})
 
     await link(page, "Access").click()
-    await look(page, "connector-access")
+    await assert_accessible(page)
     await button(page, "Remove").click()
     await expect(page.get_by_text("Nobody is granted it by name")).to_be_visible()
     await link(page, "Settings").click()
@@ -133,7 +128,6 @@ async def test_tools_are_switched_reviewed_and_tried_with_approval(open_page, wo
     await page.get_by_label("Whoami is on").uncheck()
     await expect(page.get_by_text("3 of 5 on")).to_be_visible()
     await page.get_by_label("Select all").check()
-    await screenshot(page, "connector-tools-selected", all_looks=True)
     await button(page, "Apply").click()
     await expect(page.get_by_role("alert")).to_contain_text("Changed 4 tools. Left 1 alone: wipe")
 
@@ -142,11 +136,11 @@ async def test_tools_are_switched_reviewed_and_tried_with_approval(open_page, wo
     await button(page, "Read again").click()
     await link(page, "Connectors").click()
     await expect(page.locator(".row")).to_contain_text(re.compile(r"1 New\s*1 Changed"))
-    await look(page, "connectors")
+    await assert_accessible(page)
     await link(page, "Desk").click()
     await link(page, "1 changed tool").click()
     await expect(page.locator("ins")).to_contain_text("and mails it")
-    await look(page, "connector-tools-changed")
+    await assert_accessible(page)
     await button(page, "Accept this change").click()
     await expect(page.get_by_text("Nothing to review")).to_be_visible()
 
@@ -156,7 +150,7 @@ async def test_tools_are_switched_reviewed_and_tried_with_approval(open_page, wo
     await button(page, "Turn on").click()
     await button(page, "Turn on anyway").click()
     await expect(page.get_by_label("On", exact=True)).to_be_checked()
-    await look(page, "connector-tool")
+    await assert_accessible(page)
 
     await page.goto("/admin/connectors/desk/tools/try?name=write")
     await page.get_by_label("text", exact=True).fill("A note")
@@ -166,7 +160,7 @@ async def test_tools_are_switched_reviewed_and_tried_with_approval(open_page, wo
     await expect(page.locator("approval-card")).to_have_count(0)
     await button(page, "Run").click()
     await expect(page.locator("approval-card")).to_contain_text("A note")
-    await look(page, "try-it-approval")
+    await assert_accessible(page)
     assert desk.called("write") == []
     await button(page, "Approve").click()
     await expect(page.locator("#result pre")).to_have_text("A note")
@@ -191,7 +185,7 @@ async def test_try_it_carries_a_servers_question_and_shows_an_image(
     await expect(page.get_by_alt_text("An image from the tool")).to_have_js_property(
         "naturalWidth", 20
     )
-    await look(page, "try-it")
+    await assert_accessible(page)
 
 
 async def test_activity_leads_to_the_rule_that_refused_a_call(open_page, world, ana, ben, desk):
@@ -199,7 +193,7 @@ async def test_activity_leads_to_the_rule_that_refused_a_call(open_page, world, 
         await world.call(ben, f"desk__{name}", {"text": "hello"})
     page = await open_page(ana, "/admin/activity")
     await expect(page.locator("figcaption")).to_contain_text("4 calls")
-    await look(page, "activity")
+    await assert_accessible(page)
     await page.get_by_label("Outcome").select_option("Refused")
     await expect(page.locator("tbody tr")).to_have_count(1)
     async with page.expect_download() as download:
@@ -207,7 +201,7 @@ async def test_activity_leads_to_the_rule_that_refused_a_call(open_page, world, 
     assert (await (await download.value).path()).read_text().count("ben@example.com") == 1
     await link(page, "destructive").click()
     await expect(page.locator("li[aria-current]")).to_contain_text("The tool is destructive")
-    await look(page, "why")
+    await assert_accessible(page)
 
 
 async def test_markup_from_a_server_stays_text(open_page, core, world, ana, start_desk):

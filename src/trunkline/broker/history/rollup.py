@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Integer, cast, func, select
+from sqlalchemy import ColumnElement, Integer, bindparam, cast, func, select
 
 from trunkline import settings
 from trunkline.broker.history.filters import ALL, CONNECTOR, HOUR, PERSON, TOOL
@@ -16,6 +16,8 @@ from trunkline.store import Database, Tx
 # hours are summed again at every run.
 UNSETTLED = 2 * HOUR
 HOURS_AT_ONCE = 6
+
+Row = tuple[Any, ...]
 
 
 class Reach(NamedTuple):
@@ -34,13 +36,22 @@ def hour_of_call(tx: Tx) -> ColumnElement[int]:
     return cast(exact if on_sqlite else func.floor(exact), Integer).label("hour")
 
 
+class Step(NamedTuple):
+    """Only the rows that differ, since on SQLite every call waits while this is written."""
+
+    stale: set[Row]
+    fresh: set[Row]
+    next_hour: int
+
+
 async def roll_up(db: Database) -> None:
     hour, goal = await db.read(_plan)
     while hour * HOUR < goal.until:
-        rows, next_hour = await db.read(_sum, hour, goal.until)
-        await db.write(_replace, hour, next_hour, rows, goal)
-        hour = next_hour
-    await db.write(_forget_the_old)
+        step = await db.read(_next_step, hour, goal.until)
+        await db.write(_take, step, goal)
+        hour = step.next_hour
+    while await db.write(_forget_an_old_hour):
+        pass
 
 
 def forget_person(tx: Tx, person_id: str) -> None:
@@ -59,13 +70,20 @@ def _plan(tx: Tx) -> tuple[int, Reach]:
     return int(start // HOUR), Reach(max(tx.now, done.until), last_id)
 
 
-def _sum(tx: Tx, first_hour: int, until: float) -> tuple[list[dict[str, Any]], int]:
-    """The summary of the next few hours that hold calls, and the hour that follows them."""
-    ahead = (activity.c.at >= first_hour * HOUR) & (activity.c.at < until)
-    first_call = tx.scalar(select(func.min(activity.c.at)).where(ahead))
+def _next_step(tx: Tx, first_hour: int, until: float) -> Step:
+    """Covers the next few hours that hold calls."""
+    onwards = activity.c.at >= first_hour * HOUR
+    first_call = tx.scalar(select(func.min(activity.c.at)).where(onwards))
     next_hour = int((until if first_call is None else first_call) // HOUR) + HOURS_AT_ONCE
-    sums: dict[tuple[Any, ...], tuple[int, int, int]] = {}
-    for group in _groups(tx, ahead & (activity.c.at < next_hour * HOUR)):
+    summed = _sum(tx, onwards & (activity.c.at < min(next_hour * HOUR, until)))
+    kept = select(hours).where(hours.c.hour >= first_hour, hours.c.hour < next_hour)
+    stored = set(map(tuple, tx.all(kept)))
+    return Step(stored - summed, summed - stored, next_hour)
+
+
+def _sum(tx: Tx, during: ColumnElement[bool]) -> set[Row]:
+    sums: dict[Row, tuple[int, int, int]] = {}
+    for group in _groups(tx, during):
         for subject, connector_id in (
             (ALL, ""),
             (PERSON + group.person_id, ""),
@@ -75,8 +93,7 @@ def _sum(tx: Tx, first_hour: int, until: float) -> tuple[list[dict[str, Any]], i
             key = (subject, group.hour, connector_id, group.surface, group.outcome)
             calls, low, high = sums.get(key, (0, group.low, group.high))
             sums[key] = (calls + group.calls, min(low, group.low), max(high, group.high))
-    names = hours.c.keys()
-    return [dict(zip(names, key + sums[key], strict=True)) for key in sums], next_hour
+    return {key + totals for key, totals in sums.items()}
 
 
 def _groups(tx: Tx, during: ColumnElement[bool]) -> Sequence[Any]:
@@ -90,16 +107,24 @@ def _groups(tx: Tx, during: ColumnElement[bool]) -> Sequence[Any]:
     return tx.all(select(*keys, func.count().label("calls"), *ids).where(during).group_by(*keys))
 
 
-def _replace(tx: Tx, first: int, next_hour: int, rows: list[dict[str, Any]], goal: Reach) -> None:
-    tx.lock("activity_hours")
-    tx.execute(hours.delete().where(hours.c.hour >= first, hours.c.hour < next_hour))
-    tx.insert(hours, rows)
+def _take(tx: Tx, step: Step, goal: Reach) -> None:
+    names = hours.c.keys()
+    stale, fresh = (
+        [dict(zip(names, row, strict=True)) for row in rows] for rows in (step.stale, step.fresh)
+    )
+    if stale:
+        by_key = (column == bindparam(column.name) for column in hours.primary_key)
+        tx.connection.execute(hours.delete().where(*by_key), stale)
+    tx.insert(hours, fresh)
     done = reach(tx)
-    if next_hour * HOUR < goal.until:
-        goal = done._replace(until=max(done.until, next_hour * HOUR))
+    if step.next_hour * HOUR < goal.until:
+        goal = done._replace(until=max(done.until, step.next_hour * HOUR))
     tx.upsert(activity_rolled, id=1, **goal._asdict())
 
 
-def _forget_the_old(tx: Tx) -> None:
-    oldest = int(tx.now // HOUR) - settings.read(tx).activity_days * 24
-    tx.execute(hours.delete().where(hours.c.hour < oldest))
+def _forget_an_old_hour(tx: Tx) -> bool:
+    first = tx.scalar(select(func.min(hours.c.hour)))
+    if first is None or first >= tx.now // HOUR - settings.read(tx).activity_days * 24:
+        return False
+    tx.execute(hours.delete().filter_by(hour=first))
+    return True

@@ -5,9 +5,10 @@ from starlette.responses import Response
 
 from trunkline.connections import roster, setup
 from trunkline.connections.oauth import clients, consent
-from trunkline.connectors import Draft
+from trunkline.connectors import Connector, Draft
 from trunkline.errors import Problem
 from trunkline.policy import Surface
+from trunkline.provisioning.redaction import shown_url
 from trunkline.web import Page
 from trunkline.web.pages.connectors import auth_form
 from trunkline.web.pages.connectors.adding import sign_in_facts
@@ -31,6 +32,7 @@ async def settings(page: Page, connector_id: str) -> Response:
         connector,
         must_consent=await page.db.read(roster.lacking, connector.id, for_changes, MOST_NAMED),
         held=(await page.db.read(roster.tallies, connector.id))[connector.id].connections,
+        address=shown_url(connector.url),
         client=await page.db.read(clients.describe, connector),
         **await sign_in_facts(page, connector.entry),
     )
@@ -59,7 +61,10 @@ async def save(page: Page, connector_id: str) -> Response:
 async def save_server(page: Page, connector_id: str) -> Response:
     connector = await managed(page, connector_id)
     with auth_form.errors_at_its_fields(page.form):
-        draft = Draft(url=page.form.text("url"), auth=auth_form.read(page.form, connector.auth))
+        draft = Draft(
+            url=_new_address(page.form.text("url"), connector),
+            auth=auth_form.read(page.form, connector.auth),
+        )
         await page.core.setup.edit(connector.id, draft, page.person)
     return page.back("Server and sign-in saved.")
 
@@ -96,3 +101,11 @@ async def delete(page: Page, connector_id: str) -> Response:
     await page.db.write(setup.delete, connector_id, page.person)
     listing = ADMINS if page.person.is_admin else "/settings/connections"
     return page.redirect(listing, "The connector was deleted.")
+
+
+def _new_address(typed: str, connector: Connector) -> str | None:
+    if typed == shown_url(connector.url):
+        return None
+    if "…" in typed:
+        raise Problem("Enter the whole address: … stands for a part that is secret.", field="url")
+    return typed
