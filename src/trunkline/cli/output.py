@@ -75,20 +75,13 @@ def progress(label: str) -> Iterator[Callable[[str], None]]:
 
 
 def _table(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    """Each row is one line however long, so that grep finds it and a link can be copied whole."""
+    from rich.cells import cell_len, set_cell_size
 
-    table = Table(box=None, pad_edge=False)
-    for column in columns:
-        table.add_column(column.replace("_", " ").upper(), overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(_cell(row.get(column))) for column in columns))
-    # In a pipe each row stays on one line, for grep.
-    console = Console(width=None if sys.stdout.isatty() else 100_000)
-    with console.capture() as drawn:
-        console.print(table)
-    print("\n".join(line.rstrip() for line in drawn.get().splitlines()), flush=True)
+    headings = [column.replace("_", " ").upper() for column in columns]
+    cells = [headings, *([_cell(row.get(column)) for column in columns] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    say(*("  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells))
 
 
 def _cell(value: object) -> str:

@@ -1,6 +1,7 @@
 """Review access: who gains tools because an imported connector is granted whole."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from functools import cache, reduce
 from operator import and_, or_
 from typing import NamedTuple
@@ -8,11 +9,12 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import select
 
-from trunkline.connectors import holds, registry, tables
-from trunkline.connectors.holds import ALL_TOOLS, NO_TOOLS, ToolNames
-from trunkline.people import Person, accounts, audit, teams
+from trunkline.connectors import grants, holds, tables
+from trunkline.connectors.holds import NO_TOOLS, ToolNames
+from trunkline.people import Role, audit, teams
+from trunkline.people.tables import memberships, people
 from trunkline.people.tables import teams as team_table
-from trunkline.policy import Access, ToolClass
+from trunkline.policy import ToolClass
 from trunkline.provisioning.tables import access_reviews
 from trunkline.store import Tx
 
@@ -39,12 +41,12 @@ def gains(tx: Tx, connector_id: str) -> list[Gain]:
     if had is None:
         return []
     had = msgspec.convert(had, dict[str, ToolNames])
-    return _gains(tx, connector_id, dict(_holders(tx, connector_id, had, accounts.where(tx))))
+    return _gains(tx, connector_id, dict(_holders(tx, connector_id, had)))
 
 
-def begin(tx: Tx, connector_id: str, had: Had, everyone: Sequence[Person]) -> list[Gain]:
+def begin(tx: Tx, connector_id: str, had: Had) -> list[Gain]:
     """If anyone would gain tools, marks the connector and holds those tools off."""
-    holders = dict(_holders(tx, connector_id, had, everyone))
+    holders = dict(_holders(tx, connector_id, had))
     if found := _gains(tx, connector_id, holders):
         tx.upsert(access_reviews, connector_id=connector_id, had=msgspec.to_builtins(had))
         holds.place(tx, connector_id, reduce(and_, set(holders.values())))
@@ -60,27 +62,38 @@ def confirm(tx: Tx, connector_id: str) -> bool:
     return True
 
 
-def _holders(
-    tx: Tx, connector_id: str, had: Had, everyone: Sequence[Person]
-) -> Iterator[tuple[str, ToolNames]]:
+def _holders(tx: Tx, connector_id: str, had: Had) -> Iterator[tuple[str, ToolNames]]:
     """Whoever has the connector now, with the tools that they had before."""
-    connector = registry.get(tx, connector_id)
+    granted = grants.read(tx, connector_id)
+    # Plain rows, because building every `Person` is too slow for a page.
+    named = had.keys() & tx.scalars(select(team_table.c.id))
+    relevant = memberships.c.team_id.in_(granted.teams | named)
+    teams_of = defaultdict(list)
+    for team_id, person_id in tx.all(
+        select(*memberships.c["team_id", "person_id"]).where(relevant)
+    ):
+        teams_of[person_id].append(team_id)
 
     @cache
-    def through(subjects: frozenset[str]) -> ToolNames:
-        return reduce(or_, (had[subject] for subject in subjects), NO_TOOLS)
+    def through(*subjects: str) -> ToolNames:
+        return reduce(or_, (had.get(subject, NO_TOOLS) for subject in subjects), NO_TOOLS)
 
-    for person in everyone:
-        if person.email and connector.access(person) is not Access.NONE:
-            theirs = {person.id, EVERYONE, *person.groups, *([ADMINS] if person.is_admin else [])}
-            yield person.label, through(frozenset(s for s in theirs if s in had))
-    granted = select(tables.grants.c.team_id).filter_by(connector_id=connector_id)
-    for team in teams.where(tx, team_table.c.id.in_(granted)):
+    active = select(*people.c["id", "email", "role"]).filter_by(active=True).order_by("email")
+    rows = tx.all(active.where(people.c.email.is_not(None)))
+    for person_id, email, role in rows:
+        theirs = teams_of.get(person_id, ())
+        own = (person_id,) if person_id in had else ()
+        if role == Role.ADMIN:
+            yield email, through(EVERYONE, ADMINS, *own, *theirs)
+        elif (
+            granted.everyone or person_id in granted.people or not granted.teams.isdisjoint(theirs)
+        ):
+            yield email, through(EVERYONE, *own, *theirs)
+    for team in teams.where(tx, team_table.c.id.in_(granted.teams)):
         if not team.size:
-            before = through(frozenset({team.id, EVERYONE} & had.keys()))
-            yield f"The {team.kind} {team.name} (no members yet)", before
-    if not any(person.is_admin and person.active for person in everyone):
-        yield "Admins (there are none yet)", had.get(ADMINS, ALL_TOOLS)
+            yield f"The {team.kind} {team.name} (no members yet)", through(EVERYONE, team.id)
+    if not any(role == Role.ADMIN for *_, role in rows):
+        yield "Admins (there are none yet)", through(EVERYONE, ADMINS)
 
 
 def _gains(tx: Tx, connector_id: str, holders: Mapping[str, ToolNames]) -> list[Gain]:
@@ -97,5 +110,4 @@ def _gains(tx: Tx, connector_id: str, holders: Mapping[str, ToolNames]) -> list[
             return [], named
         return [], f"every tool except {named}" if named else "every tool"
 
-    found = (Gain(who, *beyond(before)) for who, before in holders.items())
-    return [gain for gain in found if gain.summary]
+    return [Gain(who, *gained) for who, before in holders.items() if (gained := beyond(before))[1]]

@@ -28,7 +28,7 @@ from trunkline.provisioning import access_review
 from trunkline.provisioning.redaction import shown_url
 from trunkline.store import Tx
 
-COLUMNS = ("id", "name", "state", "auth", "tools_on", "tools", "connections", "url", "attention")
+COLUMNS = ("id", "name", "state", "auth", "tools_on", "tools", "connections", "url")
 
 app = typer.Typer(cls=ListsByDefault)
 
@@ -38,7 +38,11 @@ app = typer.Typer(cls=ListsByDefault)
 async def list_(core: Core, as_json: AsJson = False) -> None:
     """List every connector. This is what `trunkline connectors` does."""
     empty = "No connectors yet. Try `trunkline catalog list`, then `trunkline connectors add ID`."
-    show(await core.db.read(_rows), as_json, columns=COLUMNS, empty=empty)
+    rows = await core.db.read(_rows)
+    show(rows, as_json, columns=COLUMNS, empty=empty)
+    notes = [f"{row['id']}: {row['attention']}" for row in rows if row["attention"]]
+    if notes and not as_json:
+        say("", *notes)
 
 
 @app.command()

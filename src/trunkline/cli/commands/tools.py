@@ -38,6 +38,8 @@ async def list_(
     if person:
         rows = await _as_person(core, person, workspace, only)
         return show(rows, as_json, empty=f"{person} has no tools there.")
+    if workspace:
+        raise Problem("--workspace needs --as, since only a person is in a workspace.")
     empty = "No tools yet. Where people sign in, they are read when the first one connects."
     columns = ("name", "class", "state", "ask_first", "locked", "marks", "title")
     return show(await core.db.read(_as_admin, only), as_json, columns=columns, empty=empty)

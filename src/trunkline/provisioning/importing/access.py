@@ -5,7 +5,6 @@ from fnmatch import fnmatch
 
 from trunkline.connectors import grants
 from trunkline.connectors.holds import ALL_TOOLS, NO_TOOLS, ToolNames
-from trunkline.people import Person
 from trunkline.provisioning import access_review
 from trunkline.provisioning.access_review import ADMINS, EVERYONE, Gain
 from trunkline.provisioning.importing.servers import Server
@@ -19,7 +18,6 @@ MOST_NAMED = 3
 def grant(
     tx: Tx,
     roster: Roster,
-    everyone: Sequence[Person],
     connector_id: str,
     server: Server,
     rows: Mapping[Subject, ToolNames],
@@ -46,9 +44,8 @@ def grant(
     )
     grants.replace(tx, connector_id, wanted)
     limited = any(tools != ALL_TOOLS for tools in had.values())
-    return _in_words(list(stated)), access_review.begin(
-        tx, connector_id, had, everyone
-    ) if limited else []
+    gains = access_review.begin(tx, connector_id, had) if limited else []
+    return _in_words(list(stated)), gains
 
 
 def _spellings(key: str, listed: Sequence[str]) -> dict[str, str]:

@@ -9,7 +9,6 @@ from msgspec import Struct
 from trunkline.connections import setup
 from trunkline.connectors import registry, review
 from trunkline.core import Core
-from trunkline.people import Person, accounts
 from trunkline.provisioning import checking, documents
 from trunkline.provisioning.checking import Progress
 from trunkline.provisioning.importing import access, entries, history, plans, servers, sheet
@@ -71,8 +70,7 @@ def _save(tx: Tx, name: str, planned: Sequence[Planned], rows: sheet.Sheet) -> I
     roster = Roster(tx)
     named = (subject for each in planned if each.plan for subject in rows.get(each.server.key, {}))
     roster.add_missing([subject.name for subject in named if subject.kind == "person"])
-    everyone = accounts.where(tx)
-    outcomes = [_save_one(tx, roster, everyone, each, rows) for each in planned]
+    outcomes = [_save_one(tx, roster, each, rows) for each in planned]
     added = {
         kind: [change.name for change in roster.changes if change.kind == kind]
         for kind in ("person", "group")
@@ -81,9 +79,7 @@ def _save(tx: Tx, name: str, planned: Sequence[Planned], rows: sheet.Sheet) -> I
     return history.record(tx, imported, roster)
 
 
-def _save_one(
-    tx: Tx, roster: Roster, everyone: Sequence[Person], planned: Planned, rows: sheet.Sheet
-) -> Outcome:
+def _save_one(tx: Tx, roster: Roster, planned: Planned, rows: sheet.Sheet) -> Outcome:
     server, connector_id, plan, cause = planned
     if plan is None:
         return Outcome(id=connector_id, name=server.key, state=State.SKIPPED, note=cause)
@@ -98,7 +94,7 @@ def _save_one(
         cause = f"{cause} {KEY_IN_ADDRESS}".strip()
     listed = [tool.rules.name for tool in review.listed(tx, connector_id)]
     stated = rows.get(server.key, {})
-    who, gains = access.grant(tx, roster, everyone, connector_id, server, stated, listed)
+    who, gains = access.grant(tx, roster, connector_id, server, stated, listed)
     return Outcome(
         id=connector_id,
         name=connector.name,
