@@ -12,6 +12,7 @@ import traceback
 from contextlib import asynccontextmanager
 
 import httpx2
+from msgspec.structs import replace
 
 from conformance import relay
 from conformance.stage import new_node
@@ -21,6 +22,7 @@ from trunkline.broker import (
     NeedsApproval,
     NeedsConnection,
     NeedsInput,
+    Refused,
     approvals,
     offers,
 )
@@ -51,7 +53,9 @@ class Person:
             if problem.field != "auth":
                 raise
             client = {key: context[key] for key in ("client_id", "client_secret") if key in context}
-            await self.advised(self.world.connector, CONNECTOR, url, auth={"kind": "oauth", **client})
+            await self.advised(
+                self.world.connector, CONNECTOR, url, auth={"kind": "oauth", **client}
+            )
             await self.connect()
         for tool in await self.core.db.read(review.listed, CONNECTOR):
             await self.world.tool(CONNECTOR, tool.rules.name, enabled=True)
@@ -76,11 +80,14 @@ class Person:
                 pending = await self.sign_in.finish(callback, BROWSER, self.id)
                 return await self.sign_in.activate(pending.code, self.id)
             except SignInFailed as failure:
-                if not (start := failure.again):
+                # Told that the server did not accept the sign-in, a person tries once more.
+                once_more = "HTTP 401" in failure.message and start.round == 1
+                if not (failure.again or once_more):
                     raise
+                start = failure.again or replace(start, round=2)
 
     async def call(self, call):
-        """Does whatever the call waits for, and then repeats it."""
+        """Does what the outcome asks for, as a person or their assistant would, and repeats."""
         for _ in range(MOST_STEPS):
             match outcome := await self.core.broker.call(self.caller, call):
                 case NeedsConnection():
@@ -90,6 +97,9 @@ class Person:
                 case NeedsInput():
                     answers = {key: _answer(asked) for key, asked in outcome.questions.items()}
                     await self.core.db.write(approvals.answer, outcome.id, self.id, answers)
+                case Refused(reason="invalid_arguments") if None in call.arguments.values():
+                    given = {name: v for name, v in call.arguments.items() if v is not None}
+                    call = replace(call, arguments=given)
                 case _:
                     break
         self.transcript.append(f"{call.name}: {outcome}")

@@ -1,8 +1,9 @@
 """A new Trunkline for the suite to test, with one member."""
 
+import asyncio
 import re
 import tempfile
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import httpx2
@@ -17,12 +18,16 @@ from trunkline.people.signin import sessions
 from trunkline.protocol import MODERN
 from trunkline.settings import Environment
 
+_MIGRATING = asyncio.Lock()  # Alembic works on one database at a time
+
 
 @asynccontextmanager
 async def new_node():
     with tempfile.TemporaryDirectory() as folder:
         environment = Environment(Path(folder), f"sqlite:///{folder}/trunkline.db")
-        async with open_node(environment) as node:
+        async with AsyncExitStack() as closing:
+            async with _MIGRATING:
+                node = await closing.enter_async_context(open_node(environment))
             world = World(node.core)
             yield node, world, await world.person()
 

@@ -111,7 +111,7 @@ def judge(checks, status, excused):
     }
     if not failing and all(check["status"] != "SUCCESS" for check in checks):
         failing["no-verdict"] = "No check passed."
-    if excused and failing and failing.keys() == set(excused.get("checks", failing)):
+    if excused and checks and failing and failing.keys() == set(excused.get("checks", failing)):
         return "expected", [excused["reason"]]
     remarks = [f"{check_id}: {message}" for check_id, message in failing.items()]
     if excused:
