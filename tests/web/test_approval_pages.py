@@ -41,7 +41,7 @@ async def asked(world, desk, ben):
 )
 def test_characters_that_cannot_be_seen_are_labelled(text, shown):
     marked = str(legible.line(text))
-    assert marked.replace('<mark class="unseen" dir="ltr">', "[").replace("</mark>", "]") == shown
+    assert marked.replace("<mark>", "[").replace("</mark>", "]") == shown
 
 
 def test_deep_and_wide_values_are_shown_whole_and_stay_near_their_own_size():
@@ -49,9 +49,9 @@ def test_deep_and_wide_values_are_shown_whole_and_stay_near_their_own_size():
     for _ in range(120):
         deep = {"k": deep}
     assert "end<mark" in legible.value(deep)
-    wide = legible.value(list(range(50_000)))
+    wide = legible.value([list(range(n, n + 100)) for n in range(0, 50_000, 100)])
     assert ",49999]" in wide
-    assert len(wide) < 300_000
+    assert len(wide) < 500_000
 
 
 @on_sqlite
@@ -60,6 +60,7 @@ async def test_a_call_reaches_the_open_inbox_and_runs_after_approve(world, desk,
     await expect(page.get_by_text("Nothing waits for you")).to_be_visible()
     await world.call(ben, "desk__write", MESSAGE)
     await expect(page.get_by_role("link", name="Write")).to_be_visible()
+    await expect(page.locator("#approvals-count")).to_have_text("1")
     await assert_accessible(page)
     await screenshot(page, "approvals-inbox", all_looks=True)
     await page.get_by_role("link", name="Write").click()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from trunkline.broker import approvals, private_content
+from trunkline.broker.approvals import headlines
 from trunkline.broker.private_content import ContextState
 from trunkline.errors import NotFound
 from trunkline.gateway.authorization import consents, redirects
@@ -56,6 +57,6 @@ def revoke(tx: Tx, person_id: str, client_id: str) -> None:
     tokens.revoke(tx, person_id, client_id)
     private_content.clear(tx, person_id, client_id)
     private_content.set_waived(tx, person_id, client_id, False)
-    for card in approvals.inbox(tx, person_id):
+    for card in headlines.waiting(tx, person_id):
         if card.client_id == client_id:
             approvals.deny(tx, card.id, person_id)

@@ -12,6 +12,7 @@ from trunkline.core import Core
 from trunkline.errors import Unavailable
 from trunkline.gateway.authorization import asking, clients, consents, metadata, registrations
 from trunkline.gateway.authorization.errors import OAuthError
+from trunkline.people.signin.throttle import network_of
 
 # No cookie counts here, so a page of any origin may call.
 HEADERS = {
@@ -56,7 +57,8 @@ class Endpoints:
 
     async def _register(self, request: Request, issuer: str) -> Response:
         description = clients.described(await _body(request))
-        network = self._core.vault.fingerprint(request.client.host if request.client else "")
+        address = request.client.host if request.client else ""
+        network = self._core.vault.fingerprint(network_of(address))
         registered = await self._core.db.write(registrations.register, description, network)
         return JSONResponse(registered, 201)
 

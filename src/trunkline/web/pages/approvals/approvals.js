@@ -43,7 +43,7 @@ class ApprovalCard extends HTMLElement {
   async #draw() {
     const draw = ++this.#draws;
     const html = await read(`${this.#path}/card`);
-    if (html === null || draw !== this.#draws) return;
+    if (!html || draw !== this.#draws) return;
     const [before, hadFocus] = [this.state, this.contains(document.activeElement)];
     this.innerHTML = html;
     this.#drawn();

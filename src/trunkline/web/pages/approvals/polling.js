@@ -1,4 +1,6 @@
 // Asks the server again and again while the tab is in view. Any node can answer.
+const GONE = false;
+
 export function poll(url, milliseconds, onAnswer) {
   let timer;
   let stopped = false;
@@ -6,22 +8,24 @@ export function poll(url, milliseconds, onAnswer) {
     clearTimeout(timer);
     if (!document.hidden) {
       const answer = await read(url);
-      if (answer !== null && !stopped) await onAnswer(answer);
+      if (answer === GONE) return stop();
+      if (answer && !stopped) await onAnswer(answer);
     }
     clearTimeout(timer);
     if (!stopped) timer = setTimeout(ask, milliseconds);
   }
-  document.addEventListener("visibilitychange", ask);
-  ask();
-  return () => {
+  function stop() {
     stopped = true;
     document.removeEventListener("visibilitychange", ask);
-  };
+  }
+  document.addEventListener("visibilitychange", ask);
+  ask();
+  return stop;
 }
 
-// Null while the server is away or the person is signed out.
+// The text of the answer, GONE, or null while the server is away or the person is signed out.
 export function read(url) {
   return fetch(url, { headers: { Accept: "application/json" } })
-    .then((response) => (response.ok ? response.text() : null))
+    .then((response) => (response.ok ? response.text() : response.status === 404 ? GONE : null))
     .catch(() => null);
 }

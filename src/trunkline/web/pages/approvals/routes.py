@@ -3,7 +3,8 @@
 from starlette.responses import JSONResponse, Response
 
 from trunkline.broker import approvals, private_content
-from trunkline.broker.approvals import Card
+from trunkline.broker.approvals import Card, headlines
+from trunkline.connectors import registry
 from trunkline.policy import Reason
 from trunkline.store import Tx
 from trunkline.web import Page, member_router
@@ -14,27 +15,27 @@ router = member_router("/approvals")
 
 @router.get("")
 async def inbox(page: Page) -> Response:
-    return page.render("approvals/inbox.html", cards=await _waiting(page), legible=legible)
+    return await _render_inbox(page, "approvals/inbox.html")
 
 
 @router.get("/waiting")
 async def inbox_rows(page: Page) -> Response:
-    return page.render("approvals/waiting.html", cards=await _waiting(page), legible=legible)
+    return await _render_inbox(page, "approvals/waiting.html")
 
 
 @router.get("/count")
 async def count(page: Page) -> Response:
-    return JSONResponse({"count": len(await _waiting(page))})
+    return JSONResponse({"count": len(await page.db.read(headlines.waiting, page.person.id))})
 
 
 @router.get("/{approval_id}")
 async def card_page(page: Page, approval_id: str) -> Response:
-    return await _render(page, "approvals/approval.html", approval_id)
+    return await _render_card(page, "approvals/approval.html", approval_id)
 
 
 @router.get("/{approval_id}/card")
 async def card_fragment(page: Page, approval_id: str) -> Response:
-    return await _render(page, "approvals/card.html", approval_id)
+    return await _render_card(page, "approvals/card.html", approval_id)
 
 
 @router.get("/{approval_id}/state")
@@ -76,15 +77,18 @@ def _offers_to_lift_mark(card: Card) -> bool:
     return card.reason == Reason.PRIVATE_CONTENT and card.context == card.client_id
 
 
-async def _waiting(page: Page) -> list[Card]:
-    return await page.db.read(approvals.inbox, page.person.id)
+async def _render_inbox(page: Page, template: str) -> Response:
+    connectors = await registry.cached(page.core.cache)
+    waiting = await page.db.read(headlines.waiting, page.person.id)
+    rows = [(it, connectors[it.connector_id]) for it in waiting if it.connector_id in connectors]
+    return page.render(template, rows=rows, legible=legible)
 
 
 async def _card(page: Page, approval_id: str) -> Card:
     return await page.db.read(approvals.card, approval_id, page.person.id)
 
 
-async def _render(page: Page, template: str, approval_id: str) -> Response:
+async def _render_card(page: Page, template: str, approval_id: str) -> Response:
     card = await _card(page, approval_id)
     return page.render(
         template,
