@@ -7,8 +7,9 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from trunkline import settings
-from trunkline.connections import registry
+from trunkline.connections import account_names, registry
 from trunkline.connections.credentials import Credentials, target_of
+from trunkline.connections.oauth.profile import profile_of
 from trunkline.connections.oauth.records import Grant
 from trunkline.connections.registry import Connection, State
 from trunkline.connections.slots import Slot, labelled, slot_for
@@ -82,9 +83,17 @@ class Linker:
             raise Problem(f"{connector.name} does not take a personal token.")
         credential = Credential(connector.origin, token=clean_token(token, "token"))
         try:
-            return await self.connect(slot, credential)
+            return await self.connect(slot, credential, await self.name_of(connector, credential))
         except Unauthorized:
             raise Problem(f"{connector.name} did not accept that token.", field="token") from None
+
+    async def name_of(self, connector: Connector, credential: Credential) -> str | None:
+        """Whose account this is, where the catalog says how to ask."""
+        await self._configure()
+        target = target_of(connector, credential, new_id())
+        return await account_names.look_up(
+            self._egress, self._upstream, profile_of(connector), target
+        )
 
     async def connect(
         self,

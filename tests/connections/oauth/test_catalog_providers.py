@@ -242,6 +242,14 @@ async def test_a_github_grant_is_revoked_though_its_access_token_has_expired(hos
     assert not scene.provider.live(BEN)
 
 
+async def test_a_pasted_token_gets_its_account_name_too(hosted, world, core):
+    scene = await hosted("github")
+    await scene.connect()
+    [token] = scene.provider.grants[0].access
+    await world.connector("pasted", scene.entry.url, catalog="github", auth={"kind": "token"})
+    assert (await core.linker.connect_token(scene.ben.id, "pasted", token)).account == BEN
+
+
 async def test_a_failed_name_lookup_stops_nothing(hosted):
     scene = await hosted("github")
     scene.provider.before["/user"] = answering(500, "<html>")

@@ -12,9 +12,8 @@ from msgspec.structs import replace
 
 from trunkline import settings
 from trunkline.connections import registry
-from trunkline.connections.credentials import target_of
 from trunkline.connections.linking import Linker
-from trunkline.connections.oauth import account, clients, consent, revocation, waiting
+from trunkline.connections.oauth import clients, consent, revocation, waiting
 from trunkline.connections.oauth.failures import SIGN_IN_FAILS, ClientRefused, Who, advice
 from trunkline.connections.oauth.identity import Identities, check_issuer
 from trunkline.connections.oauth.profile import check_unedited, profile_of, sign_in_settings
@@ -28,8 +27,8 @@ from trunkline.connectors import registry as connectors
 from trunkline.egress import Egress
 from trunkline.errors import Problem, Unavailable
 from trunkline.settings import Settings
-from trunkline.store import Database, Tx, jobs, new_id
-from trunkline.upstream import NeedsScope, Upstream, UpstreamError
+from trunkline.store import Database, Tx, jobs
+from trunkline.upstream import NeedsScope, UpstreamError
 from trunkline.vault import digest, new_secret
 
 MOST_ROUNDS = 3
@@ -52,10 +51,9 @@ class SignInFailed(Problem):
 
 
 class SignIn:
-    def __init__(self, db: Database, egress: Egress, upstream: Upstream, linker: Linker) -> None:
+    def __init__(self, db: Database, egress: Egress, linker: Linker) -> None:
         self._db = db
         self._egress = egress
-        self._upstream = upstream
         self._linker = linker
         self._identities = Identities(db)
 
@@ -93,8 +91,7 @@ class SignIn:
                 if asked.client.kind == "dynamic":  # the next try registers again
                     await self._db.write(clients.forget, connector.id, only=asked.client)
                 raise
-            target = target_of(connector, grant, f"{start.person_id}/{new_id()}")
-            name = await account.name_of(self._egress, self._upstream, profile, target)
+            name = await self._linker.name_of(connector, grant)
             granted = Granted(start=start, settings=asked.settings, grant=grant, account=name)
             await self._db.write(_hold, code := new_secret(), slot, granted)
             return Pending(code, start, name)

@@ -12,7 +12,7 @@ LOOKUP_SECONDS = 10
 LONGEST_NAME = 100
 
 
-async def name_of(
+async def look_up(
     egress: Egress, upstream: Upstream, profile: Profile, target: Target
 ) -> str | None:
     """A name is a nicety, so no failure here stops a sign-in."""
