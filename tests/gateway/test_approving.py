@@ -19,12 +19,15 @@ def approve(world, ben):
 
 @pytest.fixture
 def waits(core, monkeypatch):
-    """The ids for which a request has begun to wait."""
+    """The ids for which a request is waiting."""
     begun, wait = [], core.broker.wait_for_decision
 
     async def noted(caller, approval_id, seconds):
         begun.append(approval_id)
-        return await wait(caller, approval_id, seconds)
+        try:
+            return await wait(caller, approval_id, seconds)
+        finally:
+            begun.remove(approval_id)
 
     monkeypatch.setattr(core.broker, "wait_for_decision", noted)
     return begun
@@ -135,6 +138,19 @@ async def test_a_token_revoked_while_it_waits_makes_no_call(
     await world.db.write(tokens.revoke, ben.id, token.caller.client_id)
     await approve(asked)
     assert ((await resuming).status_code, desk.calls) == (401, [])
+
+
+@on_sqlite
+@pytest.mark.parametrize("revision", ["2025-03-26", "2026-07-28"])
+async def test_a_client_that_hangs_up_leaves_its_approval(plain, desk, approve, waits, revision):
+    client = plain(revision=revision)
+    which = {"id": (await client.call("desk__write", NOTE))["_meta"]["trunkline/approval"]}
+    impatient = asyncio.create_task(client.call("resume_call", which))
+    await until(lambda: waits)
+    impatient.cancel()
+    await until(lambda: not waits)
+    await approve(which["id"])
+    assert (await client.call("resume_call", which))["content"][0]["text"] == "hello"
 
 
 async def test_two_processes_send_once_and_a_kill_leaves_unknown(

@@ -52,7 +52,7 @@ class InFlight:
         # calls that are over within a moment are spared.
         self._sweep = None
         for running in self._running:
-            if running.request.modern and running.watcher is None:
+            if running.watcher is None and running.request.modern:
                 running.watcher = asyncio.create_task(_cancel_on_hang_up(running))
 
 

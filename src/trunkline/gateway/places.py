@@ -4,14 +4,17 @@ On `/mcp` a listed URI or name says so itself. A link in an answer reaches the c
 its place is remembered: asking each server in turn would show them one another's URIs.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from msgspec.structs import replace
 from sqlalchemy import select
+from sqlalchemy.exc import IntegrityError
 
 from trunkline.broker import Answer, Call, Toolbox
 from trunkline.connectors import Connector
+from trunkline.errors import Unavailable
 from trunkline.gateway.requests import Request
 from trunkline.gateway.tables import resource_links
 from trunkline.protocol import Json
@@ -71,7 +74,8 @@ async def remember_links(request: Request, answer: Answer, blocks: list[Json]) -
         connector = request.toolbox.connector(answer.connector)
         if connector and "resources" in connector.capabilities:
             place = Place(answer.connector, answer.account)
-            await request.core.db.write(_remember, request.toolbox.person.id, place, uris)
+            with suppress(Unavailable, IntegrityError):  # the answer matters more than its links
+                await request.core.db.write(_remember, request.toolbox.person.id, place, uris)
 
 
 def forget_old_links(tx: Tx) -> None:

@@ -14,7 +14,7 @@ from trunkline.broker.outcomes import Cause, Waiting
 from trunkline.gateway import admission, asking, responses, results
 from trunkline.gateway.asking import CONNECTING, OUR_PAGE
 from trunkline.gateway.requests import Request
-from trunkline.protocol import INVALID_PARAMS, Json, RpcError
+from trunkline.protocol import INTERNAL_ERROR, INVALID_PARAMS, Json, RpcError
 
 POLL_SECONDS = 0.25
 
@@ -106,7 +106,18 @@ async def _resume(request: Request, row_id: str, seconds: float) -> Outcome:
 
 
 async def _await_decision(request: Request, row_id: str, seconds: float) -> None:
-    await request.core.broker.wait_for_decision(request.toolbox.caller, row_id, seconds)
+    """A client that has hung up must not use the approval: the result would go to nobody."""
+    broker, caller = request.core.broker, request.toolbox.caller
+    decision = asyncio.create_task(broker.wait_for_decision(caller, row_id, seconds))
+    hang_up = asyncio.create_task(request.exchange.disconnected())
+    try:
+        done, _ = await asyncio.wait([decision, hang_up], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        decision.cancel()
+        hang_up.cancel()
+    if hang_up in done:
+        raise RpcError(INTERNAL_ERROR, "The client hung up.")
+    decision.result()
     await _admit_again(request)
 
 

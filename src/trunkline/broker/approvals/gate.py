@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from sqlalchemy import func, select
 
 from trunkline.broker import private_content
-from trunkline.broker.approvals import cards, rows
+from trunkline.broker.approvals import rows
 from trunkline.broker.approvals.rows import Body, Kind, Row, State
 from trunkline.broker.calls import Action, Call
 from trunkline.broker.outcomes import (
@@ -19,7 +19,6 @@ from trunkline.broker.outcomes import (
 )
 from trunkline.broker.tables import approvals
 from trunkline.broker.toolbox import Toolbox, explanation
-from trunkline.errors import Problem
 from trunkline.policy import Reason
 from trunkline.protocol import Json
 from trunkline.store import Tx, jobs, new_id
@@ -69,12 +68,6 @@ def clear(
     row = _find(tx, fingerprint, call.resumes)
     if row is None and call.resumes:
         return NO_SUCH_APPROVAL
-    if row and row.kind is Kind.QUESTION and row.state is State.PENDING:
-        try:
-            # An app's people answer through its key, never through a token that its model holds.
-            row = _take_responses(tx, row, None if toolbox.person.app_id else call.responses)
-        except Problem as problem:
-            return Refused(Cause.INVALID_ARGUMENTS, problem.message)
     if row and row.body and row.body.held and row.state is not State.PENDING:
         return Collect(row.id)
     if row and row.state is State.APPROVED and (Pass(row).approved or not asks):
@@ -161,14 +154,6 @@ def _fingerprint(tx: Tx, toolbox: Toolbox, action: Action) -> str:
 def _find(tx: Tx, fingerprint: str, row_id: str | None) -> Row | None:
     which = rows.has_id(row_id) if row_id else approvals.c.live & (approvals.c.expires_at > tx.now)
     return next(iter(rows.where(tx, approvals.c.fingerprint == fingerprint, which)), None)
-
-
-def _take_responses(tx: Tx, row: Row, responses: Json | None) -> Row:
-    """A client that showed the question brings the answers. Without them all, it is put again."""
-    if not (responses and row.body and row.body.questions.keys() <= responses.keys()):
-        return row
-    cards.answer(tx, row.id, row.person_id, responses)
-    return rows.find(tx, row.id, row.person_id) or row
 
 
 def _has_too_many(tx: Tx, toolbox: Toolbox) -> bool:
