@@ -1,0 +1,35 @@
+"""The door for events, and the jobs that run tasks and send webhooks."""
+
+from functools import partial
+
+from trunkline.app.node import Node
+from trunkline.automations import retention
+from trunkline.automations.events import inboxes
+from trunkline.automations.events.door import EventDoor
+from trunkline.automations.events.intake import Intake
+from trunkline.automations.tasks import runs, triggers
+from trunkline.automations.tasks.reports import LinkedChats
+from trunkline.automations.tasks.runner import Runner
+from trunkline.automations.webhooks import deliveries, notices, sending
+from trunkline.broker.approvals import rows as approvals
+from trunkline.connections import registry as connections
+
+# These jobs count their own attempts, and giving one up would leave its task stuck.
+UNTIL_DONE = 1_000_000
+
+
+def wire(node: Node) -> None:
+    core, worker, write = node.core, node.core.worker, node.core.db.write
+    intake = Intake(core.db)
+    node.doors[inboxes.DOOR] = EventDoor(core, intake)
+    node.closing.push_async_callback(intake.close)
+
+    chats = node.parts["linked_chats"] = LinkedChats()
+    worker.handle(triggers.DUE, partial(write, triggers.fall_due), attempts=UNTIL_DONE)
+    worker.handle(runs.RUN, Runner(core, node.parts["assistant"], chats), attempts=UNTIL_DONE)
+
+    for kind in (deliveries.SEND, deliveries.SEND_RESULT):
+        worker.handle(kind, partial(sending.send, core), attempts=20, concurrency=16)
+    worker.handle(approvals.WAITING, partial(write, notices.approval_waiting))
+    worker.handle(connections.BROKEN, partial(write, notices.needs_reconnecting))
+    worker.every(3600, "events.retention", partial(retention.forget_the_old, core))

@@ -1,0 +1,1 @@
+"""What happens with nobody at the screen: inbound events, outgoing webhooks and tasks."""

@@ -1,0 +1,104 @@
+"""`POST /events/<secret>`, as a plain ASGI app. Nothing here logs, because the path is a secret."""
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from trunkline.automations.events import content, inboxes, signatures
+from trunkline.automations.events.inboxes import Inbox
+from trunkline.automations.events.intake import Intake, Post
+from trunkline.automations.events.records import Event
+from trunkline.broker.rate_limit import RateLimit
+from trunkline.connectors import registry as connectors
+from trunkline.core import Core
+from trunkline.errors import NotFound, Problem, Unavailable
+from trunkline.people import accounts
+from trunkline.policy import Access
+from trunkline.store import new_id
+from trunkline.vault import digest
+
+LARGEST_BODY = 1024 * 1024
+NO_SUCH_URL = "There is no such event URL. It may have been replaced."
+
+
+class TooLarge(Problem):
+    def __init__(self) -> None:
+        super().__init__("An event can be at most 1 MB.")
+
+
+class EventDoor:
+    def __init__(self, core: Core, intake: Intake) -> None:
+        self._core, self._intake = core, intake
+        self._rate = RateLimit()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await self._accept(Request(scope, receive))
+        except ClientDisconnect:
+            return
+        except NotFound:
+            response = _refusal(404, NO_SUCH_URL)
+        except signatures.BadSignature as problem:
+            response = _refusal(401, problem.message)
+        except TooLarge as problem:
+            response = _refusal(413, problem.message)
+        except Unavailable as problem:
+            response = _refusal(503, problem.message, {"Retry-After": "60"})
+        except Problem as problem:
+            response = _refusal(400, problem.message)
+        await response(scope, receive, send)
+
+    async def _accept(self, request: Request) -> Response:
+        secret = request.scope["path"].removeprefix(f"/{inboxes.DOOR}/").removesuffix("/")
+        inbox = await self._inbox(secret)
+        if request.method != "POST":
+            return _refusal(405, "Send events with POST.", {"Allow": "POST"})
+        if wait := self._rate.wait(inbox.id, inbox.per_minute, self._core.clock.now()):
+            message = f"This URL takes {inbox.per_minute:,} events a minute."
+            return _refusal(429, message, {"Retry-After": str(wait)})
+        headers = dict(request.headers.items())
+        body = await _body(request)
+        if inbox.signature:
+            signatures.verify(inbox.signature, headers, body)
+        delivery_id = content.delivery_id(headers)
+        event = Event(
+            id=digest(f"{inbox.id}/{delivery_id}")[:32] if delivery_id else new_id(),
+            inbox_id=inbox.id,
+            connector_id=inbox.connector_id,
+            person_id=inbox.person_id,
+            received_at=self._core.clock.now(),
+            size=len(body),
+            content=await content.read(headers, body),
+        )
+        if not await self._intake.store(Post(inbox.digest, event)):
+            raise NotFound(NO_SUCH_URL)
+        return JSONResponse({"id": event.id}, 202)
+
+    async def _inbox(self, secret: str) -> Inbox:
+        settings, cache = await self._core.settings(), self._core.cache
+        inbox = (await inboxes.cached(cache)).get(digest(secret))
+        connector = (await connectors.cached(cache)).get(inbox.connector_id) if inbox else None
+        if inbox is None or connector is None:
+            raise NotFound(NO_SUCH_URL)
+        owner = await accounts.cached(cache, inbox.person_id) if inbox.person_id else None
+        if owner and connector.access(owner) is Access.NONE:
+            raise NotFound(NO_SUCH_URL)
+        if not (settings.connectors_enabled and connector.enabled):
+            # Not acknowledged, so a sender that retries loses nothing.
+            raise Unavailable("This connector is switched off. Send the event again later.")
+        return inbox
+
+
+async def _body(request: Request) -> bytes:
+    if int(request.headers.get("content-length", 0)) > LARGEST_BODY:
+        raise TooLarge
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > LARGEST_BODY:
+            raise TooLarge
+    return bytes(body)
+
+
+def _refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    return JSONResponse({"error": message}, status, headers)

@@ -1,0 +1,58 @@
+"""Stored events: adding, reading and forgetting them."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from trunkline.automations.events.content import Content
+from trunkline.automations.events.inboxes import Source
+from trunkline.automations.events.tables import events
+from trunkline.store import Tx, as_struct
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    id: str
+    inbox_id: str
+    connector_id: str
+    person_id: str | None
+    received_at: float
+    size: int
+    content: Content
+
+
+def add(tx: Tx, posted: Sequence[Event]) -> list[Event]:
+    """Returns those that are new. An event's id is made from its delivery id, if it has one."""
+    by_id = {event.id: event for event in reversed(posted)}
+    rows = [
+        {
+            "id": event.id,
+            "inbox_id": event.inbox_id,
+            "connector_id": event.connector_id,
+            "person_id": event.person_id,
+            "received_at": event.received_at,
+            "size": event.size,
+            "content": tx.vault.seal(events.c.content, event.id, event.content),
+        }
+        # In one order on every node, so that two with the same repeats cannot deadlock.
+        for _, event in sorted(by_id.items())
+    ]
+    insert = sqlite.insert if tx.connection.dialect.name == "sqlite" else postgresql.insert
+    statement = insert(events).on_conflict_do_nothing().returning(events.c.id)
+    return [by_id[event_id] for event_id in tx.connection.execute(statement, rows).scalars()]
+
+
+def where(
+    tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None
+) -> list[Event]:
+    """Newest first."""
+    query = select(events).where(*conditions).order_by(events.c.received_at.desc()).limit(limit)
+    return [
+        as_struct(row, Event, content=tx.vault.open(events.c.content, row.id, row.content, Content))
+        for row in tx.all(query)
+    ]
+
+
+def recent(tx: Tx, source: Source, limit: int = 20) -> list[Event]:
+    return where(tx, events.c.inbox_id == source.inbox_id, limit=limit)

@@ -1,0 +1,152 @@
+"""What a person does with their own tasks: save, pause, run and delete them."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import func, select
+
+from trunkline.assistant.events import checked_message
+from trunkline.automations.events import records
+from trunkline.automations.events.tables import events
+from trunkline.automations.tasks import runs, schedules, triggers
+from trunkline.automations.tasks import task as stored
+from trunkline.automations.tasks.runs import Cause, State
+from trunkline.automations.tasks.schedules import Schedule
+from trunkline.automations.tasks.tables import runs as run_rows
+from trunkline.automations.tasks.tables import task_events, tasks
+from trunkline.automations.tasks.task import Task
+from trunkline.automations.webhooks import endpoints
+from trunkline.broker import private_content
+from trunkline.connectors import Connector
+from trunkline.connectors import registry as connectors
+from trunkline.errors import Problem
+from trunkline.people import Person
+from trunkline.people.names import clean_name
+from trunkline.policy import Access, Surface
+from trunkline.store import Tx, new_id
+
+MOST_TASKS = 200
+
+
+class Draft(msgspec.Struct, frozen=True, kw_only=True):
+    """A whole task. It has either a `schedule` or `on_event`, a connector's id."""
+
+    name: str
+    prompt: str
+    schedule: Schedule | None = None
+    on_event: str | None = None
+    to_chat: bool = False
+    webhook_url: str | None = None  # None for no webhook; empty keeps the saved address
+
+
+class Saved(NamedTuple):
+    task: Task
+    signing_secret: str | None  # of a webhook that is new, to be shown this once
+
+
+def event_sources(tx: Tx, person: Person) -> list[Connector]:
+    """The connectors whose events this person may trigger on."""
+    return [
+        connector
+        for connector in connectors.by_id(tx).values()
+        if connector.access(person) is not Access.NONE and Surface.TASK in connector.surfaces
+    ]
+
+
+def add(tx: Tx, person: Person, draft: Draft) -> Saved:
+    tx.lock(f"tasks:{person.id}")
+    if tx.scalar(select(func.count()).where(tasks.c.person_id == person.id)) >= MOST_TASKS:
+        raise Problem(f"One person can have {MOST_TASKS} tasks. Delete one first.")
+    task_id = new_id()
+    new = {"id": task_id, "person_id": person.id, "paused": False, "created_at": tx.now}
+    tx.insert(tasks, [new | {"connectors_used": []} | _checked(tx, person, task_id, draft, None)])
+    triggers.plan(tx, stored.own(tx, person.id, task_id), tx.now)
+    return _with_webhook(tx, person, task_id, draft)
+
+
+def edit(tx: Tx, person: Person, task_id: str, draft: Draft) -> Saved:
+    before = _own(tx, person, task_id)
+    stored.update(tx, before, **_checked(tx, person, task_id, draft, before.on_event))
+    task = stored.own(tx, person.id, task_id)
+    if task.prompt != before.prompt:
+        stored.update(tx, task, connectors_used=[])
+    if task.schedule != before.schedule:
+        triggers.plan(tx, task, tx.now)
+    if task.on_event != before.on_event:
+        runs.drop_waiting_events(tx, task)
+    return _with_webhook(tx, person, task_id, draft)
+
+
+def set_paused(tx: Tx, person: Person, task_id: str, paused: bool) -> None:
+    """A run under way finishes. Events that already wait are kept, and new ones pass it by."""
+    task = _own(tx, person, task_id)
+    if task.paused == paused:
+        return
+    stored.update(tx, task, paused=paused)
+    triggers.plan(tx, replace(task, paused=paused), tx.now)
+    if paused:
+        tx.execute(run_rows.delete().filter_by(task_id=task.id, state=State.QUEUED))
+    elif runs.has_waiting_events(tx, task):
+        runs.request(tx, task, Cause.EVENT, tx.now)
+
+
+def run_now(tx: Tx, person: Person, task_id: str, *, again: int | None = None) -> int:
+    """Returns the run's number. It gets the events of run `again`, or else the latest event."""
+    task = _own(tx, person, task_id)
+    if again is not None:
+        given = runs.events_of(tx, runs.get(tx, task, again))
+    elif task.on_event and not runs.has_waiting_events(tx, task):
+        visible = events.c.person_id.is_(None) | (events.c.person_id == person.id)
+        given = records.where(tx, events.c.connector_id == task.on_event, visible, limit=1)
+    else:
+        given = []
+    allowed = {connector.id for connector in event_sources(tx, person)}
+    given = [event for event in given if event.connector_id in allowed]
+    same = task_events.c.event_id.in_([event.id for event in given])
+    tx.execute(task_events.delete().filter_by(task_id=task.id).where(same))
+    triggers.hand_over(tx, task, given)
+    return runs.request(tx, task, Cause.MANUAL, tx.now)
+
+
+def delete(tx: Tx, person: Person, task_id: str) -> None:
+    task = _own(tx, person, task_id)
+    triggers.unplan(tx, task)
+    private_content.clear(tx, person.id, task.caller.context)
+    tx.execute(tasks.delete().filter_by(id=task.id))
+
+
+def _own(tx: Tx, person: Person, task_id: str) -> Task:
+    stored.locked(tx, tasks.c.id == task_id, tasks.c.person_id == person.id)
+    return stored.own(tx, person.id, task_id)
+
+
+def _checked(
+    tx: Tx, person: Person, task_id: str, draft: Draft, listens_to: str | None
+) -> dict[str, Any]:
+    name, on_event = clean_name(draft.name), (draft.on_event or "").strip().lower() or None
+    try:
+        prompt = checked_message(draft.prompt)
+    except Problem as problem:
+        message = problem.message if draft.prompt.strip() else "Say what the task should do."
+        raise Problem(message, field="prompt") from None
+    if (draft.schedule is None) == (on_event is None):
+        raise Problem("Choose either a schedule or a connector's events.", field="on_event")
+    if on_event not in (None, listens_to, *(each.id for each in event_sources(tx, person))):
+        raise Problem("You have no such connector, or it does not run in tasks.", field="on_event")
+    return {
+        "name": name,
+        "prompt": tx.vault.seal(tasks.c.prompt, task_id, prompt),
+        "schedule": draft.schedule and schedules.checked(draft.schedule, tx.now),
+        "on_event": on_event,
+        "to_chat": draft.to_chat,
+    }
+
+
+def _with_webhook(tx: Tx, person: Person, task_id: str, draft: Draft) -> Saved:
+    secret = None
+    if draft.webhook_url is not None:
+        secret = endpoints.set_for_task(tx, person, task_id, draft.webhook_url)
+    elif webhook := endpoints.of_task(tx, task_id):
+        endpoints.delete(tx, webhook)
+    return Saved(stored.own(tx, person.id, task_id), secret)

@@ -1,0 +1,54 @@
+"""Passes on how a run ended: to the task's webhook, and to its owner's linked chat."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from trunkline import settings
+from trunkline.automations.tasks import task as stored
+from trunkline.automations.tasks.runs import Result, Run, State
+from trunkline.automations.tasks.task import Task
+from trunkline.automations.webhooks import deliveries, endpoints
+from trunkline.people import Person
+from trunkline.store import Tx, jobs
+
+# A job. Its payload has person_id, and its secret is the text to send to their linked chats.
+MESSAGE = "person.message"
+QUIET_SECONDS = 3600
+
+
+@dataclass
+class LinkedChats:
+    """Wiring sets `of_person` to a query that names a person's linked chats."""
+
+    of_person: Callable[[Tx, str], Sequence[str]] = lambda _tx, _person_id: ()
+
+
+def send(
+    tx: Tx, chats: LinkedChats, owner: Person, task: Task, run: Run, state: State, result: Result
+) -> None:
+    page = f"{settings.read(tx).public_url}/tasks/{task.id}/runs/{run.number}"
+    link = None if owner.app_id else page
+    if webhook := endpoints.of_task(tx, task.id):
+        data = {
+            "task": {"id": task.id, "name": task.name},
+            "run": run.number,
+            "cause": run.cause,
+            "state": state,
+            "text": result.text,
+            "error": result.error,
+            "needs": [{"message": need.message, "url": need.url} for need in result.needs],
+            "url": link,
+        }
+        deliveries.queue(tx, webhook, endpoints.TASK_FINISHED, f"{task.id}{run.number}", data)
+    parts = [result.text] if task.to_chat and result.text else []
+    if state is State.DONE:
+        stored.update(tx, task, warned_at=None)
+    elif task.warned_at is None or task.warned_at <= tx.now - QUIET_SECONDS:
+        # Trouble is told whether or not results go to the chat, though not at every run.
+        stored.update(tx, task, warned_at=tx.now)
+        parts += [f"It failed. {result.error}"] if result.error else []
+        parts += [f"{need.message} {need.url or ''}".strip() for need in result.needs]
+        parts += [link] if link else []
+    if parts and chats.of_person(tx, owner.id):
+        text = "\n\n".join([f"Task: {task.name}", *parts])
+        jobs.enqueue(tx, MESSAGE, {"person_id": owner.id}, secret=text)

@@ -1,0 +1,152 @@
+"""Carries out a run, as the task's owner on the `task` surface.
+
+A run only reads, so if its node dies another takes up the same run from the start. Only the latest
+attempt may end it, and an attempt that has been overtaken stops itself.
+"""
+
+import asyncio
+import logging
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from trunkline import settings
+from trunkline.assistant import Assistant
+from trunkline.automations.events.records import Event
+from trunkline.automations.tasks import needs, reports, runs
+from trunkline.automations.tasks import task as stored
+from trunkline.automations.tasks.reports import LinkedChats
+from trunkline.automations.tasks.runs import Cause, Result, Run, State, Step
+from trunkline.automations.tasks.tables import runs as run_rows
+from trunkline.automations.tasks.tables import tasks
+from trunkline.automations.tasks.task import Task
+from trunkline.automations.webhooks.deliveries import timestamp
+from trunkline.broker import Answer, outcomes, private_content
+from trunkline.core import Core
+from trunkline.errors import Problem, Unavailable
+from trunkline.people import accounts
+from trunkline.people.tables import people
+from trunkline.store import Tx
+from trunkline.store.jobs import Job
+from trunkline.store.worker import Retry
+
+log = logging.getLogger(__name__)
+
+RETRY_AFTER = (60, 600)
+LONGEST_RUN_MINUTES = 30
+WATCH_SECONDS = 1.0
+
+
+class _Attempt(NamedTuple):
+    task: Task
+    run: Run
+    events: list[Event]
+
+
+class Runner:
+    def __init__(self, core: Core, assistant: Assistant, chats: LinkedChats) -> None:
+        self._core, self._assistant, self._chats = core, assistant, chats
+
+    async def __call__(self, job: Job) -> None:
+        attempt = await self._core.db.write(self._begin, job)
+        if attempt is None:
+            return
+        work = asyncio.create_task(self._result(job, attempt))
+        try:
+            while not (await asyncio.wait([work], timeout=WATCH_SECONDS))[0]:
+                if not await self._core.db.read(_may_go_on, job):
+                    break
+        finally:
+            work.cancel()
+            await asyncio.wait([work])
+        await self._core.db.write(self._end, job, None if work.cancelled() else work.result())
+
+    async def _result(self, job: Job, attempt: _Attempt) -> Result:
+        try:
+            async with asyncio.timeout(LONGEST_RUN_MINUTES * 60):
+                return await self._ask(attempt)
+        except TimeoutError:
+            return Result(error=f"It was stopped after {LONGEST_RUN_MINUTES} minutes.")
+        except Problem as problem:
+            may_pass = isinstance(problem, Unavailable) and await self._assistant.model.choice()
+            # Someone who pressed Run now is watching, and would rather hear at once.
+            if may_pass and attempt.run.cause is not Cause.MANUAL and _has_retries(job):
+                raise Retry(RETRY_AFTER[job.attempt - 1]) from None
+            return Result(error=problem.message)
+        except Exception as error:
+            log.error("Run %d of a task failed with %s", attempt.run.number, type(error).__name__)
+            return Result(error="Trunkline met a fault of its own. Run it again, or tell an admin.")
+
+    async def _ask(self, attempt: _Attempt) -> Result:
+        task, _, events = attempt
+        toolbox = await self._core.broker.open(task.caller)
+        for connector_id in {event.connector_id for event in events}:
+            if barred := needs.barring_events(toolbox, connector_id):
+                return Result(needs=(barred,))
+        names = {connector.id: connector.name for connector in toolbox.granted()}
+        external = [(f"{names[e.connector_id]} event", _described(e)) for e in events]
+        reply = await self._assistant.ask(task.caller, task.prompt, external=external)
+        steps = [
+            Step(call.connector, call.connector_name, call.title, outcomes.name_of(call.outcome))
+            for call in reply.calls
+        ]
+        await self._core.db.write(private_content.clear, task.person_id, task.caller.context)
+        waiting = needs.after(await self._core.broker.open(task.caller), task, reply)
+        return Result(text=reply.text, needs=waiting, steps=tuple(steps))
+
+    def _begin(self, tx: Tx, job: Job) -> _Attempt | None:
+        task, run = _held(tx, job)
+        if not (task and run and run.attempt < job.attempt):
+            return None
+        runs.update(tx, run.number, state=State.RUNNING, attempt=job.attempt, started_at=tx.now)
+        if run.state is State.QUEUED:
+            runs.take_events(tx, task, run, settings.read(tx).longest_answer)
+        events = runs.events_of(tx, run)
+        if not accounts.get(tx, task.person_id).active or (run.cause is Cause.EVENT and not events):
+            self._end(tx, job, None)
+            return None
+        if job.attempt > len(RETRY_AFTER) + 1:
+            self._end(tx, job, Result(error="Trunkline stopped each time that it tried this run."))
+            return None
+        private_content.clear(tx, task.person_id, task.caller.context)
+        return _Attempt(task, run, events)
+
+    def _end(self, tx: Tx, job: Job, result: Result | None) -> None:
+        task, run = _held(tx, job)
+        if not (task and run and run.attempt == job.attempt):
+            return
+        owner = accounts.get(tx, task.person_id)
+        if not owner.active:
+            runs.drop_waiting_events(tx, task)
+        if result is None or not owner.active:
+            runs.end(tx, task, run, State.STOPPED, Result())
+            return
+        state = State.FAILED if result.error else State.NEEDS_YOU if result.needs else State.DONE
+        used = {step.connector for step in result.steps if step.outcome == _ANSWERED}
+        stored.update(tx, task, connectors_used=sorted(used.union(task.connectors_used)))
+        runs.end(tx, task, run, state, result)
+        reports.send(tx, self._chats, owner, task, run, state, result)
+
+
+_ANSWERED = Answer.__struct_config__.tag
+
+
+def _has_retries(job: Job) -> bool:
+    return job.attempt <= len(RETRY_AFTER)
+
+
+def _held(tx: Tx, job: Job) -> tuple[Task | None, Run | None]:
+    task = stored.lock(tx, job.payload["task_id"])
+    found = runs.where(tx, run_rows.c.number == job.payload["run"], run_rows.c.state.in_(runs.OPEN))
+    return task, found[0] if found else None
+
+
+def _may_go_on(tx: Tx, job: Job) -> bool:
+    """Not once the task is deleted, its owner deactivated, or the run taken up elsewhere."""
+    ours = select(run_rows.c.number).filter_by(number=job.payload["run"], attempt=job.attempt)
+    return tx.first(ours.join(tasks).join(people).where(people.c.active)) is not None
+
+
+def _described(event: Event) -> str:
+    kind = f" ({event.content.kind})" if event.content.kind else ""
+    return f"Received at {timestamp(event.received_at)}{kind}:\n{event.content.text}"

@@ -1,0 +1,142 @@
+"""When a cron expression next falls due in a time zone, and the presets that stand for one."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from functools import cache
+from itertools import islice
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+from msgspec import Struct
+
+from trunkline.errors import Problem
+
+WEEKDAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
+LAST_DAY = "L"
+LONGEST_CRON = 300
+_ALIASES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+
+class Schedule(Struct, frozen=True):
+    cron: str
+    time_zone: str = "UTC"
+
+    def after(self, moment: float) -> Iterator[float]:
+        """Every due time later than `moment`, in order.
+
+        Across a daylight-saving change, what runs every hour keeps its pace. What names its hours
+        runs once for each: a repeated time at its first passing, a missing one as the clocks jump.
+        """
+        zone = ZoneInfo(self.time_zone)
+        start = datetime.fromtimestamp(moment, zone)
+        times = CronSim(self.cron, start.replace(tzinfo=None))
+        if len(times.hours) == 24:
+            minutes, _, *days = self.cron.split()
+            times = CronSim(" ".join([minutes, "*", *days]), start)
+        for time in times:
+            due = time.timestamp() if time.tzinfo else _first_passing(time, zone)
+            if due > moment:
+                yield (moment := due)
+
+    def upcoming(self, now: float, count: int = 5) -> list[datetime]:
+        zone = ZoneInfo(self.time_zone)
+        return [datetime.fromtimestamp(due, zone) for due in islice(self.after(now), count)]
+
+    @property
+    def words(self) -> str:
+        preset = Preset.of(self.cron)
+        day = "the last day" if preset.day == LAST_DAY else f"day {preset.day}"
+        return {
+            "hourly": "Every hour",
+            "daily": f"Every day at {preset.time}",
+            "weekdays": f"Every weekday at {preset.time}",
+            "weekly": f"Every {WEEKDAYS[preset.weekday]} at {preset.time}",
+            "monthly": f"On {day} of every month at {preset.time}",
+        }.get(preset.repeat) or CronSim(self.cron, datetime(2000, 1, 1)).explain()
+
+
+class Preset(Struct, frozen=True):
+    repeat: str = "weekdays"  # hourly, daily, weekdays, weekly, monthly; cron where none fits
+    time: str = "09:00"
+    weekday: int = 1
+    day: str = "1"
+
+    @classmethod
+    def of(cls, cron: str) -> "Preset":
+        if cron == _ALIASES["@hourly"]:
+            return cls("hourly")
+        if found := re.fullmatch(r"(\d+) (\d+) (\S+) \* (\S+)", cron):
+            minute, hour, day, weekday = found.groups()
+            time = f"{int(hour):02}:{int(minute):02}"
+            if day == "*" and weekday in ("*", "1-5"):
+                return cls("daily" if weekday == "*" else "weekdays", time)
+            if day == "*" and weekday.isdecimal():
+                return cls("weekly", time, weekday=int(weekday) % 7)
+            if weekday == "*" and day in MONTH_DAYS:
+                return cls("monthly", time, day=day)
+        return cls("cron")
+
+    def cron(self) -> str:
+        if self.repeat == "hourly":
+            return _ALIASES["@hourly"]
+        days = {
+            "daily": "* * *",
+            "weekdays": "* * 1-5",
+            "weekly": f"* * {self.weekday}",
+            "monthly": f"{self.day} * *",
+        }
+        if self.repeat not in days:
+            raise Problem(f"Choose hourly, {', '.join(days)} or cron.", field="repeat")
+        time = re.fullmatch(r"([01]?[0-9]|2[0-3])[:.]([0-5][0-9])(:00)?", self.time.strip())
+        if not time:
+            raise Problem("Enter a time on the 24-hour clock, such as 09:30.", field="time")
+        return f"{int(time[2])} {int(time[1])} {days[self.repeat]}"
+
+
+MONTH_DAYS = (*map(str, range(1, 29)), LAST_DAY)  # those that every month has
+
+
+def checked(schedule: Schedule, now: float) -> Schedule:
+    """The schedule as it is stored, from one as it was typed."""
+    zone = time_zones().get(schedule.time_zone.strip().replace(" ", "_").lower())
+    if zone is None:
+        raise Problem("Choose a time zone, such as Europe/Paris or UTC.", field="time_zone")
+    cron = re.sub(" ?, ?", ",", " ".join(schedule.cron.split()))
+    cron = _ALIASES.get(cron.lower(), cron.upper())
+    if len(cron.split()) != 5 or len(cron) > LONGEST_CRON:
+        raise Problem(
+            "A cron expression has five parts: minute, hour, day of the month, month and day of "
+            "the week. 30 9 * * 1-5 is 09:30 on weekdays.",
+            field="cron",
+        )
+    clean = Schedule(cron, zone)
+    try:
+        next(clean.after(now))
+    except CronSimError as error:
+        raise Problem(f"That cron expression is not valid: {error}.", field="cron") from None
+    except StopIteration:
+        raise Problem("That cron expression never falls due.", field="cron") from None
+    return clean
+
+
+@cache
+def time_zones() -> dict[str, str]:
+    """Each name, by its lower case."""
+    return {name.lower(): name for name in sorted(available_timezones() - {"localtime", "Factory"})}
+
+
+def _first_passing(time: datetime, zone: ZoneInfo) -> float:
+    while True:
+        moment = time.replace(tzinfo=zone, fold=0).timestamp()
+        if datetime.fromtimestamp(moment, zone).replace(tzinfo=None) == time:
+            return moment
+        time += timedelta(minutes=1)

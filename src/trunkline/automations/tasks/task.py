@@ -1,0 +1,69 @@
+"""A task, and reading one."""
+
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, select
+
+from trunkline.automations.tasks.schedules import Schedule
+from trunkline.automations.tasks.tables import tasks
+from trunkline.errors import NotFound
+from trunkline.people import Caller
+from trunkline.policy import Surface
+from trunkline.store import Tx, as_struct
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    id: str
+    person_id: str
+    name: str
+    prompt: str
+    schedule: Schedule | None
+    on_event: str | None  # a connector's id
+    to_chat: bool
+    paused: bool
+    next_run_at: float | None
+    connectors_used: tuple[str, ...]  # by its runs so far
+    warned_at: float | None
+    created_at: float
+
+    @property
+    def caller(self) -> Caller:
+        """The same for each run, so that the next finds the answer to a server's question."""
+        return Caller(
+            person_id=self.person_id,
+            surface=Surface.TASK,
+            client_id="task",
+            client_name=f"Task: {self.name}",
+            conversation=self.id,
+        )
+
+
+def of_person(tx: Tx, person_id: str) -> list[Task]:
+    query = select(tasks).filter_by(person_id=person_id).order_by(tasks.c.created_at, tasks.c.id)
+    return [_task(tx, row) for row in tx.all(query)]
+
+
+def own(tx: Tx, person_id: str, task_id: str) -> Task:
+    """Anyone else's task, to an admin too, is one that does not exist."""
+    if row := tx.first(select(tasks).filter_by(id=task_id, person_id=person_id)):
+        return _task(tx, row)
+    raise NotFound("There is no such task.")
+
+
+def locked(tx: Tx, *conditions: ColumnElement[bool]) -> list[Task]:
+    """Whoever changes a task or its runs holds its row, which is what keeps runs apart."""
+    query = select(tasks).where(*conditions).order_by(tasks.c.id)
+    return [_task(tx, row) for row in tx.all(query.with_for_update(key_share=True))]
+
+
+def lock(tx: Tx, task_id: str) -> Task | None:
+    return next(iter(locked(tx, tasks.c.id == task_id)), None)
+
+
+def update(tx: Tx, task: Task, /, **values: Any) -> None:
+    tx.execute(tasks.update().filter_by(id=task.id).values(values))
+
+
+def _task(tx: Tx, row: Any) -> Task:
+    return as_struct(row, Task, prompt=tx.vault.open(tasks.c.prompt, row.id, row.prompt, str))

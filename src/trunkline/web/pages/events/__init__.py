@@ -1,0 +1,1 @@
+"""Inbound event URLs: a connector's, and a person's own."""

@@ -1,0 +1,66 @@
+"""One page, shown to admins as a connector's tab and to a person for their own connection."""
+
+from fastapi import APIRouter
+from starlette.responses import Response
+
+from trunkline.automations.events import inboxes, records
+from trunkline.automations.events.inboxes import Source
+from trunkline.connections import registry as connections
+from trunkline.web import Page, admin_router, member_router
+from trunkline.web.pages.connectors.managing import managed, render_tab
+
+for_admins = admin_router("/admin/connectors/{of}/events")
+for_owners = member_router("/settings/connections/{of}/events")
+
+
+async def _source(page: Page, of: str) -> Source:
+    if page.request.scope["path"].startswith("/admin/"):
+        connector = await managed(page, of, personal=False)
+        return await page.db.read(inboxes.of_connector, connector.id)
+    return await page.db.read(inboxes.of_connection, page.person, of)
+
+
+async def _render(page: Page, source: Source, url: str | None = None) -> Response:
+    values = {
+        "inbox": await page.db.read(inboxes.find, source),
+        "events": await page.db.read(records.recent, source),
+        "url": url,
+    }
+    if source.connection_id is None:
+        return await render_tab(page, "events/connector_tab.html", source.connector, **values)
+    connection = await page.db.read(connections.get, source.connection_id)
+    return page.render(
+        "events/own.html", connector=source.connector, connection=connection, **values
+    )
+
+
+def _serve(router: APIRouter) -> None:
+    @router.get("")
+    async def show(page: Page, of: str) -> Response:
+        return await _render(page, await _source(page, of))
+
+    @router.post("/url")
+    async def new_url(page: Page, of: str) -> Response:
+        source = await _source(page, of)
+        return await _render(page, source, await page.db.write(inboxes.new_url, source))
+
+    @router.post("/remove")
+    async def remove(page: Page, of: str) -> Response:
+        await page.db.write(inboxes.remove, await _source(page, of))
+        return page.back("The URL was removed.")
+
+    @router.post("/signature")
+    async def set_signature(page: Page, of: str) -> Response:
+        typed = (page.form.text(name) for name in ("scheme", "secret", "header"))
+        await page.db.write(inboxes.set_signature, await _source(page, of), *typed)
+        return page.back("Saved.")
+
+    @router.post("/rate")
+    async def set_rate(page: Page, of: str) -> Response:
+        source = await _source(page, of)
+        await page.db.write(inboxes.set_rate, source, page.form.integer("per_minute"))
+        return page.back("Saved.")
+
+
+_serve(for_admins)
+_serve(for_owners)

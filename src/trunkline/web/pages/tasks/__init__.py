@@ -1,0 +1,1 @@
+"""A person's tasks and their runs."""
