@@ -1,5 +1,6 @@
 """The door for events, and the jobs that run tasks and send webhooks."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from trunkline.app.node import Node
@@ -13,23 +14,29 @@ from trunkline.automations.tasks.runner import Runner
 from trunkline.automations.webhooks import deliveries, notices, sending
 from trunkline.broker.approvals import rows as approvals
 from trunkline.connections import registry as connections
+from trunkline.store import Tx
+from trunkline.store.jobs import Job
 
 # These jobs count their own attempts, and giving one up would leave its task stuck.
 UNTIL_DONE = 1_000_000
 
 
 def wire(node: Node) -> None:
-    core, worker, write = node.core, node.core.worker, node.core.db.write
+    core, worker = node.core, node.core.worker
+
+    def in_transaction(change: Callable[[Tx, Job], None]) -> Callable[[Job], Awaitable[None]]:
+        return lambda job: core.db.write(change, job)
+
     intake = Intake(core.db)
     node.doors[inboxes.DOOR] = EventDoor(core, intake)
     node.closing.push_async_callback(intake.close)
 
     chats = node.parts["linked_chats"] = LinkedChats()
-    worker.handle(triggers.DUE, partial(write, triggers.fall_due), attempts=UNTIL_DONE)
+    worker.handle(triggers.DUE, in_transaction(triggers.fall_due), attempts=UNTIL_DONE)
     worker.handle(runs.RUN, Runner(core, node.parts["assistant"], chats), attempts=UNTIL_DONE)
 
     for kind in (deliveries.SEND, deliveries.SEND_RESULT):
         worker.handle(kind, partial(sending.send, core), attempts=20, concurrency=16)
-    worker.handle(approvals.WAITING, partial(write, notices.approval_waiting))
-    worker.handle(connections.BROKEN, partial(write, notices.needs_reconnecting))
+    worker.handle(approvals.WAITING, in_transaction(notices.approval_waiting))
+    worker.handle(connections.BROKEN, in_transaction(notices.needs_reconnecting))
     worker.every(3600, "events.retention", partial(retention.forget_the_old, core))

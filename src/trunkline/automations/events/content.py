@@ -67,7 +67,9 @@ async def read(headers: Mapping[str, str], body: bytes) -> Content:
         text = body.removeprefix(codecs.BOM_UTF8).decode(charset)
         text.encode()
     except (LookupError, ValueError):
-        raise Problem("The body is not text in the charset of its Content-Type, or UTF-8.") from None
+        raise Problem(
+            "The body is not text in the charset of its Content-Type, or UTF-8."
+        ) from None
     if media_type.endswith((b"/json", b"+json")) and text:
         return Content("json", _valid_json(text), kind)
     if media_type != b"application/x-www-form-urlencoded":

@@ -43,9 +43,7 @@ def add(tx: Tx, posted: Sequence[Event]) -> list[Event]:
     return [by_id[event_id] for event_id in tx.connection.execute(statement, rows).scalars()]
 
 
-def where(
-    tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None
-) -> list[Event]:
+def where(tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Event]:
     """Newest first."""
     query = select(events).where(*conditions).order_by(events.c.received_at.desc()).limit(limit)
     return [

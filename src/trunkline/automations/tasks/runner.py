@@ -21,7 +21,7 @@ from trunkline.automations.tasks.tables import runs as run_rows
 from trunkline.automations.tasks.tables import tasks
 from trunkline.automations.tasks.task import Task
 from trunkline.automations.webhooks.deliveries import timestamp
-from trunkline.broker import Answer, outcomes, private_content
+from trunkline.broker import outcomes, private_content
 from trunkline.core import Core
 from trunkline.errors import Problem, Unavailable
 from trunkline.people import accounts
@@ -71,6 +71,7 @@ class Runner:
             may_pass = isinstance(problem, Unavailable) and await self._assistant.model.choice()
             # Someone who pressed Run now is watching, and would rather hear at once.
             if may_pass and attempt.run.cause is not Cause.MANUAL and _has_retries(job):
+                await self._core.db.write(_note_retry, job, problem)
                 raise Retry(RETRY_AFTER[job.attempt - 1]) from None
             return Result(error=problem.message)
         except Exception as error:
@@ -122,13 +123,10 @@ class Runner:
             runs.end(tx, task, run, State.STOPPED, Result())
             return
         state = State.FAILED if result.error else State.NEEDS_YOU if result.needs else State.DONE
-        used = {step.connector for step in result.steps if step.outcome == _ANSWERED}
+        used = {step.connector for step in result.steps if step.outcome == "answer"}
         stored.update(tx, task, connectors_used=sorted(used.union(task.connectors_used)))
         runs.end(tx, task, run, state, result)
         reports.send(tx, self._chats, owner, task, run, state, result)
-
-
-_ANSWERED = Answer.__struct_config__.tag
 
 
 def _has_retries(job: Job) -> bool:
@@ -141,10 +139,17 @@ def _held(tx: Tx, job: Job) -> tuple[Task | None, Run | None]:
     return task, found[0] if found else None
 
 
+def _note_retry(tx: Tx, job: Job, problem: Problem) -> None:
+    _, run = _held(tx, job)
+    if run and run.attempt == job.attempt:
+        runs.update(tx, run.number, result=Result(error=f"{problem.message} It will be retried."))
+
+
 def _may_go_on(tx: Tx, job: Job) -> bool:
     """Not once the task is deleted, its owner deactivated, or the run taken up elsewhere."""
     ours = select(run_rows.c.number).filter_by(number=job.payload["run"], attempt=job.attempt)
-    return tx.first(ours.join(tasks).join(people).where(people.c.active)) is not None
+    with_owner = ours.select_from(run_rows.join(tasks).join(people))
+    return tx.first(with_owner.where(people.c.active)) is not None
 
 
 def _described(event: Event) -> str:

@@ -9,15 +9,16 @@ from trunkline.connections import registry as connections
 from trunkline.web import Page, admin_router, member_router
 from trunkline.web.pages.connectors.managing import managed, render_tab
 
-for_admins = admin_router("/admin/connectors/{of}/events")
-for_owners = member_router("/settings/connections/{of}/events")
+for_admins = admin_router("/admin/connectors/{connector_id}/events")
+for_owners = member_router("/settings/connections/{connection_id}/events")
 
 
-async def _source(page: Page, of: str) -> Source:
-    if page.request.scope["path"].startswith("/admin/"):
-        connector = await managed(page, of, personal=False)
+async def _source(page: Page) -> Source:
+    ids = page.request.path_params
+    if "connector_id" in ids:
+        connector = await managed(page, ids["connector_id"], personal=False)
         return await page.db.read(inboxes.of_connector, connector.id)
-    return await page.db.read(inboxes.of_connection, page.person, of)
+    return await page.db.read(inboxes.of_connection, page.person, ids["connection_id"])
 
 
 async def _render(page: Page, source: Source, url: str | None = None) -> Response:
@@ -36,28 +37,28 @@ async def _render(page: Page, source: Source, url: str | None = None) -> Respons
 
 def _serve(router: APIRouter) -> None:
     @router.get("")
-    async def show(page: Page, of: str) -> Response:
-        return await _render(page, await _source(page, of))
+    async def show(page: Page) -> Response:
+        return await _render(page, await _source(page))
 
     @router.post("/url")
-    async def new_url(page: Page, of: str) -> Response:
-        source = await _source(page, of)
+    async def new_url(page: Page) -> Response:
+        source = await _source(page)
         return await _render(page, source, await page.db.write(inboxes.new_url, source))
 
     @router.post("/remove")
-    async def remove(page: Page, of: str) -> Response:
-        await page.db.write(inboxes.remove, await _source(page, of))
+    async def remove(page: Page) -> Response:
+        await page.db.write(inboxes.remove, await _source(page))
         return page.back("The URL was removed.")
 
     @router.post("/signature")
-    async def set_signature(page: Page, of: str) -> Response:
+    async def set_signature(page: Page) -> Response:
         typed = (page.form.text(name) for name in ("scheme", "secret", "header"))
-        await page.db.write(inboxes.set_signature, await _source(page, of), *typed)
+        await page.db.write(inboxes.set_signature, await _source(page), *typed)
         return page.back("Saved.")
 
     @router.post("/rate")
-    async def set_rate(page: Page, of: str) -> Response:
-        source = await _source(page, of)
+    async def set_rate(page: Page) -> Response:
+        source = await _source(page)
         await page.db.write(inboxes.set_rate, source, page.form.integer("per_minute"))
         return page.back("Saved.")
 

@@ -1,0 +1,118 @@
+import pytest
+from standardwebhooks import Webhook
+
+from tests.support.sign_in import connect
+from trunkline.automations.webhooks import deliveries, endpoints, sending
+from trunkline.errors import Problem
+
+
+@pytest.fixture
+async def webhook(core, receiver):
+    return await core.db.write(endpoints.add, receiver.url, endpoints.TOPICS)
+
+
+@pytest.fixture
+def log(core, webhook):
+    return lambda: core.db.read(deliveries.recent, webhook)
+
+
+@pytest.fixture
+async def post_event(core, desk, webhook, event_url, sender):
+    url = await event_url("desk")
+
+    async def post():
+        await sender.post(url, json={"ticket": 7})
+        await core.worker.drain()
+
+    return post
+
+
+async def test_an_event_is_sent_on_with_a_signature_that_verifies(post_event, receiver, webhook):
+    await post_event()
+    ((headers, body),) = receiver.posts
+    payload = Webhook(webhook.target.secret).verify(body, headers)
+    assert (payload["type"], payload["data"]["connector"]) == ("event.received", "desk")
+    assert payload["data"]["body"] == {"ticket": 7}
+
+
+async def test_a_failure_is_retried_with_back_off_and_can_be_replayed(
+    core, post_event, receiver, webhook, log, clock
+):
+    receiver.statuses = [500] * 9
+    await post_event()
+    for tries, wait in enumerate(sending.RETRY_AFTER, 1):
+        (delivery,) = await log()
+        assert (delivery.state, delivery.attempts, len(receiver.posts)) == ("waiting", tries, tries)
+        clock.advance(wait)
+        await core.worker.drain()
+    (delivery,) = await log()
+    assert (delivery.state, delivery.status, delivery.retry_at) == ("failed", 500, None)
+    await core.db.write(deliveries.replay, webhook, delivery.id)
+    await core.worker.drain()
+    assert [(each.state, each.attempts) for each in await log()] == [("delivered", 10)]
+    assert len({(headers["webhook-id"], body) for headers, body in receiver.posts}) == 1
+
+
+async def test_retry_after_is_honoured_and_gone_turns_it_off(
+    core, post_event, receiver, webhook, clock
+):
+    receiver.statuses, receiver.headers = [429, 410], {"Retry-After": "900"}
+    await post_event()
+    for wait, posts in ((600, 1), (300, 2)):
+        clock.advance(wait)
+        await core.worker.drain()
+        assert len(receiver.posts) == posts
+    await post_event()
+    assert len(receiver.posts) == 2
+    assert not (await core.db.read(endpoints.get, webhook.id)).enabled
+
+
+async def test_the_guard_judges_an_address_when_saved_and_at_each_delivery(
+    core, world, post_event, receiver, log
+):
+    await world.settings(internal_hosts=[])
+    for url in (receiver.url, receiver.url.replace("http:", "https:")):
+        with pytest.raises(Problem, match="internal_hosts"):
+            await core.db.write(endpoints.add, url, endpoints.TOPICS)
+    await post_event()
+    (delivery,) = await log()
+    assert "internal_hosts" in delivery.error
+    assert "path-secret" not in delivery.error
+    assert receiver.posts == []
+
+
+async def test_a_waiting_approval_is_announced_without_its_arguments(
+    core, world, desk, webhook, receiver
+):
+    waiting = await world.call(await world.person(), "desk__write", {"text": "a private note"})
+    await core.worker.drain()
+    (payload,) = receiver.payloads
+    data = payload["data"]
+    assert (payload["type"], data["tool"], data["url"]) == (
+        "approval.waiting",
+        "write",
+        waiting.url,
+    )
+    assert data["person"]["email"] == "ben@example.com"
+    assert "private note" not in str(payload)
+
+
+async def test_a_broken_connection_is_announced_but_its_own_events_are_not(
+    node, world, mail_service, webhook, receiver, event_url, sender
+):
+    ben = await world.person()
+    await world.connector("mail", mail_service.url, auth={"kind": "oauth"})
+    connection = await connect(node, ben, "mail", mail_service)
+    assert (await sender.post(await event_url(connection.id, ben), json={})).status_code == 202
+    await mail_service.revoke(ben.email)
+    await world.call(ben, "mail__search_mail", {"query": "invoice"})
+    await node.core.worker.drain()
+    (payload,) = receiver.payloads
+    assert payload["type"] == "connection.needs_reconnecting"
+    assert payload["data"]["url"].endswith(f"/mail?connection={connection.id}&for={ben.id}")
+
+
+async def test_only_chosen_topics_are_sent(core, post_event, webhook, receiver):
+    await core.db.write(endpoints.update, webhook.id, topics=[endpoints.APPROVAL_WAITING])
+    await post_event()
+    assert receiver.posts == []
