@@ -83,6 +83,7 @@ async def test_a_body_that_cannot_be_read_is_refused_with_the_cause(url, sender,
         (b"[" * 200 + b"]" * 200, {"content-type": "application/json"}, "128"),
         (b"\xff\xfe", {}, "charset"),
         (b"x", {"content-type": "text/plain; charset=klingon"}, "charset"),
+        (b"x-", {"content-type": "text/plain; charset=punycode"}, "charset"),
         (b"x", {"content-encoding": "gzip"}, "compression"),
         (b"x", {"content-type": "multipart/form-data"}, "multipart"),
     ):

@@ -68,7 +68,7 @@ async def test_a_person_schedules_runs_edits_and_deletes_a_task(
     await expect(page.get_by_role("button", name="Resume")).to_be_visible()
     await page.get_by_role("link", name="Edit").click()
     await expect(page.get_by_label("At", exact=True)).to_have_value("07:30")
-    await page.get_by_text("On an event").click()
+    await page.get_by_label("On an event").check()
     await press(page, "Save")
     await expect(page.get_by_text("Mail has no event URL yet")).to_be_visible()
     await page.get_by_role("link", name="Create one").click()
@@ -107,7 +107,7 @@ async def test_an_admin_sends_a_connectors_events_to_a_webhook(
     receiver.statuses = [500]
     await sender.post(url, json={"title": "<i>Printer</i> is on fire"})
     await core.worker.drain()
-    await page.get_by_text("HMAC-SHA256").click()
+    await page.get_by_label("HMAC-SHA256").check()
     await page.get_by_label("Signing secret").fill("shared")
     await press(page, "Save signature")
     await page.locator("summary", has_text="<i>Printer</i> is on fire").click()

@@ -266,7 +266,9 @@ async def test_a_servers_question_is_linked_and_its_answer_reaches_the_next_run(
     assert (run.state, need.action, "/approvals/" in need.url) == ("needs_you", "Answer", True)
     consented = True
     await core.db.write(managing.run_now, ben, task.id, again=run.number)
-    await core.db.write(approvals.answer, ben.id, need.url.rpartition("/")[2], {"e": {"action": "accept"}})
+    (card,) = await core.db.read(approvals.inbox, ben.id)
+    answers = {key: {"action": "accept"} for key in card.questions}
+    await core.db.write(approvals.answer, card.id, ben.id, answers)
     await later()
     assert "Found it." in (await runs_of(task))[1].result.text
 

@@ -26,7 +26,9 @@ async def test_each_due_time_runs_once_and_no_event_is_lost_in_a_kill(
 
     ben, never, killed = await world.person(), asyncio.Event(), False
     other_month = (time.gmtime().tm_mon + 5) % 12 + 1
-    model.otherwise = lambda asked: [never] if "Slow" in asked.prompt and not killed else asked.prompt
+    model.otherwise = lambda asked: (
+        [never] if "Slow" in asked.prompt and not killed else asked.prompt
+    )
     url = await processes.run("events", "url", "desk")
     assert url.count("\n") == 1
     path = urlsplit(url.strip()).path

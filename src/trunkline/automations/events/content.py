@@ -64,6 +64,8 @@ async def read(headers: Mapping[str, str], body: bytes) -> Content:
         return Content("form", _as_json(await _parts(headers, body)), kind)
     charset = options.get(b"charset", b"utf-8").decode("latin-1")
     try:
+        if codecs.lookup(charset).name in ("punycode", "idna"):  # for host names, and quadratic
+            raise LookupError
         text = body.removeprefix(codecs.BOM_UTF8).decode(charset)
         text.encode()
     except (LookupError, ValueError):
