@@ -93,4 +93,4 @@ async def revoke(page: Page, client_id: str) -> Response:
 
 
 async def _own(page: Page, client_id: str) -> Connected:
-    return await page.db.read(connected.get, page.person.id, client_id)
+    return await page.core.db.read(connected.get, page.person.id, client_id)
