@@ -20,7 +20,6 @@ class Call(Struct, frozen=True, omit_defaults=True):
     account: str | None = None
     method: str = TOOLS_CALL
     resumes: str | None = None  # the id of the approval or question that this follows
-    responses: Json | None = None  # the person's answers to that question, by key
 
     @classmethod
     def read(cls, connector: str, method: str, params: Json) -> "Call":

@@ -14,6 +14,7 @@ from trunkline.errors import Problem
 from trunkline.people import Person, audit
 from trunkline.people.signin import sessions
 from trunkline.settings import Settings
+from trunkline.store import Database
 from trunkline.web import templating
 from trunkline.web.browser import Browser
 from trunkline.web.forms import Failure, Form, Forms
@@ -33,7 +34,7 @@ class PageRequest:
         self.request = request
         self.state: State = request.app.state
         self.core: Core = self.state.core
-        self.db = self.core.db
+        self.db: Database = self.core.db
         self.settings = settings
         self.public_url = settings.public_url
         https = request.scope["scheme"] == "https" or self.public_url.startswith("https:")

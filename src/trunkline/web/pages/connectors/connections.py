@@ -36,7 +36,7 @@ async def connections(page: Page, connector_id: str, q: str = "", show: str = ""
 @for_admins.post("/{connector_id}/connections/revoke")
 async def revoke(page: Page, connector_id: str) -> Response:
     connector, one = await managed(page, connector_id, personal=False), page.form.text("connection")
-    if not (one and await page.db.write(registry.revoke, connector.id, one)):
+    if not one or await page.db.write(registry.revoke, connector.id, one) == 0:
         raise NotFound("That connection has already ended.")
     return page.back("The connection was revoked.")
 
