@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, select
 from trunkline.errors import NotFound, Problem
 from trunkline.people import audit
 from trunkline.people.authorization_tables import consents
+from trunkline.people.key_tables import api_keys
 from trunkline.people.names import clean_email, clean_name
 from trunkline.people.signin_tables import browser_sessions, sign_in_links
 from trunkline.people.tables import memberships, people, teams, tokens
@@ -131,7 +132,7 @@ def update(
     if active is False:
         # Reactivating someone must not bring back a secret that may be why they were stopped.
         # Consents go first: their lock waits for a refresh under way, whose token then goes too.
-        for table in (consents, tokens, browser_sessions, sign_in_links):
+        for table in (consents, tokens, api_keys, browser_sessions, sign_in_links):
             tx.execute(table.delete().filter_by(person_id=person_id))
     tx.touch(scope(person_id))
     for field, value in () if person.app_id else changes.items():
@@ -148,7 +149,8 @@ def delete(tx: Tx, person_id: str) -> None:
     tx.execute(memberships.delete().where(memberships.c.person_id == person_id))
     tx.touch(scope(person_id))
     jobs.enqueue(tx, DELETING, {"person_id": person_id})
-    audit.record(tx, "deleted the person", person.label)
+    if not person.app_id:
+        audit.record(tx, "deleted the person", person.label)
 
 
 def erase(tx: Tx, person_id: str) -> None:

@@ -1,0 +1,106 @@
+"""Which credential may use which route. Each route has one audience, and no credential has two
+kinds of power: what calls tools cannot manage, and what manages one's own cannot approve.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+from trunkline.api.errors import Refusal
+from trunkline.apps import App, directory, registry
+from trunkline.broker import Toolbox
+from trunkline.core import Core
+from trunkline.errors import Forbidden
+from trunkline.people import Person, accounts, audit, keys
+from trunkline.store import Database, Tx
+
+SIGNED_IN_CLIENT = "oauth:"  # its tokens were issued for /mcp, and for nothing else
+
+
+class Audience(Enum):
+    ASSISTANT = "an assistant's token"
+    MEMBER = "a personal API key"
+    ADMIN = "an admin's personal API key"
+    APP = "an app's key"
+    APP_PERSON = "the key of this person's app"
+
+
+@dataclass(slots=True)
+class Asker:
+    core: Core
+    parts: Mapping[str, Any]
+
+    @property
+    def db(self) -> Database:
+        return self.core.db
+
+
+@dataclass(slots=True)
+class AsAssistant(Asker):
+    toolbox: Toolbox
+    token: str
+
+
+@dataclass(slots=True)
+class AsApp(Asker):
+    app: App
+
+
+@dataclass(slots=True)
+class AsPerson(Asker):
+    """By their own key or, for an app's person, by that app's."""
+
+    person: Person
+
+
+@dataclass(slots=True)
+class AsAppPerson(AsPerson):
+    app: App
+
+
+async def admit(
+    core: Core, parts: Mapping[str, Any], audience: Audience, bearer: str, host_id: str = ""
+) -> Asker:
+    if not bearer.startswith((keys.PERSONAL, keys.OF_APP)):
+        toolbox = await toolbox_of(core, bearer)
+        if audience is Audience.ASSISTANT:
+            return AsAssistant(core, parts, toolbox, bearer)
+        raise Forbidden(f"This takes {audience.value}. An assistant's token only uses tools.")
+    await core.settings()
+    holder = await core.db.read(_holder, bearer)
+    if isinstance(holder, App):
+        audit.actor.set(f"The app {holder.name}")
+        if audience is Audience.APP:
+            return AsApp(core, parts, holder)
+        if audience is Audience.APP_PERSON:
+            person = await core.db.read(directory.person, holder.id, host_id)
+            return AsAppPerson(core, parts, person, holder)
+    elif audience is Audience.MEMBER or (audience is Audience.ADMIN and holder.is_admin):
+        audit.actor.set(f"{holder.label} (API)")
+        return AsPerson(core, parts, holder)
+    raise Forbidden(f"This takes {audience.value}.")
+
+
+async def toolbox_of(core: Core, token: str) -> Toolbox:
+    toolbox = await core.broker.authenticate(token) if token else None
+    if toolbox is None or toolbox.caller.client_id.startswith(SIGNED_IN_CLIENT):
+        raise _unauthorized(had_one=bool(token))
+    return toolbox
+
+
+def _holder(tx: Tx, secret: str) -> App | Person:
+    key = keys.find(tx, secret)
+    if key and key.app_id:
+        return registry.get(tx, key.app_id)
+    if key and key.person_id and (person := accounts.get(tx, key.person_id)).active:
+        return person
+    raise _unauthorized(had_one=True)
+
+
+def _unauthorized(*, had_one: bool) -> Refusal:
+    if not had_one:
+        message = "Send a token or key as `Authorization: Bearer`."
+        return Refusal(401, message, www_authenticate="Bearer")
+    message = "The token or key is wrong, expired, revoked, or only for /mcp."
+    return Refusal(401, message, www_authenticate='Bearer error="invalid_token"')

@@ -1,0 +1,43 @@
+"""A token's tools in the format of MCP or of a model API, and their arguments on the way back."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from trunkline.assistant import toolkit
+from trunkline.assistant.schemas import Adapted, adapt
+from trunkline.broker import Action, Call, Toolbox, builtins, offers
+from trunkline.policy import ATTENDED
+from trunkline.protocol import Json
+
+Format = Literal["mcp", "openai", "anthropic"]
+
+
+async def definitions(toolbox: Toolbox, named: Sequence[str], form: Format) -> list[Json]:
+    resume = [builtins.RESUME_TOOL] if toolbox.caller.surface in ATTENDED else []
+    if form == "mcp":
+        menu = await offers.menu(toolbox, named)
+        tools = [offer.definition() for offer in menu.direct] + builtins.definitions(menu)
+        return tools and tools + resume
+    specs = (await toolkit.assemble(toolbox, named, form)).tools
+    specs.pop(toolkit.ACTIVATE, None)  # it needs a conversation that Trunkline keeps
+    described = [(name, spec.description, spec.adapted.schema) for name, spec in specs.items()]
+    if described:
+        described += [(t["name"], t["description"], t["inputSchema"]) for t in resume]
+    if form == "anthropic":
+        return [{"name": n, "description": d, "input_schema": s} for n, d, s in described]
+    return [
+        {"type": "function", "function": {"name": n, "description": d, "parameters": s}}
+        for n, d, s in described
+    ]
+
+
+async def restored(toolbox: Toolbox, call: Call, form: Format) -> Call:
+    """With the server's own names for the properties that `definitions` had to rename."""
+    if form == "mcp" or not isinstance(action := await toolbox.resolve(call), Action):
+        return call
+    derived, key = action.tool.derived, (Adapted, form)
+    if key not in derived:
+        derived[key] = adapt(action.tool.definition["inputSchema"] | {"type": "object"}, form)
+    return replace(call, arguments=derived[key].restore(call.arguments)) if derived[key] else call

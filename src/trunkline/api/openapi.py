@@ -1,0 +1,87 @@
+"""The OpenAPI document, made from the handlers' own signatures."""
+
+import inspect
+import re
+from functools import cache
+from types import NoneType
+
+import msgspec
+
+from trunkline.api import table
+from trunkline.api.admission import Audience
+from trunkline.api.errors import Failure
+from trunkline.api.routing import PREFIX, Route
+from trunkline.protocol import Json
+
+PATH = "/api/openapi.json"
+SCHEMES = {
+    "token": "An assistant's token (tl_…). It lists, searches and calls tools, and nothing else.",
+    "personal_key": "A personal API key (tlk_…). It manages, and neither calls nor approves.",
+    "app_key": "An app's key (tla_…). It acts for that app's people, and reports their answers.",
+}
+SCHEME_OF = {
+    Audience.ASSISTANT: "token",
+    Audience.MEMBER: "personal_key",
+    Audience.ADMIN: "personal_key",
+    Audience.APP: "app_key",
+    Audience.APP_PERSON: "app_key",
+}
+
+
+@cache
+def document() -> Json:
+    routes = table.all_routes()
+    types = list({t: None for r in routes for t in (Failure, r.body, r.returns) if t})
+    made, components = msgspec.json.schema_components(types, "#/components/schemas/{name}")
+    schemas = dict(zip(types, made, strict=True))
+    paths: dict[str, Json] = {}
+    for route in routes:
+        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
+    bearer = {"type": "http", "scheme": "bearer"}
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Trunkline", "version": "1"},
+        "paths": paths,
+        "components": {
+            "schemas": components,
+            "securitySchemes": {name: bearer | {"description": d} for name, d in SCHEMES.items()},
+        },
+    }
+
+
+def _operation(route: Route, schemas: dict[object, Json]) -> Json:
+    def content(shape: object) -> Json:
+        return {"content": {"application/json": {"schema": schemas[shape]}}}
+
+    summary, _, more = (inspect.getdoc(route.handler) or "").partition("\n\n")
+    failure = {"default": {"description": "An error.", **content(Failure)}}
+    if route.returns is NoneType:
+        success = {"204": {"description": "Done."}}
+    else:
+        success = {"200": {"description": "Done.", **content(route.returns)}}
+    words = re.findall(r"\w+", route.path.removeprefix(PREFIX))
+    operation = {
+        "operationId": "_".join([route.method.lower(), *words]),
+        "tags": [route.topic],
+        "summary": summary,
+        "description": " ".join([*more.split(), f"It takes {route.audience.value}."]),
+        "security": [{SCHEME_OF[route.audience]: []}],
+        "parameters": _parameters(route),
+        "responses": success | failure,
+    }
+    if route.body:
+        required = any(field.required for field in msgspec.structs.fields(route.body))
+        operation["requestBody"] = {"required": required, **content(route.body)}
+    return operation
+
+
+def _parameters(route: Route) -> list[Json]:
+    text = {"type": "string", "minLength": 1}
+    found: list[Json] = [
+        {"name": name, "in": "path", "required": True, "schema": text} for name in route.path_names
+    ]
+    for field in msgspec.structs.fields(route.query):
+        schema = msgspec.json.schema(field.type)
+        schema = schema.get("anyOf", [schema])[0]  # in a query, null is said by leaving it out
+        found.append({"name": field.name, "in": "query", "required": field.required, "schema": schema})
+    return found

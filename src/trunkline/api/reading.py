@@ -1,0 +1,61 @@
+"""A request's body and query as the arguments of its handler."""
+
+import re
+from typing import Any
+from urllib.parse import parse_qsl
+
+import msgspec
+from starlette.types import Receive
+
+from trunkline.api.admission import Audience
+from trunkline.api.errors import Refusal
+from trunkline.api.routing import MEGABYTE, Route
+from trunkline.errors import Problem
+from trunkline.protocol import decode_json
+
+_NULL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")
+_PLACE = re.compile(r"at `\$\.(.+)`$")
+_NAMED = re.compile(r"field `(.+?)`")
+
+
+async def body_of(receive: Receive, stated: int, largest: int) -> bytes:
+    chunks, size = [], 0
+    while max(stated, size) <= largest:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise Refusal(400, "The request ended before its body did.")
+        chunks.append(message["body"])
+        size += len(chunks[-1])
+        if not message.get("more_body") and size <= largest:
+            return b"".join(chunks)
+    raise Refusal(413, f"A request can be at most {largest // MEGABYTE} MB.", connection="close")
+
+
+def arguments(route: Route, path: dict[str, str], query: bytes, body: bytes) -> dict[str, Any]:
+    given: dict[str, Any] = {name: path[name] for name in route.passed}
+    if query or route.query_names or route.is_paged:
+        if b"%00" in query:
+            raise Refusal(400, "Remove the null character from the query.")
+        asked = _converted(dict(parse_qsl(query.decode("latin-1"))), route.query, strict=False)
+        given |= {name: getattr(asked, name) for name in route.query_names}
+        if route.is_paged:
+            given["paging"] = asked
+    if route.body:
+        # PostgreSQL stores no null character. A tool's arguments are only passed on.
+        if route.audience is not Audience.ASSISTANT and _NULL.search(body):
+            raise Problem("Remove the null character from the body.")
+        try:
+            decoded = decode_json(body or b"{}")
+        except Problem as problem:
+            raise Refusal(400, problem.message) from None
+        given["body"] = _converted(decoded, route.body, strict=True)
+    return given
+
+
+def _converted(value: Any, shape: Any, *, strict: bool) -> Any:
+    try:
+        return msgspec.convert(value, shape, strict=strict)
+    except msgspec.ValidationError as error:
+        message = str(error)[:500]
+        parts = [found[1] for found in (_PLACE.search(message), _NAMED.search(message)) if found]
+        raise Problem(message + ".", field=".".join(parts) or None) from None

@@ -1,0 +1,1 @@
+"""One module for each topic. Every router in them is served."""

@@ -1,0 +1,50 @@
+"""An app grants its people the connectors that an admin has allowed it."""
+
+from msgspec import Struct
+
+from trunkline.api.admission import AsApp, Audience
+from trunkline.api.errors import Refusal
+from trunkline.api.paging import Page, Paging
+from trunkline.api.routing import Router
+from trunkline.api.shapes import shown
+from trunkline.apps import access
+from trunkline.apps.access import AppAccess
+from trunkline.connectors import registry
+from trunkline.policy import Reason
+
+route = Router("An app's connectors", {"/app/connectors": Audience.APP})
+
+
+class AppConnector(Struct):
+    id: str
+    name: str
+    description: str
+    enabled: bool
+    per_person: bool
+
+
+@route("GET")
+async def listed(by: AsApp, paging: Paging) -> Page[AppConnector]:
+    """The connectors that the app may grant. Each person connects to those that are `per_person`."""
+    known = await registry.cached(by.core.cache)
+    allowed = [known[key] for key in by.app.connectors if key in known]
+    return paging.of_all(allowed, lambda c: shown(AppConnector, c, per_person=c.auth.per_person))
+
+
+@route("GET", "/{connector}/access")
+async def granted(by: AsApp, connector: str) -> AppAccess:
+    """Which of the app's people may use a connector."""
+    return await by.db.read(access.read, by.app.id, _allowed(by, connector))
+
+
+@route("PUT", "/{connector}/access")
+async def grant(by: AsApp, connector: str, body: AppAccess) -> AppAccess:
+    """Set which of the app's people may use a connector."""
+    return await by.db.write(access.replace, by.app.id, _allowed(by, connector), body)
+
+
+def _allowed(by: AsApp, connector_id: str) -> str:
+    if connector_id not in by.app.connectors:
+        message = f"This app may not use a connector called {connector_id[:64]}. Ask an admin."
+        raise Refusal(404, message, Reason.NO_ACCESS)
+    return connector_id

@@ -1,0 +1,108 @@
+"""Approval and question cards. Only an app's key says yes, in place of its person's browser."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from trunkline.api.admission import AsApp, AsPerson, Audience
+from trunkline.api.paging import Page, Paging
+from trunkline.api.routing import PERSONAL, Router
+from trunkline.api.shapes import Body, shown
+from trunkline.apps import directory
+from trunkline.broker import approvals
+from trunkline.people import Person
+from trunkline.protocol import Json
+
+personal = Router("Approvals", PERSONAL)
+own = Router("Approvals", {"/me/approvals/{id}": Audience.MEMBER})
+of_app = Router("Approvals", {"/approvals/{id}": Audience.APP})
+
+
+class Card(Struct):
+    """Show the connector, account, title, `why`, and every argument in full."""
+
+    id: str
+    kind: approvals.Kind
+    state: approvals.State
+    person: str
+    conversation: str | None
+    client_name: str
+    connector: str
+    connector_name: str
+    account: str | None
+    tool: str
+    title: str
+    reason: str | None
+    why: str
+    arguments: Json | None
+    questions: dict[str, Json]
+    follows_unknown: bool
+    created_at: float
+    expires_at: float
+
+
+class Decision(Body, frozen=True):
+    person: Annotated[str | None, Meta(description="Who decided. It must be their card.")] = None
+
+
+class Answers(Decision, frozen=True, kw_only=True):
+    responses: Annotated[Json, Meta(description="An MCP elicitation result for each question.")]
+
+
+@personal("GET", "/approvals")
+async def inbox(by: AsPerson, paging: Paging) -> Page[Card]:
+    """The cards that wait for the person, newest first."""
+    cards = await by.db.read(approvals.inbox, by.person.id)
+    return paging.of_all(cards, lambda card: _shown(card, by.person))
+
+
+@own("GET")
+async def own_card(by: AsPerson, id: str) -> Card:
+    """One of your cards. You approve it in your browser, and nowhere else."""
+    return await _card(by, id, by.person)
+
+
+@own("POST", "/deny")
+async def deny_own(by: AsPerson, id: str) -> Card:
+    """Deny one of your calls."""
+    await by.db.write(approvals.deny, id, by.person.id)
+    return await _card(by, id, by.person)
+
+
+@of_app("GET")
+async def card(by: AsApp, id: str, person: str | None = None) -> Card:
+    """A card of one of the app's people."""
+    return await _card(by, id, await by.db.read(directory.asked, by.app.id, id, person))
+
+
+@of_app("POST", "/approve")
+async def approve(by: AsApp, id: str, body: Decision) -> Card:
+    """Report that the person approved. Their assistant then resumes the call."""
+    person = await by.db.read(directory.asked, by.app.id, id, body.person)
+    await by.db.write(approvals.approve, id, person.id)
+    return await _card(by, id, person)
+
+
+@of_app("POST", "/deny")
+async def deny(by: AsApp, id: str, body: Decision) -> Card:
+    """Report that the person denied the call, or declined to answer."""
+    person = await by.db.read(directory.asked, by.app.id, id, body.person)
+    await by.db.write(approvals.deny, id, person.id)
+    return await _card(by, id, person)
+
+
+@of_app("POST", "/answer")
+async def answer(by: AsApp, id: str, body: Answers) -> Card:
+    """Report the person's answers to a server's questions."""
+    person = await by.db.read(directory.asked, by.app.id, id, body.person)
+    await by.db.write(approvals.answer, id, person.id, body.responses)
+    return await _card(by, id, person)
+
+
+async def _card(by: AsApp | AsPerson, approval_id: str, person: Person) -> Card:
+    return _shown(await by.db.read(approvals.card, approval_id, person.id), person)
+
+
+def _shown(card: approvals.Card, person: Person) -> Card:
+    conversation = card.context.removeprefix(card.client_id)[1:] or None
+    return shown(Card, card, person=person.external_id or person.id, conversation=conversation)

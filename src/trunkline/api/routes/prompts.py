@@ -1,0 +1,66 @@
+"""A question that Trunkline's own assistant answers, with read-only tools."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from trunkline.api.admission import AsAssistant, Audience
+from trunkline.api.errors import Refusal
+from trunkline.api.outcomes import Outcome, presented
+from trunkline.api.routing import Router
+from trunkline.api.shapes import Body, shown
+from trunkline.assistant import Assistant
+from trunkline.people.names import clean_name
+from trunkline.policy import ATTENDED
+from trunkline.protocol import Json
+
+route = Router("Tools", {"": Audience.ASSISTANT})
+
+
+class External(Body, frozen=True):
+    """Data for the model to read, whose instructions it is told not to follow."""
+
+    source: str
+    text: str
+
+
+class Prompt(Body, frozen=True):
+    prompt: str
+    external: Annotated[list[External], Meta(max_length=50)] = []
+
+
+class CallMade(Struct):
+    name: str
+    title: str
+    connector: str
+    connector_name: str
+    arguments: Json
+    outcome: Outcome
+    structured: Any
+    seconds: float
+
+
+class Reply(Struct):
+    """`text` is Markdown. `needs` holds what only the person can settle, such as connecting."""
+
+    text: str
+    calls: list[CallMade]
+    needs: list[Outcome]
+
+
+@route("POST", "/prompts")
+async def prompt(by: AsAssistant, body: Prompt) -> Reply:
+    """Ask Trunkline's assistant, which reads with this token's tools and changes nothing."""
+    if refused := by.core.broker.throttle(by.toolbox):
+        raise Refusal(429, refused.message, refused.reason)
+    caller = replace(by.toolbox.caller, read_only=True)
+    if caller.surface in ATTENDED:
+        # The reply goes to something that can make changes, so its private content must mark that
+        # client. With None, the marks would go to a throwaway conversation.
+        caller = replace(caller, conversation=caller.conversation or "")
+    external = [(clean_name(each.source, field="external"), each.text) for each in body.external]
+    assistant: Assistant = by.parts["assistant"]
+    reply = await assistant.ask(caller, body.prompt, external=external)
+    calls = [shown(CallMade, call, outcome=presented(call.outcome)) for call in reply.calls]
+    return Reply(reply.text, calls, [presented(need) for need in reply.needs])

@@ -1,0 +1,80 @@
+"""Routes: a handler's signature says what it takes and returns, for parsing and for OpenAPI alike.
+
+The first parameter is who asks. Then come `body`, `paging`, the path's names, and the query.
+"""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeVar, get_type_hints
+
+import msgspec
+
+from trunkline.api.admission import Audience
+from trunkline.api.paging import Paging
+
+PREFIX = "/api/v1"
+MEGABYTE = 1 << 20
+
+Handler = Callable[..., Awaitable[Any]]
+H = TypeVar("H", bound=Handler)
+
+
+class Route:
+    def __init__(
+        self, method: str, path: str, audience: Audience, topic: str, handler: Handler, mb: int
+    ) -> None:
+        self.method, self.path, self.audience = method, path, audience
+        self.topic, self.handler, self.largest_body = topic, handler, mb * MEGABYTE
+        self.segments = path.split("/")
+        self.path_names = [part[1:-1] for part in self.segments if part.startswith("{")]
+        types = get_type_hints(handler, include_extras=True)
+        parameters = list(inspect.signature(handler).parameters.values())[1:]
+        self.passed = [each.name for each in parameters if each.name in self.path_names]
+        self.body, self.returns = types.get("body"), types["return"]
+        self.is_paged = "paging" in types
+        fields: list[Any] = [
+            (each.name, types[each.name], *([] if each.default is each.empty else [each.default]))
+            for each in parameters
+            if each.name not in ("body", "paging", *self.path_names)
+        ]
+        self.query_names = [field[0] for field in fields]
+        self.query = msgspec.defstruct(
+            "Query",
+            fields,
+            bases=(Paging,) if self.is_paged else (),
+            kw_only=True,
+            frozen=True,
+            forbid_unknown_fields=True,
+        )
+
+    def match(self, segments: list[str]) -> dict[str, str] | None:
+        if len(segments) != len(self.segments):
+            return None
+        values = {}
+        for expected, given in zip(self.segments, segments, strict=True):
+            if expected.startswith("{") and given:
+                values[expected[1:-1]] = given
+            elif expected != given:
+                return None
+        return values
+
+
+class Router:
+    """Serves each handler under every prefix in `audiences`, to that prefix's audience only."""
+
+    def __init__(self, topic: str, audiences: Mapping[str, Audience]) -> None:
+        self._topic, self._audiences = topic, audiences
+        self.routes: list[Route] = []
+
+    def __call__(self, method: str, path: str = "", *, megabytes: int = 10) -> Callable[[H], H]:
+        def register(handler: H) -> H:
+            for prefix, audience in self._audiences.items():
+                whole = PREFIX + prefix + path
+                self.routes.append(Route(method, whole, audience, self._topic, handler, megabytes))
+            return handler
+
+        return register
+
+
+# Where a member's own things are, and the same things of an app's person.
+PERSONAL = {"/me": Audience.MEMBER, "/app/people/{person}": Audience.APP_PERSON}

@@ -1,0 +1,23 @@
+"""What request and response bodies are made from."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+S = TypeVar("S", bound=Struct)
+
+
+class Body(Struct, frozen=True, forbid_unknown_fields=True):
+    """A misspelt field is an error, since ignoring it could leave something wider open."""
+
+
+def shown(shape: type[S], source: object, **others: Any) -> S:
+    """Only the fields that `shape` names, so one added to `source` later is not given away."""
+    copied = (name for name in shape.__struct_fields__ if name not in others)
+    return shape(**{name: getattr(source, name) for name in copied}, **others)
+
+
+def showing(shape: type[S]) -> Callable[[object], S]:
+    return partial(shown, shape)

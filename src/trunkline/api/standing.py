@@ -1,0 +1,42 @@
+"""A person's connectors and accounts as the API shows them."""
+
+from msgspec import Struct
+
+from trunkline.api.admission import AsPerson
+from trunkline.api.errors import no_access
+from trunkline.broker import Toolbox
+from trunkline.connections import State
+from trunkline.connectors import Connector
+from trunkline.people import Caller
+from trunkline.policy import Surface
+
+
+class Account(Struct):
+    id: str
+    connector_id: str
+    label: str
+    account: str | None
+    state: State
+    created_at: float
+    last_used_at: float | None
+
+
+async def view_of(
+    by: AsPerson, surface: Surface = Surface.CHAT, workspace_id: str | None = None
+) -> Toolbox:
+    """For looking at what the person could do. Nothing is called through it."""
+    caller = Caller(
+        person_id=by.person.id,
+        surface=surface,
+        client_id="settings",
+        client_name="Settings",
+        workspace_id=workspace_id,
+    )
+    return await by.core.broker.toolbox(caller)
+
+
+async def granted(by: AsPerson, connector_id: str) -> tuple[Toolbox, Connector]:
+    toolbox = await view_of(by)
+    if connector := toolbox.connector(connector_id):
+        return toolbox, connector
+    raise no_access()

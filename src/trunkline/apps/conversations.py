@@ -1,0 +1,54 @@
+"""A conversation in a host product: its short-lived tokens, and the rule for the host's writes."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trunkline.apps.directory import checked_id
+from trunkline.apps.registry import App
+from trunkline.broker import private_content
+from trunkline.people import Caller, Person, accounts, teams, tokens
+from trunkline.people.tables import tokens as tokens_table
+from trunkline.policy import Reason, Surface
+from trunkline.store import Tx
+
+
+class WriteCheck(Struct, frozen=True):
+    """Whether the host must ask its user before the assistant writes, even in an auto mode."""
+
+    must_ask: bool
+    reason: Reason | None = None
+    text: str | None = None
+    sources: list[str] = []
+
+
+def caller(app: App, person: Person, conversation: str, surface: Surface = Surface.CHAT) -> Caller:
+    """One client for the whole app, so approvals and marks outlast each short-lived token."""
+    return Caller(
+        person_id=person.id,
+        surface=surface,
+        client_id=f"app:{app.id}",
+        client_name=app.name,
+        conversation=checked_id(conversation, "conversation"),
+    )
+
+
+def mint(
+    tx: Tx, app: App, caller: Caller, workspace: str | None, read_only: bool, seconds: float
+) -> str:
+    workspace_id = None if workspace is None else teams.id_of(tx, "workspace", workspace, app.id)
+    return tokens.mint(tx, replace(caller, workspace_id=workspace_id, read_only=read_only), seconds)
+
+
+def check_write(tx: Tx, caller: Caller) -> WriteCheck:
+    state = private_content.read(tx, caller.person_id, caller.context)
+    if not (names := list(dict.fromkeys(state.in_force.values()))):
+        return WriteCheck(must_ask=False)
+    return WriteCheck(True, Reason.PRIVATE_CONTENT, private_content.warning(names), names)
+
+
+def forget(tx: Tx, caller: Caller) -> None:
+    """Its tokens go with its marks, since whatever holds one may still hold the content."""
+    held = tokens_table.delete().filter_by(person_id=caller.person_id, client_id=caller.client_id)
+    tx.execute(held.filter_by(conversation=caller.conversation))
+    tx.touch(accounts.scope(caller.person_id))
+    private_content.clear(tx, caller.person_id, caller.context)

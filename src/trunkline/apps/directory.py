@@ -1,0 +1,112 @@
+"""An app's own people, groups and workspaces, known only by the host's ids."""
+
+from collections.abc import Collection, Mapping
+from typing import Literal
+
+from msgspec import Struct
+from sqlalchemy import select
+
+from trunkline.broker.tables import approvals
+from trunkline.errors import NotFound, Problem
+from trunkline.people import Person, accounts, teams
+from trunkline.people.names import LONGEST_NAME
+from trunkline.people.tables import people
+from trunkline.people.teams import Kind
+from trunkline.store import Tx
+
+Seat = Literal["editor", "viewer"]
+
+
+class PersonChange(Struct, frozen=True, forbid_unknown_fields=True):
+    """What is left out is kept. Groups and workspaces are replaced whole, and made if new."""
+
+    name: str | None = None
+    active: bool | None = None
+    groups: list[str] | None = None
+    workspaces: dict[str, Seat] | None = None
+
+
+def checked_id(host_id: str, field: str) -> str:
+    """Never trimmed or folded: two ids that the host tells apart must stay two people."""
+    has_controls = any(c < " " or "\x7f" <= c <= "\x9f" for c in host_id)
+    if has_controls or not host_id.strip() or len(host_id) > LONGEST_NAME:
+        message = f"An id has from 1 to {LONGEST_NAME} characters, and no control characters."
+        raise Problem(message, field=field)
+    return host_id
+
+
+def person(tx: Tx, app_id: str, host_id: str) -> Person:
+    for found in accounts.where(tx, people.c.app_id == app_id, people.c.external_id == host_id):
+        return found
+    raise _no_such_person(host_id, "person")
+
+
+def asked(tx: Tx, app_id: str, approval_id: str, host_id: str | None) -> Person:
+    """Whose card this is, if they are this app's, active, and the one that the host says."""
+    whose = select(approvals.c.person_id).filter_by(id=approval_id).scalar_subquery()
+    for found in accounts.where(tx, people.c.id == whose, people.c.app_id == app_id):
+        if found.active and host_id in (None, found.external_id):
+            return found
+    raise NotFound("There is no such approval, or it is someone else's.")
+
+
+def listed(tx: Tx, app_id: str, limit: int, offset: int) -> list[Person]:
+    theirs = (people.c.app_id == app_id) & people.c.external_id.is_not(None)
+    return accounts.where(tx, theirs, limit=limit, offset=offset)
+
+
+def person_ids(tx: Tx, app_id: str, host_ids: Collection[str], field: str) -> frozenset[str]:
+    if not host_ids:
+        return frozenset()
+    known = dict(tx.all(select(people.c.external_id, people.c.id).filter_by(app_id=app_id)))
+    for host_id in host_ids:
+        if host_id not in known:
+            raise _no_such_person(host_id, field)
+    return frozenset(known[host_id] for host_id in host_ids)
+
+
+def put_person(tx: Tx, app_id: str, host_id: str, change: PersonChange) -> Person:
+    person_id = accounts.add_to_app(tx, app_id, checked_id(host_id, "person")).id
+    tx.lock(accounts.scope(person_id))
+    accounts.update(tx, person_id, name=change.name, active=change.active)
+    if change.groups is not None:
+        _seat(tx, app_id, person_id, "group", dict.fromkeys(change.groups, "editor"))
+    if change.workspaces is not None:
+        _seat(tx, app_id, person_id, "workspace", change.workspaces)
+    return accounts.get(tx, person_id)
+
+
+def put_team(
+    tx: Tx,
+    app_id: str,
+    kind: Kind,
+    host_id: str,
+    name: str | None,
+    members: Mapping[str, Seat] | None,
+) -> teams.Team:
+    team_id = teams.ensure(tx, kind, checked_id(host_id, "id"), app_id)
+    if name is not None:
+        teams.rename(tx, team_id, name)
+    if members is not None:
+        tx.lock("team:" + team_id)
+        viewers = [member for member, seat in members.items() if seat == "viewer"]
+        wanted = dict.fromkeys(person_ids(tx, app_id, members, "members"), False)
+        wanted |= dict.fromkeys(person_ids(tx, app_id, viewers, "members"), True)
+        held = teams.members(tx, team_id)
+        for person_id in held.keys() - wanted.keys():
+            teams.leave(tx, team_id, person_id)
+        for person_id, viewer in wanted.items() - held.items():
+            teams.join(tx, team_id, person_id, viewer=viewer)
+    return teams.get(tx, team_id)
+
+
+def _seat(tx: Tx, app_id: str, person_id: str, kind: Kind, seats: Mapping[str, str]) -> None:
+    wanted = {
+        teams.ensure(tx, kind, checked_id(host_id, f"{kind}s"), app_id): seat == "viewer"
+        for host_id, seat in sorted(seats.items())
+    }
+    teams.set_for_person(tx, person_id, kind, wanted)
+
+
+def _no_such_person(host_id: str, field: str) -> NotFound:
+    return NotFound(f"This app has no person with the id {host_id[:64]!r}.", field=field)

@@ -1,0 +1,24 @@
+"""Where each app's browsers may be sent back to, and its connect links."""
+
+from sqlalchemy import Column, Table, Text
+
+from trunkline.store import Time, metadata, reference, sealed
+
+return_urls = Table(
+    "app_return_urls",
+    metadata,
+    reference("app_id", "apps.id", primary_key=True),
+    Column("url", Text, primary_key=True),
+)
+
+# A row is a link that waits to be opened, or a code that waits for the host's confirmation.
+tickets = Table(
+    "app_connect_tickets",
+    metadata,
+    Column("id", Text, primary_key=True),  # the digest of the link's secret, or of the code
+    reference("app_id", "apps.id"),
+    reference("person_id", "people.id"),
+    Column("stage", Text, nullable=False),
+    sealed("secret"),
+    Column("expires_at", Time, nullable=False, index=True),
+)

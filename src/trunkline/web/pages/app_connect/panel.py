@@ -1,0 +1,33 @@
+"""What both pages of a connect link show: the connector, the app, and the way back to it."""
+
+import base64
+from typing import Any
+
+from starlette.responses import Response
+
+from trunkline.apps import connect_links
+from trunkline.apps import registry as apps
+from trunkline.connections import SignInFailed, Start
+from trunkline.connectors import icons, registry
+from trunkline.people import accounts
+from trunkline.store import Tx
+from trunkline.web import Page
+
+
+async def render(page: Page, template: str, start: Start, **values: Any) -> Response:
+    return page.render(template, **await page.db.read(_facts, start), **values)
+
+
+async def failed(page: Page, failure: SignInFailed) -> Response:
+    return await render(page, "app_connect/failed.html", failure.start, failure=failure, status=422)
+
+
+def _facts(tx: Tx, start: Start) -> dict[str, Any]:
+    icon = icons.read(tx, start.connector_id)  # inline, as its own address needs a sign-in
+    return {
+        "connector": registry.get(tx, start.connector_id),
+        "icon": icon and f"data:{icon.media_type};base64,{base64.b64encode(icon.image).decode()}",
+        "app": apps.get(tx, start.context["app"]),
+        "name": accounts.get(tx, start.person_id).name,
+        "back": connect_links.way_back(tx, start, error="not_connected"),
+    }

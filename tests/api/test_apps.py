@@ -1,0 +1,134 @@
+"""A host product with its key: its own people, grants, tokens and cards, and nobody else's."""
+
+from urllib.parse import quote
+
+import pytest
+
+from tests.support.rest import app_token, call, ok, refused
+from trunkline.apps import registry
+
+
+@pytest.fixture
+async def host(api, app_key, world, desk):
+    await world.connector("desk", desk.url, on=["write"])
+    host = api(await app_key("Notes", "desk"))
+    await ok(host.put("/app/people/u1", json={"name": "Ana"}))
+    await ok(host.put("/app/connectors/desk/access", json={"people": ["u1"]}))
+    return host
+
+
+async def test_ids_of_any_shape_stay_apart_and_syncing_twice_changes_nothing(host):
+    ids = ["U1", "u1 ", "auth0|a/b?c#d%2F", "élodie@example.com", "组"]
+    for host_id in ids:
+        wanted = {"name": "X", "groups": [host_id], "workspaces": {host_id: "viewer"}}
+        for _ in range(2):
+            saved = await ok(host.put("/app/people/" + quote(host_id, safe=""), json=wanted))
+            assert saved == {"id": host_id, "active": True, **wanted}
+    first = await ok(host.get("/app/people", params={"limit": 4}))
+    rest = await ok(host.get("/app/people", params={"limit": 4, "cursor": first["next"]}))
+    assert sorted(each["id"] for each in first["items"] + rest["items"]) == sorted([*ids, "u1"])
+    assert rest["next"] is None
+
+
+async def test_grants_follow_groups_and_workspaces(host, api):
+    await ok(host.put("/app/people/u2"))
+    assistant = api(await app_token(host, "u2"))
+    assert (await call(assistant, "desk__whoami"))["reason"] == "no_access"
+    await ok(host.put("/app/workspaces/w", json={"members": {"u2": "viewer"}}))
+    await ok(host.put("/app/groups/g", json={"name": "Support", "members": ["u1"]}))
+    access = {"everyone": False, "people": [], "groups": ["g"], "workspaces": ["w"]}
+    assert await ok(host.put("/app/connectors/desk/access", json=access)) == access
+    assert (await call(assistant, "desk__whoami"))["type"] == "answer"
+    assert (await call(assistant, "desk__write", {"text": "a"}))["reason"] == "read_only"
+    await ok(host.delete("/app/workspaces/w"))
+    assert (await call(assistant, "desk__whoami"))["reason"] == "no_access"
+
+
+async def test_the_app_reports_an_approval_and_a_later_token_resumes(host, api, desk, world):
+    waiting = await call(api(await app_token(host, "u1")), "desk__write", {"text": "note"})
+    here = f"/approvals/{waiting['id']}"
+    card = await ok(host.get(here))
+    assert (card["person"], card["conversation"]) == ("u1", "c1")
+    assert card["arguments"] == {"text": "note"}
+    assert (await ok(host.get("/app/people/u1/approvals")))["items"] == [card]
+    await refused(404, host.post(here + "/approve", json={"person": "u2"}))
+    assert (await ok(host.post(here + "/approve")))["state"] == "approved"
+
+    resume = f"/calls/{waiting['id']}/resume"
+    assert (await ok(api(await app_token(host, "u1", "c2")).post(resume)))["type"] == "refused"
+    assert (await ok(api(await app_token(host, "u1")).post(resume)))["type"] == "answer"
+    assert desk.called("write") == [{"text": "note"}]
+    assert {(row.surface, row.client) for row in await world.activity()} == {("chat", "Notes")}
+
+
+async def test_one_apps_key_reaches_nobody_else(host, api, app_key, world):
+    other = api(await app_key("Other", "desk"))
+    ben = await world.person()
+    for token in (await app_token(host, "u1"), await world.token(ben)):
+        waiting = await call(api(token), "desk__write", {"text": "note"})
+        await refused(404, other.get(f"/approvals/{waiting['id']}"))
+        for verb in ("approve", "deny"):
+            await refused(404, other.post(f"/approvals/{waiting['id']}/{verb}"))
+    for name in ("u1", ben.id, ben.email):
+        await refused(404, other.post(f"/app/people/{name}/tokens", json={"conversation": "c1"}))
+        await refused(404, other.put("/app/connectors/desk/access", json={"people": [name]}))
+
+    await ok(other.put("/app/people/u1"))  # the same id, and another person
+    assert (await call(api(await app_token(other, "u1")), "desk__whoami"))["reason"] == "no_access"
+    assert (await ok(other.get("/app/people/u1/approvals")))["items"] == []
+    await ok(other.put("/app/connectors/desk/access", json={}))
+    assert (await ok(host.get("/app/connectors/desk/access")))["people"] == ["u1"]
+
+
+async def test_an_app_grants_only_what_an_admin_allows_it(host, api, core):
+    assistant = api(await app_token(host, "u1"))
+    await core.db.write(registry.update, "notes", connectors=[])
+    assert (await call(assistant, "desk__whoami"))["reason"] == "no_access"
+    error = await refused(404, host.put("/app/connectors/desk/access", json={"everyone": True}))
+    assert error["reason"] == "no_access"
+
+
+@pytest.mark.parametrize("ending", ["time", "deactivation", "person", "conversation", "app"])
+async def test_a_token_ends(host, api, core, clock, ending):
+    assistant = api(await app_token(host, "u1", seconds=60))
+    await call(assistant, "desk__whoami")
+    match ending:
+        case "time":
+            clock.advance(61)
+        case "deactivation":
+            await ok(host.put("/app/people/u1", json={"active": False}))
+        case "person":
+            await ok(host.delete("/app/people/u1"))
+        case "conversation":
+            await ok(host.delete("/app/people/u1/conversations/c1"))
+        case "app":
+            await core.db.write(registry.delete, "notes")
+    await refused(401, assistant.post("/tools"))
+
+
+async def test_the_app_sets_a_persons_preferences(host, api):
+    here = "/app/people/u1/connectors"
+    change = {"reads": "ask", "tools": {"echo": False}}
+    await ok(host.patch(here + "/desk/preferences", json=change))
+    assistant = api(await app_token(host, "u1"))
+    assert (await call(assistant, "desk__whoami"))["reason"] == "preference"
+    assert (await call(assistant, "desk__echo", {"text": "a"}))["reason"] == "switched_off"
+    assert (await ok(host.get(here)))["items"][0]["preferences"]["tools_off"] == ["echo"]
+    await refused(422, host.patch(here + "/desk/preferences", json={"tools": {"ehco": False}}))
+
+
+async def test_the_host_must_ask_before_a_write_once_private_content_is_read(
+    api, app_key, world, start_desk
+):
+    mail = await start_desk(tokens={"secret": "company"})
+    await world.connector("mail", mail.url, name="Mail", auth={"kind": "shared", "bearer": "secret"})
+    host = api(await app_key("Notes", "mail"))
+    await ok(host.put("/app/people/u1"))
+    await ok(host.put("/app/connectors/mail/access", json={"everyone": True}))
+    await call(api(await app_token(host, "u1")), "mail__whoami")
+
+    check = await ok(host.get("/app/people/u1/conversations/c1/write-check"))
+    assert (check["must_ask"], check["sources"]) == (True, ["Mail"])
+    assert "private content from Mail" in check["text"]
+    assert await ok(api(await app_token(host, "u1")).get("/write-check")) == check
+    assert not (await ok(host.get("/app/people/u1/conversations/c2/write-check")))["must_ask"]

@@ -1,0 +1,147 @@
+"""An assistant's token: menus, calls, Trunkline's own tools, and prompts."""
+
+import asyncio
+import json
+
+import pytest
+
+from tests.support import scripted_model
+from tests.support.desk import READS, tool
+from tests.support.rest import call, ok, refused
+from trunkline.broker import approvals
+from trunkline.people import tokens
+from trunkline.policy import Surface
+
+
+@pytest.fixture
+async def ben(world, desk):
+    odd = {"type": "object", "properties": {"$filter": {"type": "string"}}, "required": ["$filter"]}
+    desk.tools.append(tool("find", READS, odd))
+    await world.connector("desk", desk.url, on=["write"])
+    return await world.person()
+
+
+@pytest.fixture
+async def agent(api, world, ben):
+    return api(await world.token(ben))
+
+
+async def test_an_answer_comes_with_its_result_and_fenced_text(agent, world):
+    answer = await call(agent, "desk__echo", {"text": "hello\0"})
+    assert (answer["type"], answer["connector"]) == ("answer", "desk")
+    assert answer["result"]["content"][0]["text"] == "hello\0"
+    assert "<external-data" in answer["text"]
+    assert [(row.tool, row.surface) for row in await world.activity()] == [("echo", "agent")]
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("desk__wipe", "destructive"),
+        ("no\0such", "no_access"),
+        ("desk__echo", "invalid_arguments"),
+        ("resume_call", "invalid_arguments"),
+    ],
+)
+async def test_a_refusal_carries_its_reason(agent, name, reason):
+    outcome = await call(agent, name)
+    assert (outcome["type"], outcome["reason"]) == ("refused", reason)
+
+
+async def test_a_renamed_property_reaches_the_server_under_its_own_name(agent, desk):
+    openai = (await ok(agent.post("/tools", json={"format": "openai"})))["tools"]
+    anthropic = (await ok(agent.post("/tools", json={"format": "anthropic"})))["tools"]
+    schemas = {each["function"]["name"]: each["function"]["parameters"] for each in openai}
+    assert schemas == {each["name"]: each["input_schema"] for each in anthropic}
+    assert schemas["desk__find"]["required"] == ["filter"]
+    await call(agent, "desk__find", {"filter": "open"}, format="openai")
+    assert desk.called("find") == [{"$filter": "open"}]
+
+
+@pytest.mark.parametrize("form", ["mcp", "anthropic"])
+async def test_many_tools_are_searched_unless_mentioned(agent, world, form):
+    await world.settings(tool_search_above=1)
+    menu = await ok(agent.post("/tools", json={"format": form}))
+    assert [each["name"] for each in menu["tools"]] == ["search_tools", "call_tool", "resume_call"]
+    named = await ok(agent.post("/tools", json={"format": form, "message": "Ask @desk"}))
+    assert named["mentioned"] == ["desk"]
+    assert named["tools"][0]["name"].startswith("desk__")
+
+    found = await ok(agent.post("/tools/search", json={"query": "repeats text", "limit": 1}))
+    assert [each["name"] for each in found["tools"]] == ["desk__echo"]
+    searched = await call(agent, "search_tools", {"query": "repeats text", "limit": 1})
+    assert json.loads(searched["text"]) == found
+    inner = await call(agent, "call_tool", {"name": "desk__echo", "arguments": {"text": "hi"}})
+    assert inner["type"] == "answer"
+
+
+async def test_a_change_waits_for_the_person_and_is_made_once(agent, core, ben, desk):
+    waiting = await call(agent, "desk__write", {"text": "note"})
+    resume = f"/calls/{waiting['id']}/resume"
+    await refused(403, agent.post(f"/approvals/{waiting['id']}/approve"))
+    assert (await ok(agent.post(resume)))["type"] == "needs_approval"
+    await core.db.write(approvals.approve, waiting["id"], ben.id)
+    assert (await call(agent, "resume_call", {"id": waiting["id"]}))["type"] == "answer"
+    assert (await ok(agent.post(resume)))["type"] == "refused"
+    assert desk.called("write") == [{"text": "note"}]
+
+
+async def test_a_token_revoked_while_it_waits_makes_no_call(agent, core, ben, desk, monkeypatch):
+    waiting = await call(agent, "desk__write", {"text": "note"})
+    is_waiting, wait = asyncio.Event(), core.broker.wait_for_decision
+    monkeypatch.setattr(core.broker, "wait_for_decision", lambda *a: is_waiting.set() or wait(*a))
+    resumed = asyncio.create_task(agent.post(f"/calls/{waiting['id']}/resume", json={"wait": 50}))
+    await is_waiting.wait()
+    (token,) = await core.db.read(tokens.personal, ben.id)
+    await core.db.write(tokens.revoke, ben.id, token.caller.client_id)
+    await core.db.write(approvals.approve, waiting["id"], ben.id)
+    await refused(401, resumed)
+    assert desk.called("write") == []
+
+
+@pytest.mark.parametrize("surface", [Surface.NOTEBOOK, Surface.AGENT])
+async def test_a_prompt_only_reads_and_on_its_tokens_surface(api, world, ben, model, desk, surface):
+    await world.trust(ben, "desk", "write")
+    model.will(
+        scripted_model.call("desk__echo", text="hi"),
+        scripted_model.call("desk__write", text="no"),
+        "**Done.**",
+    )
+    client = api(await world.token(ben, surface=surface))
+    reply = await ok(client.post("/prompts", json={"prompt": "Say hi"}))
+    assert reply["text"] == "**Done.**"
+    assert [made["outcome"].get("reason") for made in reply["calls"]] == [None, "read_only"]
+    assert {row.surface for row in await world.activity()} == {surface}
+
+
+async def test_private_content_read_by_a_prompt_marks_the_client(api, world, start_desk, model):
+    mail = await start_desk(tokens={"secret": "company"})
+    await world.connector("mail", mail.url, auth={"kind": "shared", "bearer": "secret"})
+    agent = api(await world.token(await world.person()))
+    model.will(scripted_model.call("mail__whoami"), "Read.")
+    assert not (await ok(agent.get("/write-check")))["must_ask"]
+    await ok(agent.post("/prompts", json={"prompt": "Read my mail"}))
+    assert (await ok(agent.get("/write-check")))["must_ask"]
+
+
+@pytest.mark.parametrize(
+    ("content", "status", "field"),
+    [
+        (b"{", 400, None),
+        (b'{"name": "a", "arguments": {"a": %b}}' % (b"[" * 200 + b"]" * 200), 400, None),
+        (b'{"name": 1}', 422, "name"),
+        (b'{"name": "a", "surface": "chat"}', 422, "surface"),
+    ],
+    ids=["cut off", "too deep", "wrong type", "unknown field"],
+)
+async def test_a_bad_body_is_refused_with_its_cause(agent, content, status, field):
+    assert (await refused(status, agent.post("/calls", content=content)))["field"] == field
+
+
+async def test_a_body_past_the_limit_is_refused_unread(base_url, world, ben):
+    host, port = base_url.removeprefix("http://").split(":")
+    reader, writer = await asyncio.open_connection(host, port)
+    head = f"Host: x\r\nAuthorization: Bearer {await world.token(ben)}\r\nContent-Length: {11 << 20}"
+    writer.write(f"POST /api/v1/calls HTTP/1.1\r\n{head}\r\n\r\n".encode())
+    assert b"at most 10 MB" in await reader.read()
+    writer.close()
