@@ -121,7 +121,9 @@ async def test_the_host_must_ask_before_a_write_once_private_content_is_read(
     api, app_key, world, start_desk
 ):
     mail = await start_desk(tokens={"secret": "company"})
-    await world.connector("mail", mail.url, name="Mail", auth={"kind": "shared", "bearer": "secret"})
+    await world.connector(
+        "mail", mail.url, name="Mail", auth={"kind": "shared", "bearer": "secret"}
+    )
     host = api(await app_key("Notes", "mail"))
     await ok(host.put("/app/people/u1"))
     await ok(host.put("/app/connectors/mail/access", json={"everyone": True}))

@@ -141,7 +141,9 @@ async def test_a_bad_body_is_refused_with_its_cause(agent, content, status, fiel
 async def test_a_body_past_the_limit_is_refused_unread(base_url, world, ben):
     host, port = base_url.removeprefix("http://").split(":")
     reader, writer = await asyncio.open_connection(host, port)
-    head = f"Host: x\r\nAuthorization: Bearer {await world.token(ben)}\r\nContent-Length: {11 << 20}"
+    head = (
+        f"Host: x\r\nAuthorization: Bearer {await world.token(ben)}\r\nContent-Length: {11 << 20}"
+    )
     writer.write(f"POST /api/v1/calls HTTP/1.1\r\n{head}\r\n\r\n".encode())
     assert b"at most 10 MB" in await reader.read()
     writer.close()

@@ -40,7 +40,10 @@ class Endpoint:
             for name, value in error.headers.items() if isinstance(error, Refusal) else ():
                 headers.append((name.replace("_", "-").encode(), value.encode()))
         if body:
-            headers += (b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))
+            headers += (
+                (b"content-type", b"application/json"),
+                (b"content-length", b"%d" % len(body)),
+            )
         await send({"type": "http.response.start", "status": status, "headers": headers})
         return await send({"type": "http.response.body", "body": body})
 
@@ -60,4 +63,6 @@ class Endpoint:
             body = await reading.body_of(receive, stated, route.largest_body)
         # After the body, so that holding a request half-sent does not outlast a revocation.
         by = await admit(*who)
-        return await route.handler(by, **reading.arguments(route, path, scope["query_string"], body))
+        return await route.handler(
+            by, **reading.arguments(route, path, scope["query_string"], body)
+        )

@@ -37,7 +37,9 @@ class Failure(Struct):
 class Refusal(Problem):
     """A problem that knows its own status."""
 
-    def __init__(self, status: int, message: str, reason: str | None = None, **headers: str) -> None:
+    def __init__(
+        self, status: int, message: str, reason: str | None = None, **headers: str
+    ) -> None:
         super().__init__(message)
         self.status, self.reason, self.headers = status, reason, headers
 

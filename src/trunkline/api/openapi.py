@@ -83,5 +83,7 @@ def _parameters(route: Route) -> list[Json]:
     for field in msgspec.structs.fields(route.query):
         schema = msgspec.json.schema(field.type)
         schema = schema.get("anyOf", [schema])[0]  # in a query, null is said by leaving it out
-        found.append({"name": field.name, "in": "query", "required": field.required, "schema": schema})
+        found.append(
+            {"name": field.name, "in": "query", "required": field.required, "schema": schema}
+        )
     return found

@@ -117,7 +117,9 @@ class ConnectLinks:
         connector = slot.connector
         if (connector.origin, connector.auth.kind) != (ticket.origin, AuthKind.TOKEN):
             raise Problem(f"{connector.name} was edited meanwhile. Make a new connect link.")
-        return await self._core.linker.connect(slot, Credential(connector.origin, token=ticket.token))
+        return await self._core.linker.connect(
+            slot, Credential(connector.origin, token=ticket.token)
+        )
 
 
 def _link(tx: Tx, start: Start) -> ConnectLink:

@@ -49,7 +49,9 @@ def count_people(tx: Tx, app_id: str) -> int:
     return int(tx.scalar(select(func.count()).where(theirs)))
 
 
-def add(tx: Tx, name: str, return_urls: Iterable[str] = (), connectors: Collection[str] = ()) -> App:
+def add(
+    tx: Tx, name: str, return_urls: Iterable[str] = (), connectors: Collection[str] = ()
+) -> App:
     name = clean_name(name)
     app_id = "-".join(re.findall("[a-z0-9]+", name.lower()))[:40] or new_id()
     if not tx.insert_new(apps, id=app_id, name=name, created_at=tx.now):
@@ -104,7 +106,9 @@ def _checked_return_url(url: str) -> str:
         parsed = parse_url(url)
     except Problem as problem:
         raise Problem(problem.message, field="return_urls") from None
-    if urlsplit(url).scheme != "https" and not (parsed.scheme == "http" and parsed.host in LOOPBACK):
+    if urlsplit(url).scheme != "https" and not (
+        parsed.scheme == "http" and parsed.host in LOOPBACK
+    ):
         fault = "must start with https://, unless it is on localhost"
     elif "#" in url or "*" in url:
         fault = "is matched exactly, so it cannot hold # or *"

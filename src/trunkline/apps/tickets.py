@@ -42,7 +42,9 @@ def issue(tx: Tx, stage: Stage, ticket: Ticket) -> str:
 
 
 def peek(tx: Tx, stage: Stage, secret: str) -> Ticket:
-    return _opened(tx, stage, secret, tx.scalar(select(tickets.c.secret).where(_live(tx, stage, secret))))
+    return _opened(
+        tx, stage, secret, tx.scalar(select(tickets.c.secret).where(_live(tx, stage, secret)))
+    )
 
 
 def take(tx: Tx, stage: Stage, secret: str, app_id: str) -> Ticket:

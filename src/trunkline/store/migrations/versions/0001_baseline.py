@@ -156,6 +156,16 @@ def upgrade() -> None:
     )
     op.create_index(op.f("tool_vectors_made_at_ix"), "tool_vectors", ["made_at"], unique=False)
     op.create_table(
+        "app_return_urls",
+        sa.Column("app_id", sa.Text(), nullable=False),
+        sa.Column("url", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["app_id"], ["apps.id"], name=op.f("app_return_urls_app_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("app_id", "url", name=op.f("app_return_urls_pk")),
+    )
+    op.create_index(op.f("app_return_urls_app_id_ix"), "app_return_urls", ["app_id"], unique=False)
+    op.create_table(
         "people",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("email", sa.Text(), nullable=True),
@@ -188,6 +198,57 @@ def upgrade() -> None:
         sa.UniqueConstraint("key", name=op.f("teams_key_uq")),
     )
     op.create_index(op.f("teams_app_id_ix"), "teams", ["app_id"], unique=False)
+    op.create_table(
+        "api_keys",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("person_id", sa.Text(), nullable=True),
+        sa.Column("app_id", sa.Text(), nullable=True),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["app_id"], ["apps.id"], name=op.f("api_keys_app_id_fk"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["person_id"], ["people.id"], name=op.f("api_keys_person_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("api_keys_pk")),
+        sa.UniqueConstraint("digest", name=op.f("api_keys_digest_uq")),
+    )
+    op.create_index(op.f("api_keys_app_id_ix"), "api_keys", ["app_id"], unique=False)
+    op.create_index(op.f("api_keys_person_id_ix"), "api_keys", ["person_id"], unique=False)
+    op.create_table(
+        "app_connect_tickets",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("app_id", sa.Text(), nullable=False),
+        sa.Column("person_id", sa.Text(), nullable=False),
+        sa.Column("stage", sa.Text(), nullable=False),
+        sa.Column("secret", sa.LargeBinary(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["app_id"], ["apps.id"], name=op.f("app_connect_tickets_app_id_fk"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["person_id"],
+            ["people.id"],
+            name=op.f("app_connect_tickets_person_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("app_connect_tickets_pk")),
+    )
+    op.create_index(
+        op.f("app_connect_tickets_app_id_ix"), "app_connect_tickets", ["app_id"], unique=False
+    )
+    op.create_index(
+        op.f("app_connect_tickets_expires_at_ix"),
+        "app_connect_tickets",
+        ["expires_at"],
+        unique=False,
+    )
+    op.create_index(
+        op.f("app_connect_tickets_person_id_ix"), "app_connect_tickets", ["person_id"], unique=False
+    )
     op.create_table(
         "browser_sessions",
         sa.Column("digest", sa.Text(), nullable=False),
