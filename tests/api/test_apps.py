@@ -10,7 +10,7 @@ from trunkline.apps import registry
 
 @pytest.fixture
 async def host(api, app_key, world, desk):
-    await world.connector("desk", desk.url, on=["write"])
+    await world.tool("desk", "write", enabled=True)
     host = api(await app_key("Notes", "desk"))
     await ok(host.put("/app/people/u1", json={"name": "Ana"}))
     await ok(host.put("/app/connectors/desk/access", json={"people": ["u1"]}))

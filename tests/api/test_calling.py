@@ -17,7 +17,9 @@ from trunkline.policy import Surface
 async def ben(world, desk):
     odd = {"type": "object", "properties": {"$filter": {"type": "string"}}, "required": ["$filter"]}
     desk.tools.append(tool("find", READS, odd))
-    await world.connector("desk", desk.url, on=["write"])
+    await world.core.linker.read_tools("desk", None)
+    await world.tool("desk", "find", enabled=True)
+    await world.tool("desk", "write", enabled=True)
     return await world.person()
 
 

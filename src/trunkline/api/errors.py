@@ -29,7 +29,7 @@ class Error(Struct):
 
 
 class Failure(Struct):
-    """`field` names the input to fix. `reason` is the policy's, where it was policy that refused."""
+    """`field` names the input to fix. `reason` is the policy's, if that is what refused."""
 
     error: Error
 

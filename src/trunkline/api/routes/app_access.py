@@ -25,7 +25,7 @@ class AppConnector(Struct):
 
 @route("GET")
 async def listed(by: AsApp, paging: Paging) -> Page[AppConnector]:
-    """The connectors that the app may grant. Each person connects to those that are `per_person`."""
+    """The connectors that the app may grant. People connect to those that are `per_person`."""
     known = await registry.cached(by.core.cache)
     allowed = [known[key] for key in by.app.connectors if key in known]
     return paging.of_all(allowed, lambda c: shown(AppConnector, c, per_person=c.auth.per_person))

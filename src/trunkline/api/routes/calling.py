@@ -26,7 +26,7 @@ route = Router("Tools", {"": Audience.ASSISTANT})
 class MenuRequest(Body, frozen=True):
     format: Format = "mcp"
     message: Annotated[str, Meta(description="The person's message, for its @mentions.")] = ""
-    mentions: Annotated[list[str], Meta(max_length=100)] = []
+    mentions: Annotated[tuple[str, ...], Meta(max_length=100)] = ()
 
 
 class Menu(Struct):
@@ -53,7 +53,8 @@ class Found(Struct):
 
 class CallRequest(Body, frozen=True):
     name: str
-    arguments: Json = {}
+    arguments: Json = msgspec.field(default_factory=dict)
+    resumes: Annotated[str | None, Meta(description="The approval that this repeats.")] = None
     format: Annotated[Format, Meta(description="That of the menu that the model saw.")] = "mcp"
 
 
@@ -87,8 +88,9 @@ async def call(by: AsAssistant, body: CallRequest) -> Outcome:
     Every outcome is a 200, told apart by `type`. Give its `text` to the model.
     """
     if body.name in builtins.SCHEMAS:
-        return presented(await _call_builtin(by, Request("", "", body.name, body.arguments)))
-    wanted = await menus.restored(by.toolbox, Call(body.name, body.arguments), body.format)
+        return presented(await _call_builtin(by, body.name, body.arguments, body.resumes))
+    wanted = Call(body.name, body.arguments, resumes=body.resumes)
+    wanted = await menus.restored(by.toolbox, wanted, body.format)
     return presented(await by.core.broker.run(by.toolbox, wanted))
 
 
@@ -104,14 +106,18 @@ async def write_check(by: AsAssistant) -> WriteCheck:
     return await by.db.read(check_write, by.toolbox.caller)
 
 
-async def _call_builtin(by: AsAssistant, request: Request) -> broker.Outcome:
-    arguments = request.arguments or {}
-    if request.name == builtins.RESUME:
-        refused = builtins.invalid(request.name, arguments)
+async def _call_builtin(
+    by: AsAssistant, name: str, arguments: Json, resumes: str | None
+) -> broker.Outcome:
+    request = Request("", "", name, arguments)
+    if name == builtins.RESUME:
+        refused = builtins.invalid(name, arguments)
         return refused or await _resume(by, arguments["id"].strip(), RESUME_SECONDS)
-    if request.name == builtins.CALL:
+    if name == builtins.CALL:
         inner = tool_calls.call_of(request)
-        return await by.core.broker.run(by.toolbox, inner) if isinstance(inner, Call) else inner
+        if not isinstance(inner, Call):
+            return inner
+        return await by.core.broker.run(by.toolbox, msgspec.structs.replace(inner, resumes=resumes))
     outcome = (await own_tools.answer(by.core, by.toolbox, request, arguments)).outcome
     assert outcome
     return outcome

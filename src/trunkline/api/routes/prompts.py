@@ -10,7 +10,7 @@ from trunkline.api.errors import Refusal
 from trunkline.api.outcomes import Outcome, presented
 from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, shown
-from trunkline.assistant import Assistant
+from trunkline.assistant import Assistant, markdown
 from trunkline.people.names import clean_name
 from trunkline.policy import ATTENDED
 from trunkline.protocol import Json
@@ -27,7 +27,7 @@ class External(Body, frozen=True):
 
 class Prompt(Body, frozen=True):
     prompt: str
-    external: Annotated[list[External], Meta(max_length=50)] = []
+    external: Annotated[tuple[External, ...], Meta(max_length=50)] = ()
 
 
 class CallMade(Struct):
@@ -42,9 +42,10 @@ class CallMade(Struct):
 
 
 class Reply(Struct):
-    """`text` is Markdown. `needs` holds what only the person can settle, such as connecting."""
+    """`text` is Markdown, and `html` the same made safe. `needs` is for the person to settle."""
 
     text: str
+    html: str
     calls: list[CallMade]
     needs: list[Outcome]
 
@@ -63,4 +64,4 @@ async def prompt(by: AsAssistant, body: Prompt) -> Reply:
     assistant: Assistant = by.parts["assistant"]
     reply = await assistant.ask(caller, body.prompt, external=external)
     calls = [shown(CallMade, call, outcome=presented(call.outcome)) for call in reply.calls]
-    return Reply(reply.text, calls, [presented(need) for need in reply.needs])
+    return Reply(reply.text, markdown.to_html(reply.text), calls, list(map(presented, reply.needs)))

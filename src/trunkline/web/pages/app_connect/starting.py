@@ -1,4 +1,4 @@
-"""The page behind an app's connect link. Opening it uses nothing up, since chat apps preview links."""
+"""The page behind an app's connect link. Opening it is harmless, as chat apps preview links."""
 
 from starlette.responses import Response
 

@@ -6,10 +6,11 @@ from trunkline.connections import SignIn, SignInFailed
 from trunkline.connections.oauth import clients
 from trunkline.connectors import registry
 from trunkline.errors import NotFound
-from trunkline.web import Page, member_router, public_router
+from trunkline.web import Page, public_router
+from trunkline.web.pages.app_connect import returning as app_returning
 from trunkline.web.pages.connect import endings
 
-router = member_router("/connectors/callback")
+router = public_router("/connectors/callback")  # an app's people have no session here
 for_providers = public_router(csrf=False)
 
 
@@ -19,6 +20,8 @@ async def callback(page: Page) -> Response:
     sign_in: SignIn = page.state.sign_in
     path, query = page.address.partition("?")[0], page.request.scope["query_string"]
     address = f"{page.public_url}{path}?{query.decode('latin-1').replace('?', '%3F')}"
+    if answer := await app_returning.answer(page, address):
+        return answer
     try:
         try:
             pending = await sign_in.finish(address, page.browser.id, page.person.id)
