@@ -1,0 +1,153 @@
+"""What a chat app must provide, and the words in which it speaks to the rest."""
+
+import hmac
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar, Generic, TypeVar
+
+from msgspec import Struct
+
+from trunkline.core import Core
+from trunkline.egress import EgressError, Fetched, Reach
+from trunkline.errors import NotFound, Problem
+from trunkline.policy import Surface
+from trunkline.settings import Section
+from trunkline.store import Tx
+
+DOOR = "channels"
+
+
+class Setup(Struct, frozen=True, kw_only=True):
+    bot_id: str  # links are to one bot, and end if it is replaced
+    handle: str  # what people write to, such as @acme_bot
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.handle!r})"  # the other fields are secrets
+
+
+class Account(Struct, frozen=True):
+    id: str
+    label: str
+
+
+class Message(Struct, frozen=True, kw_only=True):
+    """From a person in a direct chat."""
+
+    id: str
+    account: Account
+    former_id: str | None = None  # what the account was known by before it had `account.id`
+    sent_at: float
+    text: str  # empty for a picture, a voice note and the like
+    forwarded: bool = False
+
+
+class Bounce(Struct, frozen=True):
+    """Word that a part which the app accepted did not arrive."""
+
+    id: str
+    part_id: str
+    reason: str
+
+
+class Later(Problem):
+    """The app cannot be used at the moment, by anyone."""
+
+
+class Throttled(Later):
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+class Rejected(Problem):
+    """The app refuses this request, and would refuse it again."""
+
+
+S = TypeVar("S", bound=Setup)
+
+
+class Channel(ABC, Generic[S]):
+    surface: ClassVar[Surface]
+    name: ClassVar[str]
+    window: ClassVar[float | None] = None  # seconds after a person's message in which we may write
+    bounces: ClassVar[bool] = False
+    section: Section[S]
+    api: str
+    pause: float  # seconds between two messages to one chat
+
+    def __init__(self, core: Core) -> None:
+        self.core = core
+
+    async def saved(self) -> S | None:
+        await self.core.cache.refresh()
+        return await self.section.cached(self.core.cache)
+
+    async def required(self) -> S:
+        if setup := await self.saved():
+            return setup
+        raise NotFound(f"{self.name} is not set up. An admin can do that under Channels.")
+
+    def webhook_url(self, public_url: str) -> str:
+        return f"{public_url}/{DOOR}/{self.surface}"
+
+    def is_open(self, wrote_at: float, now: float) -> bool:
+        return self.window is None or now < wrote_at + self.window
+
+    @abstractmethod
+    async def prepare(self, entered: Mapping[str, str], saved: S | None) -> S:
+        """Proves what an admin entered against the app. An empty secret keeps the saved one."""
+
+    @abstractmethod
+    async def check(self, setup: S) -> str:
+        """Says what works, or raises what does not."""
+
+    @abstractmethod
+    def is_authentic(self, setup: S, headers: Mapping[str, str], body: bytes) -> bool: ...
+
+    @abstractmethod
+    def read(self, setup: S, body: bytes) -> list[Message | Bounce]: ...
+
+    @abstractmethod
+    async def send(self, setup: S, account: Account, text: str, part_id: str = "") -> None: ...
+
+    @abstractmethod
+    def deep_link(self, setup: S, code: str) -> str: ...
+
+    def challenge(self, query: Mapping[str, str]) -> str | None:
+        """The answer to a GET by which the app tests its webhook, if it is one."""
+        return None
+
+    def follow(self, tx: Tx, setup: S | None) -> None:
+        """Starts or stops the background work that this setup calls for."""
+
+    async def retire(self, setup: S) -> None:
+        """Tells the app that this bot is no longer ours."""
+
+    async def show_typing(self, setup: S, account: Account) -> None:
+        """Runs while an answer is written, and is then cancelled."""
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float = 15,
+    ) -> Fetched:
+        await self.core.settings()
+        try:
+            return await self.core.egress.fetch(
+                method,
+                self.api + path,
+                reach=Reach.LISTED,
+                headers={"Content-Type": "application/json", **(headers or {})},
+                body=body,
+                timeout=timeout,
+                max_bytes=16 * 2**20,
+            )
+        except EgressError as error:  # its message names the host, never the path
+            raise Later(error.message) from None
+
+
+def same_secret(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())

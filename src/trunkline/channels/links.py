@@ -1,0 +1,124 @@
+"""Which chat account speaks for which person. Each has at most one of the other on a channel."""
+
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, func, select
+
+from trunkline.assistant import unattended
+from trunkline.channels.channel import Account
+from trunkline.people import Caller
+from trunkline.people.chat_tables import chat_links
+from trunkline.people.tables import people
+from trunkline.policy import Surface
+from trunkline.store import Tx, as_struct, jobs, new_id
+
+# A job, of which a link has at most one, so that its chat is served in order on any node.
+ATTEND = "channel.attend"
+NAMES = {Surface.TELEGRAM: "Telegram", Surface.WHATSAPP: "WhatsApp"}
+
+
+class Link(Struct, frozen=True):
+    id: str
+    person_id: str
+    channel: Surface
+    account: Account
+    linked_at: float
+    wrote_at: float
+    held_because: str | None
+    dropped: int
+
+    @property
+    def caller(self) -> Caller:
+        return _caller(self.channel, self.person_id)
+
+
+def lock(tx: Tx, channel: str) -> None:
+    """Taken by every change to a channel's links and messages."""
+    tx.lock(f"channel:{channel}")
+
+
+def get(tx: Tx, link_id: str) -> Link | None:
+    return next(iter(_where(tx, chat_links.c.id == link_id)), None)
+
+
+def of_account(tx: Tx, channel: str, account_id: str) -> Link | None:
+    fingerprint = tx.vault.fingerprint([channel, account_id])
+    return next(iter(_where(tx, chat_links.c.fingerprint == fingerprint)), None)
+
+
+def of_person(tx: Tx, person_id: str) -> dict[Surface, Link]:
+    return {link.channel: link for link in _where(tx, chat_links.c.person_id == person_id)}
+
+
+def names_of_person(tx: Tx, person_id: str) -> list[str]:
+    return [NAMES[channel] for channel in of_person(tx, person_id)]
+
+
+def count(tx: Tx, channel: str) -> int:
+    linked = select(func.count()).select_from(chat_links.join(people)).where(people.c.active)
+    return int(tx.scalar(linked.where(chat_links.c.channel == channel)))
+
+
+def add(tx: Tx, channel: Surface, person_id: str, account: Account) -> Link:
+    link_id = new_id()
+    known_as = _known_as(tx, channel, link_id, account)
+    same_account = chat_links.c.fingerprint == known_as["fingerprint"]
+    _remove(tx, channel, same_account | (chat_links.c.person_id == person_id))
+    unattended.forget(tx, _caller(channel, person_id))
+    row = {"id": link_id, "person_id": person_id, "channel": channel, "dropped": 0}
+    tx.insert(chat_links, [row | known_as | {"linked_at": tx.now, "wrote_at": tx.now}])
+    return Link(link_id, person_id, channel, account, tx.now, tx.now, None, 0)
+
+
+def update(tx: Tx, link: Link, **values: Any) -> None:
+    tx.execute(chat_links.update().filter_by(id=link.id).values(values))
+
+
+def note_message(tx: Tx, link: Link, account: Account, sent_at: float) -> None:
+    """The app's own time counts, since a delivery can be days late."""
+    wrote_at = max(link.wrote_at, min(sent_at, tx.now))
+    update(tx, link, wrote_at=wrote_at, **_known_as(tx, link.channel, link.id, account))
+
+
+def wake(tx: Tx, link: Link) -> None:
+    payload = {"link_id": link.id, "channel": link.channel}
+    jobs.enqueue(tx, ATTEND, payload, key=f"{ATTEND}:{link.id}")
+
+
+def unlink(tx: Tx, channel: Surface, person_id: str) -> None:
+    _remove(tx, channel, chat_links.c.person_id == person_id)
+
+
+def unlink_everyone(tx: Tx, channel: Surface) -> None:
+    _remove(tx, channel)
+
+
+def _remove(tx: Tx, channel: Surface, *conditions: ColumnElement[bool]) -> None:
+    """Waiting messages and the remembered conversation go with a link."""
+    lock(tx, channel)
+    removed = chat_links.delete().filter_by(channel=channel).where(*conditions)
+    for person_id in tx.scalars(removed.returning(chat_links.c.person_id)):
+        unattended.forget(tx, _caller(channel, person_id))
+
+
+def _caller(channel: Surface, person_id: str) -> Caller:
+    return Caller(
+        person_id=person_id, surface=channel, client_id=channel.value, client_name=NAMES[channel]
+    )
+
+
+def _known_as(tx: Tx, channel: str, link_id: str, account: Account) -> dict[str, Any]:
+    return {
+        "fingerprint": tx.vault.fingerprint([channel, account.id]),
+        "account": tx.vault.seal(chat_links.c.account, link_id, account),
+    }
+
+
+def _where(tx: Tx, condition: ColumnElement[bool]) -> list[Link]:
+    """A deactivated person has no links."""
+    query = select(chat_links).join(people).where(people.c.active, condition)
+    return [
+        as_struct(row, Link, account=tx.vault.open(chat_links.c.account, row.id, row.account, dict))
+        for row in tx.all(query.order_by(chat_links.c.channel))
+    ]

@@ -1,0 +1,96 @@
+"""What admins and members do with a channel, for pages and the API alike."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from trunkline.channels import codes, health, links, outbox
+from trunkline.channels.channel import Channel, Setup
+from trunkline.channels.links import Link
+from trunkline.errors import Problem
+from trunkline.people import audit
+from trunkline.store import Tx
+
+
+class Status(NamedTuple):
+    setup: Any  # None until the channel is set up
+    linked_people: int
+    health: health.Health
+
+
+class Standing(NamedTuple):
+    """One person's place on a channel."""
+
+    handle: str | None  # None until the channel is set up
+    link: Link | None
+    held: int
+
+
+class Invitation(NamedTuple):
+    code: str
+    handle: str
+    url: str
+
+
+def status(tx: Tx, channel: Channel[Any]) -> Status:
+    surface = channel.surface
+    return Status(channel.section.read(tx), links.count(tx, surface), health.read(tx, surface))
+
+
+def standing(tx: Tx, channel: Channel[Any], person_id: str) -> Standing:
+    setup, link = channel.section.read(tx), links.of_person(tx, person_id).get(channel.surface)
+    return Standing(setup and setup.handle, link, outbox.count_held(tx, link) if link else 0)
+
+
+async def set_up(channel: Channel[Any], entered: Mapping[str, str]) -> Setup:
+    """Nothing is saved unless the app accepts it."""
+    setup: Setup = await channel.prepare(entered, await channel.saved())
+    await _replace(channel, setup)
+    return setup
+
+
+async def remove(channel: Channel[Any]) -> None:
+    await _replace(channel, None)
+
+
+async def test(channel: Channel[Any], person_id: str | None = None) -> str:
+    """Checks the saved setup and, if this person has a linked chat, writes to it."""
+    db, setup = channel.core.db, await channel.required()
+    verdict = await channel.check(setup)
+    link = (await db.read(standing, channel, person_id)).link if person_id else None
+    if link and channel.is_open(link.wrote_at, channel.core.clock.now()):
+        await channel.send(setup, link.account, "This is a test from Trunkline.")
+        verdict += " A test message is on its way to your chat."
+    await db.write(health.note_trouble, channel.surface, None)
+    return verdict
+
+
+async def invite(channel: Channel[Any], person_id: str) -> Invitation:
+    setup = await channel.required()
+    code = await channel.core.db.write(codes.create, channel.surface, person_id)
+    return Invitation(code, setup.handle, channel.deep_link(setup, code))
+
+
+async def _replace(channel: Channel[Any], setup: Setup | None) -> None:
+    if former := await channel.core.db.write(_store, channel, setup):
+        with contextlib.suppress(Problem):  # its token may be the very thing that was revoked
+            await channel.retire(former)
+
+
+def _store(tx: Tx, channel: Channel[Any], setup: Setup | None) -> Setup | None:
+    """Returns the setup of a bot that is no longer ours."""
+    links.lock(tx, channel.surface)
+    before: Setup | None = channel.section.read(tx)
+    channel.follow(tx, setup)
+    health.note_trouble(tx, channel.surface, None)
+    if setup:
+        channel.section.write(tx, setup)
+        audit.record(tx, "set up the channel", channel.name, setup.handle)
+    elif before:
+        channel.section.clear(tx)
+        audit.record(tx, "removed the channel", channel.name, before.handle)
+    if before is None or (setup and setup.bot_id == before.bot_id):
+        return None
+    links.unlink_everyone(tx, channel.surface)
+    health.clear(tx, channel.surface)
+    return before

@@ -1,0 +1,1 @@
+"""Telegram and WhatsApp: admins set them up, and each person links their own account."""
