@@ -7,7 +7,6 @@ from sqlalchemy import select
 from tests.support.scripted_model import call
 from tests.support.sign_in import connect
 from trunkline.automations.tasks import managing as tasks
-from trunkline.automations.tasks.schedules import Schedule
 from trunkline.store import all_tables
 
 
@@ -19,7 +18,9 @@ async def test_a_person_connects_reads_their_mail_and_can_change_nothing(
     node, world, app, chat, ben, model, mail_service, desk
 ):
     on = ["chat", app.surface]
-    await world.connector("mail", mail_service.url, name="Mail", auth={"kind": "oauth"}, surfaces=on)
+    await world.connector(
+        "mail", mail_service.url, name="Mail", auth={"kind": "oauth"}, surfaces=on
+    )
     model.will(call("connect_service", connector="mail"), "You need to connect first.")
     (answer,) = await chat("Any mail?")
     assert "Connect Mail, then ask again: https://trunkline.example.com/connect/mail?for=" in answer
@@ -36,7 +37,7 @@ async def test_a_person_connects_reads_their_mail_and_can_change_nothing(
     answer = "".join(await chat("And now? Draft a reply too."))
     assert "ben@example.com" in answer
     assert answer.endswith("To make a change, ask in the chat: https://trunkline.example.com/chat")
-    assert set(model.requests[-1].tools) == {"mail__search_mail", "mail__read_mail"}
+    assert set(model.requests[-1].tools) == {"mail__search_mail", "mail__read_mail", "mail__whoami"}
     rows = [row for row in await world.activity() if row.tool != "connect_service"]
     assert {row.surface for row in rows} == {app.surface}
     assert {"read_only", "wrong_surface"} <= {row.reason for row in rows}
@@ -46,10 +47,9 @@ async def test_a_person_connects_reads_their_mail_and_can_change_nothing(
 
 
 async def test_a_tasks_result_reaches_the_chat_only_if_its_connectors_run_there(
-    core, world, app, ben, model, desk, later
+    core, world, app, ben, model, desk, add_task, later
 ):
-    draft = tasks.Draft(name="Briefing", prompt="Go", schedule=Schedule("0 0 1 6 *"), to_chat=True)
-    task = await core.db.write(tasks.create, ben, draft)
+    task = await add_task(ben, cron="0 0 1 6 *", to_chat=True)
 
     async def run():
         model.will(call("desk__echo", text="x"), "The desk is quiet.")
@@ -91,7 +91,9 @@ async def test_messages_are_sealed_then_answered_once_each_in_order_by_two_nodes
     assert app.sent == []
 
 
-async def test_an_undeliverable_message_is_held_until_the_person_writes(app, chat, ben, model, later):
+async def test_an_undeliverable_message_is_held_until_the_person_writes(
+    app, chat, ben, model, later
+):
     app.refusals = [app.refuse_person()]
     model.will("One.", "Two.")
     assert await chat("First") == []

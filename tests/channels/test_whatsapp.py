@@ -32,7 +32,10 @@ def notify(core, ben, later):
 
 
 async def test_the_challenge_is_echoed_only_for_our_verify_token(app):
-    for token, expected in [(app.channel.verify_token, (200, "<7>")), ("x", (403, "Not verified."))]:
+    for token, expected in [
+        (app.channel.verify_token, (200, "<7>")),
+        ("x", (403, "Not verified.")),
+    ]:
         query = {"hub.mode": "subscribe", "hub.verify_token": token, "hub.challenge": "<7>"}
         async with app.http.get(app.webhook, params=query) as response:
             assert (response.status, await response.text()) == expected

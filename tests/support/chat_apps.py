@@ -76,7 +76,10 @@ class FakeTelegram(ChatApp):
         sender = {"id": user, "is_bot": False, "first_name": "Ben <b>"}
         message = {"message_id": 1, "date": int(self.clock.now() - ago), "chat": chat}
         content = {"photo": []} if text is None else {"text": text}
-        return {"update_id": next(self._ids), "message": message | {"from": sender} | content | fields}
+        return {
+            "update_id": next(self._ids),
+            "message": message | {"from": sender} | content | fields,
+        }
 
     def queue(self, update):
         self.unconfirmed.append(update)
@@ -154,7 +157,9 @@ class FakeWhatsApp(ChatApp):
         self.last_callback_data = None
 
     def proof(self, body, secret):
-        return {"X-Hub-Signature-256": "sha256=" + hmac.digest(secret.encode(), body, "sha256").hex()}
+        return {
+            "X-Hub-Signature-256": "sha256=" + hmac.digest(secret.encode(), body, "sha256").hex()
+        }
 
     def delivery(self, user, text, *, group=False, ago=0, **fields):
         message = {"id": f"wamid.{next(self._ids)}", "timestamp": str(int(self.clock.now() - ago))}

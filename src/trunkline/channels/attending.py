@@ -84,7 +84,10 @@ class Attendant:
         toolbox = await self._core.broker.open(link.caller)
         for connector_id in content.connectors:
             connector = toolbox.connector(connector_id)
-            if connector and toolbox.judge_connector(connector, None).decision.reason not in _BARRED:
+            if (
+                connector
+                and toolbox.judge_connector(connector, None).decision.reason not in _BARRED
+            ):
                 continue
             name = connector.name if connector else connector_id
             where = f" Read it here: {content.url}" if content.url else ""

@@ -45,7 +45,9 @@ def command_in(message: Message) -> str | None:
 
 
 def _link_of(tx: Tx, channel: Surface, message: Message) -> Link | None:
-    known = (links.of_account(tx, channel, id) for id in (message.account.id, message.former_id) if id)
+    known = (
+        links.of_account(tx, channel, id) for id in (message.account.id, message.former_id) if id
+    )
     return next(filter(None, known), None)
 
 

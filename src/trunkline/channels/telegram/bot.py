@@ -72,7 +72,9 @@ class Telegram(Channel[Bot]):
     async def check(self, setup: Bot) -> str:
         info = await self.call(setup.token, "getWebhookInfo")
         if info["url"] != (setup.webhook_url or ""):
-            raise Problem("Another program has changed this bot's webhook. Stop it, then save again.")
+            raise Problem(
+                "Another program has changed this bot's webhook. Stop it, then save again."
+            )
         # Telegram goes on reporting an error after it has passed.
         if setup.webhook_url and info["pending_update_count"] and "last_error_message" in info:
             said = info["last_error_message"]

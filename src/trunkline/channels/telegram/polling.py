@@ -55,7 +55,11 @@ async def _fetch_until_quiet(telegram: Telegram, bot: Bot) -> None:
     offset = 0
     while True:
         fetched = await telegram.call(
-            bot.token, "getUpdates", offset=offset, timeout=WAIT_SECONDS, allowed_updates=["message"]
+            bot.token,
+            "getUpdates",
+            offset=offset,
+            timeout=WAIT_SECONDS,
+            allowed_updates=["message"],
         )
         updates = msgspec.convert(fetched, list[wire.Update])
         if not updates or await telegram.saved() != bot:

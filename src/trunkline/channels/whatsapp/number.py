@@ -59,7 +59,9 @@ class WhatsApp(Channel[Number]):
 
     def challenge(self, query: Mapping[str, str]) -> str | None:
         is_ours = same_secret(query.get("hub.verify_token", ""), self.verify_token)
-        return query.get("hub.challenge") if is_ours and query.get("hub.mode") == "subscribe" else None
+        return (
+            query.get("hub.challenge") if is_ours and query.get("hub.mode") == "subscribe" else None
+        )
 
     def is_authentic(self, setup: Number, headers: Mapping[str, str], body: bytes) -> bool:
         expected = "sha256=" + _signature(setup.app_secret, body)
