@@ -28,7 +28,7 @@ def wire(node: Node) -> None:
     attendant = Attendant(core, node.parts["assistant"], channels)
     worker.handle(links.ATTEND, attendant, attempts=FOR_EVER, concurrency=32)
     worker.handle(bot.POLL, partial(polling.poll, telegram, node.stopping), attempts=FOR_EVER)
-    worker.handle(reports.MESSAGE, partial(core.db.write, chores.message_person))
+    worker.handle(reports.MESSAGE, lambda job: core.db.write(chores.message_person, job))
     tell_stranger = partial(chores.tell_stranger, channels)
     worker.handle(intake.TELL_STRANGER, tell_stranger, attempts=3, concurrency=2)
     worker.every(3600, "channels.retention", partial(core.db.write, chores.forget_the_old))
