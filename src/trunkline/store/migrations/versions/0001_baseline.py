@@ -72,6 +72,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("apps_pk")),
     )
     op.create_table(
+        "channel_health",
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("heard_at", sa.Double(), nullable=True),
+        sa.Column("trouble", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("channel", name=op.f("channel_health_pk")),
+    )
+    op.create_table(
+        "chat_tallies",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("times", sa.Integer(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name=op.f("chat_tallies_pk")),
+    )
+    op.create_index(
+        op.f("chat_tallies_expires_at_ix"), "chat_tallies", ["expires_at"], unique=False
+    )
+    op.create_table(
         "client_registrations",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -268,6 +285,38 @@ def upgrade() -> None:
     op.create_index(
         op.f("browser_sessions_person_id_ix"), "browser_sessions", ["person_id"], unique=False
     )
+    op.create_table(
+        "chat_codes",
+        sa.Column("person_id", sa.Text(), nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["person_id"], ["people.id"], name=op.f("chat_codes_person_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("person_id", "channel", name=op.f("chat_codes_pk")),
+        sa.UniqueConstraint("fingerprint", name=op.f("chat_codes_fingerprint_uq")),
+    )
+    op.create_index(op.f("chat_codes_person_id_ix"), "chat_codes", ["person_id"], unique=False)
+    op.create_table(
+        "chat_links",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("person_id", sa.Text(), nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("account", sa.LargeBinary(), nullable=False),
+        sa.Column("linked_at", sa.Double(), nullable=False),
+        sa.Column("wrote_at", sa.Double(), nullable=False),
+        sa.Column("held_because", sa.Text(), nullable=True),
+        sa.Column("dropped", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["person_id"], ["people.id"], name=op.f("chat_links_person_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("chat_links_pk")),
+        sa.UniqueConstraint("fingerprint", name=op.f("chat_links_fingerprint_uq")),
+        sa.UniqueConstraint("person_id", "channel", name=op.f("chat_links_person_id_channel_uq")),
+    )
+    op.create_index(op.f("chat_links_person_id_ix"), "chat_links", ["person_id"], unique=False)
     op.create_table(
         "connectors",
         sa.Column("id", sa.Text(), nullable=False),
@@ -536,6 +585,36 @@ def upgrade() -> None:
     op.create_index(
         op.f("app_connectors_connector_id_ix"), "app_connectors", ["connector_id"], unique=False
     )
+    op.create_table(
+        "chat_inbox",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("link_id", sa.Text(), nullable=False),
+        sa.Column("sent_at", sa.Double(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("message", sa.LargeBinary(), nullable=False),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["link_id"], ["chat_links.id"], name=op.f("chat_inbox_link_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("chat_inbox_pk")),
+    )
+    op.create_index(op.f("chat_inbox_link_id_ix"), "chat_inbox", ["link_id"], unique=False)
+    op.create_table(
+        "chat_outbox",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("link_id", sa.Text(), nullable=False),
+        sa.Column("message_id", sa.Text(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("sent_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["link_id"], ["chat_links.id"], name=op.f("chat_outbox_link_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("chat_outbox_pk")),
+    )
+    op.create_index(op.f("chat_outbox_link_id_ix"), "chat_outbox", ["link_id"], unique=False)
     op.create_table(
         "connections",
         sa.Column("id", sa.Text(), nullable=False),
