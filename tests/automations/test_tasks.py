@@ -14,7 +14,6 @@ from trunkline.automations.tasks import managing, reports, runner
 from trunkline.automations.tasks.schedules import Schedule
 from trunkline.automations.tasks.tables import runs, tasks
 from trunkline.automations.webhooks import endpoints
-from trunkline.broker import approvals
 from trunkline.errors import NotFound, Problem
 from trunkline.people import accounts
 from trunkline.policy import Trust
@@ -102,6 +101,24 @@ async def test_a_task_cannot_change_anything_or_use_another_surfaces_connector(
     await world.grant("desk")
     await later(1)
     assert "desk__echo" not in model.requests[-1].tools
+
+
+async def test_a_message_names_each_connector_whose_content_it_may_hold(
+    core, world, ben, model, desk, add_task, event_url, sender, later, messages
+):
+    async def note(job):
+        payloads.append(job.payload)
+
+    payloads = []
+    core.worker.handle(reports.MESSAGE, note)
+    await world.connector("other", desk.url)
+    task = await add_task(ben, on_event="desk", to_chat=True)
+    await sender.post(await event_url("desk"), content="news")
+    model.will(call("other__whoami"))
+    await later()
+    (payload,) = payloads
+    assert (payload["person_id"], payload["connectors"]) == (ben.id, ["desk", "other"])
+    assert f"/tasks/{task.id}/runs/" in payload["url"]
 
 
 async def test_missed_times_merge_into_one_run(ben, model, add_task, runs_of, later):
@@ -244,33 +261,25 @@ async def test_a_connector_set_to_ask_is_told_and_not_left_out_in_silence(
     assert "Nobody can answer" in second.result.needs[0].message
 
 
-async def test_a_servers_question_is_linked_and_its_answer_reaches_the_next_run(
-    core, world, ben, model, start_peer, add_task, runs_of, later
+async def test_a_servers_question_is_told_with_where_to_answer_it(
+    world, ben, model, start_peer, add_task, runs_of, later, messages
 ):
     async def script(_request, message):
         if message["method"] == "tools/list":
             return {"tools": [tool("find", READS)]}
-        if consented:
-            return {"content": [{"type": "text", "text": "Found it."}]}
         asked = {"mode": "url", "elicitationId": "e", "url": origin + "/ok", "message": "Allow?"}
         error = {"code": -32042, "message": "Consent", "data": {"elicitations": [asked]}}
         return web.json_response({"jsonrpc": "2.0", "id": message["id"], "error": error})
 
-    consented, origin = False, await start_peer(serve_http(ScriptedServer(script)))
+    origin = await start_peer(serve_http(ScriptedServer(script)))
     await world.connector("files", origin + "/mcp")
     task = await add_task(ben)
-    model.will(*[call("files__find"), lambda asked: asked.last_result] * 2)
+    model.will(call("files__find"))
     await later(1)
     (run,) = await runs_of(task)
     (need,) = run.result.needs
-    assert (run.state, need.action, "/approvals/" in need.url) == ("needs_you", "Answer", True)
-    consented = True
-    await core.db.write(managing.run_now, ben, task.id, again=run.number)
-    (card,) = await core.db.read(approvals.inbox, ben.id)
-    answers = {key: {"action": "accept"} for key in card.questions}
-    await core.db.write(approvals.answer, card.id, ben.id, answers)
-    await later()
-    assert "Found it." in (await runs_of(task))[1].result.text
+    assert (run.state, need.url.endswith("/chat")) == ("needs_you", True)
+    assert [need.url in message for message in messages] == [True]
 
 
 async def test_a_model_outage_is_retried_and_then_told(

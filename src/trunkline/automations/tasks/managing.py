@@ -17,7 +17,6 @@ from trunkline.automations.tasks.tables import runs as run_rows
 from trunkline.automations.tasks.tables import task_events, tasks
 from trunkline.automations.tasks.task import Task
 from trunkline.automations.webhooks import endpoints
-from trunkline.broker import private_content
 from trunkline.connectors import Connector
 from trunkline.connectors import registry as connectors
 from trunkline.errors import Problem
@@ -112,7 +111,6 @@ def run_now(tx: Tx, person: Person, task_id: str, *, again: int | None = None) -
 def delete(tx: Tx, person: Person, task_id: str) -> None:
     task = _own(tx, person, task_id)
     triggers.unplan(tx, task)
-    private_content.clear(tx, person.id, task.caller.context)
     tx.execute(tasks.delete().filter_by(id=task.id))
 
 

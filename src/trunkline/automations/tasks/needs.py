@@ -4,7 +4,7 @@ from trunkline.assistant import Reply, mentions
 from trunkline.automations.tasks.runs import Need
 from trunkline.automations.tasks.task import Task
 from trunkline.broker import Answer, NeedsConnection, Outcome, Refused, Toolbox
-from trunkline.broker.outcomes import Waiting
+from trunkline.broker.outcomes import Cause
 from trunkline.connections import State
 from trunkline.policy import Reason, Verdict
 from trunkline.policy.explanations import NEEDS_AN_ANSWER
@@ -41,8 +41,8 @@ def before_events(toolbox: Toolbox, connector_id: str, with_url: set[str]) -> Ne
 
 def after(toolbox: Toolbox, task: Task, reply: Reply) -> tuple[Need, ...]:
     """What the run met, and what it could not meet because the tools were not even offered."""
-    met = [("", outcome) for outcome in reply.needs]
-    found = [*met, *((call.connector, call.outcome) for call in reply.calls)]
+    found: list[tuple[str, Outcome]] = [("", outcome) for outcome in reply.needs]
+    found += [(call.connector, call.outcome) for call in reply.calls]
     relied_on = {*task.connectors_used, *mentions.named(toolbox, task.prompt)}
     read_nothing = not any(isinstance(call.outcome, Answer) for call in reply.calls)
     for connector in toolbox.granted():
@@ -60,9 +60,8 @@ def _need(toolbox: Toolbox, connector_id: str, outcome: Outcome) -> Need | None:
     if isinstance(outcome, NeedsConnection):
         verb = "Connect" if outcome.reason == Reason.NOT_CONNECTED else "Reconnect"
         return Need(outcome.message, outcome.url, f"{verb} {outcome.connector_name}")
-    if isinstance(outcome, Waiting):
-        message = "A service has a question for you. Answer it, then run the task again."
-        return Need(message, outcome.url, "Answer")
+    if isinstance(outcome, Refused) and outcome.reason == Cause.NEEDS_INPUT:
+        return Need(outcome.message, toolbox.page("/chat"), "Open the chat")
     if isinstance(outcome, Refused) and outcome.reason in (*NEEDS_AN_ANSWER, *_BARS_EVENTS):
         return _why(toolbox, connector_id, outcome.message)
     return None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from trunkline import settings
+from trunkline.automations.tasks import runs
 from trunkline.automations.tasks import task as stored
 from trunkline.automations.tasks.runs import Result, Run, State
 from trunkline.automations.tasks.task import Task
@@ -11,7 +12,8 @@ from trunkline.automations.webhooks import deliveries, endpoints
 from trunkline.people import Person
 from trunkline.store import Tx, jobs
 
-# A job. Its payload has person_id, and its secret is the text to send to their linked chats.
+# A job, whose secret is a text for a person's linked chats. Its payload has person_id, the
+# connectors whose content may be in the text, and a url where it can be read instead.
 MESSAGE = "person.message"
 QUIET_SECONDS = 3600
 
@@ -51,4 +53,11 @@ def send(
         parts += [link] if link else []
     if parts and chats.of_person(tx, owner.id):
         text = "\n\n".join([f"Task: {task.name}", *parts])
-        jobs.enqueue(tx, MESSAGE, {"person_id": owner.id}, secret=text)
+        sources = _sources(tx, run, result) if task.to_chat and result.text else []
+        about = {"person_id": owner.id, "connectors": sources, "url": link}
+        jobs.enqueue(tx, MESSAGE, about, secret=text)
+
+
+def _sources(tx: Tx, run: Run, result: Result) -> list[str]:
+    heard = {step.connector for step in result.steps if step.outcome in ("answer", "failed")}
+    return sorted(heard.union(event.connector_id for event in runs.events_of(tx, run)) - {""})

@@ -21,7 +21,7 @@ from trunkline.automations.tasks.tables import runs as run_rows
 from trunkline.automations.tasks.tables import tasks
 from trunkline.automations.tasks.task import Task
 from trunkline.automations.webhooks.deliveries import timestamp
-from trunkline.broker import outcomes, private_content
+from trunkline.broker import outcomes
 from trunkline.core import Core
 from trunkline.errors import Problem, Unavailable
 from trunkline.people import accounts
@@ -91,7 +91,6 @@ class Runner:
             Step(call.connector, call.connector_name, call.title, outcomes.name_of(call.outcome))
             for call in reply.calls
         ]
-        await self._core.db.write(private_content.clear, task.person_id, task.caller.context)
         waiting = needs.after(await self._core.broker.open(task.caller), task, reply)
         return Result(text=reply.text, needs=waiting, steps=tuple(steps))
 
@@ -109,7 +108,6 @@ class Runner:
         if job.attempt > len(RETRY_AFTER) + 1:
             self._end(tx, job, Result(error="Trunkline stopped each time that it tried this run."))
             return None
-        private_content.clear(tx, task.person_id, task.caller.context)
         return _Attempt(task, run, events)
 
     def _end(self, tx: Tx, job: Job, result: Result | None) -> None:

@@ -29,13 +29,11 @@ class Task(Struct, frozen=True, kw_only=True):
 
     @property
     def caller(self) -> Caller:
-        """The same for each run, so that the next finds the answer to a server's question."""
         return Caller(
             person_id=self.person_id,
             surface=Surface.TASK,
-            client_id="task",
+            client_id=f"task:{self.id}",
             client_name=f"Task: {self.name}",
-            conversation=self.id,
         )
 
 

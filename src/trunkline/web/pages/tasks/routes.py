@@ -38,6 +38,7 @@ async def show(page: Page, task_id: str) -> Response:
         log=await page.db.read(deliveries.recent, webhook, limit=5) if webhook else [],
         chats=await page.db.read(page.state.linked_chats.of_person, page.person.id),
         now=page.core.clock.now(),
+        to_html=markdown.to_html,
         **await _standing(page, [task]),
     )
 
