@@ -24,7 +24,7 @@ from trunkline.automations.events import inboxes
 from trunkline.automations.tasks import managing
 from trunkline.automations.tasks.schedules import Schedule
 from trunkline.core import open_core
-from trunkline.people import accounts
+from trunkline.people import Role, accounts
 from trunkline.settings import Environment
 from trunkline.store import Tx
 
@@ -46,10 +46,18 @@ def lift_the_rate_limit(tx: Tx) -> None:
     inboxes.set_rate(tx, inboxes.of_connector(tx, "few"), inboxes.MOST_PER_MINUTE)
 
 
-async def prepare(installation: Installation) -> None:
+def add_listeners(tx: Tx, count: int) -> None:
+    """There is no model, so their runs fail at once, and as often as the worker can start them."""
+    for number in range(count):
+        person = accounts.add(tx, f"listener{number}@example.com", role=Role.ADMIN)
+        managing.add(tx, person, managing.Draft(name="Listen", prompt="Report", on_event="few"))
+
+
+async def prepare(installation: Installation, listeners: int) -> None:
     folder = installation.stage.folder / "trunkline"
     async with open_core(Environment(folder, installation.database_url, None)) as core:
         await core.db.write(add_schedules)
+        await core.db.write(add_listeners, listeners)
         await core.db.write(lift_the_rate_limit)
 
 
@@ -85,7 +93,7 @@ def run(installation: Installation, options: argparse.Namespace) -> list[Row]:
     path = urlsplit(installation.run("events", "url", "few")).path
     with installation.serving() as child:
         empty = idle_percent(child, options.idle)
-    asyncio.run(prepare(installation))
+    asyncio.run(prepare(installation, options.listeners))
     with installation.serving() as child:
         full = idle_percent(child, options.idle)
         samples = uvloop.run(post_events(child, path, options.rounds, options.seconds))
@@ -108,6 +116,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=5, help="of each round")
     parser.add_argument("--idle", type=float, default=30, help="seconds of each idle measurement")
+    parser.add_argument("--listeners", type=int, default=0, help="tasks that get every event")
     parser.add_argument("--postgres", metavar="URL", help="a server to make a scratch database on")
     options = parser.parse_args()
     database = scratch_database(options.postgres) if options.postgres else nullcontext()
