@@ -69,7 +69,7 @@ def main() -> int:
         if options.database_url:
             database = stack.enter_context(scratch_database(options.database_url))
         port = stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-        print("Filling the database, which takes a minute or two.")
+        print("Filling the database, which takes a few minutes.")
         paths, ids = asyncio.run(_prepare(Environment(folder, database), port))
         env = environment(TRUNKLINE_DATA_DIR=str(folder), TRUNKLINE_DATABASE_URL=database)
         server = stack.enter_context(listening("pages", [TRUNKLINE, "serve"], env))

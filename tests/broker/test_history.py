@@ -8,6 +8,7 @@ from trunkline.broker import activity, history
 from trunkline.broker.history import Count, Filter
 from trunkline.broker.history.tables import activity_hours
 from trunkline.broker.tables import activity as activity_table
+from trunkline.people import accounts
 
 HOUR, DAY = 3600, 86_400
 
@@ -115,6 +116,18 @@ async def test_the_summary_is_kept_no_longer_than_the_log(core, clock):
     clock.advance(91 * DAY)
     await history.roll_up(core.db)
     assert await core.db.read(lambda tx: tx.all(activity_hours.select())) == []
+
+
+async def test_an_erased_person_leaves_the_summary(core, world, clock):
+    ben = await world.person()
+    await log(core, call(clock.now() - DAY, person_id=ben.id))
+    await history.roll_up(core.db)
+    assert await core.db.read(history.over_time, Filter(person_id=ben.id), DAY)
+
+    await core.db.write(accounts.delete, ben.id)
+    await core.worker.drain()
+
+    assert ben.id not in str(await core.db.read(lambda tx: tx.all(activity_hours.select())))
 
 
 async def test_exported_cells_are_never_formulas(core, world):

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Set
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, Text, cast, func, literal, or_, select
+from sqlalchemy import ColumnElement, Select, Text, cast, func, literal, or_, select, union
 
 from trunkline.connections.registry import State
 from trunkline.connections.tables import connections
@@ -71,14 +71,16 @@ def not_connected(
     """One page of those who may use the connector and have no connection: id and label."""
     subjects = select(grants.c.subject).filter_by(connector_id=connector_id)
     everyone = func.coalesce(literal("everyone:").concat(people.c.app_id), "everyone")
-    in_a_team = select(memberships.c.person_id).where(memberships.c.team_id.in_(subjects))
-    granted = everyone.in_(subjects) | people.c.id.in_(subjects) | people.c.id.in_(in_a_team)
-    holders = select(connections.c.person_id).filter_by(connector_id=connector_id)
-    query = select(people.c.id, WHO).where(
-        people.c.active,
-        granted | (people.c.role == Role.ADMIN),
-        people.c.id.not_in(holders.where(connections.c.person_id.is_not(None))),
+    # Set operations, because PostgreSQL may run an OR of subqueries once for every person.
+    granted = union(
+        subjects,
+        select(memberships.c.person_id).where(memberships.c.team_id.in_(subjects)),
+        select(people.c.id).where(everyone.in_(subjects)),
+        select(people.c.id).filter_by(role=Role.ADMIN),
     )
+    holders = select(connections.c.person_id).filter_by(connector_id=connector_id)
+    missing = select(granted.subquery()).except_(holders)
+    query = select(people.c.id, WHO).where(people.c.active, people.c.id.in_(missing))
     if text:
         query = query.where(_holds(text, WHO, people.c.name))
     return _page(tx, query.order_by(WHO, people.c.id), limit, offset)
