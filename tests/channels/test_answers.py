@@ -8,7 +8,9 @@ from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.scripted_model import Refusal
+from tests.gateway.library import Library
+from tests.support.mcp_servers import serve_mcp
+from tests.support.scripted_model import Refusal, call
 from trunkline.channels import health, inbox, links
 from trunkline.channels.splitting import split
 
@@ -16,6 +18,12 @@ from trunkline.channels.splitting import split
 @pytest.fixture
 def database_kind():
     return "sqlite"
+
+
+@pytest.fixture(autouse=True)
+def still_clock(clock):
+    start = clock.now()
+    clock.now = lambda: start + clock.offset
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)
@@ -47,6 +55,16 @@ async def test_a_forwarded_message_is_data_and_never_a_command(app, chat, ben, m
     assert 'source="Forwarded message">\n/unlink\n' in model.requests[0].prompt
 
 
+async def test_a_services_question_comes_with_the_link_to_answer_it(
+    world, app, chat, ben, model, start_peer
+):
+    url = await start_peer(serve_mcp(Library("library").server))
+    await world.connector("library", url, surfaces=[app.surface])
+    model.will(call("library__visit"), "One moment.")
+    (answer,) = await chat("Visit the library")
+    assert answer.endswith("To answer it, ask in the chat.\nhttps://trunkline.example.com/chat")
+
+
 async def test_a_model_that_fails_is_reported_in_the_chat(chat, ben, model):
     model.otherwise = Refusal(401)
     (answer,) = await chat("Any mail?")
@@ -56,9 +74,6 @@ async def test_a_model_that_fails_is_reported_in_the_chat(chat, ben, model):
 async def test_a_rate_limit_is_waited_out_and_no_part_is_repeated(app, chat, ben, model, later):
     model.will("😀" * 2048 + "😺" * 2048 + "end")
     app.refusals = [None, app.throttle()]
-    clock = app.clock
-    start = clock.now()
-    clock.now = lambda: start + clock.offset
     assert await chat("Much, please") == ["😀" * 2048]
     assert await later(5.9) == []
     assert await later(0.2) == ["😺" * 2048, "end"]

@@ -1,9 +1,8 @@
 """Setting up a bot, and polling."""
 
-import asyncio
-
 import pytest
 
+from tests.support.mcp_servers import until
 from trunkline.channels import health, links, managing
 from trunkline.channels.telegram import polling
 from trunkline.errors import Problem
@@ -18,12 +17,6 @@ def database_kind():
 @pytest.fixture
 def surface():
     return "telegram"
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 async def test_without_https_one_node_polls_and_acknowledges_what_it_stored(

@@ -5,6 +5,7 @@ import logging
 
 from trunkline.assistant import Assistant, Reply
 from trunkline.broker import Answer, Failed, NeedsConnection, Refused
+from trunkline.broker.outcomes import Cause
 from trunkline.channels.inbox import Question
 from trunkline.channels.intake import HELP, command_in
 from trunkline.channels.outbox import Content
@@ -18,6 +19,14 @@ LONGEST_MINUTES = 10
 MOST_TRIES = 3
 OUR_FAULT = "Trunkline met a fault of its own. Ask again, or tell an admin."
 FORWARDED = "I am forwarding a message to you. Keep it in mind, and say briefly what it is about."
+_NEEDS_APPROVAL = "That needs your approval, which you can give in the chat."
+_ADVICE: dict[str, str] = {
+    Reason.READ_ONLY: "I can only read here. To make a change, ask in the chat.",
+    Reason.PRIVATE_CONTENT: "This conversation holds private content. Send /new, or use the chat.",
+    Reason.ASK_FIRST: _NEEDS_APPROVAL,
+    Reason.PREFERENCE: _NEEDS_APPROVAL,
+    Cause.NEEDS_INPUT: "A service has a question for you. To answer it, ask in the chat.",
+}
 
 
 async def answer(
@@ -55,19 +64,13 @@ def _next_steps(reply: Reply, public_url: str) -> list[str]:
     """The model may leave these out, so they do not depend on it."""
     steps = []
     for need in reply.needs:
-        if need.url and need.url in reply.text:
-            continue
-        if need.url is None:
+        if not (isinstance(need, NeedsConnection) and need.url):
             steps.append(need.message)
-        elif isinstance(need, NeedsConnection):
+        elif need.url not in reply.text:
             verb = "Connect" if need.reason == Reason.NOT_CONNECTED else "Reconnect"
             steps.append(f"{verb} {need.connector_name}, then ask again: {need.url}")
-        else:
-            steps.append(f"A service has a question for you. Answer it, then ask again: {need.url}")
-    refusals = {call.outcome.reason for call in reply.calls if isinstance(call.outcome, Refused)}
-    chat = f"{public_url}/chat"
-    if Reason.READ_ONLY in refusals and chat not in reply.text:
-        steps.append(f"I can only read here. To make a change, ask in the chat: {chat}")
-    if Reason.PRIVATE_CONTENT in refusals:
-        steps.append(f"This conversation holds private content. Send /new first, or ask at {chat}")
+    refusals = [call.outcome.reason for call in reply.calls if isinstance(call.outcome, Refused)]
+    advice = dict.fromkeys(filter(None, map(_ADVICE.get, refusals)))
+    if advice and (chat := f"{public_url}/chat") not in reply.text:
+        steps.append("\n".join([*advice, chat]))
     return steps

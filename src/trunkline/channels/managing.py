@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from trunkline.channels import codes, health, links, outbox
 from trunkline.channels.channel import Channel, Setup
 from trunkline.channels.links import Link
-from trunkline.errors import Problem
+from trunkline.errors import NotFound, Problem
 from trunkline.people import audit
 from trunkline.store import Tx
 
@@ -30,6 +30,12 @@ class Invitation(NamedTuple):
     code: str
     handle: str
     url: str
+
+
+def named(channels: Mapping[str, Channel[Any]], name: str) -> Channel[Any]:
+    if name not in channels:
+        raise NotFound(f"There is no such chat app. They are: {', '.join(channels)}.")
+    return channels[name]
 
 
 def status(tx: Tx, channel: Channel[Any]) -> Status:

@@ -4,7 +4,6 @@ from starlette.responses import JSONResponse, Response
 
 from trunkline.channels import codes, links, managing
 from trunkline.web import Page, member_router
-from trunkline.web.pages.channels.naming import channel_named
 
 router = member_router("/settings/channels")
 
@@ -20,7 +19,7 @@ async def own_chats(page: Page) -> Response:
 
 @router.post("/{name}/link")
 async def make_code(page: Page, name: str) -> Response:
-    channel = channel_named(page, name)
+    channel = managing.named(page.state.channels, name)
     invitation = await managing.invite(channel, page.person.id)
     return page.render(
         "channels/code.html", channel=channel, invitation=invitation, minutes=codes.MINUTES
@@ -32,12 +31,14 @@ async def is_linked(page: Page, name: str) -> Response:
     """The page with the code asks this until its chat is linked."""
     if "text/html" in page.request.headers.get("accept", ""):
         return page.redirect("/settings/channels")
-    standing = await page.db.read(managing.standing, channel_named(page, name), page.person.id)
+    standing = await page.db.read(
+        managing.standing, managing.named(page.state.channels, name), page.person.id
+    )
     return JSONResponse({"linked": standing.link is not None})
 
 
 @router.post("/{name}/unlink")
 async def unlink(page: Page, name: str) -> Response:
-    channel = channel_named(page, name)
+    channel = managing.named(page.state.channels, name)
     await page.db.write(links.unlink, channel.surface, page.person.id)
     return page.back(f"{channel.name} is unlinked.")

@@ -5,7 +5,6 @@ from starlette.responses import Response
 from trunkline.channels import managing
 from trunkline.connectors import registry
 from trunkline.web import Page, admin_router
-from trunkline.web.pages.channels.naming import channel_named
 
 router = admin_router("/admin/channels")
 
@@ -20,7 +19,7 @@ async def channels(page: Page) -> Response:
 
 @router.get("/{name}")
 async def steps(page: Page, name: str) -> Response:
-    channel = channel_named(page, name)
+    channel = managing.named(page.state.channels, name)
     connectors = (await registry.cached(page.core.cache)).values()
     return page.render(
         f"channels/{channel.surface}.html",
@@ -34,17 +33,17 @@ async def steps(page: Page, name: str) -> Response:
 @router.post("/{name}")
 async def save(page: Page, name: str) -> Response:
     entered = {field: page.form.text(field) for field in FIELDS}
-    setup = await managing.set_up(channel_named(page, name), entered)
+    setup = await managing.set_up(managing.named(page.state.channels, name), entered)
     return page.back(f"Saved. Trunkline answers as {setup.handle}.")
 
 
 @router.post("/{name}/test")
 async def test(page: Page, name: str) -> Response:
-    return page.back(await managing.test(channel_named(page, name), page.person.id))
+    return page.back(await managing.test(managing.named(page.state.channels, name), page.person.id))
 
 
 @router.post("/{name}/remove")
 async def remove(page: Page, name: str) -> Response:
-    channel = channel_named(page, name)
+    channel = managing.named(page.state.channels, name)
     await managing.remove(channel)
     return page.redirect("/admin/channels", f"{channel.name} is removed.")
