@@ -36,7 +36,7 @@ async def offer(
     connector = slot.connector
     named = [held for held in slot.held if held.id == connection]
     labelled = [held for held in slot.held if held.label.casefold() == slot.label.casefold()]
-    current = next(iter(named or labelled), None)
+    current = (*named, *labelled, None)[0]
     return page.render(
         "connect/offer.html",
         connector=connector,
