@@ -1,5 +1,7 @@
 """One page, shown to admins as a connector's tab and to a person for their own connection."""
 
+from typing import Any
+
 from fastapi import APIRouter
 from starlette.responses import Response
 
@@ -22,7 +24,7 @@ async def _source(page: Page) -> Source:
 
 
 async def _render(page: Page, source: Source, url: str | None = None) -> Response:
-    values = {
+    values: dict[str, Any] = {
         "inbox": await page.db.read(inboxes.find, source),
         "events": await page.db.read(records.recent, source),
         "url": url,
