@@ -104,7 +104,7 @@ def run_now(tx: Tx, person: Person, task_id: str, *, again: int | None = None) -
     given = [event for event in given if event.connector_id in allowed]
     same = task_events.c.event_id.in_([event.id for event in given])
     tx.execute(task_events.delete().filter_by(task_id=task.id).where(same))
-    triggers.hand_over(tx, task, given)
+    triggers.hand_over(tx, [(task, event) for event in given])
     return runs.request(tx, task, Cause.MANUAL, tx.now)
 
 

@@ -123,6 +123,12 @@ def request(tx: Tx, task: Task, cause: Cause, due_at: float, missed: int = 0) ->
     return added
 
 
+def busy(tx: Tx, task_ids: list[str]) -> set[str]:
+    """Those of these tasks that have a run waiting or under way."""
+    query = select(runs.c.task_id).where(runs.c.task_id.in_(task_ids), runs.c.state.in_(OPEN))
+    return set(tx.scalars(query))
+
+
 def take_events(tx: Tx, task: Task, run: Run, room: int) -> None:
     """Gives the run the oldest waiting events: at least one, and more while they fit in `room`."""
     waiting = select(events.c.id, events.c.size).join(task_events).where(_waiting(task))

@@ -63,16 +63,20 @@ def fire(tx: Tx, events: Sequence[Event]) -> None:
     owner_ids = people.c.id.in_({task.person_id for task in listeners})
     owners = {person.id: person for person in accounts.where(tx, owner_ids)}
     sources = {id_: connectors.get(tx, id_) for id_ in {id_ for id_, _ in by_source}}
+    given: list[tuple[Task, Event]] = []
+    busy = runs.busy(tx, [task.id for task in listeners])  # those look for events as a run ends
     for task in listeners:
         connector = sources[task.on_event or ""]
         theirs = by_source[connector.id, None] + by_source[connector.id, task.person_id]
         if theirs and connector.access(owners[task.person_id]) is not Access.NONE:
-            hand_over(tx, task, theirs)
-            runs.request(tx, task, Cause.EVENT, tx.now)
+            given += [(task, event) for event in theirs]
+            if task.id not in busy:
+                runs.request(tx, task, Cause.EVENT, tx.now)
+    hand_over(tx, given)
 
 
-def hand_over(tx: Tx, task: Task, events: Sequence[Event]) -> None:
-    rows = [{"task_id": task.id, "event_id": e.id, "received_at": e.received_at} for e in events]
+def hand_over(tx: Tx, given: Sequence[tuple[Task, Event]]) -> None:
+    rows = [{"task_id": t.id, "event_id": e.id, "received_at": e.received_at} for t, e in given]
     tx.insert(task_events, rows)
 
 

@@ -19,8 +19,8 @@ async def _source(page: Page) -> Source:
     ids = page.request.path_params
     if "connector_id" in ids:
         connector = await managed(page, ids["connector_id"], personal=False)
-        return await page.core.db.read(inboxes.of_connector, connector.id)
-    return await page.core.db.read(inboxes.of_connection, page.person, ids["connection_id"])
+        return await page.db.read(inboxes.of_connector, connector.id)
+    return await page.db.read(inboxes.of_connection, page.person, ids["connection_id"])
 
 
 async def _render(page: Page, source: Source, url: str | None = None) -> Response:

@@ -97,11 +97,11 @@ async def replay(page: Page, task_id: str, delivery_id: str) -> Response:
 
 
 async def _own(page: Page, task_id: str) -> Task:
-    return await page.core.db.read(stored.own, page.person.id, task_id)
+    return await page.db.read(stored.own, page.person.id, task_id)
 
 
 async def _webhook(page: Page, task_id: str) -> Webhook:
-    if webhook := await page.core.db.read(endpoints.of_task, (await _own(page, task_id)).id):
+    if webhook := await page.db.read(endpoints.of_task, (await _own(page, task_id)).id):
         return webhook
     raise NotFound("This task has no webhook.")
 
