@@ -142,3 +142,9 @@ def test_older_clients_get_only_schemas_that_they_accept():
     shaped = {"outputSchema": {"type": "object"}}
     assert downgrade_tool(shaped, "2025-06-18") == shaped
     assert downgrade_tool(shaped, "2025-03-26") == {}
+
+
+@given(st.lists(st.sampled_from([r"\ud83d", r"\uDE00", r"\\", "ud83d", r"\u00e9", r"\"", "a"])))
+def test_half_of_a_character_becomes_the_replacement_character(parts):
+    data = f'"{"".join(parts)}"'.encode()
+    assert decode_json(data) == re.sub("[\ud800-\udfff]", "\ufffd", json.loads(data))

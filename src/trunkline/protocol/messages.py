@@ -1,6 +1,7 @@
 """Revisions, reserved names and error codes of MCP, and its JSON."""
 
 import gc
+import re
 from typing import Any
 
 import msgspec
@@ -31,6 +32,8 @@ URL_ELICITATION_REQUIRED = -32042  # 2025-11-25 only.
 
 MAX_NESTING = 128
 _TOO_DEEP = f"The JSON is nested more than {MAX_NESTING} levels deep."
+_HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
+_LONE_SURROGATE = re.compile(rb"%b(?!%b)|%b(?<!%b.{6})" % (_HIGH, _LOW, _LOW, _HIGH))
 
 encode_json = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
@@ -52,7 +55,10 @@ class RpcError(Exception):
 
 def decode_json(data: bytes) -> Any:
     try:
-        value = _decode(data)
+        try:
+            value = _decode(data)
+        except msgspec.DecodeError:
+            value = _decode(_with_whole_characters(data))
     except RecursionError:
         raise Problem(_TOO_DEEP) from None
     except (msgspec.DecodeError, UnicodeDecodeError):
@@ -66,3 +72,9 @@ def decode_json(data: bytes) -> Any:
     if any(isinstance(member, dict | list) for member in level):
         raise Problem(_TOO_DEEP)
     return value
+
+
+def _with_whole_characters(data: bytes) -> bytes:
+    """JavaScript can cut a string in the middle of an emoji. The half becomes U+FFFD."""
+    # With escaped backslashes spelled out, every backslash that is left begins an escape.
+    return _LONE_SURROGATE.sub(rb"\\ufffd", data.replace(rb"\\", rb"\u005c"))

@@ -44,7 +44,7 @@ def answers(message: Json, request_id: int) -> bool:
 def result_of(message: Json, target: Target) -> Json:
     result = message.get("result")
     if isinstance(result, dict) and not message.get("error"):
-        return result
+        return _without(_secrets(target), result) if result.get("isError") else result
     raise _rpc_error(message, target) or errors.Nonsense("sent neither a result nor an error")
 
 
@@ -52,10 +52,14 @@ def _rpc_error(message: Json, target: Target) -> errors.ServerRefused | None:
     error = message.get("error")
     if not isinstance(error, dict) or not isinstance(code := error.get("code"), int):
         return None
-    # Servers quote a key that they dislike, and a shared key is not the caller's to see.
-    secrets = [word for value in target.headers.values() for word in value.split() if len(word) > 7]
+    secrets = _secrets(target)
     detail = _without(secrets, of_type(str, error.get("message")))
     return errors.ServerRefused(code, detail, _without(secrets, error.get("data")))
+
+
+def _secrets(target: Target) -> list[str]:
+    """Servers quote a key that they dislike, and a shared key is not the caller's to see."""
+    return [word for value in target.headers.values() for word in value.split() if len(word) > 7]
 
 
 def _without(secrets: list[str], value: Any) -> Any:
