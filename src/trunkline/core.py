@@ -54,7 +54,9 @@ async def open_core(environment: Environment, clock: Clock | None = None) -> Asy
         cache, egress = Cache(db), Egress()
         upstream, credentials = Upstream(egress), Credentials(db, egress)
         broker = Broker(db, cache, egress, upstream, credentials)
-        search = ToolSearch(environment.data_dir / "models", StoredVectors(db), clock)
+        search = ToolSearch(
+            environment.data_dir / "models", StoredVectors(db), clock, lambda: egress.network
+        )
         for part in (cache, egress, upstream, credentials, search, broker):
             closing.push_async_callback(part.close)
         yield Core(

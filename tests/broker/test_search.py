@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.ports import free_port
 from trunkline.broker.search import StoredVectors, ToolSearch, document, semantic
 from trunkline.broker.search.stored_vectors import KEPT_SECONDS
 from trunkline.errors import Unavailable
@@ -218,6 +219,33 @@ asyncio.run(main())
         finally:
             hub.shutdown()
     assert found == "[0]" and "could not be downloaded" in failed and "by meaning" in ready
+
+
+def test_the_model_is_downloaded_through_the_proxy_that_is_set(tmp_path):
+    with http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Hub, directory=MODEL)) as proxy:
+        proxy.requests = 1
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        script = f"""
+from trunkline import settings
+from trunkline.core import open_core
+async def main():
+    async with open_core(settings.Environment.from_process()) as core:
+        await core.db.write(settings.update, {{"proxy": "http://127.0.0.1:{proxy.server_port}"}})
+        await core.settings()
+        await core.search.prepare(tools)
+        print(core.search.status().mode)
+asyncio.run(main())
+"""
+        try:
+            assert run_python(
+                script,
+                HF_ENDPOINT=f"http://127.0.0.1:{free_port()}",
+                HF_HOME=str(tmp_path / "home"),
+                TRUNKLINE_DATA_DIR=str(tmp_path / "data"),
+                TRUNKLINE_EMBEDDING_MODEL="",
+            ) == ["semantic"]
+        finally:
+            proxy.shutdown()
 
 
 def test_keyword_search_imports_no_heavy_library():

@@ -44,13 +44,13 @@ class Egress:
         self._routes: dict[tuple[str, Reach], tuple[Pool, str]] = {}
         self._diallers: WeakSet[Dialler] = WeakSet()
         self._sweeper: asyncio.TimerHandle | None = None
-        self._network = Network()
-        self._adopt(self._network)
+        self.network = Network()
+        self._adopt(self.network)
 
     def configure(self, network: Network) -> None:
-        if network is not self._network and network != self._network:
+        if network is not self.network and network != self.network:
             self._adopt(network)
-        self._network = network
+        self.network = network
 
     def _adopt(self, network: Network) -> None:
         self._listed, self._proxy = network.listed(), network.proxy_url()

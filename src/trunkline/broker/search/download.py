@@ -4,10 +4,11 @@ import argparse
 from pathlib import Path
 
 from trunkline.broker.search.model_files import MODEL, download
+from trunkline.egress import Network
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=f"Download {MODEL} for tool search.")
     parser.add_argument("folder", type=Path, help="for TRUNKLINE_EMBEDDING_MODEL to name")
     folder = parser.parse_args().folder
-    download(folder)
+    download(folder, Network())
     print(f"{MODEL} is in {folder}")

@@ -3,16 +3,27 @@
 import os
 from pathlib import Path
 
+from trunkline.egress import Network
+
 MODEL = "Xenova/all-MiniLM-L6-v2"
 TOKENIZER = "tokenizer.json"
 WEIGHTS = "onnx/model_quantized.onnx"
 
 
-def download(folder: Path) -> None:
+def download(folder: Path, network: Network) -> None:
     """Fetches the files that `folder` lacks. Each arrives whole or not at all."""
+    missing = [name for name in (TOKENIZER, WEIGHTS) if not (folder / name).is_file()]
+    if not missing:
+        return
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    for name in (TOKENIZER, WEIGHTS):
-        if not (folder / name).is_file():
-            from huggingface_hub import hf_hub_download
+    os.environ["HF_HUB_DISABLE_XET"] = "1"  # that transfer would bypass the client below
+    import httpx2
+    from huggingface_hub import hf_hub_download, set_client_factory
 
-            hf_hub_download(MODEL, name, local_dir=folder, token=False)
+    proxy, trusted = network.proxy_url(), network.tls_context()
+    through = None
+    if proxy:
+        through = httpx2.Proxy(str(proxy), ssl_context=trusted if proxy.scheme == "https" else None)
+    set_client_factory(lambda: httpx2.Client(proxy=through, verify=trusted, follow_redirects=True))
+    for name in missing:
+        hf_hub_download(MODEL, name, local_dir=folder, token=False)

@@ -17,6 +17,7 @@ import msgspec
 from trunkline.broker.search.documents import Document
 from trunkline.broker.search.model_files import download
 from trunkline.clock import Clock
+from trunkline.egress import Network
 
 if TYPE_CHECKING:
     from trunkline.broker.search.embedder import Embedder
@@ -43,12 +44,19 @@ class SearchStatus(msgspec.Struct, frozen=True):
 
 
 class Semantic:
-    def __init__(self, model_folder: Path, store: VectorStore | None, clock: Clock) -> None:
+    def __init__(
+        self,
+        model_folder: Path,
+        store: VectorStore | None,
+        clock: Clock,
+        network: Callable[[], Network],
+    ) -> None:
         chosen = os.environ.get("TRUNKLINE_EMBEDDING_MODEL", "").strip()
         self._folder = Path(chosen).expanduser() if chosen else model_folder
         self._downloads = not chosen
         self._store = store
         self._clock = clock
+        self._network = network
         self._vectors: dict[str, bytes] = {}
         self._loading = asyncio.Lock()
         self._embedding = asyncio.Lock()
@@ -108,7 +116,7 @@ class Semantic:
     async def _load(self) -> None:
         if self._downloads:
             self._begin("downloaded")
-            await _abandonable(lambda: download(self._folder))
+            await _abandonable(lambda: download(self._folder, self._network()))
         self._begin("loaded")
         self.embedder = await asyncio.to_thread(_open_model, self._folder)
 

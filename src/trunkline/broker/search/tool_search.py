@@ -3,7 +3,7 @@
 import asyncio
 import heapq
 import logging
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,6 +12,7 @@ from trunkline.broker.search.documents import Document
 from trunkline.broker.search.keywords import KeywordIndex
 from trunkline.broker.search.semantic import SearchStatus, Semantic, VectorStore
 from trunkline.clock import Clock
+from trunkline.egress import Network
 
 if TYPE_CHECKING:
     from trunkline.broker.search.meanings import MeaningIndex
@@ -36,9 +37,13 @@ class _Index:
 
 class ToolSearch:
     def __init__(
-        self, model_folder: Path, store: VectorStore | None = None, clock: Clock | None = None
+        self,
+        model_folder: Path,
+        store: VectorStore | None = None,
+        clock: Clock | None = None,
+        network: Callable[[], Network] = Network,
     ) -> None:
-        self._semantic = Semantic(model_folder, store, clock or Clock())
+        self._semantic = Semantic(model_folder, store, clock or Clock(), network)
         self._indexes: dict[tuple[Document, ...], _Index] = {}  # Least recently used first.
         self._tasks: set[asyncio.Task[Any]] = set()
 
