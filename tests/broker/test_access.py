@@ -103,3 +103,13 @@ async def test_the_rate_limit_is_per_person_over_a_sliding_minute(world, desk, b
     clock.advance(60)
     assert await reason(world, ben) is None
     assert len(desk.calls) == 4
+
+
+async def test_a_token_ends_with_its_workspace_though_its_person_had_left(world, core, ben):
+    team = await world.db.write(teams.ensure, "workspace", "Sales")
+    await world.db.write(teams.join, team, ben.id)
+    token = await world.token(ben, workspace_id=team)
+    await world.db.write(teams.leave, team, ben.id)
+    assert await core.broker.authenticate(token)
+    await world.db.write(teams.delete, team)
+    assert await core.broker.authenticate(token) is None

@@ -163,6 +163,13 @@ async def test_every_first_admin_link_dies_once_an_admin_can_sign_in(db):
         await db.write(first_admin.claim, second, "eve@example.com", "", "hash")
 
 
+async def test_no_first_admin_link_is_made_while_an_admin_holds_an_invitation(db, clock):
+    await db.write(signin.invite, URL, "ana@example.com", role=Role.ADMIN)
+    assert await db.write(signin.first_admin_link, URL) is None
+    clock.advance(invitations.INVITATION_LIFETIME + 1)
+    assert await db.write(signin.first_admin_link, URL)
+
+
 async def test_an_invitation_is_no_first_admin_link_nor_the_reverse(db):
     invitation = (await db.write(signin.invite, URL, "ben@example.com")).link
     with pytest.raises(NotFound):

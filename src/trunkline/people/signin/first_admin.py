@@ -6,21 +6,27 @@ from trunkline.errors import NotFound
 from trunkline.people import accounts, audit
 from trunkline.people.accounts import Role
 from trunkline.people.signin import links, passwords, provider
-from trunkline.people.signin_tables import sign_ins
+from trunkline.people.signin_tables import sign_in_links, sign_ins
 from trunkline.people.tables import people
 from trunkline.store import Tx
 
 LIFETIME = 86400
 DEAD = (
     "This link has been used, or is more than a day old. If there is still no admin who can "
-    "sign in, restart Trunkline and it prints a new one."
+    "sign in, restart Trunkline and it prints a new one, or run `trunkline invite`."
 )
 _ADMINS = (people.c.role == Role.ADMIN) & people.c.active
 
 
 def first_admin_link(tx: Tx, public_url: str) -> str | None:
-    """Earlier links stay good, because each node prints its own."""
-    return f"{public_url}/setup/{links.create(tx, None, LIFETIME)}" if needed(tx) else None
+    """None while an admin can sign in, or holds an invitation.
+
+    Earlier links stay good, because each node prints its own.
+    """
+    invited = select(people.c.id).join(sign_in_links)
+    if not needed(tx) or tx.first(invited.where(_ADMINS, sign_in_links.c.expires_at > tx.now)):
+        return None
+    return f"{public_url}/setup/{links.create(tx, None, LIFETIME)}"
 
 
 def needed(tx: Tx) -> bool:
