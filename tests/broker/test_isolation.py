@@ -7,7 +7,7 @@ from aiohttp import web
 
 from tests.support.desk import READS, tool
 from tests.support.mcp_servers import ScriptedServer, serve_http, until
-from trunkline.broker import Answer, Failed, NeedsConnection, Unknown, offers
+from trunkline.broker import Answer, Call, Failed, NeedsConnection, Unknown, offers
 from trunkline.errors import Problem
 
 
@@ -168,3 +168,34 @@ async def test_a_slow_server_starves_no_other(world, scripted, desk):
     assert len(waiting) == 100
     release.set()
     assert set(map(words, await slow)) == {"late"}
+
+
+async def test_an_error_result_does_not_show_the_shared_key(world, scripted):
+    async def complain(request, _message):
+        return says(f"{request.headers['Authorization']} is over its quota") | {"isError": True}
+
+    await scripted(complain, auth={"kind": "shared", "bearer": "the-company-key"})
+    outcome = await world.call(await world.person(), "old__read")
+    assert words(outcome) == "Bearer [hidden] is over its quota"
+
+
+async def test_an_answer_cut_in_the_middle_of_an_emoji_gets_through(world, scripted):
+    async def cut_short(_request, _message):
+        return says("Thanks \ud83d")
+
+    await scripted(cut_short)
+    assert words(await world.call(await world.person(), "old__read")) == "Thanks \ufffd"
+
+
+async def test_a_nameless_account_is_named_only_among_several(world, start_desk):
+    desk, ben = await start_desk({"b": "ben", "w": "work"}), await world.person()
+    await world.connector("desk", desk.url, auth={"kind": "token"})
+
+    async def name_of(label):
+        toolbox = await world.core.broker.open(world.caller(ben))
+        return toolbox.account_name(await toolbox.resolve(Call("desk__whoami", account=label)))
+
+    await world.core.linker.connect_token(ben.id, "desk", "b")
+    assert await name_of("default") is None
+    await world.core.linker.connect_token(ben.id, "desk", "w", "Work")
+    assert [await name_of(label) for label in ("default", "Work")] == ["Default account", "Work"]

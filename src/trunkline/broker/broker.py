@@ -153,15 +153,25 @@ class Broker:
         if problem := _argument_check(action).problem(action.arguments):
             return Refused(Cause.INVALID_ARGUMENTS, problem)
         if asks or action.changes or call.resumes or toolbox.context.has_open_question:
-            cleared = await self._db.write(clear, attempt, action, asks)
+            cleared = await self._clear(attempt, action, asks)
             if isinstance(cleared, gate.Collect):
                 attempt.is_collection = True
                 seconds = action.connector.timeout + 1
                 return await held.collect(self._db, cleared.row_id, toolbox.person.id, seconds)
             if not isinstance(cleared, Cleared):
                 return cleared
-            attempt.leave, attempt.activity_id = cleared
         return await self._sender.send(attempt, action)
+
+    async def _clear(
+        self, attempt: Attempt, action: Action, asks: bool
+    ) -> Cleared | gate.Collect | Outcome:
+        """The transaction commits even if the call is cancelled, so what it did must be noted."""
+        clearing = asyncio.create_task(self._db.write(clear, attempt, action, asks))
+        try:
+            return await asyncio.shield(clearing)
+        finally:
+            if isinstance(cleared := await clearing, Cleared):
+                attempt.leave, attempt.activity_id = cleared
 
     async def _carry_out(self, attempt: Attempt) -> None:
         """Whatever happens, the call is recorded, and only then answered."""

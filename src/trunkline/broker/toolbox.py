@@ -100,6 +100,13 @@ class Toolbox:
         held = self._own.connections if connector.auth.per_person else self._common.connections
         return held.get(connector.id, ())
 
+    def account_name(self, action: Action) -> str | None:
+        """What a card calls the account. Someone's only one needs no name if it has none."""
+        name = action.connection.name if action.connection else None
+        if name != connections.DEFAULT_LABEL:
+            return name
+        return "Default account" if len(self.accounts(action.connector)) > 1 else None
+
     def preference(self, connector: Connector) -> Preference:
         return self._own.preferences.get(connector.id, preferences.DEFAULT)
 
