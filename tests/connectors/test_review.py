@@ -1,10 +1,12 @@
 import pytest
+from sqlalchemy import event
 
 from tests.support.desk import READS, tool
 from trunkline.broker import Answer, offers
 from trunkline.connectors import review
 from trunkline.connectors.classes import ToolChange
 from trunkline.errors import Problem
+from trunkline.people import accounts
 from trunkline.policy import ToolClass
 
 
@@ -124,3 +126,56 @@ async def test_a_choice_made_before_anyone_connects_waits_for_the_tool(world, st
     await world.connector("desk", desk.url, auth={"kind": "token"}, on=["write", "wipe"])
     await world.core.linker.connect_token(ben.id, "desk", "b")
     assert list(await shown(world, ben)) == ["echo", "whoami", "wait", "write"]
+
+
+async def test_the_catalog_does_not_overrule_a_server_that_later_says_it_writes(
+    world, start_desk, catalog_entry, ben
+):
+    desk = await start_desk()
+    desk.tools = [tool("look")]
+    rules = type(catalog_entry("gmail", url=desk.url).tools)(reads=("look",))
+    catalog_entry("gmail", url=desk.url, tools=rules)
+    await world.connector("desk", desk.url, catalog="gmail", auth={"kind": "none"})
+    assert isinstance(await world.call(ben, "desk__look"), Answer)
+    desk.tools = [tool("look", {"readOnlyHint": False})]
+    await read_again(world)
+    assert (await world.call(ben, "desk__look")).reason == "tool_off"
+
+
+async def test_a_deactivated_persons_account_is_not_read_with(world, start_desk, ben, clock):
+    desk = await start_desk({"b": "ben"})
+    await world.connector("desk", desk.url, auth={"kind": "token"})
+    await world.core.linker.connect_token(ben.id, "desk", "b")
+    await world.db.write(accounts.update, ben.id, active=False)
+    desk.tools.append(tool("later", READS))
+    clock.advance(2 * 86_400)
+    await world.core.linker.queue_daily_reads()
+    await world.core.worker.drain()
+    assert "later" not in await reviews(world)
+    with pytest.raises(Problem, match="Connect an account"):
+        await read_again(world)
+
+
+async def test_accounts_with_different_lists_hold_a_common_tool_once(world, start_desk, ben):
+    desk, cy = await start_desk({"b": "ben", "c": "cy"}), await world.person("cy")
+    desk.lists["cy"] = desk.tools[:1]
+    await world.connector("desk", desk.url, auth={"kind": "token"})
+    await world.core.linker.connect_token(ben.id, "desk", "b")
+    await world.core.linker.connect_token(cy.id, "desk", "c")
+    toolboxes = [await world.core.broker.open(world.caller(person)) for person in (ben, cy)]
+    his, hers = [(await offers.menu(toolbox)).direct for toolbox in toolboxes]
+    assert (len(his), len(hers)) == (3, 1)
+    assert his[0].tool is hers[0].tool
+
+
+async def test_changing_one_tool_reads_only_that_tool(world, desk):
+    reads = []
+
+    def note(_connection, _cursor, statement, *_):
+        if statement.startswith("SELECT") and "FROM tools" in statement:
+            reads.append(statement.partition("WHERE")[2])
+
+    event.listen(world.db.engine, "before_cursor_execute", note)
+    await world.tool("desk", "write", enabled=False)
+    assert reads
+    assert all("tools.name" in condition for condition in reads)

@@ -1,11 +1,13 @@
 import msgspec
 import pytest
+from aiohttp import web
 
+from tests.support.mcp_servers import serve_http
 from tests.support.ports import free_port
 from trunkline.broker import Answer
 from trunkline.connections import registry as connections
 from trunkline.connections import setup
-from trunkline.connectors import Auth, AuthKind, Connector, Draft, registry
+from trunkline.connectors import Auth, AuthKind, Connector, Draft, icons, registry, review
 from trunkline.errors import Forbidden, NotFound, Problem
 
 KEY = {"kind": "shared", "bearer": "key"}
@@ -112,3 +114,44 @@ async def test_a_member_cannot_edit_or_delete_a_shared_connector(world, desk):
         await world.core.setup.edit("desk", Draft(name="Mine"), ben)
     with pytest.raises(NotFound):
         await world.db.write(setup.delete, "desk", ben)
+
+
+async def test_a_public_server_is_open_web_for_as_long_as_it_takes_no_key(world):
+    async def untried(before, **fields):  # nothing is dialled
+        draft = msgspec.convert({"id": "far", **fields}, Draft)
+        return (await world.core.setup.check(draft, before, unchecked=True)).after
+
+    anonymous = await untried(None, url="https://mcp.example.com/mcp")
+    assert anonymous.open_web
+    assert (await untried(anonymous, auth=KEY)).returns_private_content
+    assert (await untried(anonymous, auth=KEY, open_web=True)).open_web
+    cleared = await untried(anonymous, open_web=False)
+    assert not (await untried(cleared, name="Far")).open_web
+    assert (await untried(cleared, url="https://other.example.com/mcp")).open_web
+
+
+async def test_choices_waiting_for_one_servers_tools_do_not_pass_to_another(world, start_desk):
+    first, second = await start_desk({"b": "ben"}), await start_desk({"b": "ben"})
+    await world.connector("desk", first.url, auth={"kind": "token"}, on=["write"])
+    await world.allow(second.url)
+    await world.edit("desk", url=second.url)
+    assert await world.db.read(review.presets, "desk") == {}
+
+
+async def test_a_connector_has_its_servers_icon_before_anyone_connects(world, start_peer):
+    async def with_icon(request):
+        if request.path == "/favicon.ico":
+            return web.Response(body=b"picture", content_type="image/png")
+        return await without(request)
+
+    async def without(_request):
+        return web.Response(status=401)
+
+    first, second = [await start_peer(serve_http(each)) for each in (with_icon, without)]
+    await world.connector("desk", first, auth={"kind": "token"})
+    await world.core.worker.drain()
+    assert await world.db.read(icons.read, "desk") == ("image/png", b"picture")
+    await world.allow(second)
+    await world.edit("desk", url=second)
+    await world.core.worker.drain()
+    assert await world.db.read(icons.read, "desk") is None

@@ -22,8 +22,7 @@ class Offer(NamedTuple):
         tool = self.tool
         shown = {key: value for key, value in tool.definition.items() if key != "execution"}
         shown["name"] = tool.rules.name if own_name else tool.exposed_name
-        hints = shown.get("annotations")
-        hints = hints if isinstance(hints, dict) else {}
+        hints = shown.get("annotations", {})
         reads = tool.rules.kind is ToolClass.READS
         if reads != (hints.get("readOnlyHint") is True):
             shown["annotations"] = hints | {"readOnlyHint": reads}
@@ -87,9 +86,7 @@ async def search(index: ToolSearch, offers: Sequence[Offer], query: str, limit: 
 
 def _with_account(schema: Json, labels: tuple[str, ...]) -> Json:
     choice = {"type": "string", "enum": list(labels), "description": "Which account to use."}
-    properties, required = schema.get("properties"), schema.get("required")
     return schema | {
-        "properties": (properties if isinstance(properties, dict) else {})
-        | {ACCOUNT_ARGUMENT: choice},
-        "required": [*(required if isinstance(required, list) else ()), ACCOUNT_ARGUMENT],
+        "properties": schema.get("properties", {}) | {ACCOUNT_ARGUMENT: choice},
+        "required": [*schema.get("required", ()), ACCOUNT_ARGUMENT],
     }

@@ -1,15 +1,15 @@
 """Changing the label by which a person and their assistant tell accounts apart."""
 
 from trunkline.connections import registry
+from trunkline.connectors import registry as connectors
 from trunkline.errors import NotFound, Problem
-from trunkline.people import accounts
 from trunkline.people.names import clean_name
 from trunkline.store import Tx
 
 
 def rename(tx: Tx, person_id: str, connector_id: str, connection_id: str, label: str) -> None:
     label = clean_name(label, field="label")
-    tx.lock(accounts.scope(person_id))
+    connectors.lock(tx, connector_id)
     held = {each.id: each for each in registry.of_person(tx, person_id).get(connector_id, [])}
     if (connection := held.pop(connection_id, None)) is None:
         raise NotFound("There is no such connection.")

@@ -148,6 +148,9 @@ def revoke(tx: Tx, connector_id: str, connection_id: str | None = None) -> int:
 
 def end(tx: Tx, *conditions: ColumnElement[bool]) -> int:
     """The one way a connection goes. Its credential is forgotten at once, and revoked soon."""
+    affected = select(connections.c.connector_id).where(*conditions).distinct()
+    for connector_id in sorted(tx.scalars(affected)):
+        connectors.lock(tx, connector_id)
     rows = tx.all(connections.delete().where(*conditions).returning(connections))
     of = {key: connectors.get(tx, key) for key in {row.connector_id for row in rows}}
     for row in rows:

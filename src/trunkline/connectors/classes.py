@@ -19,22 +19,24 @@ class ToolChange(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
     ask_first: bool | None = None
 
 
-def label_of(definition: Json) -> ToolClass:
-    hints = definition.get("annotations")
-    if not isinstance(hints, dict):
-        return ToolClass.CHANGES
-    if hints.get("readOnlyHint") is True:
+def label_of(definition: Json, entry: catalog.Entry | None) -> ToolClass:
+    """The server's word. Where it gives none, the catalog may know that the tool only reads."""
+    hints = definition.get("annotations", {})
+    if hints.get("readOnlyHint"):
         return ToolClass.READS
-    return ToolClass.DESTRUCTIVE if hints.get("destructiveHint") is True else ToolClass.CHANGES
+    if hints.get("destructiveHint"):
+        return ToolClass.DESTRUCTIVE
+    known_to_read = entry and entry.tools.correction(definition["name"]) == "reads"
+    return ToolClass.READS if known_to_read and "readOnlyHint" not in hints else ToolClass.CHANGES
 
 
 def starting_rules(definition: Json, entry: catalog.Entry | None) -> ToolRules:
     """A connector starts read-only. A destructive tool is locked, should it ever be relabelled."""
-    name, label = definition["name"], label_of(definition)
+    name, label = definition["name"], label_of(definition, entry)
     locked = bool(entry and entry.tools.locks(name))
     corrected = entry.tools.correction(name) if entry else None
-    if corrected == "reads" and _says_it_writes(definition):
-        corrected = None  # the catalog's facts may be older than the server's
+    if corrected == "reads":
+        corrected = None  # the label has that already, unless the server says otherwise
     kind = ToolClass.CHANGES if locked else ToolClass(corrected or label)
     reads = kind is ToolClass.READS
     locked = locked or kind is ToolClass.DESTRUCTIVE
@@ -63,13 +65,6 @@ def changed(rules: ToolRules, change: ToolChange, *, singly: bool) -> ToolRules:
     if objection := _objection(rules, after, singly):
         raise Problem(f"{rules.name} {objection}", field="tools")
     return after
-
-
-def _says_it_writes(definition: Json) -> bool:
-    match definition:
-        case {"annotations": {"readOnlyHint": False} | {"destructiveHint": True}}:
-            return True
-    return False
 
 
 def _objection(before: ToolRules, after: ToolRules, singly: bool) -> str | None:

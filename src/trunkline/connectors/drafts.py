@@ -11,7 +11,8 @@ from trunkline.connectors import catalog
 from trunkline.connectors.auth import Auth, AuthKind
 from trunkline.connectors.connector import Connector
 from trunkline.connectors.naming import fit_connector_id, suggest_name
-from trunkline.egress import clean_url, origin
+from trunkline.egress import Network, clean_url, origin
+from trunkline.egress.urls import host_and_port, parse_url
 from trunkline.errors import Problem
 from trunkline.people.names import clean_name
 from trunkline.policy import Surface
@@ -114,6 +115,22 @@ def is_custom(connector: Connector) -> bool:
     """A catalog entry pointed at another host is as good as a custom connector."""
     entry = connector.entry
     return entry is None or not (entry.url_help or origin(entry.url) == connector.origin)
+
+
+def open_web(before: Connector | None, after: Connector, network: Network) -> bool:
+    """Unless an admin says otherwise, a custom server has the mark while anyone can call it."""
+    if after.owner_id or not is_custom(after):
+        return after.open_web
+    if before and (before.origin, before.auth.kind) == (after.origin, after.auth.kind):
+        return after.open_web
+    if _is_open_to_anyone(after, network):
+        return True
+    return after.open_web and not (before and _is_open_to_anyone(before, network))
+
+
+def _is_open_to_anyone(connector: Connector, network: Network) -> bool:
+    anonymous = connector.auth.kind is AuthKind.NONE and bool(connector.url)
+    return anonymous and host_and_port(parse_url(connector.url)) not in network.listed()
 
 
 def _entry(name: str) -> catalog.Entry:

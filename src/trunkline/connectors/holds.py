@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import select
 
-from trunkline.connectors import tables, tools
+from trunkline.connectors import registry, tables, tools
 from trunkline.connectors.hold_tables import tool_holds
 from trunkline.policy import ToolClass
 from trunkline.store import Tx
@@ -53,7 +53,7 @@ def lift(tx: Tx, connector_id: str) -> None:
 
 
 def _switch(tx: Tx, connector_id: str, which: ToolNames, *, enabled: bool) -> None:
-    tx.lock(tools.scope(connector_id))
+    registry.lock(tx, connector_id)
     name = tables.tools.c.name
     update = tables.tools.update().filter_by(connector_id=connector_id)
     update = update.where(name.not_in(which.names) if which.all_but else name.in_(which.names))

@@ -13,24 +13,23 @@ from trunkline.connectors.classes import ToolChange
 from trunkline.connectors.connector import Connector
 from trunkline.connectors.naming import exposed_name
 from trunkline.connectors.tables import definitions, listings, tool_presets
+from trunkline.connectors.well_formed import well_formed
 from trunkline.errors import Problem
 from trunkline.policy import ToolClass, ToolRules
-from trunkline.protocol import Json, header_params
+from trunkline.protocol import Json
 from trunkline.store import Tx, as_struct
-
-LONGEST_TOOL_NAME = 256
 
 
 def record(tx: Tx, connector_id: str, listed: Iterable[Any], previous: str | None) -> str:
     """Returns the digest of this listing, for the account to keep in place of `previous`."""
-    tx.lock(tools.scope(connector_id))
+    registry.lock(tx, connector_id)
     connector = registry.get(tx, connector_id)
-    latest = {_hash(body): body for body in _well_formed(listed)}
+    latest = {_hash(body): body for body in well_formed(listed)}
     added = _record_tools(tx, connector, latest.values())
-    accepted = _record_definitions(tx, connector, latest, added)
+    before = tools.hashes_of(tx, connector_id, previous)
+    accepted = _record_definitions(tx, connector, latest, before, added)
     # Until a changed definition is accepted, the account keeps the one that it was last shown.
-    earlier = [h for h in reversed(tools.hashes_of(tx, connector_id, previous)) if h in accepted]
-    meanwhile = {accepted[earlier_hash]: earlier_hash for earlier_hash in earlier}
+    meanwhile = {accepted[earlier]: earlier for earlier in reversed(before) if earlier in accepted}
     hashes = []
     for latest_hash, body in latest.items():
         hashes.append(latest_hash)
@@ -49,32 +48,23 @@ def keep_only(tx: Tx, connector_id: str, in_use: Collection[str]) -> None:
     """Retires other listings. They go a round later, since a call in flight may still name one."""
     unused = (listings.c.connector_id == connector_id) & listings.c.digest.not_in(in_use)
     tx.execute(listings.delete().where(unused, ~listings.c.in_use))
-    if tx.execute(listings.update().where(unused).values(in_use=False)).rowcount:
-        kept = tx.scalars(select(listings.c.hashes).filter_by(connector_id=connector_id))
-        pending = select(definitions.c.hash).filter_by(connector_id=connector_id, accepted_at=None)
-        for gone in set(tx.scalars(pending)).difference(*kept):
+    if not tx.execute(listings.update().where(unused).values(in_use=False)).rowcount:
+        return
+    pending = select(definitions.c.hash).filter_by(connector_id=connector_id, accepted_at=None)
+    if awaiting_review := set(tx.scalars(pending)):
+        kept = tx.execute(select(listings.c.hashes).filter_by(connector_id=connector_id))
+        for hashes in kept.scalars():
+            awaiting_review.difference_update(hashes)
+        for gone in awaiting_review:
             tx.execute(definitions.delete().filter_by(connector_id=connector_id, hash=gone))
 
 
 def reset(tx: Tx, connector_id: str) -> None:
-    """Forgets the tools, so that a different server starts read-only."""
-    for table in (tables.tools, definitions, listings):
+    """Forgets what is known of the server, so that a different one starts read-only."""
+    for table in (tables.tools, tool_presets, definitions, listings, tables.icons):
         tx.execute(table.delete().filter_by(connector_id=connector_id))
     registry.update(tx, connector_id, listing=None, tools_read_at=None)
     tx.touch(tools.scope(connector_id))
-
-
-def _well_formed(listed: Iterable[Any]) -> Iterable[Json]:
-    """One malformed tool is left out, and does not cost the others."""
-    by_name: dict[str, Json] = {}
-    for body in listed:
-        match body:
-            case {"name": str(name), "inputSchema": dict(schema)} if name.isprintable():
-                with contextlib.suppress(Problem):
-                    header_params(schema)
-                    if 0 < len(name) <= LONGEST_TOOL_NAME:
-                        by_name.setdefault(name, body)
-    return by_name.values()
 
 
 def _record_tools(tx: Tx, connector: Connector, bodies: Iterable[Json]) -> set[str]:
@@ -90,7 +80,7 @@ def _record_tools(tx: Tx, connector: Connector, bodies: Iterable[Json]) -> set[s
     later, entry, added = connector.tools_read_at is not None, connector.entry, []
     held = holds.held(tx, connector.id)
     for body in bodies:
-        name, label = body["name"], classes.label_of(body)
+        name, label = body["name"], classes.label_of(body, entry)
         if name in known:
             _relabel(tx, known[name], label)
             continue
@@ -122,13 +112,14 @@ def _relabel(tx: Tx, row: Any, label: ToolClass) -> None:
 
 
 def _record_definitions(
-    tx: Tx, connector: Connector, latest: dict[str, Json], added: set[str]
+    tx: Tx, connector: Connector, latest: dict[str, Json], before: list[str], added: set[str]
 ) -> dict[str, str]:
-    """Returns the tool name of every accepted definition, by hash."""
-    columns = definitions.c["hash", "name", "accepted_at"]
-    stored = {
-        row.hash: row for row in tx.all(select(*columns).filter_by(connector_id=connector.id))
-    }
+    """Returns the tool's name for each accepted hash among those `before` and `latest`."""
+    query = select(*definitions.c["hash", "name", "accepted_at"])
+    query = query.filter_by(connector_id=connector.id).where(
+        definitions.c.hash.in_({*latest, *before})
+    )
+    stored = {row.hash: row for row in tx.all(query)}
     accepted = {row.hash: row.name for row in stored.values() if row.accepted_at is not None}
     rows = []
     for body_hash in latest.keys() - accepted.keys():

@@ -61,6 +61,11 @@ def named(tx: Tx, text: str) -> Connector:
     raise NotFound(f"There is no connector called {text[:64]}.{hint}")
 
 
+def lock(tx: Tx, connector_id: str) -> None:
+    """Whoever changes a connector, its tools or its set of connections takes this first."""
+    tx.lock("connector:" + connector_id)
+
+
 def insert(tx: Tx, connector: Connector) -> None:
     values = {name: getattr(connector, name) for name in connectors.c.keys()}  # noqa: SIM118
     if not tx.insert_new(connectors, **_stored(tx, connector.id, values) | {"created_at": tx.now}):

@@ -11,6 +11,7 @@ from sqlalchemy import select
 
 from trunkline.connectors import classes, holds, registry, tables, tools
 from trunkline.connectors.classes import ToolChange
+from trunkline.connectors.connector import Connector
 from trunkline.connectors.naming import readable_title
 from trunkline.connectors.tables import definitions, listings, tool_presets
 from trunkline.errors import NotFound, Problem
@@ -68,9 +69,10 @@ def listed(tx: Tx, connector_id: str, names: Collection[str] | None = None) -> l
 
 def change(tx: Tx, connector_id: str, name: str, wanted: ToolChange) -> bool:
     """Changes one tool, which also clears its New mark. Returns whether anything changed."""
-    known = _rules(tx, connector_id)
+    known = _rules(tx, connector_id, name=name)
     if name not in known:
-        hint = "".join(f" Did you mean {n}?" for n in difflib.get_close_matches(name, known, 1))
+        close = difflib.get_close_matches(name, _rules(tx, connector_id), 1)
+        hint = "".join(f" Did you mean {other}?" for other in close)
         raise NotFound(f"{connector_id} has no tool called {name[:64]}.{hint}", field="tools")
     after = classes.changed(known[name], wanted, singly=True)
     _store(tx, connector_id, after)
@@ -95,19 +97,16 @@ def change_many(tx: Tx, connector_id: str, names: Collection[str], wanted: ToolC
 
 def change_or_preset(tx: Tx, connector_id: str, name: str, wanted: ToolChange) -> bool:
     """As `change`. Where tools are read per account, it can also wait for the tool to appear."""
-    connector = registry.get(tx, connector_id)
-    all_known = connector.tools_read_at is not None and not connector.auth.uses_connections
-    this_tool = select(tables.tools.c.name).filter_by(connector_id=connector_id, name=name)
-    if all_known or tx.first(this_tool):
+    if _rules(tx, connector_id, name=name) or _all_known(registry.get(tx, connector_id)):
         return change(tx, connector_id, name, wanted)
-    before = presets(tx, connector_id).get(name, ToolChange())
+    before = presets(tx, connector_id, name=name).get(name, ToolChange())
     merged = msgspec.to_builtins(before) | msgspec.to_builtins(wanted)
     tx.upsert(tool_presets, connector_id=connector_id, name=name, change=merged)
     return msgspec.convert(merged, ToolChange) != before
 
 
-def presets(tx: Tx, connector_id: str) -> dict[str, ToolChange]:
-    rows = tx.all(select(tool_presets).filter_by(connector_id=connector_id))
+def presets(tx: Tx, connector_id: str, **only: str) -> dict[str, ToolChange]:
+    rows = tx.all(select(tool_presets).filter_by(connector_id=connector_id, **only))
     return {row.name: msgspec.convert(row.change, ToolChange) for row in rows}
 
 
@@ -125,9 +124,13 @@ def _current_hashes(tx: Tx, connector_id: str) -> set[str]:
     return set[str]().union(*tx.scalars(query))
 
 
-def _rules(tx: Tx, connector_id: str) -> dict[str, ToolRules]:
-    tx.lock(tools.scope(connector_id))
-    rows = tx.all(select(tables.tools).filter_by(connector_id=connector_id))
+def _all_known(connector: Connector) -> bool:
+    return connector.tools_read_at is not None and not connector.auth.uses_connections
+
+
+def _rules(tx: Tx, connector_id: str, **only: str) -> dict[str, ToolRules]:
+    registry.lock(tx, connector_id)
+    rows = tx.all(select(tables.tools).filter_by(connector_id=connector_id, **only))
     return {row.name: as_struct(row, ToolRules) for row in rows}
 
 

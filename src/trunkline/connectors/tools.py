@@ -4,6 +4,7 @@ from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from sqlalchemy import select
 
@@ -38,6 +39,8 @@ class Toolset(NamedTuple):
 
 
 EMPTY = Toolset({}, {})
+# Accounts whose lists differ still have most tools in common, and each of those is held once.
+_in_use: WeakValueDictionary[tuple[str, str, ToolRules], Tool] = WeakValueDictionary()
 
 
 def scope(connector_id: str) -> str:
@@ -63,8 +66,9 @@ def shown(tx: Tx, connector_id: str, listing: str | None) -> Toolset:
     by_name: dict[str, Tool] = {}
     for row in filter(None, map(accepted.get, hashes)):
         if row.name not in by_name:
-            rules = as_struct(row, ToolRules)
-            by_name[row.name] = Tool(rules, row.exposed_name, row.hash, row.body)
+            tool = Tool(as_struct(row, ToolRules), row.exposed_name, row.hash, row.body)
+            tool = _in_use.setdefault((tool.hash, tool.exposed_name, tool.rules), tool)
+            by_name[tool.rules.name] = tool
     return Toolset(by_name, {tool.exposed_name: tool for tool in by_name.values()})
 
 

@@ -257,3 +257,11 @@ async def test_bad_settings_name_their_field_and_save_nothing(scene, auth, field
     assert problem.value.field == field
     with pytest.raises(Problem, match="no connector"):
         await scene.connector()
+
+
+@pytest.mark.parametrize("page", ["javascript:alert(1)", "http://example.com/authorize"])
+async def test_no_browser_is_sent_to_a_published_page_that_is_not_https(scene, node, page):
+    await scene.add()
+    scene.provider.metadata["authorization_endpoint"] = page
+    with pytest.raises(SignInFailed, match=r"(?i)https"):
+        await begin(node, scene.ben, (await scene.connector()).id)

@@ -8,7 +8,7 @@ from trunkline.app.node import Node
 from trunkline.broker import activity, history
 from trunkline.broker.approvals import rows as approvals
 from trunkline.broker.tables import activity as activity_table
-from trunkline.connections import linking, registry
+from trunkline.connections import readings, registry
 from trunkline.connections.tables import connections
 from trunkline.core import Core
 from trunkline.people import accounts, signin, tokens
@@ -20,8 +20,8 @@ MINUTE, HOUR, DAY = 60, 3600, 86_400
 
 def wire(node: Node) -> None:
     core, worker = node.core, node.core.worker
-    worker.handle(linking.READ_TOOLS, core.linker.run_read, concurrency=4)
-    worker.handle(linking.FETCH_ICON, core.linker.run_icon_fetch, concurrency=2)
+    worker.handle(readings.READ_TOOLS, core.linker.run_read, concurrency=4)
+    worker.handle(readings.FETCH_ICON, core.linker.run_icon_fetch, concurrency=2)
     worker.handle(registry.ENDED, partial(_end_sessions, core))
     worker.handle(accounts.DELETING, partial(_erase_person, core), attempts=1000)
     worker.every(HOUR, "tools.daily", core.linker.queue_daily_reads)

@@ -88,7 +88,7 @@ class Identities:
 
 def _keep_first(tx: Tx, connector: Connector, seen: Client | None, new: Client) -> Client:
     """If another node has registered meanwhile, both use its client."""
-    tx.lock("connector:" + connector.id)
+    connectors.lock(tx, connector.id)
     check_unedited(connectors.get(tx, connector.id), sign_in_settings(connector))
     held = clients.own(tx, connector.id)
     if held and held != seen:

@@ -170,7 +170,7 @@ def _hold(tx: Tx, code: str, slot: Slot, granted: Granted) -> None:
     ended = revocation.Ended(connector, slot.holder_id, slot.label, granted.account, grant)
     unconfirmed_at = tx.now + 2 * waiting.CONFIRM_SECONDS
     revocation.queue(tx, ended, key=_revocation_key(code), due_at=unconfirmed_at)
-    tx.lock("connector:" + connector.id)
+    connectors.lock(tx, connector.id)
     if connectors.find(tx, connector.id):
         waiting.put(tx, code, granted)
         _remember_auth_method(tx, connector, grant.client)

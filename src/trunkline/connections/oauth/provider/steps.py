@@ -4,10 +4,8 @@ import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-import httpx2
 import msgspec
 from mcp.client.oauth import (
-    AuthorizationServerMetadata,
     Discovery,
     OAuthSteps,
     PendingAuthorization,
@@ -23,12 +21,12 @@ from trunkline.connections.oauth.clients import CLIENT_NAME
 from trunkline.connections.oauth.failures import (
     ClientRefused,
     GrantRefused,
-    ProviderAway,
-    ProviderError,
 )
 from trunkline.connections.oauth.profile import Profile
+from trunkline.connections.oauth.provider import odd_revocation
 from trunkline.connections.oauth.provider.discovery import discover
 from trunkline.connections.oauth.provider.errors import translated
+from trunkline.connections.oauth.provider.sdk_records import sdk_client, sdk_metadata, sdk_tokens
 from trunkline.connections.oauth.provider.wire import TokenWire, Wire
 from trunkline.connections.oauth.records import Client, Grant, Server
 from trunkline.egress import Egress, origin
@@ -79,14 +77,14 @@ class Provider:
     ) -> PendingAuthorization:
         with translated(self.profile.facts):
             context = self._context(redirect_uri)
-            return await _STEPS.start_authorization(context, found, _for_sdk(client), scopes)
+            return await _STEPS.start_authorization(context, found, sdk_client(client), scopes)
 
     async def exchange(self, started: str, client: Client, callback_url: str) -> Grant:
         """`started` is the JSON of what `start` returned."""
         pending = PendingAuthorization.model_validate_json(started)
         published = pending.discovery.authorization_server
         # The issuer stays as it was published, since `iss` is compared with it byte for byte.
-        pinned = published.model_copy(update=_metadata(client).model_dump(exclude_unset=True))
+        pinned = published.model_copy(update=sdk_metadata(client).model_dump(exclude_unset=True))
         pinned = pinned.model_copy(update={"issuer": published.issuer})
         found = pending.discovery.model_copy(update={"authorization_server": pinned})
 
@@ -100,7 +98,7 @@ class Provider:
     async def sign_in_as_service(
         self, client: Client, resource: str, scopes: Sequence[str]
     ) -> Grant:
-        found = Discovery(authorization_server=_metadata(client), resource=resource)
+        found = Discovery(authorization_server=sdk_metadata(client), resource=resource)
         return await self._grant(
             client,
             lambda context, identity: _STEPS.request_tokens(
@@ -127,42 +125,23 @@ class Provider:
 
     async def revoke(self, grant: Grant) -> None:
         """Both tokens, since a provider need not end one with the other (RFC 7009, 2.1)."""
-        if self.profile.facts.revocation_style == "rfc7009":
+        style, wire = self.profile.facts.revocation_style, TokenWire(self._egress, self.profile)
+        if style == "rfc7009":
             both = (grant, replace(grant, refresh_token=None)) if grant.refresh_token else (grant,)
             for one in both:
                 with contextlib.suppress(GrantRefused), translated(self.profile.facts):
-                    await _STEPS.revoke(self._context(), _tokens(one, _for_sdk(one.client)))
-        elif self.profile.facts.revocation_style == "token_only":
-            for token in filter(None, (grant.token, grant.refresh_token)):
-                await self._revoke_by("POST", grant.client, data={"token": token})
-        elif not await self._delete(grant) and grant.refresh_token:
+                    await _STEPS.revoke(self._context(), sdk_tokens(one, sdk_client(one.client)))
+        elif style == "token_only":
+            await odd_revocation.post_tokens(wire, grant)
+        elif not await odd_revocation.delete_token(wire, grant) and grant.refresh_token:
             # Only a live access token can be deleted, and that takes its refresh token along.
             with contextlib.suppress(GrantRefused):
-                await self._delete(await self.renew(grant))
-
-    async def _delete(self, grant: Grant) -> bool:
-        login, body = (grant.client.id, grant.client.secret or ""), {"access_token": grant.token}
-        return await self._revoke_by("DELETE", grant.client, auth=login, json=body)
-
-    async def _revoke_by(self, method: str, client: Client, **request: Any) -> bool:
-        """False if the token was dead already."""
-        url = (_metadata(client).revocation_endpoint or "").replace("{client_id}", client.id)
-        try:
-            async with TokenWire(self._egress, self.profile).client() as http:
-                reply = await http.request(method, url, **request)
-        except httpx2.HTTPError as failure:
-            raise ProviderAway(str(failure)) from None
-        error, dead = reply.json().get("error"), self.profile.facts.refused_grant_errors
-        if reply.status_code == 404 or error in dead:
-            return False
-        if error or not reply.is_success:
-            raise ProviderError(f"The provider did not revoke it (HTTP {reply.status_code}).")
-        return True
+                await odd_revocation.delete_token(wire, await self.renew(grant))
 
     async def _refresh(self, grant: Grant) -> Grant:
         return await self._grant(
             grant.client,
-            lambda context, identity: _STEPS.refresh(context, _tokens(grant, identity)),
+            lambda context, identity: _STEPS.refresh(context, sdk_tokens(grant, identity)),
         )
 
     async def _grant(
@@ -172,13 +151,13 @@ class Provider:
         context, now = self._context(wire=TokenWire, client=client), self._clock.now()
         try:
             with translated(self.profile.facts):
-                tokens = await request(context, _for_sdk(client))
+                tokens = await request(context, sdk_client(client))
         except ClientRefused:
             other = OTHER_METHOD.get(client.auth_method or "")
             if not (other and client.secret) or self.profile.facts.token_auth_method:
                 raise
             with translated(self.profile.facts):
-                tokens = await request(context, _for_sdk(replace(client, auth_method=other)))
+                tokens = await request(context, sdk_client(replace(client, auth_method=other)))
         lifetime = tokens.expires_at and tokens.expires_at - tokens.issued_at
         renewable = tokens.refresh_token or self.profile.service_account
         early = min(RENEW_SECONDS_EARLY, lifetime / 2) if lifetime and renewable else 0
@@ -205,7 +184,7 @@ class Provider:
         facts = self.profile.facts
         for_tokens: dict[str, Any] = {}
         if client:
-            for_tokens = {"issuer": _metadata(client).issuer, "token_params": facts.token_params}
+            for_tokens = {"issuer": sdk_metadata(client).issuer, "token_params": facts.token_params}
         settings = ServerSettings(
             scopes=self.profile.scopes,
             redirect_uri=redirect_uri,
@@ -223,29 +202,3 @@ class Provider:
             additional_scopes=additional,
             http_client_factory=wire(self._egress, self.profile).client,
         )
-
-
-def _metadata(client: Client) -> AuthorizationServerMetadata:
-    if client.server is None:
-        raise ProviderError("The connector that holds the client is unchecked. Turn it on first.")
-    return AuthorizationServerMetadata(**msgspec.structs.asdict(client.server))
-
-
-def _for_sdk(client: Client) -> RegisteredClient:
-    return RegisteredClient(
-        issuer=_metadata(client).issuer,
-        client_id=client.id,
-        client_secret=client.secret,
-        token_endpoint_auth_method=client.auth_method if client.secret else "none",
-    )
-
-
-def _tokens(grant: Grant, identity: RegisteredClient) -> Tokens:
-    return Tokens(
-        access_token=grant.token or "",
-        refresh_token=grant.refresh_token,
-        requested_scopes=grant.scopes,
-        authorization_server=_metadata(grant.client),
-        resource=grant.resource,
-        client=identity,
-    )

@@ -1,0 +1,92 @@
+"""What a server says of itself and its tools: read, kept, and queued to be read again."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+
+from trunkline import settings
+from trunkline.connections import registry
+from trunkline.connections.registry import State
+from trunkline.connections.tables import connections
+from trunkline.connectors import Connector, listings
+from trunkline.connectors import registry as connectors
+from trunkline.errors import Problem
+from trunkline.people.tables import people
+from trunkline.protocol import Json
+from trunkline.store import Tx, jobs
+from trunkline.upstream import ServerDescription, Target, Upstream
+
+READ_TOOLS = "tools.read"
+FETCH_ICON = "connector.fetch_icon"
+DAY = 86_400
+
+_DEACTIVATED = select(people.c.id).where(~people.c.active)
+# The connections that may be read with. Nothing is done in a deactivated person's name.
+READABLE = (connections.c.state == State.WORKING) & (
+    connections.c.person_id.is_(None) | connections.c.person_id.not_in(_DEACTIVATED)
+)
+
+
+class Reading(NamedTuple):
+    server: ServerDescription
+    tools: list[Json]
+
+
+async def read_server(upstream: Upstream, target: Target) -> Reading:
+    server = await upstream.describe(target)
+    if "tools" not in server.capabilities and server.capabilities.keys() & {"resources", "prompts"}:
+        return Reading(server, [])
+    return Reading(server, await upstream.list(target, "tools/list", "tools"))
+
+
+def keep_reading(tx: Tx, read_from: Connector, reading: Reading, previous: str | None) -> str:
+    """Stores what a server said of itself, and returns the digest of its listing."""
+    connectors.lock(tx, read_from.id)
+    connector, server = connectors.get(tx, read_from.id), reading.server
+    now, then = ((c.url, c.auth.kind, c.auth.per_person) for c in (connector, read_from))
+    if now != then:
+        raise Problem(f"{connector.name} was edited meanwhile. Try again.")
+    if (connector.dialect, connector.capabilities) != (server.dialect, server.capabilities):
+        connectors.update(
+            tx, connector.id, dialect=server.dialect, capabilities=server.capabilities
+        )
+    if connector.tools_read_at is None:
+        queue_icon_fetch(tx, connector.id, server.icons)
+    return listings.record(tx, connector.id, reading.tools, previous)
+
+
+def keep_again(tx: Tx, connector: Connector, connection_id: str | None, reading: Reading) -> None:
+    connectors.lock(tx, connector.id)
+    connection = registry.get(tx, connection_id) if connection_id else None
+    previous = (connection or connectors.get(tx, connector.id)).listing
+    listing = keep_reading(tx, connector, reading, previous)
+    if connection:
+        registry.update(tx, connection, listing=listing, tools_read_at=tx.now)
+    else:
+        connectors.update(tx, connector.id, listing=listing, tools_read_at=tx.now, attention=None)
+    if listing != previous:  # this looks at every account, and every account is read daily
+        registry.retire_listings(tx, connector.id)
+
+
+def queue_stale_reads(tx: Tx) -> None:
+    if not settings.read(tx).connectors_enabled:
+        return
+    on = {c.id: c for c in connectors.by_id(tx).values() if c.enabled}
+    stale = select(connections.c.connector_id, connections.c.id).where(READABLE)
+    stale = stale.where(connections.c.tools_read_at < tx.now - DAY)
+    reads = [(row.connector_id, row.id) for row in tx.all(stale) if row.connector_id in on]
+    for connector in on.values():
+        if not connector.auth.uses_connections and (connector.tools_read_at or 0) < tx.now - DAY:
+            reads.append((connector.id, None))
+    queue_reads(tx, reads)
+
+
+def queue_reads(tx: Tx, reads: list[tuple[str, str | None]]) -> None:
+    for connector_id, connection_id in reads:
+        payload = {"connector_id": connector_id, "connection_id": connection_id}
+        jobs.enqueue(tx, READ_TOOLS, payload, key=f"{READ_TOOLS}/{connector_id}/{connection_id}")
+
+
+def queue_icon_fetch(tx: Tx, connector_id: str, offered: Sequence[Any] = ()) -> None:
+    jobs.enqueue(tx, FETCH_ICON, {"connector_id": connector_id, "icons": offered[:3]})

@@ -1,0 +1,82 @@
+"""Tries a connector that is not saved yet against its server and its provider."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from trunkline.clock import Clock
+from trunkline.connections.credentials import target_of
+from trunkline.connections.oauth import saving
+from trunkline.connections.oauth.records import Client, Grant
+from trunkline.connections.readings import Reading, read_server
+from trunkline.connectors import AuthKind, Connector, Credential
+from trunkline.egress import Egress
+from trunkline.errors import Problem
+from trunkline.settings import Settings
+from trunkline.upstream import Denied, NeedsScope, Unauthorized, Upstream, UpstreamError
+
+CHECK_SECONDS = 30
+
+
+class Tried(NamedTuple):
+    reading: Reading | None
+    proven: bool
+    client: Client | None = None  # now pinned to its endpoints
+    service_account: tuple[Grant, Reading] | None = None
+
+
+async def run(
+    connector: Connector,
+    credential: Credential | None,
+    client: Client | None,
+    system: Settings,
+    clock: Clock,
+) -> Tried:
+    # A way out of its own, since `system` must not reach calls until it is saved.
+    egress = Egress()
+    egress.configure(system.network)
+    upstream = Upstream(egress)
+    try:
+        reading, proven = await _try(upstream, connector, credential)
+        if connector.auth.kind is not AuthKind.OAUTH:
+            return Tried(reading, proven)
+        client, grant = await saving.check(egress, clock, system, connector, client)
+        service_account = (grant, await _read(upstream, connector, grant)) if grant else None
+        return Tried(reading, proven, client, service_account)
+    finally:
+        await upstream.close()
+        await egress.close()
+
+
+async def _try(
+    upstream: Upstream, connector: Connector, credential: Credential | None
+) -> tuple[Reading | None, bool]:
+    """The server's tools, where they are not per account, and whether they prove the key."""
+    connector = replace(connector, timeout=min(connector.timeout, CHECK_SECONDS), dialect=None)
+    anonymous = target_of(connector, None, "anonymous")
+    if connector.auth.uses_connections:
+        try:
+            await upstream.describe(anonymous)
+        except (Unauthorized, Denied):
+            pass
+        except UpstreamError as error:
+            raise Problem(error.message, field="url") from None
+        return None, True
+    reading = await _read(upstream, connector, credential)
+    if credential is None:
+        return reading, True
+    try:
+        await upstream.list(anonymous, "tools/list", "tools")
+    except UpstreamError:
+        return reading, True
+    return reading, False
+
+
+async def _read(upstream: Upstream, connector: Connector, credential: Credential | None) -> Reading:
+    try:
+        return await read_server(upstream, target_of(connector, credential, "check"))
+    except (Unauthorized, Denied, NeedsScope) as refusal:
+        hint = "Check the key." if credential else "Choose how this connector signs in."
+        raise Problem(f"{refusal.message} {hint}", field="auth") from None
+    except UpstreamError as error:
+        raise Problem(error.message, field="url") from None
