@@ -4,10 +4,11 @@ from urllib.parse import parse_qsl, urlencode
 
 import pytest
 from aiohttp import BasicAuth, web
+from msgspec.structs import replace
 
 from tests.support.provider import CLIENT_ID, CLIENT_SECRET, Provider, answering
 from tests.support.sign_in import connect
-from trunkline.connections import CannotRegister, SignInFailed
+from trunkline.connections import CannotRegister, SignInFailed, roster
 from trunkline.connections.oauth import clients, consent
 from trunkline.connections.oauth.profile import ADDRESSES
 
@@ -216,14 +217,15 @@ async def test_connecting_another_account_in_its_place_revokes_the_first(hosted,
 async def test_allowing_changes_names_who_must_consent_again(hosted, world):
     scene = await hosted("slack")
     connection = await scene.connect()
-    assert await scene.db.read(consent.outdated, await scene.connector()) == [connection]
+    with_changes = set(consent.scopes(replace(await scene.connector(), allow_changes=True)))
+    assert await scene.db.read(roster.lacking, "slack", with_changes, 5) == ([scene.ben.label], 1)
     assert not consent.is_outdated(await scene.connector(), connection)
     connector = await world.edit("slack", allow_changes=True)
     assert consent.is_outdated(connector, connection)
     assert await scene.call() == BEN
     assert (await scene.call("slack_send_message")).reason == "no_access"
     await scene.connect()
-    assert await scene.db.read(consent.outdated, connector) == []
+    assert await scene.db.read(roster.lacking, "slack", with_changes, 5) == ([], 0)
     assert (await scene.call("slack_send_message")).reason == "tool_off"
 
 

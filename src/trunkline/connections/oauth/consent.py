@@ -1,7 +1,5 @@
 """Which scopes a connection has been asked for, and which it would be asked for now."""
 
-from msgspec.structs import replace
-
 from trunkline.connections import registry
 from trunkline.connections.oauth.profile import profile_of
 from trunkline.connections.registry import Connection
@@ -22,14 +20,6 @@ def is_outdated(connector: Connector, connection: Connection) -> bool:
     if connector.auth.kind is not AuthKind.OAUTH:
         return False
     return not {*(scopes(connector) or ()), *connection.demanded} <= set(connection.scopes)
-
-
-def outdated(tx: Tx, connector: Connector, *, allow_changes: bool = True) -> list[Connection]:
-    """Who must consent again, once the connector has this setting."""
-    wanted = set(scopes(replace(connector, allow_changes=allow_changes)) or ())
-    held = registry.where(tx, connections.c.connector_id == connector.id)
-    signs_in = connector.auth.kind is AuthKind.OAUTH
-    return [connection for connection in held if signs_in and not wanted <= set(connection.scopes)]
 
 
 def widened(asked: tuple[str, ...], demand: str) -> tuple[str, ...] | None:
