@@ -114,6 +114,10 @@ class SignIn:
                 await self._db.write(revocation.hasten, key, key)
                 raise
 
+    async def abandon(self, code: str) -> None:
+        """Revokes at once tokens that will never be activated."""
+        await self._db.write(revocation.hasten, _revocation_key(code), _revocation_key(code))
+
     async def connect_service_account(self, start: Start) -> Connection:
         """With client credentials there is nobody to ask, so this is the whole sign-in."""
         async with self._explaining(start):
