@@ -3,11 +3,13 @@ from sqlalchemy import event
 
 from tests.support.desk import READS, tool
 from trunkline.broker import Answer, offers
-from trunkline.connectors import review
+from trunkline.connections.readings import READ_TOOLS
+from trunkline.connectors import registry, review
 from trunkline.connectors.classes import ToolChange
 from trunkline.errors import Problem
 from trunkline.people import accounts
 from trunkline.policy import ToolClass
+from trunkline.store import jobs
 
 
 @pytest.fixture
@@ -179,3 +181,13 @@ async def test_changing_one_tool_reads_only_that_tool(world, desk):
     await world.tool("desk", "write", enabled=False)
     assert reads
     assert all("tools.name" in condition for condition in reads)
+
+
+async def test_a_deactivated_persons_own_connector_is_not_read(world, start_desk, ben, clock):
+    desk = await start_desk()
+    await world.connector("desk", desk.url, everyone=False)
+    await world.db.write(registry.update, "desk", owner_id=ben.id)
+    await world.db.write(accounts.update, ben.id, active=False)
+    clock.advance(2 * 86_400)
+    await world.core.linker.queue_daily_reads()
+    assert not await world.db.read(jobs.due_kinds, [READ_TOOLS])

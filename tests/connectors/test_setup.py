@@ -155,3 +155,11 @@ async def test_a_connector_has_its_servers_icon_before_anyone_connects(world, st
     await world.edit("desk", url=second)
     await world.core.worker.drain()
     assert await world.db.read(icons.read, "desk") is None
+
+
+async def test_a_catalog_entry_on_another_host_accepts_no_changes_by_itself(world, start_desk):
+    desk = await start_desk()
+    moved = await world.connector("desk", desk.url, catalog="notion", auth={"kind": "none"})
+    assert not moved.accept_changes
+    await world.edit("desk", accept_changes=True)
+    assert (await world.edit("desk", name="Desk")).accept_changes

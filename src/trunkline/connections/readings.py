@@ -72,7 +72,8 @@ def keep_again(tx: Tx, connector: Connector, connection_id: str | None, reading:
 def queue_stale_reads(tx: Tx) -> None:
     if not settings.read(tx).connectors_enabled:
         return
-    on = {c.id: c for c in connectors.by_id(tx).values() if c.enabled}
+    gone = set(tx.scalars(_DEACTIVATED))
+    on = {c.id: c for c in connectors.by_id(tx).values() if c.enabled and c.owner_id not in gone}
     stale = select(connections.c.connector_id, connections.c.id).where(READABLE)
     stale = stale.where(connections.c.tools_read_at < tx.now - DAY)
     reads = [(row.connector_id, row.id) for row in tx.all(stale) if row.connector_id in on]

@@ -108,7 +108,10 @@ def revise(connector: Connector, draft: Draft) -> Connector:
     if draft.auth is not None:
         draft.auth.check()
         changes["auth"] = draft.auth.blanked()
-    return msgspec.structs.replace(connector, **changes)
+    after = msgspec.structs.replace(connector, **changes)
+    if draft.accept_changes is None and after.origin != connector.origin and is_custom(after):
+        return msgspec.structs.replace(after, accept_changes=False)  # trust stays with the host
+    return after
 
 
 def is_custom(connector: Connector) -> bool:
