@@ -16,7 +16,7 @@ from trunkline.protocol import encode_json
 log = logging.getLogger(__name__)
 
 SMALL_BODY = 100_000
-PAGES = ("/api", "/api/", "/api/docs")
+PAGES = ("/api", "/api/docs")
 HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 
 

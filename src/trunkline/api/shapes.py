@@ -6,11 +6,26 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from trunkline.people import Role
+
 S = TypeVar("S", bound=Struct)
 
 
 class Body(Struct, frozen=True, forbid_unknown_fields=True):
     """A misspelt field is an error, since ignoring it could leave something wider open."""
+
+
+class Member(Struct):
+    """Groups and workspaces are given by id."""
+
+    id: str
+    email: str
+    name: str
+    role: Role
+    active: bool
+    groups: frozenset[str]
+    editor_of: frozenset[str]
+    viewer_of: frozenset[str]
 
 
 def shown(shape: type[S], source: object, **others: Any) -> S:

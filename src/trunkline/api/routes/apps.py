@@ -1,0 +1,86 @@
+"""An admin's apps and their keys."""
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from trunkline.api.admission import AsPerson, Audience
+from trunkline.api.paging import Page, Paging
+from trunkline.api.routing import Router
+from trunkline.api.shapes import Body
+from trunkline.apps import App, registry
+from trunkline.people import keys
+
+route = Router("Apps", {"/admin/apps": Audience.ADMIN})
+
+
+class NewApp(Body, frozen=True):
+    name: str
+    return_urls: tuple[str, ...] = ()
+    connectors: tuple[str, ...] = ()
+
+
+class AppChange(Body, frozen=True):
+    """What is left out is kept. Taking a connector away ends the app's grants of it."""
+
+    name: str | None = None
+    return_urls: list[str] | None = None
+    connectors: list[str] | None = None
+
+
+class KeyName(Body, frozen=True):
+    name: str
+
+
+class NewKey(Struct):
+    """It cannot be shown again."""
+
+    key: str
+
+
+@route("GET")
+async def listed(by: AsPerson, paging: Paging) -> Page[App]:
+    """The apps."""
+    return paging.of_all(await by.db.read(registry.listed), lambda app: app)
+
+
+@route("POST")
+async def add(by: AsPerson, body: NewApp) -> App:
+    """Add an app. It has no key yet."""
+    return await by.db.write(registry.add, **asdict(body))
+
+
+@route("GET", "/{app}")
+async def one(by: AsPerson, app: str) -> App:
+    """One app."""
+    return await by.db.read(registry.get, app)
+
+
+@route("PATCH", "/{app}")
+async def change(by: AsPerson, app: str, body: AppChange) -> App:
+    """Set what is given."""
+    return await by.db.write(registry.update, app, **asdict(body))
+
+
+@route("DELETE", "/{app}")
+async def delete(by: AsPerson, app: str) -> None:
+    """Delete an app with its keys and people, and end their connections."""
+    await by.db.write(registry.delete, app)
+
+
+@route("GET", "/{app}/keys")
+async def app_keys(by: AsPerson, app: str, paging: Paging) -> Page[keys.Key]:
+    """Its keys, without their secrets."""
+    app_id = (await one(by, app)).id
+    return paging.of_all(await by.db.read(keys.listed, app_id=app_id), lambda key: key)
+
+
+@route("POST", "/{app}/keys")
+async def create_key(by: AsPerson, app: str, body: KeyName) -> NewKey:
+    """Make another key."""
+    return NewKey(await by.db.write(keys.create_for_app, (await one(by, app)).id, body.name))
+
+
+@route("DELETE", "/{app}/keys/{id}")
+async def revoke_key(by: AsPerson, app: str, id: str) -> None:
+    """Revoke a key. Tokens that it has minted run out within the hour."""
+    await by.db.write(keys.revoke, id, app_id=(await one(by, app)).id)

@@ -1,0 +1,133 @@
+"""A member's account, and the tokens, clients and keys that act for them."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from trunkline.api.admission import AsPerson, Audience
+from trunkline.api.paging import Page, Paging
+from trunkline.api.routing import Router
+from trunkline.api.shapes import Body, Member, shown
+from trunkline.broker import private_content
+from trunkline.people import keys, tokens
+from trunkline.policy import Surface
+
+route = Router("Tokens and clients", {"/me": Audience.MEMBER})
+
+
+class Client(Struct):
+    """`private_content` names the connectors whose private content this client has been given."""
+
+    client_id: str
+    client_name: str
+    surface: Surface
+    workspace_id: str | None
+    read_only: bool
+    list_all: bool
+    private_content: list[str]
+    waived: bool
+    created_at: float
+    expires_at: float | None
+
+
+class TokenRequest(Body, frozen=True):
+    name: str
+    surface: Literal["agent", "notebook"] = "agent"
+    workspace_id: str | None = None
+    read_only: bool = False
+    list_all: bool = False
+    days: Annotated[int, Meta(ge=1, le=36_500)] | None = None
+
+
+class NewToken(Struct):
+    """It cannot be shown again."""
+
+    token: str
+
+
+class ClientChange(Body, frozen=True):
+    """`waived` lifts the private-content rule for this client."""
+
+    list_all: bool | None = None
+    waived: bool | None = None
+
+
+@route("GET")
+async def me(by: AsPerson) -> Member:
+    """Whose key this is."""
+    return shown(Member, by.person)
+
+
+@route("POST", "/tokens")
+async def create_token(by: AsPerson, body: TokenRequest) -> NewToken:
+    """A token for an MCP client, a script's assistant or a notebook."""
+    token = await by.db.write(
+        tokens.create,
+        by.person.id,
+        body.name,
+        surface=Surface(body.surface),
+        workspace_id=body.workspace_id or None,
+        read_only=body.read_only,
+        list_all=body.list_all,
+        lifetime=body.days and body.days * 86_400,
+    )
+    return NewToken(token)
+
+
+@route("GET", "/clients")
+async def listed(by: AsPerson, paging: Paging) -> Page[Client]:
+    """Your tokens, and the MCP clients that have signed in as you."""
+    return paging.of_all(await by.db.read(_clients(by).listed, by.person.id), _client)
+
+
+@route("PATCH", "/clients/{id}")
+async def change(by: AsPerson, id: str, body: ClientChange) -> Client:
+    """Change a client's switches."""
+    await by.db.read(_clients(by).get, by.person.id, id)
+    if body.list_all is not None:
+        await by.db.write(_clients(by).set_list_all, by.person.id, id, body.list_all)
+    if body.waived is not None:
+        await by.db.write(private_content.set_waived, by.person.id, id, body.waived)
+    return _client(await by.db.read(_clients(by).get, by.person.id, id))
+
+
+@route("DELETE", "/clients/{id}/private-content")
+async def clear_mark(by: AsPerson, id: str) -> None:
+    """Clear a client's private-content mark."""
+    await by.db.read(_clients(by).get, by.person.id, id)
+    await by.db.write(private_content.clear, by.person.id, id)
+
+
+@route("DELETE", "/clients/{id}")
+async def revoke(by: AsPerson, id: str) -> None:
+    """Stop a client at once."""
+    await by.db.read(_clients(by).get, by.person.id, id)
+    await by.db.write(_clients(by).revoke, by.person.id, id)
+
+
+@route("GET", "/keys")
+async def own_keys(by: AsPerson, paging: Paging) -> Page[keys.Key]:
+    """Your API keys. A key cannot make another: that is done on its page, or by command."""
+    return paging.of_all(await by.db.read(keys.listed, person_id=by.person.id), lambda key: key)
+
+
+@route("DELETE", "/keys/{id}")
+async def revoke_key(by: AsPerson, id: str) -> None:
+    """Revoke one of your API keys."""
+    await by.db.write(keys.revoke, id, person_id=by.person.id)
+
+
+def _clients(by: AsPerson) -> Any:
+    """Clients that sign in belong to the gateway, a door that this one cannot import."""
+    return by.parts["clients"]
+
+
+def _client(client: Any) -> Client:
+    return shown(
+        Client,
+        client.caller,
+        private_content=list(client.mark.sources.values()),
+        waived=client.mark.waived,
+        created_at=client.created_at,
+        expires_at=client.expires_at,
+    )

@@ -1,0 +1,104 @@
+"""Adding, changing and deleting connectors, and the catalog that they come from."""
+
+from msgspec import Struct
+
+from trunkline.api.admission import AsPerson, Audience
+from trunkline.api.managed import MANAGERS, managed
+from trunkline.api.paging import Page, Paging
+from trunkline.api.routing import Router
+from trunkline.api.shapes import shown
+from trunkline.connections import setup
+from trunkline.connectors import Connector, Draft, catalog, registry
+from trunkline.connectors.auth import AuthKind
+from trunkline.policy import Surface
+from trunkline.provisioning.redaction import shown_url
+
+route = Router("Connectors", MANAGERS)
+admin = Router("Connectors", {"/admin": Audience.ADMIN})
+
+
+class SignInMethod(Struct):
+    kind: AuthKind
+    shared: bool
+    grant: str
+    header: str | None
+    client_id: str | None
+    client_of: str | None
+    scopes: tuple[str, ...] | None
+
+
+class SavedConnector(Struct):
+    """Secrets are never shown. In `shown_url`, whatever may be one is replaced by an ellipsis."""
+
+    id: str
+    name: str
+    description: str
+    shown_url: str
+    auth: SignInMethod
+    catalog_id: str | None
+    owner_id: str | None
+    enabled: bool
+    open_web: bool
+    surfaces: frozenset[Surface]
+    timeout: float
+    accept_changes: bool
+    allow_changes: bool
+    proven: bool
+    attention: str | None
+    tools_read_at: float | None
+
+
+class CatalogEntry(Struct):
+    id: str
+    name: str
+    category: str
+    description: str
+    url: str
+    auth: str
+    alternatives: tuple[str, ...]
+    steps: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+@admin("GET", "/catalog")
+async def browse(by: AsPerson, paging: Paging, q: str = "") -> Page[CatalogEntry]:
+    """The catalog. Add an entry by giving its id as `catalog`."""
+    return paging.of_all(catalog.search(q), lambda entry: shown(CatalogEntry, entry))
+
+
+@route("GET")
+async def listed(by: AsPerson, paging: Paging) -> Page[SavedConnector]:
+    """The connectors that you manage. An admin also sees members' own, and can delete them."""
+    known = (await registry.cached(by.core.cache)).values()
+    return paging.of_all(
+        [c for c in known if by.person.is_admin or c.managed_by(by.person)], _saved
+    )
+
+
+@route("POST")
+async def add(by: AsPerson, body: Draft) -> SavedConnector:
+    """Check that the server answers and accepts the credential, and then save it, read-only."""
+    return _saved(await by.core.setup.add(body, by.person))
+
+
+@route("GET", "/{connector}")
+async def one(by: AsPerson, connector: str) -> SavedConnector:
+    """One connector."""
+    return _saved(await managed(by, connector))
+
+
+@route("PATCH", "/{connector}")
+async def edit(by: AsPerson, connector: str, body: Draft) -> SavedConnector:
+    """Set what is given. A new origin drops the connector's credentials."""
+    return _saved(await by.core.setup.edit((await managed(by, connector)).id, body, by.person))
+
+
+@route("DELETE", "/{connector}")
+async def delete(by: AsPerson, connector: str) -> None:
+    """Delete its settings, connections and stored tokens."""
+    await by.db.write(setup.delete, connector, by.person)
+
+
+def _saved(connector: Connector) -> SavedConnector:
+    auth = shown(SignInMethod, connector.auth)
+    return shown(SavedConnector, connector, shown_url=shown_url(connector.url), auth=auth)

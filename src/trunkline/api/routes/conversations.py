@@ -1,0 +1,125 @@
+"""A member's conversations in Trunkline's own chat."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from trunkline.api.admission import AsPerson, Audience
+from trunkline.api.outcomes import Outcome, presented
+from trunkline.api.paging import Page, Paging
+from trunkline.api.routing import Router
+from trunkline.api.shapes import Body, showing, shown
+from trunkline.assistant import conversations, events
+from trunkline.assistant.chats import Chats
+
+route = Router("Conversations", {"/me/conversations": Audience.MEMBER})
+
+
+class Conversation(Struct):
+    id: str
+    title: str
+    state: conversations.State
+    workspace_id: str | None
+    read_only: bool
+    updated_at: float
+
+
+class Entry(Struct):
+    """For a `step`, `text` is the tool's title. Its `outcome` is null as it starts."""
+
+    kind: Literal["person", "assistant", "step", "notice", "retry"]
+    text: str
+    connector: str | None = None
+    outcome: Outcome | None = None
+
+
+class Message(Body, frozen=True):
+    text: str
+    workspace_id: str | None = None
+    read_only: bool = False
+
+
+class Title(Body, frozen=True):
+    title: str
+
+
+@route("GET")
+async def listed(by: AsPerson, paging: Paging) -> Page[Conversation]:
+    """Your conversations, the latest first."""
+    rows = await by.db.read(conversations.listed, by.person.id, paging.wanted, paging.offset)
+    return paging.of_wanted(rows, showing(Conversation))
+
+
+@route("POST")
+async def start(by: AsPerson, body: Message) -> Conversation:
+    """Start a conversation. The answer is written in the background, until `state` is idle."""
+    return await _send(by, None, body)
+
+
+@route("GET", "/{id}")
+async def one(by: AsPerson, id: str) -> Conversation:
+    """One conversation."""
+    return shown(Conversation, await by.db.read(conversations.get, id, by.person.id))
+
+
+@route("GET", "/{id}/messages")
+async def entries(by: AsPerson, id: str, paging: Paging) -> Page[Entry]:
+    """What has been said and done, oldest first."""
+    _, log = await by.db.read(conversations.since, id, by.person.id)
+    return paging.of_all(log, _entry)
+
+
+@route("POST", "/{id}/messages")
+async def send(by: AsPerson, id: str, body: Message) -> Conversation:
+    """Send the next message. Its approvals are given in your browser."""
+    return await _send(by, id, body)
+
+
+@route("POST", "/{id}/stop")
+async def stop(by: AsPerson, id: str) -> None:
+    """Stop the answer that is being written."""
+    await _chats(by).stop(id, by.person.id)
+
+
+@route("POST", "/{id}/retry")
+async def retry(by: AsPerson, id: str) -> None:
+    """Try the last message again."""
+    await _chats(by).retry(id, by.person.id)
+
+
+@route("PATCH", "/{id}")
+async def rename(by: AsPerson, id: str, body: Title) -> Conversation:
+    """Rename a conversation."""
+    await by.db.write(conversations.rename, id, by.person.id, body.title)
+    return await one(by, id)
+
+
+@route("DELETE", "/{id}")
+async def delete(by: AsPerson, id: str) -> None:
+    """Delete a conversation."""
+    await _chats(by).delete(id, by.person.id)
+
+
+def _chats(by: AsPerson) -> Chats:
+    chats: Chats = by.parts["assistant"].chats
+    return chats
+
+
+async def _send(by: AsPerson, conversation_id: str | None, message: Message) -> Conversation:
+    terms = (message.workspace_id, message.read_only)
+    caller = conversations.chat_caller(by.person.id, conversation_id, *terms)
+    return await one(by, await _chats(by).send(caller, message.text))
+
+
+def _entry(event: events.Event) -> Entry:
+    match event:
+        case events.Said():
+            return Entry("person", event.text)
+        case events.Answered():
+            return Entry("assistant", event.text)
+        case events.Step():
+            outcome = event.outcome and presented(event.outcome)
+            return Entry("step", event.title, event.connector or None, outcome)
+        case events.Notice():
+            return Entry("notice", event.text)
+    return Entry("retry", "")

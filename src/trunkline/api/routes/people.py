@@ -1,0 +1,143 @@
+"""Trunkline's own people, groups and workspaces. An app's are reached only with its key."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict
+
+from trunkline.api.admission import AsPerson, Audience
+from trunkline.api.paging import Page, Paging
+from trunkline.api.routing import Router
+from trunkline.api.shapes import Body, Member, showing, shown
+from trunkline.errors import NotFound
+from trunkline.people import Role, accounts, teams
+from trunkline.people.names import clean_email
+from trunkline.people.signin import address_lists, directory, invitations
+from trunkline.store import Tx
+
+route = Router("People", {"/admin": Audience.ADMIN})
+
+
+class NewMember(Body, frozen=True):
+    email: str
+    name: str = ""
+    role: Role = Role.MEMBER
+
+
+class MemberChange(Body, frozen=True):
+    name: str | None = None
+    role: Role | None = None
+    active: bool | None = None
+
+
+class Invitees(Body, frozen=True):
+    emails: Annotated[list[str], Meta(max_length=address_lists.MOST_PEOPLE)]
+    role: Role = Role.MEMBER
+
+
+class Invitations(Struct):
+    """Links by address. Those who have signed in before get none."""
+
+    links: dict[str, str]
+
+
+class Team(Struct):
+    id: str
+    name: str
+    size: int
+
+
+class TeamName(Body, frozen=True):
+    name: str
+
+
+class Seat(Body, frozen=True):
+    """Only a workspace has viewers."""
+
+    viewer: bool = False
+
+
+@route("GET", "/people")
+async def listed(by: AsPerson, paging: Paging, q: str = "", team_id: str = "") -> Page[Member]:
+    """People, by name or address, or those of one group or workspace."""
+    found, _ = await by.db.read(directory.search, q, paging.wanted, paging.offset, team_id=team_id)
+    return paging.of_wanted(found, showing(Member))
+
+
+@route("POST", "/people")
+async def add(by: AsPerson, body: NewMember) -> Member:
+    """Add a person."""
+    return shown(Member, await by.db.write(accounts.add, **asdict(body)))
+
+
+@route("POST", "/invitations")
+async def invite(by: AsPerson, body: Invitees) -> Invitations:
+    """Add those who are new, and get the links on which they choose a password."""
+    emails = dict.fromkeys(map(clean_email, body.emails))
+    addressees = [address_lists.Addressee(email, "") for email in emails]
+    public_url = (await by.core.settings()).public_url
+    invited = await by.db.write(invitations.invite_all, public_url, addressees, body.role)
+    return Invitations({person.label: link for person, link in invited.invitations})
+
+
+@route("GET", "/people/{id}")
+async def one(by: AsPerson, id: str) -> Member:
+    """One person."""
+    return shown(Member, await by.db.read(directory.get, id))
+
+
+@route("PATCH", "/people/{id}")
+async def change(by: AsPerson, id: str, body: MemberChange) -> Member:
+    """Rename, promote or deactivate a person."""
+    await by.db.read(directory.get, id)
+    return shown(Member, await by.db.write(accounts.update, id, **asdict(body)))
+
+
+@route("DELETE", "/people/{id}")
+async def delete(by: AsPerson, id: str) -> None:
+    """Stop a person at once, end their connections, and erase their data."""
+    await by.db.read(directory.get, id)
+    await by.db.write(accounts.delete, id)
+
+
+def _serve_teams(kind: teams.Kind) -> None:
+    def own(tx: Tx, team_id: str) -> str:
+        team = teams.get(tx, team_id)
+        if team.app_id or team.kind != kind:
+            raise NotFound(f"There is no such {kind}.")
+        return team_id
+
+    @route("GET", f"/{kind}s")
+    async def listed(by: AsPerson, paging: Paging) -> Page[Team]:
+        """All of them, with their sizes."""
+        return paging.of_all(await by.db.read(teams.listed, kind), showing(Team))
+
+    @route("POST", f"/{kind}s")
+    async def add(by: AsPerson, body: TeamName) -> Team:
+        """Add one, or get the one that has this name."""
+        team_id = await by.db.write(teams.ensure, kind, body.name)
+        return shown(Team, await by.db.read(teams.get, team_id))
+
+    @route("PATCH", f"/{kind}s/{{id}}")
+    async def rename(by: AsPerson, id: str, body: TeamName) -> None:
+        """Rename it."""
+        await by.db.write(lambda tx: teams.rename(tx, own(tx, id), body.name))
+
+    @route("DELETE", f"/{kind}s/{{id}}")
+    async def delete(by: AsPerson, id: str) -> None:
+        """Delete it, and its grants. Its people stay."""
+        await by.db.write(lambda tx: teams.delete(tx, own(tx, id)))
+
+    @route("PUT", f"/{kind}s/{{id}}/members/{{person_id}}")
+    async def join(by: AsPerson, id: str, person_id: str, body: Seat) -> None:
+        """Put a person in it."""
+        await by.db.write(lambda tx: teams.join(tx, own(tx, id), person_id, viewer=body.viewer))
+
+    @route("DELETE", f"/{kind}s/{{id}}/members/{{person_id}}")
+    async def leave(by: AsPerson, id: str, person_id: str) -> None:
+        """Take a person out of it."""
+        await by.db.write(lambda tx: teams.leave(tx, own(tx, id), person_id))
+
+
+_serve_teams("group")
+_serve_teams("workspace")

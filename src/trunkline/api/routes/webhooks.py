@@ -1,0 +1,97 @@
+"""An admin's signed webhooks, and their deliveries."""
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from trunkline.api.admission import AsPerson, Audience
+from trunkline.api.paging import Page, Paging
+from trunkline.api.routing import Router
+from trunkline.api.shapes import Body, showing, shown
+from trunkline.automations.webhooks import deliveries, endpoints, sending
+from trunkline.automations.webhooks.deliveries import Delivery
+
+route = Router("Webhooks", {"/admin/webhooks": Audience.ADMIN})
+
+
+class Webhook(Struct):
+    """Of its address, only the origin is ever shown."""
+
+    id: str
+    name: str
+    origin: str
+    topics: tuple[str, ...]
+    enabled: bool
+
+
+class NewWebhook(Body, frozen=True):
+    """Topics: `event.received`, `approval.waiting` and `connection.needs_reconnecting`."""
+
+    url: str
+    topics: list[str]
+    name: str = ""
+
+
+class WebhookChange(Body, frozen=True):
+    name: str | None = None
+    url: str | None = None
+    topics: list[str] | None = None
+    enabled: bool | None = None
+
+
+class SigningSecret(Struct):
+    """It cannot be shown again."""
+
+    id: str
+    secret: str
+
+
+@route("GET")
+async def listed(by: AsPerson, paging: Paging) -> Page[Webhook]:
+    """The webhooks."""
+    return paging.of_all(await by.db.read(endpoints.listed), showing(Webhook))
+
+
+@route("POST")
+async def add(by: AsPerson, body: NewWebhook) -> SigningSecret:
+    """Add a webhook."""
+    added = await by.db.write(endpoints.add, **asdict(body))
+    return SigningSecret(added.id, added.target.secret)
+
+
+@route("PATCH", "/{id}")
+async def change(by: AsPerson, id: str, body: WebhookChange) -> Webhook:
+    """Set what is given."""
+    return shown(Webhook, await by.db.write(endpoints.update, id, **asdict(body)))
+
+
+@route("DELETE", "/{id}")
+async def delete(by: AsPerson, id: str) -> None:
+    """Delete a webhook."""
+    await by.db.write(endpoints.delete, await by.db.read(endpoints.get, id))
+
+
+@route("POST", "/{id}/secret")
+async def replace_secret(by: AsPerson, id: str) -> SigningSecret:
+    """Replace its signing secret."""
+    webhook = await by.db.read(endpoints.get, id)
+    return SigningSecret(id, await by.db.write(endpoints.replace_secret, webhook))
+
+
+@route("POST", "/{id}/test")
+async def test(by: AsPerson, id: str) -> Delivery:
+    """Send a test message now."""
+    return await sending.test(by.core, await by.db.read(endpoints.get, id))
+
+
+@route("GET", "/{id}/deliveries")
+async def recent(by: AsPerson, id: str, paging: Paging) -> Page[Delivery]:
+    """Its deliveries, newest first."""
+    webhook = await by.db.read(endpoints.get, id)
+    rows = await by.db.read(deliveries.recent, webhook, limit=paging.wanted, offset=paging.offset)
+    return paging.of_wanted(rows, lambda delivery: delivery)
+
+
+@route("POST", "/{id}/deliveries/{delivery}/replay")
+async def replay(by: AsPerson, id: str, delivery: str) -> None:
+    """Send a delivery again."""
+    await by.db.write(deliveries.replay, await by.db.read(endpoints.get, id), delivery)

@@ -1,0 +1,34 @@
+"""The OpenAPI document as a page."""
+
+from starlette.responses import Response
+
+from trunkline.api import openapi
+from trunkline.protocol import Json
+from trunkline.web import Page, public_router
+
+AUDIENCES = {
+    "token": "With an assistant's token",
+    "app_key": "With an app's key",
+    "personal_key": "With a personal key",
+}
+
+router = public_router("/api")
+
+
+@router.get("")
+async def root(page: Page) -> Response:
+    return page.redirect("/api/docs")
+
+
+@router.get("/docs")
+async def docs(page: Page) -> Response:
+    document = openapi.document()
+    parts: dict[str, dict[str, list[Json]]] = {scheme: {} for scheme in AUDIENCES}
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            (scheme,) = operation["security"][0]
+            topic = parts[scheme].setdefault(operation["tags"][0], [])
+            topic.append(operation | {"method": method.upper(), "path": path})
+    return page.render(
+        "api_docs/docs.html", parts=parts, titles=AUDIENCES, components=document["components"]
+    )
