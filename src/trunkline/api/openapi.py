@@ -32,7 +32,9 @@ SCHEME_OF = {
 def document() -> Json:
     routes = table.all_routes()
     types = list({t: None for r in routes for t in (Failure, r.body, r.returns) if t})
-    made, components = msgspec.json.schema_components(types, "#/components/schemas/{name}")
+    made, components = msgspec.json.schema_components(
+        types, ref_template="#/components/schemas/{name}"
+    )
     schemas = dict(zip(types, made, strict=True))
     paths: dict[str, Json] = {}
     for route in routes:

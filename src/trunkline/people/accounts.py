@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, select
 from trunkline.errors import NotFound, Problem
 from trunkline.people import audit
 from trunkline.people.authorization_tables import consents
+from trunkline.people.chat_tables import chat_codes, chat_links
 from trunkline.people.key_tables import api_keys
 from trunkline.people.names import clean_email, clean_name
 from trunkline.people.signin_tables import browser_sessions, sign_in_links
@@ -132,7 +133,8 @@ def update(
     if active is False:
         # Reactivating someone must not bring back a secret that may be why they were stopped.
         # Consents go first: their lock waits for a refresh under way, whose token then goes too.
-        for table in (consents, tokens, api_keys, browser_sessions, sign_in_links):
+        secrets = (tokens, api_keys, browser_sessions, sign_in_links, chat_codes, chat_links)
+        for table in (consents, *secrets):
             tx.execute(table.delete().filter_by(person_id=person_id))
     tx.touch(scope(person_id))
     for field, value in () if person.app_id else changes.items():

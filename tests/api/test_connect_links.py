@@ -1,0 +1,108 @@
+"""An app's person connects an account, and only the host's confirmation makes it active."""
+
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+
+from tests.fixtures.api import RETURN_URL
+from tests.support.rest import app_token, call, ok, refused
+from trunkline.apps import registry
+
+ANA = "ana@example.com"
+
+
+@pytest.fixture
+async def host(api, app_key, world, mail_service, start_desk):
+    await world.connector("mail", mail_service.url, auth={"kind": "oauth"})
+    await world.connector("desk", (await start_desk({"hers": "ana"})).url, auth={"kind": "token"})
+    host = api(await app_key("Notes", "mail", "desk"))
+    for person in ("u1", "u2"):
+        await ok(host.put(f"/app/people/{person}"))
+    for connector in ("mail", "desk"):
+        await ok(host.put(f"/app/connectors/{connector}/access", json={"everyone": True}))
+    return host
+
+
+def make_link(host, connector="mail", return_url=RETURN_URL):
+    body = {"connector": connector, "return_url": return_url, "state": "a&b"}
+    return host.post("/app/people/u1/connect-links", json=body)
+
+
+def code_in(response):
+    assert response.status_code == 303, response.text
+    assert response.headers["location"].startswith(RETURN_URL + "?")
+    answer = dict(parse_qsl(urlsplit(response.headers["location"]).query))
+    assert answer["state"] == "a&b"
+    return answer["code"]
+
+
+def confirm(host, code, person):
+    return host.post("/app/connections", json={"code": code, "person": person})
+
+
+async def connections_of(host, person):
+    return (await ok(host.get(f"/app/people/{person}/connections")))["items"]
+
+
+@pytest.fixture
+async def code(host, http_as, mail_service):
+    browser, url = await http_as(None), (await ok(make_link(host)))["url"]
+    assert (await browser.get(url)).status_code == 200
+    provider = (await browser.post(url)).headers["location"]
+    assert (await browser.post(url)).status_code == 404
+    callback = await mail_service.sign_in(provider, ANA)
+    assert (await (await http_as(None)).get(callback)).status_code == 422
+    return code_in(await browser.get(callback))
+
+
+async def test_a_connection_is_active_once_confirmed(host, code, api, app_key, core, mail_service):
+    assert await connections_of(host, "u1") == []
+    await refused(404, confirm(api(await app_key("Other", "mail")), code, "u1"))
+    made = await ok(confirm(host, code, "u1"))
+    assert await connections_of(host, "u1") == [made["connection"]]
+    await refused(404, confirm(host, code, "u1"))
+    menu = await ok(api(await app_token(host, "u1")).post("/tools"))
+    assert menu["tools"][0]["name"].startswith("mail__")
+
+    await core.db.write(registry.delete, "notes")
+    assert mail_service.live_tokens(ANA)
+    await core.worker.drain()
+    assert mail_service.live_tokens(ANA) == []
+
+
+@pytest.mark.parametrize("person", ["u2", "unknown"])
+async def test_a_link_passed_to_someone_else_is_revoked(host, code, core, mail_service, person):
+    assert mail_service.live_tokens(ANA)
+    await refused(403, confirm(host, code, person))
+    await refused(404, confirm(host, code, "u1"))
+    await core.worker.drain()
+    assert mail_service.live_tokens(ANA) == []
+    assert await connections_of(host, "u1") == await connections_of(host, "u2") == []
+
+
+async def test_a_grant_that_is_never_confirmed_is_revoked(host, code, core, clock, mail_service):
+    clock.advance(21 * 60)
+    await refused(404, confirm(host, code, "u1"))
+    await core.worker.drain()
+    assert mail_service.live_tokens(ANA) == []
+
+
+async def test_a_personal_token_is_checked_and_then_confirmed(host, api, http_as):
+    assistant = api(await app_token(host, "u1"))
+    browser, url = await http_as(None), (await ok(make_link(host, "desk")))["url"]
+    await refused(404, confirm(host, url.rpartition("/")[2], "u1"))
+    assert (await browser.post(url, data={"token": "mistyped"})).status_code == 422
+    code = code_in(await browser.post(url, data={"token": "hers"}))
+    assert (await call(assistant, "connect_service", {"connector": "desk"}))[
+        "type"
+    ] == "needs_connection"
+    await ok(confirm(host, code, "u1"))
+    assert (await call(assistant, "desk__whoami"))["result"]["content"][0]["text"] == "ana"
+
+
+async def test_a_link_needs_a_registered_address_and_expires(host, http_as, clock):
+    for near in (RETURN_URL + "/", RETURN_URL + "?next=x", RETURN_URL.upper()):
+        assert (await refused(422, make_link(host, return_url=near)))["field"] == "return_url"
+    url = (await ok(make_link(host)))["url"]
+    clock.advance(601)
+    assert (await (await http_as(None)).get(url)).status_code == 404

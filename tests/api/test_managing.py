@@ -1,0 +1,155 @@
+"""What members and admins do with a personal key."""
+
+import json
+
+import pytest
+
+from tests.support.rest import call, ok, refused
+from trunkline.api import table
+from trunkline.api.admission import Audience
+
+
+@pytest.fixture
+async def admin(api, world, personal_key):
+    return api(await personal_key(await world.person("ana", admin=True)))
+
+
+@pytest.fixture
+async def member(api, world, personal_key):
+    return api(await personal_key(await world.person()))
+
+
+async def test_from_a_new_connector_to_a_revoked_client(admin, member, api, world, start_desk):
+    server = await start_desk(tokens={"bens-token": "ben"})
+    await ok(admin.patch("/admin/settings", json={"internal_hosts": [server.url]}))
+    draft = {"id": "desk", "url": server.url, "auth": {"kind": "token"}}
+    await ok(admin.post("/admin/connectors", json=draft))
+    ben = await ok(member.get("/me"))
+    group = await ok(admin.post("/admin/groups", json={"name": "Support"}))
+    await ok(admin.put(f"/admin/groups/{group['id']}/members/{ben['id']}"))
+    await ok(admin.put("/admin/connectors/desk/access", json={"teams": [group["id"]]}))
+    assert (await ok(member.get("/me/connectors")))["items"][0]["reason"] == "not_connected"
+
+    await ok(member.post("/me/connectors/desk/connections", json={"token": "bens-token"}))
+    write = {"connector": "desk", "tool": "write"}
+    assert (await ok(member.get("/me/why", params=write)))["reason"] == "tool_off"
+    await ok(admin.patch("/admin/connectors/desk/tools/write", json={"enabled": True}))
+    assert (await ok(admin.get(f"/admin/people/{ben['id']}/why", params=write)))["verdict"] == "ask"
+    (tool,) = (await ok(admin.get("/admin/connectors/desk/tools", params={"q": "note"})))["items"]
+    assert (tool["name"], tool["class"], tool["enabled"]) == ("write", "changes", True)
+
+    agent = api((await ok(member.post("/me/tokens", json={"name": "Editor"})))["token"])
+    await call(agent, "desk__whoami")
+    waiting = await call(agent, "desk__write", {"text": "note"})
+    assert (await ok(member.post(f"/me/approvals/{waiting['id']}/deny")))["state"] == "denied"
+    newest = await ok(member.get("/me/activity", params={"limit": 1}))
+    older = await ok(admin.get("/admin/activity", params={"cursor": newest["next"]}))
+    assert [row["tool"] for row in newest["items"] + older["items"]] == ["write", "whoami"]
+    assert (await ok(admin.get("/me/activity")))["items"] == []
+    assert (await ok(admin.get("/admin/changes")))["items"][0]["actor"] == "ana@example.com (API)"
+
+    (client,) = (await ok(member.get("/me/clients")))["items"]
+    assert client["private_content"]
+    await ok(member.delete(f"/me/clients/{client['client_id']}/private-content"))
+    assert not (await ok(agent.get("/write-check")))["must_ask"]
+    (holder,) = (await ok(admin.get("/admin/connectors/desk/connections")))["items"]
+    await refused(404, admin.delete(f"/me/connections/{holder['id']}"))
+    await ok(admin.delete(f"/admin/connectors/desk/connections/{holder['id']}"))
+    assert (await call(agent, "desk__whoami"))["type"] == "needs_connection"
+    await ok(member.delete(f"/me/clients/{client['client_id']}"))
+    await refused(401, agent.post("/tools"))
+
+
+async def test_no_route_gives_a_secret_back(admin, world, start_desk):
+    server = await start_desk(tokens={"hunter2": "company"})
+    auth = {"kind": "shared", "bearer": "hunter2"}
+    await world.connector("desk", server.url + "?api_key=hunter2", auth=auth)
+    await ok(admin.patch("/admin/model", json={"api": "openai", "name": "m", "key": "hunter2"}))
+    hook = {"url": server.url + "/hunter2", "topics": ["event.received"]}
+    signing = await ok(admin.post("/admin/webhooks", json=hook))
+    proxy = server.url.replace("//", "//user:hunter2@").removesuffix("/mcp")
+    settings = await ok(admin.patch("/admin/settings", json={"proxy": proxy}))
+    await ok(admin.patch("/admin/settings", json=settings))
+    assert "hunter2" in (await world.core.settings()).proxy
+
+    answers = ""
+    for route in table.all_routes():
+        if route.method == "GET" and route.audience in (Audience.ADMIN, Audience.MEMBER):
+            path = route.path.removeprefix("/api/v1").replace("{connector}", "desk")
+            answers += (await admin.get(path)).text
+    assert "api_key=" in answers
+    assert "hunter2" not in answers
+    assert signing["secret"] not in answers
+
+
+async def test_a_member_manages_only_their_own_connectors(member, desk):
+    assert (await ok(member.get("/me/own-connectors")))["items"] == []
+    await refused(
+        404, member.patch("/me/own-connectors/desk/tools/wipe", json={"class": "changes"})
+    )
+    await refused(404, member.patch("/me/own-connectors/desk", json={"enabled": False}))
+    await refused(404, member.delete("/me/own-connectors/desk"))
+    await refused(403, member.post("/me/own-connectors", json={"id": "mine", "url": desk.url}))
+
+
+async def test_a_setup_file_is_applied_without_the_servers_environment(admin, monkeypatch):
+    monkeypatch.setenv("WHO", "leak@example.com")
+    file = {"text": 'people:\n  - email: "${WHO}"'}
+    assert "WHO" in str(await refused(422, admin.post("/admin/apply", json=file)))
+    await ok(admin.post("/admin/apply", json=file | {"variables": {"WHO": "cy@example.com"}}))
+    assert "cy@example.com" in (await ok(admin.get("/admin/export")))["text"]
+
+
+async def test_an_import_is_undone(admin, world, start_desk):
+    await world.allow(url := (await start_desk()).url)
+    file = {"text": json.dumps({"mcpServers": {"desk": {"url": url}}})}
+    imported = await ok(admin.post("/admin/imports", json=file))
+    assert [(each["id"], each["state"]) for each in imported["servers"]] == [("desk", "on")]
+    await ok(admin.delete(f"/admin/imports/{imported['id']}"))
+    assert (await ok(admin.get("/admin/connectors")))["items"] == []
+
+
+async def test_conversations_and_tasks_are_their_owners_alone(
+    member, admin, core, assistant, model
+):
+    model.otherwise = "Hello."
+    chat = (
+        "/me/conversations/"
+        + (await ok(member.post("/me/conversations", json={"text": "Hi"})))["id"]
+    )
+    await assistant.chats.drain()
+    said = (await ok(member.get(chat + "/messages")))["items"]
+    assert [(each["kind"], each["text"]) for each in said] == [
+        ("person", "Hi"),
+        ("assistant", "Hello."),
+    ]
+
+    draft = {"name": "Digest", "prompt": "Sum up", "schedule": {"cron": "0 9 * * *"}}
+    runs = f"/me/tasks/{(await ok(member.post('/me/tasks', json=draft)))['task']['id']}/runs"
+    await ok(member.post(runs))
+    await core.worker.drain()
+    assert (await ok(member.get(runs)))["items"][0]["result"]["text"] == "Hello."
+    for path in (chat + "/messages", runs):
+        await refused(404, admin.get(path))
+
+
+async def test_an_event_url_takes_posts(admin, api, desk):
+    url = (await ok(admin.post("/admin/connectors/desk/event-url")))["url"]
+    assert (await api().post(url, json={"ticket": 7})).is_success
+    (event,) = (await ok(admin.get("/admin/connectors/desk/events")))["items"]
+    assert json.loads(event["content"]["text"]) == {"ticket": 7}
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "http://notes.example.com/back",
+        "https://*.example.com/",
+        "https://a.example/#x",
+        "javascript:1",
+    ],
+)
+async def test_a_return_address_must_be_exact_and_secure(admin, url):
+    error = await refused(422, admin.post("/admin/apps", json={"name": "N", "return_urls": [url]}))
+    assert error["field"] == "return_urls"
+    assert (await ok(admin.get("/admin/apps")))["items"] == []
