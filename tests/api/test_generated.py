@@ -35,7 +35,7 @@ def database_kind():
 @pytest.fixture
 def fenced_in(core, desk, model, monkeypatch):
     """No name resolves, and a generated address is refused before any socket is made."""
-    ours = {desk.url.removesuffix("/mcp"), "/".join(model.url.split("/")[:3])}
+    ours = {desk.url.removesuffix("/mcp"), model.url}
     dial = Dialler.dial
 
     async def only_to_ours(self):

@@ -15,7 +15,7 @@ Format = Literal["mcp", "openai", "anthropic"]
 
 
 async def definitions(toolbox: Toolbox, named: Sequence[str], form: Format) -> list[Json]:
-    resume = [builtins.RESUME_TOOL] if toolbox.caller.surface in ATTENDED else []
+    resume: list[Json] = [builtins.RESUME_TOOL] if toolbox.caller.surface in ATTENDED else []
     if form == "mcp":
         menu = await offers.menu(toolbox, named)
         tools = [offer.definition() for offer in menu.direct] + builtins.definitions(menu)

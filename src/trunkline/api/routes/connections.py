@@ -1,6 +1,6 @@
 """A person's connectors, accounts and preferences, for them or for their app."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -82,7 +82,7 @@ async def prefer(by: AsPerson, connector: str, body: PreferenceChange) -> Prefer
     known = {action.tool.rules.name for action in actions}
     if unknown := [name for name, on in (body.tools or {}).items() if not on and name not in known]:
         raise Problem(f"There is no tool called {unknown[0][:64]} to switch off.", field="tools")
-    given = asdict(body) | {"reads": body.reads and Trust(body.reads)}
+    given: dict[str, Any] = asdict(body) | {"reads": body.reads and Trust(body.reads)}
     return await by.db.write(preferences.update, by.person.id, connector, **given)
 
 

@@ -118,7 +118,7 @@ def _entry(event: events.Event) -> Entry:
         case events.Answered():
             return Entry("assistant", event.text)
         case events.Step():
-            outcome = event.outcome and presented(event.outcome)
+            outcome = presented(event.outcome) if event.outcome else None
             return Entry("step", event.title, event.connector or None, outcome)
         case events.Notice():
             return Entry("notice", event.text)
