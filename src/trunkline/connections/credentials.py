@@ -105,7 +105,7 @@ class Credentials:
     async def _renew_in_time(
         self, connector: Connector, connection: Connection, credential: Credential
     ) -> Connection:
-        """While the old token lasts, a slow or failing provider fails no call, and delays it little."""
+        """While the old token lasts, a slow or failing provider only delays a call briefly."""
         renewal = self._renewals.of(connector, connection, credential.token)
         seconds_left = (credential.expires_at or 0) - self._db.clock.now()
         if seconds_left > 2 * EARLY_RENEWAL_PATIENCE:
