@@ -29,6 +29,7 @@ from trunkline.protocol.messages import (
     URL_ELICITATION_REQUIRED,
     Json,
     RpcError,
+    TooManyContainers,
     decode_json,
     encode_json,
 )
@@ -58,6 +59,7 @@ __all__ = [
     "RpcError",
     "SseEvent",
     "SseParser",
+    "TooManyContainers",
     "decode_header_value",
     "decode_json",
     "downgrade_result",

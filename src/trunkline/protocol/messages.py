@@ -34,6 +34,9 @@ MAX_NESTING = 128
 _TOO_DEEP = f"The JSON is nested more than {MAX_NESTING} levels deep."
 _HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
 _LONE_SURROGATE = re.compile(rb"%b(?!%b)|%b(?<!%b.{6})" % (_HIGH, _LOW, _LOW, _HIGH))
+# Three bytes of JSON can take seventy in memory, so its size alone is no bound.
+MAX_CONTAINERS = 2_000_000
+_SLICE = 256 * 1024
 
 encode_json = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
@@ -53,7 +56,14 @@ class RpcError(Exception):
         return error if self.data is None else error | {"data": self.data}
 
 
+class TooManyContainers(Problem):
+    def __init__(self) -> None:
+        super().__init__(f"The JSON holds more than {MAX_CONTAINERS:,} objects and arrays.")
+
+
 def decode_json(data: bytes) -> Any:
+    if len(data) > MAX_CONTAINERS and _brackets(data) > MAX_CONTAINERS:
+        _check_containers(data)
     try:
         try:
             value = _decode(data)
@@ -78,3 +88,19 @@ def _with_whole_characters(data: bytes) -> bytes:
     """JavaScript can cut a string in the middle of an emoji. The half becomes U+FFFD."""
     # With escaped backslashes spelled out, every backslash that is left begins an escape.
     return _LONE_SURROGATE.sub(rb"\\ufffd", data.replace(rb"\\", rb"\u005c"))
+
+
+def _brackets(data: bytes) -> int:
+    return data.count(b"[") + data.count(b"{")
+
+
+def _check_containers(data: bytes) -> None:
+    """Counts the brackets outside strings, a slice at a time so that counting takes no room."""
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    found = in_string = 0
+    for start in range(0, len(unescaped), _SLICE):
+        parts = unescaped[start : start + _SLICE].split(b'"')
+        found += _brackets(b"".join(parts[in_string::2]))
+        in_string = (in_string + len(parts) - 1) % 2
+        if found > MAX_CONTAINERS:
+            raise TooManyContainers

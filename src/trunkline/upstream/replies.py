@@ -24,6 +24,8 @@ _SCOPE = re.compile(r'(?:^|[\s,])scope\s*=\s*(?:"([^"]*)"|([^\s,]+))', re.IGNORE
 def messages_in(data: bytes) -> list[Json]:
     try:
         value = decode_json(data)
+    except protocol.TooManyContainers as problem:
+        raise errors.TooLarge(f"The answer is too large. {problem.message} Ask for less.") from None
     except Problem:
         raise errors.Nonsense("sent something that is not JSON, or is nested too deep") from None
     if isinstance(value, dict):
