@@ -1,11 +1,16 @@
-"""Browse the services that Trunkline knows how to connect."""
+"""Browse and check the services that Trunkline knows how to connect."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
+import msgspec
 import typer
 
-from trunkline.cli.output import AsJson, show
+from trunkline.cli.output import AsJson, progress, show
 from trunkline.connectors import catalog
+from trunkline.errors import Problem
+
+if TYPE_CHECKING:
+    from trunkline.core import Core
 
 FIELDS = ("id", "name", "category", "auth", "description", "url", "open_web", "checked")
 
@@ -23,3 +28,28 @@ def list_(
     rows = [{name: getattr(entry, name) for name in FIELDS} for entry in found]
     empty = f"Nothing matches. The categories are: {', '.join(catalog.categories())}."
     show(rows, as_json, columns=FIELDS[:5], empty=empty)
+
+
+@app.command()
+def check(
+    ids: Annotated[list[str] | None, typer.Argument(help="Entries. Without any, all.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Try the steps of `doctor` that need no credential. This contacts each provider."""
+    # Imported here, so that listing the catalog does not wait for the core.
+    from trunkline.cli.running import with_core
+    from trunkline.provisioning.doctor import examine_catalog
+
+    async def run(core: "Core") -> None:
+        with progress("Trying the catalog") as say_progress:
+            reports = await examine_catalog(ids or (), core, say_progress)
+        rows = []
+        for entry_id, report in reports.items():
+            worst = report.first("failed") or report.first("warning")
+            summary = msgspec.to_builtins(worst) or {"step": None, "status": "ok", "detail": None}
+            rows.append({"id": entry_id, **summary, "steps": report.findings})
+        show(rows, as_json, columns=("id", "status", "step", "detail"))
+        if failed := sum(row["status"] == "failed" for row in rows):
+            raise Problem(f"{failed} of {len(rows)} failed.")
+
+    with_core(run)()

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from trunkline.connections.oauth import clients
 from trunkline.connections.oauth.failures import CannotRegister, ProviderError
-from trunkline.connections.oauth.profile import check_unedited, sign_in_settings
+from trunkline.connections.oauth.profile import Profile, check_unedited, sign_in_settings
 from trunkline.connections.oauth.records import Client, same_issuer
 from trunkline.connectors import Connector
 from trunkline.connectors import registry as connectors
@@ -26,6 +26,14 @@ def usable_document(found: "Discovery", settings: Settings) -> str | None:
     wants_a_secret = methods and "none" not in methods and server.registration_endpoint
     supported = server.client_id_metadata_document_supported and not wants_a_secret
     return clients.document_url(settings) if supported else None
+
+
+def own_redirect_uri(profile: Profile, found: "Discovery", settings: Settings) -> str:
+    """The redirect URI of a client that no admin entered."""
+    server, document = found.authorization_server, usable_document(found, settings)
+    names_itself = document and server.authorization_response_iss_parameter_supported
+    own_path = not (profile.from_catalog or names_itself)
+    return clients.redirect_uri(settings.public_url, server.issuer if own_path else None)
 
 
 def check_issuer(client: Client | None, found: "Discovery") -> Client:
@@ -57,9 +65,7 @@ class Identities:
         if provider.profile.has_client:
             return check_issuer(await self._db.read(clients.of, connector), found)
         server, document = found.authorization_server, usable_document(found, settings)
-        names_itself = document and server.authorization_response_iss_parameter_supported
-        own_path = not (provider.profile.from_catalog or names_itself)
-        uri = clients.redirect_uri(settings.public_url, server.issuer if own_path else None)
+        uri = own_redirect_uri(provider.profile, found, settings)
         async with self._turns.setdefault(connector.id, asyncio.Lock()):
             held = await self._db.read(clients.own, connector.id)
             if document:

@@ -1,0 +1,96 @@
+"""The steps before anyone signs in: discovery, the client, and the redirect URI."""
+
+from typing import TYPE_CHECKING
+
+from trunkline.clock import Clock
+from trunkline.connections import CannotRegister
+from trunkline.connections.oauth import clients
+from trunkline.connections.oauth.failures import ProviderError
+from trunkline.connections.oauth.identity import check_issuer, own_redirect_uri, usable_document
+from trunkline.connections.oauth.profile import Profile, profile_of
+from trunkline.connections.oauth.provider import provider_for
+from trunkline.connectors import AuthKind, catalog
+from trunkline.egress import Egress
+from trunkline.provisioning.doctor.findings import Report, Status
+from trunkline.provisioning.doctor.subjects import Subject
+from trunkline.settings import Settings
+
+if TYPE_CHECKING:
+    from mcp.client.oauth import Discovery
+
+GUESSED = (
+    "The server does not say how to sign in to it, so it probably takes a key or a token. "
+    "A sign-in would try /register, /authorize and /token on its host, as early servers have them."
+)
+
+
+async def prepare(
+    report: Report, subject: Subject, egress: Egress, clock: Clock, settings: Settings
+) -> None:
+    profile = profile_of(subject.connector)
+    provider = await provider_for(egress, clock, profile)
+    with report.step("discovery"):
+        try:
+            found = await provider.discover()
+        except ProviderError as error:
+            if subject.connector.auth.kind is AuthKind.OAUTH:
+                raise
+            report.note("warning", f"{error.message} It may take a key or a token instead.")
+            return
+        if _is_guessed(found) and not profile.facts.token_endpoint:
+            report.note("warning", GUESSED)
+            return
+        scopes = " ".join(await provider.scopes(found, ()))[:500] or "none"
+        issuer = found.authorization_server.issuer[:200]
+        report.note("ok", f"Sign-in is at {issuer}. Scopes: {scopes}.")
+    with report.step("client"):
+        report.note(*_client(subject, profile, found, settings))
+    with report.step("redirect"):
+        report.note(*_redirect(subject, profile, found, settings))
+
+
+def _is_guessed(found: "Discovery") -> bool:
+    """The SDK sets every optional endpoint of metadata that it has read, if only to None."""
+    server = found.authorization_server
+    unread = "revocation_endpoint" not in server.model_fields_set
+    return unread and server.registration_endpoint == f"{server.issuer}/register"
+
+
+def _client(
+    subject: Subject, profile: Profile, found: "Discovery", settings: Settings
+) -> tuple[Status, str]:
+    if profile.has_client:
+        return "ok", f"An admin entered the client {check_issuer(subject.client, found).id}."
+    if profile.facts.needs_client and profile.from_catalog:
+        by_hand = CannotRegister(f"{subject.connector.name} cannot register Trunkline by itself.")
+        return "failed" if subject.is_saved else "ok", by_hand.message
+    if document := usable_document(found, settings):
+        return "ok", f"The provider will fetch {document}, so it must be able to reach that."
+    if found.authorization_server.registration_endpoint:
+        if subject.client:
+            return "ok", f"Trunkline has registered itself, as {subject.client.id[:200]}."
+        return "ok", "Trunkline will register itself at the first sign-in."
+    message = CannotRegister().message
+    if found.authorization_server.client_id_metadata_document_supported:
+        message += " It would also take Trunkline's metadata document, at an https public_url."
+        return "failed" if subject.is_saved else "warning", message
+    return "failed" if subject.is_saved or profile.from_catalog else "warning", message
+
+
+def _redirect(
+    subject: Subject, profile: Profile, found: "Discovery", settings: Settings
+) -> tuple[Status, str]:
+    if profile.service_account:
+        return "skipped", "A service account signs in without a browser."
+    if not settings.public_url:
+        unset = "There is no public_url yet. Set it, or start `trunkline serve` once."
+        return "warning" if subject.is_saved else "skipped", unset
+    server, entry = found.authorization_server, subject.connector.entry
+    by_itself = server.registration_endpoint or usable_document(found, settings)
+    if by_itself and not (profile.has_client or profile.facts.needs_client):
+        detail = own_redirect_uri(profile, found, settings)
+    else:
+        detail = f"The client at the provider must list {clients.redirect_uri(settings.public_url)}"
+    if entry and (warning := catalog.redirect_warning(entry, settings.public_url)):
+        return "warning", f"{warning} {detail}"
+    return "ok", detail
