@@ -1,0 +1,115 @@
+import asyncio
+import sys
+
+import pytest
+from msgspec.structs import replace
+
+from bench.processes import ROOT
+from soak import checks
+from soak.records import (
+    Activity,
+    Arrived,
+    Call,
+    Disturbance,
+    Issued,
+    Loss,
+    Records,
+    Revocation,
+    answer_text,
+)
+
+
+def faultless():
+    """Ana reads, makes a change, and denies another. Later she is revoked, and loses her tokens."""
+    return Records(
+        journal=[
+            Arrived(11, "read", "ana", "ana"),
+            Arrived(12, "read", "ana", "ana", fate="cut"),
+            Arrived(21, "change", "ana", "ana", ran=False),
+            Arrived(22, "change", "ana", "ana", fate="stalled"),
+            Issued(50, "family", 1, "ana", peer_port=4000),
+        ],
+        calls=[
+            Call("read", "ana", False, 10, answers=[answer_text("ana", "read")]),
+            Call("change", "ana", True, 20, approved=19, answers=[answer_text("ana", "change")]),
+            Call("denied", "ana", True, 25),
+            Call("refused", "ana", False, 31, reasons=["no_access"]),
+        ],
+        revocations=[Revocation("ana", "grant", 30, 35)],
+        disturbances=[
+            Disturbance(50.1, "node", [4000]),
+            Disturbance(60, "database"),
+            Disturbance(70, "server"),
+        ],
+        losses=[Loss("ana", "family", 0)],
+        activity=[Activity("read", "ana", "answer"), Activity("change", "ana", "unknown")],
+        megabytes=[80, 100, 101, 100, 102],
+    )
+
+
+def added(name, *items):
+    return lambda records: getattr(records, name).extend(items)
+
+
+def edited(name, index, **changes):
+    def edit(records):
+        items = getattr(records, name)
+        items[index] = replace(items[index], **changes)
+
+    return edit
+
+
+def broken(records):
+    return [check for check in checks.CHECKS.values() if list(check(records))]
+
+
+DOCTORED = [
+    (checks.right_person, edited("journal", 0, account="ben")),
+    (checks.right_person, edited("journal", 0, session_of="ben")),
+    (checks.right_person, edited("calls", 0, answers=[answer_text("ben", "read")])),
+    (checks.right_person, edited("calls", 0, answers=[answer_text("ana", "change")])),
+    (checks.right_person, edited("journal", 3, ran=False)),
+    (checks.right_person, added("journal", Arrived(13, "invented", "ana", "ana"))),
+    (checks.changes_run_once, added("journal", Arrived(23, "change", "ana", "ana"))),
+    (checks.changes_were_approved, added("journal", Arrived(26, "denied", "ana", "ana"))),
+    (checks.changes_were_approved, edited("calls", 1, approved=21.5)),
+    (checks.revocations_held, added("journal", Arrived(32, "refused", "ana", "ana"))),
+    (checks.revocations_held, added("journal", Arrived(32, "refused", "ana", "ana", ran=False))),
+    (checks.answers_are_logged, edited("activity", 0, call="another")),
+    (checks.answers_are_logged, edited("activity", 0, person="ben")),
+    (checks.answers_are_logged, edited("activity", 1, outcome="needs_approval")),
+    (checks.losses_are_explained, edited("disturbances", 0, ports=[4001])),
+    (checks.losses_are_explained, edited("disturbances", 0, at=500)),
+    (checks.losses_are_explained, edited("losses", 0, generation=1)),
+    (checks.memory_is_flat, added("megabytes", 120)),
+    (checks.no_internal_errors, edited("calls", 3, reasons=["HTTP 500"])),
+    (checks.everyone_recovers, added("unserved", "ana")),
+    (checks.everything_was_tried, lambda records: records.revocations.clear()),
+]
+
+
+def test_faultless_records_pass_and_every_check_has_a_doctored_case():
+    assert broken(faultless()) == []
+    assert {check for check, _ in DOCTORED} == set(checks.CHECKS.values())
+
+
+@pytest.mark.parametrize(("check", "doctor"), DOCTORED)
+def test_doctored_records_fail_their_check_and_no_other(check, doctor):
+    doctor(records := faultless())
+    assert broken(records) == [check]
+
+
+@pytest.mark.timeout(600)
+async def test_a_short_soak_keeps_every_promise(tmp_path):
+    options = ("--seconds", "25", "--people", "12", "--output", tmp_path)
+    pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.STDOUT}
+    run = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "soak", *options, cwd=ROOT, **pipes
+    )
+    try:
+        output, _ = await asyncio.wait_for(run.communicate(), 540)
+    finally:
+        if run.returncode is None:
+            run.terminate()
+            await run.wait()
+    assert run.returncode == 0, output.decode()
