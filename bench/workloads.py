@@ -64,13 +64,13 @@ class Client:
             "mcp-protocol-version": revision,
         }
 
-    async def calling(self, tool: str) -> Operation:
+    async def calling(self, tool: str, topic: str = "order") -> Operation:
         await self._greet()
         name = self.endpoint.tool_prefix + tool
         head = self._head({"mcp-method": "tools/call", "mcp-name": name})
 
         async def call() -> None:
-            query = f"order {next(request_ids)}"
+            query = f"{topic} {next(request_ids)}"
             params = {"name": name, "arguments": {"query": query, "limit": 5}}
             answer, response = await self._request(head, "tools/call", params, ANSWER)
             texts = [block.get("text") for block in answer.content[:1]]
