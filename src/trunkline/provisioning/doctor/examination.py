@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from trunkline.clock import Clock
 from trunkline.connections import State
 from trunkline.connections.credentials import target_of
-from trunkline.connections.linking import Reading, read_server
-from trunkline.connections.setup import CHECK_SECONDS
+from trunkline.connections.readings import Reading, read_server
+from trunkline.connections.trial import CHECK_SECONDS
 from trunkline.connectors import AuthKind, Connector, Credential
 from trunkline.egress import Egress, Resolver
 from trunkline.egress.dialling import system_resolver
