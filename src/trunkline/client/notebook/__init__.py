@@ -1,0 +1,1 @@
+"""`%%prompt` cells for Jupyter."""

@@ -1,0 +1,50 @@
+"""Fills a prompt's `{variables}` from the kernel, without running any of the prompt as code."""
+
+import re
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+from IPython.core.error import UsageError
+
+_PATH = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
+_PLACEHOLDER = re.compile(
+    rf"\{{(?P<escaped>\{{ *{_PATH} *\}})\}}"
+    rf"|\{{ *(?P<path>{_PATH})(?P<code>[\[(][^{{}}\n]*)? *\}}"
+)
+
+
+def filled(prompt: str, names: Mapping[str, Any]) -> str:
+    """`{{name}}` gives `{name}`. Other braces, such as JSON's, stay as they are."""
+
+    def fill(found: re.Match[str]) -> str:
+        if found["escaped"]:
+            return found["escaped"]
+        if found["code"]:
+            raise UsageError(
+                f"{found[0]} is code, and a prompt takes only names and attributes. "
+                "Put its value in a variable first."
+            )
+        return _in_full(_value(found["path"], names))
+
+    return _PLACEHOLDER.sub(fill, prompt)
+
+
+def _value(path: str, names: Mapping[str, Any]) -> Any:
+    name, *attributes = path.split(".")
+    if name not in names:
+        raise UsageError(
+            f"There is no variable named {name}. Run the cell that sets it, "
+            f"or write {{{{{path}}}}} to send the braces as text."
+        )
+    try:
+        return reduce(getattr, attributes, names[name])
+    except AttributeError as missing:
+        raise UsageError(f"{{{path}}} cannot be filled in: {missing}.") from None
+
+
+def _in_full(value: Any) -> str:
+    """`str` leaves out the middle of a long table or array, which would mislead a model."""
+    if hasattr(type(value), "to_csv"):
+        return str(value.to_csv())
+    return str(value.tolist() if hasattr(type(value), "tolist") else value)

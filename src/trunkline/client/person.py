@@ -1,0 +1,115 @@
+"""What an assistant does with one person's token. It can ask for approval, and never give it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, Literal, TypeVar, cast
+
+from msgspec import Struct
+
+from trunkline.client import tool_calls
+from trunkline.client.errors import AnswerLost
+from trunkline.client.operations import operation
+from trunkline.client.outcomes import Json, Outcome, Refused, Unknown
+from trunkline.client.records import FoundTool, Reply, WriteCheck
+from trunkline.client.requests import Steps, segment, send
+from trunkline.client.transport import Awaiting, Blocking, Transport
+
+T = TypeVar("T")
+Format = Literal["mcp", "openai", "anthropic"]
+
+RESUME_SECONDS = 50.0
+_NOT_AN_OBJECT = "The arguments are not a JSON object. Call the tool again, with valid JSON."
+
+
+class _Tools(Struct, Generic[T]):
+    tools: list[T]
+
+
+class PersonOperations(Transport):
+    secret_variable = "TRUNKLINE_TOKEN"
+
+    call_timeout = 120 + RESUME_SECONDS + 10
+    """In seconds. Raise it for a connector whose calls may take more than the usual 120."""
+    prompt_timeout = 900.0
+
+    @operation
+    def tools(
+        self, format: Format = "mcp", *, message: str = "", mentions: Sequence[str] = ()
+    ) -> Steps[list[Any]]:
+        """The definitions to give a model, as that API takes them.
+
+        With many tools it gets a search, and directly only those of the connectors that are in
+        `mentions`, or that `message` names as `@gmail`.
+        """
+        body = {"format": format, "message": message, "mentions": mentions}
+        return (yield from send(_Tools[Json], "POST", "/tools", body)).tools
+
+    @operation
+    def search(self, query: str, limit: int = 5) -> Steps[list[FoundTool]]:
+        """The tools that fit best, among those that this token may use."""
+        body = {"query": query, "limit": limit}
+        return (yield from send(_Tools[FoundTool], "POST", "/tools/search", body)).tools
+
+    @operation
+    def call(
+        self,
+        name: str,
+        arguments: Json | None = None,
+        *,
+        approval: str | None = None,
+        format: Format = "mcp",
+    ) -> Steps[Outcome]:
+        """Calls a tool. With `approval`, it runs only if that approval is for exactly this call.
+
+        `format` is that of the definitions from which a model wrote the arguments.
+        """
+        return self._call(name, arguments or {}, format, approval)
+
+    @operation
+    def run(self, tool_call: tool_calls.ModelToolCall) -> Steps[Outcome]:
+        """Makes the call that a model asked for. `tool_message` then gives the reply to it."""
+        format, _, name, arguments = tool_calls.wanted(tool_call)
+        if arguments is None:
+            return Refused(reason="invalid_arguments", message=_NOT_AN_OBJECT, text=_NOT_AN_OBJECT)
+        return (yield from self._call(name, arguments, format))
+
+    @operation
+    def resume(self, approval: str, *, wait: float = RESUME_SECONDS) -> Steps[Outcome]:
+        """Waits up to `wait` seconds for the person's decision, and then finishes the call."""
+        return self._outcome(f"/calls/{segment(approval)}/resume", {"wait": wait})
+
+    @operation
+    def prompt(self, prompt: str, *, external: Mapping[str, str] | None = None) -> Steps[Reply]:
+        """Asks Trunkline's own assistant, which only reads. `external` is data, by source."""
+        data = [{"source": source, "text": text} for source, text in (external or {}).items()]
+        body = {"prompt": prompt, "external": data}
+        return send(Reply, "POST", "/prompts", body, self.prompt_timeout)
+
+    @operation
+    def write_check(self) -> Steps[WriteCheck]:
+        """Whether the host must ask, even in an auto mode, before this assistant writes in it."""
+        return send(WriteCheck, "GET", "/write-check")
+
+    def _call(
+        self, name: str, arguments: Json, format: Format, approval: str | None = None
+    ) -> Steps[Outcome]:
+        body = {"name": name, "arguments": arguments, "format": format, "resumes": approval}
+        return self._outcome("/calls", body)
+
+    def _outcome(self, path: str, body: Json) -> Steps[Outcome]:
+        shape = cast("type[Outcome]", Outcome)
+        try:
+            return (yield from send(shape, "POST", path, body, self.call_timeout))
+        except AnswerLost as lost:
+            message = (
+                f"{lost.message} It is unknown whether the call was made. "
+                "If it changes something, do not repeat it: check in the service first."
+            )
+            return Unknown(reason="unknown_outcome", message=message, text=message)
+
+
+class PersonClient(PersonOperations, Blocking):
+    """`PersonClient(url, token)`, which default to TRUNKLINE_URL and TRUNKLINE_TOKEN."""
+
+
+class AsyncPersonClient(PersonOperations, Awaiting):
+    """As `PersonClient`, with every operation awaited."""

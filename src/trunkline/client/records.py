@@ -1,0 +1,130 @@
+"""What the API returns, other than outcomes. People, groups and workspaces go by the host's ids."""
+
+import dataclasses
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from trunkline.client.outcomes import Json, Outcome
+
+Seat = Literal["editor", "viewer"]
+
+
+class Person(Struct, frozen=True):
+    id: str
+    name: str
+    active: bool
+    groups: list[str]
+    workspaces: dict[str, Seat]
+
+
+class Team(Struct, frozen=True):
+    """A group or a workspace."""
+
+    id: str
+    name: str
+    size: int
+
+
+class Connector(Struct, frozen=True):
+    id: str
+    name: str
+    description: str
+    per_person: bool
+
+
+class Access(Struct, frozen=True):
+    everyone: bool
+    people: list[str]
+    groups: list[str]
+    workspaces: list[str]
+
+
+class Account(Struct, frozen=True):
+    """One of a person's connections."""
+
+    id: str
+    connector: str = field(name="connector_id")
+    label: str
+    account: str | None
+    state: str
+
+
+class Service(Connector, frozen=True):
+    """A connector as one person has it. `reason` says why it is not usable."""
+
+    usable: bool
+    reason: str | None
+    accounts: list[Account]
+
+
+@dataclasses.dataclass(frozen=True)
+class Token:
+    token: str = dataclasses.field(repr=False)
+    expires_at: float
+
+
+class ConnectLink(Struct, frozen=True):
+    url: str
+    expires_at: float
+
+
+class Card(Struct, frozen=True):
+    """Show the connector, account, title, `why`, and every argument in full."""
+
+    id: str
+    kind: Literal["approval", "question"]
+    state: str
+    person: str
+    conversation: str | None
+    connector: str
+    connector_name: str
+    account: str | None
+    tool: str
+    title: str
+    reason: str | None
+    why: str
+    arguments: Json | None  # None once it has ended
+    questions: dict[str, Json]
+    follows_unknown: bool  # the same call was sent before, and may have run
+    expires_at: float
+
+
+class WriteCheck(Struct, frozen=True):
+    """Whether the host must ask before its assistant writes, and the `text` for its card."""
+
+    must_ask: bool
+    text: str | None
+    sources: list[str]
+
+
+class FoundTool(Struct, frozen=True):
+    name: str
+    connector: str
+    tool: str
+    description: str
+    input_schema: Json = field(name="inputSchema")
+
+
+class CallMade(Struct, frozen=True):
+    name: str
+    title: str
+    connector_name: str
+    arguments: Json
+    outcome: Outcome
+    structured: Any
+    seconds: float
+
+
+class Reply(Struct, frozen=True):
+    """`text` is the model's Markdown, and `html` the same made safe to show."""
+
+    text: str
+    html: str
+    calls: list[CallMade]
+    needs: list[Outcome]  # what only the person can settle
+
+    @property
+    def structured(self) -> Any:
+        """The structured content of the last call that returned some, or None."""
+        return next((c.structured for c in reversed(self.calls) if c.structured is not None), None)

@@ -1,0 +1,113 @@
+"""A person's tools for a pydantic-ai agent, with Trunkline's approvals as its deferred ones."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic_ai import (
+    AbstractToolset,
+    ApprovalRequired,
+    DeferredToolRequests,
+    DeferredToolResults,
+    RunContext,
+    ToolDefinition,
+    ToolsetTool,
+    UserPromptPart,
+)
+from pydantic_core import SchemaValidator, core_schema
+
+from trunkline.client.app import AsyncAppClient
+from trunkline.client.errors import TrunklineError
+from trunkline.client.outcomes import Json, NeedsConnection, Waiting
+from trunkline.client.person import AsyncPersonClient
+
+APPROVAL = "trunkline_approval"  # in a deferred call's metadata: the id of its card
+WHY = "why"
+
+_ANY_OBJECT = SchemaValidator(core_schema.dict_schema())  # Trunkline checks the tool's own schema
+
+
+class TrunklineToolset(AbstractToolset[Any]):
+    """Holds only the person's token, so approving in pydantic-ai alone makes no call."""
+
+    def __init__(self, person: AsyncPersonClient) -> None:
+        self.person = person
+        self.to_connect: dict[str, NeedsConnection] = {}  # by connector, for the host to offer
+
+    @property
+    def id(self) -> str:
+        return "trunkline"
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        offered = await self.person.tools("openai", message=_said_by_person(ctx))
+        functions = [tool["function"] for tool in offered]
+        # The host resumes calls, through the deferred results.
+        return {f["name"]: self._tool(f) for f in functions if f["name"] != "resume_call"}
+
+    async def call_tool(
+        self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> str:
+        approval = (ctx.tool_call_metadata or {}).get(APPROVAL)
+        outcome = await self.person.call(name, tool_args, approval=approval, format="openai")
+        if isinstance(outcome, Waiting):
+            raise ApprovalRequired({APPROVAL: outcome.id})
+        if isinstance(outcome, NeedsConnection):
+            self.to_connect[outcome.connector] = outcome
+        return outcome.text
+
+    async def check_write(self, ctx: RunContext[Any]) -> None:
+        """Call this first in each tool that writes in your own product.
+
+        If the conversation holds private content, it defers the call with the card's text as `why`.
+        """
+        if not ctx.tool_call_approved and (check := await self.person.write_check()).must_ask:
+            raise ApprovalRequired({WHY: check.text})
+
+    def _tool(self, function: Json) -> ToolsetTool[Any]:
+        definition = ToolDefinition(
+            name=function["name"],
+            description=function["description"],
+            parameters_json_schema=function["parameters"],
+            strict=False,  # strict mode would make optional arguments required
+        )
+        return ToolsetTool(
+            toolset=self, tool_def=definition, max_retries=2, args_validator=_ANY_OBJECT
+        )
+
+
+async def report_decisions(
+    app: AsyncAppClient,
+    person: str,
+    requests: DeferredToolRequests,
+    decisions: Mapping[str, bool | Mapping[str, Json]],
+) -> DeferredToolResults:
+    """Tells Trunkline what `person` decided, and gives the results with which the run goes on.
+
+    A decision, by tool call id, is True, False, or the responses to a server's questions.
+    """
+    results = DeferredToolResults(metadata=dict(requests.metadata))
+    for call_id, decision in decisions.items():
+        if approval := requests.metadata.get(call_id, {}).get(APPROVAL):
+            await _report(app, person, approval, decision)
+        results.approvals[call_id] = decision is True or isinstance(decision, Mapping)
+    return results
+
+
+async def _report(
+    app: AsyncAppClient, person: str, approval: str, decision: bool | Mapping[str, Json]
+) -> None:
+    if isinstance(decision, Mapping):
+        await app.answer(person, approval, decision)
+        return
+    try:
+        await (app.approve if decision is True else app.deny)(person, approval)
+    except TrunklineError as error:
+        if error.code != "invalid":  # that means too late, which the call then tells the model
+            raise
+
+
+def _said_by_person(ctx: RunContext[Any]) -> str:
+    """All of it, so that a mentioned tool is still there when its approval comes."""
+    parts = (part for message in ctx.messages for part in message.parts)
+    prompts = [ctx.prompt, *(part.content for part in parts if isinstance(part, UserPromptPart))]
+    pieces = (piece for p in prompts for piece in ([p] if isinstance(p, str) else p or ()))
+    return "\n".join(piece for piece in pieces if isinstance(piece, str))

@@ -1,0 +1,52 @@
+import re
+from types import SimpleNamespace
+
+import pytest
+
+
+class Table:
+    def to_csv(self):
+        return "every,row"
+
+    def __str__(self):
+        return "every ... row"
+
+
+NAMES = {"topic": "{order}", "order": SimpleNamespace(id=7), "größe": 3, "table": Table()}
+
+
+def filled(prompt):
+    from trunkline.client.notebook import variables
+
+    return variables.filled(prompt, NAMES)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "sent"),
+    [
+        ("{order.id}, { größe }", "7, 3"),
+        ("{topic}", "{order}"),
+        ("{{topic}} {{missing}}", "{topic} {missing}"),
+        ("{table}", "every,row"),
+        ('{"a": {"b": {order.id}}}', '{"a": {"b": 7}}'),
+        *((same, same) for same in ['{"a": {"b": [1]}}', "{} {1,3} {a: 1} }{", "{{}}"]),
+    ],
+)
+def test_variables_are_filled_and_other_braces_left(prompt, sent):
+    assert filled(prompt) == sent
+
+
+@pytest.mark.parametrize(
+    ("prompt", "cause"),
+    [
+        ("{tpoic}", "no variable named tpoic"),
+        ("{order.total}", "no attribute 'total'"),
+        ("{table.to_csv()}", "is code"),
+        ("{topic[0]}", "is code"),
+    ],
+)
+def test_what_cannot_be_filled_says_why(prompt, cause):
+    from IPython.core.error import UsageError
+
+    with pytest.raises(UsageError, match=re.escape(cause)):
+        filled(prompt)
