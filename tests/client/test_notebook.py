@@ -76,8 +76,8 @@ async def test_a_kernel_offers_to_connect_and_saves_no_token_when_things_fail(
 
     _, [offer], *errors = await execute([start, "%%prompt\nAny mail?", *failing], token)
     assert f'<a href="{base_url}/connect/mail?for=' in offer.data["text/html"]
-    for [error], cause in zip(errors, failing.values(), strict=True):
-        assert cause in error.text
+    for streams, cause in zip(errors, failing.values(), strict=True):
+        assert cause in "".join(stream.text for stream in streams)
     assert len(model.requests) == 2
 
 

@@ -27,9 +27,10 @@ def filled(prompt):
         ("{order.id}, { größe }", "7, 3"),
         ("{topic}", "{order}"),
         ("{{topic}} {{missing}}", "{topic} {missing}"),
+        ("{{topic[0]}}", "{topic[0]}"),
         ("{table}", "every,row"),
         ('{"a": {"b": {order.id}}}', '{"a": {"b": 7}}'),
-        *((same, same) for same in ['{"a": {"b": [1]}}', "{} {1,3} {a: 1} }{", "{{}}"]),
+        *((same, same) for same in ['{"a": {"b": [1]}}', "{} {1,3} {a: 1} }{", "{{}}", "{ f(x) }"]),
     ],
 )
 def test_variables_are_filled_and_other_braces_left(prompt, sent):
@@ -42,7 +43,7 @@ def test_variables_are_filled_and_other_braces_left(prompt, sent):
         ("{tpoic}", "no variable named tpoic"),
         ("{order.total}", "no attribute 'total'"),
         ("{table.to_csv()}", "is code"),
-        ("{topic[0]}", "is code"),
+        ("{len(topic)}", "is code"),
     ],
 )
 def test_what_cannot_be_filled_says_why(prompt, cause):

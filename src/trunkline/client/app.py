@@ -113,7 +113,7 @@ class AppOperations(DirectoryOperations, Transport, Generic[PersonClientT]):
 
 
 class AppClient(AppOperations[PersonClient], Blocking):
-    """`AppClient(url, key)`, which default to TRUNKLINE_URL and TRUNKLINE_APP_KEY."""
+    """Its `token` is the app's key. The defaults are TRUNKLINE_URL and TRUNKLINE_APP_KEY."""
 
     _person_client = PersonClient
 

@@ -7,10 +7,12 @@ from typing import Any
 
 from IPython.core.error import UsageError
 
-_PATH = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
+_NAME = r"[^\W\d]\w*"
+_PATH = rf"{_NAME}(?:\.{_NAME})*"
+_CODE = r"[\[(][^{}\n]*"
 _PLACEHOLDER = re.compile(
-    rf"\{{(?P<escaped>\{{ *{_PATH} *\}})\}}"
-    rf"|\{{ *(?P<path>{_PATH})(?P<code>[\[(][^{{}}\n]*)? *\}}"
+    rf"\{{(?P<escaped>\{{ *{_PATH}(?:{_CODE}| *)\}})\}}"
+    rf"|\{{ *(?P<path>{_PATH})(?:(?P<code>{_CODE})| *)\}}"
 )
 
 
@@ -20,12 +22,14 @@ def filled(prompt: str, names: Mapping[str, Any]) -> str:
     def fill(found: re.Match[str]) -> str:
         if found["escaped"]:
             return found["escaped"]
-        if found["code"]:
-            raise UsageError(
-                f"{found[0]} is code, and a prompt takes only names and attributes. "
-                "Put its value in a variable first."
-            )
-        return _in_full(_value(found["path"], names))
+        if not found["code"]:
+            return _in_full(_value(found["path"], names))
+        if names.keys().isdisjoint(re.findall(_NAME, found[0])):
+            return found[0]
+        raise UsageError(
+            f"{found[0]} is code, and a prompt takes only names and attributes. "
+            "Put its value in a variable first, or double the braces to send it as text."
+        )
 
     return _PLACEHOLDER.sub(fill, prompt)
 
