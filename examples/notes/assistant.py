@@ -5,12 +5,13 @@ from typing import NamedTuple
 from pydantic_ai import (
     Agent,
     AgentRunError,
+    AgentRunResultEvent,
     ApprovalRequired,
     DeferredToolRequests,
-    ModelResponse,
     RunContext,
     capture_run_messages,
 )
+from pydantic_ai.messages import repair_messages
 from pydantic_ai.models import Model
 
 from examples.notes.connectors import ConnectorProblem, Connectors, TrunklineToolset
@@ -63,9 +64,7 @@ class Assistant:
                 await self._turn(user, text)
             except (AgentRunError, ConnectorProblem) as problem:
                 chat.lines.append(Line("problem", f"The assistant stopped. {problem}"))
-                chat.history, chat.waiting = list(messages or chat.history), None
-                if chat.history and isinstance(last := chat.history[-1], ModelResponse):
-                    chat.history = chat.history[:-1] if last.tool_calls else chat.history
+                chat.history, chat.waiting = repair_messages(messages or chat.history), None
         chat.decisions = {}
 
     async def _turn(self, user: User, text: str | None) -> None:
@@ -78,7 +77,7 @@ class Assistant:
             deps=Turn(user, toolset),
             toolsets=[toolset],
         ) as events:
-            result = [event async for event in events][-1].result
+            [result] = [e.result async for e in events if isinstance(e, AgentRunResultEvent)]
         chat.history, chat.waiting = result.all_messages(), None
         chat.to_connect = {key: need.connector_name for key, need in toolset.to_connect.items()}
         if isinstance(result.output, str):
