@@ -1,4 +1,4 @@
-"""A scratch Trunkline, set up and started through its public commands alone."""
+"""A scratch Trunkline, set up and started through its public commands."""
 
 import json
 import sys
@@ -43,6 +43,15 @@ class Installation:
         with sa.create_engine(self.database_url, poolclass=sa.NullPool).connect() as database:
             return int(database.execute(sa.text("SELECT count(*) FROM activity")).scalar_one())
 
+    def trust_changes(self, connector: str) -> None:
+        """Only a person can choose this, so no command does it."""
+        trust = (
+            "INSERT INTO preferences (person_id, connector_id, enabled, reads, changes, tools_off) "
+            "SELECT id, :connector, true, 'trusted', 'trusted', '[]' FROM people"
+        )
+        with sa.create_engine(self.database_url, poolclass=sa.NullPool).begin() as database:
+            database.execute(sa.text(trust), {"connector": connector})
+
     @contextmanager
     def gateway(self) -> Iterator[Gateway]:
         """Each toolset as a connector on a shared credential, granted to one member."""
@@ -62,7 +71,9 @@ class Installation:
             }
             for toolset, email in members.items()
         ]
+        connectors[0]["tools"] = {"make_change": {"enabled": True, "ask_first": False}}
         self.apply({"settings": settings, "people": people, "connectors": connectors})
+        self.trust_changes("few")
         tokens = {toolset: self.run("token", "create", email) for toolset, email in members.items()}
         with self.serving() as child:
             yield {

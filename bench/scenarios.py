@@ -34,6 +34,9 @@ SCENARIOS = {
     "large": Scenario(
         "The same with 70 KB answers", "long_answer", 32, "per_second", Target("at least", 4)
     ),
+    "changes": Scenario(
+        "The same with trusted changes", "make_change", 32, "per_second", Target("at least", 4)
+    ),
     "latency": Scenario(
         "Median latency in ms, 1 connection", "short_answer", 1, "median_ms", Target("at most", 0.5)
     ),

@@ -11,6 +11,7 @@ _LINE = 'Order 7731 was marked "refunded" at the café counter, and the customer
 ANSWERS = {
     "short_answer": _LINE,
     "long_answer": _LINE * (70_000 // len(_LINE.encode()) + 1),
+    "make_change": _LINE,
 }
 
 _VERBS = "search list count export summarize compare audit preview rank inspect"
@@ -45,7 +46,7 @@ def _definition(name: str, verb: str, things: str) -> dict[str, Any]:
             "required": ["query"],
             "additionalProperties": False,
         },
-        "annotations": {"readOnlyHint": True, "openWorldHint": False},
+        "annotations": {"readOnlyHint": name != "make_change", "openWorldHint": False},
     }
 
 

@@ -48,3 +48,22 @@ async def test_old_rows_are_forgotten(core, world, desk, clock):
     while len(rows := await world.activity()) > 1:
         await asyncio.sleep(0.01)
     assert [row.tool for row in rows] == ["echo"]
+
+
+async def test_changes_that_are_recorded_together_each_keep_their_own_row(world, desk):
+    people = [await world.person(name) for name in ("ben", "cleo")]
+    for person in people:
+        await world.trust(person, "desk", "write")
+    calls = [
+        asyncio.create_task(world.call(people[n % 2], "desk__write", {"text": "wait", f"n{n}": 0}))
+        for n in range(12)
+    ]
+    await until(lambda: len(desk.calls) == 12)
+    for call in calls[::3]:
+        call.cancel()
+    await until(lambda: desk.cancelled == 4)
+    desk.release.set()
+    await asyncio.wait(calls)
+    assert {row.argument_names: (row.person_id, row.outcome) for row in await world.activity()} == {
+        f"text, n{n}": (people[n % 2].id, "answer" if n % 3 else "unknown") for n in range(12)
+    }

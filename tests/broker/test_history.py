@@ -95,9 +95,9 @@ async def test_pages_and_counts_agree_with_a_plain_reading_of_the_log(
 
 async def test_calls_that_end_after_a_roll_up_are_found_and_counted_once(core, clock):
     began = clock.now() - 600
-    row_id = await core.db.write(activity.insert, call(began, outcome="unknown"))
+    [row_id] = await core.db.write(activity.insert, [call(began, outcome="unknown")])
     await history.roll_up(core.db)
-    await core.db.write(activity.overwrite, row_id, call(began, outcome="error"))
+    await core.db.write(activity.overwrite, [(row_id, call(began, outcome="error"))])
     await log(core, call(began - 5 * DAY, outcome="error"))
 
     assert len(await paged(core, Filter(outcome="error"))) == 2

@@ -1,9 +1,10 @@
 """The log of every call. It holds the names of arguments, and never a value or a result."""
 
+from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 
 from trunkline.broker.calls import Action, Call
 from trunkline.broker.outcomes import Answer, Cause, Outcome, name_of
@@ -14,6 +15,8 @@ from trunkline.store import Tx
 MOST_NAMES = 50
 LONGEST_TEXT = 1000
 DELETED_AT_ONCE = 10_000
+_INSERT = activity.insert().returning(activity.c.id)
+_OVERWRITE = activity.update().where(activity.c.id == bindparam("row"))
 
 
 class Entry(NamedTuple):
@@ -58,13 +61,26 @@ def entry(
     )
 
 
-def insert(tx: Tx, row: Entry) -> int:
-    row_id: int = tx.scalar(activity.insert().values(row._asdict()).returning(activity.c.id))
-    return row_id
+def insert(tx: Tx, rows: Sequence[Entry]) -> list[int]:
+    """Returns their ids, which count up in the order of the rows."""
+    if not rows:
+        return []
+    added = tx.connection.execute(_INSERT, [row._asdict() for row in rows])
+    return sorted(added.scalars())
 
 
-def overwrite(tx: Tx, row_id: int, row: Entry) -> None:
-    tx.execute(activity.update().filter_by(id=row_id).values(row._asdict()))
+def overwrite(tx: Tx, rows: list[tuple[int, Entry]]) -> list[None]:
+    endings = [
+        {
+            "row": row_id,
+            "outcome": row.outcome,
+            "reason": row.reason,
+            "duration_ms": row.duration_ms,
+        }
+        for row_id, row in rows
+    ]
+    tx.connection.execute(_OVERWRITE, endings)
+    return [None] * len(rows)
 
 
 def count_since(tx: Tx, person_id: str, since: float) -> int:

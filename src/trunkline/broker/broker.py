@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -12,19 +11,19 @@ from trunkline.broker import activity
 from trunkline.broker.approvals import gate, held, rows
 from trunkline.broker.approvals.rows import Row, State
 from trunkline.broker.arguments import ArgumentCheck
-from trunkline.broker.attempt import Attempt, Cleared, clear, settle
+from trunkline.broker.attempt import Attempt
 from trunkline.broker.calls import DEFINITIONS, UNPROMPTED, Action, Call
 from trunkline.broker.outcomes import Cause, Failed, Outcome, Refused, unknown
 from trunkline.broker.rate_limit import RateLimit
+from trunkline.broker.recorder import Recorder
 from trunkline.broker.sender import Sender
-from trunkline.broker.tables import activity as activity_table
 from trunkline.broker.toolbox import NO_ACCESS, Toolbox
 from trunkline.connections import Credentials
 from trunkline.egress import Egress
 from trunkline.errors import NotFound, Unavailable
 from trunkline.people import Caller, tokens
 from trunkline.policy import Verdict
-from trunkline.store import Appender, Cache, Database
+from trunkline.store import Cache, Database
 from trunkline.upstream import OnProgress, Upstream
 
 log = logging.getLogger(__name__)
@@ -45,11 +44,10 @@ class Broker:
         self._cache = cache
         self._egress = egress
         self._sender = Sender(db, upstream, credentials)
-        self._activity = Appender(db, activity_table, activity.Entry._fields)
+        self._recorder = Recorder(db)
         self._rate_limit = RateLimit(lambda who, at: db.read(activity.count_since, who, at))
         self._in_flight: dict[Attempt, asyncio.Task[None]] = {}
-        # Each is told of every call, and whether its connector and tool are real ones.
-        self.observers: list[Callable[[activity.Entry, bool], None]] = []
+        self.observers = self._recorder.observers
 
     async def authenticate(self, token: str) -> Toolbox | None:
         await self._cache.refresh()
@@ -109,7 +107,7 @@ class Broker:
             call, outcome = Call(row.tool, connector=row.connector_id), gate.ended(row)
         else:
             call, outcome = Call("resume_call"), gate.NO_SUCH_APPROVAL
-        await self._activity.submit(
+        await self._recorder.append(
             activity.entry(caller, call, None, outcome, self._db.clock.now(), 0)
         )
         return outcome
@@ -137,7 +135,7 @@ class Broker:
             for task in running:
                 task.cancel()
             await asyncio.wait(running)
-        await self._activity.close()
+        await self._recorder.close()
 
     async def _steps(self, attempt: Attempt) -> Outcome:
         toolbox, call = attempt.toolbox, attempt.call
@@ -153,25 +151,14 @@ class Broker:
         if problem := _argument_check(action).problem(action.arguments):
             return Refused(Cause.INVALID_ARGUMENTS, problem)
         if asks or action.changes or call.resumes or toolbox.context.has_open_question:
-            cleared = await self._clear(attempt, action, asks)
-            if isinstance(cleared, gate.Collect):
+            held_up = await self._recorder.clear(attempt, action, asks)
+            if isinstance(held_up, gate.Collect):
                 attempt.is_collection = True
                 seconds = action.connector.timeout + 1
-                return await held.collect(self._db, cleared.row_id, toolbox.person.id, seconds)
-            if not isinstance(cleared, Cleared):
-                return cleared
+                return await held.collect(self._db, held_up.row_id, toolbox.person.id, seconds)
+            if held_up is not None:
+                return held_up
         return await self._sender.send(attempt, action)
-
-    async def _clear(
-        self, attempt: Attempt, action: Action, asks: bool
-    ) -> Cleared | gate.Collect | Outcome:
-        """The transaction commits even if the call is cancelled, so what it did must be noted."""
-        clearing = asyncio.create_task(self._db.write(clear, attempt, action, asks))
-        try:
-            return await asyncio.shield(clearing)
-        finally:
-            if isinstance(cleared := await clearing, Cleared):
-                attempt.leave, attempt.activity_id = cleared
 
     async def _carry_out(self, attempt: Attempt) -> None:
         """Whatever happens, the call is recorded, and only then answered."""
@@ -188,7 +175,8 @@ class Broker:
                 attempt, Cause.INTERNAL_ERROR, "Trunkline had an error of its own."
             )
         try:
-            await self._record(attempt, outcome)
+            if not attempt.is_collection:
+                await self._recorder.end(attempt, outcome)
         except Unavailable as problem:
             if attempt.activity_id is None:  # with no row for it, the answer is withheld
                 outcome = Failed(Cause.UNAVAILABLE, problem.message)
@@ -196,17 +184,6 @@ class Broker:
             del self._in_flight[attempt]
             with contextlib.suppress(Unavailable):
                 await self._sender.deliver(attempt, outcome)
-
-    async def _record(self, attempt: Attempt, outcome: Outcome) -> None:
-        if attempt.is_collection:
-            return
-        entry = attempt.entry(outcome)
-        for observe in self.observers:
-            observe(entry, attempt.action is not None)
-        if attempt.activity_id is None and attempt.leave.row is None:
-            await self._activity.submit(entry)
-        else:
-            await asyncio.shield(self._db.write(settle, attempt, outcome, entry))
 
 
 def _argument_check(action: Action) -> ArgumentCheck:

@@ -2,6 +2,7 @@
 
 from trunkline.store.cache import Cache
 from trunkline.store.database import Database
+from trunkline.store.groups import Grouped
 from trunkline.store.lanes import Appender
 from trunkline.store.schema import (
     Serial,
@@ -19,6 +20,7 @@ __all__ = [
     "Appender",
     "Cache",
     "Database",
+    "Grouped",
     "Serial",
     "Time",
     "Tx",

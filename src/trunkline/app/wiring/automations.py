@@ -7,7 +7,7 @@ from trunkline.app.node import Node
 from trunkline.automations import retention
 from trunkline.automations.events import inboxes
 from trunkline.automations.events.door import EventDoor
-from trunkline.automations.events.intake import Intake
+from trunkline.automations.events.intake import Intake, commit
 from trunkline.automations.tasks import runs, triggers
 from trunkline.automations.tasks.reports import LinkedChats
 from trunkline.automations.tasks.runner import Runner
@@ -27,7 +27,7 @@ def wire(node: Node) -> None:
     def in_transaction(change: Callable[[Tx, Job], None]) -> Callable[[Job], Awaitable[None]]:
         return lambda job: core.db.write(change, job)
 
-    intake = Intake(core.db)
+    intake = Intake(core.db, commit)
     node.doors[inboxes.DOOR] = EventDoor(core, intake)
     node.closing.push_async_callback(intake.close)
 

@@ -70,7 +70,7 @@ class EventDoor:
             size=len(body),
             content=await content.read(headers, body),
         )
-        if not await self._intake.store(Post(inbox.digest, event)):
+        if not await self._intake.submit(Post(inbox.digest, event)):
             raise NotFound(NO_SUCH_URL)
         return JSONResponse({"id": event.id}, 202)
 
