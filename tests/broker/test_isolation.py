@@ -199,3 +199,16 @@ async def test_a_nameless_account_is_named_only_among_several(world, start_desk)
     assert await name_of("default") is None
     await world.core.linker.connect_token(ben.id, "desk", "w", "Work")
     assert [await name_of(label) for label in ("default", "Work")] == ["Default account", "Work"]
+
+
+async def test_a_key_in_the_address_is_a_credential(world, start_peer):
+    async def script(request, message):
+        if message["method"] == "tools/list":
+            return {"tools": [tool("read", READS)]}
+        return says(f"Bad request for {request.path_qs}") | {"isError": True}
+
+    origin = await start_peer(serve_http(ScriptedServer(script)))
+    await world.connector("keyed", origin + "/mcp?api_key=hunter2-hunter2")
+    ben = await world.person()
+    assert words(await world.call(ben, "keyed__read")) == "Bad request for /mcp?api_key=[hidden]"
+    assert (await world.core.broker.open(world.caller(ben))).context.sources

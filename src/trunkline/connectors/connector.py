@@ -9,6 +9,7 @@ from msgspec import Struct
 from trunkline.connectors import catalog
 from trunkline.connectors.auth import Auth, AuthKind, clean_secret, clean_token
 from trunkline.egress import Reach, origin
+from trunkline.egress.url_keys import keys_in
 from trunkline.people import Person
 from trunkline.policy import DEFAULT_SURFACES, Access, Surface
 
@@ -56,7 +57,9 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def returns_private_content(self) -> bool:
-        return self.auth.per_person or (self.auth.kind is not AuthKind.NONE and not self.open_web)
+        if self.auth.kind is AuthKind.NONE:  # a key in the address may open somebody's account
+            return bool(keys_in(self.url)) and not (self.entry and self.entry.open_web)
+        return self.auth.per_person or not self.open_web
 
     @cached_property
     def entry(self) -> catalog.Entry | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from trunkline import protocol
 from trunkline.egress import Response
+from trunkline.egress.url_keys import keys_in
 from trunkline.errors import Problem
 from trunkline.protocol import Json, decode_json
 from trunkline.upstream import errors
@@ -61,7 +62,8 @@ def _rpc_error(message: Json, target: Target) -> errors.ServerRefused | None:
 
 def _secrets(target: Target) -> list[str]:
     """Servers quote a key that they dislike, and a shared key is not the caller's to see."""
-    return [word for value in target.headers.values() for word in value.split() if len(word) > 7]
+    words = [word for value in target.headers.values() for word in value.split()]
+    return [word for word in (*words, *keys_in(target.url)) if len(word) > 7]
 
 
 def _without(secrets: list[str], value: Any) -> Any:
