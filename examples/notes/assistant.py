@@ -69,11 +69,11 @@ class Assistant:
 
     async def _turn(self, user: User, text: str | None) -> None:
         chat, toolset = user.chat, await self._connectors.toolset(user)
+        decided = await self._connectors.report(user, chat.waiting) if chat.waiting else None
         async with self._agent.run_stream_events(
             text,
             message_history=chat.history,
-            deferred_tool_results=chat.waiting
-            and await self._connectors.report(user, chat.waiting),
+            deferred_tool_results=decided,
             deps=Turn(user, toolset),
             toolsets=[toolset],
         ) as events:
