@@ -108,8 +108,13 @@ def test_large_files_are_not_stored():
 
 @pytest.mark.parametrize(
     ("reply", "cause"),
-    [("", "empty answer"), (["again " * 5000] * 8, "stopped after"), ("a\ud83d", "not be read")],
-    ids=["empty", "endless", "half a character"],
+    [
+        ("", "empty answer"),
+        (["again " * 5000] * 8, "stopped after"),
+        ([call("desk__echo", text="again " * 5000)] * 40, "stopped after"),
+        ("a\ud83d", "not be read"),
+    ],
+    ids=["empty", "endless", "endless calls", "half a character"],
 )
 async def test_a_useless_answer_ends_the_turn_with_its_cause(chat, model, reply, cause):
     model.will(reply)

@@ -1,5 +1,6 @@
 """The real provider clients, against a scripted server that holds them to each API's rules."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from tests.support.desk import READS, tool
 from tests.support.ports import free_port
 from tests.support.scripted_model import HANG_UP, KEY, Refusal, call
 from trunkline.assistant import ModelFailed, model_choice
+from trunkline.assistant.model import short_prompt
 from trunkline.assistant.model_choice import PROVIDERS, ModelChoice
 from trunkline.errors import Problem
 from trunkline.policy import Surface
@@ -137,3 +139,11 @@ def test_a_saved_key_stays_with_its_address():
 def test_no_model_library_is_imported_at_start_up():
     code = "import sys, trunkline.app.wiring.assistant; sys.exit('pydantic_ai' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+async def test_the_rehearsal_goes_to_its_end_and_sends_nothing(model, model_api):
+    from trunkline.assistant.providers.rehearsal import rehearse
+
+    choice = model.choice(model_api)
+    assert await asyncio.to_thread(rehearse, choice, short_prompt(choice)) == "OK"
+    assert model.requests == []

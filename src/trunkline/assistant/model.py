@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from trunkline.assistant import model_choice
@@ -78,20 +79,26 @@ class Model:
         return await client.respond(prompt, on_text)
 
     async def test(self, choice: ModelChoice) -> None:
-        """One short request that offers a tool, since a model that takes none is of no use."""
         await self._core.settings()
-        schema = adapt({"type": "object", "properties": {"text": {"type": "string"}}}, choice.api)
-        assert schema
-        prompt = Prompt("Be brief.", ["Say OK."], {"echo": ToolSpec("Repeats a text.", schema)})
         client = await asyncio.to_thread(_load, choice, self._core.egress)
         try:
             async with asyncio.timeout(TEST_SECONDS):
-                await client.respond(prompt, lambda _: None)
+                await client.respond(short_prompt(choice), lambda _: None)
         except TimeoutError:
             raise ModelFailed(f"The model did not answer within {TEST_SECONDS} seconds.") from None
 
 
+def short_prompt(choice: ModelChoice) -> Prompt:
+    """It offers a tool, since a model that takes none is of no use."""
+    schema = adapt({"type": "object", "properties": {"text": {"type": "string"}}}, choice.api)
+    assert schema
+    return Prompt("Be brief.", ["Say OK."], {"echo": ToolSpec("Repeats a text.", schema)})
+
+
 def _load(choice: ModelChoice, egress: Egress) -> "Client":
     from trunkline.assistant.providers.client import Client
+    from trunkline.assistant.providers.rehearsal import rehearse
 
+    with suppress(ModelFailed):  # the real request says what is wrong
+        rehearse(choice, short_prompt(choice))
     return Client(choice, egress.httpx_client(Reach.ANY))

@@ -36,12 +36,9 @@ def _openai(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
     from pydantic_ai.providers.openai import OpenAIProvider
 
     provider = OpenAIProvider(choice.address, _UNUSED, http_client=http)
-    # Reading a resource imports it, which would otherwise happen on the event loop.
     if choice.api == "compatible":
-        _ = provider.client.chat.completions
         _prepare(chat.ChatCompletionChunk)
         return openai.OpenAIChatModel(choice.name, provider=provider)
-    _ = provider.client.responses
     _prepare(responses.Response, responses.ResponseOutputItem, responses.ResponseStreamEvent)
     unstored = openai.OpenAIResponsesModelSettings(openai_store=False)
     return openai.OpenAIResponsesModel(choice.name, provider=provider, settings=unstored)
@@ -53,7 +50,6 @@ def _anthropic(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
     provider = AnthropicProvider(api_key=_UNUSED, base_url=choice.address, http_client=http)
-    _ = provider.client.beta.messages
     _prepare(beta.BetaContentBlock, beta.BetaMessage, beta.BetaRawMessageStreamEvent)
     return AnthropicModel(choice.name, provider=provider)
 
@@ -72,7 +68,7 @@ def _gemini(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
 
 
 def _prepare(*shapes: object) -> None:
-    """Builds the validators of these models and unions, which would else stall the loop later."""
+    """Builds validators now, off the event loop. A rehearsal meets only those of plain text."""
     for shape in shapes:
         if isinstance(shape, type) and issubclass(shape, BaseModel):
             shape.model_rebuild(raise_errors=False)

@@ -18,6 +18,7 @@ from trunkline.protocol import decode_json
 from trunkline.store import new_id
 
 LONGEST_ANSWER = 200_000
+LONGEST_UNSHOWN = 1_000_000  # reasoning and tool calls
 _RESPONSE = TypeAdapter(ai.ModelResponse)
 
 
@@ -58,15 +59,15 @@ class Client:
         async with model_request_stream(
             self._model, _history(prompt), model_request_parameters=parameters, instrument=False
         ) as stream:
-            length = 0
+            shown = unshown = 0
             async for event in stream:
                 if text := _text_of(event):
-                    length += len(text)
-                    on_text(
-                        text.encode(errors="replace").decode()
-                    )  # half a character cannot be stored
-                if length > LONGEST_ANSWER:
-                    raise ModelFailed(f"The model was stopped after {LONGEST_ANSWER:,} characters.")
+                    on_text(text.encode(errors="replace").decode())  # no half characters
+                shown, unshown = shown + len(text), unshown + _unshown_length(event)
+                if shown > LONGEST_ANSWER or unshown > LONGEST_UNSHOWN:
+                    raise ModelFailed(
+                        f"The model was stopped after {shown + unshown:,} characters."
+                    )
             return stream.get()
 
 
@@ -77,6 +78,17 @@ def _text_of(event: ai.ModelResponseStreamEvent) -> str:
         case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text)):
             return text
     return ""
+
+
+def _unshown_length(event: ai.ModelResponseStreamEvent) -> int:
+    match event:
+        case (
+            ai.PartStartEvent(part=ai.ToolCallPart(args=more) | ai.ThinkingPart(content=more))
+            | ai.PartDeltaEvent(delta=ai.ToolCallPartDelta(args_delta=more))
+            | ai.PartDeltaEvent(delta=ai.ThinkingPartDelta(content_delta=more))
+        ):
+            return len(str(more))
+    return 0
 
 
 def _history(prompt: Prompt) -> list[ai.ModelMessage]:
