@@ -46,3 +46,21 @@ def test_a_links_real_address_is_shown(text, words):
 def test_ordinary_markdown_is_kept():
     html = to_html("# Title\n\n3. `a < b`\n\n| x |\n|---|\n| 1 |")
     assert all(part in html for part in ("<h1>", '<ol start="3">', "a &lt; b</code>", "<td>1</td>"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{'|a' * 250}|\n{'|-' * 250}|\n" + "<\n" * 250,
+        "[a] " * 1000 + f"\n\n[a]: https://x.example/{'p' * 5000}",
+    ],
+    ids=["a table of empty cells", "one long address many times"],
+)
+def test_a_short_text_cannot_become_a_huge_page(text):
+    html = to_html(text)
+    assert len(html) < 3 * len(text)
+    assert html.startswith("<pre")
+
+
+def test_a_long_table_is_still_a_table():
+    assert to_html("|a|b|c|d|\n|-|-|-|-|\n" + "|1|2|3|4|\n" * 1000).count("<td>") == 4000

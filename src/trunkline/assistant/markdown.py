@@ -9,9 +9,13 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 SHOWN_PATH = 48
+# Empty cells and link references let a short text grow. Past these, it is shown as it was written.
+MOST_CELLS = 30_000
+MOST_ADDRESS_CHARACTERS = 500_000
 # No user name before the host, which could pose as one.
 _ADDRESS = re.compile(r"(https?://[^/?#@\\\s]+|mailto:[^?\s]+)([/?#]\S*)?", re.I)
 _BARE_ADDRESS = re.compile(r"(https?://[^\s<>]*[\w/=])")
+_LINE_END = re.compile(r"\r\n?|\n")
 
 _markdown = MarkdownIt("commonmark", {"html": False, "breaks": True})
 _markdown.enable(["table", "strikethrough"])
@@ -33,10 +37,28 @@ _cleaner = nh3.Cleaner(
 
 
 def to_html(text: str) -> str:
+    if _cells_at_most(text) > MOST_CELLS:
+        return _as_written(text)
     tokens = _markdown.parse(text)
+    inline = (child for token in tokens for child in token.children or ())
+    if sum(len(str(v)) for child in inline for v in child.attrs.values()) > MOST_ADDRESS_CHARACTERS:
+        return _as_written(text)
     for token in tokens:
         token.children = token.children and list(_with_plain_links(iter(token.children)))
     return _cleaner.clean(_markdown.renderer.render(tokens, _markdown.options, {}))
+
+
+def _cells_at_most(text: str) -> int:
+    """A table ends at an empty line, and each of its rows is filled up to the width of its head."""
+    cells = width = 0
+    for line in _LINE_END.split(text):
+        width = max(width, line.count("|")) if line else 0
+        cells += width
+    return cells
+
+
+def _as_written(text: str) -> str:
+    return _cleaner.clean(f"<pre>{escape(text)}</pre>")
 
 
 def _with_plain_links(tokens: Iterator[Token]) -> Iterator[Token]:

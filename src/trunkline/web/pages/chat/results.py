@@ -1,15 +1,15 @@
 """What one tool call sent and got, fetched when the person opens it."""
 
-import json
 import re
 from typing import NamedTuple
 
+import msgspec
 from starlette.responses import Response
 
 from trunkline.assistant import conversations, events, tool_calls
 from trunkline.broker import Answer, Call, Failed, Outcome
 from trunkline.errors import NotFound, Problem
-from trunkline.protocol import Json, decode_json
+from trunkline.protocol import Json, decode_json, encode_json
 from trunkline.web import Page, member_router
 
 router = member_router("/chat")
@@ -65,4 +65,4 @@ def _without_bytes(block: Json) -> Json:
 
 
 def _indented(value: object) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False)
+    return msgspec.json.format(encode_json(value), indent=2).decode()
