@@ -63,6 +63,7 @@ def created(service):
     return [t for t in service.tickets["ana@example.com"].values() if "pool sat" in t.title]
 
 
+@pytest.mark.parametrize("database_kind", ["sqlite", "postgres"])
 async def test_from_a_question_to_a_ticket(open_page, node, model, ana, ticket_service):
     await connect(node, ana, "tickets", ticket_service)
     page = await open_page(ana, "/chat")
@@ -89,6 +90,19 @@ async def test_from_a_question_to_a_ticket(open_page, node, model, ana, ticket_s
     await button(page, "Approve").click()
     await answered(page, "The ticket is filed.")
     assert len(created(ticket_service)) == 1
+
+
+async def test_with_popups_blocked_the_person_returns_to_the_answer(open_page, model, ana):
+    page = await open_page(ana)
+    await page.add_init_script("window.open = () => null")
+    await page.goto("/chat")
+    model.will(call("connect_service", connector="mail"), call("mail__search_mail", query="outage"))
+    model.will(lambda asked: asked.last_result)
+    await say(page, "what did I get about the outage?")
+    await button(page, "Connect").click()
+    await page.get_by_role("button", name="ana@example.com").click()
+    await answered(page, "checkout is failing")
+    assert page.context.pages == [page]
 
 
 async def test_deny_and_expiry_make_no_ticket(open_page, node, clock, model, ana, ticket_service):

@@ -5,13 +5,15 @@ import asyncio
 import pytest
 from sqlalchemy import select
 
-from tests.support.mcp_servers import until
+from tests.gateway.library import Library
+from tests.support.mcp_servers import serve_mcp, until
 from tests.support.scripted_model import HANG_UP, Refusal, call
 from trunkline.assistant import conversations, turns
 from trunkline.assistant.events import Answered, Said
 from trunkline.assistant.tables import conversation_events
 from trunkline.assistant.tables import conversations as conversations_table
 from trunkline.broker import Answer, Unknown, approvals, private_content
+from trunkline.connections import NeedsReconnecting
 from trunkline.errors import NotFound, Problem
 from trunkline.people import accounts
 from trunkline.store.tables import jobs
@@ -84,6 +86,46 @@ async def test_a_connect_card_can_be_skipped_or_lapse(chat, model, locked_desk):
         await leave()
         assert model.requests[-1].last_result == "Desk was not connected. Go on without it."
         assert (await chat.row()).state == "idle"
+
+
+async def test_reading_tools_again_does_not_pass_for_a_sign_in(
+    chat, core, model, locked_desk, monkeypatch
+):
+    async def demand_more(*_):
+        raise NeedsReconnecting("This needs more permissions.")
+
+    connection = await core.linker.connect_token(chat.person.id, "desk", "secret")
+    model.will(call("desk__whoami"))
+    with monkeypatch.context() as patch:
+        patch.setattr(core.credentials, "use", demand_more)
+        await chat.say("Who am I?")
+    await chat.time_passes()
+    await core.linker.read_tools("desk", connection.id)
+    await chat.time_passes()
+    assert (await chat.row()).state == "waiting"
+    await core.linker.connect_token(chat.person.id, "desk", "secret")
+    await chat.time_passes()
+    assert [type(outcome) for outcome in await chat.outcomes()] == [Answer]
+
+
+@pytest.mark.parametrize("leaving", ["expiry", "stop"])
+async def test_a_change_whose_question_gets_no_answer_is_unknown_and_not_repeated(
+    chat, model, world, start_peer, leaving
+):
+    library = Library("library")
+    await world.connector("library", await start_peer(serve_mcp(library.server, legacy=True)))
+    await world.trust(chat.person, "library", "reserve")
+    model.will(call("library__reserve"), call("library__reserve"))
+    await chat.say("Reserve it")
+    if leaving == "expiry":
+        await chat.time_passes(301)
+    else:
+        await chat.do("stop")
+        await chat.do("retry")
+    await until(lambda: library.heard)
+    first, second = await chat.outcomes()
+    assert (type(first), second.reason) == (Unknown, "repeated")
+    assert library.asked_for() == ["reserve"]
 
 
 async def test_a_servers_form_is_answered_in_the_turn(chat, model, world, everything_url):

@@ -171,3 +171,21 @@ async def test_arguments_are_erased_when_it_ends(world, ben, approved, clock):
     await world.db.write(approvals.rows.sweep)
     query = select(approvals_table.c.state, approvals_table.c.body).order_by("created_at")
     assert await world.db.read(lambda tx: tx.all(query)) == [("done", None), ("expired", None)]
+
+
+async def test_a_card_that_trust_overtakes_says_that_the_call_was_made(world, desk, ben, asked):
+    await world.trust(ben, "desk", "write")
+    assert isinstance(await world.call(ben, "desk__write", NOTE), Answer)
+    assert (await world.db.read(approvals.card, asked.id, ben.id)).state == "done"
+    assert (await resume(world, ben, asked)).reason == "approval_used"
+    assert desk.called("write") == [NOTE]
+
+
+async def test_a_call_that_never_left_does_not_approve_its_own_card(world, desk, ben, asked):
+    await world.trust(ben, "desk", "write")
+    await world.settings(internal_hosts=[])
+    assert isinstance(await resume(world, ben, asked), Failed)
+    await world.allow(desk.url)
+    await world.tool("desk", "write", ask_first=True)
+    assert (await resume(world, ben, asked)).id == asked.id
+    assert desk.calls == []

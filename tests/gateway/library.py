@@ -76,7 +76,7 @@ class Library:
         tools = [
             *(tool(name, READS) for name in reads),
             tool("locate", READS, REGION),
-            *(tool(name) for name in ("send_message", "borrow", "reserve")),
+            *(tool(name) for name in ("send_message", "borrow", "reserve", "order")),
         ]
         return types.ListToolsResult.model_validate({"tools": tools})
 
@@ -93,7 +93,7 @@ class Library:
 
     async def count(self, context, _params):
         for step in (1, 2):
-            await context.session.report_progress(step, 2)
+            await context.session.report_progress(step, 2, f"Counting shelf {step}")
         return text("counted")
 
     async def enrol(self, _context, params):
@@ -105,9 +105,16 @@ class Library:
         return asks(json.dumps(names), name=form(("First name?", "Last name?")[len(names)]))
 
     async def visit(self, _context, params):
+        """Under the key that Trunkline uses for its own pages, as another Trunkline would."""
         if params.input_responses:
-            return text(params.input_responses["page"].action)
-        return asks("visiting", page={"mode": "url", "message": "Get a card", "url": PAGE})
+            return text(params.input_responses["trunkline"].action)
+        return asks("visiting", trunkline={"mode": "url", "message": "Get a card", "url": PAGE})
+
+    async def order(self, _context, params):
+        """Sets to work in the first round, and turns the second away."""
+        if params.request_state:
+            raise MCPError(-32602, "That state has expired.")
+        return asks("ordering")
 
     async def send_message(self, context, params):
         """As Google's servers ask for their own approval."""

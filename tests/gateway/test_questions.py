@@ -6,7 +6,7 @@ from mcp import MCPError
 from tests.gateway.library import PAGE
 from tests.support.mcp_clients import EVERY_MODE, answering, reason, said, waits_as
 from tests.support.mcp_servers import until
-from trunkline.broker import approvals
+from trunkline.broker import Answer, Unknown, approvals, private_content
 from trunkline.errors import Problem
 from trunkline.policy import Surface
 
@@ -226,3 +226,43 @@ async def test_a_change_whose_node_died_holding_it_is_unknown(
     lost = await plain().call("resume_call", await on_page(asked, accepting(name="Ben")))
     assert lost["_meta"]["trunkline/reason"] == "unknown_outcome"
     assert library.asked_for() == ["reserve"]
+
+
+async def test_a_change_that_breaks_off_between_rounds_is_unknown(world, ben, start_library):
+    library = await start_library(on=["order"])
+    asked = await world.call(ben, "library__order")
+    await world.db.write(approvals.approve, asked.id, ben.id)
+    for _ in range(2):
+        assert isinstance(await world.call(ben, "library__order", resumes=asked.id), Unknown)
+    assert library.asked_for() == ["order"] * 2
+
+
+async def test_what_a_waiting_call_hands_over_later_marks_the_client_again(
+    world, ben, start_library
+):
+    await start_library(legacy=True, auth={"kind": "shared", "bearer": "key"})
+
+    async def marked_by_a_repeat():
+        await world.db.write(private_content.clear, ben.id, "client")
+        outcome = await world.call(ben, "library__ask")
+        sources = (await world.db.read(private_content.read, ben.id, "client")).sources
+        assert list(sources.values()) == ["Library"]
+        return outcome
+
+    await world.call(ben, "library__count")
+    asked = await world.call(ben, "library__ask")
+    assert (await marked_by_a_repeat()).questions == asked.questions
+    answers = dict.fromkeys(asked.questions, accepting(name="Ben"))
+    await world.db.write(approvals.answer, asked.id, ben.id, answers)
+    assert isinstance(await marked_by_a_repeat(), Answer)
+
+
+async def test_progress_holds_a_private_servers_words_only_once_the_client_is_marked(
+    plain, start_library
+):
+    await start_library(auth={"kind": "shared", "bearer": "key"})
+    for extra in ({}, {"message": "Counting shelf 1"}):
+        call = {"name": "library__count", "_meta": {"progressToken": "p"}}
+        async with plain().stream("tools/call", **call) as messages:
+            first, *_ = [message async for message in messages]
+        assert first["params"] == {"progressToken": "p", "progress": 1, "total": 2} | extra

@@ -127,3 +127,18 @@ async def test_the_consent_page_names_who_asks_and_where_access_goes(world, http
     await expect(page.get_by_role("main")).not_to_contain_text("claude.ai")
     await assert_accessible(page)
     await screenshot(page, "consent", all_looks=True)
+
+
+@on_sqlite
+async def test_a_faulty_request_is_explained_before_the_person_is_sent_back(
+    world, http_as, open_page
+):
+    app, site = OAuthClient(await http_as(None)), "https://editor.example/back"
+    await app.register(redirect_uris=[site])
+    asking = app.consent_page(redirect_uri=site, code_challenge_method="plain")
+    page = await open_page(await world.person("ben"), asking)
+    await expect(page.get_by_text("must use PKCE")).to_be_visible()
+    way_back = page.get_by_role("link", name="Return to editor.example")
+    await expect(way_back).to_have_attribute("href", re.compile(f"^{site}.error=invalid_request&"))
+    await assert_accessible(page)
+    await screenshot(page, "consent-refused")

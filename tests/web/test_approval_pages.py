@@ -3,7 +3,9 @@ from playwright.async_api import expect
 
 from tests.fixtures.browser import assert_accessible, screenshot
 from tests.fixtures.web import text_of
+from tests.support.world import World
 from trunkline.broker import Answer, NeedsApproval, Unknown, approvals, private_content
+from trunkline.core import open_core
 from trunkline.web.pages.approvals import legible
 
 NOTE = {"text": "hello"}
@@ -54,6 +56,17 @@ def test_deep_and_wide_values_are_shown_whole_and_stay_near_their_own_size():
     assert len(wide) < 500_000
 
 
+@pytest.mark.parametrize(
+    ("piece", "shown"),
+    [("東\u200b", r"東\u200b"), ("a\u3164", r"a\u3164"), ("<\x7f", r"&lt;\x7f"), (" ", " ")],
+)
+@pytest.mark.parametrize("strings", [1, 1000])
+def test_a_huge_argument_hides_nothing_and_stays_near_its_own_size(piece, shown, strings):
+    html = legible.value([piece * (300_000 // strings)] * strings)
+    assert html.count(shown) >= 300_000
+    assert len(html) < 300_000 * len(shown) + 200_000
+
+
 @on_sqlite
 async def test_a_call_reaches_the_open_inbox_and_runs_after_approve(world, desk, ben, open_page):
     page = await open_page(ben, "/approvals")
@@ -76,6 +89,21 @@ async def test_a_call_reaches_the_open_inbox_and_runs_after_approve(world, desk,
     assert isinstance(await world.call(ben, "desk__write", MESSAGE), Answer)
     await expect(page.get_by_text("The call was made")).to_be_visible()
     assert desk.called("write") == [MESSAGE]
+
+
+async def test_the_open_inbox_and_card_follow_another_node(
+    world, desk, ben, open_page, environment, clock
+):
+    page = await open_page(ben, "/approvals")
+    await expect(page.get_by_text("Nothing waits for you")).to_be_visible()
+    async with open_core(environment, clock) as core:
+        elsewhere = World(core)
+        await elsewhere.call(ben, "desk__write", NOTE)
+        await page.get_by_role("link", name="Write").click()
+        await page.get_by_role("button", name="Approve").click()
+        await expect(page.get_by_role("button", name="Take back")).to_be_visible()
+        assert isinstance(await elsewhere.call(ben, "desk__write", NOTE), Answer)
+    await expect(page.get_by_text("The call was made")).to_be_visible()
 
 
 @on_sqlite

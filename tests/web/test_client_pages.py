@@ -98,13 +98,16 @@ async def test_an_apps_switches_outlast_a_refresh_and_go_with_revoke(
     toolbox = await core.broker.authenticate(issued["access_token"])
     assert (toolbox.caller.list_all, toolbox.context.waived) == (True, True)
     asked = await world.call(caller, "desk__write", {"text": "hello"})
+    unused = await world.call(caller, "desk__write", {"text": "approved"})
+    await core.db.write(approvals.approve, unused.id, ben.id)
 
     await client.post(f"{HERE}/{caller.client_id}/revoke")
     assert not await app.works(issued)
     assert (await app.refresh(issued)).json()["error"] == "invalid_grant"
     forgotten = await core.db.read(private_content.read, ben.id, caller.client_id)
     assert (forgotten.sources, forgotten.waived) == ({}, False)
-    assert (await core.db.read(approvals.card, asked.id, ben.id)).state == "denied"
+    for card in (asked, unused):
+        assert await core.db.read(approvals.state, card.id, ben.id) == "denied"
 
 
 async def test_nobody_else_sees_or_touches_a_client(core, world, ben, app, http_as):

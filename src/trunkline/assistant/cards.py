@@ -6,11 +6,9 @@ from trunkline.assistant.events import Step
 from trunkline.broker import NeedsConnection, Refused, Toolbox
 from trunkline.broker.approvals import State, rows
 from trunkline.broker.outcomes import Waiting
-from trunkline.broker.tables import approvals
 from trunkline.connections import State as ConnectionState
 from trunkline.core import Core
 from trunkline.people import Caller
-from trunkline.store import Tx
 
 CONNECT_SECONDS = 30 * 60
 
@@ -30,7 +28,7 @@ async def is_settled(core: Core, caller: Caller, step: Step) -> bool:
     if core.clock.now() >= (step.waits_until or 0):
         return True
     if isinstance(step.outcome, Waiting):
-        row = await core.db.read(rows.find, step.outcome.id, caller.person_id)
+        row = await core.db.read(rows.glance, step.outcome.id, caller.person_id)
         return row is None or row.state is not State.PENDING
     return _has_connected(await core.broker.open(caller), step)
 
@@ -46,22 +44,12 @@ def not_connected(need: NeedsConnection) -> Refused:
     return Refused(need.reason, f"{need.connector_name} was not connected. Go on without it.")
 
 
-def withdraw_all(tx: Tx, person_id: str, context: str) -> None:
-    """An approval must not outlive the turn that asked for it."""
-    here = (approvals.c.person_id == person_id) & (approvals.c.context == context)
-    for row in rows.where(tx, here, approvals.c.live):
-        if row.state in (State.PENDING, State.APPROVED, State.DENIED):
-            rows.end(tx, row, State.DENIED)
-
-
 def _has_connected(toolbox: Toolbox, step: Step) -> bool:
     return not set(_sign_ins(toolbox, step.connector)) <= set(step.sign_ins)
 
 
 def _sign_ins(toolbox: Toolbox, connector_id: str) -> tuple[str, ...]:
-    """A demand for more scope leaves a connection working, so only a new sign-in settles it."""
+    """A demand for more scope leaves a connection working, but each sign-in makes a new id."""
     connector = toolbox.connector(connector_id)
     accounts = toolbox.accounts(connector) if connector else ()
-    return tuple(
-        f"{a.id} {a.tools_read_at}" for a in accounts if a.state is ConnectionState.WORKING
-    )
+    return tuple(a.id for a in accounts if a.state is ConnectionState.WORKING)

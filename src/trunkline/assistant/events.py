@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trunkline.broker import Answer, Outcome
+from trunkline.broker import Answer, NeedsInput, Outcome
 from trunkline.errors import Problem
 from trunkline.protocol import Json, encode_json
 
@@ -58,9 +58,9 @@ class Step(Struct, frozen=True, tag="step", kw_only=True, omit_defaults=True):
         return self.outcome is not None and self.waits_until is None
 
     @property
-    def is_changing(self) -> bool:
-        """Whether a change may have been sent, with no answer recorded."""
-        return self.changes and self.outcome is None
+    def may_have_changed(self) -> bool:
+        """Whether a change may have been sent with no answer recorded. A question is no answer."""
+        return self.changes and (self.outcome is None or isinstance(self.outcome, NeedsInput))
 
     def ended(self, outcome: Outcome) -> "Step":
         return replace(self, outcome=outcome, waits_until=None)

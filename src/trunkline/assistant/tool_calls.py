@@ -24,7 +24,7 @@ async def carry_out(
     core: Core, toolbox: Toolbox, journal: Journal, request: Request, before: Step | None
 ) -> Step:
     """The request's next step. `before` is where an earlier try, on any node, left it."""
-    if before and before.is_changing:
+    if before and before.changes and before.outcome is None:
         return replace(before, outcome=unknown("Trunkline was interrupted during this call."))
     started = perf_counter()
     if request.name in own_tools.NAMES and request.arguments is not None:
@@ -40,6 +40,8 @@ async def carry_out(
         call = replace(call, resumes=before.outcome.id)
     await journal.add(step)
     outcome = await core.broker.call(toolbox.caller, call)
+    if before and before.may_have_changed and _leaves_it_open(outcome):
+        outcome = unknown("The server had this call, and its question got no answer.")
     return replace(step, outcome=outcome, seconds=perf_counter() - started)
 
 
@@ -67,6 +69,11 @@ def _begun(request: Request, call: Call, action: Action | Refused) -> Step:
         icon_path=action.connector.icon_path,
         changes=action.changes,
     )
+
+
+def _leaves_it_open(outcome: Outcome) -> bool:
+    """A server may go on with a change although its question was never answered."""
+    return isinstance(outcome, Refused) and outcome.reason != Cause.DENIED
 
 
 def _was_sent(call: Call, turn: Sequence[Event]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from trunkline import protocol
-from trunkline.broker import answers, private_content, read_answers
+from trunkline.broker import answers, read_answers
 from trunkline.broker.approvals import gate, held, questions
 from trunkline.broker.approvals.rows import Body
 from trunkline.broker.attempt import Attempt
@@ -23,7 +23,8 @@ from trunkline.store import Database
 from trunkline.upstream import ServerRefused, Target, Upstream, UpstreamError
 
 MOST_ROUNDS = 10
-LONGEST_ERROR = 2000
+LONGEST_REMARK = 2000  # a server's error or progress message
+_NUMBERS = (int, float)
 
 
 class Sender:
@@ -56,11 +57,16 @@ class Sender:
 
     async def _converse(self, attempt: Attempt, action: Action) -> Outcome:
         continuation = attempt.leave.continuation() if attempt.leave.row else {}
-        for _ in range(MOST_ROUNDS):
+        for earlier_rounds in range(MOST_ROUNDS):
             request = partial(self._request, attempt, action, continuation)
-            result = await self._credentials.use(
-                action.connector, action.connection, attempt.toolbox.person.id, request
-            )
+            try:
+                result = await self._credentials.use(
+                    action.connector, action.connection, attempt.toolbox.person.id, request
+                )
+            except (UpstreamError, NeedsReconnecting) as problem:
+                if earlier_rounds and action.changes:  # the server may have begun it in those
+                    return unknown(f"{action.connector.name}: {problem.message}")
+                raise
             kind = result.pop("resultType", None)
             if kind is None or kind == "complete":
                 return await self._answered(attempt, action, result)
@@ -89,7 +95,7 @@ class Sender:
             params | continuation if continuation else params,
             repeatable=not action.changes,
             headers=headers,
-            on_progress=attempt.on_progress,
+            on_progress=attempt.on_progress and partial(_progress, attempt, action),
             on_question=partial(self._hold, attempt, action),
         )
 
@@ -126,7 +132,7 @@ class Sender:
                 return Failed("bad_answer", problem.message)
             return await self._put(attempt, action, questions=asked, resend=True)
         await self._mark(attempt, action)  # the server's words may quote what it holds
-        error = {"code": refusal.code, "message": refusal.detail[:LONGEST_ERROR]}
+        error = {"code": refusal.code, "message": refusal.detail[:LONGEST_REMARK]}
         message = f"{action.connector.name}: {refusal.message}"
         if action.changes and refusal.may_have_run:
             message += " Check in the service whether anything changed before repeating this."
@@ -168,13 +174,25 @@ class Sender:
             attempt.reply.set_result(outcome)
 
     async def _mark(self, attempt: Attempt, action: Action) -> None:
-        toolbox, connector = attempt.toolbox, action.connector
-        if connector.returns_private_content and action.source not in toolbox.context.sources:
-            where = (toolbox.person.id, toolbox.caller.context)
-            await self._db.write(private_content.mark, *where, action.source, connector.name)
+        if _lacks_mark(attempt, action):
+            await self._db.write(gate.mark, attempt.toolbox, action)
 
 
 _NO_RESOURCES: Json = {"resources": []}
+
+
+def _lacks_mark(attempt: Attempt, action: Action) -> bool:
+    sources = attempt.toolbox.context.sources
+    return action.connector.returns_private_content and action.source not in sources
+
+
+def _progress(attempt: Attempt, action: Action, params: Json) -> None:
+    """A server's words are content, and the call may yet end without leaving its mark."""
+    told = {key: params[key] for key in ("progress", "total") if type(params.get(key)) in _NUMBERS}
+    if isinstance(words := params.get("message"), str) and not _lacks_mark(attempt, action):
+        told["message"] = words[:LONGEST_REMARK]
+    if attempt.on_progress and "progress" in told:
+        attempt.on_progress(told)
 
 
 def _can_ask(attempt: Attempt, action: Action) -> bool:

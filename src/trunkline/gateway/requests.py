@@ -51,7 +51,6 @@ class Request(Struct):
         return result | {"ttlMs": 0, "cacheScope": "private"} if self.modern else result
 
     def _progress(self, token: str | int, params: Json) -> None:
-        known = {key: params[key] for key in ("progress", "total", "message") if key in params}
         self.exchange.tell(
-            {"method": "notifications/progress", "params": {"progressToken": token, **known}}
+            {"method": "notifications/progress", "params": {"progressToken": token, **params}}
         )

@@ -57,15 +57,18 @@ async def await_connection(request: Request) -> bool:
 
 async def _carry_on(request: Request, call: Call | None, state: str) -> Outcome | Json:
     """A modern client repeats its call, with the state and the responses of the last round."""
-    broker, action = request.core.broker, _page_action(request)
+    broker = request.core.broker
     if call and await await_connection(request):
         outcome = await broker.run(request.toolbox, call, request.on_progress())
         return await _put_to_client(request, outcome) if isinstance(outcome, Waiting) else outcome
+    # A server's question may have the very key that stands for our page.
+    is_for_client = await _is_for_client(request, state)
+    action = None if is_for_client else _page_action(request)
     if action == "decline":
         await responses.withdraw(request, state)
     elif given := {} if action else request.object("inputResponses"):
         await responses.take(request, state, given)
-    elif action != "cancel" and not await _is_for_client(request, state):
+    elif action != "cancel" and not is_for_client:
         await _await_decision(request, state, RESUME_SECONDS)
     if call is None:
         outcome = await _resume(request, state, 0)

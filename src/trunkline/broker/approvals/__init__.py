@@ -5,11 +5,13 @@ Both are rows that move only by conditional UPDATE, so each is used once, on whi
     pending ──▶ approved ──▶ running ──▶ done | unknown
        │            │
        ▼            ▼
-    denied       expired
+    denied or expired
+
+A pending approval goes straight to running if, when its call is repeated, policy no longer asks.
 """
 
 from trunkline.broker.approvals import questions
-from trunkline.broker.approvals.cards import Card, answer, approve, card, deny, inbox
+from trunkline.broker.approvals.cards import Card, answer, approve, card, deny, inbox, state
 from trunkline.broker.approvals.rows import WAITING, Kind, State
 
 __all__ = [
@@ -23,4 +25,5 @@ __all__ = [
     "deny",
     "inbox",
     "questions",
+    "state",
 ]

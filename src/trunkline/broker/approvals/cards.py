@@ -17,6 +17,8 @@ from trunkline.errors import NotFound, Problem
 from trunkline.protocol import Json
 from trunkline.store import Tx
 
+_NOT_YOURS = "There is no such approval, or it is someone else's."
+
 
 class Card(Struct, frozen=True, kw_only=True):
     id: str
@@ -43,6 +45,13 @@ class Card(Struct, frozen=True, kw_only=True):
 
 def card(tx: Tx, approval_id: str, person_id: str) -> Card:
     return _card(tx, _own(tx, approval_id, person_id))
+
+
+def state(tx: Tx, approval_id: str, person_id: str) -> State:
+    """Opens no arguments, so it can be polled."""
+    if row := rows.glance(tx, approval_id, person_id):
+        return row.state
+    raise NotFound(_NOT_YOURS)
 
 
 def inbox(tx: Tx, person_id: str) -> list[Card]:
@@ -86,7 +95,7 @@ def answer(tx: Tx, approval_id: str, person_id: str, responses: Json) -> None:
 def _own(tx: Tx, approval_id: str, person_id: str) -> Row:
     if row := rows.find(tx, approval_id, person_id):
         return row
-    raise NotFound("There is no such approval, or it is someone else's.")
+    raise NotFound(_NOT_YOURS)
 
 
 def _decide(tx: Tx, row: Row, state: State, **values: object) -> None:

@@ -36,14 +36,16 @@ NO_SUCH_APPROVAL = Refused(
 
 
 class Pass(NamedTuple):
-    """Leave to send, with the row that was used up for it, if there was one."""
+    """Leave to send, with the row that was used up for it, if any, as that row was before."""
 
     row: Row | None = None
 
     @property
     def approved(self) -> bool:
         row = self.row
-        return bool(row and (row.kind is Kind.APPROVAL or (row.body and row.body.approved)))
+        if row is None or row.state is not State.APPROVED:
+            return False
+        return row.kind is Kind.APPROVAL or bool(row.body and row.body.approved)
 
     def continuation(self) -> Json:
         """The parameters that carry a call on from the server's question."""
@@ -63,44 +65,50 @@ class Collect(NamedTuple):
 def clear(
     tx: Tx, toolbox: Toolbox, call: Call, action: Action, asks: bool
 ) -> Pass | Collect | Outcome:
+    """What becomes of a call, by the state of its row and whether policy `asks` at this moment."""
     fingerprint = _fingerprint(tx, toolbox, action)
     tx.lock("approval:" + fingerprint)
     row = _find(tx, fingerprint, call.resumes)
-    if row is None and call.resumes:
-        return NO_SUCH_APPROVAL
-    if row and row.body and row.body.held and row.state is not State.PENDING:
-        return Collect(row.id)
-    if row and row.state is State.APPROVED and (Pass(row).approved or not asks):
-        runs_until = tx.now + action.connector.timeout + RUNNING_GRACE
-        if rows.move(
-            tx, row, State.RUNNING, live=False, expires_at=max(runs_until, row.expires_at)
-        ):
-            return Pass(row)
-        return Refused(Cause.DENIED, _DENIED)  # taken back in this very moment
-    if row and row.state is State.PENDING and (asks or row.kind is Kind.QUESTION):
-        return waiting(toolbox, action, row)
-    if row and row.state in (State.PENDING, State.APPROVED):
-        rows.end(tx, row, State.EXPIRED)  # the decision has changed since it was asked for
-    elif row and row.state is State.RUNNING:
-        return ended(row)
-    elif row:
-        rows.end(tx, row, row.state)  # a denial is told once; after that the person is asked anew
-        return ended(row)
-    return _ask(tx, toolbox, action) if asks else Pass()
+    if row is None:
+        return NO_SUCH_APPROVAL if call.resumes else _ask(tx, toolbox, action) if asks else Pass()
+    if row.kind is Kind.QUESTION and row.body:
+        mark(tx, toolbox, action)  # the person may have cleared it since the server spoke
+    match row.state, row.kind:
+        case State.PENDING, Kind.QUESTION:
+            return waiting(toolbox, action, row)
+        case State.PENDING, Kind.APPROVAL if asks:
+            return waiting(toolbox, action, row)
+        case _, Kind.QUESTION if row.body and row.body.held:
+            return Collect(row.id)
+        case State.APPROVED, Kind.QUESTION if asks and not Pass(row).approved:
+            rows.end(tx, row, State.EXPIRED)  # the call needed no approval when it began
+            return _ask(tx, toolbox, action)
+        case State.PENDING | State.APPROVED, _:
+            # If it has moved, the person decided in this very moment.
+            return Pass(row) if _use(tx, row, action) else clear(tx, toolbox, call, action, asks)
+        case State.DENIED, _:
+            rows.end(tx, row, row.state)  # it is told once; after that the person is asked anew
+    return ended(row)
+
+
+def mark(tx: Tx, toolbox: Toolbox, action: Action) -> None:
+    if action.connector.returns_private_content:
+        where = (toolbox.person.id, toolbox.caller.context)
+        private_content.mark(tx, *where, action.source, action.connector.name)
 
 
 def put_question(tx: Tx, toolbox: Toolbox, action: Action, body: Body) -> Outcome:
     if _has_too_many(tx, toolbox):
         return _TOO_MANY
-    tx.touch(private_content.scope(toolbox.person.id))
+    tx.touch(private_content.scope(toolbox.person.id))  # it now has an open question
     return waiting(toolbox, action, _add(tx, toolbox, action, Kind.QUESTION, body))
 
 
 def settle(tx: Tx, used: Row, state: State) -> None:
-    """Ends a row whose call was sent or, as APPROVED, gives it back: the call did not run."""
+    """Ends a row whose call was sent or, given APPROVED, puts it back as it was: it did not run."""
     running = replace(used, state=State.RUNNING)
     if state is State.APPROVED:
-        rows.move(tx, running, state, live=True, expires_at=used.expires_at)
+        rows.move(tx, running, used.state, live=True, expires_at=used.expires_at)
     else:
         rows.end(tx, running, state)
 
@@ -126,7 +134,8 @@ def waiting(toolbox: Toolbox, action: Action, row: Row) -> NeedsApproval | Needs
 def ended(row: Row) -> Outcome:
     """What to say of a row that can no longer be used."""
     if row.state is State.DENIED:
-        return Refused(Cause.DENIED, _DENIED)
+        message = "The person denied this call, and it was not made. Do not try it another way."
+        return Refused(Cause.DENIED, message)
     if row.state is State.EXPIRED and row.kind is Kind.QUESTION:
         return Refused(
             Cause.APPROVAL_EXPIRED,
@@ -143,7 +152,9 @@ def ended(row: Row) -> Outcome:
     return unknown("This call was sent, and no answer to it has been recorded.")
 
 
-_DENIED = "The person denied this call, and it was not made. Do not try it another way."
+def _use(tx: Tx, row: Row, action: Action) -> bool:
+    runs_until = max(row.expires_at, tx.now + action.connector.timeout + RUNNING_GRACE)
+    return rows.move(tx, row, State.RUNNING, live=False, expires_at=runs_until)
 
 
 def _fingerprint(tx: Tx, toolbox: Toolbox, action: Action) -> str:

@@ -14,7 +14,6 @@ class Headline(NamedTuple):
     kind: str
     title: str
     connector_id: str
-    client_id: str
     client_name: str
     expires_at: float
 

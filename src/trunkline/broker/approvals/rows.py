@@ -105,6 +105,14 @@ def end(tx: Tx, row: Row, state: State) -> bool:
     return move(tx, row, state, live=False, body=None)
 
 
+def withdraw_all(tx: Tx, person_id: str, context: str) -> None:
+    """Denies whatever a conversation or a client waits for, or could still use."""
+    here = (approvals.c.person_id == person_id) & (approvals.c.context == context)
+    for row in where(tx, here, approvals.c.live):
+        if row.state in (State.PENDING, State.APPROVED, State.DENIED):
+            end(tx, row, State.DENIED)
+
+
 def sweep(tx: Tx) -> None:
     """Erases the arguments of whatever has run out of time, and in the end the rows."""
     late = approvals.c.expires_at <= tx.now

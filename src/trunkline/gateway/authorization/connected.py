@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from trunkline.broker import approvals, private_content
-from trunkline.broker.approvals import headlines
+from trunkline.broker import private_content
+from trunkline.broker.approvals import rows
 from trunkline.broker.private_content import ContextState
 from trunkline.errors import NotFound
 from trunkline.gateway.authorization import consents, redirects
@@ -57,6 +57,4 @@ def revoke(tx: Tx, person_id: str, client_id: str) -> None:
     tokens.revoke(tx, person_id, client_id)
     private_content.clear(tx, person_id, client_id)
     private_content.set_waived(tx, person_id, client_id, False)
-    for card in headlines.waiting(tx, person_id):
-        if card.client_id == client_id:
-            approvals.deny(tx, card.id, person_id)
+    rows.withdraw_all(tx, person_id, client_id)  # it has the same id if it signs in again

@@ -31,9 +31,8 @@ class ClientDocuments:
         return client
 
     async def _fetch(self, url: str) -> Client:
-        if not (redirects.is_acceptable(url) and _HAS_PATH.fullmatch(url)) or _DOT_SEGMENT.search(
-            url
-        ):
+        has_plain_path = _HAS_PATH.fullmatch(url) and not _DOT_SEGMENT.search(url)
+        if not (redirects.is_acceptable(url) and has_plain_path):
             raise Problem("The client's id is not a plain https address with a path.")
         try:
             fetched = await self._egress.fetch(

@@ -1,7 +1,7 @@
 """Shows a model's or a server's text so that what a person reads is all that is there."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from markupsafe import Markup, escape
@@ -11,6 +11,9 @@ from trunkline.protocol import encode_json
 # Past these, what remains is shown as JSON: still whole, and quick to draw whatever its size.
 DEEPEST_NESTING = 6
 MOST_ITEMS = 2000
+# In arguments larger than this, what cannot be seen is written as escapes, which are far shorter.
+MOST_LABELLED_BYTES = 200_000
+LONGEST_LABELLED_END = 8
 
 # Unicode counts these as printable, and they draw nothing: fillers, joiners, variation selectors.
 _BLANKS = re.compile(
@@ -32,33 +35,31 @@ def paragraphs(text: str) -> Markup:
 
 def value(given: Any) -> Markup:
     """Any JSON value in full: objects as names beside values, arrays as numbered lists."""
-    return _Layout().value(given, 0)
+    is_huge = len(encode_json(given)) > MOST_LABELLED_BYTES
+    return _Layout(_revealed_briefly if is_huge else _revealed).value(given, 0)
 
 
 class _Layout:
-    room = MOST_ITEMS
+    def __init__(self, reveal: Callable[[str, str], Markup]) -> None:
+        self._reveal = reveal
+        self._room = MOST_ITEMS
 
     def value(self, given: Any, depth: int) -> Markup:
         if isinstance(given, str) and given:
-            return Markup('<div class="argument-text" dir="auto">{}</div>').format(
-                paragraphs(given)
-            )
-        if (
-            isinstance(given, dict | list)
-            and 0 < len(given) <= self.room
-            and depth < DEEPEST_NESTING
-        ):
-            self.room -= len(given)
-            return (
-                self._object(given, depth) if isinstance(given, dict) else self._array(given, depth)
-            )
-        as_json = line(encode_json(given).decode())
+            text = self._reveal(given, "\n")
+            return Markup('<div class="argument-text" dir="auto">{}</div>').format(text)
+        is_collection = isinstance(given, dict | list)
+        if is_collection and 0 < len(given) <= self._room and depth < DEEPEST_NESTING:
+            self._room -= len(given)
+            lay_out = self._object if isinstance(given, dict) else self._array
+            return lay_out(given, depth)
+        as_json = self._reveal(encode_json(given).decode(), "")
         return Markup('<div class="argument-literal">{}</div>').format(as_json)
 
     def _object(self, members: dict[str, Any], depth: int) -> Markup:
         pair = Markup("<div><dt>{}</dt><dd>{}</dd></div>")
         pairs = (
-            pair.format(line(key or '""'), self.value(held, depth + 1))
+            pair.format(self._reveal(key or '""', ""), self.value(held, depth + 1))
             for key, held in members.items()
         )
         return Markup('<dl class="argument-object">{}</dl>').format(Markup().join(pairs))
@@ -70,10 +71,25 @@ class _Layout:
 
 def _revealed(text: str, drawn: str) -> Markup:
     unseen = [c for c in set(text) - set(drawn) if not c.isprintable() or _BLANKS.match(c)]
-    inner = text.strip(" \n")
-    before, _, after = text.partition(inner) if inner else (text, "", "")
+    before, inner, after = _ends_apart(text)
     html = _labelled(before, " \n") + _labelled(inner, unseen) + _labelled(after, " \n")
     return Markup(html.replace("</mark><mark>", " "))
+
+
+def _revealed_briefly(text: str, drawn: str) -> Markup:
+    """Takes no step per character in Python, so that megabytes are quick."""
+    before, inner, after = _ends_apart(text)
+    has_blanks = not inner.isascii() and _BLANKS.search(inner)
+    is_plain = not has_blanks and inner.replace(drawn, "").isprintable()
+    if is_plain and len(before + after) <= LONGEST_LABELLED_END:
+        return _revealed(before, "") + escape(inner) + _revealed(after, "")
+    return Markup("<mark>with \\ escapes</mark>") + (ascii(text) if has_blanks else repr(text))
+
+
+def _ends_apart(text: str) -> tuple[str, str, str]:
+    inner = text.strip(" \n")
+    start = len(text) - len(text.lstrip(" \n"))
+    return text[:start], inner, text[start + len(inner) :]
 
 
 def _labelled(text: str, characters: Iterable[str]) -> str:

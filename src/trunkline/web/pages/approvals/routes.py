@@ -1,5 +1,7 @@
 """The card as a page and as a fragment, the decisions made on it, and the inbox."""
 
+import asyncio
+
 from starlette.responses import JSONResponse, Response
 
 from trunkline.broker import approvals, private_content
@@ -40,7 +42,7 @@ async def card_fragment(page: Page, approval_id: str) -> Response:
 
 @router.get("/{approval_id}/state")
 async def state(page: Page, approval_id: str) -> Response:
-    return JSONResponse({"state": (await _card(page, approval_id)).state})
+    return JSONResponse({"state": await page.db.read(approvals.state, approval_id, page.person.id)})
 
 
 @router.post("/{approval_id}/approve")
@@ -90,7 +92,8 @@ async def _card(page: Page, approval_id: str) -> Card:
 
 async def _render_card(page: Page, template: str, approval_id: str) -> Response:
     card = await _card(page, approval_id)
-    return page.render(
+    return await asyncio.to_thread(  # arguments can be megabytes
+        page.render,
         template,
         card=card,
         questions=questions.shown(card.questions),
