@@ -4,7 +4,16 @@ import pytest
 from sqlalchemy import select
 
 from tests.support.mcp_servers import until
-from trunkline.broker import Answer, Failed, NeedsApproval, Refused, Unknown, approvals
+from trunkline.broker import (
+    Answer,
+    Failed,
+    NeedsApproval,
+    Refused,
+    Unknown,
+    approvals,
+    private_content,
+    sender,
+)
 from trunkline.broker.tables import approvals as approvals_table
 from trunkline.errors import NotFound, Problem
 
@@ -189,3 +198,35 @@ async def test_a_call_that_never_left_does_not_approve_its_own_card(world, desk,
     await world.tool("desk", "write", ask_first=True)
     assert (await resume(world, ben, asked)).id == asked.id
     assert desk.calls == []
+
+
+async def test_an_answer_marks_a_client_whose_mark_was_cleared_during_the_call(
+    world, ben, start_desk, monkeypatch
+):
+    monkeypatch.setattr(sender, "MARKS_HOLD_SECONDS", 0)
+    desk = await start_desk({"key": "everyone"})
+    await world.connector("desk", desk.url, name="Desk", auth={"kind": "shared", "bearer": "key"})
+    await world.call(ben, "desk__whoami")
+    calling = asyncio.create_task(world.call(ben, "desk__wait"))
+    await until(lambda: desk.called("wait"))
+    await world.db.write(private_content.clear, ben.id, "client")
+    desk.release.set()
+    await calling
+    marks = await world.db.read(private_content.read, ben.id, "client")
+    assert list(marks.sources.values()) == ["Desk"]
+
+
+async def test_a_card_names_the_account_only_where_that_says_something(world, ben, start_desk):
+    desk = await start_desk({"one": "ben", "two": "ben at home"})
+    await world.connector("desk", desk.url, auth={"kind": "token"})
+
+    async def named(**account):
+        asked = await world.call(ben, "desk__write", NOTE | account)
+        return (await world.db.read(approvals.card, asked.id, ben.id)).account
+
+    await world.core.linker.connect_token(ben.id, "desk", "one")
+    await world.tool("desk", "write", enabled=True)
+    assert await named() is None
+    await world.core.linker.connect_token(ben.id, "desk", "two", "Home")
+    assert await named(trunkline_account="home") == "Home"
+    assert await named(trunkline_account="default", text="more") == "Default account"

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable
 from functools import partial
+from time import perf_counter
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -14,6 +15,7 @@ from trunkline.broker.attempt import Attempt
 from trunkline.broker.calls import DEFINITIONS, TOOLS_CALL, UNPROMPTED, Action
 from trunkline.broker.outcomes import Answer, Cause, Failed, NeedsInput, Outcome, Refused, unknown
 from trunkline.broker.read_answers import LISTS
+from trunkline.broker.toolbox import Toolbox
 from trunkline.connections import Credentials, NeedsReconnecting
 from trunkline.connectors import registry
 from trunkline.errors import Problem, Unavailable
@@ -23,6 +25,7 @@ from trunkline.store import Database
 from trunkline.upstream import ServerRefused, Target, Upstream, UpstreamError
 
 MOST_ROUNDS = 10
+MARKS_HOLD_SECONDS = 0.5  # during a longer call, the person may have cleared them
 LONGEST_REMARK = 2000  # a server's error or progress message
 _NUMBERS = (int, float)
 
@@ -174,22 +177,26 @@ class Sender:
             attempt.reply.set_result(outcome)
 
     async def _mark(self, attempt: Attempt, action: Action) -> None:
-        if _lacks_mark(attempt, action):
-            await self._db.write(gate.mark, attempt.toolbox, action)
+        toolbox = attempt.toolbox
+        if not action.connector.returns_private_content:
+            return
+        if perf_counter() - attempt.started > MARKS_HOLD_SECONDS:
+            toolbox = await toolbox.fresh()
+        if _lacks_mark(toolbox, action):
+            await self._db.write(gate.mark, toolbox, action)
 
 
 _NO_RESOURCES: Json = {"resources": []}
 
 
-def _lacks_mark(attempt: Attempt, action: Action) -> bool:
-    sources = attempt.toolbox.context.sources
-    return action.connector.returns_private_content and action.source not in sources
+def _lacks_mark(toolbox: Toolbox, action: Action) -> bool:
+    return action.connector.returns_private_content and action.source not in toolbox.context.sources
 
 
 def _progress(attempt: Attempt, action: Action, params: Json) -> None:
     """A server's words are content, and the call may yet end without leaving its mark."""
     told = {key: params[key] for key in ("progress", "total") if type(params.get(key)) in _NUMBERS}
-    if isinstance(words := params.get("message"), str) and not _lacks_mark(attempt, action):
+    if isinstance(words := params.get("message"), str) and not _lacks_mark(attempt.toolbox, action):
         told["message"] = words[:LONGEST_REMARK]
     if attempt.on_progress and "progress" in told:
         attempt.on_progress(told)

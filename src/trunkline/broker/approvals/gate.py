@@ -187,7 +187,7 @@ def _ask(tx: Tx, toolbox: Toolbox, action: Action) -> Outcome:
 def _add(tx: Tx, toolbox: Toolbox, action: Action, kind: Kind, body: Body) -> Row:
     caller, connection, row_id = toolbox.caller, action.connection, new_id()
     about = {"person_id": caller.person_id, "connector_id": action.connector.id}
-    body = replace(body, account=connection.name if connection else None)
+    body = replace(body, account=toolbox.account_name(action))
     values = {
         "id": row_id,
         "kind": kind,
