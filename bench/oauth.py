@@ -18,6 +18,8 @@ from bench import report
 from bench.installation import CALLS_PER_MINUTE, Installation, scratch_database
 from bench.load import Connection, Operation, Sample, measure
 from bench.processes import BenchError, Child, environment, listening, split_cores
+from bench.profiling import profiling
+from bench.scenarios import WARM_UP_SECONDS
 from bench.stage import Stage
 from bench.tools import MODERN
 from bench.workloads import Client, Endpoint
@@ -72,7 +74,9 @@ async def populate(installation: Installation, size: int) -> dict[str, Callers]:
     return {OAUTH: through("personal"), SHARED: everyone, SHARED_BY_ONE: everyone[:1]}
 
 
-async def sample(child: Child, callers: Callers, seconds: float) -> Sample:
+async def sample(
+    child: Child, callers: Callers, seconds: float, warming_up: bool = False
+) -> Sample:
     """Each connection has its share of the people, who take turns on it."""
     numbers = iter(range(CONNECTIONS))
 
@@ -82,7 +86,7 @@ async def sample(child: Child, callers: Callers, seconds: float) -> Sample:
             await Client(connection, endpoint, MODERN).calling("short_answer", name)
             for name, endpoint in share
         ]
-        for call in calls:  # so that no round pays for a person's first call
+        for call in calls * 2 if warming_up else ():
             await call()
         turns: Iterator[Operation] = cycle(calls)
         return lambda: next(turns)()
@@ -101,6 +105,10 @@ def run(options: argparse.Namespace, stack: ExitStack) -> list[report.Row]:
     groups = uvloop.run(populate(installation, options.people))
     child = stack.enter_context(installation.serving())
 
+    for callers in groups.values():  # a first call marks private content, and a second reloads it
+        uvloop.run(sample(child, callers, WARM_UP_SECONDS, warming_up=True))
+    if options.profile:
+        stack.enter_context(profiling(child.process.pid, options.profile))
     samples: dict[str, list[Sample]] = {name: [] for name in groups}
     for number in range(options.rounds):
         for name in list(groups)[:: -1 if number % 2 else 1]:
@@ -124,6 +132,7 @@ def main() -> int:
     add("--seconds", type=float, default=2, help="the length of a round (default: 2)")
     add("--rounds", type=int, default=5, help="the median round is reported (default: 5)")
     add("--database-url", help="a PostgreSQL server, on which a database is made and dropped")
+    add("--profile", type=Path, metavar="FILE", help="py-spy's stacks, or its flame graph if .svg")
     options = parser.parse_args()
     if min(options.people, options.seconds, options.rounds) <= 0:
         parser.error("--people, --seconds and --rounds must be above zero")

@@ -54,7 +54,10 @@ async def run(cluster: Cluster, options: argparse.Namespace) -> Records:
         traffic = Traffic(company, cluster.nginx.url, records, random.Random(options.seed))
         if await unserved(traffic):
             raise BenchError(f"Calls fail before any fault. See the logs in {options.output}.")
-        await disturb(cluster, traffic, options.seconds)
+        try:
+            await disturb(cluster, traffic, options.seconds)
+        except* BenchError as errors:
+            raise errors.exceptions[0] from None
         tell("The faults have stopped. Everyone calls once more")
         records.unserved = await unserved(traffic)
         records.activity = await company.activity()
@@ -82,6 +85,8 @@ async def disturb(cluster: Cluster, traffic: Traffic, seconds: int) -> None:
             if second % 30 == 0:
                 tell(f"{second} of {seconds} s: {len(records.calls):,} calls")
             await asyncio.sleep(1)
+            for node in cluster.nodes:
+                node.check_alive()
             records.megabytes.append(cluster.nodes[0].megabytes())
         time_is_up.set()
         await crashing
@@ -115,6 +120,8 @@ def main() -> int:
     options = parse_options()
     options.output.mkdir(parents=True, exist_ok=True)
     logging.basicConfig(filename=options.output / "admin.log", filemode="w")
+    # Either signal cancels the run, so that what it started is ended. A shell may ignore SIGINT.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         with prepared(options.output) as cluster:

@@ -86,9 +86,12 @@ class Program:
             process.kill()
             process.wait()
 
-    def megabytes(self) -> float:
-        if self.process is None or self.process.poll() is not None:
+    def check_alive(self) -> None:
+        if self.process and self.process.poll() is not None:
             raise BenchError(f"{self.log.stem} ended by itself. See {self.log}.")
+
+    def megabytes(self) -> float:
+        assert self.process
         return float(self.process.memory_info().rss / 1e6)
 
 
