@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from typing import NamedTuple
 
 from trunkline import settings
@@ -23,8 +24,10 @@ from trunkline.connections.tables import connections
 from trunkline.connectors import Connector
 from trunkline.connectors import registry as connectors
 from trunkline.egress import Egress
-from trunkline.errors import Unavailable
+from trunkline.errors import Problem, Unavailable
 from trunkline.store import Database, Tx
+
+log = logging.getLogger(__name__)
 
 # A refresh token may work only once, so the lease outlasts the longest wait for the provider.
 PROVIDER_SECONDS = 35
@@ -52,11 +55,18 @@ class Renewals:
         if (task := self._running.get(key)) is None:
             task = asyncio.create_task(self._renew(connector, connection.id, token))
             self._running[key] = task
-            task.add_done_callback(lambda _: self._running.pop(key))
+            task.add_done_callback(lambda _: self._forget(key))
         return asyncio.shield(task)
 
     async def close(self) -> None:
         await asyncio.gather(*self._running.values(), return_exceptions=True)
+
+    def _forget(self, key: tuple[str, str | None]) -> None:
+        """Its callers may all have left, and a provider's refusal is no fault to be logged."""
+        task = self._running.pop(key)
+        error = None if task.cancelled() else task.exception()
+        if error and not isinstance(error, Problem):
+            log.error("A renewal failed inside Trunkline", exc_info=error)
 
     async def _renew(
         self, connector: Connector, connection_id: str, token: str | None
