@@ -86,6 +86,7 @@ async def test_no_request_is_a_server_error(
 def send_all(document, area, base_url, headers, real):
     schema, statuses = schemathesis.openapi.from_dict(document), set()
     schema.validate()
+    schema.config.generation.update(with_security_parameters=False)
     wanted = [
         schema[path][method]
         for path, operations in document["paths"].items()
@@ -113,7 +114,6 @@ def send_all(document, area, base_url, headers, real):
         def send(case, keep_generated_ids):
             if case.path_parameters and not keep_generated_ids:
                 case.path_parameters = {k: real.get(k, v) for k, v in case.path_parameters.items()}
-            case.headers.pop("Authorization", None)
             response = case.call(base_url=base_url, headers=headers, timeout=120)
             statuses.add(response.status_code)
             case.validate_response(

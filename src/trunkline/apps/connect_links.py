@@ -15,8 +15,8 @@ from trunkline.apps.registry import App
 from trunkline.apps.tickets import Ticket
 from trunkline.connections import Connection, SignIn, SignInFailed, Start
 from trunkline.connections.credentials import target_of
-from trunkline.connections.linking import read_server
 from trunkline.connections.oauth.tables import sign_ins
+from trunkline.connections.readings import read_server
 from trunkline.connections.slots import connectable, slot_for
 from trunkline.connectors.auth import AuthKind, Credential, clean_token
 from trunkline.core import Core

@@ -90,8 +90,10 @@ def update(
 def delete(tx: Tx, app_id: str) -> None:
     """Its people go with it. Their providers are told, and a job erases each one's activity."""
     app = get(tx, app_id)
+    for connector_id in app.connectors:  # so that no connection is made between the steps below
+        registry.lock(tx, connector_id)
     theirs = select(people.c.id).filter_by(app_id=app.id)
-    person_ids = tx.scalars(theirs.with_for_update())  # holds off connections being made just now
+    person_ids = tx.scalars(theirs)
     connections.end(tx, connections_table.c.person_id.in_(theirs))
     for person_id in person_ids:
         jobs.enqueue(tx, accounts.DELETING, {"person_id": person_id})
