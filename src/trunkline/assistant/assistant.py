@@ -1,12 +1,16 @@
 """What the doors hold: the web chat, and one question at a time for every other surface."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
-from trunkline.assistant import conversations, unattended
+from trunkline.assistant import conversations, toolkit, unattended
 from trunkline.assistant.chats import Chats
 from trunkline.assistant.model import Model
+from trunkline.assistant.model_choice import ModelChoice
 from trunkline.assistant.unattended import Reply
+from trunkline.broker import Toolbox
 from trunkline.core import Core
+from trunkline.errors import Unavailable
 from trunkline.people import Caller
 
 DAY = 86_400
@@ -17,6 +21,12 @@ class Assistant:
         self._core = core
         self.model = Model(core)
         self.chats = Chats(core, self.model)
+
+    async def get_ready(self, toolbox: Toolbox, choice: ModelChoice) -> None:
+        """Loads the model's client and the person's tools while they write their message."""
+        self.model.warm(choice)
+        with suppress(Unavailable):
+            await toolkit.assemble(toolbox, (), choice.api)
 
     async def ask(
         self,

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from starlette.background import BackgroundTask
 from starlette.responses import JSONResponse, Response
 
 from trunkline.assistant import Assistant, conversations, mentions, turns
@@ -105,10 +106,12 @@ def _done(page: Page, chat_id: str) -> Response:
 
 
 async def _render(page: Page, shown: Conversation | None, log: list[Event]) -> Response:
-    model, person, paging = _assistant(page).model, page.person, page.paging(50)
-    choice = await model.choice()
+    assistant, person, paging = _assistant(page), page.person, page.paging(50)
+    choice = await assistant.model.choice()
     workspace_id = shown.workspace_id if shown else None
-    caller = conversations.chat_caller(person.id, None, workspace_id)
+    toolbox = await page.core.broker.toolbox(
+        conversations.chat_caller(person.id, None, workspace_id)
+    )
     chats = await page.db.read(conversations.listed, person.id, paging.size + 1, paging.offset)
     response = await asyncio.to_thread(
         page.render,
@@ -119,13 +122,13 @@ async def _render(page: Page, shown: Conversation | None, log: list[Event]) -> R
         has_model=choice is not None,
         chats=chats[: paging.size],
         older_page=paging.offset // paging.size + 2 if len(chats) > paging.size else None,
-        connectors=mentions.nameable(await page.core.broker.toolbox(caller)),
+        connectors=mentions.nameable(toolbox),
         workspaces=await page.db.read(
             _workspaces, person.editor_of | person.viewer_of, workspace_id
         ),
     )
     if choice:
-        model.warm(choice)
+        response.background = BackgroundTask(assistant.get_ready, toolbox, choice)
     return response
 
 
