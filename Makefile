@@ -16,6 +16,7 @@ test: lint tests/node/node_modules/.installed build/embedding-model/.installed
 	@command -v chromium >/dev/null || { echo "The tests need Chromium: apt-get install chromium"; exit 1; }
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || \
 		{ echo "The tests need PostgreSQL's server: apt-get install postgresql"; exit 1; }
+	@PATH="$$PATH:/usr/sbin" command -v nginx >/dev/null || { echo "The tests need nginx: apt-get install nginx-light"; exit 1; }
 	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
 
 lint: .venv/dev.installed

@@ -45,6 +45,14 @@ def enqueue(
     )
 
 
+def enqueue_all(tx: Tx, kind: str, payloads: dict[str, dict[str, Any]]) -> None:
+    """As `enqueue` for each key and its payload, in one statement."""
+    tx.queued_jobs = True
+    due = {"kind": kind, "due_at": tx.now, "attempts": 0}
+    rows = [due | {"id": new_id(), "key": key, "payload": each} for key, each in payloads.items()]
+    tx.insert_all_new(jobs, rows)
+
+
 def cancel(tx: Tx, key: str) -> None:
     tx.execute(jobs.delete().where(jobs.c.key == key))
 

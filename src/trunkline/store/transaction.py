@@ -45,6 +45,11 @@ class Tx:
         statement = self._insert(table).values(values).on_conflict_do_nothing()
         return self.first(statement.returning(*table.primary_key)) is not None
 
+    def insert_all_new(self, table: Table, rows: Sequence[Values]) -> Sequence[Any]:
+        """As `insert_new`, in one statement. Returns the `id` of each row that was added."""
+        statement = self._insert(table).on_conflict_do_nothing().returning(table.c.id)
+        return self.connection.execute(statement, rows).scalars().all() if rows else []
+
     def upsert(self, table: Table, /, **values: Any) -> None:
         """Adds the row, or overwrites these columns of the one with its primary key."""
         statement = self._insert(table).values(values)
