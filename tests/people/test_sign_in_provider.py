@@ -112,6 +112,8 @@ async def test_the_secret_does_not_follow_an_edit_to_another_provider(db):
         (configured(), {"email": "ben@example.com"}, "not verified"),
         (configured(), BEN | {"email_verified": "false"}, "not verified"),
         (configured(), BEN | {"email": "ben@evil-example.com"}, "allowed domain"),
+        (configured(), BEN | {"email": "\N{KELVIN SIGN}im@example.com"}, "only looks like"),
+        (configured(), BEN | {"email": "ben@example.com\N{NO-BREAK SPACE}"}, "only looks like"),
         (configured(domains=()), BEN, "not been invited"),
         (configured(endpoints(admission.GOOGLE)), BEN, "personal Google account"),
     ],
@@ -148,3 +150,10 @@ async def test_the_provider_stays_while_it_is_the_only_way_in_for_admins(db):
     await db.write(passwords.replace, ben.id, "hash")
     await db.write(admission.remove_provider)
     assert await db.read(provider.saved.read) is None
+
+
+async def test_a_name_that_cannot_be_stored_as_sent_keeps_nobody_out(db):
+    odd = {"name": "Ben\x00 Okafor\x1b", "groups": ["Sup\x07port", "\x00"]}
+    await db.write(admission.admit, configured(), BEN | odd)
+    assert (await db.read(accounts.by_email, "ben@example.com")).name == "Ben Okafor"
+    assert await db.read(teams.listed, "group") == []

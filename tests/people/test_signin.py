@@ -153,6 +153,17 @@ async def test_a_pasted_list_resets_nobodys_password_and_promotes_nobody(db, ben
     assert [(person.id, person.role) for person in invited.already_here] == [(ben.id, Role.MEMBER)]
 
 
+async def test_pasting_a_list_again_leaves_the_links_that_were_sent_working(db):
+    listed = [Addressee("cleo@example.com", "Cleo")]
+    sent, later = [
+        (await db.write(invitations.invite_all, URL, listed, Role.MEMBER)).invitations[0].link
+        for _ in range(2)
+    ]
+    await db.write(invitations.accept, secret_of(sent), "", "hash")
+    with pytest.raises(NotFound):
+        await db.write(invitations.accept, secret_of(later), "", "hash")
+
+
 async def test_every_first_admin_link_dies_once_an_admin_can_sign_in(db):
     ana = await db.write(accounts.add, "ana@example.com", role=Role.ADMIN)
     first, second = [secret_of(await db.write(signin.first_admin_link, URL)) for _ in range(2)]

@@ -1,5 +1,6 @@
 """Decides whom the sign-in provider's word lets in, and as whom."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from trunkline.people.signin_tables import sign_ins
 from trunkline.store import Tx
 
 GOOGLE = "https://accounts.google.com"
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def admit(tx: Tx, provider: Provider, claims: Mapping[str, Any]) -> str:
@@ -28,7 +30,8 @@ def admit(tx: Tx, provider: Provider, claims: Mapping[str, Any]) -> str:
     tx.upsert(sign_ins, person_id=person.id, used_provider=True)
     links.revoke(tx, person.id)  # an invitation that was not needed must not linger in a mailbox
     if not person.name and isinstance(claims.get("name"), str):
-        accounts.update(tx, person.id, name=claims["name"][:LONGEST_NAME])
+        name = CONTROLS.sub(" ", claims["name"][:LONGEST_NAME])
+        accounts.update(tx, person.id, name=name)
     _apply_groups(tx, person.id, claims.get(provider.groups_claim))
     return session
 
@@ -45,6 +48,11 @@ def _verified_email(provider: Provider, claims: Mapping[str, Any]) -> str:
     if not isinstance(claims.get("email"), str):
         raise Forbidden("The provider sent no email address. An admin must let it send one.")
     email = clean_email(claims["email"])
+    # Case folding turns the Kelvin sign into k, which would match somebody else's account.
+    if email.isascii() and not claims["email"].isascii():
+        raise Forbidden(
+            f"The provider sent an address that only looks like {email}. Tell an admin."
+        )
     # Entra has its own claim for this, and Cognito sends the word as text.
     if str(claims.get("email_verified", claims.get("xms_edov"))).lower() != "true":
         raise Forbidden(f"The provider has not verified {email}. Verify it there and try again.")
@@ -58,6 +66,8 @@ def _verified_email(provider: Provider, claims: Mapping[str, Any]) -> str:
 def _apply_groups(tx: Tx, person_id: str, claim: object) -> None:
     names = [claim] if isinstance(claim, str) else claim
     if isinstance(names, list):
-        named = sorted({name for name in names if isinstance(name, str) and name.strip()})
+        texts = {name for name in names if isinstance(name, str) and name.strip()}
+        # Tidied, such a name could become that of another group.
+        named = sorted(name for name in texts if not CONTROLS.search(name))
         wanted = {teams.ensure(tx, "group", name[:LONGEST_NAME]): False for name in named}
         teams.set_for_person(tx, person_id, "group", wanted)

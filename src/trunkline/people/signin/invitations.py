@@ -12,7 +12,10 @@ from trunkline.store import Tx
 
 INVITATION_LIFETIME = 7 * 86400
 RESET_LIFETIME = 86400
-DEAD = "This link has been used, has been replaced or has expired. Ask an admin for a new one."
+DEAD = (
+    "This link has been used, has been replaced or has expired. If you have already chosen a "
+    "password, sign in. If not, ask an admin for a new link."
+)
 
 
 class Invitation(NamedTuple):
@@ -38,7 +41,10 @@ def invite(
 def invite_all(
     tx: Tx, public_url: str, listed: Sequence[Addressee], role: Role, group_id: str | None = None
 ) -> Invited:
-    """Those who have signed in before, or are deactivated, get no link. All join the group."""
+    """Those who have signed in before, or are deactivated, get no link. All join the group.
+
+    Links that were sent before go on working, since a longer list often repeats a shorter one.
+    """
     result = Invited([], [])
     for email, name in listed:
         known = accounts.find(tx, email)
@@ -48,7 +54,7 @@ def invite_all(
         if known and (not known.active or history.of(tx, known.id).last_at):
             result.already_here.append(known)
         else:
-            result.invitations.append(new_link(tx, public_url, person))
+            result.invitations.append(_add_link(tx, public_url, person))
     return result
 
 
@@ -56,8 +62,12 @@ def new_link(tx: Tx, public_url: str, person: Person) -> Invitation:
     """Replaces any earlier link. A password that the person has works until the link is used."""
     if not person.active:
         raise Problem(f"{person.label} is deactivated. Reactivate them first.")
-    is_reset = history.of(tx, person.id).last_at is not None
     links.revoke(tx, person.id)
+    return _add_link(tx, public_url, person)
+
+
+def _add_link(tx: Tx, public_url: str, person: Person) -> Invitation:
+    is_reset = history.of(tx, person.id).last_at is not None
     secret = links.create(tx, person.id, RESET_LIFETIME if is_reset else INVITATION_LIFETIME)
     audit.record(tx, "made a password link for" if is_reset else "invited", person.label)
     return Invitation(person, f"{public_url}/invitation/{secret}")
