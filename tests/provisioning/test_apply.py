@@ -211,3 +211,14 @@ async def test_the_demos_setup_applies_once(apply, request, mail_service, ticket
     changes = await apply(text, DEMO_TRUNKLINE="127.0.0.1:8400", **hosts)
     assert [change.name for change in changes if change.kind == "connector"] == ["mail", "tickets"]
     assert await apply(text, DEMO_TRUNKLINE="127.0.0.1:8400", **hosts) == []
+
+
+async def test_a_tool_that_no_account_lists_is_pointed_out(apply, keyed, core, world):
+    await world.allow(keyed.url)
+    entry = {"id": "desk", "url": keyed.url, "auth": {"kind": "token"}}
+    entry |= {"access": {"everyone": True}, "tools": {"whoamy": False, "write": True}}
+    assert [change.action for change in await apply({"connectors": [entry]})] == ["add"]
+    await core.linker.connect_token((await world.person()).id, "desk", "bens-token")
+    [warning] = await apply({"connectors": [entry]})
+    assert (warning.action, warning.name) == ("warn", "desk")
+    assert warning.detail == "No account has listed a tool called whoamy. Did you mean whoami?"

@@ -1,12 +1,12 @@
 """Applies a setup file: sets what it gives and keeps what it leaves out, all or nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from trunkline import settings
 from trunkline.connections import setup
-from trunkline.connectors import grants, registry, review
+from trunkline.connectors import grants, overview, registry, review
 from trunkline.connectors.classes import ToolChange
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
@@ -14,7 +14,7 @@ from trunkline.people import teams
 from trunkline.provisioning import checking, setup_file
 from trunkline.provisioning.checking import Progress
 from trunkline.provisioning.documents import Document, Place
-from trunkline.provisioning.mistakes import Mistakes
+from trunkline.provisioning.mistakes import Mistakes, suggestion
 from trunkline.provisioning.roster import Roster
 from trunkline.provisioning.sections import SECTIONS
 from trunkline.provisioning.setup_file import Access, Change, ConnectorEntry, Lists
@@ -143,4 +143,16 @@ def _save_connector(
             if review.change_or_preset(tx, connector.id, name, change):
                 changed.append(f"tool {name}")
     change_of = Change("change" if plan.before else "add", "connector", connector.id)
-    return [change_of._replace(detail=", ".join(changed))] if changed else []
+    made = [change_of._replace(detail=", ".join(changed))] if changed else []
+    return made + _unknown_tools(tx, connector.id, entry.tools)
+
+
+def _unknown_tools(tx: Tx, connector_id: str, names: Collection[str]) -> list[Change]:
+    """No mistake that stops the file, since another person's account may yet list them."""
+    known = set(overview.tool_names(tx, connector_id)) if names else set()
+    details = (
+        f"No account has listed a tool called {name}. {suggestion(name, known, 'Check its name.')}"
+        for name in names
+        if known and name not in known
+    )
+    return [Change("warn", "connector", connector_id, detail) for detail in details]

@@ -3,9 +3,8 @@
 import itertools
 import re
 
-SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|sig|credential|assertion|^code$", re.I)
-# Some providers put the key in the path. Words and versions do not look like this.
-LOOKS_RANDOM = re.compile(r"(?=.*\d.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z\d]{12})[\w=%+.~-]{20,2000}")
+from trunkline.egress.url_keys import is_key
+
 URL = re.compile(r"(\w+://)?(?:([^/?#]*)@)?([^/?#]*)([^?#]*)(\??)(.*)", re.S)
 
 
@@ -26,8 +25,7 @@ class Placeholders:
         return Placeholder(f"${{{name}}}")
 
     def if_secret(self, owner: str, name: str, value: str) -> str:
-        is_secret = SECRET_NAME.search(name) or LOOKS_RANDOM.fullmatch(value)
-        return self.new(owner, name) if value and is_secret else value
+        return self.new(owner, name) if is_key(name, value) else value
 
     def in_url(self, url: str, owner: str) -> Placeholder:
         parts = URL.match(escaped(url))

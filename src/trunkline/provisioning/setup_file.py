@@ -46,7 +46,7 @@ class Lists(Struct, frozen=True, kw_only=True):
 
 
 class Change(NamedTuple):
-    action: Literal["add", "change"]
+    action: Literal["add", "change", "warn"]
     kind: str
     name: str
     detail: str = ""

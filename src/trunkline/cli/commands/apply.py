@@ -8,7 +8,7 @@ import typer
 
 from trunkline.cli import files
 from trunkline.cli.options import DryRun
-from trunkline.cli.output import AsJson, counted, progress, say, say_json, show
+from trunkline.cli.output import AsJson, counted, progress, say, say_json, show, tell
 from trunkline.cli.running import with_core
 from trunkline.core import Core
 from trunkline.provisioning import applying, documents
@@ -31,7 +31,9 @@ async def apply(
         changes = await applying.apply(core, document, os.environ, dry_run=dry_run, progress=step)
     if as_json:
         return say_json([change._asdict() for change in changes])
-    if not changes:
+    for warning in (change for change in changes if change.action == "warn"):
+        tell(f"Warning: {warning.name}: {warning.detail}")
+    if not (changes := [change for change in changes if change.action != "warn"]):
         return say("Nothing to change.")
     rows, counts = [], Counter[tuple[str, str]]()
     for change in changes:
