@@ -55,7 +55,7 @@ async def test_a_reset_link_and_then_the_account_page_change_a_password(open_pag
     page = await open_page(None, await admin.locator(".copy pre").text_content())
     await page.get_by_label("Password").fill(PASSWORD)
     await page.get_by_role("button", name="Save password").click()
-    await expect(page).to_have_url("/chat")
+    await expect(page).to_have_url("/settings/connections")
     await old.reload()
     await sign_in(old, ben.email, PASSWORD)
     await expect(old.get_by_role("main")).to_contain_text("also signed in on 1 other browser")

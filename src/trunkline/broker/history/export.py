@@ -30,10 +30,14 @@ async def as_csv(batches: AsyncIterator[list[Record]]) -> AsyncIterator[str]:
         yield _lines(map(_cells, batch))
 
 
+def as_cell(text: str) -> str:
+    return FORMULA_START.sub(r"\1'", text)
+
+
 def _cells(record: Record) -> list[object]:
     time = datetime.fromtimestamp(record.at, UTC).isoformat(timespec="milliseconds")
     chosen = (record.person, record.connector_id, record.tool, record.client, record.argument_names)
-    person, connector, tool, client, names = (FORMULA_START.sub(r"\1'", text) for text in chosen)
+    person, connector, tool, client, names = map(as_cell, chosen)
     ending = (record.outcome, record.reason, record.duration_ms)
     return [time, person, connector, tool, record.surface, client, *ending, names]
 

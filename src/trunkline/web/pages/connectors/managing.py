@@ -10,14 +10,13 @@ from trunkline.errors import NotFound
 from trunkline.people import Caller
 from trunkline.policy import Surface
 from trunkline.provisioning import access_review
-from trunkline.web import Page, admin_router, assets, member_router
+from trunkline.web import Page, admin_router, member_router
 
 Handler = Callable[..., Awaitable[Response]]
 
 ADMINS, OWNERS = "/admin/connectors", "/settings/connectors"
 for_admins = admin_router(ADMINS)
 for_owners = member_router(OWNERS)
-HAS_EVENTS = (assets.ROOT / "pages/events/connector_tab.html").exists()
 
 
 def for_both(method: str, path: str) -> Callable[[Handler], Handler]:
@@ -53,7 +52,6 @@ async def render_tab(page: Page, template: str, connector: Connector, **values: 
         counts=(await page.db.read(overview.tool_counts, connector.id))[connector.id],
         needs_review=connector.id in await page.db.read(access_review.pending),
         accounts=toolbox.accounts(connector),
-        has_events=HAS_EVENTS,
         **values,
     )
 

@@ -10,5 +10,8 @@ router = member_router()
 
 @router.get("/")
 async def home(page: Page) -> Response:
-    nothing_to_use = page.person.is_admin and not await registry.cached(page.core.cache)
-    return page.redirect("/admin/connectors" if nothing_to_use else "/chat")
+    can_chat = await page.state.assistant.model.choice() is not None
+    if not page.person.is_admin:
+        return page.redirect("/chat" if can_chat else "/settings/connections")
+    is_set_up = can_chat and await registry.cached(page.core.cache)
+    return page.redirect("/chat" if is_set_up else "/admin/connectors")

@@ -2,6 +2,7 @@
 
 from starlette.responses import Response
 
+from trunkline.broker.history.export import as_cell
 from trunkline.errors import Problem
 from trunkline.people import Role, teams
 from trunkline.people.signin import address_lists, directory, history, invitations, provider
@@ -36,6 +37,7 @@ async def invite(page: Page) -> Response:
     return page.render(
         "people/invited.html",
         role=role,
+        as_cell=as_cell,
         invited=await page.db.write(invitations.invite_all, page.public_url, listed, role, group),
         provider=await provider.saved.cached(page.core.cache),
     )

@@ -25,7 +25,11 @@ async def workspaces(page: Page) -> Response:
 @router.post("/teams")
 async def add(page: Page) -> Response:
     kind: Kind = "workspace" if page.form.text("kind") == "workspace" else "group"
-    team_id = await page.db.write(teams.ensure, kind, page.form.text("name"))
+    name = page.form.text("name")
+    if taken := await page.db.read(teams.find_id, kind, name):
+        name = (await page.db.read(teams.get, taken)).name
+        raise Problem(f"There is already a {kind} called {name}.", field="name")
+    team_id = await page.db.write(teams.ensure, kind, name)
     return page.redirect(f"/admin/people/{kind}s/{team_id}")
 
 
