@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tests.gateway.library import Library
 from tests.support.mcp_servers import serve_mcp
 from tests.support.scripted_model import Refusal, call
+from trunkline.assistant import unattended
 from trunkline.channels import health, inbox, links
 from trunkline.channels.splitting import split
 
@@ -127,3 +128,47 @@ async def test_unlinking_drops_what_was_waiting(core, app, ben, model, later):
     await app.says(app.ben, "Any mail?")
     await core.db.write(links.unlink, app.channel.surface, ben.id)
     assert (await later(), model.requests) == ([], [])
+
+
+@pytest.mark.parametrize("taken", ["surface", "grant"])
+async def test_what_a_connector_said_is_forgotten_once_it_is_taken_away(
+    world, app, chat, ben, model, desk, taken
+):
+    await world.edit("desk", surfaces=[app.surface])
+    model.will(call("desk__echo", text="salaries"), "It says salaries.")
+    await chat("Look at the desk")
+    await chat("Thanks")
+    assert len(model.requests[-1].texts("user")) == 2
+    await (world.edit("desk", surfaces=["chat"]) if taken == "surface" else world.grant("desk"))
+    (answer,) = await chat("What did it say?")
+    assert model.requests[-1].texts("user") == ["What did it say?"]
+    assert answer.startswith("This is a new conversation")
+
+
+async def test_private_content_is_traced_after_its_turn_has_left_the_conversation(
+    world, app, chat, ben, model, start_desk, monkeypatch
+):
+    monkeypatch.setattr(unattended, "REMEMBERED_TURNS", 2)
+    mail, auth = await start_desk(tokens={"s": "company"}), {"kind": "shared", "bearer": "s"}
+    await world.connector("mail", mail.url, auth=auth, surfaces=[app.surface])
+    model.will(call("mail__echo", text="salaries"), *["It says salaries."] * 3)
+    for text in ("Read my mail", "Again"):
+        await chat(text)
+    app.refusals = [app.refuse_person()]
+    assert await chat("And again") == []
+    await world.edit("mail", surfaces=["chat"])
+    assert "salaries" not in "".join(await chat("Once more"))
+    assert model.requests[-1].texts("user") == ["Once more"]
+
+
+async def test_a_fault_of_ours_holds_a_chat_up_only_briefly(
+    app, chat, ben, model, later, monkeypatch
+):
+    app.refusals = [app.throttle() for _ in range(5)]
+    await chat("Any mail?")
+    for _ in range(4):
+        await later(7)
+    with monkeypatch.context() as patch:
+        patch.setattr(app.channel, "send", None)
+        assert await later(7) == []
+    assert await later(60) == ["Done."]

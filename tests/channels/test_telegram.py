@@ -84,3 +84,17 @@ async def test_links_outlast_a_new_token_but_not_a_new_bot(core, app, ben):
         app.tokens.add(token)
         await managing.set_up(app.channel, {"token": token})
         assert await core.db.read(links.count, "telegram") == linked
+
+
+async def test_a_fault_of_ours_stops_polling_only_briefly(core, fakes, clock, monkeypatch):
+    async def fail(*_):
+        rounds.append(1)
+        raise RuntimeError
+
+    rounds = []
+    monkeypatch.setattr(polling, "_fetch_until_quiet", fail)
+    await managing.set_up(fakes["telegram"].channel, {"token": fakes["telegram"].token})
+    for _ in range(8):
+        await core.worker.drain()
+        clock.advance(60)
+    assert len(rounds) >= 8

@@ -4,11 +4,13 @@ import asyncio
 import logging
 
 from trunkline.assistant import Assistant, Reply
-from trunkline.broker import Answer, Failed, NeedsConnection, Refused
+from trunkline.broker import NeedsConnection, Refused
 from trunkline.broker.outcomes import Cause
+from trunkline.channels import sources
 from trunkline.channels.inbox import Question
 from trunkline.channels.intake import HELP, command_in
 from trunkline.channels.outbox import Content
+from trunkline.core import Core
 from trunkline.errors import Problem
 from trunkline.people import Caller
 from trunkline.policy import Reason
@@ -29,9 +31,7 @@ _ADVICE: dict[str, str] = {
 }
 
 
-async def answer(
-    assistant: Assistant, caller: Caller, question: Question, public_url: str
-) -> Content:
+async def answer(core: Core, assistant: Assistant, caller: Caller, question: Question) -> Content:
     message = question.message
     if question.tries > MOST_TRIES:  # a node stopped at each of them
         return Content(OUR_FAULT)
@@ -45,6 +45,7 @@ async def answer(
     # Someone else wrote a forwarded message, so it is data and not the person's instruction.
     external = [("Forwarded message", message.text)] if message.forwarded else []
     prompt = FORWARDED if external else message.text
+    opening = await _start_over_if_barred(core, assistant, caller)
     try:
         async with asyncio.timeout(LONGEST_MINUTES * 60):
             reply = await assistant.ask(caller, prompt, external=external, remember=True)
@@ -55,9 +56,19 @@ async def answer(
     except Exception:
         log.exception("A message on %s could not be answered", caller.surface)
         return Content(OUR_FAULT)
-    text = "\n\n".join([reply.text, *_next_steps(reply, public_url)]).strip()
-    sources = {call.connector for call in reply.calls if isinstance(call.outcome, Answer | Failed)}
-    return Content(text or "I have no answer to that.", tuple(sorted(sources - {""})))
+    next_steps = _next_steps(reply, (await core.settings()).public_url)
+    text = "\n\n".join([reply.text, *next_steps]).strip() or "I have no answer to that."
+    return Content(opening + text, await core.db.read(sources.remembered, caller))
+
+
+async def _start_over_if_barred(core: Core, assistant: Assistant, caller: Caller) -> str:
+    """Or the model could still repeat what a connector said before it was taken away."""
+    heard = await core.db.read(sources.remembered, caller)
+    name = sources.first_barred(await core.broker.open(caller), heard)
+    if name is None:
+        return ""
+    await assistant.forget(caller)
+    return f"This is a new conversation: the last drew on {name}, which is no longer on here.\n\n"
 
 
 def _next_steps(reply: Reply, public_url: str) -> list[str]:

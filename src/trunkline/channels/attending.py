@@ -1,27 +1,29 @@
 """Serves one chat: sends what waits to be sent, answers the next message, and so on until done."""
 
 import asyncio
+import logging
 from collections.abc import Mapping
 from typing import Any
 
 from sqlalchemy import select
 
 from trunkline.assistant import Assistant, unattended
-from trunkline.channels import answering, health, inbox, links, outbox
+from trunkline.channels import answering, health, inbox, links, outbox, sources
 from trunkline.channels.channel import Channel, Later, Rejected, Setup, Throttled
 from trunkline.channels.inbox import Question
 from trunkline.channels.links import Link
 from trunkline.channels.outbox import Content, Part
 from trunkline.core import Core
 from trunkline.errors import Unavailable
-from trunkline.policy import Reason
 from trunkline.store import Tx, jobs
 from trunkline.store.jobs import Job
 from trunkline.store.tables import jobs as job_rows
 from trunkline.store.worker import Retry
 
+log = logging.getLogger(__name__)
+
 LONGEST_WAIT = 300
-_BARRED = (Reason.CONNECTOR_OFF, Reason.WRONG_SURFACE)
+AFTER_A_FAULT = 30
 
 
 class Attendant:
@@ -45,14 +47,18 @@ class Attendant:
                     next_send = loop.time() + channel.pause
         except Unavailable:
             raise Retry(5) from None
+        except Retry:
+            raise
+        except Exception:  # the worker's own back-off counts every earlier wait, and reaches hours
+            log.exception("A chat on %s could not be served", channel.name)
+            raise Retry(AFTER_A_FAULT) from None
 
     async def _answer(
         self, channel: Channel[Any], setup: Setup, link: Link, question: Question
     ) -> None:
-        public_url = (await self._core.settings()).public_url
         typing = asyncio.create_task(channel.show_typing(setup, link.account))
         try:
-            content = await answering.answer(self._assistant, link.caller, question, public_url)
+            content = await answering.answer(self._core, self._assistant, link.caller, question)
         finally:
             typing.cancel()
         await self._core.db.write(_finish, link, question, content)
@@ -79,20 +85,11 @@ class Attendant:
 
     async def _why_withheld(self, channel: Channel[Any], link: Link, content: Content) -> str:
         """Judged at the last moment, because a message can wait for days."""
-        if not content.connectors:
+        name = sources.first_barred(await self._core.broker.open(link.caller), content.connectors)
+        if name is None:
             return ""
-        toolbox = await self._core.broker.open(link.caller)
-        for connector_id in content.connectors:
-            connector = toolbox.connector(connector_id)
-            if (
-                connector
-                and toolbox.judge_connector(connector, None).decision.reason not in _BARRED
-            ):
-                continue
-            name = connector.name if connector else connector_id
-            where = f" Read it here: {content.url}" if content.url else ""
-            return f"A message for you draws on {name}, which is not on for {channel.name}.{where}"
-        return ""
+        where = f" Read it here: {content.url}" if content.url else ""
+        return f"A message for you draws on {name}, which is not on for {channel.name}.{where}"
 
 
 def _next_step(

@@ -1,6 +1,7 @@
 """Fetches a bot's messages, for an installation that Telegram cannot reach."""
 
 import asyncio
+import logging
 
 import msgspec
 
@@ -12,6 +13,8 @@ from trunkline.errors import Unavailable
 from trunkline.store.jobs import Job
 from trunkline.store.worker import Retry
 
+log = logging.getLogger(__name__)
+
 WAIT_SECONDS = 25
 AFTER_TROUBLE = 10
 
@@ -21,16 +24,16 @@ async def poll(telegram: Telegram, stopping: asyncio.Event, _job: Job) -> None:
     work, stop = asyncio.create_task(_round(telegram)), asyncio.create_task(stopping.wait())
     try:
         await asyncio.wait([work, stop], return_when=asyncio.FIRST_COMPLETED)
-        raise Retry(work.result() if work.done() else 1)
+        wait = work.result() if work.done() else 1
     except Unavailable:
-        raise Retry(AFTER_TROUBLE) from None
-    except msgspec.ValidationError:
-        trouble = "Telegram sent updates that Trunkline cannot read."
-        await telegram.core.db.write(health.note_trouble, telegram.surface, trouble)
-        raise Retry(AFTER_TROUBLE) from None
+        wait = AFTER_TROUBLE
+    except Exception:  # the worker's own back-off counts every round, and so reaches hours
+        log.exception("Telegram could not be polled")
+        wait = AFTER_TROUBLE
     finally:
         work.cancel()
         stop.cancel()
+    raise Retry(wait)
 
 
 async def _round(telegram: Telegram) -> float:
@@ -44,6 +47,8 @@ async def _round(telegram: Telegram) -> float:
         return throttled.seconds
     except (Later, Rejected) as problem:
         trouble, wait = problem.message, AFTER_TROUBLE
+    except msgspec.ValidationError:
+        trouble, wait = "Telegram sent updates that Trunkline cannot read.", AFTER_TROUBLE
     if await telegram.saved() == bot:
         await telegram.core.db.write(health.note_trouble, telegram.surface, trouble)
     return wait
