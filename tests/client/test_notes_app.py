@@ -42,18 +42,29 @@ async def notes_url(base_url, app_key, mail, model):
         print((await app.communicate())[1].decode())
 
 
-async def test_auto_mode_still_asks_once_mail_has_been_read(notes_url, open_page, model, mail):
-    from playwright.async_api import expect
+@pytest.fixture
+async def page(notes_url, open_page):
+    return await open_page(path=notes_url)
 
-    async def press(name):
-        await page.get_by_role("button", name=name).click()
 
-    async def say(text, *replies):
+@pytest.fixture
+def press(page):
+    return lambda name: page.get_by_role("button", name=name).click()
+
+
+@pytest.fixture
+def say(page, press, model):
+    async def send(text, *replies):
         model.will(*replies)
         await page.get_by_label("Message").fill(text)
         await press("Send")
 
-    page = await open_page(path=notes_url)
+    return send
+
+
+async def test_auto_mode_still_asks_once_mail_has_been_read(page, press, say, model, mail):
+    from playwright.async_api import expect
+
     notes = page.get_by_role("article")
     await press("Continue as Ana")
     await expect(page.get_by_role("switch")).to_be_checked()
@@ -88,7 +99,28 @@ async def test_auto_mode_still_asks_once_mail_has_been_read(notes_url, open_page
     await expect(page.get_by_text("The assistant stopped")).to_be_visible()
     await say("Did it work?", "Yes, the draft is there.")
     await expect(page.get_by_text("Yes, the draft is there.")).to_be_visible()
+
+    await say("Draft another", call("mail__create_draft", to="ben", subject="More", body="No."))
+    await expect(page.get_by_role("heading", name="Create a draft")).to_be_visible()
+    model.will("I left it.")
+    await press("Deny")
+    await expect(page.get_by_text("I left it.")).to_be_visible()
     assert [m.folder for m in mail.mailboxes["ana@example.com"].values()].count("drafts") == 1
+
+
+async def test_with_auto_mode_off_a_note_is_saved_only_if_approved(page, press, say, model):
+    from playwright.async_api import expect
+
+    await press("Continue as Ana")
+    await page.get_by_role("switch").click()
+    await expect(page.get_by_role("switch")).not_to_be_checked()
+    for choice, saved in (("Deny", 0), ("Approve", 1)):
+        await say("Note: buy milk", call("save_note", title="Shopping", text="Milk"))
+        await expect(page.get_by_text("Auto mode is off.")).to_be_visible()
+        model.will(f"You chose {choice}.")
+        await press(choice)
+        await expect(page.get_by_text(f"You chose {choice}.")).to_be_visible()
+        await expect(page.get_by_role("article").filter(has_text="Shopping")).to_have_count(saved)
 
 
 def test_its_trunkline_code_is_one_short_file():
