@@ -320,3 +320,64 @@ async def test_a_task_is_its_owners_alone(core, world, ben, add_task):
     for act in (managing.run_now, managing.delete):
         with pytest.raises(NotFound):
             await core.db.write(act, admin, task.id)
+
+
+async def test_a_message_names_its_events_connector_though_run_now_took_the_event(
+    core, ben, model, desk, add_task, event_url, sender, hold_a_run, messages
+):
+    async def note(job):
+        named.append(job.payload["connectors"])
+
+    named = []
+    core.worker.handle(reports.MESSAGE, note)
+    task = await add_task(ben, on_event="desk", to_chat=True)
+    await sender.post(await event_url("desk"), content="news")
+    gate, draining = await hold_a_run()
+    await core.db.write(managing.run_now, ben, task.id)
+    gate.set()
+    await draining
+    assert named == [["desk"], ["desk"]]
+
+
+async def test_a_run_is_not_repeated_without_its_events(
+    core, ben, model, desk, add_task, runs_of, event_url, sender, later
+):
+    task = await add_task(ben, on_event="desk")
+    await sender.post(await event_url("desk"), content="news")
+    await later()
+    (first,) = await runs_of(task)
+    await core.db.write(managing.run_now, ben, task.id, again=first.number)
+    await later()
+    assert ["news" in asked.prompt for asked in model.requests] == [True, True]
+    with pytest.raises(Problem, match="later run"):
+        await core.db.write(managing.run_now, ben, task.id, again=first.number)
+
+
+async def test_new_trouble_is_told_at_once_and_the_same_only_hourly(
+    core, world, ben, model, desk, add_task, later, messages
+):
+    task = await add_task(ben, cron="0 0 1 6 *")
+    await world.prefer(ben, "desk", reads=Trust.ASK)
+    model.will(Refusal(401), *[call("desk__whoami"), "I may not."] * 2)
+    for _ in range(3):
+        await core.db.write(managing.run_now, ben, task.id)
+        await later()
+    assert ["/why?connector=desk" in message for message in messages] == [False, True]
+
+
+async def test_tasks_in_trouble_are_counted_for_their_owner(
+    core, world, ben, model, add_task, later, http_as
+):
+    async def count(person):
+        return (await (await http_as(person)).get("/tasks/count")).json()["count"]
+
+    failing, paused = await add_task(ben), await add_task(ben)
+    model.otherwise = Refusal(401)
+    for task in (failing, paused):
+        await core.db.write(managing.run_now, ben, task.id)
+    await later()
+    await core.db.write(managing.set_paused, ben, paused.id, True)
+    assert (await count(ben), await count(await world.person("ana", admin=True))) == (1, 0)
+    model.otherwise = "Done."
+    await later(1)
+    assert await count(ben) == 0

@@ -43,14 +43,16 @@ def add(tx: Tx, posted: Sequence[Event]) -> list[Event]:
     return [by_id[event_id] for event_id in tx.connection.execute(statement, rows).scalars()]
 
 
-def where(tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Event]:
+def where(
+    tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None, offset: int | None = None
+) -> list[Event]:
     """Newest first."""
-    query = select(events).where(*conditions).order_by(events.c.received_at.desc()).limit(limit)
+    query = select(events).where(*conditions).order_by(events.c.received_at.desc())
     return [
         as_struct(row, Event, content=tx.vault.open(events.c.content, row.id, row.content, Content))
-        for row in tx.all(query)
+        for row in tx.all(query.limit(limit).offset(offset))
     ]
 
 
-def recent(tx: Tx, source: Source, limit: int = 20) -> list[Event]:
-    return where(tx, events.c.inbox_id == source.inbox_id, limit=limit)
+def recent(tx: Tx, source: Source, limit: int = 20, offset: int = 0) -> list[Event]:
+    return where(tx, events.c.inbox_id == source.inbox_id, limit=limit, offset=offset)

@@ -94,7 +94,10 @@ def run_now(tx: Tx, person: Person, task_id: str, *, again: int | None = None) -
     """Returns the run's number. It gets the events of run `again`, or else the latest event."""
     task = _own(tx, person, task_id)
     if again is not None:
-        given = runs.events_of(tx, runs.get(tx, task, again))
+        run = runs.get(tx, task, again)
+        given = runs.events_of(tx, run)
+        if run.cause is Cause.EVENT and not given:
+            raise Problem("This run's events have gone to a later run, or are no longer kept.")
     elif task.on_event and not runs.has_waiting_events(tx, task):
         visible = events.c.person_id.is_(None) | (events.c.person_id == person.id)
         given = records.where(tx, events.c.connector_id == task.on_event, visible, limit=1)

@@ -7,6 +7,7 @@ from trunkline import settings
 from trunkline.automations.tasks import runs
 from trunkline.automations.tasks import task as stored
 from trunkline.automations.tasks.runs import Result, Run, State
+from trunkline.automations.tasks.tables import runs as run_rows
 from trunkline.automations.tasks.task import Task
 from trunkline.automations.webhooks import deliveries, endpoints
 from trunkline.people import Person
@@ -45,19 +46,22 @@ def send(
     parts = [result.text] if task.to_chat and result.text else []
     if state is State.DONE:
         stored.update(tx, task, warned_at=None)
-    elif task.warned_at is None or task.warned_at <= tx.now - QUIET_SECONDS:
-        # Trouble is told whether or not results go to the chat, though not at every run.
+    elif _is_news(tx, task, run, result):
+        # Trouble is told whether or not results go to the chat, though the same only hourly.
         stored.update(tx, task, warned_at=tx.now)
         parts += [f"It failed. {result.error}"] if result.error else []
         parts += [f"{need.message} {need.url or ''}".strip() for need in result.needs]
         parts += [link] if link else []
     if parts and chats.of_person(tx, owner.id):
         text = "\n\n".join([f"Task: {task.name}", *parts])
-        sources = _sources(tx, run, result) if task.to_chat and result.text else []
+        sources = result.sources if task.to_chat and result.text else ()
         about = {"person_id": owner.id, "connectors": sources, "url": link}
         jobs.enqueue(tx, MESSAGE, about, secret=text)
 
 
-def _sources(tx: Tx, run: Run, result: Result) -> list[str]:
-    heard = {step.connector for step in result.steps if step.outcome in ("answer", "failed")}
-    return sorted(heard.union(event.connector_id for event in runs.events_of(tx, run)) - {""})
+def _is_news(tx: Tx, task: Task, run: Run, result: Result) -> bool:
+    if task.warned_at is None or task.warned_at <= tx.now - QUIET_SECONDS:
+        return True
+    earlier = (run_rows.c.task_id == task.id) & (run_rows.c.number < run.number)
+    told = [(last.result.error, last.result.needs) for last in runs.where(tx, earlier, limit=1)]
+    return (result.error, result.needs) not in told

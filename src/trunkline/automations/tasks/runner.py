@@ -92,7 +92,9 @@ class Runner:
             for call in reply.calls
         ]
         waiting = needs.after(await self._core.broker.open(task.caller), task, reply)
-        return Result(text=reply.text, needs=waiting, steps=tuple(steps))
+        heard = {step.connector for step in steps if step.outcome in ("answer", "failed")}
+        sources = sorted(heard.union(event.connector_id for event in events) - {""})
+        return Result(text=reply.text, needs=waiting, steps=tuple(steps), sources=tuple(sources))
 
     def _begin(self, tx: Tx, job: Job) -> _Attempt | None:
         task, run = _held(tx, job)

@@ -57,6 +57,7 @@ class Result(Struct, frozen=True, kw_only=True):
     error: str | None = None
     needs: tuple[Need, ...] = ()
     steps: tuple[Step, ...] = ()
+    sources: tuple[str, ...] = ()  # the connectors whose content may be in the text
 
 
 class Run(Struct, frozen=True, kw_only=True):
@@ -97,9 +98,14 @@ def get(tx: Tx, task: Task, number: int) -> Run:
 
 def last_ended(tx: Tx, person_id: str) -> dict[str, Run]:
     """For each of the person's tasks that has run."""
-    ended = select(func.max(runs.c.number)).join(tasks).filter_by(person_id=person_id)
-    ended = ended.where(runs.c.state.not_in(OPEN)).group_by(runs.c.task_id)
-    return {run.task_id: run for run in where(tx, runs.c.number.in_(ended))}
+    return {run.task_id: run for run in where(tx, _is_last_ended(person_id))}
+
+
+def count_in_trouble(tx: Tx, person_id: str) -> int:
+    """The person's tasks, other than paused ones, whose last run failed or needs them."""
+    last = select(func.count()).select_from(runs.join(tasks)).where(_is_last_ended(person_id))
+    in_trouble = runs.c.state.in_((State.NEEDS_YOU, State.FAILED))
+    return int(tx.scalar(last.where(in_trouble, ~tasks.c.paused)))
 
 
 def events_of(tx: Tx, run: Run) -> list[Event]:
@@ -169,6 +175,11 @@ def update(tx: Tx, number: int, /, **values: Any) -> None:
 def _open(tx: Tx, task: Task) -> dict[str, int]:
     query = select(runs.c.state, runs.c.number).filter_by(task_id=task.id)
     return dict(tx.all(query.where(runs.c.state.in_(OPEN))))
+
+
+def _is_last_ended(person_id: str) -> ColumnElement[bool]:
+    ended = select(func.max(runs.c.number)).join(tasks).filter_by(person_id=person_id)
+    return runs.c.number.in_(ended.where(runs.c.state.not_in(OPEN)).group_by(runs.c.task_id))
 
 
 def _waiting(task: Task) -> ColumnElement[bool]:

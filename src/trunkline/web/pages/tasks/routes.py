@@ -25,6 +25,11 @@ async def tasks(page: Page) -> Response:
     return page.render("tasks/list.html", tasks=own, latest=latest, **await _standing(page, own))
 
 
+@router.get("/count")
+async def count(page: Page) -> Response:
+    return JSONResponse({"count": await page.db.read(runs.count_in_trouble, page.person.id)})
+
+
 @router.get("/{task_id}")
 async def show(page: Page, task_id: str) -> Response:
     task, paging = await _own(page, task_id), page.paging(20)
