@@ -1,0 +1,106 @@
+"""The lasting part of a sample: people, connectors and their accounts, clients and an app."""
+
+import json
+from contextlib import suppress
+
+from examples.demo.mail import MailService
+from examples.demo.serving import serving
+from tests.fixtures.demo import RunningService
+from tests.gateway.library import Library
+from tests.release.stage import PASSWORD
+from tests.support import sign_in
+from tests.support.calls import call_tool
+from tests.support.desk import Desk
+from tests.support.mcp_servers import serve_mcp
+from tests.support.oauth_client import OAuthClient
+from trunkline.apps import access, connect_links, directory
+from trunkline.apps import registry as apps
+from trunkline.broker import private_content
+from trunkline.broker.search import StoredVectors
+from trunkline.errors import Problem
+from trunkline.people import keys, teams
+from trunkline.people.signin import first_admin, hashing, invitations, passwords, provider, sessions
+from trunkline.policy import Surface
+from trunkline.provisioning import importing
+from trunkline.provisioning.importing import Source, uploads
+
+RETURN_URL = "https://notes.example.com/connected"
+
+
+async def people(stage):
+    db, facts = stage.db, stage.facts
+    link = await db.write(first_admin.first_admin_link, stage.url)
+    hashed = await hashing.hash_new(PASSWORD)
+    await db.write(first_admin.claim, link.rpartition("/")[2], "ana@example.com", "Ana", hashed)
+    with suppress(Problem):
+        await passwords.sign_in(db, "ana@example.com", "a wrong guess", "127.0.0.1")
+    stage.ana, stage.ben = await stage.person("ana"), await stage.person("ben")
+    invitation = await db.write(invitations.invite, stage.url, "cleo@example.com")
+    for kind, name in (("group", "Support"), ("workspace", "Launch")):
+        team = await db.write(teams.ensure, kind, name)
+        await db.write(teams.join, team, stage.ben.id, viewer=kind == "workspace")
+    issuer = "https://id.example.com"
+    await db.write(
+        provider.save,
+        provider.Endpoints(
+            issuer=issuer,
+            authorization_endpoint=f"{issuer}/authorize",
+            token_endpoint=f"{issuer}/token",
+            jwks_uri=f"{issuer}/keys",
+        ),
+        name="Company sign-in",
+        client_id="trunkline",
+        client_secret="the provider's secret",
+        domains=["example.com"],
+        groups_claim="groups",
+    )
+    facts["invitation"] = invitation.link.rpartition("/")[2]
+    facts["session"] = await db.write(sessions.start, stage.ben.id)
+    facts["token"] = await stage.token(stage.ben, "Editor")
+    facts["api_key"] = await db.write(keys.create_personal, stage.ben.id, "Script")
+
+
+async def connectors(stage):
+    stage.desk = await stage.start(Desk({"bens-token": "ben", "desk-key": "all"}).serving())
+    stage.mail = RunningService(await stage.start(serving(MailService)))
+    library = await stage.start(serve_mcp(Library("library").server))
+    desk = {"auth": {"kind": "token"}, "surfaces": list(Surface)}
+    await stage.connector("desk", stage.desk.url, on=["write", "not_listed_yet"], **desk)
+    await stage.connector("mail", stage.mail.url, auth={"kind": "oauth"})
+    await stage.connector("library", library)
+    await stage.core.linker.connect_token(stage.ben.id, "desk", "bens-token", "Head office")
+    await sign_in.connect(stage.node, stage.ben, "mail", stage.mail)
+    await stage.prefer(stage.ben, "desk", tools={"wait": False})
+    await StoredVectors(stage.db).save("a-model", {"a-tool": bytes(range(8))})
+
+
+async def an_import(stage):
+    """Ben had one tool and would gain the others, so they are held for review."""
+    server = {"url": stage.desk.url, "headers": {"Authorization": "Bearer desk-key"}}
+    servers = json.dumps({"mcpServers": {"imported": server}}).encode()
+    sheet = b"user or group,server,tool\nben@example.com,imported,echo\n"
+    source = Source("mcp.json", servers, "access.csv", sheet)
+    await importing.run(stage.core, source)
+    await stage.db.write(uploads.keep, stage.ana.id, "upload", source)
+
+
+async def clients(stage):
+    for name in ("desk__whoami", "library__find"):
+        await call_tool(stage.url, stage.facts["token"], name)
+    await stage.db.write(private_content.set_waived, stage.ben.id, "a-trusted-client", True)
+    browser = await stage.http(cookies={"trunkline_session": stage.facts["session"]})
+    page = (await browser.get("/settings/account")).text
+    browser.headers["x-csrf-token"] = page.partition('"csrf-token" content="')[2].partition('"')[0]
+    client = OAuthClient(await stage.http())
+    await client.register()
+    stage.facts["oauth"] = {"client_id": client.id, **await client.sign_in(browser)}
+
+
+async def an_app(stage):
+    db = stage.db
+    app = await db.write(apps.add, "Notes", [RETURN_URL], ["mail"])
+    person = await db.write(directory.put_person, app.id, "u1", directory.PersonChange(name="Una"))
+    await db.write(access.replace, app.id, "mail", access.AppAccess(people=["u1"]))
+    link = await db.write(connect_links.create, app, person.id, "mail", RETURN_URL, "state", "")
+    stage.facts["connect_link"] = link.url.rpartition("/")[2]
+    stage.facts["app_key"] = await db.write(keys.create_for_app, app.id, "First key")

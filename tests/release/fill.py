@@ -1,0 +1,81 @@
+"""Makes this version's sample of stored data: `python -m tests.release.fill`.
+
+A sample is an uncompressed backup with every kind of row, and beside it the facts that open it.
+Make one for each release. Never change one that has been released.
+"""
+
+import asyncio
+import gzip
+import json
+import logging
+import re
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+from sqlalchemy import select
+
+import trunkline
+from tests.fixtures import embedding, loopback  # noqa: F401  (both keep the process on loopback)
+from tests.release import company, work
+from tests.release.stage import PASSWORD, SAMPLE_KEY, open_stage
+from trunkline.assistant import conversations
+from trunkline.automations.tasks import runs
+from trunkline.broker.approvals import rows as approvals
+from trunkline.connections import registry as connections
+from trunkline.operations import backup, rotation
+from trunkline.store import all_tables, metadata
+
+SAMPLES = Path(__file__).with_name("samples")
+SCENES = (
+    company.people,
+    company.connectors,
+    company.an_import,
+    work.an_expired_approval,
+    company.clients,
+    company.an_app,
+    work.cards,
+    work.chats,
+    work.chat_apps,
+    work.automations,
+    work.under_way,
+    work.waiting_jobs,
+)
+
+
+async def fill(sample):
+    with tempfile.TemporaryDirectory() as folder:
+        async with open_stage(Path(folder)) as stage:
+            for scene in SCENES:
+                await scene(stage)
+            if gaps := await stage.db.read(missing, stage.core.worker):
+                raise LookupError(f"Add a scene to tests/release that leaves: {', '.join(gaps)}")
+            backup.write(stage.db, Path(folder, "backup"), lambda _progress: None)
+        sample.write_bytes(gzip.decompress(Path(folder, "backup").read_bytes()))
+    facts = {"key": SAMPLE_KEY, "at": stage.core.clock.at, "password": PASSWORD, **stage.facts}
+    sample.with_suffix(".json").write_text(json.dumps(facts, indent=2) + "\n")
+
+
+def missing(tx, worker):
+    tables = [table for table in all_tables() if table.name not in backup.LEFT_OUT]
+    gaps = [f"a row in {table}" for table in tables if tx.first(select(table)) is None]
+    gaps += [f"a value in {c}" for c in rotation.sealed_columns() if not any(tx.scalars(select(c)))]
+    source = "".join(p.read_text("utf-8") for p in Path(trunkline.__file__).parent.rglob("*.py"))
+    for (table, column), wanted in {
+        ("settings", "name"): re.findall(r'\bSection\("(\w+)"', source),
+        ("jobs", "kind"): [name for name, kind in worker._kinds.items() if not kind.period],
+        ("approvals", "kind"): approvals.Kind,
+        ("approvals", "state"): approvals.State,
+        ("connections", "state"): connections.State,
+        ("conversations", "state"): conversations.State,
+        ("task_runs", "state"): set(runs.State) - {runs.State.STOPPED},  # which holds nothing
+    }.items():
+        found = set(tx.scalars(select(metadata.tables[table].c[column])))
+        gaps += [f"{table}.{column} = {value}" for value in wanted if value not in found]
+    return gaps
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # some scenes fail on purpose
+    asyncio.run(fill(path := SAMPLES / f"{version('trunkline')}.jsonl"))
+    print(f"Wrote {path}")

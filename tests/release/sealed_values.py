@@ -1,0 +1,67 @@
+"""Opens every sealed value, by its primary key, in the shape that the code reads it in."""
+
+from sqlalchemy import select
+
+from trunkline.apps.tickets import Ticket
+from trunkline.assistant import events, model_choice
+from trunkline.automations.events import content, signatures
+from trunkline.automations.tasks import runs
+from trunkline.automations.webhooks import endpoints
+from trunkline.broker.approvals import rows as approvals
+from trunkline.channels import channel, outbox
+from trunkline.channels.telegram.bot import Bot
+from trunkline.channels.whatsapp.number import Number
+from trunkline.connections.oauth import records, revocation, waiting
+from trunkline.connectors import Credential
+from trunkline.operations.rotation import sealed_columns
+from trunkline.people.signin import provider
+from trunkline.provisioning.importing import Source
+from trunkline.settings import Settings
+
+SECTIONS = {
+    "system": Settings,
+    "served_url": str,
+    "model": model_choice.ModelChoice,
+    "sign_in_provider": provider.Provider,
+    "telegram": Bot,
+    "whatsapp": Number,
+}
+SHAPES = {
+    "app_connect_tickets.secret": Ticket,
+    "approvals.body": approvals.Body,
+    "chat_inbox.message": channel.Message,
+    "chat_links.account": channel.Account,
+    "chat_outbox.content": outbox.Content,
+    "connectors.secret": Credential,
+    "connectors.url": str,
+    "conversation_events.body": events.Event,
+    "conversations.draft": str,
+    "conversations.title": str,
+    "event_inboxes.signature": signatures.Signature,
+    "events.content": content.Content,
+    "import_uploads.source": Source,
+    "key_check.proof": bytes,
+    "oauth_clients.secret": records.Client,
+    "task_runs.result": runs.Result,
+    "tasks.prompt": str,
+    "webhook_deliveries.payload": str,
+    "webhooks.target": endpoints.Target,
+}
+SHAPES_BY_ROW = {
+    "connections.secret": lambda row: records.Grant if row.connector_id == "mail" else Credential,
+    "jobs.secret": lambda row: revocation.Ended if row.kind == revocation.REVOKE else str,
+    "oauth_sign_ins.secret": lambda row: waiting.Asked if row.browser_id else waiting.Granted,
+    "settings.value": lambda row: SECTIONS[row.name],
+}
+
+
+def open_all(tx):
+    """By column and key. A sealed column with no shape above fails here."""
+    opened = {}
+    for column in sealed_columns():
+        name = str(column)
+        for row in tx.all(select(column.table).where(column.is_not(None))):
+            key = "/".join(str(row._mapping[part]) for part in column.table.primary_key)
+            shape = SHAPES.get(name) or SHAPES_BY_ROW[name](row)
+            opened[name, key] = tx.vault.open(column, key, row._mapping[column], shape)
+    return opened

@@ -1,0 +1,159 @@
+"""The moving part of a sample: work that has ended, that waits, and that is under way."""
+
+import asyncio
+
+from tests.support import sign_in
+from tests.support.chat_apps import FakeTelegram, FakeWhatsApp
+from tests.support.mcp_servers import until
+from tests.support.scripted_model import Refusal, ScriptedModel, call
+from trunkline.assistant import conversations, model_choice
+from trunkline.automations.events import inboxes
+from trunkline.automations.tasks import managing as tasks
+from trunkline.automations.tasks import reports, runs
+from trunkline.automations.tasks.schedules import Schedule
+from trunkline.automations.webhooks import endpoints
+from trunkline.broker import approvals, history
+from trunkline.broker.approvals import rows
+from trunkline.channels import managing as channels
+from trunkline.connections import readings, registry
+from trunkline.people import accounts
+
+
+async def ask_to_write(stage, text, decide=None):
+    waiting = await stage.call(stage.ben, "desk__write", {"text": text})
+    if decide:
+        await stage.db.write(decide, waiting.id, stage.ben.id)
+    return waiting.id
+
+
+async def an_expired_approval(stage):
+    stage.facts["approvals"] = {"expired": await ask_to_write(stage, "too late")}
+    stage.core.clock.at += 301
+    await stage.db.write(rows.sweep)
+
+
+async def cards(stage):
+    ben, ids = stage.ben, stage.facts["approvals"]
+    ids["pending"] = await ask_to_write(stage, "Déjà vu ✓")
+    ids["approved"] = await ask_to_write(stage, "go on", approvals.approve)
+    ids["denied"] = await ask_to_write(stage, "no", approvals.deny)
+    ids["done"] = await ask_to_write(stage, "made", approvals.approve)
+    await stage.call(ben, "desk__write", {"text": "made"})
+    for times, state in enumerate(("unknown", "running"), 1):
+        ids[state] = await ask_to_write(stage, "wait", approvals.approve)
+        sending = stage.leave_running(stage.call(ben, "desk__write", {"text": "wait"}))
+        await until(lambda times=times: len(stage.desk.called("write")) > times)
+        if state == "unknown":
+            sending.cancel()
+            await asyncio.wait([sending])
+    stage.facts["question"] = (await stage.call(ben, "library__visit")).id
+    answered = await stage.call(ben, "library__enrol")
+    answers = {key: {"action": "accept", "content": {"name": "Ben"}} for key in answered.questions}
+    await stage.db.write(approvals.answer, answered.id, ben.id, answers)
+
+
+async def chat(stage, text, *replies):
+    stage.model.will(*replies)
+    caller = conversations.chat_caller(stage.ben.id, None, None)
+    return await stage.node.parts["assistant"].chats.send(caller, text)
+
+
+async def chats(stage):
+    stage.model = await stage.start(ScriptedModel().serving())
+    await stage.db.write(model_choice.save, stage.model.choice())
+    stage.facts["chats"] = {}
+    for name, *script in (
+        ("answered", "Who am I?", call("desk__whoami"), "You are Ben."),
+        ("failed", "Anyone there?", Refusal(400)),
+        ("waiting", "Write it down", call("desk__write", text="from the chat")),
+    ):
+        stage.facts["chats"][name] = await chat(stage, *script)
+        await stage.node.parts["assistant"].chats.drain()
+
+
+async def chat_apps(stage):
+    await stage.settings(public_url="https://trunkline.example.com")  # a webhook needs https
+    stage.chat_apps = {}
+    for kind in (FakeTelegram, FakeWhatsApp):
+        fake = await stage.start(kind(stage.core.clock, stage.url).serving())
+        fake.channel = stage.node.parts["channels"][kind.surface]
+        fake.channel.api, fake.channel.pause = fake.url, 0
+        await stage.allow(fake.url)
+        await channels.set_up(fake.channel, fake.entered)
+        await fake.says(fake.ben, (await channels.invite(fake.channel, stage.ben.id)).code)
+        await fake.says(fake.ben, "Any news?")
+        await channels.invite(fake.channel, stage.ana.id)
+        await stage.core.worker.drain()
+        stage.chat_apps[kind.surface] = fake
+    await stage.settings(public_url=stage.url)
+
+
+async def automations(stage):
+    db, ben, hook = stage.db, stage.ben, stage.desk.url + "/hook"  # which refuses a post
+    topics = [endpoints.EVENT_RECEIVED, endpoints.APPROVAL_WAITING]
+    webhook = await db.write(endpoints.add, hook, topics, "Help desk")
+    stage.facts["webhook_secret"] = webhook.target.secret
+    source = await db.read(inboxes.of_connector, "desk")
+    stage.event_url = await db.write(inboxes.new_url, source)
+    stage.facts["event_path"] = stage.event_url.removeprefix(stage.url)
+    signed = await db.read(inboxes.of_connector, "library")
+    await db.write(inboxes.new_url, signed)
+    await db.write(inboxes.set_signature, signed, "hmac", "the sender's secret")
+    await db.write(tasks.add, ben, tasks.Draft(name="Triage", prompt="Sort it", on_event="desk"))
+    schedule = Schedule("0 9 1 1 *", "Europe/Lisbon")
+    draft = tasks.Draft(name="Report", prompt="Report", schedule=schedule, webhook_url=hook)
+    report = (await db.write(tasks.add, stage.ana, draft)).task
+    await db.write(tasks.run_now, stage.ana, report.id)
+    await stage.core.worker.drain()
+    draft = tasks.Draft(name="Briefing", prompt="Sum up", schedule=schedule, to_chat=True)
+    stage.task = (await db.write(tasks.add, ben, draft)).task
+    for replies in (
+        [call("desk__whoami"), "All quiet."],
+        [Refusal(400)],
+        [call("library__visit"), "I could not."],
+    ):
+        stage.model.will(*replies)
+        await db.write(tasks.run_now, ben, stage.task.id)
+        await stage.core.worker.drain()
+    await history.roll_up(db)
+
+
+async def under_way(stage):
+    """A run and a turn whose model never finishes, as if their node then died."""
+    asked = len(stage.model.requests)
+    stage.model.will([asyncio.Event()])
+    await stage.db.write(tasks.run_now, stage.ben, stage.task.id)
+    draining = stage.leave_running(stage.core.worker.drain())
+    await until(lambda: len(stage.model.requests) > asked)
+    draining.cancel()
+    chat_id = stage.facts["chats"]["running"] = await chat(
+        stage, "Tell me more", ["So far", asyncio.Event()]
+    )
+    async with asyncio.timeout(30):
+        while not (await stage.db.read(conversations.get, chat_id, stage.ben.id)).draft:
+            await asyncio.sleep(0.05)
+
+
+async def waiting_jobs(stage):
+    """Nothing drains the queue after this."""
+    db, node, ben, mail = stage.db, stage.node, stage.ben, stage.mail
+    await ask_to_write(stage, "for the webhook")
+    await (await stage.http()).post(stage.event_url, json={"title": "The printer is on fire"})
+    done = (await db.read(runs.recent, stage.task))[-1]
+    chats = node.parts["linked_chats"]
+    await db.write(reports.send, chats, ben, stage.task, done, done.state, done.result)
+    telegram = stage.chat_apps["telegram"]
+    await telegram.says(telegram.ben, "Still there?")
+    await telegram.says(telegram.stranger, "Hello")
+    await channels.set_up(telegram.channel, telegram.entered | {"delivery": "polling"})
+
+    ended = await sign_in.connect(node, stage.ana, "mail", mail)
+    await db.write(registry.disconnect, stage.ana.id, ended.id)
+    broken = await stage.core.linker.connect_token(stage.ana.id, "desk", "desk-key")
+    await db.write(registry.mark_broken, broken)
+    await sign_in.begin(node, ben, "mail", label="At the provider")
+    callback = await mail.sign_in(await sign_in.begin(node, stage.ana, "mail"))
+    await node.parts["sign_in"].finish(callback, sign_in.BROWSER, stage.ana.id)
+    await db.write(readings.queue_reads, [("library", None)])
+    await db.write(readings.queue_icon_fetch, "library")
+    await db.write(accounts.delete, (await stage.person("dan")).id)
