@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from tests.support.rest import app_token, call, ok, refused
-from trunkline.apps import registry
+from trunkline.apps import directory, registry
 
 
 @pytest.fixture
@@ -59,6 +59,24 @@ async def test_the_app_reports_an_approval_and_a_later_token_resumes(host, api, 
     assert (await ok(api(await app_token(host, "u1")).post(resume)))["type"] == "answer"
     assert desk.called("write") == [{"text": "note"}]
     assert {(row.surface, row.client) for row in await world.activity()} == {("chat", "Notes")}
+
+
+async def test_a_host_that_names_nobody_as_its_user_gets_no_card(host, api):
+    waiting = await call(api(await app_token(host, "u1")), "desk__write", {"text": "note"})
+    here = f"/approvals/{waiting['id']}"
+    await refused(404, host.get(here + "?person="))
+    await refused(422, host.post(here + "/approve", json={"person": None}))
+    assert (await ok(host.get(here + "?person=u1")))["state"] == "pending"
+
+
+async def test_a_group_is_given_more_members_than_one_query_looks_up(host, monkeypatch):
+    monkeypatch.setattr(directory, "IDS_AT_ONCE", 2)
+    members = [f"u{number}" for number in range(5)]
+    for member in members:
+        await ok(host.put(f"/app/people/{member}"))
+    assert (await ok(host.put("/app/groups/g", json={"members": members})))["size"] == 5
+    error = await refused(404, host.put("/app/groups/g", json={"members": [*members, "gone"]}))
+    assert "gone" in error["message"]
 
 
 async def test_one_apps_key_reaches_nobody_else(host, api, app_key, world):

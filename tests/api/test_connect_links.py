@@ -5,6 +5,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from tests.fixtures.api import RETURN_URL
+from tests.support.provider import Provider
 from tests.support.rest import app_token, call, ok, refused
 from trunkline.apps import registry
 
@@ -106,3 +107,44 @@ async def test_a_link_needs_a_registered_address_and_expires(host, http_as, cloc
     url = (await ok(make_link(host)))["url"]
     clock.advance(601)
     assert (await (await http_as(None)).get(url)).status_code == 404
+
+
+@pytest.fixture
+async def provider(world, core, host):
+    provider = await Provider().start()
+    await world.connector("files", provider.url, name="Files", auth={"kind": "oauth"})
+    await core.db.write(registry.update, "notes", connectors=["files"])
+    await ok(host.put("/app/connectors/files/access", json={"everyone": True}))
+    yield provider
+    await provider.stop()
+
+
+async def test_a_demand_for_more_scope_is_a_new_link_for_the_same_person(host, http_as, provider):
+    browser = await http_as(None)
+
+    async def follow(link, person):
+        callback = await provider.sign_in(
+            (await browser.post(link["url"])).headers["location"], ANA
+        )
+        return await confirm(host, code_in(await browser.get(callback)), person)
+
+    provider.needs["tools/list"] = "more"
+    for person, status in (("u2", 403), ("u1", 200)):
+        first = (await follow(await ok(make_link(host, "files")), "u1")).json()
+        assert first["connection"] is None
+        assert await connections_of(host, "u1") == []
+        assert (await follow(first["again"], person)).status_code == status
+        assert provider.asked[-1]["scope"] == "read more"
+    assert len(await connections_of(host, "u1")) == 1
+
+
+async def test_a_failed_sign_in_says_so_and_leads_back_without_a_code(host, http_as, provider):
+    browser = await http_as(None)
+    address = (await browser.post((await ok(make_link(host, "files")))["url"])).headers["location"]
+    asked = dict(parse_qsl(urlsplit(address).query))
+    denial = {"state": asked["state"], "error": "access_denied"}
+    page = await browser.get(asked["redirect_uri"], params=denial)
+    assert page.status_code == 422
+    assert "Files was not connected" in page.text
+    assert f'href="{RETURN_URL}?error=not_connected&amp;state=a%26b"' in page.text
+    assert await connections_of(host, "u1") == []

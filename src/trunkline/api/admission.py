@@ -44,6 +44,7 @@ class AsAssistant(Asker):
 
 @dataclass(slots=True)
 class AsApp(Asker):
+    key: keys.Key
     app: App
 
 
@@ -51,6 +52,7 @@ class AsApp(Asker):
 class AsPerson(Asker):
     """By their own key or, for an app's person, by that app's."""
 
+    key: keys.Key
     person: Person
 
 
@@ -68,17 +70,17 @@ async def admit(
             return AsAssistant(core, parts, toolbox, bearer)
         raise Forbidden(f"This takes {audience.value}. An assistant's token only uses tools.")
     await core.settings()
-    holder = await core.db.read(_holder, bearer)
+    key, holder = await core.db.read(_holder, bearer)
     if isinstance(holder, App):
         audit.actor.set(f"The app {holder.name}")
         if audience is Audience.APP:
-            return AsApp(core, parts, holder)
+            return AsApp(core, parts, key, holder)
         if audience is Audience.APP_PERSON:
             person = await core.db.read(directory.person, holder.id, host_id)
-            return AsAppPerson(core, parts, person, holder)
+            return AsAppPerson(core, parts, key, person, holder)
     elif audience is Audience.MEMBER or (audience is Audience.ADMIN and holder.is_admin):
         audit.actor.set(f"{holder.label} (API)")
-        return AsPerson(core, parts, holder)
+        return AsPerson(core, parts, key, holder)
     raise Forbidden(f"This takes {audience.value}.")
 
 
@@ -89,12 +91,12 @@ async def toolbox_of(core: Core, token: str) -> Toolbox:
     return toolbox
 
 
-def _holder(tx: Tx, secret: str) -> App | Person:
+def _holder(tx: Tx, secret: str) -> tuple[keys.Key, App | Person]:
     key = keys.find(tx, secret)
     if key and key.app_id:
-        return registry.get(tx, key.app_id)
+        return key, registry.get(tx, key.app_id)
     if key and key.person_id and (person := accounts.get(tx, key.person_id)).active:
-        return person
+        return key, person
     raise _unauthorized(had_one=True)
 
 

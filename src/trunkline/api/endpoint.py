@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from trunkline.api import errors, openapi, reading, table
 from trunkline.api.admission import admit
 from trunkline.api.errors import Refusal
+from trunkline.api.shapes import Csv
 from trunkline.core import Core
 from trunkline.errors import Problem
 from trunkline.protocol import encode_json
@@ -30,7 +31,8 @@ class Endpoint:
         headers = list(HEADERS)
         try:
             answer = await self._answer(scope, receive)
-            status, body = (204, b"") if answer is None else (200, encode_json(answer))
+            is_json = answer is not None and not isinstance(answer, Csv)
+            status, body = (200, encode_json(answer)) if is_json else (204, b"")
         except Exception as error:
             if not isinstance(error, Problem):
                 log.exception("An API request failed")
@@ -39,6 +41,10 @@ class Endpoint:
             body = encode_json(failure)
             for name, value in error.headers.items() if isinstance(error, Refusal) else ():
                 headers.append((name.replace("_", "-").encode(), value.encode()))
+        else:
+            if isinstance(answer, Csv):
+                answer.raw_headers += HEADERS
+                return await answer(scope, receive, send)
         if body:
             headers += (
                 (b"content-type", b"application/json"),

@@ -11,6 +11,7 @@ from trunkline.api import table
 from trunkline.api.admission import Audience
 from trunkline.api.errors import Failure
 from trunkline.api.routing import PREFIX, Route
+from trunkline.api.shapes import Csv
 from trunkline.protocol import Json
 
 PATH = "/api/openapi.json"
@@ -31,7 +32,9 @@ SCHEME_OF = {
 @cache
 def document() -> Json:
     routes = table.all_routes()
-    types = list({t: None for r in routes for t in (Failure, r.body, r.returns) if t})
+    types = list(
+        {t: None for r in routes for t in (Failure, r.body, r.returns) if t not in (None, Csv)}
+    )
     made, components = msgspec.json.schema_components(
         types, ref_template="#/components/schemas/{name}"
     )
@@ -58,7 +61,10 @@ def _operation(route: Route, schemas: dict[object, Json]) -> Json:
     summary, _, more = (inspect.getdoc(route.handler) or "").partition("\n\n")
     failure = {"default": {"description": "An error.", **content(Failure)}}
     if route.returns is NoneType:
-        success = {"204": {"description": "Done."}}
+        success: Json = {"204": {"description": "Done."}}
+    elif route.returns is Csv:
+        text = {Csv.media_type: {"schema": {"type": "string"}}}
+        success = {"200": {"description": "Done.", "content": text}}
     else:
         success = {"200": {"description": "Done.", **content(route.returns)}}
     words = re.findall(r"\w+", route.path.removeprefix(PREFIX))
@@ -85,6 +91,8 @@ def _parameters(route: Route) -> list[Json]:
     for field in msgspec.structs.fields(route.query):
         schema = msgspec.json.schema(field.type)
         schema = schema.get("anyOf", [schema])[0]  # in a query, null is said by leaving it out
+        if not field.required and field.default:
+            schema["default"] = field.default
         found.append(
             {"name": field.name, "in": "query", "required": field.required, "schema": schema}
         )

@@ -18,11 +18,11 @@ class Page(Struct, Generic[T]):
 
 class Paging(Struct, frozen=True):
     limit: Annotated[int, Meta(ge=1, le=500)] = 100
-    cursor: Annotated[str, Meta(pattern="^[0-9]{1,18}$", description="`next` of a page")] = "0"
+    cursor: Annotated[str, Meta(pattern="^[0-9]{0,18}$", description="`next` of a page")] = ""
 
     @property
     def offset(self) -> int:
-        return int(self.cursor)
+        return int(self.cursor or 0)
 
     @property
     def wanted(self) -> int:

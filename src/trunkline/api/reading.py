@@ -10,6 +10,7 @@ from starlette.types import Receive
 from trunkline.api.admission import Audience
 from trunkline.api.errors import Refusal
 from trunkline.api.routing import MEGABYTE, Route
+from trunkline.api.shapes import shown
 from trunkline.errors import Problem
 from trunkline.protocol import decode_json
 
@@ -33,13 +34,14 @@ async def body_of(receive: Receive, stated: int, largest: int) -> bytes:
 
 def arguments(route: Route, path: dict[str, str], query: bytes, body: bytes) -> dict[str, Any]:
     given: dict[str, Any] = {name: path[name] for name in route.passed}
-    if query or route.query_names or route.is_paged:
+    if query or route.singles or route.groups:
         if b"%00" in query:
             raise Refusal(400, "Remove the null character from the query.")
-        asked = _converted(dict(parse_qsl(query.decode("latin-1"))), route.query, strict=False)
-        given |= {name: getattr(asked, name) for name in route.query_names}
-        if route.is_paged:
-            given["paging"] = asked
+        # A blank is kept: `person=` names nobody, and must not pass as a check that was left out.
+        pairs = parse_qsl(query.decode("latin-1"), keep_blank_values=True)
+        asked = _converted(dict(pairs), route.query, strict=False)
+        given |= {name: getattr(asked, name) for name in route.singles}
+        given |= {name: shown(group, asked) for name, group in route.groups.items()}
     if route.body:
         # PostgreSQL stores no null character. A tool's arguments are only passed on.
         if route.audience is not Audience.ASSISTANT and _NULL.search(body):

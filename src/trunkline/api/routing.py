@@ -1,6 +1,7 @@
 """Routes: a handler's signature says what it takes and returns, for parsing and for OpenAPI alike.
 
-The first parameter is who asks. Then come `body`, `paging`, the path's names, and the query.
+The first parameter is who asks. Then come `body` and the path's names. The rest are the query,
+where a struct, such as `Paging`, stands for each of its fields.
 """
 
 import inspect
@@ -10,7 +11,6 @@ from typing import Any, TypeVar, get_type_hints
 import msgspec
 
 from trunkline.api.admission import Audience
-from trunkline.api.paging import Paging
 
 PREFIX = "/api/v1"
 MEGABYTE = 1 << 20
@@ -31,21 +31,21 @@ class Route:
         parameters = list(inspect.signature(handler).parameters.values())[1:]
         self.passed = [each.name for each in parameters if each.name in self.path_names]
         self.body, self.returns = types.get("body"), types["return"]
-        self.is_paged = "paging" in types
-        fields: list[Any] = [
-            (each.name, types[each.name], *([] if each.default is each.empty else [each.default]))
-            for each in parameters
-            if each.name not in ("body", "paging", *self.path_names)
-        ]
-        self.query_names = [field[0] for field in fields]
-        self.query = msgspec.defstruct(
-            "Query",
-            fields,
-            bases=(Paging,) if self.is_paged else (),
-            kw_only=True,
-            frozen=True,
-            forbid_unknown_fields=True,
-        )
+        self.singles: list[str] = []
+        self.groups: dict[str, type[msgspec.Struct]] = {}
+        fields: list[Any] = []
+        for each in parameters:
+            if each.name in ("body", *self.path_names):
+                continue
+            kind = types[each.name]
+            if hasattr(kind, "__struct_fields__"):
+                self.groups[each.name] = kind
+                fields += [(f.name, f.type, f.default) for f in msgspec.structs.fields(kind)]
+            else:
+                self.singles.append(each.name)
+                default = msgspec.NODEFAULT if each.default is each.empty else each.default
+                fields.append((each.name, kind, default))
+        self.query = msgspec.defstruct("Query", fields, kw_only=True, forbid_unknown_fields=True)
 
     def match(self, segments: list[str]) -> dict[str, str] | None:
         if len(segments) != len(self.segments):

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from msgspec import Struct
+from starlette.responses import StreamingResponse
 
 from trunkline.people import Role
 
@@ -13,6 +14,12 @@ S = TypeVar("S", bound=Struct)
 
 class Body(Struct, frozen=True, forbid_unknown_fields=True):
     """A misspelt field is an error, since ignoring it could leave something wider open."""
+
+
+class Csv(StreamingResponse):
+    """The one answer that is not JSON."""
+
+    media_type = "text/csv"
 
 
 class Member(Struct):

@@ -1,12 +1,14 @@
 """What an app grants its own people, by the host's ids."""
 
 from msgspec import Struct
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, Table, select
 
 from trunkline.apps import directory
 from trunkline.connectors import grants
+from trunkline.connectors.tables import grants as grants_table
 from trunkline.people import teams
 from trunkline.people.tables import people
+from trunkline.people.tables import teams as teams_table
 from trunkline.store import Tx
 
 
@@ -20,21 +22,25 @@ class AppAccess(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def read(tx: Tx, app_id: str, connector_id: str) -> AppAccess:
-    granted = grants.read(tx, connector_id, app_id)
-    known = tx.all(select(people.c.id, people.c.external_id).filter_by(app_id=app_id))
+    def granted(table: Table, *conditions: ColumnElement[bool]) -> list[str]:
+        subjects = select(grants_table.c.subject).filter_by(
+            connector_id=connector_id, app_id=app_id
+        )
+        named = select(table.c.external_id).where(table.c.id.in_(subjects), *conditions)
+        return sorted(filter(None, tx.scalars(named)))
 
-    def named(kind: teams.Kind) -> list[str]:
-        listed = teams.listed(tx, kind, app_id)
-        return [team.external_id or "" for team in listed if team.id in granted.teams]
-
-    persons = sorted(host_id for key, host_id in known if host_id and key in granted.people)
-    return AppAccess(granted.everyone, persons, named("group"), named("workspace"))
+    return AppAccess(
+        grants.read(tx, connector_id, app_id).everyone,
+        granted(people),
+        granted(teams_table, teams_table.c.kind == "group"),
+        granted(teams_table, teams_table.c.kind == "workspace"),
+    )
 
 
 def replace(tx: Tx, app_id: str, connector_id: str, wanted: AppAccess) -> AppAccess:
     team_ids = [teams.id_of(tx, "group", host_id, app_id) for host_id in wanted.groups]
     team_ids += [teams.id_of(tx, "workspace", host_id, app_id) for host_id in wanted.workspaces]
-    persons = directory.person_ids(tx, app_id, wanted.people, "people")
+    persons = frozenset(directory.person_ids(tx, app_id, wanted.people, "people").values())
     granted = grants.Grants(everyone=wanted.everyone, people=persons, teams=frozenset(team_ids))
     grants.replace(tx, connector_id, granted, app_id)
     return read(tx, app_id, connector_id)

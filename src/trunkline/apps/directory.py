@@ -10,11 +10,14 @@ from trunkline.broker.tables import approvals
 from trunkline.errors import NotFound, Problem
 from trunkline.people import Person, accounts, teams
 from trunkline.people.names import LONGEST_NAME
-from trunkline.people.tables import people
+from trunkline.people.tables import memberships, people
+from trunkline.people.tables import teams as teams_table
 from trunkline.people.teams import Kind
 from trunkline.store import Tx
 
 Seat = Literal["editor", "viewer"]
+
+IDS_AT_ONCE = 5000  # both databases limit the values in one statement
 
 
 class PersonChange(Struct, frozen=True, forbid_unknown_fields=True):
@@ -55,14 +58,23 @@ def listed(tx: Tx, app_id: str, limit: int, offset: int) -> list[Person]:
     return accounts.where(tx, theirs, limit=limit, offset=offset)
 
 
-def person_ids(tx: Tx, app_id: str, host_ids: Collection[str], field: str) -> frozenset[str]:
-    if not host_ids:
-        return frozenset()
-    known = dict(tx.all(select(people.c.external_id, people.c.id).filter_by(app_id=app_id)))
+def person_ids(tx: Tx, app_id: str, host_ids: Collection[str], field: str) -> dict[str, str]:
+    """By the host's ids, each of which must be known."""
+    wanted, known = list(set(host_ids)), dict[str, str]()
+    theirs = select(people.c.external_id, people.c.id).filter_by(app_id=app_id)
+    for start in range(0, len(wanted), IDS_AT_ONCE):
+        some = people.c.external_id.in_(wanted[start : start + IDS_AT_ONCE])
+        known.update(tx.all(theirs.where(some)))
     for host_id in host_ids:
         if host_id not in known:
             raise _no_such_person(host_id, field)
-    return frozenset(known[host_id] for host_id in host_ids)
+    return known
+
+
+def team_names(tx: Tx, persons: Collection[Person]) -> dict[str, str]:
+    """The host's id of each team that any of them is in."""
+    theirs = memberships.c.person_id.in_([each.id for each in persons])
+    return dict(tx.all(select(teams_table.c["id", "external_id"]).join(memberships).where(theirs)))
 
 
 def put_person(tx: Tx, app_id: str, host_id: str, change: PersonChange) -> Person:
@@ -89,9 +101,8 @@ def put_team(
         teams.rename(tx, team_id, name)
     if members is not None:
         tx.lock("team:" + team_id)
-        viewers = [member for member, seat in members.items() if seat == "viewer"]
-        wanted = dict.fromkeys(person_ids(tx, app_id, members, "members"), False)
-        wanted |= dict.fromkeys(person_ids(tx, app_id, viewers, "members"), True)
+        ids = person_ids(tx, app_id, members, "members")
+        wanted = {ids[member]: seat == "viewer" for member, seat in members.items()}
         held = teams.members(tx, team_id)
         for person_id in held.keys() - wanted.keys():
             teams.leave(tx, team_id, person_id)

@@ -15,3 +15,11 @@ api_keys = Table(
     Column("created_at", Time, nullable=False),
     Column("expires_at", Time),
 )
+
+# Which key made a token, so that the token ends with it.
+key_tokens = Table(
+    "api_key_tokens",
+    metadata,
+    reference("digest", "tokens.digest", primary_key=True),
+    reference("key_id", "api_keys.id"),
+)

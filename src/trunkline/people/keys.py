@@ -3,10 +3,11 @@
 from msgspec import Struct
 from sqlalchemy import select
 
-from trunkline.errors import NotFound, Problem
+from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.people import accounts, audit
-from trunkline.people.key_tables import api_keys
+from trunkline.people.key_tables import api_keys, key_tokens
 from trunkline.people.names import clean_name
+from trunkline.people.tables import tokens
 from trunkline.store import Tx, as_struct, new_id
 from trunkline.vault import digest, new_secret
 
@@ -49,11 +50,28 @@ def listed(tx: Tx, *, person_id: str | None = None, app_id: str | None = None) -
     return [as_struct(row, Key) for row in tx.all(theirs.order_by("created_at", "id"))]
 
 
+def tie(tx: Tx, key: Key, token: str) -> str:
+    """Makes a token that was minted in this transaction end when the key does, if not before."""
+    if not tx.first(select(api_keys.c.id).filter_by(id=key.id).with_for_update(read=True)):
+        raise Forbidden("This key has just been revoked.")
+    tx.insert(key_tokens, [{"digest": digest(token), "key_id": key.id}])
+    if key.expires_at is not None:
+        later = tokens.c.expires_at.is_(None) | (tokens.c.expires_at > key.expires_at)
+        outlasting = tokens.update().filter_by(digest=digest(token)).where(later)
+        tx.execute(outlasting.values(expires_at=key.expires_at))
+    return token
+
+
 def revoke(tx: Tx, key_id: str, *, person_id: str | None = None, app_id: str | None = None) -> None:
-    theirs = api_keys.delete().filter_by(id=key_id, person_id=person_id, app_id=app_id)
-    name = tx.scalar(theirs.returning(api_keys.c.name))
+    """The row's lock waits for a token that is being minted, which then goes with the others."""
+    theirs = select(api_keys.c.name).filter_by(id=key_id, person_id=person_id, app_id=app_id)
+    name = tx.scalar(theirs.with_for_update())
     if name is None:
         raise NotFound("There is no such key. It may have been revoked.")
+    made = tokens.c.digest.in_(select(key_tokens.c.digest).filter_by(key_id=key_id))
+    holders = tx.scalars(tokens.delete().where(made).returning(tokens.c.person_id))
+    tx.touch(*map(accounts.scope, holders))
+    tx.execute(api_keys.delete().filter_by(id=key_id))
     if app_id:
         audit.record(tx, "revoked a key of the app", app_id, name)
 

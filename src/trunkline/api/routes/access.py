@@ -40,6 +40,11 @@ class Holder(Struct):
     last_used_at: float | None
 
 
+class Unconnected(Struct):
+    person_id: str
+    person: str
+
+
 @route("GET", "/access")
 async def granted(by: AsPerson, connector: str) -> Granted:
     """Who is granted the connector. Apps keep grants of their own."""
@@ -75,6 +80,18 @@ async def holders(by: AsPerson, connector: str, paging: Paging, q: str = "") -> 
     await managed(by, connector)
     rows, _ = await by.db.read(roster.connected, connector, q, paging.wanted, paging.offset)
     return paging.of_wanted(rows, showing(Holder))
+
+
+@route("GET", "/not-connected")
+async def not_connected(
+    by: AsPerson, connector: str, paging: Paging, q: str = ""
+) -> Page[Unconnected]:
+    """Who is granted the connector, and has yet to connect."""
+    found = await managed(by, connector)
+    if found.owner_id or not found.auth.per_person:
+        return Page([], None)
+    rows, _ = await by.db.read(roster.not_connected, connector, q, paging.wanted, paging.offset)
+    return paging.of_wanted(rows, lambda row: Unconnected(*row))
 
 
 @route("DELETE", "/connections")

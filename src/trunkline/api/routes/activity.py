@@ -1,28 +1,40 @@
-"""The activity log, the log of admin changes, and why a tool can or cannot be used."""
+"""The activity log, as pages, counts or CSV, and the log of admin changes."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from trunkline import policy
 from trunkline.api.admission import AsPerson, Audience
 from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import PERSONAL, Router
-from trunkline.api.shapes import showing
-from trunkline.api.standing import view_of
-from trunkline.broker import Call
-from trunkline.broker.history import records
-from trunkline.broker.history.filters import Filter
-from trunkline.connectors import registry
-from trunkline.errors import NotFound
-from trunkline.people import accounts, audit, teams
-from trunkline.policy import Reason, Surface, Verdict
+from trunkline.api.shapes import Csv, showing, shown
+from trunkline.broker import history
+from trunkline.people import audit
 
 Moment = Annotated[float, Meta(ge=0, le=1e11, description="Seconds since the epoch.")]
-SurfaceName = Literal["chat", "agent", "notebook", "task", "telegram", "whatsapp"]
+STEPS = {"hour": 3600, "day": 86_400}
 
 personal = Router("Activity", PERSONAL)
 admin = Router("Activity", {"/admin": Audience.ADMIN})
+
+
+class OwnCalls(Struct, frozen=True):
+    connector: str | None = None
+    tool: str | None = None
+    surface: str | None = None
+    outcome: str | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+
+    def filter(self, by: AsPerson) -> history.Filter:
+        return shown(history.Filter, self, connector_id=self.connector, person_id=by.person.id)
+
+
+class AnyCalls(OwnCalls, frozen=True):
+    person_id: str | None = None
+
+    def filter(self, by: AsPerson) -> history.Filter:
+        return shown(history.Filter, self, connector_id=self.connector)
 
 
 class CallRecord(Struct):
@@ -51,45 +63,53 @@ class AdminChange(Struct):
     detail: str
 
 
-class Why(Struct):
-    """The row of the policy that applies, and `who` can change it."""
-
-    verdict: Verdict
-    reason: Reason | None
-    why: str
-    remedy: str
-    who: str
+class CallCount(Struct):
+    start: int
+    calls: int
+    errors: int
 
 
 @personal("GET", "/activity")
-async def own(by: AsPerson, paging: Paging, connector: str | None = None) -> Page[CallRecord]:
+async def calls(by: AsPerson, wanted: OwnCalls, paging: Paging) -> Page[CallRecord]:
     """The person's calls, newest first."""
-    return await _calls(by, paging, Filter(person_id=by.person.id, connector_id=connector))
+    before = paging.offset or None
+    rows = await by.db.read(history.recent, wanted.filter(by), before=before, limit=paging.wanted)
+    return paging.of_log(rows, showing(CallRecord))
+
+
+@personal("GET", "/activity/counts")
+async def counts(
+    by: AsPerson, wanted: OwnCalls, paging: Paging, step: Literal["hour", "day"] = "day"
+) -> Page[CallCount]:
+    """The person's calls and errors in each hour or UTC day that had any, oldest first."""
+    found = await by.db.read(history.over_time, wanted.filter(by), STEPS[step])
+    return paging.of_all(sorted(found), lambda start: CallCount(start, *found[start]))
+
+
+@personal("GET", "/activity/export")
+async def export(by: AsPerson, wanted: OwnCalls) -> Csv:
+    """The person's calls as CSV."""
+    return Csv(history.as_csv(history.batches(by.db, wanted.filter(by))))
 
 
 @admin("GET", "/activity")
-async def everyones(
-    by: AsPerson,
-    paging: Paging,
-    person_id: str | None = None,
-    connector: str | None = None,
-    tool: str | None = None,
-    surface: str | None = None,
-    outcome: str | None = None,
-    since: Moment | None = None,
-    until: Moment | None = None,
-) -> Page[CallRecord]:
+async def all_calls(by: AsPerson, wanted: AnyCalls, paging: Paging) -> Page[CallRecord]:
     """Everyone's calls, newest first."""
-    wanted = Filter(
-        person_id=person_id,
-        connector_id=connector,
-        tool=tool,
-        surface=surface,
-        outcome=outcome,
-        since=since,
-        until=until,
-    )
-    return await _calls(by, paging, wanted)
+    return await calls(by, wanted, paging)
+
+
+@admin("GET", "/activity/counts")
+async def all_counts(
+    by: AsPerson, wanted: AnyCalls, paging: Paging, step: Literal["hour", "day"] = "day"
+) -> Page[CallCount]:
+    """Everyone's calls and errors in each hour or UTC day that had any, oldest first."""
+    return await counts(by, wanted, paging, step)
+
+
+@admin("GET", "/activity/export")
+async def export_all(by: AsPerson, wanted: AnyCalls) -> Csv:
+    """Everyone's calls as CSV."""
+    return await export(by, wanted)
 
 
 @admin("GET", "/changes")
@@ -97,45 +117,3 @@ async def changes(by: AsPerson, paging: Paging) -> Page[AdminChange]:
     """What admins have changed, newest first."""
     rows = await by.db.read(audit.recent, before=paging.offset or None, limit=paging.wanted)
     return paging.of_log(rows, showing(AdminChange))
-
-
-@personal("GET", "/why")
-async def why(
-    by: AsPerson,
-    connector: str,
-    tool: str,
-    surface: SurfaceName = "chat",
-    workspace: str | None = None,
-    account: str | None = None,
-) -> Why:
-    """Why a tool, by the server's own name for it, runs, asks or is refused."""
-    person, workspace_id = by.person, None
-    if workspace is not None:
-        workspace_id = await by.db.read(teams.id_of, "workspace", workspace, person.app_id)
-    toolbox = await view_of(by, Surface(surface), workspace_id)
-    decision, told = await toolbox.why(Call(tool, {}, connector, account))
-    return Why(decision.verdict, decision.reason, *told)
-
-
-@admin("GET", "/people/{id}/why")
-async def why_for(
-    by: AsPerson,
-    id: str,
-    connector: str,
-    tool: str,
-    surface: SurfaceName = "chat",
-    workspace: str | None = None,
-    account: str | None = None,
-) -> Why:
-    """The same for any person, but never about someone's personal connector."""
-    found = await by.db.read(registry.find, connector)
-    if found is None or found.access(by.person) is policy.Access.NONE:
-        raise NotFound("There is no such connector.")
-    other = AsPerson(by.core, by.parts, await by.db.read(accounts.get, id))
-    return await why(other, connector, tool, surface, workspace, account)
-
-
-async def _calls(by: AsPerson, paging: Paging, wanted: Filter) -> Page[CallRecord]:
-    before = paging.offset or None
-    rows = await by.db.read(records.recent, wanted, before=before, limit=paging.wanted)
-    return paging.of_log(rows, showing(CallRecord))

@@ -27,23 +27,23 @@ class AppConnector(Struct):
 async def listed(by: AsApp, paging: Paging) -> Page[AppConnector]:
     """The connectors that the app may grant. People connect to those that are `per_person`."""
     known = await registry.cached(by.core.cache)
-    allowed = [known[key] for key in by.app.connectors if key in known]
-    return paging.of_all(allowed, lambda c: shown(AppConnector, c, per_person=c.auth.per_person))
+    its = [known[key] for key in by.app.connectors if key in known]
+    return paging.of_all(its, lambda c: shown(AppConnector, c, per_person=c.auth.per_person))
 
 
 @route("GET", "/{connector}/access")
 async def granted(by: AsApp, connector: str) -> AppAccess:
     """Which of the app's people may use a connector."""
-    return await by.db.read(access.read, by.app.id, _allowed(by, connector))
+    return await by.db.read(access.read, by.app.id, allowed(by, connector))
 
 
 @route("PUT", "/{connector}/access")
 async def grant(by: AsApp, connector: str, body: AppAccess) -> AppAccess:
     """Set which of the app's people may use a connector."""
-    return await by.db.write(access.replace, by.app.id, _allowed(by, connector), body)
+    return await by.db.write(access.replace, by.app.id, allowed(by, connector), body)
 
 
-def _allowed(by: AsApp, connector_id: str) -> str:
+def allowed(by: AsApp, connector_id: str) -> str:
     if connector_id not in by.app.connectors:
         message = f"This app may not use a connector called {connector_id[:64]}. Ask an admin."
         raise Refusal(404, message, Reason.NO_ACCESS)

@@ -9,6 +9,7 @@ from trunkline.api.routing import Router
 from trunkline.api.shapes import Body
 from trunkline.apps import conversations
 from trunkline.apps.conversations import WriteCheck
+from trunkline.people import keys
 from trunkline.policy import Surface
 
 route = Router("An app's conversations", {"/app/people/{person}": Audience.APP_PERSON})
@@ -31,12 +32,16 @@ class AppToken(Struct):
 async def mint(by: AsAppPerson, body: AppTokenRequest) -> AppToken:
     """A short-lived token for this person's assistant, in one conversation.
 
-    It works on `/mcp` too. A later token for the same conversation can resume this one's calls.
+    It works on `/mcp` too, and ends if this key is revoked. A later token for the same
+    conversation can resume this one's calls.
     """
     caller = conversations.caller(by.app, by.person, body.conversation, Surface(body.surface))
     expires_at = by.core.clock.now() + body.seconds
     terms = (body.workspace, body.read_only, body.seconds)
-    return AppToken(await by.db.write(conversations.mint, by.app, caller, *terms), expires_at)
+    token = await by.db.write(
+        lambda tx: keys.tie(tx, by.key, conversations.mint(tx, by.app, caller, *terms))
+    )
+    return AppToken(token, expires_at)
 
 
 @route("GET", "/conversations/{conversation}/write-check")
@@ -48,5 +53,5 @@ async def write_check(by: AsAppPerson, conversation: str) -> WriteCheck:
 
 @route("DELETE", "/conversations/{conversation}")
 async def forget(by: AsAppPerson, conversation: str) -> None:
-    """End a conversation's tokens and private-content marks, once the app has deleted it."""
+    """End a conversation's tokens, approvals and marks, once the app has deleted it."""
     await by.db.write(conversations.forget, conversations.caller(by.app, by.person, conversation))

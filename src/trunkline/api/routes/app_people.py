@@ -12,7 +12,6 @@ from trunkline.api.shapes import Body
 from trunkline.apps import App, directory
 from trunkline.apps.directory import PersonChange, Seat
 from trunkline.people import Person, accounts, teams
-from trunkline.people.tables import teams as teams_table
 from trunkline.store import Tx
 
 route = Router("An app's people", {"/app": Audience.APP})
@@ -115,8 +114,7 @@ def _team(team: teams.Team) -> AppTeam:
 
 
 def _people(tx: Tx, found: Sequence[Person]) -> list[AppPerson]:
-    theirs = {team for each in found for team in each.groups | each.editor_of | each.viewer_of}
-    ids = {t.id: t.external_id or "" for t in teams.where(tx, teams_table.c.id.in_(theirs))}
+    ids = directory.team_names(tx, found)
 
     def seated(team_ids: frozenset[str], seat: Seat) -> dict[str, Seat]:
         return {ids[team_id]: seat for team_id in team_ids & ids.keys()}

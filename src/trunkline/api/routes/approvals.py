@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from trunkline.api.admission import AsApp, AsPerson, Audience
 from trunkline.api.paging import Page, Paging
@@ -42,7 +42,9 @@ class Card(Struct):
 
 
 class Decision(Body, frozen=True):
-    person: Annotated[str | None, Meta(description="Who decided. It must be their card.")] = None
+    """`person` is who decided, and it must be their card. It can be left out, but not null."""
+
+    person: str | UnsetType = UNSET
 
 
 class Answers(Decision, frozen=True, kw_only=True):
@@ -78,7 +80,7 @@ async def card(by: AsApp, id: str, person: str | None = None) -> Card:
 @of_app("POST", "/approve")
 async def approve(by: AsApp, id: str, body: Decision) -> Card:
     """Report that the person approved. Their assistant then resumes the call."""
-    person = await by.db.read(directory.asked, by.app.id, id, body.person)
+    person = await _decider(by, id, body)
     await by.db.write(approvals.approve, id, person.id)
     return await _card(by, id, person)
 
@@ -86,7 +88,7 @@ async def approve(by: AsApp, id: str, body: Decision) -> Card:
 @of_app("POST", "/deny")
 async def deny(by: AsApp, id: str, body: Decision) -> Card:
     """Report that the person denied the call, or declined to answer."""
-    person = await by.db.read(directory.asked, by.app.id, id, body.person)
+    person = await _decider(by, id, body)
     await by.db.write(approvals.deny, id, person.id)
     return await _card(by, id, person)
 
@@ -94,9 +96,14 @@ async def deny(by: AsApp, id: str, body: Decision) -> Card:
 @of_app("POST", "/answer")
 async def answer(by: AsApp, id: str, body: Answers) -> Card:
     """Report the person's answers to a server's questions."""
-    person = await by.db.read(directory.asked, by.app.id, id, body.person)
+    person = await _decider(by, id, body)
     await by.db.write(approvals.answer, id, person.id, body.responses)
     return await _card(by, id, person)
+
+
+async def _decider(by: AsApp, approval_id: str, decision: Decision) -> Person:
+    host_id = None if decision.person is UNSET else decision.person
+    return await by.db.read(directory.asked, by.app.id, approval_id, host_id)
 
 
 async def _card(by: AsApp | AsPerson, approval_id: str, person: Person) -> Card:

@@ -82,5 +82,5 @@ async def create_key(by: AsPerson, app: str, body: KeyName) -> NewKey:
 
 @route("DELETE", "/{app}/keys/{id}")
 async def revoke_key(by: AsPerson, app: str, id: str) -> None:
-    """Revoke a key. Tokens that it has minted run out within the hour."""
+    """Revoke a key, and the tokens that it has minted."""
     await by.db.write(keys.revoke, id, app_id=(await one(by, app)).id)

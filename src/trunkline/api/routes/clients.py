@@ -9,8 +9,9 @@ from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, Member, shown
 from trunkline.broker import private_content
-from trunkline.people import keys, tokens
+from trunkline.people import accounts, keys, tokens
 from trunkline.policy import Surface
+from trunkline.store import Tx
 
 route = Router("Tokens and clients", {"/me": Audience.MEMBER})
 
@@ -30,10 +31,14 @@ class Client(Struct):
     expires_at: float | None
 
 
+class OwnName(Body, frozen=True):
+    name: str
+
+
 class TokenRequest(Body, frozen=True):
     name: str
     surface: Literal["agent", "notebook"] = "agent"
-    workspace_id: str | None = None
+    workspace_id: Annotated[str, Meta(min_length=1)] | None = None
     read_only: bool = False
     list_all: bool = False
     days: Annotated[int, Meta(ge=1, le=36_500)] | None = None
@@ -58,20 +63,30 @@ async def me(by: AsPerson) -> Member:
     return shown(Member, by.person)
 
 
+@route("PATCH")
+async def rename(by: AsPerson, body: OwnName) -> Member:
+    """Change your name."""
+    return shown(Member, await by.db.write(accounts.update, by.person.id, name=body.name))
+
+
 @route("POST", "/tokens")
 async def create_token(by: AsPerson, body: TokenRequest) -> NewToken:
-    """A token for an MCP client, a script's assistant or a notebook."""
-    token = await by.db.write(
-        tokens.create,
-        by.person.id,
-        body.name,
-        surface=Surface(body.surface),
-        workspace_id=body.workspace_id or None,
-        read_only=body.read_only,
-        list_all=body.list_all,
-        lifetime=body.days and body.days * 86_400,
-    )
-    return NewToken(token)
+    """A token for an MCP client, a script's assistant or a notebook. It ends when this key does."""
+
+    def create(tx: Tx) -> str:
+        token = tokens.create(
+            tx,
+            by.person.id,
+            body.name,
+            surface=Surface(body.surface),
+            workspace_id=body.workspace_id,
+            read_only=body.read_only,
+            list_all=body.list_all,
+            lifetime=body.days and body.days * 86_400,
+        )
+        return keys.tie(tx, by.key, token)
+
+    return NewToken(await by.db.write(create))
 
 
 @route("GET", "/clients")
@@ -113,7 +128,7 @@ async def own_keys(by: AsPerson, paging: Paging) -> Page[keys.Key]:
 
 @route("DELETE", "/keys/{id}")
 async def revoke_key(by: AsPerson, id: str) -> None:
-    """Revoke one of your API keys."""
+    """Revoke one of your API keys, and the tokens that it has made."""
     await by.db.write(keys.revoke, id, person_id=by.person.id)
 
 

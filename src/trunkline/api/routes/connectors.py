@@ -8,6 +8,7 @@ from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import Router
 from trunkline.api.shapes import shown
 from trunkline.connections import setup
+from trunkline.connections.oauth import clients
 from trunkline.connectors import Connector, Draft, catalog, registry
 from trunkline.connectors.auth import AuthKind
 from trunkline.policy import Surface
@@ -97,6 +98,12 @@ async def edit(by: AsPerson, connector: str, body: Draft) -> SavedConnector:
 async def delete(by: AsPerson, connector: str) -> None:
     """Delete its settings, connections and stored tokens."""
     await by.db.write(setup.delete, connector, by.person)
+
+
+@route("DELETE", "/{connector}/registration")
+async def register_again(by: AsPerson, connector: str) -> None:
+    """Have Trunkline register at the provider anew, at the next sign-in."""
+    await by.db.write(clients.register_again, (await managed(by, connector)).id)
 
 
 def _saved(connector: Connector) -> SavedConnector:

@@ -87,6 +87,12 @@ async def retry(by: AsPerson, id: str) -> None:
     await _chats(by).retry(id, by.person.id)
 
 
+@route("POST", "/{id}/skip-connecting")
+async def skip_connecting(by: AsPerson, id: str) -> None:
+    """Go on without the connection that the assistant waits for."""
+    await _chats(by).skip_connecting(id, by.person.id)
+
+
 @route("PATCH", "/{id}")
 async def rename(by: AsPerson, id: str, body: Title) -> Conversation:
     """Rename a conversation."""

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from trunkline.api.admission import AsAssistant, Audience
+from trunkline.api.admission import AsAssistant, Audience, toolbox_of
 from trunkline.api.errors import Refusal
 from trunkline.api.outcomes import Outcome, presented
 from trunkline.api.routing import Router
@@ -63,5 +63,6 @@ async def prompt(by: AsAssistant, body: Prompt) -> Reply:
     external = [(clean_name(each.source, field="external"), each.text) for each in body.external]
     assistant: Assistant = by.parts["assistant"]
     reply = await assistant.ask(caller, body.prompt, external=external)
+    await toolbox_of(by.core, by.token)  # one revoked meanwhile gets nothing that was read
     calls = [shown(CallMade, call, outcome=presented(call.outcome)) for call in reply.calls]
     return Reply(reply.text, markdown.to_html(reply.text), calls, list(map(presented, reply.needs)))

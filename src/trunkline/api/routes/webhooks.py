@@ -1,4 +1,6 @@
-"""An admin's signed webhooks, and their deliveries."""
+"""Signed webhooks, an admin's or a task's, and their deliveries."""
+
+from collections.abc import Callable
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -7,10 +9,16 @@ from trunkline.api.admission import AsPerson, Audience
 from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, showing, shown
+from trunkline.automations.tasks import task
 from trunkline.automations.webhooks import deliveries, endpoints, sending
 from trunkline.automations.webhooks.deliveries import Delivery
+from trunkline.errors import NotFound
+from trunkline.people import Person
+from trunkline.store import Tx
 
 route = Router("Webhooks", {"/admin/webhooks": Audience.ADMIN})
+admins = Router("Webhooks", {"/admin/webhooks/{id}": Audience.ADMIN})
+tasks = Router("Tasks", {"/me/tasks/{id}/webhook": Audience.MEMBER})
 
 
 class Webhook(Struct):
@@ -70,28 +78,39 @@ async def delete(by: AsPerson, id: str) -> None:
     await by.db.write(endpoints.delete, await by.db.read(endpoints.get, id))
 
 
-@route("POST", "/{id}/secret")
-async def replace_secret(by: AsPerson, id: str) -> SigningSecret:
-    """Replace its signing secret."""
-    webhook = await by.db.read(endpoints.get, id)
-    return SigningSecret(id, await by.db.write(endpoints.replace_secret, webhook))
-
-
 @route("POST", "/{id}/test")
 async def test(by: AsPerson, id: str) -> Delivery:
     """Send a test message now."""
     return await sending.test(by.core, await by.db.read(endpoints.get, id))
 
 
-@route("GET", "/{id}/deliveries")
-async def recent(by: AsPerson, id: str, paging: Paging) -> Page[Delivery]:
-    """Its deliveries, newest first."""
-    webhook = await by.db.read(endpoints.get, id)
-    rows = await by.db.read(deliveries.recent, webhook, limit=paging.wanted, offset=paging.offset)
-    return paging.of_wanted(rows, lambda delivery: delivery)
+def _serve(route: Router, find: Callable[[Tx, Person, str], endpoints.Webhook]) -> None:
+    @route("POST", "/secret")
+    async def replace_secret(by: AsPerson, id: str) -> SigningSecret:
+        """Replace the webhook's signing secret."""
+        webhook = await by.db.read(find, by.person, id)
+        return SigningSecret(webhook.id, await by.db.write(endpoints.replace_secret, webhook))
+
+    @route("GET", "/deliveries")
+    async def recent(by: AsPerson, id: str, paging: Paging) -> Page[Delivery]:
+        """The webhook's deliveries, newest first."""
+        webhook = await by.db.read(find, by.person, id)
+        rows = await by.db.read(
+            deliveries.recent, webhook, limit=paging.wanted, offset=paging.offset
+        )
+        return paging.of_wanted(rows, lambda delivery: delivery)
+
+    @route("POST", "/deliveries/{delivery}/replay")
+    async def replay(by: AsPerson, id: str, delivery: str) -> None:
+        """Send a delivery again."""
+        await by.db.write(deliveries.replay, await by.db.read(find, by.person, id), delivery)
 
 
-@route("POST", "/{id}/deliveries/{delivery}/replay")
-async def replay(by: AsPerson, id: str, delivery: str) -> None:
-    """Send a delivery again."""
-    await by.db.write(deliveries.replay, await by.db.read(endpoints.get, id), delivery)
+def _of_task(tx: Tx, person: Person, task_id: str) -> endpoints.Webhook:
+    if webhook := endpoints.of_task(tx, task.own(tx, person.id, task_id).id):
+        return webhook
+    raise NotFound("This task has no webhook.")
+
+
+_serve(admins, lambda tx, _, webhook_id: endpoints.get(tx, webhook_id))
+_serve(tasks, _of_task)

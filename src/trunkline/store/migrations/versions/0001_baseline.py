@@ -567,6 +567,20 @@ def upgrade() -> None:
         op.f("access_reviews_connector_id_ix"), "access_reviews", ["connector_id"], unique=False
     )
     op.create_table(
+        "api_key_tokens",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("key_id", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["digest"], ["tokens.digest"], name=op.f("api_key_tokens_digest_fk"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["key_id"], ["api_keys.id"], name=op.f("api_key_tokens_key_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("digest", name=op.f("api_key_tokens_pk")),
+    )
+    op.create_index(op.f("api_key_tokens_digest_ix"), "api_key_tokens", ["digest"], unique=False)
+    op.create_index(op.f("api_key_tokens_key_id_ix"), "api_key_tokens", ["key_id"], unique=False)
+    op.create_table(
         "app_connectors",
         sa.Column("app_id", sa.Text(), nullable=False),
         sa.Column("connector_id", sa.Text(), nullable=False),

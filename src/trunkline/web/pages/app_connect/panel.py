@@ -1,14 +1,14 @@
 """What both pages of a connect link show: the connector, the app, and the way back to it."""
 
-import base64
 from typing import Any
 
 from starlette.responses import Response
 
 from trunkline.apps import connect_links
 from trunkline.apps import registry as apps
+from trunkline.apps.icons import inline_icon
 from trunkline.connections import SignInFailed, Start
-from trunkline.connectors import icons, registry
+from trunkline.connectors import registry
 from trunkline.people import accounts
 from trunkline.store import Tx
 from trunkline.web import Page
@@ -23,10 +23,9 @@ async def failed(page: Page, failure: SignInFailed) -> Response:
 
 
 def _facts(tx: Tx, start: Start) -> dict[str, Any]:
-    icon = icons.read(tx, start.connector_id)  # inline, as its own address needs a sign-in
     return {
         "connector": registry.get(tx, start.connector_id),
-        "icon": icon and f"data:{icon.media_type};base64,{base64.b64encode(icon.image).decode()}",
+        "icon": inline_icon(tx, start.connector_id),
         "app": apps.get(tx, start.context["app"]),
         "name": accounts.get(tx, start.person_id).name,
         "back": connect_links.way_back(tx, start, error="not_connected"),

@@ -1,0 +1,112 @@
+"""Signing in, activity, icons and the other things that an admin's pages show."""
+
+import csv
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer as Server
+
+from tests.support.rest import ok, refused
+from trunkline.connectors import icons
+from trunkline.people import accounts
+from trunkline.people.signin import invitations, passwords, provider
+
+
+@pytest.fixture
+async def ana(world):
+    return await world.person("ana", admin=True)
+
+
+@pytest.fixture
+async def admin(api, ana, personal_key):
+    return api(await personal_key(ana))
+
+
+@pytest.fixture
+async def issuer():
+    async def discovery(request):
+        here = f"http://{request.host}"
+        names = ("issuer", "authorization_endpoint", "token_endpoint", "jwks_uri")
+        return web.json_response(dict.fromkeys(names, here))
+
+    app = web.Application()
+    app.router.add_get(provider.WELL_KNOWN, discovery)
+    async with Server(app, host="127.0.0.1") as server:
+        yield f"http://127.0.0.1:{server.port}"
+
+
+async def test_the_sign_in_provider_is_set_and_its_secret_never_shown(admin, ana, core, issuer):
+    here, setup = "/admin/sign-in-provider", {"issuer": issuer, "client_id": "trunkline"}
+    assert (await refused(422, admin.put(here, json=setup)))["field"] == "client_secret"
+    await ok(admin.put(here, json=setup | {"client_secret": "hunter2"}))
+    saved = await ok(admin.put(here, json=setup | {"domains": ["@Example.com"]}))
+    assert (saved["issuer"], saved["domains"]) == (issuer, ["example.com"])
+    assert "hunter2" not in str(saved)
+    assert (await core.db.read(provider.saved.read)).client_secret == "hunter2"
+    await core.db.write(passwords.replace, ana.id, "a hash")
+    await ok(admin.delete(here))
+    await refused(404, admin.get(here))
+
+
+async def test_a_password_link_is_for_neither_oneself_nor_an_apps_person(
+    admin, ana, core, world, app_key
+):
+    ben = await world.person()
+    url = (await ok(admin.post(f"/admin/people/{ben.id}/password-link")))["url"]
+    assert (await core.db.read(invitations.invitee, url.rpartition("/")[2])).id == ben.id
+    await refused(403, admin.post(f"/admin/people/{ana.id}/password-link"))
+    await app_key("Notes")
+    theirs = await core.db.write(accounts.add_to_app, "notes", "u1")
+    await refused(404, admin.post(f"/admin/people/{theirs.id}/password-link"))
+
+
+async def test_a_member_counts_and_exports_only_their_own_calls(
+    admin, ana, api, world, desk, clock, personal_key
+):
+    ben = await world.person()
+    member = api(await personal_key(ben))
+    for person in (ana, ana, ben):
+        await world.call(person, "desk__whoami")
+    hour = clock.now() // 3600 * 3600
+    for client, here, calls in ((member, "/me/activity", 1), (admin, "/admin/activity", 3)):
+        counts = await ok(client.get(here + "/counts?step=hour&cursor="))
+        assert counts["items"] == [{"start": hour, "calls": calls, "errors": 0}]
+        sheet = await client.get(here + "/export")
+        assert sheet.headers["content-type"].startswith("text/csv")
+        assert sheet.headers["cache-control"] == "no-store"
+        assert [row["tool"] for row in csv.DictReader(sheet.iter_lines())] == ["whoami"] * calls
+    await refused(422, member.get("/me/activity/export", params={"person_id": ana.id}))
+    assert len((await ok(admin.get("/admin/activity", params={"person_id": ana.id})))["items"]) == 2
+
+
+async def test_those_who_have_yet_to_connect_are_listed(admin, ana, world, start_desk):
+    ben = await world.person()
+    await world.connector("desk", (await start_desk({"hers": "ana"})).url, auth={"kind": "token"})
+    await ok(admin.post("/me/connectors/desk/connections", json={"token": "hers"}))
+    listed = await ok(admin.get("/admin/connectors/desk/not-connected"))
+    assert listed["items"] == [{"person_id": ben.id, "person": ben.email}]
+
+
+async def test_an_icon_is_for_those_who_may_use_its_connector(api, core, desk, app_key):
+    await core.db.write(icons.keep, "desk", icons.Icon("image/png", b"png"))
+    host, other = api(await app_key("Notes", "desk")), api(await app_key("Other"))
+    icon = await ok(host.get("/app/connectors/desk/icon"))
+    assert icon == {"data_url": "data:image/png;base64,cG5n"}
+    await refused(404, other.get("/app/connectors/desk/icon"))
+    await ok(host.put("/app/people/u1"))
+    await refused(404, host.get("/app/people/u1/connectors/desk/icon"))
+    await ok(host.put("/app/connectors/desk/access", json={"everyone": True}))
+    assert await ok(host.get("/app/people/u1/connectors/desk/icon")) == icon
+
+
+async def test_a_tasks_webhook_is_its_owners_alone(admin, api, world, issuer, personal_key):
+    member = api(await personal_key(await world.person()))
+    await world.allow(issuer)
+    draft = {"name": "Digest", "prompt": "Sum up", "schedule": {"cron": "0 9 * * *"}}
+    saved = await ok(admin.post("/me/tasks", json=draft | {"webhook_url": issuer}))
+    here = f"/me/tasks/{saved['task']['id']}/webhook"
+    await refused(404, member.post(here + "/secret"))
+    await refused(404, member.get(here + "/deliveries"))
+    replaced = await ok(admin.post(here + "/secret"))
+    assert replaced["secret"] != saved["signing_secret"]
+    await refused(404, admin.get(f"/admin/webhooks/{replaced['id']}/deliveries"))
