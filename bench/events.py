@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import itertools
 import json
+import socket
 import statistics
 import sys
 import time
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 
 import sqlalchemy as sa
 import uvloop
+from aiohttp import web
 
 from bench import report
 from bench.installation import Installation, scratch_database
@@ -23,6 +25,7 @@ from bench.tools import LEGACY
 from trunkline.automations.events import inboxes
 from trunkline.automations.tasks import managing
 from trunkline.automations.tasks.schedules import Schedule
+from trunkline.automations.webhooks import endpoints
 from trunkline.core import open_core
 from trunkline.people import Role, accounts
 from trunkline.settings import Environment
@@ -30,6 +33,8 @@ from trunkline.store import Tx
 
 SCHEDULES = 10_000
 CONNECTIONS = 64
+FOLLOWED = """SELECT (SELECT count(ended_at) FROM task_runs),
+    (SELECT count(*) FROM webhook_deliveries WHERE state = 'delivered')"""
 BODY = json.dumps({"action": "opened", "ticket": {"text": "x" * 1000}}).encode()
 
 
@@ -53,12 +58,14 @@ def add_listeners(tx: Tx, count: int) -> None:
         managing.add(tx, person, managing.Draft(name="Listen", prompt="Report", on_event="few"))
 
 
-async def prepare(installation: Installation, listeners: int) -> None:
+async def prepare(installation: Installation, listeners: int, webhook: str | None) -> None:
     folder = installation.stage.folder / "trunkline"
     async with open_core(Environment(folder, installation.database_url, None)) as core:
         await core.db.write(add_schedules)
         await core.db.write(add_listeners, listeners)
         await core.db.write(lift_the_rate_limit)
+        if webhook:
+            await core.db.write(endpoints.add, webhook, [endpoints.EVENT_RECEIVED])
 
 
 def idle_percent(child: Child, seconds: float) -> float:
@@ -68,7 +75,14 @@ def idle_percent(child: Child, seconds: float) -> float:
     return (child.cpu_seconds() - before) / seconds * 100
 
 
-async def post_events(child: Child, path: str, rounds: int, seconds: float) -> list[Sample]:
+async def receive_webhook(request: web.BaseRequest) -> web.Response:
+    await request.read()
+    return web.Response()
+
+
+async def post_events(
+    child: Child, path: str, receiver: socket.socket, rounds: int, seconds: float
+) -> list[Sample]:
     head = request_head("POST", path, child.port, {"content-type": "application/json"})
     deliveries = itertools.count()
 
@@ -80,26 +94,37 @@ async def post_events(child: Child, path: str, rounds: int, seconds: float) -> l
 
         return post
 
-    return [await measure(child, workload, CONNECTIONS, seconds) for _ in range(rounds)]
+    receiving = web.ServerRunner(web.Server(receive_webhook))
+    await receiving.setup()
+    await web.SockSite(receiving, receiver).start()
+    try:
+        return [await measure(child, workload, CONNECTIONS, seconds) for _ in range(rounds)]
+    finally:
+        await receiving.cleanup()
 
 
 def run(installation: Installation, options: argparse.Namespace) -> list[Row]:
     stage = installation.stage
     auth = {"kind": "shared", "bearer": stage.bearer}
     connector = {"id": "few", "url": stage.url("few"), "auth": auth}
+    receiver = socket.create_server(("127.0.0.1", 0))
+    receiver_at = f"127.0.0.1:{receiver.getsockname()[1]}"
     installation.apply(
-        {"settings": {"internal_hosts": [stage.host_port]}, "connectors": [connector]}
+        {"settings": {"internal_hosts": [stage.host_port, receiver_at]}, "connectors": [connector]}
     )
     path = urlsplit(installation.run("events", "url", "few")).path
     with installation.serving() as child:
         empty = idle_percent(child, options.idle)
-    asyncio.run(prepare(installation, options.listeners))
+    webhook = f"http://{receiver_at}" if options.webhook else None
+    asyncio.run(prepare(installation, options.listeners, webhook))
     with installation.serving() as child:
         full = idle_percent(child, options.idle)
-        samples = uvloop.run(post_events(child, path, options.rounds, options.seconds))
+        samples = uvloop.run(post_events(child, path, receiver, options.rounds, options.seconds))
         child.process.kill()  # what was acknowledged must not depend on a clean stop
     with sa.create_engine(installation.database_url, poolclass=sa.NullPool).connect() as database:
         stored = database.execute(sa.text("SELECT count(*) FROM events")).scalar_one()
+        runs, delivered = database.execute(sa.text(FOLLOWED)).one()
+    print(f"Meanwhile {runs} runs ended, and {delivered} of {stored} events reached a webhook.")
     if stored != (acknowledged := sum(sample.calls for sample in samples)):
         raise BenchError(f"{acknowledged} events were acknowledged, and {stored} stored.")
     rate = statistics.median(sample.per_second for sample in samples)
@@ -117,6 +142,7 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=5, help="of each round")
     parser.add_argument("--idle", type=float, default=30, help="seconds of each idle measurement")
     parser.add_argument("--listeners", type=int, default=0, help="tasks that get every event")
+    parser.add_argument("--webhook", action="store_true", help="one that gets every event")
     parser.add_argument("--postgres", metavar="URL", help="a server to make a scratch database on")
     options = parser.parse_args()
     database = scratch_database(options.postgres) if options.postgres else nullcontext()

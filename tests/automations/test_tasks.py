@@ -381,3 +381,15 @@ async def test_tasks_in_trouble_are_counted_for_their_owner(
     model.otherwise = "Done."
     await later(1)
     assert await count(ben) == 0
+
+
+@pytest.mark.parametrize("change", [{"surfaces": ["chat"]}, {"enabled": False}])
+async def test_a_connector_that_the_prompt_names_is_not_left_out_in_silence(
+    world, ben, model, desk, add_task, runs_of, later, change
+):
+    task = await add_task(ben, "What is new on @desk?")
+    await world.edit("desk", **change)
+    await later(1)
+    (run,) = await runs_of(task)
+    assert run.state == "needs_you"
+    assert "/why?connector=desk" in run.result.needs[0].url

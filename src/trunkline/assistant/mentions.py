@@ -22,9 +22,15 @@ def nameable(toolbox: Toolbox) -> list[Connector]:
 
 def named(toolbox: Toolbox, text: str, chips: Iterable[str] = ()) -> tuple[str, ...]:
     words = [*chips, *_MENTION.findall(text)]
-    if not words:
-        return ()
-    connectors = nameable(toolbox)
+    return _among(nameable(toolbox), words) if words else ()
+
+
+def meant(toolbox: Toolbox, text: str) -> tuple[str, ...]:
+    """As `named`, with those that the caller is granted but cannot use here."""
+    return _among(toolbox.granted(), _MENTION.findall(text))
+
+
+def _among(connectors: list[Connector], words: list[str]) -> tuple[str, ...]:
     ids = {_squeezed(connector.name): connector.id for connector in connectors}
     ids |= {connector.id: connector.id for connector in connectors}
     found = (ids.get(word.lower()) or ids.get(_squeezed(word)) for word in words)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, select
-from sqlalchemy.dialects import postgresql, sqlite
 
 from trunkline.automations.events.content import Content
 from trunkline.automations.events.inboxes import Source
@@ -38,9 +37,7 @@ def add(tx: Tx, posted: Sequence[Event]) -> list[Event]:
         # In one order on every node, so that two with the same repeats cannot deadlock.
         for _, event in sorted(by_id.items())
     ]
-    insert = sqlite.insert if tx.connection.dialect.name == "sqlite" else postgresql.insert
-    statement = insert(events).on_conflict_do_nothing().returning(events.c.id)
-    return [by_id[event_id] for event_id in tx.connection.execute(statement, rows).scalars()]
+    return [by_id[event_id] for event_id in tx.insert_all_new(events, rows)]
 
 
 def where(

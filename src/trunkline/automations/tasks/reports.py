@@ -42,7 +42,7 @@ def send(
             "needs": [{"message": need.message, "url": need.url} for need in result.needs],
             "url": link,
         }
-        deliveries.queue(tx, webhook, endpoints.TASK_FINISHED, f"{task.id}{run.number}", data)
+        deliveries.queue(tx, webhook, endpoints.TASK_FINISHED, {f"{task.id}{run.number}": data})
     parts = [result.text] if task.to_chat and result.text else []
     if state is State.DONE:
         stored.update(tx, task, warned_at=None)

@@ -1,6 +1,6 @@
 """The log of deliveries, in which each waiting one has a job that sends it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from enum import StrEnum, auto
 from typing import Any
@@ -16,6 +16,8 @@ from trunkline.store import Tx, as_struct, jobs, new_id
 # Two kinds of job, so that a flood of events does not hold up people's results.
 SEND = "webhook.send"
 SEND_RESULT = "webhook.send_result"
+
+Messages = Mapping[str, Mapping[str, Any]]  # the `data` of each, by its id
 
 
 class State(StrEnum):
@@ -44,29 +46,21 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
-def add(
-    tx: Tx, webhook: Webhook, topic: str, message_id: str, data: Mapping[str, Any]
-) -> str | None:
-    """Logs a message without sending it. None if this webhook already has it."""
-    delivery_id = new_id()
-    body = msgspec.json.encode({"type": topic, "timestamp": timestamp(tx.now), "data": data})
-    added = tx.insert_new(
-        deliveries,
-        id=delivery_id,
-        webhook_id=webhook.id,
-        message_id=f"msg_{message_id}",
-        topic=topic,
-        payload=tx.vault.seal(deliveries.c.payload, delivery_id, body.decode()),
-        state=State.WAITING,
-        attempts=0,
-        created_at=tx.now,
-    )
-    return delivery_id if added else None
+def add(tx: Tx, webhook: Webhook, topic: str, messages: Messages) -> Sequence[str]:
+    """Logs messages without sending them. Returns a delivery for each that this webhook lacked."""
+    shared = {"webhook_id": webhook.id, "topic": topic, "state": State.WAITING, "attempts": 0}
+    rows, now = [], timestamp(tx.now)
+    for message_id, data in messages.items():
+        delivery_id = new_id()
+        body = msgspec.json.encode({"type": topic, "timestamp": now, "data": data})
+        sealed = tx.vault.seal(deliveries.c.payload, delivery_id, body.decode())
+        own = {"id": delivery_id, "message_id": f"msg_{message_id}", "payload": sealed}
+        rows.append({**shared, **own, "created_at": tx.now})
+    return tx.insert_all_new(deliveries, rows)
 
 
-def queue(tx: Tx, webhook: Webhook, topic: str, message_id: str, data: Mapping[str, Any]) -> None:
-    if delivery_id := add(tx, webhook, topic, message_id, data):
-        _enqueue(tx, webhook, delivery_id)
+def queue(tx: Tx, webhook: Webhook, topic: str, messages: Messages) -> None:
+    _enqueue(tx, webhook, add(tx, webhook, topic, messages))
 
 
 def replay(tx: Tx, webhook: Webhook, delivery_id: str) -> None:
@@ -77,7 +71,7 @@ def replay(tx: Tx, webhook: Webhook, delivery_id: str) -> None:
     waiting = {"state": State.WAITING, "retry_at": None}
     tx.execute(deliveries.update().filter_by(id=delivery.id).values(waiting))
     jobs.cancel(tx, f"{SEND}/{delivery.id}")
-    _enqueue(tx, webhook, delivery.id)
+    _enqueue(tx, webhook, [delivery.id])
 
 
 def get(tx: Tx, webhook: Webhook, delivery_id: str) -> Delivery:
@@ -99,6 +93,9 @@ def payload(tx: Tx, delivery: Delivery) -> str:
     return tx.vault.open(deliveries.c.payload, delivery.id, sealed, str)
 
 
-def _enqueue(tx: Tx, webhook: Webhook, delivery_id: str) -> None:
-    about = {"webhook_id": webhook.id, "delivery_id": delivery_id}
-    jobs.enqueue(tx, SEND_RESULT if webhook.task_id else SEND, about, key=f"{SEND}/{delivery_id}")
+def _enqueue(tx: Tx, webhook: Webhook, delivery_ids: Sequence[str]) -> None:
+    by_key = {
+        f"{SEND}/{delivery_id}": {"webhook_id": webhook.id, "delivery_id": delivery_id}
+        for delivery_id in delivery_ids
+    }
+    jobs.enqueue_all(tx, SEND_RESULT if webhook.task_id else SEND, by_key)

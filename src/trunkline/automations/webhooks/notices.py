@@ -20,15 +20,8 @@ from trunkline.store.jobs import Job
 def events_received(tx: Tx, events: Sequence[Event]) -> None:
     shared = [event for event in events if event.person_id is None]
     for webhook in _subscribed(tx, endpoints.EVENT_RECEIVED) if shared else ():
-        for event in shared:
-            data = {
-                "id": event.id,
-                "connector": event.connector_id,
-                "kind": event.content.kind,
-                "format": event.content.format,
-                "body": event.content.value,
-            }
-            deliveries.queue(tx, webhook, endpoints.EVENT_RECEIVED, event.id, data)
+        messages = {event.id: _described(event) for event in shared}
+        deliveries.queue(tx, webhook, endpoints.EVENT_RECEIVED, messages)
 
 
 def approval_waiting(tx: Tx, job: Job) -> None:
@@ -50,7 +43,7 @@ def approval_waiting(tx: Tx, job: Job) -> None:
         "url": _link(tx, person, f"/approvals/{row.id}"),
     }
     for webhook in listeners:
-        deliveries.queue(tx, webhook, endpoints.APPROVAL_WAITING, job.id, data)
+        deliveries.queue(tx, webhook, endpoints.APPROVAL_WAITING, {job.id: data})
 
 
 def needs_reconnecting(tx: Tx, job: Job) -> None:
@@ -69,11 +62,21 @@ def needs_reconnecting(tx: Tx, job: Job) -> None:
             "url": _link(tx, person, f"{path}&for={person.id}" if person else path),
         }
         for webhook in _subscribed(tx, endpoints.NEEDS_RECONNECTING):
-            deliveries.queue(tx, webhook, endpoints.NEEDS_RECONNECTING, job.id, data)
+            deliveries.queue(tx, webhook, endpoints.NEEDS_RECONNECTING, {job.id: data})
 
 
 def _subscribed(tx: Tx, topic: str) -> list[Webhook]:
     return [each for each in endpoints.listed(tx) if each.enabled and topic in each.topics]
+
+
+def _described(event: Event) -> dict[str, Any]:
+    return {
+        "id": event.id,
+        "connector": event.connector_id,
+        "kind": event.content.kind,
+        "format": event.content.format,
+        "body": event.content.value,
+    }
 
 
 def _named(person: Person) -> dict[str, Any]:

@@ -59,8 +59,8 @@ async def send(core: Core, job: Job) -> None:
 
 async def test(core: Core, webhook: Webhook) -> Delivery:
     """Sends a test message now, once, even if the webhook is off."""
-    delivery_id = await core.db.write(deliveries.add, webhook, endpoints.TEST, new_id(), {})
-    message = await core.db.read(_load, webhook.id, delivery_id or "")
+    (delivery_id,) = await core.db.write(deliveries.add, webhook, endpoints.TEST, {new_id(): {}})
+    message = await core.db.read(_load, webhook.id, delivery_id)
     await core.db.write(_record, message, await _post(core, message), None)
     return await core.db.read(deliveries.get, webhook, message.delivery.id)
 
