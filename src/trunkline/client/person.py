@@ -79,7 +79,10 @@ class PersonOperations(Transport):
 
     @operation
     def prompt(self, prompt: str, *, external: Mapping[str, str] | None = None) -> Steps[Reply]:
-        """Asks Trunkline's own assistant, which only reads. `external` is data, by source."""
+        """Asks Trunkline's own assistant, which only reads. It takes a `notebook` token.
+
+        `external` is data, by source.
+        """
         data = [{"source": source, "text": text} for source, text in (external or {}).items()]
         body = {"prompt": prompt, "external": data}
         return send(Reply, "POST", "/prompts", body, self.prompt_timeout)
