@@ -26,7 +26,7 @@ lint: .venv/dev.installed
 	$(BIN)/lint-imports
 
 bench: .venv/dev.installed
-	$(BIN)/python -m bench.gateway $(ARGS)
+	$(BIN)/python -m bench $(ARGS)
 
 conformance: .venv/dev.installed tests/node/node_modules/.installed
 	$(BIN)/python -m conformance $(ARGS)

@@ -209,7 +209,7 @@ async def test_where_nobody_can_answer_no_question_waits(world, ben, start_libra
     old = await start_library("old", legacy=True)
     task = world.caller(ben, Surface.TASK)
     assert "nobody can answer" in (await world.call(task, "modern__enrol")).message
-    await world.call(task, "old__ask")
+    assert "nobody can answer" in (await world.call(task, "old__ask")).message
     assert old.heard == ["cancel"]
     assert await world.db.read(approvals.inbox, ben.id) == []
 

@@ -27,6 +27,7 @@ class Attempt:
     may_have_run: bool = False
     is_collection: bool = False  # the call has its activity row from the node that holds it
     open_question: str | None = None
+    unasked: Outcome | None = None  # why a question in the middle of a read was put to nobody
 
     def entry(self, outcome: Outcome) -> activity.Entry:
         seconds = perf_counter() - self.started

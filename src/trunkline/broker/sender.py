@@ -41,7 +41,8 @@ class Sender:
     async def send(self, attempt: Attempt, action: Action) -> Outcome:
         attempt.may_have_run = True
         try:
-            return await self._converse(attempt, action)
+            outcome = await self._converse(attempt, action)
+            return attempt.unasked or outcome
         except NeedsReconnecting as problem:
             attempt.may_have_run = False
             reason = Reason.NEEDS_RECONNECTING
@@ -49,7 +50,7 @@ class Sender:
             return attempt.toolbox.needs_connection(action, reason, message)
         except ServerRefused as refusal:
             attempt.may_have_run = refusal.may_have_run
-            return await self._refused(attempt, action, refusal)
+            return attempt.unasked or await self._refused(attempt, action, refusal)
         except UpstreamError as error:
             attempt.may_have_run = error.may_have_run
             return _lost(attempt, action, error.cause, error.message)
@@ -159,6 +160,8 @@ class Sender:
                 return questions.CANCELLED
             waiting = await self._put(attempt, action, questions=asked, held=True)
             if not isinstance(waiting, NeedsInput):
+                if action.method == TOOLS_CALL and not action.changes:
+                    attempt.unasked = waiting
                 return questions.CANCELLED
             await self.deliver(attempt, waiting)
             attempt.open_question = waiting.id

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, func, select
 
@@ -93,7 +93,7 @@ def members(tx: Tx, team_id: str) -> dict[str, bool]:
 
 
 def join(tx: Tx, team_id: str, person_id: str, *, viewer: bool = False) -> None:
-    team, person = get(tx, team_id), accounts.get(tx, person_id)
+    team, person = _uncounted(tx, team_id), accounts.get(tx, person_id)
     if team.app_id != person.app_id:
         raise NotFound("There is no such group or workspace.")
     viewer = viewer and team.kind == "workspace"
@@ -105,7 +105,7 @@ def join(tx: Tx, team_id: str, person_id: str, *, viewer: bool = False) -> None:
 
 
 def leave(tx: Tx, team_id: str, person_id: str) -> None:
-    team, person = get(tx, team_id), accounts.get(tx, person_id)
+    team, person = _uncounted(tx, team_id), accounts.get(tx, person_id)
     _leave(tx, (memberships.c.team_id == team_id) & (memberships.c.person_id == person_id))
     if not team.app_id:
         audit.record(tx, "removed", person.label, f"from the {team.kind} {team.name}")
@@ -122,6 +122,13 @@ def set_for_person(tx: Tx, person_id: str, kind: Kind, wanted: Mapping[str, bool
     for team_id, viewer in wanted.items() - held.items():
         join(tx, team_id, person_id, viewer=viewer)
     return held != wanted
+
+
+def _uncounted(tx: Tx, team_id: str) -> Any:
+    """Without its size, which would make seating many people quadratic."""
+    if team := tx.first(select(teams).filter_by(id=team_id)):
+        return team
+    raise NotFound("There is no such group or workspace.")
 
 
 def _leave(tx: Tx, condition: ColumnElement[bool]) -> None:
