@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import scripted_model
 from tests.support.desk import READS, tool
-from tests.support.rest import call, ok, refused
+from tests.support.rest import app_token, call, ok, refused
 from trunkline.broker import approvals
 from trunkline.people import tokens
 from trunkline.policy import Surface
@@ -101,29 +101,42 @@ async def test_a_token_revoked_while_it_waits_makes_no_call(agent, core, ben, de
     assert desk.called("write") == []
 
 
-@pytest.mark.parametrize("surface", [Surface.NOTEBOOK, Surface.AGENT])
-async def test_a_prompt_only_reads_and_on_its_tokens_surface(api, world, ben, model, desk, surface):
+async def test_a_prompt_only_reads_and_runs_on_the_notebook_surface(api, world, ben, model, desk):
     await world.trust(ben, "desk", "write")
     model.will(
         scripted_model.call("desk__echo", text="hi"),
         scripted_model.call("desk__write", text="no"),
         "**Done.**",
     )
-    client = api(await world.token(ben, surface=surface))
+    client = api(await world.token(ben, surface=Surface.NOTEBOOK))
     reply = await ok(client.post("/prompts", json={"prompt": "Say hi"}))
     assert reply["text"] == "**Done.**"
     assert [made["outcome"].get("reason") for made in reply["calls"]] == [None, "read_only"]
-    assert {row.surface for row in await world.activity()} == {surface}
+    assert {row.surface for row in await world.activity()} == {"notebook"}
 
 
-async def test_private_content_read_by_a_prompt_marks_the_client(api, world, start_desk, model):
+async def test_a_prompt_takes_no_token_of_another_surface(agent, model):
+    error = await refused(403, agent.post("/prompts", json={"prompt": "Say hi"}))
+    assert error["reason"] == "wrong_surface"
+    assert model.requests == []
+
+
+async def test_private_content_read_by_a_prompt_marks_an_apps_conversation(
+    api, world, app_key, start_desk, model
+):
     mail = await start_desk(tokens={"secret": "company"})
     await world.connector("mail", mail.url, auth={"kind": "shared", "bearer": "secret"})
-    agent = api(await world.token(await world.person()))
+    host = api(await app_key("Notes", "mail"))
+    await ok(host.put("/app/people/u1"))
+    await ok(host.put("/app/connectors/mail/access", json={"everyone": True}))
+    notebook, chat = (
+        api(await app_token(host, "u1", surface="notebook")),
+        api(await app_token(host, "u1")),
+    )
     model.will(scripted_model.call("mail__whoami"), "Read.")
-    assert not (await ok(agent.get("/write-check")))["must_ask"]
-    await ok(agent.post("/prompts", json={"prompt": "Read my mail"}))
-    assert (await ok(agent.get("/write-check")))["must_ask"]
+    assert not (await ok(chat.get("/write-check")))["must_ask"]
+    await ok(notebook.post("/prompts", json={"prompt": "Read my mail"}))
+    assert (await ok(chat.get("/write-check")))["must_ask"]
 
 
 @pytest.mark.parametrize(

@@ -110,3 +110,23 @@ async def test_a_tasks_webhook_is_its_owners_alone(admin, api, world, issuer, pe
     replaced = await ok(admin.post(here + "/secret"))
     assert replaced["secret"] != saved["signing_secret"]
     await refused(404, admin.get(f"/admin/webhooks/{replaced['id']}/deliveries"))
+
+
+async def test_an_edit_keeps_a_tasks_webhook_unless_it_says_null(admin, world, issuer):
+    await world.allow(issuer)
+    draft = {"name": "Digest", "prompt": "Sum up", "schedule": {"cron": "0 9 * * *"}}
+    saved = await ok(admin.post("/me/tasks", json=draft | {"webhook_url": issuer + "/secret"}))
+    here = f"/me/tasks/{saved['task']['id']}"
+    for change, origin in (({}, issuer), ({"webhook_url": None}, None), ({}, None)):
+        assert (await ok(admin.put(here, json=draft | change)))["task"]["webhook_origin"] == origin
+    queued = await ok(admin.post(here + "/runs"))
+    assert (await ok(admin.get(f"{here}/runs/{queued['number']}")))["cause"] == "manual"
+
+
+async def test_events_come_a_few_at_a_time(admin, api, desk):
+    url, sender = (await ok(admin.post("/admin/connectors/desk/event-url")))["url"], api()
+    for number in range(21):
+        assert (await sender.post(url, json=number)).is_success
+    first = await ok(admin.get("/admin/connectors/desk/events"))
+    rest = await ok(admin.get("/admin/connectors/desk/events", params={"cursor": first["next"]}))
+    assert (len(first["items"]), len(rest["items"]), rest["next"]) == (20, 1, None)

@@ -7,6 +7,7 @@ import pytest
 from tests.support.rest import app_token, call, ok, refused
 from trunkline.errors import Forbidden
 from trunkline.people import keys, tokens
+from trunkline.policy import Surface
 
 
 async def test_an_apps_tokens_end_with_the_key_that_minted_them(api, core, app_key):
@@ -50,10 +51,10 @@ async def test_a_key_revoked_in_mid_request_makes_no_token(core, world, personal
 
 async def test_a_token_revoked_during_a_prompt_gets_no_reply(api, core, world, model):
     ben = await world.person()
-    agent = api(await world.token(ben))
+    notebook = api(await world.token(ben, surface=Surface.NOTEBOOK))
     is_asked, may_answer = asyncio.Event(), asyncio.Event()
     model.will(lambda _: is_asked.set() or [may_answer, "Your mail says…"])
-    reply = asyncio.create_task(agent.post("/prompts", json={"prompt": "Read my mail"}))
+    reply = asyncio.create_task(notebook.post("/prompts", json={"prompt": "Read my mail"}))
     await is_asked.wait()
     (token,) = await core.db.read(tokens.personal, ben.id)
     await core.db.write(tokens.revoke, ben.id, token.caller.client_id)

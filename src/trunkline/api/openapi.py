@@ -27,17 +27,23 @@ SCHEME_OF = {
     Audience.APP: "app_key",
     Audience.APP_PERSON: "app_key",
 }
+# msgspec tells types of one name apart by their modules, which no client should have to know.
+NAMES = {
+    "trunkline.assistant.conversations.State": "ConversationState",
+    "trunkline.automations.tasks.runs.State": "RunState",
+    "trunkline.automations.webhooks.deliveries.State": "DeliveryState",
+    "trunkline.broker.approvals.rows.State": "CardState",
+    "trunkline.connections.registry.State": "AccountState",
+    "trunkline.provisioning.importing.outcomes.State": "ImportState",
+}
 
 
 @cache
 def document() -> Json:
     routes = table.all_routes()
-    types = list(
-        {t: None for r in routes for t in (Failure, r.body, r.returns) if t not in (None, Csv)}
-    )
-    made, components = msgspec.json.schema_components(
-        types, ref_template="#/components/schemas/{name}"
-    )
+    used = [Failure, *(route.body for route in routes), *(route.returns for route in routes)]
+    types = [each for each in dict.fromkeys(used) if each not in (None, Csv)]
+    made, components = _described(types)
     schemas = dict(zip(types, made, strict=True))
     paths: dict[str, Json] = {}
     for route in routes:
@@ -52,6 +58,17 @@ def document() -> Json:
             "securitySchemes": {name: bearer | {"description": d} for name, d in SCHEMES.items()},
         },
     }
+
+
+def _described(types: list[object]) -> tuple[list[Json], dict[str, Json]]:
+    found = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
+    text = msgspec.json.encode(found).decode()
+    for qualified, plain in NAMES.items():
+        text = text.replace(qualified, plain)
+    made, components = msgspec.json.decode(text)
+    for name in components.keys() & NAMES.values():
+        components[name]["title"] = name  # some generators name their classes by it
+    return made, components
 
 
 def _operation(route: Route, schemas: dict[object, Json]) -> Json:

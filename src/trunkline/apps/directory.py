@@ -74,7 +74,7 @@ def person_ids(tx: Tx, app_id: str, host_ids: Collection[str], field: str) -> di
 def team_names(tx: Tx, persons: Collection[Person]) -> dict[str, str]:
     """The host's id of each team that any of them is in."""
     theirs = memberships.c.person_id.in_([each.id for each in persons])
-    return dict(tx.all(select(teams_table.c["id", "external_id"]).join(memberships).where(theirs)))
+    return dict(tx.all(select(*teams_table.c["id", "external_id"]).join(memberships).where(theirs)))
 
 
 def put_person(tx: Tx, app_id: str, host_id: str, change: PersonChange) -> Person:

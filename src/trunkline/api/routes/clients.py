@@ -1,6 +1,6 @@
 """A member's account, and the tokens, clients and keys that act for them."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -8,7 +8,7 @@ from trunkline.api.admission import AsPerson, Audience
 from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, Member, shown
-from trunkline.broker import private_content
+from trunkline.broker import clients, private_content
 from trunkline.people import accounts, keys, tokens
 from trunkline.policy import Surface
 from trunkline.store import Tx
@@ -92,32 +92,32 @@ async def create_token(by: AsPerson, body: TokenRequest) -> NewToken:
 @route("GET", "/clients")
 async def listed(by: AsPerson, paging: Paging) -> Page[Client]:
     """Your tokens, and the MCP clients that have signed in as you."""
-    return paging.of_all(await by.db.read(_clients(by).listed, by.person.id), _client)
+    return paging.of_all(await by.db.read(clients.listed, by.person.id), _client)
 
 
 @route("PATCH", "/clients/{id}")
 async def change(by: AsPerson, id: str, body: ClientChange) -> Client:
     """Change a client's switches."""
-    await by.db.read(_clients(by).get, by.person.id, id)
+    await by.db.read(clients.get, by.person.id, id)
     if body.list_all is not None:
-        await by.db.write(_clients(by).set_list_all, by.person.id, id, body.list_all)
+        await by.db.write(clients.set_list_all, by.person.id, id, body.list_all)
     if body.waived is not None:
         await by.db.write(private_content.set_waived, by.person.id, id, body.waived)
-    return _client(await by.db.read(_clients(by).get, by.person.id, id))
+    return _client(await by.db.read(clients.get, by.person.id, id))
 
 
 @route("DELETE", "/clients/{id}/private-content")
 async def clear_mark(by: AsPerson, id: str) -> None:
     """Clear a client's private-content mark."""
-    await by.db.read(_clients(by).get, by.person.id, id)
+    await by.db.read(clients.get, by.person.id, id)
     await by.db.write(private_content.clear, by.person.id, id)
 
 
 @route("DELETE", "/clients/{id}")
 async def revoke(by: AsPerson, id: str) -> None:
     """Stop a client at once."""
-    await by.db.read(_clients(by).get, by.person.id, id)
-    await by.db.write(_clients(by).revoke, by.person.id, id)
+    await by.db.read(clients.get, by.person.id, id)
+    await by.db.write(clients.revoke, by.person.id, id)
 
 
 @route("GET", "/keys")
@@ -132,12 +132,7 @@ async def revoke_key(by: AsPerson, id: str) -> None:
     await by.db.write(keys.revoke, id, person_id=by.person.id)
 
 
-def _clients(by: AsPerson) -> Any:
-    """Clients that sign in belong to the gateway, a door that this one cannot import."""
-    return by.parts["clients"]
-
-
-def _client(client: Any) -> Client:
+def _client(client: clients.Connected) -> Client:
     return shown(
         Client,
         client.caller,

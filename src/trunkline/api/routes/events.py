@@ -18,7 +18,7 @@ from trunkline.store import Tx
 admin = Router("Events", {"/admin/connectors/{id}": Audience.ADMIN})
 member = Router("Events", {"/me/connections/{id}": Audience.MEMBER})
 
-MOST_LISTED = 500
+LARGEST_PAGE = 20  # each can hold a megabyte
 
 
 class EventUrl(Struct):
@@ -77,11 +77,11 @@ def _serve(route: Router, source_of: Callable[[Tx, Person, str], inboxes.Source]
 
     @route("GET", "/events")
     async def recent(by: AsPerson, id: str, paging: Paging) -> Page[ReceivedEvent]:
-        """The latest 500 events, newest first. Their content is external data."""
+        """Events, newest first, at most 20 a page. Their content is external data."""
         source = await by.db.read(source_of, by.person, id)
-        most = min(paging.offset + paging.wanted, MOST_LISTED)
-        found = await by.db.read(records.recent, source, most)
-        return paging.of_all(found, lambda event: shown(ReceivedEvent, event))
+        paging = Paging(min(paging.limit, LARGEST_PAGE), paging.cursor)
+        found = await by.db.read(records.recent, source, paging.wanted, paging.offset)
+        return paging.of_wanted(found, lambda event: shown(ReceivedEvent, event))
 
 
 def _change(tx: Tx, source: inboxes.Source, change: EventUrlChange) -> None:

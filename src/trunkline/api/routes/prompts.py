@@ -3,7 +3,6 @@
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
-from msgspec.structs import replace
 
 from trunkline.api.admission import AsAssistant, Audience, toolbox_of
 from trunkline.api.errors import Refusal
@@ -12,10 +11,15 @@ from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, shown
 from trunkline.assistant import Assistant, markdown
 from trunkline.people.names import clean_name
-from trunkline.policy import ATTENDED
+from trunkline.policy import Reason, Surface
 from trunkline.protocol import Json
 
 route = Router("Tools", {"": Audience.ASSISTANT})
+
+NOT_A_NOTEBOOKS = (
+    'A prompt takes a notebook token. Make one for "A notebook" under Settings › MCP clients, '
+    "or with `trunkline token create EMAIL --surface notebook`."
+)
 
 
 class External(Body, frozen=True):
@@ -52,14 +56,15 @@ class Reply(Struct):
 
 @route("POST", "/prompts")
 async def prompt(by: AsAssistant, body: Prompt) -> Reply:
-    """Ask Trunkline's assistant, which reads with this token's tools and changes nothing."""
+    """Ask Trunkline's assistant, which reads with this token's tools and changes nothing.
+
+    It takes a token of the `notebook` surface.
+    """
+    caller = by.toolbox.caller
+    if caller.surface is not Surface.NOTEBOOK:
+        raise Refusal(403, NOT_A_NOTEBOOKS, Reason.WRONG_SURFACE)
     if refused := by.core.broker.throttle(by.toolbox):
         raise Refusal(429, refused.message, refused.reason)
-    caller = replace(by.toolbox.caller, read_only=True)
-    if caller.surface in ATTENDED:
-        # The reply goes to something that can make changes, so its private content must mark that
-        # client. With None, the marks would go to a throwaway conversation.
-        caller = replace(caller, conversation=caller.conversation or "")
     external = [(clean_name(each.source, field="external"), each.text) for each in body.external]
     assistant: Assistant = by.parts["assistant"]
     reply = await assistant.ask(caller, body.prompt, external=external)

@@ -1,7 +1,9 @@
 """A member's tasks and their runs."""
 
-from msgspec import Struct
-from msgspec.structs import asdict
+import re
+from typing import Annotated
+
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from trunkline.api.admission import AsPerson, Audience
 from trunkline.api.paging import Page, Paging
@@ -9,19 +11,22 @@ from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, showing, shown
 from trunkline.automations.tasks import managing, runs, task
 from trunkline.automations.tasks.schedules import Schedule
+from trunkline.automations.webhooks import endpoints
+from trunkline.errors import NotFound
+from trunkline.store import Tx
 
 route = Router("Tasks", {"/me/tasks": Audience.MEMBER})
 
 
 class TaskDraft(Body, frozen=True):
-    """`on_event` is a connector's id. An empty `webhook_url` keeps the saved one."""
+    """`on_event` is a connector's id. Left out, `webhook_url` is kept, and null removes it."""
 
     name: str
     prompt: str
     schedule: Schedule | None = None
     on_event: str | None = None
     to_chat: bool = False
-    webhook_url: str | None = None
+    webhook_url: str | UnsetType | None = UNSET
 
 
 class Task(Struct):
@@ -33,6 +38,7 @@ class Task(Struct):
     to_chat: bool
     paused: bool
     next_run_at: float | None
+    webhook_origin: str | None
 
 
 class SavedTask(Struct):
@@ -44,6 +50,12 @@ class SavedTask(Struct):
 
 class Pause(Body, frozen=True):
     paused: bool
+
+
+class RunRequest(Body, frozen=True):
+    """With `again`, it gets the events of the run that has that number."""
+
+    again: Annotated[int, Meta(ge=1, lt=10**9)] | None = None
 
 
 class TaskRun(Struct):
@@ -59,27 +71,33 @@ class TaskRun(Struct):
 @route("GET")
 async def listed(by: AsPerson, paging: Paging) -> Page[Task]:
     """Your tasks."""
-    return paging.of_all(await by.db.read(task.of_person, by.person.id), showing(Task))
+    return await by.db.read(
+        lambda tx: paging.of_all(task.of_person(tx, by.person.id), lambda own: _shown(tx, own))
+    )
 
 
 @route("POST")
 async def add(by: AsPerson, body: TaskDraft) -> SavedTask:
     """Add a task, which runs read-only on a schedule or on events."""
-    saved = await by.db.write(managing.add, by.person, managing.Draft(**asdict(body)))
-    return SavedTask(shown(Task, saved.task), saved.signing_secret)
+    draft = _draft(body, has_webhook=False)
+    return await by.db.write(lambda tx: _saved(tx, managing.add(tx, by.person, draft)))
 
 
 @route("GET", "/{id}")
 async def one(by: AsPerson, id: str) -> Task:
     """One task."""
-    return shown(Task, await by.db.read(task.own, by.person.id, id))
+    return await by.db.read(lambda tx: _shown(tx, task.own(tx, by.person.id, id)))
 
 
 @route("PUT", "/{id}")
 async def edit(by: AsPerson, id: str, body: TaskDraft) -> SavedTask:
     """Replace a task's settings."""
-    saved = await by.db.write(managing.edit, by.person, id, managing.Draft(**asdict(body)))
-    return SavedTask(shown(Task, saved.task), saved.signing_secret)
+
+    def save(tx: Tx) -> SavedTask:
+        draft = _draft(body, has_webhook=endpoints.of_task(tx, id) is not None)
+        return _saved(tx, managing.edit(tx, by.person, id, draft))
+
+    return await by.db.write(save)
 
 
 @route("PATCH", "/{id}")
@@ -104,8 +122,31 @@ async def recent(by: AsPerson, id: str, paging: Paging) -> Page[TaskRun]:
 
 
 @route("POST", "/{id}/runs")
-async def run_now(by: AsPerson, id: str) -> TaskRun:
+async def run_now(by: AsPerson, id: str, body: RunRequest) -> TaskRun:
     """Queue a run now."""
-    number = await by.db.write(managing.run_now, by.person, id)
+    number = await by.db.write(managing.run_now, by.person, id, again=body.again)
+    return await run(by, id, str(number))
+
+
+@route("GET", "/{id}/runs/{number}")
+async def run(by: AsPerson, id: str, number: str) -> TaskRun:
+    """One run, with its result."""
     own = await by.db.read(task.own, by.person.id, id)
-    return shown(TaskRun, await by.db.read(runs.get, own, number))
+    if not re.fullmatch("[0-9]{1,9}", number):
+        raise NotFound("There is no such run.")
+    return shown(TaskRun, await by.db.read(runs.get, own, int(number)))
+
+
+def _draft(body: TaskDraft, *, has_webhook: bool) -> managing.Draft:
+    kept = "" if has_webhook else None
+    url = kept if body.webhook_url is UNSET else body.webhook_url
+    return shown(managing.Draft, body, webhook_url=url)
+
+
+def _saved(tx: Tx, saved: managing.Saved) -> SavedTask:
+    return SavedTask(_shown(tx, saved.task), saved.signing_secret)
+
+
+def _shown(tx: Tx, own: task.Task) -> Task:
+    webhook = endpoints.of_task(tx, own.id)
+    return shown(Task, own, webhook_origin=webhook and webhook.origin)

@@ -53,6 +53,10 @@ class SigningSecret(Struct):
     secret: str
 
 
+class Payload(Struct):
+    text: str
+
+
 @route("GET")
 async def listed(by: AsPerson, paging: Paging) -> Page[Webhook]:
     """The webhooks."""
@@ -84,6 +88,13 @@ async def test(by: AsPerson, id: str) -> Delivery:
     return await sending.test(by.core, await by.db.read(endpoints.get, id))
 
 
+@route("GET", "/{id}/deliveries/{delivery}/payload")
+async def payload(by: AsPerson, id: str, delivery: str) -> Payload:
+    """What a delivery sends."""
+    found = await by.db.read(deliveries.get, await by.db.read(endpoints.get, id), delivery)
+    return Payload(await by.db.read(deliveries.payload, found))
+
+
 def _serve(route: Router, find: Callable[[Tx, Person, str], endpoints.Webhook]) -> None:
     @route("POST", "/secret")
     async def replace_secret(by: AsPerson, id: str) -> SigningSecret:
@@ -92,11 +103,12 @@ def _serve(route: Router, find: Callable[[Tx, Person, str], endpoints.Webhook]) 
         return SigningSecret(webhook.id, await by.db.write(endpoints.replace_secret, webhook))
 
     @route("GET", "/deliveries")
-    async def recent(by: AsPerson, id: str, paging: Paging) -> Page[Delivery]:
-        """The webhook's deliveries, newest first."""
+    async def recent(by: AsPerson, id: str, paging: Paging, failed: bool = False) -> Page[Delivery]:
+        """The webhook's deliveries, newest first, or only those that have `failed`."""
         webhook = await by.db.read(find, by.person, id)
+        state = deliveries.State.FAILED if failed else None
         rows = await by.db.read(
-            deliveries.recent, webhook, limit=paging.wanted, offset=paging.offset
+            deliveries.recent, webhook, state=state, limit=paging.wanted, offset=paging.offset
         )
         return paging.of_wanted(rows, lambda delivery: delivery)
 

@@ -8,7 +8,6 @@ from trunkline.api import Endpoint
 from trunkline.app.node import Node
 from trunkline.apps import tickets
 from trunkline.apps.connect_links import ConnectLinks
-from trunkline.gateway.authorization import connected
 
 
 def wire(node: Node) -> None:
@@ -18,6 +17,5 @@ def wire(node: Node) -> None:
         await node.doors[""](scope, receive, send)  # they are wired later
 
     node.parts["connect_links"] = ConnectLinks(core, node.parts["sign_in"])
-    node.parts["clients"] = connected
     node.doors["api"] = Endpoint(core, node.parts, pages)
     core.worker.every(600, "connect_links.sweep", partial(core.db.write, tickets.delete_expired))

@@ -12,16 +12,16 @@ from typing import Any
 from sqlalchemy import ColumnElement, select
 
 from trunkline.broker import private_content
+from trunkline.broker.clients import caller_of, live_consents
 from trunkline.errors import Problem
 from trunkline.gateway.authorization import clients, registrations, resources
 from trunkline.gateway.authorization.asking import Asking, required
 from trunkline.gateway.authorization.errors import OAuthError
-from trunkline.people import Caller, accounts, tokens
+from trunkline.people import accounts, tokens
 from trunkline.people.authorization_tables import consents
 from trunkline.people.tables import tokens as access_tokens
-from trunkline.policy import Surface
 from trunkline.protocol import Json
-from trunkline.store import Tx, as_struct
+from trunkline.store import Tx
 from trunkline.vault import digest, new_secret
 
 CODE_SECONDS = 300
@@ -35,7 +35,7 @@ def give(tx: Tx, person_id: str, asking: Asking, read_only: bool, workspace_id: 
     person, client_id = accounts.get(tx, person_id), clients.caller_id(asking.client.id)
     if workspace_id and workspace_id not in person.editor_of | person.viewer_of:
         raise Problem("You are not in that workspace.", field="workspace")
-    earlier = [row for row in held(tx, person_id) if row.client_id == client_id]
+    earlier = [row for row in live_consents(tx, person_id) if row.client_id == client_id]
     if not earlier:  # a waiver that Settings has stopped showing must not come back unseen
         private_content.set_waived(tx, person_id, client_id, False)
     registrations.keep(tx, asking.client.id)
@@ -89,17 +89,6 @@ def revoke_token(tx: Tx, client_id: str, token: str) -> None:
         _end(tx, row)
     one = access_tokens.delete().filter_by(digest=digest(token), client_id=caller_id)
     tx.touch(*map(accounts.scope, tx.scalars(one.returning(access_tokens.c.person_id))))
-
-
-def held(tx: Tx, person_id: str) -> list[Any]:
-    """The person's consents that a client has taken up, oldest first."""
-    live = (consents.c.expires_at > tx.now) & consents.c.family_digest.is_not(None)
-    query = select(consents).filter_by(person_id=person_id).where(live).order_by("created_at")
-    return list(tx.all(query))
-
-
-def caller_of(row: Any) -> Caller:
-    return as_struct(row, Caller, surface=Surface.AGENT)
 
 
 def delete_expired(tx: Tx) -> None:

@@ -2,9 +2,9 @@
 
 from starlette.responses import Response
 
-from trunkline.broker import private_content
-from trunkline.gateway.authorization import connected
-from trunkline.gateway.authorization.connected import Connected
+from trunkline.broker import clients, private_content
+from trunkline.broker.clients import Connected
+from trunkline.gateway.authorization import redirects
 from trunkline.people import tokens
 from trunkline.policy import Surface
 from trunkline.web import Page, member_router
@@ -18,10 +18,10 @@ router = member_router(HERE)
 
 
 @router.get("")
-async def clients(page: Page) -> Response:
+async def listing(page: Page) -> Response:
     return page.render(
         "clients/list.html",
-        clients=await page.db.read(connected.listed, page.person.id),
+        clients=await page.db.read(clients.listed, page.person.id),
         workspaces=await own_workspaces(page),
         snippets=snippets.for_clients(page.public_url + "/mcp"),
         lifetimes=LIFETIMES,
@@ -58,6 +58,7 @@ async def client(page: Page, client_id: str) -> Response:
     return page.render(
         "clients/client.html",
         client=await _own(page, client_id),
+        destination=redirects.destination,
         workspaces=await own_workspaces(page),
         now=page.core.clock.now(),
     )
@@ -66,7 +67,7 @@ async def client(page: Page, client_id: str) -> Response:
 @router.post("/{client_id}/list-all")
 async def list_all(page: Page, client_id: str) -> Response:
     await _own(page, client_id)
-    await page.db.write(connected.set_list_all, page.person.id, client_id, page.form.flag("on"))
+    await page.db.write(clients.set_list_all, page.person.id, client_id, page.form.flag("on"))
     return page.back("Saved. The client sees the change when it next lists its tools.")
 
 
@@ -88,9 +89,9 @@ async def waive(page: Page, client_id: str) -> Response:
 @router.post("/{client_id}/revoke")
 async def revoke(page: Page, client_id: str) -> Response:
     name = (await _own(page, client_id)).caller.client_name
-    await page.db.write(connected.revoke, page.person.id, client_id)
+    await page.db.write(clients.revoke, page.person.id, client_id)
     return page.redirect(HERE, f"{name} can no longer act for you.")
 
 
 async def _own(page: Page, client_id: str) -> Connected:
-    return await page.core.db.read(connected.get, page.person.id, client_id)
+    return await page.core.db.read(clients.get, page.person.id, client_id)

@@ -1,15 +1,18 @@
 """The clients that can act for one person, whether by a pasted token or by signing in."""
 
 from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import select
 
 from trunkline.broker import private_content
 from trunkline.broker.approvals import rows
 from trunkline.broker.private_content import ContextState
 from trunkline.errors import NotFound
-from trunkline.gateway.authorization import consents, redirects
 from trunkline.people import Caller, tokens
-from trunkline.people.authorization_tables import consents as consents_table
-from trunkline.store import Tx
+from trunkline.people.authorization_tables import consents
+from trunkline.policy import Surface
+from trunkline.store import Tx, as_struct
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,8 @@ class Connected:
     created_at: float
     mark: ContextState
     expires_at: float | None = None
-    # A client that signed in may have done so several times, each on its own terms.
+    # A client that signed in may have done so several times, each on its own terms and with
+    # its own redirect URI.
     sign_ins: list[tuple[Caller, str]] = field(default_factory=list)
 
 
@@ -30,11 +34,11 @@ def listed(tx: Tx, person_id: str) -> list[Connected]:
         caller.client_id: Connected(caller, created_at, mark(caller.client_id), expires_at)
         for caller, created_at, expires_at in tokens.personal(tx, person_id)
     }
-    for row in consents.held(tx, person_id):
-        caller = consents.caller_of(row)
+    for row in live_consents(tx, person_id):
+        caller = caller_of(row)
         if row.client_id not in found:
             found[row.client_id] = Connected(caller, row.created_at, mark(row.client_id))
-        found[row.client_id].sign_ins.append((caller, redirects.destination(row.redirect_uri)))
+        found[row.client_id].sign_ins.append((caller, row.redirect_uri))
     return list(found.values())
 
 
@@ -46,15 +50,26 @@ def get(tx: Tx, person_id: str, client_id: str) -> Connected:
 
 
 def set_list_all(tx: Tx, person_id: str, client_id: str, list_all: bool) -> None:
-    theirs = consents_table.update().filter_by(person_id=person_id, client_id=client_id)
+    theirs = consents.update().filter_by(person_id=person_id, client_id=client_id)
     tx.execute(theirs.values(list_all=list_all))
     tokens.set_list_all(tx, person_id, client_id, list_all)
 
 
 def revoke(tx: Tx, person_id: str, client_id: str) -> None:
     # Consents go first: that waits for a refresh under way, whose token is then revoked too.
-    tx.execute(consents_table.delete().filter_by(person_id=person_id, client_id=client_id))
+    tx.execute(consents.delete().filter_by(person_id=person_id, client_id=client_id))
     tokens.revoke(tx, person_id, client_id)
     private_content.clear(tx, person_id, client_id)
     private_content.set_waived(tx, person_id, client_id, False)
     rows.withdraw_all(tx, person_id, client_id)  # it has the same id if it signs in again
+
+
+def live_consents(tx: Tx, person_id: str) -> list[Any]:
+    """The person's consents that a client has taken up, oldest first."""
+    live = (consents.c.expires_at > tx.now) & consents.c.family_digest.is_not(None)
+    query = select(consents).filter_by(person_id=person_id).where(live).order_by("created_at")
+    return list(tx.all(query))
+
+
+def caller_of(row: Any) -> Caller:
+    return as_struct(row, Caller, surface=Surface.AGENT)

@@ -1,0 +1,18 @@
+"""What a generator needs of the OpenAPI document, beyond its being valid."""
+
+import re
+
+from trunkline.api import openapi, table
+
+
+def test_no_two_routes_share_an_operation_id_or_differ_only_in_parameter_names():
+    paths = openapi.document()["paths"]
+    ids = {operation["operationId"] for each in paths.values() for operation in each.values()}
+    assert len(ids) == len(table.all_routes())
+    assert len({re.sub(r"{\w+}", "{}", path) for path in paths}) == len(paths)
+
+
+def test_every_type_has_a_plain_name_of_its_own():
+    names = openapi.document()["components"]["schemas"]
+    assert [name for name in names if not name.isidentifier()] == []
+    assert len({schema["title"] for schema in names.values()}) == len(names)
