@@ -317,3 +317,27 @@ async def test_try_it_sends_typed_arguments_and_shows_each_ending(world, admin, 
     assert "The outcome is unknown" in await tried("write", "wait")
     await world.edit("desk", timeout=60, auth={"kind": "token"})
     assert "Connect an account first" in await tried("echo", "hello")
+
+
+@on_sqlite
+async def test_a_key_among_the_oauth_parameters_is_kept_and_never_shown(
+    core, world, admin, mail_service
+):
+    extra = {"audience": "mail", "api_key": "k3y-of-ours"}
+    register = mail_service.url.replace("/mcp", "/register")
+    auth = {"kind": "oauth", "token_params": extra, "registration_endpoint": register}
+    await world.connector("desk", mail_service.url, auth=auth)
+    page = await admin.get(f"{DESK}/settings")
+    assert "k3y" not in page.text
+    assert "audience=mail\napi_key=…" in page.text
+    assert f'value="{register}"' in page.text
+
+    form = {"url": mail_service.url, "kind": "oauth", "registration_endpoint": register}
+    form["token_params"] = "audience=mail\napi_key=…"
+    assert (await admin.post(f"{DESK}/server", data=form)).status_code == 303
+    elsewhere = mail_service.url + "/other"
+    for edit in ({"token_params": "my_key=…"}, {"url": elsewhere}, {"token_endpoint": elsewhere}):
+        refused = await admin.post(f"{DESK}/server", data=form | edit)
+        assert "… stands for a secret" in text_of(refused)
+    saved = (await core.db.read(registry.get, "desk")).auth
+    assert (saved.token_params, saved.registration_endpoint) == (extra, register)

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 from fastapi import APIRouter
@@ -82,6 +83,23 @@ async def test_no_page_fails_on_an_id_that_does_not_exist(routes, http_as, world
         if method == "GET":
             async with admin.stream(method, sample(route)) as answer:
                 assert answer.status_code < 500, route.path
+
+
+@pytest.mark.parametrize("database_kind", ["sqlite", "postgres"])
+@pytest.mark.parametrize("odd", ["a\0b", "9" * 30])
+async def test_no_page_fails_on_a_value_that_a_database_cannot_hold(
+    routes, http_as, world, desk, odd
+):
+    admin, failed = await http_as(await world.person("ana", admin=True)), []
+    query = dict.fromkeys(("q", "name", "page", "tool", "connector", "workspace"), odd)
+    query["before"] = odd if odd.isdigit() else "1"
+    for method, route in routes:
+        real = route.path.replace("{connector_id}", "desk")
+        path = re.sub(r"{[^}]+}", quote(odd), real)
+        if method == "GET":
+            async with admin.stream(method, path, params=query) as answer:
+                failed += [route.path] * (answer.status_code >= 500)
+    assert failed == []
 
 
 def test_a_route_that_does_not_say_who_may_use_it_stops_the_start():

@@ -3,8 +3,12 @@
 import itertools
 import re
 
+from msgspec.structs import replace
+
+from trunkline.connectors import Auth
 from trunkline.egress.url_keys import is_key
 
+HIDDEN = "…"
 URL = re.compile(r"(\w+://)?(?:([^/?#]*)@)?([^/?#]*)([^?#]*)(\??)(.*)", re.S)
 
 
@@ -49,4 +53,15 @@ def escaped(text: str) -> str:
 
 def shown_url(url: str) -> str:
     """For a listing: the address, with … for whatever in it may be a secret."""
-    return re.sub(r"\$\{\w+\}", "…", Placeholders().in_url(url, "url"))
+    return re.sub(r"\$\{\w+\}", HIDDEN, Placeholders().in_url(url, "url"))
+
+
+def shown_auth(auth: Auth) -> Auth:
+    """Likewise for a stored `Auth`, whose extra OAuth parameters are all that may hold a key."""
+
+    def shown(given: dict[str, str] | None) -> dict[str, str] | None:
+        return given and {k: HIDDEN if is_key(k, v) else v for k, v in given.items()}
+
+    return replace(
+        auth, authorize_params=shown(auth.authorize_params), token_params=shown(auth.token_params)
+    )

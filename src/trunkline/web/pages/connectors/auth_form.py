@@ -6,6 +6,7 @@ from typing import Any
 
 from trunkline.connectors import Auth, AuthKind
 from trunkline.errors import Problem
+from trunkline.provisioning.redaction import HIDDEN
 from trunkline.web.forms import Form
 
 OAUTH_TEXTS = (
@@ -15,8 +16,10 @@ OAUTH_TEXTS = (
     "authorization_endpoint",
     "token_endpoint",
     "revocation_endpoint",
+    "registration_endpoint",
     "token_auth_method",
 )
+DESTINATIONS = ("issuer", "authorization_endpoint", "token_endpoint")
 SECRET_OF = {"bearer": "bearer", "api_key": "api_key", "basic": "password", "headers": "headers"}
 
 
@@ -71,15 +74,25 @@ def _oauth(form: Form, stored: Auth) -> Auth:
         given |= {"client_of": lender, "client_id": None, "client_secret": None}
     if form.text("signs_in") == "client":
         given["grant"] = "client_credentials"
+    same_place = all(given[name] == getattr(stored, name) for name in DESTINATIONS)
+    for name in ("authorize_params", "token_params"):
+        given[name] = _parameters(form, name, (same_place and getattr(stored, name)) or {}) or None
     return Auth(
         kind=AuthKind.OAUTH,
         header=stored.header,
         shared=form.text("signs_in") == "admin",
         scopes=tuple(form.words("scopes")) or (() if stored.scopes == () else None),
-        authorize_params=_pairs(form, "authorize_params", "=") or None,
-        token_params=_pairs(form, "token_params", "=") or None,
         **given,
     )
+
+
+def _parameters(form: Form, field: str, stored: dict[str, str]) -> dict[str, str]:
+    pairs = _pairs(form, field, "=")
+    for name in (name for name, value in pairs.items() if value == HIDDEN):
+        if name not in stored:
+            raise Problem(f"Enter the value of {name}: {HIDDEN} stands for a secret.", field=field)
+        pairs[name] = stored[name]
+    return pairs
 
 
 def _pairs(form: Form, field: str, separator: str) -> dict[str, str]:

@@ -8,7 +8,7 @@ from trunkline.connections.oauth import clients, consent
 from trunkline.connectors import Connector, Draft
 from trunkline.errors import Problem
 from trunkline.policy import Surface
-from trunkline.provisioning.redaction import shown_url
+from trunkline.provisioning.redaction import HIDDEN, shown_auth, shown_url
 from trunkline.web import Page
 from trunkline.web.pages.connectors import auth_form
 from trunkline.web.pages.connectors.adding import sign_in_facts
@@ -33,6 +33,7 @@ async def settings(page: Page, connector_id: str) -> Response:
         must_consent=await page.db.read(roster.lacking, connector.id, for_changes, MOST_NAMED),
         held=(await page.db.read(roster.tallies, connector.id))[connector.id].connections,
         address=shown_url(connector.url),
+        auth=shown_auth(connector.auth),
         client=await page.db.read(clients.describe, connector),
         **await sign_in_facts(page, connector.entry),
     )
@@ -61,10 +62,10 @@ async def save(page: Page, connector_id: str) -> Response:
 async def save_server(page: Page, connector_id: str) -> Response:
     connector = await managed(page, connector_id)
     with auth_form.errors_at_its_fields(page.form):
-        draft = Draft(
-            url=_new_address(page.form.text("url"), connector),
-            auth=auth_form.read(page.form, connector.auth),
-        )
+        url, stored = _new_address(page.form.text("url"), connector), connector.auth
+        if url is not None:  # a hidden parameter must not follow an edit to another server
+            stored = replace(stored, authorize_params=None, token_params=None)
+        draft = Draft(url=url, auth=auth_form.read(page.form, stored))
         await page.core.setup.edit(connector.id, draft, page.person)
     return page.back("Server and sign-in saved.")
 
@@ -106,6 +107,6 @@ async def delete(page: Page, connector_id: str) -> Response:
 def _new_address(typed: str, connector: Connector) -> str | None:
     if typed == shown_url(connector.url):
         return None
-    if "…" in typed:
+    if HIDDEN in typed:
         raise Problem("Enter the whole address: … stands for a part that is secret.", field="url")
     return typed
