@@ -1,1 +1,1 @@
-"""Benchmarks. Each is run from the repository root, as `python -m bench.NAME`."""
+"""Benchmarks, run from the repository root as `python -m bench [NAME...]`."""

@@ -1,14 +1,10 @@
 """The chat: real tool definitions through each provider's client, and the wait for a first token.
 
-    python -m bench.chat DATA
-
-DATA holds `real-tools.jsonl`: at least 500 MCP definitions, each with its `server`. The model is
-the tests' scripted one, which applies each API's rules to tools and answers at once. So the time
+The tests' scripted model applies each API's rules to tools and answers at once. So the time
 from posting a message to reading its first token from the stream is what Trunkline adds, plus
 the little that this process spends as the model and the browser.
 """
 
-import argparse
 import asyncio
 import json
 import re
@@ -17,26 +13,24 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import AsyncExitStack
-from pathlib import Path
-from secrets import token_urlsafe
-from tempfile import TemporaryDirectory
 
 import aiohttp
-import psutil
 
+from bench.processes import BenchError
+from bench.report import Row, Target
+from bench.search import read_lines
+from bench.tools import TOOLSETS
 from tests.support.desk import READS, Desk, tool
-from tests.support.processes import Processes
 from tests.support.scripted_model import ScriptedModel
 from tests.support.world import World
 from trunkline.assistant import Assistant, ModelFailed, model_choice
 from trunkline.core import open_core
 from trunkline.people.signin import sessions
 from trunkline.policy import Surface
-from trunkline.settings import Environment
 
-TARGET_MS = 50
+TARGET, ALL = Target("under", 50, " ms"), Target("at least", 100, "%")
 PER_CONNECTOR = 100  # under every API's limit, so that naming a connector gives all its tools
-MESSAGES = 30
+MESSAGES_A_ROUND = 5
 
 
 async def add_connectors(world, stack, definitions):
@@ -81,70 +75,54 @@ async def first_token_ms(browser, model, text):
                 waited = (time.perf_counter() - started) * 1000
                 rest.set()
     if waited is None:
-        raise SystemExit("The model's first token never arrived.")
+        raise BenchError("The model's first token never arrived.")
     return waited
 
 
-async def waits(environment, model, cookie, texts):
+async def waits(installation, model, cookie, texts, messages):
     """Against a fresh `trunkline serve`, whose chat page was opened a little earlier."""
-    processes = Processes(environment)
-    try:
-        served = await processes.serve()
-        process = psutil.Process(served.process.pid)
-        headers = {"Cookie": f"trunkline_session={cookie}", "Accept": "application/json"}
-        async with aiohttp.ClientSession(served.url, headers=headers) as browser:
+    headers = {"Cookie": f"trunkline_session={cookie}", "Accept": "application/json"}
+    with installation.serving() as child:
+        url = f"http://127.0.0.1:{child.port}"
+        async with aiohttp.ClientSession(url, headers=headers) as browser:
             page = await (await browser.get("/chat")).text()
             browser.headers["X-CSRF-Token"] = re.search(r'token" content="(\w+)"', page)[1]
-            while await asyncio.to_thread(process.cpu_percent, 1) > 5:
-                pass  # the model's libraries are being imported
-            first = await first_token_ms(browser, model, texts[0])
-            rounds = []
-            for text in texts:
-                before = sum(process.cpu_times()[:2])
-                times = [await first_token_ms(browser, model, text) for _ in range(MESSAGES)]
-                cpu = (sum(process.cpu_times()[:2]) - before) * 1000 / MESSAGES
-                rounds.append((statistics.median(times), cpu))
-        return first, rounds, process.memory_info().rss / 1e6
-    finally:
-        await processes.stop_all()
+            await asyncio.to_thread(child.wait_until_idle)  # the model's libraries are imported
+            figures = {"first message": await first_token_ms(browser, model, "Hi")}
+            for name, text in texts.items():
+                times = [await first_token_ms(browser, model, text) for _ in range(messages)]
+                figures[name] = statistics.median(times)
+        return figures | {"MB": child.megabytes()}
 
 
-async def measure(definitions, folder, stack):
-    environment = Environment(folder, f"sqlite:///{folder}/trunkline.db", token_urlsafe(32))
-    core = await stack.enter_async_context(open_core(environment))
-    model, world = await stack.enter_async_context(ScriptedModel().serving()), World(core)
-    counts = await add_connectors(world, stack, definitions)
-    person = await world.person()
-    cookie = await core.db.write(sessions.start, person.id)
-    largest, met = max(counts, key=counts.get), True
-    print(f"{len(definitions)} tools granted. Median ms to the first token (CPU ms a whole turn).")
-    print(f"| API | Accepted | Plain | Naming {counts[largest]} tools | First message | MB |")
-    print("|---" * 6 + "|")
-    for api in model_choice.PROVIDERS:
-        await core.db.write(model_choice.save, model.choice(api))
-        accepted = await accepted_tools(core, model, world.caller(person, Surface.TASK), counts)
-        first, rounds, memory = await waits(environment, model, cookie, ["Hi", f"@{largest} hi"])
-        cells = " | ".join(f"{median:.0f} ({cpu:.0f})" for median, cpu in rounds)
-        print(f"| {api} | {accepted} | {cells} | {first:.0f} | {memory:.0f} |", flush=True)
-        met &= accepted == len(definitions) and rounds[0][0] < TARGET_MS
-    print(
-        f"All tools accepted, and a plain message under {TARGET_MS} ms:", "met" if met else "missed"
-    )
-    return met
-
-
-async def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
-    file = parser.parse_args().data / "real-tools.jsonl"
-    lines = file.read_bytes().splitlines() if file.is_file() else []
-    definitions = [json.loads(line) for line in lines if line.strip()]
-    if len(definitions) < 500:
-        parser.error(f"{file} must hold at least 500 tools")
+async def measure(plan, installation, definitions):
     async with AsyncExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory()))
-        return await measure(definitions, folder, stack)
+        core = await stack.enter_async_context(open_core(installation.where))
+        model, world = await stack.enter_async_context(ScriptedModel().serving()), World(core)
+        counts = await add_connectors(world, stack, definitions)
+        person = await world.person()
+        cookie = await core.db.write(sessions.start, person.id)
+        largest, rows = max(counts, key=counts.get), []
+        texts = {"plain": "Hi", f"naming {counts[largest]} tools": f"@{largest} hi"}
+        for api in model_choice.PROVIDERS:
+            await core.db.write(model_choice.save, model.choice(api))
+            if plan.data:
+                caller = world.caller(person, Surface.TASK)
+                share = 100 * await accepted_tools(core, model, caller, counts) / len(definitions)
+                rows.append(Row(f"{api}: real tools accepted", {}, ALL, share))
+            ms = await waits(installation, model, cookie, texts, MESSAGES_A_ROUND * plan.rounds)
+            title = f"{api}: ms to the first token, {len(definitions)} tools granted"
+            rows.append(Row(title, ms, TARGET, ms["plain"]))
+        return rows
 
 
-if __name__ == "__main__":
-    sys.exit(0 if asyncio.run(main()) else 1)
+def run(plan):
+    if plan.data:
+        file = plan.data / "real-tools.jsonl"
+        if len(definitions := read_lines(file) if file.is_file() else []) < 500:
+            raise BenchError(f"{file} must hold at least 500 tools.")
+    else:
+        definitions = [each | {"server": "generated"} for each in TOOLSETS["some"]]
+        yield Row("Whether real tools are accepted needs --data", {}, ALL)
+    with plan.installation() as installation:
+        yield from asyncio.run(measure(plan, installation, definitions))

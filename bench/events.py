@@ -1,37 +1,28 @@
 """Events accepted a second on one core, and what 10,000 schedules cost while idle."""
 
-import argparse
 import asyncio
 import itertools
 import json
-import socket
-import statistics
-import sys
 import time
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
 from urllib.parse import urlsplit
 
-import sqlalchemy as sa
-import uvloop
-from aiohttp import web
-
-from bench import report
-from bench.installation import Installation, scratch_database
-from bench.load import Connection, Operation, Sample, measure, request_head
+from bench.installation import Installation
+from bench.load import Connection, Operation, request_head
+from bench.plan import Plan
 from bench.processes import BenchError, Child
 from bench.report import Row, Target
 from bench.stage import staged
-from bench.tools import LEGACY
+from bench.turns import Load, take_turns
 from trunkline.automations.events import inboxes
 from trunkline.automations.tasks import managing
 from trunkline.automations.tasks.schedules import Schedule
 from trunkline.automations.webhooks import endpoints
 from trunkline.core import open_core
 from trunkline.people import Role, accounts
-from trunkline.settings import Environment
 from trunkline.store import Tx
 
-SCHEDULES = 10_000
+SCHEDULES, LISTENERS = 10_000, 10
 CONNECTIONS = 64
 FOLLOWED = """SELECT (SELECT count(ended_at) FROM task_runs),
     (SELECT count(*) FROM webhook_deliveries WHERE state = 'delivered')"""
@@ -51,38 +42,27 @@ def lift_the_rate_limit(tx: Tx) -> None:
     inboxes.set_rate(tx, inboxes.of_connector(tx, "few"), inboxes.MOST_PER_MINUTE)
 
 
-def add_listeners(tx: Tx, count: int) -> None:
+def add_listeners(tx: Tx, webhook: str) -> None:
     """There is no model, so their runs fail at once, and as often as the worker can start them."""
-    for number in range(count):
+    endpoints.add(tx, webhook, [endpoints.EVENT_RECEIVED])
+    for number in range(LISTENERS):
         person = accounts.add(tx, f"listener{number}@example.com", role=Role.ADMIN)
         managing.add(tx, person, managing.Draft(name="Listen", prompt="Report", on_event="few"))
 
 
-async def prepare(installation: Installation, listeners: int, webhook: str | None) -> None:
-    folder = installation.stage.folder / "trunkline"
-    async with open_core(Environment(folder, installation.database_url, None)) as core:
-        await core.db.write(add_schedules)
-        await core.db.write(add_listeners, listeners)
-        await core.db.write(lift_the_rate_limit)
-        if webhook:
-            await core.db.write(endpoints.add, webhook, [endpoints.EVENT_RECEIVED])
+async def write(installation: Installation, *changes: Callable[[Tx], None]) -> None:
+    async with open_core(installation.where) as core:
+        for change in changes:
+            await core.db.write(change)
 
 
 def idle_percent(child: Child, seconds: float) -> float:
-    time.sleep(5)  # for the chores that run at start
-    before = child.cpu_seconds()
-    time.sleep(seconds)
-    return (child.cpu_seconds() - before) / seconds * 100
+    time.sleep(2)  # for the chores that run at start
+    child.wait_until_idle()
+    return float(child.process.cpu_percent(seconds))
 
 
-async def receive_webhook(request: web.BaseRequest) -> web.Response:
-    await request.read()
-    return web.Response()
-
-
-async def post_events(
-    child: Child, path: str, receiver: socket.socket, rounds: int, seconds: float
-) -> list[Sample]:
+def posting(child: Child, path: str) -> Load:
     head = request_head("POST", path, child.port, {"content-type": "application/json"})
     deliveries = itertools.count()
 
@@ -94,68 +74,26 @@ async def post_events(
 
         return post
 
-    receiving = web.ServerRunner(web.Server(receive_webhook))
-    await receiving.setup()
-    await web.SockSite(receiving, receiver).start()
-    try:
-        return [await measure(child, workload, CONNECTIONS, seconds) for _ in range(rounds)]
-    finally:
-        await receiving.cleanup()
+    return Load(child, workload, CONNECTIONS)
 
 
-def run(installation: Installation, options: argparse.Namespace) -> list[Row]:
-    stage = installation.stage
-    auth = {"kind": "shared", "bearer": stage.bearer}
-    connector = {"id": "few", "url": stage.url("few"), "auth": auth}
-    receiver = socket.create_server(("127.0.0.1", 0))
-    receiver_at = f"127.0.0.1:{receiver.getsockname()[1]}"
-    installation.apply(
-        {"settings": {"internal_hosts": [stage.host_port, receiver_at]}, "connectors": [connector]}
-    )
-    path = urlsplit(installation.run("events", "url", "few")).path
-    with installation.serving() as child:
-        empty = idle_percent(child, options.idle)
-    webhook = f"http://{receiver_at}" if options.webhook else None
-    asyncio.run(prepare(installation, options.listeners, webhook))
-    with installation.serving() as child:
-        full = idle_percent(child, options.idle)
-        samples = uvloop.run(post_events(child, path, receiver, options.rounds, options.seconds))
-        child.process.kill()  # what was acknowledged must not depend on a clean stop
-    with sa.create_engine(installation.database_url, poolclass=sa.NullPool).connect() as database:
-        stored = database.execute(sa.text("SELECT count(*) FROM events")).scalar_one()
-        runs, delivered = database.execute(sa.text(FOLLOWED)).one()
-    print(f"Meanwhile {runs} runs ended, and {delivered} of {stored} events reached a webhook.")
-    if stored != (acknowledged := sum(sample.calls for sample in samples)):
-        raise BenchError(f"{acknowledged} events were acknowledged, and {stored} stored.")
-    rate = statistics.median(sample.per_second for sample in samples)
-    cpu = {"trunkline": statistics.median(sample.cpu_us for sample in samples)}
-    return [
-        Row("Events a second", {"trunkline": rate}, Target("at least", 1000, ""), rate, cpu),
-        Row("Idle CPU %, no schedules", {"trunkline": empty}, Target("under", 1, "%"), empty),
-        Row("Idle CPU %, 10,000 schedules", {"trunkline": full}, Target("under", 1, "%"), full),
-    ]
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=5, help="of each round")
-    parser.add_argument("--idle", type=float, default=30, help="seconds of each idle measurement")
-    parser.add_argument("--listeners", type=int, default=0, help="tasks that get every event")
-    parser.add_argument("--webhook", action="store_true", help="one that gets every event")
-    parser.add_argument("--postgres", metavar="URL", help="a server to make a scratch database on")
-    options = parser.parse_args()
-    database = scratch_database(options.postgres) if options.postgres else nullcontext()
-    try:
-        with staged(LEGACY) as stage, database as database_url:
-            rows = run(Installation(stage, database_url), options)
-    except BenchError as error:
-        print(error, file=sys.stderr)
-        return 2
-    report.show(rows)
-    report.save("events", rows)
-    return int(any(row.verdict == "missed" for row in rows))
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def run(plan: Plan) -> Iterator[Row]:
+    with staged() as stage, plan.installation(stage) as installation:
+        hosts = {"internal_hosts": [stage.host_port]}
+        installation.apply({"settings": hosts, "connectors": [stage.connector("few")]})
+        path = urlsplit(installation.run("events", "url", "few")).path
+        asyncio.run(write(installation, add_schedules, lift_the_rate_limit))
+        with installation.serving() as child:
+            idle = idle_percent(child, 10 * plan.seconds)
+            yield Row(f"Idle CPU with {SCHEDULES:,} schedules", {}, Target("under", 1, "%"), idle)
+            load = {"events": posting(child, path)}
+            alone = take_turns(plan, load)["events"]
+            webhook = f"http://{stage.host_port}/webhook"
+            asyncio.run(write(installation, lambda tx: add_listeners(tx, webhook)))
+            heard = take_turns(plan, load)["events"]
+            child.process.kill()  # what was acknowledged must not depend on a clean stop
+        if (stored := installation.count("events")) != (acknowledged := alone.calls + heard.calls):
+            raise BenchError(f"{acknowledged} events were acknowledged, and {stored} stored.")
+    listened_to = f"The same with {LISTENERS} tasks and a webhook listening"
+    for title, sample in (("Events a second", alone), (listened_to, heard)):
+        yield Row(title, {"CPU µs": sample.cpu_us}, Target("at least", 1000, ""), sample.per_second)

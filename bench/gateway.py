@@ -1,96 +1,144 @@
-"""Trunkline and FastMCP side by side, on one core each. Exits with 1 if a target is missed."""
+"""/mcp beside FastMCP, on one core each, and beside itself at ten times the size."""
 
-import argparse
-import signal
-import sys
-from contextlib import ExitStack
-from pathlib import Path
+from collections.abc import Awaitable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 
-import uvloop
-
-from bench import report
-from bench.installation import Installation, scratch_database
+from bench.installation import Installation
+from bench.load import Connection, Operation, Sample
 from bench.peer import fastmcp
+from bench.plan import Plan
 from bench.processes import BenchError
-from bench.profiling import profiling
-from bench.scenarios import OURS, PEER, SCENARIOS, Contest
-from bench.stage import Gateway, staged
+from bench.report import MEMORY, Row, Target
+from bench.stage import Gateway, Stage, staged
 from bench.tools import LEGACY, MODERN
-from bench.workloads import Endpoint
+from bench.turns import CONNECTIONS, Load, growth, ratio, take_turns
+from bench.workloads import Client
+
+OURS, PEER = "Trunkline", "FastMCP"
+CLIENTS = {"old client": LEGACY, "new client": MODERN}
+SERVERS = {
+    "New server": (MODERN, False, False),
+    "Streamed server": (LEGACY, True, False),
+    "TLS server": (LEGACY, False, True),
+}
 
 
-def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m bench.gateway", description=__doc__)
-    add, revisions = parser.add_argument, [LEGACY, MODERN]
-    add("--only", choices=["trunkline", "fastmcp", "direct"], help="direct: with no gateway")
-    add("--scenario", choices=SCENARIOS, action="append", help="may be repeated (default: all)")
-    add("--seconds", type=float, default=2, help="the length of a round (default: 2)")
-    add("--rounds", type=int, default=3, help="the median round is reported (default: 3)")
-    add("--client-revision", choices=revisions, help="default: the faster one for FastMCP")
-    add("--server-revision", choices=revisions, default=LEGACY)
-    add("--streamed", action="store_true", help="the server replies with event streams")
-    add("--tls", action="store_true", help="between gateway and server")
-    add("--database-url", help="a PostgreSQL server, on which a database is made and dropped")
-    add("--profile", type=Path, metavar="FILE", help="py-spy's stacks, or its flame graph if .svg")
-    options = parser.parse_args()
-    if options.rounds < 1 or options.seconds <= 0:
-        parser.error("--rounds and --seconds must be above zero")
-    if options.only == "direct" and options.tls:
-        parser.error("the load generator does not speak TLS, so --only direct cannot use --tls")
-    if options.database_url and not options.database_url.startswith("postgresql"):
-        parser.error("--database-url must begin with postgresql://")
-    return options
+@dataclass(frozen=True)
+class Job:
+    tool: str | None = "short_answer"  # With none, the tools are listed.
+    connections: int = CONNECTIONS
+    toolset: str = "few"
 
 
-def run(options: argparse.Namespace, stack: ExitStack) -> list[report.Row]:
-    scenarios = [SCENARIOS[name] for name in options.scenario or SCENARIOS]
-    toolsets = {scenario.toolset for scenario in scenarios}
-    revisions = [options.client_revision] if options.client_revision else [LEGACY, MODERN]
-    stage = stack.enter_context(staged(options.server_revision, options.streamed, options.tls))
+CALLS, CROWD, LISTING = Job(), Job(connections=10 * CONNECTIONS), Job(None, 1, "many")
+RATE = "Calls a second, 32 connections"
+HEADLINE = [
+    (RATE, CALLS, Target("at least", 6)),
+    ("The same with 70 KB answers", Job("long_answer"), Target("at least", 4)),
+    ("The same with trusted changes", Job("make_change"), Target("at least", 4)),
+    ("Median latency in ms, 1 connection", Job(connections=1), Target("at most", 0.5)),
+    ("Listing 1,000 tools in ms", LISTING, Target("at most", 0.1)),
+]
 
-    gateways: dict[str, Gateway] = {}
-    if options.only in (None, "trunkline"):
-        url = options.database_url and stack.enter_context(scratch_database(options.database_url))
-        installation = Installation(stage, url)
-        gateways[OURS] = stack.enter_context(installation.gateway())
-    if options.only in (None, "fastmcp"):
-        gateways[PEER] = stack.enter_context(fastmcp(stage, toolsets))
-    if options.only == "direct":
-        revisions = [options.server_revision]
-        gateways["No gateway"] = {
-            name: (stage.server, Endpoint(f"/{name}/mcp", stage.bearer)) for name in toolsets
+
+@dataclass
+class Contest:
+    plan: Plan
+    installation: Installation
+    gateways: dict[str, Gateway]
+    our_calls: int = 0
+
+    def sample(self, entries: dict[str, tuple[str, Job, str]]) -> dict[str, Sample]:
+        """Each entry is a gateway, its job and the client's revision."""
+        samples = take_turns(self.plan, {name: self._load(*e) for name, e in entries.items()})
+        self.our_calls += sum(
+            samples[name].calls
+            for name, (who, job, _) in entries.items()
+            if who == OURS and job.tool
+        )
+        if (logged := self.installation.count("activity")) != self.our_calls:
+            raise BenchError(f"{self.our_calls:,} calls left {logged:,} activity rows.")
+        return samples
+
+    def against_peer(self, title: str, job: Job, target: Target) -> Row:
+        """Both are judged on the client revision that suits the peer best."""
+        entries = {
+            f"{who}, {client}": (who, job, revision)
+            for client, revision in CLIENTS.items()
+            for who in self.gateways
         }
-    if options.profile:
-        child, _ = next(iter(gateways.values()))[scenarios[0].toolset]
-        stack.enter_context(profiling(child.process.pid, options.profile))
+        samples, favoured = self.sample(entries), list(self.gateways)[-1]
+        figure, best = ("per_second", max) if job.connections > 1 else ("median_ms", min)
+        client = best(CLIENTS, key=lambda client: getattr(samples[f"{favoured}, {client}"], figure))
+        names = [f"{who}, {client}" for who in self.gateways]
+        judged = ratio(title, {name: samples[name] for name in names}, target, figure)
+        every = ratio(title, {name: samples[name] for name in [*names, *entries]}, target, figure)
+        return replace(every, result=judged.result)
 
-    contest = Contest(gateways, options.rounds, options.seconds)
-    rows = [uvloop.run(contest.run(scenario, revisions)) for scenario in scenarios]
-    rows.append(contest.memory())
-    report.show(rows)
+    def crowded(self, title: str = "Calls a second") -> Row:
+        jobs = {f"{job.connections} connections": job for job in (CALLS, CROWD)}
+        return self.grown(f"{title}, and the cost of one in a crowd", jobs)
 
-    if OURS in gateways:
-        if (logged := installation.activity_rows()) != contest.our_calls:
-            raise BenchError(f"{contest.our_calls:,} calls left {logged:,} activity rows.")
-        print(f"Each of {logged:,} calls has its activity row.")
-    settings = vars(options) | {"database_url": bool(options.database_url)}
-    report.save("gateway", rows, options=settings, samples=contest.samples)
-    return rows
+    def grown(self, title: str, jobs: dict[str, Job], work: float = 1) -> Row:
+        samples = self.sample({name: (OURS, job, MODERN) for name, job in jobs.items()})
+        return growth(title, samples, work)
 
+    def memory(self, target: Target | None = MEMORY) -> Row:
+        megabytes = {
+            name: max(child.megabytes() for child, _ in gateway.values())
+            for name, gateway in self.gateways.items()
+        }
+        return Row("Memory afterwards in MB", megabytes, target, megabytes[OURS])
 
-def main() -> int:
-    options = parse_options()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the children are ended.
-    try:
-        with ExitStack() as stack:
-            rows = run(options, stack)
-    except BenchError as error:
-        print(error, file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
-    return int(any(row.verdict == "missed" for row in rows))
+    def _load(self, who: str, job: Job, revision: str) -> Load:
+        child, endpoint = self.gateways[who][job.toolset]
+
+        def workload(connection: Connection) -> Awaitable[Operation]:
+            client = Client(connection, endpoint, revision)
+            return client.calling(job.tool) if job.tool else client.listing(job.toolset)
+
+        return Load(child, workload, job.connections)
 
 
-if __name__ == "__main__":
-    sys.exit(main())
+@contextmanager
+def contest(
+    plan: Plan, stage: Stage, toolsets: Sequence[str] = ("few",), **settings: int
+) -> Iterator[Contest]:
+    with plan.installation(stage) as installation, ExitStack() as stack:
+        gateways = {OURS: stack.enter_context(installation.gateway(toolsets, **settings))}
+        if not plan.alone:
+            gateways[PEER] = stack.enter_context(fastmcp(stage, toolsets))
+        yield Contest(plan, installation, gateways)
+
+
+def headline(plan: Plan) -> Iterator[Row]:
+    with staged() as stage, contest(plan, stage, ["few", "many"]) as running:
+        for scenario in HEADLINE:
+            yield running.against_peer(*scenario)
+        yield running.memory()
+
+
+def on_postgres(plan: Plan) -> Iterator[Row]:
+    with staged() as stage, contest(replace(plan, postgres=True), stage) as running:
+        yield running.against_peer(RATE, CALLS, Target("at least", 5))
+        yield running.memory()
+        yield running.crowded()
+
+
+def other_servers(plan: Plan) -> Iterator[Row]:
+    for name, server in SERVERS.items():
+        with staged(*server) as stage, contest(plan, stage) as running:
+            yield running.against_peer(f"{name}: calls a second", CALLS, Target("at least", 6))
+            yield running.crowded(f"{name}: calls a second")
+
+
+def tenfold(plan: Plan) -> Iterator[Row]:
+    answers = {"70 KB": Job("long_answer"), "700 KB": Job("huge_answer")}
+    lists = {"1,000 tools": LISTING, "5,000 tools": replace(LISTING, toolset="most")}
+    alone, toolsets = replace(plan, alone=True), ["few", "many", "most"]
+    with staged() as stage, contest(alone, stage, toolsets, longest_answer=1_000_000) as running:
+        yield running.crowded()
+        yield running.grown("Calls a second, and the cost of a KB", answers, work=10)
+        yield running.grown("Listings a second, and the cost of a tool", lists, work=5)
+        yield running.memory(target=None)

@@ -2,101 +2,92 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from secrets import token_hex
 from typing import Any
 
 import sqlalchemy as sa
 
-from bench.processes import BenchError, Child, listening, output_of
+from bench.processes import Child, environment, listening, output_of
 from bench.stage import Gateway, Stage
-from bench.tools import TOOLSETS
 from bench.workloads import Endpoint
+from trunkline.settings import Environment
 
 TRUNKLINE = Path(sys.executable).with_name("trunkline")
 CALLS_PER_MINUTE = 1_000_000  # Counted at every call, and never reached.
 
 
 class Installation:
-    def __init__(self, stage: Stage, database_url: str | None = None) -> None:
-        self.stage = stage
-        data = stage.folder / "trunkline"
-        self.database_url = database_url or f"sqlite:///{data / 'trunkline.db'}"
-        self.env = stage.env | {"TRUNKLINE_DATA_DIR": str(data)}
-        if database_url:
-            self.env["TRUNKLINE_DATABASE_URL"] = database_url
+    """With a stage, it calls that server and has a core to itself."""
+
+    def __init__(self, folder: Path, database_url: str | None, stage: Stage | None) -> None:
+        self.folder, self.stage = folder, stage
+        data = folder / "trunkline"
+        self.where = Environment(data, database_url or f"sqlite:///{data / 'trunkline.db'}", None)
+        self.env = (stage.env if stage else environment()) | {
+            "TRUNKLINE_DATA_DIR": str(data),
+            "TRUNKLINE_DATABASE_URL": self.where.database_url,
+            "TRUNKLINE_EMBEDDING_MODEL": "off",  # or a search would download it
+        }
 
     def run(self, *arguments: str) -> str:
         return output_of([TRUNKLINE, *arguments], self.env)
 
-    def apply(self, setup: dict[str, Any]) -> None:
-        file = self.stage.folder / "setup.json"
+    def setup_file(self, setup: dict[str, Any]) -> str:
+        file = self.folder / "setup.json"
         file.write_text(json.dumps(setup))
-        self.run("apply", str(file))
+        return str(file)
+
+    def apply(self, setup: dict[str, Any]) -> None:
+        self.run("apply", self.setup_file(setup))
 
     def serving(self) -> AbstractContextManager[Child]:
-        return listening("trunkline", [TRUNKLINE, "serve"], self.env, self.stage.core)
+        core = self.stage.core if self.stage else None
+        return listening("trunkline", [TRUNKLINE, "serve"], self.env, core, health="/healthz")
 
-    def activity_rows(self) -> int:
-        with sa.create_engine(self.database_url, poolclass=sa.NullPool).connect() as database:
-            return int(database.execute(sa.text("SELECT count(*) FROM activity")).scalar_one())
-
-    def trust_changes(self, connector: str) -> None:
-        """Only a person can choose this, so no command does it."""
-        trust = (
-            "INSERT INTO preferences (person_id, connector_id, enabled, reads, changes, tools_off) "
-            "SELECT id, :connector, true, 'trusted', 'trusted', '[]' FROM people"
-        )
-        with sa.create_engine(self.database_url, poolclass=sa.NullPool).begin() as database:
-            database.execute(sa.text(trust), {"connector": connector})
+    def count(self, table: str) -> int:
+        with self._transaction() as database:
+            counting = sa.select(sa.func.count()).select_from(sa.table(table))
+            return database.execute(counting).scalar_one()
 
     @contextmanager
-    def gateway(self) -> Iterator[Gateway]:
+    def gateway(self, toolsets: Sequence[str] = ("few",), **settings: Any) -> Iterator[Gateway]:
         """Each toolset as a connector on a shared credential, granted to one member."""
-        members = {toolset: f"{toolset}@example.com" for toolset in TOOLSETS}
+        stage = self.stage
+        assert stage
+        members = {toolset: f"{toolset}@example.com" for toolset in toolsets}
         admin = {"email": "admin@example.com", "role": "admin"}
-        settings = {"internal_hosts": [self.stage.host_port], "calls_per_minute": CALLS_PER_MINUTE}
-        if self.stage.authority:
-            settings["ca_certificates"] = self.stage.authority.read_text()
+        settings |= {"internal_hosts": [stage.host_port], "calls_per_minute": CALLS_PER_MINUTE}
+        if stage.authority:
+            settings["ca_certificates"] = stage.authority.read_text()
         people = [admin, *({"email": email} for email in members.values())]
-        connectors = [
-            {
-                "id": toolset,
-                "name": f"{toolset.title()} tools",
-                "url": self.stage.url(toolset),
-                "auth": {"kind": "shared", "bearer": self.stage.bearer},
-                "access": {"people": [email]},
-            }
+        connectors = {
+            toolset: stage.connector(toolset) | {"access": {"people": [email]}}
             for toolset, email in members.items()
-        ]
-        connectors[0]["tools"] = {"make_change": {"enabled": True, "ask_first": False}}
-        self.apply({"settings": settings, "people": people, "connectors": connectors})
-        self.trust_changes("few")
+        }
+        if "few" in connectors:
+            connectors["few"]["tools"] = {"make_change": {"enabled": True, "ask_first": False}}
+        self.apply({"settings": settings, "people": people, "connectors": [*connectors.values()]})
+        self._trust_changes()
         tokens = {toolset: self.run("token", "create", email) for toolset, email in members.items()}
         with self.serving() as child:
             yield {
-                "few": (child, Endpoint("/mcp", tokens["few"], tool_prefix="few__")),
-                "many": (child, Endpoint("/mcp/many", tokens["many"])),
+                toolset: (child, Endpoint("/mcp", token, tool_prefix="few__"))
+                if toolset == "few"
+                else (child, Endpoint(f"/mcp/{toolset}", token))
+                for toolset, token in tokens.items()
             }
 
+    def _trust_changes(self) -> None:
+        """Only a person can choose this, so no command does it."""
+        trust = (
+            "INSERT INTO preferences (person_id, connector_id, enabled, reads, changes, tools_off) "
+            "SELECT people.id, connectors.id, true, 'trusted', 'trusted', '[]' "
+            "FROM people, connectors"
+        )
+        with self._transaction() as database:
+            database.execute(sa.text(trust))
 
-@contextmanager
-def scratch_database(server_url: str) -> Iterator[str]:
-    """A new database on that PostgreSQL server, so that none of its data is touched."""
-    url, name = sa.make_url(server_url), f"trunkline_bench_{token_hex(4)}"
-    engine = sa.create_engine(url, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT")
-
-    def execute(statement: str) -> None:
-        try:
-            with engine.connect() as database:
-                database.execute(sa.text(statement))
-        except sa.exc.DBAPIError as error:
-            raise BenchError(f"`{statement}` failed on {url}: {error.orig}") from None
-
-    execute(f"CREATE DATABASE {name}")
-    try:
-        yield url.set(database=name).render_as_string(hide_password=False)
-    finally:
-        execute(f"DROP DATABASE {name} WITH (FORCE)")
+    def _transaction(self) -> AbstractContextManager[sa.Connection]:
+        return sa.create_engine(self.where.database_url, poolclass=sa.NullPool).begin()

@@ -1,15 +1,11 @@
 """The benchmark's server with a trivial token endpoint. It checks whose bearer each call has."""
 
-import argparse
-import asyncio
-import os
 from urllib.parse import parse_qsl
 
 import uvloop
 from msgspec import json
 
-from bench.server import Requests, Server
-from bench.tools import LEGACY
+from bench.server import Server, main
 
 PERSONAL = b"/personal/mcp"
 TOKEN_SECONDS = 3600
@@ -18,8 +14,8 @@ TOKEN_SECONDS = 3600
 class Provider(Server):
     """A code is the account's name. A call's query begins with the name of whoever made it."""
 
-    def __init__(self, bearer: str) -> None:
-        super().__init__(bearer, LEGACY, streamed=False)
+    def __init__(self, bearer: str, revision: str, streamed: bool) -> None:
+        super().__init__(bearer, revision, streamed)
         self.bearer = bearer
         self.accounts: dict[bytes, bytes] = {}
 
@@ -41,15 +37,5 @@ class Provider(Server):
         return super().respond(verb, path, authorization, body)
 
 
-async def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--port", type=int, required=True)
-    port, provider = parser.parse_args().port, Provider(os.environ["BENCH_BEARER"])
-    listener = await asyncio.get_running_loop().create_server(
-        lambda: Requests(provider.respond), "127.0.0.1", port, backlog=4096
-    )
-    await listener.serve_forever()
-
-
 if __name__ == "__main__":
-    uvloop.run(main())
+    uvloop.run(main(Provider))

@@ -1,27 +1,20 @@
-"""Times every page in the route table, for a large company. `python -m bench.pages --help`"""
+"""Every page in the route table, for a company and one ten times its size."""
 
-import argparse
-import asyncio
 import re
-import socket
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
+from dataclasses import replace
 from http.client import HTTPConnection
-from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
-from bench import large_company, report
-from bench.installation import TRUNKLINE, scratch_database
-from bench.large_company import ADMIN, BIG, IN_REVIEW, MEMBER, PERSONAL
-from bench.processes import BenchError, Child, environment, listening
-from trunkline.app.node import open_node
-from trunkline.settings import Environment
+from bench import report
+from bench.company import ADMIN, BIG, IN_REVIEW, MEMBER, PEOPLE_A_CONNECTOR, PERSONAL, Company
+from bench.plan import Plan
+from bench.processes import OUTPUT, BenchError, Child
 
 TARGET = report.Target("under", 150, " ms")
-VISITS = 5
+SLOWEST_SHOWN = 3
 EVER = "period=all"
 OF_CALLS = [
     "period=1",
@@ -29,7 +22,7 @@ OF_CALLS = [
     f"{EVER}&before=1000",
     f"{EVER}&outcome=unknown",
     f"{EVER}&surface=whatsapp&outcome=failed",
-    f"{EVER}&tool=tool_4999",
+    f"{EVER}&tool=tool_{{tool}}",
     f"{EVER}&tool=tool_0",
     f"{EVER}&tool=none",
 ]
@@ -38,19 +31,29 @@ QUERIES = {
     "/admin/activity": [
         "",
         *OF_CALLS,
-        f"{EVER}&connector=service-199&outcome=failed",
-        f"{EVER}&person=p9999",
+        f"{EVER}&connector=service-{{connector}}&outcome=failed",
+        f"{EVER}&person=p{{person}}",
         f"{EVER}&person={ADMIN}",
         f"{EVER}&person={ADMIN}&connector={BIG}&outcome=unknown",
     ],
     "/settings/activity": ["", *OF_CALLS],
     "/admin/connectors/{connector_id}/activity": ["", *OF_CALLS],
-    "/admin/connectors/{connector_id}/tools": ["", "page=100", "q=kind+4999", "show=changed"],
-    "/admin/connectors/{connector_id}/access": ["", "page=400", "q=person+9999"],
-    "/admin/connectors/{connector_id}/connections": ["", "page=180", "q=p8999", "show=missing"],
-    "/admin/people": ["", "page=200", "q=person+9999", "show=invited"],
-    "/admin/why": [f"person={MEMBER}&connector={BIG}&tool=Tool+4999"],
-    "/why": ["", f"connector={BIG}&tool=tool_4999"],
+    "/admin/connectors/{connector_id}/tools": [
+        "",
+        "page={tool_page}",
+        "q=kind+{tool}",
+        "show=changed",
+    ],
+    "/admin/connectors/{connector_id}/access": ["", "page={access_page}", "q=person+{person}"],
+    "/admin/connectors/{connector_id}/connections": [
+        "",
+        "page={connected_page}",
+        "q=p{connected}",
+        "show=missing",
+    ],
+    "/admin/people": ["", "page={people_page}", "q=person+{person}", "show=invited"],
+    "/admin/why": [f"person={MEMBER}&connector={BIG}&tool=Tool+{{tool}}"],
+    "/why": ["", f"connector={BIG}&tool=tool_{{tool}}"],
 } | {
     f"/{area}/connectors/{{connector_id}}/tools/{page}": ["name=tool_1"]
     for area in ("admin", "settings")
@@ -58,39 +61,34 @@ QUERIES = {
 }
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--database-url", help="a PostgreSQL server to make a scratch database on")
-    parser.add_argument("--only", default="", help="time only the addresses that hold this text")
-    options = parser.parse_args()
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory(prefix="trunkline-bench-")))
-        database = f"sqlite:///{folder / 'trunkline.db'}"
-        if options.database_url:
-            database = stack.enter_context(scratch_database(options.database_url))
-        port = stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-        print("Filling the database, which takes a few minutes.")
-        paths, ids = asyncio.run(_prepare(Environment(folder, database), port))
-        env = environment(TRUNKLINE_DATA_DIR=str(folder), TRUNKLINE_DATABASE_URL=database)
-        server = stack.enter_context(listening("pages", [TRUNKLINE, "serve"], env))
-        chosen = [address for address in _addresses(paths, ids) if options.only in address]
-        rows = [_measure(server, address, ids) for address in chosen]
-    if not rows:
-        raise BenchError(f"No address holds {options.only}.")
-    rows.sort(key=lambda row: row.result or 0)
-    report.show(rows)
-    report.save("pages", rows)
-    return int(any(row.verdict == "missed" for row in rows))
+def run(plan: Plan) -> Iterator[report.Row]:
+    for company in plan.companies():
+        with company.installation.serving() as server:
+            server.wait_until_idle()
+            rows = [_measure(server, at, company.ids, plan.rounds) for at in _addresses(company)]
+            megabytes = server.megabytes()
+        rows.sort(key=lambda row: row.result or 0, reverse=True)
+        report.save([report.Outcome("pages", rows)], OUTPUT, f"pages-{company.people}")
+        times, size = [row.result for row in rows if row.result], f"{company.people:,} people"
+        figures = {"median ms": median(times), "refused": len(rows) - len(times), "MB": megabytes}
+        yield report.Row(f"{size}: the slowest of {len(times)} pages", figures, TARGET, times[0])
+        for rank, row in enumerate(rows):
+            if rank < SLOWEST_SHOWN or row.verdict == "missed":
+                yield replace(row, title=f"{size}: {row.title}")
 
 
-async def _prepare(where: Environment, port: int) -> tuple[list[str], dict[str, str]]:
-    async with open_node(where) as node:
-        ids = await large_company.fill(node.core, f"http://127.0.0.1:{port}/mcp")
-        routes = node.doors[""].state.page_routes  # type: ignore[attr-defined]
-        return [route.path for route in routes if "GET" in route.methods], ids
-
-
-def _addresses(paths: list[str], ids: dict[str, str]) -> Iterator[str]:
+def _addresses(company: Company) -> Iterator[str]:
+    paths, ids, size = company.pages, company.ids, company.people
+    last = {
+        "person": size - 1,
+        "connected": size * 9 // 10 - 1,
+        "tool": size // 2 - 1,
+        "connector": size // PEOPLE_A_CONNECTOR - 1,
+        "tool_page": size // 100,
+        "access_page": size // 25,
+        "connected_page": size * 9 // 500,
+        "people_page": size // 50,
+    }
     if stale := QUERIES.keys() - paths:
         raise BenchError(f"These are no longer pages: {', '.join(stale)}")
     yield f"/admin/connectors/{IN_REVIEW}/access"
@@ -104,18 +102,18 @@ def _addresses(paths: list[str], ids: dict[str, str]) -> Iterator[str]:
         for placeholder, name in re.findall(r"(\{(\w+)[^}]*\})", path):
             address = address.replace(placeholder, values.get(name, "none"))
         for query in QUERIES.get(path, [""]):
-            yield f"{address}?{query}".rstrip("?")
+            yield f"{address}?{query.format(**last)}".rstrip("?")
 
 
-def _measure(server: Child, address: str, ids: dict[str, str]) -> report.Row:
+def _measure(server: Child, address: str, ids: dict[str, str], visits: int) -> report.Row:
     """The first visit also compiles templates and fills caches, so it is shown apart."""
     session = ids["admin" if address.startswith("/admin") else "member"]
     status, first = _visit(server.port, address, session)
     cpu_before = server.cpu_seconds()
-    took = median(_visit(server.port, address, session)[1] for _ in range(VISITS))
-    cpu = (server.cpu_seconds() - cpu_before) * 1000 / VISITS
+    took = median(_visit(server.port, address, session)[1] for _ in range(visits))
+    cpu = (server.cpu_seconds() - cpu_before) * 1000 / visits
     if status >= 500:
-        raise BenchError(f"{address} answered {status}. See build/bench/pages.log.")
+        raise BenchError(f"{address} answered {status}. See build/bench/trunkline.log.")
     figures = {"status": status, "first ms": first, "CPU ms": cpu}
     # A refusal says nothing of how long the page itself would take.
     return report.Row(address, figures, TARGET, took if status < 400 else None)
@@ -131,11 +129,3 @@ def _visit(port: int, address: str, session: str) -> tuple[int, float]:
         if not response.chunked:
             response.read()
         return response.status, (time.perf_counter() - started) * 1000
-
-
-if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except BenchError as error:
-        print(error, file=sys.stderr)
-        sys.exit(2)

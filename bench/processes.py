@@ -1,20 +1,23 @@
 """Child processes that are pinned to a core, measured, and always ended."""
 
 import os
+import resource
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 
 ROOT = Path(__file__).parents[1]
 OUTPUT = ROOT / "build" / "bench"
-READY_SECONDS = 60
+READY_SECONDS, BUSY_SECONDS = 60, 300
 
 Command = Sequence[str | Path]
 
@@ -35,16 +38,34 @@ class Child:
     def megabytes(self) -> float:
         return sum(process.memory_info().rss for process in self._family()) / 1e6
 
+    def wait_until_idle(self) -> None:
+        deadline = time.monotonic() + BUSY_SECONDS
+        while self.process.cpu_percent(0.5) > 5:
+            if time.monotonic() > deadline:
+                raise BenchError(f"Trunkline was still busy after {BUSY_SECONDS} s.")
+
     def _family(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
 
 
-def split_cores() -> int:
-    """Keep this process, and so its children, on one core. Return another for the gateways."""
+@contextmanager
+def split_cores() -> Iterator[int]:
+    """Keeps this process, and so its children, on one core. Gives another for the gateways."""
     if sys.platform != "linux" or len(cores := sorted(os.sched_getaffinity(0))) < 2:
         raise BenchError("This benchmark needs Linux and two cores.")
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # one for each connection
     os.sched_setaffinity(0, {cores[0]})
-    return cores[-1]
+    try:
+        yield cores[-1]
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with TemporaryDirectory(prefix="trunkline-bench-") as folder:
+        yield Path(folder)
 
 
 def free_port() -> int:
@@ -53,11 +74,15 @@ def free_port() -> int:
 
 
 def environment(**extra: str) -> dict[str, str]:
-    """The shell's variables, without any that lead to a real installation or off loopback."""
+    """The shell's variables, without any that lead to a real installation or off loopback.
+
+    Python may keep its bytecode, as in any installation. Without it, a start is mostly compiling.
+    """
+    dropped = ("TRUNKLINE_", "FASTMCP_", "PYTHONDONTWRITEBYTECODE")
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("TRUNKLINE_", "FASTMCP_")) and not name.lower().endswith("_proxy")
+        if not name.startswith(dropped) and not name.lower().endswith("_proxy")
     } | extra
 
 
@@ -70,7 +95,7 @@ def output_of(command: Command, env: Mapping[str, str] | None = None) -> str:
 
 @contextmanager
 def listening(
-    name: str, command: Command, env: Mapping[str, str], core: int | None = None
+    name: str, command: Command, env: Mapping[str, str], core: int | None = None, health: str = ""
 ) -> Iterator[Child]:
     """Run `command --port N` until the block ends. Its output goes to build/bench/NAME.log."""
     port, log, started = free_port(), OUTPUT / f"{name}.log", time.monotonic()
@@ -85,7 +110,7 @@ def listening(
             stderr=output,
         )
     try:
-        while not _accepts(port):
+        while not _is_ready(port, health):
             if process.poll() is not None or time.monotonic() - started > READY_SECONDS:
                 raise BenchError(f"{name} did not start:\n{log.read_text()[-3000:]}")
             time.sleep(0.02)
@@ -99,6 +124,13 @@ def listening(
             process.wait()
 
 
-def _accepts(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def _is_ready(port: int, health: str) -> bool:
+    try:
+        with closing(HTTPConnection("127.0.0.1", port, timeout=READY_SECONDS)) as probe:
+            probe.connect()
+            if not health:
+                return True
+            probe.request("GET", health)
+            return probe.getresponse().status == 200
+    except OSError:
+        return False

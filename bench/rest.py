@@ -1,22 +1,19 @@
-"""The same call over REST and over /mcp, in one process. Exits with 1 if REST is under half."""
+"""The same call over REST and over /mcp, in one process."""
 
-import argparse
-import signal
-import statistics
-import sys
+from collections.abc import Iterator
 
 import msgspec
-import uvloop
 
-from bench import report
-from bench.installation import Installation
-from bench.load import Connection, Operation, Sample, Workload, measure, request_head
-from bench.processes import BenchError, Child
+from bench.load import Connection, Operation, Workload, request_head
+from bench.plan import Plan
+from bench.processes import BenchError
+from bench.report import Row, Target
 from bench.stage import staged
 from bench.tools import ANSWERS, LEGACY
+from bench.turns import CONNECTIONS, Load, growth, ratio, take_turns
 from bench.workloads import Answer, Client, Endpoint, request_ids
 
-TOOL, CONNECTIONS = "short_answer", 32
+TOOL = "short_answer"
 
 
 class Outcome(msgspec.Struct):
@@ -48,40 +45,12 @@ def workloads(endpoint: Endpoint) -> dict[str, Workload]:
     return {"REST": over_rest, "/mcp": lambda c: Client(c, endpoint, LEGACY).calling(TOOL)}
 
 
-async def compare(child: Child, endpoint: Endpoint, rounds: int, seconds: float) -> report.Row:
-    """The two take turns, after a round each to warm up."""
-    samples: dict[str, list[Sample]] = {}
-    for _ in range(rounds + 1):
-        for name, workload in workloads(endpoint).items():
-            sample = await measure(child, workload, CONNECTIONS, seconds)
-            samples.setdefault(name, []).append(sample)
-    rates, cpu = (
-        {
-            name: statistics.median(getattr(s, figure) for s in of[1:])
-            for name, of in samples.items()
-        }
-        for figure in ("per_second", "cpu_us")
-    )
-    title, ratio = f"Calls per second, {CONNECTIONS} connections", rates["REST"] / rates["/mcp"]
-    return report.Row(title, rates, report.Target("at least", 0.5), ratio, cpu)
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m bench.rest", description=__doc__)
-    parser.add_argument("--seconds", type=float, default=2, help="of a round (default: 2)")
-    parser.add_argument("--rounds", type=int, default=3, help="the median counts (default: 3)")
-    options = parser.parse_args()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the children are ended.
-    try:
-        with staged(LEGACY) as stage, Installation(stage).gateway() as gateway:
-            row = uvloop.run(compare(*gateway["few"], options.rounds, options.seconds))
-    except BenchError as error:
-        print(error, file=sys.stderr)
-        return 2
-    report.show([row])
-    report.save("rest", [row], options=vars(options))
-    return int(row.verdict == "missed")
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def run(plan: Plan) -> Iterator[Row]:
+    with staged() as stage, plan.installation(stage) as scratch, scratch.gateway() as gateway:
+        child, endpoint = gateway["few"]
+        loads = {name: Load(child, workload) for name, workload in workloads(endpoint).items()}
+        loads["crowd"] = loads["REST"]._replace(connections=10 * CONNECTIONS)
+        samples = take_turns(plan, loads)
+    sizes = {"32 connections": samples["REST"], "320 connections": samples.pop("crowd")}
+    yield ratio("Calls a second, 32 connections", samples, Target("at least", 0.5))
+    yield growth("Calls a second, and the cost of one in a crowd", sizes)

@@ -1,76 +1,110 @@
-"""Tool search: how often it finds the right tool, how fast, and how much prompt it saves.
+"""Tool search: how fast it is through /mcp, how often it is right, and how much prompt it saves."""
 
-    python bench/search.py DATA [--model FOLDER]
-
-Each folder in DATA holds `tools.jsonl` (MCP definitions, each with its `server`) and
-`queries.jsonl` (`query`, and `gold`, a list of "server/name"). Any gold tool makes a hit.
-"""
-
-import argparse
 import asyncio
 import hashlib
 import json
 import os
-import statistics
 import time
+from collections.abc import Awaitable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from statistics import mean
+from typing import Any
+from unittest.mock import patch
 
+import uvloop
+
+from bench.load import Connection, Operation, measure
+from bench.plan import Plan
+from bench.processes import ROOT, BenchError
+from bench.report import Row, Target
+from bench.stage import staged
+from bench.tools import MODERN, TOOLSETS
+from bench.turns import Load, growth, take_turns
+from bench.workloads import Client, Endpoint
 from trunkline.broker.search import ToolSearch, document
 
+MODEL = ROOT / "build" / "embedding-model"
+QUERY_TIME = Target("under", 5, " ms")
+# For hit@5 with the model, by the name of the set's folder.
+ACCURACY = {"mcpzero": Target("at least", 90, "%"), "livemcp": Target("at least", 69, "%")}
+Json = dict[str, Any]
 
-def read_lines(path):
+
+def run(plan: Plan) -> Iterator[Row]:
+    modes = {"keyword": "off"}
+    if MODEL.is_dir():
+        modes["semantic"] = str(MODEL)
+    else:
+        yield Row(f"Search by meaning needs the model in {MODEL.relative_to(ROOT)}", {}, QUERY_TIME)
+    for mode, model in modes.items():
+        yield from through_mcp(plan, mode, model)
+    if plan.data is None:
+        yield Row("Accuracy needs --data", {}, ACCURACY["mcpzero"])
+        return
+    if not (files := sorted(plan.data.glob("*/queries.jsonl"))):
+        raise BenchError(f"No folder in {plan.data} holds a queries.jsonl.")
+    for file in files:
+        for mode, model in modes.items():
+            with patch.dict(os.environ, TRUNKLINE_EMBEDDING_MODEL=model):
+                rows = asyncio.run(accuracy(file.parent, mode))
+            yield from rows
+
+
+def through_mcp(plan: Plan, mode: str, model: str) -> Iterator[Row]:
+    def searching(endpoint: Endpoint, toolset: str, connection: Connection) -> Awaitable[Operation]:
+        return Client(connection, replace(endpoint, path="/mcp"), MODERN).searching(toolset)
+
+    with staged() as stage, plan.installation(stage) as installation:
+        installation.env["TRUNKLINE_EMBEDDING_MODEL"] = model
+        with installation.gateway(["some", "most"]) as gateway:
+            loads = {}
+            for name, (child, endpoint) in gateway.items():
+                load = Load(child, partial(searching, endpoint, name), connections=1)
+                loads[f"{len(TOOLSETS[name]):,} tools"] = load
+                uvloop.run(measure(*load, seconds=0))  # the first search starts the indexing
+            child.wait_until_idle()
+            samples = take_turns(plan, loads)
+            figures = {name: sample.median_ms for name, sample in samples.items()}
+            yield Row(f"search_tools by {mode}, in ms", figures | {"MB": child.megabytes()})
+            yield growth(f"Searches a second by {mode}, and the cost of a tool", samples, work=10)
+
+
+def read_lines(path: Path) -> list[Json]:
     return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
 
 
-def prompt_size(tools):
+def prompt_size(tools: list[Json]) -> int:
     fields = ("name", "description", "inputSchema")
     shown = [{field: tool.get(field) for field in fields} for tool in tools]
     return len(json.dumps(shown, ensure_ascii=False, separators=(",", ":")))
 
 
-async def measure(folder, mode, model):
+async def accuracy(folder: Path, mode: str) -> list[Row]:
     tools, queries = read_lines(folder / "tools.jsonl"), read_lines(folder / "queries.jsonl")
     documents = [
         document(hashlib.sha256(json.dumps(tool).encode()).hexdigest(), tool["server"], tool)
         for tool in tools
     ]
-    os.environ["TRUNKLINE_EMBEDDING_MODEL"] = "off" if mode == "keyword" else ""
-    search = ToolSearch(model)
-    started = time.process_time()
+    search, started = ToolSearch(MODEL), time.process_time()
     await search.prepare(documents)
     indexed = time.process_time()
     if search.status().mode != mode:
-        raise SystemExit(search.status().detail)
+        raise BenchError(search.status().detail)
     found = [await search.search(query["query"], documents, 5) for query in queries]
     milliseconds = (time.process_time() - indexed) * 1000 / len(queries)
     await search.close()
 
     ids = [f"{tool['server']}/{tool['name']}" for tool in tools]
     hits = [[ids[n] in q["gold"] for n in best] for q, best in zip(queries, found, strict=True)]
-    first, five = (statistics.mean(any(row[:depth]) for row in hits) for depth in (1, 5))
-    sent = statistics.mean(prompt_size(tools[n] for n in best) for best in found)
-    whole = prompt_size(tools)
-    print(
-        f"| {folder.name} | {len(tools):,} | {mode} | {first:.1%} | {five:.1%} "
-        f"| {milliseconds:.2f} | {indexed - started:.1f} "
-        f"| {sent:,.0f} of {whole:,} ({1 - sent / whole:.1%} saved) |"
-    )
-
-
-async def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--model", type=Path, default=Path("build/embedding-model"))
-    options = parser.parse_args()
-    folders = sorted(path.parent for path in options.data.glob("*/queries.jsonl"))
-    if not folders:
-        parser.error(f"no folder in {options.data} holds a queries.jsonl")
-    print("| Set | Tools | Mode | hit@1 | hit@5 | CPU ms a query | CPU s to index | Characters |")
-    print("|---" * 8 + "|")
-    for folder in folders:
-        for mode in ("keyword", "semantic"):
-            await measure(folder, mode, options.model)
-
-
-if __name__ == "__main__":
-    asyncio.run(main())
+    first, five = (100 * mean(any(row[:depth]) for row in hits) for depth in (1, 5))
+    sent = mean(prompt_size([tools[n] for n in best]) for best in found)
+    figures = {"hit@1 %": first, "hit@5 %": five, "characters sent": sent}
+    figures["of"] = prompt_size(tools)
+    title = f"{folder.name}, {len(tools):,} tools, by {mode}"
+    target = ACCURACY.get(folder.name) if mode == "semantic" else None
+    return [
+        Row(f"{title}: hit@5", figures, target, five),
+        Row(f"{title}: CPU a query", {"s to index": indexed - started}, QUERY_TIME, milliseconds),
+    ]

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import os
+import signal
 import ssl
 from collections.abc import Callable
 from http import HTTPStatus
@@ -17,6 +18,7 @@ from bench.tools import ANSWERS, LEGACY, MODERN, TOOLSETS
 ABOUT = {"capabilities": {"tools": {}}, "serverInfo": {"name": "bench", "version": "1"}}
 CACHING = {"ttlMs": 0, "cacheScope": "private"}
 ESCAPED_ANSWERS = {tool: json.encode(text)[1:-1] for tool, text in ANSWERS.items()}
+Respond = Callable[[bytes, bytes, bytes, bytes], bytes]
 
 
 class Server:
@@ -45,6 +47,8 @@ class Server:
         }
 
     def respond(self, verb: bytes, path: bytes, authorization: bytes, body: bytes) -> bytes:
+        if path == b"/webhook":
+            return self._http(200)
         if authorization != self.authorization:
             return self._http(401)
         if verb != b"POST":
@@ -80,7 +84,7 @@ class Server:
 class Requests(asyncio.Protocol):
     """One connection. httptools calls the `on_` methods."""
 
-    def __init__(self, respond: Callable[[bytes, bytes, bytes, bytes], bytes]) -> None:
+    def __init__(self, respond: Respond) -> None:
         self.respond = respond
         self.parser = httptools.HttpRequestParser(self)
 
@@ -108,22 +112,41 @@ class Requests(asyncio.Protocol):
         self.transport.write(self.respond(verb, self.path, self.authorization, self.body))
 
 
-async def main() -> None:
+class HeldRequests(Requests):
+    def __init__(self, respond: Respond, released: asyncio.Future[None]) -> None:
+        super().__init__(respond)
+        self.released = released
+
+    def on_message_complete(self) -> None:
+        answer = super().on_message_complete
+        if b'"tools/call"' in self.body:
+            self.released.add_done_callback(lambda _: answer())
+        else:
+            answer()
+
+
+async def main(kind: type[Server] = Server) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, required=True)
     parser.add_argument("--revision", choices=[LEGACY, MODERN], default=LEGACY)
     parser.add_argument("--streamed", action="store_true")
     parser.add_argument("--certificate", help="a PEM file with the key and chain; turns on TLS")
+    parser.add_argument("--hold", action="store_true", help="answer no call until SIGUSR1")
     options = parser.parse_args()
 
     tls = None
     if options.certificate:
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(options.certificate)
-    server = Server(os.environ["BENCH_BEARER"], options.revision, options.streamed)
-    listener = await asyncio.get_running_loop().create_server(
-        lambda: Requests(server.respond), "127.0.0.1", options.port, ssl=tls, backlog=4096
-    )
+    server = kind(os.environ["BENCH_BEARER"], options.revision, options.streamed)
+    loop = asyncio.get_running_loop()
+    released: asyncio.Future[None] = loop.create_future()
+    loop.add_signal_handler(signal.SIGUSR1, released.set_result, None)
+
+    def accept() -> Requests:
+        return HeldRequests(server.respond, released) if options.hold else Requests(server.respond)
+
+    listener = await loop.create_server(accept, "127.0.0.1", options.port, ssl=tls, backlog=4096)
     await listener.serve_forever()
 
 

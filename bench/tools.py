@@ -11,9 +11,11 @@ _LINE = 'Order 7731 was marked "refunded" at the café counter, and the customer
 ANSWERS = {
     "short_answer": _LINE,
     "long_answer": _LINE * (70_000 // len(_LINE.encode()) + 1),
+    "huge_answer": _LINE * (700_000 // len(_LINE.encode()) + 1),
     "make_change": _LINE,
 }
 
+_REGIONS = "europe africa asia america oceania"
 _VERBS = "search list count export summarize compare audit preview rank inspect"
 _AREAS = "billing support sales hiring legal marketing shipping security research finance"
 _THINGS = "invoices tickets contacts documents events messages projects reports orders comments"
@@ -50,11 +52,15 @@ def _definition(name: str, verb: str, things: str) -> dict[str, Any]:
     }
 
 
+_MOST = [
+    _definition(f"{verb}_{area}_{things}_{region}", verb, f"{region} {area} {things}")
+    for region, verb, area, things in product(*map(str.split, (_REGIONS, _VERBS, _AREAS, _THINGS)))
+]
+
 # The server has one endpoint for each, at /NAME/mcp.
 TOOLSETS = {
     "few": [_definition(name, "search", "orders") for name in ANSWERS],
-    "many": [
-        _definition(f"{verb}_{area}_{things}", verb, f"{area} {things}")
-        for verb, area, things in product(_VERBS.split(), _AREAS.split(), _THINGS.split())
-    ],
+    "some": _MOST[:500],
+    "many": _MOST[:1000],
+    "most": _MOST,
 }

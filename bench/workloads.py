@@ -1,7 +1,7 @@
 """MCP calls and listings for the load generator, in either era, with every reply checked."""
 
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, cycle
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -28,6 +28,7 @@ class Reply(msgspec.Struct, Generic[T]):
 class Answer(msgspec.Struct, rename="camel"):
     content: list[dict[str, Any]]
     is_error: bool = False
+    structured_content: Any = None
 
 
 class Tool(msgspec.Struct, rename="camel"):
@@ -95,6 +96,22 @@ class Client:
                 raise _wrong(response, f"{len(lacking)} tools are missing or altered")
 
         return list_all
+
+    async def searching(self, toolset: str) -> Operation:
+        """Asks for each tool in turn, in the words of its title."""
+        await self._greet()
+        head = self._head({"mcp-method": "tools/call", "mcp-name": "search_tools"})
+        wanted = cycle(TOOLSETS[toolset][::7])
+
+        async def search() -> None:
+            tool = next(wanted)
+            params = {"name": "search_tools", "arguments": {"query": tool["title"]}}
+            answer, response = await self._request(head, "tools/call", params, ANSWER)
+            found = (answer.structured_content or {}).get("tools", [])
+            if tool["name"] not in [each["tool"] for each in found]:
+                raise _wrong(response, f"{tool['name']} was not found")
+
+        return search
 
     async def _greet(self) -> None:
         if self.revision == MODERN:

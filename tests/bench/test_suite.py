@@ -1,0 +1,71 @@
+"""The suite's verdicts, and the made-up company that pages are timed with."""
+
+import pytest
+from sqlalchemy import select
+
+from bench import company
+from bench.__main__ import parse, run_all
+from bench.load import Sample
+from bench.plan import Plan
+from bench.processes import BenchError
+from bench.report import Row, Target
+from bench.turns import growth
+from trunkline.broker import history
+from trunkline.broker.history.tables import activity_hours, activity_rolled
+from trunkline.core import open_core
+
+
+def scoring(result):
+    return lambda plan: [Row("Speed", {"ours": 1234.5}, Target("at least", 6), result)]
+
+
+def breaking(plan):
+    yield from scoring(7)(plan)
+    raise BenchError("A reply was wrong.")
+
+
+@pytest.mark.parametrize(
+    ("first", "status", "line"),
+    [
+        (scoring(7), 0, "| a | Speed | ours: 1,234 | 7× | at least 6× | met |"),
+        (scoring(None), 0, "| a | Speed | ours: 1,234 |  | at least 6× | not measured |"),
+        (scoring(5), 1, "| a | Speed | ours: 1,234 | 5× | at least 6× | missed |"),
+        (breaking, 2, "| met |\n| a | A reply was wrong. |  |  |  | failed |"),
+    ],
+)
+def test_the_suite_goes_on_and_reports_its_worst_outcome(first, status, line, tmp_path):
+    assert run_all({"a": first, "b": scoring(9)}, Plan(), tmp_path) == status
+    summary = (tmp_path / "summary.md").read_text("utf-8")
+    assert f"{line}\n| b | Speed | ours: 1,234 | 9× | at least 6× | met |" in summary
+
+
+@pytest.mark.parametrize("arguments", [["gatewya"], ["--rounds", "0"], ["--data", "no-folder"]])
+def test_a_wrong_option_stops_the_suite_before_it_starts(arguments):
+    with pytest.raises(SystemExit, match="2"):
+        parse(arguments)
+
+
+@pytest.mark.parametrize(("rate", "verdict"), [(100, "met"), (70, "missed")])
+def test_ten_times_the_job_may_take_ten_times_as_long(rate, verdict):
+    samples = {"usual": Sample(1, 1000, 1, 1), "larger": Sample(1, rate, 1, 1)}
+    assert growth("", samples, work=10).verdict == verdict
+
+
+async def test_the_companys_copied_sums_are_what_trunkline_itself_would_make(database_kind):
+    def sums(tx):
+        last_copied = 250 * company.CALLS_A_PERSON
+        copied = select(activity_hours).where(activity_hours.c.last_id <= last_copied)
+        return set(map(tuple, tx.all(copied)))
+
+    def forget(tx):
+        tx.execute(activity_hours.delete())
+        tx.execute(activity_rolled.delete())
+
+    with Plan(postgres=database_kind != "sqlite").installation() as installation:
+        await company.fill(installation, 250)
+        async with open_core(installation.where) as core:
+            copied = await core.db.read(sums)
+            await core.db.write(forget)
+            await history.roll_up(core.db)
+            assert copied
+            assert await core.db.read(sums) == copied
