@@ -1,5 +1,8 @@
 """Errors whose message is written for the person who caused them, and is safe to show."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
+
 
 class Problem(Exception):
     """What was asked cannot be done. `field` names the input to fix, where there is one."""
@@ -20,3 +23,8 @@ class Forbidden(Problem):
 
 class Unavailable(Problem):
     """Something that Trunkline depends on is away; the same request may work later."""
+
+
+def suggestion(word: str, choices: Iterable[str], otherwise: str = "") -> str:
+    close = get_close_matches(word[:100], list(choices), 1)
+    return f"Did you mean {close[0]}?" if close else otherwise

@@ -10,6 +10,7 @@ from trunkline.errors import Problem
 from trunkline.protocol import Json
 
 _RESULT_FIELDS = {"content", "structuredContent", "isError", "resultType", "_meta"}
+_OUR_KEYS = ("trunkline/", "io.modelcontextprotocol/serverinfo")
 _TEXT_FIELDS = {
     "text": ("text",),
     "image": ("data", "mimeType"),
@@ -135,7 +136,7 @@ def _unforged(part: Json) -> Json:
     rest = dict(part)
     meta = rest.pop("_meta")
     if isinstance(meta, dict):
-        rest["_meta"] = {k: v for k, v in meta.items() if not k.lower().startswith("trunkline/")}
+        rest["_meta"] = {k: v for k, v in meta.items() if not k.lower().startswith(_OUR_KEYS)}
     return rest
 
 

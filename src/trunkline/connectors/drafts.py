@@ -1,7 +1,6 @@
 """What someone asks a connector to be, and the connector that follows from it."""
 
 import re
-from difflib import get_close_matches
 from typing import Annotated, Any
 
 import msgspec
@@ -13,7 +12,7 @@ from trunkline.connectors.connector import Connector
 from trunkline.connectors.naming import fit_connector_id, suggest_name
 from trunkline.egress import Network, clean_url, origin
 from trunkline.egress.urls import host_and_port, parse_url
-from trunkline.errors import Problem
+from trunkline.errors import Problem, suggestion
 from trunkline.people.names import clean_name
 from trunkline.policy import Surface
 
@@ -139,6 +138,6 @@ def _is_open_to_anyone(connector: Connector, network: Network) -> bool:
 def _entry(name: str) -> catalog.Entry:
     if entry := catalog.find(name.strip().lower()):
         return entry
-    close = get_close_matches(name.lower(), [entry.id for entry in catalog.entries()], 1)
-    hint = f"Did you mean {close[0]}?" if close else "`trunkline catalog list` shows them all."
+    known = [entry.id for entry in catalog.entries()]
+    hint = suggestion(name.lower(), known, "`trunkline catalog list` shows them all.")
     raise Problem(f"The catalog has no entry called {name[:64]}. {hint}", field="catalog")

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable
-from difflib import get_close_matches
 from typing import Any
 
 from sqlalchemy import select
@@ -10,7 +9,7 @@ from sqlalchemy import select
 from trunkline.connectors import tools
 from trunkline.connectors.connector import Connector
 from trunkline.connectors.tables import connectors, grants, icons
-from trunkline.errors import NotFound, Problem
+from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.people import audit
 from trunkline.store import Cache, Tx, as_struct
 
@@ -56,9 +55,8 @@ def named(tx: Tx, text: str) -> Connector:
     """For an admin who typed the id: forgives its case, and suggests a near one."""
     if connector := find(tx, text.strip().lower()):
         return connector
-    close = get_close_matches(text.lower(), tx.scalars(select(connectors.c.id)), 1)
-    hint = f" Did you mean {close[0]}?" if close else ""
-    raise NotFound(f"There is no connector called {text[:64]}.{hint}")
+    hint = suggestion(text.lower(), tx.scalars(select(connectors.c.id)))
+    raise NotFound(f"There is no connector called {text[:64]}. {hint}".strip())
 
 
 def lock(tx: Tx, connector_id: str) -> None:

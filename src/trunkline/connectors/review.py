@@ -14,7 +14,7 @@ from trunkline.connectors.classes import ToolChange
 from trunkline.connectors.connector import Connector
 from trunkline.connectors.naming import readable_title
 from trunkline.connectors.tables import definitions, listings, tool_presets
-from trunkline.errors import NotFound, Problem
+from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.people import audit
 from trunkline.policy import ToolClass, ToolRules
 from trunkline.protocol import Json
@@ -71,9 +71,8 @@ def change(tx: Tx, connector_id: str, name: str, wanted: ToolChange) -> bool:
     """Changes one tool, which also clears its New mark. Returns whether anything changed."""
     known = _rules(tx, connector_id, name=name)
     if name not in known:
-        close = difflib.get_close_matches(name, _rules(tx, connector_id), 1)
-        hint = "".join(f" Did you mean {other}?" for other in close)
-        raise NotFound(f"{connector_id} has no tool called {name[:64]}.{hint}", field="tools")
+        hint = suggestion(name, _rules(tx, connector_id), "Check its name.")
+        raise NotFound(f"{connector_id} has no tool called {name[:64]}. {hint}", field="tools")
     after = classes.changed(known[name], wanted, singly=True)
     _store(tx, connector_id, after)
     if after != known[name]:

@@ -1,12 +1,11 @@
 """Groups and workspaces. They differ only in that a workspace can have viewers."""
 
 from collections.abc import Mapping
-from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, func, select
 
-from trunkline.errors import NotFound, Problem
+from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.people import accounts, audit
 from trunkline.people.names import clean_name
 from trunkline.people.tables import memberships, teams, tokens
@@ -51,8 +50,8 @@ def id_of(tx: Tx, kind: Kind, name: str, app_id: str | None = None) -> str:
     if team_id := find_id(tx, kind, name, app_id):
         return team_id
     names = [team.external_id or team.name for team in listed(tx, kind, app_id)]
-    hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, names, 1))
-    raise NotFound(f"There is no {kind} called {name}.{hint}", field=f"{kind}s")
+    message = f"There is no {kind} called {name}. {suggestion(name, names)}"
+    raise NotFound(message.strip(), field=f"{kind}s")
 
 
 def ensure(tx: Tx, kind: Kind, name: str, app_id: str | None = None) -> str:

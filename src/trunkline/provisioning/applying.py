@@ -9,12 +9,12 @@ from trunkline.connections import setup
 from trunkline.connectors import grants, overview, registry, review
 from trunkline.connectors.classes import ToolChange
 from trunkline.core import Core
-from trunkline.errors import NotFound, Problem
+from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.people import teams
 from trunkline.provisioning import checking, setup_file
 from trunkline.provisioning.checking import Progress
 from trunkline.provisioning.documents import Document, Place
-from trunkline.provisioning.mistakes import Mistakes, suggestion
+from trunkline.provisioning.mistakes import Mistakes
 from trunkline.provisioning.roster import Roster
 from trunkline.provisioning.sections import SECTIONS
 from trunkline.provisioning.setup_file import Access, Change, ConnectorEntry, Lists

@@ -1,8 +1,7 @@
 """Gathers what is wrong with a file, so that all of it is reported at once, each in its place."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from difflib import get_close_matches
 
 from trunkline.errors import Problem
 from trunkline.provisioning.documents import Document, Place
@@ -50,8 +49,3 @@ def refusal(file_name: str, notes: Sequence[str]) -> Problem:
     for note in notes:
         problem.add_note(note)
     return problem
-
-
-def suggestion(word: str, choices: Iterable[str], otherwise: str = "") -> str:
-    close = get_close_matches(word[:100], list(choices), 1)
-    return f"Did you mean {close[0]}?" if close else otherwise

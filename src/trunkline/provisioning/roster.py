@@ -9,11 +9,11 @@ from typing import Any
 
 from sqlalchemy import bindparam
 
-from trunkline.errors import NotFound, Problem
+from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.people import Person, Role, accounts, audit, teams
 from trunkline.people.names import clean_email, clean_name
 from trunkline.people.tables import memberships, people
-from trunkline.provisioning.mistakes import Mistakes, suggestion
+from trunkline.provisioning.mistakes import Mistakes
 from trunkline.provisioning.setup_file import Change, PersonEntry
 from trunkline.store import Tx, new_id
 

@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from trunkline.errors import Problem
+from trunkline.errors import Problem, suggestion
 from trunkline.provisioning.documents import Place, folded
-from trunkline.provisioning.mistakes import Mistakes, suggestion
+from trunkline.provisioning.mistakes import Mistakes
 
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")

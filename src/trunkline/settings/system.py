@@ -1,7 +1,6 @@
 """The settings of the whole installation."""
 
 from collections.abc import Awaitable, Mapping
-from difflib import get_close_matches
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -10,7 +9,7 @@ import msgspec.inspect
 from msgspec import Meta
 
 from trunkline.egress import Network, clean_url, origin, parse_internal_host
-from trunkline.errors import Problem
+from trunkline.errors import Problem, suggestion
 from trunkline.settings.sections import Section
 from trunkline.store import Cache, Tx
 
@@ -95,8 +94,7 @@ def checked(changes: Mapping[str, Any]) -> dict[str, Any]:
 
 def _checked_value(name: str, value: Any) -> Any:
     if name not in SETTING_TYPES:
-        close = get_close_matches(name, SETTING_TYPES, 1)
-        hint = f"Did you mean {close[0]}?" if close else f"They are: {', '.join(SETTING_TYPES)}."
+        hint = suggestion(name, SETTING_TYPES, f"They are: {', '.join(SETTING_TYPES)}.")
         raise Problem(f"There is no setting called {name}. {hint}")
     if value is None or value == "":
         return None

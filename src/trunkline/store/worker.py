@@ -62,7 +62,8 @@ class Worker:
 
     async def drain(self) -> None:
         """Runs jobs until none is due or running."""
-        while await self._claim_due() or self._running():
+        # A job that ends during the claim may have queued another, so look before it too.
+        while any([self._running(), await self._claim_due(), self._running()]):
             if running := self._running():
                 await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
 

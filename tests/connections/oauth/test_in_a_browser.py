@@ -26,7 +26,7 @@ async def test_a_link_from_the_assistant_connects_in_one_click(world, ben, open_
     await screenshot(page, "connect")
     await page.get_by_role("button", name="Connect").click()
     await page.get_by_role("button", name="ben@example.com").click()
-    await expect(page.get_by_text("Connected, you can go back to your assistant")).to_be_visible()
+    await expect(page.get_by_text("You can go back to your assistant")).to_be_visible()
     await screenshot(page, "connected")
     assert isinstance(await world.call(ben, "mail__search_mail", {"query": ""}), Answer)
 

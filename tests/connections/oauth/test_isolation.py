@@ -123,7 +123,7 @@ async def test_the_way_back_never_leaves_the_site(scene, http_as):
     browser = await http_as(scene.ben)
     leaving = await browser.post("/connect/desk", data={"next": "//other.example"})
     ended = await browser.get(await scene.provider.sign_in(leaving.headers["location"], BEN))
-    assert "Connected, you can go back to your assistant" in text_of(ended)
+    assert "You can go back to your assistant" in text_of(ended)
     assert "other.example" not in ended.text
 
 
@@ -152,3 +152,13 @@ async def test_a_token_connector_asks_for_the_token_and_keeps_only_a_good_one(
     await browser.post("/connect/keyed", data={"token": f"Bearer {token}\n"})
     connected.id = "keyed"
     assert await connected.call() == BEN
+
+
+async def test_the_way_back_from_a_connect_page_stays_on_this_site(world, http_as, start_desk):
+    await world.connector("desk", (await start_desk()).url, auth={"kind": "token"})
+    browser = await http_as(await world.person())
+    assert 'href="/chat"' in (await browser.get("/connect/desk?next=/chat")).text
+    for elsewhere in ("javascript:alert(1)", "//elsewhere.example"):
+        assert (
+            "Not now" not in (await browser.get("/connect/desk", params={"next": elsewhere})).text
+        )

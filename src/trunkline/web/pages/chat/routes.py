@@ -9,6 +9,7 @@ from trunkline.assistant import Assistant, conversations, mentions, turns
 from trunkline.assistant.conversations import Conversation
 from trunkline.assistant.events import Event
 from trunkline.people import Caller, teams
+from trunkline.people.tables import teams as teams_table
 from trunkline.store import Tx
 from trunkline.web import Page, member_router
 from trunkline.web.pages.chat import transcript
@@ -134,6 +135,6 @@ async def _render(page: Page, shown: Conversation | None, log: list[Event]) -> R
 
 def _workspaces(tx: Tx, own: frozenset[str], current: str | None) -> list[tuple[str, str]]:
     """One that the person has left stays chosen: dropping it would widen the chat to all."""
-    named = sorted((teams.get(tx, team_id).name, team_id) for team_id in own)
+    named = sorted((team.name, team.id) for team in teams.where(tx, teams_table.c.id.in_(own)))
     left = [(current, "A workspace you have left")] if current and current not in own else []
     return [(team_id, name) for name, team_id in named] + left

@@ -13,6 +13,7 @@ from trunkline.connectors import AuthKind, Connector
 from trunkline.errors import Forbidden
 from trunkline.web import Page, member_router
 from trunkline.web.pages.connect import endings
+from trunkline.web.security import local_path
 
 router = member_router("/connect")
 
@@ -45,7 +46,7 @@ async def offer(
         outdated=current and consent.is_outdated(connector, current),
         takes_token=connector.auth.kind is AuthKind.TOKEN,
         label=current.label if current else slot.label,
-        next=next,
+        next=local_path(next, ""),
         popup=popup,
     )
 
