@@ -58,6 +58,8 @@ async def people(stage):
     facts["session"] = await db.write(sessions.start, stage.ben.id)
     facts["token"] = await stage.token(stage.ben, "Editor")
     facts["api_key"] = await db.write(keys.create_personal, stage.ben.id, "Script")
+    key = await db.read(keys.find, facts["api_key"])
+    await db.write(keys.tie, key, await stage.token(stage.ben, "Made by the script"))
 
 
 async def connectors(stage):
