@@ -60,6 +60,7 @@ async def test_a_person_schedules_runs_edits_and_deletes_a_task(
     await node.core.worker.drain()
     await page.goto("/tasks")
     await expect(page.get_by_role("link", name="Reconnect Mail")).to_be_visible()
+    await expect(page.locator("#tasks-count")).to_have_text("1")
     await look_at(page, "tasks")
     await page.get_by_role("link", name="Morning <b>briefing</b>").click()
     await look_at(page, "task")

@@ -6,8 +6,9 @@ from aiohttp import web
 from sqlalchemy import select
 from standardwebhooks import Webhook
 
+from tests.gateway.library import Library
 from tests.support.desk import READS, tool
-from tests.support.mcp_servers import ScriptedServer, serve_http, until
+from tests.support.mcp_servers import ScriptedServer, serve_http, serve_mcp, until
 from tests.support.scripted_model import Refusal, call
 from tests.support.sign_in import connect
 from trunkline.automations.tasks import managing, reports, runner
@@ -393,3 +394,18 @@ async def test_a_connector_that_the_prompt_names_is_not_left_out_in_silence(
     (run,) = await runs_of(task)
     assert run.state == "needs_you"
     assert "/why?connector=desk" in run.result.needs[0].url
+
+
+async def test_an_older_servers_question_in_mid_call_is_told_too(
+    world, ben, model, start_peer, add_task, runs_of, later
+):
+    url = await start_peer(serve_mcp(Library("library").server, legacy=True))
+    await world.connector("library", url)
+    task = await add_task(ben)
+    model.will(call("library__ask"))
+    await later(1)
+    (run,) = await runs_of(task)
+    assert (run.state, [need.action for need in run.result.needs]) == (
+        "needs_you",
+        ["Open the chat"],
+    )
