@@ -45,6 +45,7 @@ async def test_filters_narrow_the_rows_the_chart_and_the_export(
         export = await admin.get(f"/admin/activity/export?{query}")
         assert rows_in(page) == len(list(csv.DictReader(export.text.splitlines()))) == count, query
         assert re.search(rf" {count} calls? 0 errors", text_of(page)), query
+        assert export.content.startswith(b"\xef\xbb\xbf")
         assert "a private value" not in page.text + export.text
     assert rows_in(await admin.get("/admin/connectors/desk/activity?connector=nothing")) == 2
     for query, words in {

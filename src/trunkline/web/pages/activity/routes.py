@@ -1,5 +1,6 @@
 """The three views of the activity log, and their exports."""
 
+from collections.abc import AsyncIterator
 from typing import Any
 
 from starlette.responses import Response, StreamingResponse
@@ -80,7 +81,13 @@ async def _log(
 
 def _csv(page: Page, wanted: history.Filter) -> Response:
     return StreamingResponse(
-        history.as_csv(history.batches(page.db, wanted)),
+        _for_spreadsheets(history.as_csv(history.batches(page.db, wanted))),
         media_type="text/csv",
         headers={"content-disposition": 'attachment; filename="activity.csv"'},
     )
+
+
+async def _for_spreadsheets(lines: AsyncIterator[str]) -> AsyncIterator[str]:
+    yield "\ufeff"  # without it, Excel does not read the file as UTF-8
+    async for text in lines:
+        yield text
