@@ -1,6 +1,7 @@
 """Runs the benchmarks in turn. Exits with 1 on a missed target, and 2 if one could not finish."""
 
 import argparse
+import gc
 import signal
 import sys
 import time
@@ -82,6 +83,7 @@ def run_all(benchmarks: Mapping[str, Benchmark], plan: Plan, folder: Path) -> in
 def main() -> int:
     names, plan = parse(sys.argv[1:])
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the children are ended.
+    gc.freeze()  # Or the load would pause while the collector walks all that was imported.
     with ExitStack() as plan.closing:
         return run_all({name: BENCHMARKS[name] for name in names}, plan, OUTPUT)
 

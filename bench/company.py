@@ -199,6 +199,8 @@ def _repeat_the_spell(tx: Tx, calls: int) -> None:
         rows = select(*shifted).where(which).order_by(*order)
         tx.execute(table.insert().from_select(columns, rows))
 
+    if tx.connection.dialect.name == "sqlite":
+        tx.connection.exec_driver_sql("PRAGMA cache_size=-1000000")  # KB, to hold every index
     call, summed = activity_table.c, activity_hours.c
     for spell in range(1, SPELLS):
         hours, ids = spell * SPELL_HOURS, spell * calls

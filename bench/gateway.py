@@ -30,6 +30,11 @@ class Job:
     connections: int = CONNECTIONS
     toolset: str = "few"
 
+    @property
+    def figure(self) -> str:
+        """A lone connection's rate would count the time spent checking its replies."""
+        return "per_second" if self.connections > 1 else "median_ms"
+
 
 CALLS, CROWD, LISTING = Job(), Job(connections=10 * CONNECTIONS), Job(None, 1, "many")
 RATE = "Calls a second, 32 connections"
@@ -69,7 +74,7 @@ class Contest:
             for who in self.gateways
         }
         samples, favoured = self.sample(entries), list(self.gateways)[-1]
-        figure, best = ("per_second", max) if job.connections > 1 else ("median_ms", min)
+        figure, best = job.figure, max if job.connections > 1 else min
         client = best(CLIENTS, key=lambda client: getattr(samples[f"{favoured}, {client}"], figure))
         names = [f"{who}, {client}" for who in self.gateways]
         judged = ratio(title, {name: samples[name] for name in names}, target, figure)
@@ -82,7 +87,7 @@ class Contest:
 
     def grown(self, title: str, jobs: dict[str, Job], work: float = 1) -> Row:
         samples = self.sample({name: (OURS, job, MODERN) for name, job in jobs.items()})
-        return growth(title, samples, work)
+        return growth(title, samples, work, next(iter(jobs.values())).figure)
 
     def memory(self, target: Target | None = MEMORY) -> Row:
         megabytes = {
@@ -140,5 +145,5 @@ def tenfold(plan: Plan) -> Iterator[Row]:
     with staged() as stage, contest(alone, stage, toolsets, longest_answer=1_000_000) as running:
         yield running.crowded()
         yield running.grown("Calls a second, and the cost of a KB", answers, work=10)
-        yield running.grown("Listings a second, and the cost of a tool", lists, work=5)
+        yield running.grown("Listing in ms, and the cost of a tool", lists, work=5)
         yield running.memory(target=None)

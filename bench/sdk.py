@@ -68,10 +68,11 @@ def check(outcome: object, query: str) -> None:
 
 
 def timed(calling: Callable[[Iterator[str]], None], seconds: float) -> Sample:
-    calls, started, cpu = 0, time.perf_counter(), time.thread_time()
+    calls, started, cpu = 0, 0.0, 0.0
 
     def queries() -> Iterator[str]:
-        nonlocal calls
+        nonlocal calls, started, cpu
+        started, cpu = time.perf_counter(), time.thread_time()  # the client is ready by now
         for calls in count(1):
             yield f"order {calls}"
             if time.perf_counter() - started > seconds:

@@ -66,9 +66,9 @@ def through_mcp(plan: Plan, mode: str, model: str) -> Iterator[Row]:
                 uvloop.run(measure(*load, seconds=0))  # the first search starts the indexing
             child.wait_until_idle()
             samples = take_turns(plan, loads)
-            figures = {name: sample.median_ms for name, sample in samples.items()}
-            yield Row(f"search_tools by {mode}, in ms", figures | {"MB": child.megabytes()})
-            yield growth(f"Searches a second by {mode}, and the cost of a tool", samples, work=10)
+            title = f"search_tools by {mode} in ms, and the cost of a tool"
+            yield growth(title, samples, work=10, figure="median_ms")
+            yield Row("Memory afterwards in MB", {mode: child.megabytes()})
 
 
 def read_lines(path: Path) -> list[Json]:

@@ -60,9 +60,11 @@ def ratio(
     return Row(title, figures, target, first / others[0] if others else None, cpu_us)
 
 
-def growth(title: str, samples: Mapping[str, Sample], work: float = 1) -> Row:
+def growth(
+    title: str, samples: Mapping[str, Sample], work: float = 1, figure: str = "per_second"
+) -> Row:
     """A usual load and then a larger one, each of whose operations is `work` times the job."""
-    usual, larger = samples.values()
-    row = ratio(title, samples, NO_DEARER)
-    row.result = usual.per_second / larger.per_second / work
+    row = ratio(title, samples, NO_DEARER, figure)
+    usual, larger = row.figures.values()
+    row.result = (usual / larger if figure == "per_second" else larger / usual) / work
     return row

@@ -45,10 +45,11 @@ def test_a_wrong_option_stops_the_suite_before_it_starts(arguments):
         parse(arguments)
 
 
-@pytest.mark.parametrize(("rate", "verdict"), [(100, "met"), (70, "missed")])
-def test_ten_times_the_job_may_take_ten_times_as_long(rate, verdict):
-    samples = {"usual": Sample(1, 1000, 1, 1), "larger": Sample(1, rate, 1, 1)}
-    assert growth("", samples, work=10).verdict == verdict
+@pytest.mark.parametrize("figure", ["per_second", "median_ms"])
+@pytest.mark.parametrize(("ms", "verdict"), [(10, "met"), (14, "missed")])
+def test_ten_times_the_job_may_take_ten_times_as_long(ms, verdict, figure):
+    samples = {"usual": Sample(1, 1000, 1, 1), "larger": Sample(1, 1000 / ms, ms, 1)}
+    assert growth("", samples, 10, figure).verdict == verdict
 
 
 async def test_the_companys_copied_sums_are_what_trunkline_itself_would_make(database_kind):
