@@ -10,7 +10,7 @@ from sqlalchemy import Table, select
 from bench.installation import Installation
 from bench.processes import free_port
 from trunkline import settings
-from trunkline.app.node import open_node
+from trunkline.app.assembly import open_node
 from trunkline.assistant import conversations
 from trunkline.broker import Call, NeedsApproval, activity, history
 from trunkline.broker.history.tables import activity_hours, activity_rolled

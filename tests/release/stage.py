@@ -8,7 +8,7 @@ import httpx2
 
 from tests.support.world import World
 from trunkline import settings
-from trunkline.app.node import open_node
+from trunkline.app.assembly import open_node
 from trunkline.app.server import Server, bind, url_of
 from trunkline.clock import Clock
 from trunkline.settings import Environment

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 import uvicorn
 
 from trunkline import settings
-from trunkline.app.node import Node, open_node
+from trunkline.app.assembly import open_node
+from trunkline.app.node import Node
 from trunkline.core import open_core
 from trunkline.errors import Problem
 from trunkline.operations import logs, nodes

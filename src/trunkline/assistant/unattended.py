@@ -92,7 +92,7 @@ def _within(text: str, longest: int) -> str:
 
 
 def _mark(tx: Tx, caller: Caller, sources: list[str]) -> None:
-    for source in sources:
+    for source in set(sources):
         private_content.mark(tx, caller.person_id, caller.context, f"external:{source}", source)
 
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.provider import Gate, answering
-from trunkline.app.node import open_node
+from trunkline.app.assembly import open_node
 from trunkline.broker import Call
 from trunkline.broker.outcomes import Answer, Failed, NeedsConnection
 from trunkline.connections import State

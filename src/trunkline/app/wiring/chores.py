@@ -26,6 +26,7 @@ def wire(node: Node) -> None:
     worker.handle(accounts.DELETING, partial(_erase_person, core), attempts=1000)
     worker.every(HOUR, "tools.daily", core.linker.queue_daily_reads)
     worker.every(MINUTE, "approvals.sweep", partial(core.db.write, approvals.sweep))
+    worker.every(5 * MINUTE, "activity.roll_up", partial(history.roll_up, core.db))
     worker.every(HOUR, "retention", partial(_forget_the_old, core))
 
 
