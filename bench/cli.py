@@ -14,6 +14,7 @@ from bench.report import NO_DEARER, Row
 from bench.stage import Stage, staged
 
 MEMBER = "p1@example.com"
+WHOLE_COMPANY = ("export", "backup", "apply")
 Times = tuple[float, float]  # seconds on the clock, and of CPU
 
 
@@ -28,8 +29,9 @@ def run(plan: Plan) -> Iterator[Row]:
         usual, larger = (wall for wall, _ in by_size.values())
         figures = {size: wall for size, (wall, _) in by_size.items()}
         figures |= {f"CPU, {size}": cpu for size, (_, cpu) in by_size.items()}
-        title = f"Seconds for `{command}`, and its cost per person"
-        yield Row(title, figures, NO_DEARER, larger / usual / 10)
+        work, unit = (10, "per person") if command in WHOLE_COMPANY else (1, "at the larger size")
+        title = f"Seconds for `{command}`, and its cost {unit}"
+        yield Row(title, figures, NO_DEARER, larger / usual / work)
 
 
 def commands(plan: Plan, stage: Stage, company: Company) -> Iterator[tuple[str, Times]]:
