@@ -94,6 +94,7 @@ def run(plan: Plan) -> Iterator[Row]:
             child.process.kill()  # what was acknowledged must not depend on a clean stop
         if (stored := installation.count("events")) != (acknowledged := alone.calls + heard.calls):
             raise BenchError(f"{acknowledged} events were acknowledged, and {stored} stored.")
-    listened_to = f"The same with {LISTENERS} tasks and a webhook listening"
-    for title, sample in (("Events a second", alone), (listened_to, heard)):
-        yield Row(title, {"CPU µs": sample.cpu_us}, Target("at least", 1000, ""), sample.per_second)
+    target, title = Target("at least", 1000, ""), "Events a second"
+    yield Row(title, {"CPU µs": alone.cpu_us}, target, alone.per_second)
+    title += f", each starting {LISTENERS} tasks and a webhook"
+    yield Row(title, {"Trunkline": heard.per_second}, cpu_us={"Trunkline": heard.cpu_us})
