@@ -7,9 +7,12 @@ from trunkline import policy
 from trunkline.broker.calls import ACCOUNT_ARGUMENT
 from trunkline.broker.search import Document, ToolSearch, document
 from trunkline.broker.toolbox import Toolbox
+from trunkline.connections import Connection
 from trunkline.connectors import Connector, Tool
 from trunkline.policy import ToolClass, Verdict
 from trunkline.protocol import Json
+
+MOST_STANDINGS = 8  # that are remembered for one list of tools
 
 
 class Offer(NamedTuple):
@@ -45,20 +48,34 @@ class Menu(NamedTuple):
     connectable: list[Connector]  # granted, and waiting for the person to connect or reconnect
 
 
-async def usable(toolbox: Toolbox, connector: Connector) -> list[Offer]:
+async def usable(toolbox: Toolbox, connector: Connector) -> Sequence[Offer]:
     accounts = toolbox.accounts(connector)
+    if len(accounts) < 2:
+        return await _through(toolbox, connector, accounts[0] if accounts else None)
     found: dict[str, Offer] = {}
-    for account in accounts or (None,):
-        standing = toolbox.standing(connector, account)
-        labels = (account.label,) if account and len(accounts) > 1 else ()
-        for name, tool in (await toolbox.toolset(connector, account)).by_name.items():
-            if not policy.decide(standing, tool.rules).usable:
-                continue
-            if name in found:
-                found[name] = found[name]._replace(accounts=found[name].accounts + labels)
-            else:
-                found[name] = Offer(connector, tool, labels)
+    for account in accounts:
+        for offer in await _through(toolbox, connector, account):
+            known = found.get(name := offer.tool.rules.name, offer)
+            found[name] = known._replace(accounts=(*known.accounts, account.label))
     return list(found.values())
+
+
+async def _through(
+    toolbox: Toolbox, connector: Connector, account: Connection | None
+) -> Sequence[Offer]:
+    """Decisions depend only on the standing and the tools, so thousands are not made again."""
+    toolset = await toolbox.toolset(connector, account)
+    standing = toolbox.standing(connector, account)
+    offers: Sequence[Offer] | None = toolset.offered.get(standing)
+    if offers is None or (offers and offers[0].connector is not connector):
+        if len(toolset.offered) >= MOST_STANDINGS:
+            toolset.offered.clear()
+        offers = toolset.offered[standing] = tuple(
+            Offer(connector, tool)
+            for tool in toolset.by_name.values()
+            if policy.decide(standing, tool.rules).usable
+        )
+    return offers
 
 
 def needs_connecting(toolbox: Toolbox, connector: Connector) -> bool:

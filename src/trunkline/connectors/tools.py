@@ -36,9 +36,10 @@ class Tool:
 class Toolset(NamedTuple):
     by_name: dict[str, Tool]
     by_exposed_name: dict[str, Tool]
+    offered: dict[object, Any]  # the broker's memory of which tools a caller's standing allows
 
 
-EMPTY = Toolset({}, {})
+EMPTY = Toolset({}, {}, {})
 # Accounts whose lists differ still have most tools in common, and each of those is held once.
 _in_use: WeakValueDictionary[tuple[str, str, ToolRules], Tool] = WeakValueDictionary()
 
@@ -69,7 +70,7 @@ def shown(tx: Tx, connector_id: str, listing: str | None) -> Toolset:
             tool = Tool(as_struct(row, ToolRules), row.exposed_name, row.hash, row.body)
             tool = _in_use.setdefault((tool.hash, tool.exposed_name, tool.rules), tool)
             by_name[tool.rules.name] = tool
-    return Toolset(by_name, {tool.exposed_name: tool for tool in by_name.values()})
+    return Toolset(by_name, {tool.exposed_name: tool for tool in by_name.values()}, {})
 
 
 def hashes_of(tx: Tx, connector_id: str, listing: str | None) -> list[str]:
