@@ -20,7 +20,8 @@ async def browse(page: Page, category: str = "") -> Response:
     known = await registry.cached(page.core.cache)
     return page.render(
         "connectors/catalog.html",
-        entries=catalog.search("", category),
+        # Those with set-up steps are the ones that most companies come for.
+        entries=sorted(catalog.search("", category), key=lambda entry: not entry.steps),
         categories=catalog.categories(),
         added={connector.catalog_id for connector in known.values()},
         category=category,
