@@ -95,3 +95,14 @@ def test_a_log_line_holds_no_exceptions_text_and_cannot_be_forged(formatter):
     assert "ValueError" in line
     assert MARKER not in line
     assert "\nforged" not in line
+
+
+@pytest.mark.parametrize("database_kind", ["sqlite"])
+@pytest.mark.parametrize("workers", ["1", "2"])
+async def test_a_node_that_cannot_start_says_why_and_not_that_it_runs(processes, tmp_path, workers):
+    (tmp_path / "missing" / "opentelemetry" / "exporter").mkdir(parents=True)
+    (tmp_path / "missing/opentelemetry/exporter/__init__.py").write_text("raise ImportError")
+    without_extra = {"PYTHONPATH": str(tmp_path / "missing"), "OTEL_EXPORTER_OTLP_ENDPOINT": "x"}
+    with pytest.raises(AssertionError, match="`traces` extra") as failure:
+        await processes.serve("--workers", workers, **without_extra)
+    assert "is running" not in str(failure.value)

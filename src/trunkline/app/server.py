@@ -7,7 +7,7 @@ import logging
 import resource
 import signal
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import uvicorn
 
@@ -92,7 +92,10 @@ async def prepare_database(environment: Environment, url: str) -> tuple[str, str
 
 
 async def serve(
-    environment: Environment, listener: socket.socket, stop_with: int | None = None
+    environment: Environment,
+    listener: socket.socket,
+    on_ready: Callable[[], object],
+    stop_with: int | None = None,
 ) -> None:
     """Until a signal, or until the descriptor `stop_with` can be read."""
     loop = asyncio.get_running_loop()
@@ -112,4 +115,6 @@ async def serve(
         gc.collect()
         gc.freeze()
         gc.set_threshold(20_000)
+        listener.listen()
+        on_ready()
         await server.serve([listener])

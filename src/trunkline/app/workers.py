@@ -6,12 +6,14 @@ import os
 import signal
 import socket
 import tempfile
-from multiprocessing.connection import wait
+from collections.abc import Callable
+from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
 import uvloop
 
 from trunkline.app import server
+from trunkline.errors import Problem
 from trunkline.settings import Environment
 
 log = logging.getLogger(__name__)
@@ -19,33 +21,49 @@ log = logging.getLogger(__name__)
 RESTART_PAUSE = 1.0
 
 
-def supervise(environment: Environment, listener: socket.socket, count: int) -> None:
+def supervise(
+    environment: Environment, listener: socket.socket, count: int, on_ready: Callable[[], object]
+) -> None:
     context = multiprocessing.get_context("spawn")
     stop, stopped = socket.socketpair()
+    reports, report = context.Pipe(duplex=False)  # each worker says None, or why it cannot start
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.send(b"."))
 
     def start() -> BaseProcess:
-        worker = context.Process(target=_work, args=(environment, listener))
+        worker = context.Process(target=_work, args=(environment, listener, report))
         worker.start()
         return worker
 
     with stop, stopped, tempfile.TemporaryDirectory(prefix="trunkline-metrics-") as shared:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
-        workers = [start() for _ in range(count)]
-        while stop not in wait([stop, *(worker.sentinel for worker in workers)]):
-            if wait([stop], RESTART_PAUSE):
-                break
-            log.warning("A worker has ended, and another takes its place.")
-            workers = [worker if worker.is_alive() else start() for worker in workers]
-        listener.close()
-        for worker in workers:
-            worker.terminate()
-        for worker in workers:
-            worker.join()
+        workers, has_served = [start() for _ in range(count)], False
+        try:
+            while stop not in wait([stop, reports, *(worker.sentinel for worker in workers)]):
+                if not reports.poll():
+                    if not wait([stop], RESTART_PAUSE):
+                        log.warning("A worker has ended, and another takes its place.")
+                        workers = [worker if worker.is_alive() else start() for worker in workers]
+                elif problem := reports.recv():
+                    if not has_served:
+                        raise Problem(problem)
+                    log.error("A worker could not start: %s", problem)
+                elif not has_served:
+                    has_served = True
+                    on_ready()
+        finally:
+            listener.close()
+            for worker in workers:
+                worker.terminate()
+            for worker in workers:
+                worker.join()
 
 
-def _work(environment: Environment, listener: socket.socket) -> None:
+def _work(environment: Environment, listener: socket.socket, report: Connection) -> None:
     parent = multiprocessing.parent_process()
     server.prepare_process(environment)
-    uvloop.run(server.serve(environment, listener, stop_with=parent.sentinel if parent else None))
+    orphaned = parent.sentinel if parent else None
+    try:
+        uvloop.run(server.serve(environment, listener, lambda: report.send(None), orphaned))
+    except Problem as problem:
+        report.send(problem.message)

@@ -1,6 +1,7 @@
 """Run Trunkline: the pages, /mcp and the background work."""
 
 import logging
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -24,12 +25,15 @@ def serve(
     server.prepare_process(environment)
     with server.bind(host, port) as listener:
         url, link = uvloop.run(server.prepare_database(environment, server.url_of(listener)))
-        listener.listen()  # whoever follows a link at once waits a moment, and is not turned away
-        announce = logging.getLogger("trunkline").info if environment.log_format == "json" else say
-        announce(f"Trunkline is running at {url}")
-        if link:
-            announce(f"Open this link to create the first admin. It works once:\n{link}")
+        announce = partial(_announce, environment, url, link)
         if workers == 1:
-            uvloop.run(server.serve(environment, listener))
+            uvloop.run(server.serve(environment, listener, on_ready=announce))
         else:
-            worker_processes.supervise(environment, listener, workers)
+            worker_processes.supervise(environment, listener, workers, on_ready=announce)
+
+
+def _announce(environment: Environment, url: str, link: str | None) -> None:
+    tell = logging.getLogger("trunkline").info if environment.log_format == "json" else say
+    tell(f"Trunkline is running at {url}")
+    if link:
+        tell(f"Open this link to create the first admin. It works once:\n{link}")
