@@ -3,6 +3,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.support.desk import READS, Desk, tool
 from trunkline import settings
 from trunkline.broker import Answer, NeedsApproval
 from trunkline.connectors import registry
@@ -222,3 +223,24 @@ async def test_a_tool_that_no_account_lists_is_pointed_out(apply, keyed, core, w
     [warning] = await apply({"connectors": [entry]})
     assert (warning.action, warning.name) == ("warn", "desk")
     assert warning.detail == "No account has listed a tool called whoamy. Did you mean whoami?"
+
+
+async def test_applying_again_reads_the_tools_unless_the_server_is_away(apply, world):
+    ben = await world.person("ben")
+    async with Desk().serving() as desk:
+        await world.allow(desk.url)
+        entry = {"id": "desk", "url": desk.url, "access": {"everyone": True}}
+        await apply({"connectors": [entry]})
+        desk.tools[1:2] = [tool("whoami"), tool("later", READS)]
+        (change,) = await apply({"connectors": [entry]})
+        assert change.detail == "the server's tools have changed"
+        assert (await world.call(ben, "desk__later")).reason == "tool_off"
+        assert not isinstance(await world.call(ben, "desk__whoami"), Answer)
+    (change,) = await apply({"connectors": [entry | {"access": {}}]})
+    assert change.detail == "access"
+
+
+async def test_a_short_limit_on_calls_does_not_fail_the_check(apply, world, desk):
+    await world.allow(desk.url)
+    (change,) = await apply({"connectors": [{"id": "fast", "url": desk.url, "timeout": 0.001}]})
+    assert change.action == "add"

@@ -16,6 +16,7 @@ from trunkline.settings import Settings
 from trunkline.upstream import Denied, NeedsScope, Unauthorized, Upstream, UpstreamError
 
 CHECK_SECONDS = 30
+LEAST_SECONDS = 5  # a check is many requests, so a short limit on one call must not fail it
 
 
 class Tried(NamedTuple):
@@ -52,7 +53,8 @@ async def _try(
     upstream: Upstream, connector: Connector, credential: Credential | None
 ) -> tuple[Reading | None, bool]:
     """The server's tools, where they are not per account, and whether they prove the key."""
-    connector = replace(connector, timeout=min(connector.timeout, CHECK_SECONDS), dialect=None)
+    seconds = min(max(connector.timeout, LEAST_SECONDS), CHECK_SECONDS)
+    connector = replace(connector, timeout=seconds, dialect=None)
     anonymous = target_of(connector, None, "anonymous")
     if connector.auth.uses_connections:
         try:

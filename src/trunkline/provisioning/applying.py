@@ -1,8 +1,12 @@
 """Applies a setup file: sets what it gives and keeps what it leaves out, all or nothing."""
 
+import asyncio
+import contextlib
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from trunkline import settings
 from trunkline.connections import setup
@@ -19,6 +23,8 @@ from trunkline.provisioning.roster import Roster
 from trunkline.provisioning.sections import SECTIONS
 from trunkline.provisioning.setup_file import Access, Change, ConnectorEntry, Lists
 from trunkline.store import Tx
+
+READ_AGAIN_SECONDS = 5
 
 
 async def apply(
@@ -59,11 +65,26 @@ async def _check(
             if entry.enabled and not entry.check:
                 raise Problem("A connector that is not checked stays off.", field="check")
             before = known.get(connector_id)
-            return await core.setup.check(entry, before, under=system, unchecked=not entry.check)
+            plan = await core.setup.check(entry, before, under=system, unchecked=not entry.check)
+            return await _with_tools(core, entry, plan, system)
         except Problem as problem:
             return problem
 
     return await checking.check_each(check, entries, progress)
+
+
+async def _with_tools(
+    core: Core, entry: ConnectorEntry, plan: setup.Plan, system: settings.Settings
+) -> setup.Plan:
+    """Saving reads the tools. But a server that is away must not hold up, say, taking access."""
+    before, after = plan.before, plan.after
+    unread = after.enabled and not (plan.reading or after.auth.uses_connections)
+    if before and unread and (entry.url or entry.catalog):
+        with contextlib.suppress(Problem, TimeoutError):
+            async with asyncio.timeout(READ_AGAIN_SECONDS):
+                fresh = await core.setup.check(entry, replace(before, checked=False), under=system)
+            return fresh._replace(before=before)
+    return plan
 
 
 def _save(
@@ -133,8 +154,10 @@ def _save_connector(
     changed = list(plan.changes) if plan.before else [connector.origin or "no address yet"]
     if plan.before and plan.before.origin != connector.origin and connector.auth.uses_connections:
         changed.append("everyone must connect again")
-    if not connector.proven and plan.reading:
+    if not connector.proven and plan.reading and changed:
         changed.append("key not yet proven, as the server lists its tools for anyone")
+    if plan.before and plan.reading and plan.before.listing != connector.listing:
+        changed.append("the server's tools have changed")
     if granted is not None and grants.replace(tx, connector.id, granted):
         changed.append("access")
     for name, wanted in entry.tools.items():
