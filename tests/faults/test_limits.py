@@ -6,6 +6,8 @@ import io
 import re
 import resource
 import subprocess
+from contextlib import closing
+from http.client import HTTPConnection
 
 import aiohttp
 import psutil
@@ -117,6 +119,14 @@ async def status_line(door, path, length, cookie=""):
         writer.close()
 
 
+def status_after_sending(door, path, length):
+    """As a client does that writes its whole body before it reads."""
+    headers = {"authorization": f"Bearer {door.token}", "connection": "close"}
+    with closing(HTTPConnection(door.url.removeprefix("http://"), timeout=60)) as connection:
+        connection.request("POST", path, b" " * length, headers)
+        return connection.getresponse().status
+
+
 async def unannounced(size):
     for _ in range(size // MB):
         yield b" " * MB
@@ -147,6 +157,7 @@ async def test_requests_past_a_limit_are_refused(capped, world):
     event = inbox[inbox.index("/events/") :]
     for path, limit in (("/mcp", 10 * MB), (event, MB)):
         assert b" 413 " in await status_line(capped, path, limit + 1)
+        assert await asyncio.to_thread(status_after_sending, capped, path, 11 * MB) == 413
         status, text = await capped.post(path, unannounced(limit + 1))
         assert (status, f"{limit // MB} MB" in text) == (413, True)
     assert (await capped.post(event, b'"%b"' % (b"a" * (MB - 2))))[0] == 202

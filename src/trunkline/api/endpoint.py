@@ -13,6 +13,7 @@ from trunkline.api.shapes import Csv
 from trunkline.core import Core
 from trunkline.errors import Problem
 from trunkline.protocol import encode_json
+from trunkline.protocol.lingering import lingering
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,8 @@ class Endpoint:
                 error = Refusal(500, "Trunkline had an error of its own.")
             status, failure = errors.presented(error)
             body = encode_json(failure)
+            if status == 413:
+                send = lingering(receive, send)
             for name, value in error.headers.items() if isinstance(error, Refusal) else ():
                 headers.append((name.replace("_", "-").encode(), value.encode()))
         else:

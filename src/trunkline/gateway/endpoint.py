@@ -20,6 +20,7 @@ from trunkline.gateway.notices import Notices
 from trunkline.gateway.requests import Request
 from trunkline.gateway.sessions import Sessions, only_post
 from trunkline.protocol import Json, RpcError
+from trunkline.protocol.lingering import lingering
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,8 @@ class Endpoint:
             await exchange.reply(*await self._respond(scope["method"], exchange, connector))
         except HttpError as error:
             refusal = _error(None, RpcError(protocol.INVALID_REQUEST, error.message))
+            if error.status == 413:
+                exchange = Exchange(scope, receive, lingering(receive, send))
             await exchange.reply(error.status, refusal, error.headers)
         except Unavailable as problem:
             refusal = _error(None, RpcError(protocol.INTERNAL_ERROR, problem.message))

@@ -14,6 +14,7 @@ from trunkline.core import Core
 from trunkline.errors import NotFound, Problem, Unavailable
 from trunkline.people import accounts
 from trunkline.policy import Access
+from trunkline.protocol.lingering import lingering
 from trunkline.store import new_id
 from trunkline.vault import digest
 
@@ -41,7 +42,8 @@ class EventDoor:
         except signatures.BadSignature as problem:
             response = _refusal(401, problem.message)
         except TooLarge as problem:
-            response = _refusal(413, problem.message)
+            response = _refusal(413, problem.message, {"Connection": "close"})
+            send = lingering(receive, send)
         except Unavailable as problem:
             response = _refusal(503, problem.message, {"Retry-After": "60"})
         except Problem as problem:
