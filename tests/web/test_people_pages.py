@@ -4,6 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.fixtures.browser import PHONE, assert_accessible, screenshot
+from trunkline.operations import nodes
 from trunkline.people import accounts, teams
 
 
@@ -149,3 +150,18 @@ async def test_on_a_phone_the_menu_opens_by_keyboard(open_page, ana):
     await screenshot(page, "menu")
     await page.get_by_role("link", name="Account").press("Enter")
     await expect(page.get_by_role("heading", level=1)).to_have_text("Account")
+
+
+async def test_nodes_at_different_addresses_ask_for_a_public_one(
+    open_page, ana, core, world, base_url
+):
+    async with nodes.announced(core, base_url), nodes.announced(core, base_url):
+        page = await open_page(ana, "/admin/system")
+        warning = page.get_by_text("Several nodes need a public address")
+        await expect(warning).to_have_count(0)
+        async with nodes.announced(core, "http://127.0.0.1:1"):
+            await page.reload()
+            await expect(warning).to_be_visible()
+            await world.settings(public_url=base_url)
+            await page.reload()
+            await expect(warning).to_have_count(0)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
+from trunkline import settings
 from trunkline.core import Core
 from trunkline.errors import Problem, Unavailable
 from trunkline.operations.tables import nodes
@@ -29,6 +30,12 @@ class Peer(NamedTuple):
 def alive(tx: Tx) -> list[Peer]:
     recent = select(nodes).where(nodes.c.seen_at > tx.now - GONE_AFTER)
     return [Peer(row.name, row.url, row.key_ids) for row in tx.all(recent)]
+
+
+def rival_urls(tx: Tx) -> list[str]:
+    """The nodes' addresses, if they differ and no `public_url` says which one links should use."""
+    urls = sorted({peer.url for peer in alive(tx)})
+    return urls if len(urls) > 1 and "public_url" not in settings.chosen(tx) else []
 
 
 @contextlib.asynccontextmanager

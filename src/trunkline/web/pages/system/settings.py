@@ -3,6 +3,7 @@
 from starlette.responses import Response
 
 from trunkline import settings
+from trunkline.operations import nodes
 from trunkline.people import audit
 from trunkline.store import Tx
 from trunkline.web import Page, admin_router
@@ -12,7 +13,8 @@ router = admin_router("/admin/system")
 
 @router.get("")
 async def general(page: Page) -> Response:
-    return page.render("system/general.html", search=page.core.search.status())
+    rivals = await page.db.read(nodes.rival_urls)
+    return page.render("system/general.html", search=page.core.search.status(), rivals=rivals)
 
 
 @router.get("/network")
