@@ -70,7 +70,7 @@ async def test_a_cut_file_or_a_wrong_key_restores_nothing(core, file, empty_url)
             with pytest.raises(Problem, match="not a whole backup"):
                 backup.restore(target, broken, quietly)
         stranger = Database(empty_url, Vault([generate_key()]), core.clock)
-        with closing(stranger), pytest.raises(WrongKey):
+        with closing(stranger), pytest.raises(WrongKey, match="another secret key"):
             backup.restore(stranger, file, quietly)
         assert backup.restore(target, file, quietly)
 

@@ -17,6 +17,7 @@ from sqlalchemy import JSON, Integer, LargeBinary, MetaData, Table, func, inspec
 from trunkline.errors import Problem
 from trunkline.operations import nodes
 from trunkline.store import Database, Tx, migrations
+from trunkline.vault import WrongKey
 
 FORMAT = "trunkline-backup-1"
 BATCH = 500
@@ -61,6 +62,11 @@ def restore(db: Database, path: Path, progress: Progress) -> int:
             return _load(tx, map(_LINE.decode, file), progress)
     except (gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError):
         raise _damaged() from None
+    except WrongKey:
+        raise WrongKey(
+            "This backup was made with another secret key. Set TRUNKLINE_SECRET_KEY to that one; "
+            "after `key rotate` it is in retired.keys. Nothing was restored."
+        ) from None
     except OSError as error:
         raise Problem(f"{path} cannot be read: {error.strerror}.") from None
 

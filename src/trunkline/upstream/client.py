@@ -128,7 +128,8 @@ def _explained(error: Exception, target: Target, *, sent: bool) -> errors.Upstre
         error = errors.NetworkFailed(error)
     elif not isinstance(error, errors.UpstreamError):
         error = errors.TimedOut(
-            f"The server did not answer within {target.timeout:.4g} seconds."
+            f"The server did not answer within {target.timeout:.4g} seconds. "
+            "If it needs longer, an admin can raise the connector's time limit."
             if sent
             else f"The server was too slow or too busy to take the request within "
             f"{target.timeout:.4g} seconds. Try again later."
