@@ -13,6 +13,7 @@ from tests.support.mcp_servers import serve_http, until
 from tests.support.world import World
 from trunkline.core import open_core
 from trunkline.operations import logs, nodes
+from trunkline.settings import Environment
 
 MARKER = "marker-51c0de"
 
@@ -106,3 +107,9 @@ async def test_a_node_that_cannot_start_says_why_and_not_that_it_runs(processes,
     with pytest.raises(AssertionError, match="`traces` extra") as failure:
         await processes.serve("--workers", workers, **without_extra)
     assert "is running" not in str(failure.value)
+
+
+async def test_only_its_owner_can_read_a_new_database(tmp_path):
+    async with open_core(Environment(tmp_path, f"sqlite:///{tmp_path}/db", None)):
+        modes = {file.name: file.stat().st_mode & 0o777 for file in tmp_path.glob("db*")}
+    assert modes == {"db": 0o600, "db-wal": 0o600, "db-shm": 0o600}

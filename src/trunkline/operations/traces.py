@@ -16,7 +16,10 @@ try:
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
     from opentelemetry.trace import SpanKind, StatusCode
 except ImportError:
-    raise Problem("Traces need Trunkline's `traces` extra. Install it.") from None
+    raise Problem(
+        "Traces need Trunkline's `traces` extra. Install it, or unset the OTEL_EXPORTER_OTLP_* "
+        "variables."
+    ) from None
 
 
 class Traces:

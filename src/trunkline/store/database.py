@@ -5,7 +5,8 @@ import contextvars
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import exc
@@ -36,6 +37,10 @@ class Database:
         self.vault = vault
         self.clock = clock
         self.is_sqlite = self.engine.dialect.name == "sqlite"
+        if self.is_sqlite:
+            # SQLite would let everyone read a new file. Its log takes this file's mode.
+            with suppress(OSError):  # it is there already, or connecting will say what is wrong
+                Path(str(self.engine.url.database)).touch(0o600, exist_ok=False)
         self.jobs_queued = asyncio.Event()
         self._readers = ThreadPoolExecutor(POOL_SIZE // 2, "db-read")
         # SQLite has one writer at a time, and queueing here is cheaper than its busy-wait.
