@@ -83,6 +83,7 @@ def prepare_process(environment: Environment) -> None:
 async def prepare_database(environment: Environment, url: str) -> tuple[str, str | None]:
     """Returns the public URL and, while no admin can sign in, the link that makes one."""
     async with open_core(environment) as core:
+        await core.db.read(nodes.check_public_url)
         await core.db.write(settings.note_served_url, url)
         public_url = (await core.settings()).public_url
         others = [peer for peer in await core.db.read(nodes.alive) if peer.url != url]

@@ -32,6 +32,17 @@ def alive(tx: Tx) -> list[Peer]:
     return [Peer(row.name, row.url, row.key_ids) for row in tx.all(recent)]
 
 
+def check_public_url(tx: Tx) -> None:
+    """With nodes on several machines, no address that one of them serves is the public one."""
+    elsewhere = [peer.name for peer in alive(tx) if peer.name.split()[0] != socket.gethostname()]
+    if elsewhere and "public_url" not in settings.chosen(tx):
+        raise Problem(
+            f"Another node is serving, on {elsewhere[0]}, so public_url must be set to the address "
+            "that people use. Set it under Admin › System or with `trunkline apply`. If that node "
+            f"was killed, try again in {GONE_AFTER:.0f} seconds."
+        )
+
+
 def rival_urls(tx: Tx) -> list[str]:
     """The nodes' addresses, if they differ and no `public_url` says which one links should use."""
     urls = sorted({peer.url for peer in alive(tx)})
