@@ -86,8 +86,7 @@ async def prepare_database(environment: Environment, url: str) -> tuple[str, str
         await core.db.read(nodes.check_public_url)
         await core.db.write(settings.note_served_url, url)
         public_url = (await core.settings()).public_url
-        others = [peer for peer in await core.db.read(nodes.alive) if peer.url != url]
-        if others and "public_url" not in await core.db.read(settings.chosen):
+        if await core.db.read(nodes.rival_urls, url):
             log.warning("Other nodes are serving. Set public_url, or links will point at one node.")
         return public_url, await core.db.write(signin.first_admin_link, public_url)
 

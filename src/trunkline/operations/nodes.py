@@ -43,9 +43,9 @@ def check_public_url(tx: Tx) -> None:
         )
 
 
-def rival_urls(tx: Tx) -> list[str]:
+def rival_urls(tx: Tx, *starting: str) -> list[str]:
     """The nodes' addresses, if they differ and no `public_url` says which one links should use."""
-    urls = sorted({peer.url for peer in alive(tx)})
+    urls = sorted({*starting, *(peer.url for peer in alive(tx))})
     return urls if len(urls) > 1 and "public_url" not in settings.chosen(tx) else []
 
 
