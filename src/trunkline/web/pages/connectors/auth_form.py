@@ -5,20 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from trunkline.connectors import Auth, AuthKind
+from trunkline.connectors.auth import ADDRESS_FIELDS
 from trunkline.errors import Problem
 from trunkline.provisioning.redaction import HIDDEN
 from trunkline.web.forms import Form
 
-OAUTH_TEXTS = (
-    "client_id",
-    "issuer",
-    "resource",
-    "authorization_endpoint",
-    "token_endpoint",
-    "revocation_endpoint",
-    "registration_endpoint",
-    "token_auth_method",
-)
+OAUTH_TEXTS = ("client_id", *ADDRESS_FIELDS, "token_auth_method")
 DESTINATIONS = ("issuer", "authorization_endpoint", "token_endpoint")
 SECRET_OF = {"bearer": "bearer", "api_key": "api_key", "basic": "password", "headers": "headers"}
 
