@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Collection
 from enum import StrEnum, auto
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, select
@@ -36,6 +37,12 @@ class Person(Struct, frozen=True, kw_only=True):
     groups: frozenset[str]
     editor_of: frozenset[str]
     viewer_of: frozenset[str]
+    time_zone: str | None = None
+
+    @property
+    def zone(self) -> ZoneInfo:
+        """The time zone of this person's days and times, which is UTC until theirs is known."""
+        return ZoneInfo(self.time_zone or "UTC")
 
     @property
     def is_admin(self) -> bool:
@@ -208,6 +215,7 @@ def _person(row: Any, joined: list[Any]) -> Person:
         active=row.active,
         app_id=row.app_id,
         external_id=row.external_id,
+        time_zone=row.time_zone,
         groups=frozenset(m.team_id for m in joined if m.kind == "group"),
         editor_of=frozenset(m.team_id for m in workspaces if not m.viewer),
         viewer_of=frozenset(m.team_id for m in workspaces if m.viewer),

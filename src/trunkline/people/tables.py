@@ -24,6 +24,7 @@ people = Table(
     Column("role", Text, nullable=False),
     Column("active", Boolean, nullable=False),
     Column("created_at", Time, nullable=False),
+    Column("time_zone", Text),  # an IANA name; empty until it is learnt or chosen
     UniqueConstraint("app_id", "external_id"),
 )
 
