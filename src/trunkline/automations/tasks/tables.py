@@ -18,6 +18,7 @@ tasks = Table(
     Column("paused", Boolean, nullable=False),
     Column("next_run_at", Time),
     Column("connectors_used", JSON, nullable=False),
+    Column("tools_used", JSON, nullable=False, server_default="[]"),
     Column("warned_at", Time),
     Column("created_at", Time, nullable=False),
 )

@@ -9,6 +9,11 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _time_zones()
+    _tools_that_tasks_use()
+
+
+def _tools_that_tasks_use() -> None:
+    op.add_column("tasks", sa.Column("tools_used", sa.JSON, nullable=False, server_default="[]"))
 
 
 def _time_zones() -> None:
