@@ -1,21 +1,27 @@
 """Turns a problem into an answer: the form again, the sign-in page, an error page, or JSON."""
 
-from urllib.parse import unquote, urlencode
+from urllib.parse import urlencode
 
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
-from starlette.routing import Match
 
 from trunkline.errors import Forbidden, NotFound, Problem, Unavailable
 from trunkline.people.signin.throttle import TooManyGuesses
 from trunkline.settings import Settings
-from trunkline.web.forms import Failure
-from trunkline.web.page import FAILURE, PageRequest, SignInNeeded
+from trunkline.web.forms import EditConflict, Failure, Forms
+from trunkline.web.page import PageRequest, SignInNeeded
 from trunkline.web.security import HEADERS
 
-STATUSES = {SignInNeeded: 401, Forbidden: 403, NotFound: 404, TooManyGuesses: 429, Unavailable: 503}
+STATUSES = {
+    SignInNeeded: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    EditConflict: 409,
+    TooManyGuesses: 429,
+    Unavailable: 503,
+}
 TITLES = {
     403: "You can't do that here",
     404: "Not found",
@@ -32,35 +38,12 @@ async def answer(page: PageRequest, problem: Problem) -> Response:
         return JSONResponse({"error": problem.message, "field": problem.field}, status)
     if isinstance(problem, SignInNeeded):
         return page.redirect("/signin?" + urlencode({"next": page.address}))
-    if "_page" in page.form and (again := await _form_again(page, problem)):
-        again.status_code = status
-        return again
+    if "_page" in page.form:
+        again = await page.render_form_page(Forms(Failure(page.form, problem)))
+        if isinstance(again, HTMLResponse) and again.status_code == 200:
+            again.status_code = status
+            return again
     return _error_page(page, status, problem.message)
-
-
-async def _form_again(page: PageRequest, problem: Problem) -> Response | None:
-    """Draws the page that the form was on, through that page's own route and access check."""
-    path, _, query = page.address.partition("?")
-    scope = {
-        **page.request.scope,
-        "method": "GET",
-        "path": unquote(path),
-        "raw_path": path.encode(),
-        "query_string": query.encode(),
-        "path_params": {},
-        FAILURE: Failure(page.form, problem),
-    }
-    for route in page.request.app.state.page_routes:
-        match, found = route.matches(scope)
-        if match is Match.FULL:
-            response = await route.get_route_handler()(Request(scope | found, _no_body))
-            drawn = isinstance(response, HTMLResponse) and response.status_code == 200
-            return response if drawn else None
-    return None
-
-
-async def _no_body() -> dict[str, str]:
-    return {"type": "http.request"}
 
 
 async def outside_a_handler(request: Request, error: Exception) -> Response:

@@ -1,22 +1,46 @@
-"""Reading a posted form, and showing it again with its error."""
+"""Reads a posted form, merges it with what was saved meanwhile, and redraws it after an error.
+
+A browser posts every field, so a page left open would write its old values over newer ones. To
+prevent that, a form whose fields were given saved values carries them in `_shown`. Before its
+handler runs, its page is rendered again to learn what is saved now, and `merge` does a three-way
+merge. A form gets this by using the `ui` field macros; its handler needs to do nothing.
+"""
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
+import msgspec
 from starlette.datastructures import FormData, UploadFile
 
 from trunkline.errors import Problem
+
+SHOWN = "_shown"
+Values = dict[str, list[str]]
+
+
+class EditConflict(Problem):
+    """What the user entered cannot safely be combined with what was saved meanwhile."""
 
 
 class Form:
     """What was posted. A field that is absent reads as empty."""
 
-    def __init__(self, data: FormData | None = None) -> None:
+    def __init__(self, data: FormData | None = None, untouched: frozenset[str] = frozenset()):
         self.data = data or FormData()
+        self._untouched = untouched
 
     def __contains__(self, name: str) -> bool:
         return name in self.data
+
+    def touched(self, name: str) -> bool:
+        """Whether the user changed this field. A post without `_shown` means all that it says."""
+        return name not in self._untouched
+
+    def only_touched(self, **values: Any) -> dict[str, Any]:
+        """Drop the values of untouched fields, for an update that keeps what it is not given."""
+        return {name: value for name, value in values.items() if self.touched(name)}
 
     def all(self, name: str) -> list[str]:
         """Every value of a repeated field, such as ticked boxes."""
@@ -54,6 +78,84 @@ class Form:
         return upload if isinstance(upload, UploadFile) and upload.filename else None
 
 
+@dataclass
+class Rendered:
+    """The fields of one rendered form, and the saved values that it was given."""
+
+    labels: dict[str, str] = field(default_factory=dict)  # of every field, in the page's order
+    saved: Values = field(default_factory=dict)
+    shown: Values = field(default_factory=dict)  # `saved`, as a browser would post it back
+    checkboxes: set[str] = field(default_factory=set)
+    secrets: set[str] = field(default_factory=set)
+    selectors: set[str] = field(default_factory=set)  # these decide which later fields apply
+
+    def encoded(self) -> str:
+        return msgspec.json.encode(self.shown).decode() if self.shown else ""
+
+
+def merge(posted: Form, current: Rendered) -> tuple[Form, EditConflict | None]:
+    """Combine the user's edits with what is saved now. Checkboxes are merged one by one.
+
+    The merged form counts as having shown the current values, so once a conflict has been put
+    before the user, saving again goes through.
+    """
+    try:
+        shown = msgspec.json.decode(posted.raw(SHOWN), type=Values)
+    except msgspec.MsgspecError:
+        raise Problem("This form is damaged, so nothing was saved. Reload the page.") from None
+    merged: Values = {SHOWN: [current.encoded()]}
+    touched = {name for name in current.labels if name not in current.saved and posted.raw(name)}
+    for name, saved in current.saved.items():
+        before, sent = shown.get(name, []), posted.all(name)
+        if name in current.checkboxes:
+            added = [value for value in sent if value not in before and value not in saved]
+            merged[name] = [value for value in saved if value in sent or value not in before]
+            merged[name] += added
+            if set(sent) != set(before):
+                touched.add(name)
+        elif sent and _trimmed(sent) != _trimmed(before):
+            touched.add(name)
+        else:
+            merged[name] = saved
+    kept = [(name, value) for name, value in posted.data.multi_items() if name not in merged]
+    kept += [(name, value) for name, values in merged.items() for value in values]
+    form = Form(FormData(kept), untouched=frozenset(current.saved.keys() - touched))
+    changed = [name for name, now in current.shown.items() if set(now) != set(shown.get(name, []))]
+    return form, _conflict(form, current, touched, changed)
+
+
+def _conflict(
+    form: Form, current: Rendered, touched: set[str], changed: list[str]
+) -> EditConflict | None:
+    """Find the fields that were `changed` meanwhile in a way that the user must see first."""
+    order = list(current.labels)
+
+    def clashes(name: str) -> bool:
+        if name in touched and _trimmed(form.all(name)) == _trimmed(current.shown[name]):
+            return False
+        if name in touched and name not in current.checkboxes:
+            return True
+        if name in current.selectors and touched.intersection(order[order.index(name) + 1 :]):
+            return True
+        # A secret was typed for the address on the page, and must not go to a newer one.
+        return name not in current.checkboxes and bool(touched & current.secrets)
+
+    if not (names := list(filter(clashes, changed))):
+        return None
+    now = "; ".join(
+        f"{current.labels[name]} is now “{' '.join(current.shown[name])[:200]}”" for name in names
+    )
+    again = "Enter the secret and save again" if touched & current.secrets else "Save again"
+    return EditConflict(
+        f"Nothing was saved, because this changed after you opened the page: {now}. "
+        f"{again} if the form is as you want it."
+    )
+
+
+def _trimmed(values: list[str]) -> list[str]:
+    return [re.sub(r"\r\n?", "\n", value).strip() for value in values]
+
+
 @dataclass(frozen=True)
 class Failure:
     form: Form
@@ -68,11 +170,32 @@ class Field:
     id: str
     typed: list[str] | None
     error: str | None
+    form: Rendered
+
+    def holds(self, saved: object, *, one_line: bool = False) -> None:
+        """Record the saved value. A browser drops the line ends from a one-line input."""
+        text = "" if saved is None else str(saved)
+        self.form.saved[self.name] = [text]
+        self.form.shown[self.name] = [re.sub(r"[\r\n]", "", text) if one_line else text]
+
+    def holds_option(self, saved: object, options: list[tuple[object, ...]]) -> None:
+        """Record a select's saved value. If that is not on offer, a browser shows the first."""
+        self.holds(saved)
+        offered = [str(option[0]) for option in options]
+        if self.form.saved[self.name][0] not in offered:
+            self.form.saved[self.name] = self.form.shown[self.name] = offered[:1]
+
+    def holds_tick(self, value: object, ticked: object) -> None:
+        """Record the saved state of one checkbox among those of this name."""
+        self.form.checkboxes.add(self.name)
+        values = self.form.shown[self.name] = self.form.saved.setdefault(self.name, [])
+        if ticked:
+            values.append(str(value))
 
     def value(self, saved: object) -> str:
         if self.typed:
             return self.typed[0]
-        return "" if saved is None else str(saved)
+        return "" if saved is None or saved is msgspec.UNSET else str(saved)
 
     def checked(self, value: object, saved: object) -> bool:
         return bool(saved) if self.typed is None else str(value) in self.typed
@@ -88,21 +211,36 @@ class Forms:
         self._unshown = failure.problem if failure else None
         self._typed: Form | None = None
         self._ids: Counter[str] = Counter()
+        self._open = Rendered()
+        self.rendered: dict[str, Rendered] = {}
 
     def enter(self, name: str) -> None:
+        self._open = self.rendered[name] = Rendered()
         if self.failure and self.failure.form.raw("_form") == name:
             self._typed = self.failure.form
 
-    def leave(self, *, has_room: bool) -> str | None:
+    def shown(self) -> str:
+        """The value of `_shown`. A failed form still shows what it was posted with."""
+        return self._open.encoded() if self._typed is None else self._typed.raw(SHOWN)
+
+    def leave(self, body: str, *, has_room: bool) -> str | None:
+        self._open.selectors.update(re.findall(r'data-show-when="(\w+)=', body))
+        self._open = Rendered()
         failed, self._typed = self._typed is not None, None
         return self.unshown_error() if failed and has_room else None
 
-    def field(self, name: str, id: str | None = None) -> Field:
+    def field(
+        self, name: str, id: str | None = None, label: str = "", *, secret: bool = False
+    ) -> Field:
+        self._open.labels.setdefault(name, label or name)
+        if secret:
+            self._open.secrets.add(name)
         id = id or self.new_id(f"field-{name}")
         if self._typed is None:
-            return Field(name, id, None, None)
+            return Field(name, id, None, None, self._open)
         at_fault = self._unshown is not None and self._unshown.field == name
-        return Field(name, id, self._typed.all(name), self.unshown_error() if at_fault else None)
+        error = self.unshown_error() if at_fault else None
+        return Field(name, id, self._typed.all(name), error, self._open)
 
     def unshown_error(self) -> str | None:
         problem, self._unshown = self._unshown, None

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from typing import Annotated, Any, Self
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from fastapi import Depends
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Match
 
 from trunkline.core import Core
 from trunkline.errors import Problem
@@ -21,7 +22,7 @@ from trunkline.web.forms import Failure, Form, Forms
 from trunkline.web.paging import Paging
 from trunkline.web.security import local_path
 
-FAILURE = "trunkline.failure"
+FORMS = "trunkline.forms"
 PAGE = "trunkline.page"
 
 
@@ -41,7 +42,7 @@ class PageRequest:
         self.browser = Browser(request, https=https)
         self.visitor: Person | None = None
         self.form = Form()
-        self.forms = Forms(request.scope.get(FAILURE))
+        self.forms: Forms = request.scope.get(FORMS) or Forms()
         request.scope[PAGE] = self
 
     @classmethod
@@ -88,6 +89,26 @@ class PageRequest:
         self.forms = Forms(Failure(self.form, problem))
         return self.render(template, status=422, **values)
 
+    async def render_form_page(self, forms: Forms) -> Response | None:
+        """Render the page that the posted form was on, through its own route and access check."""
+        path, _, query = self.address.partition("?")
+        scope = {
+            **self.request.scope,
+            "method": "GET",
+            "path": unquote(path),
+            "raw_path": path.encode(),
+            "query_string": query.encode(),
+            "path_params": {},
+            FORMS: forms,
+        }
+        for route in self.request.app.state.page_routes:
+            match, found = route.matches(scope)
+            if match is Match.FULL:
+                handler = route.get_route_handler()
+                response: Response = await handler(Request(scope | found, _no_body))
+                return response
+        return None
+
     def redirect(self, path: str, message: str | None = None, tone: str = "ok") -> Response:
         """Goes to a path on this site, and nowhere else, whatever `path` holds."""
         if message:
@@ -121,6 +142,10 @@ class PageRequest:
         """Of these links, the longest that this page is at or below."""
         here = self.address.partition("?")[0] + "/"
         return max((link for link in links if here.startswith(link + "/")), key=len, default=None)
+
+
+async def _no_body() -> dict[str, str]:
+    return {"type": "http.request"}
 
 
 async def _opened_by_the_route(request: Request) -> PageRequest:

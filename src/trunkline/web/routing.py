@@ -8,10 +8,10 @@ from fastapi.routing import APIRoute
 from starlette.requests import Request
 from starlette.responses import Response
 
-from trunkline.errors import Forbidden, Problem
+from trunkline.errors import Forbidden, Problem, Unavailable
 from trunkline.web import failures
 from trunkline.web.body_limit import MEGABYTE, limited
-from trunkline.web.forms import Form
+from trunkline.web.forms import SHOWN, Form, Forms, merge
 from trunkline.web.page import PageRequest
 from trunkline.web.security import comes_from_another_site
 
@@ -35,6 +35,8 @@ class GuardedRoute(APIRoute):
                 self._admit(page)
                 if page.posted and self.csrf:
                     await self._read_form(page)
+                if SHOWN in page.form and self.access != "public":
+                    await _merge_with_saved(page)
                 response = await handler(page.request)
             except Problem as problem:
                 response = await failures.answer(page, problem)
@@ -68,6 +70,19 @@ class GuardedRoute(APIRoute):
         for name in data:
             if any("\0" in value for value in form.all(name)):
                 raise Problem("Remove the null character from this text.", field=name)
+
+
+async def _merge_with_saved(page: PageRequest) -> None:
+    """Give each field that the user did not touch the value that is saved now."""
+    forms = Forms()
+    response = await page.render_form_page(forms)
+    if response is not None and response.status_code >= 500:
+        raise Unavailable("Trunkline could not read what is saved, so it saved nothing. Try again.")
+    # It is absent if it is a second step, or if its subject is gone, which its handler reports.
+    if current := forms.rendered.get(page.form.raw("_form")):
+        page.form, conflict = merge(page.form, current)
+        if conflict:
+            raise conflict
 
 
 def admin_router(prefix: str = "", *, body_megabytes: int = 10) -> APIRouter:

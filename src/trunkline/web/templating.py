@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import jinja2
+import msgspec
 from jinja2.runtime import Macro
 from markupsafe import Markup
 
@@ -60,7 +61,7 @@ def environment() -> jinja2.Environment:
         utc=lambda seconds: datetime.fromtimestamp(seconds, UTC),
     )
     ui = SimpleNamespace()
-    jinja.globals.update(ui=ui, asset=assets.url, current_page=_page.get)
+    jinja.globals.update(ui=ui, asset=assets.url, current_page=_page.get, UNSET=msgspec.UNSET)
     for path in (assets.ROOT / "templates" / "ui").glob("*.html"):
         exported = vars(jinja.get_template(f"ui/{path.name}").module)
         vars(ui).update({name: it for name, it in exported.items() if isinstance(it, Macro)})

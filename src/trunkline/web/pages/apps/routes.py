@@ -39,13 +39,12 @@ async def one(page: Page, app_id: str) -> Response:
 @router.post("/{app_id}")
 async def save(page: Page, app_id: str) -> Response:
     form = page.form
-    app = await page.db.write(
-        registry.update,
-        app_id,
+    edits = form.only_touched(
         name=form.text("name"),
         return_urls=form.lines("return_urls"),
         connectors=form.all("connectors"),
     )
+    app = await page.db.write(registry.update, app_id, **edits)
     return page.redirect(f"{HERE}/{app.id}", "Saved.")
 
 

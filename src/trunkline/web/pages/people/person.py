@@ -19,8 +19,9 @@ async def person_page(page: Page, person_id: str) -> Response:
 async def save(page: Page, person_id: str) -> Response:
     person = await page.db.read(directory.get, person_id)
     name, role = page.form.text("name"), Role(page.form.choice("role", *Role))
-    await page.db.write(accounts.update, person.id, name=name, role=role)
-    if person.id == page.person.id and role is not Role.ADMIN:
+    edits = page.form.only_touched(name=name, role=role)
+    saved = await page.db.write(accounts.update, person.id, **edits)
+    if saved.id == page.person.id and not saved.is_admin:
         return page.redirect("/settings/account", "You are now a member.")
     return page.back("Saved.")
 

@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from trunkline.connectors import registry
 from trunkline.errors import Problem
-from trunkline.people import teams
+from trunkline.people import accounts, teams
 from trunkline.people.signin import directory
 from trunkline.people.teams import Kind
 from trunkline.store import Tx
@@ -75,7 +75,9 @@ async def add_people(page: Page, team_id: str) -> Response:
 
     def add_all(tx: Tx) -> None:
         for person_id in pasted.person_ids(tx, page.form):
-            teams.join(tx, team.id, person_id, viewer=viewer)
+            # The role that the form suggests must not promote a viewer who is on the list.
+            if page.form.touched("viewer") or team.id not in accounts.get(tx, person_id).workspaces:
+                teams.join(tx, team.id, person_id, viewer=viewer)
 
     await page.db.write(add_all)
     return page.back(f"Added to {team.name}.")

@@ -3,7 +3,9 @@
 from starlette.responses import Response
 
 from trunkline.people.signin import admission, oidc, provider
+from trunkline.store import Tx
 from trunkline.web import Page, admin_router
+from trunkline.web.forms import EditConflict
 
 router = admin_router("/admin/system/signin")
 
@@ -20,15 +22,24 @@ async def provider_page(page: Page) -> Response:
 @router.post("")
 async def save(page: Page) -> Response:
     form = page.form
-    await page.db.write(
-        provider.save,
-        await oidc.discover(page.core.egress, form.text("issuer")),
-        name=form.text("name"),
-        client_id=form.text("client_id"),
-        client_secret=form.text("client_secret"),
-        domains=form.words("domains"),
-        groups_claim=form.text("groups_claim"),
-    )
+    before = await page.db.read(provider.saved.read)
+    endpoints = await oidc.discover(page.core.egress, form.text("issuer"))
+
+    def store(tx: Tx) -> None:
+        # Discovery can take seconds, and the form was merged with what was saved before it.
+        if provider.saved.read(tx) != before:
+            raise EditConflict("Nothing was saved, because the provider has just been changed.")
+        provider.save(
+            tx,
+            endpoints,
+            name=form.text("name"),
+            client_id=form.text("client_id"),
+            client_secret=form.text("client_secret"),
+            domains=form.words("domains"),
+            groups_claim=form.text("groups_claim"),
+        )
+
+    await page.db.write(store)
     return page.back("Saved. Try it in a private window before you rely on it.")
 
 

@@ -23,7 +23,7 @@ async def network(page: Page) -> Response:
 
 @router.post("")
 async def save(page: Page) -> Response:
-    """Saves the settings that the form holds. One that it names as a switch is off if absent."""
+    """Save the settings that the user changed. One that it names as a switch is off if absent."""
     form = page.form
     changes: dict[str, object] = {n: form.text(n) for n in settings.SETTING_TYPES if n in form}
     changes |= {name: form.flag(name) for name in form.all("switch")}
@@ -32,5 +32,5 @@ async def save(page: Page) -> Response:
         changes["proxy"] = ""
     elif not form.text("proxy"):
         changes.pop("proxy", None)
-    await page.db.write(save_settings, changes)
+    await page.db.write(save_settings, form.only_touched(**changes))
     return page.back("Settings saved.")

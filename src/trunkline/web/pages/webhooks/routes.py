@@ -44,14 +44,13 @@ async def show(page: Page, webhook_id: str, failed: str = "") -> Response:
 @router.post("/{webhook_id}")
 async def edit(page: Page, webhook_id: str) -> Response:
     form = page.form
-    await page.db.write(
-        endpoints.update,
-        webhook_id,
+    edits = form.only_touched(
         name=form.text("name"),
         url=form.text("url"),
         topics=form.all("topics"),
         enabled=form.flag("enabled"),
     )
+    await page.db.write(endpoints.update, webhook_id, **edits)
     return page.back("Saved.")
 
 
