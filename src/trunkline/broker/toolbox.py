@@ -191,7 +191,7 @@ class Toolbox:
             tool = stand_in(call.name, readable_title({"name": own_name}))
         else:
             toolset = await self.toolset(connector, connection)
-            tool = (toolset.by_name if call.connector else toolset.by_exposed_name).get(call.name)
+            tool = toolset.find(call.name, exposed=not call.connector)
         decision = policy.decide(standing, tool.rules if tool else None)
         if tool is None or decision.reason is Reason.NO_ACCESS:
             return NO_ACCESS

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from trunkline import settings
 from trunkline.connections import registry, trial
-from trunkline.connections.credentials import Credentials
+from trunkline.connections.credentials import KEY_REFUSED, Credentials
 from trunkline.connections.linking import add_connection
 from trunkline.connections.oauth import clients, saving
 from trunkline.connections.oauth.records import Client, Grant
@@ -61,9 +61,12 @@ class Setup:
         """`by` is None for the operator. A member's connector is their own."""
         return await self._db.write(commit, await self.check(draft, None, by))
 
-    async def edit(self, connector_id: str, draft: Draft, by: Person | None = None) -> Connector:
+    async def edit(
+        self, connector_id: str, draft: Draft, by: Person | None = None, *, recheck: bool = False
+    ) -> Connector:
+        """The server is tried if the edit concerns it, and with `recheck` in any case."""
         before = await self._db.read(connectors.get, connector_id)
-        return await self._db.write(commit, await self.check(draft, before, by))
+        return await self._db.write(commit, await self.check(draft, before, by, recheck=recheck))
 
     async def check(
         self,
@@ -73,6 +76,7 @@ class Setup:
         *,
         under: Settings | None = None,
         unchecked: bool = False,
+        recheck: bool = False,
     ) -> Plan:
         """`under` are settings not yet saved. An `unchecked` connector is saved off, untried."""
         system = under or await self._db.read(settings.read)
@@ -92,7 +96,8 @@ class Setup:
         plan = plan._replace(client=client if is_new_client else None)
         if unchecked:
             return plan._replace(after=replace(after, enabled=False, checked=False))
-        if not (moved or is_new_key or is_new_client or (after.enabled and not after.checked)):
+        differs = moved or is_new_key or is_new_client
+        if not (differs or recheck or (after.enabled and not after.checked)):
             return plan
         if not after.url:
             raise Problem("Give the server's address, or a catalog entry.", field="url")
@@ -101,8 +106,13 @@ class Setup:
         tried = await trial.run(after, credential, client, system, self._db.clock)
         if after.auth.client_id and tried.client != stored:
             plan = plan._replace(client=tried.client)
+        # A list that anyone can read does not undo what calls have shown about the same key.
+        proven_by_calls = recheck and not differs and after.checked and after.proven
+        proven = tried.proven or (proven_by_calls and after.attention != KEY_REFUSED)
+        still_refused = after.attention == KEY_REFUSED and not (differs or proven)
+        attention = KEY_REFUSED if still_refused else None
         return plan._replace(
-            after=replace(after, checked=True, proven=tried.proven),
+            after=replace(after, checked=True, proven=proven, attention=attention),
             reading=tried.reading,
             service_account=tried.service_account,
         )
@@ -168,7 +178,8 @@ def _edit(tx: Tx, plan: Plan, before: Connector) -> None:
         or values.keys() & {"url", "auth"}
         or after.checked != before.checked
     ):
-        values |= {"checked": after.checked, "proven": after.proven, "attention": None}
+        attention = after.attention if plan.reading else None
+        values |= {"checked": after.checked, "proven": after.proven, "attention": attention}
     if after.auth.kind is not AuthKind.SHARED:
         values["secret"] = None
     if after.auth.uses_connections:

@@ -82,6 +82,11 @@ def allowed_to_app(tx: Tx, app_id: str) -> frozenset[str]:
     return frozenset(tx.scalars(select(app_connectors.c.connector_id).filter_by(app_id=app_id)))
 
 
+def is_allowed_to_an_app(tx: Tx, connector_id: str) -> bool:
+    allowed = select(app_connectors.c.app_id).filter_by(connector_id=connector_id)
+    return tx.scalar(allowed.limit(1)) is not None
+
+
 def allow_to_app(tx: Tx, app_id: str, connector_ids: Collection[str]) -> None:
     """Sets the connectors that an app may grant, and takes back its grants of any other."""
     tx.lock("grants")

@@ -47,7 +47,7 @@ def place(tx: Tx, connector_id: str, free: ToolNames) -> None:
 
 
 def lift(tx: Tx, connector_id: str) -> None:
-    """Leaves the held tools as a connector starts: on if they read, and otherwise off."""
+    """Turns on the held tools that read, except those that are New or that an admin turned off."""
     _switch(tx, connector_id, held(tx, connector_id), enabled=True)
     tx.execute(tool_holds.delete().filter_by(connector_id=connector_id))
 
@@ -58,6 +58,6 @@ def _switch(tx: Tx, connector_id: str, which: ToolNames, *, enabled: bool) -> No
     update = tables.tools.update().filter_by(connector_id=connector_id)
     update = update.where(name.not_in(which.names) if which.all_but else name.in_(which.names))
     if enabled:
-        update = update.filter_by(kind=ToolClass.READS, is_new=False)
+        update = update.filter_by(kind=ToolClass.READS, is_new=False, turned_off=False)
     tx.execute(update.values(enabled=enabled))
     tx.touch(tools.scope(connector_id))

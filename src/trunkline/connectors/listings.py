@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 from sqlalchemy import Row, select
 
-from trunkline.connectors import classes, holds, registry, review, tables, tools
+from trunkline.connectors import classes, holds, registry, restrictions, review, tables, tools
 from trunkline.connectors.connector import Connector
 from trunkline.connectors.naming import exposed_name
 from trunkline.connectors.tables import definitions, listings, tool_presets
@@ -60,6 +60,7 @@ def keep_only(tx: Tx, connector_id: str, in_use: Collection[str]) -> None:
 
 def reset(tx: Tx, connector_id: str) -> None:
     """Forgets what is known of the server, so that a different one starts read-only."""
+    restrictions.save(tx, connector_id)
     for table in (tables.tools, tool_presets, definitions, listings, tables.icons):
         tx.execute(table.delete().filter_by(connector_id=connector_id))
     registry.update(tx, connector_id, listing=None, tools_read_at=None)
@@ -74,13 +75,18 @@ def _record_tools(
     known, taken = {row.name: row for row in rows}, {row.exposed_name for row in rows}
     presets, held = review.presets(tx, connector.id), holds.held(tx, connector.id)
     later, entry, added = connector.tools_read_at is not None, connector.entry, []
+    restricted = restrictions.waiting(tx, connector.id)
     places = {body_hash: place for place, body_hash in enumerate(before)}
     for body in bodies:
         name = body["name"]
         if name in known:
             _revise(tx, connector, known[name], body, places)
             continue
-        rules = classes.starting_rules(body, entry)
+        restriction = restricted.get(name, restrictions.NONE)
+        rules = restriction.applied_to(classes.starting_rules(body, entry))
+        chosen = presets[name].enabled if name in presets else None
+        if name in restricted:
+            restrictions.drop(tx, connector.id, name)
         if later:
             rules = replace(rules, enabled=False)
         if name in presets:
@@ -90,7 +96,11 @@ def _record_tools(
         if name in held:
             rules = replace(rules, enabled=False)
         taken.add(exposed := exposed_name(connector.id, name, taken))
-        marks = {"label": classes.label_of(body, entry), "is_new": later and name not in presets}
+        marks = {
+            "label": classes.label_of(body, entry),
+            "is_new": later and not chosen,
+            "turned_off": restriction.off if chosen is None else not chosen,
+        }
         added.append(
             {"connector_id": connector.id, "exposed_name": exposed, **marks, **asdict(rules)}
         )

@@ -4,12 +4,12 @@ import difflib
 import json
 from collections import defaultdict
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import select
+from sqlalchemy import Row, select
 
-from trunkline.connectors import classes, holds, registry, tables, tools
+from trunkline.connectors import classes, holds, registry, restrictions, tables, tools
 from trunkline.connectors.classes import ToolChange
 from trunkline.connectors.connector import Connector
 from trunkline.connectors.naming import readable_title
@@ -26,6 +26,7 @@ class ToolReview(NamedTuple):
     exposed_name: str
     label: ToolClass
     is_new: bool
+    turned_off: bool  # by an admin, so that the end of Review access leaves it off
     listed: bool  # false once no account returns it
     accepted: Json
     pending: dict[str, Json]  # Changed: definitions that await acceptance, by hash
@@ -62,31 +63,34 @@ def listed(tx: Tx, connector_id: str, names: Collection[str] | None = None) -> l
         )
         pending = {version.hash: version.body for version in live if version.accepted_at is None}
         rules = as_struct(row, ToolRules)
-        marks = (ToolClass(row.label), row.is_new, bool(live))
+        marks = (ToolClass(row.label), row.is_new, row.turned_off, bool(live))
         reviews.append(ToolReview(rules, row.exposed_name, *marks, accepted.body, pending))
     return reviews
 
 
-def change(tx: Tx, connector_id: str, name: str, wanted: ToolChange) -> bool:
-    """Changes one tool, which also clears its New mark. Returns whether anything changed."""
-    known = _rules(tx, connector_id, name=name)
+def change(
+    tx: Tx, connector_id: str, name: str, wanted: ToolChange, *, reviewed: bool = True
+) -> bool:
+    """Changes one tool, and returns whether anything changed. `reviewed` clears its New mark."""
+    known = _rows(tx, connector_id, name=name)
     if name not in known:
-        hint = suggestion(name, _rules(tx, connector_id), "Check its name.")
+        hint = suggestion(name, _rows(tx, connector_id), "Check its name.")
         raise NotFound(f"{connector_id} has no tool called {name[:64]}. {hint}", field="tools")
-    after = classes.changed(known[name], wanted, singly=True)
-    _store(tx, connector_id, after)
-    if after != known[name]:
+    if changed := _store(tx, known[name], wanted, singly=True, reviewed=reviewed):
         audit.record(tx, "changed a tool of", connector_id, f"{name}: {wanted.in_words}")
-    return after != known[name]
+    return changed
 
 
 def change_many(tx: Tx, connector_id: str, names: Collection[str], wanted: ToolChange) -> list[str]:
     """Changes those that may be changed in bulk, and returns why each of the others was not."""
-    known, skipped, done = _rules(tx, connector_id), [], []
-    for name in sorted(known.keys() & names):
+    known, skipped, done = _rows(tx, connector_id), [], []
+    for name in sorted(set(names)):
+        if name not in known:
+            skipped.append(f"There is no tool called {name[:64]}.")
+            continue
         try:
-            _store(tx, connector_id, classes.changed(known[name], wanted, singly=False))
-            done.append(name)
+            if _store(tx, known[name], wanted, singly=False, reviewed=True):
+                done.append(name)
         except Problem as problem:
             skipped.append(problem.message)
     if done:
@@ -95,9 +99,12 @@ def change_many(tx: Tx, connector_id: str, names: Collection[str], wanted: ToolC
 
 
 def change_or_preset(tx: Tx, connector_id: str, name: str, wanted: ToolChange) -> bool:
-    """As `change`. Where tools are read per account, it can also wait for the tool to appear."""
-    if _rules(tx, connector_id, name=name) or _all_known(registry.get(tx, connector_id)):
-        return change(tx, connector_id, name, wanted)
+    """Applies a setup file's choice, which waits for its tool where tools are read per account.
+
+    An export lists New tools as off, so only a choice that turns a tool on counts as its review.
+    """
+    if _rows(tx, connector_id, name=name) or _all_known(registry.get(tx, connector_id)):
+        return change(tx, connector_id, name, wanted, reviewed=bool(wanted.enabled))
     before = presets(tx, connector_id, name=name).get(name, ToolChange())
     merged = msgspec.to_builtins(before) | msgspec.to_builtins(wanted)
     tx.upsert(tool_presets, connector_id=connector_id, name=name, change=merged)
@@ -109,13 +116,38 @@ def presets(tx: Tx, connector_id: str, **only: str) -> dict[str, ToolChange]:
     return {row.name: msgspec.convert(row.change, ToolChange) for row in rows}
 
 
-def accept(tx: Tx, connector_id: str, hashes: Collection[str]) -> None:
-    """By hash, so that what is accepted is what the admin saw, whatever has arrived since."""
-    pending = definitions.update().filter_by(connector_id=connector_id, accepted_at=None)
-    pending = pending.where(definitions.c.hash.in_(hashes)).values(accepted_at=tx.now)
+def waiting_choices(tx: Tx, connector: Connector) -> dict[str, ToolChange]:
+    """The presets, and the tools that stay off from an earlier server, as a file can state them."""
+    chosen = presets(tx, connector.id)
+    if not _all_known(connector):
+        for name, restriction in restrictions.waiting(tx, connector.id).items():
+            preset = chosen.get(name, ToolChange())
+            if restriction.off and preset.enabled is None:
+                chosen[name] = msgspec.structs.replace(preset, enabled=False)
+    return chosen
+
+
+def accept(tx: Tx, connector_id: str, hashes: Collection[str]) -> list[ToolReview]:
+    """Accepts changed definitions, and returns their tools as they now are.
+
+    It goes by hash, so that what is accepted is what the admin saw. A definition that the server
+    has replaced since is left out, and it is an error if that leaves none.
+    """
+    registry.lock(tx, connector_id)
+    current = _current_hashes(tx, connector_id).intersection(hashes)
+    if hashes and not current:
+        raise Problem(
+            "Nothing was accepted: the server no longer lists that definition. "
+            "Look at the tool again.",
+            field="hashes",
+        )
+    these = (definitions.c.connector_id == connector_id) & definitions.c.hash.in_(current)
+    pending = definitions.update().where(these).filter_by(accepted_at=None)
+    pending = pending.values(accepted_at=tx.now)
     if names := tx.scalars(pending.returning(definitions.c.name)):
         tx.touch(tools.scope(connector_id))
         audit.record(tx, "accepted changed tools of", connector_id, ", ".join(sorted(set(names))))
+    return listed(tx, connector_id, tx.scalars(select(definitions.c.name).where(these)))
 
 
 def _current_hashes(tx: Tx, connector_id: str) -> set[str]:
@@ -127,19 +159,29 @@ def _all_known(connector: Connector) -> bool:
     return connector.tools_read_at is not None and not connector.auth.uses_connections
 
 
-def _rules(tx: Tx, connector_id: str, **only: str) -> dict[str, ToolRules]:
+def _rows(tx: Tx, connector_id: str, **only: str) -> dict[str, Row[Any]]:
     registry.lock(tx, connector_id)
     rows = tx.all(select(tables.tools).filter_by(connector_id=connector_id, **only))
-    return {row.name: as_struct(row, ToolRules) for row in rows}
+    return {row.name: row for row in rows}
 
 
-def _store(tx: Tx, connector_id: str, rules: ToolRules) -> None:
-    if rules.enabled and rules.name in holds.held(tx, connector_id):
+def _store(tx: Tx, row: Row[Any], wanted: ToolChange, *, singly: bool, reviewed: bool) -> bool:
+    """Returns whether the change makes a difference, now or when Review access ends."""
+    connector_id, before = row.connector_id, as_struct(row, ToolRules)
+    rules = classes.changed(before, wanted, singly=singly)
+    is_held = rules.name in holds.held(tx, connector_id)
+    if rules.enabled and is_held:
         raise Problem(
             f"{rules.name} stays off until access is reviewed. Save the Access tab, or run "
             f"`trunkline connectors review {connector_id} --confirm`.",
             field="tools",
         )
+    chose_off = wanted.enabled is False or wanted.kind is ToolClass.DESTRUCTIVE or row.is_new
+    marks = {
+        "is_new": row.is_new and not reviewed,
+        "turned_off": not rules.enabled and (row.turned_off or chose_off),
+    }
     this_tool = tables.tools.update().filter_by(connector_id=connector_id, name=rules.name)
-    tx.execute(this_tool.values(is_new=False, **msgspec.structs.asdict(rules)))
+    tx.execute(this_tool.values(**marks, **msgspec.structs.asdict(rules)))
     tx.touch(tools.scope(connector_id))
+    return rules != before or (is_held and marks["turned_off"] != row.turned_off)

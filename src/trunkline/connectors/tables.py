@@ -1,6 +1,6 @@
 """Connectors, who may use them, and what is known of their tools."""
 
-from sqlalchemy import JSON, Boolean, Column, Double, LargeBinary, Table, Text
+from sqlalchemy import JSON, Boolean, Column, Double, LargeBinary, Table, Text, false
 
 from trunkline.store import Time, metadata, reference, sealed
 
@@ -80,6 +80,19 @@ tools = Table(
     Column("enabled", Boolean, nullable=False),
     Column("ask_first", Boolean, nullable=False),
     Column("is_new", Boolean, nullable=False),
+    # Whether an admin chose off. A tool that is only held for Review access is off without this.
+    Column("turned_off", Boolean, nullable=False, server_default=false()),
+)
+
+# How tools were restricted at a connector's earlier server, until the present one lists them.
+tool_restrictions = Table(
+    "tool_restrictions",
+    metadata,
+    reference("connector_id", "connectors.id", primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("off", Boolean, nullable=False),
+    Column("ask_first", Boolean, nullable=False),
+    Column("kind", Text, nullable=False),
 )
 
 # Choices made for a tool before any account has listed it.

@@ -43,12 +43,23 @@ class Tool:
 
 
 class Toolset(NamedTuple):
+    """One account's tools. Those marked New are kept apart, so that no list can show them."""
+
     by_name: dict[str, Tool]
     by_exposed_name: dict[str, Tool]
     offered: dict[object, Any]  # the broker's memory of which tools a caller's standing allows
+    new: dict[str, Tool]  # by name, and without any of the server's unreviewed text
+    unaccepted: dict[str, str]  # name to exposed name, where no definition is accepted for it
+
+    def find(self, name: str, *, exposed: bool) -> Tool | None:
+        """The tool that a call names. A New one is found too, so that it is refused as off."""
+        if not exposed:
+            return self.by_name.get(name) or self.new.get(name)
+        new = (tool for tool in self.new.values() if tool.exposed_name == name)
+        return self.by_exposed_name.get(name) or next(new, None)
 
 
-EMPTY = Toolset({}, {}, {})
+EMPTY = Toolset({}, {}, {}, {}, {})
 # Accounts whose lists differ still have most tools in common, and each of those is held once.
 _in_use: WeakValueDictionary[tuple[str, str, ToolRules], Tool] = WeakValueDictionary()
 
@@ -66,20 +77,26 @@ def shown(tx: Tx, connector_id: str, listing: str | None) -> Toolset:
     if not hashes:
         return EMPTY
     same_tool = (tools.c.connector_id == connector_id) & (tools.c.name == definitions.c.name)
-    query = select(tools, definitions.c.hash, definitions.c.body).join(definitions, same_tool)
-    query = query.where(
-        definitions.c.connector_id == connector_id,
-        definitions.c.hash.in_(hashes),
-        definitions.c.accepted_at.is_not(None),
+    query = select(tools, *definitions.c["hash", "body", "accepted_at"]).join(
+        definitions, same_tool
     )
-    accepted = {row.hash: row for row in tx.all(query)}
+    query = query.where(definitions.c.connector_id == connector_id, definitions.c.hash.in_(hashes))
+    rows = {row.hash: row for row in tx.all(query)}
     by_name: dict[str, Tool] = {}
-    for row in filter(None, map(accepted.get, hashes)):
-        if row.name not in by_name:
+    new, changed = {}, {}
+    for row in filter(None, map(rows.get, hashes)):
+        if row.is_new:
+            blank = {"name": row.name, "inputSchema": {}}
+            new[row.name] = Tool(as_struct(row, ToolRules), row.exposed_name, row.hash, blank)
+        elif row.accepted_at is None:
+            changed[row.name] = row.exposed_name
+        elif row.name not in by_name:
             tool = Tool(as_struct(row, ToolRules), row.exposed_name, row.hash, row.body)
             tool = _in_use.setdefault((tool.hash, tool.exposed_name, tool.rules), tool)
             by_name[tool.rules.name] = tool
-    return Toolset(by_name, {tool.exposed_name: tool for tool in by_name.values()}, {})
+    by_exposed_name = {tool.exposed_name: tool for tool in by_name.values()}
+    unaccepted = {name: exposed for name, exposed in changed.items() if name not in by_name}
+    return Toolset(by_name, by_exposed_name, {}, new, unaccepted)
 
 
 def hashes_of(tx: Tx, connector_id: str, listing: str | None) -> list[str]:

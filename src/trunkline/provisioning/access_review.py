@@ -1,7 +1,8 @@
 """Review access: who gains tools because an imported connector is granted whole."""
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, reduce
 from operator import and_, or_
 from typing import NamedTuple
@@ -53,8 +54,32 @@ def begin(tx: Tx, connector_id: str, had: Had) -> list[Gain]:
     return found
 
 
+def digest(found: Iterable[Gain]) -> str:
+    """Identifies a table of gains, so that a form can say which one its admin saw."""
+    return hashlib.sha256(msgspec.json.encode(sorted(found))).hexdigest()[:32]
+
+
+def save_access(
+    tx: Tx, connector_id: str, change: Callable[[grants.Grants], grants.Grants], seen: str | None
+) -> bool:
+    """Changes the grants, and ends any review unless there are now gains that were not shown.
+
+    `seen` is the `digest` of the gains that were shown. Returns whether a review is still open.
+    """
+    tx.lock("grants")
+    shown = gains(tx, connector_id)
+    if seen not in (None, digest(shown)):
+        shown = []
+    grants.edit(tx, connector_id, change)
+    agreed = {(gain.who, gain.summary) for gain in shown}
+    if any((gain.who, gain.summary) not in agreed for gain in gains(tx, connector_id)):
+        return True
+    confirm(tx, connector_id)
+    return False
+
+
 def confirm(tx: Tx, connector_id: str) -> bool:
-    """Ends the review, if there is one. The held tools that read come on."""
+    """Ends any review. The held tools that read come on, unless an admin turned them off."""
     if not tx.execute(access_reviews.delete().filter_by(connector_id=connector_id)).rowcount:
         return False
     holds.lift(tx, connector_id)

@@ -113,7 +113,7 @@ def _access(tx: Tx, connector: Connector, emails: dict[str, str], ours: Teams) -
 
 def _tools(tx: Tx, connector: Connector) -> dict[str, Any]:
     """Those that are not as they would start."""
-    chosen = review.presets(tx, connector.id)
+    chosen = review.waiting_choices(tx, connector)
     for tool in review.listed(tx, connector.id):
         rules, start = tool.rules, classes.starting_rules(tool.accepted, connector.entry)
         relabelled = rules.kind is not start.kind

@@ -135,8 +135,10 @@ async def review(
     rows = [{"who": who, "tools": tools, "gains": summary} for who, tools, summary in gains]
     show(rows, as_json, columns=("who", "gains"), empty="Nobody gains tools any more.")
     if agree:
-        await core.db.write(access_review.confirm, found.id)
-        tell("Reviewed. Those of the held tools that only read are now on.")
+        seen = access_review.digest(gains)
+        if await core.db.write(access_review.save_access, found.id, lambda same: same, seen):
+            raise Problem("The gains have just changed, so the review is open. Run this again.")
+        tell("Reviewed. The held tools that only read are now on, unless an admin turned them off.")
 
 
 @app.command()

@@ -93,9 +93,9 @@ async def accept(core: Core, connector: ConnectorId, names: SomeNames = None) ->
     """Accept changed definitions, and print what was accepted."""
     connector_id, changed = await core.db.read(_changed, connector, names)
     _show_diffs(changed)
-    await core.db.write(review.accept, connector_id, [h for tool in changed for h in tool.pending])
-    if changed:
-        tell(f"Accepted {', '.join(tool.rules.name for tool in changed)}.")
+    hashes = [body_hash for tool in changed for body_hash in tool.pending]
+    if accepted := await core.db.write(review.accept, connector_id, hashes):
+        tell(f"Accepted {', '.join(tool.rules.name for tool in accepted)}.")
 
 
 async def _change(

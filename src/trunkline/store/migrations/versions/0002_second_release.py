@@ -10,6 +10,7 @@ down_revision = "0001"
 def upgrade() -> None:
     _time_zones()
     _tools_that_tasks_use()
+    _tools_that_stay_off()
 
 
 def _tools_that_tasks_use() -> None:
@@ -18,3 +19,26 @@ def _tools_that_tasks_use() -> None:
 
 def _time_zones() -> None:
     op.add_column("people", sa.Column("time_zone", sa.Text))
+
+
+def _tools_that_stay_off() -> None:
+    turned_off = sa.Column("turned_off", sa.Boolean, nullable=False, server_default=sa.false())
+    op.add_column("tools", turned_off)
+    op.create_table(
+        "tool_restrictions",
+        sa.Column("connector_id", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("off", sa.Boolean, nullable=False),
+        sa.Column("ask_first", sa.Boolean, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["connector_id"],
+            ["connectors.id"],
+            name=op.f("tool_restrictions_connector_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("connector_id", "name", name=op.f("tool_restrictions_pk")),
+    )
+    op.create_index(
+        op.f("tool_restrictions_connector_id_ix"), "tool_restrictions", ["connector_id"]
+    )

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from trunkline import policy
 from trunkline.broker import Toolbox
 from trunkline.connections import Connection, State
+from trunkline.connections.credentials import KEY_REFUSED
 from trunkline.connections.oauth import consent
 from trunkline.connectors import Connector, Tool
 from trunkline.connectors.preferences import Preference
@@ -24,6 +25,10 @@ class Service(NamedTuple):
     @property
     def is_connected(self) -> bool:
         return bool(self.accounts) or not self.connector.auth.uses_connections
+
+    @property
+    def key_refused(self) -> bool:
+        return self.connector.attention == KEY_REFUSED
 
     @property
     def broken(self) -> list[Connection]:

@@ -1,5 +1,7 @@
 """A connector's Access tab."""
 
+from functools import partial
+
 from starlette.responses import Response
 
 from trunkline.connectors import grants, registry
@@ -22,13 +24,16 @@ async def access(page: Page, connector_id: str, q: str = "", review: str = "") -
     else:
         found = await page.db.read(grants.named_people, connector.id, paging.size, paging.offset)
         total = len(granted.people)
+    gains = await page.db.read(access_review.gains, connector.id)
     return await render_tab(
         page,
         "connectors/access.html",
         connector,
         granted=granted,
         teams=await page.db.read(access_form.choices),
-        gains=await page.db.read(access_review.gains, connector.id),
+        gains=gains,
+        gains_seen=access_review.digest(gains),
+        apps_may_grant=await page.db.read(grants.is_allowed_to_an_app, connector.id),
         review=Paging.parse(review, paging.size),
         people=found,
         total=total,
@@ -40,7 +45,12 @@ async def access(page: Page, connector_id: str, q: str = "", review: str = "") -
 @for_admins.post("/{connector_id}/access")
 async def save(page: Page, connector_id: str) -> Response:
     connector = await managed(page, connector_id, personal=False)
-    await page.db.write(_save, connector.id, page.form)
+    if await page.db.write(_save, connector.id, page.form):
+        return page.back(
+            "Access saved, but the review is not finished: there are gains that you had not been "
+            "shown. Check them, then save again.",
+            "warn",
+        )
     return page.back("Access saved.")
 
 
@@ -51,6 +61,6 @@ async def grant_person(page: Page, connector_id: str) -> Response:
     return page.back("Access given." if given else "Their own grant was removed.")
 
 
-def _save(tx: Tx, connector_id: str, form: Form) -> None:
-    grants.edit(tx, connector_id, lambda before: access_form.read(tx, form, before))
-    access_review.confirm(tx, connector_id)
+def _save(tx: Tx, connector_id: str, form: Form) -> bool:
+    change = partial(access_form.read, tx, form)
+    return access_review.save_access(tx, connector_id, change, form.text("gains_seen") or None)

@@ -12,11 +12,16 @@ def choices(tx: Tx) -> list[teams.Team]:
 
 
 def read(tx: Tx, form: Form, before: Grants) -> Grants:
-    """The form adds people and removes none, since it cannot show thousands of them."""
+    """Returns the grants that the form asks for.
+
+    Its text box adds people and removes none, since the People list beside it does that. That
+    list is not shown under Everyone, so no grant by name passes into or out of that choice.
+    """
     match form.choice("who", "admins", "everyone", "chosen"):
         case "admins":
             return Grants()
         case "everyone":
-            return Grants(everyone=True, people=before.people, teams=before.teams)
+            return before if before.everyone else Grants(everyone=True, teams=before.teams)
     added = pasted.person_ids(tx, form) if form.text("people") else ()
-    return Grants(people=before.people.union(added), teams=frozenset(form.all("teams")))
+    shown = frozenset() if before.everyone else before.people
+    return Grants(people=shown.union(added), teams=frozenset(form.all("teams")))

@@ -66,14 +66,18 @@ async def save_server(page: Page, connector_id: str) -> Response:
         if url is not None:  # a hidden parameter must not follow an edit to another server
             stored = replace(stored, authorize_params=None, token_params=None)
         draft = Draft(url=url, auth=auth_form.read(page.form, stored))
-        await page.core.setup.edit(connector.id, draft, page.person)
-    return page.back("Server and sign-in saved.")
+        saved = await page.core.setup.edit(connector.id, draft, page.person, recheck=True)
+    if not saved.proven:
+        return page.back("Saved. The server answers, but that does not prove the key.", "warn")
+    return page.back("The server answers. Server and sign-in saved.")
 
 
 @for_both("POST", "/{connector_id}/enabled")
 async def switch(page: Page, connector_id: str) -> Response:
     connector, on = await managed(page, connector_id), page.form.flag("enabled")
     await page.core.setup.edit(connector.id, Draft(enabled=on), page.person)
+    if on and not page.settings.connectors_enabled:
+        return page.back(f"{connector.name} is set to on, but all connectors are stopped.", "warn")
     return page.back(f"{connector.name} is {'on' if on else 'off'}.")
 
 

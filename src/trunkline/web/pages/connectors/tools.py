@@ -4,12 +4,13 @@ import json
 
 from starlette.responses import Response
 
-from trunkline.connectors import Connector, overview, review
+from trunkline.connections import State
+from trunkline.connectors import Connector, holds, overview, review
 from trunkline.connectors.classes import ToolChange, loosens_lock
 from trunkline.errors import NotFound, Problem
 from trunkline.policy import ToolClass
 from trunkline.web import Page
-from trunkline.web.pages.connectors.managing import for_both, managed, render_tab
+from trunkline.web.pages.connectors.managing import for_both, managed, render_tab, trying
 from trunkline.wording import counted
 
 CHANGES = {
@@ -47,8 +48,9 @@ async def tool(page: Page, connector_id: str, name: str = "") -> Response:
     connector = await managed(page, connector_id)
     found = await reviewed(page, connector, name)
     definition = json.dumps(found.accepted, indent=2)
+    is_held = name in await page.db.read(holds.held, connector.id)
     return await render_tab(
-        page, "connectors/tool.html", connector, tool=found, definition=definition
+        page, "connectors/tool.html", connector, tool=found, definition=definition, is_held=is_held
     )
 
 
@@ -74,7 +76,8 @@ async def change_many(page: Page, connector_id: str) -> Response:
     if not names:
         raise Problem("Select the tools to change first.")
     skipped = await page.db.write(review.change_many, connector.id, names, wanted)
-    done = f"Changed {counted(len(names) - len(skipped), 'tool')}."
+    as_wanted = counted(len(set(names)) - len(skipped), "tool is", "tools are")
+    done = f"{as_wanted} {wanted.in_words or 'not marked New'}."
     if skipped:
         return page.back(f"{done} Left {len(skipped):,} alone: {' '.join(skipped[:2])}", "warn")
     return page.back(done)
@@ -83,7 +86,18 @@ async def change_many(page: Page, connector_id: str) -> Response:
 @for_both("POST", "/{connector_id}/tools/accept")
 async def accept(page: Page, connector_id: str) -> Response:
     connector = await managed(page, connector_id)
-    await page.db.write(review.accept, connector.id, page.form.words("hashes"))
+    if not (hashes := page.form.words("hashes")):
+        raise Problem("Choose the change to accept first.")
+    accepted = await page.db.write(review.accept, connector.id, hashes)
+    done = f"Accepted the change to {counted(len(accepted), 'tool')}."
+    still_changed = await page.db.read(overview.tool_names, connector.id, "", "changed")
+    if any(tool.pending for tool in accepted) or (still_changed and len(accepted) < len(hashes)):
+        return page.back(f"{done} Other definitions still await review.", "warn")
+    if not (connector.enabled and page.settings.connectors_enabled):
+        return page.back(f"{done} No assistant sees it while {connector.name} is off.", "warn")
+    if off := [tool.title for tool in accepted if not tool.rules.enabled]:
+        which = f"“{off[0]}” is" if len(off) == 1 else f"{len(off):,} of them are"
+        return page.back(f"{done} {which} off, and assistants see only tools that are on.", "warn")
     return page.back("Accepted. Assistants now see the new definition.")
 
 
@@ -91,6 +105,9 @@ async def accept(page: Page, connector_id: str) -> Response:
 async def read_again(page: Page, connector_id: str) -> Response:
     connector = await managed(page, connector_id)
     await page.core.linker.read_again(connector.id, page.person.id)
+    own = (await page.core.broker.toolbox(trying(page, connector))).accounts(connector)
+    if connector.auth.per_person and not any(held.state is State.WORKING for held in own):
+        return page.back("You have no working account here. Other people's will be read shortly.")
     counts = (await page.db.read(overview.tool_counts, connector.id))[connector.id]
     others = " Other people's accounts follow shortly." if connector.auth.per_person else ""
     return page.back(f"Read again: {counts.new:,} new, {counts.changed:,} changed.{others}")
