@@ -27,13 +27,13 @@ async def press(page, name):
     await page.get_by_role("button", name=name, exact=True).last.click()
 
 
-async def test_an_admin_invites_a_pasted_list_and_an_invitee_joins(open_page, ana):
+async def test_an_admin_invites_a_pasted_list_and_an_invitee_joins(open_page, ana, world):
     page = await open_page(ana, "/admin/people")
     await press(page, "Invite people")
     pasted = "Ben Okafor <Ben@Example.com>; ana@example.com\ncleo.example.com"
     await page.get_by_label("Email addresses").fill(pasted)
     await page.get_by_role("radio", name="Admin").check()
-    await press(page, "Invite")
+    await press(page, "Continue")
 
     await expect(page.get_by_role("alert")).to_contain_text("Line 2: 'cleo.example.com' has no @")
     await expect(page.get_by_label("Email addresses")).to_have_value(pasted)
@@ -44,7 +44,18 @@ async def test_an_admin_invites_a_pasted_list_and_an_invitee_joins(open_page, an
 
     await page.get_by_label("Email addresses").fill(pasted.replace("cleo.", "cleo@"))
     await page.get_by_role("radio", name="Member").check()
-    await press(page, "Invite")
+    await press(page, "Continue")
+    await expect(page.get_by_role("row").nth(1)).to_contain_text("Ben Okafor ben@example.com")
+    await expect(page.get_by_role("row").nth(2)).to_contain_text("Already here")
+    assert await world.db.read(accounts.find, "ben@example.com") is None
+    await inspect(page, "people-review")
+    await press(page, "Change the list")
+    await page.get_by_label("Email addresses").fill(pasted)
+    await press(page, "Continue")
+    await expect(page.get_by_role("alert")).to_contain_text("Line 2")
+    await page.get_by_label("Email addresses").fill(pasted.replace("cleo.", "cleo@"))
+    await press(page, "Continue")
+    await press(page, "Invite 3 people")
     await expect(page.get_by_role("heading", level=1)).to_have_text("2 invitations")
     await inspect(page, "people-invited")
 

@@ -8,6 +8,7 @@ import typer
 from trunkline.cli.output import AsJson, say, show, tell
 from trunkline.cli.running import with_core
 from trunkline.core import Core
+from trunkline.errors import Problem
 from trunkline.people import Role, teams
 from trunkline.people.signin import address_lists, invitations
 from trunkline.store import Tx
@@ -27,6 +28,9 @@ async def invite(
         Role, typer.Option(case_sensitive=False, help="For those who are new.")
     ] = Role.MEMBER,
     group: Annotated[str | None, typer.Option(help="A group for all of them to join.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the names and addresses, and invite nobody.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Add people, and print the link with which each chooses a password.
@@ -34,10 +38,18 @@ async def invite(
     A single address always gets a link in place of earlier ones, so this also resets a password.
     Of a list, those who have signed in before are left as they are.
     """
-    if not emails and sys.stdin.isatty():
+    is_pasted = not emails and sys.stdin.isatty()
+    if is_pasted:
         tell("Paste the addresses, then press Ctrl-D.")
     listed = address_lists.parse(" ".join(emails) if emails else sys.stdin.read())
+    if dry_run:
+        show([{"name": name, "email": email} for email, name in listed], as_json)
+        return
     single = bool(emails) and len(listed) == 1
+    if not single:
+        tell(*(f"{name} <{email}>" if name else email for email, name in listed))
+    if is_pasted and not typer.confirm(f"Invite them as {role}s?", err=True):
+        raise Problem("Nobody was invited.")
     public_url = (await core.settings()).public_url
 
     def add(tx: Tx) -> invitations.Invited:

@@ -3,8 +3,9 @@
 from starlette.responses import Response
 
 from trunkline.broker.history.export import as_cell
-from trunkline.people import Role, teams
+from trunkline.people import Person, Role, accounts, teams
 from trunkline.people.signin import directory, history, invitations, provider
+from trunkline.store import Tx
 from trunkline.web import Page, admin_router
 from trunkline.web.pages.people import pasted
 
@@ -24,6 +25,26 @@ async def people(page: Page, q: str = "", show: str = "") -> Response:
         show=show,
         histories=await page.db.read(history.of_each, [person.id for person in found]),
         groups=await page.db.read(teams.listed, "group"),
+    )
+
+
+@router.post("/invite/review")
+async def review(page: Page) -> Response:
+    """Show how the pasted list was read, before anyone is invited."""
+    listed, group = pasted.addressees(page.form), page.form.text("group")
+
+    def already_here(tx: Tx) -> dict[str, Person]:
+        return {email: person for email, _ in listed if (person := accounts.find(tx, email))}
+
+    known = await page.db.read(already_here)
+    return page.render(
+        "people/review.html",
+        pasted=page.form.raw("people"),
+        listed=listed,
+        known=known,
+        histories=await page.db.read(history.of_each, [person.id for person in known.values()]),
+        role=Role(page.form.choice("role", *Role)),
+        group=await page.db.read(directory.team, group) if group else None,
     )
 
 
