@@ -1,5 +1,6 @@
 """Reading and writing connections."""
 
+import unicodedata
 from collections.abc import Collection, Iterable
 from enum import StrEnum, auto
 from typing import Any, TypeVar
@@ -100,9 +101,25 @@ def of_person(tx: Tx, person_id: str | None) -> dict[str, list[Connection]]:
     return found
 
 
+def clean_label(text: str) -> str:
+    """Returns a typed label as it is stored, and refuses one in which nothing can be seen."""
+    label = clean_name(text, field="label", required=False)
+    if not _as_read(label):
+        raise Problem("Enter a label that tells this account from your others.", field="label")
+    return label
+
+
 def labelled(held: Iterable[Connection], label: str) -> Connection | None:
-    wanted = label.strip().casefold()
-    return next((connection for connection in held if connection.label.casefold() == wanted), None)
+    """Finds the account whose label reads the same, preferring one that is spelled the same."""
+    wanted = _as_read(label)
+    alike = [connection for connection in held if _as_read(connection.label) == wanted]
+    return min(alike, key=lambda connection: connection.label != label, default=None)
+
+
+def _as_read(label: str) -> str:
+    """Drops what a reader cannot tell apart: case, spacing and invisible characters."""
+    folded = unicodedata.normalize("NFKC", label).casefold()
+    return " ".join("".join(c for c in folded if unicodedata.category(c) != "Cf").split())
 
 
 def seal(tx: Tx, connection_id: str, credential: Credential) -> bytes:
@@ -118,7 +135,7 @@ def rename(tx: Tx, person_id: str, connection_id: str, label: str) -> None:
     connection = get(tx, connection_id)
     if connection.person_id != person_id:
         raise NotFound("There is no such connection.")
-    label = clean_name(label, field="label")
+    label = clean_label(label)
     connectors.lock(tx, connection.connector_id)
     same = labelled(of_person(tx, person_id).get(connection.connector_id, []), label)
     if same and same.id != connection_id:

@@ -10,7 +10,6 @@ from trunkline.connectors import Connector
 from trunkline.connectors import registry as connectors
 from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.people import accounts
-from trunkline.people.names import clean_name
 from trunkline.store import Tx
 
 MOST_ACCOUNTS = 20
@@ -31,8 +30,9 @@ def slot_for(
     connector = connectable(tx, person_id, connector_id)
     holder_id = person_id if connector.auth.per_person else None
     held = registry.of_person(tx, holder_id).get(connector.id, [])
-    label = clean_name(label, field="label", required=False)
-    if not label:
+    if label:
+        label = registry.clean_label(label)
+    else:
         named = [connection for connection in held if connection.id == connection_id]
         if connection_id and not named and len(held) > 1:
             raise Problem(

@@ -8,7 +8,7 @@ from trunkline.cli.options import ConnectorId, Email, secret
 from trunkline.cli.output import progress, say, tell
 from trunkline.cli.running import with_core
 from trunkline.connections.links import connect_path
-from trunkline.connections.slots import connectable
+from trunkline.connections.slots import slot_for
 from trunkline.connectors import AuthKind, registry
 from trunkline.core import Core
 from trunkline.errors import Problem
@@ -33,7 +33,7 @@ async def connect(
     found = await core.db.read(registry.named, connector)
     if not found.granted_to(person):
         raise Problem(f"{person.label} does not have access to {found.id}. Grant it first.")
-    await core.db.read(connectable, person.id, found.id)
+    await core.db.read(slot_for, person.id, found.id, label)
     if found.auth.kind is AuthKind.OAUTH:
         tell(f"{person.label} signs in to {found.name} at this link, which works only for them:")
         path = connect_path(found.id, person.id, label=label)

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from fastapi import Query
 from starlette.responses import Response
 
-from trunkline.connections import SignInFailed, Start, State
+from trunkline.connections import SignInFailed, Start, State, registry
 from trunkline.connections.oauth import consent
 from trunkline.connections.slots import slot_for
 from trunkline.connectors import AuthKind, Connector
@@ -51,12 +51,14 @@ async def offer(
 @router.post("/{connector_id}")
 async def connect(page: Page, connector_id: str) -> Response:
     form = page.form
-    label, connection_id = form.text("label"), form.text("connection") or None
+    is_another, connection_id = form.flag("another"), form.text("connection") or None
+    # No label means the account that the person has, so a blank one must not pass for none.
+    label = registry.clean_label(form.raw("label")) if is_another else form.raw("label")
     slot = await page.db.read(slot_for, page.person.id, connector_id, label, connection_id)
     next = local_path(form.text("next"), "")
     where = {"label": slot.label, "next": next, "popup": form.text("popup")}
-    if connection_id and slot.replaces and slot.replaces.id != connection_id:
-        # The tab is out of date, so the person first sees which account this would replace.
+    if (is_another or connection_id) and slot.replaces and slot.replaces.id != connection_id:
+        # The label is taken, or the tab is out of date. The person first sees what this replaces.
         return page.redirect(endings.offer_path(connector_id, where))
     if slot.connector.auth.kind is not AuthKind.TOKEN or "token" not in form:
         return await start(page, slot.connector, **where)
