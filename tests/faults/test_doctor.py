@@ -97,14 +97,17 @@ async def test_it_predicts_the_redirect_uri_and_registers_nothing(doctor, node, 
     assert steps["redirect"] == f"ok: {asked['redirect_uri']}"
 
 
-async def test_it_says_when_a_client_must_be_entered_and_when_one_is(doctor, world, provider):
+async def test_it_says_when_a_client_must_be_entered_and_when_one_is(doctor, node, world, provider):
     provider.metadata["registration_endpoint"] = None
-    assert "enter its client ID and secret" in (await doctor(provider.url))["client"]
+    before = await doctor(provider.url)
+    assert "enter its client ID and secret" in before["client"]
     entered = {"client_id": CLIENT_ID, "client_secret": CLIENT_SECRET}
     await world.connector("desk", provider.url, auth=OAUTH | entered)
     steps = await doctor("Desk")
     assert steps["client"] == f"ok: An admin entered the client {CLIENT_ID}."
-    assert steps["redirect"].endswith("https://trunkline.example.com/connectors/callback")
+    asked = query_of(await sign_in.begin(node, await world.person(), "desk"))
+    assert steps["redirect"] == before["redirect"]
+    assert steps["redirect"].endswith(asked["redirect_uri"])
     assert "--as EMAIL" in steps["credential"]
     assert CLIENT_SECRET not in str(steps)
 

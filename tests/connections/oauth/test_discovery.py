@@ -40,13 +40,12 @@ async def test_a_connector_registers_once_at_its_first_connection(scene, world):
     assert registration["redirect_uris"][0].startswith(f"{public_url}/connectors/callback/")
 
 
-async def test_an_entered_client_comes_first_and_uses_the_plain_redirect_uri(scene, world):
+async def test_an_entered_client_comes_first(scene, world):
     await world.settings(public_url="https://trunkline.example")
     scene.provider.metadata["client_id_metadata_document_supported"] = True
     assert await works(scene, *scene.entered)
     [asked] = scene.provider.asked
     assert asked["client_id"] == CLIENT_ID
-    assert asked["redirect_uri"] == "https://trunkline.example/connectors/callback"
 
 
 @pytest.mark.parametrize("reachable", [True, False])

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 from sqlalchemy import Row, select
 
-from trunkline.connections.oauth.records import Client, Grant
+from trunkline.connections.oauth.records import Client, Grant, Server
 from trunkline.connections.oauth.tables import clients
 from trunkline.connectors import Connector, catalog
 from trunkline.connectors import registry as connectors
+from trunkline.egress import origin
 from trunkline.errors import Problem
 from trunkline.people import audit
 from trunkline.settings import Settings
@@ -30,6 +31,35 @@ def redirect_uri(public_url: str, issuer: str | None = None) -> str:
     """A path for each issuer keeps one from passing off another's answer (RFC 9700, 4.4.2.2)."""
     below = "/" + hashlib.sha256(issuer.rstrip("/").encode()).hexdigest()[:32] if issuer else ""
     return f"{public_url}/connectors/callback{below}"
+
+
+def redirect_uri_of(public_url: str, client: Client) -> str:
+    """The redirect URI that this client is registered with."""
+    server = client.server if client.own_path else None
+    return client.redirect_uri or entered_redirect_uri(public_url, server)
+
+
+def entered_redirect_uri(public_url: str, server: Server | None) -> str:
+    """The redirect URI to register by hand at this server. With none, the catalog's shared one.
+
+    An MCP server can name any issuer while the code goes to an entered token endpoint. So a token
+    endpoint on another origin goes into the path too, and cannot borrow the issuer's.
+    """
+    if server is None:
+        return redirect_uri(public_url)
+    issuer, redeemer = server.issuer.rstrip("/"), origin(server.token_endpoint)
+    is_its_own = f"{issuer}/".startswith(f"{redeemer}/")
+    return redirect_uri(public_url, issuer if is_its_own else f"{issuer} {redeemer}")
+
+
+def gets_own_path(connector: Connector, earlier: Client | None) -> bool:
+    """Whether a client that is entered for this connector gets a redirect URI for its issuer.
+
+    `earlier` is the client that it has had at the same origin. If that was registered with the
+    shared URI, the provider's records still say so, and a new secret must not break sign-in.
+    """
+    keeps_shared = earlier is not None and earlier.kind == "entered" and not earlier.own_path
+    return connector.catalog_id is None and not keeps_shared
 
 
 def document_url(settings: Settings) -> str | None:
@@ -60,6 +90,14 @@ def own(tx: Tx, connector_id: str) -> Client | None:
 def of(tx: Tx, connector: Connector) -> Client | None:
     """Its own client, or the one that it borrows."""
     return own(tx, connector.auth.client_of or connector.id)
+
+
+def entered_uri(tx: Tx, public_url: str, connector_id: str) -> str | None:
+    """The redirect URI of a connector's entered client, if it has one and that is known."""
+    client = of(tx, connectors.get(tx, connector_id))
+    if client is None or client.kind != "entered" or (client.own_path and not client.server):
+        return None
+    return redirect_uri_of(public_url, client)
 
 
 def with_latest_secret(tx: Tx, connector: Connector, grant: Grant) -> Grant:

@@ -44,10 +44,13 @@ class GrantRefused(ProviderError):
 
 
 class CannotRegister(ProviderError):
-    def __init__(self, why: str = "This server cannot register Trunkline by itself.") -> None:
+    def __init__(
+        self, why: str = "This server cannot register Trunkline by itself.", redirect_uri: str = ""
+    ) -> None:
+        to_register = f" The redirect URI to register is {redirect_uri}" if redirect_uri else ""
         super().__init__(
             f"{why} Register a client at the provider and enter its client ID and secret, or let "
-            "each person use a token."
+            f"each person use a token.{to_register}"
         )
         self.field = "client_id"
 

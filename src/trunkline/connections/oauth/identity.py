@@ -45,12 +45,19 @@ def way_of(profile: Profile, found: "Discovery", settings: Settings) -> Way:
     return "dynamic" if found.authorization_server.registration_endpoint else "impossible"
 
 
-def own_redirect_uri(profile: Profile, found: "Discovery", settings: Settings) -> str:
-    """The redirect URI of a client that no admin entered."""
-    server, document = found.authorization_server, usable_document(found, settings)
-    names_itself = document and server.authorization_response_iss_parameter_supported
-    own_path = not (profile.from_catalog or names_itself)
-    return clients.redirect_uri(settings.public_url, server.issuer if own_path else None)
+def own_redirect_uri(
+    profile: Profile, found: "Discovery", settings: Settings, held: Client | None
+) -> str:
+    """The redirect URI of a client that no admin entered. `held` is the connector's present one.
+
+    A custom connector that already uses the shared URI keeps it while its provider sends `iss`,
+    which stops a mix-up as well (RFC 9207).
+    """
+    server, shared = found.authorization_server, clients.redirect_uri(settings.public_url)
+    sends_iss = server.authorization_response_iss_parameter_supported
+    if profile.from_catalog or (sends_iss and held and held.redirect_uri == shared):
+        return shared
+    return clients.redirect_uri(settings.public_url, server.issuer)
 
 
 def check_issuer(client: Client | None, found: "Discovery") -> Client:
@@ -82,9 +89,9 @@ class Identities:
         if provider.profile.has_client:
             return check_issuer(await self._db.read(clients.of, connector), found)
         server, document = found.authorization_server, usable_document(found, settings)
-        uri = own_redirect_uri(provider.profile, found, settings)
         async with self._turns.setdefault(connector.id, asyncio.Lock()):
             held = await self._db.read(clients.own, connector.id)
+            uri = own_redirect_uri(provider.profile, found, settings, held)
             if document:
                 pinned = provider.server_of(found)
                 new = Client(kind="metadata_document", id=document, server=pinned, redirect_uri=uri)

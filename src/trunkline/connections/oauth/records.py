@@ -22,7 +22,8 @@ class Client(Struct, frozen=True, kw_only=True, omit_defaults=True):
     server: Server | None  # None only while the connector is unchecked, and so off
     secret: str | None = None
     auth_method: str | None = None
-    redirect_uri: str | None = None  # None for the one that admins register by hand
+    redirect_uri: str | None = None  # None for an entered one, whose URI follows `public_url`
+    own_path: bool = False  # an entered one is registered with a redirect URI for its issuer alone
     scopes: tuple[str, ...] | None = None  # set where the registration is limited to them
     expires_at: float | None = None
 

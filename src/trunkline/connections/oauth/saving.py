@@ -47,13 +47,25 @@ def entered_client(
     method = profile_of(after).facts.token_auth_method
     if stored and unmoved and stored.secret == (secret or None):
         return replace(stored, auth_method=method or stored.auth_method)
+    same_origin = before is not None and before.origin == after.origin
     return Client(
         kind="entered",
         id=after.auth.client_id,
         server=None,
         secret=secret or None,
         auth_method=method,
+        own_path=clients.gets_own_path(after, stored if same_origin else None),
     )
+
+
+async def redirect_uri_to_register(
+    egress: Egress, clock: Clock, public_url: str, connector: Connector, earlier: Client | None
+) -> str:
+    """Finds the redirect URI that a client would get if it were entered for this connector now."""
+    if not clients.gets_own_path(connector, earlier):
+        return clients.redirect_uri(public_url)
+    provider = await provider_for(egress, clock, replace(profile_of(connector), has_client=True))
+    return clients.entered_redirect_uri(public_url, provider.server_of(await provider.discover()))
 
 
 async def check(
@@ -73,7 +85,9 @@ async def check(
     try:
         found = await provider.discover()
         if way_of(profile, found, settings) == "impossible":
-            raise CannotRegister
+            server = provider.server_of(found) if clients.gets_own_path(connector, None) else None
+            uri = clients.entered_redirect_uri(settings.public_url, server)
+            raise CannotRegister(redirect_uri=uri)
         if not profile.has_client:
             return Checked(None)
         if client is None:  # it is borrowed, from a connector that is being saved too

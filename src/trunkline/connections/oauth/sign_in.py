@@ -66,7 +66,7 @@ class SignIn:
             found = await provider.discover()
             scopes = await provider.scopes(found, (*slot.demanded, *start.demanded))
             client = await self._identities.client(connector, provider, found, scopes, system)
-            uri = client.redirect_uri or clients.redirect_uri(system.public_url)
+            uri = clients.redirect_uri_of(system.public_url, client)
             request = await provider.start(found, client, scopes, uri)
             asked = Asked(
                 start=replace(start, label=slot.label, connection_id=None),

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from trunkline.clock import Clock
 from trunkline.connections import CannotRegister
 from trunkline.connections.oauth import clients
@@ -14,6 +16,7 @@ from trunkline.connections.oauth.identity import (
 )
 from trunkline.connections.oauth.profile import Profile, profile_of
 from trunkline.connections.oauth.provider import provider_for
+from trunkline.connections.oauth.records import Server
 from trunkline.connectors import AuthKind, catalog
 from trunkline.egress import Egress
 from trunkline.provisioning.doctor.findings import Report, Status
@@ -43,7 +46,7 @@ async def prepare(
     with report.step("client"):
         report.note(*_client(subject, profile, found, settings))
     with report.step("redirect"):
-        report.note(*_redirect(subject, profile, found, settings))
+        report.note(*_redirect(subject, profile, found, provider.server_of(found), settings))
 
 
 def _client(
@@ -70,15 +73,20 @@ def _client(
 
 
 def _redirect(
-    subject: Subject, profile: Profile, found: "Discovery", settings: Settings
+    subject: Subject, profile: Profile, found: "Discovery", server: Server, settings: Settings
 ) -> tuple[Status, str]:
     if profile.service_account:
         return "skipped", "A service account signs in without a browser."
     entry = subject.connector.entry
     if way_of(profile, found, settings) in ("metadata_document", "dynamic"):
-        detail = own_redirect_uri(profile, found, settings)
+        detail = own_redirect_uri(profile, found, settings, subject.client)
     else:
-        detail = f"The client at the provider must list {clients.redirect_uri(settings.public_url)}"
+        own_path = clients.gets_own_path(subject.connector, None)
+        uri = clients.entered_redirect_uri(settings.public_url, server if own_path else None)
+        if (client := subject.client) and client.kind == "entered":
+            pinned = replace(client, server=client.server or server)
+            uri = clients.redirect_uri_of(settings.public_url, pinned)
+        detail = f"The client at the provider must list {uri}"
     if entry and (warning := catalog.redirect_warning(entry, settings.public_url)):
         return "warning", f"{warning} {detail}"
     return "ok", detail

@@ -79,9 +79,12 @@ async def name_for_host(page: Page) -> Response:
 
 async def sign_in_facts(page: Page, entry: catalog.Entry | None) -> dict[str, Any]:
     """What the macros of `auth.html` need beside the `Auth` itself."""
+    uri = clients.redirect_uri(page.public_url) if entry else None
+    if connector_id := page.request.path_params.get("connector_id"):
+        uri = await page.db.read(clients.entered_uri, page.public_url, connector_id) or uri
     return {
         "entry": entry,
-        "redirect_uri": clients.redirect_uri(page.public_url),
+        "redirect_uri": uri,
         "redirect_warning": entry and catalog.redirect_warning(entry, page.public_url),
         "lenders": await page.db.read(clients.lenders, entry) if entry else [],
     }
