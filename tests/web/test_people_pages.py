@@ -55,7 +55,7 @@ async def test_an_admin_invites_a_pasted_list_and_an_invitee_joins(open_page, an
     await expect(page.get_by_role("alert")).to_contain_text("Line 2")
     await page.get_by_label("Email addresses").fill(pasted.replace("cleo.", "cleo@"))
     await press(page, "Continue")
-    await press(page, "Invite 3 people")
+    await press(page, "Invite")
     await expect(page.get_by_role("heading", level=1)).to_have_text("2 invitations")
     await inspect(page, "people-invited")
 

@@ -93,7 +93,7 @@ def update(
         grants.allow_to_app(tx, before.id, connectors)
     after = get(tx, before.id)
     if changed := [f for f in App.__struct_fields__ if getattr(before, f) != getattr(after, f)]:
-        audit.record(tx, "changed the app", after.id, ", ".join(changed))
+        audit.record_edit(tx, "app", after.id, before, after, changed)
     return after
 
 

@@ -6,7 +6,7 @@ import msgspec
 from sqlalchemy import ColumnElement, select
 
 from trunkline.errors import NotFound, Problem
-from trunkline.people import accounts
+from trunkline.people import accounts, audit
 from trunkline.people.callers import Caller
 from trunkline.people.names import clean_name
 from trunkline.people.tables import tokens
@@ -45,7 +45,9 @@ def create(
         read_only=read_only,
         list_all=list_all,
     )
-    return mint(tx, caller, lifetime)
+    token = mint(tx, caller, lifetime)
+    audit.record(tx, "made a token for", accounts.get(tx, person_id).label, caller.client_name)
+    return token
 
 
 def mint(tx: Tx, caller: Caller, lifetime: float | None) -> str:
@@ -91,9 +93,13 @@ def revoke_conversation(tx: Tx, caller: Caller) -> None:
 
 def revoke_where(tx: Tx, *conditions: ColumnElement[bool]) -> bool:
     """The way to end live tokens, since every node must then drop them from its cache."""
-    holders = tx.scalars(tokens.delete().where(*conditions).returning(tokens.c.person_id))
-    tx.touch(*map(accounts.scope, holders))
-    return bool(holders)
+    ended = tx.all(tokens.delete().where(*conditions).returning(tokens))
+    tx.touch(*(accounts.scope(row.person_id) for row in ended))
+    for row in ended:
+        if row.client_id.startswith(PERSONAL):
+            holder = accounts.get(tx, row.person_id)
+            audit.record(tx, "revoked a token of", holder.label, row.client_name)
+    return bool(ended)
 
 
 def set_list_all(tx: Tx, person_id: str, client_id: str, list_all: bool) -> None:

@@ -48,8 +48,11 @@ def save_settings(tx: Tx, form: dict[str, Any]) -> None:
 
 
 def _apply_settings(tx: Tx, given: dict[str, Any]) -> list[str]:
+    before = settings.read(tx)
     if changed := settings.update(tx, given):
-        audit.record(tx, "changed the settings", ", ".join(changed))
+        hidden = ("proxy", "ca_certificates")
+        detail = audit.differences(before, settings.read(tx), changed, hidden=hidden)
+        audit.record(tx, "changed the settings", ", ".join(changed), detail)
     return changed
 
 

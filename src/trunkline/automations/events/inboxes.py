@@ -115,7 +115,8 @@ def set_signature(
         kept = inbox.signature.secret if inbox and inbox.signature else ""
         signature = signatures.checked(scheme, secret.strip() or kept, header)
         sealed = tx.vault.seal(inboxes.c.signature, source.inbox_id, signature)
-    _update(tx, source, "set the signature check for events of", signature=sealed)
+    verb = "set" if scheme else "turned off"
+    _update(tx, source, f"{verb} the signature check for events of", signature=sealed)
 
 
 def set_rate(tx: Tx, source: Source, per_minute: int) -> None:

@@ -111,8 +111,11 @@ def update(
         topics=webhook.topics if topics is None else _known(topics),
         enabled=webhook.enabled if enabled is None else enabled,
     )
-    audit.record(tx, "changed the webhook", webhook.name, origin(target.url))
-    return get(tx, webhook_id)
+    after = get(tx, webhook_id)
+    compared = ("name", "topics", "enabled", "origin", "target")
+    changed = [each for each in compared if getattr(webhook, each) != getattr(after, each)]
+    audit.record_edit(tx, "webhook", after.name, webhook, after, changed, hidden=["target"])
+    return after
 
 
 def replace_secret(tx: Tx, webhook: Webhook) -> str:

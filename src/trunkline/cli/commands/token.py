@@ -11,7 +11,7 @@ from trunkline.cli.running import with_core
 from trunkline.clock import DAY
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
-from trunkline.people import accounts, audit, teams, tokens
+from trunkline.people import accounts, teams, tokens
 from trunkline.policy import Surface
 from trunkline.store import Tx
 
@@ -40,7 +40,6 @@ async def create(
 
     def mint(tx: Tx) -> str:
         person = accounts.by_email(tx, email)
-        audit.record(tx, "made a token for", person.label, name)
         return tokens.create(
             tx,
             person.id,
@@ -109,7 +108,6 @@ async def revoke(
             raise Problem(f"{len(found)} tokens have that name. {see}")
         for caller in found:
             clients.revoke(tx, person.id, caller.client_id)
-            audit.record(tx, "revoked a token of", person.label, caller.client_name)
         return [f"Revoked {caller.client_name}." for caller in found]
 
     tell(*await core.db.write(end) or ["There were no tokens to revoke."])

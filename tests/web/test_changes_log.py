@@ -1,0 +1,95 @@
+"""Admin › Changes says what happened, whether on a page, through REST or by command."""
+
+import pytest
+
+from tests.fixtures.web import text_of
+from trunkline.apps import registry as apps
+from trunkline.automations.webhooks import endpoints
+from trunkline.broker import clients
+from trunkline.people import audit, keys
+
+BEN = "ben@example.com"
+
+
+@pytest.fixture
+async def admin(http_as, world):
+    return await http_as(await world.person("ana", admin=True))
+
+
+@pytest.fixture
+def news(core):
+    """`await news()` gives the entries since it was last called, oldest first."""
+    seen = set()
+
+    async def read():
+        fresh = [each for each in await core.db.read(audit.recent) if each.id not in seen]
+        seen.update(each.id for each in fresh)
+        return [(each.action, each.subject, each.detail) for each in reversed(fresh)]
+
+    return read
+
+
+async def test_settings_are_logged_with_their_values_but_no_secret(admin, news):
+    await news()
+    form = {"switch": "connectors_enabled", "activity_days": "400"}
+    await admin.post("/admin/system", data=form | {"proxy": "http://ana:secret@127.0.0.1:1"})
+    [(_, _, detail)] = await news()
+    assert detail == "activity_days: 90 → 400; connectors_enabled: on → off; proxy: set"
+    assert detail in text_of(await admin.get("/admin/changes"))
+
+
+async def test_a_webhook_that_is_turned_off_says_so_once(admin, world, news, base_url):
+    await world.allow(base_url)
+    hook = await world.db.write(endpoints.add, base_url, ["event.received"], "Pager")
+    await news()
+    form = {"name": "Pager", "topics": "event.received"}
+    for _ in range(2):
+        await admin.post(f"/admin/webhooks/{hook.id}", data=form)
+    assert await news() == [("turned off the webhook", "Pager", "")]
+    await admin.post(f"/admin/webhooks/{hook.id}", data=form | {"url": f"{base_url}/secret"})
+    assert await news() == [("changed the webhook", "Pager", "target: replaced")]
+
+
+async def test_an_app_says_which_connector_it_lost(admin, world, desk, news):
+    app = await world.db.write(apps.add, "Shop", [], ["desk"])
+    await news()
+    await admin.post(f"/admin/apps/{app.id}", data={"name": "Shop"})
+    assert await news() == [("changed the app", app.id, "connectors: removed desk")]
+
+
+@pytest.mark.parametrize("way", ["page", "rest", "command"])
+async def test_a_token_is_logged_once_when_made_and_once_when_revoked(
+    way, world, news, http_as, api, personal_key, trunkline
+):
+    ben = await world.person()
+    browser, script = await http_as(ben), api(await personal_key(ben))
+    await news()
+    if way == "page":
+        form = {"name": "Cursor", "surface": "agent", "days": "7"}
+        await browser.post("/settings/clients/tokens", data=form)
+    elif way == "rest":
+        await script.post("/me/tokens", json={"name": "Cursor"})
+    else:
+        await trunkline("token", "create", BEN, "--name", "Cursor")
+    assert await news() == [("made a token for", BEN, "Cursor")]
+
+    [client] = await world.db.read(clients.listed, ben.id)
+    if way == "page":
+        await browser.post(f"/settings/clients/{client.caller.client_id}/revoke")
+    elif way == "rest":
+        await script.delete(f"/me/clients/{client.caller.client_id}")
+    else:
+        await trunkline("token", "revoke", BEN, "Cursor")
+    assert await news() == [("revoked a token of", BEN, "Cursor")]
+
+
+async def test_tokens_that_end_with_their_key_are_logged(world, news, api, personal_key):
+    ben = await world.person()
+    await api(await personal_key(ben)).post("/me/tokens", json={"name": "Cursor"})
+    [key] = await world.db.read(keys.listed, person_id=ben.id)
+    await news()
+    await world.db.write(keys.revoke, key.id, person_id=ben.id)
+    assert await news() == [
+        ("revoked a token of", BEN, "Cursor"),
+        ("revoked an API key of", BEN, "Script"),
+    ]
