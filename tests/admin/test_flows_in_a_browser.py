@@ -131,7 +131,7 @@ async def test_tools_are_switched_reviewed_and_tried_with_approval(open_page, wo
     await expect(page.get_by_text("“Whoami” is on.")).to_be_visible()
     await page.get_by_label("Select all").check()
     await button(page, "Apply").click()
-    await expect(page.get_by_role("alert")).to_contain_text("Changed 4 tools. Left 1 alone: wipe")
+    await expect(page.get_by_role("alert")).to_contain_text("4 tools are on. Left 1 alone: wipe")
 
     desk.tools[0]["description"] = "Repeats the text, and mails it"
     desk.tools.append(tool("later", READS))

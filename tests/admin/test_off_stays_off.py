@@ -7,6 +7,7 @@ import pytest
 
 from tests.fixtures.web import text_of
 from tests.support.desk import READS, tool
+from trunkline.apps import registry as apps
 from trunkline.broker import Answer
 from trunkline.connectors import grants, review
 from trunkline.connectors.holds import ALL_TOOLS, ToolNames
@@ -166,6 +167,14 @@ async def test_a_save_that_widens_access_shows_the_gains_first(world, admin, in_
     assert "cy@example.com echo, wait, whoami, write" in page
     await admin.post(f"{DESK}/access", data=await access_form(admin, **wider))
     assert isinstance(await world.call(cy, "desk__whoami"), Answer)
+
+
+async def test_the_gains_include_an_apps_people(world, in_review):
+    app = await world.db.write(apps.add, "Notes", ["https://notes.example.com/back"], ["desk"])
+    [_] = await world.db.read(access_review.gains, "desk")
+    await world.db.write(grants.replace, "desk", grants.Grants(everyone=True), app.id)
+    [_, theirs] = await world.db.read(access_review.gains, "desk")
+    assert theirs.tools == ["echo", "wait", "whoami", "write"]
 
 
 async def test_a_page_left_open_does_not_agree_to_later_gains(world, admin, ben, in_review):

@@ -121,6 +121,9 @@ def _holders(tx: Tx, connector_id: str, had: Had) -> Iterator[tuple[str, ToolNam
     for team in teams.where(tx, team_table.c.id.in_(granted.teams)):
         if not team.size:
             yield f"The {team.kind} {team.name} (no members yet)", through(EVERYONE, team.id)
+    through_an_app = select(tables.grants.c.app_id).filter_by(connector_id=connector_id)
+    if tx.scalar(through_an_app.where(tables.grants.c.app_id.is_not(None)).limit(1)):
+        yield "People whom an app has granted it", NO_TOOLS
     if not any(role == Role.ADMIN for *_, role in rows):
         yield "Admins (there are none yet)", through(EVERYONE, ADMINS)
 
