@@ -4,6 +4,7 @@ import threading
 import pytest
 from sqlalchemy import select
 
+from trunkline.errors import Unavailable
 from trunkline.store import jobs, new_id
 from trunkline.store.tables import jobs as jobs_table
 from trunkline.store.worker import AFTER_A_FAULT, Retry, Worker
@@ -128,3 +129,59 @@ async def test_jobs_are_hastened_by_the_start_of_their_key(db, clock):
         await db.write(jobs.enqueue, "note", {"under": under}, key=key, due_at=later)
     await db.write(jobs.hasten_below, f"note/{ours}")
     assert [job.payload["under"] for job in await db.write(jobs.claim, "note", 3)] == [ours] * 2
+
+
+class Endless:
+    """A worker with one job that runs until it is told to end."""
+
+    def __init__(self, db):
+        self.started, self.may_end, self.stopped = (asyncio.Event() for _ in range(3))
+        self.worker = Worker(db)
+        self.worker.handle("note", self.run)
+
+    async def run(self, _job):
+        self.started.set()
+        try:
+            await self.may_end.wait()
+        except asyncio.CancelledError:
+            self.stopped.set()
+            raise
+
+
+@pytest.fixture
+async def endless(db, monkeypatch, request):
+    monkeypatch.setattr(jobs, "LEASE_SECONDS", request.param)
+    await db.write(jobs.enqueue, "note", key="k")
+    running = Endless(db)
+    await running.worker._claim_due()
+    await running.started.wait()
+    yield running
+    await running.worker.stop(grace=0)
+
+
+@pytest.mark.parametrize("endless", [6], indirect=True)
+async def test_a_handler_is_stopped_when_another_node_has_taken_its_job(db, clock, endless):
+    clock.advance(jobs.LEASE_SECONDS + 1)
+    [taken_over] = await db.write(jobs.claim, "note", 1)
+    await asyncio.wait_for(endless.stopped.wait(), 4)  # before its own lease would run out
+    await endless.worker.stop()
+    assert await db.read(jobs.is_held, taken_over)
+
+
+@pytest.mark.parametrize("endless", [1], indirect=True)
+async def test_a_handler_is_stopped_when_its_lease_cannot_be_extended(db, endless, monkeypatch):
+    async def away(*_):
+        raise Unavailable("away")
+
+    monkeypatch.setattr(db, "write", away)
+    await asyncio.wait_for(endless.stopped.wait(), 10)
+
+
+@pytest.mark.parametrize("endless", [3], indirect=True)
+async def test_a_handler_outlasts_its_first_lease(db, endless):
+    await asyncio.sleep(jobs.LEASE_SECONDS * 1.2)
+    assert await db.write(jobs.claim, "note", 1) == []
+    endless.may_end.set()
+    await endless.worker.drain()
+    assert not endless.stopped.is_set()
+    assert await db.read(lambda tx: tx.all(select(jobs_table))) == []

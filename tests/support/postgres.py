@@ -20,7 +20,7 @@ def find_program(name):
 
 
 class Postgres:
-    def __init__(self, *, durable=False):
+    def __init__(self, *, durable=False, standby_of=None):
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="trunkline-postgres-"))
         self.options = f"-h 127.0.0.1 -p {self.port} -k {self.folder} -c max_connections=200"
@@ -28,7 +28,10 @@ class Postgres:
         self.user = "postgres" if os.geteuid() == 0 else None  # the server refuses to run as root
         if self.user:
             shutil.chown(self.folder, self.user)
-        self.run("initdb", "-U", "trunkline", "-A", "trust", "-E", "UTF8", "--no-locale", "-N")
+        if standby_of:
+            self.run("pg_basebackup", "-d", standby_of.url(), "-R", "-N", "-c", "fast")
+        else:
+            self.run("initdb", "-U", "trunkline", "-A", "trust", "-E", "UTF8", "--no-locale", "-N")
 
     def run(self, program, *arguments):
         command = [find_program(program), "-D", str(self.folder / "data"), *arguments]
@@ -39,6 +42,9 @@ class Postgres:
 
     def stop(self, mode="fast"):
         self.run("pg_ctl", "-w", "-m", mode, "stop")
+
+    def promote(self):
+        self.run("pg_ctl", "-w", "promote")
 
     def __enter__(self):
         self.start()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import Collection
 from time import perf_counter
 
 from msgspec.structs import replace
@@ -16,7 +17,6 @@ from trunkline.gateway.requests import Request
 from trunkline.gateway.streams import SUBSCRIPTION, Stream
 from trunkline.people import Caller, accounts, tokens
 from trunkline.protocol import INVALID_REQUEST, Json, RpcError
-from trunkline.store import Tx
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +31,9 @@ class Notices:
         self._core = core
         self._streams: dict[str, set[Stream]] = {}
         self._watcher: asyncio.Task[None] | None = None
-        self._revision = -1
+        self._changed: set[str] = set()  # cache scopes that the streams have yet to hear about
         self._kept_alive_at = 0.0
+        core.cache.observers.append(self._note_changes)
 
     async def serve(self, stream: Stream, toolbox: Toolbox) -> None:
         """Returns when the client hangs up, its token stops working, or the node stops."""
@@ -46,7 +47,7 @@ class Notices:
         try:
             stream.begin()
             if self._watcher is None or self._watcher.done():
-                self._revision, self._kept_alive_at = self._core.cache.revision, self._now()
+                self._kept_alive_at = self._now()
                 self._watcher = asyncio.create_task(self._watch())
             await self._look(stream)  # for a change between admission and now
             await stream.ended()
@@ -81,6 +82,10 @@ class Notices:
             self._watcher.cancel()
             await asyncio.wait([self._watcher])
 
+    def _note_changes(self, scopes: Collection[str]) -> None:
+        if self._streams:
+            self._changed.update(scopes)
+
     async def _watch(self) -> None:
         rest = TICK_SECONDS
         try:
@@ -99,22 +104,23 @@ class Notices:
                 stream.end()
 
     async def _tick(self) -> None:
-        cache = self._core.cache
         if is_due := self._now() - self._kept_alive_at >= KEEP_ALIVE_SECONDS:
             self._kept_alive_at = self._now()
             for stream in self._all():
                 stream.exchange.keep_alive()
-        await cache.refresh()
-        revision, people = cache.revision, set[str]()
-        if revision != self._revision:
-            people = await self._core.db.read(_affected, self._revision, set(self._streams))
-        for stream in self._all():
-            if stream.open_pages or stream.caller.person_id in people:
-                await self._look(stream)
-                await asyncio.sleep(0)
-            elif is_due:  # a token's expiry changes no revision
-                await self._caller(stream)
-        self._revision = revision
+        await self._core.cache.refresh()
+        changed, self._changed = self._changed, set()
+        people = _affected(changed, set(self._streams))
+        try:
+            for stream in self._all():
+                if stream.open_pages or stream.caller.person_id in people:
+                    await self._look(stream)
+                    await asyncio.sleep(0)
+                elif is_due:  # a token's expiry changes no revision
+                    await self._caller(stream)
+        except Unavailable:
+            self._changed |= changed
+            raise
 
     async def _look(self, stream: Stream) -> None:
         if caller := await self._caller(stream):
@@ -142,10 +148,10 @@ class Notices:
         return self._core.clock.now()
 
 
-def _affected(tx: Tx, since: int, listening: set[str]) -> set[str]:
+def _affected(scopes: set[str], listening: set[str]) -> set[str]:
     """Those whose tools may have changed. Private content makes a tool ask, and never hides it."""
     people, personal = set(), accounts.scope("")
-    for scope in tx.touched_since(since):
+    for scope in scopes:
         if scope.startswith(personal):
             people.add(scope.removeprefix(personal))
         elif not scope.startswith(private_content.scope("")):

@@ -21,7 +21,7 @@ from trunkline.vault import WrongKey
 
 FORMAT = "trunkline-backup-1"
 BATCH = 500
-LEFT_OUT = ("alembic_version", "nodes")
+LEFT_OUT = ("alembic_version", "appended_batches", "nodes")
 Progress = Callable[[str], None]
 
 

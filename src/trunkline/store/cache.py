@@ -2,11 +2,15 @@
 
 A change calls `Tx.touch(scope)`. A request awaits `Cache.refresh()` once, on arrival, and so sees
 every change that committed before it, on any node.
+
+A failover or restore can undo commits, and nothing touches the scopes that those had changed. So
+each refresh also checks that the revisions which the cache was filled from are still part of the
+database's history. If one is not, the whole cache is dropped.
 """
 
 import asyncio
-from collections.abc import Callable
-from typing import Any, TypeVar, TypeVarTuple
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from trunkline.store.database import Database
 from trunkline.store.lanes import Lane
@@ -18,16 +22,42 @@ Args = TypeVarTuple("Args")
 EVERYTHING = "*"  # a scope that stands for all the others
 MOST_ENTRIES = 100_000
 
+Revision = tuple[int, str]  # its number and its stamp
+
+_LATEST = "SELECT number, {stamp} FROM revision_stamps ORDER BY number DESC LIMIT 1"
+_CHANGES = (
+    "SELECT number, {stamp}, NULL FROM revision_stamps WHERE number >= {mark} "
+    "UNION ALL SELECT number, NULL, scope FROM revisions WHERE number > {mark}"
+)
+# A failover can also undo a commit that made no revision, such as a new token's. So on PostgreSQL
+# a stamp includes the server's start time, and nothing read from another server is kept.
+_STAMP_AND_SERVER = "stamp || date_part('epoch', pg_postmaster_start_time())"
+
+
+class _Changes(NamedTuple):
+    checked: frozenset[Revision]
+    latest: Revision
+    scopes: list[str]
+
 
 class Cache(Lane[None]):
     def __init__(self, db: Database) -> None:
         # A reader of SQLite's write-ahead log never waits, so it needs no thread.
         super().__init__(db, threaded=not db.is_sqlite)
-        self.revision = -1
+        # Goes up whenever a refresh finds a change. It is this process's own count, not the
+        # database's number, so two equal readings always mean that nothing changed in between.
+        self.revision = 0
+        # Each is called with the scopes that a refresh found changed.
+        self.observers: list[Callable[[Collection[str]], None]] = []
+        self._latest: Revision | None = None
+        # The latest revision, and those that loads have read at since. The lane's thread reads it,
+        # so it is replaced and never changed in place.
+        self._relied_on: frozenset[Revision] = frozenset()
         self._scopes: dict[str, dict[object, asyncio.Task[Any]]] = {}
         self._loads = 0
-        mark = "?" if db.is_sqlite else "%s"
-        self._statement = f"SELECT scope, number FROM revisions WHERE number > {mark}"
+        stamp, mark = ("stamp", "?") if db.is_sqlite else (_STAMP_AND_SERVER, "%s")
+        self._changes_query = _CHANGES.format(stamp=stamp, mark=mark)
+        self._latest_query = _LATEST.format(stamp=stamp)
 
     def refresh(self) -> asyncio.Future[None]:
         """Raises `Unavailable` when the database is away: nothing is served from memory alone."""
@@ -43,15 +73,39 @@ class Cache(Lane[None]):
         value: T = loading.result() if loading.done() else await asyncio.shield(loading)
         return value
 
-    def work(self, connection: Any, items: list[None]) -> Any:
-        return connection.execute(self._statement, (self.revision,)).fetchall()
+    def work(self, connection: Any, items: list[None]) -> _Changes:
+        relied_on = self._relied_on
+        if self._latest:
+            bounds = (min(relied_on)[0], self._latest[0])
+            rows = connection.execute(self._changes_query, bounds).fetchall()
+            history = {(number, stamp) for number, stamp, _ in rows if stamp}
+            if relied_on <= history:
+                return _Changes(relied_on, max(history), [scope for _, _, scope in rows if scope])
+        [latest] = connection.execute(self._latest_query).fetchall()
+        return _Changes(relied_on, latest, [EVERYTHING])
 
-    def worked(self, result: list[tuple[str, int]]) -> None:
-        for scope, number in result:
+    def worked(self, result: _Changes) -> None:
+        self._latest = result.latest
+        self._relied_on = (self._relied_on - result.checked) | {result.latest}
+        if not result.scopes:
+            return
+        self.revision += 1
+        for scope in result.scopes:
             if scope == EVERYTHING:
                 self._scopes = {}
             self._scopes.pop(scope, None)
-            self.revision = max(self.revision, number)
+        for observe in self.observers:
+            observe(result.scopes)
+
+    async def _load(self, load: Callable[[Tx], T]) -> T:
+        """Run `load`, and note the revision that it saw, which may be ahead of the last refresh."""
+
+        def read(tx: Tx) -> tuple[T, Any]:
+            return load(tx), tx.connection.exec_driver_sql(self._latest_query).one()
+
+        value, (number, stamp) = await self._db.read(read)
+        self._relied_on |= {(number, stamp)}
+        return value
 
     def _start(self, scope: str, key: object, load: Callable[[Tx], T]) -> asyncio.Task[T]:
         self._loads += 1
@@ -59,7 +113,7 @@ class Cache(Lane[None]):
             self._scopes, self._loads = {}, 0
         # The load is kept from its start, so a change that overtakes it evicts it too.
         entries = self._scopes.setdefault(scope, {})
-        loading = entries[key] = asyncio.create_task(self._db.read(load))
+        loading = entries[key] = asyncio.create_task(self._load(load))
 
         def forget_failure(_: object) -> None:
             if loading.cancelled() or loading.exception():

@@ -18,6 +18,8 @@ POSTGRES_DEFAULTS = {
     "keepalives_idle": "5",
     "keepalives_interval": "2",
     "application_name": "trunkline",
+    # A standby may not have heard of a revocation yet, so it is not used until it is promoted.
+    "target_session_attrs": "read-write",
 }
 
 

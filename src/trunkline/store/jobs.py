@@ -23,6 +23,7 @@ class Job:
     secret: Any
     attempt: int  # counted from 1
     owner: str | None
+    lease: str
 
 
 def enqueue(
@@ -77,7 +78,9 @@ def claim(
     """Oldest first, but no owner gets more than `share`, counting those already `running`."""
     held = Counter(job.owner for job in running)
     leased = jobs.update().where(jobs.c.id.in_(_choose(tx, kind, most, share, held)))
-    leased = leased.values(due_at=tx.now + LEASE_SECONDS, attempts=jobs.c.attempts + 1)
+    leased = leased.values(
+        due_at=tx.now + LEASE_SECONDS, attempts=jobs.c.attempts + 1, lease=new_id()
+    )
     return [
         Job(
             row.id,
@@ -86,6 +89,7 @@ def claim(
             row.secret and tx.vault.open(jobs.c.secret, row.id, row.secret, object),
             row.attempts,
             row.owner,
+            row.lease,
         )
         for row in tx.all(leased.returning(jobs))
     ]
@@ -95,8 +99,15 @@ def is_held(tx: Tx, job: Job) -> bool:
     return tx.first(select(jobs.c.id).where(_still_held(job))) is not None
 
 
+def extend_lease(tx: Tx, job: Job) -> bool:
+    """Extend the lease on a running job. Return False if it is cancelled or claimed elsewhere."""
+    held = jobs.update().where(_still_held(job))
+    return bool(tx.execute(held.values(due_at=tx.now + LEASE_SECONDS)).rowcount)
+
+
 def postpone(tx: Tx, job: Job, seconds: float) -> None:
-    tx.execute(jobs.update().where(_still_held(job)).values(due_at=tx.now + seconds))
+    """Give up the lease, and let the job fall due again after `seconds`."""
+    tx.execute(jobs.update().where(_still_held(job)).values(due_at=tx.now + seconds, lease=None))
 
 
 def finish(tx: Tx, job: Job) -> None:
@@ -132,4 +143,4 @@ def _choose(tx: Tx, kind: str, most: int, share: int | None, held: Counter[Any])
 
 def _still_held(job: Job) -> ColumnElement[bool]:
     """A node that lost its lease must not touch the job that another node has since claimed."""
-    return (jobs.c.id == job.id) & (jobs.c.attempts == job.attempt)
+    return (jobs.c.id == job.id) & (jobs.c.lease == job.lease)

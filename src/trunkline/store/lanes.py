@@ -14,14 +14,29 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from sqlalchemy import Table, exc
 
+from trunkline.clock import DAY
 from trunkline.store.database import Database, database_away
+from trunkline.store.schema import new_id
 
 Item = TypeVar("Item")
 Waiters = list[asyncio.Future[None]]
 
+# PostgreSQL may have committed a statement whose reply was lost, or may still be running it. So the
+# same statement records the batch's number: a retry waits for that row, and then inserts nothing.
+_ONCE = """
+WITH first_time AS (
+    INSERT INTO appended_batches AS last (appender, batch, at) VALUES (%s, %s, %s)
+    ON CONFLICT (appender) DO UPDATE SET batch = excluded.batch, at = excluded.at
+    WHERE last.batch < excluded.batch RETURNING 1
+) {insert} WHERE EXISTS (SELECT FROM first_time)
+"""
+
 
 class Lane(Generic[Item]):
-    """`submit` resolves after a run of `work` that began later than the `submit`."""
+    """`submit` resolves after a run of `work` that began later than the `submit`.
+
+    `work` is tried again if its connection fails, so it must be safe to repeat for one `batch`.
+    """
 
     def __init__(self, db: Database, *, threaded: bool) -> None:
         self._db = db
@@ -30,6 +45,7 @@ class Lane(Generic[Item]):
         self._items: list[Item] = []
         self._waiters: Waiters = []
         self._busy = False
+        self.batch = 0  # the number of the batch in hand
         self._batches: SimpleQueue[tuple[list[Item], Waiters] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._serve, daemon=True) if threaded else None
         if self._thread:
@@ -61,6 +77,7 @@ class Lane(Generic[Item]):
     def _dispatch(self) -> None:
         items, waiters = self._items, self._waiters
         self._items, self._waiters = [], []
+        self.batch += 1
         if self._thread:
             self._batches.put((items, waiters))
         else:
@@ -118,7 +135,7 @@ class Lane(Generic[Item]):
 
 
 class Appender(Lane[tuple[Any, ...]]):
-    """Commits rows to one table in groups."""
+    """Commits rows to one table in groups, each row at most once."""
 
     def __init__(self, db: Database, table: Table, columns: Sequence[str]) -> None:
         super().__init__(db, threaded=True)
@@ -134,6 +151,16 @@ class Appender(Lane[tuple[Any, ...]]):
             f"INSERT INTO {table.name} ({', '.join(columns)}) "
             f"SELECT {', '.join(values)} FROM {source}"
         )
+        if not db.is_sqlite:
+            self._statement = _ONCE.format(insert=self._statement)
+        self._id = new_id()
 
     def work(self, connection: Any, items: list[tuple[Any, ...]]) -> None:
-        connection.execute(self._statement, (msgspec.json.encode(items).decode(),))
+        rows = msgspec.json.encode(items).decode()
+        if self._db.is_sqlite:  # here a statement that fails has not committed
+            connection.execute(self._statement, (rows,))
+            return
+        now = self._db.clock.now()
+        if self.batch == 1:
+            connection.execute("DELETE FROM appended_batches WHERE at < %s", (now - DAY,))
+        connection.execute(self._statement, (self._id, self.batch, now, rows))

@@ -12,6 +12,24 @@ revisions = Table(
     Column("number", BigInteger, nullable=False, index=True),
 )
 
+# A random stamp for each recent revision. A failover or restore can take the counter back, and the
+# same number then comes round again, but never with the same stamp.
+revision_stamps = Table(
+    "revision_stamps",
+    metadata,
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("stamp", Text, nullable=False),
+)
+
+# The last batch that each `Appender` committed to PostgreSQL, so that a retry adds nothing twice.
+appended_batches = Table(
+    "appended_batches",
+    metadata,
+    Column("appender", Text, primary_key=True),
+    Column("batch", BigInteger, nullable=False),
+    Column("at", Time, nullable=False),
+)
+
 # The key for fingerprints, sealed. A wrong secret key fails to open it at start.
 key_check = Table(
     "key_check",
@@ -32,5 +50,7 @@ jobs = Table(
     # While a job runs, this is the end of its lease: if its node dies, it falls due again.
     Column("due_at", Time, nullable=False),
     Column("attempts", Integer, nullable=False),
+    # Random for each claim. `attempts` cannot tell claims apart, since a failover can take it back.
+    Column("lease", Text),
     Index(None, "kind", "due_at"),
 )

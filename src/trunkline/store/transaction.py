@@ -5,13 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, CursorResult, Executable, Table, dialects, func, select
 
-from trunkline.store.tables import revisions
+from trunkline.store.schema import new_id
+from trunkline.store.tables import revision_stamps, revisions
 from trunkline.vault import Vault
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql, sqlite
 
 Values = Mapping[str, Any]
+
+STAMPS_KEPT = 1000  # a node that falls further behind than this empties its cache
 
 
 class Tx:
@@ -66,10 +69,6 @@ class Tx:
         """Says that what `Cache` holds under these scopes is out of date once this commits."""
         self._touched.update(scopes)
 
-    def touched_since(self, revision: int) -> Sequence[str]:
-        later = select(revisions.c.scope).where(revisions.c.number > revision)
-        return self.scalars(later.where(revisions.c.scope != ""))
-
     def publish_revision(self) -> None:
         # The counter stays locked until commit, so numbers become visible in order. It is taken
         # last, so that nobody waits for another row while holding it.
@@ -83,6 +82,10 @@ class Tx:
             index_elements=["scope"], set_={"number": number}
         )
         self.connection.execute(statement, [{"scope": s, "number": number} for s in self._touched])
+        self.insert(revision_stamps, [{"number": number, "stamp": new_id()}])
+        if number % STAMPS_KEPT == 0:
+            old = revision_stamps.c.number < number - STAMPS_KEPT
+            self.execute(revision_stamps.delete().where(old))
 
     def _insert(self, table: Table) -> "postgresql.Insert | sqlite.Insert":
         # The engine has loaded its own dialect. The other would cost every node 3 MB.

@@ -1,4 +1,7 @@
-"""Claims due jobs and runs their handlers. A job runs at least once, on one node at a time."""
+"""Claims due jobs and runs their handlers. A job runs at least once, on one node at a time.
+
+A handler is cancelled when its lease is lost, or runs out because it could not be extended.
+"""
 
 import asyncio
 import contextlib
@@ -118,20 +121,26 @@ class Worker:
             kind = self._kinds[name]
             room = max(kind.concurrency - len(kind.running), 0)
             running = list(kind.running.values())
+            leased_until = asyncio.get_running_loop().time() + jobs.LEASE_SECONDS
             for job in await self._db.write(jobs.claim, name, room, kind.share, running):
-                task = asyncio.create_task(self._run(kind, job))
+                task = asyncio.create_task(self._run(kind, job, leased_until))
                 kind.running[task] = job
                 task.add_done_callback(kind.running.pop)
                 task.add_done_callback(lambda _: self._db.jobs_queued.set())
                 claimed += 1
         return claimed
 
-    async def _run(self, kind: _Kind, job: Job) -> None:
-        lease = asyncio.create_task(self._keep_lease(job))
+    async def _run(self, kind: _Kind, job: Job, leased_until: float) -> None:
         try:
-            again_in = await self._attempt(kind, job)
-        finally:
-            lease.cancel()
+            async with asyncio.timeout_at(leased_until) as lease:
+                keeping = asyncio.create_task(self._keep_lease(job, lease))
+                try:
+                    again_in = await self._attempt(kind, job)
+                finally:
+                    keeping.cancel()
+        except TimeoutError:
+            log.warning("Job %s was stopped, because this node no longer holds its lease", job.kind)
+            return
         # Without the database the lease runs out, and the job comes round again.
         with contextlib.suppress(Unavailable):
             if again_in is None:
@@ -158,8 +167,12 @@ class Worker:
             return None
         return backoff(job.attempt) if wait is None else wait
 
-    async def _keep_lease(self, job: Job) -> None:
-        while True:
-            await asyncio.sleep(jobs.LEASE_SECONDS / 3)
+    async def _keep_lease(self, job: Job, lease: asyncio.Timeout) -> None:
+        """Keep extending the lease in the database, and make `lease` expire when that one ends."""
+        while not lease.expired():
+            await asyncio.sleep(jobs.LEASE_SECONDS / 6)
+            asked_at = asyncio.get_running_loop().time()
             with contextlib.suppress(Unavailable):
-                await self._db.write(jobs.postpone, job, jobs.LEASE_SECONDS)
+                is_held = await self._db.write(jobs.extend_lease, job)
+                if not lease.expired():
+                    lease.reschedule(asked_at + jobs.LEASE_SECONDS if is_held else asked_at)

@@ -6,7 +6,8 @@ from pathlib import Path
 from sqlalchemy import inspect, select, text
 
 from trunkline.errors import Problem
-from trunkline.store.tables import key_check, revisions
+from trunkline.store.schema import new_id
+from trunkline.store.tables import key_check, revision_stamps, revisions
 from trunkline.store.transaction import Tx
 
 FOLDER = Path(__file__).parent
@@ -17,6 +18,8 @@ def prepare(tx: Tx) -> None:
     tx.lock("migrations")
     migrate(tx)
     tx.insert_new(revisions, scope="", number=0)
+    number = tx.scalar(select(revisions.c.number).filter_by(scope=""))
+    tx.insert_new(revision_stamps, number=number, stamp=new_id())
     proof = key_check.c.proof
     tx.insert_new(key_check, id="key", proof=tx.vault.seal(proof, "key", os.urandom(32)))
     tx.vault.fingerprint_key = tx.vault.open(proof, "key", tx.scalar(select(proof)), bytes)

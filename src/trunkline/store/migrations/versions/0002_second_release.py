@@ -11,6 +11,7 @@ def upgrade() -> None:
     _time_zones()
     _tools_that_tasks_use()
     _tools_that_stay_off()
+    _failover()
 
 
 def _tools_that_tasks_use() -> None:
@@ -42,3 +43,20 @@ def _tools_that_stay_off() -> None:
     op.create_index(
         op.f("tool_restrictions_connector_id_ix"), "tool_restrictions", ["connector_id"]
     )
+
+
+def _failover() -> None:
+    op.create_table(
+        "revision_stamps",
+        sa.Column("number", sa.BigInteger, autoincrement=False, nullable=False),
+        sa.Column("stamp", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("number", name=op.f("revision_stamps_pk")),
+    )
+    op.create_table(
+        "appended_batches",
+        sa.Column("appender", sa.Text, nullable=False),
+        sa.Column("batch", sa.BigInteger, nullable=False),
+        sa.Column("at", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("appender", name=op.f("appended_batches_pk")),
+    )
+    op.add_column("jobs", sa.Column("lease", sa.Text))
