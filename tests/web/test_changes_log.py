@@ -2,11 +2,14 @@
 
 import pytest
 
+from tests.fixtures.browser import screenshot
 from tests.fixtures.web import text_of
+from tests.support.oauth_client import OAuthClient
 from trunkline.apps import registry as apps
 from trunkline.automations.webhooks import endpoints
 from trunkline.broker import clients
 from trunkline.people import audit, keys
+from trunkline.policy import Surface
 
 BEN = "ben@example.com"
 
@@ -93,3 +96,43 @@ async def test_tokens_that_end_with_their_key_are_logged(world, news, api, perso
         ("revoked a token of", BEN, "Cursor"),
         ("revoked an API key of", BEN, "Script"),
     ]
+
+
+@pytest.mark.parametrize("by", ["person", "client"])
+async def test_a_client_that_signs_in_is_logged_but_not_its_refreshes(by, world, news, http_as):
+    ben = await world.person()
+    browser, client = await http_as(ben), OAuthClient(await http_as(None))
+    await client.register()
+    await news()
+    issued = (await client.exchange(await client.code(browser))).json()
+    again = await client.post(
+        "token", grant_type="refresh_token", refresh_token=issued["refresh_token"]
+    )
+    assert await news() == [("let a client act for", BEN, "Editor")]
+    if by == "person":
+        [listed] = await world.db.read(clients.listed, ben.id)
+        await browser.post(f"/settings/clients/{listed.caller.client_id}/revoke")
+    else:
+        await client.post("revoke", token=again.json()["refresh_token"])
+    assert await news() == [("revoked a client of", BEN, "Editor")]
+
+
+async def test_a_connector_that_is_turned_off_says_so(admin, desk, news):
+    await news()
+    for enabled in "001":
+        await admin.post("/admin/connectors/desk/enabled", data={"enabled": enabled})
+    assert await news() == [
+        ("turned off the connector", "desk", ""),
+        ("turned on the connector", "desk", ""),
+    ]
+
+
+async def test_a_connectors_edit_gives_its_values(world, desk, news, open_page):
+    await world.edit("desk", open_web=True, surfaces=frozenset({Surface.CHAT, Surface.AGENT}))
+    await news()
+    await world.edit("desk", open_web=False, timeout=30.0, surfaces=frozenset({Surface.AGENT}))
+    [(_, _, detail)] = await news()
+    assert detail == "open_web: on → off; surfaces: removed chat; timeout: 120 → 30"
+    page = await open_page(await world.person("ana", admin=True), "/admin/changes")
+    await screenshot(page, "changes-log")
+    assert detail in await page.inner_text("main")

@@ -9,7 +9,7 @@ from trunkline.broker import approvals, contexts, private_content
 from trunkline.broker.approvals import Card
 from trunkline.broker.private_content import ContextState
 from trunkline.errors import NotFound
-from trunkline.people import Caller, tokens
+from trunkline.people import Caller, accounts, audit, tokens
 from trunkline.people.authorization_tables import consents
 from trunkline.policy import Reason, Surface
 from trunkline.store import Tx, as_struct
@@ -57,7 +57,9 @@ def set_list_all(tx: Tx, person_id: str, client_id: str, list_all: bool) -> None
 
 def revoke(tx: Tx, person_id: str, client_id: str) -> None:
     # Consents go first: that waits for a refresh under way, whose token is then revoked too.
-    tx.execute(consents.delete().filter_by(person_id=person_id, client_id=client_id))
+    theirs = consents.delete().filter_by(person_id=person_id, client_id=client_id)
+    if names := tx.scalars(theirs.returning(consents.c.client_name)):
+        audit.record(tx, "revoked a client of", accounts.get(tx, person_id).label, names[0])
     tokens.revoke(tx, person_id, client_id)
     contexts.end(tx, person_id, client_id)
 

@@ -192,5 +192,6 @@ def _edit(tx: Tx, plan: Plan, before: Connector) -> None:
     if before.origin not in ("", after.origin):
         listings.reset(tx, after.id)
         preferences.withdraw_trust(tx, after.id)
-    if plan.changes:
-        audit.record(tx, "changed the connector", after.id, ", ".join(plan.changes))
+    changed = plan.changes + ["origin"] * (before.origin != after.origin)
+    hidden = ("url", "auth", "credential", "description")
+    audit.record_edit(tx, "connector", after.id, before, after, changed, hidden=hidden)

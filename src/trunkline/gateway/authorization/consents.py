@@ -19,7 +19,7 @@ from trunkline.errors import Problem
 from trunkline.gateway.authorization import clients, registrations, resources
 from trunkline.gateway.authorization.asking import Asking, required
 from trunkline.gateway.authorization.errors import OAuthError
-from trunkline.people import accounts, tokens
+from trunkline.people import accounts, audit, tokens
 from trunkline.people.authorization_tables import consents
 from trunkline.people.tables import tokens as access_tokens
 from trunkline.protocol import Json
@@ -58,6 +58,7 @@ def give(tx: Tx, person_id: str, asking: Asking, read_only: bool, workspace_id: 
         created_at=tx.now,
         expires_at=tx.now + CODE_SECONDS,
     )
+    audit.record(tx, "let a client act for", person.label, asking.client.name)
     if only_connector:
         private_content.share(tx, person_id, client_id)
     return code
@@ -155,6 +156,7 @@ def _access_token(tx: Tx, row: Any) -> str:
 def _end(tx: Tx, row: Any) -> None:
     """The client's other consents lose their access tokens too, and simply refresh."""
     tx.execute(consents.delete().filter_by(code_digest=row.code_digest))
+    audit.record(tx, "revoked a client of", accounts.get(tx, row.person_id).label, row.client_name)
     tokens.revoke(tx, row.person_id, row.client_id)
 
 
