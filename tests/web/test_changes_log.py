@@ -136,3 +136,16 @@ async def test_a_connectors_edit_gives_its_values(world, desk, news, open_page):
     page = await open_page(await world.person("ana", admin=True), "/admin/changes")
     await screenshot(page, "changes-log")
     assert detail in await page.inner_text("main")
+
+
+async def test_what_ends_with_a_person_or_an_app_is_counted(admin, world, news, personal_key):
+    ben = await world.person()
+    await world.token(ben, "One"), await world.token(ben, "Two"), await personal_key(ben)
+    app, _ = await world.db.write(apps.add_with_key, "Shop")
+    await news()
+    await admin.post(f"/admin/people/{ben.id}/active", data={"active": "0"})
+    await admin.post(f"/admin/apps/{app.id}/delete")
+    assert await news() == [
+        ("deactivated", BEN, "revoked 2 clients and 1 API key"),
+        ("deleted the app", app.id, "revoked 1 key"),
+    ]

@@ -229,3 +229,14 @@ async def test_ones_own_name_keeps_an_admins_correction(open_page, ana, world):
     await world.db.write(accounts.update, ana.id, name="Ana Silva")
     assert await save(page, "name") == 200
     assert (await world.db.read(accounts.get, ana.id)).name == "Ana Silva"
+
+
+async def test_a_connector_is_not_moved_back_to_its_old_server(
+    open_page, ana, world, desk, start_desk
+):
+    page = await open_page(ana, "/admin/connectors/desk/settings")
+    moved = await start_desk()
+    await world.allow(desk.url, moved.url)
+    await world.edit("desk", url=moved.url)
+    assert await save(page, "url") == 200
+    assert (await world.db.read(registry.get, "desk")).url == moved.url

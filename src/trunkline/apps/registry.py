@@ -19,6 +19,7 @@ from trunkline.people import accounts, audit, keys
 from trunkline.people.names import clean_name
 from trunkline.people.tables import apps, people
 from trunkline.store import Tx, as_struct, jobs, new_id
+from trunkline.wording import counted
 
 MOST_RETURN_URLS = 50
 LONGEST_RETURN_URL = 500
@@ -107,9 +108,10 @@ def delete(tx: Tx, app_id: str) -> None:
     connections.end(tx, connections_table.c.person_id.in_(theirs))
     for person_id in person_ids:
         jobs.enqueue(tx, accounts.DELETING, {"person_id": person_id})
+    revoked = counted(len(keys.listed(tx, app_id=app.id)), "key")
     tx.execute(apps.delete().filter_by(id=app.id))
     tx.touch(registry.SCOPE, *map(accounts.scope, person_ids))
-    audit.record(tx, "deleted the app", app.id)
+    audit.record(tx, "deleted the app", app.id, f"revoked {revoked}")
 
 
 def _checked_return_url(url: str) -> str:

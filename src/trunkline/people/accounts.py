@@ -17,6 +17,7 @@ from trunkline.people.names import clean_email, clean_name
 from trunkline.people.signin_tables import browser_sessions, sign_in_links
 from trunkline.people.tables import memberships, people, teams, tokens
 from trunkline.store import Cache, Tx, jobs, new_id
+from trunkline.wording import counted
 
 DELETING = "person.deleting"
 
@@ -156,6 +157,7 @@ def update(
     if role is Role.MEMBER or active is False:
         _keep_an_admin(tx, person)
     tx.execute(people.update().where(people.c.id == person_id).values(changes))
+    ended = _credentials_in_words(tx, person_id) if active is False else ""
     if active is False:
         # Reactivating someone must not bring back a secret that may be why they were stopped.
         # Consents go first: their lock waits for a refresh under way, whose token then goes too.
@@ -167,7 +169,9 @@ def update(
         if field == "name":
             audit.record(tx, "set the name of", person.label, str(value))
         else:
-            audit.record(tx, _ACTIONS[field, value], person.label)
+            audit.record(
+                tx, _ACTIONS[field, value], person.label, ended if field == "active" else ""
+            )
     return get(tx, person_id)
 
 
@@ -187,6 +191,19 @@ def delete(tx: Tx, person_id: str) -> None:
 def erase(tx: Tx, person_id: str) -> None:
     tx.execute(people.delete().where(people.c.id == person_id))
     tx.touch(scope(person_id), "connectors")  # their grants and own connectors went with them
+
+
+def _credentials_in_words(tx: Tx, person_id: str) -> str:
+    """Say, for the Changes log, which credentials a deactivation is about to end."""
+
+    def distinct(*columns: Any) -> int:
+        queries = (select(column).filter_by(person_id=person_id) for column in columns)
+        return len({value for query in queries for value in tx.scalars(query)})
+
+    clients = distinct(tokens.c.client_id, consents.c.client_id)
+    counts = {"client": clients, "API key": distinct(api_keys.c.id)}
+    held = [counted(count, noun) for noun, count in counts.items() if count]
+    return f"revoked {' and '.join(held)}" if held else ""
 
 
 def _insert(tx: Tx, name: str, **values: Any) -> str | None:
