@@ -157,6 +157,37 @@ async def test_a_hex_signature_is_checked_and_outlives_a_new_url(url, change, se
         assert answer.status_code == status
 
 
+async def test_a_captured_hmac_post_cannot_be_replayed(url, change, sender, stored):
+    await change(inboxes.set_signature, "hmac", "shared")
+
+    async def status(body, delivery_id=None):
+        headers = {"x-hub-signature-256": hmac.new(b"shared", body, "sha256").hexdigest()}
+        headers |= {"x-github-delivery": delivery_id} if delivery_id else {}
+        return (await sender.post(url, content=body, headers=headers)).status_code
+
+    assert [await status(b"paid", "1"), await status(b"paid", "1")] == [202, 202]
+    assert [await status(b"paid", "2"), await status(b"paid")] == [409, 409]
+    assert await status(b"paid, second try", "1") == 202
+    assert [await status(b"no id"), await status(b"no id")] == [202, 202]
+    together = await asyncio.gather(*(status(b"sent", f"copy {n}") for n in range(5)))
+    assert sorted(together) == [202, 409, 409, 409, 409]
+    assert sorted(event.content.text for event in await stored()) == ["no id", "paid", "sent"]
+
+
+async def test_an_unsigned_id_does_not_make_a_standard_post_new(url, change, sender, stored):
+    await change(inboxes.set_signature, "standard", secret := "whsec_c2VjcmV0LXNlY3JldA==")
+    now = datetime.now(UTC)
+    signed = {
+        "svix-id": "m1",
+        "svix-timestamp": str(int(now.timestamp())),
+        "svix-signature": Webhook(secret).sign("m1", now, "paid"),
+    }
+    assert (await sender.post(url, content="paid", headers=signed)).status_code == 202
+    replay = await sender.post(url, content="paid", headers={"webhook-id": "m2", **signed})
+    assert replay.status_code == 409
+    assert len(await stored()) == 1
+
+
 async def test_nothing_is_acknowledged_that_was_not_stored(url, sender, world, monkeypatch, stored):
     def away(*_):
         raise Unavailable("The database is away.")

@@ -6,7 +6,7 @@ from starlette.types import Receive, Scope, Send
 
 from trunkline.automations.events import content, inboxes, signatures
 from trunkline.automations.events.inboxes import Inbox
-from trunkline.automations.events.intake import Intake, Post
+from trunkline.automations.events.intake import Intake, Post, Receipt
 from trunkline.automations.events.records import Event
 from trunkline.broker.rate_limit import RateLimit
 from trunkline.connectors import registry as connectors
@@ -19,6 +19,10 @@ from trunkline.vault import digest
 
 LARGEST_BODY = 1024 * 1024
 NO_SUCH_URL = "There is no such event URL. It may have been replaced."
+REPLAYED = (
+    "This signed post has come before, under another delivery id, and was not stored again. If it "
+    "is a new event, put an id or a time in its body."
+)
 
 
 class EventDoor:
@@ -54,9 +58,8 @@ class EventDoor:
             return _refusal(429, message, {"Retry-After": str(wait)})
         headers = dict(request.headers.items())
         body = await read_body(request.scope, request.receive, LARGEST_BODY)
-        if inbox.signature:
-            signatures.verify(inbox.signature, headers, body)
-        delivery_id = content.delivery_id(headers)
+        signed = inbox.signature and signatures.verify(inbox.signature, headers, body)
+        delivery_id = content.delivery_id(headers) or signed
         event = Event(
             id=digest(f"{inbox.id}/{delivery_id}")[:32] if delivery_id else new_id(),
             inbox_id=inbox.id,
@@ -65,9 +68,13 @@ class EventDoor:
             received_at=self._core.clock.now(),
             size=len(body),
             content=await content.read(headers, body),
+            signed_digest=None if signed is None else digest(f"{inbox.id}/{signed}"),
         )
-        if not await self._intake.submit(Post(inbox.digest, event)):
+        receipt = await self._intake.submit(Post(inbox.digest, event))
+        if receipt is Receipt.URL_GONE:
             raise NotFound(NO_SUCH_URL)
+        if receipt is Receipt.REPLAYED:
+            return _refusal(409, REPLAYED)
         return JSONResponse({"id": event.id}, 202)
 
     async def _inbox(self, secret: str) -> Inbox:

@@ -1,6 +1,6 @@
 """Stored events: adding, reading and forgetting them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, select
@@ -19,10 +19,11 @@ class Event(Struct, frozen=True, kw_only=True):
     received_at: float
     size: int
     content: Content
+    signed_digest: str | None = None
 
 
 def add(tx: Tx, posted: Sequence[Event]) -> list[Event]:
-    """Returns those that are new. An event's id is made from its delivery id, if it has one."""
+    """Stores and returns the events whose id and signed digest are both new."""
     by_id = {event.id: event for event in reversed(posted)}
     rows = [
         {
@@ -33,11 +34,16 @@ def add(tx: Tx, posted: Sequence[Event]) -> list[Event]:
             "received_at": event.received_at,
             "size": event.size,
             "content": tx.vault.seal(events.c.content, event.id, event.content),
+            "signed_digest": event.signed_digest,
         }
         # In one order on every node, so that two with the same repeats cannot deadlock.
         for _, event in sorted(by_id.items())
     ]
     return [by_id[event_id] for event_id in tx.insert_all_new(events, rows)]
+
+
+def stored_ids(tx: Tx, ids: Collection[str]) -> set[str]:
+    return set(tx.scalars(select(events.c.id).where(events.c.id.in_(ids)))) if ids else set()
 
 
 def where(

@@ -42,8 +42,12 @@ def checked(scheme: str, secret: str, header: str = "") -> Signature:
     return Signature("standard", secret)
 
 
-def verify(signature: Signature, headers: Mapping[str, str], body: bytes) -> None:
-    """`headers` has its names in lower case."""
+def verify(signature: Signature, headers: Mapping[str, str], body: bytes) -> str:
+    """Checks a post's signature, and returns what a replay of that post cannot change.
+
+    That is the message id under Standard Webhooks. A plain HMAC covers the body and no header, so
+    there it is the HMAC itself. `headers` has its names in lower case.
+    """
     if signature.scheme == "standard":
         # Svix, which many services send through, uses the same scheme under its own names.
         renamed = {re.sub("^svix-", "webhook-", name): value for name, value in headers.items()}
@@ -51,8 +55,9 @@ def verify(signature: Signature, headers: Mapping[str, str], body: bytes) -> Non
             Webhook(signature.secret).verify(body, renamed, json_parse=False)
         except WebhookVerificationError as error:
             raise BadSignature(f"The Standard Webhooks signature was refused: {error}.") from None
-        return
+        return renamed["webhook-id"]
     given = headers.get(signature.header.lower(), "").strip().lower().removeprefix("sha256=")
     expected = hmac.new(signature.secret.encode(), body, "sha256").hexdigest()
     if not hmac.compare_digest(given.encode(), expected.encode()):
         raise BadSignature(f"{signature.header} must hold the body's HMAC-SHA256, in hex.")
+    return expected

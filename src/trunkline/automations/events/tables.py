@@ -27,5 +27,6 @@ events = Table(
     Column("received_at", Time, nullable=False, index=True),
     Column("size", Integer, nullable=False),
     sealed("content"),
+    Column("signed_digest", Text, index=True, unique=True),  # the same in a replay of a signed post
     Index(None, "inbox_id", "received_at"),
 )

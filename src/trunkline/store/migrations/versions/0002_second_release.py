@@ -12,6 +12,12 @@ def upgrade() -> None:
     _tools_that_tasks_use()
     _tools_that_stay_off()
     _failover()
+    _replays_of_signed_events()
+
+
+def _replays_of_signed_events() -> None:
+    op.add_column("events", sa.Column("signed_digest", sa.Text))
+    op.create_index("events_signed_digest_ix", "events", ["signed_digest"], unique=True)
 
 
 def _tools_that_tasks_use() -> None:
