@@ -6,11 +6,13 @@ import pytest
 from sqlalchemy import select
 
 from tests.support.world import World
-from trunkline.broker import Answer
+from trunkline.automations.events import inboxes
+from trunkline.broker import Answer, approvals
 from trunkline.core import open_core
 from trunkline.errors import Problem
 from trunkline.operations import backup
 from trunkline.people import accounts
+from trunkline.people.signin import sessions
 from trunkline.settings import Environment
 from trunkline.store import Database, all_tables
 from trunkline.vault import Vault, WrongKey, generate_key
@@ -90,3 +92,27 @@ async def test_the_commands_move_back_up_and_restore(core, file, processes, empt
     await processes.run("restore", tmp_path / "again", TRUNKLINE_DATABASE_URL=third)
     with closing(Database(third, core.vault, core.clock)) as restored:
         assert await restored.read(accounts.where) == await core.db.read(accounts.where)
+
+
+@pytest.mark.parametrize("database_kind", ["sqlite"])
+@pytest.mark.parametrize("flags", [(), ("--keep-access",), ("--end-access",)])
+async def test_a_restore_can_end_what_may_have_been_revoked_since(
+    core, world, desk, processes, empty_url, tmp_path, flags
+):
+    ben, ends = await world.person(), "--end-access" in flags
+    token, session = await world.token(ben), await core.db.write(sessions.start, ben.id)
+    await core.db.write(lambda tx: inboxes.new_url(tx, inboxes.of_connector(tx, "desk")))
+    await core.cache.refresh()
+    urls = (await inboxes.cached(core.cache)).keys()
+    card = await world.call(ben, "desk__write", {"text": "once"})
+    await core.db.write(approvals.approve, card.id, ben.id)
+    backup.write(core.db, tmp_path / "backup", quietly)
+    assert isinstance(await world.call(ben, "desk__write", {"text": "once"}), Answer)
+
+    await processes.run("restore", tmp_path / "backup", *flags, TRUNKLINE_DATABASE_URL=empty_url)
+    async with open_core(Environment(tmp_path, empty_url, core.environment.secret_key)) as restored:
+        again = await World(restored).call(ben, "desk__write", {"text": "once"})
+        assert again.reason == ("connector_off" if ends else "ask_first")
+        assert (await restored.broker.authenticate(token) is None) is ends
+        assert await sessions.person_of(restored.cache, session, restored.clock.now()) is None
+        assert ((await inboxes.cached(restored.cache)).keys() == urls) is not ends

@@ -7,21 +7,32 @@ values stay sealed, and the key is never in it.
 import gzip
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from sqlalchemy import JSON, Integer, LargeBinary, MetaData, Table, func, inspect, select, text
 
+from trunkline import settings
 from trunkline.errors import Problem
 from trunkline.operations import nodes
+from trunkline.people import audit
 from trunkline.store import Database, Tx, migrations
 from trunkline.vault import WrongKey
 
 FORMAT = "trunkline-backup-1"
 BATCH = 500
 LEFT_OUT = ("alembic_version", "appended_batches", "nodes")
+SHORT_LIVED = (
+    "approvals",
+    "browser_sessions",
+    "sign_in_links",
+    "chat_codes",
+    "app_connect_tickets",
+    "oauth_sign_ins",
+)
+LONG_LIVED = ("tokens", "consents", "api_keys", "chat_links")
 Progress = Callable[[str], None]
 
 
@@ -55,11 +66,18 @@ def write(db: Database, path: Path, progress: Progress) -> int:
     return total
 
 
-def restore(db: Database, path: Path, progress: Progress) -> int:
-    """All or nothing, into a database that nobody uses yet. An older backup is migrated."""
+def restore(
+    db: Database, path: Path, progress: Progress, then: Callable[[Tx], None] = lambda tx: None
+) -> int:
+    """Fills a database that nobody uses yet, all or nothing. An older backup is migrated.
+
+    `then` is committed together with the rows, so no node ever sees them without it.
+    """
     try:
         with path.open("rb") as raw, gzip.open(raw) as file, db.transaction(write=True) as tx:
-            return _load(tx, map(_LINE.decode, file), progress)
+            rows = _load(tx, map(_LINE.decode, file), progress)
+            then(tx)
+            return rows
     except (gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError):
         raise _damaged() from None
     except WrongKey:
@@ -69,6 +87,33 @@ def restore(db: Database, path: Path, progress: Progress) -> int:
         ) from None
     except OSError as error:
         raise Problem(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def end_short_lived_access(tx: Tx) -> None:
+    """Ends what may have been used or revoked since a backup, and costs little to get again.
+
+    An approval that was used after the backup would otherwise run its change a second time.
+    """
+    _empty(tx, SHORT_LIVED)
+
+
+def end_all_access(tx: Tx) -> None:
+    """Ends every credential that Trunkline has issued, and stops the connectors.
+
+    A backup cannot say which were revoked after it. Nor can it say who was deactivated or lost a
+    grant, so nothing runs until an admin has done that again and turned the connectors on.
+    """
+    _empty(tx, (*SHORT_LIVED, *LONG_LIVED))
+    inboxes = _tables(tx)["event_inboxes"]  # kept for their signature checks and limits
+    tx.execute(inboxes.update().values(digest="ended " + inboxes.c.id))
+    settings.update(tx, {"connectors_enabled": False})
+    audit.record(tx, "ended all access after", "a restore", "connectors are stopped")
+
+
+def _empty(tx: Tx, names: Sequence[str]) -> None:
+    tables = _tables(tx)
+    for name in names:
+        tx.execute(tables[name].delete())
 
 
 _LINE = msgspec.json.Decoder(Header | Rows | End)
