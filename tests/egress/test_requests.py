@@ -302,3 +302,13 @@ async def test_a_download_is_redirected_inside_only_to_a_listed_host(site, secur
         await asyncio.to_thread(download)
     assert (raised.value.reason, at_store) == (reason, [])
     assert await asyncio.to_thread(download, store) == b"hello"
+
+
+async def test_a_download_follows_the_settings_and_not_the_environment(site, monkeypatch):
+    (hub, _), (proxy, at_proxy) = await site(), await site()
+    hub, proxy = (url.replace("tools.test", "127.0.0.1") for url in (hub, proxy))
+    monkeypatch.setenv("http_proxy", proxy)
+    monkeypatch.setenv("no_proxy", "")
+    with blocking_client(Network(), hub) as client:
+        assert (await asyncio.to_thread(client.get, hub)).content == b"hello"
+    assert at_proxy == []

@@ -9,6 +9,7 @@ from aiohttp import web
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tests.support.calls import call_tool
+from tests.support.inspecting_proxy import inspecting_proxy, secured
 from tests.support.mcp_servers import serve_http, until
 from tests.support.world import World
 from trunkline.app.server import introduce
@@ -75,6 +76,24 @@ async def test_a_stop_finishes_its_calls_and_flushes_its_traces(world, desk, pro
     assert [span.name for span in spans] == ["execute_tool wait"]
     assert MARKER not in str(spans)
     assert json.loads(served.log.read_text().splitlines()[0])["level"] == "info"
+
+
+@pytest.mark.parametrize("database_kind", ["sqlite"])
+async def test_traces_go_through_the_proxy_and_trust_its_ca(world, processes, start_peer):
+    exports = []
+
+    async def collect(request):
+        exports.append(await request.read())
+        return web.Response()
+
+    collector = secured(await start_peer(serve_http(collect)))
+    served = await processes.serve(OTEL_EXPORTER_OTLP_ENDPOINT=collector)
+    async with inspecting_proxy() as network:
+        await world.settings(**network)
+        await call_tool(served.url, await world.token(await world.person()), "no__tool")
+        served.process.terminate()
+        await served.process.wait()
+    assert [b"execute_tool" in export for export in exports] == [True]
 
 
 async def test_the_rate_limit_counts_other_nodes_calls(world, desk, environment, clock):

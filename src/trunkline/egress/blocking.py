@@ -27,5 +27,9 @@ def blocking_client(network: Network, site: str) -> httpx2.Client:
     if proxy:
         through = httpx2.Proxy(str(proxy), ssl_context=trusted if proxy.scheme == "https" else None)
     return httpx2.Client(
-        proxy=through, verify=trusted, follow_redirects=True, event_hooks={"request": [judge]}
+        proxy=through,
+        verify=trusted,
+        follow_redirects=True,
+        event_hooks={"request": [judge]},
+        trust_env=False,
     )

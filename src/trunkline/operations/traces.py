@@ -5,8 +5,11 @@ with addresses or content in them.
 """
 
 import os
+from collections.abc import Callable
+from typing import Any
 
 from trunkline.broker.activity import Entry
+from trunkline.egress import Network
 from trunkline.errors import Problem
 
 try:
@@ -15,6 +18,8 @@ try:
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
     from opentelemetry.trace import SpanKind, StatusCode
+    from requests import PreparedRequest, Response, Session
+    from requests.adapters import HTTPAdapter
 except ImportError:
     raise Problem(
         "Traces need Trunkline's `traces` extra. Install it, or unset the OTEL_EXPORTER_OTLP_* "
@@ -22,11 +27,51 @@ except ImportError:
     ) from None
 
 
+class _NetworkAdapter(HTTPAdapter):
+    """Sends through one network's proxy, whatever the environment says, and trusts its CA."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+        # Two contexts, since the collector's client certificate is loaded into the first.
+        self._trusted, self._trusted_proxy = network.tls_context(), network.tls_context()
+
+    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+        return super().proxy_manager_for(proxy, proxy_ssl_context=self._trusted_proxy, **options)
+
+    def build_connection_pool_key_attributes(
+        self, request: PreparedRequest, verify: Any, cert: Any = None
+    ) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(request, verify, cert)
+        return host, {**pool, "ssl_context": self._trusted} if host["scheme"] == "https" else pool
+
+
+class _NetworkSession(Session):
+    """The exporter's session. It follows the network settings, which can change while it runs."""
+
+    def __init__(self, network: Callable[[], Network]) -> None:
+        super().__init__()
+        self._network = network
+        self._adapter: _NetworkAdapter | None = None
+
+    def send(self, request: PreparedRequest, **options: Any) -> Response:
+        network = self._network()
+        if self._adapter is None or self._adapter.network != network:
+            self.close()
+            self._adapter = _NetworkAdapter(network)
+            for scheme in ("http://", "https://"):
+                self.mount(scheme, self._adapter)
+        proxy = network.proxy_url()
+        options["proxies"] = {"all": str(proxy)} if proxy else {}
+        return super().send(request, **options)
+
+
 class Traces:
-    def __init__(self) -> None:
+    def __init__(self, network: Callable[[], Network]) -> None:
         service = {"service.name": os.environ.get("OTEL_SERVICE_NAME", "trunkline")}
         self._provider = TracerProvider(resource=Resource.create(service))
-        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        exporter = OTLPSpanExporter(session=_NetworkSession(network))
+        self._provider.add_span_processor(BatchSpanProcessor(exporter))
         self._tracer = self._provider.get_tracer("trunkline")
 
     def observe(self, entry: Entry, resolved: bool) -> None:

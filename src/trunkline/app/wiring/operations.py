@@ -27,6 +27,6 @@ def wire(node: Node) -> None:
     if environment.exports_traces:
         from trunkline.operations.traces import Traces
 
-        traces = Traces()
+        traces = Traces(lambda: node.core.egress.network)
         observers.append(traces.observe)
         node.closing.callback(traces.close)

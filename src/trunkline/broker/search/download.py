@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from urllib.request import getproxies
 
 from trunkline.broker.search.model_files import MODEL, download
 from trunkline.egress import Network
@@ -10,5 +11,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=f"Download {MODEL} for tool search.")
     parser.add_argument("folder", type=Path, help="for TRUNKLINE_EMBEDDING_MODEL to name")
     folder = parser.parse_args().folder
-    download(folder, Network())
+    # No database is open here, so the environment stands in for the `proxy` setting.
+    download(folder, Network(proxy=getproxies().get("https")))
     print(f"{MODEL} is in {folder}")
