@@ -63,7 +63,9 @@ class Traffic:
             await self._send(member, call)
 
     def _begin(self, member: Member, *, changes: bool) -> Call:
-        call = Call(f"call{len(self.records.calls)}", member.email, changes, time.time())
+        # Its id is sent as an argument's name, and the activity log keeps no name full of digits.
+        number = str(len(self.records.calls)).translate(str.maketrans("0123456789", "abcdefghij"))
+        call = Call(f"call_{number}", member.email, changes, time.time())
         self.records.calls.append(call)
         return call
 

@@ -1,5 +1,6 @@
 import asyncio
 
+from tests.support.desk import READS, tool
 from tests.support.mcp_servers import until
 from trunkline.broker import private_content
 
@@ -19,6 +20,26 @@ async def test_every_call_has_a_row_with_the_names_of_its_arguments(world, desk)
     ]
     assert {(r.person_id, r.surface, r.client) for r in rows} == {(ben.id, "agent", "Test client")}
     assert rows[0].duration_ms > 0
+
+
+async def test_a_value_given_as_a_name_is_not_logged(world, start_desk):
+    declared = {"type": "object", "properties": {"größe in cm": {}}}
+    desk = await start_desk()
+    desk.tools.append(tool("the size", READS) | {"inputSchema": declared})
+    await world.connector("desk", desk.url)
+    await world.connector("mail", desk.url, auth={"kind": "token"})
+    ben = await world.person()
+    values = ["eve@z.example", "https://z.example", "Cy is leaving", "4111111111111111", "sk-9f3a"]
+    await world.call(
+        ben, "the size", dict.fromkeys(["größe in cm", "per_page", *values], 1), connector="desk"
+    )
+    for value in values[:3]:
+        for name in (value, f"desk__{value}", f"mail__{value}", f"{value}__tool"):
+            await world.call(ben, name, {value: 1})
+    first, *_ = rows = await world.activity()
+    assert first.tool == "the size"
+    assert first.argument_names == "größe in cm, per_page" + ", (not a name)" * len(values)
+    assert [value for value in values if value in str([tuple(row) for row in rows])] == []
 
 
 async def test_odd_text_in_one_call_costs_no_other_its_row(world, desk):
