@@ -221,6 +221,21 @@ async def test_retry_keeps_to_the_mode_that_its_tab_shows(open_page, world, mode
     assert "Asia/Tokyo" in model.requests[-1].instructions
 
 
+async def test_a_retry_that_fails_leaves_the_answer_on_the_page(open_page, world, model):
+    page = await open_page(await world.person(), "/chat")
+    model.will("First.", Refusal(401), "Second.")
+    await say(page, "Hello")
+    await answered(page, "First.")
+    await button(page, "Retry").click()
+    await expect(page.locator(".is-notice")).to_be_visible()
+    await expect(page.locator(".is-answer")).to_have_text(["First."])
+    await page.reload()
+    await expect(page.locator(".is-answer")).to_have_text(["First."])
+    await screenshot(page, "chat-retry-failed")
+    await button(page, "Retry").click()
+    await expect(page.locator("#items > :not(.is-said)")).to_have_text(["Second."])
+
+
 async def test_on_a_phone_enter_is_a_new_line_and_a_file_can_be_saved(
     open_page, world, model, everything_url
 ):

@@ -8,8 +8,8 @@ from sqlalchemy import select
 from tests.gateway.library import Library
 from tests.support.mcp_servers import serve_mcp, until
 from tests.support.scripted_model import HANG_UP, Refusal, call
-from trunkline.assistant import conversations, turns
-from trunkline.assistant.events import Answered, Said
+from trunkline.assistant import conversations, events, turns
+from trunkline.assistant.events import Answered, Retried, Said
 from trunkline.assistant.tables import conversation_events
 from trunkline.assistant.tables import conversations as conversations_table
 from trunkline.broker import Answer, Unknown, approvals, private_content
@@ -158,6 +158,48 @@ async def test_an_outage_loses_no_message(chat, model):
     model.otherwise = "Hi."
     await chat.do("retry")
     assert (await chat.ending(), model.requests[-1].messages) == ("Hi.", [("user", "Hello")])
+
+
+def answers_in(turn):
+    return [event.text for event in turn if isinstance(event, Answered) and event.text]
+
+
+@pytest.mark.parametrize(
+    "attempt", [Refusal(401), ["Half an", HANG_UP], ""], ids=["refused", "broken off", "empty"]
+)
+async def test_a_finished_answer_outlives_a_retry_that_gives_none(chat, model, attempt):
+    model.will("First.")
+    await chat.say("Hello")
+    model.otherwise = attempt
+    for _ in range(2):
+        await chat.do("retry")
+        assert model.requests[-1].messages == [("user", "Hello")]
+        assert answers_in(await chat.turn())[0] == "First."
+    model.otherwise = "Second."
+    await chat.say("And now?")
+    assert [text for _, text in model.requests[-1].messages] == ["Hello", "First.", "And now?"]
+
+
+async def test_a_finished_answer_stays_until_a_retry_has_finished_another(chat, model, desk):
+    model.will("First.", ["Sec", asyncio.Event()], WRITE, "Third.")
+    await chat.say("Hello")
+    await chat.chats.retry(chat.id, chat.person.id)
+    await until(lambda: len(model.requests) == 2)
+    assert answers_in(await chat.turn()) == ["First."]
+    await chat.do("stop")
+    assert answers_in(await chat.turn())[0] == "First."
+    await chat.do("retry")
+    assert len(await chat.inbox()) == 1
+    await chat.do("stop")
+    assert answers_in(await chat.turn()) == ["First."]
+    await chat.do("retry")
+    assert answers_in(await chat.turn()) == ["Third."]
+
+
+def test_an_answer_that_is_cut_short_does_not_replace_a_whole_one():
+    cut = Answered("Cut", cut_short=True)
+    log = [Said("Hi"), Answered("Whole"), Retried(), cut, Retried(), cut]
+    assert answers_in(events.last_turn(log)) == ["Whole", "Cut"]
 
 
 async def test_a_retry_does_not_repeat_a_change(chat, model, world, desk):

@@ -1,6 +1,8 @@
 """What happens in a conversation. The page and the model's history are both read from these."""
 
 from collections.abc import Sequence
+from enum import IntEnum
+from itertools import takewhile
 from typing import Literal
 
 from msgspec import Struct
@@ -20,7 +22,7 @@ class Said(Struct, frozen=True, tag="said", omit_defaults=True):
     text: str
     named: tuple[str, ...] = ()  # connector ids
     external: tuple[tuple[str, str], ...] = ()  # (source name, text)
-    time_zone: str = "UTC"  # what "today" means in it
+    time_zone: str = "UTC"  # what "today" means in it, if the person has no time zone
 
 
 class Request(Struct, frozen=True):
@@ -76,7 +78,7 @@ class Notice(Struct, frozen=True, tag="notice"):
 
 
 class Retried(Struct, frozen=True, tag="retried"):
-    """The turn goes on from its last tool result, without the ending that it had."""
+    """Begins another attempt at the turn, which goes on from the last tool result."""
 
 
 Event = Said | Answered | Step | Notice | Retried
@@ -101,15 +103,19 @@ def storable(event: Event) -> Event:
 
 
 def turns(events: Sequence[Event]) -> list[list[Event]]:
-    """The events by turn, without the endings that a retry has replaced."""
-    found: list[list[Event]] = []
+    """The events by turn, without the endings that a retry has replaced.
+
+    A finished answer stays until a later attempt has finished one, so a retry that fails or is
+    stopped loses nothing.
+    """
+    found: list[list[list[Event]]] = []  # each turn's attempts
     for event in events:
         if isinstance(event, Said):
-            found.append([])
-        while isinstance(event, Retried) and _is_ending(found[-1][-1]):
-            found[-1].pop()
-        found[-1].append(event)
-    return found
+            found.append([[]])
+        elif isinstance(event, Retried):
+            found[-1].append([])
+        found[-1][-1].append(event)
+    return list(map(_joined, found))
 
 
 def last_turn(events: Sequence[Event]) -> list[Event]:
@@ -132,5 +138,40 @@ def since_retry(turn: Sequence[Event]) -> Sequence[Event]:
     return turn[start:]
 
 
-def _is_ending(event: Event) -> bool:
+def kept_answer(turn: Sequence[Event]) -> Answered | None:
+    """The answer from before a retry, if no later attempt has replaced it."""
+    earlier = turn[: len(turn) - len(since_retry(turn))]
+    return next((e for e in earlier if isinstance(e, Answered) and not e.requests), None)
+
+
+def is_ending(event: Event) -> bool:
     return isinstance(event, Notice) or (isinstance(event, Answered) and not event.requests)
+
+
+class _Finish(IntEnum):
+    """How far an attempt got with its answer."""
+
+    NONE = 0
+    CUT_SHORT = 1
+    WHOLE = 2
+
+
+def _joined(attempts: list[list[Event]]) -> list[Event]:
+    *earlier, turn = attempts
+    best = _finish(turn)
+    for attempt in reversed(earlier):
+        finish = _finish(attempt)
+        while finish <= best and is_ending(attempt[-1]):
+            attempt.pop()
+        turn, best = attempt + turn, max(best, finish)
+    return turn
+
+
+def _finish(attempt: list[Event]) -> _Finish:
+    ending = list(takewhile(is_ending, reversed(attempt)))
+    answer = next((e for e in ending if isinstance(e, Answered) and e.text.strip()), None)
+    was_broken_off = any(isinstance(e, Notice) and e.kind in ("stopped", "failed") for e in ending)
+    # A draft has no `original`. One that has it was finished just before the stop arrived.
+    if answer is None or (was_broken_off and answer.original is None):
+        return _Finish.NONE
+    return _Finish.CUT_SHORT if answer.cut_short else _Finish.WHOLE

@@ -24,10 +24,11 @@ def messages(log: Sequence[Event], room: int, with_images: bool) -> tuple[list[M
     Only the latest turn has images, and it is given even if it cannot be made to fit.
     """
     *earlier, latest = events.turns(log)
+    latest = [event for event in latest if not events.is_ending(event)]  # it is being answered
     kept, shortened = _fitted(latest, room, room // ROOM_FOR_AN_IMAGE if with_images else 0)
     room -= size(kept)
     for turn in reversed(earlier):
-        told, was_cut = _fitted(turn, room, 0)
+        told, was_cut = _fitted(_with_one_ending(turn), room, 0)
         if (room := room - size(told)) < 0:
             return kept, True
         kept[:0] = told
@@ -50,6 +51,13 @@ def result_text(outcome: Outcome) -> str:
             return f"{outcome.message}\n{said}"
         case _:
             return outcome.message
+
+
+def _with_one_ending(turn: list[Event]) -> list[Event]:
+    """Puts an answer that outlived a retry last, since some APIs refuse two answers in a row."""
+    if answer := events.kept_answer(turn):
+        return [*(event for event in turn if not events.is_ending(event)), answer]
+    return turn
 
 
 def _fitted(turn: Sequence[Event], room: int, most_images: int) -> tuple[list[Message], bool]:
