@@ -5,6 +5,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from trunkline.broker import Toolbox
+from trunkline.broker.builtins import CONNECT
 from trunkline.policy import Surface
 from trunkline.policy.terms import ATTENDED
 
@@ -30,6 +31,10 @@ def written(toolbox: Toolbox, named: Sequence[str], now: float, time_zone: str) 
         chat = toolbox.page("/chat")
         where = f", and that changes can be made in the chat at {chat}" if chat else ""
         lines.append(f"Here you can only read. If asked to change something, say so{where}.")
+        lines.append(
+            f"If the answer takes a service that is not connected, call {CONNECT} for it, "
+            "since that is how the person is told."
+        )
     elif caller.read_only:
         lines.append(
             "This conversation is read-only. If asked to change something, say that "

@@ -30,6 +30,16 @@ def meant(connectors: list[Connector], text: str) -> tuple[str, ...]:
     return _among(connectors, _MENTION.findall(text))
 
 
+def in_words(connectors: list[Connector], text: str) -> tuple[str, ...]:
+    """Those of `connectors` whose name or id is in the text as plain words, as in "my mail"."""
+    words = _spaced(text)
+    return tuple(c.id for c in connectors if _spaced(c.name) in words or _spaced(c.id) in words)
+
+
+def _spaced(text: str) -> str:
+    return " {} ".format(" ".join(re.findall(r"[^\W_]+", text.casefold())))
+
+
 def _among(connectors: list[Connector], words: list[str]) -> tuple[str, ...]:
     ids = {_squeezed(connector.name): connector.id for connector in connectors}
     ids |= {connector.id: connector.id for connector in connectors}

@@ -48,6 +48,7 @@ class Reply(Struct, frozen=True):
     text: str
     calls: list[ToolCall]  # without Trunkline's own search, connect and activate
     needs: list[Need]  # what only the person can settle, each once
+    stopped_because: str | None = None  # set if a limit ended the answer before it was finished
 
 
 async def ask(
@@ -134,4 +135,5 @@ def _reply(turn: list[Event]) -> Reply:
         if request.name not in own_tools.NAMES and isinstance(call, Call):
             about = (call.name, step.title, step.connector, step.connector_name)
             calls.append(ToolCall(*about, call.arguments, step.outcome, step.seconds))
-    return Reply("\n\n".join(endings), calls, needs)
+    limits = (event.text for event in turn if isinstance(event, Notice) and event.kind == "limit")
+    return Reply("\n\n".join(endings), calls, needs, next(limits, None))

@@ -19,6 +19,7 @@ from trunkline.automations.tasks.tables import runs as run_rows
 from trunkline.automations.tasks.tables import task_events, tasks
 from trunkline.automations.tasks.task import Task
 from trunkline.automations.webhooks import endpoints
+from trunkline.connections import registry as connections
 from trunkline.connectors import Connector
 from trunkline.connectors import registry as connectors
 from trunkline.errors import NotFound, Problem
@@ -71,16 +72,18 @@ def add(tx: Tx, person: Person, draft: Draft) -> Saved:
     new = {"id": task_id, "person_id": person.id, "paused": False, "created_at": tx.now}
     tx.insert(tasks, [new | {"connectors_used": []} | _checked(tx, person, task_id, draft, None)])
     task = stored.own(tx, person.id, task_id)
-    _note_reliance(tx, person, task, ())
+    _note_reliance(tx, person, task)
     triggers.plan(tx, task, tx.now)
     return _with_webhook(tx, person, task_id, draft)
 
 
 def edit(tx: Tx, person: Person, task_id: str, draft: Draft) -> Saved:
     before = _own(tx, person, task_id)
-    stored.update(tx, before, **_checked(tx, person, task_id, draft, before.on_event))
+    stored.update(tx, before, **_checked(tx, person, task_id, draft, before))
     task = stored.own(tx, person.id, task_id)
-    _note_reliance(tx, person, task, before.connectors_used if task.prompt == before.prompt else ())
+    if task.prompt != before.prompt:
+        task = replace(task, connectors_used=(), tools_used=())
+    _note_reliance(tx, person, task)
     if task.schedule != before.schedule:
         triggers.plan(tx, task, tx.now)
     if task.on_event != before.on_event:
@@ -132,11 +135,23 @@ def _granted(tx: Tx, person: Person) -> list[Connector]:
     return [c for c in connectors.by_id(tx).values() if c.granted_to(person)]
 
 
-def _note_reliance(tx: Tx, person: Person, task: Task, read_before: tuple[str, ...]) -> None:
-    """Losing one of these later is told at each run. One that is lost already is let go."""
-    granted = _granted(tx, person)
-    meant = {*read_before, *mentions.meant(granted, task.prompt)}
-    stored.update(tx, task, connectors_used=sorted(c.id for c in granted if c.id in meant))
+def _note_reliance(tx: Tx, person: Person, task: Task) -> None:
+    """Stores what the task relies on, the loss of which is told at each run.
+
+    A connector that is lost already is let go, and so is a tool that the last run missed.
+    """
+    granted, connected = _granted(tx, person), connections.of_person(tx, person.id)
+    meant = {*task.connectors_used, *mentions.meant(granted, task.prompt)}
+    meant.update(mentions.in_words([c for c in granted if c.id in connected], task.prompt))
+    kept = sorted(c.id for c in granted if c.id in meant)
+    ended = (run_rows.c.task_id == task.id) & run_rows.c.state.not_in(runs.OPEN)
+    missed = {(n.connector, n.tool) for r in runs.where(tx, ended, limit=1) for n in r.result.needs}
+    tools = [
+        use
+        for use in task.tools_used
+        if use.connector in kept and not missed & {(use.connector, use.tool), (use.connector, None)}
+    ]
+    stored.update(tx, task, connectors_used=kept, tools_used=tools)
 
 
 def _own(tx: Tx, person: Person, task_id: str) -> Task:
@@ -145,7 +160,7 @@ def _own(tx: Tx, person: Person, task_id: str) -> Task:
 
 
 def _checked(
-    tx: Tx, person: Person, task_id: str, draft: Draft, listens_to: str | None
+    tx: Tx, person: Person, task_id: str, draft: Draft, before: Task | None
 ) -> dict[str, Any]:
     name, on_event = clean_name(draft.name), (draft.on_event or "").strip().lower() or None
     try:
@@ -155,12 +170,14 @@ def _checked(
         raise Problem(message, field="prompt") from None
     if (draft.schedule is None) == (on_event is None):
         raise Problem("Choose either a schedule or a connector's events.", field="on_event")
+    listens_to = before.on_event if before else None
+    zone = before.schedule.time_zone if before and before.schedule else person.zone.key
     if on_event not in (None, listens_to, *(each.id for each in event_sources(tx, person))):
         raise Problem("You have no such connector, or it does not run in tasks.", field="on_event")
     return {
         "name": name,
         "prompt": tx.vault.seal(tasks.c.prompt, task_id, prompt),
-        "schedule": draft.schedule and schedules.checked(draft.schedule, tx.now),
+        "schedule": draft.schedule and schedules.checked(draft.schedule, tx.now, zone),
         "on_event": on_event,
         "to_chat": draft.to_chat,
     }

@@ -6,7 +6,9 @@ attempt may end it, and an attempt that has been overtaken stops itself.
 
 import asyncio
 import logging
+from datetime import datetime
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 from sqlalchemy import select
 
@@ -19,9 +21,8 @@ from trunkline.automations.tasks.reports import LinkedChats
 from trunkline.automations.tasks.runs import Result, Run, State, Step, Trigger
 from trunkline.automations.tasks.tables import runs as run_rows
 from trunkline.automations.tasks.tables import tasks
-from trunkline.automations.tasks.task import Task
+from trunkline.automations.tasks.task import Task, ToolUse
 from trunkline.broker import outcomes
-from trunkline.clock import iso
 from trunkline.core import Core
 from trunkline.errors import Problem, Unavailable
 from trunkline.people import accounts
@@ -88,7 +89,8 @@ class Runner:
             if barred := needs.barring_events(toolbox, connector_id):
                 return Result(needs=(barred,))
         names = {connector.id: connector.name for connector in toolbox.granted()}
-        external = [(f"{names[e.connector_id]} event", _described(e)) for e in events]
+        owner = toolbox.person
+        external = [(f"{names[e.connector_id]} event", _described(e, owner.zone)) for e in events]
         zone = task.schedule.time_zone if task.schedule else "UTC"
         reply = await self._assistant.ask(
             task.caller, task.prompt, external=external, time_zone=zone
@@ -97,10 +99,19 @@ class Runner:
             Step(call.connector, call.connector_name, call.title, outcomes.name_of(call.outcome))
             for call in reply.calls
         ]
-        waiting = needs.after(await self._core.broker.open(task.caller), task, reply)
+        tried = {step.connector for step in steps if step.outcome != "refused"} - {""}
+        tools = await needs.tools_used(toolbox, reply)
+        task = await self._core.db.write(_note_uses, task, tried, tools)
+        waiting = await needs.after(await self._core.broker.open(task.caller), task, reply)
         heard = {step.connector for step in steps if step.outcome in ("answer", "error", "failed")}
         sources = sorted(heard.union(event.connector_id for event in events) - {""})
-        return Result(text=reply.text, needs=waiting, steps=tuple(steps), sources=tuple(sources))
+        return Result(
+            text=reply.text,
+            error=needs.failure(reply, waiting),
+            needs=waiting,
+            steps=tuple(steps),
+            sources=tuple(sources),
+        )
 
     def _begin(self, tx: Tx, job: Job) -> _Attempt | None:
         task, run = _held(tx, job)
@@ -131,8 +142,6 @@ class Runner:
             runs.end(tx, task, run, State.STOPPED, Result())
             return
         state = State.FAILED if result.error else State.NEEDS_YOU if result.needs else State.DONE
-        used = {step.connector for step in result.steps if step.outcome in ("answer", "error")}
-        stored.update(tx, task, connectors_used=sorted(used.union(task.connectors_used)))
         runs.end(tx, task, run, state, result)
         reports.send(tx, self._chats, owner, task, run, state, result, for_chat)
 
@@ -145,6 +154,17 @@ def _held(tx: Tx, job: Job) -> tuple[Task | None, Run | None]:
     task = stored.lock(tx, job.payload["task_id"])
     found = runs.where(tx, run_rows.c.number == job.payload["run"], run_rows.c.state.in_(runs.OPEN))
     return task, found[0] if found else None
+
+
+def _note_uses(tx: Tx, ran: Task, connectors: set[str], tools: list[ToolUse]) -> Task:
+    """Adds to what the task relies on, unless its prompt was rewritten during the run."""
+    task = stored.lock(tx, ran.id)
+    if task is None or task.prompt != ran.prompt:
+        return ran
+    earlier = [use for use in task.tools_used if not any(map(use.is_like, tools))]
+    relied_on = sorted(connectors.union(task.connectors_used))
+    stored.update(tx, task, connectors_used=relied_on, tools_used=earlier + tools)
+    return stored.own(tx, task.person_id, task.id)
 
 
 def _note_retry(tx: Tx, job: Job, problem: Problem) -> None:
@@ -160,6 +180,7 @@ def _may_go_on(tx: Tx, job: Job) -> bool:
     return tx.first(with_owner.where(people.c.active)) is not None
 
 
-def _described(event: Event) -> str:
+def _described(event: Event, zone: ZoneInfo) -> str:
     kind = f" ({event.content.kind})" if event.content.kind else ""
-    return f"Received at {iso(event.received_at)}{kind}:\n{event.content.text}"
+    received = datetime.fromtimestamp(event.received_at, zone).isoformat(timespec="seconds")
+    return f"Received at {received}{kind}:\n{event.content.text}"

@@ -4,7 +4,7 @@ from enum import StrEnum, auto
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, select
 
 from trunkline.automations.events import records
 from trunkline.automations.events.records import Event
@@ -39,11 +39,16 @@ OPEN = (State.QUEUED, State.RUNNING)
 
 
 class Need(Struct, frozen=True):
-    """Something that only the owner can settle, and where."""
+    """Something that only the owner can settle, and where.
+
+    `connector` and `tool` say what it is about, where it can be checked again without a run.
+    """
 
     message: str
     url: str | None
     action: str
+    connector: str | None = None
+    tool: str | None = None
 
 
 class Step(Struct, frozen=True):
@@ -102,11 +107,11 @@ def last_ended(tx: Tx, person_id: str) -> dict[str, Run]:
     return {run.task_id: run for run in where(tx, _is_last_ended(person_id))}
 
 
-def count_in_trouble(tx: Tx, person_id: str) -> int:
-    """The person's tasks, other than paused ones, whose last run failed or needs them."""
-    last = select(func.count()).select_from(runs.join(tasks)).where(_is_last_ended(person_id))
-    in_trouble = runs.c.state.in_((State.NEEDS_YOU, State.FAILED))
-    return int(tx.scalar(last.where(in_trouble, ~tasks.c.paused)))
+def in_trouble(tx: Tx, person_id: str) -> list[Run]:
+    """The last runs that failed or needed the person, of their tasks that are not paused."""
+    going = runs.c.task_id.in_(select(tasks.c.id).filter_by(person_id=person_id, paused=False))
+    troubled = runs.c.state.in_((State.NEEDS_YOU, State.FAILED))
+    return where(tx, _is_last_ended(person_id), troubled, going)
 
 
 def events_of(tx: Tx, run: Run) -> list[Event]:

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from functools import cache
 from itertools import islice
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 from msgspec import Struct
 
 from trunkline.errors import Problem
+from trunkline.people import time_zones
 
 WEEKDAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
 LAST_DAY = "L"
@@ -28,7 +28,7 @@ _ALIASES = {
 
 class Schedule(Struct, frozen=True, forbid_unknown_fields=True):
     cron: str
-    time_zone: str = "UTC"
+    time_zone: str = ""  # if left out, `checked` fills it in
 
     def after(self, moment: float) -> Iterator[float]:
         """Every due time later than `moment`, in order.
@@ -105,11 +105,9 @@ class Preset(Struct, frozen=True):
 MONTH_DAYS = (*map(str, range(1, 29)), LAST_DAY)  # those that every month has
 
 
-def checked(schedule: Schedule, now: float) -> Schedule:
+def checked(schedule: Schedule, now: float, usual_zone: str = "UTC") -> Schedule:
     """The schedule as it is stored, from one as it was typed."""
-    zone = time_zones().get(schedule.time_zone.strip().replace(" ", "_").lower())
-    if zone is None:
-        raise Problem("Choose a time zone, such as Europe/Paris or UTC.", field="time_zone")
+    zone = time_zones.checked(schedule.time_zone.strip() or usual_zone)
     cron = re.sub(" ?, ?", ",", " ".join(schedule.cron.split()))
     cron = _ALIASES.get(cron.lower(), cron.upper())
     if len(cron.split()) != 5 or len(cron) > LONGEST_CRON:
@@ -126,12 +124,6 @@ def checked(schedule: Schedule, now: float) -> Schedule:
     except StopIteration:
         raise Problem("That cron expression never falls due.", field="cron") from None
     return clean
-
-
-@cache
-def time_zones() -> dict[str, str]:
-    """Each name, by its lower case."""
-    return {name.lower(): name for name in sorted(available_timezones() - {"localtime", "Factory"})}
 
 
 def _first_passing(time: datetime, zone: ZoneInfo) -> float:

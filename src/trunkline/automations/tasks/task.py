@@ -13,6 +13,20 @@ from trunkline.policy import Surface
 from trunkline.store import Tx, as_struct
 
 
+class ToolUse(Struct, frozen=True):
+    """A tool that a task's runs have called, and the owner's account that they called it with."""
+
+    connector: str
+    tool: str  # the server's own name
+    # The id outlasts a new label, and the label outlasts disconnecting and connecting again.
+    connection_id: str | None = None
+    label: str | None = None
+
+    def is_like(self, other: "ToolUse") -> bool:
+        same_account = self.connection_id == other.connection_id or self.label == other.label
+        return same_account and (self.connector, self.tool) == (other.connector, other.tool)
+
+
 class Task(Struct, frozen=True, kw_only=True):
     id: str
     person_id: str
@@ -24,6 +38,7 @@ class Task(Struct, frozen=True, kw_only=True):
     paused: bool
     next_run_at: float | None
     connectors_used: tuple[str, ...]  # named in its prompt, or read by its runs so far
+    tools_used: tuple[ToolUse, ...]
     warned_at: float | None
     created_at: float
 

@@ -8,6 +8,7 @@ from trunkline.automations.tasks.managing import Draft, Saved
 from trunkline.automations.tasks.schedules import Preset, Schedule
 from trunkline.automations.tasks.task import Task
 from trunkline.automations.webhooks import endpoints
+from trunkline.people import time_zones
 from trunkline.web import Page, member_router
 from trunkline.web.forms import Form
 
@@ -39,7 +40,7 @@ async def edit(page: Page, task_id: str) -> Response:
 @router.post("/next-runs")
 async def next_runs(page: Page) -> Response:
     now = page.core.clock.now()
-    schedule = schedules.checked(_schedule(page.form), now)
+    schedule = schedules.checked(_schedule(page.form), now, page.person.zone.key)
     return page.render("tasks/next_runs.html", schedule=schedule, now=now)
 
 
@@ -58,7 +59,7 @@ async def _form(page: Page, task: Task | None, on_event: str) -> Response:
         sources=list(sources.items()),
         chats=await page.db.read(page.features.linked_chats, page.person.id),
         webhook=await page.db.read(endpoints.of_task, task.id) if task else None,
-        zones=schedules.time_zones().values(),
+        zones=time_zones.names().values(),
         weekdays=list(enumerate(schedules.WEEKDAYS)),
         month_days=schedules.MONTH_DAYS,
     )

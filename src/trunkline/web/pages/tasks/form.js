@@ -1,4 +1,4 @@
-// Starts in the browser's time zone, and shows the next runs as the schedule is typed.
+// Shows the next runs as the schedule is typed.
 import { post } from "../../static/js/post.js";
 
 const TYPING_MS = 250;
@@ -20,6 +20,7 @@ async function showNextRuns() {
   }
 }
 
+// It is empty only while the person has no time zone yet.
 form.elements.time_zone.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone;
 schedule.addEventListener("input", () => {
   clearTimeout(timer);

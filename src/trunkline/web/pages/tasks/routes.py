@@ -1,6 +1,7 @@
 """The list of tasks, one task, and its runs."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import Any
 
 from markupsafe import Markup
@@ -10,6 +11,7 @@ from trunkline.assistant import markdown
 from trunkline.automations.events import inboxes
 from trunkline.automations.tasks import managing, needs, runs
 from trunkline.automations.tasks import task as stored
+from trunkline.automations.tasks.runs import Need, Run, State
 from trunkline.automations.tasks.task import Task
 from trunkline.automations.webhooks import deliveries, endpoints
 from trunkline.automations.webhooks.endpoints import Webhook
@@ -22,29 +24,36 @@ router = member_router("/tasks")
 async def tasks(page: Page) -> Response:
     own = await page.db.read(stored.of_person, page.person.id)
     latest = await page.db.read(runs.last_ended, page.person.id)
-    return page.render("tasks/list.html", tasks=own, latest=latest, **await _standing(page, own))
+    standing = await _standing(page, own, latest.values())
+    return page.render("tasks/list.html", tasks=own, latest=latest, **standing)
 
 
 @router.get("/count")
 async def count(page: Page) -> Response:
-    return JSONResponse({"count": await page.db.read(runs.count_in_trouble, page.person.id)})
+    troubled = await page.db.read(runs.in_trouble, page.person.id)
+    own = await page.db.read(stored.of_person, page.person.id) if troubled else []
+    unsettled = await _unsettled(page, own, troubled)
+    left = [run for run in troubled if run.state is State.FAILED or unsettled.get(run.task_id)]
+    return JSONResponse({"count": len(left)})
 
 
 @router.get("/{task_id}")
 async def show(page: Page, task_id: str) -> Response:
     task, paging = await _own(page, task_id), page.paging(20)
     webhook = await page.db.read(endpoints.of_task, task.id)
+    recent = await page.db.read(runs.recent, task, paging.size + 1, paging.offset)
+    last_ended = [run for run in recent if not run.is_open][:1] if paging.number == 1 else []
     return page.render(
         "tasks/task.html",
         task=task,
-        runs=await page.db.read(runs.recent, task, paging.size + 1, paging.offset),
+        runs=recent,
         paging=paging,
         webhook=webhook,
         log=await page.db.read(deliveries.recent, webhook, limit=5) if webhook else [],
         chats=await page.db.read(page.features.linked_chats, page.person.id),
         now=page.core.clock.now(),
         to_html=markdown.to_html,
-        **await _standing(page, [task]),
+        **await _standing(page, [task], last_ended),
     )
 
 
@@ -107,12 +116,23 @@ async def _webhook(page: Page, task_id: str) -> Webhook:
     return await page.db.read(managing.own_webhook, page.person, task_id)
 
 
-async def _standing(page: Page, own: list[Task]) -> dict[str, Any]:
+async def _unsettled(page: Page, own: list[Task], last: Iterable[Run]) -> dict[str, list[Need]]:
+    """By task: what its last run needed, and still does."""
+    needy = {run.task_id: run for run in last if run.result.needs}
+    return {
+        task.id: await needs.unsettled(await page.core.broker.open(task.caller), task, run)
+        for task in own
+        if (run := needy.get(task.id))
+    }
+
+
+async def _standing(page: Page, own: list[Task], last: Iterable[Run]) -> dict[str, Any]:
     """What would keep these tasks from running, known before they try."""
     values: dict[str, Any] = {
         "has_model": await page.features.assistant.model.choice() is not None,
         "names": {},
         "barred": {},
+        "unsettled": await _unsettled(page, own, last),
     }
     if listening := [task for task in own if task.on_event]:
         toolbox = await page.core.broker.open(listening[0].caller)
