@@ -41,6 +41,7 @@ class Member(Struct):
     groups: frozenset[str]
     editor_of: frozenset[str]
     viewer_of: frozenset[str]
+    time_zone: str | None
 
 
 def shown(shape: type[S], source: object, **others: Any) -> S:

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from trunkline.broker.tables import approvals
 from trunkline.errors import NotFound, Problem
-from trunkline.people import Person, accounts, bulk, teams
+from trunkline.people import Person, accounts, bulk, teams, time_zones
 from trunkline.people.names import LONGEST_NAME
 from trunkline.people.tables import memberships, people
 from trunkline.people.tables import teams as teams_table
@@ -27,6 +27,7 @@ class PersonChange(Struct, frozen=True, forbid_unknown_fields=True):
     active: bool | None = None
     groups: list[str] | None = None
     workspaces: dict[str, Seat] | None = None
+    time_zone: str | None = None
 
 
 def checked_id(host_id: str, field: str) -> str:
@@ -81,6 +82,8 @@ def put_person(tx: Tx, app_id: str, host_id: str, change: PersonChange) -> Perso
     _take_turns(tx, app_id)
     person_id = accounts.add_to_app(tx, app_id, checked_id(host_id, "person")).id
     accounts.update(tx, person_id, name=change.name, active=change.active)
+    if change.time_zone is not None:
+        time_zones.choose(tx, person_id, change.time_zone)
     if change.groups is not None:
         _seat(tx, app_id, person_id, "group", dict.fromkeys(change.groups, "editor"))
     if change.workspaces is not None:

@@ -43,6 +43,7 @@ class Assistant:
 
         `external` holds (source name, text) pairs, which are fenced and count as private content.
         With `remember`, the last exchanges under `caller.conversation` are kept and given again.
+        `time_zone` counts only for a person who has none.
         `recheck` runs before each call and each request to the model, and ends the work by raising.
         Raises `ModelFailed` if there is no model or it does not answer.
         """

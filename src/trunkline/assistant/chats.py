@@ -5,7 +5,6 @@ import contextlib
 from collections.abc import AsyncGenerator, Iterable
 from functools import partial
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 from trunkline.assistant import cards, conversations, events, loop, mentions, turns
 from trunkline.assistant.conversations import Conversation, State
@@ -15,7 +14,7 @@ from trunkline.assistant.running import RunningTurn
 from trunkline.assistant.turns import Lease
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
-from trunkline.people import Caller
+from trunkline.people import Caller, time_zones
 
 POLL_SECONDS = 0.4  # only for what happens on other nodes, and at cards
 CLOSING_SECONDS = 3.0
@@ -35,14 +34,19 @@ class Chats:
         self._followers: dict[str, set[asyncio.Event]] = {}
 
     async def send(
-        self, caller: Caller, text: str, chips: Iterable[str] = (), time_zone: str = "UTC"
+        self, caller: Caller, text: str, chips: Iterable[str] = (), time_zone: str = ""
     ) -> str:
-        """`caller` is from `chat_caller`. The message is stored before the model hears of it."""
+        """Stores a message and starts its turn. Returns the conversation's id.
+
+        `caller` is from `chat_caller`. `time_zone` is the browser's, for a person who has none yet.
+        """
         text = events.checked_message(text)
         toolbox = await loop.opened(self._core, caller)
         if caller.workspace_id not in (None, *toolbox.person.workspaces):
             raise Problem("You are not in that workspace. Pick another.", field="workspace")
-        said = Said(text, mentions.named(toolbox, text, chips), time_zone=_known_zone(time_zone))
+        if time_zone and toolbox.person.time_zone is None:
+            await self._core.db.write(time_zones.learn, caller.person_id, time_zone)
+        said = Said(text, mentions.named(toolbox, text, chips))
         lease = await self._core.db.write(turns.begin, caller, said)
         self._run(lease)
         return lease.conversation.id
@@ -139,11 +143,3 @@ class Chats:
     def _wake(self, conversation_id: str) -> None:
         for follower in self._followers.get(conversation_id, ()):
             follower.set()
-
-
-def _known_zone(name: str) -> str:
-    """A browser may name none, or one that is newer than our list."""
-    try:
-        return ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
-        return "UTC"

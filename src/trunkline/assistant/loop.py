@@ -91,7 +91,8 @@ async def _respond(core: Core, model: Model, toolbox: Toolbox, journal: Journal)
         most = PROVIDERS[choice.api].most_tools
         text = f"This model takes {most} tools at once, so it finds the others by searching."
         await _tell_once(journal, Notice("info", text))
-    preamble = instructions.written(toolbox, named, core.clock.now(), said.time_zone)
+    zone = toolbox.person.time_zone or said.time_zone
+    preamble = instructions.written(toolbox, named, core.clock.now(), zone)
     room, with_images = history.MOST_CHARACTERS, True
     messages, shortened = history.messages(journal.events, room, with_images)
     while True:

@@ -23,10 +23,11 @@ class DirectoryOperations:
         active: bool | None = None,
         groups: Collection[str] | None = None,
         workspaces: Mapping[str, Seat] | None = None,
+        time_zone: str | None = None,
     ) -> Steps[Person]:
         """Adds a person or brings them up to date. `active=False` stops their tokens at once."""
         body = {"name": name, "active": active, "groups": groups, "workspaces": workspaces}
-        return send(Person, "PUT", person_path(person), body)
+        return send(Person, "PUT", person_path(person), body | {"time_zone": time_zone})
 
     @operation
     def people(self) -> Steps[list[Person]]:

@@ -16,6 +16,7 @@ class Person(Struct, frozen=True):
     active: bool
     groups: list[str]
     workspaces: dict[str, Seat]
+    time_zone: str | None = None
 
 
 class Team(Struct, frozen=True):

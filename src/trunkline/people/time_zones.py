@@ -32,9 +32,13 @@ def choose(tx: Tx, person_id: str, typed: str) -> None:
 
 
 def learn(tx: Tx, person_id: str, reported: str) -> None:
-    """Takes a browser's zone for a person who has none. One that we do not know is passed over."""
+    """Takes a browser's zone for a person who has none.
+
+    One that we do not know is passed over. So is UTC, which browsers give to hide the real one.
+    """
     unset = people.update().filter_by(id=person_id, time_zone=None)
-    if (name := _find(reported)) and tx.execute(unset.values(time_zone=name)).rowcount:
+    name = _find(reported)
+    if name not in (None, "UTC") and tx.execute(unset.values(time_zone=name)).rowcount:
         tx.touch(accounts.scope(person_id))
 
 

@@ -1,6 +1,8 @@
 """The activity log, as pages, counts or CSV, and the log of admin changes."""
 
+from datetime import UTC
 from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct
 
@@ -10,9 +12,10 @@ from trunkline.api.routing import PERSONAL, Router
 from trunkline.api.shapes import Csv, showing, shown
 from trunkline.broker import history
 from trunkline.clock import DAY, HOUR
-from trunkline.people import audit
+from trunkline.people import audit, time_zones
 
 Moment = Annotated[float, Meta(ge=0, le=1e11, description="Seconds since the epoch.")]
+Step = Literal["hour", "day"]
 STEPS = {"hour": HOUR, "day": DAY}
 
 personal = Router("Activity", PERSONAL)
@@ -84,10 +87,16 @@ async def calls(by: AsPerson, wanted: OwnCalls, paging: Paging) -> Page[CallReco
 
 @personal("GET", "/activity/counts")
 async def counts(
-    by: AsPerson, wanted: OwnCalls, paging: Paging, step: Literal["hour", "day"] = "day"
+    by: AsPerson, wanted: OwnCalls, paging: Paging, step: Step = "day", time_zone: str = ""
 ) -> Page[CallCount]:
-    """The person's calls and errors in each hour or UTC day that had any, oldest first."""
-    found = await by.db.read(history.over_time, wanted.filter(by), STEPS[step])
+    """The person's calls and errors in each UTC hour, or each day, that had any, oldest first.
+
+    Days are those of `time_zone`, which is the person's own if it is left out.
+    """
+    zone = ZoneInfo(time_zones.checked(time_zone)) if time_zone else by.person.zone
+    found = await by.db.read(
+        history.over_time, wanted.filter(by), STEPS[step], zone if step == "day" else UTC
+    )
     return paging.of_all(sorted(found), lambda start: CallCount(start, *found[start]))
 
 
@@ -105,10 +114,13 @@ async def all_calls(by: AsPerson, wanted: AnyCalls, paging: Paging) -> Page[Call
 
 @admin("GET", "/activity/counts")
 async def all_counts(
-    by: AsPerson, wanted: AnyCalls, paging: Paging, step: Literal["hour", "day"] = "day"
+    by: AsPerson, wanted: AnyCalls, paging: Paging, step: Step = "day", time_zone: str = ""
 ) -> Page[CallCount]:
-    """Everyone's calls and errors in each hour or UTC day that had any, oldest first."""
-    return await counts(by, wanted, paging, step)
+    """Everyone's calls and errors in each UTC hour, or each day, that had any, oldest first.
+
+    Days are those of `time_zone`, which is the admin's own if it is left out.
+    """
+    return await counts(by, wanted, paging, step, time_zone)
 
 
 @admin("GET", "/activity/export")

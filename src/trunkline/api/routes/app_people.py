@@ -23,6 +23,7 @@ class AppPerson(Struct):
     active: bool
     groups: list[str]
     workspaces: dict[str, Seat]
+    time_zone: str | None
 
 
 class AppTeam(Struct):
@@ -125,6 +126,7 @@ def _people(tx: Tx, found: Sequence[Person]) -> list[AppPerson]:
             each.active,
             sorted(seated(each.groups, "editor")),
             seated(each.editor_of, "editor") | seated(each.viewer_of, "viewer"),
+            each.time_zone,
         )
         for each in found
     ]

@@ -10,7 +10,7 @@ from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, Member, shown
 from trunkline.broker import clients, private_content
 from trunkline.clock import DAY
-from trunkline.people import accounts, keys, tokens
+from trunkline.people import accounts, keys, time_zones, tokens
 from trunkline.policy import Surface
 from trunkline.store import Tx
 
@@ -32,8 +32,11 @@ class Client(Struct):
     expires_at: float | None
 
 
-class OwnName(Body, frozen=True):
-    name: str
+class OwnChange(Body, frozen=True):
+    """What is left out is kept. `time_zone` is an IANA name, such as Europe/Paris."""
+
+    name: str | None = None
+    time_zone: str | None = None
 
 
 class TokenRequest(Body, frozen=True):
@@ -65,9 +68,15 @@ async def me(by: AsPerson) -> Member:
 
 
 @route("PATCH")
-async def rename(by: AsPerson, body: OwnName) -> Member:
-    """Change your name."""
-    return shown(Member, await by.db.write(accounts.update, by.person.id, name=body.name))
+async def rename(by: AsPerson, body: OwnChange) -> Member:
+    """Change your name or your time zone."""
+
+    def save(tx: Tx) -> Member:
+        if body.time_zone is not None:
+            time_zones.choose(tx, by.person.id, body.time_zone)
+        return shown(Member, accounts.update(tx, by.person.id, name=body.name))
+
+    return await by.db.write(save)
 
 
 @route("POST", "/tokens")

@@ -19,7 +19,10 @@ previews = Router("Tasks", {"/me/schedule-preview": Audience.MEMBER})
 
 
 class TaskDraft(Body, frozen=True):
-    """`on_event` is a connector's id. Left out, `webhook_url` is kept, and null removes it."""
+    """`on_event` is a connector's id. Left out, `webhook_url` is kept, and null removes it.
+
+    A schedule with no `time_zone` keeps the task's, or takes its owner's.
+    """
 
     name: str
     prompt: str
@@ -80,7 +83,7 @@ class Preview(Struct):
 async def preview(by: AsPerson, body: Schedule) -> Preview:
     """A schedule in words, and when it would next fall due. Nothing is saved."""
     now = by.core.clock.now()
-    schedule = schedules.checked(body, now)
+    schedule = schedules.checked(body, now, by.person.zone.key)
     return Preview(schedule, schedule.words, [due.timestamp() for due in schedule.upcoming(now)])
 
 

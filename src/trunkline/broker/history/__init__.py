@@ -1,6 +1,6 @@
 """Reading the activity log: filtered pages, counts over time, and CSV."""
 
-from trunkline.broker.history.counts import Count, by_connector, over_time
+from trunkline.broker.history.counts import Count, by_connector, over_time, start_of
 from trunkline.broker.history.export import as_csv
 from trunkline.broker.history.filters import ANY_ERROR, ERRORS, OUTCOMES, Filter
 from trunkline.broker.history.records import Record, batches, recent
@@ -20,4 +20,5 @@ __all__ = [
     "over_time",
     "recent",
     "roll_up",
+    "start_of",
 ]

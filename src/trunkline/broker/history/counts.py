@@ -1,6 +1,7 @@
 """How many calls there were, and how many went wrong: the summary plus the calls since."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, Table, case, func, literal, select
@@ -13,6 +14,8 @@ from trunkline.broker.tables import activity
 from trunkline.clock import HOUR
 from trunkline.store import Tx
 
+QUARTER = HOUR // 4  # every time zone is a whole number of these from UTC
+
 
 class Count(NamedTuple):
     calls: int = 0
@@ -22,20 +25,27 @@ class Count(NamedTuple):
         return Count(self.calls + calls, self.errors + errors)
 
 
-def over_time(tx: Tx, wanted: Filter, step: int) -> dict[int, Count]:
-    """By the start of each `step` seconds that had calls. All times are to the whole hour."""
-    live = _counted(activity, rollup.hour_of_call(tx))
-    if wanted.is_summed:
-        newer = activity.c.at >= rollup.reach(tx).until
-        summed = _counted(hours, hours.c.hour).where(*wanted.on_hours())
-        queries = [summed, live.where(newer, *wanted.on_calls(indexed=False))]
-    else:
-        queries = [live.where(activity.c.id >= stretches(tx, wanted)[-1][0], *wanted.on_calls())]
+def start_of(moment: float, step: int, zone: tzinfo) -> int:
+    """When the hour or the day that holds `moment` began in a time zone. `step` is HOUR or DAY."""
+    local = datetime.fromtimestamp(moment, zone).replace(minute=0, second=0, microsecond=0)
+    return int((local if step == HOUR else local.replace(hour=0, fold=0)).timestamp())
+
+
+def over_time(tx: Tx, wanted: Filter, step: int, zone: tzinfo = UTC) -> dict[int, Count]:
+    """By the start of each hour or day in `zone` that had calls.
+
+    The summary knows only UTC's hours. One that the filter's ends or the zone's steps cut in two,
+    as India's midnight does, is counted from the log.
+    """
     counts: dict[int, Count] = {}
-    for query in queries:
-        for hour, calls, errors in tx.all(query):
-            start = hour * HOUR // step * step
-            counts[start] = counts.get(start, Count()).plus(calls, errors)
+    for hour, count in _by_hour(tx, wanted).items():
+        begins, ends = hour * HOUR, (hour + 1) * HOUR
+        is_cut = start_of(ends - 1, step, zone) > begins or any(
+            limit is not None and begins < limit < ends for limit in (wanted.since, wanted.until)
+        )
+        for at, part in _by_quarter(tx, wanted, begins) if is_cut else [(begins, count)]:
+            start = start_of(at, step, zone)
+            counts[start] = counts.get(start, Count()).plus(*part)
     return counts
 
 
@@ -50,6 +60,29 @@ def by_connector(tx: Tx, connector_ids: Iterable[str], since: float) -> dict[str
         if connector_id in counts:
             counts[connector_id] = counts[connector_id].plus(calls, errors)
     return counts
+
+
+def _by_hour(tx: Tx, wanted: Filter) -> dict[int, Count]:
+    live = _counted(activity, rollup.period_of_call(tx))
+    if wanted.is_summed:
+        newer = activity.c.at >= rollup.reach(tx).until
+        summed = _counted(hours, hours.c.hour).where(*wanted.on_hours())
+        queries = [summed, live.where(newer, *wanted.on_calls(indexed=False))]
+    else:
+        queries = [live.where(activity.c.id >= stretches(tx, wanted)[-1][0], *wanted.on_calls())]
+    counts: dict[int, Count] = {}
+    for query in queries:
+        for hour, calls, errors in tx.all(query):
+            counts[hour] = counts.get(hour, Count()).plus(calls, errors)
+    return counts
+
+
+def _by_quarter(tx: Tx, wanted: Filter, hour_begins: int) -> list[tuple[int, Count]]:
+    """One hour's calls, by the start of each quarter that had any."""
+    during = (activity.c.at >= hour_begins) & (activity.c.at < hour_begins + HOUR)
+    query = _counted(activity, rollup.period_of_call(tx, QUARTER))
+    rows = tx.all(query.where(during, *wanted.on_calls(indexed=False)))
+    return [(quarter * QUARTER, Count(calls, errors)) for quarter, calls, errors in rows]
 
 
 def _counted(table: Table, key: ColumnElement[Any]) -> Select[Any]:

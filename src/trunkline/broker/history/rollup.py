@@ -30,9 +30,10 @@ def reach(tx: Tx) -> Reach:
     return Reach(*tx.first(select(*activity_rolled.c["until", "last_id"])) or ())
 
 
-def hour_of_call(tx: Tx) -> ColumnElement[int]:
-    """SQLite's cast cuts a fraction off, and PostgreSQL's rounds it."""
-    exact = activity.c.at / HOUR
+def period_of_call(tx: Tx, seconds: int = HOUR) -> ColumnElement[int]:
+    """The number of the hour, or other period, since the epoch in which a call began."""
+    exact = activity.c.at / seconds
+    # SQLite's cast cuts a fraction off, and PostgreSQL's rounds it.
     on_sqlite = tx.connection.dialect.name == "sqlite"
     return cast(exact if on_sqlite else func.floor(exact), Integer).label("hour")
 
@@ -100,7 +101,7 @@ def _sum(tx: Tx, during: ColumnElement[bool]) -> set[Row]:
 def _groups(tx: Tx, during: ColumnElement[bool]) -> Sequence[Any]:
     call = activity.c
     keys = (
-        hour_of_call(tx),
+        period_of_call(tx),
         func.lower(call.tool).label("folded_tool"),
         *call["person_id", "connector_id", "surface", "outcome"],
     )

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from trunkline.people import accounts, teams
+from trunkline.people import accounts, teams, time_zones
 from trunkline.people.signin import hashing, history, passwords, sessions
 from trunkline.web import Page, member_router
 
@@ -18,6 +18,7 @@ async def account(page: Page) -> Response:
         workspaces=await page.db.read(teams.of_person, me, "workspace"),
         history=await page.db.read(history.of, me.id),
         other_browsers=await page.db.read(sessions.count, me.id) - 1,
+        zones=time_zones.names().values(),
         shortest=hashing.SHORTEST,
     )
 
@@ -26,6 +27,19 @@ async def account(page: Page) -> Response:
 async def rename(page: Page) -> Response:
     await page.db.write(accounts.update, page.person.id, name=page.form.text("name"))
     return page.back("Name saved.")
+
+
+@router.post("/time-zone")
+async def choose_time_zone(page: Page) -> Response:
+    await page.db.write(time_zones.choose, page.person.id, page.form.text("time_zone"))
+    return page.back("Time zone saved.")
+
+
+@router.post("/time-zone/learn")
+async def learn_time_zone(page: Page) -> Response:
+    """Any page posts its browser's zone here while the person has none."""
+    await page.db.write(time_zones.learn, page.person.id, page.form.text("time_zone"))
+    return Response(status_code=204)
 
 
 @router.post("/password")

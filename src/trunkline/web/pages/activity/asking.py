@@ -1,8 +1,8 @@
 """Turns the filters in a page's address into a question for the activity log."""
 
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime, time, timedelta, tzinfo
 
-from trunkline.broker.history import Filter
+from trunkline.broker.history import Filter, start_of
 from trunkline.clock import DAY, HOUR
 from trunkline.errors import Problem
 from trunkline.people import accounts
@@ -27,7 +27,7 @@ async def wanted(page: Page, person_id: str | None = None, connector_id: str = "
     given = typed(page)
     if person_id is None and given["person"]:
         person_id = (await page.db.read(accounts.by_email_or_id, given["person"])).id
-    since, until = _span(given, page.core.clock.now())
+    since, until = _span(given, page.core.clock.now(), page.person.zone)
     return Filter(
         person_id=person_id,
         connector_id=connector_id or given["connector"],
@@ -39,18 +39,23 @@ async def wanted(page: Page, person_id: str | None = None, connector_id: str = "
     ).as_typed()
 
 
-def _span(given: dict[str, str], now: float) -> tuple[float | None, float | None]:
+def _span(given: dict[str, str], now: float, zone: tzinfo) -> tuple[float | None, float | None]:
     """Periods are whole bars of the chart, so that it and the list count the same calls."""
+    today = datetime.fromtimestamp(now, zone).date()
     if given["day"]:
         try:
-            start = datetime.combine(date.fromisoformat(given["day"]), time(), UTC).timestamp()
+            day = date.fromisoformat(given["day"])
         except ValueError:
-            start = -1
-        if not 0 <= start <= now:
+            day = date.min
+        if not date(1970, 1, 2) <= day <= today:
             raise Problem("Enter a day that has begun, in the form 2030-01-31.")
-        return start, start + DAY
+        return _midnight(day, zone), _midnight(day + timedelta(days=1), zone)
     if given["period"] == "all":
         return None, None
     if given["period"] == "1":
-        return (now // HOUR + 1) * HOUR - DAY, None
-    return (now // DAY + 1 - int(given["period"])) * DAY, None
+        return start_of(now, HOUR, zone) + HOUR - DAY, None
+    return _midnight(today - timedelta(days=int(given["period"]) - 1), zone), None
+
+
+def _midnight(day: date, zone: tzinfo) -> float:
+    return datetime.combine(day, time(), zone).timestamp()

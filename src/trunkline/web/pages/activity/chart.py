@@ -1,6 +1,8 @@
 """The bars of the chart of calls and errors."""
 
 import math
+from bisect import bisect_right
+from datetime import datetime, tzinfo
 from typing import NamedTuple
 
 from trunkline.broker import history
@@ -13,6 +15,10 @@ MOST_BARS = 120
 class Chart(NamedTuple):
     step: int
     bars: dict[int, history.Count]  # by start, oldest first, with no gaps
+    zone: tzinfo
+
+    def local(self, start: int) -> datetime:
+        return datetime.fromtimestamp(start, self.zone)
 
     @property
     def total(self) -> history.Count:
@@ -26,14 +32,18 @@ class Chart(NamedTuple):
         return int(math.ceil(highest / unit) * unit)
 
 
-def read(tx: Tx, wanted: history.Filter) -> Chart:
+def read(tx: Tx, wanted: history.Filter, zone: tzinfo) -> Chart:
+    """Days in a zone differ in length, so each bar's start is looked up and not calculated."""
     end = wanted.until or tx.now
-    step = HOUR if wanted.since is not None and end - wanted.since <= DAY else DAY
-    counts = history.over_time(tx, wanted, step)
-    start = int(wanted.since or min([*counts, end - 6 * DAY])) // step * step
-    step *= math.ceil((end - start) / step / MOST_BARS) or 1
-    bars = dict.fromkeys(range(start, math.ceil(end), step), history.Count())
+    step = HOUR if wanted.since is not None and end - wanted.since < 2 * DAY else DAY
+    counts = history.over_time(tx, wanted, step, zone)
+    first = history.start_of(wanted.since or min([*counts, end - 6 * DAY]), step, zone)
+    moments = [*range(first, math.ceil(end), step // 4), max(first, math.ceil(end) - 1)]
+    starts = sorted({history.start_of(moment, step, zone) for moment in moments})
+    per_bar = math.ceil(len(starts) / MOST_BARS)
+    starts = starts[::per_bar]
+    bars = dict.fromkeys(starts, history.Count())
     for at, count in counts.items():
-        bar = at - (at - start) % step
-        bars[bar] = bars.get(bar, history.Count()).plus(*count)
-    return Chart(step, dict(sorted(bars.items())))
+        bar = starts[bisect_right(starts, at) - 1]
+        bars[bar] = bars[bar].plus(*count)
+    return Chart(step * per_bar, bars, zone)

@@ -75,7 +75,7 @@ async def _log(
         "problem": None,
         "records": records[:ROWS],
         "has_older": len(records) > ROWS,
-        "chart": await page.db.read(chart.read, wanted),
+        "chart": await page.db.read(chart.read, wanted, page.person.zone),
     }
 
 

@@ -1,6 +1,7 @@
 // <approval-card approval="ID"> draws itself, posts decisions, and follows the call to its end.
 // Each state that it draws is announced by a bubbling "approval-state" event: {id, state}.
 import { post } from "../../static/js/post.js";
+import { fromLocal, toLocal } from "../../static/js/time.js";
 import { poll, read } from "./polling.js";
 
 const UNDER_WAY = ["pending", "approved", "running"];
@@ -56,7 +57,7 @@ class ApprovalCard extends HTMLElement {
   #drawn() {
     for (const input of this.querySelectorAll("[data-moment]")) {
       const moment = new Date(input.dataset.moment);
-      input.valueAsNumber = moment - moment.getTimezoneOffset() * 60_000;
+      if (!Number.isNaN(moment.getTime())) input.value = toLocal(moment);
     }
     clearInterval(this.#ticking);
     const countdown = this.querySelector("[data-seconds-left]");
@@ -75,7 +76,7 @@ class ApprovalCard extends HTMLElement {
     form.ariaBusy = "true";
     const fields = new FormData(form);
     for (const { name, value } of form.querySelectorAll("[type=datetime-local]")) {
-      if (value) fields.set(name, new Date(value).toISOString());
+      if (value) fields.set(name, fromLocal(value).toISOString());
     }
     try {
       await post(event.submitter?.getAttribute("formaction") ?? form.action, fields);
