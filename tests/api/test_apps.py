@@ -22,6 +22,7 @@ async def test_ids_of_any_shape_stay_apart_and_syncing_twice_changes_nothing(hos
     ids = ["U1", "u1 ", "auth0|a/b?c#d%2F", "élodie@example.com", "组"]
     for host_id in ids:
         wanted = {"name": "X", "groups": [host_id], "workspaces": {host_id: "viewer"}}
+        wanted["time_zone"] = "Asia/Tokyo"
         for _ in range(2):
             saved = await ok(host.put("/app/people/" + quote(host_id, safe=""), json=wanted))
             assert saved == {"id": host_id, "active": True, **wanted}

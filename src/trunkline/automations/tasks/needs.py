@@ -45,7 +45,9 @@ def barring_events(toolbox: Toolbox, connector_id: str) -> Need | None:
             "task. Ask an admin for access."
         )
         return Need(message, None, "", connector_id)
-    return barred and replace(_why(toolbox, connector_id, barred.message), connector=connector_id)
+    if barred is None:
+        return None
+    return replace(_why(toolbox, connector_id, barred.message), connector=connector_id)
 
 
 def before_events(toolbox: Toolbox, connector_id: str, with_url: set[str]) -> Need | None:
