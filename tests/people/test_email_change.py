@@ -3,7 +3,7 @@
 import pytest
 
 from tests.fixtures.web import text_of
-from tests.people.test_sign_in_provider import BEN, configured
+from tests.people.test_sign_in_provider import ARRIVAL, BEN, configured
 from tests.support.rest import ok, refused
 from trunkline.errors import NotFound, Problem
 from trunkline.people import accounts, audit
@@ -48,13 +48,13 @@ async def test_only_a_real_change_ends_the_links_that_were_sent(db):
 
 async def test_the_provider_finds_them_at_the_new_address_if_it_may(db):
     await db.write(provider.saved.write, configured())
-    await db.write(admission.admit, configured(), BEN)
+    await db.write(admission.admit, configured(), BEN, ARRIVAL)
     ben = await db.read(accounts.by_email, "ben@example.com")
     with pytest.raises(Problem, match=r"other\.example is not an allowed domain"):
         await db.write(change_email, ben.id, "ben@other.example")
 
     await db.write(change_email, ben.id, NEW)
-    session = await db.write(admission.admit, configured(), BEN | {"email": NEW})
+    session, _ = await db.write(admission.admit, configured(), BEN | {"email": NEW}, ARRIVAL)
     assert session.startswith(ben.id)
 
 

@@ -9,18 +9,21 @@ from aiohttp.test_utils import TestServer as Server
 from joserfc import jwt
 from joserfc.jwk import ECKey, OctKey
 
+from trunkline.automations.suspension import suspend
 from trunkline.egress import Egress
 from trunkline.errors import Forbidden, Problem
 from trunkline.people import Role, accounts, audit, teams
 from trunkline.people.signin import admission, attempts, oidc, passwords, provider
 from trunkline.people.signin.attempts import Attempt
+from trunkline.people.signin.recovery import Arrival
 from trunkline.vault import Vault
 
 KEY = ECKey.generate_key("P-256")
 SECRET = "a-client-secret-that-is-long-enough"
 VAULT = Vault(["a" * 32])
 ATTEMPT = Attempt.begin(VAULT, "browser", "/a.b?c", 1000)
-BEN = {"email": "Ben@example.com", "email_verified": True}
+ARRIVAL = Arrival(suspend)
+BEN = {"sub": "1", "email": "Ben@example.com", "email_verified": True}
 
 
 def endpoints(issuer="https://id.example"):
@@ -166,9 +169,10 @@ async def test_the_secret_does_not_follow_an_edit_to_another_provider(db):
 @pytest.mark.parametrize(
     ("settings", "claims", "message"),
     [
-        (configured(), {"email_verified": True}, "no email"),
-        (configured(), {"email": "ben@example.com"}, "optional claim xms_edov"),
-        (configured(), {"email": "ben@example.com", "xms_edov": "0"}, "not verified"),
+        (configured(), {"sub": "1", "email_verified": True}, "no email"),
+        (configured(), BEN | {"sub": ""}, "no usable subject"),
+        (configured(), {"sub": "1", "email": "ben@example.com"}, "optional claim xms_edov"),
+        (configured(), {"sub": "1", "email": "ben@example.com", "xms_edov": "0"}, "not verified"),
         (configured(), BEN | {"email_verified": "false"}, "not verified"),
         (configured(), BEN | {"email": "ben@evil-example.com"}, "allowed domain"),
         (configured(), BEN | {"email": "\N{KELVIN SIGN}im@example.com"}, "only looks like"),
@@ -179,21 +183,23 @@ async def test_the_secret_does_not_follow_an_edit_to_another_provider(db):
 )
 async def test_who_is_not_admitted(db, settings, claims, message):
     with pytest.raises(Forbidden, match=message):
-        await db.write(admission.admit, settings, claims)
+        await db.write(admission.admit, settings, claims, ARRIVAL)
     assert await db.read(accounts.where) == []
 
 
 @pytest.mark.parametrize("claim", ["email_verified", "xms_edov"])
 @pytest.mark.parametrize("yes", [True, "true", "True", "1"])
 async def test_each_way_that_providers_say_verified_is_understood(db, claim, yes):
-    await db.write(admission.admit, configured(), {"email": "ben@example.com", claim: yes})
+    await db.write(
+        admission.admit, configured(), {"sub": "1", "email": "ben@example.com", claim: yes}, ARRIVAL
+    )
     assert await db.read(accounts.find, "ben@example.com")
 
 
 @pytest.mark.parametrize("left_out", [{}, {"groups": None}, {"_claim_names": {"groups": "src1"}}])
 async def test_a_claim_that_stops_coming_takes_its_groups_along(db, left_out):
-    await db.write(admission.admit, configured(), BEN | {"groups": ["Finance"]})
-    await db.write(admission.admit, configured(), BEN | left_out)
+    await db.write(admission.admit, configured(), BEN | {"groups": ["Finance"]}, ARRIVAL)
+    await db.write(admission.admit, configured(), BEN | left_out, ARRIVAL)
     assert (await db.read(accounts.by_email, "ben@example.com")).groups == frozenset()
     told = "too many" in (await db.read(audit.recent))[0].detail
     assert told == ("_claim_names" in left_out)
@@ -204,7 +210,7 @@ async def test_groups_follow_the_claim_only_when_there_is_one(db):
     await db.write(teams.join, await db.write(teams.ensure, "group", "Own"), ben.id)
 
     async def groups_after(**claims):
-        await db.write(admission.admit, configured(domains=()), BEN | claims)
+        await db.write(admission.admit, configured(domains=()), BEN | claims, ARRIVAL)
         return [team.name for team in await db.read(teams.listed, "group") if team.size]
 
     assert await groups_after() == await groups_after() == ["Own"]
@@ -219,7 +225,7 @@ async def test_groups_follow_the_claim_only_when_there_is_one(db):
 async def test_the_provider_stays_while_it_is_the_only_way_in_for_admins(db):
     ben = await db.write(accounts.add, "ben@example.com", role=Role.ADMIN)
     await db.write(provider.saved.write, configured())
-    await db.write(admission.admit, configured(), BEN)
+    await db.write(admission.admit, configured(), BEN, ARRIVAL)
     with pytest.raises(Problem, match="No admin has a password"):
         await db.write(admission.remove_provider)
     assert await db.read(provider.saved.read) == configured()
@@ -230,6 +236,6 @@ async def test_the_provider_stays_while_it_is_the_only_way_in_for_admins(db):
 
 async def test_a_name_that_cannot_be_stored_as_sent_keeps_nobody_out(db):
     odd = {"name": "Ben\x00 Okafor\x1b", "groups": ["Sup\x07port", "\x00", "g" * 200 + "/Readers"]}
-    await db.write(admission.admit, configured(), BEN | odd)
+    await db.write(admission.admit, configured(), BEN | odd, ARRIVAL)
     assert (await db.read(accounts.by_email, "ben@example.com")).name == "Ben Okafor"
     assert await db.read(teams.listed, "group") == []

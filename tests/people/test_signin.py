@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from sqlalchemy import select
 
+from tests.people.test_sign_in_provider import ARRIVAL
 from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.people import Role, accounts, signin, signin_tables
 from trunkline.people.signin import (
@@ -17,6 +18,7 @@ from trunkline.people.signin import (
     throttle,
 )
 from trunkline.people.signin.address_lists import Addressee
+from trunkline.people.signin.recovery import Entry
 
 URL = "https://trunkline.example"
 PASSWORD = "four unrelated wörds"
@@ -29,7 +31,9 @@ def secret_of(link):
 @pytest.fixture
 async def ben(db):
     person, link = await db.write(invitations.invite, URL, "ben@example.com")
-    await db.write(invitations.accept, secret_of(link), "Ben", await hashing.hash_new(PASSWORD))
+    await db.write(
+        invitations.accept, secret_of(link), "Ben", await hashing.hash_new(PASSWORD), ARRIVAL
+    )
     return person
 
 
@@ -141,9 +145,9 @@ async def test_the_database_holds_no_password_session_or_link(db, ben):
 
 async def test_of_two_uses_of_a_link_at_once_one_wins(db):
     link = (await db.write(invitations.invite, URL, "cleo@example.com")).link
-    uses = [db.write(invitations.accept, secret_of(link), "", "hash") for _ in range(2)]
+    uses = [db.write(invitations.accept, secret_of(link), "", "hash", ARRIVAL) for _ in range(2)]
     results = await asyncio.gather(*uses, return_exceptions=True)
-    assert {type(result) for result in results} == {str, NotFound}
+    assert {type(result) for result in results} == {Entry, NotFound}
 
 
 async def test_a_pasted_list_resets_nobodys_password_and_promotes_nobody(db, ben):
@@ -159,19 +163,19 @@ async def test_pasting_a_list_again_leaves_the_links_that_were_sent_working(db):
         (await db.write(invitations.invite_all, URL, listed, Role.MEMBER)).invitations[0].link
         for _ in range(2)
     ]
-    await db.write(invitations.accept, secret_of(sent), "", "hash")
+    await db.write(invitations.accept, secret_of(sent), "", "hash", ARRIVAL)
     with pytest.raises(NotFound):
-        await db.write(invitations.accept, secret_of(later), "", "hash")
+        await db.write(invitations.accept, secret_of(later), "", "hash", ARRIVAL)
 
 
 async def test_every_first_admin_link_dies_once_an_admin_can_sign_in(db):
     ana = await db.write(accounts.add, "ana@example.com", role=Role.ADMIN)
     first, second = [secret_of(await db.write(signin.first_admin_link, URL)) for _ in range(2)]
     assert await db.read(first_admin.check, first) == ana
-    await db.write(first_admin.claim, first, "Ana@example.com", "Ana", "hash")
+    await db.write(first_admin.claim, first, "Ana@example.com", "Ana", "hash", ARRIVAL)
     assert await db.write(signin.first_admin_link, URL) is None
     with pytest.raises(NotFound):
-        await db.write(first_admin.claim, second, "eve@example.com", "", "hash")
+        await db.write(first_admin.claim, second, "eve@example.com", "", "hash", ARRIVAL)
 
 
 async def test_no_first_admin_link_is_made_while_an_admin_holds_an_invitation(db, clock):
@@ -184,7 +188,9 @@ async def test_no_first_admin_link_is_made_while_an_admin_holds_an_invitation(db
 async def test_an_invitation_is_no_first_admin_link_nor_the_reverse(db):
     invitation = (await db.write(invitations.invite, URL, "ben@example.com")).link
     with pytest.raises(NotFound):
-        await db.write(first_admin.claim, secret_of(invitation), "ben@example.com", "", "hash")
+        await db.write(
+            first_admin.claim, secret_of(invitation), "ben@example.com", "", "hash", ARRIVAL
+        )
     with pytest.raises(NotFound):
         await db.read(invitations.invitee, secret_of(await db.write(signin.first_admin_link, URL)))
 

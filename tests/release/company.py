@@ -15,11 +15,21 @@ from tests.support.mcp_servers import serve_mcp
 from tests.support.oauth_client import OAuthClient
 from trunkline.apps import access, connect_links, directory
 from trunkline.apps import registry as apps
+from trunkline.automations.suspension import suspend
 from trunkline.broker import private_content
 from trunkline.broker.search import StoredVectors
 from trunkline.errors import Problem
 from trunkline.people import keys, teams
-from trunkline.people.signin import first_admin, hashing, invitations, passwords, provider, sessions
+from trunkline.people.signin import (
+    admission,
+    first_admin,
+    hashing,
+    invitations,
+    passwords,
+    provider,
+    sessions,
+)
+from trunkline.people.signin.recovery import Arrival
 from trunkline.policy import Surface
 from trunkline.provisioning import importing
 from trunkline.provisioning.importing import Source, uploads
@@ -31,7 +41,14 @@ async def people(stage):
     db, facts = stage.db, stage.facts
     link = await db.write(first_admin.first_admin_link, stage.url)
     hashed = await hashing.hash_new(PASSWORD)
-    await db.write(first_admin.claim, link.rpartition("/")[2], "ana@example.com", "Ana", hashed)
+    await db.write(
+        first_admin.claim,
+        link.rpartition("/")[2],
+        "ana@example.com",
+        "Ana",
+        hashed,
+        Arrival(suspend),
+    )
     with suppress(Problem):
         await passwords.sign_in(db, "ana@example.com", "a wrong guess", "127.0.0.1")
     stage.ana, stage.ben = await stage.person("ana"), await stage.person("ben")
@@ -54,6 +71,10 @@ async def people(stage):
         domains=["example.com"],
         groups_claim="groups",
     )
+    claims = {"sub": "248289761001", "email": "fay@example.com", "email_verified": True}
+    await db.write(admission.admit, await db.read(provider.saved.read), claims, Arrival(suspend))
+    reset = (await db.write(invitations.invite, stage.url, "fay@example.com")).link
+    await db.write(invitations.accept, reset.rpartition("/")[2], "", hashed, Arrival(suspend))
     facts["invitation"] = invitation.link.rpartition("/")[2]
     facts["session"] = await db.write(sessions.start, stage.ben.id)
     facts["token"] = await stage.token(stage.ben, "Editor")

@@ -14,7 +14,7 @@ from trunkline.people.authorization_tables import consents
 from trunkline.people.chat_tables import chat_codes, chat_links
 from trunkline.people.key_tables import api_keys
 from trunkline.people.names import clean_email, clean_name
-from trunkline.people.signin_tables import browser_sessions, sign_in_links
+from trunkline.people.signin_tables import browser_sessions, identities, sign_in_links, sign_ins
 from trunkline.people.tables import memberships, people, teams, tokens
 from trunkline.store import Cache, Tx, jobs, new_id
 from trunkline.wording import counted
@@ -25,6 +25,9 @@ DELETING = "person.deleting"
 class Role(StrEnum):
     ADMIN = auto()
     MEMBER = auto()
+
+
+ADMINS = (people.c.role == Role.ADMIN) & people.c.active
 
 
 class Person(Struct, frozen=True, kw_only=True):
@@ -160,10 +163,7 @@ def update(
     ended = _credentials_in_words(tx, person_id) if active is False else ""
     if active is False:
         # Reactivating someone must not bring back a secret that may be why they were stopped.
-        # Consents go first: their lock waits for a refresh under way, whose token then goes too.
-        secrets = (tokens, api_keys, browser_sessions, sign_in_links, chat_codes, chat_links)
-        for table in (consents, *secrets):
-            tx.execute(table.delete().filter_by(person_id=person_id))
+        revoke_credentials(tx, person_id)
     tx.touch(scope(person_id))
     for field, value in () if person.app_id else changes.items():
         if field == "name":
@@ -175,13 +175,30 @@ def update(
     return get(tx, person_id)
 
 
+def revoke_credentials(tx: Tx, person_id: str) -> None:
+    """Ends the person's tokens, API keys, browser sessions, links and linked chat accounts."""
+    # Consents go first: their lock waits for a refresh under way, whose token then goes too.
+    secrets = (tokens, api_keys, browser_sessions, sign_in_links, chat_codes, chat_links)
+    for table in (consents, *secrets):
+        tx.execute(table.delete().filter_by(person_id=person_id))
+    tx.touch(scope(person_id))
+
+
+def admin_can_sign_in(tx: Tx, *, besides: str = "") -> bool:
+    """Whether an active admin has a password or uses the provider. An invitation may be lost."""
+    way_in = sign_ins.c.password_hash.is_not(None) | sign_ins.c.used_provider.is_(True)
+    admins = select(people.c.id).join(sign_ins).where(ADMINS, way_in, people.c.id != besides)
+    return tx.first(admins) is not None
+
+
 def delete(tx: Tx, person_id: str) -> None:
     """Stops the person at once. A job then tells their providers, and erases their data."""
     person = update(tx, person_id, active=False)
     # Freeing the address and the host's id lets the same person be added again straight away.
     nameless = {"email": None, "external_id": None, "name": ""}
     tx.execute(people.update().where(people.c.id == person_id).values(nameless))
-    tx.execute(memberships.delete().where(memberships.c.person_id == person_id))
+    for table in (memberships, identities):
+        tx.execute(table.delete().filter_by(person_id=person_id))
     tx.touch(scope(person_id))
     jobs.enqueue(tx, DELETING, {"person_id": person_id})
     if not person.app_id:
@@ -217,9 +234,13 @@ def _keep_an_admin(tx: Tx, leaving: Person) -> None:
     if not (leaving.is_admin and leaving.active):
         return
     tx.lock("admins")
-    others = (people.c.role == Role.ADMIN) & people.c.active & (people.c.id != leaving.id)
-    if tx.first(select(people.c.id).where(others)) is None:
+    if tx.first(select(people.c.id).where(ADMINS, people.c.id != leaving.id)) is None:
         raise Problem(f"{leaving.label} is the last admin. Make someone else an admin first.")
+    if admin_can_sign_in(tx) and not admin_can_sign_in(tx, besides=leaving.id):
+        raise Problem(
+            f"{leaving.label} is the last admin who can sign in. Wait until another admin has "
+            "signed in."
+        )
 
 
 def _person(row: Any, joined: list[Any]) -> Person:

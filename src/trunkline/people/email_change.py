@@ -5,7 +5,7 @@ from sqlalchemy.exc import IntegrityError
 from trunkline.errors import Problem
 from trunkline.people import accounts, audit
 from trunkline.people.names import clean_email
-from trunkline.people.signin import directory, history, links, provider
+from trunkline.people.signin import directory, history, identities, links, provider
 from trunkline.people.tables import people
 from trunkline.store import Tx
 
@@ -27,6 +27,8 @@ def change_email(tx: Tx, person_id: str, text: str) -> bool:
             "same person, delete it first.",
             field="email",
         ) from None
+    history.note_address_change(tx, person.id, audit.actor.get())
+    identities.forget_unbound(tx, person.id)
     tx.touch(accounts.scope(person.id))
     audit.record(tx, "changed the address of", person.label, f"to {email}")
     return True

@@ -10,42 +10,111 @@ from trunkline.errors import Forbidden, Problem
 from trunkline.people import accounts, audit, teams
 from trunkline.people.accounts import Person
 from trunkline.people.names import LONGEST_NAME, clean_email
-from trunkline.people.signin import first_admin, links, sessions
+from trunkline.people.signin import first_admin, history, identities, links, recovery, sessions
 from trunkline.people.signin.provider import GOOGLE, Provider, saved
+from trunkline.people.signin.recovery import Arrival, Entry, Way
 from trunkline.people.signin_tables import sign_ins
 from trunkline.store import Tx
 
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-def admit(tx: Tx, provider: Provider, claims: Mapping[str, Any]) -> str:
-    """The secret of a new session."""
+class ConfirmationNeeded(Exception):
+    """The provider's account is new to this person, who has an earlier way in to prove."""
+
+    def __init__(self, person: Person) -> None:
+        self.person = person
+
+
+def admit(
+    tx: Tx,
+    provider: Provider,
+    claims: Mapping[str, Any],
+    arrival: Arrival,
+    *,
+    confirmed: bool = False,
+) -> Entry:
+    """Starts a session for the person whom the claims name.
+
+    A session in the browser proves nothing until the person has `confirmed`: any link can send a
+    browser through a provider that answers at once, and an admin can set up such a provider.
+    """
     audit.actor.set("Sign-in provider")
-    email = _verified_email(provider, claims)
-    if provider.domains and email.partition("@")[2] not in provider.domains:
-        raise Forbidden(f"{email} is not at an allowed domain. Use your work account.")
-    person = accounts.find(tx, email)
-    if person is None and not provider.domains:
-        raise Forbidden(f"{email} has not been invited. Ask an admin to invite you.")
+    issuer, subject = provider.endpoints.issuer, _subject(claims)
     name = claims.get("name")
     name = CONTROLS.sub(" ", name[:LONGEST_NAME]) if isinstance(name, str) else ""
-    person = person or accounts.add(tx, email, name=name)
+    person = _match(tx, provider, subject, _verified_email(provider, claims), name)
+    if not person.active:
+        raise Forbidden(sessions.DEACTIVATED)
+    history.lock(tx, person.id)
+    past, recovered = history.of(tx, person.id), False
+    signed_in = sessions.owner(tx, arrival.session) == person.id
+    if past.last_at is None:
+        links.revoke(tx, person.id)  # an invitation that was not needed must not linger
+    elif new_way := _new_way(tx, provider, subject, person, signed_in):
+        if not confirmed and (signed_in or past.has_password):
+            raise ConfirmationNeeded(person)
+        recovered = recovery.unless_proven(tx, person, arrival, *new_way)
+    identities.bind(tx, person.id, issuer, subject, provider.client_id)
     session = sessions.start(tx, person.id)
-    tx.upsert(sign_ins, person_id=person.id, used_provider=True)
-    links.revoke(tx, person.id)  # an invitation that was not needed must not linger in a mailbox
+    tx.upsert(sign_ins, person_id=person.id, used_provider=True, address_changed_by=None)
     if not person.name:
         accounts.update(tx, person.id, name=name)
     if provider.groups_claim:
         _apply_groups(tx, person, provider.groups_claim, claims)
-    return session
+    return Entry(session, recovered)
 
 
 def remove_provider(tx: Tx) -> None:
     if provider := saved.read(tx):
+        tx.lock("admins")
         saved.clear(tx)
+        identities.pin_issuer(tx, provider.endpoints.issuer)
+        tx.execute(sign_ins.update().values(used_provider=False))
         if first_admin.needed(tx):
             raise Problem("No admin has a password. Make yourself a link under People first.")
         audit.record(tx, "removed the sign-in provider", provider.endpoints.issuer)
+
+
+def _match(tx: Tx, provider: Provider, subject: str, email: str, name: str) -> Person:
+    """The person with this subject, or else with this address, or else a new member."""
+    if provider.domains and email.partition("@")[2] not in provider.domains:
+        raise Forbidden(f"{email} is not at an allowed domain. Use your work account.")
+    if known := identities.by_subject(tx, provider.endpoints.issuer, subject):
+        return accounts.get(tx, known.person_id)
+    person = accounts.find(tx, email)
+    if person is None and not provider.domains:
+        raise Forbidden(f"{email} has not been invited. Ask an admin to invite you.")
+    return person or accounts.add(tx, email, name=name)
+
+
+def _new_way(
+    tx: Tx, provider: Provider, subject: str, person: Person, signed_in: bool
+) -> tuple[Way, str | None] | None:
+    """How this differs from the person's own way in, and who arranged that. None if it does not.
+
+    Refuses another account that has been given their address at the same provider.
+    """
+    held = identities.of_person(tx, person.id, provider.endpoints.issuer)
+    if held and held.subject in (subject, None):
+        return None if held.trusted else (Way.RETURN, None)
+    if changed_by := history.of(tx, person.id).address_changed_by:
+        return Way.ADDRESS, changed_by
+    if held and held.client_id == provider.client_id and not signed_in:
+        raise Forbidden(
+            f"{person.email} belongs here to another account at {provider.name}. If the address "
+            "has passed to you, ask an admin to delete its earlier holder. If your account there "
+            "was made anew, ask for a password link, then choose the provider under Settings › "
+            "Account."
+        )
+    return Way.PROVIDER, provider.set_by
+
+
+def _subject(claims: Mapping[str, Any]) -> str:
+    subject = claims.get("sub")
+    if not isinstance(subject, str) or not 0 < len(subject) <= 255 or CONTROLS.search(subject):
+        raise Forbidden("The provider sent no usable subject (sub). Tell an admin.")
+    return subject
 
 
 def _verified_email(provider: Provider, claims: Mapping[str, Any]) -> str:

@@ -7,13 +7,19 @@ verifier are derived from it. Signing in gives the browser a new id, so a state 
 import base64
 import hmac
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
+
+import msgspec
 
 from trunkline.errors import Forbidden
+from trunkline.people.signin.provider import Provider
 from trunkline.store import new_id
 from trunkline.vault import Vault
 
 LIFETIME = 1800
+TICKET_LIFETIME = 600
+NOT_THIS_BROWSER = "This sign-in was started in another browser, or is already finished."
+TOO_SLOW = "This sign-in took too long. Start it again."
 
 
 @dataclass(frozen=True)
@@ -37,9 +43,9 @@ class Attempt:
         body = state.partition(".")[2]
         attempt = cls._derive(vault, browser_id, body)
         if not hmac.compare_digest(attempt.state.encode(), state.encode()):
-            raise Forbidden("This sign-in was started in another browser, or is already finished.")
+            raise Forbidden(NOT_THIS_BROWSER)
         if now > int(body.split(".")[1]) + LIFETIME:
-            raise Forbidden("This sign-in took too long. Start it again.")
+            raise Forbidden(TOO_SLOW)
         return attempt
 
     @classmethod
@@ -49,3 +55,34 @@ class Attempt:
             for purpose in ("state", "nonce", "verifier")
         )
         return cls(f"{signature}.{body}", nonce, verifier)
+
+
+class Ticket(msgspec.Struct, frozen=True):
+    """A provider's verified answer, carried in the form on which the person confirms it."""
+
+    claims: dict[str, Any]
+    next: str
+    person_id: str
+    issued_at: float
+
+    def signed(self, vault: Vault, browser_id: str, provider: Provider) -> str:
+        body = base64.urlsafe_b64encode(msgspec.json.encode(self)).decode()
+        return f"{_ticket_signature(vault, browser_id, provider, body)}.{body}"
+
+    @classmethod
+    def verified(
+        cls, vault: Vault, browser_id: str, provider: Provider, text: str, now: float
+    ) -> Self:
+        signature, _, body = text.partition(".")
+        expected = _ticket_signature(vault, browser_id, provider, body)
+        if not hmac.compare_digest(signature.encode(), expected.encode()):
+            raise Forbidden(NOT_THIS_BROWSER)
+        ticket = msgspec.json.decode(base64.urlsafe_b64decode(body), type=cls)
+        if now > ticket.issued_at + TICKET_LIFETIME:
+            raise Forbidden(TOO_SLOW)
+        return ticket
+
+
+def _ticket_signature(vault: Vault, browser_id: str, provider: Provider, body: str) -> str:
+    issued_by = [provider.endpoints.issuer, provider.client_id]
+    return vault.fingerprint(["sign-in", "ticket", browser_id, *issued_by, body])

@@ -7,8 +7,9 @@ from trunkline.clock import DAY
 from trunkline.errors import NotFound, Problem
 from trunkline.people import accounts, audit, teams
 from trunkline.people.accounts import Person, Role
-from trunkline.people.signin import history, links, passwords
+from trunkline.people.signin import history, links, passwords, recovery
 from trunkline.people.signin.address_lists import Addressee
+from trunkline.people.signin.recovery import Arrival, Entry, Way
 from trunkline.store import Tx
 
 INVITATION_LIFETIME = 7 * DAY
@@ -89,9 +90,10 @@ def invitee(tx: Tx, secret: str) -> Person:
     return person
 
 
-def accept(tx: Tx, secret: str, name: str, password_hash: str) -> str:
-    """Sets the password, and returns the secret of a new session."""
+def accept(tx: Tx, secret: str, name: str, password_hash: str, arrival: Arrival) -> Entry:
+    """Sets the password, and starts a session."""
     person = invitee(tx, secret)
     audit.actor.set(person.label)
+    recovered = recovery.unless_proven(tx, person, arrival, Way.LINK, links.maker(tx, secret))
     accounts.update(tx, person.id, name=name or None)
-    return passwords.replace(tx, person.id, password_hash)
+    return Entry(passwords.replace(tx, person.id, password_hash), recovered)

@@ -3,6 +3,7 @@
 from sqlalchemy import ColumnElement, select
 
 from trunkline.errors import NotFound
+from trunkline.people import audit
 from trunkline.people.signin_tables import sign_in_links
 from trunkline.store import Tx
 from trunkline.vault import digest, new_secret
@@ -11,7 +12,7 @@ from trunkline.vault import digest, new_secret
 def create(tx: Tx, person_id: str | None, lifetime: float) -> str:
     secret = new_secret()
     link = {"digest": digest(secret), "person_id": person_id, "expires_at": tx.now + lifetime}
-    tx.insert(sign_in_links, [link])
+    tx.insert(sign_in_links, [link | {"made_by": audit.actor.get()}])
     return secret
 
 
@@ -22,6 +23,11 @@ def owner(tx: Tx, secret: str, *, otherwise: str) -> str | None:
         raise NotFound(otherwise)
     person_id: str | None = row.person_id
     return person_id
+
+
+def maker(tx: Tx, secret: str) -> str | None:
+    made_by: str | None = tx.scalar(select(sign_in_links.c.made_by).where(_live(tx, secret)))
+    return made_by
 
 
 def revoke(tx: Tx, person_id: str | None) -> None:

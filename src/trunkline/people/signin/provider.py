@@ -8,6 +8,7 @@ from trunkline.egress import clean_url
 from trunkline.errors import Problem
 from trunkline.people import audit
 from trunkline.people.names import clean_name
+from trunkline.people.signin import identities
 from trunkline.settings import Section
 from trunkline.store import Tx
 
@@ -37,6 +38,7 @@ class Provider(msgspec.Struct, frozen=True, kw_only=True):
     client_secret: str
     domains: tuple[str, ...]
     groups_claim: str
+    set_by: str | None = None  # who chose this issuer and client
 
     def __repr__(self) -> str:
         return f"Provider({self.endpoints.issuer})"
@@ -69,6 +71,11 @@ def save(
         raise Problem("Enter the client secret for this provider.", field="client_secret")
     if groups_claim is None:
         groups_claim = before.groups_claim if before else GROUPS_CLAIM
+    set_by: str | None = audit.actor.get()
+    if before:
+        identities.pin_issuer(tx, before.endpoints.issuer)
+        if (before.endpoints, before.client_id) == (endpoints, client_id):
+            set_by = before.set_by
     provider = Provider(
         name=clean_name(name, required=False) or "single sign-on",
         endpoints=endpoints,
@@ -76,6 +83,7 @@ def save(
         client_secret=client_secret,
         domains=tuple(dict.fromkeys(map(_domain, domains))),
         groups_claim=groups_claim.strip(),
+        set_by=set_by,
     )
     if provider == before:
         return

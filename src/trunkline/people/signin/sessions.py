@@ -11,12 +11,13 @@ from trunkline.store import Cache, Tx
 from trunkline.vault import digest, new_secret
 
 LIFETIME = 14 * DAY
+DEACTIVATED = "This account is deactivated. Ask an admin to reactivate it."
 
 
 def start(tx: Tx, person_id: str) -> str:
     person = accounts.get(tx, person_id)
     if not person.active or person.app_id:
-        raise Forbidden("This account is deactivated. Ask an admin to reactivate it.")
+        raise Forbidden(DEACTIVATED)
     # The person's id tells `person_of` which cache scope the end of a session would touch.
     secret = f"{person.id}.{new_secret()}"
     session = {"digest": digest(secret), "person_id": person.id, "expires_at": tx.now + LIFETIME}
@@ -35,6 +36,13 @@ async def person_of(cache: Cache, secret: str, now: float) -> Person | None:
     except NotFound:
         return None
     return person if person.active and now < expires_at else None
+
+
+def owner(tx: Tx, secret: str) -> str | None:
+    """The id of the person whose live session this is."""
+    live = (browser_sessions.c.digest == digest(secret)) & (browser_sessions.c.expires_at > tx.now)
+    person_id: str | None = tx.scalar(select(browser_sessions.c.person_id).where(live))
+    return person_id
 
 
 def count(tx: Tx, person_id: str) -> int:

@@ -9,6 +9,7 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _time_zones()
+    _account_recovery()
     _tools_that_tasks_use()
     _tools_that_stay_off()
     _failover()
@@ -66,3 +67,48 @@ def _failover() -> None:
         sa.PrimaryKeyConstraint("appender", name=op.f("appended_batches_pk")),
     )
     op.add_column("jobs", sa.Column("lease", sa.Text))
+
+
+def _account_recovery() -> None:
+    def person_id(table: str) -> tuple[sa.Column[str], sa.ForeignKeyConstraint]:
+        name = op.f(f"{table}_person_id_fk")
+        return sa.Column("person_id", sa.Text, nullable=False), sa.ForeignKeyConstraint(
+            ["person_id"], ["people.id"], name=name, ondelete="CASCADE"
+        )
+
+    op.add_column("sign_ins", sa.Column("address_changed_by", sa.Text))
+    op.add_column("sign_in_links", sa.Column("made_by", sa.Text))
+    op.create_table(
+        "provider_identities",
+        *person_id("provider_identities"),
+        sa.Column("issuer", sa.Text, nullable=False),
+        sa.Column("subject", sa.Text),
+        sa.Column("client_id", sa.Text),
+        sa.Column("trusted", sa.Boolean, nullable=False),
+        sa.PrimaryKeyConstraint("person_id", "issuer", name=op.f("provider_identities_pk")),
+        sa.UniqueConstraint(
+            "issuer", "subject", name=op.f("provider_identities_issuer_subject_uq")
+        ),
+    )
+    op.create_table(
+        "account_recoveries",
+        sa.Column("id", sa.Text, nullable=False),
+        *person_id("account_recoveries"),
+        sa.Column("way", sa.Text, nullable=False),
+        sa.Column("arranged_by", sa.Text),
+        sa.Column("at", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("account_recoveries_pk")),
+    )
+    for table in ("provider_identities", "account_recoveries"):
+        op.create_index(op.f(f"{table}_person_id_ix"), table, ["person_id"])
+    # A provider that has been removed is no way in.
+    op.execute(
+        "UPDATE sign_ins SET used_provider = false "
+        "WHERE NOT EXISTS (SELECT 1 FROM settings WHERE name = 'sign_in_provider')"
+    )
+    # The rest are matched by email once more. An empty issuer stands for the saved provider's.
+    op.execute(
+        "INSERT INTO provider_identities (person_id, issuer, trusted) "
+        "SELECT person_id, '', true FROM sign_ins JOIN people ON people.id = person_id "
+        "WHERE used_provider AND email IS NOT NULL"
+    )

@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from trunkline.people import accounts, teams, time_zones
-from trunkline.people.signin import hashing, history, passwords, sessions
+from trunkline.people.signin import hashing, history, passwords, provider, recovery, sessions
 from trunkline.web import Page, member_router
 
 router = member_router("/settings/account")
@@ -17,6 +17,8 @@ async def account(page: Page) -> Response:
         groups=await page.db.read(teams.of_person, me, "group"),
         workspaces=await page.db.read(teams.of_person, me, "workspace"),
         history=await page.db.read(history.of, me.id),
+        provider=await provider.saved.cached(page.core.cache),
+        recoveries=await page.db.read(recovery.recent, me.id),
         other_browsers=await page.db.read(sessions.count, me.id) - 1,
         zones=time_zones.names().values(),
         shortest=hashing.SHORTEST,

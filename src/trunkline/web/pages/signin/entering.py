@@ -2,12 +2,28 @@
 
 from starlette.responses import Response
 
-from trunkline.people.signin import sessions
+from trunkline.automations.suspension import suspend
+from trunkline.people.signin import recovery, sessions
+from trunkline.people.signin.recovery import Arrival, Entry
 from trunkline.web import Page
 
 
-async def enter(page: Page, session: str, next: str = "/") -> Response:
+def arrival(session: str = "") -> Arrival:
+    return Arrival(suspend, session)
+
+
+async def enter(page: Page, entry: Entry, next: str = "/") -> Response:
     if page.visitor:
         await page.db.write(sessions.end, page.browser.secret)
-    page.browser.replace_secret(session)
-    return page.redirect(next)
+    page.browser.replace_secret(entry.session)
+    if not entry.recovered:
+        return page.redirect(next)
+    person_id = await page.db.read(sessions.owner, entry.session)
+    latest, *earlier = await page.db.read(recovery.recent, person_id or "")
+    notice = (
+        f"You signed in {latest.how}. To protect your accounts, your connections need "
+        "reconnecting, your tokens have ended and your tasks are paused."
+    )
+    if earlier:
+        notice += f" Before that, someone signed in as you {earlier[0].how}."
+    return page.redirect(next, f"{notice} See Settings › Account.", "warn")

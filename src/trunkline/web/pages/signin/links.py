@@ -2,9 +2,17 @@
 
 from starlette.responses import Response
 
-from trunkline.people.signin import first_admin, hashing, history, invitations, provider
+from trunkline.people.signin import (
+    first_admin,
+    hashing,
+    history,
+    invitations,
+    links,
+    provider,
+    recovery,
+)
 from trunkline.web import Page, public_router
-from trunkline.web.pages.signin.entering import enter
+from trunkline.web.pages.signin.entering import arrival, enter
 
 router = public_router()
 
@@ -20,8 +28,10 @@ async def make_first_admin(page: Page, secret: str) -> Response:
     await page.db.read(first_admin.check, secret)
     email, name = page.form.text("email"), page.form.text("name")
     password_hash = await hashing.hash_new(page.form.raw("password"))
-    session = await page.db.write(first_admin.claim, secret, email, name, password_hash)
-    return await enter(page, session)
+    entry = await page.db.write(
+        first_admin.claim, secret, email, name, password_hash, arrival(page.browser.secret)
+    )
+    return await enter(page, entry)
 
 
 @router.get("/invitation/{secret}")
@@ -31,6 +41,8 @@ async def invitation_page(page: Page, secret: str) -> Response:
         "signin/invitation.html",
         invitee=invitee,
         returning=(await page.db.read(history.of, invitee.id)).last_at is not None,
+        made_by=await page.db.read(links.maker, secret),
+        is_recovery=await page.db.read(recovery.is_needed, invitee.id, page.browser.secret),
         provider=await provider.saved.cached(page.core.cache),
         shortest=hashing.SHORTEST,
     )
@@ -41,4 +53,7 @@ async def accept_invitation(page: Page, secret: str) -> Response:
     await page.db.read(invitations.invitee, secret)
     password_hash = await hashing.hash_new(page.form.raw("password"))
     name = page.form.text("name")
-    return await enter(page, await page.db.write(invitations.accept, secret, name, password_hash))
+    entry = await page.db.write(
+        invitations.accept, secret, name, password_hash, arrival(page.browser.secret)
+    )
+    return await enter(page, entry)

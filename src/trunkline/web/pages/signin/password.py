@@ -3,6 +3,7 @@
 from starlette.responses import Response
 
 from trunkline.people.signin import first_admin, passwords, provider, sessions
+from trunkline.people.signin.recovery import Entry
 from trunkline.web import Page, public_router
 from trunkline.web.pages.signin.entering import enter
 
@@ -25,7 +26,7 @@ async def sign_in_page(page: Page, next: str = "/") -> Response:
 async def sign_in(page: Page) -> Response:
     email, password = page.form.text("email"), page.form.raw("password")
     session = await passwords.sign_in(page.db, email, password, page.client_address)
-    return await enter(page, session, page.form.text("next"))
+    return await enter(page, Entry(session), page.form.text("next"))
 
 
 @router.post("/signout")

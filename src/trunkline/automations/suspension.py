@@ -1,0 +1,62 @@
+"""Suspends everything that reaches a person's accounts, or works unattended in their name.
+
+This is the part of an account recovery (`people.signin.recovery`) that lies above `people`.
+It removes credentials and keeps what the person wrote.
+"""
+
+import re
+from urllib.parse import urlsplit
+
+from trunkline.automations.events import inboxes
+from trunkline.automations.tasks import managing
+from trunkline.automations.tasks import task as tasks
+from trunkline.automations.webhooks import endpoints
+from trunkline.broker.approvals import rows as approvals
+from trunkline.broker.tables import approvals as approval_rows
+from trunkline.connections import registry as connections
+from trunkline.connections.oauth.tables import sign_ins as pending_sign_ins
+from trunkline.connections.tables import connections as connection_rows
+from trunkline.connectors import Connector
+from trunkline.connectors import registry as connectors
+from trunkline.egress.url_keys import keys_in
+from trunkline.people import Person
+from trunkline.store import Tx
+
+KEY_REMOVED = "Its key was removed when its owner's account was recovered. Enter it again."
+
+
+def suspend(tx: Tx, person: Person) -> None:
+    for connector in connectors.by_id(tx).values():
+        if connector.owner_id == person.id:
+            _remove_key(tx, connector)
+    tx.execute(pending_sign_ins.delete().filter_by(person_id=person.id))
+    for connection in connections.where(tx, connection_rows.c.person_id == person.id, locked=True):
+        connections.mark_broken(tx, connection)
+        # Its events hold the account's content, and would go on arriving.
+        inboxes.remove(tx, inboxes.Source(connectors.get(tx, connection.connector_id), connection))
+    waiting = approvals.where(tx, approval_rows.c.person_id == person.id, approval_rows.c.live)
+    for context in {request.context for request in waiting}:
+        approvals.withdraw_all(tx, person.id, context)
+    # A task that someone else left behind would send them what it reads after the next reconnect.
+    for task in tasks.of_person(tx, person.id):
+        managing.set_paused(tx, person, task.id, True)
+        if webhook := endpoints.of_task(tx, task.id):
+            endpoints.delete(tx, webhook)
+
+
+def _remove_key(tx: Tx, connector: Connector) -> None:
+    """A personal connector may hold its owner's key itself, in a header or in its address."""
+    url = _without_keys(connector.url)
+    if connector.secret or url != connector.url:
+        connectors.lock(tx, connector.id)
+        off = {"enabled": False, "checked": False, "attention": KEY_REMOVED}
+        connectors.update(tx, connector.id, url=url, secret=None, **off)
+
+
+def _without_keys(url: str) -> str:
+    parts, keys = urlsplit(url), keys_in(url)
+    path, query = parts.path, parts.query
+    for key in map(re.escape, keys):
+        path = re.sub(rf"(?<=/){key}(?=/|$)", "KEY", path)
+        query = re.sub(rf"(?<![^&=]){key}(?=[&=]|$)", "KEY", query)
+    return parts._replace(path=path, query=query).geturl() if keys else url
