@@ -63,6 +63,14 @@ def answers_are_logged(records: Records) -> Iterator[str]:
             yield f"{call.id} was answered, and has no activity row."
 
 
+def nothing_is_logged_twice(records: Records) -> Iterator[str]:
+    """A read is one request. A change takes several, and each has a row."""
+    rows = Counter(row.call for row in records.activity)
+    for call in records.calls:
+        if not call.changes and rows[call.id] > 1:
+            yield f"{call.id} has {rows[call.id]} activity rows."
+
+
 def losses_are_explained(records: Records) -> Iterator[str]:
     for loss in records.losses:
         if explain(loss, records) is None:
@@ -79,7 +87,8 @@ def explain(loss: Loss, records: Records) -> str | None:
         return "the provider rotated the tokens, and its reply was cut"
     for disturbance in records.disturbances:
         later = disturbance.at - rotation.at
-        if rotation.peer_port in disturbance.ports and abs(later) < SAVING_SECONDS:
+        began = disturbance.refreshing.get(loss.connection)
+        if began is not None and began <= rotation.at and abs(later) < SAVING_SECONDS:
             return "the node was killed between the provider's rotation and its own commit"
         if disturbance.kind == "server" and 0 <= later < REPLY_SECONDS:
             return "the provider was killed between its rotation and its reply"
@@ -141,6 +150,7 @@ CHECKS: dict[str, Callable[[Records], Iterator[str]]] = {
     "No change ran unapproved": changes_were_approved,
     "No call was sent after its revocation": revocations_held,
     "Every answered call has its activity row": answers_are_logged,
+    "No read has two activity rows": nothing_is_logged_twice,
     "Every lost connection is explained": losses_are_explained,
     "Memory stays flat": memory_is_flat,
     "No request met an internal error": no_internal_errors,

@@ -1,25 +1,34 @@
 """The processes of a run: PostgreSQL, the service, three nodes, and nginx before them."""
 
 import asyncio
+import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from secrets import token_urlsafe
 from tempfile import TemporaryDirectory
 
 import psutil
 
-from bench.installation import TRUNKLINE
 from bench.processes import ROOT, BenchError, Command, environment, free_port
 from tests.support.postgres import Postgres
 from trunkline.settings import Environment
 
 NODES = 3
 READY_SECONDS = 120
+
+# The `trunkline` command, with the debug lines that tell which token refreshes it has under way.
+NODE = """
+import logging, sys, trunkline.cli
+logging.getLogger("trunkline.connections.oauth").setLevel(logging.DEBUG)
+sys.exit(trunkline.cli.main())
+"""
+REFRESH = re.compile(r"^(\S+) DEBUG \S+ Token refresh (began|ended): (\w+)$", re.MULTILINE)
 
 # Without `non_idempotent`, nginx tries another node only for a POST that it has not yet sent.
 NGINX = """
@@ -54,6 +63,7 @@ class Program:
     env: Mapping[str, str]
     log: Path
     process: psutil.Popen | None = None
+    log_offset: int = 0  # where the latest process began to write
 
     @property
     def url(self) -> str:
@@ -61,6 +71,7 @@ class Program:
 
     async def start(self) -> None:
         with self.log.open("a") as log:
+            self.log_offset = log.tell()
             self.process = psutil.Popen(
                 self.command, env=self.env, cwd=ROOT, stdout=log, stderr=subprocess.STDOUT
             )
@@ -74,17 +85,26 @@ class Program:
                 await asyncio.sleep(0.1)
         raise BenchError(f"{self.log.stem} did not start:\n{self.log.read_text()[-3000:]}")
 
-    def kill(self) -> list[int]:
-        """Returns the local ports that it had open."""
+    def kill(self) -> None:
         process, self.process = self.process, None
-        if process is None or process.poll() is not None:
-            return []
-        process.suspend()
-        try:
-            return [connection.laddr.port for connection in process.net_connections()]
-        finally:
+        if process and process.poll() is None:
             process.kill()
             process.wait()
+
+    def unfinished_refreshes(self) -> dict[str, float]:
+        """When each token refresh began that the latest process has not ended, by connection.
+
+        Its open sockets cannot tell: a socket goes back to the pool before the tokens are saved,
+        and the next call on it may close it.
+        """
+        began: dict[str, float] = {}
+        logged = self.log.read_bytes()[self.log_offset :].decode()
+        for at, event, connection_id in REFRESH.findall(logged):
+            if event == "began":
+                began[connection_id] = datetime.fromisoformat(at).timestamp()
+            else:
+                began.pop(connection_id, None)
+        return began
 
     def check_alive(self) -> None:
         if self.process and self.process.poll() is not None:
@@ -129,7 +149,7 @@ def prepared(output: Path) -> Iterator[Cluster]:
             return program(name, port := free_port(), *command, "--port", str(port))
 
         service = server("service", sys.executable, "-m", "soak.service", journal)
-        nodes = [server(f"node-{n + 1}", TRUNKLINE, "serve") for n in range(NODES)]
+        nodes = [server(f"node-{n + 1}", sys.executable, "-c", NODE, "serve") for n in range(NODES)]
         servers = " ".join(f"server 127.0.0.1:{node.port} max_fails=0;" for node in nodes)
         port, configuration = free_port(), folder / "nginx.conf"
         configuration.write_text(NGINX.format(servers=servers, port=port))

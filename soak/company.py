@@ -99,7 +99,7 @@ class Company:
             if connection.state is State.NEEDS_RECONNECTING:
                 held = connection.open(self.db.vault, Grant).refresh_token or ""
                 await insist(lambda: self._connect(member))
-                return Loss(member.email, *parse_token(held))
+                return Loss(member.email, connection.id, *parse_token(held))
         return None
 
     async def activity(self) -> list[Activity]:

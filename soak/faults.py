@@ -33,8 +33,8 @@ async def crash_things(cluster: Cluster, traffic: Traffic, stop: asyncio.Event) 
             await cluster.service.start()
         else:
             node = dice.choice(cluster.nodes[1:])
-            ports = node.kill()
-            seen.append(Disturbance(time.time(), "node", ports))
+            node.kill()
+            seen.append(Disturbance(time.time(), "node", node.unfinished_refreshes()))
             await node.start()
 
 

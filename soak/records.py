@@ -12,7 +12,6 @@ class Issued(Struct, tag=True):
     family: str
     generation: int
     account: str
-    peer_port: int = 0
     cut: bool = False  # its reply was dropped on purpose
 
 
@@ -58,13 +57,15 @@ class Revocation(Struct):
 class Disturbance(Struct):
     at: float
     kind: Literal["node", "database", "server"]
-    ports: list[int] = []  # the local ports that a killed node had open
+    # By connection: when each token refresh began that a killed node left unfinished.
+    refreshing: dict[str, float] = {}
 
 
 class Loss(Struct):
     """A connection that needed reconnecting, and the tokens that it was left with."""
 
     person: str
+    connection: str
     family: str
     generation: int
 

@@ -66,8 +66,6 @@ class Service:
 
     async def token(self, request: web.Request) -> web.Response:
         """A refresh token works once, and a second use ends its family."""
-        assert request.transport
-        port = request.transport.get_extra_info("peername")[1]
         form = await request.post()
         if form["grant_type"] == "authorization_code":
             issued = Issued(time.time(), secrets.token_hex(8), 0, str(form["code"]))
@@ -79,7 +77,7 @@ class Service:
             if family in self.ended:
                 return web.json_response({"error": "invalid_grant"}, status=400)
             cut = (self.rotations + 1) % ROTATIONS_PER_CUT == 0
-            issued = Issued(time.time(), family, generation + 1, latest.account, port, cut)
+            issued = Issued(time.time(), family, generation + 1, latest.account, cut)
         self.write(issued)
         name = f"{issued.family}.{issued.generation}"
         tokens = {"access_token": f"access.{name}", "refresh_token": f"refresh.{name}"}

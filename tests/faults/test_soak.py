@@ -1,11 +1,19 @@
 import asyncio
 import sys
+import time
+from functools import partial
 
+import aiohttp
+import psutil
+import psycopg
 import pytest
 from msgspec.structs import replace
 
 from bench.processes import ROOT
-from soak import checks
+from soak import checks, service
+from soak.client import call_tool
+from soak.cluster import prepared
+from soak.company import Company
 from soak.records import (
     Activity,
     Arrived,
@@ -17,6 +25,7 @@ from soak.records import (
     Revocation,
     answer_text,
 )
+from trunkline.app.assembly import open_node
 
 
 def faultless():
@@ -27,7 +36,7 @@ def faultless():
             Arrived(12, "read", "ana", "ana", fate="cut"),
             Arrived(21, "change", "ana", "ana", ran=False),
             Arrived(22, "change", "ana", "ana", fate="stalled"),
-            Issued(50, "family", 1, "ana", peer_port=4000),
+            Issued(50, "family", 1, "ana"),
         ],
         calls=[
             Call("read", "ana", False, 10, answers=[answer_text("ana", "read")]),
@@ -37,11 +46,11 @@ def faultless():
         ],
         revocations=[Revocation("ana", "grant", 30, 35)],
         disturbances=[
-            Disturbance(50.1, "node", [4000]),
+            Disturbance(50.1, "node", {"anas": 49.9}),
             Disturbance(60, "database"),
             Disturbance(70, "server"),
         ],
-        losses=[Loss("ana", "family", 0)],
+        losses=[Loss("ana", "anas", "family", 0)],
         activity=[Activity("read", "ana", "answer"), Activity("change", "ana", "unknown")],
         megabytes=[80, 100, 101, 100, 102],
     )
@@ -78,7 +87,9 @@ DOCTORED = [
     (checks.answers_are_logged, edited("activity", 0, call="another")),
     (checks.answers_are_logged, edited("activity", 0, person="ben")),
     (checks.answers_are_logged, edited("activity", 1, outcome="needs_approval")),
-    (checks.losses_are_explained, edited("disturbances", 0, ports=[4001])),
+    (checks.nothing_is_logged_twice, added("activity", Activity("read", "ana", "answer"))),
+    (checks.losses_are_explained, edited("disturbances", 0, refreshing={"bens": 49.9})),
+    (checks.losses_are_explained, edited("disturbances", 0, refreshing={"anas": 50.05})),
     (checks.losses_are_explained, edited("disturbances", 0, at=500)),
     (checks.losses_are_explained, edited("losses", 0, generation=1)),
     (checks.memory_is_flat, added("megabytes", 120)),
@@ -97,6 +108,65 @@ def test_faultless_records_pass_and_every_check_has_a_doctored_case():
 def test_doctored_records_fail_their_check_and_no_other(check, doctor):
     doctor(records := faultless())
     assert broken(records) == [check]
+
+
+# Holds up the commit of Ana's new tokens, but not the taking of the lease before it.
+SLOW_SAVE = """
+CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql
+    AS 'BEGIN PERFORM pg_sleep(600); RETURN NEW; END';
+CREATE TRIGGER stall BEFORE UPDATE OF secret ON connections
+    FOR EACH ROW WHEN (OLD.person_id = '{}') EXECUTE FUNCTION stall()
+"""
+
+
+@pytest.mark.timeout(300)
+async def test_a_node_killed_before_its_commit_explains_a_loss_though_its_socket_had_closed(
+    tmp_path,
+):
+    """The socket that brought Ana's tokens then serves Ben, and a failed call closes it."""
+
+    def sockets():
+        held = psutil.Process(node.process.pid).net_connections()
+        return {it.laddr for it in held if it.raddr and it.raddr.port == cluster.service.port}
+
+    def is_saving():
+        with psycopg.connect(cluster.postgres.url()) as db:
+            return db.execute(
+                "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+            ).rowcount
+
+    with prepared(tmp_path) as cluster:
+        node = cluster.nodes[0]
+        async with aiohttp.ClientSession() as http, open_node(cluster.environment) as admin:
+            await cluster.service.start()
+            company = Company(admin, http)
+            await company.found(2, node.url, cluster.service.url)
+            ana, ben = company.members
+            [connection] = await company._connections(ana)
+            cluster.postgres.execute(SLOW_SAVE.format(ana.person.id))
+            await node.start()
+            await asyncio.sleep(1)  # the first tokens expire
+            read = partial(call_tool, http, node.url, name="desk__read", arguments={"call": "x"})
+
+            waiting = asyncio.create_task(read(ana.token))
+            while not is_saving():
+                await asyncio.sleep(0.1)
+            brought_the_tokens = sockets()
+            assert brought_the_tokens
+            for _ in range(service.CALLS_PER_CYCLE):
+                await read(ben.token)
+                if not sockets() & brought_the_tokens:
+                    break
+            assert not sockets() & brought_the_tokens
+            node.kill()
+            killed = Disturbance(time.time(), "node", node.unfinished_refreshes())
+            await waiting
+        records = Records(journal=service.read_journal(cluster.journal), disturbances=[killed])
+
+    assert list(killed.refreshing) == [connection.id]
+    [rotation] = (it for it in records.issues if it.account == ana.email and it.generation)
+    loss = Loss(ana.email, connection.id, rotation.family, 0)
+    assert "the node was killed" in checks.explain(loss, records)
 
 
 @pytest.mark.timeout(600)

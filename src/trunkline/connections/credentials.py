@@ -84,6 +84,8 @@ class Credentials:
             credential = connection.open(vault, Credential)
             return await request(target_of(connector, credential, session_key))
         except Unauthorized as refusal:
+            if credential.expires_at and credential.expires_at <= self._db.clock.now():
+                raise  # it ran out while the call waited, which says nothing against the grant
             raise await self._db.write(_give_up, connector, connection, refusal) from None
         except NeedsScope as demand:
             raise await self._step_up(connector, connection, demand) from None
@@ -175,6 +177,9 @@ def _prove(tx: Tx, used: Connector) -> None:
 
 def _give_up(tx: Tx, connector: Connector, refused: Connection, refusal: Unauthorized) -> Exception:
     """The server has refused the newest credential that there is to be had."""
+    for latest in registry.where(tx, connections.c.id == refused.id, locked=True):
+        if (latest.renewing_until or 0) > tx.now:
+            return refusal  # a refresh is under way, and may itself have ended the refused token
     registry.mark_broken(tx, refused)
     if registry.where(tx, connections.c.id == refused.id, connections.c.state == State.WORKING):
         return refusal  # another call has renewed it again meanwhile

@@ -1,7 +1,6 @@
 """Renews a connection's tokens: once, however many calls on however many nodes want that."""
 
 import asyncio
-import contextlib
 import logging
 from collections.abc import Awaitable
 
@@ -25,7 +24,13 @@ log = logging.getLogger(__name__)
 PROVIDER_SECONDS = 35
 LEASE_SECONDS = 45
 POLL_SECONDS = 0.1
-SAVE_ATTEMPTS = 30
+# A lease also runs out when its holder has the new tokens and waits for the database. Using the old
+# refresh token then would end the grant, so other nodes first give the holder time to save.
+TAKEOVER_SECONDS = 7
+SAVE_RETRY_SECONDS = 1.0
+SAVE_ATTEMPTS_WHEN_STOPPING = 30
+LONGEST_WAIT_SECONDS = 120
+STILL_RENEWING = "The sign-in is still being renewed. Try again shortly."
 
 
 class Renewals:
@@ -34,19 +39,24 @@ class Renewals:
         self._settings = settings
         self._egress = egress
         self._running: dict[tuple[str, str | None], asyncio.Task[Connection]] = {}
+        self._stopping = False
 
-    def of(
+    async def of(
         self, connector: Connector, connection: Connection, token: str | None
-    ) -> asyncio.Future[Connection]:
+    ) -> Connection:
         """The connection, once it holds another token. It goes on though its callers give up."""
         key = (connection.id, token)
         if (task := self._running.get(key)) is None:
             task = asyncio.create_task(self._renew(connector, connection.id, token))
             self._running[key] = task
             task.add_done_callback(lambda _: self._forget(key))
-        return asyncio.shield(task)
+        try:
+            return await asyncio.wait_for(asyncio.shield(task), LONGEST_WAIT_SECONDS)
+        except TimeoutError:
+            raise ProviderAway(STILL_RENEWING) from None
 
     async def close(self) -> None:
+        self._stopping = True
         await asyncio.gather(*self._running.values(), return_exceptions=True)
 
     def _forget(self, key: tuple[str, str | None]) -> None:
@@ -64,40 +74,52 @@ class Renewals:
         connection, grant = await self._await_turn(connector, connection_id, token)
         if grant.token != token:
             return connection
+        # A node that dies between these two lines of the log may take the only refresh token along.
+        log.debug("Token refresh began: %s", connection_id)
         try:
             renewed = await _ask(provider.renew(grant))
+            saved = await self._save(connector, connection, grant, renewed)
         except ProviderError as error:
             raise await self._db.write(setbacks.note, connector, connection, grant, error) from None
-        if saved := await self._save(connector, connection, grant, renewed):
-            return saved
-        raise NeedsReconnecting
+        finally:
+            log.debug("Token refresh ended: %s", connection_id)
+        if saved is None:
+            raise NeedsReconnecting
+        return saved
 
     async def _await_turn(
         self, connector: Connector, connection_id: str, token: str | None
     ) -> tuple[Connection, Grant]:
         """Until this node holds the lease, or another has replaced `token`."""
-        for _ in range(int((LEASE_SECONDS + 5) / POLL_SECONDS)):
+        lapsed_for = 0.0  # counted only while the database answers, as the holder needs it too
+        for _ in range(int((LEASE_SECONDS + TAKEOVER_SECONDS + 5) / POLL_SECONDS)):
             connection, grant = await self._db.read(_look, connector, connection_id)
             if grant.token != token:
                 return connection, grant
             now = self._db.clock.now()
             if grant.setback and now < grant.setback.until:
                 raise setbacks.error_for(grant.setback, now)
-            is_free = (connection.renewing_until or 0) <= now
+            leased_until = connection.renewing_until
+            lapsed_for = lapsed_for + POLL_SECONDS if leased_until and leased_until <= now else 0
+            is_free = leased_until is None or lapsed_for > TAKEOVER_SECONDS
             if is_free and await self._db.write(_take_lease, connection):
                 return connection, grant
             await asyncio.sleep(POLL_SECONDS)
-        raise ProviderAway("The sign-in is still being renewed. Try again shortly.")
+        raise ProviderAway(STILL_RENEWING)
 
     async def _save(
         self, connector: Connector, connection: Connection, old: Grant, new: Grant
     ) -> Connection | None:
-        """The old refresh token may be spent, so the new one is worth waiting for the database."""
-        for _ in range(SAVE_ATTEMPTS):
-            with contextlib.suppress(Unavailable):
+        """Store the new tokens, however long the database is away: the old ones may be spent."""
+        attempts = 0
+        while True:
+            try:
                 return await self._db.write(_keep, connector, connection, old, new)
-            await asyncio.sleep(1)
-        return await self._db.write(_keep, connector, connection, old, new)
+            except Unavailable:
+                attempts += 1
+                if self._stopping and attempts > SAVE_ATTEMPTS_WHEN_STOPPING:
+                    raise
+            await asyncio.sleep(SAVE_RETRY_SECONDS)
 
 
 async def _ask(renewal: Awaitable[Grant]) -> Grant:
