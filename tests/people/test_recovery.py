@@ -141,6 +141,8 @@ async def test_a_reset_link_opens_none_of_their_accounts_and_names_its_maker(off
     assert await office.access() == INTACT
     browser = await office.use(link)
     assert await office.access() == CUT_OFF
+    await office.world.call(office.ben, "desk__whoami")
+    assert (await office.world.activity())[-1].reason == "needs_reconnecting"
     assert "link made by ana@example.com" in text_of(await browser.get("/settings/connections"))
     assert "link made by ana@example.com" in await account_page(browser)
     logged = await office.db.read(audit.recent)
