@@ -1,4 +1,4 @@
-"""What Trunkline keeps in a browser: one secret cookie, and a message for the next page."""
+"""What Trunkline keeps in a browser: its secret, a device cookie, and the next page's message."""
 
 import base64
 import hashlib
@@ -13,6 +13,7 @@ from starlette.responses import Response
 from trunkline.clock import DAY
 
 SESSION = "trunkline_session"
+DEVICE = "trunkline_device"
 FLASH = "trunkline_flash"
 # The session's own row decides when it ends; the cookie only has to outlast it.
 COOKIE_SECONDS = 90 * DAY
@@ -36,6 +37,7 @@ class Browser:
         self._may_start = request.method == "GET"
         self._outgoing: dict[str, str] = {}
         self.secret = self._cookies.get(self._prefix + SESSION, "")
+        self.device = self._cookies.get(self._prefix + DEVICE, "")
 
     @property
     def id(self) -> str:
@@ -50,6 +52,10 @@ class Browser:
 
     def replace_secret(self, secret: str | None = None) -> None:
         self.secret = self._outgoing[SESSION] = secret or secrets.token_urlsafe(32)
+
+    def remember_device(self, cookie: str) -> None:
+        """Keeps the proof of an earlier sign-in, which outlasts signing out."""
+        self.device = self._outgoing[DEVICE] = cookie
 
     def flash(self, message: str, tone: str) -> None:
         as_json = json.dumps([message[:LONGEST_FLASH], tone], ensure_ascii=False)
@@ -67,7 +73,7 @@ class Browser:
 
     def write_cookies(self, response: Response) -> None:
         for name, value in self._outgoing.items():
-            seconds = (COOKIE_SECONDS if name == SESSION else 60) if value else 0
+            seconds = (60 if name == FLASH else COOKIE_SECONDS) if value else 0
             response.set_cookie(
                 self._prefix + name, value, seconds, httponly=True, secure=self._https
             )

@@ -13,17 +13,17 @@ from trunkline.store import Database, Tx
 WRONG = "That email and password do not match."
 
 
-async def sign_in(db: Database, email: str, password: str, address: str) -> str:
+async def sign_in(db: Database, email: str, password: str, address: str, device: str = "") -> str:
     """The secret of a new session. An unknown email is answered exactly as a wrong password is."""
     email = clean_email(email)
-    await db.write(throttle.charge, email, address)
+    await db.write(throttle.charge, email, address, device)
     held = await db.read(_held, email)
     right = await hashing.matches(password, held[1] if held else None)
 
     def start(tx: Tx) -> str:
         if held is None or _held(tx, email) != held:  # changed while it was being checked
             raise Problem(WRONG, field="password")
-        throttle.refund(tx, email, address)
+        throttle.refund(tx, email, address, device)
         return sessions.start(tx, held[0])
 
     if not right:
@@ -31,11 +31,13 @@ async def sign_in(db: Database, email: str, password: str, address: str) -> str:
     return await db.write(start)
 
 
-async def change(db: Database, person: Person, current: str, new: str, address: str) -> str:
+async def change(
+    db: Database, person: Person, current: str, new: str, address: str, device: str = ""
+) -> str:
     """Ends every session of the person, and returns the secret of a new one."""
     email = person.email or ""
     new_hash = await hashing.hash_new(new)
-    await db.write(throttle.charge, email, address)
+    await db.write(throttle.charge, email, address, device)
     held = await db.read(_held, email)
     wrong = Problem("That is not your current password.", field="current")
     if not await hashing.matches(current, held[1] if held else None):
@@ -44,7 +46,7 @@ async def change(db: Database, person: Person, current: str, new: str, address: 
     def save(tx: Tx) -> str:
         if _held(tx, email) != held:
             raise wrong
-        throttle.refund(tx, email, address)
+        throttle.refund(tx, email, address, device)
         return replace(tx, person.id, new_hash)
 
     return await db.write(save)

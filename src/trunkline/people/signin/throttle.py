@@ -3,8 +3,12 @@
 Each guess puts a few seconds of debt on its account, its address and the pair of them, and is
 refused while any of them owes too much. It is charged before the password is checked, so guesses
 made at the same moment count too.
+
+A browser that has signed in to the account before holds a device cookie, and is counted apart from
+strangers, so that their guesses cannot lock its owner out.
 """
 
+import hmac
 import ipaddress
 import math
 from typing import NamedTuple
@@ -12,8 +16,10 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from trunkline.errors import Problem
+from trunkline.people import accounts
 from trunkline.people.signin_tables import password_guesses
-from trunkline.store import Tx
+from trunkline.store import Tx, new_id
+from trunkline.vault import Vault
 
 
 class Allowance(NamedTuple):
@@ -31,9 +37,14 @@ class TooManyGuesses(Problem):
     pass
 
 
-def charge(tx: Tx, email: str, address: str) -> None:
+def device_cookie(vault: Vault, person_id: str) -> str:
+    """Makes the proof that a browser has signed in as this person. It signs nobody in."""
+    return _signed(vault, person_id, new_id())
+
+
+def charge(tx: Tx, email: str, address: str, device: str = "") -> None:
     tx.lock("password_guesses")
-    for key, allowance in _allowances(tx, email, address).items():
+    for key, allowance in _allowances(tx, email, address, device).items():
         paid_at = tx.scalar(select(password_guesses.c.expires_at).filter_by(key=key)) or 0
         debt = max(paid_at - tx.now, 0) + allowance.seconds_each
         wait = debt - allowance.at_once * allowance.seconds_each
@@ -44,22 +55,38 @@ def charge(tx: Tx, email: str, address: str) -> None:
         tx.upsert(password_guesses, key=key, expires_at=tx.now + debt)
 
 
-def refund(tx: Tx, email: str, address: str) -> None:
+def refund(tx: Tx, email: str, address: str, device: str = "") -> None:
     """The right password was not a guess."""
     tx.lock("password_guesses")
-    for key, allowance in _allowances(tx, email, address).items():
+    for key, allowance in _allowances(tx, email, address, device).items():
         earlier = password_guesses.c.expires_at - allowance.seconds_each
         tx.execute(password_guesses.update().filter_by(key=key).values(expires_at=earlier))
 
 
-def _allowances(tx: Tx, email: str, address: str) -> dict[str, Allowance]:
+def _allowances(tx: Tx, email: str, address: str, device: str) -> dict[str, Allowance]:
     # Keys are fingerprints, since people do type their password into the email field.
     key, network = tx.vault.fingerprint, network_of(address)
+    if _has_signed_in(tx, email, device):
+        # Someone who once knew the password may have gathered many cookies, so they share a limit.
+        return {
+            key(["device", email, device]): PER_PAIR,
+            key(["devices", email, None]): PER_ACCOUNT,
+        }
     return {
         key([email, network]): PER_PAIR,
         key([email, None]): PER_ACCOUNT,
         key([None, network]): PER_ADDRESS,
     }
+
+
+def _has_signed_in(tx: Tx, email: str, device: str) -> bool:
+    person = accounts.find(tx, email) if device else None
+    expected = _signed(tx.vault, person.id if person else "", device.partition(".")[0])
+    return person is not None and hmac.compare_digest(expected.encode(), device.encode())
+
+
+def _signed(vault: Vault, person_id: str, nonce: str) -> str:
+    return f"{nonce}.{vault.fingerprint(['device cookie', person_id, nonce])}"
 
 
 def network_of(address: str) -> str:

@@ -47,7 +47,9 @@ async def learn_time_zone(page: Page) -> Response:
 @router.post("/password")
 async def change_password(page: Page) -> Response:
     current, new = page.form.raw("current"), page.form.raw("password")
-    session = await passwords.change(page.db, page.person, current, new, page.client_address)
+    session = await passwords.change(
+        page.db, page.person, current, new, page.client_address, page.browser.device
+    )
     page.browser.replace_secret(session)
     return page.back("Password changed. Your other browsers are signed out.")
 

@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from trunkline.automations.suspension import suspend
-from trunkline.people.signin import recovery, sessions
+from trunkline.people.signin import recovery, sessions, throttle
 from trunkline.people.signin.recovery import Arrival, Entry
 from trunkline.web import Page
 
@@ -16,10 +16,11 @@ async def enter(page: Page, entry: Entry, next: str = "/") -> Response:
     if page.visitor:
         await page.db.write(sessions.end, page.browser.secret)
     page.browser.replace_secret(entry.session)
+    person_id = await page.db.read(sessions.owner, entry.session) or ""
+    page.browser.remember_device(throttle.device_cookie(page.core.vault, person_id))
     if not entry.recovered:
         return page.redirect(next)
-    person_id = await page.db.read(sessions.owner, entry.session)
-    latest, *earlier = await page.db.read(recovery.recent, person_id or "")
+    latest, *earlier = await page.db.read(recovery.recent, person_id)
     notice = (
         f"You signed in {latest.how}. To protect your accounts, your connections need "
         "reconnecting, your tokens have ended and your tasks are paused."

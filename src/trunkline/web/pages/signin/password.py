@@ -25,7 +25,9 @@ async def sign_in_page(page: Page, next: str = "/") -> Response:
 @router.post("/signin")
 async def sign_in(page: Page) -> Response:
     email, password = page.form.text("email"), page.form.raw("password")
-    session = await passwords.sign_in(page.db, email, password, page.client_address)
+    session = await passwords.sign_in(
+        page.db, email, password, page.client_address, page.browser.device
+    )
     return await enter(page, Entry(session), page.form.text("next"))
 
 
