@@ -240,3 +240,11 @@ async def test_a_connector_is_not_moved_back_to_its_old_server(
     await world.edit("desk", url=moved.url)
     assert await save(page, "url") == 200
     assert (await world.db.read(registry.get, "desk")).url == moved.url
+
+
+async def test_trying_a_tool_again_sends_what_the_form_shows(open_page, ana, desk):
+    page = await open_page(ana, "/admin/connectors/desk/tools/try?name=echo")
+    await page.get_by_text("More arguments, as JSON").click()
+    await save(page, "more", '{"note": "twice"}')
+    assert await save(page, "more") == 200
+    await expect(page.locator("[name=more]")).to_have_value('{"note": "twice"}')
