@@ -4,7 +4,7 @@ import pytest
 
 from tests.fixtures.web import text_of
 from trunkline.automations.tasks import reports
-from trunkline.channels import managing, outbox
+from trunkline.channels import chores, managing, outbox
 from trunkline.errors import Problem
 from trunkline.store import jobs
 
@@ -115,6 +115,15 @@ async def test_a_held_message_is_judged_again_when_it_is_sent(
     await world.edit("desk", surfaces=["chat"])
     note, answer = await chat("Hello")
     assert ("not on for WhatsApp" in note, answer) == (True, "Done.")
+
+
+async def test_a_node_that_lost_its_lease_does_not_double_a_message(core, app, ben, later):
+    payload = {"person_id": ben.id, "connectors": [], "url": None}
+    await core.db.write(jobs.enqueue, reports.MESSAGE, payload, secret="Result")
+    [stalled] = await core.db.write(jobs.claim, reports.MESSAGE, 1)
+    assert await later(jobs.LEASE_SECONDS + 1) == ["Result"]
+    await core.db.write(chores.message_person, stalled)
+    assert await later(5) == []
 
 
 async def test_admins_are_told_when_the_number_itself_is_barred(core, app, ben, notify, later):

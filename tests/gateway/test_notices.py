@@ -1,5 +1,6 @@
 import asyncio
-from contextlib import AsyncExitStack
+import sqlite3
+from contextlib import AsyncExitStack, closing
 
 import pytest
 
@@ -80,6 +81,17 @@ async def test_a_sessions_new_stream_replaces_its_old_one(plain, desk, world):
         await world.tool("desk", "echo", enabled=False)
         assert (await anext(new))["method"] == CHANGED
         assert await anext(old, None) is None
+
+
+async def test_a_client_hears_of_a_change_that_a_restore_undid(plain, desk, world, tmp_path):
+    live = sqlite3.connect(tmp_path / "trunkline.db")
+    with closing(live), closing(sqlite3.connect(":memory:")) as copy:
+        async with (await session(plain)).stream() as messages:
+            live.backup(copy)
+            await world.tool("desk", "echo", enabled=False)
+            assert (await anext(messages))["method"] == CHANGED
+            copy.backup(live)
+            assert (await asyncio.wait_for(anext(messages), 10))["method"] == CHANGED
 
 
 async def test_a_stream_ends_with_its_token(plain, world, ben, clock):

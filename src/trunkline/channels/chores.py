@@ -16,6 +16,8 @@ def message_person(tx: Tx, job: Job) -> None:
     content = Content(job.secret, tuple(job.payload["connectors"]), job.payload["url"])
     for channel in links.NAMES:
         links.lock(tx, channel)
+    if not jobs.is_held(tx, job):
+        return  # another node has taken the job over, and passes the message on
     for link in links.of_person(tx, job.payload["person_id"]).values():
         outbox.add(tx, link, content)
     jobs.finish(tx, job)  # in the same commit, so that a crash cannot double the message
