@@ -51,10 +51,10 @@ async def open_core(environment: Environment, clock: Clock | None = None) -> Asy
         settings = partial(follow_latest, cache, egress)
         upstream, credentials = Upstream(egress), Credentials(db, settings, egress)
         stopping = asyncio.Event()
-        broker = Broker(db, cache, egress, upstream, credentials, stopping)
         search = ToolSearch(
             environment.data_dir / "models", StoredVectors(db), clock, lambda: egress.network
         )
+        broker = Broker(db, cache, egress, upstream, credentials, search, stopping)
         for part in (cache, egress, upstream, credentials, search, broker):
             closing.push_async_callback(part.close)
         yield Core(

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.rest import app_token, call, ok, refused
 from trunkline.apps import directory, registry
-from trunkline.broker.approvals import rows
+from trunkline.broker import pending
 
 
 @pytest.fixture
@@ -68,8 +68,13 @@ async def test_the_inbox_opens_only_the_cards_of_one_page(host, api, clock, monk
     for number in range(22):
         clock.advance(1)
         await call(assistant, "desk__write", {"text": str(number)})
-    opened, open_row = [], rows._row
-    monkeypatch.setattr(rows, "_row", lambda *given: opened.append(1) or open_row(*given))
+    opened, open_row = [], pending._opened
+
+    def count_bodies(tx, kind, stored):
+        opened.extend([1] if stored.body else [])
+        return open_row(tx, kind, stored)
+
+    monkeypatch.setattr(pending, "_opened", count_bodies)
     first = await ok(host.get("/app/people/u1/approvals?limit=1"))
     assert ([card["arguments"] for card in first["items"]], len(opened)) == ([{"text": "21"}], 2)
     second = await ok(host.get("/app/people/u1/approvals", params={"cursor": first["next"]}))

@@ -11,6 +11,7 @@ from tests.support.desk import READS, tool
 from tests.support.mcp_servers import serve_mcp
 from tests.support.rest import app_token, call, ok, refused
 from trunkline.broker import approvals
+from trunkline.errors import Problem
 from trunkline.people import tokens
 from trunkline.policy import Surface
 
@@ -112,7 +113,8 @@ async def test_a_token_revoked_while_it_waits_makes_no_call(agent, core, ben, de
     await is_waiting.wait()
     (token,) = await core.db.read(tokens.personal, ben.id)
     await core.db.write(tokens.revoke, ben.id, token.caller.client_id)
-    await core.db.write(approvals.approve, waiting["id"], ben.id)
+    with pytest.raises(Problem):
+        await core.db.write(approvals.approve, waiting["id"], ben.id)
     await refused(401, resumed)
     assert desk.called("write") == []
 

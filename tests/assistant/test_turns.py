@@ -226,6 +226,15 @@ async def test_stopping_in_a_change_leaves_it_unknown(chat, model, world, desk):
     assert await chat.ending() == "Stopped."
 
 
+async def test_stopping_at_a_card_cancels_it_and_is_no_denial(chat, model, world, desk):
+    model.will(call("desk__write", text="hello"))
+    await chat.say("Write a note")
+    [card] = await world.db.read(approvals.inbox, chat.person.id)
+    await chat.do("stop")
+    assert await world.db.read(approvals.state, card.id, chat.person.id) == "cancelled"
+    assert [outcome.reason for outcome in await chat.outcomes()] == ["cancelled"]
+
+
 async def test_another_node_streams_a_turn_and_stops_it(chat, model, other_node):
     model.will(["So far", asyncio.Event()])
     await chat.start("Hello")

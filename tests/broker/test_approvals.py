@@ -13,6 +13,7 @@ from trunkline.broker import (
     Unknown,
     approvals,
     marks,
+    pending,
     private_content,
 )
 from trunkline.broker.tables import approvals as approvals_table
@@ -186,7 +187,7 @@ async def test_arguments_are_erased_when_it_ends(world, ben, approved, clock):
     await resume(world, ben, approved)
     await world.call(ben, "desk__write", {"text": "never answered"})
     clock.advance(301)
-    await world.db.write(approvals.rows.sweep)
+    await world.db.write(pending.sweep)
     query = select(approvals_table.c.state, approvals_table.c.body).order_by("created_at")
     assert await world.db.read(lambda tx: tx.all(query)) == [("done", None), ("expired", None)]
 

@@ -2,7 +2,7 @@ import asyncio
 import threading
 
 from tests.support.mcp_servers import until
-from trunkline.broker import Answer, approvals, recorder
+from trunkline.broker import Answer, approvals, pipeline
 
 NOTE = {"text": "hello"}
 
@@ -14,14 +14,14 @@ async def test_a_change_cancelled_before_it_is_sent_keeps_its_approval(world, de
     await world.db.write(approvals.approve, asked.id, ben.id)
     entered, may_go_on, recorded = threading.Event(), threading.Event(), []
 
-    pass_gate = recorder._pass_gate
+    pass_gate = pipeline._use
 
     def clear_slowly(*arguments):
         entered.set()
         may_go_on.wait(30)
         return pass_gate(*arguments)
 
-    monkeypatch.setattr(recorder, "_pass_gate", clear_slowly)
+    monkeypatch.setattr(pipeline, "_use", clear_slowly)
     world.core.broker.observers.append(lambda entry, _: recorded.append(entry))
     calling = asyncio.create_task(world.call(ben, "desk__write", NOTE))
     await until(entered.is_set)

@@ -97,7 +97,7 @@ async def test_revoking_a_token_withdraws_its_card(trunkline, ben, world):
     await world.prefer(ben, "desk", reads=Trust.ASK)
     asked = await world.call(caller, "desk__whoami")
     await trunkline("token", "revoke", BEN, "CI")
-    assert await world.db.read(approvals.state, asked.id, ben.id) == "denied"
+    assert await world.db.read(approvals.state, asked.id, ben.id) == "cancelled"
 
 
 async def test_one_address_gets_a_bare_link_and_a_pasted_list_a_table(trunkline, ben):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from bench.workloads import MODERN_META
 from trunkline import protocol
 from trunkline.broker import answers
-from trunkline.broker.approvals import questions
+from trunkline.broker import elicitation_messages as questions
 from trunkline.egress import Reach
 from trunkline.errors import Problem
 from trunkline.provisioning import documents, setup_file

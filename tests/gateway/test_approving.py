@@ -5,7 +5,8 @@ from mcp import MCPError
 
 from tests.support.mcp_clients import EVERY_MODE, answering, reason, said, waits_as
 from tests.support.mcp_servers import until
-from trunkline.broker import approvals, private_content
+from trunkline.broker import approvals, clients, private_content
+from trunkline.errors import Problem
 from trunkline.people import tokens
 
 NOTE = {"text": "hello"}
@@ -114,8 +115,10 @@ async def test_an_approval_serves_nobody_and_nothing_else(plain, desk, world, be
     await world.grant("desk")
     assert why_not(await client.call("resume_call", {"id": state})) == "no_access"
     await world.grant("desk", ben)
+    assert why_not(await client.call("desk__write", NOTE, requestState=state)) == "approval_used"
     assert desk.calls == []
 
+    await approve(state := (await client.call("desk__write", NOTE))["requestState"])
     await client.call("desk__write", NOTE, requestState=state)
     assert why_not(await client.call("desk__write", NOTE, requestState=state)) == "approval_used"
     await approve(late := (await client.call("desk__write", NOTE))["requestState"])
@@ -136,7 +139,8 @@ async def test_a_token_revoked_while_it_waits_makes_no_call(
     await until(lambda: waits)
     [token] = await world.db.read(tokens.personal, ben.id)
     await world.db.write(tokens.revoke, ben.id, token.caller.client_id)
-    await approve(asked)
+    with pytest.raises(Problem):
+        await approve(asked)
     assert ((await resuming).status_code, desk.calls) == (401, [])
 
 
@@ -195,12 +199,14 @@ async def test_private_content_makes_a_trusted_call_ask(plain, world, ben, start
     client, elsewhere = plain(), plain(token=await world.token(ben))
 
     async def asking(client):
-        results = {n: await client.call(n, NOTE) for n in ("tickets__write", "web__echo")}
+        results = {n: await client.call(n, NOTE) for n in ("web__echo", "tickets__write")}
         return [name for name, result in results.items() if result.get("isError")]
 
     assert await asking(client) == []
+    [token] = [each for each in await world.db.read(clients.listed, ben.id) if each.mark.sources]
+    await world.db.write(private_content.clear, ben.id, token.caller.client_id)
     await client.call("mail__whoami")
-    assert await asking(client) == ["tickets__write", "web__echo"]
+    assert await asking(client) == ["web__echo", "tickets__write"]
     assert len(others.calls) == 2
     asked = await client.call("tickets__write", NOTE)
     assert why_not(asked) == "private_content"
@@ -215,4 +221,4 @@ async def test_private_content_makes_a_trusted_call_ask(plain, world, ben, start
     await client.call("mail__whoami")
     assert await asking(client) == []
     await world.db.write(private_content.set_waived, ben.id, context, False)
-    assert await asking(client) == ["tickets__write", "web__echo"]
+    assert await asking(client) == ["web__echo", "tickets__write"]

@@ -1,5 +1,5 @@
-from trunkline.broker import approvals
-from trunkline.broker.approvals import State, rows
+from trunkline.broker import approvals, pending
+from trunkline.broker.approvals import State
 
 
 async def test_an_approval_lasts_while_its_call_waits_on_a_question(
@@ -11,7 +11,7 @@ async def test_an_approval_lasts_while_its_call_waits_on_a_question(
     clock.advance(290)
     question = await world.call(ben, "library__reserve")
     clock.advance(290)
-    await world.db.write(rows.sweep)
+    await world.db.write(pending.sweep)
     assert await world.db.read(approvals.state, asked.id, ben.id) is State.RUNNING
 
     answer = {"action": "accept", "content": {"name": "Ben"}}

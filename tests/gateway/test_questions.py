@@ -7,8 +7,7 @@ from mcp import MCPError
 from tests.gateway.library import PAGE
 from tests.support.mcp_clients import EVERY_MODE, answering, reason, said, waits_as
 from tests.support.mcp_servers import until
-from trunkline.broker import Answer, Unknown, approvals, private_content
-from trunkline.broker.approvals import gate
+from trunkline.broker import Answer, Unknown, approvals, elicitation, private_content
 from trunkline.errors import Problem
 from trunkline.gateway import waiting
 from trunkline.policy import Surface
@@ -270,14 +269,14 @@ async def test_a_question_withdrawn_while_it_is_being_stored_leaves_no_card(
     plain, world, ben, start_library, monkeypatch
 ):
     library, loop = await start_library(legacy=True), asyncio.get_running_loop()
-    withdrawn, put_question, cancel = threading.Event(), gate.put_question, session._cancel_once
+    withdrawn, put_question, cancel = threading.Event(), elicitation._add, session._cancel_once
 
     def put_until_withdrawn(*arguments):
         loop.call_soon_threadsafe(library.impatient.set)
         assert withdrawn.wait(20)
         return put_question(*arguments)
 
-    monkeypatch.setattr(gate, "put_question", put_until_withdrawn)
+    monkeypatch.setattr(elicitation, "_add", put_until_withdrawn)
     monkeypatch.setattr(session, "_cancel_once", lambda task: (cancel(task), withdrawn.set()))
     client = plain(revision="2025-11-25", capabilities=EVERY_MODE)
     await client.initialize()
@@ -322,7 +321,7 @@ async def test_where_nobody_can_answer_no_question_waits(world, ben, start_libra
 async def test_a_change_whose_node_died_holding_it_is_unknown(
     plain, world, ben, start_library, on_page, processes, monkeypatch
 ):
-    monkeypatch.setattr("trunkline.broker.approvals.held.PICK_UP_SECONDS", 0)
+    monkeypatch.setattr("trunkline.broker.elicitation.PICK_UP_SECONDS", 0)
     library = await start_library(legacy=True)
     await world.trust(ben, "library", "reserve")
     node = await processes.serve()

@@ -3,7 +3,7 @@ from mcp import MCPError, types
 
 from tests.support.mcp_clients import said
 from tests.support.mcp_servers import ScriptedServer, serve_http
-from trunkline.broker import approvals
+from trunkline.broker import approvals, clients
 from trunkline.broker.answers import reads
 from trunkline.connectors import registry
 from trunkline.errors import Problem
@@ -164,3 +164,15 @@ def test_prompts_and_completions_are_checked_and_cut():
     for method in ("prompts/get", "completion/complete", "resources/read"):
         with pytest.raises(Problem, match="not valid MCP"):
             reads.shaped(method, {"messages": [{"role": "system", "content": {}}]}, 40)
+
+
+async def test_lists_that_clients_fetch_by_themselves_neither_taint_nor_are_logged(
+    plain, world, ben, start_library
+):
+    await start_library(auth={"kind": "shared", "bearer": "key"})
+    client = plain()
+    assert (await client.send("resources/list")).json()["result"]["resources"]
+    for method in ("resources/templates/list", "prompts/list"):
+        await client.send(method)
+    [connected] = await world.db.read(clients.listed, ben.id)
+    assert (connected.mark.sources, await world.activity()) == ({}, [])

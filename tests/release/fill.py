@@ -21,7 +21,7 @@ from tests.release import company, work
 from tests.release.stage import PASSWORD, SAMPLE_KEY, open_stage
 from trunkline.assistant import conversations
 from trunkline.automations.tasks import runs
-from trunkline.broker.approvals import rows as approvals
+from trunkline.broker import pending
 from trunkline.connections import registry as connections
 from trunkline.operations import backup, rotation
 from trunkline.store import all_tables, metadata
@@ -64,8 +64,7 @@ def missing(tx, worker):
     for (table, column), wanted in {
         ("settings", "name"): re.findall(r'\bSection\("(\w+)"', source),
         ("jobs", "kind"): [name for name, kind in worker._kinds.items() if not kind.period],
-        ("approvals", "kind"): approvals.Kind,
-        ("approvals", "state"): approvals.State,
+        ("approvals", "state"): pending.State,
         ("connections", "state"): connections.State,
         ("conversations", "state"): conversations.State,
         ("task_runs", "state"): set(runs.State) - {runs.State.STOPPED},  # which holds nothing

@@ -7,7 +7,7 @@ from trunkline.assistant import events, model_choice
 from trunkline.automations.events import content, signatures
 from trunkline.automations.tasks import runs
 from trunkline.automations.webhooks import endpoints
-from trunkline.broker.approvals import rows as approvals
+from trunkline.broker import pending
 from trunkline.channels import channel, outbox
 from trunkline.channels.telegram.bot import Bot
 from trunkline.channels.whatsapp.number import Number
@@ -28,7 +28,8 @@ SECTIONS = {
 }
 SHAPES = {
     "app_connect_tickets.secret": Ticket,
-    "approvals.body": approvals.Body,
+    "approvals.body": pending.ApprovalBody,
+    "elicitations.body": pending.ElicitationBody,
     "chat_inbox.message": channel.Message,
     "chat_links.account": channel.Account,
     "chat_outbox.content": outbox.Content,

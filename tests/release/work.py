@@ -12,8 +12,7 @@ from trunkline.automations.tasks import managing as tasks
 from trunkline.automations.tasks import reports, runs
 from trunkline.automations.tasks.schedules import Schedule
 from trunkline.automations.webhooks import endpoints
-from trunkline.broker import approvals, history
-from trunkline.broker.approvals import rows
+from trunkline.broker import approvals, history, pending
 from trunkline.channels import managing as channels
 from trunkline.connections import readings, registry
 from trunkline.people import accounts
@@ -29,7 +28,7 @@ async def ask_to_write(stage, text, decide=None):
 async def an_expired_approval(stage):
     stage.facts["approvals"] = {"expired": await ask_to_write(stage, "too late")}
     stage.core.clock.at += 301
-    await stage.db.write(rows.sweep)
+    await stage.db.write(pending.sweep)
 
 
 async def cards(stage):
@@ -39,6 +38,10 @@ async def cards(stage):
     ids["denied"] = await ask_to_write(stage, "no", approvals.deny)
     ids["done"] = await ask_to_write(stage, "made", approvals.approve)
     await stage.call(ben, "desk__write", {"text": "made"})
+    for state in ("cancelled", "refused", "failed", "continued"):
+        ids[state] = await ask_to_write(stage, state)
+        row = await stage.db.read(pending.find, ids[state], ben.id)
+        await stage.db.write(pending.end, row, pending.State(state))
     for times, state in enumerate(("unknown", "running"), 1):
         ids[state] = await ask_to_write(stage, "wait", approvals.approve)
         sending = stage.leave_running(stage.call(ben, "desk__write", {"text": "wait"}))

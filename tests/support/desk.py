@@ -72,4 +72,5 @@ class Desk:
                 self.cancelled += 1
                 raise
         text = person if params.name == "whoami" else arguments.get("text", "done")
-        return types.CallToolResult(content=[types.TextContent(type="text", text=text)])
+        content = [types.TextContent(type="text", text=text)]
+        return types.CallToolResult(content=content, is_error=text == "reject")

@@ -128,10 +128,8 @@ async def test_ping_is_answered_and_sampling_and_roots_are_refused(upstream, scr
 
 
 @pytest.mark.parametrize("on_own_stream", [False, True])
-async def test_a_question_stops_the_clock_and_frees_the_slot(
-    make_upstream, scripted, on_own_stream
-):
-    upstream, own_streams = make_upstream(calls_per_connector=1), []
+async def test_a_question_stops_the_clock(make_upstream, scripted, on_own_stream):
+    upstream, own_streams = make_upstream(), []
 
     async def listen(request):
         own_streams.append(await open_stream(request))

@@ -206,3 +206,24 @@ async def test_a_conversations_mark_cannot_be_lifted(world, desk, ben, http_as):
     assert "Waive" not in text_of(await client.get(f"/approvals/{asked.id}"))
     await client.post(f"/approvals/{asked.id}/approve", data={"mark": "waive"})
     assert isinstance(await world.call(caller, "desk__write", {"text": "more"}), NeedsApproval)
+
+
+@on_sqlite
+async def test_the_card_marks_outside_addresses_and_shows_a_rejection(world, desk, ben, open_page):
+    await world.trust(ben, "desk", "write")
+    await world.call(ben, "desk__whoami")
+    mail = {
+        "text": "reject",
+        "to": [ben.email, "x@elsewhere.example"],
+        "body": "At elsewhere.zz/<b>&a",
+    }
+    asked = await world.call(ben, "desk__write", mail)
+    page = await open_page(ben, f"/approvals/{asked.id}")
+    marked = page.locator(".arguments .outside")
+    await expect(marked).to_have_text(["x@elsewhere.example", "elsewhere.zz/"])
+    await assert_accessible(page)
+    await screenshot(page, "approval-outside", all_looks=True)
+    await page.get_by_role("button", name="Approve").click()
+    await expect(page.locator(".approval")).to_have_attribute("data-state", "approved")
+    await world.call(ben, "desk__write", mail)
+    await expect(page.locator(".approval")).to_have_attribute("data-state", "failed")

@@ -107,7 +107,7 @@ async def test_an_apps_switches_outlast_a_refresh_and_go_with_revoke(
     forgotten = await core.db.read(private_content.read, ben.id, caller.client_id)
     assert (forgotten.sources, forgotten.waived) == ({}, False)
     for card in (asked, unused):
-        assert await core.db.read(approvals.state, card.id, ben.id) == "denied"
+        assert await core.db.read(approvals.state, card.id, ben.id) == "cancelled"
 
 
 async def test_nobody_else_sees_or_touches_a_client(core, world, ben, app, http_as):

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from sqlalchemy import select
 
-from trunkline.broker.tables import approvals
+from trunkline.broker import pending
 from trunkline.errors import NotFound, Problem
 from trunkline.people import Person, accounts, bulk, teams, time_zones
 from trunkline.people.names import LONGEST_NAME
@@ -47,7 +47,7 @@ def person(tx: Tx, app_id: str, host_id: str) -> Person:
 
 def asked(tx: Tx, app_id: str, approval_id: str, host_id: str | None) -> Person:
     """Whose card this is, if they are this app's, active, and the one that the host says."""
-    whose = select(approvals.c.person_id).filter_by(id=approval_id).scalar_subquery()
+    whose = pending.person_asked(tx, approval_id)
     for found in accounts.where(tx, people.c.id == whose, people.c.app_id == app_id):
         if found.active and host_id in (None, found.external_id):
             return found

@@ -3,8 +3,7 @@
 from msgspec.structs import replace
 
 from trunkline.assistant.events import Step
-from trunkline.broker import NeedsConnection, Refused, Toolbox
-from trunkline.broker.approvals import State, rows
+from trunkline.broker import NeedsConnection, Refused, Toolbox, pending
 from trunkline.broker.outcomes import Waiting
 from trunkline.connections import State as ConnectionState
 from trunkline.connectors import Connector
@@ -29,8 +28,8 @@ async def is_settled(core: Core, caller: Caller, step: Step) -> bool:
     if core.clock.now() >= (step.waits_until or 0):
         return True
     if isinstance(step.outcome, Waiting):
-        row = await core.db.read(rows.glance, step.outcome.id, caller.person_id)
-        return row is None or row.state is not State.PENDING
+        row = await core.db.read(pending.status, step.outcome.id, caller.person_id)
+        return row is None or pending.is_decided(row)
     return _has_connected(await core.broker.open(caller), step)
 
 

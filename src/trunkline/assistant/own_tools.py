@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from trunkline.assistant import cards
 from trunkline.assistant.events import Request, Step
 from trunkline.assistant.toolkit import ACTIVATE
-from trunkline.broker import Answer, Call, NeedsConnection, Outcome, Toolbox, builtins
+from trunkline.broker import Answer, Call, NeedsConnection, Outcome, Toolbox
 from trunkline.broker.builtins import CONNECT, SEARCH
 from trunkline.core import Core
 from trunkline.protocol import Json
@@ -15,7 +15,7 @@ NAMES = (SEARCH, CONNECT, ACTIVATE)
 
 async def answer(core: Core, toolbox: Toolbox, request: Request, arguments: Json) -> Step:
     call = Call(SEARCH if request.name == SEARCH else CONNECT, arguments)
-    outcome = await builtins.answer(core.broker, core.search, toolbox, call)
+    outcome = await core.broker.run(toolbox, call)
     if request.name == SEARCH:
         return Step(key=request.key, title="Search tools", outcome=_text_only(outcome))
     title = "Connect" if request.name == CONNECT else "Activate"

@@ -12,8 +12,7 @@ from trunkline.assistant import cards, conversations, events, tool_calls
 from trunkline.assistant.conversations import Conversation, State
 from trunkline.assistant.events import Answered, Event, Notice, Retried, Said, Step
 from trunkline.assistant.tables import conversations as table
-from trunkline.broker import NeedsConnection, Refused
-from trunkline.broker.approvals import rows
+from trunkline.broker import NeedsConnection, Refused, pending
 from trunkline.broker.outcomes import Cause, unknown
 from trunkline.errors import Problem
 from trunkline.people import Caller
@@ -183,7 +182,7 @@ def _as_holder(tx: Tx, held: Conversation, **values: object) -> None:
 
 def _close(tx: Tx, conversation: Conversation) -> list[Event]:
     """Withdraws what waits for the person, and returns an ending for each open request."""
-    rows.withdraw_all(tx, conversation.person_id, conversation.context)
+    pending.cancel_all(tx, conversation.person_id, conversation.context)
     turn = events.last_turn(conversations.log(tx, conversation.id))
     return [
         tool_calls.closed(request, step, _CUT_OFF if step and step.may_have_changed else _CANCELLED)

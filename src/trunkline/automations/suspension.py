@@ -11,8 +11,6 @@ from trunkline.automations.events import inboxes
 from trunkline.automations.tasks import managing
 from trunkline.automations.tasks import task as tasks
 from trunkline.automations.webhooks import endpoints
-from trunkline.broker.approvals import rows as approvals
-from trunkline.broker.tables import approvals as approval_rows
 from trunkline.connections import registry as connections
 from trunkline.connections.oauth.tables import sign_ins as pending_sign_ins
 from trunkline.connections.tables import connections as connection_rows
@@ -34,9 +32,6 @@ def suspend(tx: Tx, person: Person) -> None:
         connections.mark_broken(tx, connection)
         # Its events hold the account's content, and would go on arriving.
         inboxes.remove(tx, inboxes.Source(connectors.get(tx, connection.connector_id), connection))
-    waiting = approvals.where(tx, approval_rows.c.person_id == person.id, approval_rows.c.live)
-    for context in {request.context for request in waiting}:
-        approvals.withdraw_all(tx, person.id, context)
     # A task that someone else left behind would send them what it reads after the next reconnect.
     for task in tasks.of_person(tx, person.id):
         managing.set_paused(tx, person, task.id, True)

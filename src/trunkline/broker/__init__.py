@@ -1,6 +1,5 @@
 """The one path of a tool call, with approvals, activity, tool search and the shaping of answers."""
 
-from trunkline.broker.broker import Broker
 from trunkline.broker.calls import Action, Call
 from trunkline.broker.outcomes import (
     Answer,
@@ -12,6 +11,7 @@ from trunkline.broker.outcomes import (
     Refused,
     Unknown,
 )
+from trunkline.broker.pipeline import Broker
 from trunkline.broker.toolbox import Toolbox
 
 __all__ = [

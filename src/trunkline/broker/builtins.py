@@ -1,10 +1,12 @@
 """Trunkline's own tools, the same on every door: search, call, connect and resume."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from trunkline.broker import offers
+from msgspec.structs import replace
+
+from trunkline.broker import offers, pending
 from trunkline.broker.arguments import ArgumentCheck
-from trunkline.broker.broker import Broker
 from trunkline.broker.calls import Call
 from trunkline.broker.offers import Menu
 from trunkline.broker.outcomes import Answer, Cause, NeedsConnection, Outcome, Refused
@@ -13,6 +15,7 @@ from trunkline.broker.toolbox import NO_ACCESS, Toolbox
 from trunkline.connectors import Connector
 from trunkline.policy import Verdict
 from trunkline.protocol import Json, encode_json
+from trunkline.store import Database
 
 SEARCH, CALL, CONNECT, RESUME = "search_tools", "call_tool", "connect_service", "resume_call"
 DEFAULT_RESULTS, MOST_RESULTS = 5, 50
@@ -105,22 +108,60 @@ def unwrapped(call: Call) -> Call | Refused:
     if call.name != CALL:
         return call
     given = call.arguments
-    return invalid(CALL, given) or Call(given["name"], given.get("arguments") or {})
+    return invalid(CALL, given) or Call(
+        given["name"], given.get("arguments") or {}, resumes=call.resumes
+    )
 
 
-async def answer(broker: Broker, index: ToolSearch, toolbox: Toolbox, call: Call) -> Outcome:
-    """`search_tools` and `connect_service`, which reach no server. Only a refusal is logged."""
-    stopped: Refused | NeedsConnection | None = invalid(call.name, call.arguments)
-    if call.name == SEARCH:
-        stopped = stopped or broker.throttle(toolbox)
-    else:
-        stopped = stopped or connect(toolbox, call.arguments["connector"])
-    if isinstance(stopped, Refused):
-        return await broker.turn_away(toolbox.caller, call, stopped)
+def resume_call(row_id: str) -> Call:
+    return Call(RESUME, {"id": row_id})
+
+
+async def is_meant(toolbox: Toolbox, call: Call) -> bool:
+    """Tell whether a built-in tool's name means that tool.
+
+    On a connector's own address there is no search step, and the server's tools keep their names.
+    """
+    if call.connector is None:
+        return True
+    if call.name in (SEARCH, CALL) or toolbox.caller.only_connector is None:
+        return False
+    menu = await offers.menu(toolbox)
+    return all(offer.tool.rules.name != call.name for offer in menu.searchable or menu.direct)
+
+
+class Ended(NamedTuple):
+    """A call that `resume_call` named, and the reason why it can no longer be made."""
+
+    call: Call
+    outcome: Outcome
+
+
+async def dispatch(
+    db: Database, index: ToolSearch, toolbox: Toolbox, call: Call
+) -> Outcome | Call | Ended:
+    """Answer a built-in tool or, for `call_tool` and `resume_call`, return the call to make."""
+    if refused := invalid(call.name, call.arguments):
+        return refused
+    if call.name == CALL:
+        return unwrapped(call)
+    if call.name == RESUME:
+        return await _stored_call(db, toolbox, call.arguments["id"].strip())
     if call.name == CONNECT:
+        stopped = connect(toolbox, call.arguments["connector"])
         return stopped or _said("It is connected, and its tools can now be listed and used.")
     found = await search(index, toolbox, call.arguments)
     return _said(encode_json(found).decode(), structuredContent=found)
+
+
+async def _stored_call(db: Database, toolbox: Toolbox, row_id: str) -> Call | Ended | Refused:
+    row = await db.read(pending.find, row_id, toolbox.person.id)
+    if row is None or row.context != toolbox.caller.context:
+        return pending.NO_SUCH_APPROVAL
+    if row.body:
+        return replace(row.body.call, resumes=row.id)
+    outcome = await db.write(pending.report_ended, row)
+    return Ended(Call(row.tool, connector=row.connector_id), outcome)
 
 
 def connect(toolbox: Toolbox, connector_id: str) -> NeedsConnection | Refused | None:

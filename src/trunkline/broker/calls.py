@@ -4,7 +4,17 @@ from msgspec import Struct
 
 from trunkline.connections import Connection
 from trunkline.connectors import Connector, Tool
-from trunkline.policy import Decision, Explanation, Standing, ToolClass, ToolRules, explain
+from trunkline.policy import (
+    NO_ARGUMENTS,
+    ArgumentFacts,
+    Decision,
+    Explanation,
+    Standing,
+    ToolClass,
+    ToolRules,
+    Verdict,
+    explain,
+)
 from trunkline.protocol import Json
 
 TOOLS_CALL = "tools/call"
@@ -26,6 +36,10 @@ class Call(Struct, frozen=True, omit_defaults=True):
         """One of `OTHER_READS`, whose parameters stand where a tool's arguments would."""
         return cls(method, params, connector, method=method)
 
+    @property
+    def connector_id(self) -> str:
+        return self.connector or self.name.partition("__")[0]
+
 
 class Action(Struct, frozen=True):
     connector: Connector
@@ -35,6 +49,11 @@ class Action(Struct, frozen=True):
     decision: Decision
     method: str = TOOLS_CALL
     arguments: Json = {}
+    facts: ArgumentFacts = NO_ARGUMENTS
+
+    @property
+    def asks(self) -> bool:
+        return self.decision.verdict is Verdict.ASK and self.method not in DEFINITIONS
 
     @property
     def changes(self) -> bool:
@@ -47,6 +66,12 @@ class Action(Struct, frozen=True):
     @property
     def source(self) -> str:
         return source_of(self.connector, self.connection)
+
+    @property
+    def call(self) -> Call:
+        """The call that resolves to this action again, with its account spelled out."""
+        account = self.connection.label if self.connection else None
+        return Call(self.tool.rules.name, self.arguments, self.connector.id, account, self.method)
 
 
 def source_of(connector: Connector, connection: Connection | None) -> str:

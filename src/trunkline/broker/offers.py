@@ -9,7 +9,7 @@ from trunkline.broker.search import Document, ToolSearch, document
 from trunkline.broker.toolbox import Toolbox
 from trunkline.connections import Connection
 from trunkline.connectors import AuthKind, Connector, Tool
-from trunkline.policy import ToolClass, Trust, Verdict
+from trunkline.policy import ToolClass, Trust, Verdict, addresses
 from trunkline.protocol import Json
 
 T = TypeVar("T")
@@ -56,6 +56,7 @@ class Offer(NamedTuple):
             or connector.open_web
             or connector.auth.kind is AuthKind.OAUTH
             or toolbox.preference(connector).reads is Trust.ASK
+            or self.tool.remembered(_takes_addresses)
         )
 
 
@@ -115,6 +116,11 @@ async def menu(toolbox: Toolbox, named: Collection[str] = ()) -> Menu:
 async def search(index: ToolSearch, offers: Sequence[Offer], query: str, limit: int) -> list[Offer]:
     documents = [offer.tool.remembered(_document, offer.connector.name) for offer in offers]
     return [offers[position] for position in await index.search(query, documents, limit)]
+
+
+def _takes_addresses(tool: Tool) -> bool:
+    properties = tool.definition["inputSchema"].get("properties") or ()
+    return addresses.is_made_for_addresses(tool.rules.name, properties)
 
 
 def _document(tool: Tool, connector_name: str) -> Document:

@@ -33,6 +33,11 @@ class Answer(Struct, frozen=True, tag="answer"):
     connector_name: str
     account: str | None = None
 
+    @property
+    def is_builtin(self) -> bool:
+        """Whether these are Trunkline's own words, and so not external data."""
+        return not self.connector
+
 
 class NoAnswer(Struct, frozen=True):
     reason: str
@@ -77,6 +82,13 @@ class Unknown(NoAnswer, frozen=True, tag="unknown"):
 
 
 Outcome = Answer | Refused | NeedsConnection | NeedsApproval | NeedsInput | Failed | Unknown
+
+
+class Stop(Exception):
+    """Raised by a stage of the pipeline to end the call with this outcome."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
 
 
 def unknown(what_happened: str) -> Unknown:

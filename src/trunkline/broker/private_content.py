@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 from msgspec import Struct
 from sqlalchemy import ColumnElement, exists, select
 
-from trunkline.broker.tables import approvals, private_marks, private_waivers
+from trunkline.broker.tables import approvals, elicitations, private_marks, private_waivers
 from trunkline.people.authorization_tables import consents
 from trunkline.people.tables import tokens
 from trunkline.people.tokens import PERSONAL
@@ -15,7 +15,8 @@ from trunkline.store import Cache, Tx
 class ContextState(Struct, frozen=True):
     sources: dict[str, str]  # each source's name, by its key
     waived: bool
-    has_open_question: bool  # then even a read must look for an answer that is waiting for it
+    has_open_approval: bool
+    has_open_elicitation: bool  # then even a read must look for an answer that is waiting for it
 
     @property
     def in_force(self) -> dict[str, str]:
@@ -33,11 +34,15 @@ def cached(cache: Cache, person_id: str, context: str) -> Awaitable[ContextState
 def read(tx: Tx, person_id: str, context: str) -> ContextState:
     here = {"person_id": person_id, "context": context}
     marks = select(private_marks.c.source, private_marks.c.name).order_by("name")
-    question = select(approvals.c.id).filter_by(**here, kind="question", live=True)
+    approval, elicitation = (
+        tx.first(select(table.c.id).filter_by(**here, live=True).limit(1))
+        for table in (approvals, elicitations)
+    )
     return ContextState(
         sources=dict(tx.all(marks.where(_held_by(tx, person_id, context)))),
         waived=tx.first(select(private_waivers).filter_by(**here)) is not None,
-        has_open_question=tx.first(question) is not None,
+        has_open_approval=approval is not None,
+        has_open_elicitation=elicitation is not None,
     )
 
 
@@ -77,11 +82,12 @@ def forget_ended_tokens(tx: Tx) -> None:
         tx.execute(table.delete().where(is_token, ~exists().where(own)))
 
 
-def warning(names: list[str]) -> str:
-    """What a card says when the rule applies."""
+def warning(names: list[str], has_outside_address: bool = False) -> str:
+    """Word the reason that the person is given when the private-content rule asks."""
+    where = " to an address outside the company" if has_outside_address else ""
     return (
         f"The assistant has read private content from {', '.join(dict.fromkeys(names))}. "
-        "This call could pass it on, and others may see what is written."
+        f"This call could pass it on{where}, and others may see what is written."
     )
 
 

@@ -1,6 +1,7 @@
 """What one caller can reach, as of the moment their request arrived."""
 
 from collections.abc import Sequence
+from time import monotonic
 from typing import NamedTuple, Self
 
 from trunkline import policy
@@ -22,7 +23,7 @@ from trunkline.connections.links import connect_path
 from trunkline.connectors import Connector, Tool, preferences, registry, tools
 from trunkline.connectors.naming import readable_title
 from trunkline.connectors.preferences import Preference
-from trunkline.people import Caller, Person, accounts
+from trunkline.people import Caller, Person, accounts, tokens
 from trunkline.policy import Access, ConnectionState, Reason, Standing, Verdict
 from trunkline.settings import Settings, current
 from trunkline.store import Cache, Tx
@@ -55,7 +56,18 @@ def _load_own(tx: Tx, person_id: str) -> _Own:
 class Toolbox:
     """Get one from `Broker.open`, and keep it for one request only."""
 
-    __slots__ = ("_cache", "_common", "_own", "caller", "context", "person", "settings")
+    __slots__ = (
+        "_common",
+        "_own",
+        "by_token",
+        "cache",
+        "caller",
+        "context",
+        "loaded_at",
+        "person",
+        "revoked",
+        "settings",
+    )
 
     def __init__(
         self,
@@ -66,7 +78,10 @@ class Toolbox:
         own: _Own,
         context: ContextState,
     ) -> None:
-        self._cache, self._common, self._own = cache, common, own
+        self.cache, self._common, self._own = cache, common, own
+        self.loaded_at = monotonic()
+        self.by_token = False  # whether the caller presented a bearer token
+        self.revoked = False  # whether that token's client has lost its access since
         self.caller, self.person = caller, own.person
         self.settings, self.context = settings, context
 
@@ -79,8 +94,12 @@ class Toolbox:
         return cls(cache, caller, settings, common, own, context)
 
     async def fresh(self) -> Self:
-        await self._cache.refresh()
-        return await self.load(self._cache, self.caller, await current(self._cache))
+        """Load the same caller again, seeing every change committed until now."""
+        await self.cache.refresh()
+        now = await self.load(self.cache, self.caller, await current(self.cache))
+        now.by_token = self.by_token
+        now.revoked = self.by_token and not await tokens.has_any(self.cache, self.caller)
+        return now
 
     def granted(self) -> list[Connector]:
         return [c for c in self._common.connectors.values() if self.access(c) is not Access.NONE]
@@ -91,7 +110,7 @@ class Toolbox:
         return found if found and self.access(found) is not Access.NONE else None
 
     def access(self, connector: Connector) -> Access:
-        if self.caller.only_connector not in (None, connector.id):
+        if self.revoked or self.caller.only_connector not in (None, connector.id):
             return Access.NONE
         return connector.access(self.person, self.caller.workspace_id)
 
@@ -134,6 +153,7 @@ class Toolbox:
             connection=state,
             read_only=self.caller.read_only,
             open_web=connector.open_web,
+            tainted=bool(sources),
             holds_other_content=len(sources) > (source_of(connector, connection) in sources),
             reads=preference.reads,
             changes=preference.changes,
@@ -141,7 +161,7 @@ class Toolbox:
 
     async def toolset(self, connector: Connector, connection: Connection | None) -> tools.Toolset:
         listing = connection.listing if connection else connector.listing
-        return await tools.cached(self._cache, connector.id, listing) if listing else tools.EMPTY
+        return await tools.cached(self.cache, connector.id, listing) if listing else tools.EMPTY
 
     async def judge(
         self, connector: Connector, connection: Connection | None = None
@@ -172,7 +192,7 @@ class Toolbox:
 
     async def resolve(self, call: Call) -> Action | Refused:
         """Finds the connector, account and tool that a call means, and decides."""
-        connector = self._common.connectors.get(call.connector or call.name.partition("__")[0])
+        connector = self._common.connectors.get(call.connector_id)
         if connector is None:
             return NO_ACCESS
         arguments, connection = call.arguments, None

@@ -12,6 +12,7 @@ from trunkline.egress import Reach, origin
 from trunkline.egress.url_keys import keys_in
 from trunkline.people import Person
 from trunkline.policy import DEFAULT_SURFACES, Access, Surface
+from trunkline.policy.addresses import normal_host
 
 DEFAULT_TIMEOUT = 120.0
 
@@ -57,9 +58,22 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def returns_private_content(self) -> bool:
-        if self.auth.kind is AuthKind.NONE:  # a key in the address may open somebody's account
-            return bool(keys_in(self.url)) and not (self.entry and self.entry.open_web)
-        return self.auth.per_person or not self.open_web
+        if self.auth.per_person or not self.open_web:
+            return True
+        # A key in the address may open somebody's account, though the connector has no sign-in.
+        has_key = self.auth.kind is AuthKind.NONE and bool(keys_in(self.url))
+        return has_key and not (self.entry and self.entry.open_web)
+
+    @cached_property
+    def service_hosts(self) -> frozenset[str]:
+        """The web hosts of the connector's own service, such as linear.app for mcp.linear.app.
+
+        Other subdomains do not count, because many services hand those out to their customers.
+        """
+        host = normal_host(self.origin.partition("://")[2])
+        first, _, site = host.partition(".")
+        sites = (site, "www." + site) if first in ("mcp", "api") and "." in site else ()
+        return frozenset((host, *sites, *(self.entry.service_hosts if self.entry else ())))
 
     @cached_property
     def entry(self) -> catalog.Entry | None:

@@ -2,8 +2,9 @@
 
 from contextlib import suppress
 
-from trunkline.broker import NeedsInput, Toolbox, approvals
-from trunkline.broker.approvals import Kind, State, questions, rows
+from trunkline.broker import NeedsInput, Toolbox, approvals, pending
+from trunkline.broker import elicitation_messages as questions
+from trunkline.broker.pending import Elicitation, ElicitationBody, PendingCall, State
 from trunkline.core import Core
 from trunkline.errors import Problem, Unavailable
 from trunkline.gateway.requests import Request
@@ -67,12 +68,12 @@ def _hand_over(tx: Tx, toolbox: Toolbox, row_id: str) -> bool:
     return True
 
 
-def _open_question(tx: Tx, toolbox: Toolbox, row_id: str) -> rows.Body | None:
+def _open_question(tx: Tx, toolbox: Toolbox, row_id: str) -> ElicitationBody | None:
     row = _pending(tx, toolbox, row_id)
-    return row.body if row and row.kind is Kind.QUESTION and may_answer(toolbox) else None
+    return row.body if isinstance(row, Elicitation) and may_answer(toolbox) else None
 
 
-def _pending(tx: Tx, toolbox: Toolbox, row_id: str) -> rows.Row | None:
-    row = rows.find(tx, row_id, toolbox.person.id)
+def _pending(tx: Tx, toolbox: Toolbox, row_id: str) -> PendingCall | None:
+    row = pending.find(tx, row_id, toolbox.person.id)
     is_own = row and row.context == toolbox.caller.context
     return row if row and is_own and row.state is State.PENDING else None

@@ -3,8 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from trunkline.broker import NeedsConnection, Toolbox, builtins
-from trunkline.broker.approvals import held, rows
+from trunkline.broker import NeedsConnection, Toolbox, builtins, pending
 from trunkline.broker.outcomes import Waiting
 from trunkline.gateway import tools
 from trunkline.gateway.exchange import Exchange
@@ -57,8 +56,8 @@ class Stream:
         """A 2025-11-25 client that opened one of our pages can repeat its call when told this."""
         for elicitation_id, outcome in list(self.open_pages.items()):
             if isinstance(outcome, Waiting):
-                row = await db.read(rows.glance, outcome.id, toolbox.person.id)
-                finished = row is None or held.is_decided(row)
+                row = await db.read(pending.status, outcome.id, toolbox.person.id)
+                finished = row is None or pending.is_decided(row)
             else:
                 offer = builtins.connect(toolbox, outcome.connector)
                 finished = not isinstance(offer, NeedsConnection)

@@ -12,7 +12,6 @@ from trunkline.broker import (
     Call,
     NeedsConnection,
     Outcome,
-    Refused,
     Toolbox,
     builtins,
     offers,
@@ -43,53 +42,35 @@ async def listed(toolbox: Toolbox, revision: str) -> list[Raw | Json]:
 
 async def call_tool(request: Request) -> Json:
     call = Call(request.text("name"), request.object("arguments"), request.connector)
-    if call.name in builtins.SCHEMAS and await _is_ours(request, call):
-        outcome = await _call_builtin(request, call)
+    resumes = call.name == builtins.RESUME and await builtins.is_meant(request.toolbox, call)
+    if resumes and isinstance(row_id := call.arguments.get("id"), str):
+        outcome = await waiting.resume(request, row_id.strip())
+    elif call.name == builtins.CONNECT and await builtins.is_meant(request.toolbox, call):
+        outcome = await _connect(request, call)
     else:
         if request.modern:
             await _check_param_headers(request, call)
         outcome = await waiting.run(request, call)
-    if isinstance(outcome, Answer):
-        for block in outcome.result["content"]:
-            if block["type"] == "resource_link":
-                await places.remember_links(request, outcome, outcome.result["content"])
-                break
-        return results.of_answer(request, outcome)
-    return outcome if isinstance(outcome, dict) else results.without_answer(outcome)
-
-
-async def _call_builtin(request: Request, call: Call) -> Outcome | Json:
-    if call.name in (builtins.SEARCH, builtins.CONNECT):
-        return await _answer_here(request, call)
-    inner = builtins.invalid(call.name, call.arguments) or builtins.unwrapped(call)
-    if isinstance(inner, Refused):
-        return await request.core.broker.turn_away(request.toolbox.caller, call, inner)
-    if call.name == builtins.CALL:
-        return await waiting.run(request, inner)
-    outcome = await waiting.resume(request, call.arguments["id"].strip())
-    return results.as_tool_answer(outcome) if isinstance(outcome, Answer) else outcome
-
-
-async def _answer_here(request: Request, call: Call) -> Outcome | Json:
-    follows_link = await waiting.await_connection(request)
-    core = request.core
-    outcome = await builtins.answer(core.broker, core.search, request.toolbox, call)
-    if isinstance(outcome, Answer):  # Trunkline's own words, so they get no notice
+    if not isinstance(outcome, Answer):
+        return outcome if isinstance(outcome, dict) else results.without_answer(outcome)
+    if outcome.is_builtin:
         return protocol.downgrade_result(outcome.result, request.client.revision)
+    answer = results.as_tool_answer(outcome) if resumes else outcome
+    for block in answer.result["content"]:
+        if block["type"] == "resource_link":
+            await places.remember_links(request, answer, answer.result["content"])
+            break
+    return results.of_answer(request, answer)
+
+
+async def _connect(request: Request, call: Call) -> Outcome | Json:
+    """Run `connect_service`, for which a Connect link is the expected answer and not an error."""
+    follows_link = await waiting.await_connection(request)
+    outcome = await request.core.broker.run(request.toolbox, call)
     if not isinstance(outcome, NeedsConnection):
         return outcome
     prompt = None if follows_link else asking.open_our_page(request, outcome)
     return prompt or results.without_answer(outcome) | {"isError": False}
-
-
-async def _is_ours(request: Request, call: Call) -> bool:
-    """On a connector's own address, a tool of the server's keeps its name."""
-    if request.connector is None:
-        return True
-    if call.name in (builtins.SEARCH, builtins.CALL):
-        return False
-    menu = await offers.menu(request.toolbox)
-    return all(offer.tool.rules.name != call.name for offer in menu.searchable or menu.direct)
 
 
 async def _check_param_headers(request: Request, call: Call) -> None:

@@ -9,9 +9,9 @@ import asyncio
 from msgspec.structs import replace
 
 from trunkline.broker import Call, NeedsConnection, NeedsInput, Outcome, Refused, builtins
-from trunkline.broker.approvals.rows import Row
-from trunkline.broker.broker import RESUME_SECONDS
 from trunkline.broker.outcomes import Cause, Waiting
+from trunkline.broker.pending import Elicitation, PendingCall
+from trunkline.broker.pipeline import RESUME_SECONDS
 from trunkline.gateway import admission, asking, responses, results
 from trunkline.gateway.asking import CONNECTING, OUR_PAGE
 from trunkline.gateway.exchange import KEEP_ALIVE_SECONDS
@@ -78,7 +78,8 @@ async def _carry_on(request: Request, call: Call | None, state: str) -> Outcome 
         outcome = await _resume(request, state)
     else:
         repeated = replace(call, resumes=state)
-        outcome = await broker.call(request.toolbox.caller, repeated, request.on_progress())
+        await _admit_again(request)
+        outcome = await broker.run(request.toolbox, repeated, request.on_progress())
     if isinstance(outcome, Refused) and outcome.reason == Cause.NO_SUCH_APPROVAL:
         raise RpcError(INVALID_PARAMS, outcome.message, {"_meta": results.meta(outcome)})
     if isinstance(outcome, Waiting) and outcome.id == state and not _can_show(request, outcome):
@@ -106,17 +107,19 @@ async def _ask_on_stream(request: Request, question: NeedsInput) -> Outcome:
     asked_as = asking.ask_on_stream(request, question)
     seconds = question.expires_at - request.core.clock.now()
     row = await _await_decision(request, question.id, seconds)
-    if not (row and row.body and row.body.responses):  # it has expired, or was withdrawn
+    if not (
+        isinstance(row, Elicitation) and row.body and row.body.responses
+    ):  # it has expired, or was withdrawn
         asking.take_back(request, asked_as)
     return await _resume(request, question.id)
 
 
 async def _resume(request: Request, row_id: str) -> Outcome:
-    broker, caller = request.core.broker, request.toolbox.caller
-    return await broker.resume(caller, row_id, wait=0, on_progress=request.on_progress())
+    call = builtins.resume_call(row_id)
+    return await request.core.broker.run(request.toolbox, call, request.on_progress())
 
 
-async def _await_decision(request: Request, row_id: str, seconds: float) -> Row | None:
+async def _await_decision(request: Request, row_id: str, seconds: float) -> PendingCall | None:
     """A client that has hung up must not use the approval: the result would go to nobody."""
     broker, caller = request.core.broker, request.toolbox.caller
     decision = asyncio.create_task(broker.wait_for_decision(caller, row_id, seconds))

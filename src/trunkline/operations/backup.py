@@ -26,6 +26,7 @@ BATCH = 500
 LEFT_OUT = ("alembic_version", "appended_batches", "nodes")
 SHORT_LIVED = (
     "approvals",
+    "elicitations",
     "browser_sessions",
     "sign_in_links",
     "chat_codes",

@@ -1,6 +1,6 @@
 """People: adding, finding, changing and removing them."""
 
-from collections.abc import Awaitable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from enum import StrEnum, auto
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -20,6 +20,9 @@ from trunkline.store import Cache, Tx, jobs, new_id
 from trunkline.wording import counted
 
 DELETING = "person.deleting"
+# What else must end in the transaction that ends someone's access. Each is given the person's id,
+# and the `Caller.context` whose tokens ended, or None for all of theirs.
+WHEN_ACCESS_ENDS: list[Callable[[Tx, str, str | None], None]] = []
 
 
 class Role(StrEnum):
@@ -113,6 +116,13 @@ def ids_by_email(tx: Tx, emails: Collection[str]) -> dict[str, str]:
     return dict(tx.all(select(people.c.email, people.c.id).where(people.c.email.in_(emails))))
 
 
+def active_emails(tx: Tx, emails: Collection[str]) -> set[str]:
+    """Return those of the addresses that belong to an active person."""
+    return set(
+        tx.scalars(select(people.c.email).where(people.c.email.in_(emails), people.c.active))
+    )
+
+
 def where(
     tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None, offset: int = 0
 ) -> list[Person]:
@@ -181,6 +191,8 @@ def revoke_credentials(tx: Tx, person_id: str) -> None:
     secrets = (tokens, api_keys, browser_sessions, sign_in_links, chat_codes, chat_links)
     for table in (consents, *secrets):
         tx.execute(table.delete().filter_by(person_id=person_id))
+    for end in WHEN_ACCESS_ENDS:
+        end(tx, person_id, None)
     tx.touch(scope(person_id))
 
 

@@ -1,5 +1,6 @@
 """Bearer tokens, each standing for one caller. Only their digests are stored."""
 
+from collections.abc import Awaitable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -75,6 +76,16 @@ async def authenticate(cache: Cache, token: str, now: float) -> Caller | None:
     return found.caller if found.expires_at is None or now < found.expires_at else None
 
 
+def has_any(cache: Cache, caller: Caller) -> Awaitable[bool]:
+    """Tell whether the caller's client still holds a token, which may be a refreshed one."""
+    return cache.get(accounts.scope(caller.person_id), _has_any, caller)
+
+
+def _has_any(tx: Tx, caller: Caller) -> bool:
+    theirs = select(tokens.c.digest).where(_of_client(caller.person_id, caller.client_id))
+    return tx.first(theirs.filter_by(conversation=caller.conversation).limit(1)) is not None
+
+
 def personal(tx: Tx, person_id: str) -> list[Token]:
     theirs = (tokens.c.person_id == person_id) & tokens.c.client_id.startswith(PERSONAL)
     return [_token(row) for row in tx.all(select(tokens).where(theirs).order_by("created_at"))]
@@ -99,6 +110,10 @@ def revoke_where(tx: Tx, *conditions: ColumnElement[bool]) -> bool:
         if row.client_id.startswith(PERSONAL):
             holder = accounts.get(tx, row.person_id)
             audit.record(tx, "revoked a token of", holder.label, row.client_name)
+
+    for caller in {as_struct(row, Caller) for row in ended}:
+        for end in () if _has_any(tx, caller) else accounts.WHEN_ACCESS_ENDS:
+            end(tx, caller.person_id, caller.context)
     return bool(ended)
 
 

@@ -2,7 +2,9 @@
 
 from trunkline.policy.terms import (
     ATTENDED,
+    NO_ARGUMENTS,
     Access,
+    ArgumentFacts,
     ConnectionState,
     Decision,
     Reason,
@@ -19,8 +21,13 @@ CONNECT = {reason: Decision(Verdict.CONNECT, reason) for reason in Reason}
 REFUSE = {reason: Decision(Verdict.REFUSE, reason) for reason in Reason}
 
 
-def decide(standing: Standing, tool: ToolRules | None) -> Decision:
-    """`tool` is None where there is no such tool."""
+def decide(
+    standing: Standing, tool: ToolRules | None, arguments: ArgumentFacts = NO_ARGUMENTS
+) -> Decision:
+    """Decide whether a call runs, asks, needs a connection or is refused.
+
+    `tool` is None where there is no such tool. Listing and searching pass no `arguments`.
+    """
     if standing.access is Access.NONE or tool is None:
         return REFUSE[Reason.NO_ACCESS]
     if not standing.connector_on:
@@ -39,7 +46,8 @@ def decide(standing: Standing, tool: ToolRules | None) -> Decision:
     changes = tool.kind is not ToolClass.READS
     if changes and _is_read_only(standing):
         return REFUSE[Reason.READ_ONLY]
-    if standing.holds_other_content and (changes or standing.open_web):
+    crosses_sources = standing.holds_other_content and (changes or standing.open_web)
+    if crosses_sources or (standing.tainted and arguments.outside_addresses):
         return _ask(standing, Reason.PRIVATE_CONTENT)
     if tool.locked or tool.ask_first:
         return _ask(standing, Reason.ASK_FIRST)

@@ -61,7 +61,7 @@ BY_REASON = {
         "person",
     ),
     Reason.PRIVATE_CONTENT: Explanation(
-        "The assistant has read private content from elsewhere, and this call could pass it on.",
+        "The assistant has read private content, and this call could pass it on.",
         "Start a new conversation, or clear the mark on an MCP client, to stop being asked.",
         "person",
     ),

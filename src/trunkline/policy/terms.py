@@ -86,7 +86,8 @@ class Standing(Struct, frozen=True, kw_only=True):
     connection: ConnectionState
     read_only: bool  # the conversation or the token
     open_web: bool
-    holds_other_content: bool  # private content that came through another connector or account
+    tainted: bool = False  # the conversation or client holds private content
+    holds_other_content: bool  # some of it came through another connector or account
     reads: Trust
     changes: Trust
 
@@ -97,6 +98,15 @@ class ToolRules(Struct, frozen=True, kw_only=True):
     enabled: bool
     locked: bool
     ask_first: bool
+
+
+class ArgumentFacts(Struct, frozen=True):
+    """What policy needs to know about one call's arguments."""
+
+    outside_addresses: tuple[str, ...] = ()
+
+
+NO_ARGUMENTS = ArgumentFacts()
 
 
 class Decision(Struct, frozen=True):

@@ -22,6 +22,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     connectors_enabled: bool = True
     custom_connectors: Literal["off", "admins", "everyone"] = "admins"
     internal_hosts: tuple[str, ...] = ()
+    company_domains: tuple[str, ...] = ()
     proxy: str | None = None
     ca_certificates: str | None = None
     tool_search_above: Annotated[int, Meta(ge=0, le=1_000_000)] = 40
@@ -111,13 +112,25 @@ def checked(changes: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
+def clean_domain(text: str) -> str:
+    """Read a domain as people type it: `Example.com`, `@example.com` or `https://example.com/`."""
+    domain = text.strip().lower().rpartition("://")[2].lstrip("@*.").rstrip("/.")
+    labels = domain.split(".")
+    if len(labels) < 2 or not all(label.replace("-", "").isalnum() for label in labels):
+        raise Problem(f"{text[:100]!r} is not a domain such as example.com.", field="domains")
+    return domain
+
+
+_LISTS = {"internal_hosts": parse_internal_host, "company_domains": clean_domain}
+
+
 def _checked_value(name: str, value: Any) -> Any:
     if name not in SETTING_TYPES:
         hint = suggestion(name, SETTING_TYPES, f"They are: {', '.join(SETTING_TYPES)}.")
         raise Problem(f"There is no setting called {name}. {hint}")
     if value is None or value == "":
         return None
-    if name == "internal_hosts" and isinstance(value, str):
+    if name in _LISTS and isinstance(value, str):
         value = value.replace(",", " ").replace(";", " ").split()
     if name == "custom_connectors":
         value = "off" if value is False else str(value).lower()
@@ -127,8 +140,8 @@ def _checked_value(name: str, value: Any) -> Any:
         value = msgspec.convert(value, SETTING_TYPES[name], strict=False)
     except msgspec.ValidationError:
         raise Problem(f"{name} must be {_expected(SETTING_TYPES[name])}.") from None
-    if name == "internal_hosts":
-        return list(dict.fromkeys(parse_internal_host(host) for host in value if host.strip()))
+    if name in _LISTS:
+        return list(dict.fromkeys(_LISTS[name](item) for item in value if item.strip()))
     if name in ("proxy", "ca_certificates"):
         Network(**{name: value}).check()
     return _bare_origin(value) if name == "public_url" else value
@@ -143,7 +156,7 @@ def _expected(setting_type: Any) -> str:
         case msgspec.inspect.FloatType(le=most):
             return f"a number above 0 and up to {most:g}, with a point for decimals"
         case msgspec.inspect.VarTupleType():
-            return "a list of host:port"
+            return "a list of text"
     return "text"
 
 

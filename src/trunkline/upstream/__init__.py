@@ -1,6 +1,6 @@
 """Speaking MCP to a remote server, in every revision."""
 
-from trunkline.upstream.call import OnProgress
+from trunkline.upstream.call import Confirmation, Delivery, OnProgress
 from trunkline.upstream.client import Upstream
 from trunkline.upstream.errors import (
     Denied,
@@ -21,6 +21,8 @@ from trunkline.upstream.target import HTTP_SSE, ServerDescription, Target
 
 __all__ = [
     "HTTP_SSE",
+    "Confirmation",
+    "Delivery",
     "Denied",
     "Interrupted",
     "NeedsScope",

@@ -1,16 +1,16 @@
-"""Requests to servers: queued per connector, timed, and repeated only where that is safe."""
+"""Requests to servers: timed, and repeated only where that is safe."""
 
 import asyncio
 import builtins
-from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
+from time import monotonic
 
 from trunkline.egress import Egress, EgressError
 from trunkline.protocol import Json
 from trunkline.upstream import errors
 from trunkline.upstream.background import Background
-from trunkline.upstream.call import Call, OnProgress, OnQuestion
+from trunkline.upstream.call import Call, Confirmation, Delivery, OnProgress, OnQuestion
 from trunkline.upstream.detection import Starter
 from trunkline.upstream.paging import joined_pages
 from trunkline.upstream.refusals import suggests_another_dialect
@@ -24,19 +24,19 @@ class Upstream:
         self,
         egress: Egress,
         *,
-        calls_per_connector: int = 100,
         max_sessions: int = 5000,
         idle_seconds: float = 600,
     ) -> None:
         self._background = Background()
         self._sessions = Sessions(Starter(egress, self._background), max_sessions, idle_seconds)
-        self._slots: defaultdict[str, asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(calls_per_connector)
-        )
+
+    def may_elicit(self, connector_id: str) -> bool:
+        """Tell whether this connector's server could ask a question in mid-stream."""
+        return connector_id not in self._sessions.never_elicit
 
     async def describe(self, target: Target) -> ServerDescription:
         try:
-            async with asyncio.timeout(target.timeout), self._slots[target.connector_id]:
+            async with asyncio.timeout(target.timeout):
                 return (await self._sessions.detect(target))[1]
         except (errors.UpstreamError, EgressError, TimeoutError) as error:
             raise _explained(error, target, sent=False) from None
@@ -51,37 +51,52 @@ class Upstream:
         headers: Mapping[str, str] | None = None,
         on_progress: OnProgress | None = None,
         on_question: OnQuestion | None = None,
+        delivery: Delivery | None = None,
+        time_spent: float = 0,
+        confirm: Confirmation | None = None,
     ) -> Json:
-        """The server's result, whole. `on_question` must end by itself: the clock waits for it."""
-        call = Call(target, method, params, repeatable, headers, on_progress, on_question)
-        slots = self._slots[target.connector_id]
+        """Send one request, and return the server's whole result.
+
+        `time_spent` is taken off the time limit. `on_question` must end by itself, because the
+        clock is paused while it runs.
+        """
+        delivery = delivery or Delivery()
+        call = Call(target, method, params, repeatable, headers, on_progress, on_question, delivery)
         try:
-            async with asyncio.timeout(target.timeout) as call.clock:
-                await slots.acquire()
-                call.slot = slots
-                return await self._send(call)
+            async with asyncio.timeout(target.timeout - time_spent) as call.clock:
+                result = await self._send(call, confirm)
         except (errors.UpstreamError, EgressError, TimeoutError) as error:
-            raise _explained(error, target, sent=call.sent, repeatable=repeatable) from None
+            explained = _explained(error, target, sent=delivery.sent, repeatable=repeatable)
+            delivery.sent = explained.may_have_run
+            raise explained from None
         finally:
             call.clock = None
-            call.free_slot()
+        delivery.sent, delivery.answered = False, True
+        return result
 
-    async def _send(self, call: Call) -> Json:
+    async def _send(self, call: Call, confirm: Confirmation | None) -> Json:
         target, sessions = call.target, self._sessions
         session = sessions.warm(target) or await sessions.start(target)
+        if confirm and monotonic() > confirm.due:
+            await confirm.check()
         try:
             return await session.request(call)
         except errors.SessionLost:
-            call.sent = False
+            call.delivery.sent = False
             session.end()
             successor = await sessions.start(target)
         except errors.UpstreamError as error:
             if not suggests_another_dialect(error):
                 raise
-            call.sent = False
+            call.delivery.sent = False
             successor, _ = await sessions.detect(target)
             if successor.dialect == session.dialect:
                 raise
+        finally:
+            if session.may_elicit:
+                sessions.never_elicit.discard(target.connector_id)
+        if confirm and monotonic() > confirm.due:
+            await confirm.check()
         return await successor.request(call)
 
     async def list(
@@ -119,7 +134,7 @@ def _explained(
             else f"The server was too slow or too busy to take the request within {limit}. "
             "Try again later."
         )
-    if not sent:  # It was the handshake that failed, or the wait for a slot.
+    if not sent:  # It was the handshake that failed.
         error.may_have_run = False
     if error.may_have_run and not repeatable and not isinstance(error, errors.TimedOut):
         error.drop_advice()

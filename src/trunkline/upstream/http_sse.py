@@ -18,7 +18,7 @@ from trunkline.upstream.target import HTTP_SSE, Target, of_type
 class HttpSseSession(Session):
     def __init__(self, egress: Egress, background: Background, target: Target) -> None:
         super().__init__(egress, background, target)
-        self.dialect = HTTP_SSE
+        self.dialect, self.may_elicit = HTTP_SSE, True
         self._awaited: dict[int, asyncio.Future[Json | UpstreamError]] = {}
 
     async def connect(self, target: Target) -> None:

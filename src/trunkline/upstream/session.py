@@ -46,6 +46,7 @@ class Session(ABC):
     def __init__(self, egress: Egress, background: Background, target: Target) -> None:
         self.dialect = ""
         self.alive = True
+        self.may_elicit = False  # true once a legacy server has issued a session or a stream
         self.used_at = monotonic()
         self.calls: dict[int, Call] = {}
         self._egress = egress
@@ -111,7 +112,7 @@ class Session(ABC):
             return await self._exchange(call, request_id, encode_json(message))
         except asyncio.CancelledError:
             # A modern server takes the closed connection for the notice.
-            if call.sent and self.dialect != MODERN and call.method != "initialize":
+            if call.delivery.sent and self.dialect != MODERN and call.method != "initialize":
                 notice = {"method": "notifications/cancelled", "params": {"requestId": request_id}}
                 self._background.start(self._tell_briefly(call.target, notice))
             raise
@@ -152,7 +153,7 @@ class Session(ABC):
         if call.headers:
             headers.update(call.headers)
         return await self._egress.send(
-            "POST", self._url, self._reach, headers, body, call.repeatable, call.mark_sent
+            "POST", self._url, self._reach, headers, body, call.repeatable, call.delivery.mark_sent
         )
 
     async def _expect_success(self, response: Response, target: Target) -> None:

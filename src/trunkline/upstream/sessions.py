@@ -23,6 +23,7 @@ class Sessions:
         self._open: OrderedDict[Key, Session] = OrderedDict()  # Least recently used first.
         self._starting: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()
         self._dialects: dict[str, tuple[str, str]] = {}  # By connector: its URL and dialect.
+        self.never_elicit: set[str] = set()  # connectors whose servers cannot ask in mid-stream
         self._sweeper: asyncio.TimerHandle | None = None
 
     def warm(self, target: Target) -> Session | None:
@@ -56,7 +57,12 @@ class Sessions:
         if replaced := self._open.pop(key, None):
             replaced.end()
         self._open[key] = session
-        self._dialects[target.connector_id] = (target.url, session.dialect)
+        spoken = (target.url, session.dialect)
+        if session.may_elicit:
+            self.never_elicit.discard(target.connector_id)
+        elif self._dialects.get(target.connector_id) != spoken:
+            self.never_elicit.add(target.connector_id)
+        self._dialects[target.connector_id] = spoken
         if len(self._open) > self._limit:
             self._open.popitem(last=False)[1].end()
         self._sweep_later()
@@ -68,6 +74,7 @@ class Sessions:
                 self._open.pop(key).end()
         if session_key is None:
             self._dialects.pop(connector_id, None)
+            self.never_elicit.discard(connector_id)
 
     def close(self) -> None:
         while self._open:

@@ -51,8 +51,9 @@ class StreamableSession(Session):
                 await self._expect_success(response, call.target)
             if call.method == "initialize" and (issued := response.headers.get("Mcp-Session-Id")):
                 self._headers["Mcp-Session-Id"] = issued
-                self._has_id, self._farewell = True, call.target
+                self._has_id, self._farewell, self.may_elicit = True, call.target, True
             if is_event_stream(response):
+                self.may_elicit = self.dialect != MODERN
                 return result_of(await self._follow(response, call, request_id), call.target)
             for message in messages_in(await response.read()):
                 if answers(message, request_id):

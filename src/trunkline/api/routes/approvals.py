@@ -19,7 +19,10 @@ of_app = Router("Approvals", {"/approvals/{id}": Audience.APP})
 
 
 class Card(Struct):
-    """Show the connector, account, title, `why`, and every argument in full."""
+    """Show the connector, account, title, `why`, and every argument in full.
+
+    Mark each of `outside_addresses`.
+    """
 
     id: str
     kind: approvals.Kind
@@ -34,6 +37,7 @@ class Card(Struct):
     title: str
     reason: str | None
     why: str
+    outside_addresses: tuple[str, ...]
     arguments: Json | None
     questions: dict[str, Json]
     follows_unknown: bool

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from trunkline.api import menus
 from trunkline.api.admission import AsAssistant, Audience, toolbox_of
@@ -15,8 +15,8 @@ from trunkline.api.routing import Router
 from trunkline.api.shapes import Body
 from trunkline.apps.conversations import WriteCheck, check_write
 from trunkline.assistant import mentions
-from trunkline.broker import Call, Refused, builtins
-from trunkline.broker.broker import RESUME_SECONDS
+from trunkline.broker import Call, builtins
+from trunkline.broker.pipeline import RESUME_SECONDS
 from trunkline.protocol import Json
 
 route = Router("Tools", {"": Audience.ASSISTANT})
@@ -86,13 +86,9 @@ async def call(by: AsAssistant, body: CallRequest) -> Outcome:
 
     Every outcome is a 200, told apart by `type`. Give its `text` to the model.
     """
-    core, asked = by.core, Call(body.name, body.arguments)
-    if body.name in (builtins.SEARCH, builtins.CONNECT):
-        return presented(await builtins.answer(core.broker, core.search, by.toolbox, asked))
-    wanted = builtins.unwrapped(await menus.restored(by.toolbox, asked, body.format))
-    if isinstance(wanted, Refused):
-        return presented(await core.broker.turn_away(by.toolbox.caller, asked, wanted))
-    return presented(await core.broker.run(by.toolbox, replace(wanted, resumes=body.resumes)))
+    asked = Call(body.name, body.arguments, resumes=body.resumes)
+    wanted = await menus.restored(by.toolbox, asked, body.format)
+    return presented(await by.core.broker.run(by.toolbox, wanted))
 
 
 @route("POST", "/calls/{id}/resume")
@@ -100,7 +96,7 @@ async def resume(by: AsAssistant, id: str, body: Resume) -> Outcome:
     """Finish a call that waited for the person's approval or answer."""
     await by.core.broker.wait_for_decision(by.toolbox.caller, id, body.wait)
     toolbox = await toolbox_of(by.core, by.token)  # one revoked while it waited makes no call
-    return presented(await by.core.broker.resume(toolbox.caller, id, wait=0))
+    return presented(await by.core.broker.run(toolbox, builtins.resume_call(id)))
 
 
 @route("GET", "/write-check")

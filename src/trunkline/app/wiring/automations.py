@@ -11,7 +11,7 @@ from trunkline.automations.events.intake import Intake, commit
 from trunkline.automations.tasks import runs, triggers
 from trunkline.automations.tasks.runner import Runner
 from trunkline.automations.webhooks import deliveries, notices, sending
-from trunkline.broker.approvals import rows as approvals
+from trunkline.broker import pending
 from trunkline.clock import HOUR
 from trunkline.connections import registry as connections
 from trunkline.store import Tx
@@ -34,6 +34,6 @@ def wire(node: Node) -> None:
 
     send = partial(sending.send, core)
     worker.handle(deliveries.SEND, send, attempts=None, concurrency=16, share=2)
-    worker.handle(approvals.WAITING, in_transaction(notices.approval_waiting))
+    worker.handle(pending.WAITING, in_transaction(notices.approval_waiting))
     worker.handle(connections.BROKEN, in_transaction(notices.needs_reconnecting))
     worker.every(HOUR, "events.retention", partial(retention.forget_the_old, core))

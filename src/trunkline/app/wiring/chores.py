@@ -3,8 +3,7 @@
 from functools import partial
 
 from trunkline.app.node import Node
-from trunkline.broker import activity, history, private_content
-from trunkline.broker.approvals import rows as approvals
+from trunkline.broker import activity, history, pending, private_content
 from trunkline.clock import DAY, HOUR, MINUTE
 from trunkline.connections import readings, registry
 from trunkline.connections.credentials import session_of
@@ -22,7 +21,7 @@ def wire(node: Node) -> None:
     worker.handle(registry.ENDED, partial(_end_sessions, core))
     worker.handle(accounts.DELETING, partial(_erase_person, core), attempts=None)
     worker.every(HOUR, "tools.daily", core.linker.queue_daily_reads)
-    worker.every(MINUTE, "approvals.sweep", partial(core.db.write, approvals.sweep))
+    worker.every(MINUTE, "approvals.sweep", partial(core.db.write, pending.sweep))
     worker.every(5 * MINUTE, "activity.roll_up", partial(history.roll_up, core.db))
     worker.every(HOUR, "retention", partial(_forget_the_old, core))
 

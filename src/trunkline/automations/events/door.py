@@ -8,7 +8,7 @@ from trunkline.automations.events import content, inboxes, signatures
 from trunkline.automations.events.inboxes import Inbox
 from trunkline.automations.events.intake import Intake, Post, Receipt
 from trunkline.automations.events.records import Event
-from trunkline.broker.rate_limit import RateLimit
+from trunkline.broker.limits import RateLimit
 from trunkline.connectors import registry as connectors
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem, Unavailable

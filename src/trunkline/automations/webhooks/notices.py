@@ -7,7 +7,7 @@ from trunkline import settings
 from trunkline.automations.events.records import Event
 from trunkline.automations.webhooks import deliveries, endpoints
 from trunkline.automations.webhooks.endpoints import Webhook
-from trunkline.broker.approvals import rows as approvals
+from trunkline.broker import pending
 from trunkline.clock import iso
 from trunkline.connections import State
 from trunkline.connections import registry as connections
@@ -29,8 +29,8 @@ def events_received(tx: Tx, events: Sequence[Event]) -> None:
 def approval_waiting(tx: Tx, job: Job) -> None:
     listeners = _subscribed(tx, endpoints.APPROVAL_WAITING)
     about = job.payload
-    row = approvals.find(tx, about["approval_id"], about["person_id"]) if listeners else None
-    if row is None or row.state is not approvals.State.PENDING:
+    row = pending.find(tx, about["approval_id"], about["person_id"]) if listeners else None
+    if row is None or row.state is not pending.State.PENDING:
         return
     person = accounts.get(tx, row.person_id)
     is_personal = connectors.get(tx, row.connector_id).owner_id is not None

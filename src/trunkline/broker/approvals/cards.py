@@ -6,12 +6,19 @@ that made the call must never get here.
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import select
 
 from trunkline import settings
-from trunkline.broker.approvals import questions, rows
-from trunkline.broker.approvals.rows import Kind, Row, State
-from trunkline.broker.tables import approvals
+from trunkline.broker import elicitation_messages as messages
+from trunkline.broker import pending
+from trunkline.broker.pending import (
+    ApprovalBody,
+    ApprovalRequest,
+    Elicitation,
+    ElicitationBody,
+    Kind,
+    PendingCall,
+    State,
+)
 from trunkline.connectors import registry
 from trunkline.errors import NotFound, Problem
 from trunkline.protocol import Json
@@ -36,6 +43,7 @@ class Card(Struct, frozen=True, kw_only=True):
     title: str
     reason: str | None
     why: str
+    outside_addresses: tuple[str, ...]
     arguments: Json | None  # None once it has ended
     questions: dict[str, Json]
     follows_unknown: bool  # the same call was sent before, and may have run
@@ -49,21 +57,28 @@ def card(tx: Tx, approval_id: str, person_id: str) -> Card:
 
 def state(tx: Tx, approval_id: str, person_id: str) -> State:
     """Opens no arguments, so it can be polled."""
-    if row := rows.glance(tx, approval_id, person_id):
+    if row := pending.status(tx, approval_id, person_id):
         return row.state
     raise NotFound(_NOT_YOURS)
 
 
+def waiting(tx: Tx, person_id: str) -> list[PendingCall]:
+    """List what waits for a person, newest first. It opens no arguments, so pages can poll it."""
+    found: list[PendingCall] = []
+    for kind in pending.KINDS:
+        in_time, theirs = kind.table.c.expires_at > tx.now, {"person_id": person_id}
+        found += pending.where(tx, kind, in_time, with_body=False, state=State.PENDING, **theirs)
+    return sorted(found, key=lambda row: row.created_at, reverse=True)
+
+
 def inbox(tx: Tx, person_id: str, limit: int = 20, offset: int = 0) -> list[Card]:
-    """What waits for this person, newest first."""
-    pending = (approvals.c.state == State.PENDING) & (approvals.c.expires_at > tx.now)
-    found = rows.where(tx, approvals.c.person_id == person_id, pending, limit=limit, offset=offset)
-    return [_card(tx, row) for row in found]
+    """Show in full one page of what waits for a person, newest first."""
+    return [card(tx, row.id, person_id) for row in waiting(tx, person_id)[offset : offset + limit]]
 
 
 def approve(tx: Tx, approval_id: str, person_id: str) -> None:
     row = _own(tx, approval_id, person_id)
-    if row.kind is Kind.QUESTION:
+    if isinstance(row, Elicitation):
         raise Problem("This is a question from the server. Answer it, or decline.")
     _decide(tx, row, State.APPROVED, expires_at=_time_to_use(tx))
 
@@ -71,46 +86,48 @@ def approve(tx: Tx, approval_id: str, person_id: str) -> None:
 def deny(tx: Tx, approval_id: str, person_id: str) -> None:
     """Also takes back an approval that has not been used. A question is declined."""
     row = _own(tx, approval_id, person_id)
-    if row.kind is Kind.QUESTION:
+    if isinstance(row, Elicitation):
         asked = row.body.questions if row.body else {}
-        answer(tx, approval_id, person_id, dict.fromkeys(asked, questions.DECLINED))
-    elif not (row.state is State.APPROVED and rows.move(tx, row, State.DENIED, body=None)):
+        answer(tx, approval_id, person_id, dict.fromkeys(asked, messages.DECLINED))
+    elif not (row.state is State.APPROVED and pending.move(tx, row, State.DENIED, body=None)):
         _decide(tx, row, State.DENIED, body=None)
 
 
 def answer(tx: Tx, approval_id: str, person_id: str, responses: Json) -> None:
     """`responses` has an elicitation result for each of the card's questions, by key."""
     row = _own(tx, approval_id, person_id)
-    if row.kind is not Kind.QUESTION:
+    if not isinstance(row, Elicitation):
         raise Problem("This is an approval, and takes no answers.")
     if row.state is not State.PENDING or row.body is None:
         raise _too_late(row)
-    checked = questions.checked_responses(row.body.questions, responses)
-    if row.body.resend and any(response != questions.ACCEPTED for response in checked.values()):
+    checked = messages.checked_responses(row.body.questions, responses)
+    if row.body.resend and any(response != messages.ACCEPTED for response in checked.values()):
         _decide(tx, row, State.DENIED, body=None)  # such a server has no way to hear a no
     else:
         body = replace(row.body, responses=checked)
         _decide(tx, row, State.APPROVED, body=body, expires_at=_time_to_use(tx))
 
 
-def _own(tx: Tx, approval_id: str, person_id: str) -> Row:
-    if row := rows.find(tx, approval_id, person_id):
+def _own(tx: Tx, approval_id: str, person_id: str) -> PendingCall:
+    if row := pending.find(tx, approval_id, person_id):
         return row
     raise NotFound(_NOT_YOURS)
 
 
-def _decide(tx: Tx, row: Row, state: State, **values: object) -> None:
+def _decide(tx: Tx, row: PendingCall, state: State, **values: object) -> None:
     if row.state is state:
         return  # a second click
-    if row.state is not State.PENDING or not rows.move(tx, row, state, **values):
+    if row.state is not State.PENDING or not pending.move(tx, row, state, **values):
         raise _too_late(row)
 
 
-def _too_late(row: Row) -> Problem:
-    if row.state is State.EXPIRED and row.kind is Kind.QUESTION:
+def _too_late(row: PendingCall) -> Problem:
+    if row.state is State.EXPIRED and isinstance(row, Elicitation):
         return Problem("This question has expired. Ask the assistant again.")
     if row.state is State.EXPIRED:
         return Problem("This has expired, and the call was not made. Ask the assistant again.")
+    if row.state in (State.CANCELLED, State.REFUSED):
+        return Problem("This no longer waits for you, and nothing was sent.")
     return Problem("This has already been decided.")
 
 
@@ -118,23 +135,23 @@ def _time_to_use(tx: Tx) -> float:
     return tx.now + settings.read(tx).approval_minutes * 60
 
 
-def _card(tx: Tx, row: Row) -> Card:
+def _card(tx: Tx, row: PendingCall) -> Card:
     connector, body = registry.get(tx, row.connector_id), row.body
-    lost = select(approvals.c.id).filter_by(fingerprint=row.fingerprint)
-    lost = lost.where(
-        approvals.c.state.in_([State.RUNNING, State.UNKNOWN]), approvals.c.id != row.id
-    )
+    sent = ApprovalRequest.table.c.state.in_([State.RUNNING, State.UNKNOWN])
+    lost = pending.where(tx, ApprovalRequest, sent, with_body=False, fingerprint=row.fingerprint)
     return Card(
         **{name: getattr(row, name) for name in _FROM_ROW},
         connector=connector.id,
         connector_name=connector.name,
         icon_path=connector.icon_path,
         account=body.account if body else None,
-        why=body.why if body else "",
+        kind=row.kind,
+        why=body.why if isinstance(body, ApprovalBody) else "",
+        outside_addresses=body.outside_addresses if isinstance(body, ApprovalBody) else (),
         arguments=body.call.arguments if body else None,
-        questions=body.questions if body else {},
-        follows_unknown=tx.first(lost) is not None,
+        questions=body.questions if isinstance(body, ElicitationBody) else {},
+        follows_unknown=any(each.id != row.id for each in lost),
     )
 
 
-_FROM_ROW = set(Card.__struct_fields__) & set(Row.__struct_fields__)
+_FROM_ROW = set(Card.__struct_fields__) & set(PendingCall.__struct_fields__)

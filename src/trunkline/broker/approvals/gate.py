@@ -1,227 +1,99 @@
-"""The caller's side: lets a call through on an approval or an answer, or makes it wait for one."""
+"""Hold a call until its person approves it, and end the approval with the call.
 
-from typing import NamedTuple
+    pending ──▶ approved ──▶ running ──▶ done | failed | continued | unknown
+       │           │  ▲         │
+       │           │  └─────────┘ the call was never sent, or the server asked for a retry
+       ▼           ▼
+    denied | cancelled | refused | expired
 
-from msgspec.structs import replace
-from sqlalchemy import func, select
+A pending request goes straight to running if policy no longer asks when its call is repeated.
+The person's side, where they approve or deny, is in `inbox.py`.
+"""
 
-from trunkline.broker import marks, private_content
-from trunkline.broker.approvals import rows
-from trunkline.broker.approvals.rows import Body, Kind, Row, State
+from trunkline.broker import pending, private_content
 from trunkline.broker.calls import Action, Call
 from trunkline.broker.outcomes import (
+    Answer,
     Cause,
     Failed,
     NeedsApproval,
-    NeedsInput,
+    NeedsConnection,
     Outcome,
     Refused,
-    unknown,
+    Unknown,
+    Waiting,
 )
-from trunkline.broker.tables import approvals
+from trunkline.broker.pending import ApprovalBody, ApprovalRequest, Permit, State
 from trunkline.broker.toolbox import Toolbox
-from trunkline.connections.tables import connections
-from trunkline.connectors.tables import connectors
 from trunkline.policy import Reason
-from trunkline.protocol import Json
-from trunkline.store import Tx, jobs, new_id
+from trunkline.store import Tx
 
-MOST_PENDING = 100
-RUNNING_GRACE = 60.0
-_TOO_MANY = Refused(
-    Cause.RATE_LIMITED,
-    f"{MOST_PENDING} calls already wait for this person. Let them answer those first.",
-)
-NO_SUCH_APPROVAL = Refused(
-    Cause.NO_SUCH_APPROVAL,
-    "No approval with that id is for this call, from this client, with exactly these arguments.",
-)
+# The server has said no to this very call, so the same call is not worth another try.
+_REJECTIONS = {"server_refused", "rejected", "forbidden"}
 
 
-class Permit(NamedTuple):
-    """The call may be sent. `row` was used up for it, and is as it stood before that."""
-
-    row: Row | None = None
-
-    @property
-    def approved(self) -> bool:
-        row = self.row
-        if row is None or row.state is not State.APPROVED:
-            return False
-        return row.kind is Kind.APPROVAL or bool(row.body and row.body.approved)
-
-    def continuation(self) -> Json:
-        """The parameters that carry a call on from the server's question."""
-        body = self.row.body if self.row else None
-        if body is None or body.resend:
-            return {}
-        given = {"requestState": body.request_state, "inputResponses": body.responses}
-        return {key: value for key, value in given.items() if value is not None}
+def check(
+    tx: Tx, toolbox: Toolbox, action: Action, fingerprint: str, resumes: str | None
+) -> Permit | Outcome:
+    """Return a permit if the call is approved or needs no approval. Otherwise ask the person."""
+    request = pending.for_call(tx, ApprovalRequest, fingerprint, resumes)
+    if request is None:
+        if resumes:
+            return pending.NO_SUCH_APPROVAL
+        return _ask(tx, toolbox, action) if action.asks else pending.NOTHING_TO_SETTLE
+    if request.state is State.PENDING and action.asks:
+        return _waiting(toolbox, request)
+    if request.state in pending.UNSENT:
+        return Permit(request, approved=request.state is State.APPROVED)
+    return pending.report_ended(tx, request)
 
 
-class Collect(NamedTuple):
-    """The call is already under way, on the node that holds the server's stream."""
-
-    row_id: str
-
-
-def admit(
-    tx: Tx, toolbox: Toolbox, call: Call, action: Action, asks: bool
-) -> Permit | Collect | Outcome:
-    """What becomes of a call, by the state of its row and whether policy `asks` at this moment."""
-    fingerprint = _fingerprint(tx, toolbox, action)
-    tx.lock("approval:" + fingerprint)
-    row = _find(tx, fingerprint, call.resumes)
-    if row is None:
-        return NO_SUCH_APPROVAL if call.resumes else _ask(tx, toolbox, action) if asks else Permit()
-    if row.kind is Kind.QUESTION and row.body:
-        marks.add(tx, toolbox, action)  # the person may have cleared it since the server spoke
-    match row.state, row.kind:
-        case State.PENDING, Kind.QUESTION:
-            return waiting(toolbox, action, row)
-        case State.PENDING, Kind.APPROVAL if asks:
-            return waiting(toolbox, action, row)
-        case _, Kind.QUESTION if row.body and row.body.held:
-            return Collect(row.id)
-        case State.APPROVED, Kind.QUESTION if asks and not Permit(row).approved:
-            rows.end(tx, row, State.EXPIRED)  # the call needed no approval when it began
-            return _ask(tx, toolbox, action)
-        case State.PENDING | State.APPROVED, _:
-            # If it has moved, the person decided in this very moment.
-            return Permit(row) if _use(tx, row, action) else admit(tx, toolbox, call, action, asks)
-        case State.DENIED, _:
-            rows.end(tx, row, row.state)  # it is told once; after that the person is asked anew
-    return ended(row)
+def end_refused(tx: Tx, toolbox: Toolbox, call: Call, action: Action | None) -> None:
+    """End the approval of a call that policy has refused, so that it cannot be used later."""
+    caller = toolbox.caller
+    here = {"person_id": caller.person_id, "context": caller.context, "live": True}
+    fingerprint = action and pending.fingerprint_of(tx, toolbox, action)
+    # A caller who has lost the connector has no action, and has lost all its approvals too.
+    lost = call.connector_id if toolbox.connector(call.connector_id) is None else None
+    for request in pending.where(tx, ApprovalRequest, with_body=False, **here):
+        is_for_call = request.id == call.resumes or request.fingerprint == fingerprint
+        if request.state in pending.UNSENT and (is_for_call or request.connector_id == lost):
+            pending.end(tx, request, State.REFUSED)
 
 
-def put_question(tx: Tx, toolbox: Toolbox, action: Action, body: Body) -> Outcome:
-    if _has_too_many(tx, toolbox):
-        return _TOO_MANY
-    if _has_ended(tx, action):
-        ending = "The connection ended while its server was asking a question."
-        return unknown(ending) if action.changes else Failed(Cause.UNAVAILABLE, ending)
-    tx.touch(private_content.scope(toolbox.person.id))  # it now has an open question
-    return waiting(toolbox, action, _add(tx, toolbox, action, Kind.QUESTION, body))
-
-
-def prolong(tx: Tx, used: Row, question: NeedsInput, action: Action) -> None:
-    """The call's clock is paused while the server's question waits, and so is its approval's."""
-    until = question.expires_at + action.connector.timeout + RUNNING_GRACE
-    rows.move(tx, replace(used, state=State.RUNNING), State.RUNNING, expires_at=until)
-
-
-def settle(tx: Tx, used: Row, state: State) -> None:
-    """Ends a row whose call was sent or, given APPROVED, puts it back as it was: it did not run."""
-    running = replace(used, state=State.RUNNING)
-    if state is State.APPROVED:
-        rows.move(tx, running, used.state, live=True, expires_at=used.expires_at)
-    else:
-        rows.end(tx, running, state)
-
-
-def stored_call(action: Action) -> Call:
-    account = action.connection.label if action.connection else None
-    return Call(
-        action.tool.rules.name, action.arguments, action.connector.id, account, action.method
-    )
-
-
-def waiting(toolbox: Toolbox, action: Action, row: Row) -> NeedsApproval | NeedsInput:
-    url = toolbox.page(f"/approvals/{row.id}")
-    if row.kind is Kind.QUESTION:
-        name = action.connector.name
-        message = f"{name} has a question for the person before it goes on."
-        asked = row.body.questions if row.body else {}
-        return NeedsInput(Cause.NEEDS_INPUT, message, row.id, url, row.expires_at, name, asked)
-    message = f"This call waits for the person's approval. {row.body.why if row.body else ''}"
-    return NeedsApproval(row.reason or "", message, row.id, url, row.expires_at)
-
-
-def ended(row: Row) -> Outcome:
-    """What to say of a row that can no longer be used."""
-    if row.state is State.DENIED:
-        message = "The person denied this call, and it was not made. Do not try it another way."
-        return Refused(Cause.DENIED, message)
-    if row.state is State.EXPIRED and row.kind is Kind.QUESTION:
-        return Refused(
-            Cause.APPROVAL_EXPIRED,
-            "The time for the server's question ran out, so it got no answer. The server already "
-            "had the call: before you repeat a change, check what it did.",
-        )
-    if row.state is State.EXPIRED:
-        return Refused(
-            Cause.APPROVAL_EXPIRED,
-            "The time for this ran out, and the call was not made. Call again to ask anew.",
-        )
-    if row.state is State.DONE:
-        return Refused(Cause.APPROVAL_USED, "This approval covered one call, which has been made.")
-    return unknown("This call was sent, and no answer to it has been recorded.")
-
-
-def _use(tx: Tx, row: Row, action: Action) -> bool:
-    runs_until = max(row.expires_at, tx.now + action.connector.timeout + RUNNING_GRACE)
-    return rows.move(tx, row, State.RUNNING, live=False, expires_at=runs_until)
-
-
-def _fingerprint(tx: Tx, toolbox: Toolbox, action: Action) -> str:
-    who = (toolbox.person.id, toolbox.caller.context)
-    return tx.vault.fingerprint([*who, action.source, action.tool.hash, action.arguments])
-
-
-def _find(tx: Tx, fingerprint: str, row_id: str | None) -> Row | None:
-    which = rows.has_id(row_id) if row_id else approvals.c.live & (approvals.c.expires_at > tx.now)
-    return next(iter(rows.where(tx, approvals.c.fingerprint == fingerprint, which)), None)
-
-
-def _has_too_many(tx: Tx, toolbox: Toolbox) -> bool:
-    pending = select(func.count()).select_from(approvals).where(approvals.c.expires_at > tx.now)
-    count: int = tx.scalar(pending.filter_by(person_id=toolbox.person.id, state=State.PENDING))
-    return count >= MOST_PENDING
-
-
-def _has_ended(tx: Tx, action: Action) -> bool:
-    """Whether what a new row would point to has gone since the decision. If not, it now stays."""
-    table = connections if action.connection else connectors
-    row = action.connection or action.connector
-    held = select(table.c.id).filter_by(id=row.id).with_for_update(read=True, key_share=True)
-    return tx.first(held) is None
+def final_state(outcome: Outcome, may_have_run: bool) -> State | None:
+    """Return the state in which a call leaves its approval, or None if it may be tried again."""
+    match outcome:
+        case Answer():
+            return State.FAILED if outcome.result.get("isError") else State.DONE
+        case Unknown():
+            return State.UNKNOWN
+        case Waiting():
+            return State.CONTINUED
+        case Refused() if not may_have_run:
+            return State.REFUSED
+        case Failed() | NeedsConnection() if not may_have_run:
+            return State.FAILED if outcome.reason in _REJECTIONS else None
+    return State.FAILED
 
 
 def _ask(tx: Tx, toolbox: Toolbox, action: Action) -> Outcome:
-    if _has_too_many(tx, toolbox):
-        return _TOO_MANY
-    if _has_ended(tx, action):
-        message = "The connection ended or was replaced just now, so the call was not made."
-        return Failed(Cause.UNAVAILABLE, f"{message} Call again.")
-    why = action.explanation.why
+    if pending.has_too_many(tx, toolbox.person.id):
+        return pending.TOO_MANY
+    why, outside = action.explanation.why, action.facts.outside_addresses
     if action.decision.reason is Reason.PRIVATE_CONTENT:
         sources = toolbox.context.in_force.items()
-        why = private_content.warning([name for key, name in sources if key != action.source])
-    body = Body(call=stored_call(action), why=why)
-    return waiting(toolbox, action, _add(tx, toolbox, action, Kind.APPROVAL, body))
+        names = [name for key, name in sources if outside or key != action.source]
+        why = private_content.warning(names, has_outside_address=bool(outside))
+    body = ApprovalBody(call=action.call, why=why, outside_addresses=outside)
+    if request := pending.add(tx, ApprovalRequest, toolbox, action, body):
+        return _waiting(toolbox, request)
+    message = "The connection ended or was replaced just now, so the call was not made."
+    return Failed(Cause.UNAVAILABLE, f"{message} Call again.")
 
 
-def _add(tx: Tx, toolbox: Toolbox, action: Action, kind: Kind, body: Body) -> Row:
-    caller, connection, row_id = toolbox.caller, action.connection, new_id()
-    about = {"person_id": caller.person_id, "connector_id": action.connector.id}
-    body = replace(body, account=toolbox.account_name(action))
-    values = {
-        "id": row_id,
-        "kind": kind,
-        "state": State.PENDING,
-        "context": caller.context,
-        "client_id": caller.client_id,
-        "client_name": caller.client_name,
-        "connection_id": connection.id if connection else None,
-        "tool": action.tool.rules.name,
-        "title": action.tool.title,
-        "reason": action.decision.reason if kind is Kind.APPROVAL else None,
-        "fingerprint": _fingerprint(tx, toolbox, action),
-        "live": True,
-        "body": tx.vault.seal(approvals.c.body, row_id, body),
-        "created_at": tx.now,
-        "expires_at": tx.now + toolbox.settings.approval_minutes * 60,
-    }
-    tx.insert(approvals, [about | values])
-    jobs.enqueue(tx, rows.WAITING, {"approval_id": row_id, **about})
-    return rows.where(tx, approvals.c.id == row_id)[0]
+def _waiting(toolbox: Toolbox, request: ApprovalRequest) -> NeedsApproval:
+    why = request.body.why if request.body else ""
+    message = f"This call waits for the person's approval. {why}"
+    url = toolbox.page(f"/approvals/{request.id}")
+    return NeedsApproval(request.reason or "", message, request.id, url, request.expires_at)

@@ -59,6 +59,8 @@ class Entry(Record, frozen=True, kw_only=True):
     """What goes before the token in `header`."""
     token_help: Text | None = None
     open_web: bool = False
+    service_hosts: tuple[Text, ...] = ()
+    """Where the service's own links lead, if not to the site that `url` is under."""
     client_group: Text | None = None
     """Entries of one group can use the same registered OAuth client."""
     steps: tuple[Text, ...] = ()

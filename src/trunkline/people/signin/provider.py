@@ -10,6 +10,7 @@ from trunkline.people import audit
 from trunkline.people.names import clean_name
 from trunkline.people.signin import identities
 from trunkline.settings import Section
+from trunkline.settings.system import clean_domain
 from trunkline.store import Tx
 
 CALLBACK_PATH = "/signin/provider/callback"
@@ -81,7 +82,7 @@ def save(
         endpoints=endpoints,
         client_id=client_id,
         client_secret=client_secret,
-        domains=tuple(dict.fromkeys(map(_domain, domains))),
+        domains=tuple(dict.fromkeys(map(clean_domain, domains))),
         groups_claim=groups_claim.strip(),
         set_by=set_by,
     )
@@ -95,11 +96,3 @@ def save(
 def issuer_of(text: str) -> str:
     """People paste the issuer with or without a last slash, or its discovery address."""
     return clean_url(text).removesuffix(WELL_KNOWN).rstrip("/")
-
-
-def _domain(text: str) -> str:
-    domain = text.strip().lower().removeprefix("@")
-    labels = domain.split(".")
-    if len(labels) < 2 or not all(label.replace("-", "").isalnum() for label in labels):
-        raise Problem(f"{text[:100]!r} is not a domain such as example.com.", field="domains")
-    return domain

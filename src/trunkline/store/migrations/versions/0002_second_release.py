@@ -1,13 +1,15 @@
 """What the second release adds to the first one's tables."""
 
+import msgspec
 import sqlalchemy as sa
-from alembic import op
+from alembic import context, op
 
 revision = "0002"
 down_revision = "0001"
 
 
 def upgrade() -> None:
+    _elicitations_apart_from_approvals()
     _time_zones()
     _account_recovery()
     _tools_that_tasks_use()
@@ -112,3 +114,42 @@ def _account_recovery() -> None:
         "SELECT person_id, '', true FROM sign_ins JOIN people ON people.id = person_id "
         "WHERE used_provider AND email IS NOT NULL"
     )
+
+
+def _elicitations_apart_from_approvals() -> None:
+    texts = ("id", "state", "person_id", "context", "client_id", "client_name", "connector_id")
+    owners = {"person_id": "people", "connector_id": "connectors", "connection_id": "connections"}
+    elicitations = op.create_table(
+        "elicitations",
+        *(
+            sa.Column(name, sa.Text, nullable=False)
+            for name in (*texts, "tool", "title", "fingerprint")
+        ),
+        sa.Column("connection_id", sa.Text),
+        sa.Column("reason", sa.Text),
+        sa.Column("live", sa.Boolean, nullable=False),
+        sa.Column("body", sa.LargeBinary),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("expires_at", sa.Double, nullable=False),
+        *(
+            sa.ForeignKeyConstraint(
+                [name], [f"{owner}.id"], name=op.f(f"elicitations_{name}_fk"), ondelete="CASCADE"
+            )
+            for name, owner in owners.items()
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("elicitations_pk")),
+    )
+    for name in (*owners, "fingerprint", "expires_at"):
+        op.create_index(op.f(f"elicitations_{name}_ix"), "elicitations", [name])
+    connection, vault = op.get_bind(), context.config.attributes["vault"]
+    approvals = sa.Table("approvals", sa.MetaData(), autoload_with=connection, resolve_fks=False)
+    is_question = approvals.c.kind == "question"
+    for row_id in connection.scalars(sa.select(approvals.c.id).where(is_question)).all():
+        row = dict(connection.execute(approvals.select().filter_by(id=row_id)).mappings().one())
+        del row["kind"]
+        if row["body"]:  # a sealed value is bound to its table
+            body = vault.open(approvals.c.body, row_id, row["body"], msgspec.Raw)
+            row["body"] = vault.seal(elicitations.c.body, row_id, body)
+        connection.execute(elicitations.insert(), row)
+    connection.execute(approvals.delete().where(is_question))
+    op.drop_column("approvals", "kind")

@@ -33,10 +33,16 @@ def paragraphs(text: str) -> Markup:
     return _revealed(text, drawn="\n")
 
 
-def value(given: Any) -> Markup:
-    """Any JSON value in full: objects as names beside values, arrays as numbered lists."""
-    is_huge = len(encode_json(given)) > MOST_LABELLED_BYTES
-    return _Layout(_revealed_briefly if is_huge else _revealed).value(given, 0)
+def value(given: Any, outside_addresses: Iterable[str] = ()) -> Markup:
+    """Render any JSON value in full, with each of the outside addresses in it highlighted."""
+    if len(encode_json(given)) > MOST_LABELLED_BYTES:
+        return _Layout(_revealed_briefly).value(given, 0)
+    html = _Layout(_revealed).value(given, 0)
+    # Every address has a character that none of our tags has, so a match is always in text.
+    longest_first = sorted(outside_addresses, key=len, reverse=True)
+    if pattern := "|".join(re.escape(escape(it)) for it in longest_first if set(it) & set(".:@")):
+        return Markup(re.sub(pattern, r'<span class="outside">\g<0></span>', str(html)))
+    return html
 
 
 class _Layout:

@@ -5,7 +5,7 @@ import asyncio
 from starlette.responses import JSONResponse, Response
 
 from trunkline.broker import approvals, clients
-from trunkline.broker.approvals import Card, headlines
+from trunkline.broker.approvals import Card, cards
 from trunkline.connectors import registry
 from trunkline.web import Page, member_router
 from trunkline.web.pages.approvals import legible, questions
@@ -25,7 +25,7 @@ async def inbox_rows(page: Page) -> Response:
 
 @router.get("/count")
 async def count(page: Page) -> Response:
-    return JSONResponse({"count": len(await page.db.read(headlines.waiting, page.person.id))})
+    return JSONResponse({"count": len(await page.db.read(cards.waiting, page.person.id))})
 
 
 @router.get("/{approval_id}")
@@ -64,7 +64,7 @@ async def answer(page: Page, approval_id: str) -> Response:
 
 async def _render_inbox(page: Page, template: str) -> Response:
     connectors = await registry.cached(page.core.cache)
-    waiting = await page.db.read(headlines.waiting, page.person.id)
+    waiting = await page.db.read(cards.waiting, page.person.id)
     rows = [(it, connectors[it.connector_id]) for it in waiting if it.connector_id in connectors]
     return page.render(template, rows=rows, legible=legible)
 

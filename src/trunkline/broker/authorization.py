@@ -1,0 +1,67 @@
+"""Authorize one call, with its arguments in view, and again after it has had to wait."""
+
+from msgspec.structs import replace
+
+from trunkline import policy
+from trunkline.broker.calls import UNPROMPTED, Action
+from trunkline.broker.outcomes import Cause, Failed, Stop
+from trunkline.broker.toolbox import NO_ACCESS, Toolbox
+from trunkline.errors import NotFound
+from trunkline.people import accounts
+from trunkline.people.signin import provider
+from trunkline.policy import ArgumentFacts, addresses
+from trunkline.policy.addresses import Address, Perimeter, normal_host
+from trunkline.store import Database
+
+MOST_ADDRESSES = 200  # that are looked up among the people here, or listed for the person
+
+
+async def authorize(db: Database, toolbox: Toolbox, action: Action) -> Action:
+    """Return the action with its final decision, or stop a call that may neither run nor ask."""
+    if action.standing.tainted and action.decision.usable and (found := _addresses(action)):
+        facts = ArgumentFacts(await _outside(db, toolbox, action, found))
+        decision = policy.decide(action.standing, action.tool.rules, facts)
+        action = replace(action, facts=facts, decision=decision)
+    if not action.decision.usable or (action.method in UNPROMPTED and action.asks):
+        raise Stop(toolbox.stopped(action))
+    return action
+
+
+async def authorize_again(db: Database, toolbox: Toolbox, action: Action) -> tuple[Toolbox, Action]:
+    """Authorize a call under the grants and settings of this moment."""
+    try:
+        toolbox = await toolbox.fresh()
+    except NotFound:  # the person has been erased
+        raise Stop(NO_ACCESS) from None
+    now = await toolbox.resolve(action.call)
+    if not isinstance(now, Action):
+        raise Stop(now)
+    now = await authorize(db, toolbox, now)
+    if (now.source, now.tool.hash) != (action.source, action.tool.hash):
+        message = "The account or the tool changed while this call waited, so it was not made."
+        raise Stop(Failed(Cause.UNAVAILABLE, f"{message} Call again."))
+    return toolbox, now
+
+
+def _addresses(action: Action) -> list[Address]:
+    if action.changes:
+        return addresses.addresses_in_change(action.arguments)
+    return addresses.addresses_to_fetch(action.tool.rules.name, action.arguments)
+
+
+async def _outside(
+    db: Database, toolbox: Toolbox, action: Action, found: list[Address]
+) -> tuple[str, ...]:
+    """Keep the addresses that are not the company's, a person's here or the service's own."""
+    settings = toolbox.settings
+    sign_in = await toolbox.cache.get(provider.saved.scope, provider.saved.read)
+    perimeter = Perimeter(
+        domains=frozenset((*settings.company_domains, *(sign_in.domains if sign_in else ()))),
+        hosts=action.connector.service_hosts.union(map(normal_host, settings.internal_hosts)),
+    )
+    outside = list(dict.fromkeys(each.text for each in found if not perimeter.holds(each)))
+    emails = [
+        text.lower() for text in outside[:MOST_ADDRESSES] if "@" in text and text.isprintable()
+    ]
+    known = await db.read(accounts.active_emails, emails) if emails else ()
+    return tuple(text for text in outside if text.lower() not in known)[:MOST_ADDRESSES]
