@@ -15,7 +15,7 @@ from tests.fixtures.web import text_of
 from tests.support.rest import ok
 from trunkline.automations.tasks import task as tasks
 from trunkline.automations.webhooks import endpoints
-from trunkline.broker.approvals import rows as approvals
+from trunkline.broker import pending
 from trunkline.connections import registry as connections
 from trunkline.connectors import Draft
 from trunkline.connectors import registry as connectors
@@ -183,7 +183,7 @@ async def test_all_else_that_acts_in_their_name_stops(office, add_task, event_ur
     url = await event_url(office.connection.id, ben)
     assert (await sender.post(url, json={})).is_success
     await world.call(ben, "desk__write", {"text": "private"})
-    [request] = await db.read(approvals.where)
+    [request] = await db.read(pending.where, pending.ApprovalRequest)
 
     await office.use(await office.link())
 
@@ -193,7 +193,7 @@ async def test_all_else_that_acts_in_their_name_stops(office, add_task, event_ur
     assert (kept.paused, kept.prompt) == (True, task.prompt)
     assert await db.read(endpoints.of_task, task.id) is None
     assert (await sender.post(url, json={})).status_code == 404
-    assert request.body and (await db.read(approvals.find, request.id, ben.id)).body is None
+    assert request.body and (await db.read(pending.find, request.id, ben.id)).body is None
 
 
 @pytest.mark.parametrize(
