@@ -19,7 +19,7 @@ from trunkline.automations.tasks import managing
 from trunkline.automations.tasks.schedules import Schedule
 from trunkline.automations.webhooks import endpoints
 from trunkline.core import open_core
-from trunkline.people import Role, accounts
+from trunkline.identity import Role, accounts
 from trunkline.store import Tx
 
 SCHEDULES, LISTENERS = 10_000, 10

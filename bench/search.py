@@ -23,7 +23,7 @@ from bench.stage import staged
 from bench.tools import MODERN, TOOLSETS
 from bench.turns import Load, growth, take_turns
 from bench.workloads import Client, Endpoint
-from trunkline.broker.search import ToolSearch, document
+from trunkline.search import ToolSearch, document
 
 MODEL = ROOT / "build" / "embedding-model"
 QUERY_TIME = Target("under", 5, " ms")

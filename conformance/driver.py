@@ -16,15 +16,15 @@ from msgspec.structs import replace
 
 from conformance import relay
 from conformance.stage import new_node
-from trunkline.broker import (
+from trunkline.calls import (
     Answer,
     Call,
     NeedsApproval,
     NeedsConnection,
     NeedsInput,
     Refused,
-    approvals,
-    offers,
+    inbox,
+    visible_tools,
 )
 from trunkline.connections import SignInFailed, Start
 from trunkline.connectors import review
@@ -89,14 +89,14 @@ class Person:
     async def call(self, call):
         """Does what the outcome asks for, as a person or their assistant would, and repeats."""
         for _ in range(MOST_STEPS):
-            match outcome := await self.core.broker.call(self.caller, call):
+            match outcome := await self.core.pipeline.call(self.caller, call):
                 case NeedsConnection():
                     await self.connect(outcome.account or "")
                 case NeedsApproval():
-                    await self.core.db.write(approvals.approve, outcome.id, self.id)
+                    await self.core.db.write(inbox.approve, outcome.id, self.id)
                 case NeedsInput():
                     answers = {key: _answer(asked) for key, asked in outcome.questions.items()}
-                    await self.core.db.write(approvals.answer, outcome.id, self.id, answers)
+                    await self.core.db.write(inbox.answer, outcome.id, self.id, answers)
                 case Refused(reason="invalid_arguments") if None in call.arguments.values():
                     given = {name: v for name, v in call.arguments.items() if v is not None}
                     call = replace(call, arguments=given)
@@ -106,8 +106,8 @@ class Person:
         return outcome
 
     async def use_tools(self, wanted):
-        toolbox = await self.core.broker.open(self.caller)
-        usable = await offers.usable(toolbox, toolbox.connector(CONNECTOR))
+        context = await self.core.pipeline.open(self.caller)
+        usable = await visible_tools.usable(context, context.connector(CONNECTOR))
         tools = [offer.definition(own_name=True) for offer in usable]
         calls = wanted or [
             {"name": tool["name"], "arguments": _filled(tool["inputSchema"], tools[0])}
@@ -117,7 +117,7 @@ class Person:
             await self.call(Call(each["name"], each["arguments"], CONNECTOR))
 
     async def use_the_rest(self):
-        offered = (await self.core.broker.open(self.caller)).connector(CONNECTOR).capabilities
+        offered = (await self.core.pipeline.open(self.caller)).connector(CONNECTOR).capabilities
         for kind, verb, field in (("resources", "read", "uri"), ("prompts", "get", "name")):
             listed = kind in offered and await self.call(Call.read(CONNECTOR, f"{kind}/list", {}))
             for entry in listed.result[kind] if isinstance(listed, Answer) else ():

@@ -13,9 +13,9 @@ from tests.support.mcp_servers import serve_asgi, serve_mcp
 from tests.support.oauth_client import OAuthClient
 from tests.support.ports import free_port
 from tests.support.world import World
-from trunkline.app.assembly import open_node
-from trunkline.people.signin import sessions
+from trunkline.identity.signin import sessions
 from trunkline.protocol import MODERN
+from trunkline.server.assembly import open_node
 from trunkline.settings import Environment
 
 _MIGRATING = asyncio.Lock()  # Alembic works on one database at a time

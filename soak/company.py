@@ -14,13 +14,13 @@ from soak.records import Activity, Loss
 from soak.service import CALL_SECONDS, parse_token
 from tests.support import sign_in
 from tests.support.world import World
-from trunkline.app.node import Node
-from trunkline.broker.tables import activity
+from trunkline.activity.tables import activity
 from trunkline.connections import Connection, State, registry
 from trunkline.connections.oauth.records import Grant
 from trunkline.errors import Problem
-from trunkline.people import Person, accounts
-from trunkline.people.signin import sessions
+from trunkline.identity import Person, accounts
+from trunkline.identity.signin import sessions
+from trunkline.server.node import Node
 
 T = TypeVar("T")
 CONNECTOR = "desk"

@@ -7,7 +7,7 @@ import pytest
 import typer
 from markdown_it import MarkdownIt
 
-from trunkline.broker.outcomes import Cause
+from trunkline.calls.outcomes import Cause
 from trunkline.cli.entry import app
 from trunkline.policy import Reason
 from trunkline.settings import SETTING_TYPES

@@ -3,9 +3,9 @@
 from bench.company import texts
 from bench.company.connectors import BIG
 from bench.company.staff import MEMBER
-from trunkline.broker import Call, NeedsApproval
+from trunkline.calls import Call, NeedsApproval
 from trunkline.core import Core
-from trunkline.people import Caller
+from trunkline.identity import Caller
 from trunkline.policy import Surface
 from trunkline.protocol import Json
 
@@ -24,6 +24,6 @@ async def add(core: Core, size: int) -> dict[str, str]:
 
 
 async def _ask(core: Core, arguments: Json) -> str:
-    waiting = await core.broker.call(CALLER, Call(f"{BIG}__tool_0", arguments))
+    waiting = await core.pipeline.call(CALLER, Call(f"{BIG}__tool_0", arguments))
     assert isinstance(waiting, NeedsApproval), waiting
     return waiting.id

@@ -14,7 +14,7 @@ from trunkline.automations.tasks.tables import runs as runs_table
 from trunkline.automations.tasks.tables import task_events, tasks
 from trunkline.automations.webhooks import deliveries, endpoints
 from trunkline.automations.webhooks.tables import deliveries as deliveries_table
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.store import Tx
 
 PEOPLE_A_TASK, LARGE_EVENTS = 50, 20

@@ -7,9 +7,10 @@ from typing import Any
 from sqlalchemy import Table, select
 
 from bench.company.connectors import PEOPLE_A_CONNECTOR, USUAL_TOOLS
-from trunkline.broker import activity, history
-from trunkline.broker.history.tables import activity_hours, activity_rolled
-from trunkline.broker.tables import activity as activity_table
+from trunkline import activity as history
+from trunkline.activity import log
+from trunkline.activity.tables import activity as activity_table
+from trunkline.activity.tables import activity_hours, activity_rolled
 from trunkline.core import Core
 from trunkline.policy import Surface
 from trunkline.store import Tx
@@ -43,7 +44,7 @@ def _first_spell(size: int, now: float) -> list[dict[str, Any]]:
         strict=True,
     )
     return [
-        activity.Entry(
+        log.Entry(
             at=start + SPELL_HOURS * HOUR * n / calls,
             person_id=f"p{person}",
             connector_id=f"service-{connector}",

@@ -5,7 +5,7 @@ from bench.company.connectors import BIG
 from bench.company.staff import MEMBER
 from trunkline.assistant import conversations
 from trunkline.assistant.events import Answered, Event, Request, Said, Step
-from trunkline.broker import Answer
+from trunkline.calls import Answer
 from trunkline.store import Tx
 
 CHATS, PEOPLE_A_TURN = 200, 25

@@ -11,8 +11,8 @@ from trunkline.connectors import grants
 from trunkline.core import Core
 from trunkline.gateway.authorization import registrations
 from trunkline.gateway.authorization.clients import Description
-from trunkline.people.signin import first_admin, invitations, links, provider
-from trunkline.people.tables import people
+from trunkline.identity.signin import first_admin, invitations, links, provider
+from trunkline.identity.tables import people
 from trunkline.provisioning import importing
 from trunkline.provisioning.importing import uploads
 from trunkline.store import Tx

@@ -1,9 +1,9 @@
 """The company's people and teams."""
 
-from trunkline.people import audit, teams, tokens
-from trunkline.people.signin import sessions
-from trunkline.people.tables import memberships, people
-from trunkline.people.tables import tokens as tokens_table
+from trunkline.identity import audit, teams, tokens
+from trunkline.identity.signin import sessions
+from trunkline.identity.tables import memberships, people
+from trunkline.identity.tables import tokens as tokens_table
 from trunkline.store import Tx
 
 PEOPLE_A_TEAM = 50

@@ -6,15 +6,15 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from trunkline.broker import Broker
-from trunkline.broker.search import StoredVectors, ToolSearch
+from trunkline.backends.mcp import Upstream
+from trunkline.calls import Pipeline
 from trunkline.clock import Clock
 from trunkline.connections import Credentials, Linker, Setup
 from trunkline.egress import Egress
+from trunkline.search import StoredVectors, ToolSearch
 from trunkline.settings import Environment, Latest, follow_latest
 from trunkline.store import Cache, Database, migrations
 from trunkline.store.worker import Worker
-from trunkline.upstream import Upstream
 from trunkline.vault import Vault, load_keys
 
 
@@ -32,7 +32,7 @@ class Core:
     credentials: Credentials
     linker: Linker
     setup: Setup
-    broker: Broker
+    pipeline: Pipeline
     search: ToolSearch
     stopping: asyncio.Event  # open streams, and waits for a person, end on this
 
@@ -54,8 +54,8 @@ async def open_core(environment: Environment, clock: Clock | None = None) -> Asy
         search = ToolSearch(
             environment.data_dir / "models", StoredVectors(db), clock, lambda: egress.network
         )
-        broker = Broker(db, cache, egress, upstream, credentials, search, stopping)
-        for part in (cache, egress, upstream, credentials, search, broker):
+        pipeline = Pipeline(db, cache, egress, upstream, credentials, search, stopping)
+        for part in (cache, egress, upstream, credentials, search, pipeline):
             closing.push_async_callback(part.close)
         yield Core(
             environment=environment,
@@ -70,7 +70,7 @@ async def open_core(environment: Environment, clock: Clock | None = None) -> Asy
             credentials=credentials,
             linker=Linker(db, settings, egress, upstream, credentials),
             setup=Setup(db, credentials),
-            broker=broker,
+            pipeline=pipeline,
             search=search,
             stopping=stopping,
         )

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.fixtures.web import text_of
-from trunkline.people import teams
+from trunkline.identity import teams
 from trunkline.policy import Trust
 
 DAY = 86_400

@@ -5,13 +5,13 @@ import pytest
 from tests.fixtures.web import text_of
 from tests.support.desk import READS, tool
 from tests.support.sign_in import connect
-from trunkline.broker import Answer
+from trunkline.calls import Answer
 from trunkline.connections import registry as connections
 from trunkline.connectors import Auth, AuthKind, Draft, catalog, grants, icons, registry, review
 from trunkline.connectors.holds import ToolNames
 from trunkline.egress import Reach
 from trunkline.errors import Forbidden
-from trunkline.people import accounts, teams
+from trunkline.identity import accounts, teams
 from trunkline.policy import Surface
 from trunkline.provisioning import access_review
 

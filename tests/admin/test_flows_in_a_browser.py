@@ -6,7 +6,7 @@ from playwright.async_api import expect
 from tests.fixtures.browser import assert_accessible
 from tests.support.desk import READS, TEXT, tool
 from trunkline.connectors import grants, icons, registry
-from trunkline.people import signin, teams
+from trunkline.identity import signin, teams
 from trunkline.policy import ToolClass
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>\"'>"

@@ -8,10 +8,10 @@ import pytest
 from tests.fixtures.web import text_of
 from tests.support.desk import READS, tool
 from trunkline.apps import registry as apps
-from trunkline.broker import Answer
+from trunkline.calls import Answer
 from trunkline.connectors import grants, review
 from trunkline.connectors.holds import ALL_TOOLS, ToolNames
-from trunkline.people import teams
+from trunkline.identity import teams
 from trunkline.policy import ToolClass
 from trunkline.provisioning import access_review, exporting
 

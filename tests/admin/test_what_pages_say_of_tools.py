@@ -6,7 +6,7 @@ import pytest
 
 from tests.fixtures.web import text_of
 from tests.support.desk import READS, Desk, tool
-from trunkline.broker import Call
+from trunkline.calls import Call
 from trunkline.connections import registry as connections
 from trunkline.connections.credentials import KEY_REFUSED
 from trunkline.connectors import registry, review
@@ -65,7 +65,7 @@ async def test_a_new_tool_is_shown_to_no_member_until_it_is_reviewed(
     assert "Planted" not in (await member.get("/why?connector=desk&tool=later")).text
     by_title = await rest.get("/me/why", params={"connector": "desk", "tool": "planted title"})
     assert by_title.json()["reason"] == "no_access"
-    action = await (await world.core.broker.open(world.caller(ben))).resolve(Call("desk__later"))
+    action = await (await world.core.pipeline.open(world.caller(ben))).resolve(Call("desk__later"))
     assert (action.decision.reason, action.tool.title) == ("tool_off", "Later")
     assert "Planted description" in (await admin.get(f"{DESK}/tools")).text
 

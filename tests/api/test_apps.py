@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.rest import app_token, call, ok, refused
 from trunkline.apps import directory, registry
-from trunkline.broker import pending
+from trunkline.calls import pending
 
 
 @pytest.fixture

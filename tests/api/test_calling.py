@@ -10,9 +10,9 @@ from tests.support import scripted_model
 from tests.support.desk import READS, tool
 from tests.support.mcp_servers import serve_mcp
 from tests.support.rest import app_token, call, ok, refused
-from trunkline.broker import approvals
+from trunkline.calls import inbox
 from trunkline.errors import Problem
-from trunkline.people import tokens
+from trunkline.identity import tokens
 from trunkline.policy import Surface
 
 
@@ -99,7 +99,7 @@ async def test_a_change_waits_for_the_person_and_is_made_once(agent, core, ben, 
     resume = f"/calls/{waiting['id']}/resume"
     await refused(403, agent.post(f"/approvals/{waiting['id']}/approve"))
     assert (await ok(agent.post(resume)))["type"] == "needs_approval"
-    await core.db.write(approvals.approve, waiting["id"], ben.id)
+    await core.db.write(inbox.approve, waiting["id"], ben.id)
     assert (await ok(agent.post(resume)))["type"] == "answer"
     assert (await ok(agent.post(resume)))["type"] == "refused"
     assert desk.called("write") == [{"text": "note"}]
@@ -107,14 +107,14 @@ async def test_a_change_waits_for_the_person_and_is_made_once(agent, core, ben, 
 
 async def test_a_token_revoked_while_it_waits_makes_no_call(agent, core, ben, desk, monkeypatch):
     waiting = await call(agent, "desk__write", {"text": "note"})
-    is_waiting, wait = asyncio.Event(), core.broker.wait_for_decision
-    monkeypatch.setattr(core.broker, "wait_for_decision", lambda *a: is_waiting.set() or wait(*a))
+    is_waiting, wait = asyncio.Event(), core.pipeline.wait_for_decision
+    monkeypatch.setattr(core.pipeline, "wait_for_decision", lambda *a: is_waiting.set() or wait(*a))
     resumed = asyncio.create_task(agent.post(f"/calls/{waiting['id']}/resume", json={"wait": 50}))
     await is_waiting.wait()
     (token,) = await core.db.read(tokens.personal, ben.id)
     await core.db.write(tokens.revoke, ben.id, token.caller.client_id)
     with pytest.raises(Problem):
-        await core.db.write(approvals.approve, waiting["id"], ben.id)
+        await core.db.write(inbox.approve, waiting["id"], ben.id)
     await refused(401, resumed)
     assert desk.called("write") == []
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.rest import app_token, ok, refused
 from trunkline.api import table
-from trunkline.people import Role, accounts, keys, tokens
+from trunkline.identity import Role, accounts, keys, tokens
 from trunkline.policy import Surface
 
 FOR_ASSISTANTS = {

@@ -7,7 +7,7 @@ import pytest
 from tests.support import scripted_model
 from tests.support.rest import app_token, call, ok, refused
 from trunkline.errors import Forbidden
-from trunkline.people import keys, tokens
+from trunkline.identity import keys, tokens
 from trunkline.policy import Surface
 
 ECHO = scripted_model.call("desk__echo", text="hi")

@@ -1,7 +1,7 @@
 import pytest
 
 from trunkline.assistant import conversations, events
-from trunkline.broker import approvals
+from trunkline.calls import inbox
 
 
 class Chat:
@@ -42,7 +42,7 @@ class Chat:
         return [step.outcome for _, step in events.requests(await self.turn())]
 
     async def inbox(self):
-        return await self.core.db.read(approvals.inbox, self.person.id)
+        return await self.core.db.read(inbox.listed, self.person.id)
 
     async def decide(self, decision, *answers):
         (card,) = await self.inbox()
@@ -56,7 +56,7 @@ async def chat(node, world):
 
 @pytest.fixture
 async def other_node(environment, clock):
-    from trunkline.app.assembly import open_node
+    from trunkline.server.assembly import open_node
 
     async with open_node(environment, clock) as opened:
         yield opened

@@ -9,10 +9,10 @@ from tests.support.mcp_servers import until
 from tests.support.model_apis import Call
 from tests.support.scripted_model import Refusal, call
 from trunkline.assistant import ModelFailed, conversations, loop, unattended
-from trunkline.broker import Answer, NeedsConnection
-from trunkline.broker.tables import private_marks
+from trunkline.calls import Answer, NeedsConnection
+from trunkline.calls.tables import private_marks
 from trunkline.errors import Forbidden
-from trunkline.people import accounts, tokens
+from trunkline.identity import accounts, tokens
 from trunkline.policy import Surface
 
 
@@ -116,10 +116,10 @@ async def test_no_model_and_an_outage_are_named(assistant, core, model, task):
 @pytest.mark.parametrize("ending", ["token", "person"])
 async def test_a_revocation_stops_the_next_call(assistant, core, world, model, desk, ending):
     token = await world.token(await world.person(), surface=Surface.NOTEBOOK)
-    caller = (await core.broker.authenticate(token)).caller
+    caller = (await core.pipeline.authenticate(token)).caller
 
     async def still_valid():
-        if ending == "token" and not await core.broker.authenticate(token):
+        if ending == "token" and not await core.pipeline.authenticate(token):
             raise Forbidden("Revoked.")
 
     model.will([call("desk__wait"), call("desk__whoami")])

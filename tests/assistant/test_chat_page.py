@@ -13,7 +13,7 @@ from tests.support.scripted_model import KEY, Refusal, ScriptedModel, call
 from tests.support.sign_in import connect
 from trunkline.assistant import conversations, turns
 from trunkline.assistant.events import Answered, Said
-from trunkline.people import teams
+from trunkline.identity import teams
 
 OUTAGE = """You got two messages about the **checkout outage** in Europe.
 

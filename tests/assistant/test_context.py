@@ -8,9 +8,9 @@ import pytest
 from tests.support.scripted_model import Refusal, call
 from trunkline.assistant import conversations, events, history, mentions, turns
 from trunkline.assistant.events import Notice, Step
-from trunkline.broker import Answer
+from trunkline.calls import Answer
 from trunkline.errors import Problem
-from trunkline.people import teams
+from trunkline.identity import teams
 
 SEARCHING = ["search_tools", "call_tool", "activate_connector"]
 
@@ -48,13 +48,13 @@ async def test_a_chip_gives_tools_first_and_activating_keeps_them(chat, model, t
 
 
 async def test_mentions_are_read_as_people_type_them(chat, core, world, two_desks):
-    toolbox = await core.broker.open(world.caller(chat.person))
+    context = await core.pipeline.open(world.caller(chat.person))
     expected = {
         "ask @Desk, then (@front-office).": ("desk", "front"),
         "/desk what is new? @desk": ("desk",),
         "ben@desk.example, @desk.example, a/desk, /desk/drawer, @desks, @nobody": (),
     }
-    assert {text: mentions.named(toolbox, text) for text in expected} == expected
+    assert {text: mentions.named(context, text) for text in expected} == expected
 
 
 async def test_read_only_and_the_workspace_narrow_the_tools(chat, model, world, desk):

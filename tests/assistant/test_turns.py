@@ -12,10 +12,10 @@ from trunkline.assistant import conversations, events, turns
 from trunkline.assistant.events import Answered, Retried, Said
 from trunkline.assistant.tables import conversation_events
 from trunkline.assistant.tables import conversations as conversations_table
-from trunkline.broker import Answer, Unknown, approvals, private_content
+from trunkline.calls import Answer, Unknown, inbox, taint
 from trunkline.connections import NeedsReconnecting
 from trunkline.errors import NotFound, Problem
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.store.tables import jobs
 
 WRITE = call("desk__write", text="note")
@@ -33,7 +33,7 @@ async def test_an_approval_given_elsewhere_lets_the_turn_go_on(chat, core, model
     await chat.say("Write a note")
     await chat.time_passes()
     assert ((await chat.row()).state, desk.calls) == ("waiting", [])
-    await chat.decide(approvals.approve)
+    await chat.decide(inbox.approve)
     await chat.time_passes()
     assert await chat.ending() == "Written."
     assert desk.called("write") == [{"text": "note"}]
@@ -44,7 +44,7 @@ async def test_an_approval_given_elsewhere_lets_the_turn_go_on(chat, core, model
 async def test_after_a_denial_the_person_can_ask_for_the_same_change(chat, model, desk):
     model.will(WRITE, "As you wish.", WRITE)
     await chat.say("Write a note")
-    await chat.decide(approvals.deny)
+    await chat.decide(inbox.deny)
     await chat.time_passes()
     assert "denied" in model.requests[1].last_result
     await chat.say("Do it after all")
@@ -143,7 +143,7 @@ async def test_a_servers_form_is_answered_in_the_turn(chat, model, world, everyt
     await chat.say("Ask me")
     (card,) = await chat.inbox()
     reply = {"action": "accept", "content": {"name": "Benjamin"}}
-    await chat.decide(approvals.answer, dict.fromkeys(card.questions, reply))
+    await chat.decide(inbox.answer, dict.fromkeys(card.questions, reply))
     await chat.time_passes()
     assert "Benjamin" in model.requests[1].last_result
 
@@ -229,9 +229,9 @@ async def test_stopping_in_a_change_leaves_it_unknown(chat, model, world, desk):
 async def test_stopping_at_a_card_cancels_it_and_is_no_denial(chat, model, world, desk):
     model.will(call("desk__write", text="hello"))
     await chat.say("Write a note")
-    [card] = await world.db.read(approvals.inbox, chat.person.id)
+    [card] = await world.db.read(inbox.listed, chat.person.id)
     await chat.do("stop")
-    assert await world.db.read(approvals.state, card.id, chat.person.id) == "cancelled"
+    assert await world.db.read(inbox.state, card.id, chat.person.id) == "cancelled"
     assert [outcome.reason for outcome in await chat.outcomes()] == ["cancelled"]
 
 
@@ -292,8 +292,8 @@ async def test_deleting_clears_the_private_marks(chat, assistant, world, model, 
     where = chat.person.id, (await chat.row()).context
     world.core.clock.advance(31 * 86_400)
     await assistant.forget_the_old()
-    assert (await world.db.read(private_content.read, *where)).sources
+    assert (await world.db.read(taint.read, *where)).sources
     await world.settings(conversation_days=30)
     await (chat.do("delete") if by == "hand" else assistant.forget_the_old())
-    assert (await world.db.read(private_content.read, *where)).sources == {}
+    assert (await world.db.read(taint.read, *where)).sources == {}
     assert await world.db.read(lambda tx: tx.all(select(conversation_events))) == []

@@ -15,7 +15,7 @@ from trunkline.automations.events.tables import events
 from trunkline.automations.events.tables import inboxes as inbox_rows
 from trunkline.connections import registry as connections
 from trunkline.errors import NotFound, Unavailable
-from trunkline.people import accounts
+from trunkline.identity import accounts
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from trunkline.automations.tasks.schedules import Schedule
 from trunkline.automations.tasks.tables import runs, tasks
 from trunkline.automations.webhooks import endpoints
 from trunkline.errors import NotFound, Problem
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.store import jobs
 
 pytestmark = pytest.mark.usefixtures("just_past_the_hour")

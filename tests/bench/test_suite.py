@@ -10,8 +10,8 @@ from bench.plan import Plan
 from bench.processes import BenchError
 from bench.report import Row, Target
 from bench.turns import growth
-from trunkline.broker import history
-from trunkline.broker.history.tables import activity_hours, activity_rolled
+from trunkline import activity
+from trunkline.activity.tables import activity_hours, activity_rolled
 from trunkline.core import open_core
 
 
@@ -77,6 +77,6 @@ async def test_the_companys_copied_sums_are_what_trunkline_itself_would_make(dat
         async with open_core(installation.where) as core:
             copied = await core.db.read(sums)
             await core.db.write(forget)
-            await history.roll_up(core.db)
+            await activity.roll_up(core.db)
             assert copied
             assert await core.db.read(sums) == copied

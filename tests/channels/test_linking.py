@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from trunkline.channels import codes, links, managing
-from trunkline.people import accounts
+from trunkline.identity import accounts
 
 
 @pytest.fixture

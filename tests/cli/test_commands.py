@@ -9,9 +9,9 @@ import pytest
 
 from tests.support.desk import READS, tool
 from tests.support.processes import COMMAND
-from trunkline.broker import approvals
+from trunkline.calls import inbox
 from trunkline.cli.discovery import FOLDER
-from trunkline.people import accounts, audit
+from trunkline.identity import accounts, audit
 from trunkline.policy import Trust
 
 ANA, BEN = "ana@example.com", "ben@example.com"
@@ -75,7 +75,7 @@ async def test_a_problem_is_one_line_and_a_fault_quotes_nothing(trunkline, monke
     ran = await trunkline("token", "create", ANA, code=1)
     assert (ran.out, ran.err.count("\n")) == ("", 1)
     assert "cannot be read" in (await trunkline("apply", "missing.yaml", code=1)).err
-    monkeypatch.setattr("trunkline.people.accounts.by_email", lambda *_: int("s3cret"))
+    monkeypatch.setattr("trunkline.identity.accounts.by_email", lambda *_: int("s3cret"))
     ran = await trunkline("token", "create", ANA, code=1)
     assert "unexpected ValueError" in ran.err
     assert "s3cret" not in ran.err
@@ -83,21 +83,21 @@ async def test_a_problem_is_one_line_and_a_fault_quotes_nothing(trunkline, monke
 
 async def test_tokens_are_created_listed_and_revoked(trunkline, ben, core):
     made = await trunkline("token", "create", BEN.upper(), "--name=CI", "--read-only", "--days=2")
-    assert (await core.broker.authenticate(token := made.out.strip())).caller.read_only
+    assert (await core.pipeline.authenticate(token := made.out.strip())).caller.read_only
     (listed,) = (await trunkline("token", "list", BEN, "--json")).json
     assert listed["expires"] > listed["created"]
     await trunkline("token", "revoke", BEN, "other", code=1)
     await trunkline("token", "revoke", BEN, listed["id"])
-    assert await core.broker.authenticate(token) is None
+    assert await core.pipeline.authenticate(token) is None
     assert (await core.db.read(audit.recent))[0].actor.startswith("command line")
 
 
 async def test_revoking_a_token_withdraws_its_card(trunkline, ben, world):
-    caller = (await world.core.broker.authenticate(await world.token(ben, "CI"))).caller
+    caller = (await world.core.pipeline.authenticate(await world.token(ben, "CI"))).caller
     await world.prefer(ben, "desk", reads=Trust.ASK)
     asked = await world.call(caller, "desk__whoami")
     await trunkline("token", "revoke", BEN, "CI")
-    assert await world.db.read(approvals.state, asked.id, ben.id) == "cancelled"
+    assert await world.db.read(inbox.state, asked.id, ben.id) == "cancelled"
 
 
 async def test_one_address_gets_a_bare_link_and_a_pasted_list_a_table(trunkline, ben):
@@ -176,7 +176,7 @@ async def test_a_call_waits_for_approval_and_is_resumed_once(trunkline, ben, des
     approval_id = link.rpartition("/approvals/")[2]
     await trunkline("call", BEN, "--resume", approval_id, code=4)
     assert desk.called("write") == []
-    await core.db.write(approvals.approve, approval_id, ben.id)
+    await core.db.write(inbox.approve, approval_id, ben.id)
     assert (await trunkline("call", BEN, "--resume", approval_id)).out == "hi\n"
     await trunkline("call", BEN, "--resume", approval_id, code=3)
     assert desk.called("write") == [{"text": "hi"}]

@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from trunkline.people import accounts
+from trunkline.identity import accounts
 
 ROWS = "Name, Manager email, Email\r\nEd Lee, boss@z.example, ed@z.example\r\n"
 

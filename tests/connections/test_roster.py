@@ -1,7 +1,7 @@
 import pytest
 
 from trunkline.connections import roster
-from trunkline.people import accounts
+from trunkline.identity import accounts
 
 
 @pytest.mark.parametrize("text", ["élodie", "martin Élodie", " ÉLODIE "])

@@ -2,12 +2,12 @@ import pytest
 from sqlalchemy import event
 
 from tests.support.desk import READS, tool
-from trunkline.broker import Answer, offers
+from trunkline.calls import Answer, visible_tools
 from trunkline.connections.readings import READ_TOOLS
 from trunkline.connectors import registry, review
 from trunkline.connectors.classes import ToolChange
 from trunkline.errors import Problem
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.policy import ToolClass
 from trunkline.store import jobs
 
@@ -22,7 +22,7 @@ async def reviews(world):
 
 
 async def shown(world, person):
-    menu = await offers.menu(await world.core.broker.open(world.caller(person)))
+    menu = await visible_tools.tool_list(await world.core.pipeline.open(world.caller(person)))
     return {offer.tool.rules.name: offer.definition() for offer in menu.direct}
 
 
@@ -244,8 +244,8 @@ async def test_accounts_with_different_lists_hold_a_common_tool_once(world, star
     await world.connector("desk", desk.url, auth={"kind": "token"})
     await world.core.linker.connect_token(ben.id, "desk", "b")
     await world.core.linker.connect_token(cy.id, "desk", "c")
-    toolboxes = [await world.core.broker.open(world.caller(person)) for person in (ben, cy)]
-    his, hers = [(await offers.menu(toolbox)).direct for toolbox in toolboxes]
+    toolboxes = [await world.core.pipeline.open(world.caller(person)) for person in (ben, cy)]
+    his, hers = [(await visible_tools.tool_list(context)).direct for context in toolboxes]
     assert (len(his), len(hers)) == (3, 1)
     assert his[0].tool is hers[0].tool
 

@@ -4,7 +4,7 @@ from aiohttp import web
 
 from tests.support.mcp_servers import ScriptedServer, serve_http
 from tests.support.ports import free_port
-from trunkline.broker import Answer
+from trunkline.calls import Answer
 from trunkline.connections import registry as connections
 from trunkline.connections import setup
 from trunkline.connections.credentials import KEY_REFUSED

@@ -13,11 +13,11 @@ from tests.support.provider import Provider
 from tests.support.sign_in import connect
 from trunkline.assistant.model import Model
 from trunkline.automations.webhooks import endpoints, sending
-from trunkline.broker import Answer
+from trunkline.calls import Answer
 from trunkline.channels import managing
 from trunkline.connections import registry
 from trunkline.connectors import icons
-from trunkline.people.signin import oidc
+from trunkline.identity.signin import oidc
 
 
 @pytest.fixture(autouse=True)

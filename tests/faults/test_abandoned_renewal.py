@@ -27,7 +27,7 @@ async def test_a_renewal_that_fails_after_its_caller_left_logs_no_traceback(
         call = asyncio.create_task(world.call(ben, "desk__whoami"))
         await gate.wait()
         call.cancel()
-        await node.core.broker.close(grace=0)
+        await node.core.pipeline.close(grace=0)
         gate.opened.set()
         while node.core.credentials._renewals._running:
             await asyncio.sleep(0.01)

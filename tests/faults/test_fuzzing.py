@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 
 from bench.workloads import MODERN_META
 from trunkline import protocol
-from trunkline.broker import answers
-from trunkline.broker import elicitation_messages as questions
+from trunkline.backends.mcp import Target, replies
+from trunkline.calls import answers
+from trunkline.calls import elicitation_messages as questions
 from trunkline.egress import Reach
 from trunkline.errors import Problem
 from trunkline.provisioning import documents, setup_file
 from trunkline.provisioning.importing import Source, copying, sheet
 from trunkline.provisioning.mistakes import Mistakes
-from trunkline.upstream import Target, replies
 
 SAMPLES = Path(__file__).parents[1] / "provisioning" / "samples"
 SETUP, VSCODE, SHEET = (

@@ -6,14 +6,14 @@ import pytest
 
 from tests.support import sign_in
 from tests.support.provider import Gate, Provider
-from trunkline.app.assembly import open_node
-from trunkline.broker import Call
-from trunkline.broker.outcomes import Answer
+from trunkline.backends.mcp import Unauthorized
+from trunkline.calls import Call
+from trunkline.calls.outcomes import Answer
 from trunkline.connections import State, registry
 from trunkline.connections.oauth import renewal
 from trunkline.connectors import registry as connectors
 from trunkline.errors import Unavailable
-from trunkline.upstream import Unauthorized
+from trunkline.server.assembly import open_node
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ async def test_a_node_whose_lease_ran_out_gets_time_to_save_before_another_refre
     monkeypatch.setattr(renewal, "_look", look)
     async with open_node(environment, clock) as other:
         call = Call("desk__whoami", {})
-        second = asyncio.create_task(other.core.broker.call(world.caller(ben), call))
+        second = asyncio.create_task(other.core.pipeline.call(world.caller(ben), call))
         while len(looks) < 3 and not second.done():
             await asyncio.sleep(0.01)
         saving.opened.set()

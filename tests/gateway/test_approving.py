@@ -5,9 +5,9 @@ from mcp import MCPError
 
 from tests.support.mcp_clients import EVERY_MODE, answering, reason, said, waits_as
 from tests.support.mcp_servers import until
-from trunkline.broker import approvals, clients, private_content
+from trunkline.calls import clients, inbox, taint
 from trunkline.errors import Problem
-from trunkline.people import tokens
+from trunkline.identity import tokens
 
 NOTE = {"text": "hello"}
 on_sqlite = pytest.mark.parametrize("database_kind", ["sqlite"])
@@ -15,13 +15,13 @@ on_sqlite = pytest.mark.parametrize("database_kind", ["sqlite"])
 
 @pytest.fixture
 def approve(world, ben):
-    return lambda approval_id: world.db.write(approvals.approve, approval_id, ben.id)
+    return lambda approval_id: world.db.write(inbox.approve, approval_id, ben.id)
 
 
 @pytest.fixture
 def waits(core, monkeypatch):
     """The ids for which a request is waiting."""
-    begun, wait = [], core.broker.wait_for_decision
+    begun, wait = [], core.pipeline.wait_for_decision
 
     async def noted(caller, approval_id, seconds):
         begun.append(approval_id)
@@ -30,7 +30,7 @@ def waits(core, monkeypatch):
         finally:
             begun.remove(approval_id)
 
-    monkeypatch.setattr(core.broker, "wait_for_decision", noted)
+    monkeypatch.setattr(core.pipeline, "wait_for_decision", noted)
     return begun
 
 
@@ -204,7 +204,7 @@ async def test_private_content_makes_a_trusted_call_ask(plain, world, ben, start
 
     assert await asking(client) == []
     [token] = [each for each in await world.db.read(clients.listed, ben.id) if each.mark.sources]
-    await world.db.write(private_content.clear, ben.id, token.caller.client_id)
+    await world.db.write(taint.clear, ben.id, token.caller.client_id)
     await client.call("mail__whoami")
     assert await asking(client) == ["web__echo", "tickets__write"]
     assert len(others.calls) == 2
@@ -214,11 +214,11 @@ async def test_private_content_makes_a_trusted_call_ask(plain, world, ben, start
     assert not (await client.call("mail__write", NOTE)).get("isError")
     assert await asking(elsewhere) == []
 
-    context = (await world.db.read(approvals.inbox, ben.id))[0].context
-    await world.db.write(private_content.clear, ben.id, context)
+    context = (await world.db.read(inbox.listed, ben.id))[0].context
+    await world.db.write(taint.clear, ben.id, context)
     assert await asking(client) == []
-    await world.db.write(private_content.set_waived, ben.id, context, True)
+    await world.db.write(taint.set_waived, ben.id, context, True)
     await client.call("mail__whoami")
     assert await asking(client) == []
-    await world.db.write(private_content.set_waived, ben.id, context, False)
+    await world.db.write(taint.set_waived, ben.id, context, False)
     assert await asking(client) == ["web__echo", "tickets__write"]

@@ -7,9 +7,9 @@ from sqlalchemy import select
 from tests.fixtures.web import text_of
 from tests.support.node import node_output
 from tests.support.oauth_client import CALLBACK, OAuthClient, answer_in
-from trunkline.broker import private_content
+from trunkline.calls import taint
 from trunkline.gateway.authorization import consents, registrations
-from trunkline.people import accounts, authorization_tables, teams
+from trunkline.identity import accounts, authorization_tables, teams
 
 on_sqlite = pytest.mark.parametrize("database_kind", ["sqlite"])
 
@@ -32,7 +32,7 @@ async def app(http_as):
 
 
 async def caller_of(core, issued):
-    return (await core.broker.authenticate(issued["access_token"])).caller
+    return (await core.pipeline.authenticate(issued["access_token"])).caller
 
 
 def error_of(response):
@@ -263,11 +263,11 @@ async def test_deactivation_ends_codes_and_refresh_tokens_for_good(core, app, be
 async def test_signing_in_anew_keeps_the_mark_and_drops_an_unseen_waiver(core, app, ben, bens):
     issued = await app.sign_in(bens)
     client_id = (await caller_of(core, issued)).client_id
-    await core.db.write(private_content.mark, ben.id, client_id, "mail", "Mail")
-    await core.db.write(private_content.set_waived, ben.id, client_id, True)
+    await core.db.write(taint.add, ben.id, client_id, "mail", "Mail")
+    await core.db.write(taint.set_waived, ben.id, client_id, True)
     await app.post("revoke", token=issued["refresh_token"])
-    toolbox = await core.broker.authenticate((await app.sign_in(bens))["access_token"])
-    assert toolbox.context.in_force == {"mail": "Mail"}
+    context = await core.pipeline.authenticate((await app.sign_in(bens))["access_token"])
+    assert context.state.in_force == {"mail": "Mail"}
 
 
 @on_sqlite

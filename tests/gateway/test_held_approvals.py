@@ -1,5 +1,5 @@
-from trunkline.broker import approvals, pending
-from trunkline.broker.approvals import State
+from trunkline.calls import inbox, pending
+from trunkline.calls.inbox import State
 
 
 async def test_an_approval_lasts_while_its_call_waits_on_a_question(
@@ -7,14 +7,14 @@ async def test_an_approval_lasts_while_its_call_waits_on_a_question(
 ):
     await start_library(legacy=True, on=["reserve"])
     asked = await world.call(ben, "library__reserve")
-    await world.db.write(approvals.approve, asked.id, ben.id)
+    await world.db.write(inbox.approve, asked.id, ben.id)
     clock.advance(290)
     question = await world.call(ben, "library__reserve")
     clock.advance(290)
     await world.db.write(pending.sweep)
-    assert await world.db.read(approvals.state, asked.id, ben.id) is State.RUNNING
+    assert await world.db.read(inbox.state, asked.id, ben.id) is State.RUNNING
 
     answer = {"action": "accept", "content": {"name": "Ben"}}
-    await world.db.write(approvals.answer, question.id, ben.id, {"question": answer})
-    await world.core.broker.resume(world.caller(ben), question.id)
-    assert await world.db.read(approvals.state, asked.id, ben.id) is State.DONE
+    await world.db.write(inbox.answer, question.id, ben.id, {"question": answer})
+    await world.core.pipeline.resume(world.caller(ben), question.id)
+    assert await world.db.read(inbox.state, asked.id, ben.id) is State.DONE

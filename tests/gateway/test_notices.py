@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.mcp_clients import EVERY_MODE
 from tests.support.mcp_servers import until
-from trunkline.broker import approvals
+from trunkline.calls import inbox
 from trunkline.gateway import notices
-from trunkline.people import tokens
+from trunkline.identity import tokens
 
 LEGACY = "2025-11-25"
 TOOLS = {"toolsListChanged": True}
@@ -149,5 +149,5 @@ async def test_a_legacy_client_is_told_when_the_person_is_done(plain, world, ben
         await world.core.linker.connect_token(ben.id, "desk", "b")
         assert await anext(done) == page["elicitationId"]
         [page] = (await client.call("desk__write", {"text": "hi"}))["data"]["elicitations"]
-        await world.db.write(approvals.approve, page["elicitationId"], ben.id)
+        await world.db.write(inbox.approve, page["elicitationId"], ben.id)
         assert await anext(done) == page["elicitationId"]

@@ -7,11 +7,11 @@ from mcp import MCPError
 from tests.gateway.library import PAGE
 from tests.support.mcp_clients import EVERY_MODE, answering, reason, said, waits_as
 from tests.support.mcp_servers import until
-from trunkline.broker import Answer, Unknown, approvals, elicitation, private_content
+from trunkline.backends.mcp import session
+from trunkline.calls import Answer, Unknown, elicitation, inbox, taint
 from trunkline.errors import Problem
 from trunkline.gateway import waiting
 from trunkline.policy import Surface
-from trunkline.upstream import session
 
 on_both_databases = pytest.mark.parametrize("database_kind", ["sqlite", "postgres"])
 REPLIES = {"First name?": "Ben", "Last name?": "Okafor", "a": "A", "b": "B"}
@@ -45,9 +45,9 @@ def on_page(world, ben):
 
     async def answer(result, response=None):
         row_id = result["_meta"]["trunkline/approval"]
-        [(key, question)] = (await world.db.read(approvals.card, row_id, ben.id)).questions.items()
+        [(key, question)] = (await world.db.read(inbox.details, row_id, ben.id)).questions.items()
         responses = {key: response or reply_to(question["message"])}
-        await world.db.write(approvals.answer, row_id, ben.id, responses)
+        await world.db.write(inbox.answer, row_id, ben.id, responses)
         return {"id": row_id}
 
     return answer
@@ -139,7 +139,7 @@ async def test_a_token_that_runs_out_in_mid_stream_fails_that_request(
     async with client.stream("tools/call", name="library__ask") as messages:
         row_id, _, key = (await anext(messages))["id"].partition("/")
         clock.advance(61)
-        await world.db.write(approvals.answer, row_id, ben.id, {key: accepting(name="Ben")})
+        await world.db.write(inbox.answer, row_id, ben.id, {key: accepting(name="Ben")})
         refusal = await anext(messages)
     assert (refusal["id"], "expired" in refusal["error"]["message"]) == (1, True)
 
@@ -150,7 +150,7 @@ async def test_googles_own_approval_follows_ours_and_needs_no_second_card(
     library = await start_library(on=["send_message"])
     async with sdk() as client:
         asked = waits_as(await client.call_tool("library__send_message"))
-    await world.db.write(approvals.approve, asked, ben.id)
+    await world.db.write(inbox.approve, asked, ben.id)
     async with sdk(**answering(person)) as client:
         assert said(await client.call_tool("resume_call", {"id": asked})) == "sent"
         assert reason(await client.call_tool("resume_call", {"id": asked})) == "approval_used"
@@ -181,7 +181,7 @@ async def test_a_url_error_is_passed_on_and_the_approval_covers_the_repeat(
                 await client.call_tool("library__borrow")
             return raised.value.data["elicitations"][0]
 
-        await world.db.write(approvals.approve, (await page())["elicitationId"], ben.id)
+        await world.db.write(inbox.approve, (await page())["elicitationId"], ben.id)
         assert (await page())["url"] == PAGE
         library.has_card = True
         assert said(await client.call_tool("library__borrow")) == "borrowed"
@@ -254,13 +254,13 @@ async def test_a_question_that_its_server_withdraws_is_taken_from_the_person(
         notice = await asyncio.wait_for(anext(messages), 20)
         assert notice["method"] == "notifications/cancelled"
         assert notice["params"] == {"requestId": first["id"]}
-        assert await world.db.read(approvals.inbox, ben.id) == []
+        assert await world.db.read(inbox.listed, ben.id) == []
         library.open.set()
         second = await anext(messages)
         await client.post({"jsonrpc": "2.0", "id": second["id"], "result": accepting(name="Ben")})
         assert words((await anext(messages))["result"]) == "Ben"
     assert library.heard == ["Ben"]
-    card = await world.db.read(approvals.card, first["id"].partition("/")[0], ben.id)
+    card = await world.db.read(inbox.details, first["id"].partition("/")[0], ben.id)
     assert card.reason == "withdrawn"
 
 
@@ -285,7 +285,7 @@ async def test_a_question_withdrawn_while_it_is_being_stored_leaves_no_card(
         assert asked["params"]["message"].endswith("Last name?")
         await client.post({"jsonrpc": "2.0", "id": asked["id"], "result": accepting(name="Ben")})
         assert words((await anext(messages))["result"]) == "Ben"
-    assert await world.db.read(approvals.inbox, ben.id) == []
+    assert await world.db.read(inbox.listed, ben.id) == []
 
 
 async def test_a_client_is_told_to_close_a_question_that_has_expired(plain, start_library, clock):
@@ -315,13 +315,13 @@ async def test_where_nobody_can_answer_no_question_waits(world, ben, start_libra
     assert "nobody can answer" in (await world.call(task, "modern__enrol")).message
     assert "nobody can answer" in (await world.call(task, "old__ask")).message
     assert old.heard == ["cancel"]
-    assert await world.db.read(approvals.inbox, ben.id) == []
+    assert await world.db.read(inbox.listed, ben.id) == []
 
 
 async def test_a_change_whose_node_died_holding_it_is_unknown(
     plain, world, ben, start_library, on_page, processes, monkeypatch
 ):
-    monkeypatch.setattr("trunkline.broker.elicitation.PICK_UP_SECONDS", 0)
+    monkeypatch.setattr("trunkline.calls.elicitation.PICK_UP_SECONDS", 0)
     library = await start_library(legacy=True)
     await world.trust(ben, "library", "reserve")
     node = await processes.serve()
@@ -340,7 +340,7 @@ async def test_an_empty_state_is_handed_back_to_the_server(plain, start_library)
 async def test_a_change_that_breaks_off_between_rounds_is_unknown(world, ben, start_library):
     library = await start_library(on=["order"])
     asked = await world.call(ben, "library__order")
-    await world.db.write(approvals.approve, asked.id, ben.id)
+    await world.db.write(inbox.approve, asked.id, ben.id)
     for _ in range(2):
         assert isinstance(await world.call(ben, "library__order", resumes=asked.id), Unknown)
     assert library.asked_for() == ["order"] * 2
@@ -352,9 +352,9 @@ async def test_what_a_waiting_call_hands_over_later_marks_the_client_again(
     await start_library(legacy=True, auth={"kind": "shared", "bearer": "key"})
 
     async def marked_by_a_repeat():
-        await world.db.write(private_content.clear, ben.id, "client")
+        await world.db.write(taint.clear, ben.id, "client")
         outcome = await world.call(ben, "library__ask")
-        sources = (await world.db.read(private_content.read, ben.id, "client")).sources
+        sources = (await world.db.read(taint.read, ben.id, "client")).sources
         assert list(sources.values()) == ["Library"]
         return outcome
 
@@ -362,7 +362,7 @@ async def test_what_a_waiting_call_hands_over_later_marks_the_client_again(
     asked = await world.call(ben, "library__ask")
     assert (await marked_by_a_repeat()).questions == asked.questions
     answers = dict.fromkeys(asked.questions, accepting(name="Ben"))
-    await world.db.write(approvals.answer, asked.id, ben.id, answers)
+    await world.db.write(inbox.answer, asked.id, ben.id, answers)
     assert isinstance(await marked_by_a_repeat(), Answer)
 
 

@@ -3,8 +3,7 @@ from mcp import MCPError, types
 
 from tests.support.mcp_clients import said
 from tests.support.mcp_servers import ScriptedServer, serve_http
-from trunkline.broker import approvals, clients
-from trunkline.broker.answers import reads
+from trunkline.calls import clients, inbox, resource_answers
 from trunkline.connectors import registry
 from trunkline.errors import Problem
 from trunkline.policy import Trust
@@ -93,9 +92,9 @@ async def test_reads_follow_the_policy(sdk, world, ben, start_library):
         assert not (await client.complete(ref, {"name": "title", "value": "E"})).completion.values
         with pytest.raises(MCPError, match="/approvals/"):
             await client.read_resource(uri)
-        [card] = await world.db.read(approvals.inbox, ben.id)
+        [card] = await world.db.read(inbox.listed, ben.id)
         assert (card.arguments, library.seen) == ({"uri": "book://emma"}, [])
-        await world.db.write(approvals.approve, card.id, ben.id)
+        await world.db.write(inbox.approve, card.id, ben.id)
         resumed = await client.call_tool("resume_call", {"id": card.id})
         assert resumed.content[0].resource.text == "Emma, from library"
         await world.grant("library")
@@ -152,18 +151,20 @@ async def test_long_lists_come_in_pages_and_long_text_is_cut(plain, world, start
 
 def test_prompts_and_completions_are_checked_and_cut():
     long = {"messages": [{"role": "assistant", "content": {"type": "text", "text": "x" * 30}}] * 2}
-    assert reads.shaped("prompts/get", long, 60) == long
-    *kept, line = reads.shaped("prompts/get", long, 40)["messages"]
+    assert resource_answers.shaped("prompts/get", long, 60) == long
+    *kept, line = resource_answers.shaped("prompts/get", long, 40)["messages"]
     assert [(m["role"], len(m["content"]["text"])) for m in kept] == [
         ("assistant", 30),
         ("assistant", 10),
     ]
     assert "60 characters" in line["content"]["text"]
-    many = reads.shaped("completion/complete", {"completion": {"values": ["x"] * 500}}, 999)
+    many = resource_answers.shaped(
+        "completion/complete", {"completion": {"values": ["x"] * 500}}, 999
+    )
     assert many == {"completion": {"values": ["x"] * 100, "hasMore": True}}
     for method in ("prompts/get", "completion/complete", "resources/read"):
         with pytest.raises(Problem, match="not valid MCP"):
-            reads.shaped(method, {"messages": [{"role": "system", "content": {}}]}, 40)
+            resource_answers.shaped(method, {"messages": [{"role": "system", "content": {}}]}, 40)
 
 
 async def test_lists_that_clients_fetch_by_themselves_neither_taint_nor_are_logged(

@@ -7,12 +7,12 @@ from sqlalchemy import select
 
 from tests.support.world import World
 from trunkline.automations.events import inboxes
-from trunkline.broker import Answer, approvals
+from trunkline.calls import Answer, inbox
 from trunkline.core import open_core
 from trunkline.errors import Problem
+from trunkline.identity import accounts
+from trunkline.identity.signin import sessions
 from trunkline.operations import backup
-from trunkline.people import accounts
-from trunkline.people.signin import sessions
 from trunkline.settings import Environment
 from trunkline.store import Database, all_tables
 from trunkline.vault import Vault, WrongKey, generate_key
@@ -105,7 +105,7 @@ async def test_a_restore_can_end_what_may_have_been_revoked_since(
     await core.cache.refresh()
     urls = (await inboxes.cached(core.cache)).keys()
     card = await world.call(ben, "desk__write", {"text": "once"})
-    await core.db.write(approvals.approve, card.id, ben.id)
+    await core.db.write(inbox.approve, card.id, ben.id)
     backup.write(core.db, tmp_path / "backup", quietly)
     assert isinstance(await world.call(ben, "desk__write", {"text": "once"}), Answer)
 
@@ -113,6 +113,6 @@ async def test_a_restore_can_end_what_may_have_been_revoked_since(
     async with open_core(Environment(tmp_path, empty_url, core.environment.secret_key)) as restored:
         again = await World(restored).call(ben, "desk__write", {"text": "once"})
         assert again.reason == ("connector_off" if ends else "ask_first")
-        assert (await restored.broker.authenticate(token) is None) is ends
+        assert (await restored.pipeline.authenticate(token) is None) is ends
         assert await sessions.person_of(restored.cache, session, restored.clock.now()) is None
         assert ((await inboxes.cached(restored.cache)).keys() == urls) is not ends

@@ -4,7 +4,7 @@ import pytest
 
 from tests.fixtures.database import SECRET_KEY
 from tests.support.calls import call_tool
-from trunkline.broker import approvals
+from trunkline.calls import inbox
 from trunkline.errors import Problem
 from trunkline.operations import nodes, rotation
 from trunkline.vault import generate_key
@@ -23,7 +23,7 @@ async def test_a_key_file_is_rotated_with_no_call_failing(world, token, processe
     processes.variables["TRUNKLINE_SECRET_KEY"] = ""
     ben, served = await world.person(), await processes.serve()
     waiting = await call_tool(served.url, token, "desk__write", text="before")
-    await world.db.write(approvals.approve, waiting["_meta"]["trunkline/approval"], ben.id)
+    await world.db.write(inbox.approve, waiting["_meta"]["trunkline/approval"], ben.id)
 
     rotating = asyncio.create_task(processes.run("key", "rotate"))
     while not rotating.done():

@@ -12,10 +12,10 @@ from tests.support.calls import call_tool
 from tests.support.inspecting_proxy import inspecting_proxy, secured
 from tests.support.mcp_servers import serve_http, until
 from tests.support.world import World
-from trunkline.app.server import introduce
 from trunkline.core import open_core
 from trunkline.errors import Problem
 from trunkline.operations import logs, nodes
+from trunkline.server.server import introduce
 from trunkline.settings import Environment
 
 MARKER = "marker-51c0de"

@@ -7,7 +7,7 @@ from trunkline.policy import (
     ATTENDED,
     Access,
     ConnectionState,
-    Standing,
+    PolicyInput,
     Surface,
     ToolClass,
     ToolRules,
@@ -16,7 +16,7 @@ from trunkline.policy import (
     explain,
 )
 
-FREE = Standing(
+FREE = PolicyInput(
     access=Access.FULL,
     connector_on=True,
     surface=Surface.AGENT,
@@ -91,7 +91,7 @@ def test_a_read(facts, expected):
 
 often = st.sampled_from([True, True, True, False])
 standings = st.builds(
-    Standing,
+    PolicyInput,
     connector_on=often,
     switched_on=often,
     surfaces=st.just(frozenset(Surface)),

@@ -7,12 +7,12 @@ from aiohttp import web
 from tests.support.desk import READS, Desk, tool
 from tests.support.mcp_servers import serve_http
 from trunkline import settings
-from trunkline.broker import Answer, NeedsApproval
+from trunkline.calls import Answer, NeedsApproval
 from trunkline.connectors import registry, review
 from trunkline.core import open_core
 from trunkline.errors import Problem
-from trunkline.people import accounts, audit
-from trunkline.people.signin import provider
+from trunkline.identity import accounts, audit
+from trunkline.identity.signin import provider
 from trunkline.provisioning import applying, documents, exporting
 from trunkline.settings import Environment
 

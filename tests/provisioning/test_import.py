@@ -3,10 +3,10 @@ import json
 import pytest
 
 from tests.support.ports import free_port
-from trunkline.broker import Answer
+from trunkline.calls import Answer
 from trunkline.connectors import registry
 from trunkline.errors import Problem
-from trunkline.people import accounts, teams
+from trunkline.identity import accounts, teams
 from trunkline.provisioning import access_review, exporting, importing
 from trunkline.provisioning.importing import Source, history
 

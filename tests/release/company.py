@@ -16,11 +16,10 @@ from tests.support.oauth_client import OAuthClient
 from trunkline.apps import access, connect_links, directory
 from trunkline.apps import registry as apps
 from trunkline.automations.suspension import suspend
-from trunkline.broker import private_content
-from trunkline.broker.search import StoredVectors
+from trunkline.calls import taint
 from trunkline.errors import Problem
-from trunkline.people import keys, teams
-from trunkline.people.signin import (
+from trunkline.identity import keys, teams
+from trunkline.identity.signin import (
     admission,
     first_admin,
     hashing,
@@ -29,10 +28,11 @@ from trunkline.people.signin import (
     provider,
     sessions,
 )
-from trunkline.people.signin.recovery import Arrival
+from trunkline.identity.signin.recovery import Arrival
 from trunkline.policy import Surface
 from trunkline.provisioning import importing
 from trunkline.provisioning.importing import Source, uploads
+from trunkline.search import StoredVectors
 
 RETURN_URL = "https://notes.example.com/connected"
 
@@ -114,7 +114,7 @@ async def an_import(stage):
 async def clients(stage):
     for name in ("desk__whoami", "library__find"):
         await call_tool(stage.url, stage.facts["token"], name)
-    await stage.db.write(private_content.set_waived, stage.ben.id, "a-trusted-client", True)
+    await stage.db.write(taint.set_waived, stage.ben.id, "a-trusted-client", True)
     browser = await stage.http(cookies={"trunkline_session": stage.facts["session"]})
     page = (await browser.get("/settings/account")).text
     browser.headers["x-csrf-token"] = page.partition('"csrf-token" content="')[2].partition('"')[0]

@@ -21,7 +21,7 @@ from tests.release import company, work
 from tests.release.stage import PASSWORD, SAMPLE_KEY, open_stage
 from trunkline.assistant import conversations
 from trunkline.automations.tasks import runs
-from trunkline.broker import pending
+from trunkline.calls import pending
 from trunkline.connections import registry as connections
 from trunkline.operations import backup, rotation
 from trunkline.store import all_tables, metadata

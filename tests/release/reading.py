@@ -10,10 +10,10 @@ from tests.support.rest import ok
 from tests.support.world import World
 from trunkline.assistant import conversations
 from trunkline.automations.webhooks import endpoints
-from trunkline.broker import Call, approvals
+from trunkline.calls import Call, inbox
 from trunkline.channels import links
-from trunkline.people import accounts
-from trunkline.people.signin import passwords
+from trunkline.identity import accounts
+from trunkline.identity.signin import passwords
 
 ADMIN_PAGES = {
     "activity": "ben@example.com",
@@ -89,7 +89,7 @@ class Reader:
     async def cards(self):
         ids = self.facts["approvals"]
         for state, approval_id in ids.items():
-            assert (await self.db.read(approvals.card, approval_id, self.ben.id)).state == state
+            assert (await self.db.read(inbox.details, approval_id, self.ben.id)).state == state
         await self.shows(f"/approvals/{ids['pending']}", "Déjà vu ✓")
         await self.shows(f"/approvals/{self.facts['question']}", "Decline")
 
@@ -121,7 +121,9 @@ class Reader:
         assert "desk__wait" not in tools
         assert "imported__whoami" not in tools
         caller = World(self.node.core).caller(self.ben)
-        again = await self.node.core.broker.call(caller, Call("desk__write", {"text": "Déjà vu ✓"}))
+        again = await self.node.core.pipeline.call(
+            caller, Call("desk__write", {"text": "Déjà vu ✓"})
+        )
         assert again.id == self.facts["approvals"]["pending"]
         issued = self.facts["oauth"]
         client = OAuthClient(self.http(), issued["client_id"])

@@ -7,14 +7,14 @@ from trunkline.assistant import events, model_choice
 from trunkline.automations.events import content, signatures
 from trunkline.automations.tasks import runs
 from trunkline.automations.webhooks import endpoints
-from trunkline.broker import pending
+from trunkline.calls import pending
 from trunkline.channels import channel, outbox
 from trunkline.channels.telegram.bot import Bot
 from trunkline.channels.whatsapp.number import Number
 from trunkline.connections.oauth import records, revocation, waiting
 from trunkline.connectors import Credential
+from trunkline.identity.signin import provider
 from trunkline.operations.rotation import sealed_columns
-from trunkline.people.signin import provider
 from trunkline.provisioning.importing.uploads import Upload
 from trunkline.settings import Settings
 

@@ -14,10 +14,10 @@ from tests.release import fill, sealed_values
 from tests.release.reading import Reader
 from tests.release.stage import StillClock
 from tests.support.scripted_model import ScriptedModel
-from trunkline.app.assembly import open_node
 from trunkline.assistant import conversations, model_choice
 from trunkline.egress import Egress, Unreachable
 from trunkline.operations import backup, rotation
+from trunkline.server.assembly import open_node
 from trunkline.settings import Environment
 from trunkline.store import Database, all_tables
 from trunkline.store.tables import jobs

@@ -6,16 +6,17 @@ from tests.support import sign_in
 from tests.support.chat_apps import FakeTelegram, FakeWhatsApp
 from tests.support.mcp_servers import until
 from tests.support.scripted_model import Refusal, ScriptedModel, call
+from trunkline import activity
 from trunkline.assistant import conversations, model_choice
 from trunkline.automations.events import inboxes
 from trunkline.automations.tasks import managing as tasks
 from trunkline.automations.tasks import reports, runs
 from trunkline.automations.tasks.schedules import Schedule
 from trunkline.automations.webhooks import endpoints
-from trunkline.broker import approvals, history, pending
+from trunkline.calls import inbox, pending
 from trunkline.channels import managing as channels
 from trunkline.connections import readings, registry
-from trunkline.people import accounts
+from trunkline.identity import accounts
 
 
 async def ask_to_write(stage, text, decide=None):
@@ -34,16 +35,16 @@ async def an_expired_approval(stage):
 async def cards(stage):
     ben, ids = stage.ben, stage.facts["approvals"]
     ids["pending"] = await ask_to_write(stage, "Déjà vu ✓")
-    ids["approved"] = await ask_to_write(stage, "go on", approvals.approve)
-    ids["denied"] = await ask_to_write(stage, "no", approvals.deny)
-    ids["done"] = await ask_to_write(stage, "made", approvals.approve)
+    ids["approved"] = await ask_to_write(stage, "go on", inbox.approve)
+    ids["denied"] = await ask_to_write(stage, "no", inbox.deny)
+    ids["done"] = await ask_to_write(stage, "made", inbox.approve)
     await stage.call(ben, "desk__write", {"text": "made"})
     for state in ("cancelled", "refused", "failed", "continued"):
         ids[state] = await ask_to_write(stage, state)
         row = await stage.db.read(pending.find, ids[state], ben.id)
         await stage.db.write(pending.end, row, pending.State(state))
     for times, state in enumerate(("unknown", "running"), 1):
-        ids[state] = await ask_to_write(stage, "wait", approvals.approve)
+        ids[state] = await ask_to_write(stage, "wait", inbox.approve)
         sending = stage.leave_running(stage.call(ben, "desk__write", {"text": "wait"}))
         await until(lambda times=times: len(stage.desk.called("write")) > times)
         if state == "unknown":
@@ -52,7 +53,7 @@ async def cards(stage):
     stage.facts["question"] = (await stage.call(ben, "library__visit")).id
     answered = await stage.call(ben, "library__enrol")
     answers = {key: {"action": "accept", "content": {"name": "Ben"}} for key in answered.questions}
-    await stage.db.write(approvals.answer, answered.id, ben.id, answers)
+    await stage.db.write(inbox.answer, answered.id, ben.id, answers)
 
 
 async def chat(stage, text, *replies):
@@ -118,7 +119,7 @@ async def automations(stage):
         stage.model.will(*replies)
         await db.write(tasks.run_now, ben, stage.task.id)
         await stage.core.worker.drain()
-    await history.roll_up(db)
+    await activity.roll_up(db)
 
 
 async def under_way(stage):

@@ -7,7 +7,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text
 
 from trunkline.errors import Problem, Unavailable
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.store import Cache, Database, all_tables, metadata, migrations
 from trunkline.vault import Vault, generate_key
 

@@ -11,7 +11,7 @@ from sqlalchemy import func, select
 from tests.fixtures.database import SECRET_KEY
 from tests.support.postgres import Postgres
 from trunkline.errors import Unavailable
-from trunkline.people import accounts, tokens
+from trunkline.identity import accounts, tokens
 from trunkline.store import Cache, Database, jobs, migrations, transaction
 from trunkline.store.tables import revision_stamps
 from trunkline.vault import Vault

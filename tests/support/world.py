@@ -6,11 +6,11 @@ import msgspec
 from sqlalchemy import select
 
 from trunkline import settings
-from trunkline.broker import Call
-from trunkline.broker.tables import activity
+from trunkline.activity.tables import activity
+from trunkline.calls import Call
 from trunkline.connectors import Draft, grants, preferences, review
 from trunkline.connectors.classes import ToolChange
-from trunkline.people import Caller, Role, accounts, tokens
+from trunkline.identity import Caller, Role, accounts, tokens
 from trunkline.policy import Surface, Trust
 
 
@@ -75,7 +75,7 @@ class World:
     async def call(self, who, name, arguments=None, **options):
         """`who` is a person or a caller."""
         caller = who if isinstance(who, Caller) else self.caller(who)
-        return await self.core.broker.call(caller, Call(name, arguments or {}, **options))
+        return await self.core.pipeline.call(caller, Call(name, arguments or {}, **options))
 
     async def activity(self):
         return await self.db.read(lambda tx: tx.all(select(activity).order_by("id")))

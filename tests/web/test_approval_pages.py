@@ -4,7 +4,7 @@ from playwright.async_api import expect
 from tests.fixtures.browser import assert_accessible, screenshot
 from tests.fixtures.web import text_of
 from tests.support.world import World
-from trunkline.broker import Answer, NeedsApproval, Unknown, approvals, private_content
+from trunkline.calls import Answer, NeedsApproval, Unknown, inbox, taint
 from trunkline.core import open_core
 from trunkline.web.pages.approvals import legible
 
@@ -135,7 +135,7 @@ async def test_someone_elses_approval_looks_like_none_at_all(world, desk, ben, a
         assert (theirs.status_code, text_of(theirs)) == (404, text_of(missing))
     assert (await admin.get("/approvals/count")).json() == {"count": 0}
     assert asked.id not in (await admin.get("/approvals/waiting")).text
-    assert (await world.db.read(approvals.card, asked.id, ben.id)).state == "pending"
+    assert (await world.db.read(inbox.details, asked.id, ben.id)).state == "pending"
 
 
 async def test_the_token_that_made_the_call_cannot_approve_it(world, ben, asked, http_as):
@@ -143,7 +143,7 @@ async def test_the_token_that_made_the_call_cannot_approve_it(world, ben, asked,
     bearer = {"authorization": "Bearer " + await world.token(ben), "accept": "application/json"}
     answer = await stranger.post(f"/approvals/{asked.id}/approve", headers=bearer)
     assert answer.status_code == 401
-    assert (await world.db.read(approvals.card, asked.id, ben.id)).state == "pending"
+    assert (await world.db.read(inbox.details, asked.id, ben.id)).state == "pending"
 
 
 async def test_a_late_approve_is_refused_and_the_card_says_so(desk, ben, asked, http_as, clock):
@@ -176,32 +176,32 @@ async def test_a_clients_mark_is_lifted_with_approve(
     world, desk, ben, http_as, choice, sources, waived
 ):
     await world.trust(ben, "desk", "write")
-    caller = (await world.core.broker.authenticate(await world.token(ben))).caller
-    await world.db.write(private_content.mark, ben.id, caller.context, "mail", "Mail")
+    caller = (await world.core.pipeline.authenticate(await world.token(ben))).caller
+    await world.db.write(taint.add, ben.id, caller.context, "mail", "Mail")
     asked, client = await world.call(caller, "desk__write", NOTE), await http_as(ben)
     card = text_of(await client.get(f"/approvals/{asked.id}"))
     assert "private content from Mail" in card
     assert "Waive the rule" in card
     await client.post(f"/approvals/{asked.id}/approve", data={"mark": choice})
-    state = await world.db.read(private_content.read, ben.id, caller.context)
+    state = await world.db.read(taint.read, ben.id, caller.context)
     assert (list(state.sources.values()), state.waived) == (sources, waived)
 
 
 async def test_no_waiver_is_given_that_settings_could_not_undo(world, desk, ben, http_as):
     command, client = world.caller(ben, client_id="cli"), await http_as(ben)
     await world.trust(ben, "desk", "write")
-    await world.db.write(private_content.mark, ben.id, "cli", "mail", "Mail")
+    await world.db.write(taint.add, ben.id, "cli", "mail", "Mail")
     asked = await world.call(command, "desk__write", NOTE)
     card = text_of(await client.get(f"/approvals/{asked.id}"))
     assert ("Clear the mark" in card, "Waive" in card) == (True, False)
     await client.post(f"/approvals/{asked.id}/approve", data={"mark": "waive"})
-    assert not (await world.db.read(private_content.read, ben.id, "cli")).waived
+    assert not (await world.db.read(taint.read, ben.id, "cli")).waived
 
 
 async def test_a_conversations_mark_cannot_be_lifted(world, desk, ben, http_as):
     caller, client = world.caller(ben, conversation="one"), await http_as(ben)
     await world.trust(ben, "desk", "write")
-    await world.db.write(private_content.mark, ben.id, caller.context, "mail", "Mail")
+    await world.db.write(taint.add, ben.id, caller.context, "mail", "Mail")
     asked = await world.call(caller, "desk__write", NOTE)
     assert "Waive" not in text_of(await client.get(f"/approvals/{asked.id}"))
     await client.post(f"/approvals/{asked.id}/approve", data={"mark": "waive"})

@@ -7,8 +7,8 @@ from tests.fixtures.web import text_of
 from tests.support.oauth_client import OAuthClient
 from trunkline.apps import registry as apps
 from trunkline.automations.webhooks import endpoints
-from trunkline.broker import clients
-from trunkline.people import audit, keys
+from trunkline.calls import clients
+from trunkline.identity import audit, keys
 from trunkline.policy import Surface
 
 BEN = "ben@example.com"

@@ -7,8 +7,8 @@ from playwright.async_api import expect
 from tests.fixtures.browser import assert_accessible, screenshot
 from tests.fixtures.web import text_of
 from tests.support.oauth_client import OAuthClient
-from trunkline.broker import approvals, private_content
-from trunkline.people import teams, tokens
+from trunkline.calls import inbox, taint
+from trunkline.identity import teams, tokens
 
 HERE = "/settings/clients"
 on_sqlite = pytest.mark.parametrize("database_kind", ["sqlite"])
@@ -41,7 +41,7 @@ async def test_a_token_is_made_shown_once_marked_and_revoked(core, ben, open_pag
     await page.get_by_role("button", name="Create token").click()
 
     token = await page.locator("[data-token]").inner_text()
-    caller = (await core.broker.authenticate(token)).caller
+    caller = (await core.pipeline.authenticate(token)).caller
     assert (caller.read_only, caller.list_all, caller.workspace_id) == (True, True, workspace)
     pasted = page.locator("[data-show-when]:visible pre")
     assert shlex.split(await pasted.inner_text())[-1] == "Authorization: Bearer " + token
@@ -53,7 +53,7 @@ async def test_a_token_is_made_shown_once_marked_and_revoked(core, ben, open_pag
     await assert_accessible(page)
     await screenshot(page, "clients-token", all_looks=True)
 
-    await core.db.write(private_content.mark, ben.id, caller.client_id, "mail", "Mail")
+    await core.db.write(taint.add, ben.id, caller.client_id, "mail", "Mail")
     await page.reload()
     assert token not in await page.content()
     await assert_accessible(page)
@@ -67,7 +67,7 @@ async def test_a_token_is_made_shown_once_marked_and_revoked(core, ben, open_pag
     await page.get_by_role("button", name="Revoke").click()
     await page.get_by_role("dialog").get_by_role("button", name="Revoke").click()
     await expect(page.get_by_text("No tokens")).to_be_visible()
-    assert await core.broker.authenticate(token) is None
+    assert await core.pipeline.authenticate(token) is None
 
 
 @on_sqlite
@@ -77,9 +77,9 @@ async def test_a_notebook_token_reads_until_it_expires(core, ben, http_as, clock
         assert (await client.post(HERE + "/tokens", data=form | wrong)).status_code == 422
     shown = text_of(await client.post(HERE + "/tokens", data=form))
     token = next(word for word in shown.split() if word.startswith("tl_"))
-    assert (await core.broker.authenticate(token)).caller.surface == "notebook"
+    assert (await core.pipeline.authenticate(token)).caller.surface == "notebook"
     clock.advance(7 * 86_400)
-    assert await core.broker.authenticate(token) is None
+    assert await core.pipeline.authenticate(token) is None
     assert "Expired" in text_of(await (await http_as(ben)).get(HERE))
 
 
@@ -88,32 +88,32 @@ async def test_an_apps_switches_outlast_a_refresh_and_go_with_revoke(
 ):
     client = await http_as(ben)
     issued = await app.sign_in(client)
-    caller = (await core.broker.authenticate(issued["access_token"])).caller
+    caller = (await core.pipeline.authenticate(issued["access_token"])).caller
     assert "Editor Reads and changes" in text_of(await client.get(HERE))
-    await core.db.write(private_content.mark, ben.id, caller.client_id, "mail", "Mail")
+    await core.db.write(taint.add, ben.id, caller.client_id, "mail", "Mail")
     for switch in ("list-all", "waive"):
         await client.post(f"{HERE}/{caller.client_id}/{switch}", data={"on": "on"})
     assert "through 127.0.0.1:7777" in text_of(await client.get(f"{HERE}/{caller.client_id}"))
     issued = (await app.refresh(issued)).json()
-    toolbox = await core.broker.authenticate(issued["access_token"])
-    assert (toolbox.caller.list_all, toolbox.context.waived) == (True, True)
+    context = await core.pipeline.authenticate(issued["access_token"])
+    assert (context.caller.list_all, context.state.waived) == (True, True)
     asked = await world.call(caller, "desk__write", {"text": "hello"})
     unused = await world.call(caller, "desk__write", {"text": "approved"})
-    await core.db.write(approvals.approve, unused.id, ben.id)
+    await core.db.write(inbox.approve, unused.id, ben.id)
 
     await client.post(f"{HERE}/{caller.client_id}/revoke")
     assert not await app.works(issued)
     assert (await app.refresh(issued)).json()["error"] == "invalid_grant"
-    forgotten = await core.db.read(private_content.read, ben.id, caller.client_id)
+    forgotten = await core.db.read(taint.read, ben.id, caller.client_id)
     assert (forgotten.sources, forgotten.waived) == ({}, False)
     for card in (asked, unused):
-        assert await core.db.read(approvals.state, card.id, ben.id) == "cancelled"
+        assert await core.db.read(inbox.state, card.id, ben.id) == "cancelled"
 
 
 async def test_nobody_else_sees_or_touches_a_client(core, world, ben, app, http_as):
     await world.token(ben, "Laptop")
     issued = await app.sign_in(await http_as(ben))
-    app_id = (await core.broker.authenticate(issued["access_token"])).caller.client_id
+    app_id = (await core.pipeline.authenticate(issued["access_token"])).caller.client_id
     [token] = await core.db.read(tokens.personal, ben.id)
     other = await http_as(await world.person("ana", admin=True))
     assert not {"Laptop", "Editor"} & set(text_of(await other.get(HERE)).split())

@@ -4,7 +4,7 @@ from playwright.async_api import expect
 from tests.fixtures.browser import assert_accessible, screenshot
 from tests.fixtures.web import text_of
 from tests.support.desk import READS, tool
-from trunkline.broker import Answer, NeedsApproval
+from trunkline.calls import Answer, NeedsApproval
 from trunkline.connections import registry
 from trunkline.connectors import preferences
 from trunkline.connectors import registry as connectors

@@ -11,7 +11,7 @@ import pytest
 from tests.fixtures.web import text_of
 from trunkline import settings
 from trunkline.errors import Unavailable
-from trunkline.people import accounts, audit
+from trunkline.identity import accounts, audit
 from trunkline.web import templating
 from trunkline.web.security import HEADERS, local_path
 

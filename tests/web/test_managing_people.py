@@ -3,8 +3,8 @@
 import pytest
 
 from tests.fixtures.web import text_of
-from trunkline.people import accounts, keys, teams
-from trunkline.people.signin import invitations
+from trunkline.identity import accounts, keys, teams
+from trunkline.identity.signin import invitations
 
 
 @pytest.fixture

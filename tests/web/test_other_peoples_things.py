@@ -10,7 +10,7 @@ from trunkline.assistant import conversations, events
 from trunkline.automations.tasks import managing
 from trunkline.automations.webhooks import deliveries, endpoints
 from trunkline.connectors import Auth, AuthKind, Connector, registry
-from trunkline.people import keys, tokens
+from trunkline.identity import keys, tokens
 from trunkline.store.schema import metadata
 
 # The parameter names a chat app, which is nobody's.

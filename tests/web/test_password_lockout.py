@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from trunkline.people.signin import hashing, passwords, throttle
+from trunkline.identity.signin import hashing, passwords, throttle
 
 PASSWORD = "four unrelated words"
 

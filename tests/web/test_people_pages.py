@@ -4,8 +4,8 @@ import pytest
 from playwright.async_api import expect
 
 from tests.fixtures.browser import PHONE, assert_accessible, screenshot
+from trunkline.identity import accounts, teams
 from trunkline.operations import nodes
-from trunkline.people import accounts, teams
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from playwright.async_api import expect
 
 from tests.fixtures.browser import assert_accessible, screenshot
 from tests.support.node import NODE_DIR, node_server
-from trunkline.people import signin
+from trunkline.identity import signin
 
 PASSWORD = "four unrelated words"
 

@@ -12,8 +12,8 @@ from trunkline.automations.tasks import task as tasks
 from trunkline.automations.tasks.schedules import Schedule
 from trunkline.automations.webhooks import endpoints
 from trunkline.connectors import grants, registry
-from trunkline.people import Role, accounts, teams
-from trunkline.people.signin import oidc, provider
+from trunkline.identity import Role, accounts, teams
+from trunkline.identity.signin import oidc, provider
 
 
 @pytest.fixture

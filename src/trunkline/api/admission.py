@@ -9,11 +9,11 @@ from starlette.requests import Request
 
 from trunkline.api.errors import Refusal
 from trunkline.apps import App, directory, registry
-from trunkline.broker import Toolbox
+from trunkline.calls import CallerContext
 from trunkline.core import Core
 from trunkline.errors import Forbidden
 from trunkline.features import Features
-from trunkline.people import Person, accounts, audit, keys
+from trunkline.identity import Person, accounts, audit, keys
 from trunkline.store import Database, Tx
 
 SIGNED_IN_CLIENT = "oauth:"  # its tokens were issued for /mcp, and for nothing else
@@ -39,7 +39,7 @@ class Asker:
 
 @dataclass(slots=True)
 class AsAssistant(Asker):
-    toolbox: Toolbox
+    context: CallerContext
     token: str
     request: Request
 
@@ -69,9 +69,9 @@ async def admit(
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     bearer = secret.strip() if scheme.lower() == "bearer" else ""
     if not bearer.startswith((keys.PERSONAL, keys.OF_APP)):
-        toolbox = await toolbox_of(core, bearer)
+        context = await context_of(core, bearer)
         if audience is Audience.ASSISTANT:
-            return AsAssistant(core, features, toolbox, bearer, request)
+            return AsAssistant(core, features, context, bearer, request)
         raise Forbidden(f"This takes {audience.value}. An assistant's token only uses tools.")
     await core.settings()
     key, holder = await core.db.read(_holder, bearer)
@@ -88,11 +88,11 @@ async def admit(
     raise Forbidden(f"This takes {audience.value}.")
 
 
-async def toolbox_of(core: Core, token: str) -> Toolbox:
-    toolbox = await core.broker.authenticate(token) if token else None
-    if toolbox is None or toolbox.caller.client_id.startswith(SIGNED_IN_CLIENT):
+async def context_of(core: Core, token: str) -> CallerContext:
+    context = await core.pipeline.authenticate(token) if token else None
+    if context is None or context.caller.client_id.startswith(SIGNED_IN_CLIENT):
         raise _unauthorized(had_one=bool(token))
-    return toolbox
+    return context
 
 
 def _holder(tx: Tx, secret: str) -> tuple[keys.Key, App | Person]:

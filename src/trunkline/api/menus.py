@@ -7,19 +7,19 @@ from msgspec.structs import replace
 
 from trunkline.assistant import toolkit
 from trunkline.assistant.schemas import Adapted, Api, adapt
-from trunkline.broker import Action, Call, Toolbox, builtins, offers
+from trunkline.calls import Action, Call, CallerContext, builtins, visible_tools
 from trunkline.connectors import Tool
 from trunkline.protocol import Json
 
 Format = Literal["mcp", "openai", "anthropic"]
 
 
-async def definitions(toolbox: Toolbox, named: Sequence[str], form: Format) -> list[Json]:
+async def definitions(context: CallerContext, named: Sequence[str], form: Format) -> list[Json]:
     """Without `resume_call`: the host shows the card and resumes, and the model gets no id."""
     if form == "mcp":
-        menu = await offers.menu(toolbox, named)
+        menu = await visible_tools.tool_list(context, named)
         return [offer.definition() for offer in menu.direct] + builtins.definitions(menu)
-    specs = (await toolkit.assemble(toolbox, named, form)).tools
+    specs = (await toolkit.assemble(context, named, form)).tools
     specs.pop(toolkit.ACTIVATE, None)  # it needs a conversation that Trunkline keeps
     described = [(name, spec.description, spec.adapted.schema) for name, spec in specs.items()]
     if form == "anthropic":
@@ -30,9 +30,9 @@ async def definitions(toolbox: Toolbox, named: Sequence[str], form: Format) -> l
     ]
 
 
-async def restored(toolbox: Toolbox, call: Call, form: Format) -> Call:
+async def restored(context: CallerContext, call: Call, form: Format) -> Call:
     """With the server's own names for the properties that `definitions` had to rename."""
-    if form == "mcp" or not isinstance(action := await toolbox.resolve(call), Action):
+    if form == "mcp" or not isinstance(action := await context.resolve(call), Action):
         return call
     adapted = action.tool.remembered(_adapted, form)
     return replace(call, arguments=adapted.restore(call.arguments)) if adapted else call

@@ -34,7 +34,7 @@ NAMES = {
     "trunkline.assistant.conversations.State": "ConversationState",
     "trunkline.automations.tasks.runs.State": "RunState",
     "trunkline.automations.webhooks.deliveries.State": "DeliveryState",
-    "trunkline.broker.pending.State": "CardState",
+    "trunkline.calls.pending.State": "CardState",
     "trunkline.connections.registry.State": "AccountState",
     "trunkline.provisioning.importing.outcomes.State": "ImportState",
 }

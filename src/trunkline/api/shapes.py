@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from starlette.responses import Response, StreamingResponse
 
-from trunkline.people import Role
+from trunkline.identity import Role
 from trunkline.protocol import encode_json
 
 S = TypeVar("S", bound=Struct)

@@ -4,10 +4,10 @@ from msgspec import Struct
 
 from trunkline.api.admission import AsPerson
 from trunkline.api.errors import Refusal
-from trunkline.broker import Toolbox
+from trunkline.calls import CallerContext
 from trunkline.connections import State
 from trunkline.connectors import Connector
-from trunkline.people import Caller
+from trunkline.identity import Caller
 from trunkline.policy import Reason, Surface
 
 
@@ -23,13 +23,13 @@ class Account(Struct):
 
 async def view_of(
     by: AsPerson, surface: Surface = Surface.CHAT, workspace_id: str | None = None
-) -> Toolbox:
-    return await by.core.broker.toolbox(Caller.looking(by.person.id, surface, workspace_id))
+) -> CallerContext:
+    return await by.core.pipeline.context_of(Caller.looking(by.person.id, surface, workspace_id))
 
 
-async def granted(by: AsPerson, connector_id: str) -> tuple[Toolbox, Connector]:
-    toolbox = await view_of(by)
-    if connector := toolbox.connector(connector_id):
-        return toolbox, connector
+async def granted(by: AsPerson, connector_id: str) -> tuple[CallerContext, Connector]:
+    context = await view_of(by)
+    if connector := context.connector(connector_id):
+        return context, connector
     message = "There is no such connector, or this person does not have access to it."
     raise Refusal(404, message, Reason.NO_ACCESS)

@@ -6,9 +6,9 @@ from sqlalchemy import ColumnElement, Table, select
 from trunkline.apps import directory
 from trunkline.connectors import grants
 from trunkline.connectors.tables import grants as grants_table
-from trunkline.people import teams
-from trunkline.people.tables import people
-from trunkline.people.tables import teams as teams_table
+from trunkline.identity import teams
+from trunkline.identity.tables import people
+from trunkline.identity.tables import teams as teams_table
 from trunkline.store import Tx
 
 

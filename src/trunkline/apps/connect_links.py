@@ -19,7 +19,7 @@ from trunkline.connections.slots import connectable, slot_for
 from trunkline.connectors.auth import AuthKind
 from trunkline.core import Core
 from trunkline.errors import Forbidden, NotFound, Problem
-from trunkline.people.tables import people
+from trunkline.identity.tables import people
 from trunkline.store import Tx
 from trunkline.vault import digest
 

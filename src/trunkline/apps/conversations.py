@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from trunkline.apps.directory import checked_id
 from trunkline.apps.registry import App
-from trunkline.broker import contexts, private_content
-from trunkline.people import Caller, Person, teams, tokens
+from trunkline.calls import clients, taint
+from trunkline.identity import Caller, Person, teams, tokens
 from trunkline.policy import Reason, Surface
 from trunkline.store import Tx
 
@@ -39,13 +39,13 @@ def mint(
 
 
 def check_write(tx: Tx, caller: Caller) -> WriteCheck:
-    state = private_content.read(tx, caller.person_id, caller.context)
+    state = taint.read(tx, caller.person_id, caller.context)
     if not (names := list(dict.fromkeys(state.in_force.values()))):
         return WriteCheck(must_ask=False)
-    return WriteCheck(True, Reason.PRIVATE_CONTENT, private_content.warning(names), names)
+    return WriteCheck(True, Reason.PRIVATE_CONTENT, taint.warning(names), names)
 
 
 def forget(tx: Tx, caller: Caller) -> None:
     """Its tokens go with its marks, since whatever holds one may still hold the content."""
     tokens.revoke_conversation(tx, caller)
-    contexts.end(tx, caller.person_id, caller.context)
+    clients.end_context(tx, caller.person_id, caller.context)

@@ -6,13 +6,13 @@ from typing import Literal
 from msgspec import Struct
 from sqlalchemy import select
 
-from trunkline.broker import pending
+from trunkline.calls import pending
 from trunkline.errors import NotFound, Problem
-from trunkline.people import Person, accounts, bulk, teams, time_zones
-from trunkline.people.names import LONGEST_NAME
-from trunkline.people.tables import memberships, people
-from trunkline.people.tables import teams as teams_table
-from trunkline.people.teams import Kind
+from trunkline.identity import Person, accounts, bulk, teams, time_zones
+from trunkline.identity.names import LONGEST_NAME
+from trunkline.identity.tables import memberships, people
+from trunkline.identity.tables import teams as teams_table
+from trunkline.identity.teams import Kind
 from trunkline.store import Tx
 
 Seat = Literal["editor", "viewer"]

@@ -15,9 +15,9 @@ from trunkline.connectors import grants, registry
 from trunkline.egress.addresses import LOOPBACK_NAMES
 from trunkline.egress.urls import parse_url
 from trunkline.errors import NotFound, Problem, suggestion
-from trunkline.people import accounts, audit, keys
-from trunkline.people.names import clean_name
-from trunkline.people.tables import apps, people
+from trunkline.identity import accounts, audit, keys
+from trunkline.identity.names import clean_name
+from trunkline.identity.tables import apps, people
 from trunkline.store import Tx, as_struct, jobs, new_id
 from trunkline.wording import counted
 

@@ -10,11 +10,11 @@ from trunkline.assistant.loop import Recheck
 from trunkline.assistant.model import Model
 from trunkline.assistant.model_choice import ModelChoice
 from trunkline.assistant.unattended import Reply
-from trunkline.broker import Toolbox
+from trunkline.calls import CallerContext
 from trunkline.clock import DAY
 from trunkline.core import Core
 from trunkline.errors import Unavailable
-from trunkline.people import Caller
+from trunkline.identity import Caller
 
 
 class Assistant:
@@ -23,11 +23,11 @@ class Assistant:
         self.model = Model(core)
         self.chats = Chats(core, self.model)
 
-    async def get_ready(self, toolbox: Toolbox, choice: ModelChoice) -> None:
+    async def get_ready(self, context: CallerContext, choice: ModelChoice) -> None:
         """Loads the model's client and the person's tools while they write their message."""
         self.model.warm(choice)
         with suppress(Unavailable):
-            await toolkit.assemble(toolbox, (), choice.api)
+            await toolkit.assemble(context, (), choice.api)
 
     async def ask(
         self,

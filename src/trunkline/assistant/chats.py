@@ -14,7 +14,7 @@ from trunkline.assistant.running import RunningTurn
 from trunkline.assistant.turns import Lease
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
-from trunkline.people import Caller, time_zones
+from trunkline.identity import Caller, time_zones
 
 POLL_SECONDS = 0.4  # only for what happens on other nodes, and at cards
 CLOSING_SECONDS = 3.0
@@ -41,12 +41,12 @@ class Chats:
         `caller` is from `chat_caller`. `time_zone` is the browser's, for a person who has none yet.
         """
         text = events.checked_message(text)
-        toolbox = await loop.opened(self._core, caller)
-        if caller.workspace_id not in (None, *toolbox.person.workspaces):
+        context = await loop.opened(self._core, caller)
+        if caller.workspace_id not in (None, *context.person.workspaces):
             raise Problem("You are not in that workspace. Pick another.", field="workspace")
-        if time_zone and toolbox.person.time_zone is None:
+        if time_zone and context.person.time_zone is None:
             await self._core.db.write(time_zones.learn, caller.person_id, time_zone)
-        said = Said(text, mentions.named(toolbox, text, chips))
+        said = Said(text, mentions.named(context, text, chips))
         lease = await self._core.db.write(turns.begin, caller, said)
         self._run(lease)
         return lease.conversation.id

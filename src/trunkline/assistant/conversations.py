@@ -9,10 +9,10 @@ from sqlalchemy import ColumnElement, select
 
 from trunkline.assistant.events import Event
 from trunkline.assistant.tables import conversation_events, conversations
-from trunkline.broker import contexts
+from trunkline.calls import clients
 from trunkline.errors import NotFound
-from trunkline.people import Caller
-from trunkline.people.names import clean_name
+from trunkline.identity import Caller
+from trunkline.identity.names import clean_name
 from trunkline.policy import Surface
 from trunkline.store import Tx, as_struct, new_id
 
@@ -136,7 +136,7 @@ def since(
 
 def delete(tx: Tx, conversation: Conversation) -> None:
     tx.execute(conversations.delete().filter_by(id=conversation.id))
-    contexts.end(tx, conversation.person_id, conversation.context)
+    clients.end_context(tx, conversation.person_id, conversation.context)
 
 
 def delete_some_older_than(tx: Tx, seconds: float) -> int:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from trunkline.assistant import files
-from trunkline.broker import Answer, NeedsInput, Outcome
+from trunkline.calls import Answer, NeedsInput, Outcome
 from trunkline.errors import Problem
 from trunkline.protocol import Json
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from trunkline.assistant import events, files
 from trunkline.assistant.events import Answered, Event, Request, Said
 from trunkline.assistant.model import Message, Result
-from trunkline.broker import Answer, Failed, Outcome, Refused, answers
-from trunkline.broker.outcomes import Cause
+from trunkline.calls import Answer, Failed, Outcome, Refused, answers
+from trunkline.calls.outcomes import Cause
 
 MOST_CHARACTERS = 400_000
 ROOM_FOR_AN_IMAGE = 50_000  # so a model that takes less text is given fewer

@@ -8,11 +8,11 @@ from trunkline.assistant.events import Answered, Event, Notice, Request, Said, S
 from trunkline.assistant.journal import Journal
 from trunkline.assistant.model import Model, Prompt, Rejected, TooLong
 from trunkline.assistant.model_choice import PROVIDERS
-from trunkline.broker import Refused, Toolbox
-from trunkline.broker.outcomes import Cause
+from trunkline.calls import CallerContext, Refused
+from trunkline.calls.outcomes import Cause
 from trunkline.core import Core
 from trunkline.errors import Forbidden
-from trunkline.people import Caller
+from trunkline.identity import Caller
 
 MOST_ROUNDS = 25
 MOST_CALLS = 100
@@ -40,7 +40,7 @@ async def run(
     while True:
         if recheck:
             await recheck()
-        toolbox = await opened(core, caller)
+        context = await opened(core, caller)
         turn = events.last_turn(journal.events)
         recent = events.since_retry(turn)
         answers = [event for event in recent if isinstance(event, Answered)]
@@ -48,51 +48,51 @@ async def run(
         if pending := events.unfinished(turn):
             if calls - len(pending) >= MOST_CALLS:
                 refusing = (
-                    tool_calls.turned_away(core, toolbox, *each, _TOO_MANY_CALLS)
+                    tool_calls.turned_away(core, context, *each, _TOO_MANY_CALLS)
                     for each in pending
                 )
                 await journal.add(*await asyncio.gather(*refusing))
-            elif not (await _advance(core, toolbox, journal, *pending[0])).finished:
+            elif not (await _advance(core, context, journal, *pending[0])).finished:
                 return None
         elif answers and not answers[-1].requests:
             return None
         elif len(answers) >= MOST_ROUNDS or calls >= MOST_CALLS:
             return await journal.add(_LIMIT)
         else:
-            answer = await _respond(core, model, toolbox, journal)
+            answer = await _respond(core, model, context, journal)
             await journal.add(answer, *([_CUT_SHORT] if answer.cut_short else []))
 
 
-async def opened(core: Core, caller: Caller) -> Toolbox:
-    toolbox = await core.broker.open(caller)
-    if not toolbox.person.active:
+async def opened(core: Core, caller: Caller) -> CallerContext:
+    context = await core.pipeline.open(caller)
+    if not context.person.active:
         raise Forbidden("This account has been deactivated.")
-    return toolbox
+    return context
 
 
 async def _advance(
-    core: Core, toolbox: Toolbox, journal: Journal, request: Request, before: Step | None
+    core: Core, context: CallerContext, journal: Journal, request: Request, before: Step | None
 ) -> Step:
-    if before and (refusal := cards.lapsed(before, toolbox)):
+    if before and (refusal := cards.lapsed(before, context)):
         step = tool_calls.closed(request, before, refusal)
     else:
-        step = await tool_calls.carry_out(core, toolbox, journal, request, before)
+        step = await tool_calls.carry_out(core, context, journal, request, before)
     if journal.attended:
-        step = cards.shown(step, toolbox, core.clock.now())
+        step = cards.shown(step, context, core.clock.now())
     await journal.add(step)
     return step
 
 
-async def _respond(core: Core, model: Model, toolbox: Toolbox, journal: Journal) -> Answered:
+async def _respond(core: Core, model: Model, context: CallerContext, journal: Journal) -> Answered:
     said = next(event for event in reversed(journal.events) if isinstance(event, Said))
     choice, named = await model.required(), _named(said, journal.events)
-    kit = await toolkit.assemble(toolbox, named, choice.api)
+    kit = await toolkit.assemble(context, named, choice.api)
     if kit.overflows:
         most = PROVIDERS[choice.api].most_tools
         text = f"This model takes {most} tools at once, so it finds the others by searching."
         await _tell_once(journal, Notice("info", text))
-    zone = toolbox.person.time_zone or said.time_zone
-    preamble = instructions.written(toolbox, named, core.clock.now(), zone)
+    zone = context.person.time_zone or said.time_zone
+    preamble = instructions.written(context, named, core.clock.now(), zone)
     room, with_images = history.MOST_CHARACTERS, True
     messages, shortened = history.messages(journal.events, room, with_images)
     while True:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from trunkline.broker import Toolbox
+from trunkline.calls import CallerContext
 from trunkline.connectors import Connector
 from trunkline.policy import Verdict
 
@@ -11,18 +11,18 @@ from trunkline.policy import Verdict
 _MENTION = re.compile(r"(?<![^\s(\"'])[@/]([\w-]+)(?![\w-]*[/@]|[\w-]*\.\w)")
 
 
-def nameable(toolbox: Toolbox) -> list[Connector]:
+def nameable(context: CallerContext) -> list[Connector]:
     """Those that this caller can use here, or could after connecting."""
     return [
         connector
-        for connector in toolbox.granted()
-        if toolbox.judge_connector(connector, None).decision.verdict is not Verdict.REFUSE
+        for connector in context.granted()
+        if context.judge_connector(connector, None).decision.verdict is not Verdict.REFUSE
     ]
 
 
-def named(toolbox: Toolbox, text: str, chips: Iterable[str] = ()) -> tuple[str, ...]:
+def named(context: CallerContext, text: str, chips: Iterable[str] = ()) -> tuple[str, ...]:
     words = [*chips, *_MENTION.findall(text)]
-    return _among(nameable(toolbox), words) if words else ()
+    return _among(nameable(context), words) if words else ()
 
 
 def meant(connectors: list[Connector], text: str) -> tuple[str, ...]:

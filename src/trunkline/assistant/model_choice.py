@@ -8,8 +8,8 @@ from trunkline.assistant.schemas import Api
 from trunkline.connectors.auth import clean_token
 from trunkline.egress import clean_url
 from trunkline.errors import Problem
-from trunkline.people import audit
-from trunkline.people.names import clean_name
+from trunkline.identity import audit
+from trunkline.identity.names import clean_name
 from trunkline.settings import Section
 from trunkline.store import Tx
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from trunkline.assistant import cards, events, own_tools
 from trunkline.assistant.events import Event, Request, Step
 from trunkline.assistant.journal import Journal
-from trunkline.broker import Action, Answer, Call, Outcome, Refused, Toolbox, Unknown, builtins
-from trunkline.broker.outcomes import Cause, Waiting, unknown
+from trunkline.calls import Action, Answer, Call, CallerContext, Outcome, Refused, Unknown, builtins
+from trunkline.calls.outcomes import Cause, Waiting, unknown
 from trunkline.core import Core
 
 _NOT_AN_OBJECT = Refused(Cause.INVALID_ARGUMENTS, "The arguments must be one JSON object.")
@@ -21,25 +21,25 @@ _REPEATED = Refused(
 
 
 async def carry_out(
-    core: Core, toolbox: Toolbox, journal: Journal, request: Request, before: Step | None
+    core: Core, context: CallerContext, journal: Journal, request: Request, before: Step | None
 ) -> Step:
     """The request's next step. `before` is where an earlier try, on any node, left it."""
     if before and before.changes and before.outcome is None:
         return replace(before, outcome=unknown("Trunkline was interrupted during this call."))
     started = perf_counter()
     if request.name in own_tools.NAMES and request.arguments is not None:
-        step = await own_tools.answer(core, toolbox, request, request.arguments)
+        step = await own_tools.answer(core, context, request, request.arguments)
         return replace(step, seconds=perf_counter() - started)
     call = call_of(request)
     if isinstance(call, Refused):
-        return await turned_away(core, toolbox, request, None, call)
-    step = _begun(toolbox, request, call, await toolbox.resolve(call))
+        return await turned_away(core, context, request, None, call)
+    step = _begun(context, request, call, await context.resolve(call))
     if step.changes and _was_sent(call, events.last_turn(journal.events)):
-        return await turned_away(core, toolbox, request, step, _REPEATED)
+        return await turned_away(core, context, request, step, _REPEATED)
     if before and isinstance(before.outcome, Waiting):
         call = replace(call, resumes=before.outcome.id)
     await journal.add(step)
-    outcome = await core.broker.call(toolbox.caller, call)
+    outcome = await core.pipeline.call(context.caller, call)
     if before and before.may_have_changed and _leaves_it_open(outcome):
         outcome = unknown("The server had this call, and its question got no answer.")
     return replace(step, outcome=outcome, seconds=perf_counter() - started)
@@ -52,19 +52,19 @@ def call_of(request: Request) -> Call | Refused:
 
 
 async def turned_away(
-    core: Core, toolbox: Toolbox, request: Request, step: Step | None, refused: Refused
+    core: Core, context: CallerContext, request: Request, step: Step | None, refused: Refused
 ) -> Step:
     """A request that the broker never sees has its activity row all the same."""
     call = call_of(request)
     asked = call if isinstance(call, Call) else Call(request.name)
-    return closed(request, step, await core.broker.turn_away(toolbox.caller, asked, refused))
+    return closed(request, step, await core.pipeline.turn_away(context.caller, asked, refused))
 
 
 def closed(request: Request, step: Step | None, outcome: Outcome) -> Step:
     return (step or Step(key=request.key, title=request.name[:100])).ended(outcome)
 
 
-def _begun(toolbox: Toolbox, request: Request, call: Call, action: Action | Refused) -> Step:
+def _begun(context: CallerContext, request: Request, call: Call, action: Action | Refused) -> Step:
     if isinstance(action, Refused):
         return Step(key=request.key, title=call.name[:100])
     label = action.connection.label if action.connection else None
@@ -74,7 +74,7 @@ def _begun(toolbox: Toolbox, request: Request, call: Call, action: Action | Refu
         connector=action.connector.id,
         connector_name=action.connector.name,
         icon_path=action.connector.icon_path,
-        account=cards.account_name(toolbox, action.connector, label),
+        account=cards.account_name(context, action.connector, label),
         changes=action.changes,
     )
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from trunkline.assistant.model import ToolSpec
 from trunkline.assistant.model_choice import PROVIDERS
 from trunkline.assistant.schemas import Api, adapt
-from trunkline.broker import Toolbox, builtins, offers
-from trunkline.broker.offers import Menu, Offer
+from trunkline.calls import CallerContext, builtins, visible_tools
+from trunkline.calls.visible_tools import ToolList, VisibleTool
 from trunkline.protocol import Json
 
 ACTIVATE = "activate_connector"
@@ -20,8 +20,8 @@ class Toolkit(NamedTuple):
     overflows: bool  # some that were to be given directly can only be searched for
 
 
-async def assemble(toolbox: Toolbox, named: Sequence[str], api: Api) -> Toolkit:
-    menu = await offers.menu(toolbox, named)
+async def assemble(context: CallerContext, named: Sequence[str], api: Api) -> Toolkit:
+    menu = await visible_tools.tool_list(context, named)
     rank = {connector_id: position for position, connector_id in enumerate(named)}
     direct = sorted(menu.direct, key=lambda offer: rank.get(offer.connector.id, len(rank)))
     room = PROVIDERS[api].most_tools - OWN_TOOLS
@@ -34,7 +34,7 @@ async def assemble(toolbox: Toolbox, named: Sequence[str], api: Api) -> Toolkit:
     return Toolkit(tools, len(direct) > room)
 
 
-def _offered(offer: Offer, api: Api) -> ToolSpec | None:
+def _offered(offer: VisibleTool, api: Api) -> ToolSpec | None:
     return _spec(offer.definition(), api)
 
 
@@ -44,7 +44,7 @@ def _spec(definition: Json, api: Api) -> ToolSpec | None:
     return ToolSpec(description[:LONGEST_DESCRIPTION], adapted) if adapted else None
 
 
-def _activation(menu: Menu, named: Sequence[str]) -> list[Json]:
+def _activation(menu: ToolList, named: Sequence[str]) -> list[Json]:
     ids = sorted({offer.connector.id for offer in menu.searchable}.difference(named))
     if not ids:
         return []

@@ -12,10 +12,10 @@ from trunkline.assistant import cards, conversations, events, tool_calls
 from trunkline.assistant.conversations import Conversation, State
 from trunkline.assistant.events import Answered, Event, Notice, Retried, Said, Step
 from trunkline.assistant.tables import conversations as table
-from trunkline.broker import NeedsConnection, Refused, pending
-from trunkline.broker.outcomes import Cause, unknown
+from trunkline.calls import NeedsConnection, Refused, pending
+from trunkline.calls.outcomes import Cause, unknown
 from trunkline.errors import Problem
-from trunkline.people import Caller
+from trunkline.identity import Caller
 from trunkline.store import Tx, jobs, new_id
 
 LEASE_SECONDS = 10.0

@@ -9,18 +9,18 @@ from trunkline.assistant.journal import Journal
 from trunkline.assistant.model import Model
 from trunkline.assistant.tables import conversation_events
 from trunkline.assistant.tables import conversations as table
-from trunkline.broker import (
+from trunkline.calls import (
     Answer,
     Call,
     NeedsApproval,
     NeedsConnection,
     NeedsInput,
     Outcome,
-    contexts,
-    private_content,
+    clients,
+    taint,
 )
 from trunkline.core import Core
-from trunkline.people import Caller
+from trunkline.identity import Caller
 from trunkline.protocol import Json
 from trunkline.store import Tx, new_id
 
@@ -62,10 +62,10 @@ async def ask(
     is_one_off = caller.conversation is None and not remember
     if is_one_off:
         caller = replace(caller, conversation=new_id())
-    toolbox = await loop.opened(core, caller)
-    longest = toolbox.settings.longest_answer
+    context = await loop.opened(core, caller)
+    longest = context.settings.longest_answer
     given = tuple((source, _within(text, longest)) for source, text in said.external)
-    said = replace(said, named=mentions.named(toolbox, said.text), external=given)
+    said = replace(said, named=mentions.named(context, said.text), external=given)
     earlier = await core.db.read(_recall, caller) if remember else []
     journal = Journal([*earlier, said])
     try:
@@ -74,7 +74,7 @@ async def ask(
         await loop.run(core, model, caller, journal, recheck)
     finally:
         if is_one_off:
-            await core.db.write(private_content.clear, caller.person_id, caller.context)
+            await core.db.write(taint.clear, caller.person_id, caller.context)
     turn = journal.events[len(earlier) :]
     if remember:
         await core.db.write(_remember, caller, turn)
@@ -83,7 +83,7 @@ async def ask(
 
 def forget(tx: Tx, caller: Caller) -> None:
     tx.execute(table.delete().filter_by(person_id=caller.person_id, context=caller.context))
-    contexts.end(tx, caller.person_id, caller.context)
+    clients.end_context(tx, caller.person_id, caller.context)
 
 
 def _within(text: str, longest: int) -> str:
@@ -94,7 +94,7 @@ def _within(text: str, longest: int) -> str:
 
 def _mark(tx: Tx, caller: Caller, sources: list[str]) -> None:
     for source in set(sources):
-        private_content.mark(tx, caller.person_id, caller.context, f"external:{source}", source)
+        taint.add(tx, caller.person_id, caller.context, f"external:{source}", source)
 
 
 def _stored(tx: Tx, caller: Caller) -> list[conversations.Conversation]:

@@ -17,7 +17,7 @@ from trunkline.connections.tables import connections as connection_rows
 from trunkline.connectors import Connector
 from trunkline.connectors import registry as connectors
 from trunkline.egress.url_keys import keys_in
-from trunkline.people import Person
+from trunkline.identity import Person
 from trunkline.store import Tx
 
 KEY_REMOVED = "Its key was removed when its owner's account was recovered. Enter it again."

@@ -5,8 +5,8 @@ import logging
 from functools import partial
 
 from trunkline.assistant import Assistant, Reply
-from trunkline.broker import NeedsConnection, Refused
-from trunkline.broker.outcomes import Cause
+from trunkline.calls import NeedsConnection, Refused
+from trunkline.calls.outcomes import Cause
 from trunkline.channels import links, sources
 from trunkline.channels.inbox import Question
 from trunkline.channels.intake import HELP, command_in
@@ -14,7 +14,7 @@ from trunkline.channels.links import Link
 from trunkline.channels.outbox import Content
 from trunkline.core import Core
 from trunkline.errors import Problem
-from trunkline.people import Caller
+from trunkline.identity import Caller
 from trunkline.policy import Reason
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ async def _still_linked(core: Core, link: Link) -> None:
 async def _start_over_if_barred(core: Core, assistant: Assistant, caller: Caller) -> str:
     """Or the model could still repeat what a connector said before it was taken away."""
     heard = await core.db.read(sources.remembered, caller)
-    name = sources.first_barred(await core.broker.open(caller), heard)
+    name = sources.first_barred(await core.pipeline.open(caller), heard)
     if name is None:
         return ""
     await assistant.forget(caller)

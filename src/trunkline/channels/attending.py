@@ -71,7 +71,7 @@ class Attendant:
 
     async def _why_withheld(self, channel: Channel[Any], link: Link, content: Content) -> str:
         """Judged at the last moment, because a message can wait for days."""
-        name = sources.first_barred(await self._core.broker.open(link.caller), content.connectors)
+        name = sources.first_barred(await self._core.pipeline.open(link.caller), content.connectors)
         if name is None:
             return ""
         where = f" Read it here: {content.url}" if content.url else ""

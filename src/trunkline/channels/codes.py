@@ -3,7 +3,7 @@
 import re
 import secrets
 
-from trunkline.people.chat_tables import chat_codes
+from trunkline.identity.chat_tables import chat_codes
 from trunkline.store import Tx
 
 MINUTES = 10

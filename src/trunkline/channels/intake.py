@@ -7,7 +7,7 @@ from trunkline.channels.channel import Account, Bounce, Channel, Message, Setup
 from trunkline.channels.links import Link
 from trunkline.channels.outbox import Content
 from trunkline.clock import HOUR
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.policy import Surface
 from trunkline.store import Tx, jobs
 

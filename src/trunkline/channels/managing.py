@@ -8,7 +8,7 @@ from trunkline.channels import codes, health, links, outbox
 from trunkline.channels.channel import Channel, Setup
 from trunkline.channels.links import Link
 from trunkline.errors import NotFound, Problem
-from trunkline.people import audit
+from trunkline.identity import audit
 from trunkline.store import Tx
 
 

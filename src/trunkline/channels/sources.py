@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from trunkline.assistant import conversations
 from trunkline.assistant.events import Step
 from trunkline.assistant.tables import conversations as table
-from trunkline.broker import Answer, Failed, Toolbox, private_content
-from trunkline.people import Caller
+from trunkline.calls import Answer, CallerContext, Failed, taint
+from trunkline.identity import Caller
 from trunkline.store import Tx
 
 
@@ -19,15 +19,15 @@ def remembered(tx: Tx, caller: Caller) -> tuple[str, ...]:
         for event in conversations.log(tx, row.id)
         if isinstance(event, Step) and isinstance(event.outcome, Answer | Failed)
     }
-    marks = private_content.read(tx, caller.person_id, caller.context).sources
+    marks = taint.read(tx, caller.person_id, caller.context).sources
     heard.update(mark.partition(" ")[0] for mark in marks if not mark.startswith("external:"))
     return tuple(sorted(heard - {""}))
 
 
-def first_barred(toolbox: Toolbox, connector_ids: Iterable[str]) -> str | None:
+def first_barred(context: CallerContext, connector_ids: Iterable[str]) -> str | None:
     """The name of one whose content may no longer go to this person's chat, if there is one."""
     for connector_id in connector_ids:
-        if toolbox.barred(connector_id):
-            connector = toolbox.connector(connector_id)
+        if context.barred(connector_id):
+            connector = context.connector(connector_id)
             return connector.name if connector else connector_id
     return None

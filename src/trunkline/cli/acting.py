@@ -1,9 +1,9 @@
 """Who a command acts as when it calls a tool for a person, and how it names the tool."""
 
-from trunkline.broker import Call
+from trunkline.calls import Call
 from trunkline.cli.options import workspace_id
 from trunkline.errors import Problem
-from trunkline.people import Caller, accounts
+from trunkline.identity import Caller, accounts
 from trunkline.policy import Surface
 from trunkline.protocol import Json
 from trunkline.store import Tx

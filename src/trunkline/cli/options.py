@@ -8,7 +8,7 @@ import typer
 
 from trunkline.cli.output import inert
 from trunkline.errors import Problem
-from trunkline.people import teams
+from trunkline.identity import teams
 from trunkline.store import Tx
 
 LONGEST_SECRET = 1 << 20

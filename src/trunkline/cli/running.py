@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec
 
 from trunkline.core import Core, open_core
-from trunkline.people import audit
+from trunkline.identity import audit
 from trunkline.settings import Environment
 
 P = ParamSpec("P")

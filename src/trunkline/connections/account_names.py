@@ -2,11 +2,11 @@
 
 import msgspec
 
+from trunkline.backends.mcp import Target, Upstream
 from trunkline.connections.oauth.profile import Profile
 from trunkline.connectors.catalog import AccountLookup
 from trunkline.egress import Egress
 from trunkline.errors import Problem
-from trunkline.upstream import Target, Upstream
 
 LOOKUP_SECONDS = 10
 LONGEST_NAME = 100

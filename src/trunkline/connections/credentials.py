@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from trunkline.backends.mcp import NeedsScope, Target, Unauthorized
 from trunkline.connections import registry
 from trunkline.connections.oauth import consent
 from trunkline.connections.oauth.failures import SIGN_IN_FAILS, ProviderError, advice
@@ -18,7 +19,6 @@ from trunkline.egress import Egress
 from trunkline.errors import Unavailable
 from trunkline.settings import Latest
 from trunkline.store import Database, Tx
-from trunkline.upstream import NeedsScope, Target, Unauthorized
 
 T = TypeVar("T")
 

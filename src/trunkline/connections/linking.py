@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from trunkline.backends.mcp import Unauthorized, Upstream
 from trunkline.connections import account_names, readings, registry
 from trunkline.connections.credentials import Credentials, target_of
 from trunkline.connections.oauth.profile import profile_of
@@ -19,7 +20,6 @@ from trunkline.egress import Egress
 from trunkline.errors import Problem
 from trunkline.settings import Latest
 from trunkline.store import Database, Tx, jobs, new_id
-from trunkline.upstream import Unauthorized, Upstream
 
 log = logging.getLogger(__name__)
 

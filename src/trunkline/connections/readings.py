@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import select
 
 from trunkline import settings
+from trunkline.backends.mcp import ServerDescription, Target, Upstream
 from trunkline.clock import DAY
 from trunkline.connections import registry
 from trunkline.connections.credentials import KEY_REFUSED
@@ -16,11 +17,10 @@ from trunkline.connectors import Connector, listings
 from trunkline.connectors import registry as connectors
 from trunkline.connectors.well_formed import well_formed
 from trunkline.errors import Problem
-from trunkline.people import accounts
-from trunkline.people.tables import people
+from trunkline.identity import accounts
+from trunkline.identity.tables import people
 from trunkline.protocol import Json
 from trunkline.store import Tx, jobs
-from trunkline.upstream import ServerDescription, Target, Upstream
 
 READ_TOOLS = "tools.read"
 FETCH_ICON = "connector.fetch_icon"

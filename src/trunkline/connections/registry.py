@@ -15,8 +15,8 @@ from trunkline.connections.tables import connections, slots
 from trunkline.connectors import AuthKind, Connector, Credential, listings
 from trunkline.connectors import registry as connectors
 from trunkline.errors import NotFound, Problem
-from trunkline.people import accounts, audit
-from trunkline.people.names import clean_name
+from trunkline.identity import accounts, audit
+from trunkline.identity.names import clean_name
 from trunkline.store import Tx, as_struct, jobs
 from trunkline.vault import Vault
 

@@ -10,8 +10,8 @@ from sqlalchemy import Select, Text, cast, func, literal, select, union
 from trunkline.connections.registry import State
 from trunkline.connections.tables import connections
 from trunkline.connectors.tables import grants
-from trunkline.people import Role
-from trunkline.people.tables import memberships, people
+from trunkline.identity import Role
+from trunkline.identity.tables import memberships, people
 from trunkline.store import Tx, has_words
 
 WHO = func.coalesce(people.c.email, func.nullif(people.c.name, ""), people.c.external_id)

@@ -30,7 +30,7 @@ from trunkline.connectors import (
 )
 from trunkline.connectors import registry as connectors
 from trunkline.errors import NotFound, Problem
-from trunkline.people import Person, audit
+from trunkline.identity import Person, audit
 from trunkline.settings import Settings
 from trunkline.store import Database, Tx, new_id
 

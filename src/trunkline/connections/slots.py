@@ -9,7 +9,7 @@ from trunkline.connections.registry import DEFAULT_LABEL, Connection
 from trunkline.connectors import Connector
 from trunkline.connectors import registry as connectors
 from trunkline.errors import Forbidden, NotFound, Problem
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.store import Tx
 
 MOST_ACCOUNTS = 20

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from trunkline.backends.mcp import Denied, NeedsScope, Unauthorized, Upstream, UpstreamError
 from trunkline.clock import Clock
 from trunkline.connections.credentials import target_of
 from trunkline.connections.oauth import saving
@@ -15,7 +16,6 @@ from trunkline.connectors import AuthKind, Connector, Credential
 from trunkline.egress import Egress, Network, Resolver
 from trunkline.errors import Problem
 from trunkline.settings import Settings
-from trunkline.upstream import Denied, NeedsScope, Unauthorized, Upstream, UpstreamError
 
 CHECK_SECONDS = 30
 LEAST_SECONDS = 5  # a check is many requests, so a short limit on one call must not fail it

@@ -7,10 +7,10 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from trunkline.backends.mcp.session import PROTOCOL_HEADERS
 from trunkline.egress import clean_url
 from trunkline.egress.framing import FRAMING_HEADERS, HEADER_NAME
 from trunkline.errors import Problem
-from trunkline.upstream.session import PROTOCOL_HEADERS
 
 HEADER_VALUE = re.compile(r"[\x20-\x7e]+")
 OTHER_RESOURCE = re.compile(r"(?!https?:)[\w:/.-]+", re.I | re.ASCII)  # such as api://… or urn:…

@@ -10,7 +10,7 @@ from trunkline.connectors import catalog
 from trunkline.connectors.auth import Auth, AuthKind, clean_secret, clean_token
 from trunkline.egress import Reach, origin
 from trunkline.egress.url_keys import keys_in
-from trunkline.people import Person
+from trunkline.identity import Person
 from trunkline.policy import DEFAULT_SURFACES, Access, Surface
 from trunkline.policy.addresses import normal_host
 

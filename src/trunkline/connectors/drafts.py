@@ -13,7 +13,7 @@ from trunkline.connectors.naming import fit_connector_id, suggest_name
 from trunkline.egress import Network, clean_url, origin
 from trunkline.egress.urls import host_and_port, parse_url
 from trunkline.errors import Problem, suggestion
-from trunkline.people.names import clean_name
+from trunkline.identity.names import clean_name
 from trunkline.policy import Surface
 
 CONNECTOR_ID = re.compile(r"(?!.*__)[a-z_][a-z0-9_-]{0,39}(?<!_)")

@@ -6,7 +6,7 @@ from trunkline.connectors import drafts
 from trunkline.connectors.connector import Connector
 from trunkline.connectors.drafts import Draft
 from trunkline.errors import Forbidden, NotFound
-from trunkline.people import Person
+from trunkline.identity import Person
 from trunkline.settings import Settings
 
 

@@ -9,8 +9,8 @@ from trunkline.connectors import registry
 from trunkline.connectors.connector import everyone_of
 from trunkline.connectors.tables import app_connectors, grants
 from trunkline.errors import NotFound, Problem
-from trunkline.people import Person, accounts, audit
-from trunkline.people.tables import people, teams
+from trunkline.identity import Person, accounts, audit
+from trunkline.identity.tables import people, teams
 from trunkline.store import Tx
 from trunkline.wording import counted
 

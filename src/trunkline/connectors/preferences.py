@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from trunkline.connectors.tables import preferences
 from trunkline.errors import Problem
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.policy import Trust
 from trunkline.store import Cache, Tx, as_struct
 

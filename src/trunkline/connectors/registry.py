@@ -10,7 +10,7 @@ from trunkline.connectors import tools
 from trunkline.connectors.connector import Connector
 from trunkline.connectors.tables import connectors, grants, icons
 from trunkline.errors import NotFound, Problem, suggestion
-from trunkline.people import Person, audit
+from trunkline.identity import Person, audit
 from trunkline.store import Cache, Tx, as_struct
 
 SCOPE = "connectors"

@@ -15,7 +15,7 @@ from trunkline.connectors.connector import Connector
 from trunkline.connectors.naming import readable_title
 from trunkline.connectors.tables import definitions, listings, tool_presets
 from trunkline.errors import NotFound, Problem, suggestion
-from trunkline.people import audit
+from trunkline.identity import audit
 from trunkline.policy import ToolClass, ToolRules
 from trunkline.protocol import Json
 from trunkline.store import Tx, as_struct

@@ -4,24 +4,24 @@ from urllib.parse import quote, urlsplit
 
 from msgspec.structs import replace
 
-from trunkline.broker import Toolbox
+from trunkline.calls import CallerContext
 from trunkline.core import Core
 from trunkline.egress.addresses import LOOPBACK_NAMES
 from trunkline.gateway.exchange import Exchange, HttpError
 
 
-async def admit(core: Core, exchange: Exchange, connector: str | None) -> Toolbox:
+async def admit(core: Core, exchange: Exchange, connector: str | None) -> CallerContext:
     token = exchange.bearer()
-    toolbox = await core.broker.authenticate(token) if token else None
-    system = toolbox.settings if toolbox else await core.settings()
+    context = await core.pipeline.authenticate(token) if token else None
+    system = context.settings if context else await core.settings()
     origin = exchange.header(b"origin")
     if origin is not None and not _is_own(origin, system.public_url):
         raise HttpError(403, "Requests from other sites' pages are refused.")
-    if toolbox is None or toolbox.caller.only_connector not in (None, connector):
+    if context is None or context.caller.only_connector not in (None, connector):
         raise _unauthorized(system.public_url, exchange.scope["path"], had_token=bool(token))
     if connector:
-        toolbox.caller = replace(toolbox.caller, only_connector=connector)
-    return toolbox
+        context.caller = replace(context.caller, only_connector=connector)
+    return context
 
 
 def _is_own(origin: str, public_url: str) -> bool:

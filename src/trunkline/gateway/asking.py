@@ -1,7 +1,7 @@
 """The messages that have a client open one of our pages, or show a server's question."""
 
-from trunkline.broker import NeedsConnection, NeedsInput
-from trunkline.broker.outcomes import Waiting
+from trunkline.calls import NeedsConnection, NeedsInput
+from trunkline.calls.outcomes import Waiting
 from trunkline.gateway import results
 from trunkline.gateway.requests import Request
 from trunkline.protocol import URL_ELICITATION_REQUIRED, Json, RpcError

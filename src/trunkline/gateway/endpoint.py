@@ -7,7 +7,7 @@ from typing import Any
 from starlette.types import Receive, Scope, Send
 
 from trunkline import protocol
-from trunkline.broker import Toolbox
+from trunkline.calls import CallerContext
 from trunkline.core import Core
 from trunkline.errors import Problem, Unavailable
 from trunkline.gateway import clients, responses
@@ -57,41 +57,41 @@ class Endpoint:
             await admit(self._core, exchange, connector)  # a stranger gets no room for a large body
         body = await exchange.body()
         # After the body, so that holding a request half-sent does not outlast a revocation.
-        toolbox = await admit(self._core, exchange, connector)
+        context = await admit(self._core, exchange, connector)
         try:
             message = protocol.decode_json(body)
         except Problem as problem:
             return 400, _error(None, RpcError(protocol.PARSE_ERROR, problem.message))
         if isinstance(message, list):
-            return await self._batch(exchange, toolbox, connector, message)
-        return await self._handle(exchange, toolbox, connector, message)
+            return await self._batch(exchange, context, connector, message)
+        return await self._handle(exchange, context, connector, message)
 
     async def _without_body(self, method: str, exchange: Exchange, connector: str | None) -> Reply:
-        toolbox = await admit(self._core, exchange, connector)
-        self._sessions.check(exchange, toolbox)
+        context = await admit(self._core, exchange, connector)
+        self._sessions.check(exchange, context)
         if method == "GET":
-            await self._sessions.listen(exchange, toolbox)
+            await self._sessions.listen(exchange, context)
         elif method == "DELETE":
-            self._sessions.end(exchange, toolbox)
+            self._sessions.end(exchange, context)
         else:
             raise only_post()
         return 200, None
 
     async def _batch(
-        self, exchange: Exchange, toolbox: Toolbox, connector: str | None, messages: list[Any]
+        self, exchange: Exchange, context: CallerContext, connector: str | None, messages: list[Any]
     ) -> Reply:
         if exchange.header(b"mcp-protocol-version") not in (None, "2025-03-26"):
             raise HttpError(400, "Only revision 2025-03-26 has batches.")
         if not 0 < len(messages) <= LARGEST_BATCH:
             raise HttpError(400, f"A batch holds from 1 to {LARGEST_BATCH} messages.")
-        handled = [self._handle(exchange, toolbox, connector, one, True) for one in messages]
+        handled = [self._handle(exchange, context, connector, one, True) for one in messages]
         replies = [reply for _, reply in await asyncio.gather(*handled) if reply]
         return (200, replies) if replies else ACCEPTED
 
     async def _handle(
         self,
         exchange: Exchange,
-        toolbox: Toolbox,
+        context: CallerContext,
         connector: str | None,
         message: Any,
         in_batch: bool = False,
@@ -101,7 +101,7 @@ class Endpoint:
         method, request_id = message.get("method"), message.get("id", "")
         params = {} if message.get("params") is None else message["params"]
         if method is None and ("result" in message or "error" in message):
-            await responses.take_reply(self._core, toolbox, message)
+            await responses.take_reply(self._core, context, message)
             return ACCEPTED
         if (
             type(request_id) not in (str, int)
@@ -116,9 +116,9 @@ class Endpoint:
         except RpcError as error:
             return 400, _error(request_id, error)
         if b"mcp-session-id" in exchange.headers and method != "initialize":
-            self._sessions.check(exchange, toolbox)
+            self._sessions.check(exchange, context)
         request = Request(
-            self._core, toolbox, exchange, client, request_id, method, params, connector, in_batch
+            self._core, context, exchange, client, request_id, method, params, connector, in_batch
         )
         if not is_notice:
             return await self._answer(request)

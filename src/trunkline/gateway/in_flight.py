@@ -57,7 +57,7 @@ class InFlight:
         name = _name(notice, request_id)
         if self._cancel_named({name}) or not notice.exchange.session:
             return
-        if not notice.core.broker.throttle(notice.toolbox):
+        if not notice.core.pipeline.throttle(notice.context):
             await self._db.write(_leave, name)
 
     def _cancel_named(self, names: set[str]) -> bool:
@@ -91,7 +91,7 @@ async def _on_hang_up(running: Running) -> None:
 
 
 def _name(request: Request, request_id: object) -> str:
-    caller = request.toolbox.caller
+    caller = request.context.caller
     return digest(repr((caller.person_id, caller.context, request.exchange.session, request_id)))
 
 

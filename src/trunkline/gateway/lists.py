@@ -2,9 +2,9 @@
 
 import asyncio
 
-from trunkline.broker import Answer, Failed, Outcome, Refused
-from trunkline.broker.answers.reads import LISTS
-from trunkline.broker.outcomes import Cause
+from trunkline.calls import Answer, Failed, Outcome, Refused
+from trunkline.calls.outcomes import Cause
+from trunkline.calls.resource_answers import LISTS
 from trunkline.gateway import places, results
 from trunkline.gateway.places import Place
 from trunkline.gateway.requests import Request
@@ -20,7 +20,7 @@ async def list_page(request: Request) -> Json:
     start, given = _cursor(request)
     sources = [place for place in _sources(request) if place.uri("") >= start]
     page: Json = {key: []}
-    room = request.toolbox.settings.longest_answer
+    room = request.context.settings.longest_answer
     for place, outcome in zip(sources, await _ask_all(request, sources), strict=True):
         if not isinstance(outcome, Answer):
             _note_failure(request, page, place, outcome)
@@ -35,14 +35,14 @@ async def list_page(request: Request) -> Json:
 
 
 def _sources(request: Request) -> list[Place]:
-    capability, toolbox = request.method.partition("/")[0], request.toolbox
+    capability, context = request.method.partition("/")[0], request.context
     # Only a namespaced URI has room for an account.
     most_accounts = None if capability == "resources" and not request.connector else 1
     found = [
         place
-        for connector in toolbox.granted()
+        for connector in context.granted()
         if capability in connector.capabilities
-        for place in places.usable(toolbox, connector)[:most_accounts]
+        for place in places.usable(context, connector)[:most_accounts]
     ]
     return sorted(found, key=lambda place: place.uri(""))
 
@@ -51,8 +51,8 @@ async def _ask_all(request: Request, sources: list[Place]) -> list[Outcome]:
     async def ask(place: Place) -> Outcome:
         try:
             async with asyncio.timeout(None if request.connector else PATIENCE_SECONDS):
-                return await request.core.broker.run(
-                    request.toolbox, place.read(request.method, {})
+                return await request.core.pipeline.run(
+                    request.context, place.read(request.method, {})
                 )
         except TimeoutError:
             return Failed(Cause.TIMEOUT, "The server was too slow.")

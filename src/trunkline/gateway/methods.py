@@ -6,7 +6,7 @@ from importlib.metadata import version
 from msgspec import Raw
 
 from trunkline import protocol
-from trunkline.broker.answers.reads import LISTS
+from trunkline.calls.resource_answers import LISTS
 from trunkline.gateway import clients, lists, reads, tools
 from trunkline.gateway.notices import Notices
 from trunkline.gateway.requests import Request
@@ -87,5 +87,5 @@ async def ping(_request: Request) -> Json:
 
 
 def _instructions(request: Request) -> str:
-    is_misaddressed = request.connector and not request.toolbox.connector(request.connector)
+    is_misaddressed = request.connector and not request.context.connector(request.connector)
     return NO_SUCH_CONNECTOR if is_misaddressed else INSTRUCTIONS

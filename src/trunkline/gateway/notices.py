@@ -8,14 +8,14 @@ from time import perf_counter
 
 from msgspec.structs import replace
 
-from trunkline.broker import Toolbox, private_content
+from trunkline.calls import CallerContext, taint
 from trunkline.core import Core
 from trunkline.errors import Unavailable
 from trunkline.gateway.asking import PageToOpen
 from trunkline.gateway.exchange import KEEP_ALIVE_SECONDS, HttpError
 from trunkline.gateway.requests import Request
 from trunkline.gateway.streams import SUBSCRIPTION, Stream
-from trunkline.people import Caller, accounts, tokens
+from trunkline.identity import Caller, accounts, tokens
 from trunkline.protocol import INVALID_REQUEST, Json, RpcError
 
 log = logging.getLogger(__name__)
@@ -35,10 +35,10 @@ class Notices:
         self._kept_alive_at = 0.0
         core.cache.observers.append(self._note_changes)
 
-    async def serve(self, stream: Stream, toolbox: Toolbox) -> None:
+    async def serve(self, stream: Stream, context: CallerContext) -> None:
         """Returns when the client hangs up, its token stops working, or the node stops."""
         person_id = stream.caller.person_id
-        await stream.look_at_tools(toolbox)
+        await stream.look_at_tools(context)
         own = self._streams.setdefault(person_id, set())
         if len(own) >= MOST_PER_PERSON:
             message = f"One person can have {MOST_PER_PERSON} streams open. Close a client first."
@@ -63,7 +63,7 @@ class Notices:
 
     def follow(self, request: Request, page: PageToOpen) -> None:
         """If the session listens on this node, it hears when the person is done with the page."""
-        for stream in self._of_session(request.toolbox.caller, request.exchange.session):
+        for stream in self._of_session(request.context.caller, request.exchange.session):
             stream.open_pages[page.page_id] = page.about
             if len(stream.open_pages) > MOST_OPEN_PAGES:
                 del stream.open_pages[next(iter(stream.open_pages))]
@@ -73,8 +73,8 @@ class Notices:
         if not request.can_stream:
             raise RpcError(INVALID_REQUEST, "To listen, accept text/event-stream.")
         wants_tools = request.object("notifications").get("toolsListChanged") is True
-        stream = Stream(request.exchange, request.toolbox.caller, request.id, wants_tools)
-        await self.serve(stream, request.toolbox)
+        stream = Stream(request.exchange, request.context.caller, request.id, wants_tools)
+        await self.serve(stream, request.context)
         return {"_meta": {SUBSCRIPTION: request.id}}
 
     async def close(self) -> None:
@@ -124,9 +124,9 @@ class Notices:
 
     async def _look(self, stream: Stream) -> None:
         if caller := await self._caller(stream):
-            toolbox = await self._core.broker.toolbox(caller)
-            await stream.look_at_tools(toolbox)
-            await stream.look_at_pages(self._core.db, toolbox)
+            context = await self._core.pipeline.context_of(caller)
+            await stream.look_at_tools(context)
+            await stream.look_at_pages(self._core.db, context)
 
     async def _caller(self, stream: Stream) -> Caller | None:
         caller = await tokens.authenticate(self._core.cache, stream.exchange.bearer(), self._now())
@@ -154,6 +154,6 @@ def _affected(scopes: set[str], listening: set[str]) -> set[str]:
     for scope in scopes:
         if scope.startswith(personal):
             people.add(scope.removeprefix(personal))
-        elif not scope.startswith(private_content.scope("")):
+        elif not scope.startswith(taint.scope("")):
             return listening
     return people

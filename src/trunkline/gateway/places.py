@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 
-from trunkline.broker import Answer, Call, Toolbox
+from trunkline.calls import Answer, Call, CallerContext
 from trunkline.clock import DAY
 from trunkline.connectors import Connector
 from trunkline.errors import Unavailable
@@ -41,8 +41,8 @@ class Place(NamedTuple):
         return replace(Call.read(self.connector, method, params), account=self.account)
 
 
-def usable(toolbox: Toolbox, connector: Connector) -> list[Place]:
-    judged = toolbox.judge_accounts(connector)
+def usable(context: CallerContext, connector: Connector) -> list[Place]:
+    judged = context.judge_accounts(connector)
     return [
         Place(connector.id, each.connection.label if each.connection and len(judged) > 1 else None)
         for each in judged
@@ -53,9 +53,9 @@ def usable(toolbox: Toolbox, connector: Connector) -> list[Place]:
 def of_prompt(request: Request, name: str) -> tuple[Place, str]:
     """With the server's own name."""
     if request.connector:
-        return _first(request.toolbox, request.connector), name
+        return _first(request.context, request.connector), name
     connector_id, _, own_name = name.partition("__")
-    return _first(request.toolbox, connector_id), own_name
+    return _first(request.context, connector_id), own_name
 
 
 async def of_resource(request: Request, uri: str) -> tuple[Place | None, str]:
@@ -64,19 +64,19 @@ async def of_resource(request: Request, uri: str) -> tuple[Place | None, str]:
         authority, _, own_uri = uri.removeprefix(SCHEME).partition("/")
         account, _, connector_id = authority.rpartition("@")
         return Place(connector_id, unquote(account) or None), own_uri
-    place = await request.core.db.read(_recall, request.toolbox.person.id, uri)
+    place = await request.core.db.read(_recall, request.context.person.id, uri)
     if request.connector and (place is None or place.connector != request.connector):
-        place = _first(request.toolbox, request.connector)
+        place = _first(request.context, request.connector)
     return place, uri
 
 
 async def remember_links(request: Request, answer: Answer, blocks: list[Json]) -> None:
     if uris := {block["uri"] for block in blocks if block["type"] == "resource_link"}:
-        connector = request.toolbox.connector(answer.connector)
+        connector = request.context.connector(answer.connector)
         if connector and "resources" in connector.capabilities:
             place = Place(answer.connector, answer.account)
             with suppress(Unavailable, IntegrityError):  # the answer matters more than its links
-                await request.core.db.write(_remember, request.toolbox.person.id, place, uris)
+                await request.core.db.write(_remember, request.context.person.id, place, uris)
 
 
 def forget_old_links(tx: Tx) -> None:
@@ -84,9 +84,9 @@ def forget_old_links(tx: Tx) -> None:
     tx.execute(resource_links.delete().where(old))
 
 
-def _first(toolbox: Toolbox, connector_id: str) -> Place:
-    connector = toolbox.connector(connector_id)
-    return next(iter(usable(toolbox, connector) if connector else ()), Place(connector_id))
+def _first(context: CallerContext, connector_id: str) -> Place:
+    connector = context.connector(connector_id)
+    return next(iter(usable(context, connector) if connector else ()), Place(connector_id))
 
 
 def _remember(tx: Tx, person_id: str, place: Place, uris: set[str]) -> None:

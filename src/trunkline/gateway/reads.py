@@ -1,8 +1,8 @@
 """`resources/read`, `prompts/get` and `completion/complete`: reads, under the policy for tools."""
 
-from trunkline.broker import Answer, Failed, answers
-from trunkline.broker.outcomes import NoAnswer
-from trunkline.broker.toolbox import NO_ACCESS
+from trunkline.calls import Answer, Failed, answers
+from trunkline.calls.context import NO_ACCESS
+from trunkline.calls.outcomes import NoAnswer
 from trunkline.gateway import places, results, waiting
 from trunkline.gateway.places import Place
 from trunkline.gateway.requests import Request
@@ -62,15 +62,15 @@ async def complete(request: Request) -> Json:
     params = {"ref": ref, "argument": request.object("argument")}
     if context := request.object("context"):
         params["context"] = context
-    outcome = await request.core.broker.run(request.toolbox, place.read(request.method, params))
+    outcome = await request.core.pipeline.run(request.context, place.read(request.method, params))
     if isinstance(outcome, Failed):
         raise results.error(outcome)
     return outcome.result if isinstance(outcome, Answer) else NO_COMPLETIONS
 
 
 def _lacks(request: Request, place: Place, capability: str) -> bool:
-    """Where the connector is not the caller's, or has never been read, the broker says so."""
-    connector = request.toolbox.connector(place.connector)
+    """Where the connector is not the caller's, or has never been read, the pipeline says so."""
+    connector = request.context.connector(place.connector)
     return bool(connector and connector.dialect and capability not in connector.capabilities)
 
 

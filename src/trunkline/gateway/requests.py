@@ -4,17 +4,17 @@ from functools import partial
 
 from msgspec import Struct
 
-from trunkline.broker import Toolbox
+from trunkline.backends.mcp import OnProgress
+from trunkline.calls import CallerContext
 from trunkline.core import Core
 from trunkline.gateway.clients import Client
 from trunkline.gateway.exchange import Exchange
 from trunkline.protocol import INVALID_PARAMS, MODERN, Json, RpcError
-from trunkline.upstream import OnProgress
 
 
 class Request(Struct):
     core: Core
-    toolbox: Toolbox
+    context: CallerContext
     exchange: Exchange
     client: Client
     id: str | int

@@ -1,9 +1,9 @@
-"""A broker outcome as an MCP result."""
+"""A pipeline outcome as an MCP result."""
 
 from msgspec.structs import replace
 
-from trunkline.broker import Answer, Failed, NeedsConnection, answers
-from trunkline.broker.outcomes import Cause, NoAnswer, Waiting
+from trunkline.calls import Answer, Failed, NeedsConnection, answers
+from trunkline.calls.outcomes import Cause, NoAnswer, Waiting
 from trunkline.gateway.requests import Request
 from trunkline.policy import Reason
 from trunkline.protocol import (

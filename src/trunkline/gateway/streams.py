@@ -3,11 +3,11 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from trunkline.broker import NeedsConnection, Toolbox, builtins, pending
-from trunkline.broker.outcomes import Waiting
+from trunkline.calls import CallerContext, NeedsConnection, builtins, pending
+from trunkline.calls.outcomes import Waiting
 from trunkline.gateway import tools
 from trunkline.gateway.exchange import Exchange
-from trunkline.people import Caller
+from trunkline.identity import Caller
 from trunkline.protocol import MODERN, Json, encode_json
 from trunkline.store import Database
 
@@ -45,21 +45,21 @@ class Stream:
             params = params | {"_meta": {SUBSCRIPTION: self.subscription}}
         self.exchange.tell({"method": method, "params": params})
 
-    async def look_at_tools(self, toolbox: Toolbox) -> None:
+    async def look_at_tools(self, context: CallerContext) -> None:
         if self.wants_tools:
-            listed = hash(encode_json(await tools.listed(toolbox, MODERN)))
+            listed = hash(encode_json(await tools.listed(context, MODERN)))
             if self.listed not in (None, listed):
                 self.tell("notifications/tools/list_changed", {})
             self.listed = listed
 
-    async def look_at_pages(self, db: Database, toolbox: Toolbox) -> None:
+    async def look_at_pages(self, db: Database, context: CallerContext) -> None:
         """A 2025-11-25 client that opened one of our pages can repeat its call when told this."""
         for elicitation_id, outcome in list(self.open_pages.items()):
             if isinstance(outcome, Waiting):
-                row = await db.read(pending.status, outcome.id, toolbox.person.id)
+                row = await db.read(pending.status, outcome.id, context.person.id)
                 finished = row is None or pending.is_decided(row)
             else:
-                offer = builtins.connect(toolbox, outcome.connector)
+                offer = builtins.connect(context, outcome.connector)
                 finished = not isinstance(offer, NeedsConnection)
             if finished and elicitation_id in self.open_pages:
                 del self.open_pages[elicitation_id]

@@ -6,32 +6,35 @@ from operator import getitem
 from msgspec import Raw
 
 from trunkline import protocol
-from trunkline.broker import (
+from trunkline.calls import (
     Action,
     Answer,
     Call,
+    CallerContext,
     NeedsConnection,
     Outcome,
-    Toolbox,
     builtins,
-    offers,
+    visible_tools,
 )
-from trunkline.broker.offers import Offer
+from trunkline.calls.visible_tools import VisibleTool
 from trunkline.gateway import asking, clients, places, results, waiting
 from trunkline.gateway.requests import Request
 from trunkline.protocol import Json, downgrade_tool, encode_json
 
 
 async def list_tools(request: Request) -> Json:
-    return request.cacheable({"tools": await listed(request.toolbox, request.client.revision)})
+    return request.cacheable({"tools": await listed(request.context, request.client.revision)})
 
 
-async def listed(toolbox: Toolbox, revision: str) -> list[Raw | Json]:
-    menu, own_name = await offers.menu(toolbox), toolbox.caller.only_connector is not None
+async def listed(context: CallerContext, revision: str) -> list[Raw | Json]:
+    menu, own_name = (
+        await visible_tools.tool_list(context),
+        context.caller.only_connector is not None,
+    )
     if own_name:
         menu = menu._replace(direct=menu.searchable or menu.direct, searchable=[])
     ours = builtins.definitions(menu)
-    if menu.connectable or any(o.can_wait(toolbox) for o in menu.searchable or menu.direct):
+    if menu.connectable or any(o.can_wait(context) for o in menu.searchable or menu.direct):
         ours.append(builtins.RESUME_TOOL)
     if own_name and ours:
         taken = {offer.tool.rules.name for offer in menu.direct}
@@ -42,10 +45,10 @@ async def listed(toolbox: Toolbox, revision: str) -> list[Raw | Json]:
 
 async def call_tool(request: Request) -> Json:
     call = Call(request.text("name"), request.object("arguments"), request.connector)
-    resumes = call.name == builtins.RESUME and await builtins.is_meant(request.toolbox, call)
+    resumes = call.name == builtins.RESUME and await builtins.is_meant(request.context, call)
     if resumes and isinstance(row_id := call.arguments.get("id"), str):
         outcome = await waiting.resume(request, row_id.strip())
-    elif call.name == builtins.CONNECT and await builtins.is_meant(request.toolbox, call):
+    elif call.name == builtins.CONNECT and await builtins.is_meant(request.context, call):
         outcome = await _connect(request, call)
     else:
         if request.modern:
@@ -66,7 +69,7 @@ async def call_tool(request: Request) -> Json:
 async def _connect(request: Request, call: Call) -> Outcome | Json:
     """Run `connect_service`, for which a Connect link is the expected answer and not an error."""
     follows_link = await waiting.await_connection(request)
-    outcome = await request.core.broker.run(request.toolbox, call)
+    outcome = await request.core.pipeline.run(request.context, call)
     if not isinstance(outcome, NeedsConnection):
         return outcome
     prompt = None if follows_link else asking.open_our_page(request, outcome)
@@ -75,7 +78,7 @@ async def _connect(request: Request, call: Call) -> Outcome | Json:
 
 async def _check_param_headers(request: Request, call: Call) -> None:
     """Something between the client and here may have routed or judged by these headers."""
-    action = await request.toolbox.resolve(call)
+    action = await request.context.resolve(call)
     if isinstance(action, Action) and action.decision.usable and (plan := action.tool.header_plan):
         expected = protocol.param_headers(plan, call.arguments)
         for path, name in plan:
@@ -91,5 +94,5 @@ def _is_same_number(header: str | None, argument: object) -> bool:
     return whole is not None and header in (whole, whole + ".0")
 
 
-def _encoded(offer: Offer, revision: str, own_name: bool) -> Raw:
+def _encoded(offer: VisibleTool, revision: str, own_name: bool) -> Raw:
     return Raw(encode_json(downgrade_tool(offer.definition(own_name=own_name), revision)))

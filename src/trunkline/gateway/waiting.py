@@ -8,10 +8,10 @@ import asyncio
 
 from msgspec.structs import replace
 
-from trunkline.broker import Call, NeedsConnection, NeedsInput, Outcome, Refused, builtins
-from trunkline.broker.outcomes import Cause, Waiting
-from trunkline.broker.pending import Elicitation, PendingCall
-from trunkline.broker.pipeline import RESUME_SECONDS
+from trunkline.calls import Call, NeedsConnection, NeedsInput, Outcome, Refused, builtins
+from trunkline.calls.outcomes import Cause, Waiting
+from trunkline.calls.pending import Elicitation, PendingCall
+from trunkline.calls.pipeline import RESUME_SECONDS
 from trunkline.gateway import admission, asking, responses, results
 from trunkline.gateway.asking import CONNECTING, OUR_PAGE
 from trunkline.gateway.exchange import KEEP_ALIVE_SECONDS
@@ -25,7 +25,7 @@ async def run(request: Request, call: Call) -> Outcome | Json:
     """The outcome to present, or else an `input_required` result."""
     if "requestState" in request.params and request.modern:
         return await _carry_on(request, call, request.text("requestState"))
-    outcome = await request.core.broker.run(request.toolbox, call, request.on_progress())
+    outcome = await request.core.pipeline.run(request.context, call, request.on_progress())
     if not isinstance(outcome, Waiting | NeedsConnection):
         return outcome
     if request.modern and request.params.get("inputResponses") and isinstance(outcome, NeedsInput):
@@ -50,7 +50,7 @@ async def await_connection(request: Request) -> bool:
         return False
     connector_id, clock = state.removeprefix(CONNECTING), asyncio.get_running_loop().time
     deadline = clock() + (RESUME_SECONDS if _page_action(request) == "accept" else 0)
-    while isinstance(builtins.connect(request.toolbox, connector_id), NeedsConnection):
+    while isinstance(builtins.connect(request.context, connector_id), NeedsConnection):
         if clock() >= deadline or request.core.stopping.is_set():
             break
         await asyncio.sleep(POLL_SECONDS)
@@ -60,9 +60,9 @@ async def await_connection(request: Request) -> bool:
 
 async def _carry_on(request: Request, call: Call | None, state: str) -> Outcome | Json:
     """A modern client repeats its call, with the state and the responses of the last round."""
-    broker = request.core.broker
+    pipeline = request.core.pipeline
     if call and await await_connection(request):
-        outcome = await broker.run(request.toolbox, call, request.on_progress())
+        outcome = await pipeline.run(request.context, call, request.on_progress())
         return await _put_to_client(request, outcome) if isinstance(outcome, Waiting) else outcome
     # A server's question may have the very key that stands for our page.
     is_for_client = await _is_for_client(request, state)
@@ -79,7 +79,7 @@ async def _carry_on(request: Request, call: Call | None, state: str) -> Outcome 
     else:
         repeated = replace(call, resumes=state)
         await _admit_again(request)
-        outcome = await broker.run(request.toolbox, repeated, request.on_progress())
+        outcome = await pipeline.run(request.context, repeated, request.on_progress())
     if isinstance(outcome, Refused) and outcome.reason == Cause.NO_SUCH_APPROVAL:
         raise RpcError(INVALID_PARAMS, outcome.message, {"_meta": results.meta(outcome)})
     if isinstance(outcome, Waiting) and outcome.id == state and not _can_show(request, outcome):
@@ -116,13 +116,13 @@ async def _ask_on_stream(request: Request, question: NeedsInput) -> Outcome:
 
 async def _resume(request: Request, row_id: str) -> Outcome:
     call = builtins.resume_call(row_id)
-    return await request.core.broker.run(request.toolbox, call, request.on_progress())
+    return await request.core.pipeline.run(request.context, call, request.on_progress())
 
 
 async def _await_decision(request: Request, row_id: str, seconds: float) -> PendingCall | None:
     """A client that has hung up must not use the approval: the result would go to nobody."""
-    broker, caller = request.core.broker, request.toolbox.caller
-    decision = asyncio.create_task(broker.wait_for_decision(caller, row_id, seconds))
+    pipeline, caller = request.core.pipeline, request.context.caller
+    decision = asyncio.create_task(pipeline.wait_for_decision(caller, row_id, seconds))
     hang_up = asyncio.create_task(request.exchange.disconnected())
     try:
         while True:
@@ -151,11 +151,11 @@ async def _is_for_client(request: Request, row_id: str) -> bool:
 
 async def _admit_again(request: Request) -> None:
     """A token that was revoked while its request waited makes no call."""
-    request.toolbox = await admission.admit(request.core, request.exchange, request.connector)
+    request.context = await admission.admit(request.core, request.exchange, request.connector)
 
 
 def _can_show(request: Request, outcome: Waiting) -> bool:
-    if not (isinstance(outcome, NeedsInput) and responses.may_answer(request.toolbox)):
+    if not (isinstance(outcome, NeedsInput) and responses.may_answer(request.context)):
         return False
     fits = request.modern or (request.can_stream and len(outcome.questions) == 1)
     return fits and all(map(request.client.can_show, outcome.questions.values()))

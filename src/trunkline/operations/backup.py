@@ -16,8 +16,8 @@ from sqlalchemy import JSON, Integer, LargeBinary, MetaData, Table, func, inspec
 
 from trunkline import settings
 from trunkline.errors import Problem
+from trunkline.identity import audit
 from trunkline.operations import nodes
-from trunkline.people import audit
 from trunkline.store import Database, Tx, migrations
 from trunkline.vault import WrongKey
 

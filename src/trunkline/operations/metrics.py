@@ -15,7 +15,7 @@ from prometheus_client import (
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from trunkline.broker.activity import Entry
+from trunkline.activity.log import Entry
 
 BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 REACHED_A_SERVER = ("answer", "error", "failed", "unknown")

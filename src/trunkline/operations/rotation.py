@@ -13,8 +13,8 @@ from sqlalchemy import Column, func, select, tuple_
 
 from trunkline.core import Core
 from trunkline.errors import Problem
+from trunkline.identity import audit
 from trunkline.operations import nodes
-from trunkline.people import audit
 from trunkline.store import Tx, all_tables
 from trunkline.store.cache import EVERYTHING
 from trunkline.vault import generate_key, read_key_file, write_key_file

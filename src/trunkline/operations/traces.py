@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from trunkline.broker.activity import Entry
+from trunkline.activity.log import Entry
 from trunkline.egress import Network
 from trunkline.errors import Problem
 

@@ -12,9 +12,9 @@ from sqlalchemy import select, union_all
 
 from trunkline.connectors import grants, holds, tables
 from trunkline.connectors.holds import NO_TOOLS, ToolNames
-from trunkline.people import Role, audit, teams
-from trunkline.people.tables import memberships, people
-from trunkline.people.tables import teams as team_table
+from trunkline.identity import Role, audit, teams
+from trunkline.identity.tables import memberships, people
+from trunkline.identity.tables import teams as team_table
 from trunkline.policy import ToolClass
 from trunkline.provisioning.tables import access_reviews
 from trunkline.store import Tx

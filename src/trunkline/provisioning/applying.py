@@ -14,7 +14,7 @@ from trunkline.connectors import Connector, grants, overview, registry, review, 
 from trunkline.connectors.classes import ToolChange
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem, suggestion
-from trunkline.people import teams
+from trunkline.identity import teams
 from trunkline.provisioning import checking, setup_file
 from trunkline.provisioning.checking import Progress
 from trunkline.provisioning.documents import Document, Place

@@ -7,9 +7,9 @@ import yaml
 
 from trunkline.connectors import Connector, classes, drafts, grants, registry, review
 from trunkline.connectors.auth import SECRET_FIELDS
-from trunkline.people import Person, accounts, teams
-from trunkline.people.tables import people
-from trunkline.people.tables import teams as team_table
+from trunkline.identity import Person, accounts, teams
+from trunkline.identity.tables import people
+from trunkline.identity.tables import teams as team_table
 from trunkline.provisioning import access_review
 from trunkline.provisioning.redaction import Placeholders, escaped
 from trunkline.provisioning.sections import SECTIONS

@@ -5,9 +5,9 @@ from itertools import islice
 from typing import Any
 
 from trunkline.errors import NotFound, Problem, suggestion
-from trunkline.people import Person, Role, accounts, audit, bulk, teams
-from trunkline.people.names import clean_email, clean_name
-from trunkline.people.tables import people
+from trunkline.identity import Person, Role, accounts, audit, bulk, teams
+from trunkline.identity.names import clean_email, clean_name
+from trunkline.identity.tables import people
 from trunkline.provisioning.mistakes import Mistakes
 from trunkline.provisioning.setup_file import Change, PersonEntry
 from trunkline.store import Tx, new_id

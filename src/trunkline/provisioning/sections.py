@@ -10,7 +10,7 @@ from trunkline import settings
 from trunkline.assistant import model_choice
 from trunkline.assistant.schemas import Api
 from trunkline.core import Core
-from trunkline.people import audit
+from trunkline.identity import audit
 from trunkline.provisioning import sign_in_section as sign_in
 from trunkline.provisioning.redaction import Placeholders
 from trunkline.settings import Settings

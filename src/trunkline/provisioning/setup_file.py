@@ -9,7 +9,7 @@ from msgspec import Struct, inspect
 from trunkline.connectors import Draft
 from trunkline.connectors.classes import ToolChange
 from trunkline.errors import Problem
-from trunkline.people import Role
+from trunkline.identity import Role
 from trunkline.provisioning.documents import Document
 from trunkline.provisioning.mistakes import Mistakes
 from trunkline.provisioning.sections import SECTIONS

@@ -5,8 +5,8 @@ from typing import Any
 from trunkline.connections.trial import apart
 from trunkline.core import Core
 from trunkline.errors import Problem
-from trunkline.people.signin import oidc, provider
-from trunkline.people.signin.provider import Provider, issuer_of
+from trunkline.identity.signin import oidc, provider
+from trunkline.identity.signin.provider import Provider, issuer_of
 from trunkline.provisioning.redaction import Placeholders
 from trunkline.settings import Settings
 from trunkline.store import Tx

@@ -12,8 +12,8 @@ from starlette.routing import Match
 from trunkline.core import Core
 from trunkline.errors import Problem
 from trunkline.features import Features
-from trunkline.people import Person, audit
-from trunkline.people.signin import sessions
+from trunkline.identity import Person, audit
+from trunkline.identity.signin import sessions
 from trunkline.settings import Settings
 from trunkline.store import Database
 from trunkline.web import templating

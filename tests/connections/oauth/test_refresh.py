@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from tests.support.provider import Gate, answering
-from trunkline.app.assembly import open_node
-from trunkline.broker import Call
-from trunkline.broker.outcomes import Answer, Failed, NeedsConnection
+from trunkline.calls import Call
+from trunkline.calls.outcomes import Answer, Failed, NeedsConnection
 from trunkline.connections import State
+from trunkline.server.assembly import open_node
 
 BEN, HOUR = "ben@example.com", 3600
 
@@ -130,7 +130,7 @@ async def test_every_node_waits_as_long_as_the_provider_asks(connected, world, e
     provider.before.clear()
     clock.advance(500)
     async with open_node(environment, clock) as other:
-        outcome = await other.core.broker.call(
+        outcome = await other.core.pipeline.call(
             world.caller(connected.ben), Call("desk__whoami", {})
         )
     assert outcome.reason == "sign_in_unavailable"
@@ -175,7 +175,7 @@ async def test_expiry_and_endpoint_survive_a_restart(connected, world, environme
     async with open_node(environment, clock) as restarted:
         call = Call("desk__whoami", {})
         assert isinstance(
-            await restarted.core.broker.call(world.caller(connected.ben), call), Answer
+            await restarted.core.pipeline.call(world.caller(connected.ben), call), Answer
         )
     assert f"Bearer {old}" not in provider.bearers
 

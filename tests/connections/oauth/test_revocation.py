@@ -6,10 +6,10 @@ import pytest
 
 from tests.support.provider import Gate, answering
 from tests.support.sign_in import BROWSER, begin
-from trunkline.broker.outcomes import NeedsConnection
+from trunkline.calls.outcomes import NeedsConnection
 from trunkline.connections import registry, setup
 from trunkline.errors import Problem
-from trunkline.people import accounts
+from trunkline.identity import accounts
 
 BEN = "ben@example.com"
 ENDINGS = {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from trunkline.broker.outcomes import Failed, NeedsConnection
+from trunkline.calls.outcomes import Failed, NeedsConnection
 from trunkline.connections import SignInFailed
 from trunkline.connections.oauth import consent
 

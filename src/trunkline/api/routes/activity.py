@@ -6,13 +6,13 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct
 
+from trunkline import activity
 from trunkline.api.admission import AsPerson, Audience
 from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import PERSONAL, Router
 from trunkline.api.shapes import Csv, showing, shown
-from trunkline.broker import history
 from trunkline.clock import DAY, HOUR
-from trunkline.people import audit, time_zones
+from trunkline.identity import audit, time_zones
 
 Moment = Annotated[float, Meta(ge=0, le=1e11, description="Seconds since the epoch.")]
 Step = Literal["hour", "day"]
@@ -30,18 +30,18 @@ class OwnCalls(Struct, frozen=True):
     since: Moment | None = None
     until: Moment | None = None
 
-    def filter(self, by: AsPerson) -> history.Filter:
+    def filter(self, by: AsPerson) -> activity.Filter:
         return self._about(by.person.id)
 
-    def _about(self, person_id: str | None) -> history.Filter:
-        typed = shown(history.Filter, self, connector_id=self.connector, person_id=person_id)
+    def _about(self, person_id: str | None) -> activity.Filter:
+        typed = shown(activity.Filter, self, connector_id=self.connector, person_id=person_id)
         return typed.as_typed()
 
 
 class AnyCalls(OwnCalls, frozen=True):
     person_id: str | None = None
 
-    def filter(self, by: AsPerson) -> history.Filter:
+    def filter(self, by: AsPerson) -> activity.Filter:
         return self._about(self.person_id)
 
 
@@ -81,7 +81,7 @@ class CallCount(Struct):
 async def calls(by: AsPerson, wanted: OwnCalls, paging: Paging) -> Page[CallRecord]:
     """The person's calls, newest first."""
     before = paging.offset or None
-    rows = await by.db.read(history.recent, wanted.filter(by), before=before, limit=paging.wanted)
+    rows = await by.db.read(activity.recent, wanted.filter(by), before=before, limit=paging.wanted)
     return paging.of_log(rows, showing(CallRecord))
 
 
@@ -95,7 +95,7 @@ async def counts(
     """
     zone = ZoneInfo(time_zones.checked(time_zone)) if time_zone else by.person.zone
     found = await by.db.read(
-        history.over_time, wanted.filter(by), STEPS[step], zone if step == "day" else UTC
+        activity.over_time, wanted.filter(by), STEPS[step], zone if step == "day" else UTC
     )
     return paging.of_all(sorted(found), lambda start: CallCount(start, *found[start]))
 
@@ -103,7 +103,7 @@ async def counts(
 @personal("GET", "/activity/export")
 async def export(by: AsPerson, wanted: OwnCalls) -> Csv:
     """The person's calls as CSV."""
-    return Csv(history.as_csv(history.batches(by.db, wanted.filter(by))))
+    return Csv(activity.as_csv(activity.batches(by.db, wanted.filter(by))))
 
 
 @admin("GET", "/activity")

@@ -9,7 +9,7 @@ from trunkline.api.routing import Router
 from trunkline.api.shapes import Body
 from trunkline.apps import conversations
 from trunkline.apps.conversations import WriteCheck
-from trunkline.people import keys
+from trunkline.identity import keys
 from trunkline.policy import Surface
 
 route = Router("An app's conversations", {"/app/people/{person}": Audience.APP_PERSON})

@@ -10,7 +10,7 @@ from trunkline.api.routing import Router
 from trunkline.api.shapes import Body
 from trunkline.apps import App, directory
 from trunkline.apps.directory import PersonChange, Seat
-from trunkline.people import Person, accounts, teams
+from trunkline.identity import Person, accounts, teams
 from trunkline.store import Tx
 
 route = Router("An app's people", {"/app": Audience.APP})

@@ -9,8 +9,9 @@ from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import PERSONAL, Router
 from trunkline.api.shapes import Body, shown
 from trunkline.apps import directory
-from trunkline.broker import approvals
-from trunkline.people import Person
+from trunkline.calls import inbox as approvals
+from trunkline.calls import pending
+from trunkline.identity import Person
 from trunkline.protocol import Json
 
 personal = Router("Approvals", PERSONAL)
@@ -25,8 +26,8 @@ class Card(Struct):
     """
 
     id: str
-    kind: approvals.Kind
-    state: approvals.State
+    kind: pending.Kind
+    state: pending.State
     person: str
     conversation: str | None
     client_name: str
@@ -59,7 +60,7 @@ class Answers(Decision, frozen=True, kw_only=True):
 async def inbox(by: AsPerson, paging: Paging) -> Page[Card]:
     """The cards that wait for the person, newest first, at most 20 a page."""
     paging = paging.for_large_items()
-    cards = await by.db.read(approvals.inbox, by.person.id, paging.wanted, paging.offset)
+    cards = await by.db.read(approvals.listed, by.person.id, paging.wanted, paging.offset)
     return paging.of_wanted(cards, lambda card: _shown(card, by.person))
 
 
@@ -112,9 +113,9 @@ async def _decider(by: AsApp, approval_id: str, decision: Decision) -> Person:
 
 
 async def _card(by: AsApp | AsPerson, approval_id: str, person: Person) -> Card:
-    return _shown(await by.db.read(approvals.card, approval_id, person.id), person)
+    return _shown(await by.db.read(approvals.details, approval_id, person.id), person)
 
 
-def _shown(card: approvals.Card, person: Person) -> Card:
+def _shown(card: approvals.RequestDetails, person: Person) -> Card:
     conversation = card.context.removeprefix(card.client_id)[1:] or None
     return shown(Card, card, person=person.external_id or person.id, conversation=conversation)

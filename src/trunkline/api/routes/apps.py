@@ -8,7 +8,7 @@ from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import Router
 from trunkline.api.shapes import Body
 from trunkline.apps import App, registry
-from trunkline.people import keys
+from trunkline.identity import keys
 
 route = Router("Apps", {"/admin/apps": Audience.ADMIN})
 

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from trunkline.api import menus
-from trunkline.api.admission import AsAssistant, Audience, toolbox_of
+from trunkline.api.admission import AsAssistant, Audience, context_of
 from trunkline.api.errors import Refusal
 from trunkline.api.menus import Format
 from trunkline.api.outcomes import Outcome, presented
@@ -15,8 +15,8 @@ from trunkline.api.routing import Router
 from trunkline.api.shapes import Body
 from trunkline.apps.conversations import WriteCheck, check_write
 from trunkline.assistant import mentions
-from trunkline.broker import Call, builtins
-from trunkline.broker.pipeline import RESUME_SECONDS
+from trunkline.calls import Call, builtins
+from trunkline.calls.pipeline import RESUME_SECONDS
 from trunkline.protocol import Json
 
 route = Router("Tools", {"": Audience.ASSISTANT})
@@ -67,16 +67,16 @@ async def menu(by: AsAssistant, body: MenuRequest) -> Menu:
 
     With many, it gets `search_tools` and `call_tool`, and directly only those that are mentioned.
     """
-    named = mentions.named(by.toolbox, body.message, body.mentions)
-    return Menu(await menus.definitions(by.toolbox, named, body.format), named)
+    named = mentions.named(by.context, body.message, body.mentions)
+    return Menu(await menus.definitions(by.context, named, body.format), named)
 
 
 @route("POST", "/tools/search")
 async def search(by: AsAssistant, body: Search) -> Found:
     """Search the tools that this token may use, best first."""
-    if refused := by.core.broker.throttle(by.toolbox):
+    if refused := by.core.pipeline.throttle(by.context):
         raise Refusal(429, refused.message, refused.reason)
-    found = await builtins.search(by.core.search, by.toolbox, asdict(body))
+    found = await builtins.search(by.core.search, by.context, asdict(body))
     return msgspec.convert(found, Found)
 
 
@@ -87,19 +87,19 @@ async def call(by: AsAssistant, body: CallRequest) -> Outcome:
     Every outcome is a 200, told apart by `type`. Give its `text` to the model.
     """
     asked = Call(body.name, body.arguments, resumes=body.resumes)
-    wanted = await menus.restored(by.toolbox, asked, body.format)
-    return presented(await by.core.broker.run(by.toolbox, wanted))
+    wanted = await menus.restored(by.context, asked, body.format)
+    return presented(await by.core.pipeline.run(by.context, wanted))
 
 
 @route("POST", "/calls/{id}/resume")
 async def resume(by: AsAssistant, id: str, body: Resume) -> Outcome:
     """Finish a call that waited for the person's approval or answer."""
-    await by.core.broker.wait_for_decision(by.toolbox.caller, id, body.wait)
-    toolbox = await toolbox_of(by.core, by.token)  # one revoked while it waited makes no call
-    return presented(await by.core.broker.run(toolbox, builtins.resume_call(id)))
+    await by.core.pipeline.wait_for_decision(by.context.caller, id, body.wait)
+    context = await context_of(by.core, by.token)  # one revoked while it waited makes no call
+    return presented(await by.core.pipeline.run(context, builtins.resume_call(id)))
 
 
 @route("GET", "/write-check")
 async def write_check(by: AsAssistant) -> WriteCheck:
     """Whether the host must ask before this assistant writes a record, note or email of its own."""
-    return await by.db.read(check_write, by.toolbox.caller)
+    return await by.db.read(check_write, by.context.caller)

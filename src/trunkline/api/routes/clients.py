@@ -8,9 +8,9 @@ from trunkline.api.admission import AsPerson, Audience
 from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, Member, shown
-from trunkline.broker import clients, private_content
+from trunkline.calls import clients, taint
 from trunkline.clock import DAY
-from trunkline.people import accounts, keys, time_zones, tokens
+from trunkline.identity import accounts, keys, time_zones, tokens
 from trunkline.policy import Surface
 from trunkline.store import Tx
 
@@ -112,7 +112,7 @@ async def change(by: AsPerson, id: str, body: ClientChange) -> Client:
     if body.list_all is not None:
         await by.db.write(clients.set_list_all, by.person.id, id, body.list_all)
     if body.waived is not None:
-        await by.db.write(private_content.set_waived, by.person.id, id, body.waived)
+        await by.db.write(taint.set_waived, by.person.id, id, body.waived)
     return _client(await by.db.read(clients.get, by.person.id, id))
 
 
@@ -120,7 +120,7 @@ async def change(by: AsPerson, id: str, body: ClientChange) -> Client:
 async def clear_mark(by: AsPerson, id: str) -> None:
     """Clear a client's private-content mark."""
     await by.db.read(clients.get, by.person.id, id)
-    await by.db.write(private_content.clear, by.person.id, id)
+    await by.db.write(taint.clear, by.person.id, id)
 
 
 @route("DELETE", "/clients/{id}")

@@ -10,7 +10,7 @@ from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import PERSONAL, Router
 from trunkline.api.shapes import Body, showing, shown
 from trunkline.api.standing import Account, granted, view_of
-from trunkline.broker import Action, Toolbox
+from trunkline.calls import Action, CallerContext
 from trunkline.connections import registry
 from trunkline.connectors import Connector, preferences
 from trunkline.connectors.preferences import Preference
@@ -65,8 +65,8 @@ class Label(Body, frozen=True):
 @route("GET", "/connectors")
 async def services(by: AsPerson, paging: Paging) -> Page[Service]:
     """The connectors that the person is granted, with their accounts and preferences."""
-    toolbox = await view_of(by)
-    return paging.of_all(toolbox.granted(), lambda connector: _service(toolbox, connector))
+    context = await view_of(by)
+    return paging.of_all(context.granted(), lambda connector: _service(context, connector))
 
 
 @route("GET", "/connectors/{connector}/tools")
@@ -112,25 +112,25 @@ async def connect(by: AsPerson, connector: str, body: PersonalToken) -> Account:
     return shown(Account, made)
 
 
-def _service(toolbox: Toolbox, connector: Connector) -> Service:
-    held = toolbox.accounts(connector)
-    decisions = [action.decision for action in toolbox.judge_accounts(connector)]
+def _service(context: CallerContext, connector: Connector) -> Service:
+    held = context.accounts(connector)
+    decisions = [action.decision for action in context.judge_accounts(connector)]
     usable = any(decision.usable for decision in decisions)
     return shown(
         Service,
         connector,
-        access=toolbox.access(connector),
+        access=context.access(connector),
         per_person=connector.auth.per_person,
         usable=usable,
         reason=None if usable else decisions[0].reason,
         accounts=[shown(Account, each) for each in held if each.person_id],
-        preferences=toolbox.preference(connector),
+        preferences=context.preference(connector),
     )
 
 
-async def _judged(toolbox: Toolbox, connector: Connector) -> list[Action]:
-    held = toolbox.accounts(connector) or (None,)
-    return [action for each in held for action in await toolbox.judge(connector, each)]
+async def _judged(context: CallerContext, connector: Connector) -> list[Action]:
+    held = context.accounts(connector) or (None,)
+    return [action for each in held for action in await context.judge(connector, each)]
 
 
 def _tool(action: Action) -> JudgedTool:

@@ -12,7 +12,7 @@ from trunkline.api.shapes import Body, shown
 from trunkline.automations.events import inboxes, records
 from trunkline.automations.events.content import Content
 from trunkline.errors import NotFound, Problem
-from trunkline.people import Person
+from trunkline.identity import Person
 from trunkline.store import Tx
 
 admin = Router("Events", {"/admin/connectors/{id}": Audience.ADMIN})

@@ -10,10 +10,10 @@ from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, Member, showing, shown
 from trunkline.errors import Forbidden
-from trunkline.people import Person, Role, accounts, teams
-from trunkline.people.email_change import change_email
-from trunkline.people.names import clean_email
-from trunkline.people.signin import address_lists, directory, invitations
+from trunkline.identity import Person, Role, accounts, teams
+from trunkline.identity.email_change import change_email
+from trunkline.identity.names import clean_email
+from trunkline.identity.signin import address_lists, directory, invitations
 from trunkline.store import Tx
 
 route = Router("People", {"/admin": Audience.ADMIN})

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from trunkline.api.admission import AsAssistant, Audience, toolbox_of
+from trunkline.api.admission import AsAssistant, Audience, context_of
 from trunkline.api.errors import Refusal
 from trunkline.api.outcomes import Outcome, presented
 from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, shown
 from trunkline.assistant import markdown
-from trunkline.people.names import clean_name
+from trunkline.identity.names import clean_name
 from trunkline.policy import Reason, Surface
 from trunkline.protocol import Json
 
@@ -62,10 +62,10 @@ async def prompt(by: AsAssistant, body: Prompt) -> Reply:
 
     It takes a token of the `notebook` surface.
     """
-    caller = by.toolbox.caller
+    caller = by.context.caller
     if caller.surface is not Surface.NOTEBOOK:
         raise Refusal(403, NOT_A_NOTEBOOKS, Reason.WRONG_SURFACE)
-    if refused := by.core.broker.throttle(by.toolbox):
+    if refused := by.core.pipeline.throttle(by.context):
         raise Refusal(429, refused.message, refused.reason)
     external = [(clean_name(each.source, field="external"), each.text) for each in body.external]
     assistant = by.features.assistant
@@ -79,6 +79,6 @@ async def prompt(by: AsAssistant, body: Prompt) -> Reply:
 
 async def _still_wanted(by: AsAssistant) -> None:
     """Nothing more is read for a token that was revoked, or for a cell that was interrupted."""
-    await toolbox_of(by.core, by.token)
+    await context_of(by.core, by.token)
     if await by.request.is_disconnected():
         raise Refusal(400, "The request ended before its answer did.")

@@ -8,7 +8,7 @@ from trunkline.api.admission import AsPerson, Audience
 from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, showing, shown
-from trunkline.people.names import clean_name
+from trunkline.identity.names import clean_name
 from trunkline.provisioning import applying, documents, exporting
 from trunkline.provisioning.importing import copying, history
 from trunkline.provisioning.importing.outcomes import State

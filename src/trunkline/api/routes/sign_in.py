@@ -7,7 +7,7 @@ from trunkline.api.admission import AsPerson, Audience
 from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, shown
 from trunkline.errors import Forbidden, NotFound
-from trunkline.people.signin import admission, directory, invitations, oidc, provider
+from trunkline.identity.signin import admission, directory, invitations, oidc, provider
 
 route = Router("Signing in", {"/admin": Audience.ADMIN})
 

@@ -12,7 +12,7 @@ from trunkline.api.shapes import Body, showing, shown
 from trunkline.automations.tasks import managing
 from trunkline.automations.webhooks import deliveries, endpoints, sending
 from trunkline.automations.webhooks.deliveries import Delivery
-from trunkline.people import Person
+from trunkline.identity import Person
 from trunkline.store import Tx
 
 route = Router("Webhooks", {"/admin/webhooks": Audience.ADMIN})

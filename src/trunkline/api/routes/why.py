@@ -4,11 +4,11 @@ from msgspec import Struct
 
 from trunkline.api.admission import AsPerson, Audience
 from trunkline.api.routing import PERSONAL, Router
-from trunkline.broker import Toolbox
-from trunkline.broker import why as reasons
+from trunkline.calls import CallerContext
+from trunkline.calls import why as reasons
 from trunkline.connectors import registry
 from trunkline.errors import NotFound
-from trunkline.people import Caller, Person, accounts, teams
+from trunkline.identity import Caller, Person, accounts, teams
 from trunkline.policy import Reason, Surface, Verdict
 
 personal = Router("Why", PERSONAL)
@@ -46,14 +46,16 @@ async def why_for(by: AsPerson, id: str, asked: Question) -> Why:
     connector = await by.db.read(registry.find, asked.connector.strip().lower())
     if connector is None or not connector.granted_to(by.person):
         raise NotFound("There is no such connector.")
-    toolbox, found = await _ask(by, await by.db.read(accounts.get, id), asked)
-    told = reasons.for_an_admin(toolbox, connector, found)
+    context, found = await _ask(by, await by.db.read(accounts.get, id), asked)
+    told = reasons.for_an_admin(context, connector, found)
     return Why(found.decision.verdict, found.decision.reason, *told)
 
 
-async def _ask(by: AsPerson, person: Person, asked: Question) -> tuple[Toolbox, reasons.Why]:
+async def _ask(by: AsPerson, person: Person, asked: Question) -> tuple[CallerContext, reasons.Why]:
     workspace_id = None
     if asked.workspace:
         workspace_id = await by.db.read(teams.id_of, "workspace", asked.workspace, person.app_id)
-    toolbox = await by.core.broker.toolbox(Caller.looking(person.id, asked.surface, workspace_id))
-    return toolbox, await reasons.ask(toolbox, asked.connector, asked.tool, asked.account)
+    context = await by.core.pipeline.context_of(
+        Caller.looking(person.id, asked.surface, workspace_id)
+    )
+    return context, await reasons.ask(context, asked.connector, asked.tool, asked.account)

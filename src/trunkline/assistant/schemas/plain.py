@@ -4,13 +4,7 @@ from typing import Any
 
 import msgspec
 
-from trunkline.broker.arguments.keywords import (
-    RULES,
-    TYPES,
-    is_well_formed,
-    pattern_cost,
-    referred_to,
-)
+from trunkline.calls.arguments import RULES, TYPES, is_well_formed, pattern_cost, referred_to
 from trunkline.protocol import Json
 
 _LARGEST = 60_000  # Characters, roughly, with references written out.

@@ -8,11 +8,11 @@ from trunkline.automations.events import content, inboxes, signatures
 from trunkline.automations.events.inboxes import Inbox
 from trunkline.automations.events.intake import Intake, Post, Receipt
 from trunkline.automations.events.records import Event
-from trunkline.broker.limits import RateLimit
+from trunkline.calls.limits import RateLimit
 from trunkline.connectors import registry as connectors
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem, Unavailable
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.protocol.bodies import BodyCutShort, BodyTooLarge, lingering, read_body
 from trunkline.store import new_id
 from trunkline.vault import digest

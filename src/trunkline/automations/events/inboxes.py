@@ -15,7 +15,7 @@ from trunkline.connections import registry as connections
 from trunkline.connectors import Connector
 from trunkline.connectors import registry as connectors
 from trunkline.errors import NotFound, Problem
-from trunkline.people import Person, audit
+from trunkline.identity import Person, audit
 from trunkline.store import Cache, Tx, as_struct
 from trunkline.vault import digest, new_secret
 

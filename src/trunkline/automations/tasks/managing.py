@@ -23,8 +23,8 @@ from trunkline.connections import registry as connections
 from trunkline.connectors import Connector
 from trunkline.connectors import registry as connectors
 from trunkline.errors import NotFound, Problem
-from trunkline.people import Person
-from trunkline.people.names import clean_name
+from trunkline.identity import Person
+from trunkline.identity.names import clean_name
 from trunkline.policy import Surface
 from trunkline.store import Tx, new_id
 

@@ -13,32 +13,31 @@ from trunkline.assistant import Reply, mentions
 from trunkline.assistant.unattended import ToolCall
 from trunkline.automations.tasks.runs import Need, Run
 from trunkline.automations.tasks.task import Task, ToolUse
-from trunkline.broker import (
+from trunkline.calls import (
     Action,
     Answer,
     Call,
+    CallerContext,
     Failed,
     NeedsConnection,
     Outcome,
     Refused,
-    Toolbox,
-    offers,
     outcomes,
+    visible_tools,
 )
-from trunkline.broker.outcomes import Cause, NoAnswer
-from trunkline.broker.toolbox import BARRING
+from trunkline.calls.context import BARRING
+from trunkline.calls.outcomes import Cause, NoAnswer
 from trunkline.connectors import Connector
-from trunkline.policy import Reason, Verdict
-from trunkline.policy.explanations import NEEDS_AN_ANSWER
+from trunkline.policy import NEEDS_AN_ANSWER, Reason, Verdict
 
 _OUTAGES = (Cause.UNAVAILABLE, Cause.TIMEOUT, Cause.RATE_LIMITED, Cause.INTERNAL_ERROR)
 _SETTLED_BY_A_PERSON = (*NEEDS_AN_ANSWER, *BARRING, Reason.TOOL_OFF)
 _OR_SAVE = "save the task again to go on without it."
 
 
-def barring_events(toolbox: Toolbox, connector_id: str) -> Need | None:
+def barring_events(context: CallerContext, connector_id: str) -> Need | None:
     """Why this connector's events cannot be given to the person's tasks now, if they cannot."""
-    barred = toolbox.barred(connector_id)
+    barred = context.barred(connector_id)
     if barred and barred.reason == Reason.NO_ACCESS:
         message = (
             f"You no longer have the {connector_id} connector, so its events do not reach this "
@@ -47,29 +46,29 @@ def barring_events(toolbox: Toolbox, connector_id: str) -> Need | None:
         return Need(message, None, "", connector_id)
     if barred is None:
         return None
-    return replace(_why(toolbox, connector_id, barred.message), connector=connector_id)
+    return replace(_why(context, connector_id, barred.message), connector=connector_id)
 
 
-def before_events(toolbox: Toolbox, connector_id: str, with_url: set[str]) -> Need | None:
+def before_events(context: CallerContext, connector_id: str, with_url: set[str]) -> Need | None:
     """Why a task that listens to this connector would wait for ever, if it would."""
-    barred, connector = barring_events(toolbox, connector_id), toolbox.connector(connector_id)
+    barred, connector = barring_events(context, connector_id), context.connector(connector_id)
     if barred or connector is None or connector_id in with_url:
         return barred
     message, path = f"{connector.name} has no event URL yet, so nothing starts this task.", None
-    if toolbox.person.is_admin and not connector.owner_id:
+    if context.person.is_admin and not connector.owner_id:
         path = f"/admin/connectors/{connector.id}/events"
-    elif connector.auth.per_person and (accounts := toolbox.accounts(connector)):
+    elif connector.auth.per_person and (accounts := context.accounts(connector)):
         path = f"/settings/connections/{accounts[0].id}/events"
     if path is None:
         return Need(f"{message} Ask an admin for one.", None, "")
-    return Need(message, toolbox.page(path), "Create one")
+    return Need(message, context.page(path), "Create one")
 
 
-async def tools_used(toolbox: Toolbox, reply: Reply) -> list[ToolUse]:
+async def tools_used(context: CallerContext, reply: Reply) -> list[ToolUse]:
     """The tools that answered in this run."""
     found: list[ToolUse] = []
     for call in reply.calls:
-        action = await toolbox.resolve(Call(call.name, call.arguments))
+        action = await context.resolve(Call(call.name, call.arguments))
         if isinstance(call.outcome, Answer) and isinstance(action, Action):
             own = action.connection if action.connector.auth.per_person else None
             account = (own.id, own.label) if own else ()
@@ -77,25 +76,25 @@ async def tools_used(toolbox: Toolbox, reply: Reply) -> list[ToolUse]:
     return list(dict.fromkeys(found))
 
 
-async def after(toolbox: Toolbox, task: Task, reply: Reply) -> tuple[Need, ...]:
+async def after(context: CallerContext, task: Task, reply: Reply) -> tuple[Need, ...]:
     """What the run met, and what it could not meet because the tools were not even offered."""
     wanted = [need.connector for need in reply.needs if isinstance(need, NeedsConnection)]
     if not any(isinstance(call.outcome, Answer) for call in reply.calls):
-        wanted += mentions.in_words(toolbox.granted(), task.prompt)
-    found = await _standing(toolbox, task, wanted)
+        wanted += mentions.in_words(context.granted(), task.prompt)
+    found = await _standing(context, task, wanted)
     met: list[tuple[str, Outcome]] = [("", outcome) for outcome in reply.needs]
     met += [(call.connector, call.outcome) for call in reply.calls]
-    for need in filter(None, (_need(toolbox, *each) for each in met)):
+    for need in filter(None, (_need(context, *each) for each in met)):
         if not any(_is_same(need, known) for known in found):
             found.append(need)
     return tuple(found)
 
 
-async def unsettled(toolbox: Toolbox, task: Task, run: Run) -> list[Need]:
+async def unsettled(context: CallerContext, task: Task, run: Run) -> list[Need]:
     """The run's needs, without those that the owner or an admin has settled since."""
     about = [need.connector for need in run.result.needs if need.connector]
-    now = await _standing(toolbox, task, about) if about else []
-    if task.on_event and (barred := barring_events(toolbox, task.on_event)):
+    now = await _standing(context, task, about) if about else []
+    if task.on_event and (barred := barring_events(context, task.on_event)):
         now.append(barred)
     still = [need for need in now if need.connector in about]
     return still + [need for need in run.result.needs if need.connector is None]
@@ -136,64 +135,66 @@ def _is_error(outcome: Outcome) -> bool:
     return outcomes.name_of(outcome) in ("error", "failed")
 
 
-async def _standing(toolbox: Toolbox, task: Task, wanted: Iterable[str]) -> list[Need]:
+async def _standing(context: CallerContext, task: Task, wanted: Iterable[str]) -> list[Need]:
     """What is in the way now, at the connectors that the task relies on and at those `wanted`."""
-    named = mentions.meant(toolbox.granted(), task.prompt)
+    named = mentions.meant(context.granted(), task.prompt)
     found: list[Need] = []
     for connector_id in sorted({*task.connectors_used, *named, *wanted}):
-        if connector := toolbox.connector(connector_id):
-            here = await _at_connector(toolbox, task, connector)
+        if connector := context.connector(connector_id):
+            here = await _at_connector(context, task, connector)
         elif connector_id in task.connectors_used:
             message = (
                 f"You no longer have the {connector_id} connector, which this task relies on. "
                 f"Ask an admin for access, or {_OR_SAVE}"
             )
-            here = [_edit(toolbox, task, message)]
+            here = [_edit(context, task, message)]
         else:
             continue
         found += [replace(need, connector=connector_id) for need in dict.fromkeys(here)]
     return found
 
 
-async def _at_connector(toolbox: Toolbox, task: Task, connector: Connector) -> list[Need]:
+async def _at_connector(context: CallerContext, task: Task, connector: Connector) -> list[Need]:
     uses = [use for use in task.tools_used if use.connector == connector.id]
-    accounts = toolbox.judge_accounts(connector)
-    labels = {_label_now(toolbox, connector, use) for use in uses}
+    accounts = context.judge_accounts(connector)
+    labels = {_label_now(context, connector, use) for use in uses}
     used = [each for each in accounts if each.connection and each.connection.label in labels]
     stopped = [
-        _need(toolbox, connector.id, toolbox.stopped(action))
+        _need(context, connector.id, context.stopped(action))
         for action in used or accounts
         if action.decision.verdict is not Verdict.RUN
     ]
     if stopped:
         return list(filter(None, stopped))
-    if not uses and not await offers.usable(toolbox, connector):
-        return [_why(toolbox, connector.id, f"{connector.name} has no tool that a task can use.")]
-    return [need for use in uses if (need := await _at_tool(toolbox, task, connector, use))]
+    if not uses and not await visible_tools.usable(context, connector):
+        return [_why(context, connector.id, f"{connector.name} has no tool that a task can use.")]
+    return [need for use in uses if (need := await _at_tool(context, task, connector, use))]
 
 
-async def _at_tool(toolbox: Toolbox, task: Task, connector: Connector, use: ToolUse) -> Need | None:
-    label = _label_now(toolbox, connector, use)
-    action = await toolbox.resolve(Call(use.tool, connector=connector.id, account=label))
+async def _at_tool(
+    context: CallerContext, task: Task, connector: Connector, use: ToolUse
+) -> Need | None:
+    label = _label_now(context, connector, use)
+    action = await context.resolve(Call(use.tool, connector=connector.id, account=label))
     if isinstance(action, Refused) and action.reason == Cause.INVALID_ARGUMENTS:
         message = (
             f"This task reads your {connector.name} account “{label}”, which is no longer "
             f"connected. Connect it under that name, or {_OR_SAVE}"
         )
-        return _edit(toolbox, task, message)
+        return _edit(context, task, message)
     if isinstance(action, Refused):
         message = f"{connector.name} no longer has {use.tool}, a tool that this task uses."
-        need = _edit(toolbox, task, f"{message} Tell an admin, or {_OR_SAVE}")
+        need = _edit(context, task, f"{message} Tell an admin, or {_OR_SAVE}")
     elif action.decision.verdict is not Verdict.RUN:
         message = f"This task uses {use.tool} of {connector.name}. {action.explanation}"
-        need = _why(toolbox, connector.id, f"{message} Or {_OR_SAVE}", tool=use.tool)
+        need = _why(context, connector.id, f"{message} Or {_OR_SAVE}", tool=use.tool)
     else:
         return None
     return replace(need, tool=use.tool)
 
 
-def _label_now(toolbox: Toolbox, connector: Connector, use: ToolUse) -> str | None:
-    same = (held.label for held in toolbox.accounts(connector) if held.id == use.connection_id)
+def _label_now(context: CallerContext, connector: Connector, use: ToolUse) -> str | None:
+    same = (held.label for held in context.accounts(connector) if held.id == use.connection_id)
     return next(same, use.label)
 
 
@@ -201,21 +202,21 @@ def _is_same(met: Need, known: Need) -> bool:
     return (met.url is not None and met.url == known.url) or met.message in known.message
 
 
-def _edit(toolbox: Toolbox, task: Task, message: str) -> Need:
-    return Need(message, toolbox.page(f"/tasks/{task.id}/edit"), "Edit the task")
+def _edit(context: CallerContext, task: Task, message: str) -> Need:
+    return Need(message, context.page(f"/tasks/{task.id}/edit"), "Edit the task")
 
 
-def _need(toolbox: Toolbox, connector_id: str, outcome: Outcome) -> Need | None:
+def _need(context: CallerContext, connector_id: str, outcome: Outcome) -> Need | None:
     if isinstance(outcome, NeedsConnection):
         verb = "Connect" if outcome.reason == Reason.NOT_CONNECTED else "Reconnect"
         return Need(outcome.message, outcome.url, f"{verb} {outcome.connector_name}")
     if isinstance(outcome, Refused) and outcome.reason == Cause.NEEDS_INPUT:
-        return Need(outcome.message, toolbox.page("/chat"), "Open the chat")
+        return Need(outcome.message, context.page("/chat"), "Open the chat")
     if isinstance(outcome, Refused) and outcome.reason in _SETTLED_BY_A_PERSON:
-        return _why(toolbox, connector_id, outcome.message)
+        return _why(context, connector_id, outcome.message)
     return None
 
 
-def _why(toolbox: Toolbox, connector_id: str, message: str, **about: str) -> Need:
+def _why(context: CallerContext, connector_id: str, message: str, **about: str) -> Need:
     query = urlencode({"connector": connector_id, "surface": "task", **about})
-    return Need(message, toolbox.page(f"/why?{query}"), "See why")
+    return Need(message, context.page(f"/why?{query}"), "See why")

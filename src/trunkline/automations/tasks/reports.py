@@ -10,7 +10,7 @@ from trunkline.automations.tasks.tables import runs as run_rows
 from trunkline.automations.tasks.task import Task
 from trunkline.automations.webhooks import deliveries, endpoints
 from trunkline.clock import HOUR
-from trunkline.people import Person
+from trunkline.identity import Person
 from trunkline.store import Tx, jobs
 
 # A job, whose secret is a text for a person's linked chats. Its payload has person_id, the

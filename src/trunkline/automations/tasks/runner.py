@@ -22,11 +22,11 @@ from trunkline.automations.tasks.runs import Result, Run, State, Step, Trigger
 from trunkline.automations.tasks.tables import runs as run_rows
 from trunkline.automations.tasks.tables import tasks
 from trunkline.automations.tasks.task import Task, ToolUse
-from trunkline.broker import outcomes
+from trunkline.calls import outcomes
 from trunkline.core import Core
 from trunkline.errors import Problem, Unavailable
-from trunkline.people import accounts
-from trunkline.people.tables import people
+from trunkline.identity import accounts
+from trunkline.identity.tables import people
 from trunkline.store import Tx
 from trunkline.store.jobs import Job
 from trunkline.store.worker import Retry
@@ -84,12 +84,12 @@ class Runner:
 
     async def _ask(self, attempt: _Attempt) -> Result:
         task, _, events = attempt
-        toolbox = await self._core.broker.open(task.caller)
+        context = await self._core.pipeline.open(task.caller)
         for connector_id in {event.connector_id for event in events}:
-            if barred := needs.barring_events(toolbox, connector_id):
+            if barred := needs.barring_events(context, connector_id):
                 return Result(needs=(barred,))
-        names = {connector.id: connector.name for connector in toolbox.granted()}
-        owner = toolbox.person
+        names = {connector.id: connector.name for connector in context.granted()}
+        owner = context.person
         external = [(f"{names[e.connector_id]} event", _described(e, owner.zone)) for e in events]
         zone = task.schedule.time_zone if task.schedule else "UTC"
         reply = await self._assistant.ask(
@@ -100,9 +100,9 @@ class Runner:
             for call in reply.calls
         ]
         tried = {step.connector for step in steps if step.outcome != "refused"} - {""}
-        tools = await needs.tools_used(toolbox, reply)
+        tools = await needs.tools_used(context, reply)
         task = await self._core.db.write(_note_uses, task, tried, tools)
-        waiting = await needs.after(await self._core.broker.open(task.caller), task, reply)
+        waiting = await needs.after(await self._core.pipeline.open(task.caller), task, reply)
         heard = {step.connector for step in steps if step.outcome in ("answer", "error", "failed")}
         sources = sorted(heard.union(event.connector_id for event in events) - {""})
         return Result(

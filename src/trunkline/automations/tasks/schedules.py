@@ -10,7 +10,7 @@ from cronsim import CronSim, CronSimError
 from msgspec import Struct
 
 from trunkline.errors import Problem
-from trunkline.people import time_zones
+from trunkline.identity import time_zones
 
 WEEKDAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
 LAST_DAY = "L"

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, select
 from trunkline.automations.tasks.schedules import Schedule
 from trunkline.automations.tasks.tables import tasks
 from trunkline.errors import NotFound
-from trunkline.people import Caller
+from trunkline.identity import Caller
 from trunkline.policy import Surface
 from trunkline.store import Tx, as_struct
 

@@ -14,8 +14,8 @@ from trunkline.automations.tasks.runs import Trigger
 from trunkline.automations.tasks.tables import task_events, tasks
 from trunkline.automations.tasks.task import Task
 from trunkline.connectors import registry as connectors
-from trunkline.people import accounts
-from trunkline.people.tables import people
+from trunkline.identity import accounts
+from trunkline.identity.tables import people
 from trunkline.store import Tx, jobs
 from trunkline.store.jobs import Job
 

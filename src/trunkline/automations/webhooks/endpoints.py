@@ -17,8 +17,8 @@ from trunkline.egress import Reach, clean_url, origin
 from trunkline.egress.guard import Guard
 from trunkline.egress.urls import parse_url
 from trunkline.errors import NotFound, Problem
-from trunkline.people import Person, audit
-from trunkline.people.names import clean_name
+from trunkline.identity import Person, audit
+from trunkline.identity.names import clean_name
 from trunkline.store import Tx, as_struct, new_id
 
 EVENT_RECEIVED = "event.received"

@@ -7,14 +7,14 @@ from trunkline import settings
 from trunkline.automations.events.records import Event
 from trunkline.automations.webhooks import deliveries, endpoints
 from trunkline.automations.webhooks.endpoints import Webhook
-from trunkline.broker import pending
+from trunkline.calls import pending
 from trunkline.clock import iso
 from trunkline.connections import State
 from trunkline.connections import registry as connections
 from trunkline.connections.links import connect_path
 from trunkline.connections.tables import connections as connection_rows
 from trunkline.connectors import registry as connectors
-from trunkline.people import Person, accounts
+from trunkline.identity import Person, accounts
 from trunkline.store import Tx
 from trunkline.store.jobs import Job
 

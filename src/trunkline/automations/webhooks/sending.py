@@ -19,7 +19,7 @@ from trunkline.automations.webhooks.tables import webhooks
 from trunkline.clock import HOUR
 from trunkline.core import Core
 from trunkline.egress import Reach
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.store import Tx, jobs, new_id
 from trunkline.store.jobs import Job
 

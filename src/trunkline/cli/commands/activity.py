@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 import typer
 
-from trunkline.broker import history
+from trunkline import activity as history
 from trunkline.cli.output import AsJson, inert, show, timestamp
 from trunkline.cli.running import with_core
 from trunkline.core import Core
 from trunkline.errors import Problem
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.policy import Surface
 
 COLUMNS = ("time", "person", "connector", "tool", "surface", "outcome", "reason", "duration_ms")

@@ -9,7 +9,7 @@ from trunkline.cli.output import AsJson, say, show, tell, timestamp
 from trunkline.cli.running import with_core
 from trunkline.clock import DAY
 from trunkline.core import Core
-from trunkline.people import accounts, keys
+from trunkline.identity import accounts, keys
 
 app = typer.Typer()
 

@@ -10,7 +10,7 @@ from trunkline.cli.options import Yes, confirm
 from trunkline.cli.output import AsJson, say, show, tell, timestamp
 from trunkline.cli.running import with_core
 from trunkline.core import Core
-from trunkline.people import keys
+from trunkline.identity import keys
 
 app = typer.Typer()
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from trunkline.broker import Action, Answer, Failed, Outcome, outcomes
+from trunkline.calls import Action, Answer, Failed, Outcome, outcomes
 from trunkline.cli import tool_arguments
 from trunkline.cli.acting import call_of, caller_for
 from trunkline.cli.options import Account, Email, Workspace
@@ -58,18 +58,18 @@ async def call(
         raise Problem("Name the tool to call, or else give --resume.")
     caller = await core.db.read(caller_for, email, workspace)
     if tool is not None:
-        toolbox, named = await core.broker.open(caller), call_of(tool, {}, account)
-        action = await toolbox.resolve(named)
+        context, named = await core.pipeline.open(caller), call_of(tool, {}, account)
+        action = await context.resolve(named)
         schema = action.tool.definition["inputSchema"] if isinstance(action, Action) else {}
         named = call_of(tool, tool_arguments.parse(arguments or [], schema), account)
         with progress(f"Calling {tool}"):
-            outcome = await core.broker.call(caller, named)
+            outcome = await core.pipeline.call(caller, named)
         if wait and isinstance(outcome, outcomes.Waiting):
             tell(f"{email} can decide at {outcome.url}")
             resume = outcome.id
     if resume is not None:
         with progress("Waiting for the decision"):
-            outcome = await core.broker.resume(caller, resume.strip(), wait=wait)
+            outcome = await core.pipeline.resume(caller, resume.strip(), wait=wait)
     if as_json:
         say_json({"outcome": outcomes.name_of(outcome), **msgspec.structs.asdict(outcome)})
     else:

@@ -12,7 +12,7 @@ from trunkline.connections.slots import slot_for
 from trunkline.connectors import AuthKind, registry
 from trunkline.core import Core
 from trunkline.errors import Problem
-from trunkline.people import accounts, audit
+from trunkline.identity import accounts, audit
 
 app = typer.Typer()
 

@@ -11,7 +11,7 @@ from trunkline.connections import registry as connections
 from trunkline.connectors import registry
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.store import Tx
 
 app = typer.Typer()

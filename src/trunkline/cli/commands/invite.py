@@ -9,8 +9,8 @@ from trunkline.cli.output import AsJson, say, show, tell
 from trunkline.cli.running import with_core
 from trunkline.core import Core
 from trunkline.errors import Problem
-from trunkline.people import Role, teams
-from trunkline.people.signin import address_lists, invitations
+from trunkline.identity import Role, teams
+from trunkline.identity.signin import address_lists, invitations
 from trunkline.store import Tx
 
 app = typer.Typer()

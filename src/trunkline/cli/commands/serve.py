@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 import uvloop
 
-from trunkline.app import server
-from trunkline.app import workers as worker_processes
 from trunkline.cli.output import say
+from trunkline.server import server
+from trunkline.server import workers as worker_processes
 from trunkline.settings import DEFAULT_PORT, Environment
 
 app = typer.Typer()

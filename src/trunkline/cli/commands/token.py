@@ -4,14 +4,14 @@ from typing import Annotated, Any
 
 import typer
 
-from trunkline.broker import clients
+from trunkline.calls import clients
 from trunkline.cli.options import Email, Workspace, workspace_id
 from trunkline.cli.output import AsJson, say, show, tell, timestamp
 from trunkline.cli.running import with_core
 from trunkline.clock import DAY
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
-from trunkline.people import accounts, teams, tokens
+from trunkline.identity import accounts, teams, tokens
 from trunkline.policy import Surface
 from trunkline.store import Tx
 

@@ -161,12 +161,12 @@ def _as_admin(tx: Tx, only: str | None) -> list[dict[str, Any]]:
 async def _as_person(
     core: Core, email: str, workspace: str | None, only: str | None
 ) -> list[dict[str, Any]]:
-    toolbox = await core.broker.open(await core.db.read(caller_for, email, workspace))
+    context = await core.pipeline.open(await core.db.read(caller_for, email, workspace))
     rows = []
-    for connector in (c for c in toolbox.granted() if only in (None, c.id)):
-        for whole in toolbox.judge_accounts(connector):
+    for connector in (c for c in context.granted() if only in (None, c.id)):
+        for whole in context.judge_accounts(connector):
             account = whole.connection
-            actions = await toolbox.judge(connector, account)
+            actions = await context.judge(connector, account)
             rows += [
                 {
                     "name": action.tool.exposed_name or f"{connector.id}__*",

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from trunkline.broker import why as reasons
+from trunkline.calls import why as reasons
 from trunkline.cli.acting import call_of, caller_for
 from trunkline.cli.options import Account, Email, ToolName, Workspace
 from trunkline.cli.output import AsJson, say, say_json
@@ -27,11 +27,11 @@ async def why(
     account: Account = None,
     as_json: AsJson = False,
 ) -> None:
-    toolbox = await core.broker.open(await core.db.read(caller_for, email, workspace, surface))
+    context = await core.pipeline.open(await core.db.read(caller_for, email, workspace, surface))
     call = call_of(tool, {}, account)
     connector = await core.db.read(registry.named, call.connector or call.name.partition("__")[0])
-    found = await reasons.ask(toolbox, connector.id, call.name, account)
-    decision, told = found.decision, reasons.for_an_admin(toolbox, connector, found)
+    found = await reasons.ask(context, connector.id, call.name, account)
+    decision, told = found.decision, reasons.for_an_admin(context, connector, found)
     if as_json:
         return say_json({"decision": decision.verdict, "reason": decision.reason, **told._asdict()})
     reason = f" ({decision.reason})" if decision.reason else ""

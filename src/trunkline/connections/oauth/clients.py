@@ -12,7 +12,7 @@ from trunkline.connectors import Connector, catalog
 from trunkline.connectors import registry as connectors
 from trunkline.egress import origin
 from trunkline.errors import Problem
-from trunkline.people import audit
+from trunkline.identity import audit
 from trunkline.settings import Settings
 from trunkline.store import Tx
 

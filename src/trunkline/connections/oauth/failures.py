@@ -2,8 +2,8 @@
 
 from typing import Literal
 
+from trunkline.backends.mcp import ServerRefused, Unauthorized, UpstreamError
 from trunkline.connectors import Connector
-from trunkline.upstream import ServerRefused, Unauthorized, UpstreamError
 
 Who = Literal["admin", "person", "provider_admin"]
 

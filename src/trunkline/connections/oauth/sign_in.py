@@ -10,6 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from msgspec.structs import replace
 
+from trunkline.backends.mcp import NeedsScope, UpstreamError
 from trunkline.connections import registry
 from trunkline.connections.linking import Linker
 from trunkline.connections.oauth import clients, consent, revocation, waiting
@@ -27,7 +28,6 @@ from trunkline.egress import Egress
 from trunkline.errors import Problem, Unavailable
 from trunkline.settings import Latest, Settings
 from trunkline.store import Database, Tx, jobs
-from trunkline.upstream import NeedsScope, UpstreamError
 from trunkline.vault import digest, new_secret
 
 MOST_ROUNDS = 3

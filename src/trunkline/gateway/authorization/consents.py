@@ -12,16 +12,16 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, select
 
-from trunkline.broker import private_content
-from trunkline.broker.clients import caller_of, live_consents
+from trunkline.calls import taint
+from trunkline.calls.clients import caller_of, live_consents
 from trunkline.clock import DAY, HOUR
 from trunkline.errors import Problem
 from trunkline.gateway.authorization import clients, registrations, resources
 from trunkline.gateway.authorization.asking import Asking, required
 from trunkline.gateway.authorization.errors import OAuthError
-from trunkline.people import accounts, audit, tokens
-from trunkline.people.authorization_tables import consents
-from trunkline.people.tables import tokens as access_tokens
+from trunkline.identity import accounts, audit, tokens
+from trunkline.identity.authorization_tables import consents
+from trunkline.identity.tables import tokens as access_tokens
 from trunkline.protocol import Json
 from trunkline.store import Tx
 from trunkline.vault import digest, new_secret
@@ -40,7 +40,7 @@ def give(tx: Tx, person_id: str, asking: Asking, read_only: bool, workspace_id: 
         raise Problem("You are not in that workspace.", field="workspace")
     earlier = [row for row in live_consents(tx, person_id) if row.client_id == client_id]
     if not earlier:  # a waiver that Settings has stopped showing must not come back unseen
-        private_content.set_waived(tx, person_id, client_id, False)
+        taint.set_waived(tx, person_id, client_id, False)
     registrations.keep(tx, asking.client.id)
     code = new_secret()
     tx.insert_new(
@@ -60,7 +60,7 @@ def give(tx: Tx, person_id: str, asking: Asking, read_only: bool, workspace_id: 
     )
     audit.record(tx, "let a client act for", person.label, asking.client.name)
     if only_connector:
-        private_content.share(tx, person_id, client_id)
+        taint.share(tx, person_id, client_id)
     return code
 
 

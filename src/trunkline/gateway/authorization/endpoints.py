@@ -12,7 +12,7 @@ from trunkline.core import Core
 from trunkline.errors import Unavailable
 from trunkline.gateway.authorization import asking, clients, consents, metadata, registrations
 from trunkline.gateway.authorization.errors import OAuthError
-from trunkline.people.signin.throttle import network_of
+from trunkline.identity.signin.throttle import network_of
 from trunkline.protocol.bodies import BodyCutShort, BodyTooLarge, lingering, read_body
 
 # No cookie counts here, so a page of any origin may call.

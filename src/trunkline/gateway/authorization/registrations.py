@@ -10,7 +10,7 @@ from trunkline.clock import HOUR
 from trunkline.gateway.authorization import clients
 from trunkline.gateway.authorization.clients import Client, Description
 from trunkline.gateway.authorization.errors import OAuthError
-from trunkline.people.authorization_tables import client_registrations as registrations
+from trunkline.identity.authorization_tables import client_registrations as registrations
 from trunkline.protocol import Json
 from trunkline.store import Tx, as_struct, new_id
 from trunkline.vault import digest, new_secret

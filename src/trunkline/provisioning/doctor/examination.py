@@ -4,6 +4,15 @@ import contextlib
 
 from msgspec.structs import replace
 
+from trunkline.backends.mcp import (
+    HTTP_SSE,
+    Denied,
+    NeedsScope,
+    Target,
+    Unauthorized,
+    Upstream,
+    UpstreamError,
+)
 from trunkline.clock import Clock
 from trunkline.connections import State
 from trunkline.connections.credentials import target_of
@@ -17,15 +26,6 @@ from trunkline.provisioning.doctor import network, sign_in
 from trunkline.provisioning.doctor.findings import Halt, Report, Status
 from trunkline.provisioning.doctor.subjects import Subject
 from trunkline.settings import Settings
-from trunkline.upstream import (
-    HTTP_SSE,
-    Denied,
-    NeedsScope,
-    Target,
-    Unauthorized,
-    Upstream,
-    UpstreamError,
-)
 
 REFUSALS = (Unauthorized, Denied, NeedsScope)
 

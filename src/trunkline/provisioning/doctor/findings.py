@@ -6,10 +6,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from trunkline.backends.mcp import UpstreamError
 from trunkline.connections.oauth.failures import advice
 from trunkline.connectors import Connector
 from trunkline.errors import Problem
-from trunkline.upstream import UpstreamError
 
 Status = Literal["ok", "skipped", "warning", "failed"]
 

@@ -9,7 +9,7 @@ from trunkline.connectors import Auth, AuthKind, Connector, Credential, Draft, c
 from trunkline.connectors import registry as connectors
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
-from trunkline.people import Person, accounts
+from trunkline.identity import Person, accounts
 from trunkline.store import Tx
 
 

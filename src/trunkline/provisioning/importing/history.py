@@ -9,9 +9,9 @@ from sqlalchemy import Table, func, select
 from trunkline.connections import setup
 from trunkline.connections.tables import connections
 from trunkline.errors import NotFound
-from trunkline.people import Role, accounts, audit, teams
-from trunkline.people.tables import people
-from trunkline.people.tables import teams as team_table
+from trunkline.identity import Role, accounts, audit, teams
+from trunkline.identity.tables import people
+from trunkline.identity.tables import teams as team_table
 from trunkline.provisioning import access_review
 from trunkline.provisioning.importing.outcomes import Imported, Outcome, State
 from trunkline.provisioning.roster import Roster

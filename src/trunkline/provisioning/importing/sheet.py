@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from trunkline.connectors.holds import ALL_TOOLS, ToolNames
 from trunkline.connectors.naming import fit_connector_id
 from trunkline.errors import Problem, suggestion
-from trunkline.people.names import clean_email, clean_name
+from trunkline.identity.names import clean_email, clean_name
 from trunkline.provisioning.documents import decode
 from trunkline.provisioning.mistakes import MOST_MISTAKES, refusal
 

@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
-from trunkline.people import accounts, teams, time_zones
-from trunkline.people.signin import hashing, history, passwords, provider, recovery, sessions
+from trunkline.identity import accounts, teams, time_zones
+from trunkline.identity.signin import hashing, history, passwords, provider, recovery, sessions
 from trunkline.web import Page, member_router
 
 router = member_router("/settings/account")

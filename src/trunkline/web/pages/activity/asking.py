@@ -2,10 +2,10 @@
 
 from datetime import date, datetime, time, timedelta, tzinfo
 
-from trunkline.broker.history import Filter, start_of
+from trunkline.activity import Filter, start_of
 from trunkline.clock import DAY, HOUR
 from trunkline.errors import Problem
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.web import Page
 
 PERIODS = {

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from datetime import datetime, tzinfo
 from typing import NamedTuple
 
-from trunkline.broker import history
+from trunkline import activity
 from trunkline.clock import DAY, HOUR
 from trunkline.store import Tx
 
@@ -14,15 +14,15 @@ MOST_BARS = 120
 
 class Chart(NamedTuple):
     step: int
-    bars: dict[int, history.Count]  # by start, oldest first, with no gaps
+    bars: dict[int, activity.Count]  # by start, oldest first, with no gaps
     zone: tzinfo
 
     def local(self, start: int) -> datetime:
         return datetime.fromtimestamp(start, self.zone)
 
     @property
-    def total(self) -> history.Count:
-        return history.Count(*map(sum, zip(*self.bars.values(), strict=True)))
+    def total(self) -> activity.Count:
+        return activity.Count(*map(sum, zip(*self.bars.values(), strict=True)))
 
     @property
     def top(self) -> int:
@@ -32,17 +32,17 @@ class Chart(NamedTuple):
         return int(math.ceil(highest / unit) * unit)
 
 
-def read(tx: Tx, wanted: history.Filter, zone: tzinfo) -> Chart:
+def read(tx: Tx, wanted: activity.Filter, zone: tzinfo) -> Chart:
     """Days in a zone differ in length, so each bar's start is looked up and not calculated."""
     end = wanted.until or tx.now
     step = HOUR if wanted.since is not None and end - wanted.since < 2 * DAY else DAY
-    counts = history.over_time(tx, wanted, step, zone)
-    first = history.start_of(wanted.since or min([*counts, end - 6 * DAY]), step, zone)
+    counts = activity.over_time(tx, wanted, step, zone)
+    first = activity.start_of(wanted.since or min([*counts, end - 6 * DAY]), step, zone)
     moments = [*range(first, math.ceil(end), step // 4), max(first, math.ceil(end) - 1)]
-    starts = sorted({history.start_of(moment, step, zone) for moment in moments})
+    starts = sorted({activity.start_of(moment, step, zone) for moment in moments})
     per_bar = math.ceil(len(starts) / MOST_BARS)
     starts = starts[::per_bar]
-    bars = dict.fromkeys(starts, history.Count())
+    bars = dict.fromkeys(starts, activity.Count())
     for at, count in counts.items():
         bar = starts[bisect_right(starts, at) - 1]
         bars[bar] = bars[bar].plus(*count)

@@ -5,10 +5,10 @@ from typing import Any
 
 from starlette.responses import Response, StreamingResponse
 
-from trunkline.broker import history
+from trunkline import activity
 from trunkline.connectors import registry
 from trunkline.errors import Problem
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.policy import Reason
 from trunkline.web import Page, admin_router, member_router
 from trunkline.web.pages.activity import asking, chart
@@ -67,7 +67,7 @@ async def _log(
         wanted = await asking.wanted(page, person_id, connector_id)
     except Problem as problem:
         return log | {"problem": problem.message}
-    records = await page.db.read(history.recent, wanted, before=before, limit=ROWS + 1)
+    records = await page.db.read(activity.recent, wanted, before=before, limit=ROWS + 1)
     if wanted.person_id and person_id is None:
         who = await page.db.read(accounts.get, wanted.person_id)
         typed["person"] = who.email or who.id
@@ -79,9 +79,9 @@ async def _log(
     }
 
 
-def _csv(page: Page, wanted: history.Filter) -> Response:
+def _csv(page: Page, wanted: activity.Filter) -> Response:
     return StreamingResponse(
-        _for_spreadsheets(history.as_csv(history.batches(page.db, wanted))),
+        _for_spreadsheets(activity.as_csv(activity.batches(page.db, wanted))),
         media_type="text/csv",
         headers={"content-disposition": 'attachment; filename="activity.csv"'},
     )

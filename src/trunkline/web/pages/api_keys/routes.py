@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from trunkline.clock import DAY
-from trunkline.people import keys
+from trunkline.identity import keys
 from trunkline.web import Page, member_router
 
 HERE = "/settings/api-keys"

@@ -10,7 +10,7 @@ from trunkline.apps.icons import inline_icon
 from trunkline.connections import SignInFailed, Start
 from trunkline.connectors import registry
 from trunkline.errors import Problem
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.store import Tx
 from trunkline.web import Page
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from trunkline.broker.arguments import ArgumentCheck
+from trunkline.calls.arguments import ArgumentCheck
 from trunkline.errors import Problem
 from trunkline.protocol import Json
 from trunkline.web.forms import Form

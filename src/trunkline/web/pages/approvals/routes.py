@@ -4,8 +4,10 @@ import asyncio
 
 from starlette.responses import JSONResponse, Response
 
-from trunkline.broker import approvals, clients
-from trunkline.broker.approvals import Card, cards
+from trunkline.calls import clients
+from trunkline.calls import inbox as approvals
+from trunkline.calls import inbox as cards
+from trunkline.calls.inbox import RequestDetails
 from trunkline.connectors import registry
 from trunkline.web import Page, member_router
 from trunkline.web.pages.approvals import legible, questions
@@ -69,8 +71,8 @@ async def _render_inbox(page: Page, template: str) -> Response:
     return page.render(template, rows=rows, legible=legible)
 
 
-async def _card(page: Page, approval_id: str) -> Card:
-    return await page.db.read(approvals.card, approval_id, page.person.id)
+async def _card(page: Page, approval_id: str) -> RequestDetails:
+    return await page.db.read(approvals.details, approval_id, page.person.id)
 
 
 async def _render_card(page: Page, template: str, approval_id: str) -> Response:

@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from trunkline.apps import registry
 from trunkline.connectors import registry as connectors
-from trunkline.people import keys
+from trunkline.identity import keys
 from trunkline.web import Page, admin_router
 
 HERE = "/admin/apps"

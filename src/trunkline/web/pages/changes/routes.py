@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query
 from starlette.responses import Response
 
-from trunkline.people import audit
+from trunkline.identity import audit
 from trunkline.web import Page, admin_router
 
 router = admin_router("/admin/changes")

@@ -8,7 +8,7 @@ import msgspec
 from starlette.responses import Response
 
 from trunkline.assistant import conversations, events, files, tool_calls
-from trunkline.broker import Answer, Call, Failed, Outcome
+from trunkline.calls import Answer, Call, Failed, Outcome
 from trunkline.errors import NotFound, Problem
 from trunkline.protocol import Json, decode_json, encode_json
 from trunkline.web import Page, member_router

@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse, Response
 from trunkline.assistant import conversations, mentions, turns
 from trunkline.assistant.conversations import Conversation
 from trunkline.assistant.events import Event
-from trunkline.people import Caller, Person, teams
+from trunkline.identity import Caller, Person, teams
 from trunkline.store import Tx
 from trunkline.web import Page, member_router
 from trunkline.web.pages.chat import transcript
@@ -27,7 +27,7 @@ async def new_chat(page: Page) -> Response:
 async def connectors(page: Page, workspace: str = "") -> Response:
     """What `@` and `/` can complete to."""
     caller = conversations.chat_caller(page.person.id, None, workspace or None)
-    found = mentions.nameable(await page.core.broker.toolbox(caller))
+    found = mentions.nameable(await page.core.pipeline.context_of(caller))
     return page.render("chat/connectors.html", connectors=found)
 
 
@@ -118,7 +118,7 @@ async def _render(page: Page, shown: Conversation | None, log: list[Event]) -> R
     assistant, person, paging = page.features.assistant, page.person, page.paging(50)
     choice = await assistant.model.choice()
     workspace_id = shown.workspace_id if shown else None
-    toolbox = await page.core.broker.toolbox(
+    context = await page.core.pipeline.context_of(
         conversations.chat_caller(person.id, None, workspace_id)
     )
     chats = await page.db.read(conversations.listed, person.id, paging.size + 1, paging.offset)
@@ -133,11 +133,11 @@ async def _render(page: Page, shown: Conversation | None, log: list[Event]) -> R
         has_model=choice is not None,
         chats=chats[: paging.size],
         older_page=paging.offset // paging.size + 2 if len(chats) > paging.size else None,
-        connectors=mentions.nameable(toolbox),
+        connectors=mentions.nameable(context),
         workspaces=await page.db.read(_workspaces, person, workspace_id),
     )
     if choice:
-        response.background = BackgroundTask(assistant.get_ready, toolbox, choice)
+        response.background = BackgroundTask(assistant.get_ready, context, choice)
     return response
 
 

@@ -8,8 +8,8 @@ from markupsafe import Markup
 
 from trunkline.assistant import events, markdown
 from trunkline.assistant.events import Answered, Event, Notice, Said, Step
-from trunkline.broker import Answer, Failed, NeedsConnection, Unknown
-from trunkline.broker.outcomes import Cause, Waiting
+from trunkline.calls import Answer, Failed, NeedsConnection, Unknown
+from trunkline.calls.outcomes import Cause, Waiting
 
 UNKNOWN = ("Outcome unknown", "danger")
 

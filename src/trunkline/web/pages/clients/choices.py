@@ -1,6 +1,6 @@
 """The workspaces that a person can limit a client to."""
 
-from trunkline.people import teams
+from trunkline.identity import teams
 from trunkline.web import Page
 
 

@@ -2,11 +2,11 @@
 
 from starlette.responses import Response
 
-from trunkline.broker import clients, private_content
-from trunkline.broker.clients import Connected
+from trunkline.calls import clients, taint
+from trunkline.calls.clients import Connected
 from trunkline.clock import DAY
 from trunkline.gateway.authorization import redirects
-from trunkline.people import tokens
+from trunkline.identity import tokens
 from trunkline.policy import Surface
 from trunkline.web import Page, member_router
 from trunkline.web.pages.clients import snippets
@@ -75,7 +75,7 @@ async def list_all(page: Page, client_id: str) -> Response:
 @router.post("/{client_id}/clear")
 async def clear_mark(page: Page, client_id: str) -> Response:
     await _own(page, client_id)
-    await page.db.write(private_content.clear, page.person.id, client_id)
+    await page.db.write(taint.clear, page.person.id, client_id)
     return page.back("The mark is cleared.")
 
 
@@ -83,7 +83,7 @@ async def clear_mark(page: Page, client_id: str) -> Response:
 async def waive(page: Page, client_id: str) -> Response:
     await _own(page, client_id)
     waived = page.form.flag("on")
-    await page.db.write(private_content.set_waived, page.person.id, client_id, waived)
+    await page.db.write(taint.set_waived, page.person.id, client_id, waived)
     return page.back("The rule is waived for this client." if waived else "The rule applies again.")
 
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from trunkline import policy
-from trunkline.broker import Toolbox
+from trunkline.calls import CallerContext
 from trunkline.connections import Connection, State
 from trunkline.connections.credentials import KEY_REFUSED
 from trunkline.connections.oauth import consent
 from trunkline.connectors import Connector, Tool
 from trunkline.connectors.preferences import Preference
-from trunkline.policy import ConnectionState, Decision, Standing, Trust, Verdict
+from trunkline.policy import ConnectionState, Decision, PolicyInput, Trust, Verdict
 
 
 class Service(NamedTuple):
@@ -45,20 +45,20 @@ class ToolRow(NamedTuple):
     asks_when_trusted: bool
 
 
-def service(toolbox: Toolbox, connector: Connector) -> Service:
-    is_on = toolbox.standing(connector, None).connector_on
-    theirs_to_connect = connector.auth.per_person or connector.managed_by(toolbox.person)
+def service(context: CallerContext, connector: Connector) -> Service:
+    is_on = context.policy_input(connector, None).connector_on
+    theirs_to_connect = connector.auth.per_person or connector.managed_by(context.person)
     may_connect = is_on and connector.auth.uses_connections and theirs_to_connect
-    held, preference = toolbox.accounts(connector), toolbox.preference(connector)
+    held, preference = context.accounts(connector), context.preference(connector)
     return Service(connector, held, preference, is_on, may_connect)
 
 
-async def tool_rows(toolbox: Toolbox, connector: Connector) -> list[ToolRow]:
+async def tool_rows(context: CallerContext, connector: Connector) -> list[ToolRow]:
     """The tools of all the person's accounts together, with those that they can use first."""
     tools: dict[str, Tool] = {}
-    for account in toolbox.accounts(connector) or (None,):
-        tools |= (await toolbox.toolset(connector, account)).by_name
-    as_chosen = _when_in_use(toolbox.standing(connector, None))
+    for account in context.accounts(connector) or (None,):
+        tools |= (await context.toolset(connector, account)).by_name
+    as_chosen = _when_in_use(context.policy_input(connector, None))
     trusting = replace(as_chosen, reads=Trust.TRUSTED, changes=Trust.TRUSTED)
     rows = [
         ToolRow(
@@ -80,7 +80,7 @@ def _text(tool: Tool) -> str:
     return f"{tool.rules.name} {tool.title} {tool.definition.get('description') or ''}".casefold()
 
 
-def _when_in_use(standing: Standing) -> Standing:
+def _when_in_use(standing: PolicyInput) -> PolicyInput:
     """Leaves out what stops the whole connector, which the page says once and not per tool."""
     return replace(
         standing,

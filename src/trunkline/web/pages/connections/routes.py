@@ -2,11 +2,11 @@
 
 from starlette.responses import Response
 
-from trunkline.broker import Toolbox
+from trunkline.calls import CallerContext
 from trunkline.connections import registry as connections
 from trunkline.connectors import Connector, preferences, registry
 from trunkline.errors import NotFound
-from trunkline.people import Caller
+from trunkline.identity import Caller
 from trunkline.policy import Trust
 from trunkline.web import Page, member_router
 from trunkline.web.pages.connections import overview
@@ -16,18 +16,18 @@ router = member_router("/settings/connections")
 
 @router.get("")
 async def listing(page: Page) -> Response:
-    toolbox = await _toolbox(page)
-    granted = sorted(toolbox.granted(), key=lambda connector: connector.name.casefold())
+    context = await _context(page)
+    granted = sorted(context.granted(), key=lambda connector: connector.name.casefold())
     every = await registry.cached(page.core.cache)
     held = await page.db.read(connections.of_person, page.person.id)
     return page.render(
         "connections/list.html",
-        services=[overview.service(toolbox, connector) for connector in granted],
+        services=[overview.service(context, connector) for connector in granted],
         # Losing a grant keeps the tokens, so the person must still be able to give them up.
         withdrawn=[
             (every[connector_id], connection)
             for connector_id, theirs in held.items()
-            if connector_id in every and toolbox.connector(connector_id) is None
+            if connector_id in every and context.connector(connector_id) is None
             for connection in theirs
         ],
     )
@@ -35,12 +35,12 @@ async def listing(page: Page) -> Response:
 
 @router.get("/{connector_id}")
 async def one(page: Page, connector_id: str, q: str = "") -> Response:
-    toolbox, connector = await _granted(page, connector_id)
-    rows = await overview.tool_rows(toolbox, connector)
+    context, connector = await _granted(page, connector_id)
+    rows = await overview.tool_rows(context, connector)
     return page.render(
         "connections/connector.html",
-        service=overview.service(toolbox, connector),
-        access=toolbox.access(connector),
+        service=overview.service(context, connector),
+        access=context.access(connector),
         tools=rows,
         found=overview.matching(rows, q),
         paging=page.paging(25),
@@ -98,12 +98,12 @@ async def disconnect(page: Page) -> Response:
     return page.back("Disconnected.")
 
 
-async def _toolbox(page: Page) -> Toolbox:
-    return await page.core.broker.open(Caller.looking(page.person.id))
+async def _context(page: Page) -> CallerContext:
+    return await page.core.pipeline.open(Caller.looking(page.person.id))
 
 
-async def _granted(page: Page, connector_id: str) -> tuple[Toolbox, Connector]:
-    toolbox = await _toolbox(page)
-    if connector := toolbox.connector(connector_id):
-        return toolbox, connector
+async def _granted(page: Page, connector_id: str) -> tuple[CallerContext, Connector]:
+    context = await _context(page)
+    if connector := context.connector(connector_id):
+        return context, connector
     raise NotFound("There is no such connector, or you do not have access to it.")

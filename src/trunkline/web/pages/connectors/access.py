@@ -5,7 +5,7 @@ from functools import partial
 from starlette.responses import Response
 
 from trunkline.connectors import grants, registry
-from trunkline.people.signin import directory
+from trunkline.identity.signin import directory
 from trunkline.provisioning import access_review
 from trunkline.store import Tx
 from trunkline.web import Page

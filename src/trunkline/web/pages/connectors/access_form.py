@@ -1,7 +1,7 @@
 """Reads the part of a form that says who may use a connector."""
 
 from trunkline.connectors.grants import Grants
-from trunkline.people import teams
+from trunkline.identity import teams
 from trunkline.store import Tx
 from trunkline.web.forms import Form
 from trunkline.web.pages.people import pasted

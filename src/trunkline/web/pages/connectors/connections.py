@@ -6,7 +6,7 @@ from trunkline.connections import registry, roster
 from trunkline.connections.oauth import consent
 from trunkline.connectors import AuthKind
 from trunkline.errors import NotFound
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.web import Page
 from trunkline.web.pages.connectors.managing import for_admins, managed, render_tab
 from trunkline.wording import counted

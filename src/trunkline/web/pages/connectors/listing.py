@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from trunkline.broker import history
+from trunkline import activity
 from trunkline.clock import DAY
 from trunkline.connections import roster
 from trunkline.connectors import Connector, Draft, catalog, overview, registry
-from trunkline.people import accounts
+from trunkline.identity import accounts
 from trunkline.provisioning import access_review
 from trunkline.store import Tx
 from trunkline.web import Page
@@ -22,7 +22,7 @@ class Line(NamedTuple):
     connector: Connector
     tools: overview.ToolCounts
     tally: roster.Tally
-    today: history.Count
+    today: activity.Count
     needs_review: bool
 
     @property
@@ -64,5 +64,5 @@ async def mark_open_web(page: Page) -> Response:
 
 def _lines(tx: Tx, connectors: list[Connector]) -> list[Line]:
     tools, tallies, marked = overview.tool_counts(tx), roster.tallies(tx), access_review.pending(tx)
-    today = history.by_connector(tx, (c.id for c in connectors), tx.now - DAY)
+    today = activity.by_connector(tx, (c.id for c in connectors), tx.now - DAY)
     return [Line(c, tools[c.id], tallies[c.id], today[c.id], c.id in marked) for c in connectors]

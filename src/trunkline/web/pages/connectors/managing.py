@@ -9,7 +9,7 @@ from trunkline.connections import State
 from trunkline.connections.oauth import consent
 from trunkline.connectors import Connector, overview, registry
 from trunkline.errors import NotFound
-from trunkline.people import Caller
+from trunkline.identity import Caller
 from trunkline.policy import Surface
 from trunkline.provisioning import access_review
 from trunkline.web import Page, admin_router, member_router
@@ -45,8 +45,8 @@ async def managed(page: Page, connector_id: str, *, personal: bool = True) -> Co
 
 async def render_tab(page: Page, template: str, connector: Connector, **values: Any) -> Response:
     """For a template that extends `connectors/frame.html`."""
-    toolbox = await page.core.broker.toolbox(trying(page, connector))
-    accounts = toolbox.accounts(connector)
+    context = await page.core.pipeline.context_of(trying(page, connector))
+    accounts = context.accounts(connector)
     return page.render(
         template,
         connector=connector,

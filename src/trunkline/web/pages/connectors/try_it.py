@@ -5,8 +5,8 @@ from functools import partial
 
 from starlette.responses import Response
 
-from trunkline.broker import Call, Outcome
-from trunkline.broker.outcomes import name_of
+from trunkline.calls import Call, Outcome
+from trunkline.calls.outcomes import name_of
 from trunkline.connectors import Connector
 from trunkline.connectors.review import ToolReview
 from trunkline.web import Page
@@ -27,7 +27,7 @@ async def run(page: Page, connector_id: str, name: str = "") -> Response:
     tool = await reviewed(page, connector, name)
     arguments = schema_form.values(form, tool.accepted["inputSchema"])
     call = Call(name, arguments, connector.id, form.text("account") or None)
-    outcome = await page.core.broker.call(trying(page, connector), call)
+    outcome = await page.core.pipeline.call(trying(page, connector), call)
     return await _show(page, connector, tool, outcome)
 
 
@@ -36,7 +36,7 @@ async def resume(page: Page, connector_id: str, name: str = "") -> Response:
     connector, waiting = await managed(page, connector_id), page.form.text("waiting")
     tool, caller = await reviewed(page, connector, name), trying(page, connector)
     return await _show(
-        page, connector, tool, await page.core.broker.resume(caller, waiting, wait=0)
+        page, connector, tool, await page.core.pipeline.resume(caller, waiting, wait=0)
     )
 
 

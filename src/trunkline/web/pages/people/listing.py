@@ -2,9 +2,9 @@
 
 from starlette.responses import Response
 
-from trunkline.broker.history.export import as_cell
-from trunkline.people import Person, Role, accounts, teams
-from trunkline.people.signin import directory, history, invitations, provider
+from trunkline.activity.history import as_cell
+from trunkline.identity import Person, Role, accounts, teams
+from trunkline.identity.signin import directory, history, invitations, provider
 from trunkline.store import Tx
 from trunkline.web import Page, admin_router
 from trunkline.web.pages.people import pasted

@@ -1,8 +1,8 @@
 """Finds the people whose addresses were typed or pasted into a form's `people` field."""
 
 from trunkline.errors import Problem
-from trunkline.people import accounts
-from trunkline.people.signin import address_lists
+from trunkline.identity import accounts
+from trunkline.identity.signin import address_lists
 from trunkline.store import Tx
 from trunkline.web.forms import Form
 

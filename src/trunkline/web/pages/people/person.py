@@ -2,9 +2,9 @@
 
 from starlette.responses import Response
 
-from trunkline.people import Role, accounts, teams
-from trunkline.people.email_change import change_email
-from trunkline.people.signin import directory, history, invitations
+from trunkline.identity import Role, accounts, teams
+from trunkline.identity.email_change import change_email
+from trunkline.identity.signin import directory, history, invitations
 from trunkline.web import Page, admin_router
 
 router = admin_router("/admin/people/{person_id}")

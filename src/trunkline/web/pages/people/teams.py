@@ -4,9 +4,9 @@ from starlette.responses import Response
 
 from trunkline.connectors import registry
 from trunkline.errors import Problem
-from trunkline.people import accounts, teams
-from trunkline.people.signin import directory
-from trunkline.people.teams import Kind
+from trunkline.identity import accounts, teams
+from trunkline.identity.signin import directory
+from trunkline.identity.teams import Kind
 from trunkline.store import Tx
 from trunkline.web import Page, admin_router
 from trunkline.web.pages.people import pasted

@@ -3,8 +3,8 @@
 from starlette.responses import Response
 
 from trunkline.automations.suspension import suspend
-from trunkline.people.signin import recovery, sessions, throttle
-from trunkline.people.signin.recovery import Arrival, Entry
+from trunkline.identity.signin import recovery, sessions, throttle
+from trunkline.identity.signin.recovery import Arrival, Entry
 from trunkline.web import Page
 
 

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from trunkline.people.signin import (
+from trunkline.identity.signin import (
     first_admin,
     hashing,
     history,

@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
-from trunkline.people.signin import first_admin, passwords, provider, sessions
-from trunkline.people.signin.recovery import Entry
+from trunkline.identity.signin import first_admin, passwords, provider, sessions
+from trunkline.identity.signin.recovery import Entry
 from trunkline.web import Page, public_router
 from trunkline.web.pages.signin.entering import enter
 

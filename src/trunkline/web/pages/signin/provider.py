@@ -5,10 +5,10 @@ from typing import Any
 from starlette.responses import Response
 
 from trunkline.errors import Forbidden, NotFound, Problem
-from trunkline.people import accounts
-from trunkline.people.signin import admission, oidc, passwords, provider, recovery, sessions
-from trunkline.people.signin.attempts import Attempt, Ticket
-from trunkline.people.signin.provider import Provider
+from trunkline.identity import accounts
+from trunkline.identity.signin import admission, oidc, passwords, provider, recovery, sessions
+from trunkline.identity.signin.attempts import Attempt, Ticket
+from trunkline.identity.signin.provider import Provider
 from trunkline.web import Page, public_router
 from trunkline.web.pages.signin.entering import arrival, enter
 from trunkline.web.security import local_path

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from trunkline.people.signin import admission, oidc, provider
+from trunkline.identity.signin import admission, oidc, provider
 from trunkline.store import Tx
 from trunkline.web import Page, admin_router
 from trunkline.web.forms import EditConflict

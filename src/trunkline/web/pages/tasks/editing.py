@@ -8,7 +8,7 @@ from trunkline.automations.tasks.managing import Draft, Saved
 from trunkline.automations.tasks.schedules import Preset, Schedule
 from trunkline.automations.tasks.task import Task
 from trunkline.automations.webhooks import endpoints
-from trunkline.people import time_zones
+from trunkline.identity import time_zones
 from trunkline.web import Page, member_router
 from trunkline.web.forms import Form
 

@@ -120,7 +120,7 @@ async def _unsettled(page: Page, own: list[Task], last: Iterable[Run]) -> dict[s
     """By task: what its last run needed, and still does."""
     needy = {run.task_id: run for run in last if run.result.needs}
     return {
-        task.id: await needs.unsettled(await page.core.broker.open(task.caller), task, run)
+        task.id: await needs.unsettled(await page.core.pipeline.open(task.caller), task, run)
         for task in own
         if (run := needy.get(task.id))
     }
@@ -135,10 +135,10 @@ async def _standing(page: Page, own: list[Task], last: Iterable[Run]) -> dict[st
         "unsettled": await _unsettled(page, own, last),
     }
     if listening := [task for task in own if task.on_event]:
-        toolbox = await page.core.broker.open(listening[0].caller)
+        context = await page.core.pipeline.open(listening[0].caller)
         heard = await page.db.read(inboxes.reaching, page.person.id)
-        values["names"] = {connector.id: connector.name for connector in toolbox.granted()}
+        values["names"] = {connector.id: connector.name for connector in context.granted()}
         values["barred"] = {
-            task.id: needs.before_events(toolbox, task.on_event or "", heard) for task in listening
+            task.id: needs.before_events(context, task.on_event or "", heard) for task in listening
         }
     return values

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from trunkline.broker import Toolbox
-from trunkline.broker import why as reasons
+from trunkline.calls import CallerContext
+from trunkline.calls import why as reasons
 from trunkline.connections import Connection
 from trunkline.connections.registry import labelled
 from trunkline.connectors import Connector, registry
 from trunkline.errors import Problem
-from trunkline.people import Caller, Person, accounts, teams
+from trunkline.identity import Caller, Person, accounts, teams
 from trunkline.policy import Surface
 from trunkline.web import Page, admin_router, member_router
 
@@ -57,8 +57,8 @@ async def _explain(page: Page, person: Person, *, for_admin: bool, problem: str 
     visible = {c.id: c for c in known if c.granted_to(page.person)}
     answer = None
     if asked["connector"] and not problem:
-        toolbox = await page.core.broker.toolbox(caller)
-        answer = await _answer(toolbox, visible.get(asked["connector"].lower()), asked)
+        context = await page.core.pipeline.context_of(caller)
+        answer = await _answer(context, visible.get(asked["connector"].lower()), asked)
     return page.render(
         "why/why.html",
         person=person,
@@ -72,11 +72,13 @@ async def _explain(page: Page, person: Person, *, for_admin: bool, problem: str 
     )
 
 
-async def _answer(toolbox: Toolbox, connector: Connector | None, asked: dict[str, str]) -> Answer:
-    granted = connector is not None and toolbox.connector(connector.id) is not None
-    held = toolbox.accounts(connector) if connector and granted else ()
+async def _answer(
+    context: CallerContext, connector: Connector | None, asked: dict[str, str]
+) -> Answer:
+    granted = connector is not None and context.connector(connector.id) is not None
+    held = context.accounts(connector) if connector and granted else ()
     # The form still holds an account of the connector that was chosen before.
     label = asked["account"] if labelled(held, asked["account"]) else None
-    found = await reasons.ask(toolbox, connector.id if connector else "", asked["tool"], label)
-    cause = reasons.for_an_admin(toolbox, connector, found).why if connector else ""
+    found = await reasons.ask(context, connector.id if connector else "", asked["tool"], label)
+    cause = reasons.for_an_admin(context, connector, found).why if connector else ""
     return Answer(connector, granted, held, found, cause)

@@ -1,0 +1,90 @@
+"""How many calls there were, and how many went wrong: the summary plus the calls since."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, tzinfo
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Select, Table, case, func, literal, select
+
+from trunkline.activity import rollup
+from trunkline.activity.history import CONNECTOR, ERRORS, Filter, stretches
+from trunkline.activity.tables import activity
+from trunkline.activity.tables import activity_hours as hours
+from trunkline.clock import HOUR
+from trunkline.store import Tx
+
+QUARTER = HOUR // 4  # every time zone is a whole number of these from UTC
+
+
+class Count(NamedTuple):
+    calls: int = 0
+    errors: int = 0
+
+    def plus(self, calls: int, errors: int) -> "Count":
+        return Count(self.calls + calls, self.errors + errors)
+
+
+def start_of(moment: float, step: int, zone: tzinfo) -> int:
+    """When the hour or the day that holds `moment` began in a time zone. `step` is HOUR or DAY."""
+    local = datetime.fromtimestamp(moment, zone).replace(minute=0, second=0, microsecond=0)
+    return int((local if step == HOUR else local.replace(hour=0, fold=0)).timestamp())
+
+
+def over_time(tx: Tx, wanted: Filter, step: int, zone: tzinfo = UTC) -> dict[int, Count]:
+    """By the start of each hour or day in `zone` that had calls.
+
+    The summary knows only UTC's hours. One that the filter's ends or the zone's steps cut in two,
+    as India's midnight does, is counted from the log.
+    """
+    counts: dict[int, Count] = {}
+    for hour, count in _by_hour(tx, wanted).items():
+        begins, ends = hour * HOUR, (hour + 1) * HOUR
+        is_cut = start_of(ends - 1, step, zone) > begins or any(
+            limit is not None and begins < limit < ends for limit in (wanted.since, wanted.until)
+        )
+        for at, part in _by_quarter(tx, wanted, begins) if is_cut else [(begins, count)]:
+            start = start_of(at, step, zone)
+            counts[start] = counts.get(start, Count()).plus(*part)
+    return counts
+
+
+def by_connector(tx: Tx, connector_ids: Iterable[str], since: float) -> dict[str, Count]:
+    """Counted from the start of the hour that holds `since`."""
+    counts, first_hour = dict.fromkeys(connector_ids, Count()), int(since // HOUR)
+    theirs = hours.c.subject.in_([CONNECTOR + connector_id for connector_id in counts])
+    summed = _counted(hours, hours.c.connector_id).where(theirs, hours.c.hour >= first_hour)
+    newer = activity.c.at >= max(rollup.reach(tx).until, first_hour * HOUR)
+    live = _counted(activity, (activity.c.connector_id + "").label("connector")).where(newer)
+    for connector_id, calls, errors in (*tx.all(summed), *tx.all(live)):
+        if connector_id in counts:
+            counts[connector_id] = counts[connector_id].plus(calls, errors)
+    return counts
+
+
+def _by_hour(tx: Tx, wanted: Filter) -> dict[int, Count]:
+    live = _counted(activity, rollup.period_of_call(tx))
+    if wanted.is_summed:
+        newer = activity.c.at >= rollup.reach(tx).until
+        summed = _counted(hours, hours.c.hour).where(*wanted.on_hours())
+        queries = [summed, live.where(newer, *wanted.on_calls(indexed=False))]
+    else:
+        queries = [live.where(activity.c.id >= stretches(tx, wanted)[-1][0], *wanted.on_calls())]
+    counts: dict[int, Count] = {}
+    for query in queries:
+        for hour, calls, errors in tx.all(query):
+            counts[hour] = counts.get(hour, Count()).plus(calls, errors)
+    return counts
+
+
+def _by_quarter(tx: Tx, wanted: Filter, hour_begins: int) -> list[tuple[int, Count]]:
+    """One hour's calls, by the start of each quarter that had any."""
+    during = (activity.c.at >= hour_begins) & (activity.c.at < hour_begins + HOUR)
+    query = _counted(activity, rollup.period_of_call(tx, QUARTER))
+    rows = tx.all(query.where(during, *wanted.on_calls(indexed=False)))
+    return [(quarter * QUARTER, Count(calls, errors)) for quarter, calls, errors in rows]
+
+
+def _counted(table: Table, key: ColumnElement[Any]) -> Select[Any]:
+    calls = table.c.get("calls", literal(1))
+    errors = case((table.c.outcome.in_(ERRORS), calls), else_=0)
+    return select(key, func.sum(calls), func.sum(errors)).group_by(key)

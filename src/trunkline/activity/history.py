@@ -1,0 +1,225 @@
+"""MERGED (rewrite this docstring)
+
+Which calls someone asks about, as conditions on the log and on its hourly summary.
+The calls that match a filter, newest first, as quickly when few match as when many do.
+The activity log as CSV that a spreadsheet reads as text, never as formulas.
+"""
+
+import csv
+import io
+import math
+import re
+from collections.abc import AsyncIterator, Iterable, Sequence
+from typing import Any, NamedTuple, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, Table, func, literal, select
+
+from trunkline.activity import rollup
+from trunkline.activity.tables import activity
+from trunkline.activity.tables import activity_hours as hours
+from trunkline.clock import HOUR, iso
+from trunkline.errors import Problem
+from trunkline.identity.tables import people
+from trunkline.policy import Surface
+from trunkline.store import Database, Tx
+
+OUTCOMES = (
+    "answer",
+    "error",
+    "failed",
+    "unknown",
+    "refused",
+    "needs_approval",
+    "needs_connection",
+    "needs_input",
+)
+ERRORS = ("error", "failed", "unknown")
+ANY_ERROR = "any_error"
+
+ALL, PERSON, CONNECTOR, TOOL = "all", "person:", "connector:", "tool:"
+
+
+class Filter(Struct, frozen=True, kw_only=True):
+    """What is left as None matches every call."""
+
+    person_id: str | None = None
+    connector_id: str | None = None
+    tool: str | None = None  # the server's own name, in any letter case
+    surface: str | None = None
+    outcome: str | None = None  # one of OUTCOMES, or ANY_ERROR
+    since: float | None = None
+    until: float | None = None
+
+    def as_typed(self) -> Self:
+        """Reads the texts as people type them. `mail__search` is a tool with its connector."""
+        connector, tool = (self.connector_id or "").strip().lower(), (self.tool or "").strip()
+        prefix, underscores, rest = tool.partition("__")
+        if underscores and connector in ("", prefix.lower()):
+            connector, tool = prefix.lower(), rest
+        return replace(
+            self,
+            connector_id=connector or None,
+            tool=tool or None,
+            surface=_one_of(tuple(Surface), self.surface, "surface"),
+            outcome=_one_of((*OUTCOMES, ANY_ERROR), self.outcome, "outcome"),
+        )
+
+    @property
+    def is_summed(self) -> bool:
+        """Whether the summary counts exactly these calls. Otherwise it counts others too."""
+        return not (self.person_id and (self.connector_id or self.tool))
+
+    def on_calls(self, *, indexed: bool = True) -> list[ColumnElement[bool]]:
+        """Adding 0 or "" to a column keeps the database from choosing that column's index."""
+        found, call = self._shared(activity), activity.c
+        if self.person_id:
+            found.append((call.person_id if indexed else call.person_id + "") == self.person_id)
+        if self.connector_id:
+            connector = (
+                call.connector_id if indexed and not self.person_id else call.connector_id + ""
+            )
+            found.append(connector == self.connector_id)
+        if self.tool:
+            found.append(func.lower(activity.c.tool) == func.lower(self.tool))
+        if self.since is not None:
+            found.append(activity.c.at + 0 >= self.since)
+        if self.until is not None:
+            found.append(activity.c.at + 0 < self.until)
+        return found
+
+    def on_hours(self) -> list[ColumnElement[bool]]:
+        """The summary knows times only to the hour."""
+        found = self._shared(hours)
+        if self.tool:
+            found.append(hours.c.subject == literal(TOOL).concat(func.lower(self.tool)))
+            if self.connector_id:
+                found.append(hours.c.connector_id == self.connector_id)
+        elif self.connector_id:
+            found.append(hours.c.subject == CONNECTOR + self.connector_id)
+        else:
+            found.append(hours.c.subject == (PERSON + self.person_id if self.person_id else ALL))
+        if self.since is not None:
+            found.append(hours.c.hour >= int(max(self.since, 0) // HOUR))
+        if self.until is not None:
+            found.append(hours.c.hour < math.ceil(self.until / HOUR))
+        return found
+
+    def _shared(self, table: Table) -> list[ColumnElement[bool]]:
+        found = [table.c.surface == self.surface] if self.surface else []
+        if self.outcome:
+            found.append(
+                table.c.outcome.in_(ERRORS if self.outcome == ANY_ERROR else [self.outcome])
+            )
+        return found
+
+
+def _one_of(choices: Sequence[str], typed: str | None, field: str) -> str | None:
+    word = "_".join((typed or "").lower().replace("-", " ").split())
+    if word and word not in choices:
+        raise Problem(f"The {field} is one of: {', '.join(choices)}.", field=field)
+    return word or None
+
+
+NO_END = 2**63 - 1
+BATCH = 2000
+# One person's calls have an index, so there a wide stretch costs less than one more query.
+GAP_WORTH_A_QUERY = {"anyone": 100, "one person": 20_000}
+
+
+class Record(NamedTuple):
+    id: int
+    at: float
+    person_id: str
+    connector_id: str
+    tool: str
+    surface: str
+    client: str
+    outcome: str
+    reason: str | None
+    duration_ms: float
+    argument_names: str
+    person: str  # their address or name
+
+
+def recent(tx: Tx, wanted: Filter, *, before: int | None = None, limit: int = 50) -> list[Record]:
+    """For the next page, pass the id of the last record as `before`."""
+    query = select(activity).where(*wanted.on_calls()).order_by(activity.c.id.desc())
+    end = NO_END if before is None else max(0, min(before, NO_END) - 1)
+    rows: list[Any] = []
+    for low, high in stretches(tx, wanted):
+        if low <= end and len(rows) < limit:
+            inside = activity.c.id.between(low, min(high, end))
+            rows += tx.all(query.where(inside).limit(limit - len(rows)))
+    labels = _labels(tx, {row.person_id for row in rows})
+    return [Record._make((*row, labels.get(row.person_id) or "Deleted person")) for row in rows]
+
+
+async def batches(db: Database, wanted: Filter) -> AsyncIterator[list[Record]]:
+    """Every match, with no transaction left open while the reader is slow."""
+    before = None
+    while batch := await db.read(recent, wanted, before=before, limit=BATCH):
+        yield batch
+        before = batch[-1].id
+
+
+def stretches(tx: Tx, wanted: Filter) -> list[tuple[int, int]]:
+    """Ranges of ids that hold every match between them: highest first, and never overlapping."""
+    done = rollup.reach(tx)
+    unsettled = activity.c.at >= done.until - rollup.UNSETTLED
+    first_unsettled = done.until and tx.scalar(select(func.min(activity.c.id + 0)).where(unsettled))
+    merged = [(min(first_unsettled or NO_END, done.last_id + 1), NO_END)]
+    summed = select(func.max(hours.c.last_id), func.min(hours.c.first_id)).where(*wanted.on_hours())
+    gap = GAP_WORTH_A_QUERY["one person" if wanted.person_id else "anyone"]
+    for high, low in sorted(map(tuple, tx.all(summed.group_by(hours.c.hour))), reverse=True):
+        if high + gap < merged[-1][0]:
+            merged.append((low, high))
+        else:
+            merged[-1] = (min(low, merged[-1][0]), merged[-1][1])
+    return merged
+
+
+def _labels(tx: Tx, person_ids: set[str]) -> dict[str, str | None]:
+    rows = tx.all(select(people).where(people.c.id.in_(person_ids)))
+    return {row.id: row.email or row.name or row.external_id for row in rows}
+
+
+COLUMNS = (
+    "time",
+    "person",
+    "connector",
+    "tool",
+    "surface",
+    "client",
+    "outcome",
+    "reason",
+    "duration_ms",
+    "argument_names",
+)
+# Where lists are separated by semicolons or tabs, a spreadsheet starts a new cell at each.
+FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-+=@\uff0b\uff0d\uff1d\uff20])""")
+
+
+async def as_csv(batches: AsyncIterator[list[Record]]) -> AsyncIterator[str]:
+    yield _lines([COLUMNS])
+    async for batch in batches:
+        yield _lines(map(_cells, batch))
+
+
+def as_cell(text: str) -> str:
+    return FORMULA_START.sub(r"\1'", text)
+
+
+def _cells(record: Record) -> list[object]:
+    time = iso(record.at)
+    chosen = (record.person, record.connector_id, record.tool, record.client, record.argument_names)
+    person, connector, tool, client, names = map(as_cell, chosen)
+    ending = (record.outcome, record.reason, record.duration_ms)
+    return [time, person, connector, tool, record.surface, client, *ending, names]
+
+
+def _lines(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue()

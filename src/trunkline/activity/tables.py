@@ -1,0 +1,53 @@
+"""MERGED (rewrite this docstring)
+
+Activity, calls that wait for a person, and where private content has been read.
+An hourly summary of the activity log, which stands in for indexes that would slow each call.
+"""
+
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, Table, Text
+
+from trunkline.store import Serial, Time, metadata
+
+# No foreign keys: a row outlives its connector, and one stale id must not fail a whole group.
+activity = Table(
+    "activity",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("at", Time, nullable=False, index=True),
+    Column("person_id", Text, nullable=False),
+    Column("connector_id", Text, nullable=False),
+    Column("tool", Text, nullable=False),
+    Column("surface", Text, nullable=False),
+    Column("client", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("reason", Text),
+    Column("duration_ms", Double, nullable=False),
+    Column("argument_names", Text, nullable=False),
+    Index(None, "person_id", "id"),
+    Index(None, "connector_id", "id"),
+)
+
+
+# Each call is counted four times: under "all", "person:<id>", "connector:<id>" and "tool:<name>".
+activity_hours = Table(
+    "activity_hours",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("hour", Integer, primary_key=True, index=True),  # since the epoch
+    Column("connector_id", Text, primary_key=True),  # empty under the first two
+    Column("surface", Text, primary_key=True),
+    Column("outcome", Text, primary_key=True),
+    Column("calls", Integer, nullable=False),
+    Column("first_id", BigInteger, nullable=False),
+    Column("last_id", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# One row: how far the summary reaches.
+activity_rolled = Table(
+    "activity_rolled",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("until", Time, nullable=False),
+    Column("last_id", BigInteger, nullable=False),
+)

@@ -1,0 +1,99 @@
+"""Hold a call until its person approves it, and end the approval with the call.
+
+    pending ──▶ approved ──▶ running ──▶ done | failed | continued | unknown
+       │           │  ▲         │
+       │           │  └─────────┘ the call was never sent, or the server asked for a retry
+       ▼           ▼
+    denied | cancelled | refused | expired
+
+A pending request goes straight to running if policy no longer asks when its call is repeated.
+The person's side, where they approve or deny, is in `inbox.py`.
+"""
+
+from trunkline.calls import pending, taint
+from trunkline.calls.call import Action, Call
+from trunkline.calls.context import CallerContext
+from trunkline.calls.outcomes import (
+    Answer,
+    Cause,
+    Failed,
+    NeedsApproval,
+    NeedsConnection,
+    Outcome,
+    Refused,
+    Unknown,
+    Waiting,
+)
+from trunkline.calls.pending import ApprovalBody, ApprovalRequest, Permit, State
+from trunkline.policy import Reason
+from trunkline.store import Tx
+
+# The server has said no to this very call, so the same call is not worth another try.
+_REJECTIONS = {"server_refused", "rejected", "forbidden"}
+
+
+def check(
+    tx: Tx, context: CallerContext, action: Action, fingerprint: str, resumes: str | None
+) -> Permit | Outcome:
+    """Return a permit if the call is approved or needs no approval. Otherwise ask the person."""
+    request = pending.for_call(tx, ApprovalRequest, fingerprint, resumes)
+    if request is None:
+        if resumes:
+            return pending.NO_SUCH_APPROVAL
+        return _ask(tx, context, action) if action.asks else pending.NOTHING_TO_SETTLE
+    if request.state is State.PENDING and action.asks:
+        return _waiting(context, request)
+    if request.state in pending.UNSENT:
+        return Permit(request, approved=request.state is State.APPROVED)
+    return pending.report_ended(tx, request)
+
+
+def end_refused(tx: Tx, context: CallerContext, call: Call, action: Action | None) -> None:
+    """End the approval of a call that policy has refused, so that it cannot be used later."""
+    caller = context.caller
+    here = {"person_id": caller.person_id, "context": caller.context, "live": True}
+    fingerprint = action and pending.fingerprint_of(tx, context, action)
+    # A caller who has lost the connector has no action, and has lost all its approvals too.
+    lost = call.connector_id if context.connector(call.connector_id) is None else None
+    for request in pending.where(tx, ApprovalRequest, with_body=False, **here):
+        is_for_call = request.id == call.resumes or request.fingerprint == fingerprint
+        if request.state in pending.UNSENT and (is_for_call or request.connector_id == lost):
+            pending.end(tx, request, State.REFUSED)
+
+
+def final_state(outcome: Outcome, may_have_run: bool) -> State | None:
+    """Return the state in which a call leaves its approval, or None if it may be tried again."""
+    match outcome:
+        case Answer():
+            return State.FAILED if outcome.result.get("isError") else State.DONE
+        case Unknown():
+            return State.UNKNOWN
+        case Waiting():
+            return State.CONTINUED
+        case Refused() if not may_have_run:
+            return State.REFUSED
+        case Failed() | NeedsConnection() if not may_have_run:
+            return State.FAILED if outcome.reason in _REJECTIONS else None
+    return State.FAILED
+
+
+def _ask(tx: Tx, context: CallerContext, action: Action) -> Outcome:
+    if pending.has_too_many(tx, context.person.id):
+        return pending.TOO_MANY
+    why, outside = action.explanation.why, action.facts.outside_addresses
+    if action.decision.reason is Reason.PRIVATE_CONTENT:
+        sources = context.state.in_force.items()
+        names = [name for key, name in sources if outside or key != action.source]
+        why = taint.warning(names, has_outside_address=bool(outside))
+    body = ApprovalBody(call=action.call, why=why, outside_addresses=outside)
+    if request := pending.add(tx, ApprovalRequest, context, action, body):
+        return _waiting(context, request)
+    message = "The connection ended or was replaced just now, so the call was not made."
+    return Failed(Cause.UNAVAILABLE, f"{message} Call again.")
+
+
+def _waiting(context: CallerContext, request: ApprovalRequest) -> NeedsApproval:
+    why = request.body.why if request.body else ""
+    message = f"This call waits for the person's approval. {why}"
+    url = context.page(f"/approvals/{request.id}")
+    return NeedsApproval(request.reason or "", message, request.id, url, request.expires_at)

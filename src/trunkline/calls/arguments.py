@@ -1,0 +1,320 @@
+"""MERGED (rewrite this docstring)
+
+A call's arguments, held to a schema that may be malformed or made to be slow.
+Checks a call's arguments against its tool's schema, and says what a model should fix.
+Reads single keywords of a JSON Schema that may be malformed or hostile.
+A server's JSON Schema rewritten so that checking against it is cheap and reaches nothing.
+
+References are unfolded to a fixed depth and size, so there is no cycle and nothing to fetch. What
+cannot be kept (a remote reference, a look-ahead, a misspelt keyword) is left for the server to
+check. The copy may therefore accept more than the original, and never accepts less.
+"""
+
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import jsonschema_rs
+import msgspec
+from jsonschema_rs import ValidationError, ValidationErrorKind
+
+from trunkline.protocol import Json
+
+TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
+_COUNTS = {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"}
+_BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+# The rules that hold no schema of their own.
+RULES = (
+    _COUNTS | _BOUNDS | {"const", "dependentRequired", "enum", "required", "type", "uniqueItems"}
+)
+
+_PATTERN_SIZES = (1_000, 10_000, 100_000)  # Bytes, compiled.
+_BYTES_A_STATE = 30
+LINEAR_REGEX = jsonschema_rs.RegexOptions(size_limit=_PATTERN_SIZES[-1], dfa_size_limit=200_000)
+
+
+def pattern_cost(pattern: Any) -> int | None:
+    """The most steps that matching takes for each character, or None if there is no such bound."""
+    return _states(pattern) if isinstance(pattern, str) and len(pattern) <= 1000 else None
+
+
+@lru_cache(maxsize=1024)
+def _states(pattern: str) -> int | None:
+    for size in _PATTERN_SIZES:
+        options = jsonschema_rs.RegexOptions(size_limit=size)
+        with suppress(ValueError):
+            jsonschema_rs.validator_for({"pattern": pattern}, pattern_options=options)
+            return size // _BYTES_A_STATE
+    return None
+
+
+def referred_to(root: Any, reference: Any) -> Any:
+    """The part of `root` that a `$ref` points at, or None if it is not a pointer into `root`."""
+    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+        return None
+    target = root
+    for step in unquote(reference[:1000]).split("/")[1:]:
+        key = step.replace("~1", "/").replace("~0", "~")
+        try:
+            target = target[int(key) if isinstance(target, list) else key]
+        except (LookupError, TypeError, ValueError):
+            return None
+    return target
+
+
+def is_well_formed(keyword: str, value: Any) -> bool:
+    """Whether JSON Schema allows this value for one of the RULES."""
+    if keyword in _COUNTS:
+        return type(value) is int and 0 <= value < 2**63
+    if keyword in _BOUNDS:
+        return type(value) in (int, float) and abs(value) < 1e308
+    match keyword:
+        case "type":
+            names = value if isinstance(value, list) else [value]
+            return bool(names) and _are_names(names) and all(name in TYPES for name in names)
+        case "required":
+            return _are_names(value)
+        case "dependentRequired":
+            return isinstance(value, dict) and all(map(_are_names, value.values()))
+        case "enum":
+            return isinstance(value, list) and bool(value)
+        case "uniqueItems":
+            return isinstance(value, bool)
+    return keyword == "const"
+
+
+def _are_names(value: Any) -> bool:
+    is_texts = isinstance(value, list) and all(isinstance(name, str) for name in value)
+    return is_texts and len(set(value)) == len(value)
+
+
+_BUDGET = 10_000  # Schema nodes, or their worth in patterns and listed values.
+_PATTERN_COST = 100
+_DEPTHS = (32, 12, 8, 5, 3, 1, 0)
+# Rules that are left to the server. multipleOf is, because validators disagree on fractions.
+_NOT_KEPT = {
+    *("$dynamicRef", "$recursiveRef", "additionalItems", "dependencies", "format", "multipleOf"),
+    *("maxContains", "minContains", "unevaluatedItems", "unevaluatedProperties"),
+}
+
+
+class _TooCostly(Exception):
+    pass
+
+
+class Bounded(NamedTuple):
+    schema: Json
+    passes: int  # The most steps that a check takes for each byte of a value.
+    choices: int  # The alternatives in all its anyOf and oneOf.
+
+
+def bounded(schema: Any, *, branching: bool = True) -> Bounded:
+    """Without `branching`, rules that look at a value again, such as anyOf, are left out."""
+    for depth in _DEPTHS:
+        copier = _Copier(schema, branching)
+        try:
+            return Bounded(copier.copy(schema, depth), copier.passes, copier.choices)
+        except _TooCostly:
+            continue
+    return Bounded({}, 1, 0)
+
+
+class _Copier:
+    def __init__(self, root: Any, branching: bool) -> None:
+        self.root = root
+        self.branching = branching
+        self.budget = _BUDGET
+        self.passes = 1
+        self.choices = 0
+        # Counts what was left out. Under not, if and oneOf a looser part makes a stricter whole.
+        self.omissions = 0
+        dialect = root.get("$schema") if isinstance(root, dict) else None
+        self.reference_stands_alone = isinstance(dialect, str) and "draft-0" in dialect
+
+    def copy(self, schema: Any, depth: int) -> Json:
+        self.spend(1)
+        if isinstance(schema, bool):
+            return {} if schema else {"not": {}}
+        if not isinstance(schema, dict) or depth < 0:
+            return self.omit()
+        self.spend(len(schema) // 8)
+        if "$ref" in schema:
+            return self.unfold(schema, depth)
+        copied: Json = {}
+        for keyword, value in schema.items():
+            copied |= self.rule(keyword, value, schema, depth - 1)
+        if schema.get("nullable") is True:  # OpenAPI's spelling, common in generated servers.
+            self.choices += 2
+            return {"anyOf": [copied, {"type": "null"}]} if self.branching else self.omit()
+        return copied
+
+    def copy_each(self, schemas: Json, depth: int) -> Json:
+        self.spend(sum(map(len, schemas)) // 200)
+        return {name: self.copy(schema, depth) for name, schema in schemas.items()}
+
+    def unfold(self, schema: Json, depth: int) -> Json:
+        target = self.copy(referred_to(self.root, schema["$ref"]), depth - 1)
+        beside = {keyword: value for keyword, value in schema.items() if keyword != "$ref"}
+        if not (rest := self.copy(beside, depth)):
+            return target
+        if self.reference_stands_alone or not self.branching:
+            return target | self.omit()
+        self.passes += 1
+        return {"allOf": [target, rest]}
+
+    def rule(self, keyword: str, value: Any, schema: Json, depth: int) -> Json:
+        match keyword:
+            case "properties" if isinstance(value, dict):
+                return {keyword: self.copy_each(value, depth)}
+            case "prefixItems" | "items" if isinstance(value, list) and value:
+                return {"prefixItems": [self.copy(part, depth) for part in value]}
+            case "additionalProperties" if not self.keeps_patterns(schema):
+                return self.omit()
+            case "additionalProperties" if value is False:
+                return {keyword: False}
+            case "items" | "additionalProperties" | "propertyNames":
+                return {keyword: self.copy(value, depth)}
+            case ("allOf" | "anyOf" | "oneOf" | "not" | "if" | "contains" | "dependentSchemas") | (
+                "pattern" | "patternProperties"
+            ):
+                return self.branch(keyword, value, schema, depth) if self.branching else self.omit()
+        if keyword not in RULES:
+            return self.omit() if keyword in _NOT_KEPT else {}
+        self.spend(len(msgspec.json.encode(value)) // 200)
+        if not is_well_formed(keyword, value):
+            return self.omit()
+        self.passes += len(value) // 8 if keyword == "enum" else 0
+        return {keyword: value}
+
+    def branch(self, keyword: str, value: Any, schema: Json, depth: int) -> Json:
+        self.passes += len(value) if isinstance(value, list | dict) else 1
+        before = self.omissions
+        match keyword:
+            case "allOf" | "anyOf" | "oneOf" if isinstance(value, list) and value:
+                parts = [self.copy(part, depth) for part in value]
+                self.choices += 0 if keyword == "allOf" else len(parts)
+                is_blurred = keyword == "oneOf" and self.omissions > before
+                return {"anyOf" if is_blurred else keyword: parts}
+            case "not" | "if":
+                copied = {keyword: self.copy(value, depth)}
+                if self.omissions > before:
+                    return {}
+                outcomes = ("then", "else") if keyword == "if" else ()
+                return copied | {k: self.copy(schema[k], depth) for k in outcomes if k in schema}
+            case "contains" if "minContains" not in schema:
+                return {keyword: self.copy(value, depth)}
+            case "pattern" if self.keeps_pattern(value):
+                return {keyword: value}
+            case "patternProperties" if not self.keeps_patterns(schema):
+                pass
+            case "patternProperties" | "dependentSchemas" if isinstance(value, dict):
+                return {keyword: self.copy_each(value, depth)}
+        return self.omit()
+
+    def keeps_patterns(self, schema: Json) -> bool:
+        patterns = schema.get("patternProperties", {})
+        return isinstance(patterns, dict) and all(map(self.keeps_pattern, patterns))
+
+    def keeps_pattern(self, pattern: Any) -> bool:
+        if not self.branching:
+            return False
+        self.spend(_PATTERN_COST)
+        cost = pattern_cost(pattern)
+        self.passes += cost or 0
+        return cost is not None
+
+    def omit(self) -> Json:
+        self.omissions += 1
+        return {}
+
+    def spend(self, cost: int) -> None:
+        self.budget -= cost
+        if self.budget < 0:
+            raise _TooCostly
+
+
+_FEW_PASSES = 8
+# Work is the arguments' size in bytes, times the passes that the schema makes over them.
+_MOST_WORK = 10_000_000
+_MOST_WORK_TO_EXPLAIN = 20_000  # Explaining a failed choice collects every miss within it.
+_LONGEST_MESSAGE = 400
+
+
+class ArgumentCheck:
+    """Compiled once for a definition. Any schema is accepted: see `bounding`."""
+
+    def __init__(self, schema: Any) -> None:
+        self._schema = schema
+        copy, self._passes, self._choices = bounded(schema)
+        self._validator = _compiled(copy)
+
+    def problem(self, arguments: Any) -> str | None:
+        """What is wrong with the arguments, without repeating their values, or None."""
+        if not isinstance(arguments, dict):
+            return "The arguments must be a JSON object."
+        try:
+            if self._passes > _FEW_PASSES and self._passes * _size(arguments) > _MOST_WORK:
+                self._single_pass.validate(arguments)
+            elif not self._validator.is_valid(arguments):
+                if self._choices * _size(arguments) <= _MOST_WORK_TO_EXPLAIN:
+                    self._validator.validate(arguments)
+                self._single_pass.validate(arguments)
+                return f"{self._misfit(arguments)}: does not fit the tool's schema."
+        except ValidationError as error:
+            return _explained(error)
+        except (TypeError, ValueError):
+            return "The arguments must be plain JSON."
+        return None
+
+    def _misfit(self, arguments: Json) -> str:
+        for name, schema in bounded(self._schema).schema.get("properties", {}).items():
+            if name in arguments and not _compiled(schema).is_valid(arguments[name]):
+                return f"arguments.{name[:60]}"
+        return "arguments"
+
+    @cached_property
+    def _single_pass(self) -> jsonschema_rs.Validator:
+        return _compiled(bounded(self._schema, branching=False).schema)
+
+
+def _size(arguments: Json) -> int:
+    return len(msgspec.json.encode(arguments))
+
+
+def _compiled(schema: Json) -> jsonschema_rs.Validator:
+    try:
+        return jsonschema_rs.validator_for(
+            schema, offline=True, mask="the value", pattern_options=LINEAR_REGEX
+        )
+    except ValueError:  # The server still checks its own arguments, so the tool stays usable.
+        return jsonschema_rs.validator_for({})
+
+
+def _explained(error: ValidationError) -> str:
+    closest = _closest(error)
+    path = closest[0].instance_path
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:60]}" for step in path)
+    expected = ", or ".join(
+        dict.fromkeys(_expected(miss) for miss in closest[:8] if miss.instance_path == path)
+    )
+    message = f"arguments{place[:150]}: {expected}"
+    return f"{message}." if len(message) < _LONGEST_MESSAGE else f"{message[:_LONGEST_MESSAGE]}…"
+
+
+def _closest(error: ValidationError) -> list[ValidationError]:
+    """The misses behind a failed choice, from the alternatives that got furthest."""
+    if not isinstance(error.kind, ValidationErrorKind.AnyOf | ValidationErrorKind.OneOfNotValid):
+        return [error]
+    alternatives = [errors for errors in error.kind.context if errors]
+    misses = [miss for errors in sorted(alternatives, key=len) for miss in _closest(errors[0])]
+    return sorted(misses, key=lambda miss: -len(miss.instance_path)) or [error]
+
+
+def _expected(error: ValidationError) -> str:
+    match error.kind:
+        case ValidationErrorKind.Type(types=types):
+            return f"must be of type {' or '.join(types)}"
+        case ValidationErrorKind.Enum(options=options):
+            return f"must be one of {msgspec.json.encode(options).decode()}"
+    return error.message

@@ -1,0 +1,208 @@
+"""Trunkline's own tools, the same on every door: search, call, connect and resume."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from trunkline.calls import pending, visible_tools
+from trunkline.calls.arguments import ArgumentCheck
+from trunkline.calls.call import Call
+from trunkline.calls.context import NO_ACCESS, CallerContext
+from trunkline.calls.outcomes import Answer, Cause, NeedsConnection, Outcome, Refused
+from trunkline.calls.visible_tools import ToolList
+from trunkline.connectors import Connector
+from trunkline.policy import Verdict
+from trunkline.protocol import Json, encode_json
+from trunkline.search import ToolSearch
+from trunkline.store import Database
+
+SEARCH, CALL, CONNECT, RESUME = "search_tools", "call_tool", "connect_service", "resume_call"
+DEFAULT_RESULTS, MOST_RESULTS = 5, 50
+MOST_NAMED_SERVICES = 60
+
+
+def _object(required: Iterable[str], **properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+def _text(description: str) -> Json:
+    return {"type": "string", "description": description}
+
+
+SCHEMAS = {
+    SEARCH: _object(
+        ["query"],
+        query=_text("What you want to do, in a few words, with the service's name if you know it."),
+        limit={"type": "integer", "minimum": 1, "default": DEFAULT_RESULTS},
+    ),
+    CALL: _object(
+        ["name"],
+        name=_text(f"The tool's name, exactly as {SEARCH} gave it."),
+        arguments={"type": "object", "description": "Arguments that fit the tool's inputSchema."},
+    ),
+    CONNECT: _object(["connector"], connector=_text("The service's id.")),
+    RESUME: _object(["id"], id=_text("The id that came with the call that is waiting.")),
+}
+_CHECKS = {name: ArgumentCheck(schema) for name, schema in SCHEMAS.items()}
+_READS = {"readOnlyHint": True, "openWorldHint": False}
+
+RESUME_TOOL = {
+    "name": RESUME,
+    "title": "Resume a call",
+    "description": (
+        "Finish a call that waits for the person's approval or answer. Show them the link first. "
+        "This waits up to 50 seconds for their decision, and returns the call's result."
+    ),
+    "inputSchema": SCHEMAS[RESUME],
+}
+CALL_TOOL = {
+    "name": CALL,
+    "title": "Call a tool",
+    "description": f"Call a tool that {SEARCH} found. A change may wait for the person's approval.",
+    "inputSchema": SCHEMAS[CALL],
+}
+
+
+def definitions(menu: ToolList) -> list[Json]:
+    """Those of search, call and connect that this menu needs."""
+    found = []
+    if menu.searchable:
+        services = list({offer.connector.id: offer.connector for offer in menu.searchable}.values())
+        found += [_search_tool(len(menu.searchable), services), CALL_TOOL]
+    if menu.connectable:
+        found.append(connect_tool(menu.connectable))
+    return found
+
+
+def connect_tool(connectors: list[Connector]) -> Json:
+    services = "; ".join(f"{c.id}: {c.name}. {c.description}".strip() for c in connectors)
+    choice = {"type": "string", "enum": [connector.id for connector in connectors]}
+    return {
+        "name": CONNECT,
+        "title": "Connect a service",
+        "description": (
+            "Ask the person to connect their account at a service, whose tools then appear. "
+            f"Use it when a request needs one of these: {services}"
+        ),
+        "inputSchema": _object(["connector"], connector=choice),
+        "annotations": _READS,
+    }
+
+
+def invalid(name: str, arguments: Json) -> Refused | None:
+    problem = _CHECKS[name].problem(arguments)
+    return Refused(Cause.INVALID_ARGUMENTS, problem) if problem else None
+
+
+async def search(index: ToolSearch, context: CallerContext, arguments: Json) -> Json:
+    """The structured content of `search_tools`, over only what this caller may use."""
+    menu = await visible_tools.tool_list(context)
+    limit = min(int(arguments.get("limit", DEFAULT_RESULTS)), MOST_RESULTS)
+    found = await visible_tools.search(
+        index, menu.searchable or menu.direct, arguments["query"], limit
+    )
+    return {"tools": [_described(offer) for offer in found]}
+
+
+def unwrapped(call: Call) -> Call | Refused:
+    """The call inside a `call_tool`. Any other is itself."""
+    if call.name != CALL:
+        return call
+    given = call.arguments
+    return invalid(CALL, given) or Call(
+        given["name"], given.get("arguments") or {}, resumes=call.resumes
+    )
+
+
+def resume_call(row_id: str) -> Call:
+    return Call(RESUME, {"id": row_id})
+
+
+async def is_meant(context: CallerContext, call: Call) -> bool:
+    """Tell whether a built-in tool's name means that tool.
+
+    On a connector's own address there is no search step, and the server's tools keep their names.
+    """
+    if call.connector is None:
+        return True
+    if call.name in (SEARCH, CALL) or context.caller.only_connector is None:
+        return False
+    menu = await visible_tools.tool_list(context)
+    return all(offer.tool.rules.name != call.name for offer in menu.searchable or menu.direct)
+
+
+class Ended(NamedTuple):
+    """A call that `resume_call` named, and the reason why it can no longer be made."""
+
+    call: Call
+    outcome: Outcome
+
+
+async def dispatch(
+    db: Database, index: ToolSearch, context: CallerContext, call: Call
+) -> Outcome | Call | Ended:
+    """Answer a built-in tool or, for `call_tool` and `resume_call`, return the call to make."""
+    if refused := invalid(call.name, call.arguments):
+        return refused
+    if call.name == CALL:
+        return unwrapped(call)
+    if call.name == RESUME:
+        return await _stored_call(db, context, call.arguments["id"].strip())
+    if call.name == CONNECT:
+        stopped = connect(context, call.arguments["connector"])
+        return stopped or _said("It is connected, and its tools can now be listed and used.")
+    found = await search(index, context, call.arguments)
+    return _said(encode_json(found).decode(), structuredContent=found)
+
+
+async def _stored_call(db: Database, context: CallerContext, row_id: str) -> Call | Ended | Refused:
+    row = await db.read(pending.find, row_id, context.person.id)
+    if row is None or row.context != context.caller.context:
+        return pending.NO_SUCH_APPROVAL
+    if row.body:
+        return replace(row.body.call, resumes=row.id)
+    outcome = await db.write(pending.report_ended, row)
+    return Ended(Call(row.tool, connector=row.connector_id), outcome)
+
+
+def connect(context: CallerContext, connector_id: str) -> NeedsConnection | Refused | None:
+    """The Connect card for a service, or None if it is connected already."""
+    connector = context.connector(connector_id.strip().lower())
+    if connector is None:
+        return NO_ACCESS
+    for action in context.judge_accounts(connector):
+        if action.decision.verdict in (Verdict.CONNECT, Verdict.REFUSE):
+            return context.stopped(action)
+    return None
+
+
+def _said(text: str, **more: Json) -> Answer:
+    return Answer({"content": [{"type": "text", "text": text}], **more}, "", "Trunkline")
+
+
+def _search_tool(count: int, services: list[Connector]) -> Json:
+    names = ", ".join(connector.name for connector in services[:MOST_NAMED_SERVICES])
+    more = ", and more" if len(services) > MOST_NAMED_SERVICES else ""
+    return {
+        "name": SEARCH,
+        "title": "Search tools",
+        "description": (
+            f"Find the right tool among the {count} of the person's services ({names}{more}). "
+            f"Returns the best matches with their schemas. Use one with {CALL}."
+        ),
+        "inputSchema": SCHEMAS[SEARCH],
+        "outputSchema": _object(["tools"], tools={"type": "array", "items": {"type": "object"}}),
+        "annotations": _READS,
+    }
+
+
+def _described(offer: visible_tools.VisibleTool) -> Json:
+    definition = offer.definition()
+    return {
+        "name": definition["name"],
+        "connector": offer.connector.id,
+        "tool": offer.tool.rules.name,
+        "description": definition.get("description") or "",
+        "inputSchema": definition["inputSchema"],
+    }

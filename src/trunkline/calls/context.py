@@ -1,0 +1,281 @@
+"""MERGED (rewrite this docstring)
+
+What one caller can reach, as of the moment their request arrived.
+Marks a call's conversation or client, before anything that a private server said reaches it.
+"""
+
+from collections.abc import Sequence
+from time import monotonic
+from typing import NamedTuple, Self
+
+from trunkline import policy
+from trunkline.calls import taint
+from trunkline.calls.call import (
+    ACCOUNT_ARGUMENT,
+    OTHER_READS,
+    TOOLS_CALL,
+    Action,
+    Call,
+    source_of,
+    stand_in,
+)
+from trunkline.calls.outcomes import Cause, NeedsConnection, Refused
+from trunkline.calls.resource_answers import LISTS
+from trunkline.calls.taint import ContextState
+from trunkline.connections import Connection, State
+from trunkline.connections import registry as connections
+from trunkline.connections.links import connect_path
+from trunkline.connectors import Connector, Tool, preferences, registry, tools
+from trunkline.connectors.naming import readable_title
+from trunkline.connectors.preferences import Preference
+from trunkline.identity import Caller, Person, accounts, tokens
+from trunkline.policy import Access, ConnectionState, PolicyInput, Reason, Verdict
+from trunkline.settings import Settings, current
+from trunkline.store import Cache, Database, Tx
+
+ANY_TOOL = stand_in("")
+NO_ACCESS = Refused(Reason.NO_ACCESS, str(policy.NO_ACCESS))
+FRESH_SECONDS = 0.5  # during a longer call, the person may have cleared the taint
+BARRING = (Reason.CONNECTOR_OFF, Reason.WRONG_SURFACE, Reason.SWITCHED_OFF)
+
+
+class _Common(NamedTuple):
+    connectors: dict[str, Connector]
+    connections: dict[str, list[Connection]]
+
+
+class _Own(NamedTuple):
+    person: Person
+    preferences: dict[str, Preference]
+    connections: dict[str, list[Connection]]
+
+
+def _load_common(tx: Tx) -> _Common:
+    return _Common(registry.by_id(tx), connections.of_person(tx, None))
+
+
+def _load_own(tx: Tx, person_id: str) -> _Own:
+    person = accounts.get(tx, person_id)
+    return _Own(person, preferences.of_person(tx, person_id), connections.of_person(tx, person_id))
+
+
+class CallerContext:
+    """Get one from `Pipeline.open`, and keep it for one request only."""
+
+    __slots__ = (
+        "_common",
+        "_own",
+        "by_token",
+        "cache",
+        "caller",
+        "loaded_at",
+        "person",
+        "revoked",
+        "settings",
+        "state",
+    )
+
+    def __init__(
+        self,
+        cache: Cache,
+        caller: Caller,
+        settings: Settings,
+        common: _Common,
+        own: _Own,
+        state: ContextState,
+    ) -> None:
+        self.cache, self._common, self._own = cache, common, own
+        self.loaded_at = monotonic()
+        self.by_token = False  # whether the caller presented a bearer token
+        self.revoked = False  # whether that token's client has lost its access since
+        self.caller, self.person = caller, own.person
+        self.settings, self.state = settings, state
+
+    @classmethod
+    async def load(cls, cache: Cache, caller: Caller, settings: Settings) -> Self:
+        person_id = caller.person_id
+        common = await cache.get(registry.SCOPE, _load_common)
+        own = await cache.get(accounts.scope(person_id), _load_own, person_id)
+        state = await taint.cached(cache, person_id, caller.context)
+        return cls(cache, caller, settings, common, own, state)
+
+    async def fresh(self) -> Self:
+        """Load the same caller again, seeing every change committed until now."""
+        await self.cache.refresh()
+        now = await self.load(self.cache, self.caller, await current(self.cache))
+        now.by_token = self.by_token
+        now.revoked = self.by_token and not await tokens.has_any(self.cache, self.caller)
+        return now
+
+    def granted(self) -> list[Connector]:
+        return [c for c in self._common.connectors.values() if self.access(c) is not Access.NONE]
+
+    def connector(self, connector_id: str) -> Connector | None:
+        """None alike for one that does not exist and one that this caller is not granted."""
+        found = self._common.connectors.get(connector_id)
+        return found if found and self.access(found) is not Access.NONE else None
+
+    def access(self, connector: Connector) -> Access:
+        if self.revoked or self.caller.only_connector not in (None, connector.id):
+            return Access.NONE
+        return connector.access(self.person, self.caller.workspace_id)
+
+    def accounts(self, connector: Connector) -> Sequence[Connection]:
+        held = self._own.connections if connector.auth.per_person else self._common.connections
+        return held.get(connector.id, ())
+
+    def account_name(self, action: Action) -> str | None:
+        """What a card calls the account. Someone's only one needs no name if it has none."""
+        name = action.connection.name if action.connection else None
+        if name != connections.DEFAULT_LABEL:
+            return name
+        return "Default account" if len(self.accounts(action.connector)) > 1 else None
+
+    def preference(self, connector: Connector) -> Preference:
+        return self._own.preferences.get(connector.id, preferences.DEFAULT)
+
+    def policy_input(self, connector: Connector, connection: Connection | None) -> PolicyInput:
+        if connection is None:
+            state = (
+                ConnectionState.MISSING
+                if connector.auth.uses_connections
+                else ConnectionState.WORKING
+            )
+        else:
+            state = (
+                ConnectionState.WORKING
+                if connection.state is State.WORKING
+                else ConnectionState.BROKEN
+            )
+        preference, sources = self.preference(connector), self.state.in_force
+        return PolicyInput(
+            access=self.access(connector),
+            connector_on=connector.enabled and self.settings.connectors_enabled,
+            all_stopped=not self.settings.connectors_enabled,
+            surface=self.caller.surface,
+            surfaces=connector.surfaces,
+            switched_on=preference.enabled,
+            tools_switched_off=preference.tools_off,
+            connection=state,
+            read_only=self.caller.read_only,
+            open_web=connector.open_web,
+            tainted=bool(sources),
+            holds_other_content=len(sources) > (source_of(connector, connection) in sources),
+            reads=preference.reads,
+            changes=preference.changes,
+        )
+
+    async def toolset(self, connector: Connector, connection: Connection | None) -> tools.Toolset:
+        listing = connection.listing if connection else connector.listing
+        return await tools.cached(self.cache, connector.id, listing) if listing else tools.EMPTY
+
+    async def judge(
+        self, connector: Connector, connection: Connection | None = None
+    ) -> list[Action]:
+        """The decision for each tool of one account: what listing shows, and why not the rest."""
+        policy_input = self.policy_input(connector, connection)
+        return [
+            Action(
+                connector, connection, tool, policy_input, policy.decide(policy_input, tool.rules)
+            )
+            for tool in (await self.toolset(connector, connection)).by_name.values()
+        ]
+
+    def judge_connector(self, connector: Connector, connection: Connection | None) -> Action:
+        """The decision for any reading tool: whether the connector can be used at all."""
+        policy_input = self.policy_input(connector, connection)
+        decision = policy.decide(policy_input, ANY_TOOL.rules)
+        return Action(connector, connection, ANY_TOOL, policy_input, decision)
+
+    def judge_accounts(self, connector: Connector) -> list[Action]:
+        """`judge_connector` for each of the person's accounts, or once if they have none."""
+        return [self.judge_connector(connector, it) for it in self.accounts(connector) or (None,)]
+
+    def barred(self, connector_id: str) -> Refused | None:
+        """Why what this connector has already said may not be given to this caller now."""
+        if (connector := self.connector(connector_id)) is None:
+            return NO_ACCESS
+        action = self.judge_connector(connector, None)
+        return _refusal(action) if action.decision.reason in BARRING else None
+
+    async def resolve(self, call: Call) -> Action | Refused:
+        """Finds the connector, account and tool that a call means, and decides."""
+        connector = self._common.connectors.get(call.connector_id)
+        if connector is None:
+            return NO_ACCESS
+        arguments, connection = call.arguments, None
+        if connector.auth.uses_connections and (held := self.accounts(connector)):
+            arguments = {key: value for key, value in arguments.items() if key != ACCOUNT_ARGUMENT}
+            connection = _chosen_account(held, call)
+            if connection is None:
+                return self._which_account(connector, held)
+        policy_input = self.policy_input(connector, connection)
+        tool: Tool | None
+        if call.method != TOOLS_CALL:
+            tool = OTHER_READS.get(call.method)
+        elif policy_input.connection is ConnectionState.MISSING:
+            # Nobody can say what tools this person's account has.
+            own_name = call.name.removeprefix(f"{connector.id}__")
+            tool = stand_in(call.name, readable_title({"name": own_name}))
+        else:
+            toolset = await self.toolset(connector, connection)
+            tool = toolset.find(call.name, exposed=not call.connector)
+        decision = policy.decide(policy_input, tool.rules if tool else None)
+        if tool is None or decision.reason is Reason.NO_ACCESS:
+            return NO_ACCESS
+        return Action(connector, connection, tool, policy_input, decision, call.method, arguments)
+
+    def stopped(self, action: Action) -> Refused | NeedsConnection:
+        """The outcome of an action that policy neither runs nor asks about."""
+        refusal = _refusal(action)
+        if action.decision.verdict is Verdict.CONNECT:
+            return self.needs_connection(action, refusal.reason, refusal.message)
+        return refusal
+
+    def needs_connection(self, action: Action, reason: str, message: str) -> NeedsConnection:
+        connector, connection = action.connector, action.connection
+        connection_id, label = (connection.id, connection.label) if connection else (None, None)
+        url = self.page(connect_path(connector.id, self.person.id, connection_id))
+        if not (connector.auth.per_person or self.person.is_admin):
+            url, message = None, f"An admin must sign in to {connector.name} for everyone."
+        elif len(self.accounts(connector)) > 1:
+            message += f" That is the account “{label}”; the others may still work."
+        return NeedsConnection(reason, message, connector.id, connector.name, url, label)
+
+    def page(self, path: str) -> str | None:
+        """An app's people have no sign-in at Trunkline, so no page of ours is for them."""
+        return None if self.person.app_id else self.settings.public_url + path
+
+    def lacks_taint(self, action: Action) -> bool:
+        """Tell whether this call's answer would be the caller's first from a private source."""
+        return action.connector.returns_private_content and action.source not in self.state.sources
+
+    async def ensure_taint(self, db: Database, action: Action) -> None:
+        """Taint the caller, before anything that a private server has said reaches it."""
+        if action.connector.returns_private_content and action.method not in LISTS:
+            now = self if monotonic() - self.loaded_at <= FRESH_SECONDS else await self.fresh()
+            if now.lacks_taint(action):
+                await db.write(self.add_taint, action)
+
+    def add_taint(self, tx: Tx, action: Action) -> None:
+        if action.connector.returns_private_content:
+            taint.add(tx, self.person.id, self.caller.context, action.source, action.connector.name)
+
+    def _which_account(self, connector: Connector, held: Sequence[Connection]) -> Refused:
+        action = self.judge_connector(connector, held[0])
+        if action.decision.verdict is Verdict.REFUSE:
+            return _refusal(action)
+        labels = ", ".join(connection.label for connection in held)
+        return Refused(Cause.INVALID_ARGUMENTS, f"Set {ACCOUNT_ARGUMENT} to one of: {labels}.")
+
+
+def _refusal(action: Action) -> Refused:
+    return Refused(action.decision.reason or Reason.NO_ACCESS, str(action.explanation))
+
+
+def _chosen_account(held: Sequence[Connection], call: Call) -> Connection | None:
+    """Among several accounts a tool call must name one: a guess could send from the wrong one."""
+    label = call.account or call.arguments.get(ACCOUNT_ARGUMENT)
+    if label is None:
+        return held[0] if len(held) == 1 or call.method != TOOLS_CALL else None
+    return connections.labelled(held, str(label))

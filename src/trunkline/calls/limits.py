@@ -1,0 +1,130 @@
+"""Limit how many calls a person may make in a minute, and a connector may have at once."""
+
+import asyncio
+import contextlib
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable
+from time import perf_counter
+
+from trunkline.calls.outcomes import Cause, Failed, Stop
+from trunkline.connectors import Connector
+from trunkline.errors import Unavailable
+from trunkline.wording import counted
+
+CALLS_PER_CONNECTOR = 100
+WINDOW = 60
+BUSY_SHARE = 20  # a key is busy once this process has taken one part in so many of its limit
+ROWS_COUNTED_A_SECOND = 10_000
+
+
+class _Recent:
+    __slots__ = ("counts", "elsewhere", "looking", "next_look", "seconds", "total")
+
+    def __init__(self) -> None:
+        self.seconds: deque[int] = deque()
+        self.counts: deque[int] = deque()
+        self.total = 0
+        self.elsewhere = 0
+        self.next_look = 0.0
+        self.looking: asyncio.Task[None] | None = None
+
+
+class RateLimit:
+    """Counts the calls for each key over the last sixty seconds.
+
+    A process counts its own. For a busy key it also learns, in the background and about a second
+    late, how many the other nodes have taken.
+    """
+
+    def __init__(self, count_since: Callable[[str, float], Awaitable[int]] | None = None) -> None:
+        self._count_since = count_since
+        self._recent: dict[str, _Recent] = {}
+        self._swept_at = 0
+
+    def wait(self, key: str, per_minute: int, now: float) -> int:
+        """Counts a call and returns 0, or returns the seconds until there is room for one."""
+        second = int(now)
+        if second - self._swept_at > WINDOW:
+            self._sweep(second)
+        recent = self._recent.get(key) or self._recent.setdefault(key, _Recent())
+        seconds, counts = recent.seconds, recent.counts
+        while seconds and seconds[0] <= second - WINDOW:
+            seconds.popleft()
+            recent.total -= counts.popleft()
+        if now >= recent.next_look and self._count_since:
+            if now > recent.next_look + 1:
+                recent.elsewhere = 0  # too old to hold against anyone
+            if recent.elsewhere or recent.total * BUSY_SHARE >= per_minute:
+                recent.next_look = now + max(1, recent.total / ROWS_COUNTED_A_SECOND)
+                everywhere = self._count_since(key, now - WINDOW)
+                recent.looking = asyncio.create_task(_learn(recent, recent.total, everywhere))
+        if recent.total + recent.elsewhere >= per_minute:
+            return seconds[0] + WINDOW - second if seconds else 1
+        if seconds and seconds[-1] == second:
+            counts[-1] += 1
+        else:
+            seconds.append(second)
+            counts.append(1)
+        recent.total += 1
+        return 0
+
+    def _sweep(self, second: int) -> None:
+        self._swept_at = second
+        self._recent = {
+            key: recent
+            for key, recent in self._recent.items()
+            if recent.seconds and recent.seconds[-1] > second - WINDOW
+        }
+
+
+async def _learn(recent: _Recent, here: int, everywhere: Awaitable[int]) -> None:
+    with contextlib.suppress(Unavailable):
+        recent.elsewhere = max(await everywhere - here, 0)
+
+
+class Slot:
+    """One of a connector's slots, held while a call is at its server."""
+
+    __slots__ = ("_semaphore", "waited")
+
+    def __init__(self, semaphore: asyncio.Semaphore, waited: float) -> None:
+        self._semaphore: asyncio.Semaphore | None = semaphore
+        self.waited = waited  # in seconds, and exactly 0 if a slot was free
+
+    def release(self) -> None:
+        if self._semaphore:
+            self._semaphore.release()
+            self._semaphore = None
+
+    def __enter__(self) -> "Slot":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+
+class Slots:
+    """Bounds the calls that each connector has under way on this node. Further calls queue."""
+
+    def __init__(self) -> None:
+        self._by_connector: defaultdict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(CALLS_PER_CONNECTOR)
+        )
+
+    async def take(self, connector: Connector) -> Slot:
+        """Wait for a free slot, for at most the connector's time limit."""
+        semaphore = self._by_connector[connector.id]
+        if not semaphore.locked():
+            await semaphore.acquire()
+            return Slot(semaphore, 0)
+        queued_at = perf_counter()
+        try:
+            async with asyncio.timeout(connector.timeout):
+                await semaphore.acquire()
+        except TimeoutError:
+            limit = counted(connector.timeout, "second")
+            message = f"The server was too slow or too busy to take the request within {limit}."
+            raise Stop(
+                Failed(Cause.TIMEOUT, f"{connector.name}: {message} Try again later.")
+            ) from None
+        return Slot(semaphore, perf_counter() - queued_at)

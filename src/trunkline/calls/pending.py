@@ -1,0 +1,359 @@
+"""Store the calls that wait for a person: approval requests, and servers' elicitations.
+
+Each kind has its own table and its own state machine, in `approvals.py` and `elicitation.py`.
+This module holds what they share. A row changes state only by conditional UPDATE, so it is used
+once, on whichever node.
+"""
+
+import asyncio
+from collections.abc import Callable
+from enum import StrEnum, auto
+from typing import Any, ClassVar, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, Table, false, func, null, select
+
+from trunkline.calls import tables, taint
+from trunkline.calls.call import Action, Call
+from trunkline.calls.context import CallerContext
+from trunkline.calls.outcomes import Cause, Outcome, Refused, unknown
+from trunkline.clock import DAY
+from trunkline.connections.tables import connections
+from trunkline.connectors.tables import connectors
+from trunkline.identity import accounts
+from trunkline.protocol import Json
+from trunkline.store import Database, Tx, as_struct, jobs, new_id
+
+WAITING = "approval.waiting"  # a job, whose payload has approval_id, person_id and connector_id
+KEPT_SECONDS = 7 * DAY
+MOST_PENDING = 100
+RUNNING_GRACE = 60.0
+FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.02, 0.4
+
+TOO_MANY = Refused(
+    Cause.RATE_LIMITED,
+    f"{MOST_PENDING} calls already wait for this person. Let them answer those first.",
+)
+NO_SUCH_APPROVAL = Refused(
+    Cause.NO_SUCH_APPROVAL,
+    "No approval with that id is for this call, from this client, with exactly these arguments.",
+)
+
+
+class Kind(StrEnum):
+    """The kind of a pending call, as the REST API names it."""
+
+    APPROVAL = auto()
+    QUESTION = auto()
+
+
+class State(StrEnum):
+    PENDING = auto()
+    APPROVED = auto()  # for an elicitation: answered
+    DENIED = auto()
+    CANCELLED = auto()  # its chat was stopped, or its client or person lost access
+    REFUSED = auto()  # policy refused the call when it came back
+    EXPIRED = auto()
+    RUNNING = auto()
+    DONE = auto()
+    FAILED = auto()  # the server rejected the call, or reported an error
+    CONTINUED = auto()  # the server answered with an elicitation, which carries the call on
+    UNKNOWN = auto()
+
+
+UNSENT = (State.PENDING, State.APPROVED)
+_AT_EXPIRY = {
+    State.PENDING: State.EXPIRED,
+    State.APPROVED: State.EXPIRED,
+    State.RUNNING: State.UNKNOWN,  # its node died after sending
+}
+
+
+class Body(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The encrypted part of a row, which is erased when the row ends."""
+
+    call: Call
+    account: str | None = None
+
+
+class ApprovalBody(Body, frozen=True, kw_only=True):
+    why: str = ""
+    outside_addresses: tuple[str, ...] = ()
+
+
+class ElicitationBody(Body, frozen=True, kw_only=True):
+    questions: dict[str, Json] = {}
+    request_state: str | None = None  # the server's own, to hand back to it
+    responses: Json | None = None
+    approved: bool = False  # whether the call that led to it had an approval
+    changes: bool = False
+    resend: bool = False  # the server wants the same call again, and no answers with it
+    held: bool = False  # a node holds the server's stream open, and sends the answer itself
+    outcome: Outcome | None = None  # what that node leaves for the caller to collect
+
+
+class PendingCall(Struct, frozen=True, kw_only=True):
+    kind: ClassVar[Kind]
+    table: ClassVar[Table]
+    body_type: ClassVar[type[Body]]
+
+    id: str
+    state: State
+    person_id: str
+    context: str
+    client_id: str
+    client_name: str
+    connector_id: str
+    tool: str
+    title: str
+    reason: str | None
+    fingerprint: str
+    created_at: float
+    expires_at: float
+    body: Body | None
+
+
+class ApprovalRequest(PendingCall, frozen=True, kw_only=True):
+    kind, table, body_type = Kind.APPROVAL, tables.approvals, ApprovalBody
+    body: ApprovalBody | None
+
+
+class Elicitation(PendingCall, frozen=True, kw_only=True):
+    kind, table, body_type = Kind.QUESTION, tables.elicitations, ElicitationBody
+    body: ElicitationBody | None
+
+
+class Permit(Struct, frozen=True):
+    """Permission to send a call once, with what must be settled when the call ends."""
+
+    pending: PendingCall | None = None  # the row that the call uses up, as it was before that
+    approved: bool = False  # whether the person approved this call, in this round or an earlier
+    continuation: Json = {}  # the parameters that carry the call on from an elicitation
+    activity_id: int | None = None  # a change is recorded before it is sent
+
+
+NOTHING_TO_SETTLE = Permit()
+KINDS = (ApprovalRequest, Elicitation)
+P = TypeVar("P", bound=PendingCall)
+
+
+def where(
+    tx: Tx, kind: type[P], *conditions: ColumnElement[bool], with_body: bool = True, **equal: Any
+) -> list[P]:
+    """Read rows of one kind. Leave out the body when polling, since it may be megabytes."""
+    columns = [column for column in kind.table.c if column.name != "body"]
+    query = select(*columns, kind.table.c.body if with_body else null().label("body"))
+    query = query.select_from(kind.table).filter_by(**equal).where(*conditions)
+    return [_opened(tx, kind, row) for row in tx.all(query.order_by(kind.table.c.created_at))]
+
+
+def find(tx: Tx, row_id: str, person_id: str, with_body: bool = True) -> PendingCall | None:
+    """Find one of a person's pending calls, of either kind."""
+    for kind in KINDS:
+        for row in where(tx, kind, _has_id(kind, row_id), with_body=with_body, person_id=person_id):
+            return row
+    return None
+
+
+def status(tx: Tx, row_id: str, person_id: str) -> PendingCall | None:
+    """Find a pending call without opening its body."""
+    return find(tx, row_id, person_id, with_body=False)
+
+
+def person_asked(tx: Tx, row_id: str) -> str | None:
+    """Return the id of the person for whom a call waits."""
+    owners = (tx.scalar(select(k.table.c.person_id).where(_has_id(k, row_id))) for k in KINDS)
+    return next(filter(None, owners), None)
+
+
+def for_call(tx: Tx, kind: type[P], fingerprint: str, row_id: str | None) -> P | None:
+    """Find the row that a call names by id or, failing an id, that an identical call left open."""
+    columns = kind.table.c
+    which = _has_id(kind, row_id) if row_id else columns.live & (columns.expires_at > tx.now)
+    found = where(tx, kind, which, fingerprint=fingerprint)
+    return found[-1] if found else None
+
+
+def fingerprint_of(tx: Tx, context: CallerContext, action: Action) -> str:
+    """Identify a call by its person, client, account, tool definition and exact arguments."""
+    who = (context.person.id, context.caller.context)
+    return tx.vault.fingerprint([*who, action.source, action.tool.hash, action.arguments])
+
+
+def has_too_many(tx: Tx, person_id: str) -> bool:
+    counts = (
+        select(func.count())
+        .select_from(kind.table)
+        .filter_by(person_id=person_id, state=State.PENDING)
+        .where(kind.table.c.expires_at > tx.now)
+        for kind in KINDS
+    )
+    return sum(map(tx.scalar, counts)) >= MOST_PENDING
+
+
+def add(tx: Tx, kind: type[P], context: CallerContext, action: Action, body: Body) -> P | None:
+    """Store a call that waits. Returns None if its connection or connector was just deleted."""
+    caller, connection, row_id = context.caller, action.connection, new_id()
+    table = connections if connection else connectors
+    held = select(table.c.id).filter_by(id=(connection or action.connector).id)
+    if tx.first(held.with_for_update(read=True, key_share=True)) is None:
+        return None
+    about = {"person_id": caller.person_id, "connector_id": action.connector.id}
+    body = replace(body, account=context.account_name(action))
+    values = {
+        "id": row_id,
+        "state": State.PENDING,
+        "context": caller.context,
+        "client_id": caller.client_id,
+        "client_name": caller.client_name,
+        "connection_id": connection.id if connection else None,
+        "tool": action.tool.rules.name,
+        "title": action.tool.title,
+        "reason": action.decision.reason if kind is ApprovalRequest else None,
+        "fingerprint": fingerprint_of(tx, context, action),
+        "live": True,
+        "body": tx.vault.seal(kind.table.c.body, row_id, body),
+        "created_at": tx.now,
+        "expires_at": tx.now + context.settings.approval_minutes * 60,
+    }
+    tx.insert(kind.table, [about | values])
+    tx.touch(taint.scope(caller.person_id))
+    jobs.enqueue(tx, WAITING, {"approval_id": row_id, **about})
+    return where(tx, kind, id=row_id)[0]
+
+
+def move(tx: Tx, /, row: PendingCall, state: State, **values: Any) -> bool:
+    """Change a row's state. Returns False if someone else has changed it since it was read."""
+    if values.get("body") is not None:
+        values["body"] = tx.vault.seal(row.table.c.body, row.id, values["body"])
+    unmoved = row.table.update().filter_by(id=row.id, state=row.state)
+    moved = tx.execute(unmoved.values(state=state, **values)).rowcount == 1
+    if moved and "live" in values:
+        tx.touch(taint.scope(row.person_id))
+    return moved
+
+
+def end(tx: Tx, row: PendingCall, state: State) -> bool:
+    """Move a row to a final state, and erase its arguments."""
+    return move(tx, row, state, live=False, body=None)
+
+
+def use(tx: Tx, row: PendingCall, call_seconds: float) -> bool:
+    """Mark a row as running. Returns False if another call, or the person, got to it first."""
+    runs_until = max(row.expires_at, tx.now + call_seconds + RUNNING_GRACE)
+    return move(tx, row, State.RUNNING, live=False, expires_at=runs_until)
+
+
+def settle(tx: Tx, used: PendingCall, state: State | None) -> None:
+    """End a running row in `state`. With None, put it back as it was, for another try."""
+    running = replace(used, state=State.RUNNING)
+    # `cancel_all` erases the body of a running row, whose client may not come back for it.
+    has_body = used.table.c.body.is_not(None)
+    if state is None and where(tx, type(used), has_body, with_body=False, id=used.id):
+        move(tx, running, used.state, live=True, expires_at=used.expires_at)
+    else:
+        end(tx, running, state or State.CANCELLED)
+
+
+def cancel_all(tx: Tx, person_id: str, context: str | None = None) -> None:
+    """Cancel what waits or could still be used, in one conversation or client, or in them all."""
+    here = {"person_id": person_id} | ({} if context is None else {"context": context})
+    for kind in KINDS:
+        columns, theirs = kind.table.c, kind.table.update().filter_by(**here)
+        unsent = theirs.where(columns.state.in_(UNSENT), columns.expires_at > tx.now)
+        tx.execute(unsent.values(state=State.CANCELLED))
+        unfinished = theirs.where(columns.live | columns.body.is_not(None))
+        if tx.execute(unfinished.values(live=False, body=None)).rowcount:
+            tx.touch(taint.scope(person_id))
+
+
+accounts.WHEN_ACCESS_ENDS.append(cancel_all)
+
+
+def sweep(tx: Tx) -> None:
+    """Erase the arguments of rows that have run out of time, and delete old rows."""
+    for table in (kind.table for kind in KINDS):
+        late = table.c.expires_at <= tx.now
+        for was, becomes in _AT_EXPIRY.items():
+            tx.execute(table.update().filter_by(state=was).where(late).values(state=becomes))
+        unfinished = table.c.live | table.c.body.is_not(None)
+        closed = table.update().where(late, unfinished).values(live=False, body=None)
+        tx.touch(*map(taint.scope, tx.scalars(closed.returning(table.c.person_id))))
+        tx.execute(table.delete().where(table.c.expires_at < tx.now - KEPT_SECONDS))
+
+
+async def watch(
+    db: Database, row_id: str, person_id: str, until: Callable[[PendingCall], bool], seconds: float
+) -> PendingCall | None:
+    """Return a row once `until` holds or the time is up, or None if there is no such row."""
+    clock = asyncio.get_running_loop().time
+    deadline, pause = clock() + seconds, FIRST_POLL_SECONDS
+    while clock() < deadline:
+        row = await db.read(status, row_id, person_id)
+        if row is None or until(row):
+            break
+        await asyncio.sleep(pause)
+        pause = min(pause * 2, LONGEST_POLL_SECONDS)
+    return await db.read(find, row_id, person_id)
+
+
+def is_decided(row: PendingCall) -> bool:
+    return row.state is not State.PENDING
+
+
+def report_ended(tx: Tx, row: PendingCall) -> Outcome:
+    """Return `outcome_of_ended`. A denial is reported once: after that, the same call asks anew."""
+    if row.state is State.DENIED:
+        end(tx, row, State.DENIED)
+    return outcome_of_ended(row)
+
+
+def outcome_of_ended(row: PendingCall) -> Outcome:
+    """Tell the caller why a row can no longer be used."""
+    if isinstance(row, Elicitation) and row.state in (State.EXPIRED, State.CANCELLED):
+        expired = row.state is State.EXPIRED
+        return Refused(
+            Cause.APPROVAL_EXPIRED if expired else Cause.CANCELLED,
+            f"The server's question {'ran out of time' if expired else 'was cancelled'}, so it got "
+            "no answer. The server already had the call: before you repeat a change, check what "
+            "it did.",
+        )
+    return _ENDED.get(row.state) or unknown(
+        "This call was sent, and no answer to it has been recorded."
+    )
+
+
+_USED = Refused(Cause.APPROVAL_USED, "This approval covered one call, which has been made.")
+_ENDED = {
+    State.DENIED: Refused(
+        Cause.DENIED, "The person denied this call, and it was not made. Do not try it another way."
+    ),
+    State.CANCELLED: Refused(
+        Cause.CANCELLED, "This was cancelled, and the call was not made. Call again to ask anew."
+    ),
+    State.REFUSED: Refused(
+        Cause.APPROVAL_USED,
+        "This approval ended when its call was refused. The call was not made. "
+        "Call again to ask anew.",
+    ),
+    State.EXPIRED: Refused(
+        Cause.APPROVAL_EXPIRED,
+        "The time for this ran out, and the call was not made. Call again to ask anew.",
+    ),
+    **dict.fromkeys((State.DONE, State.FAILED, State.CONTINUED), _USED),
+}
+
+
+def _has_id(kind: type[PendingCall], row_id: str) -> ColumnElement[bool]:
+    # A client chose this text, and PostgreSQL would refuse a NUL in it.
+    return kind.table.c.id == row_id if row_id.isprintable() else false()
+
+
+def _opened(tx: Tx, kind: type[P], stored: Any) -> P:
+    """Build a row, applying its expiry now, so that nothing depends on when the sweep last ran."""
+    row = as_struct(stored, kind, body=None)
+    if row.expires_at <= tx.now:
+        return replace(row, state=_AT_EXPIRY.get(row.state, row.state))
+    body = stored.body and tx.vault.open(kind.table.c.body, row.id, stored.body, kind.body_type)
+    return replace(row, body=body)

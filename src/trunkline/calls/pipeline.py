@@ -1,0 +1,375 @@
+"""The pipeline that every tool call goes through, whichever interface it came from.
+
+    resolve → authorize → validate → approve → take a slot → authorize again → send → shape → record
+
+`Pipeline._run_stages` is that list. A stage returns its value, or raises `Stop` with the outcome
+that ends the call. The pipeline never waits for a person: it returns an outcome that says what is
+needed, and the interface presents it.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import partial
+from time import perf_counter
+
+from msgspec.structs import replace
+
+from trunkline import settings
+from trunkline.activity import log as activity
+from trunkline.activity.log import Entry
+from trunkline.activity.tables import activity as activity_table
+from trunkline.backends.mcp import Delivery, OnProgress, Upstream, UpstreamError
+from trunkline.calls import approvals, builtins, elicitation, pending, recording
+from trunkline.calls.arguments import ArgumentCheck
+from trunkline.calls.authorization import authorize, authorize_again
+from trunkline.calls.call import Action, Call
+from trunkline.calls.context import NO_ACCESS, CallerContext
+from trunkline.calls.elicitation import Held, Relay
+from trunkline.calls.limits import RateLimit, Slots
+from trunkline.calls.outcomes import Cause, Failed, NeedsConnection, Outcome, Refused, Stop, unknown
+from trunkline.calls.pending import NOTHING_TO_SETTLE, Elicitation, PendingCall, Permit
+from trunkline.calls.resource_answers import LISTS
+from trunkline.calls.sending import Sender
+from trunkline.connections import Credentials
+from trunkline.connectors import Tool
+from trunkline.egress import Egress
+from trunkline.errors import NotFound, Problem, Unavailable
+from trunkline.identity import Caller, tokens
+from trunkline.policy import Reason
+from trunkline.search import ToolSearch
+from trunkline.store import Appender, Cache, Database, Grouped, Tx
+from trunkline.wording import counted
+
+log = logging.getLogger(__name__)
+
+RESUME_SECONDS = 50.0
+_POLICY_REASONS = frozenset(Reason)
+_SENT = unknown("")  # how a change stands in the log until its answer is in, and so after a crash
+
+
+class _Collected(Stop):
+    """Ends a repeated call with the outcome of the original, which has its own activity row."""
+
+
+class Pipeline:
+    def __init__(
+        self,
+        db: Database,
+        cache: Cache,
+        egress: Egress,
+        upstream: Upstream,
+        credentials: Credentials,
+        search: ToolSearch,
+        stopping: asyncio.Event,
+    ) -> None:
+        self._db, self._cache, self._egress, self._upstream = db, cache, egress, upstream
+        self._search, self._stopping = search, stopping
+        self._sender = Sender(db, upstream, credentials)
+        self._slots = Slots()
+        self._rate_limit = RateLimit(lambda who, at: db.read(activity.count_since, who, at))
+        self._appended = Appender(db, activity_table, Entry._fields)
+        self._begun = Grouped(db, activity.insert)
+        self._ended = Grouped(db, activity.overwrite)
+        self._in_flight = 0
+        self._relayed: set[asyncio.Task[None]] = set()
+        # Each is told of every call, and whether its connector and tool are real ones.
+        self.observers: list[Callable[[Entry, bool], None]] = []
+
+    async def authenticate(self, token: str) -> CallerContext | None:
+        """Load the caller behind a bearer token, or return None if the token is not live."""
+        await self._cache.refresh()
+        if (caller := await tokens.authenticate(self._cache, token, self._db.clock.now())) is None:
+            return None
+        context = await self.context_of(caller)
+        context.by_token = True
+        return context
+
+    async def open(self, caller: Caller) -> CallerContext:
+        """Load a caller, seeing every change committed until now."""
+        await self._cache.refresh()
+        return await self.context_of(caller)
+
+    async def context_of(self, caller: Caller) -> CallerContext:
+        """Load a caller, for an interface that has already refreshed the cache for this request."""
+        system = await settings.follow(self._cache, self._egress)
+        return await CallerContext.load(self._cache, caller, system)
+
+    async def call(
+        self, caller: Caller, call: Call, on_progress: OnProgress | None = None
+    ) -> Outcome:
+        """Load the caller and run one call."""
+        try:
+            context = await self.open(caller)
+        except Unavailable as problem:
+            return Failed(Cause.UNAVAILABLE, problem.message)
+        except NotFound:  # the person has been erased, so there is nobody to record it for
+            return NO_ACCESS
+        return await self.run(context, call, on_progress)
+
+    async def run(
+        self, context: CallerContext, call: Call, on_progress: OnProgress | None = None
+    ) -> Outcome:
+        """Run one call to a server's tool or a built-in one, and return how it ended."""
+        if call.name in builtins.SCHEMAS and await builtins.is_meant(context, call):
+            throttled = self.throttle(context) if call.name == builtins.SEARCH else None
+            result = throttled or await builtins.dispatch(self._db, self._search, context, call)
+            if isinstance(result, builtins.Ended):
+                return await self.turn_away(context.caller, *result)
+            if isinstance(result, Refused):
+                return await self.turn_away(context.caller, call, result)
+            if not isinstance(result, Call):
+                return result
+            call = result
+        if self._upstream.may_elicit(call.connector_id):
+            stages = partial(self._run_stages, context, call, on_progress)
+            return await Relay(self._db, context).run(stages, self._relayed)
+        return await self._run_stages(context, call, on_progress, None)
+
+    async def _run_stages(
+        self,
+        context: CallerContext,
+        call: Call,
+        on_progress: OnProgress | None,
+        relay: Relay | None,
+    ) -> Outcome:
+        describe = partial(_entry, context.caller, call, self._db.clock.now(), perf_counter())
+        action, permit, delivery, cancelled = None, NOTHING_TO_SETTLE, Delivery(), False
+        self._in_flight += 1
+        try:
+            action = await self._resolve(context, call)
+            action = await authorize(self._db, context, action)
+            _validate(action)
+            if _may_be_pending(context, call, action):
+                await self._approve(context, call, action)
+            with await self._slots.take(action.connector) as slot:
+                if slot.waited:
+                    context, action = await authorize_again(self._db, context, action)
+                if action.changes or _may_be_pending(context, call, action):
+                    sent = describe(action, _SENT)
+                    beginning = asyncio.create_task(self._begin(context, call, action, sent))
+                    # This commits even if the call is cancelled, so its permit must be settled.
+                    cancelled = await _wait_despite_cancellation(beginning)
+                    permit = beginning.result()
+                    if cancelled:
+                        raise asyncio.CancelledError
+                result = await self._sender.send(
+                    context, action, permit, slot, delivery, on_progress, relay
+                )
+            outcome: Outcome = await self._sender.shape(context, action, result)
+        except _Collected as collected:
+            return collected.outcome
+        except (Exception, asyncio.CancelledError) as error:
+            cancelled = cancelled or isinstance(error, asyncio.CancelledError)
+            outcome = _outcome_of(error, action, delivery)
+        finally:
+            self._in_flight -= 1
+        try:
+            if call.method not in LISTS:  # clients fetch those by themselves, at every start
+                entry = describe(action, outcome)
+                await self._record(context, call, action, permit, delivery, outcome, entry)
+        except Unavailable as problem:
+            if permit.activity_id is None:  # with no row for the call, its answer is withheld
+                outcome = Failed(Cause.UNAVAILABLE, problem.message)
+        if cancelled and relay is None:
+            raise asyncio.CancelledError
+        return outcome
+
+    async def _resolve(self, context: CallerContext, call: Call) -> Action:
+        """Count the call against the rate limit, and find its connector, account and tool."""
+        action = self.throttle(context) or await context.resolve(call)
+        if isinstance(action, Refused):
+            raise Stop(action)
+        return action
+
+    async def _approve(self, context: CallerContext, call: Call, action: Action) -> None:
+        """Stop a call that still waits for its person, asking them if that has not been done."""
+        await self._permit_or_stop(
+            context, action, await self._db.write(_check, context, call, action)
+        )
+
+    async def _begin(
+        self, context: CallerContext, call: Call, action: Action, sent: Entry
+    ) -> Permit:
+        """Use up the call's approval, and record a change before it is sent.
+
+        This follows the wait for a slot, so that a queued call has spent nothing, and so that an
+        approval that ended meanwhile lets nothing through.
+        """
+        if not _may_be_pending(context, call, action):
+            return Permit(activity_id=await self._begun.submit(sent))
+        checked = await self._db.write(_use, context, call, action, sent)
+        return await self._permit_or_stop(context, action, checked)
+
+    async def _permit_or_stop(
+        self, context: CallerContext, action: Action, checked: Permit | Held | Outcome
+    ) -> Permit:
+        if isinstance(checked, Permit):
+            return checked
+        if isinstance(checked, Held):
+            person_id, seconds = context.person.id, action.connector.timeout + 1
+            raise _Collected(await elicitation.collect(self._db, checked, person_id, seconds))
+        raise Stop(checked)
+
+    def _record(
+        self,
+        context: CallerContext,
+        call: Call,
+        action: Action | None,
+        permit: Permit,
+        delivery: Delivery,
+        outcome: Outcome,
+        entry: Entry,
+    ) -> asyncio.Future[None]:
+        """Commit the call's activity row, and end its approval. A cancellation stops neither."""
+        for observe in self.observers:
+            observe(entry, action is not None)
+        refused = (
+            isinstance(outcome, Refused | NeedsConnection) and outcome.reason in _POLICY_REASONS
+        )
+        if permit.pending or (refused and context.state.has_open_approval):
+
+            def settle(tx: Tx) -> None:
+                if permit.activity_id is None:
+                    activity.insert(tx, [entry])
+                else:
+                    activity.overwrite(tx, [(permit.activity_id, entry)])
+                if permit.pending:
+                    state = approvals.final_state(outcome, delivery.may_have_run)
+                    pending.settle(tx, permit.pending, state)
+                else:
+                    approvals.end_refused(tx, context, call, action)
+
+            return asyncio.shield(self._db.write(settle))
+        if permit.activity_id is not None:
+            return self._ended.submit((permit.activity_id, entry))
+        return self._appended.submit(entry)
+
+    async def resume(
+        self, caller: Caller, approval_id: str, *, wait: float = RESUME_SECONDS
+    ) -> Outcome:
+        """Wait for the person's decision, and then make the stored call, authorized afresh."""
+        await self.wait_for_decision(caller, approval_id, wait)
+        return await self.call(caller, builtins.resume_call(approval_id))
+
+    async def wait_for_decision(
+        self, caller: Caller, row_id: str, seconds: float
+    ) -> PendingCall | None:
+        """Wait until the person decides, the time is up or the node stops, and return the row.
+
+        Returns None at once if the row belongs to another client.
+        """
+
+        def is_over(row: PendingCall) -> bool:
+            is_foreign = row.context != caller.context
+            return pending.is_decided(row) or is_foreign or self._stopping.is_set()
+
+        row = await pending.watch(self._db, row_id, caller.person_id, is_over, seconds)
+        return row if row and row.context == caller.context else None
+
+    async def turn_away(self, caller: Caller, call: Call, outcome: Outcome) -> Outcome:
+        """Record a call that ended before it reached the pipeline's stages."""
+        entry = recording.entry(caller, call, None, outcome, self._db.clock.now(), 0)
+        for observe in self.observers:
+            observe(entry, False)
+        await self._appended.submit(entry)
+        return outcome
+
+    def throttle(self, context: CallerContext) -> Refused | None:
+        """Count one call against the person's rate limit, and refuse it if that is used up."""
+        limit = context.settings.calls_per_minute
+        if wait := self._rate_limit.wait(context.person.id, limit, self._db.clock.now()):
+            over = f"That is over {counted(limit, 'call')} a minute."
+            return Refused(Cause.RATE_LIMITED, f"{over} Try again in {counted(wait, 'second')}.")
+        return None
+
+    async def close(self, grace: float = 5.0) -> None:
+        """Give the calls under way time to end, and commit the last activity rows."""
+        deadline = perf_counter() + grace
+        while (self._in_flight or self._relayed) and perf_counter() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
+        for task in self._relayed:
+            task.cancel()
+        await asyncio.gather(*self._relayed, return_exceptions=True)
+        for writer in (self._begun, self._ended, self._appended):
+            await writer.close()
+
+
+def _validate(action: Action) -> None:
+    """Stop a call whose arguments do not fit the tool's accepted schema."""
+    if problem := action.tool.remembered(_argument_check).problem(action.arguments):
+        raise Stop(Refused(Cause.INVALID_ARGUMENTS, problem))
+
+
+def _argument_check(tool: Tool) -> ArgumentCheck:
+    return ArgumentCheck(tool.definition["inputSchema"])
+
+
+def _may_be_pending(context: CallerContext, call: Call, action: Action) -> bool:
+    """Tell whether the call needs an approval, or could match an open approval or elicitation."""
+    state = context.state
+    if action.asks or call.resumes or state.has_open_elicitation:
+        return True
+    return state.has_open_approval and action.changes
+
+
+def _check(tx: Tx, context: CallerContext, call: Call, action: Action) -> Permit | Held | Outcome:
+    """Match a call with its elicitation or approval. An outcome is returned, so that it commits."""
+    fingerprint, resumes = pending.fingerprint_of(tx, context, action), call.resumes
+    tx.lock("approval:" + fingerprint)
+    if row := pending.for_call(tx, Elicitation, fingerprint, resumes):
+        if checked := elicitation.check(tx, context, action, row):
+            return checked
+        resumes = None
+    return approvals.check(tx, context, action, fingerprint, resumes)
+
+
+def _use(
+    tx: Tx, context: CallerContext, call: Call, action: Action, sent: Entry
+) -> Permit | Held | Outcome:
+    """Use up the call's approval or elicitation, and record a change, in one transaction."""
+    while isinstance(permit := _check(tx, context, call, action), Permit):
+        # If the row has moved since it was read, the person decided in this very moment.
+        if permit.pending is None or pending.use(tx, permit.pending, action.connector.timeout):
+            activity_id = activity.insert(tx, [sent])[0] if action.changes else None
+            return replace(permit, activity_id=activity_id)
+    return permit
+
+
+async def _wait_despite_cancellation(task: asyncio.Task[Permit]) -> bool:
+    """Wait until a task is done, and return whether the waiter was cancelled meanwhile."""
+    cancelled = False
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            cancelled = True
+    return cancelled
+
+
+def _entry(
+    caller: Caller, call: Call, at: float, started: float, action: Action | None, outcome: Outcome
+) -> Entry:
+    return recording.entry(caller, call, action, outcome, at, perf_counter() - started)
+
+
+def _outcome_of(error: BaseException, action: Action | None, delivery: Delivery) -> Outcome:
+    """Turn whatever ended a call early into an outcome: unknown, if a change may have run."""
+    may_have_changed = bool(action and action.changes and delivery.may_have_run)
+    cause: str
+    match error:
+        case Stop():
+            return error.outcome
+        case asyncio.CancelledError():
+            cause, message = Cause.CANCELLED, "The call was cancelled."
+        case Unavailable():
+            cause, message = Cause.UNAVAILABLE, error.message
+        case Problem() if action:
+            cause = error.cause if isinstance(error, UpstreamError) else Cause.BAD_ANSWER
+            if may_have_changed and not delivery.sent and isinstance(error, UpstreamError):
+                error.drop_advice()
+            message = f"{action.connector.name}: {error.message}"
+        case _:
+            log.error("A call failed inside Trunkline", exc_info=error)
+            cause, message = Cause.INTERNAL_ERROR, "Trunkline had an error of its own."
+    return unknown(message) if may_have_changed else Failed(cause, message)

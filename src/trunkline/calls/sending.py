@@ -1,0 +1,168 @@
+"""The pipeline's send and shape stages: reach the server as the person, and check its answer."""
+
+from collections.abc import Awaitable
+from functools import partial
+
+from trunkline import protocol
+from trunkline.backends.mcp import (
+    Confirmation,
+    Delivery,
+    OnProgress,
+    ServerRefused,
+    Target,
+    Upstream,
+)
+from trunkline.calls import answers, authorization, elicitation, resource_answers
+from trunkline.calls import elicitation_messages as messages
+from trunkline.calls.call import TOOLS_CALL, Action
+from trunkline.calls.context import CallerContext
+from trunkline.calls.elicitation import Relay
+from trunkline.calls.limits import Slot
+from trunkline.calls.outcomes import Answer, Cause, Failed, Outcome, Stop
+from trunkline.calls.pending import Permit
+from trunkline.calls.resource_answers import LISTS
+from trunkline.connections import Credentials, NeedsReconnecting
+from trunkline.errors import Problem
+from trunkline.policy import Reason
+from trunkline.protocol import Json
+from trunkline.store import Database
+
+MOST_ROUNDS = 10
+AUTHORIZED_SECONDS = 0.25  # a call that is delayed for longer is authorized again
+LONGEST_REMARK = 2000  # a server's error or progress message
+_NUMBERS = (int, float)
+
+
+class Sender:
+    def __init__(self, db: Database, upstream: Upstream, credentials: Credentials) -> None:
+        self._db = db
+        self._upstream = upstream
+        self._credentials = credentials
+
+    async def send(
+        self,
+        context: CallerContext,
+        action: Action,
+        permit: Permit,
+        slot: Slot,
+        delivery: Delivery,
+        on_progress: OnProgress | None,
+        relay: Relay | None,
+    ) -> Json:
+        """Return the server's final result, calling again for as long as it asks for that."""
+        continuation = permit.continuation
+        options = {
+            "repeatable": not action.changes,
+            "delivery": delivery,
+            "time_spent": slot.waited,
+            "confirm": Confirmation(
+                context.loaded_at + AUTHORIZED_SECONDS,
+                partial(self._confirm, context, action, permit),
+            ),
+            "on_progress": on_progress and partial(_forward_progress, context, action, on_progress),
+            "on_question": relay and partial(relay.ask, action, permit, slot),
+        }
+        for _ in range(MOST_ROUNDS):
+            request = partial(self._request, action, continuation, options)
+            try:
+                result = await self._credentials.use(
+                    action.connector, action.connection, context.person.id, request
+                )
+            except (ServerRefused, NeedsReconnecting) as refusal:
+                if delivery.answered and action.changes:  # an earlier round may have begun it
+                    raise
+                outcome = await self._refused(context, action, permit, refusal)
+                raise Stop((relay and relay.refusal) or outcome) from None
+            if relay and relay.refusal:
+                raise Stop(relay.refusal)
+            kind = result.pop("resultType", None)
+            if kind is None or kind == "complete":
+                return result
+            if kind != "input_required":
+                raise Problem("The server's answer is of a kind that Trunkline does not know.")
+            state = result.get("requestState")
+            state = state if isinstance(state, str) else None
+            if asked := messages.from_requests(result.get("inputRequests") or {}):
+                body = {"questions": asked, "request_state": state}
+                raise Stop(await elicitation.ask(self._db, context, action, permit, **body))
+            continuation = {} if state is None else {"requestState": state}
+        raise Problem("The server kept asking to be called again, and never answered.")
+
+    async def shape(self, context: CallerContext, action: Action, result: Json) -> Answer:
+        """Check and cut a result, and taint the caller before any private content reaches it."""
+        connector, longest = action.connector, context.settings.longest_answer
+        if action.method == TOOLS_CALL:
+            has_schema = "outputSchema" in action.tool.definition
+            result = answers.cut(answers.checked(result), longest, has_output_schema=has_schema)
+        else:
+            result = resource_answers.shaped(action.method, result, longest)
+        await context.ensure_taint(self._db, action)
+        if action.connection:
+            self._credentials.note_use(action.connection)
+        elif action.method == TOOLS_CALL and not result.get("isError"):
+            await self._credentials.note_accepted(connector)
+        account = action.connection.label if action.connection else None
+        return Answer(result, connector.id, connector.name, account)
+
+    def _request(
+        self, action: Action, continuation: Json, options: Json, target: Target
+    ) -> Awaitable[Json]:
+        tool, params, headers = action.tool, action.arguments, None
+        if action.method == TOOLS_CALL:
+            params = {"name": tool.rules.name, "arguments": action.arguments}
+            if tool.header_plan:
+                headers = protocol.param_headers(tool.header_plan, action.arguments)
+        elif action.method in LISTS:
+            return self._list(target, action.method)
+        params = params | continuation if continuation else params
+        return self._upstream.request(target, action.method, params, headers=headers, **options)
+
+    async def _list(self, target: Target, method: str) -> Json:
+        key = LISTS[method].key
+        try:
+            return {key: await self._upstream.list(target, method, key)}
+        except ServerRefused as refusal:
+            if refusal.code != protocol.METHOD_NOT_FOUND:
+                raise
+            return {key: []}  # many servers with resources have no list of templates
+
+    async def _confirm(self, context: CallerContext, action: Action, permit: Permit) -> None:
+        """Authorize a call once more, after a slow token refresh or handshake has delayed it."""
+        _, now = await authorization.authorize_again(self._db, context, action)
+        if now.asks and not (action.asks or permit.approved):
+            message = "This call came to need approval while it waited, so it was not made."
+            raise Stop(Failed(Cause.UNAVAILABLE, f"{message} Call again."))
+
+    async def _refused(
+        self,
+        context: CallerContext,
+        action: Action,
+        permit: Permit,
+        refusal: ServerRefused | NeedsReconnecting,
+    ) -> Outcome:
+        """Turn a server's JSON-RPC error, or its refusal of the credential, into an outcome."""
+        message = f"{action.connector.name}: {refusal.message}"
+        if isinstance(refusal, NeedsReconnecting):
+            return context.needs_connection(action, Reason.NEEDS_RECONNECTING, message)
+        if refusal.code == protocol.URL_ELICITATION_REQUIRED:
+            body = {"questions": messages.from_url_error(refusal.data), "resend": True}
+            return await elicitation.ask(self._db, context, action, permit, **body)
+        await context.ensure_taint(self._db, action)  # the error may quote private content
+        error = {"code": refusal.code, "message": refusal.detail[:LONGEST_REMARK]}
+        if action.changes and refusal.may_have_run:
+            message += " Check in the service whether anything changed before repeating this."
+        return Failed(refusal.cause, message, error, action.connector.name)
+
+
+def _forward_progress(
+    context: CallerContext, action: Action, forward: OnProgress, params: Json
+) -> None:
+    """Forward a progress update.
+
+    Its text may be private, so drop it unless the caller is already tainted by this connector.
+    """
+    told = {key: params[key] for key in ("progress", "total") if type(params.get(key)) in _NUMBERS}
+    if isinstance(words := params.get("message"), str) and not context.lacks_taint(action):
+        told["message"] = words[:LONGEST_REMARK]
+    if "progress" in told:
+        forward(told)

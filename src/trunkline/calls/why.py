@@ -1,0 +1,124 @@
+"""“Why can't I use this tool?”: the row of the policy that applies, and who can change it."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from trunkline import policy
+from trunkline.calls.call import Action, Call
+from trunkline.calls.context import CallerContext
+from trunkline.connections import Connection
+from trunkline.connections.credentials import KEY_REFUSED
+from trunkline.connections.registry import labelled
+from trunkline.connectors import Connector, Tool
+from trunkline.errors import Problem
+from trunkline.policy import Decision, Explanation, Reason, Verdict
+
+_REFUSED = Decision(Verdict.REFUSE, Reason.NO_ACCESS)
+_ALL_OFF = Decision(Verdict.REFUSE, Reason.TOOL_OFF)
+_NO_WORKING_KEY = Decision(Verdict.REFUSE, Reason.NEEDS_RECONNECTING)
+
+
+class Why(NamedTuple):
+    decision: Decision
+    told: Explanation
+    tool: Tool | None = None
+    tool_names: Sequence[str] = ()  # those that could have been asked about
+    awaits_review: bool = False  # the account lists only definitions that nobody has accepted
+
+
+async def ask(
+    context: CallerContext, connector_id: str, tool_name: str = "", label: str | None = None
+) -> Why:
+    """Explains what a call would meet.
+
+    With no tool named, it is about the most usable one. With no account, it is about the first.
+    """
+    connector = context.connector(connector_id.strip().lower())
+    if connector is None:
+        return Why(_REFUSED, policy.NO_ACCESS)
+    account = _account(context.accounts(connector), label)
+    if tool_name:
+        why = await _about_tool(context, connector, account, tool_name)
+    else:
+        why = await _about_connector(context, connector, account)
+    if why.decision.usable and connector.attention == KEY_REFUSED:
+        cause = f"The server refused {connector.name}'s key when it was last used."
+        told = Explanation(cause, "An admin must enter a new one, on its Settings tab.", "admin")
+        why = Why(_NO_WORKING_KEY, told, why.tool)
+    return why._replace(tool_names=sorted((await context.toolset(connector, account)).by_name))
+
+
+def for_an_admin(context: CallerContext, connector: Connector, why: Why) -> Explanation:
+    """A person is told the same for a missing grant and a missing tool. An admin may know which."""
+    person = context.person
+    if why.told != policy.NO_ACCESS:
+        return why.told
+    if not person.active:
+        return Explanation(f"{person.label} is deactivated.", "An admin can undo that.", "admin")
+    if context.connector(connector.id):
+        cause = f"{person.label} has {connector.name}, but it offers them no such tool."
+        return Explanation(cause, "Check the name against its list of tools.", "admin")
+    where = " in this workspace" if context.caller.workspace_id else ""
+    cause = f"{connector.name} is not granted to {person.label}{where}."
+    return Explanation(cause, "An admin can grant it, on its Access tab.", "admin")
+
+
+async def _about_tool(
+    context: CallerContext, connector: Connector, account: Connection | None, typed: str
+) -> Why:
+    toolset = await context.toolset(connector, account)
+    tool = toolset.find(typed, exposed=False) or toolset.find(typed, exposed=True)
+    tool = tool or _meant(toolset.by_name.values(), typed)
+    name, label = tool.rules.name if tool else typed, account.label if account else None
+    action = await context.resolve(Call(name, {}, connector.id, label))
+    if isinstance(action, Action):
+        return Why(action.decision, action.explanation, tool)
+    wanted = typed.strip().casefold().replace(" ", "_")
+    if any(wanted in map(str.casefold, names) for names in toolset.unaccepted.items()):
+        return _awaiting_review(connector, "this tool")
+    return Why(_REFUSED, policy.NO_ACCESS)
+
+
+async def _about_connector(
+    context: CallerContext, connector: Connector, account: Connection | None
+) -> Why:
+    whole = context.judge_connector(connector, account)
+    actions = await context.judge(connector, account)
+    reads_as_a_whole = any(it.decision == whole.decision and not it.changes for it in actions)
+    if reads_as_a_whole or not whole.decision.usable:
+        return Why(whole.decision, whole.explanation)
+    if on := [action for action in actions if action.tool.rules.enabled]:
+        best = min(on, key=lambda action: (not action.decision.usable, action.changes))
+        return Why(best.decision, best.explanation, best.tool)
+    toolset = await context.toolset(connector, account)
+    if toolset.unaccepted:
+        return _awaiting_review(connector, "its tools")
+    if actions or toolset.new:
+        cause = f"Every tool of {connector.name} is off."
+        return Why(_ALL_OFF, Explanation(cause, "An admin can turn some on.", "admin"))
+    cause = f"{connector.name} lists no tools for this account."
+    return Why(_REFUSED, Explanation(cause, "An admin can read its tools again.", "admin"))
+
+
+def _awaiting_review(connector: Connector, what: str) -> Why:
+    cause = f"{connector.name} has changed {what}, and the change awaits review."
+    remedy = f"An admin can accept it, on the Tools tab of {connector.name}."
+    return Why(_REFUSED, Explanation(cause, remedy, "admin"), awaits_review=True)
+
+
+def _account(held: Sequence[Connection], label: str | None) -> Connection | None:
+    if not (held and label):
+        return held[0] if held else None
+    if found := labelled(held, label):
+        return found
+    labels = ", ".join(account.label for account in held)
+    raise Problem(f"There is no such account. They are: {labels}.", field="account")
+
+
+def _meant(tools: Iterable[Tool], typed: str) -> Tool | None:
+    """People know a tool by the server's name, the assistant's, or its title."""
+    wanted = typed.strip().casefold()
+    for tool in tools:
+        if wanted in map(str.casefold, (tool.rules.name, tool.exposed_name, tool.title)):
+            return tool
+    return None

@@ -1,0 +1,272 @@
+"""People: adding, finding, changing and removing them."""
+
+from collections.abc import Awaitable, Callable, Collection
+from enum import StrEnum, auto
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, select
+
+from trunkline.errors import NotFound, Problem
+from trunkline.identity import audit
+from trunkline.identity.authorization_tables import consents
+from trunkline.identity.chat_tables import chat_codes, chat_links
+from trunkline.identity.key_tables import api_keys
+from trunkline.identity.names import clean_email, clean_name
+from trunkline.identity.signin_tables import browser_sessions, identities, sign_in_links, sign_ins
+from trunkline.identity.tables import memberships, people, teams, tokens
+from trunkline.store import Cache, Tx, jobs, new_id
+from trunkline.wording import counted
+
+DELETING = "person.deleting"
+# What else must end in the transaction that ends someone's access. Each is given the person's id,
+# and the `Caller.context` whose tokens ended, or None for all of theirs.
+WHEN_ACCESS_ENDS: list[Callable[[Tx, str, str | None], None]] = []
+
+
+class Role(StrEnum):
+    ADMIN = auto()
+    MEMBER = auto()
+
+
+ADMINS = (people.c.role == Role.ADMIN) & people.c.active
+
+
+class Person(Struct, frozen=True, kw_only=True):
+    id: str
+    email: str | None
+    name: str
+    role: Role
+    active: bool
+    app_id: str | None
+    external_id: str | None
+    groups: frozenset[str]
+    editor_of: frozenset[str]
+    viewer_of: frozenset[str]
+    time_zone: str | None = None
+
+    @property
+    def zone(self) -> ZoneInfo:
+        """The time zone of this person's days and times, which is UTC until theirs is known."""
+        return ZoneInfo(self.time_zone or "UTC")
+
+    @property
+    def is_admin(self) -> bool:
+        return self.role is Role.ADMIN
+
+    @property
+    def workspaces(self) -> frozenset[str]:
+        return self.editor_of | self.viewer_of
+
+    @property
+    def label(self) -> str:
+        return self.email or self.name or self.external_id or self.id
+
+
+_ACTIONS: dict[tuple[str, object], str] = {
+    ("active", False): "deactivated",
+    ("active", True): "reactivated",
+    ("role", Role.ADMIN): "made an admin of",
+    ("role", Role.MEMBER): "made a member of",
+}
+
+
+def scope(person_id: str) -> str:
+    """The cache scope of everything that is one person's own."""
+    return "person:" + person_id
+
+
+def cached(cache: Cache, person_id: str) -> Awaitable[Person]:
+    return cache.get(scope(person_id), get, person_id)
+
+
+def get(tx: Tx, person_id: str) -> Person:
+    for person in where(tx, people.c.id == person_id):
+        return person
+    raise NotFound("There is no such person.")
+
+
+def find(tx: Tx, email: str) -> Person | None:
+    return next(iter(where(tx, people.c.email == clean_email(email))), None)
+
+
+def by_email(tx: Tx, email: str) -> Person:
+    if person := find(tx, email):
+        return person
+    raise NotFound(
+        f"Nobody here has the address {clean_email(email)}. Invite them, or add them under "
+        "`people` in a setup file.",
+        field="email",
+    )
+
+
+def by_email_or_id(tx: Tx, text: str) -> Person:
+    """An app's people have no address, so links name them by id."""
+    for person in where(tx, (people.c.email == text.lower()) | (people.c.id == text)):
+        return person
+    raise Problem(f"Nobody here has the address {text[:100]}. Enter a whole address.")
+
+
+def by_ids(tx: Tx, person_ids: Collection[str | None]) -> dict[str, Person]:
+    return {person.id: person for person in where(tx, people.c.id.in_(person_ids))}
+
+
+def ids_by_email(tx: Tx, emails: Collection[str]) -> dict[str, str]:
+    return dict(tx.all(select(people.c.email, people.c.id).where(people.c.email.in_(emails))))
+
+
+def active_emails(tx: Tx, emails: Collection[str]) -> set[str]:
+    """Return those of the addresses that belong to an active person."""
+    return set(
+        tx.scalars(select(people.c.email).where(people.c.email.in_(emails), people.c.active))
+    )
+
+
+def where(
+    tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None, offset: int = 0
+) -> list[Person]:
+    """People by conditions on the `people` table, in order of address, with their teams."""
+    query = select(people).where(*conditions).order_by(people.c.email, people.c.id)
+    query = query.limit(limit).offset(offset or None)
+    rows = tx.all(query)
+    joined: dict[str, list[Any]] = {row.id: [] for row in rows}
+    theirs = memberships.c.person_id.in_(query.with_only_columns(people.c.id))
+    for membership in tx.all(select(memberships, teams.c.kind).join(teams).where(theirs)):
+        joined.get(membership.person_id, []).append(membership)
+    return [_person(row, joined[row.id]) for row in rows]
+
+
+def add(tx: Tx, email: str, *, name: str = "", role: Role = Role.MEMBER) -> Person:
+    email = clean_email(email)
+    person_id = _insert(tx, name, email=email, role=role)
+    if person_id is None:
+        raise Problem(f"{email} is already here.", field="email")
+    audit.record(tx, f"added the {role}", email)
+    return get(tx, person_id)
+
+
+def add_to_app(tx: Tx, app_id: str, external_id: str, *, name: str = "") -> Person:
+    """The app's person with this id of the host's, added if they are new."""
+    _insert(tx, name, app_id=app_id, external_id=external_id, role=Role.MEMBER)
+    return where(tx, people.c.app_id == app_id, people.c.external_id == external_id)[0]
+
+
+def update(
+    tx: Tx,
+    person_id: str,
+    *,
+    name: str | None = None,
+    role: Role | None = None,
+    active: bool | None = None,
+) -> Person:
+    person = get(tx, person_id)
+    given = {"name": name and clean_name(name, required=False), "role": role, "active": active}
+    changes = {k: v for k, v in given.items() if v is not None and v != getattr(person, k)}
+    if not changes:
+        return person
+    if role is Role.ADMIN and person.app_id:
+        raise Problem("An app's people cannot be admins.", field="role")
+    if role is Role.MEMBER or active is False:
+        _keep_an_admin(tx, person)
+    tx.execute(people.update().where(people.c.id == person_id).values(changes))
+    ended = _credentials_in_words(tx, person_id) if active is False else ""
+    if active is False:
+        # Reactivating someone must not bring back a secret that may be why they were stopped.
+        revoke_credentials(tx, person_id)
+    tx.touch(scope(person_id))
+    for field, value in () if person.app_id else changes.items():
+        if field == "name":
+            audit.record(tx, "set the name of", person.label, str(value))
+        else:
+            audit.record(
+                tx, _ACTIONS[field, value], person.label, ended if field == "active" else ""
+            )
+    return get(tx, person_id)
+
+
+def revoke_credentials(tx: Tx, person_id: str) -> None:
+    """Ends the person's tokens, API keys, browser sessions, links and linked chat accounts."""
+    # Consents go first: their lock waits for a refresh under way, whose token then goes too.
+    secrets = (tokens, api_keys, browser_sessions, sign_in_links, chat_codes, chat_links)
+    for table in (consents, *secrets):
+        tx.execute(table.delete().filter_by(person_id=person_id))
+    for end in WHEN_ACCESS_ENDS:
+        end(tx, person_id, None)
+    tx.touch(scope(person_id))
+
+
+def admin_can_sign_in(tx: Tx, *, besides: str = "") -> bool:
+    """Whether an active admin has a password or uses the provider. An invitation may be lost."""
+    way_in = sign_ins.c.password_hash.is_not(None) | sign_ins.c.used_provider.is_(True)
+    admins = select(people.c.id).join(sign_ins).where(ADMINS, way_in, people.c.id != besides)
+    return tx.first(admins) is not None
+
+
+def delete(tx: Tx, person_id: str) -> None:
+    """Stops the person at once. A job then tells their providers, and erases their data."""
+    person = update(tx, person_id, active=False)
+    # Freeing the address and the host's id lets the same person be added again straight away.
+    nameless = {"email": None, "external_id": None, "name": ""}
+    tx.execute(people.update().where(people.c.id == person_id).values(nameless))
+    for table in (memberships, identities):
+        tx.execute(table.delete().filter_by(person_id=person_id))
+    tx.touch(scope(person_id))
+    jobs.enqueue(tx, DELETING, {"person_id": person_id})
+    if not person.app_id:
+        audit.record(tx, "deleted the person", person.label)
+
+
+def erase(tx: Tx, person_id: str) -> None:
+    tx.execute(people.delete().where(people.c.id == person_id))
+    tx.touch(scope(person_id), "connectors")  # their grants and own connectors went with them
+
+
+def _credentials_in_words(tx: Tx, person_id: str) -> str:
+    """Say, for the Changes log, which credentials a deactivation is about to end."""
+
+    def distinct(*columns: Any) -> int:
+        queries = (select(column).filter_by(person_id=person_id) for column in columns)
+        return len({value for query in queries for value in tx.scalars(query)})
+
+    clients = distinct(tokens.c.client_id, consents.c.client_id)
+    counts = {"client": clients, "API key": distinct(api_keys.c.id)}
+    held = [counted(count, noun) for noun, count in counts.items() if count]
+    return f"revoked {' and '.join(held)}" if held else ""
+
+
+def _insert(tx: Tx, name: str, **values: Any) -> str | None:
+    person_id = new_id()
+    name = clean_name(name, required=False)
+    added = tx.insert_new(people, id=person_id, name=name, active=True, created_at=tx.now, **values)
+    return person_id if added else None
+
+
+def _keep_an_admin(tx: Tx, leaving: Person) -> None:
+    if not (leaving.is_admin and leaving.active):
+        return
+    tx.lock("admins")
+    if tx.first(select(people.c.id).where(ADMINS, people.c.id != leaving.id)) is None:
+        raise Problem(f"{leaving.label} is the last admin. Make someone else an admin first.")
+    if admin_can_sign_in(tx) and not admin_can_sign_in(tx, besides=leaving.id):
+        raise Problem(
+            f"{leaving.label} is the last admin who can sign in. Wait until another admin has "
+            "signed in."
+        )
+
+
+def _person(row: Any, joined: list[Any]) -> Person:
+    workspaces = [membership for membership in joined if membership.kind == "workspace"]
+    return Person(
+        id=row.id,
+        email=row.email,
+        name=row.name,
+        role=Role(row.role),
+        active=row.active,
+        app_id=row.app_id,
+        external_id=row.external_id,
+        time_zone=row.time_zone,
+        groups=frozenset(m.team_id for m in joined if m.kind == "group"),
+        editor_of=frozenset(m.team_id for m in workspaces if not m.viewer),
+        viewer_of=frozenset(m.team_id for m in workspaces if m.viewer),
+    )

@@ -1,0 +1,85 @@
+"""The log of admin changes, written in the same transaction as each change."""
+
+from collections.abc import Collection, Iterable
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from trunkline.identity.tables import admin_changes
+from trunkline.store import Tx
+
+# Set by a door once it knows who is acting, so that no change can be recorded without a name.
+actor: ContextVar[str] = ContextVar("actor", default="Trunkline")
+_LISTS = (tuple, list, set, frozenset)
+
+
+class Change(NamedTuple):
+    id: int
+    at: float
+    actor: str
+    action: str
+    subject: str
+    detail: str
+
+
+def record(tx: Tx, action: str, subject: str, detail: str = "") -> None:
+    """`action` reads as a sentence with `subject`: "added the connector", "tickets"."""
+    change = {"actor": actor.get(), "action": action, "subject": subject, "detail": detail[:2000]}
+    tx.insert(admin_changes, [{"at": tx.now, **change}])
+
+
+def record_edit(
+    tx: Tx,
+    kind: str,
+    subject: str,
+    before: object,
+    after: object,
+    changed: Collection[str],
+    *,
+    hidden: Collection[str] = (),
+) -> None:
+    """Record which attributes of a connector, webhook or app changed. Switching it on or off
+    gets an entry of its own, since that is what an admin looks for.
+    """
+    if rest := [name for name in changed if name != "enabled"]:
+        record(tx, f"changed the {kind}", subject, differences(before, after, rest, hidden=hidden))
+    if "enabled" in changed:
+        state = _in_words(getattr(after, "enabled", None))
+        record(tx, f"turned {state} the {kind}", subject)
+
+
+def differences(
+    before: object, after: object, names: Iterable[str], *, hidden: Collection[str] = ()
+) -> str:
+    """Describe changed attributes, as in "timeout: 120 → 30; surfaces: removed chat".
+
+    The values of `hidden` ones may hold a secret, and are left out.
+    """
+
+    def describe(name: str) -> str:
+        old, new = getattr(before, name, None), getattr(after, name, None)
+        if name in hidden:
+            return "removed" if old and not new else "set" if new and not old else "replaced"
+        if isinstance(old, _LISTS) and isinstance(new, _LISTS):
+            moves = {"added": set(new) - set(old), "removed": set(old) - set(new)}
+            said = [f"{verb} {', '.join(sorted(items))}" for verb, items in moves.items() if items]
+            return " and ".join(said) or "reordered"
+        return f"{_in_words(old)} → {_in_words(new)}"
+
+    return "; ".join(f"{name}: {describe(name)}" for name in names)
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return "none" if value in (None, "") else str(value)[:200]
+
+
+def recent(tx: Tx, *, before: int | None = None, limit: int = 50) -> list[Change]:
+    query = select(admin_changes).order_by(admin_changes.c.id.desc()).limit(limit)
+    if before is not None:
+        query = query.where(admin_changes.c.id < before)
+    return [Change(*row) for row in tx.all(query)]

@@ -1,0 +1,93 @@
+"""Account recovery: signing in by a way that an admin could have arranged.
+
+An admin can make a password link, change an address or set up another provider, so none of these
+shows who is arriving. Unless they also prove an earlier way to sign in, they get the account
+without its credentials, and every earlier way in ends. That holds in both directions: when the
+owner comes back after an admin, whatever the admin left behind ends too.
+"""
+
+from collections.abc import Callable
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from msgspec import Struct
+from sqlalchemy import select
+
+from trunkline.identity import accounts, audit
+from trunkline.identity.accounts import Person
+from trunkline.identity.signin import history, identities, sessions
+from trunkline.identity.signin_tables import recoveries, sign_ins
+from trunkline.store import Tx, as_struct, new_id
+
+
+class Way(StrEnum):
+    LINK = auto()
+    SETUP_LINK = auto()
+    ADDRESS = auto()
+    PROVIDER = auto()
+    RETURN = auto()  # with a provider's account that an earlier recovery had set aside
+
+
+class Recovery(Struct, frozen=True):
+    way: Way
+    arranged_by: str | None  # not known for a link or a provider from release 0.1.0
+    at: float
+
+    @property
+    def how(self) -> str:
+        who = self.arranged_by or "an admin"
+        return {
+            Way.LINK: f"with a password link made by {who}",
+            Way.SETUP_LINK: "with the setup link that Trunkline printed on its server",
+            Way.ADDRESS: f"through the sign-in provider, at an address set by {who}",
+            Way.PROVIDER: f"through a sign-in provider set up by {who}",
+            Way.RETURN: "through the sign-in provider, after someone had got in another way",
+        }[self.way]
+
+
+class Arrival(NamedTuple):
+    """What a sign-in brings besides its link or the provider's claims.
+
+    `suspend` stops what higher packages hold for a person, such as connections and tasks. It is
+    passed in, and is no job, because it must commit together with the new session.
+    """
+
+    suspend: Callable[[Tx, Person], None]
+    session: str = ""  # a live session of the same person proves an earlier way in
+
+
+class Entry(NamedTuple):
+    session: str
+    recovered: bool = False
+
+
+def is_needed(tx: Tx, person_id: str, session: str) -> bool:
+    """Whether a new way in would be a recovery, in a browser that holds this session."""
+    return (
+        history.of(tx, person_id).last_at is not None and sessions.owner(tx, session) != person_id
+    )
+
+
+def unless_proven(
+    tx: Tx, person: Person, arrival: Arrival, way: Way, arranged_by: str | None = None
+) -> bool:
+    """Recovers the account if that is needed, and says whether it was. Call it before the new way
+    in is stored.
+    """
+    history.lock(tx, person.id)
+    if not is_needed(tx, person.id, arrival.session):
+        return False
+    tx.upsert(sign_ins, person_id=person.id, password_hash=None)
+    identities.distrust(tx, person.id)
+    accounts.revoke_credentials(tx, person.id)
+    arrival.suspend(tx, person)
+    row = {"way": way, "arranged_by": arranged_by, "at": tx.now}
+    tx.insert(recoveries, [{"id": new_id(), "person_id": person.id, **row}])
+    audit.record(tx, "recovered the account of", person.label, Recovery(way, arranged_by, 0).how)
+    return True
+
+
+def recent(tx: Tx, person_id: str, limit: int = 20) -> list[Recovery]:
+    """Newest first. None can be dismissed, since whoever got in would do just that."""
+    theirs = select(recoveries).filter_by(person_id=person_id).order_by(recoveries.c.at.desc())
+    return [as_struct(row, Recovery) for row in tx.all(theirs.limit(limit))]

@@ -1,0 +1,68 @@
+"""Browser sessions. The browser holds the secret, and the database only its digest."""
+
+from sqlalchemy import func, select
+
+from trunkline.clock import DAY
+from trunkline.errors import Forbidden, NotFound
+from trunkline.identity import accounts
+from trunkline.identity.accounts import Person
+from trunkline.identity.signin_tables import browser_sessions, sign_ins
+from trunkline.store import Cache, Tx
+from trunkline.vault import digest, new_secret
+
+LIFETIME = 14 * DAY
+DEACTIVATED = "This account is deactivated. Ask an admin to reactivate it."
+
+
+def start(tx: Tx, person_id: str) -> str:
+    person = accounts.get(tx, person_id)
+    if not person.active or person.app_id:
+        raise Forbidden(DEACTIVATED)
+    # The person's id tells `person_of` which cache scope the end of a session would touch.
+    secret = f"{person.id}.{new_secret()}"
+    session = {"digest": digest(secret), "person_id": person.id, "expires_at": tx.now + LIFETIME}
+    tx.insert(browser_sessions, [session])
+    tx.upsert(sign_ins, person_id=person.id, last_at=tx.now)
+    return secret
+
+
+async def person_of(cache: Cache, secret: str, now: float) -> Person | None:
+    """Who is signed in with this secret. Await `cache.refresh()` first."""
+    person_id, dot, _ = secret.partition(".")
+    if not dot:
+        return None
+    try:
+        person, expires_at = await cache.get(accounts.scope(person_id), _find, digest(secret))
+    except NotFound:
+        return None
+    return person if person.active and now < expires_at else None
+
+
+def owner(tx: Tx, secret: str) -> str | None:
+    """The id of the person whose live session this is."""
+    live = (browser_sessions.c.digest == digest(secret)) & (browser_sessions.c.expires_at > tx.now)
+    person_id: str | None = tx.scalar(select(browser_sessions.c.person_id).where(live))
+    return person_id
+
+
+def count(tx: Tx, person_id: str) -> int:
+    live = (browser_sessions.c.person_id == person_id) & (browser_sessions.c.expires_at > tx.now)
+    return int(tx.scalar(select(func.count()).where(live)))
+
+
+def end(tx: Tx, secret: str) -> None:
+    ended = browser_sessions.delete().where(browser_sessions.c.digest == digest(secret))
+    tx.touch(*map(accounts.scope, tx.scalars(ended.returning(browser_sessions.c.person_id))))
+
+
+def end_all(tx: Tx, person_id: str, *, but: str = "") -> None:
+    theirs = browser_sessions.c.person_id == person_id
+    tx.execute(browser_sessions.delete().where(theirs, browser_sessions.c.digest != digest(but)))
+    tx.touch(accounts.scope(person_id))
+
+
+def _find(tx: Tx, secret_digest: str) -> tuple[Person, float]:
+    row = tx.first(select(browser_sessions).where(browser_sessions.c.digest == secret_digest))
+    if row is None:
+        raise NotFound("There is no such session.")
+    return accounts.get(tx, row.person_id), row.expires_at

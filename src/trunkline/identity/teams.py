@@ -1,0 +1,152 @@
+"""Groups and workspaces. They differ only in that a workspace can have viewers."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import ColumnElement, func, select
+
+from trunkline.errors import NotFound, Problem, suggestion
+from trunkline.identity import accounts, audit
+from trunkline.identity.accounts import Person
+from trunkline.identity.names import clean_name
+from trunkline.identity.tables import memberships, teams, tokens
+from trunkline.identity.tokens import revoke_where
+from trunkline.store import Tx, new_id
+
+Kind = Literal["group", "workspace"]
+
+
+class Team(NamedTuple):
+    id: str
+    kind: Kind
+    app_id: str | None
+    external_id: str | None
+    name: str
+    size: int
+
+
+def listed(tx: Tx, kind: Kind, app_id: str | None = None) -> list[Team]:
+    return where(tx, teams.c.kind == kind, teams.c.app_id == app_id)
+
+
+def of_person(tx: Tx, person: Person, kind: Kind) -> list[Team]:
+    return where(tx, teams.c.id.in_(person.groups if kind == "group" else person.workspaces))
+
+
+def where(tx: Tx, *conditions: ColumnElement[bool]) -> list[Team]:
+    size = select(func.count()).where(memberships.c.team_id == teams.c.id).scalar_subquery()
+    columns = [teams.c[name] for name in Team._fields[:-1]]
+    rows = tx.all(select(*columns, size).where(*conditions).order_by(teams.c.key))
+    return [Team(*row) for row in rows]
+
+
+def get(tx: Tx, team_id: str) -> Team:
+    for team in where(tx, teams.c.id == team_id):
+        return team
+    raise NotFound("There is no such group or workspace.")
+
+
+def find_id(tx: Tx, kind: Kind, name: str, app_id: str | None = None) -> str | None:
+    """By name in any letter case or, for an app's team, by the host's exact id."""
+    found: str | None = tx.scalar(select(teams.c.id).where(teams.c.key == _key(kind, name, app_id)))
+    return found
+
+
+def id_of(tx: Tx, kind: Kind, name: str, app_id: str | None = None) -> str:
+    if team_id := find_id(tx, kind, name, app_id):
+        return team_id
+    names = [team.external_id or team.name for team in listed(tx, kind, app_id)]
+    message = f"There is no {kind} called {name}. {suggestion(name, names)}"
+    raise NotFound(message.strip(), field=f"{kind}s")
+
+
+def ensure(tx: Tx, kind: Kind, name: str, app_id: str | None = None) -> str:
+    """The id of the team that `find_id` would find, which is made if there is none."""
+    values = {"kind": kind, "app_id": app_id, "external_id": name if app_id else None}
+    key = _key(kind, name, app_id)
+    if tx.insert_new(teams, id=new_id(), name=clean_name(name), key=key, **values) and not app_id:
+        audit.record(tx, f"added the {kind}", clean_name(name))
+    return id_of(tx, kind, name, app_id)
+
+
+def rename(tx: Tx, team_id: str, name: str) -> None:
+    team = get(tx, team_id)
+    values = {"name": clean_name(name)}
+    if values["name"] == team.name:
+        return
+    if not team.app_id:
+        if find_id(tx, team.kind, name) not in (None, team_id):
+            raise Problem(f"There is already a {team.kind} called {values['name']}.", field="name")
+        values["key"] = _key(team.kind, name, None)
+        audit.record(tx, f"renamed the {team.kind}", team.name, f"to {values['name']}")
+    tx.execute(teams.update().where(teams.c.id == team_id).values(values))
+
+
+def delete(tx: Tx, team_id: str) -> None:
+    """Its grants go with it, and so do tokens that were fixed to it."""
+    team = get(tx, team_id)
+    _leave(tx, memberships.c.team_id == team_id)
+    revoke_where(tx, tokens.c.workspace_id == team_id)
+    tx.touch("connectors")
+    tx.execute(teams.delete().where(teams.c.id == team_id))
+    if not team.app_id:
+        audit.record(tx, f"deleted the {team.kind}", team.name)
+
+
+def members(tx: Tx, team_id: str) -> dict[str, bool]:
+    """Each member's id, and whether they are only a viewer."""
+    rows = tx.all(select(memberships).where(memberships.c.team_id == team_id))
+    return {row.person_id: row.viewer for row in rows}
+
+
+def join(tx: Tx, team_id: str, person_id: str, *, viewer: bool = False) -> None:
+    team, person = _uncounted(tx, team_id), accounts.get(tx, person_id)
+    if team.app_id != person.app_id:
+        raise NotFound("There is no such group or workspace.")
+    viewer = viewer and team.kind == "workspace"
+    tx.upsert(memberships, team_id=team_id, person_id=person_id, viewer=viewer)
+    tx.touch(accounts.scope(person_id))
+    if team.app_id:
+        return
+    place, role = f"the {team.kind} {team.name}", "a viewer" if viewer else "an editor"
+    if team_id not in person.groups | person.workspaces:
+        seat = f" as {role}" if team.kind == "workspace" else ""
+        audit.record(tx, "added", person.label, f"to {place}{seat}")
+    elif viewer != (team_id in person.viewer_of):
+        audit.record(tx, "changed the role of", person.label, f"to {role} of {place}")
+
+
+def leave(tx: Tx, team_id: str, person_id: str) -> None:
+    team, person = _uncounted(tx, team_id), accounts.get(tx, person_id)
+    _leave(tx, (memberships.c.team_id == team_id) & (memberships.c.person_id == person_id))
+    if not team.app_id and team_id in person.groups | person.workspaces:
+        audit.record(tx, "removed", person.label, f"from the {team.kind} {team.name}")
+
+
+def set_for_person(tx: Tx, person_id: str, kind: Kind, wanted: Mapping[str, bool]) -> bool:
+    """Replaces the person's teams of one kind with `wanted`: team id to whether as a viewer."""
+    theirs = (memberships.c.person_id == person_id) & (teams.c.kind == kind)
+    held = {
+        row.team_id: row.viewer for row in tx.all(select(memberships).join(teams).where(theirs))
+    }
+    for team_id in held.keys() - wanted.keys():
+        leave(tx, team_id, person_id)
+    for team_id, viewer in wanted.items() - held.items():
+        join(tx, team_id, person_id, viewer=viewer)
+    return held != wanted
+
+
+def _uncounted(tx: Tx, team_id: str) -> Any:
+    """Without its size, which would make seating many people quadratic."""
+    if team := tx.first(select(teams).filter_by(id=team_id)):
+        return team
+    raise NotFound("There is no such group or workspace.")
+
+
+def _leave(tx: Tx, condition: ColumnElement[bool]) -> None:
+    left = tx.scalars(memberships.delete().where(condition).returning(memberships.c.person_id))
+    tx.touch(*map(accounts.scope, left))
+
+
+def _key(kind: Kind, name: str, app_id: str | None) -> str:
+    return f"{kind}/{app_id}/{name}" if app_id else f"{kind}//{clean_name(name).casefold()}"

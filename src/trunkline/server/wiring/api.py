@@ -1,0 +1,13 @@
+"""`/api`, and the connect links of apps."""
+
+from functools import partial
+
+from trunkline.api import Endpoint
+from trunkline.apps import tickets
+from trunkline.server.node import Node
+
+
+def wire(node: Node) -> None:
+    core = node.core
+    node.doors["api"] = Endpoint(core, node.features, pages=node.doors[""])
+    core.worker.every(600, "connect_links.sweep", partial(core.db.write, tickets.delete_expired))

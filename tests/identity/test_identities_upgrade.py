@@ -1,0 +1,70 @@
+"""People whom release 0.1.0 matched by email get their subject, and lose nothing by it."""
+
+import uuid
+from contextlib import closing
+
+import pytest
+from sqlalchemy import text
+
+from tests.fixtures.database import SECRET_KEY
+from tests.identity.test_sign_in_provider import ARRIVAL, BEN, SECRET, configured, endpoints
+from trunkline.clock import Clock
+from trunkline.errors import Forbidden
+from trunkline.identity.email_change import change_email
+from trunkline.identity.signin import admission, provider
+from trunkline.store import Database, migrations
+from trunkline.vault import Vault
+
+
+@pytest.fixture
+def upgraded(database_kind, request, tmp_path):
+    url = f"sqlite:///{tmp_path}/old.db"
+    if database_kind == "postgres":
+        server, name = request.getfixturevalue("postgres"), f"old_{uuid.uuid4().hex}"
+        server.execute(f"CREATE DATABASE {name}")
+        url = server.url(name)
+    with closing(Database(url, Vault([SECRET_KEY]), Clock())) as db:
+        with db.transaction(write=True) as tx:
+            migrations.migrate(tx, "0001")
+            for row in (
+                "people (id, email, name, role, active, created_at) "
+                "VALUES ('ben', 'ben@example.com', 'Ben', 'member', true, 1)",
+                "sign_ins (person_id, used_provider, last_at) VALUES ('ben', true, 1)",
+            ):
+                tx.execute(text(f"INSERT INTO {row}"))
+            provider.saved.write(tx, configured())
+            migrations.prepare(tx)
+        yield db
+
+
+async def switch_to(db, issuer):
+    form = {"name": "", "client_id": "trunkline", "domains": [], "groups_claim": ""}
+    await db.write(provider.save, endpoints(issuer), client_secret=SECRET, **form)
+
+
+async def sign_in(db, **claims):
+    saved = await db.read(provider.saved.read)
+    return await db.write(admission.admit, saved, BEN | claims, ARRIVAL)
+
+
+async def test_their_next_sign_in_is_matched_by_email_and_no_later_one(upgraded):
+    await switch_to(upgraded, "https://mistyped.example")
+    await switch_to(upgraded, "https://id.example")
+    entry = await sign_in(upgraded)
+    assert (entry.session.partition(".")[0], entry.recovered) == ("ben", False)
+    with pytest.raises(Forbidden, match="another account"):
+        await sign_in(upgraded, sub="someone else")
+
+
+async def test_that_match_needs_no_step_by_an_admin(upgraded):
+    assert not (await sign_in(upgraded)).recovered
+
+
+async def test_that_match_does_not_pass_to_another_provider(upgraded):
+    await switch_to(upgraded, "https://other.example")
+    assert (await sign_in(upgraded)).recovered
+
+
+async def test_that_match_does_not_pass_to_another_address(upgraded):
+    await upgraded.write(change_email, "ben", "spare@example.com")
+    assert (await sign_in(upgraded, email="spare@example.com")).recovered
