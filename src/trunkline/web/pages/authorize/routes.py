@@ -3,8 +3,9 @@
 from starlette.responses import Response
 
 from trunkline.connectors import registry
-from trunkline.gateway.authorization import asking, clients, consents, redirects
+from trunkline.gateway.authorization import asking, consents, redirects
 from trunkline.gateway.authorization.asking import Asking
+from trunkline.gateway.authorization.clients import has_document
 from trunkline.gateway.authorization.errors import OAuthError
 from trunkline.web import Page, member_router
 from trunkline.web.pages.clients.choices import own_workspaces
@@ -32,7 +33,7 @@ async def ask(page: Page) -> Response:
     return page.render(
         "authorize/consent.html",
         client=client,
-        publisher=redirects.destination(client.id) if clients.has_document(client.id) else None,
+        publisher=redirects.destination(client.id) if has_document(client.id) else None,
         destination=destination,
         on_device=redirects.is_on_device(request.redirect_uri),
         only_connector=only_connector,

@@ -6,8 +6,9 @@ from urllib.parse import urlsplit
 from fastapi import Query
 from starlette.responses import Response
 
-from trunkline.connections import SignInFailed, Start, State, registry
+from trunkline.connections import SignInFailed, Start, State
 from trunkline.connections.oauth import consent
+from trunkline.connections.registry import clean_label
 from trunkline.connections.slots import slot_for
 from trunkline.connectors import AuthKind, Connector
 from trunkline.errors import Forbidden
@@ -53,7 +54,7 @@ async def connect(page: Page, connector_id: str) -> Response:
     form = page.form
     is_another, connection_id = form.flag("another"), form.text("connection") or None
     # No label means the account that the person has, so a blank one must not pass for none.
-    label = registry.clean_label(form.raw("label")) if is_another else form.raw("label")
+    label = clean_label(form.raw("label")) if is_another else form.raw("label")
     slot = await page.db.read(slot_for, page.person.id, connector_id, label, connection_id)
     next = local_path(form.text("next"), "")
     where = {"label": slot.label, "next": next, "popup": form.text("popup")}
