@@ -6,7 +6,7 @@ from tests.fixtures.web import text_of
 from tests.support.world import World
 from trunkline.calls import Answer, NeedsApproval, Unknown, inbox, taint
 from trunkline.core import open_core
-from trunkline.web.pages.approvals import legible
+from trunkline.web.pages.approvals import argument_rendering
 
 NOTE = {"text": "hello"}
 MESSAGE = {
@@ -42,7 +42,7 @@ async def asked(world, desk, ben):
     ],
 )
 def test_characters_that_cannot_be_seen_are_labelled(text, shown):
-    marked = str(legible.line(text))
+    marked = str(argument_rendering.line(text))
     assert marked.replace("<mark>", "[").replace("</mark>", "]") == shown
 
 
@@ -50,8 +50,8 @@ def test_deep_and_wide_values_are_shown_whole_and_stay_near_their_own_size():
     deep = "end\u200b"
     for _ in range(120):
         deep = {"k": deep}
-    assert "end<mark" in legible.value(deep)
-    wide = legible.value([list(range(n, n + 100)) for n in range(0, 50_000, 100)])
+    assert "end<mark" in argument_rendering.value(deep)
+    wide = argument_rendering.value([list(range(n, n + 100)) for n in range(0, 50_000, 100)])
     assert ",49999]" in wide
     assert len(wide) < 500_000
 
@@ -62,7 +62,7 @@ def test_deep_and_wide_values_are_shown_whole_and_stay_near_their_own_size():
 )
 @pytest.mark.parametrize("strings", [1, 1000])
 def test_a_huge_argument_hides_nothing_and_stays_near_its_own_size(piece, shown, strings):
-    html = legible.value([piece * (300_000 // strings)] * strings)
+    html = argument_rendering.value([piece * (300_000 // strings)] * strings)
     assert html.count(shown) >= 300_000
     assert len(html) < 300_000 * len(shown) + 200_000
 

@@ -6,7 +6,7 @@ from tests.fixtures.browser import assert_accessible, screenshot
 from tests.fixtures.web import text_of
 from tests.support.desk import READS, Desk, tool
 from tests.support.mcp_servers import serve_http
-from trunkline.web.pages.approvals import questions
+from trunkline.web.pages.approvals import elicitation_form
 
 SIZES = [{"const": "s", "title": "Small"}, {"const": "l", "title": "Large"}]
 FIELDS = {
@@ -162,5 +162,5 @@ async def test_an_address_is_shown_whole_and_visited_only_when_asked(
     ],
 )
 def test_the_marked_host_is_the_one_that_a_browser_goes_to(url, host, warned):
-    [question] = questions.shown({"q": {"message": "", "url": url}})
+    [question] = elicitation_form.shown({"q": {"message": "", "url": url}})
     assert (question.address.host, question.address.may_mislead) == (host, warned)

@@ -1,6 +1,12 @@
-"""What a handler is given: who is asking, what they sent, and the ways to answer."""
+"""MERGED (rewrite this docstring)
 
+What a handler is given: who is asking, what they sent, and the ways to answer.
+Which slice of a long list to show.
+"""
+
+import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
@@ -19,8 +25,22 @@ from trunkline.store import Database
 from trunkline.web import templating
 from trunkline.web.browser import Browser
 from trunkline.web.forms import Failure, Form, Forms
-from trunkline.web.paging import Paging
 from trunkline.web.security import local_path
+
+
+@dataclass(frozen=True)
+class Paging:
+    number: int
+    size: int
+
+    @classmethod
+    def parse(cls, number: str, size: int) -> "Paging":
+        return cls(int(number) if re.fullmatch(r"[1-9][0-9]{0,6}", number) else 1, size)
+
+    @property
+    def offset(self) -> int:
+        return (self.number - 1) * self.size
+
 
 FORMS = "trunkline.forms"
 PAGE = "trunkline.page"

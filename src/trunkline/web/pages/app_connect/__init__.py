@@ -1,1 +1,86 @@
-"""Where an app's person connects an account, with no sign-in at Trunkline."""
+"""MERGED (rewrite this docstring)
+
+Where an app's person connects an account, with no sign-in at Trunkline.
+The page behind an app's connect link. Opening it is harmless, as chat apps preview links.
+A provider's answer to a sign-in that began at an app's connect link.
+What the pages of a connect link show: the connector, the app, and the way back to it.
+"""
+
+from typing import Any
+
+from starlette.responses import Response
+
+from trunkline.apps import connect_links, tickets
+from trunkline.apps import registry as apps
+from trunkline.apps.icons import inline_icon
+from trunkline.connections import SignInFailed, Start
+from trunkline.connections.slots import connectable
+from trunkline.connectors import registry
+from trunkline.connectors.auth import AuthKind
+from trunkline.errors import NotFound, Problem
+from trunkline.identity import accounts
+from trunkline.store import Tx
+from trunkline.web import Page, public_router
+
+
+async def _render(page: Page, template: str, start: Start, **values: Any) -> Response:
+    return page.render(template, **await page.db.read(_page_values, start), **values)
+
+
+async def _failed(page: Page, failure: SignInFailed) -> Response:
+    return await _render(
+        page, "app_connect/failed.html", failure.start, failure=failure, status=422
+    )
+
+
+def _link_over(page: Page, problem: Problem) -> Response:
+    return page.render("app_connect/over.html", message=problem.message, status=404)
+
+
+def _page_values(tx: Tx, start: Start) -> dict[str, Any]:
+    return {
+        "connector": registry.get(tx, start.connector_id),
+        "icon": inline_icon(tx, start.connector_id),
+        "app": apps.get(tx, start.context["app"]),
+        "name": accounts.get(tx, start.person_id).name,
+        "back": connect_links.way_back(tx, start, error="not_connected"),
+    }
+
+
+router = public_router(connect_links.PATH)
+
+
+@router.get("/{secret}")
+async def offer(page: Page, secret: str) -> Response:
+    try:
+        start = (await page.db.read(tickets.peek, "link", secret)).start
+        connector = await page.db.read(connectable, start.person_id, start.connector_id)
+        takes_token = connector.auth.kind is AuthKind.TOKEN
+        return await _render(page, "app_connect/offer.html", start, takes_token=takes_token)
+    except Problem as problem:
+        return _link_over(page, problem)
+
+
+@router.post("/{secret}")
+async def connect(page: Page, secret: str) -> Response:
+    steps = page.features.connect_links
+    try:
+        link = await page.db.read(tickets.peek, "link", secret)
+        if "token" in page.form:
+            return page.leave(await steps.take_token(secret, link, page.form.raw("token")))
+        return page.leave(await steps.begin(secret, link, page.browser.id))
+    except SignInFailed as failure:
+        return await _failed(page, failure)
+    except NotFound as problem:
+        return _link_over(page, problem)
+
+
+async def finish_sign_in(page: Page, address: str) -> Response | None:
+    """None for any other sign-in."""
+    if not await page.db.read(connect_links.is_an_apps, address):
+        return None
+    steps = page.features.connect_links
+    try:
+        return page.leave(await steps.finish(address, page.browser.id))
+    except SignInFailed as failure:
+        return await _failed(page, failure)

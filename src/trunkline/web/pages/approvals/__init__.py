@@ -1,1 +1,98 @@
-"""Calls and questions that wait for a person: the card, its page, and the inbox."""
+"""MERGED (rewrite this docstring)
+
+Calls and questions that wait for a person: the card, its page, and the inbox.
+The card as a page and as a fragment, the decisions made on it, and the inbox.
+"""
+
+import asyncio
+
+from starlette.responses import JSONResponse, Response
+
+from trunkline.calls import clients
+from trunkline.calls import inbox as approvals
+from trunkline.calls import inbox as cards
+from trunkline.calls.inbox import RequestDetails
+from trunkline.connectors import registry
+from trunkline.web import Page, member_router
+from trunkline.web.pages.approvals import argument_rendering, elicitation_form
+
+router = member_router("/approvals")
+
+
+@router.get("")
+async def inbox(page: Page) -> Response:
+    return await _render_inbox(page, "approvals/inbox.html")
+
+
+@router.get("/waiting")
+async def inbox_rows(page: Page) -> Response:
+    return await _render_inbox(page, "approvals/waiting.html")
+
+
+@router.get("/count")
+async def count(page: Page) -> Response:
+    return JSONResponse({"count": len(await page.db.read(cards.waiting, page.person.id))})
+
+
+@router.get("/{approval_id}")
+async def card_page(page: Page, approval_id: str) -> Response:
+    return await _render_card(page, "approvals/approval.html", approval_id)
+
+
+@router.get("/{approval_id}/card")
+async def card_fragment(page: Page, approval_id: str) -> Response:
+    return await _render_card(page, "approvals/card.html", approval_id)
+
+
+@router.get("/{approval_id}/state")
+async def state(page: Page, approval_id: str) -> Response:
+    return JSONResponse({"state": await page.db.read(approvals.state, approval_id, page.person.id)})
+
+
+@router.post("/{approval_id}/approve")
+async def approve(page: Page, approval_id: str) -> Response:
+    await page.db.write(clients.approve, approval_id, page.person.id, page.form.text("mark"))
+    return _to_the_card(page, approval_id)
+
+
+@router.post("/{approval_id}/deny")
+async def deny(page: Page, approval_id: str) -> Response:
+    await page.db.write(approvals.deny, approval_id, page.person.id)
+    return _to_the_card(page, approval_id)
+
+
+@router.post("/{approval_id}/answer")
+async def answer(page: Page, approval_id: str) -> Response:
+    responses = elicitation_form.responses((await _card(page, approval_id)).questions, page.form)
+    await page.db.write(approvals.answer, approval_id, page.person.id, responses)
+    return _to_the_card(page, approval_id)
+
+
+async def _render_inbox(page: Page, template: str) -> Response:
+    connectors = await registry.cached(page.core.cache)
+    waiting = await page.db.read(cards.waiting, page.person.id)
+    rows = [(it, connectors[it.connector_id]) for it in waiting if it.connector_id in connectors]
+    return page.render(template, rows=rows, legible=argument_rendering)
+
+
+async def _card(page: Page, approval_id: str) -> RequestDetails:
+    return await page.db.read(approvals.details, approval_id, page.person.id)
+
+
+async def _render_card(page: Page, template: str, approval_id: str) -> Response:
+    card = await _card(page, approval_id)
+    return await asyncio.to_thread(  # arguments can be megabytes
+        page.render,
+        template,
+        card=card,
+        questions=elicitation_form.shown(card.questions),
+        seconds_left=max(0, round(card.expires_at - page.core.clock.now())),
+        ways_to_lift_mark=await page.db.read(clients.ways_to_lift_mark, card),
+        legible=argument_rendering,
+    )
+
+
+def _to_the_card(page: Page, approval_id: str) -> Response:
+    if page.request.headers.get("accept") == "application/json":
+        return Response(status_code=204)
+    return page.redirect(f"/approvals/{approval_id}")

@@ -1,1 +1,95 @@
-"""Telegram and WhatsApp: admins set them up, and each person links their own account."""
+"""MERGED (rewrite this docstring)
+
+Telegram and WhatsApp: admins set them up, and each person links their own account.
+The admin's pages: a list of the channels, and the steps for each.
+A person's own chat accounts.
+"""
+
+from starlette.responses import JSONResponse, Response
+
+from trunkline.channels import codes, links, managing
+from trunkline.connectors import registry
+from trunkline.web import Page, admin_router, member_router
+
+for_admins = admin_router("/admin/channels")
+
+FIELDS = ("token", "delivery", "phone_number_id", "app_secret")
+
+
+@for_admins.get("")
+async def channel_list(page: Page) -> Response:
+    listed = [(c, await page.db.read(managing.status, c)) for c in page.features.channels.values()]
+    return page.render("channels/list.html", listed=listed)
+
+
+@for_admins.get("/{name}")
+async def steps(page: Page, name: str) -> Response:
+    channel = managing.named(page.features.channels, name)
+    connectors = (await registry.cached(page.core.cache)).values()
+    return page.render(
+        f"channels/{channel.surface}.html",
+        channel=channel,
+        state=await page.db.read(managing.status, channel),
+        has_model=await page.features.assistant.model.choice() is not None,
+        connectors=[c.name for c in connectors if channel.surface in c.surfaces and not c.owner_id],
+    )
+
+
+@for_admins.post("/{name}")
+async def save(page: Page, name: str) -> Response:
+    entered = {field: page.form.text(field) for field in FIELDS}
+    setup = await managing.set_up(managing.named(page.features.channels, name), entered)
+    return page.back(f"Saved. Trunkline answers as {setup.handle}.")
+
+
+@for_admins.post("/{name}/test")
+async def test(page: Page, name: str) -> Response:
+    return page.back(
+        await managing.test(managing.named(page.features.channels, name), page.person.id)
+    )
+
+
+@for_admins.post("/{name}/remove")
+async def remove(page: Page, name: str) -> Response:
+    channel = managing.named(page.features.channels, name)
+    await managing.remove(channel)
+    return page.redirect("/admin/channels", f"{channel.name} is removed.")
+
+
+for_members = member_router("/settings/channels")
+
+
+@for_members.get("")
+async def own_chats(page: Page) -> Response:
+    listed = [
+        (channel, await page.db.read(managing.standing, channel, page.person.id))
+        for channel in page.features.channels.values()
+    ]
+    return page.render("channels/own.html", listed=[each for each in listed if each[1].handle])
+
+
+@for_members.post("/{name}/link")
+async def make_code(page: Page, name: str) -> Response:
+    channel = managing.named(page.features.channels, name)
+    invitation = await managing.invite(channel, page.person.id)
+    return page.render(
+        "channels/code.html", channel=channel, invitation=invitation, minutes=codes.MINUTES
+    )
+
+
+@for_members.get("/{name}/link")
+async def is_linked(page: Page, name: str) -> Response:
+    """The page with the code asks this until its chat is linked."""
+    if "text/html" in page.request.headers.get("accept", ""):
+        return page.redirect("/settings/channels")
+    standing = await page.db.read(
+        managing.standing, managing.named(page.features.channels, name), page.person.id
+    )
+    return JSONResponse({"linked": standing.link is not None})
+
+
+@for_members.post("/{name}/unlink")
+async def unlink(page: Page, name: str) -> Response:
+    channel = managing.named(page.features.channels, name)
+    await page.db.write(links.unlink, channel.surface, page.person.id)
+    return page.back(f"{channel.name} is unlinked.")

@@ -1,18 +1,44 @@
-"""A connector's Access tab."""
+"""MERGED (rewrite this docstring)
+
+A connector's Access tab.
+Reads the part of a form that says who may use a connector.
+"""
 
 from functools import partial
 
 from starlette.responses import Response
 
 from trunkline.connectors import grants, registry
+from trunkline.connectors.grants import Grants
+from trunkline.identity import teams
 from trunkline.identity.signin import directory
 from trunkline.provisioning import access_review
 from trunkline.store import Tx
 from trunkline.web import Page
 from trunkline.web.forms import Form
-from trunkline.web.pages.connectors import access_form
-from trunkline.web.pages.connectors.managing import for_admins, managed, render_tab
-from trunkline.web.paging import Paging
+from trunkline.web.page import Paging
+from trunkline.web.pages import people
+from trunkline.web.pages.connectors import for_admins, managed, render_tab
+
+
+def grantable_teams(tx: Tx) -> list[teams.Team]:
+    return teams.listed(tx, "group") + teams.listed(tx, "workspace")
+
+
+def read_grants(tx: Tx, form: Form, before: Grants) -> Grants:
+    """Returns the grants that the form asks for.
+
+    Its text box adds people and removes none, since the People list beside it does that. That
+    list is not shown under Everyone, so no grant by name passes into or out of that choice.
+    """
+    match form.choice("who", "admins", "everyone", "chosen"):
+        case "admins":
+            return Grants()
+        case "everyone":
+            return before if before.everyone else Grants(everyone=True, teams=before.teams)
+    added = people.pasted_person_ids(tx, form) if form.text("people") else ()
+    shown = frozenset() if before.everyone else before.people
+    return Grants(people=shown.union(added), teams=frozenset(form.all("teams")))
 
 
 @for_admins.get("/{connector_id}/access")
@@ -30,7 +56,7 @@ async def access(page: Page, connector_id: str, q: str = "", review: str = "") -
         "connectors/access.html",
         connector,
         granted=granted,
-        teams=await page.db.read(access_form.choices),
+        teams=await page.db.read(grantable_teams),
         gains=gains,
         gains_seen=access_review.digest(gains),
         apps_may_grant=await page.db.read(grants.is_allowed_to_an_app, connector.id),
@@ -62,5 +88,5 @@ async def grant_person(page: Page, connector_id: str) -> Response:
 
 
 def _save(tx: Tx, connector_id: str, form: Form) -> bool:
-    change = partial(access_form.read, tx, form)
+    change = partial(read_grants, tx, form)
     return access_review.save_access(tx, connector_id, change, form.text("gains_seen") or None)

@@ -10,9 +10,15 @@ from trunkline.connectors import Auth, AuthKind, Connector, Draft, catalog, gran
 from trunkline.connectors.naming import suggest_name
 from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.web import Page
-from trunkline.web.pages.connect import starting
-from trunkline.web.pages.connectors import access_form, auth_form
-from trunkline.web.pages.connectors.managing import ADMINS, for_admins, for_owners, path_of
+from trunkline.web.pages import connect
+from trunkline.web.pages.connectors import (
+    ADMINS,
+    access,
+    auth_form,
+    for_admins,
+    for_owners,
+    path_of,
+)
 
 
 @for_admins.get("/new")
@@ -39,7 +45,7 @@ async def entry_panel(page: Page, entry_id: str) -> Response:
         free_id=f"{entry.id}-{number}".rstrip("-"),
         siblings=[connector for connector in known.values() if connector.catalog_id == entry.id],
         auth=Auth(kind=AuthKind(entry.auth), header=entry.header),
-        teams=await page.db.read(access_form.choices),
+        teams=await page.db.read(access.grantable_teams),
         **await sign_in_facts(page, entry),
     )
 
@@ -61,7 +67,7 @@ async def custom_form(page: Page) -> Response:
     return page.render(
         "connectors/custom.html",
         auth=Auth(kind=AuthKind.OAUTH),
-        teams=await page.db.read(access_form.choices) if is_admin else None,
+        teams=await page.db.read(access.grantable_teams) if is_admin else None,
         **await sign_in_facts(page, None),
     )
 
@@ -93,7 +99,7 @@ async def sign_in_facts(page: Page, entry: catalog.Entry | None) -> dict[str, An
 async def _add(page: Page, entry_id: str | None) -> Response:
     form, wanted = page.form, None
     if page.person.is_admin:
-        wanted = await page.db.read(access_form.read, form, grants.Grants())
+        wanted = await page.db.read(access.read_grants, form, grants.Grants())
     with auth_form.errors_at_its_fields(form):
         draft = Draft(
             catalog=entry_id,
@@ -114,7 +120,7 @@ async def _onwards(page: Page, connector: Connector) -> Response:
     if not auth.uses_connections or auth.grant == "client_credentials":
         return page.redirect(tools, f"{connector.name} was added. It starts read-only.")
     try:
-        return await starting.start(page, connector, next=tools)
+        return await connect.start_sign_in(page, connector, next=tools)
     except Problem as problem:  # it is saved, so the form that adds it must not come back
         return page.redirect(tools, f"Added, but sign-in did not start. {problem.message}", "warn")
 

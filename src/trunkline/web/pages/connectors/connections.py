@@ -8,7 +8,7 @@ from trunkline.connectors import AuthKind
 from trunkline.errors import NotFound
 from trunkline.identity import accounts
 from trunkline.web import Page
-from trunkline.web.pages.connectors.managing import for_admins, managed, render_tab
+from trunkline.web.pages.connectors import for_admins, managed, render_tab
 from trunkline.wording import counted
 
 

@@ -12,7 +12,7 @@ from trunkline.identity import accounts
 from trunkline.provisioning import access_review
 from trunkline.store import Tx
 from trunkline.web import Page
-from trunkline.web.pages.connectors.managing import for_admins
+from trunkline.web.pages.connectors import for_admins
 
 FEWEST_ERRORS, FAILING_SHARE = 3, 0.1
 SUGGESTED = ("gmail", "google-drive", "slack", "notion", "github", "linear")

@@ -10,9 +10,8 @@ from trunkline.errors import Problem
 from trunkline.policy import Surface
 from trunkline.provisioning.redaction import HIDDEN, shown_auth, shown_url
 from trunkline.web import Page
-from trunkline.web.pages.connectors import auth_form
+from trunkline.web.pages.connectors import ADMINS, auth_form, for_both, managed, path_of, render_tab
 from trunkline.web.pages.connectors.adding import sign_in_facts
-from trunkline.web.pages.connectors.managing import ADMINS, for_both, managed, path_of, render_tab
 
 MOST_NAMED = 5
 

@@ -10,7 +10,7 @@ from trunkline.connectors.classes import ToolChange, loosens_lock
 from trunkline.errors import NotFound, Problem
 from trunkline.policy import ToolClass
 from trunkline.web import Page
-from trunkline.web.pages.connectors.managing import for_both, managed, render_tab, trying
+from trunkline.web.pages.connectors import for_both, managed, render_tab, try_it_caller
 from trunkline.wording import counted
 
 CHANGES = {
@@ -105,7 +105,7 @@ async def accept(page: Page, connector_id: str) -> Response:
 async def read_again(page: Page, connector_id: str) -> Response:
     connector = await managed(page, connector_id)
     await page.core.linker.read_again(connector.id, page.person.id)
-    own = (await page.core.pipeline.context_of(trying(page, connector))).accounts(connector)
+    own = (await page.core.pipeline.context_of(try_it_caller(page, connector))).accounts(connector)
     if connector.auth.per_person and not any(held.state is State.WORKING for held in own):
         return page.back("You have no working account here. Other people's will be read shortly.")
     counts = (await page.db.read(overview.tool_counts, connector.id))[connector.id]

@@ -1,1 +1,71 @@
-"""Inbound event URLs: a connector's, and a person's own."""
+"""MERGED (rewrite this docstring)
+
+Inbound event URLs: a connector's, and a person's own.
+One page, shown to admins as a connector's tab and to a person for their own connection.
+"""
+
+from typing import Any
+
+from fastapi import APIRouter
+from starlette.responses import Response
+
+from trunkline.automations.events import inboxes, records
+from trunkline.automations.events.inboxes import Source
+from trunkline.web import Page, admin_router, member_router
+from trunkline.web.pages.connectors import managed, render_tab
+
+for_admins = admin_router("/admin/connectors/{connector_id}/events")
+for_owners = member_router("/settings/connections/{connection_id}/events")
+
+
+async def _source(page: Page) -> Source:
+    ids = page.request.path_params
+    if "connector_id" in ids:
+        connector = await managed(page, ids["connector_id"], personal=False)
+        return await page.db.read(inboxes.of_connector, connector.id)
+    return await page.db.read(inboxes.of_connection, page.person, ids["connection_id"])
+
+
+async def _render(page: Page, source: Source, url: str | None = None) -> Response:
+    values: dict[str, Any] = {
+        "inbox": await page.db.read(inboxes.find, source),
+        "events": await page.db.read(records.recent, source),
+        "url": url,
+    }
+    if source.connection is None:
+        return await render_tab(page, "events/connector_tab.html", source.connector, **values)
+    return page.render(
+        "events/own.html", connector=source.connector, connection=source.connection, **values
+    )
+
+
+def _serve(router: APIRouter) -> None:
+    @router.get("")
+    async def show(page: Page) -> Response:
+        return await _render(page, await _source(page))
+
+    @router.post("/url")
+    async def new_url(page: Page) -> Response:
+        source = await _source(page)
+        return await _render(page, source, await page.db.write(inboxes.new_url, source))
+
+    @router.post("/remove")
+    async def remove(page: Page) -> Response:
+        await page.db.write(inboxes.remove, await _source(page))
+        return page.back("The URL was removed.")
+
+    @router.post("/signature")
+    async def set_signature(page: Page) -> Response:
+        typed = (page.form.text(name) for name in ("scheme", "secret", "header"))
+        await page.db.write(inboxes.set_signature, await _source(page), *typed)
+        return page.back("Saved.")
+
+    @router.post("/rate")
+    async def set_rate(page: Page) -> Response:
+        source = await _source(page)
+        await page.db.write(inboxes.set_rate, source, page.form.integer("per_minute"))
+        return page.back("Saved.")
+
+
+_serve(for_admins)
+_serve(for_owners)

@@ -1,1 +1,237 @@
-"""Signing in and out, and the links that let someone in for the first time."""
+"""MERGED (rewrite this docstring)
+
+Signing in and out, and the links that let someone in for the first time.
+Where a person starts.
+Sends a person to where they are most likely to want to be.
+The sign-in page, and signing out.
+The pages behind the first admin's link and an invitation. Opening one does not use it up.
+Signing in through the OpenID Connect provider.
+The last step of every way to sign in.
+"""
+
+from typing import Any
+
+from starlette.responses import Response
+
+from trunkline.automations.suspension import suspend
+from trunkline.connectors import registry
+from trunkline.errors import Forbidden, NotFound, Problem
+from trunkline.identity import accounts
+from trunkline.identity.signin import (
+    admission,
+    first_admin,
+    hashing,
+    history,
+    invitations,
+    links,
+    oidc,
+    passwords,
+    provider,
+    recovery,
+    sessions,
+    throttle,
+)
+from trunkline.identity.signin.attempts import Attempt, Ticket
+from trunkline.identity.signin.provider import Provider
+from trunkline.identity.signin.recovery import Arrival, Entry
+from trunkline.web import Page, member_router, public_router
+from trunkline.web.security import local_path
+
+home_router = member_router()
+
+
+@home_router.get("/")
+async def home(page: Page) -> Response:
+    can_chat = await page.features.assistant.model.choice() is not None
+    if not page.person.is_admin:
+        return page.redirect("/chat" if can_chat else "/settings/connections")
+    is_set_up = can_chat and await registry.cached(page.core.cache)
+    return page.redirect("/chat" if is_set_up else "/admin/connectors")
+
+
+def _arrival(session: str = "") -> Arrival:
+    return Arrival(suspend, session)
+
+
+async def _start_session(page: Page, entry: Entry, next: str = "/") -> Response:
+    if page.visitor:
+        await page.db.write(sessions.end, page.browser.secret)
+    page.browser.replace_secret(entry.session)
+    person_id = await page.db.read(sessions.owner, entry.session) or ""
+    page.browser.remember_device(throttle.device_cookie(page.core.vault, person_id))
+    if not entry.recovered:
+        return page.redirect(next)
+    latest, *earlier = await page.db.read(recovery.recent, person_id)
+    notice = (
+        f"You signed in {latest.how}. To protect your accounts, your connections need "
+        "reconnecting, your tokens have ended and your tasks are paused."
+    )
+    if earlier:
+        notice += f" Before that, someone signed in as you {earlier[0].how}."
+    return page.redirect(next, f"{notice} See Settings › Account.", "warn")
+
+
+router = public_router()
+
+
+@router.get("/signin")
+async def sign_in_page(page: Page, next: str = "/") -> Response:
+    if page.visitor and not page.forms.failure:
+        return page.redirect(next)
+    return page.render(
+        "signin/password.html",
+        next=next,
+        provider=await provider.saved.cached(page.core.cache),
+        no_admin=await page.db.read(first_admin.needed),
+    )
+
+
+@router.post("/signin")
+async def sign_in(page: Page) -> Response:
+    email, password = page.form.text("email"), page.form.raw("password")
+    session = await passwords.sign_in(
+        page.db, email, password, page.client_address, page.browser.device
+    )
+    return await _start_session(page, Entry(session), page.form.text("next"))
+
+
+@router.post("/signout")
+async def sign_out(page: Page) -> Response:
+    await page.db.write(sessions.end, page.browser.secret)
+    page.browser.replace_secret()
+    return page.redirect("/signin", "You are signed out.")
+
+
+router2 = public_router()
+
+
+@router2.get("/setup/{secret}")
+async def first_admin_page(page: Page, secret: str) -> Response:
+    named = await page.db.read(first_admin.check, secret)
+    return page.render("signin/first_admin.html", named=named, shortest=hashing.SHORTEST)
+
+
+@router2.post("/setup/{secret}")
+async def make_first_admin(page: Page, secret: str) -> Response:
+    await page.db.read(first_admin.check, secret)
+    email, name = page.form.text("email"), page.form.text("name")
+    password_hash = await hashing.hash_new(page.form.raw("password"))
+    entry = await page.db.write(
+        first_admin.claim, secret, email, name, password_hash, _arrival(page.browser.secret)
+    )
+    return await _start_session(page, entry)
+
+
+@router2.get("/invitation/{secret}")
+async def invitation_page(page: Page, secret: str) -> Response:
+    invitee = await page.db.read(invitations.invitee, secret)
+    return page.render(
+        "signin/invitation.html",
+        invitee=invitee,
+        returning=(await page.db.read(history.of, invitee.id)).last_at is not None,
+        made_by=await page.db.read(links.maker, secret),
+        is_recovery=await page.db.read(recovery.is_needed, invitee.id, page.browser.secret),
+        provider=await provider.saved.cached(page.core.cache),
+        shortest=hashing.SHORTEST,
+    )
+
+
+@router2.post("/invitation/{secret}")
+async def accept_invitation(page: Page, secret: str) -> Response:
+    await page.db.read(invitations.invitee, secret)
+    password_hash = await hashing.hash_new(page.form.raw("password"))
+    name = page.form.text("name")
+    entry = await page.db.write(
+        invitations.accept, secret, name, password_hash, _arrival(page.browser.secret)
+    )
+    return await _start_session(page, entry)
+
+
+router3 = public_router()
+
+CONFIRM = "signin/confirm.html"
+
+
+@router3.get("/signin/provider")
+async def start_oidc(page: Page, next: str = "/", another_account: bool = False) -> Response:
+    core = page.core
+    attempt = Attempt.begin(core.vault, page.browser.id, local_path(next), core.clock.now())
+    client = await _oidc_client(page)
+    return page.leave(client.authorization_url(attempt, another_account=another_account))
+
+
+@router3.get(provider.CALLBACK_PATH)
+async def finish_oidc(page: Page, state: str = "") -> Response:
+    core, client, next = page.core, await _oidc_client(page), "/"
+    try:
+        attempt = Attempt.resume(core.vault, page.browser.id, state, core.clock.now())
+        next = attempt.next
+        claims = await client.claims(attempt, page.request.query_params, core.clock.now())
+        entry = await page.db.write(
+            admission.admit, client.provider, claims, _arrival(page.browser.secret)
+        )
+    except admission.ConfirmationNeeded as needed:
+        ticket = Ticket(claims, next, needed.person.id, core.clock.now())
+        return page.render(CONFIRM, **await _confirmation(page, client.provider, ticket))
+    except Problem as problem:
+        return _refused(page, problem, next)
+    return await _start_session(page, entry, next)
+
+
+@router3.post("/signin/provider/confirm")
+async def confirm_oidc(page: Page) -> Response:
+    core, saved = page.core, (await _oidc_client(page)).provider
+    try:
+        text = page.form.text("ticket")
+        ticket = Ticket.verified(core.vault, page.browser.id, saved, text, core.clock.now())
+    except Problem as problem:
+        return _refused(page, problem, "/")
+    try:
+        proof = await _proof(page, ticket.person_id)
+    except Problem as problem:
+        return page.failed(problem, CONFIRM, **await _confirmation(page, saved, ticket))
+    try:
+        entry = await page.db.write(
+            admission.admit, saved, ticket.claims, _arrival(proof), confirmed=True
+        )
+    except Problem as problem:
+        return _refused(page, problem, ticket.next)
+    finally:
+        if proof not in ("", page.browser.secret):
+            await page.db.write(sessions.end, proof)
+    return await _start_session(page, entry, ticket.next)
+
+
+async def _proof(page: Page, person_id: str) -> str:
+    """A session that the person holds by an earlier way in, or nothing if they go without."""
+    match page.form.choice("proof", "password", "session", "none"):
+        case "password":
+            email = (await page.db.read(accounts.get, person_id)).email or ""
+            password = page.form.raw("password")
+            return await passwords.sign_in(page.db, email, password, page.client_address)
+        case "session" if page.visitor is None:
+            raise Forbidden("You have been signed out meanwhile.")
+        case "session":
+            return page.browser.secret
+    return ""
+
+
+async def _confirmation(page: Page, saved: Provider, ticket: Ticket) -> dict[str, Any]:
+    return {
+        "provider": saved,
+        "person": await page.db.read(accounts.get, ticket.person_id),
+        "signed_in": page.visitor is not None and page.visitor.id == ticket.person_id,
+        "recoveries": await page.db.read(recovery.recent, ticket.person_id),
+        "ticket": ticket.signed(page.core.vault, page.browser.id, saved),
+    }
+
+
+def _refused(page: Page, problem: Problem, next: str) -> Response:
+    return page.render("signin/refused.html", status=403, message=problem.message, next=next)
+
+
+async def _oidc_client(page: Page) -> oidc.Client:
+    saved = await provider.saved.cached(page.core.cache)
+    if saved is None:
+        raise NotFound("No sign-in provider is set up. Sign in with your password.")
+    return oidc.Client(page.core.egress, saved, page.public_url + provider.CALLBACK_PATH)

@@ -1,1 +1,134 @@
-"""The settings of the whole installation."""
+"""MERGED (rewrite this docstring)
+
+The settings of the whole installation.
+Admin › System: every setting.
+Admin › System › Sign-in: the OpenID Connect provider.
+Admin › Model.
+Choosing the assistant's model, and testing it.
+"""
+
+from starlette.responses import JSONResponse, Response
+
+from trunkline import settings
+from trunkline.assistant import ModelFailed, model_choice
+from trunkline.assistant.model import ASK_AN_ADMIN
+from trunkline.assistant.model_choice import PROVIDERS, ModelChoice
+from trunkline.errors import Problem
+from trunkline.identity.signin import admission, oidc, provider
+from trunkline.operations import nodes
+from trunkline.provisioning.sections import save_settings
+from trunkline.store import Tx
+from trunkline.web import Page, admin_router
+from trunkline.web.forms import EditConflict
+
+router = admin_router("/admin/system")
+
+
+@router.get("")
+async def general(page: Page) -> Response:
+    rivals = await page.db.read(nodes.rival_urls)
+    return page.render("system/general.html", search=page.core.search.status(), rivals=rivals)
+
+
+@router.get("/network")
+async def network(page: Page) -> Response:
+    return page.render("system/network.html", chosen=await page.db.read(settings.chosen))
+
+
+@router.post("")
+async def save(page: Page) -> Response:
+    """Save the settings that the user changed. One that it names as a switch is off if absent."""
+    form = page.form
+    changes: dict[str, object] = {n: form.text(n) for n in settings.SETTING_TYPES if n in form}
+    changes |= {name: form.flag(name) for name in form.all("switch")}
+    # The proxy's address may hold a password, so it is never shown, and empty keeps it.
+    if form.flag("no_proxy"):
+        changes["proxy"] = ""
+    elif not form.text("proxy"):
+        changes.pop("proxy", None)
+    await page.db.write(save_settings, form.only_touched(**changes))
+    return page.back("Settings saved.")
+
+
+provider_router = admin_router("/admin/system/signin")
+
+
+@provider_router.get("")
+async def provider_page(page: Page) -> Response:
+    return page.render(
+        "system/provider.html",
+        provider=await provider.saved.cached(page.core.cache),
+        redirect_uri=page.public_url + provider.CALLBACK_PATH,
+    )
+
+
+@provider_router.post("")
+async def save_provider(page: Page) -> Response:
+    form = page.form
+    before = await page.db.read(provider.saved.read)
+    endpoints = await oidc.discover(page.core.egress, form.text("issuer"))
+
+    def store(tx: Tx) -> None:
+        # Discovery can take seconds, and the form was merged with what was saved before it.
+        if provider.saved.read(tx) != before:
+            raise EditConflict("Nothing was saved, because the provider has just been changed.")
+        provider.save(
+            tx,
+            endpoints,
+            name=form.text("name"),
+            client_id=form.text("client_id"),
+            client_secret=form.text("client_secret"),
+            domains=form.words("domains"),
+            groups_claim=form.text("groups_claim"),
+        )
+
+    await page.db.write(store)
+    return page.back("Saved. Try it in a private window before you rely on it.")
+
+
+@provider_router.post("/remove")
+async def remove_provider(page: Page) -> Response:
+    await page.db.write(admission.remove_provider)
+    return page.back("The provider is removed.")
+
+
+model_router = admin_router("/admin/model")
+
+
+@model_router.get("")
+async def model_page(page: Page) -> Response:
+    saved = await page.features.assistant.model.choice()
+    return page.render("model/model.html", saved=saved, providers=PROVIDERS)
+
+
+@model_router.post("")
+async def save_model(page: Page) -> Response:
+    choice = await _entered_model(page)
+    await page.db.write(model_choice.save, choice)
+    page.features.assistant.model.warm(choice)
+    return page.back(f"The assistant now uses {choice.name}.")
+
+
+@model_router.post("/test")
+async def test_model(page: Page) -> Response:
+    """Tries what is in the form, and saves nothing."""
+    choice = await _entered_model(page)
+    try:
+        await page.features.assistant.model.test(choice)
+    except ModelFailed as failure:
+        said = f" The provider said: {failure.detail}" if failure.detail else ""
+        raise Problem(failure.message.removesuffix(ASK_AN_ADMIN) + said) from None
+    return JSONResponse({"message": f"It works: {choice.name} answered, and accepts tools."})
+
+
+@model_router.post("/remove")
+async def remove_model(page: Page) -> Response:
+    await page.db.write(model_choice.remove)
+    return page.back("The model is removed.")
+
+
+async def _entered_model(page: Page) -> ModelChoice:
+    api, name, address, key = map(page.form.text, ("api", "name", "address", "key"))
+    return model_choice.checked(
+        api, name, address, key, await page.features.assistant.model.choice()
+    )

@@ -1,1 +1,88 @@
-"""“Why can't I use this tool?”"""
+"""MERGED (rewrite this docstring)
+
+“Why can't I use this tool?”
+Shows the row of the policy that applies to a person and a tool, and who can change it.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from starlette.responses import Response
+
+from trunkline.calls import CallerContext
+from trunkline.calls import why as reasons
+from trunkline.connections import Connection
+from trunkline.connections.registry import labelled
+from trunkline.connectors import Connector, registry
+from trunkline.errors import Problem
+from trunkline.identity import Caller, Person, accounts, teams
+from trunkline.policy import Surface
+from trunkline.web import Page, admin_router, member_router
+
+about_oneself = member_router("/why")
+about_anyone = admin_router("/admin/why")
+
+
+class Answer(NamedTuple):
+    connector: Connector | None
+    granted: bool
+    accounts: Sequence[Connection]
+    why: reasons.Why
+    cause: str  # shown to admins only
+
+
+@about_oneself.get("")
+async def why(page: Page) -> Response:
+    return await _explain(page, page.person, for_admin=False)
+
+
+@about_anyone.get("")
+async def why_for(page: Page, person: str = "") -> Response:
+    try:
+        found = await page.db.read(accounts.by_email_or_id, person.strip() or page.person.id)
+    except Problem as problem:
+        return await _explain(page, page.person, for_admin=True, problem=problem.message)
+    return await _explain(page, found, for_admin=True)
+
+
+async def _explain(page: Page, person: Person, *, for_admin: bool, problem: str = "") -> Response:
+    asked = {
+        name: page.request.query_params.get(name, "").strip()
+        for name in ("person", "connector", "tool", "surface", "workspace", "account")
+    }
+    workspaces = await page.db.read(teams.of_person, person, "workspace")
+    caller = Caller.looking(
+        person.id,
+        next((s for s in Surface if s == asked["surface"].lower()), Surface.CHAT),
+        next((w.id for w in workspaces if w.id == asked["workspace"]), None),
+    )
+    # Admins too may ask only about what they could use: never another's personal connector.
+    known = (await registry.cached(page.core.cache)).values()
+    visible = {c.id: c for c in known if c.granted_to(page.person)}
+    answer = None
+    if asked["connector"] and not problem:
+        context = await page.core.pipeline.context_of(caller)
+        answer = await _answer(context, visible.get(asked["connector"].lower()), asked)
+    return page.render(
+        "why/why.html",
+        person=person,
+        for_admin=for_admin,
+        problem=problem,
+        asked=asked,
+        surface=caller.surface,
+        connectors=sorted(visible.values(), key=lambda connector: connector.name.casefold()),
+        workspaces=workspaces,
+        answer=answer,
+    )
+
+
+async def _answer(
+    context: CallerContext, connector: Connector | None, asked: dict[str, str]
+) -> Answer:
+    granted = connector is not None and context.connector(connector.id) is not None
+    held = context.accounts(connector) if connector and granted else ()
+    # The form still holds an account of the connector that was chosen before.
+    label = asked["account"] if labelled(held, asked["account"]) else None
+    found = await reasons.ask(context, connector.id if connector else "", asked["tool"], label)
+    cause = reasons.for_an_admin(context, connector, found).why if connector else ""
+    return Answer(connector, granted, held, found, cause)

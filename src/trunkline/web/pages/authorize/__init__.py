@@ -1,1 +1,0 @@
-"""Where a person allows an MCP client to act for them."""
