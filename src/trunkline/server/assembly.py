@@ -22,16 +22,16 @@ from trunkline.server.wiring import (
 from trunkline.settings import Environment
 
 WIRING = (
-    chores,
-    oauth,
-    assistant,
-    automations,
-    channels,
-    gateway,
-    authorization,
-    operations,
-    web,
-    api,  # after the pages, to which it passes /api/docs
+    chores.wire,
+    oauth.wire,
+    assistant.wire,
+    automations.wire,
+    channels.wire,
+    gateway.wire,
+    authorization.wire,
+    operations.wire,
+    web.wire,
+    api.wire,  # after the pages, to which it passes /api/docs
 )
 
 
@@ -41,6 +41,6 @@ async def open_node(environment: Environment, clock: Clock | None = None) -> Asy
     async with open_core(environment, clock) as core, AsyncExitStack() as closing:
         node = Node(core, Features.on(core), closing)
         for part in WIRING:
-            part.wire(node)
+            part(node)
         closing.push_async_callback(core.worker.stop)
         yield node

@@ -3,12 +3,12 @@
 from functools import partial
 
 from trunkline import activity as history
-from trunkline.activity import log
+from trunkline.activity import log as activity_log
 from trunkline.calls import pending, taint
 from trunkline.clock import DAY, HOUR, MINUTE
 from trunkline.connections import readings, registry
 from trunkline.connections.credentials import session_of
-from trunkline.connections.tables import connections
+from trunkline.connections.tables import connections as connection_table
 from trunkline.core import Core
 from trunkline.identity import accounts, signin, tokens
 from trunkline.provisioning.importing import uploads
@@ -36,8 +36,8 @@ async def _end_sessions(core: Core, job: Job) -> None:
 
 async def _erase_person(core: Core, job: Job) -> None:
     person_id = job.payload["person_id"]
-    await core.db.write(registry.end, connections.c.person_id == person_id)
-    await log.forget_person(core.db, person_id)
+    await core.db.write(registry.end, connection_table.c.person_id == person_id)
+    await activity_log.forget_person(core.db, person_id)
     await core.db.write(history.forget_person, person_id)
     await core.db.write(accounts.erase, person_id)
 
@@ -48,4 +48,4 @@ async def _forget_the_old(core: Core) -> None:
     await core.db.write(signin.delete_expired)
     await core.db.write(uploads.forget_old)
     oldest = core.clock.now() - (await core.settings()).activity_days * DAY
-    await log.forget_older_than(core.db, oldest)
+    await activity_log.forget_older_than(core.db, oldest)
