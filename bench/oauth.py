@@ -17,7 +17,7 @@ from bench.workloads import Client, Endpoint
 from tests.support import sign_in
 from tests.support.provider import query_of
 from tests.support.world import World
-from trunkline.server.assembly import open_node
+from trunkline.server.node import open_node
 
 PEOPLE = 1000
 OAUTH, SHARED, SHARED_BY_ONE = "OAuth", "shared", "shared, 1 person"

@@ -15,7 +15,7 @@ from tests.support.ports import free_port
 from tests.support.world import World
 from trunkline.identity.signin import sessions
 from trunkline.protocol import MODERN
-from trunkline.server.assembly import open_node
+from trunkline.server.node import open_node
 from trunkline.settings import Environment
 
 _MIGRATING = asyncio.Lock()  # Alembic works on one database at a time

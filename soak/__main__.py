@@ -19,7 +19,7 @@ from soak.company import Company
 from soak.records import Records
 from soak.service import read_journal
 from soak.traffic import Traffic
-from trunkline.server.assembly import open_node
+from trunkline.server.node import open_node
 
 REQUEST_SECONDS = 15
 MOST_SHOWN = 10

@@ -8,7 +8,7 @@ import typer
 from markdown_it import MarkdownIt
 
 from trunkline.calls.outcomes import Cause
-from trunkline.cli.entry import app
+from trunkline.cli import app
 from trunkline.policy import Reason
 from trunkline.settings import SETTING_TYPES
 

@@ -6,7 +6,7 @@ from bench.company import approvals, automations, calls, chats, connectors, link
 from bench.installation import Installation
 from bench.processes import free_port
 from trunkline import settings
-from trunkline.server.assembly import open_node
+from trunkline.server.node import open_node
 
 SIZES = (1000, 10_000)
 SETTINGS = {

@@ -14,7 +14,6 @@ from trunkline.gateway.authorization.clients import Description
 from trunkline.identity.signin import first_admin, invitations, links, provider
 from trunkline.identity.tables import people
 from trunkline.provisioning import importing
-from trunkline.provisioning.importing import uploads
 from trunkline.store import Tx
 
 PEOPLE_AN_APP = PEOPLE_AN_IMPORTED_SERVER = 500
@@ -24,8 +23,8 @@ ELSEWHERE = "https://elsewhere.invalid/"
 async def add(core: Core, size: int) -> dict[str, str]:
     imported = await importing.run(core, _old_setup("imported", size))
     assert imported.id, imported
-    upload = await uploads.previewed(core, _old_setup("previewed", size))
-    await core.db.write(uploads.keep, ADMIN, "upload", upload)
+    upload = await importing.preview_upload(core, _old_setup("previewed", size))
+    await core.db.write(importing.keep_upload, ADMIN, "upload", upload)
     ids = {"import_id": imported.id, "upload_id": "upload"}
     return ids | await core.db.write(_apps, size) | await core.db.write(_ways_in, size)
 

@@ -7,6 +7,6 @@ if TYPE_CHECKING:
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:
     """What `%load_ext trunkline` calls."""
-    from trunkline.client.notebook.magic import PromptCells
+    from trunkline.client.notebook import PromptCells
 
     shell.register_magic_function(PromptCells(shell).run, "cell", "prompt")

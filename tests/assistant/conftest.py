@@ -56,7 +56,7 @@ async def chat(node, world):
 
 @pytest.fixture
 async def other_node(environment, clock):
-    from trunkline.server.assembly import open_node
+    from trunkline.server.node import open_node
 
     async with open_node(environment, clock) as opened:
         yield opened

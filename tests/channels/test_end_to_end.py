@@ -66,7 +66,7 @@ async def test_a_tasks_result_reaches_the_chat_only_if_its_connectors_run_there(
 async def test_messages_are_sealed_then_answered_once_each_in_order_by_two_nodes(
     core, environment, clock, app, ben, model
 ):
-    from trunkline.server.assembly import open_node
+    from trunkline.server.node import open_node
 
     model.otherwise = lambda asked: f"Re: {asked.texts('user')[-1]}"
     asked, gate = asyncio.Event(), asyncio.Event()

@@ -22,7 +22,7 @@ def surface():
 async def test_without_https_one_node_polls_and_acknowledges_what_it_stored(
     node, core, environment, clock, world, fakes, model, monkeypatch
 ):
-    from trunkline.server.assembly import open_node
+    from trunkline.server.node import open_node
 
     monkeypatch.setattr(polling, "WAIT_SECONDS", 600)
     app = fakes["telegram"]

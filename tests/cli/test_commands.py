@@ -10,7 +10,7 @@ import pytest
 from tests.support.desk import READS, tool
 from tests.support.processes import COMMAND
 from trunkline.calls import inbox
-from trunkline.cli.discovery import FOLDER
+from trunkline.cli import FOLDER
 from trunkline.identity import accounts, audit
 from trunkline.policy import Trust
 

@@ -37,6 +37,6 @@ async def test_a_list_pasted_at_a_terminal_waits_for_a_yes(
             return ROWS
 
     terminal = Terminal()
-    monkeypatch.setattr("trunkline.cli.commands.invite.sys", type("Sys", (), {"stdin": terminal}))
+    monkeypatch.setattr("trunkline.cli.people.sys", type("Sys", (), {"stdin": terminal}))
     await trunkline("invite", stdin=answer + "\n", code=code)
     assert (await world.db.read(accounts.find, "ed@z.example") is not None) == (code == 0)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.fixtures.web import text_of
-from trunkline.cli import tool_arguments
+from trunkline.cli import calls
 from trunkline.errors import Problem
 
 DEEP = "[" * 200 + "]" * 200
@@ -12,7 +12,7 @@ DEEP = "[" * 200 + "]" * 200
 @pytest.mark.parametrize("word", [f"a={DEEP}", f'{{"a": {DEEP}}}'], ids=["pair", "object"])
 def test_a_command_refuses_what_is_nested_too_deep(word):
     with pytest.raises(Problem, match="128"):
-        tool_arguments.parse([word], {})
+        calls.parse_arguments([word], {})
 
 
 async def test_so_does_try_it(world, http_as, desk):

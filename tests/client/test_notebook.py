@@ -88,7 +88,7 @@ async def test_without_the_variables_it_asks_unseen_until_the_answers_work(
 
     from IPython.core.error import UsageError
 
-    from trunkline.client.notebook.magic import PromptCells
+    from trunkline.client.notebook import PromptCells
 
     typed = [base_url, "mistyped", base_url, token]
     monkeypatch.delenv("TRUNKLINE_URL", raising=False)

@@ -16,9 +16,9 @@ NAMES = {"topic": "{order}", "order": SimpleNamespace(id=7), "größe": 3, "tabl
 
 
 def filled(prompt):
-    from trunkline.client.notebook import variables
+    from trunkline.client import notebook
 
-    return variables.filled(prompt, NAMES)
+    return notebook.fill_variables(prompt, NAMES)
 
 
 @pytest.mark.parametrize(

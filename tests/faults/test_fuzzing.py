@@ -17,9 +17,9 @@ from trunkline.calls import answers
 from trunkline.calls import elicitation_messages as questions
 from trunkline.egress import Reach
 from trunkline.errors import Problem
-from trunkline.provisioning import documents, setup_file
-from trunkline.provisioning.importing import Source, copying, sheet
-from trunkline.provisioning.mistakes import Mistakes
+from trunkline.provisioning import documents, import_sheet, importing, setup_file
+from trunkline.provisioning.importing import Source
+from trunkline.provisioning.validation import Mistakes
 
 SAMPLES = Path(__file__).parents[1] / "provisioning" / "samples"
 SETUP, VSCODE, SHEET = (
@@ -180,7 +180,7 @@ def test_a_setup_file(content):
 @given(damaged(VSCODE) | damaged(yaml.dump(IMPORT).encode()) | encoded(IMPORT))
 def test_another_products_file(content):
     with suppress(Problem):
-        found, _ = copying._read(Source("mcp.json", content, answers={"key": "a"}))
+        found, _ = importing._read(Source("mcp.json", content, answers={"key": "a"}))
         assert len({connector_id for _, connector_id in found}) == len(found)
 
 
@@ -188,7 +188,7 @@ def test_another_products_file(content):
 @given(damaged(SHEET))
 def test_an_access_sheet(content):
     with suppress(Problem):
-        assert sheet.read("access.csv", content, ["desk"]).keys() <= {"desk"}
+        assert import_sheet.read("access.csv", content, ["desk"]).keys() <= {"desk"}
 
 
 async def test_a_clients_messages(node, world, desk):

@@ -13,7 +13,7 @@ from trunkline.connections import State, registry
 from trunkline.connections.oauth import renewal
 from trunkline.connectors import registry as connectors
 from trunkline.errors import Unavailable
-from trunkline.server.assembly import open_node
+from trunkline.server.node import open_node
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ from soak.records import (
     Revocation,
     answer_text,
 )
-from trunkline.server.assembly import open_node
+from trunkline.server.node import open_node
 
 
 def faultless():

@@ -45,7 +45,7 @@ async def plain(base_url, ben_token):
 async def other_node(environment, clock):
     """The `/mcp` address of a second node on the same database."""
     from tests.support.mcp_servers import serve_asgi
-    from trunkline.server.assembly import open_node
+    from trunkline.server.node import open_node
 
     async with open_node(environment, clock) as node, serve_asgi(node, lifespan="off") as origin:
         yield origin + "/mcp"

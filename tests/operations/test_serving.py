@@ -15,7 +15,7 @@ from tests.support.world import World
 from trunkline.core import open_core
 from trunkline.errors import Problem
 from trunkline.operations import logs, nodes
-from trunkline.server.server import introduce
+from trunkline.server.serving import introduce
 from trunkline.settings import Environment
 
 MARKER = "marker-51c0de"

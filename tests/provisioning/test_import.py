@@ -7,8 +7,8 @@ from trunkline.calls import Answer
 from trunkline.connectors import registry
 from trunkline.errors import Problem
 from trunkline.identity import accounts, teams
-from trunkline.provisioning import access_review, exporting, importing
-from trunkline.provisioning.importing import Source, history
+from trunkline.provisioning import access_review, exporting, import_history, importing
+from trunkline.provisioning.importing import Source
 
 KEY = {"Authorization": "Bearer desk-key-0123"}
 
@@ -88,7 +88,7 @@ async def test_an_existing_connector_is_neither_overwritten_nor_undone(copy, sam
     before = await world.db.read(exporting.export)
     imported = await copy(sample("vscode.json"), sample("access.csv"))
     assert states(imported) == {"desk": "skipped", "files": "off"}
-    await world.db.write(history.undo, imported.id)
+    await world.db.write(import_history.undo, imported.id)
     assert await world.db.read(exporting.export) == before
 
 
@@ -136,12 +136,12 @@ async def test_tools_that_are_read_only_later_are_held_too(copy, keyed, world, c
 async def test_undo_keeps_the_people_who_have_since_been_put_to_use(copy, sample, world):
     imported = await copy(sample("vscode.json"), sample("access.csv"), key="desk-key-0123")
     await world.token(await world.person("ben"))
-    await world.db.write(history.undo, imported.id)
+    await world.db.write(import_history.undo, imported.id)
     left = [person.label for person in await world.db.read(accounts.where)]
     assert left == ["ana@example.com", "ben@example.com"]
     assert await world.db.read(teams.listed, "group") == []
     assert await world.db.read(registry.by_id) == {}
-    assert await world.db.read(history.listed) == []
+    assert await world.db.read(import_history.listed) == []
 
 
 async def test_a_key_that_cannot_be_an_id_is_told_what_it_became(copy, keyed):

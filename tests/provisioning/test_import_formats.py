@@ -5,10 +5,9 @@ import pytest
 
 from trunkline.connectors.holds import ALL_TOOLS, ToolNames
 from trunkline.errors import Problem
-from trunkline.provisioning import documents
-from trunkline.provisioning.importing import entries, plans, servers, sheet
-from trunkline.provisioning.importing.blanks import Filler
-from trunkline.provisioning.importing.sheet import Subject
+from trunkline.provisioning import documents, import_formats, import_sheet, importing
+from trunkline.provisioning.import_formats import Filler
+from trunkline.provisioning.import_sheet import Subject
 
 URL = "https://mcp.example.com/mcp"
 BEARER = {"kind": "shared", "bearer": "k"}
@@ -18,7 +17,7 @@ CLEAN = (
 
 
 def server(entry, **answers):
-    return servers.read("s", entries.Entry(entry), Filler(answers, {}))
+    return import_formats.read_server("s", import_formats.Entry(entry), Filler(answers, {}))
 
 
 def wrapper(*arguments, **more):
@@ -39,7 +38,9 @@ def wrapper(*arguments, **more):
     ],
 )
 def test_servers_are_found_where_each_product_keeps_them(text):
-    assert [key for key, _ in entries.servers_in(documents.parse("f", text.encode()))] == ["s"]
+    assert [key for key, _ in import_formats.servers_in(documents.parse("f", text.encode()))] == [
+        "s"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -167,12 +168,14 @@ def test_what_cannot_be_carried_over_is_named(entry, cause):
 def test_a_csv_reads_the_same_however_a_spreadsheet_saved_it(text):
     ben = {Subject("person", "ben@example.com"): ToolNames(frozenset({"echo", "wait"}))}
     expected = {"desk": ben | {Subject("group", "ops"): ALL_TOOLS}}
-    assert sheet.read("a.csv", text.encode(), ["desk"]) == expected
+    assert import_sheet.read("a.csv", text.encode(), ["desk"]) == expected
 
 
 def test_a_row_that_could_mean_two_things_is_refused_with_its_line():
     with pytest.raises(Problem) as refused:
-        sheet.read("a.csv", f"{CLEAN}\n,desk,echo\nops,desk,\nops,dsk,echo".encode(), ["desk"])
+        import_sheet.read(
+            "a.csv", f"{CLEAN}\n,desk,echo\nops,desk,\nops,dsk,echo".encode(), ["desk"]
+        )
     assert [note.split(". ")[0] for note in refused.value.__notes__] == [
         "a.csv:5: The user or group is missing",
         "a.csv:6: The tool is missing",
@@ -193,19 +196,22 @@ def test_nobody_had_a_tool_that_was_not_pinned():
 def test_a_server_that_its_project_has_switched_off_stays_off():
     project = {"mcpServers": {"a": {"url": URL}, "b": {"url": URL}}, "disabledMcpServers": ["b"]}
     document = documents.parse("f", json.dumps({"projects": {"/p": project}}).encode())
-    found = [servers.read(*pair, Filler({}, {})) for pair in entries.servers_in(document)]
+    found = [
+        import_formats.read_server(*pair, Filler({}, {}))
+        for pair in import_formats.servers_in(document)
+    ]
     assert [(each.key, each.enabled) for each in found] == [("a", True), ("b", False)]
 
 
 def test_an_input_that_is_not_answered_takes_its_default():
     document = documents.parse("f", b'{"inputs": [{"id": "site", "default": "eu"}]}')
     for answers, filled in (({}, "eu"), ({"site": "us"}, "us")):
-        assert Filler(answers, entries.inputs_in(document)).fill("${input:site}") == filled
+        assert Filler(answers, import_formats.inputs_in(document)).fill("${input:site}") == filled
 
 
 def test_a_key_that_can_be_an_id_is_never_displaced():
     keys = ["Desk", "desk", "desk", "desk-2", "My Files"]
-    assert plans.ids_for(keys) == ["desk-4", "desk", "desk-3", "desk-2", "my-files"]
+    assert importing.ids_for(keys) == ["desk-4", "desk", "desk-3", "desk-2", "my-files"]
 
 
 @pytest.mark.parametrize(
@@ -217,5 +223,5 @@ def test_a_key_that_can_be_an_id_is_never_displaced():
     ],
 )
 def test_an_address_gets_a_catalog_entry_only_if_that_can_sign_in_there(url, entry_id):
-    entry = plans.catalog_entry(url)
+    entry = importing.catalog_entry(url)
     assert (entry and entry.id) == entry_id

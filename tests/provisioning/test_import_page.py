@@ -7,7 +7,7 @@ from playwright.async_api import expect
 from tests.fixtures.browser import assert_accessible, screenshot
 from tests.support.mcp_servers import serve_http
 from trunkline.connectors import registry
-from trunkline.provisioning.importing import uploads
+from trunkline.provisioning import importing
 
 HERE = "/admin/connectors/import"
 
@@ -64,7 +64,7 @@ async def test_a_preview_is_its_uploaders_alone_and_lapses(http_as, world, clock
     address = posted.headers["location"]
     assert (await ana.get(address)).status_code == 200
     assert (await bea.post(address, data={"step": "import"})).status_code == 404
-    clock.advance(uploads.LIFETIME)
+    clock.advance(importing.UPLOAD_LIFETIME)
     assert (await ana.get(address)).status_code == 404
 
 

@@ -31,7 +31,7 @@ from trunkline.identity.signin import (
 from trunkline.identity.signin.recovery import Arrival
 from trunkline.policy import Surface
 from trunkline.provisioning import importing
-from trunkline.provisioning.importing import Source, uploads
+from trunkline.provisioning.importing import Source
 from trunkline.search import StoredVectors
 
 RETURN_URL = "https://notes.example.com/connected"
@@ -106,8 +106,8 @@ async def an_import(stage):
     servers = json.dumps({"mcpServers": {"imported": server}}).encode()
     sheet = b"user or group,server,tool\nben@example.com,imported,echo\n"
     source = Source("mcp.json", servers, "access.csv", sheet)
-    upload = await uploads.previewed(stage.core, source)
-    await stage.db.write(uploads.keep, stage.ana.id, "upload", upload)
+    upload = await importing.preview_upload(stage.core, source)
+    await stage.db.write(importing.keep_upload, stage.ana.id, "upload", upload)
     await importing.run(stage.core, source)
 
 

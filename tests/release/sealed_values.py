@@ -15,7 +15,7 @@ from trunkline.connections.oauth import records, revocation, waiting
 from trunkline.connectors import Credential
 from trunkline.identity.signin import provider
 from trunkline.operations.rotation import sealed_columns
-from trunkline.provisioning.importing.uploads import Upload
+from trunkline.provisioning.importing import Upload
 from trunkline.settings import Settings
 
 SECTIONS = {

@@ -17,7 +17,7 @@ from tests.support.scripted_model import ScriptedModel
 from trunkline.assistant import conversations, model_choice
 from trunkline.egress import Egress, Unreachable
 from trunkline.operations import backup, rotation
-from trunkline.server.assembly import open_node
+from trunkline.server.node import open_node
 from trunkline.settings import Environment
 from trunkline.store import Database, all_tables
 from trunkline.store.tables import jobs

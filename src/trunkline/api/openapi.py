@@ -36,7 +36,7 @@ NAMES = {
     "trunkline.automations.webhooks.deliveries.State": "DeliveryState",
     "trunkline.calls.pending.State": "CardState",
     "trunkline.connections.registry.State": "AccountState",
-    "trunkline.provisioning.importing.outcomes.State": "ImportState",
+    "trunkline.provisioning.import_history.ImportState": "ImportState",
 }
 
 

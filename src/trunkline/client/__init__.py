@@ -1,20 +1,23 @@
 """Trunkline's REST API from Python. The pydantic-ai toolset is in `trunkline.client.toolset`."""
 
 from trunkline.client.app import AppClient, AsyncAppClient
-from trunkline.client.errors import AnswerLost, TrunklineError, Unreachable
-from trunkline.client.outcomes import (
+from trunkline.client.person import AsyncPersonClient, PersonClient, tool_message
+from trunkline.client.records import (
+    Account,
     Answer,
+    Card,
+    ConnectLink,
     Failed,
     NeedsApproval,
     NeedsConnection,
     NeedsInput,
     Outcome,
     Refused,
+    Reply,
     Unknown,
+    WriteCheck,
 )
-from trunkline.client.person import AsyncPersonClient, PersonClient
-from trunkline.client.records import Account, Card, ConnectLink, Reply, WriteCheck
-from trunkline.client.tool_calls import tool_message
+from trunkline.client.transport import AnswerLost, TrunklineError, Unreachable
 
 __all__ = [
     "Account",

@@ -1,17 +1,83 @@
-"""What an assistant does with one person's token. It can ask for approval, and never give it."""
+"""MERGED (rewrite this docstring)
+
+A model's tool call in OpenAI's or Anthropic's format, and the message that answers it.
+What an assistant does with one person's token. It can ask for approval, and never give it.
+"""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, Literal, TypeVar, cast
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar, cast
 
+import msgspec
 from msgspec import Struct
 
-from trunkline.client import tool_calls
-from trunkline.client.errors import AnswerLost
-from trunkline.client.operations import operation
-from trunkline.client.outcomes import Json, Outcome, Refused, Unknown
-from trunkline.client.records import FoundTool, Reply, WriteCheck
-from trunkline.client.requests import Steps, segment, send
-from trunkline.client.transport import Awaiting, Blocking, Transport
+from trunkline.client.records import (
+    Answer,
+    FoundTool,
+    Json,
+    Outcome,
+    Refused,
+    Reply,
+    Unknown,
+    WriteCheck,
+)
+from trunkline.client.transport import (
+    AnswerLost,
+    Awaiting,
+    Blocking,
+    Steps,
+    Transport,
+    TrunklineError,
+    operation,
+    segment,
+    send,
+)
+
+
+class SdkObject(Protocol):
+    def model_dump(self) -> Json: ...
+
+
+ModelToolCall = Mapping[str, Any] | SdkObject
+
+
+class ParsedToolCall(NamedTuple):
+    format: Literal["openai", "anthropic"]
+    id: str
+    name: str
+    arguments: Json | None  # None if the model wrote something other than a JSON object
+
+
+def parse_tool_call(tool_call: ModelToolCall) -> ParsedToolCall:
+    match tool_call if isinstance(tool_call, Mapping) else tool_call.model_dump():
+        case {"id": str(id), "function": {"name": str(name)} as function}:
+            return ParsedToolCall("openai", id, name, _as_object(function.get("arguments")))
+        case {"id": str(id), "type": "tool_use", "name": str(name), "input": arguments}:
+            return ParsedToolCall("anthropic", id, name, _as_object(arguments))
+    raise TrunklineError("Give one of a chat completion's `tool_calls`, or a `tool_use` block.")
+
+
+def tool_message(tool_call: ModelToolCall, outcome: Outcome) -> Any:
+    """OpenAI's `tool` message, or Anthropic's `tool_result` block, to give the model next."""
+    call = parse_tool_call(tool_call)
+    if call.format == "openai":
+        return {"role": "tool", "tool_call_id": call.id, "content": outcome.text}
+    failed = not isinstance(outcome, Answer) or outcome.is_error
+    return {
+        "type": "tool_result",
+        "tool_use_id": call.id,
+        "content": outcome.text,
+        "is_error": failed,
+    }
+
+
+def _as_object(arguments: Any) -> Json | None:
+    if isinstance(arguments, dict):
+        return arguments
+    try:
+        return msgspec.json.decode((arguments or "").strip() or "{}", type=Json)
+    except (msgspec.DecodeError, RecursionError, AttributeError):
+        return None
+
 
 T = TypeVar("T")
 Format = Literal["mcp", "openai", "anthropic"]
@@ -65,9 +131,9 @@ class PersonOperations(Transport):
         return self._call(name, arguments or {}, format, approval)
 
     @operation
-    def run(self, tool_call: tool_calls.ModelToolCall) -> Steps[Outcome]:
+    def run(self, tool_call: ModelToolCall) -> Steps[Outcome]:
         """Makes the call that a model asked for. `tool_message` then gives the reply to it."""
-        format, _, name, arguments = tool_calls.wanted(tool_call)
+        format, _, name, arguments = parse_tool_call(tool_call)
         if arguments is None:
             return Refused(reason="invalid_arguments", message=_NOT_AN_OBJECT, text=_NOT_AN_OBJECT)
         return (yield from self._call(name, arguments, format))

@@ -17,9 +17,9 @@ from pydantic_ai import (
 from pydantic_core import SchemaValidator, core_schema
 
 from trunkline.client.app import AsyncAppClient
-from trunkline.client.errors import TrunklineError
-from trunkline.client.outcomes import Json, NeedsConnection, Refused, Waiting
 from trunkline.client.person import AsyncPersonClient
+from trunkline.client.records import Json, NeedsConnection, Refused, Waiting
+from trunkline.client.transport import TrunklineError
 
 APPROVAL = "trunkline_approval"  # in a deferred call's metadata: the id of its card
 WHY = "why"

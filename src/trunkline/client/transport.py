@@ -1,17 +1,149 @@
-"""Carries an operation's requests over HTTP, blocking or awaiting. Nothing is ever sent twice."""
+"""MERGED (rewrite this docstring)
+
+What a request can raise. A tool call that is refused or fails is an outcome instead.
+A request to the API and the reading of its answer, with no I/O.
+Carries an operation's requests over HTTP, blocking or awaiting. Nothing is ever sent twice.
+An operation is written once, as a generator of requests. A client runs it or awaits it.
+"""
 
 import os
 import re
-from types import EllipsisType
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from collections.abc import Callable, Collection, Coroutine, Generator, Mapping
+from functools import wraps
+from types import EllipsisType, MethodType
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Concatenate,
+    Generic,
+    NamedTuple,
+    ParamSpec,
+    Self,
+    TypeVar,
+    overload,
+)
+from urllib.parse import quote
 
-from trunkline.client.errors import AnswerLost, TrunklineError, Unreachable
-from trunkline.client.requests import Request, Response, Steps
+import msgspec
+
+
+class TrunklineError(Exception):
+    """`field` names the input to fix. `reason` is the policy's, if that is what refused."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        status: int | None = None,
+        code: str | None = None,
+        reason: str | None = None,
+        field: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.status = status
+        self.code = code
+        self.reason = reason
+        self.field = field
+
+
+class Unreachable(TrunklineError):
+    """Nothing was sent, so it is safe to try again."""
+
+
+class AnswerLost(TrunklineError):
+    """The request was sent, and may have been carried out."""
+
+
+T = TypeVar("T")
+
+USUAL_SECONDS = 30.0
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    body: bytes | None
+    seconds: float
+
+
+class Response(NamedTuple):
+    status: int
+    body: bytes
+
+
+Steps = Generator[Request, Response, T]
+
+
+class _Error(msgspec.Struct):
+    code: str
+    message: str
+    field: str | None
+    reason: str | None
+
+
+class _Failure(msgspec.Struct):
+    error: _Error
+
+
+class _Page(msgspec.Struct, Generic[T]):
+    items: list[T]
+    next: str | None
+
+
+def segment(name: str) -> str:
+    """An id as one part of a path. Dots too, or `..` would lead to another address."""
+    if not (isinstance(name, str) and name):
+        raise TrunklineError(f"An id is a string that is not empty, and {name!r:.60} is not one.")
+    return quote(name, safe="").replace(".", "%2E")
+
+
+def send(
+    shape: type[T], method: str, path: str, body: object = None, seconds: float = USUAL_SECONDS
+) -> Steps[T]:
+    encoded = None if body is None else msgspec.json.encode(body, enc_hook=_plain)
+    status, answer = yield Request(method, path, encoded, seconds)
+    try:
+        if status in (200, 204):
+            return msgspec.json.decode(answer or b"null", type=shape)
+        error = msgspec.json.decode(answer, type=_Failure).error
+    except msgspec.DecodeError:
+        # A proxy can answer so after it has passed the request on.
+        raise (TrunklineError if 300 <= status < 500 else AnswerLost)(
+            f"The answer (HTTP {status}) is not Trunkline's. Check the address, and any proxy.",
+            status=status,
+        ) from None
+    kind = AnswerLost if status == 500 else TrunklineError
+    raise kind(status=status, **msgspec.structs.asdict(error))
+
+
+def delete(path: str) -> Steps[None]:
+    return send(type(None), "DELETE", path)
+
+
+def every(shape: type[T], path: str) -> Steps[list[T]]:
+    """The items of all of a list's pages."""
+    page_of: Any = _Page
+    items: list[T] = []
+    cursor = "0"
+    while cursor is not None:
+        page = yield from send(page_of[shape], "GET", f"{path}?limit=500&cursor={cursor}")
+        items += page.items
+        cursor = page.next
+    return items
+
+
+def _plain(value: object) -> object:
+    """For the collections that msgspec does not know, such as a dict's keys."""
+    if isinstance(value, Collection):
+        return dict(value) if isinstance(value, Mapping) else list(value)
+    raise TrunklineError(f"A value of type {type(value).__name__} cannot be sent as JSON.")
+
 
 if TYPE_CHECKING:
     import httpx2
 
-T = TypeVar("T")
 # Left out, it comes from the environment. None does not, or a missing token would borrow another.
 Setting = str | EllipsisType
 
@@ -159,3 +291,38 @@ def _given(value: Setting, variable: str) -> str:
     if found := (os.environ.get(variable, "") if value is ... else value or "").strip():
         return found
     raise TrunklineError(f"Set {variable}, or give its value to the client.")
+
+
+P = ParamSpec("P")
+
+
+class operation(Generic[P, T]):
+    """A method that returns `T` on a blocking client, and a coroutine of `T` on an awaiting one."""
+
+    def __init__(self, steps: Callable[Concatenate[Any, P], Steps[T]]) -> None:
+        @wraps(steps)
+        def blocking(client: Blocking, /, *args: P.args, **kwargs: P.kwargs) -> T:
+            return client._run(steps(client, *args, **kwargs))
+
+        @wraps(steps)
+        async def awaiting(client: Awaiting, /, *args: P.args, **kwargs: P.kwargs) -> T:
+            return await client._run(steps(client, *args, **kwargs))
+
+        self._blocking, self._awaiting = blocking, awaiting
+        self.__doc__ = steps.__doc__
+
+    @overload
+    def __get__(self, client: None, owner: type) -> Self: ...
+
+    @overload
+    def __get__(self, client: Blocking, owner: type) -> Callable[P, T]: ...
+
+    @overload
+    def __get__(self, client: Awaiting, owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
+
+    def __get__(self, client: Blocking | Awaiting | None, owner: type) -> object:
+        if client is None:
+            return self
+        return MethodType(
+            self._blocking if isinstance(client, Blocking) else self._awaiting, client
+        )

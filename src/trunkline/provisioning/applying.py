@@ -18,10 +18,9 @@ from trunkline.identity import teams
 from trunkline.provisioning import checking, setup_file
 from trunkline.provisioning.checking import Progress
 from trunkline.provisioning.documents import Document, Place
-from trunkline.provisioning.mistakes import Mistakes
-from trunkline.provisioning.roster import Roster
 from trunkline.provisioning.sections import SECTIONS
-from trunkline.provisioning.setup_file import Access, Change, ConnectorEntry, Lists
+from trunkline.provisioning.setup_file import Access, Change, ConnectorEntry, Lists, Roster
+from trunkline.provisioning.validation import Mistakes
 from trunkline.store import Tx
 
 READ_AGAIN_SECONDS = 5

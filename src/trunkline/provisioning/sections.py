@@ -1,4 +1,8 @@
-"""The parts of a setup file that hold settings. A feature joins by adding a row to `SECTIONS`."""
+"""MERGED (rewrite this docstring)
+
+The parts of a setup file that hold settings. A feature joins by adding a row to `SECTIONS`.
+The OpenID Connect provider in a setup file.
+"""
 
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
@@ -9,12 +13,59 @@ from msgspec import UNSET
 from trunkline import settings
 from trunkline.assistant import model_choice
 from trunkline.assistant.schemas import Api
+from trunkline.connections.trial import apart
 from trunkline.core import Core
+from trunkline.errors import Problem
 from trunkline.identity import audit
-from trunkline.provisioning import sign_in_section as sign_in
+from trunkline.identity.signin import oidc, provider
+from trunkline.identity.signin.provider import Provider, issuer_of
 from trunkline.provisioning.redaction import Placeholders
 from trunkline.settings import Settings
 from trunkline.store import Tx
+
+SIGN_IN_KEYS = {
+    "issuer": str,
+    "client_id": str,
+    "client_secret": str,
+    "name": str,
+    "domains": list[str],
+    "groups_claim": str,
+}
+
+
+async def _discover_sign_in(core: Core, system: Settings, given: dict[str, Any]) -> dict[str, Any]:
+    """Only a new issuer is asked, so that one that is away does not hold up the rest."""
+    saved, issuer = await core.db.read(provider.saved.read), given.get("issuer")
+    if saved and (not issuer or issuer_of(issuer) == issuer_of(saved.endpoints.issuer)):
+        return {"endpoints": saved.endpoints}
+    if not issuer:
+        raise Problem("Give the provider's issuer, such as https://accounts.google.com.")
+    async with apart(system.network) as (egress, _):
+        return {"endpoints": await oidc.discover(egress, issuer)}
+
+
+def _apply_sign_in(tx: Tx, given: dict[str, Any]) -> list[str]:
+    before = _sign_in_values(provider.saved.read(tx))
+    wanted = {"groups_claim": provider.GROUPS_CLAIM} | before | given
+    # The saved secret is not passed on: `save` knows when it may be kept.
+    texts = {key: wanted.get(key) or "" for key in ("name", "client_id", "groups_claim")}
+    texts["client_secret"] = given.get("client_secret") or ""
+    if any(wanted.get(key) != before.get(key) for key in SIGN_IN_KEYS):
+        provider.save(tx, given["endpoints"], domains=wanted.get("domains") or (), **texts)
+    after = _sign_in_values(provider.saved.read(tx))
+    return [key for key in SIGN_IN_KEYS if after[key] != before.get(key)]
+
+
+def _export_sign_in(tx: Tx, placeholders: Placeholders) -> dict[str, Any]:
+    values = _sign_in_values(provider.saved.read(tx))
+    return values and values | {"client_secret": placeholders.new("sign_in", "client_secret")}
+
+
+def _sign_in_values(saved: Provider | None) -> dict[str, Any]:
+    if saved is None:
+        return {}
+    found = {"issuer": saved.endpoints.issuer, "domains": list(saved.domains)}
+    return {key: found[key] if key in found else getattr(saved, key) for key in SIGN_IN_KEYS}
 
 
 class FileSection(NamedTuple):
@@ -90,5 +141,5 @@ MODEL_KEYS = {"api": Api, "name": str, "address": str, "key": str}
 SECTIONS = {
     "settings": FileSection(settings.SETTING_TYPES, _apply_settings, _export_settings),
     "model": FileSection(MODEL_KEYS, _apply_model, _export_model),
-    "sign_in": FileSection(sign_in.KEYS, sign_in.apply, sign_in.export, sign_in.discover),
+    "sign_in": FileSection(SIGN_IN_KEYS, _apply_sign_in, _export_sign_in, _discover_sign_in),
 }

@@ -1,12 +1,68 @@
-"""One running Trunkline: the core, the doors in front of it, and its background work."""
+"""MERGED (rewrite this docstring)
 
-from contextlib import AsyncExitStack
+One running Trunkline: the core, the doors in front of it, and its background work.
+Builds a node: the core, the features on it, then their doors and background work.
+Each feature's doors and background work, added to a node.
+The core's background work: reading tools, clearing up, and forgetting on time.
+Signing in to providers, and revoking at them.
+The assistant, with the work that keeps its turns going and forgets old conversations.
+The door for events, and the jobs that run tasks and send webhooks.
+Telegram and WhatsApp: the door that they deliver to, and the jobs that answer.
+`/mcp`.
+Trunkline's own OAuth server, for MCP clients.
+What a load balancer and a monitoring system ask.
+The pages, which take every path that no other door has.
+`/api`, and the connect links of apps.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
+from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from trunkline.core import Core
+from trunkline import activity as history
+from trunkline import web
+from trunkline.activity import log as activity_log
+from trunkline.api import Endpoint as RestEndpoint
+from trunkline.apps import tickets
+from trunkline.assistant import turns
+from trunkline.automations import retention
+from trunkline.automations.events import inboxes
+from trunkline.automations.events.door import EventDoor
+from trunkline.automations.events.intake import Intake, commit
+from trunkline.automations.tasks import reports, runs, triggers
+from trunkline.automations.tasks.runner import Runner
+from trunkline.automations.webhooks import deliveries, notices, sending
+from trunkline.calls import pending, taint
+from trunkline.channels import chores, intake, links
+from trunkline.channels.attending import Attendant
+from trunkline.channels.channel import DOOR
+from trunkline.channels.door import ChannelDoor
+from trunkline.channels.telegram import bot, polling
+from trunkline.clock import DAY, HOUR, MINUTE, Clock
+from trunkline.connections import readings, registry
+from trunkline.connections import registry as connections
+from trunkline.connections.credentials import session_of
+from trunkline.connections.oauth import revocation, waiting
+from trunkline.connections.tables import connections as connection_table
+from trunkline.core import Core, open_core
+from trunkline.errors import Unavailable
 from trunkline.features import Features
+from trunkline.gateway import Endpoint, Notices, places
+from trunkline.gateway.authorization import consents, registrations
+from trunkline.gateway.authorization.endpoints import Endpoints
+from trunkline.identity import accounts, signin, tokens
+from trunkline.provisioning import importing
+from trunkline.settings import Environment
+from trunkline.store import Tx
+from trunkline.store.jobs import Job
+from trunkline.store.worker import Retry
+from trunkline.web import templating
 
 
 @dataclass
@@ -19,3 +75,180 @@ class Node:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         segment = scope["path"][1:].partition("/")[0]
         await (self.doors.get(segment) or self.doors[""])(scope, receive, send)
+
+
+def _add_core_jobs(node: Node) -> None:
+    core, worker = node.core, node.core.worker
+    worker.handle(readings.READ_TOOLS, core.linker.run_read, concurrency=4)
+    worker.handle(readings.FETCH_ICON, core.linker.run_icon_fetch, concurrency=2)
+    worker.handle(registry.ENDED, partial(_end_sessions, core))
+    worker.handle(accounts.DELETING, partial(_erase_person, core), attempts=None)
+    worker.every(HOUR, "tools.daily", core.linker.queue_daily_reads)
+    worker.every(MINUTE, "approvals.sweep", partial(core.db.write, pending.sweep))
+    worker.every(5 * MINUTE, "activity.roll_up", partial(history.roll_up, core.db))
+    worker.every(HOUR, "retention", partial(_forget_the_old, core))
+
+
+async def _end_sessions(core: Core, job: Job) -> None:
+    person_id, connection_id = job.payload["person_id"], job.payload["connection_id"]
+    session_key = session_of(person_id, connection_id) if person_id else None
+    await core.upstream.forget(job.payload["connector_id"], session_key)
+
+
+async def _erase_person(core: Core, job: Job) -> None:
+    person_id = job.payload["person_id"]
+    await core.db.write(registry.end, connection_table.c.person_id == person_id)
+    await activity_log.forget_person(core.db, person_id)
+    await core.db.write(history.forget_person, person_id)
+    await core.db.write(accounts.erase, person_id)
+
+
+async def _forget_the_old(core: Core) -> None:
+    await core.db.write(tokens.delete_expired)
+    await core.db.write(taint.forget_ended_tokens)
+    await core.db.write(signin.delete_expired)
+    await core.db.write(importing.delete_expired_uploads)
+    oldest = core.clock.now() - (await core.settings()).activity_days * DAY
+    await activity_log.forget_older_than(core.db, oldest)
+
+
+def _add_oauth_jobs(node: Node) -> None:
+    core, worker = node.core, node.core.worker
+    revoke = partial(revocation.run, core.db, core.settings, core.egress)
+    worker.handle(revocation.REVOKE, revoke, attempts=revocation.ATTEMPTS)
+    worker.every(HOUR, "oauth.sweep", partial(core.db.write, waiting.delete_expired))
+
+
+log = logging.getLogger(__name__)
+
+
+def _add_assistant(node: Node) -> None:
+    assistant = node.features.assistant
+
+    async def watch(_job: Job) -> None:
+        try:
+            await assistant.chats.watch()
+        except Exception as error:
+            if not isinstance(error, Unavailable):
+                log.exception("Open chat turns could not be checked")
+            raise Retry(1) from None  # with no back-off: every waiting turn depends on this job
+
+    node.core.worker.handle(turns.WATCH, watch, attempts=None, concurrency=1)
+    node.core.worker.every(HOUR, "conversations.retention", assistant.forget_the_old)
+    node.closing.push_async_callback(assistant.chats.close)
+
+
+def _add_automations(node: Node) -> None:
+    core, worker = node.core, node.core.worker
+
+    def in_transaction(change: Callable[[Tx, Job], None]) -> Callable[[Job], Awaitable[None]]:
+        return lambda job: core.db.write(change, job)
+
+    intake = Intake(core.db, commit)
+    node.doors[inboxes.DOOR] = EventDoor(core, intake)
+    node.closing.push_async_callback(intake.close)
+
+    runner = Runner(core, node.features.assistant, node.features.linked_chats)
+    worker.handle(triggers.DUE, in_transaction(triggers.fall_due), attempts=None)
+    worker.handle(runs.RUN, runner, attempts=None, concurrency=16, share=2)
+
+    send = partial(sending.send, core)
+    worker.handle(deliveries.SEND, send, attempts=None, concurrency=16, share=2)
+    worker.handle(pending.WAITING, in_transaction(notices.approval_waiting))
+    worker.handle(connections.BROKEN, in_transaction(notices.needs_reconnecting))
+    worker.every(HOUR, "events.retention", partial(retention.forget_the_old, core))
+
+
+def _add_channels(node: Node) -> None:
+    core, worker = node.core, node.core.worker
+    features, channels = node.features, node.features.channels
+    node.doors[DOOR] = ChannelDoor(channels)
+
+    attendant = Attendant(core, features.assistant, channels)
+    worker.handle(links.ATTEND, attendant, attempts=None, concurrency=32)
+    poll = partial(polling.poll, features.telegram, core.stopping)
+    worker.handle(bot.POLL, poll, attempts=None)
+    worker.handle(reports.MESSAGE, lambda job: core.db.write(chores.message_person, job))
+    tell_stranger = partial(chores.tell_stranger, channels)
+    worker.handle(intake.TELL_STRANGER, tell_stranger, attempts=3, concurrency=2)
+    worker.every(HOUR, "channels.retention", partial(core.db.write, chores.forget_the_old))
+
+
+def _add_gateway(node: Node) -> None:
+    core = node.core
+    notices = Notices(core)
+    node.closing.push_async_callback(notices.close)
+    node.doors["mcp"] = Endpoint(core, notices)
+    core.worker.every(HOUR, "links.sweep", partial(core.db.write, places.forget_old_links))
+
+
+def _add_authorization(node: Node) -> None:
+    core = node.core
+    node.doors["oauth"] = node.doors[".well-known"] = Endpoints(core)
+    core.worker.every(HOUR, "authorization.retention", partial(core.db.write, _delete_expired))
+
+
+def _delete_expired(tx: Tx) -> None:
+    consents.delete_expired(tx)
+    registrations.delete_expired(tx)
+
+
+def _add_monitoring(node: Node) -> None:
+    async def health(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await node.core.cache.refresh()
+            response = JSONResponse({"status": "ready"})
+        except Unavailable:
+            response = JSONResponse({"status": "the database is away"}, 503)
+        await response(scope, receive, send)
+
+    node.doors["healthz"] = health
+    # Each of these is imported only where it is asked for, since it costs memory and time.
+    environment, observers = node.core.environment, node.core.pipeline.observers
+    if environment.metrics_token:
+        from trunkline.operations.metrics import Metrics
+
+        metrics = node.doors["metrics"] = Metrics(environment.metrics_token)
+        observers.append(metrics.observe)
+    if environment.exports_traces:
+        from trunkline.operations.traces import Traces
+
+        traces = Traces(lambda: node.core.egress.network)
+        observers.append(traces.observe)
+        node.closing.callback(traces.close)
+
+
+def _add_web(node: Node) -> None:
+    node.doors[""] = web.create(node.core, node.features)
+    node.closing.callback(asyncio.create_task(templating.compile_ahead()).cancel)
+
+
+def _add_api(node: Node) -> None:
+    core = node.core
+    node.doors["api"] = RestEndpoint(core, node.features, pages=node.doors[""])
+    core.worker.every(600, "connect_links.sweep", partial(core.db.write, tickets.delete_expired))
+
+
+WIRING = (
+    _add_core_jobs,
+    _add_oauth_jobs,
+    _add_assistant,
+    _add_automations,
+    _add_channels,
+    _add_gateway,
+    _add_authorization,
+    _add_monitoring,
+    _add_web,
+    _add_api,  # after the pages, to which it passes /api/docs
+)
+
+
+@asynccontextmanager
+async def open_node(environment: Environment, clock: Clock | None = None) -> AsyncIterator[Node]:
+    """Background work begins with `node.core.worker.start()`."""
+    async with open_core(environment, clock) as core, AsyncExitStack() as closing:
+        node = Node(core, Features.on(core), closing)
+        for part in WIRING:
+            part(node)
+        closing.push_async_callback(core.worker.stop)
+        yield node

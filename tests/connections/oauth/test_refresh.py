@@ -8,7 +8,7 @@ from tests.support.provider import Gate, answering
 from trunkline.calls import Call
 from trunkline.calls.outcomes import Answer, Failed, NeedsConnection
 from trunkline.connections import State
-from trunkline.server.assembly import open_node
+from trunkline.server.node import open_node
 
 BEN, HOUR = "ben@example.com", 3600
 

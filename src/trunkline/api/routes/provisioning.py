@@ -9,9 +9,8 @@ from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, showing, shown
 from trunkline.identity.names import clean_name
-from trunkline.provisioning import applying, documents, exporting
-from trunkline.provisioning.importing import copying, history
-from trunkline.provisioning.importing.outcomes import State
+from trunkline.provisioning import applying, documents, exporting, import_history, importing
+from trunkline.provisioning.import_history import ImportState
 
 route = Router("Setup files", {"/admin": Audience.ADMIN})
 
@@ -52,7 +51,7 @@ class Exported(Struct):
 class ImportedServer(Struct):
     id: str
     name: str
-    state: State
+    state: ImportState
     tools: int | None
     access: str
     note: str
@@ -90,24 +89,24 @@ async def export(by: AsPerson) -> Exported:
 @route("POST", "/imports", megabytes=WITH_ESCAPES)
 async def run_import(by: AsPerson, body: ImportFile) -> Imported:
     """Copy in the MCP servers of a Claude, Cursor, VS Code, LibreChat or LiteLLM configuration."""
-    source = copying.Source(
+    source = importing.Source(
         name=clean_name(body.name),
         content=body.text.encode(),
         sheet_name="access.csv",
         sheet=None if body.access_csv is None else body.access_csv.encode(),
         answers=body.variables,
     )
-    done = await copying.run(by.core, source, dry_run=body.dry_run)
+    done = await importing.run(by.core, source, dry_run=body.dry_run)
     return shown(Imported, done, servers=[shown(ImportedServer, each) for each in done.outcomes])
 
 
 @route("GET", "/imports")
 async def imports(by: AsPerson, paging: Paging) -> Page[PastImport]:
     """The imports that can be undone."""
-    return paging.of_all(await by.db.read(history.listed), showing(PastImport))
+    return paging.of_all(await by.db.read(import_history.listed), showing(PastImport))
 
 
 @route("DELETE", "/imports/{id}")
 async def undo(by: AsPerson, id: str) -> None:
     """Undo an import."""
-    await by.db.write(history.undo, id)
+    await by.db.write(import_history.undo, id)

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from starlette.responses import Response
 
 from trunkline.errors import Problem
-from trunkline.provisioning import importing
+from trunkline.provisioning import import_history, importing
 from trunkline.provisioning.documents import LARGEST_FILE
-from trunkline.provisioning.importing import Source, history, uploads
+from trunkline.provisioning.importing import Source
 from trunkline.store import new_id
 from trunkline.web import Page, admin_router
 
@@ -21,25 +21,25 @@ router = admin_router(HERE, body_megabytes=(2 * LARGEST_FILE >> 20) + 1)  # a fi
 
 @router.get("")
 async def choose(page: Page) -> Response:
-    return page.render("importing/choose.html", imports=await page.db.read(history.listed))
+    return page.render("importing/choose.html", imports=await page.db.read(import_history.listed))
 
 
 @router.post("")
 async def upload(page: Page) -> Response:
     source = await _posted_source(page)
     try:
-        previewed = await uploads.previewed(page.core, source)
+        previewed = await importing.preview_upload(page.core, source)
     except Problem as problem:
         details = getattr(problem, "__notes__", [])
-        imports = await page.db.read(history.listed)
+        imports = await page.db.read(import_history.listed)
         return page.failed(problem, "importing/choose.html", imports=imports, details=details)
-    await page.db.write(uploads.keep, page.person.id, upload_id := new_id(), previewed)
+    await page.db.write(importing.keep_upload, page.person.id, upload_id := new_id(), previewed)
     return page.redirect(f"{HERE}/preview/{upload_id}")
 
 
 @router.get("/preview/{upload_id}")
 async def preview(page: Page, upload_id: str) -> Response:
-    kept = await page.db.read(uploads.get, page.person.id, upload_id)
+    kept = await page.db.read(importing.get_upload, page.person.id, upload_id)
     return page.render(
         "importing/preview.html",
         imported=kept.preview,
@@ -52,17 +52,17 @@ async def preview(page: Page, upload_id: str) -> Response:
 async def go_on(page: Page, upload_id: str) -> Response:
     step = page.form.choice("step", "import", "check", "cancel")
     if step == "cancel":
-        await page.db.write(uploads.forget, page.person.id, upload_id)
+        await page.db.write(importing.delete_upload, page.person.id, upload_id)
         return page.redirect(HERE)
-    kept = await page.db.read(uploads.get, page.person.id, upload_id)
+    kept = await page.db.read(importing.get_upload, page.person.id, upload_id)
     typed = {it.name: text for it in kept.blanks if (text := page.form.text(f"value:{it.name}"))}
     source = replace(kept.source, answers=kept.source.answers | typed)
     if step == "check":
-        previewed = await uploads.previewed(page.core, source)
-        await page.db.write(uploads.keep, page.person.id, upload_id, previewed)
+        previewed = await importing.preview_upload(page.core, source)
+        await page.db.write(importing.keep_upload, page.person.id, upload_id, previewed)
         return page.back()
     imported = await importing.run(page.core, source)
-    await page.db.write(uploads.forget, page.person.id, upload_id)
+    await page.db.write(importing.delete_upload, page.person.id, upload_id)
     if imported.id is None:
         return page.redirect(HERE, "Nothing was copied.", "warn")
     return page.redirect(f"{HERE}/result/{imported.id}")
@@ -70,14 +70,14 @@ async def go_on(page: Page, upload_id: str) -> Response:
 
 @router.get("/result/{import_id}")
 async def result(page: Page, import_id: str) -> Response:
-    past = await page.db.read(history.get, import_id)
-    outcomes = await page.db.read(history.outcomes, past)
+    past = await page.db.read(import_history.get, import_id)
+    outcomes = await page.db.read(import_history.outcomes, past)
     return page.render("importing/result.html", past=past, outcomes=outcomes)
 
 
 @router.post("/result/{import_id}/undo")
 async def undo(page: Page, import_id: str) -> Response:
-    past = await page.db.write(history.undo, import_id)
+    past = await page.db.write(import_history.undo, import_id)
     return page.redirect(HERE, f"The import of {past.source} is undone.")
 
 

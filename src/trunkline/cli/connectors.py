@@ -1,0 +1,263 @@
+"""MERGED (rewrite this docstring)
+
+List, add, switch and delete connectors.
+Connect a person's account with a token, or print the link at which they sign in.
+Forget a person's account at a connector.
+Manage the URLs that services post events to.
+"""
+
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from trunkline.automations.events import inboxes
+from trunkline.cli import ListsByDefault
+from trunkline.cli.common import ConnectorId, Email, Yes, confirm, secret, with_core
+from trunkline.cli.terminal import AsJson, progress, say, show, tell
+from trunkline.connections import readings, roster, setup
+from trunkline.connections import registry as connections
+from trunkline.connections.links import connect_path
+from trunkline.connections.slots import slot_for
+from trunkline.connectors import (
+    Auth,
+    AuthKind,
+    Connector,
+    Draft,
+    catalog,
+    grants,
+    overview,
+    registry,
+)
+from trunkline.core import Core
+from trunkline.errors import NotFound, Problem
+from trunkline.identity import accounts, audit
+from trunkline.provisioning import access_review
+from trunkline.provisioning.redaction import shown_url
+from trunkline.store import Tx
+from trunkline.wording import counted
+
+COLUMNS = ("id", "name", "state", "auth", "tools_on", "tools", "connections", "url")
+
+connectors_app = typer.Typer(cls=ListsByDefault)
+
+
+@connectors_app.command("list")
+@with_core
+async def list_(core: Core, as_json: AsJson = False) -> None:
+    """List every connector. This is what `trunkline connectors` does."""
+    empty = "No connectors yet. Try `trunkline catalog list`, then `trunkline connectors add ID`."
+    rows = await core.db.read(_rows)
+    show(rows, as_json, columns=COLUMNS, empty=empty)
+    notes = [f"{row['id']}: {row['attention']}" for row in rows if row["attention"]]
+    if notes and not as_json:
+        say("", *notes)
+
+
+@connectors_app.command()
+@with_core
+async def add(
+    core: Core,
+    what: Annotated[str, typer.Argument(metavar="ENTRY_OR_URL", help="A catalog id, or a URL.")],
+    id_: Annotated[str | None, typer.Option("--id", help="By default, from its name.")] = None,
+    name: Annotated[str | None, typer.Option(help="What people see.")] = None,
+    auth: Annotated[
+        AuthKind | None,
+        typer.Option(case_sensitive=False, help="A shared key is asked for, or read from input."),
+    ] = None,
+    header: Annotated[str | None, typer.Option(help="For a key that is not a bearer.")] = None,
+    everyone: Annotated[bool, typer.Option("--everyone", help="Grant it to everyone.")] = False,
+) -> None:
+    """Add a connector, once its server has answered. A setup file can say more."""
+    is_url = any(mark in what for mark in ":/.")
+    entry = None if is_url else catalog.find(what.strip().lower())
+    kind = auth or AuthKind(entry.auth if entry else "none")
+    if entry and kind in (AuthKind.SHARED, AuthKind.TOKEN):
+        header = header or entry.header
+    key = {"api_key" if header else "bearer": secret("Key")} if kind is AuthKind.SHARED else {}
+    signs_in = msgspec.convert({"kind": kind, "header": header, **key}, Auth)
+    url, entry_id = (what, None) if is_url else (None, what)
+    draft = Draft(id=id_, name=name, url=url, catalog=entry_id, auth=signs_in)
+    with progress("Checking the server"):
+        plan = await core.setup.check(draft, None)
+
+    def save(tx: Tx) -> Connector:
+        connector = setup.commit(tx, plan)
+        grants.replace(tx, connector.id, grants.Grants(everyone=everyone))
+        return connector
+
+    added = await core.db.write(save)
+    say(f"Added {added.id}, read-only, for {'everyone' if everyone else 'admins only'}.")
+    if not added.proven:
+        say("The key is not yet proven: the server lists its tools for anyone.")
+    if added.auth.uses_connections:
+        say(f"Next: trunkline connect EMAIL {added.id}")
+
+
+@connectors_app.command()
+@with_core
+async def on(core: Core, connector: ConnectorId) -> None:
+    """Switch a connector on."""
+    await _switch(core, connector, True)
+
+
+@connectors_app.command()
+@with_core
+async def off(core: Core, connector: ConnectorId) -> None:
+    """Switch a connector off. Its settings and connections are kept."""
+    await _switch(core, connector, False)
+
+
+@connectors_app.command()
+@with_core
+async def read(core: Core, connector: ConnectorId) -> None:
+    """Read a connector's tools again, with every account that is connected."""
+    found = await core.db.read(registry.named, connector)
+    held = await core.db.read(readings.readable_ids, found.id)
+    failures = []
+    with progress(f"Reading the tools of {found.id}") as step:
+        if not held:
+            await core.linker.read_again(found.id, "")
+        for number, connection_id in enumerate(held, 1):
+            step(f"Reading with account {number} of {len(held)}")
+            try:
+                await core.linker.read_tools(found.id, connection_id)
+            except Problem as problem:
+                failures.append(problem.message)
+    if failures:
+        raise Problem(f"{len(failures)} of {counted(len(held), 'account')} failed. {failures[0]}")
+    say(f"Read the tools of {found.id}. `trunkline tools list {found.id}` marks New and Changed.")
+
+
+@connectors_app.command()
+@with_core
+async def review(
+    core: Core,
+    connector: ConnectorId,
+    agree: Annotated[bool, typer.Option("--confirm", help="Agree, ending the review.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show who gains tools through an imported connector that is marked Review access."""
+    found = await core.db.read(registry.named, connector)
+    if found.id not in await core.db.read(access_review.pending):
+        raise Problem(f"{found.id} is not marked Review access.")
+    gains = await core.db.read(access_review.gains, found.id)
+    rows = [{"who": who, "tools": tools, "gains": summary} for who, tools, summary in gains]
+    show(rows, as_json, columns=("who", "gains"), empty="Nobody gains tools any more.")
+    if agree:
+        seen = access_review.digest(gains)
+        if await core.db.write(access_review.save_access, found.id, lambda same: same, seen):
+            raise Problem("The gains have just changed, so the review is open. Run this again.")
+        tell("Reviewed. The held tools that only read are now on, unless an admin turned them off.")
+
+
+@connectors_app.command()
+@with_core
+async def delete(core: Core, connector: ConnectorId, yes: Yes = False) -> None:
+    """Delete a connector, with its settings, connections and stored tokens."""
+    found = await core.db.read(registry.named, connector)
+    held = counted((await core.db.read(roster.tallies))[found.id].connections, "connection")
+    confirm(f"This deletes {found.id} for good, with its settings and {held}.", yes)
+    await core.db.write(setup.delete, found.id)
+    say(f"Deleted {found.id}.")
+
+
+async def _switch(core: Core, connector: str, enabled: bool) -> None:
+    found = await core.db.read(registry.named, connector)
+    with progress("Checking the server"):
+        await core.setup.edit(found.id, Draft(enabled=enabled))
+    say(f"{found.id} is {'on' if enabled else 'off'}.")
+
+
+def _rows(tx: Tx) -> list[dict[str, Any]]:
+    tools = overview.tool_counts(tx)
+    held, in_review = roster.tallies(tx), access_review.pending(tx)
+    return [
+        {
+            "id": each.id,
+            "name": each.name,
+            "state": "on" if each.enabled else "off",
+            "auth": each.auth.kind,
+            "tools_on": tools[each.id].on,
+            "tools": tools[each.id].total,
+            "new_tools": tools[each.id].new,
+            "changed_tools": tools[each.id].changed,
+            "connections": held[each.id].connections,
+            "url": shown_url(each.url),
+            "catalog": each.catalog_id,
+            "personal": each.owner_id is not None,
+            "attention": each.attention or ("Review access" if each.id in in_review else None),
+        }
+        for each in registry.by_id(tx).values()
+    ]
+
+
+app = typer.Typer()
+
+
+@app.command()
+@with_core
+async def connect(
+    core: Core,
+    email: Email,
+    connector: ConnectorId,
+    label: Annotated[str, typer.Option(help="Tells several accounts apart.")] = "",
+) -> None:
+    """Connect a person's account. The token is asked for, or read from the input.
+
+    For a connector that uses OAuth, this prints the link at which the person signs in.
+    """
+    person = await core.db.read(accounts.by_email, email)
+    found = await core.db.read(registry.named, connector)
+    if not found.granted_to(person):
+        raise Problem(f"{person.label} does not have access to {found.id}. Grant it first.")
+    await core.db.read(slot_for, person.id, found.id, label)
+    if found.auth.kind is AuthKind.OAUTH:
+        tell(f"{person.label} signs in to {found.name} at this link, which works only for them:")
+        path = connect_path(found.id, person.id, label=label)
+        return say((await core.settings()).public_url + path)
+    token = secret(f"{found.name} token")
+    with progress("Checking the token"):
+        connection = await core.linker.connect_token(person.id, found.id, token, label)
+    await core.db.write(audit.record, "connected an account for", person.label, found.id)
+    return say(f"Connected {person.label} to {found.name} as {connection.name}.")
+
+
+@app.command()
+@with_core
+async def disconnect(
+    core: Core,
+    email: Email,
+    connector: ConnectorId,
+    label: Annotated[str | None, typer.Option(help="Which of several accounts.")] = None,
+) -> None:
+    def end(tx: Tx) -> str:
+        person, found = accounts.by_email(tx, email), registry.named(tx, connector)
+        held = connections.of_person(tx, person.id).get(found.id, [])
+        if not held:
+            raise NotFound(f"{person.label} has not connected {found.name}.")
+        is_plain = label is None and len(held) == 1
+        meant = held[0] if is_plain else connections.labelled(held, label or "")
+        if meant is None:
+            raise Problem(f"Set --label to one of: {', '.join(c.label for c in held)}.")
+        connections.revoke(tx, found.id, meant.id)
+        return f"Disconnected {person.label} from {found.name} ({meant.name})."
+
+    say(await core.db.write(end))
+
+
+events_app = typer.Typer()
+
+
+@events_app.command()
+@with_core
+async def new_url(core: Core, connector: ConnectorId) -> None:
+    """Print a new inbound URL. It cannot be shown again, and the one before stops working."""
+    say(await core.db.write(lambda tx: inboxes.new_url(tx, inboxes.of_connector(tx, connector))))
+
+
+@events_app.command()
+@with_core
+async def remove(core: Core, connector: ConnectorId) -> None:
+    """Remove a connector's inbound URL."""
+    await core.db.write(lambda tx: inboxes.remove(tx, inboxes.of_connector(tx, connector)))

@@ -1,0 +1,226 @@
+"""MERGED (rewrite this docstring)
+
+Print the links with which people choose a password.
+Create, list and revoke the tokens with which MCP clients act for a person.
+Create, list and revoke the personal keys that manage things through the REST API.
+"""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from trunkline.calls import clients
+from trunkline.cli.common import Email, Workspace, with_core, workspace_id
+from trunkline.cli.terminal import AsJson, say, show, tell, timestamp
+from trunkline.clock import DAY
+from trunkline.core import Core
+from trunkline.errors import NotFound, Problem
+from trunkline.identity import Role, accounts, keys, teams, tokens
+from trunkline.identity.signin import address_lists, invitations
+from trunkline.policy import Surface
+from trunkline.store import Tx
+
+app = typer.Typer()
+
+
+@app.command()
+@with_core
+async def invite(
+    core: Core,
+    emails: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[EMAIL]...", help="Without any, a list is read from the input."),
+    ] = None,
+    role: Annotated[
+        Role, typer.Option(case_sensitive=False, help="For those who are new.")
+    ] = Role.MEMBER,
+    group: Annotated[str | None, typer.Option(help="A group for all of them to join.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the names and addresses, and invite nobody.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add people, and print the link with which each chooses a password.
+
+    A single address always gets a link in place of earlier ones, so this also resets a password.
+    Of a list, those who have signed in before are left as they are.
+    """
+    is_pasted = not emails and sys.stdin.isatty()
+    if is_pasted:
+        tell("Paste the addresses, then press Ctrl-D.")
+    listed = address_lists.parse(" ".join(emails) if emails else sys.stdin.read())
+    if dry_run:
+        show([{"name": name, "email": email} for email, name in listed], as_json)
+        return
+    single = bool(emails) and len(listed) == 1
+    if not single:
+        tell(*(f"{name} <{email}>" if name else email for email, name in listed))
+    if is_pasted and not typer.confirm(f"Invite them as {role}s?", err=True):
+        raise Problem("Nobody was invited.")
+    public_url = (await core.settings()).public_url
+
+    def add(tx: Tx) -> invitations.Invited:
+        group_id = group and teams.ensure(tx, "group", group)
+        if not single:
+            return invitations.invite_all(tx, public_url, listed, role, group_id)
+        email, name = listed[0]
+        one = invitations.invite(tx, public_url, email, name=name, role=role, group_id=group_id)
+        return invitations.Invited([one], already_here=[])
+
+    invited = await core.db.write(add)
+    for person in invited.already_here:
+        tell(f"{person.label} is already here, and got no link.")
+    for person, _ in invited.invitations:
+        if role is Role.ADMIN and not person.is_admin:
+            tell(f"{person.label} was already here and stays a member. A setup file changes roles.")
+    if single and not as_json:
+        say(invited.invitations[0].link)
+    else:
+        rows = [{"email": person.email, "link": link} for person, link in invited.invitations]
+        show(rows, as_json, empty="Nobody needed a link.")
+
+
+token_app = typer.Typer()
+
+
+@token_app.command()
+@with_core
+async def create_token(
+    core: Core,
+    email: Email,
+    name: Annotated[str, typer.Option(help="Shown in activity and on approvals.")] = "MCP client",
+    workspace: Workspace = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Refuse every change.")] = False,
+    list_all: Annotated[
+        bool, typer.Option("--list-all", help="List every tool, for a client that searches itself.")
+    ] = False,
+    surface: Annotated[
+        Surface, typer.Option(case_sensitive=False, help="Where its calls count as made.")
+    ] = Surface.AGENT,
+    days: Annotated[
+        int | None, typer.Option(min=1, max=36_500, help="Let it expire after this many days.")
+    ] = None,
+) -> None:
+    """Print a new token. It cannot be shown again."""
+
+    def mint(tx: Tx) -> str:
+        person = accounts.by_email(tx, email)
+        return tokens.create(
+            tx,
+            person.id,
+            name,
+            surface=surface,
+            workspace_id=workspace_id(tx, workspace),
+            read_only=read_only,
+            list_all=list_all,
+            lifetime=days and days * DAY,
+        )
+
+    say(await core.db.write(mint))
+
+
+@token_app.command("list")
+@with_core
+async def list_tokens(core: Core, email: Email, as_json: AsJson = False) -> None:
+    """List a person's tokens."""
+
+    def rows(tx: Tx) -> list[dict[str, Any]]:
+        return [
+            {
+                "id": caller.client_id.removeprefix(tokens.PERSONAL),
+                "name": caller.client_name,
+                "surface": caller.surface,
+                "workspace": caller.workspace_id and teams.get(tx, caller.workspace_id).name,
+                "read_only": caller.read_only,
+                "list_all": caller.list_all,
+                "created": timestamp(created_at),
+                "expires": timestamp(expires_at),
+            }
+            for caller, created_at, expires_at in tokens.personal(
+                tx, accounts.by_email(tx, email).id
+            )
+        ]
+
+    show(await core.db.read(rows), as_json, empty="No tokens. `trunkline token create` makes one.")
+
+
+@token_app.command()
+@with_core
+async def revoke_token(
+    core: Core,
+    email: Email,
+    token: Annotated[str | None, typer.Argument(help="The token's id or name.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Revoke all that `list` shows.")] = False,
+) -> None:
+    """End a token at once."""
+    if every == (token is not None):
+        raise Problem("Give a token's id or name, or else --all.")
+    wanted = (token or "").strip().casefold()
+
+    def end(tx: Tx) -> list[str]:
+        person = accounts.by_email(tx, email)
+        found = [
+            caller
+            for caller, *_ in tokens.personal(tx, person.id)
+            if every
+            or caller.client_name.casefold() == wanted
+            or caller.client_id.casefold() == tokens.PERSONAL + wanted
+        ]
+        see = f"`trunkline token list {person.label}` shows their ids."
+        if not (found or every):
+            raise NotFound(f"{person.label} has no token with that id or name. {see}")
+        if len(found) > 1 and not every:
+            raise Problem(f"{len(found)} tokens have that name. {see}")
+        for caller in found:
+            clients.revoke(tx, person.id, caller.client_id)
+        return [f"Revoked {caller.client_name}." for caller in found]
+
+    tell(*await core.db.write(end) or ["There were no tokens to revoke."])
+
+
+apikey_app = typer.Typer()
+
+
+@apikey_app.command()
+@with_core
+async def create_key(
+    core: Core,
+    email: Email,
+    name: Annotated[str, typer.Option(help="To tell it apart.")] = "API key",
+    days: Annotated[
+        int | None, typer.Option(min=1, max=36_500, help="Let it expire after this many days.")
+    ] = None,
+) -> None:
+    """Print a new key. It is for scripts: give an assistant a token instead."""
+    person = await core.db.read(accounts.by_email, email)
+    say(await core.db.write(keys.create_personal, person.id, name, days and days * DAY))
+
+
+@apikey_app.command("list")
+@with_core
+async def list_keys(core: Core, email: Email, as_json: AsJson = False) -> None:
+    """List a person's keys."""
+    person = await core.db.read(accounts.by_email, email)
+    held = await core.db.read(keys.listed, person_id=person.id)
+    rows = [
+        {
+            "id": key.id,
+            "name": key.name,
+            "created": timestamp(key.created_at),
+            "expires": timestamp(key.expires_at),
+        }
+        for key in held
+    ]
+    show(rows, as_json, empty=f"{person.label} has no keys.")
+
+
+@apikey_app.command()
+@with_core
+async def revoke_key(
+    core: Core, email: Email, key_id: Annotated[str, typer.Argument(help="From `apikey list`.")]
+) -> None:
+    """Revoke one of a person's keys."""
+    person = await core.db.read(accounts.by_email, email)
+    await core.db.write(keys.revoke, key_id, person_id=person.id)
+    tell("The key is revoked.")

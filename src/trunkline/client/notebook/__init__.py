@@ -1,1 +1,0 @@
-"""`%%prompt` cells for Jupyter."""

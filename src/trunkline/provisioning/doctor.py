@@ -1,0 +1,392 @@
+"""MERGED (rewrite this docstring)
+
+Tries each step from a server's address to its tool list, and changes nothing on the way.
+What each step found.
+What is examined: an address, a saved connector, or a catalog entry.
+The steps in order, and those of them that speak MCP.
+Examines many catalog entries at once.
+The steps before any request: the address rule, the name, and the connection.
+The steps before anyone signs in: discovery, the client, and the redirect URI.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from aiohttp.helpers import is_ip_address
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trunkline.backends.mcp import (
+    HTTP_SSE,
+    Denied,
+    NeedsScope,
+    Target,
+    Unauthorized,
+    Upstream,
+    UpstreamError,
+)
+from trunkline.clock import Clock
+from trunkline.connections import CannotRegister, Connection, State, registry
+from trunkline.connections.credentials import target_of
+from trunkline.connections.oauth import clients
+from trunkline.connections.oauth.failures import ProviderError, advice
+from trunkline.connections.oauth.identity import (
+    check_issuer,
+    must_be_entered,
+    own_redirect_uri,
+    way_of,
+)
+from trunkline.connections.oauth.profile import Profile, profile_of
+from trunkline.connections.oauth.provider import provider_for
+from trunkline.connections.oauth.records import Client, Server
+from trunkline.connections.readings import Reading, read_server
+from trunkline.connections.trial import CHECK_SECONDS, apart
+from trunkline.connectors import Auth, AuthKind, Connector, Credential, Draft, catalog, drafts
+from trunkline.connectors import registry as connectors
+from trunkline.core import Core
+from trunkline.egress import Egress, Network, Resolver, Unreachable
+from trunkline.egress.dialling import CONNECT_SECONDS, Dialler, system_resolver
+from trunkline.egress.guard import Guard
+from trunkline.egress.urls import parse_url
+from trunkline.errors import NotFound, Problem
+from trunkline.identity import Person, accounts
+from trunkline.provisioning.checking import Progress, check_each
+from trunkline.settings import Settings
+from trunkline.store import Tx
+
+Status = Literal["ok", "skipped", "warning", "failed"]
+
+
+class Finding(Struct, frozen=True):
+    step: str
+    status: Status
+    detail: str  # what was seen and, unless all is well, what to do
+
+
+class Halt(Exception):
+    """A step failed, and those after it depend on it."""
+
+
+class Report:
+    def __init__(self, connector: Connector) -> None:
+        self.findings: list[Finding] = []
+        self._connector = connector
+        self._step = ""
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        """A `Problem` in the block fails the step, with the catalog's remedy where one fits."""
+        self._step = name
+        try:
+            yield
+        except UpstreamError as error:
+            self.note("failed", advice(self._connector, error)[0])
+            raise Halt from None
+        except Problem as problem:
+            self.note("failed", problem.message)
+            raise Halt from None
+
+    def note(self, status: Status, detail: str) -> None:
+        self.findings.append(Finding(self._step, status, detail))
+
+    def first(self, status: Status) -> Finding | None:
+        return next((finding for finding in self.findings if finding.status == status), None)
+
+
+class Subject(NamedTuple):
+    connector: Connector
+    is_saved: bool = False
+    client: Client | None = None
+    person: Person | None = None
+    connection: Connection | None = None
+    credential: Credential | None = None
+
+
+def of_entry(entry_id: str) -> Subject:
+    # `start` gives it the entry's own kind of auth, and only wants to see that some was named.
+    draft = Draft(catalog=entry_id, auth=Auth(kind=AuthKind.NONE))
+    return Subject(drafts.start(draft, entry_id.lower(), None))
+
+
+async def subject_named(core: Core, name: str, email: str | None, label: str | None) -> Subject:
+    if label and not email:
+        raise Problem("Say whose account that is, with --as EMAIL.")
+    if set(name) & set(":/."):  # no id has one of these
+        if email:
+            raise Problem(
+                "--as needs a connector's id: a credential never goes to another address."
+            )
+        draft = Draft(url=name)
+        return Subject(drafts.revise(drafts.start(draft, "doctor", None), draft))
+    saved = await core.db.read(_saved, name.strip().lower(), email, label)
+    if saved.connection:
+        return saved._replace(credential=saved.connection.open(core.vault, Credential))
+    return saved._replace(credential=core.credentials.open_shared(saved.connector))
+
+
+def _saved(tx: Tx, connector_id: str, email: str | None, label: str | None) -> Subject:
+    if (connector := connectors.find(tx, connector_id)) is None:
+        hint = (
+            f"`trunkline catalog check {connector_id}` tries the catalog's entry."
+            if catalog.find(connector_id)
+            else "Give an id from `trunkline connectors list`, or a server's address."
+        )
+        raise NotFound(f"There is no connector called {connector_id[:64]}. {hint}")
+    if not connector.url:
+        raise Problem(f"{connector.name} has no address yet. Enter one in its settings.")
+    person = accounts.by_email(tx, email) if email else None
+    holder_id = person.id if person and connector.auth.per_person else None
+    held = registry.of_person(tx, holder_id).get(connector.id, [])
+    connection = registry.labelled(held, label) if label else next(iter(held), None)
+    if held and connection is None:
+        raise NotFound(f"Choose one of these accounts: {', '.join(c.label for c in held)}.")
+    return Subject(connector, True, clients.of(tx, connector), person, connection)
+
+
+async def _check_network(
+    report: Report, connector: Connector, network: Network, resolver: Resolver
+) -> None:
+    """Only the host is ever shown, since the rest of an address may be a secret."""
+    url = parse_url(connector.url)
+    host, guard = url.raw_host or "", Guard(url, connector.reach, network.listed())
+    with report.step("address"):
+        guard.check_scheme()
+        if is_ip_address(host):
+            guard.check_address(host)
+        listed = ", listed in internal_hosts" if guard.host in network.listed() else ""
+        report.note("ok", f"{url.scheme} to {guard.host}{listed}.")
+    with report.step("name"):
+        if is_ip_address(host):
+            report.note("skipped", "The address needs no look-up.")
+        else:
+            report.note("ok", f"{host} is {', '.join(await _look_up(host, guard, resolver))}.")
+    with report.step("connection"):
+        proxy = network.proxy_url()
+        dialler = Dialler(url, guard, resolver, proxy, network.tls_context)
+        async with contextlib.AsyncExitStack() as closing:
+            closing.push_async_callback(dialler.close)
+            connection = await dialler.dial()
+            closing.callback(connection.close)
+            tls = connection.transport and connection.transport.get_extra_info("ssl_object")
+            security = f"{tls.version()} and a trusted certificate" if tls else "no TLS"
+        report.note("ok", f"Connected{' through the proxy' if proxy else ''}, with {security}.")
+
+
+async def _look_up(host: str, guard: Guard, resolver: Resolver) -> list[str]:
+    addresses = []
+    with contextlib.suppress(OSError):  # a timeout is one too
+        addresses = list(dict.fromkeys(await asyncio.wait_for(resolver(host), CONNECT_SECONDS)))
+    if not addresses:
+        raise Unreachable(
+            f"The name {host} could not be found. Check its spelling, and this machine's DNS. "
+            "Names are looked up here even when a proxy is set."
+        )
+    for address in addresses:
+        guard.check_address(address)
+    return addresses
+
+
+if TYPE_CHECKING:
+    from mcp.client.oauth import Discovery
+
+
+async def _check_oauth(
+    report: Report, subject: Subject, egress: Egress, clock: Clock, settings: Settings
+) -> None:
+    profile = profile_of(subject.connector)
+    provider = await provider_for(egress, clock, profile)
+    with report.step("discovery"):
+        try:
+            found = await provider.discover()
+        except ProviderError as error:
+            if subject.connector.auth.kind is AuthKind.OAUTH:
+                raise
+            report.note("warning", error.message)
+            return
+        scopes = " ".join(await provider.scopes(found, ()))[:500] or "none"
+        issuer = found.authorization_server.issuer[:200]
+        report.note("ok", f"Sign-in is at {issuer}. Scopes: {scopes}.")
+    with report.step("client"):
+        report.note(*_client(subject, profile, found, settings))
+    with report.step("redirect"):
+        report.note(*_redirect(subject, profile, found, provider.server_of(found), settings))
+
+
+def _client(
+    subject: Subject, profile: Profile, found: "Discovery", settings: Settings
+) -> tuple[Status, str]:
+    way = way_of(profile, found, settings)
+    if way == "entered":
+        return "ok", f"An admin entered the client {check_issuer(subject.client, found).id}."
+    if must_be_entered(profile):
+        by_hand = CannotRegister(f"{subject.connector.name} cannot register Trunkline by itself.")
+        return "failed" if subject.is_saved else "ok", by_hand.message
+    if way == "metadata_document":
+        document = clients.document_url(settings)
+        return "ok", f"The provider will fetch {document}, so it must be able to reach that."
+    if way == "dynamic":
+        if subject.client:
+            return "ok", f"Trunkline has registered itself, as {subject.client.id[:200]}."
+        return "ok", "Trunkline will register itself at the first sign-in."
+    message = CannotRegister().message
+    if found.authorization_server.client_id_metadata_document_supported:
+        message += " It would also take Trunkline's metadata document, at an https public_url."
+        return "failed" if subject.is_saved else "warning", message
+    return "failed" if subject.is_saved or profile.from_catalog else "warning", message
+
+
+def _redirect(
+    subject: Subject, profile: Profile, found: "Discovery", server: Server, settings: Settings
+) -> tuple[Status, str]:
+    if profile.service_account:
+        return "skipped", "A service account signs in without a browser."
+    entry = subject.connector.entry
+    if way_of(profile, found, settings) in ("metadata_document", "dynamic"):
+        detail = own_redirect_uri(profile, found, settings, subject.client)
+    else:
+        own_path = clients.gets_own_path(subject.connector, None)
+        uri = clients.entered_redirect_uri(settings.public_url, server if own_path else None)
+        if (client := subject.client) and client.kind == "entered":
+            pinned = replace(client, server=client.server or server)
+            uri = clients.redirect_uri_of(settings.public_url, pinned)
+        detail = f"The client at the provider must list {uri}"
+    if entry and (warning := catalog.redirect_warning(entry, settings.public_url)):
+        return "warning", f"{warning} {detail}"
+    return "ok", detail
+
+
+REFUSALS = (Unauthorized, Denied, NeedsScope)
+
+
+async def examine(
+    subject: Subject, settings: Settings, clock: Clock, resolver: Resolver = system_resolver
+) -> Report:
+    """It has no database to write to, and so neither renews a token nor flags a connector."""
+    connector, report = subject.connector, Report(subject.connector)
+    async with apart(settings.network, resolver) as (egress, upstream):
+        with contextlib.suppress(Halt):
+            if subject.is_saved:
+                with report.step("connector"):
+                    report.note(*_availability(subject, settings))
+            await _check_network(report, connector, settings.network, resolver)
+            open_to_all = await _list_anonymously(report, upstream, connector)
+            is_bare = not (subject.is_saved or connector.entry)
+            if connector.auth.kind is AuthKind.OAUTH or (is_bare and open_to_all is None):
+                await _check_oauth(report, subject, egress, clock, settings)
+            with report.step("credential"):
+                reading = await _list_with_credential(
+                    report, upstream, subject, open_to_all, clock.now()
+                )
+            with report.step("tools"):
+                report.note(*_tools(reading or open_to_all))
+    return report
+
+
+def _availability(subject: Subject, settings: Settings) -> tuple[Status, str]:
+    connector, person = subject.connector, subject.person
+    if not settings.connectors_enabled:
+        return "warning", "All connectors are off. An admin can set connectors_enabled."
+    if not connector.enabled:
+        return "warning", f"{connector.name} is off. An admin can turn it on."
+    if person and not connector.granted_to(person):
+        return "warning", f"{person.label} has no access to it. An admin can grant that."
+    if connector.attention:
+        return "warning", connector.attention
+    return "ok", f"{connector.name} is on, with auth of kind {connector.auth.kind}."
+
+
+async def _list_anonymously(
+    report: Report, upstream: Upstream, connector: Connector
+) -> Reading | None:
+    target = _target(connector, None)
+    with report.step("transport"):
+        try:
+            server = await upstream.describe(target)
+        except REFUSALS as refusal:
+            report.note("ok", f"It answers, and wants a credential first (HTTP {refusal.status}).")
+            return None
+        report.note("ok", f"It speaks {_dialect(server.dialect)}.")
+    # Servers refuse a stranger in many ways, which matters only if every caller will be one.
+    refusals = REFUSALS if connector.auth.kind is AuthKind.NONE else (UpstreamError,)
+    with report.step("tools"), contextlib.suppress(*refusals):
+        return await read_server(upstream, target)
+    return None
+
+
+async def _list_with_credential(
+    report: Report, upstream: Upstream, subject: Subject, open_to_all: Reading | None, now: float
+) -> Reading | None:
+    connector, credential = subject.connector, subject.credential
+    if credential is None:
+        report.note(*_without_credential(subject, open_to_all))
+        return None
+    if subject.connection and subject.connection.state is not State.WORKING:
+        raise Problem(f"This account needs reconnecting. {_how_to_connect(subject)}")
+    if credential.expires_at is not None and credential.expires_at <= now:
+        unrenewed = "The token has expired, as tokens do between calls, and this check renews none."
+        report.note("warning", f"{unrenewed} Make a call with the account, then check again.")
+        return None
+    try:
+        reading = await read_server(upstream, _target(connector, credential))
+    except REFUSALS as refusal:
+        renews = connector.auth.kind is AuthKind.OAUTH and isinstance(refusal, Unauthorized)
+        refusal.message += " A call would renew the token first. If that fails:" * renews
+        refusal.message += f" {_how_to_connect(subject)}"
+        raise
+    if open_to_all:
+        report.note("ok", "It was not refused. Only a call proves it: anyone may list the tools.")
+    else:
+        report.note("ok", f"It is accepted, over {_dialect(reading.server.dialect)}.")
+    return reading
+
+
+def _without_credential(subject: Subject, open_to_all: Reading | None) -> tuple[Status, str]:
+    connector = subject.connector
+    if connector.auth.kind is AuthKind.NONE and open_to_all:
+        return "skipped", "None is needed to list the tools."
+    if connector.auth.kind is AuthKind.NONE and (subject.is_saved or connector.entry):
+        return "failed", "The server wants a credential. Choose how this connector signs in."
+    if not subject.is_saved:
+        return "skipped", "Add the connector to try one."
+    if connector.auth.per_person and subject.person is None:
+        return "skipped", "Each person has their own. Add --as EMAIL to try one."
+    return "failed", f"There is none yet. {_how_to_connect(subject)}"
+
+
+def _how_to_connect(subject: Subject) -> str:
+    if subject.connector.auth.per_person:
+        return "The person can connect under Settings › Connections."
+    if subject.connector.auth.uses_connections:
+        return "An admin can connect it for everyone, on the connector's page."
+    return "An admin can enter a new key in the connector's settings."
+
+
+def _tools(reading: Reading | None) -> tuple[Status, str]:
+    if reading is None:
+        return "skipped", "They are listed only with a credential."
+    if not reading.tools:
+        return "warning", "The server lists none. Check the account's permissions and scopes."
+    return "ok", f"The server lists {len(reading.tools):,}."
+
+
+def _target(connector: Connector, credential: Credential | None) -> Target:
+    patient = replace(connector, timeout=min(connector.timeout, CHECK_SECONDS), dialect=None)
+    return target_of(patient, credential, "doctor" if credential else "stranger")
+
+
+def _dialect(dialect: str) -> str:
+    return "the older HTTP+SSE" if dialect == HTTP_SSE else f"Streamable HTTP, revision {dialect}"
+
+
+async def examine_catalog(ids: Sequence[str], core: Core, progress: Progress) -> dict[str, Report]:
+    """With no ids, every entry. An unknown id is refused before anyone is contacted."""
+    wanted = " ".join(ids).replace(",", " ").split() if ids else [e.id for e in catalog.entries()]
+    subjects = {subject.connector.id: subject for subject in map(of_entry, wanted)}
+    settings = await core.settings()
+    reports = await check_each(
+        lambda subject: examine(subject, settings, core.clock), list(subjects.values()), progress
+    )
+    return dict(zip(subjects, reports, strict=True))

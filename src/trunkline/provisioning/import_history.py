@@ -1,0 +1,144 @@
+"""MERGED (rewrite this docstring)
+
+What an import did, or would do, with each entry.
+Remembers what each import added, so that it can be shown again and undone.
+"""
+
+from collections.abc import Iterator
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import Table, func, select
+
+from trunkline.connections import setup
+from trunkline.connections.tables import connections
+from trunkline.errors import NotFound
+from trunkline.identity import Role, accounts, audit, teams
+from trunkline.identity.tables import people
+from trunkline.identity.tables import teams as team_table
+from trunkline.provisioning import access_review
+from trunkline.provisioning.access_review import Gain
+from trunkline.provisioning.setup_file import Roster
+from trunkline.provisioning.tables import imported_connectors, imports
+from trunkline.store import Tx, metadata, new_id
+
+
+class ImportState(StrEnum):
+    ON = auto()
+    OFF = auto()
+    SKIPPED = auto()
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    id: str
+    name: str
+    state: ImportState
+    url: str = ""  # without anything that may be a secret
+    auth: str = ""
+    tools: int | None = None
+    access: str = ""
+    note: str = ""
+    gains: list[Gain] = []
+
+
+class Imported(NamedTuple):
+    id: str | None  # None for a preview, and where nothing was copied
+    source: str
+    outcomes: list[Outcome]
+    new_people: list[str]
+    new_groups: list[str]
+
+
+class Past(NamedTuple):
+    id: str
+    source: str
+    created_at: float
+    connectors: list[str]  # those that are still here
+    connections: int  # that an undo would end
+
+
+def record(tx: Tx, imported: Imported, roster: Roster) -> Imported:
+    copied = [
+        outcome.id for outcome in imported.outcomes if outcome.state is not ImportState.SKIPPED
+    ]
+    if not copied:
+        return imported
+    import_id = new_id()
+    added = {
+        "people": [roster.person_id(email) for email in imported.new_people],
+        "groups": [roster.team_id("group", name) for name in imported.new_groups],
+    }
+    # Gains name people, whose data can be erased, so they are worked out again when shown.
+    outcomes = [msgspec.structs.replace(each, gains=[], access="") for each in imported.outcomes]
+    row = {"id": import_id, "source": imported.source, "created_at": tx.now}
+    tx.insert(imports, [row | {"added": added, "outcomes": msgspec.to_builtins(outcomes)}])
+    tx.insert(
+        imported_connectors, [{"connector_id": id_, "import_id": import_id} for id_ in copied]
+    )
+    audit.record(tx, "imported", imported.source, ", ".join(copied))
+    return imported._replace(id=import_id)
+
+
+def listed(tx: Tx) -> list[Past]:
+    """Those with something left to undo, the latest first."""
+    held = select(func.count()).where(
+        connections.c.connector_id == imported_connectors.c.connector_id
+    )
+    query = select(*imports.c["id", "source", "created_at"], imported_connectors.c.connector_id)
+    query = query.add_columns(held.scalar_subquery()).select_from(imports.join(imported_connectors))
+    found: dict[str, Past] = {}
+    for *about, connector_id, count in tx.all(query.order_by(imports.c.created_at.desc())):
+        past = found.get(about[0]) or Past._make((*about, [], 0))
+        past.connectors.append(connector_id)
+        found[past.id] = past._replace(connections=past.connections + count)
+    return list(found.values())
+
+
+def get(tx: Tx, import_id: str) -> Past:
+    for past in listed(tx):
+        if past.id == import_id:
+            return past
+    raise NotFound("That import has been undone, or its connectors have been deleted.")
+
+
+def outcomes(tx: Tx, past: Past) -> list[Outcome]:
+    """As they were at the import, with the gains that are still to be reviewed."""
+    stored = tx.scalar(select(imports.c.outcomes).filter_by(id=past.id))
+    return [
+        msgspec.structs.replace(outcome, gains=access_review.gains(tx, outcome.id))
+        if outcome.state is not ImportState.SKIPPED
+        else outcome
+        for outcome in msgspec.convert(stored, list[Outcome])
+        if outcome.state is ImportState.SKIPPED or outcome.id in past.connectors
+    ]
+
+
+def undo(tx: Tx, import_id: str) -> Past:
+    """Deletes its connectors, and those of its people and groups that nothing else now uses."""
+    past = get(tx, import_id)
+    added = tx.scalar(imports.delete().filter_by(id=import_id).returning(imports.c.added))
+    if added is None:
+        return get(tx, import_id)  # someone else was first
+    for connector_id in past.connectors:
+        setup.delete(tx, connector_id)
+    untouched = select(people.c.id).filter_by(role=Role.MEMBER, active=True, name="")
+    for person_id in set(added["people"]).intersection(tx.scalars(untouched)) - _used(tx, people):
+        accounts.erase(tx, person_id)
+    existing = tx.scalars(select(team_table.c.id))
+    for team_id in set(added["groups"]).intersection(existing) - _used(tx, team_table):
+        teams.delete(tx, team_id)
+    audit.record(tx, "undid the import of", past.source)
+    return past
+
+
+def _used(tx: Tx, table: Table) -> set[str]:
+    """The ids that any other row refers to: a sign-in, a token, a membership, a grant."""
+
+    def references() -> Iterator[str]:
+        for other in metadata.tables.values():
+            for key in (key for key in other.foreign_keys if key.references(table)):
+                yield from tx.scalars(select(key.parent).distinct())
+
+    return set(references())

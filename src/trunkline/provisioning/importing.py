@@ -1,0 +1,329 @@
+"""MERGED (rewrite this docstring)
+
+Copies in the MCP servers of another product's configuration, with a preview and an undo.
+An import from start to end: read the file, try its servers, and save them in one go.
+Tries each server of a file, and settles whether its connector starts on or off.
+Grants an imported connector whole, to the people who had any of its tools.
+Keeps an uploaded file and its preview, sealed, until it is imported.
+"""
+
+import asyncio
+from collections.abc import Container, Mapping, Sequence
+from fnmatch import fnmatch
+from functools import partial
+from itertools import count
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy import select
+
+from trunkline.clock import HOUR
+from trunkline.connections import setup
+from trunkline.connections.setup import Plan
+from trunkline.connectors import Auth, AuthKind, Draft, catalog, grants, overview, registry
+from trunkline.connectors.holds import ALL_TOOLS, NO_TOOLS, ToolNames
+from trunkline.connectors.naming import LONGEST_ID, fit_connector_id
+from trunkline.core import Core
+from trunkline.egress import clean_url, origin
+from trunkline.errors import NotFound, Problem
+from trunkline.provisioning import (
+    access_review,
+    checking,
+    documents,
+    import_formats,
+    import_history,
+    import_sheet,
+)
+from trunkline.provisioning.access_review import ADMINS, EVERYONE, Gain
+from trunkline.provisioning.checking import Progress
+from trunkline.provisioning.import_formats import Blank, Filler, Server
+from trunkline.provisioning.import_history import Imported, ImportState, Outcome
+from trunkline.provisioning.import_sheet import Subject
+from trunkline.provisioning.redaction import shown_url
+from trunkline.provisioning.setup_file import Roster
+from trunkline.provisioning.tables import import_uploads as uploads
+from trunkline.store import Tx
+
+NO_AUTH = Auth(kind=AuthKind.NONE)
+SIGN_IN = Auth(kind=AuthKind.OAUTH)
+
+
+class Planned(NamedTuple):
+    server: Server
+    id: str
+    plan: Plan | None = None  # None where it is not copied
+    cause: str = ""  # why it is off, or not copied
+
+
+def ids_for(keys: Sequence[str]) -> list[str]:
+    """A key that can be an id is its own. The rest are made fit, and numbered if they collide."""
+    ids: dict[str, int] = {}
+    fitted = [fit_connector_id(key) for key in keys]
+    for index in sorted(range(len(keys)), key=lambda index: fitted[index] != keys[index]):
+        numbered = (f"{fitted[index][: LONGEST_ID - 5]}-{number}" for number in count(2))
+        free = (each for each in numbered if each not in ids and each not in fitted)
+        ids[next(free) if fitted[index] in ids else fitted[index]] = index
+    return sorted(ids, key=ids.__getitem__)
+
+
+async def _plan(core: Core, server: Server, connector_id: str, existing: Container[str]) -> Planned:
+    if connector_id in existing:
+        cause = "A connector with this id is already here, and was left as it is."
+        return Planned(server, connector_id, cause=cause)
+    causes, draft = list(server.obstacles), _draft(server, connector_id)
+    if not server.enabled:
+        causes.append("It is switched off in the file.")
+    if not causes:
+        try:
+            return Planned(server, connector_id, await _checked(core, server, draft))
+        except Problem as problem:
+            causes.append(problem.message)
+    # Whatever part is at fault, as much as possible of the rest is kept.
+    plain = replace(draft, name=None, description=None)
+    unsigned, unplaced = replace(plain, auth=NO_AUTH), replace(plain, url=None)
+    for attempt in (draft, plain, unsigned, unplaced, Draft(id=connector_id)):
+        try:
+            off = await core.setup.check(attempt, None, unchecked=True)
+            return Planned(server, connector_id, off, " ".join(dict.fromkeys(causes)))
+        except Problem as problem:
+            causes.append(problem.message)
+    return Planned(server, connector_id, cause=causes[-1])
+
+
+async def _checked(core: Core, server: Server, draft: Draft) -> Plan:
+    try:
+        return await core.setup.check(draft, None)
+    except Problem as problem:
+        if server.auth or problem.field != "auth":
+            raise
+    # The old client was sent to sign in at this point, and so will each person be.
+    return await core.setup.check(replace(draft, auth=SIGN_IN), None)
+
+
+def _draft(server: Server, connector_id: str) -> Draft:
+    entry = catalog_entry(server.url)
+    return Draft(
+        id=connector_id,
+        catalog=entry.id if entry else None,
+        name=server.name or (None if entry else server.key.strip() or None),
+        description=server.description or None,
+        url=server.url or None,
+        auth=server.auth or (SIGN_IN if entry and entry.auth == "oauth" else NO_AUTH),
+        timeout=server.timeout,
+    )
+
+
+def catalog_entry(url: str) -> catalog.Entry | None:
+    """A server that the catalog knows gets its corrections and locks, such as on sending mail."""
+    try:
+        host, address = origin(clean_url(url)), clean_url(url).partition("?")[0].rstrip("/")
+    except Problem:
+        return None
+    there = [e for e in catalog.entries() if origin(e.url) == host and _signs_in_at(e, address)]
+    exact = (entry for entry in there if entry.url.rstrip("/") == address)
+    return next(exact, there[0] if len(there) == 1 else None)
+
+
+def _signs_in_at(entry: catalog.Entry, address: str) -> bool:
+    """A provider's earlier server, on the same host, does not take the tokens of its new one."""
+    resource = entry.oauth and entry.oauth.resource
+    return not resource or address.startswith(resource.rstrip("/"))
+
+
+MOST_NAMED = 3
+
+
+def _grant(
+    tx: Tx,
+    roster: Roster,
+    connector_id: str,
+    server: Server,
+    rows: Mapping[Subject, ToolNames],
+    listed: Sequence[str],
+) -> tuple[str, list[Gain]]:
+    """Who has it, in words, and who gains tools. `listed` are the server's tools, if read."""
+    stated = {**rows, **{Subject("group", name): ALL_TOOLS for name in server.groups}}
+    if server.everyone:
+        stated[Subject("everyone")] = ALL_TOOLS
+    spelling = _spellings(server.key, listed)
+    most = _respelled(server.tools, spelling) & ~_ignored(server.ignored, listed)
+    had, ids = {ADMINS: most}, {kind: set[str]() for kind in ("person", "group", "everyone")}
+    for (kind, name), tools in stated.items():
+        if kind == "everyone":
+            subject_id = EVERYONE
+        else:
+            subject_id = roster.person_id(name) if kind == "person" else roster.team_id(kind, name)
+        ids[kind].add(subject_id)
+        had[subject_id] = had.get(subject_id, NO_TOOLS) | (_respelled(tools, spelling) & most)
+    wanted = grants.Grants(
+        everyone=bool(ids["everyone"]),
+        people=frozenset(ids["person"]),
+        teams=frozenset(ids["group"]),
+    )
+    grants.replace(tx, connector_id, wanted)
+    limited = any(tools != ALL_TOOLS for tools in had.values())
+    gains = access_review.begin(tx, connector_id, had) if limited else []
+    return _in_words(list(stated)), gains
+
+
+def _spellings(key: str, listed: Sequence[str]) -> dict[str, str]:
+    """The names that other products show for a tool, which is what people copy into a list."""
+    forms = ("mcp__{1}__{0}", "{0}_mcp_{1}", "{1}__{0}", "{1}-{0}", "{0}")
+    loose = {form.format(name, key).lower(): name for form in forms for name in listed}
+    return loose | {name: name for name in listed}
+
+
+def _respelled(tools: ToolNames, spelling: Mapping[str, str]) -> ToolNames:
+    names = (spelling.get(name) or spelling.get(name.lower(), name) for name in tools.names)
+    return ToolNames(frozenset(names), tools.all_but)
+
+
+def _ignored(patterns: Sequence[str], listed: Sequence[str]) -> ToolNames:
+    if not listed:  # any tool may turn out to match a wildcard
+        return ALL_TOOLS if any("*" in p for p in patterns) else ToolNames(frozenset(patterns))
+    matching = (name for name in listed if any(fnmatch(name.lower(), p.lower()) for p in patterns))
+    return ToolNames(frozenset(matching))
+
+
+def _in_words(subjects: Sequence[Subject]) -> str:
+    if Subject("everyone") in subjects:
+        return "everyone"
+    names = sorted({s.name.lower(): s.name for s in subjects}.values(), key=str.lower)
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more or "admins only"
+
+
+KEY_IN_ADDRESS = (
+    "Its address seems to hold a key, and admins can see an address. If the server also takes "
+    "the key in a header, move it there."
+)
+
+
+class Source(Struct, frozen=True):
+    name: str
+    content: bytes
+    sheet_name: str = ""
+    sheet: bytes | None = None  # the CSV of who had which tool
+    answers: dict[str, str] = {}  # for its placeholders
+
+
+async def find_blanks(core: Core, source: Source) -> list[Blank]:
+    """The placeholders to ask for, answered or not. Refuses a source that cannot be read."""
+    found, _ = await asyncio.to_thread(_read, source)
+    existing = await core.db.read(registry.by_id)
+    new = (server for server, connector_id in found if connector_id not in existing)
+    return list({blank.name: blank for server in new for blank in server.blanks}.values())
+
+
+async def run(
+    core: Core, source: Source, *, dry_run: bool = False, progress: Progress = lambda _: None
+) -> Imported:
+    found, rows = await asyncio.to_thread(_read, source)
+    existing = await core.db.read(registry.by_id)
+    planned = await checking.check_each(lambda pair: _plan(core, *pair, existing), found, progress)
+    save = partial(_save, name=source.name, planned=planned, rows=rows)
+    imported = await checking.write(core.db, save, dry_run=dry_run)
+    return imported._replace(id=None) if dry_run else imported
+
+
+def _read(source: Source) -> tuple[list[tuple[import_formats.Server, str]], import_sheet.Sheet]:
+    document = documents.parse(source.name, source.content)
+    inputs = import_formats.inputs_in(document)
+    found = [
+        import_formats.read_server(key, entry, Filler(source.answers, inputs))
+        for key, entry in import_formats.servers_in(document)
+    ]
+    keys = [server.key for server in found]
+    rows = {} if source.sheet is None else import_sheet.read(source.sheet_name, source.sheet, keys)
+    return list(zip(found, ids_for(keys), strict=True)), rows
+
+
+def _save(tx: Tx, name: str, planned: Sequence[Planned], rows: import_sheet.Sheet) -> Imported:
+    roster = Roster(tx)
+    named = (subject for each in planned if each.plan for subject in rows.get(each.server.key, {}))
+    roster.add_missing([subject.name for subject in named if subject.kind == "person"])
+    outcomes = [_save_one(tx, roster, each, rows) for each in planned]
+    added = {
+        kind: [change.name for change in roster.changes if change.kind == kind]
+        for kind in ("person", "group")
+    }
+    imported = Imported(None, name, outcomes, added["person"], added["group"])
+    return import_history.record(tx, imported, roster)
+
+
+def _save_one(tx: Tx, roster: Roster, planned: Planned, rows: import_sheet.Sheet) -> Outcome:
+    server, connector_id, plan, cause = planned
+    if plan is None:
+        return Outcome(id=connector_id, name=server.key, state=ImportState.SKIPPED, note=cause)
+    connector = setup.commit(tx, plan)
+    if cause:
+        registry.flag(tx, connector_id, cause)
+    elif connector.auth.per_person:
+        cause = "Each person connects their own account."
+    elif not connector.proven:
+        cause = "The key is not yet proven: the server lists its tools for anyone."
+    if shown_url(connector.url) != connector.url:
+        cause = f"{cause} {KEY_IN_ADDRESS}".strip()
+    if connector_id != server.key:
+        cause = f"{_renamed(server.key, connector_id)} {cause}".strip()
+    listed = overview.tool_names(tx, connector_id)
+    stated = rows.get(server.key, {})
+    who, gains = _grant(tx, roster, connector_id, server, stated, listed)
+    return Outcome(
+        id=connector_id,
+        name=connector.name,
+        state=ImportState.ON if connector.enabled else ImportState.OFF,
+        url=shown_url(connector.url),
+        auth=connector.auth.kind,
+        tools=len(listed) if plan.reading else None,
+        access=who,
+        note=cause,
+        gains=gains,
+    )
+
+
+def _renamed(key: str, connector_id: str) -> str:
+    if connector_id == key.lower():
+        why = "ids are in lower case"
+    elif connector_id == fit_connector_id(key):
+        why = "it must fit in a tool's name"
+    else:
+        why = "another entry has its id"
+    return f"The key “{key[:80]}” became the id {connector_id}, since {why}."
+
+
+UPLOAD_LIFETIME = HOUR
+
+
+class Upload(Struct, frozen=True):
+    source: Source
+    blanks: list[Blank]
+    preview: Imported
+
+
+async def preview_upload(core: Core, source: Source) -> Upload:
+    """This tries every server, so it is done when the admin asks and not at each look."""
+    blanks = await find_blanks(core, source)
+    return Upload(source, blanks, await run(core, source, dry_run=True))
+
+
+def keep_upload(tx: Tx, person_id: str, upload_id: str, upload: Upload) -> None:
+    delete_expired_uploads(tx)
+    sealed = tx.vault.seal(uploads.c.source, upload_id, upload)
+    tx.upsert(uploads, id=upload_id, person_id=person_id, source=sealed, created_at=tx.now)
+
+
+def get_upload(tx: Tx, person_id: str, upload_id: str) -> Upload:
+    theirs = select(uploads.c.source).filter_by(id=upload_id, person_id=person_id)
+    if sealed := tx.scalar(theirs.where(uploads.c.created_at > tx.now - UPLOAD_LIFETIME)):
+        return tx.vault.open(uploads.c.source, upload_id, sealed, Upload)
+    raise NotFound("This preview has been imported, or is over an hour old. Choose the file again.")
+
+
+def delete_upload(tx: Tx, person_id: str, upload_id: str) -> None:
+    tx.execute(uploads.delete().filter_by(id=upload_id, person_id=person_id))
+
+
+def delete_expired_uploads(tx: Tx) -> None:
+    tx.execute(uploads.delete().where(uploads.c.created_at <= tx.now - UPLOAD_LIFETIME))

@@ -1,0 +1,190 @@
+"""MERGED (rewrite this docstring)
+
+Serves a node over HTTP until it is told to stop.
+Several processes on one port. Each is a whole node, and one that dies is replaced.
+"""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import multiprocessing
+import os
+import resource
+import signal
+import socket
+import tempfile
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import NamedTuple
+
+import uvicorn
+import uvloop
+
+from trunkline import settings
+from trunkline.errors import Problem
+from trunkline.identity import signin
+from trunkline.operations import logs, nodes
+from trunkline.server.node import Node, open_node
+from trunkline.settings import Environment
+from trunkline.store import Tx
+
+log = logging.getLogger(__name__)
+
+SHUTDOWN_SECONDS = 20
+
+
+class Ready(NamedTuple):
+    public_url: str
+    first_admin_link: str | None  # while no admin can sign in
+
+
+class Server(uvicorn.Server):
+    def __init__(self, node: Node) -> None:
+        # No access log: some paths are secrets, and calls have the activity log.
+        config = uvicorn.Config(
+            node,
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            interface="asgi3",
+            access_log=False,
+            log_config=None,
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        )
+        super().__init__(config)
+        self._node = node
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._node.core.stopping.set()
+        await super().shutdown(sockets)
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # uvicorn's own handler raises the signal again, before the node has closed
+
+
+def bind(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.socket(family, proto=socket.IPPROTO_TCP)  # or asyncio leaves Nagle's delay on
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except (OSError, OverflowError) as error:
+        listener.close()
+        cause = getattr(error, "strerror", None) or error
+        raise Problem(
+            f"Cannot listen on {host} port {port}: {cause}. Choose another with --host or --port."
+        ) from None
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def prepare_process(environment: Environment) -> None:
+    logs.configure(environment.log_format)
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with contextlib.suppress(ValueError, OSError):  # each waiting call holds two sockets
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 20), most_files))
+
+
+def introduce(tx: Tx, url: str) -> Ready:
+    nodes.check_public_url(tx)
+    settings.note_served_url(tx, url)
+    if nodes.rival_urls(tx, url):
+        log.warning("Other nodes are serving. Set public_url, or links will point at one node.")
+    public_url = settings.read(tx).public_url
+    return Ready(public_url, signin.first_admin_link(tx, public_url))
+
+
+async def serve(
+    environment: Environment,
+    listener: socket.socket,
+    on_ready: Callable[[Ready], object],
+    stop_with: int | None = None,
+) -> None:
+    """Until a signal, or until the descriptor `stop_with` can be read."""
+    loop, url = asyncio.get_running_loop(), url_of(listener)
+    async with open_node(environment) as node, contextlib.AsyncExitStack() as leaving:
+        ready = await node.core.db.write(introduce, url)
+        await leaving.enter_async_context(nodes.announced(node.core, url))
+        server = Server(node)
+
+        def orphaned(descriptor: int) -> None:
+            loop.remove_reader(descriptor)
+            server.should_exit = True
+
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(stop, server.handle_exit, stop, None)
+        if stop_with is not None:
+            loop.add_reader(stop_with, orphaned, stop_with)
+        await node.core.worker.start()
+        # What start-up made lives for good, so the collector need not look at it again.
+        gc.collect()
+        gc.freeze()
+        gc.set_threshold(20_000)
+        listener.listen()
+        on_ready(ready)
+        await server.serve([listener])
+
+
+RESTART_PAUSE = 1.0
+
+
+def supervise(
+    environment: Environment,
+    listener: socket.socket,
+    count: int,
+    on_ready: Callable[[Ready], object],
+) -> None:
+    context = multiprocessing.get_context("spawn")
+    stop, stopped = socket.socketpair()
+    reports, report = context.Pipe(duplex=False)  # each worker sends Ready, or why it is not
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopped.send(b"."))
+
+    def start() -> BaseProcess:
+        worker = context.Process(target=_work, args=(environment, listener, report))
+        worker.start()
+        return worker
+
+    with stop, stopped, tempfile.TemporaryDirectory(prefix="trunkline-metrics-") as shared:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
+        workers, has_served = [start()], False  # alone at first, as it may make the database
+        try:
+            while stop not in wait([stop, reports, *(worker.sentinel for worker in workers)]):
+                if not reports.poll():
+                    if not wait([stop], RESTART_PAUSE):
+                        log.warning("A worker has ended, and another takes its place.")
+                        workers = [worker if worker.is_alive() else start() for worker in workers]
+                elif isinstance(word := reports.recv(), str):
+                    if not has_served:
+                        raise Problem(word)
+                    log.error("A worker could not start: %s", word)
+                elif not has_served:
+                    has_served = True
+                    workers += [start() for _ in range(count - 1)]
+                    on_ready(word)
+        finally:
+            listener.close()
+            for worker in workers:
+                worker.terminate()
+            for worker in workers:
+                worker.join()
+
+
+def _work(environment: Environment, listener: socket.socket, report: Connection) -> None:
+    parent = multiprocessing.parent_process()
+    prepare_process(environment)
+    orphaned = parent.sentinel if parent else None
+    try:
+        uvloop.run(serve(environment, listener, report.send, orphaned))
+    except Problem as problem:
+        report.send(problem.message)

@@ -1,1 +1,0 @@
-"""Each feature's doors and background work, added to a node."""
