@@ -14,10 +14,8 @@ from bench.processes import BenchError, Child
 from bench.report import Row, Target
 from bench.stage import staged
 from bench.turns import Load, take_turns
-from trunkline.automations.events import inboxes
-from trunkline.automations.tasks import managing
-from trunkline.automations.tasks.schedules import Schedule
-from trunkline.automations.webhooks import endpoints
+from trunkline.automations import events, managing, webhooks
+from trunkline.automations.schedules import Schedule
 from trunkline.core import open_core
 from trunkline.identity import Role, accounts
 from trunkline.store import Tx
@@ -37,12 +35,12 @@ def add_schedules(tx: Tx) -> None:
 
 
 def lift_the_rate_limit(tx: Tx) -> None:
-    inboxes.set_rate(tx, inboxes.of_connector(tx, "few"), inboxes.MOST_PER_MINUTE)
+    events.set_rate(tx, events.of_connector(tx, "few"), events.MOST_PER_MINUTE)
 
 
 def add_listeners(tx: Tx, webhook: str) -> None:
     """There is no model, so each of their runs takes its events and fails at once."""
-    endpoints.add(tx, webhook, [endpoints.EVENT_RECEIVED])
+    webhooks.add(tx, webhook, [webhooks.EVENT_RECEIVED])
     for number in range(LISTENERS):
         person = accounts.add(tx, f"listener{number}@example.com", role=Role.ADMIN)
         managing.add(tx, person, managing.Draft(name="Listen", prompt="Report", on_event="few"))

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from bench.company import texts
 from bench.company.connectors import BIG, OWN_CONNECTION
 from bench.company.staff import MEMBER
-from trunkline.automations.events import inboxes, records
-from trunkline.automations.events.content import Content
-from trunkline.automations.events.records import Event
-from trunkline.automations.tasks import managing, runs
-from trunkline.automations.tasks.schedules import Schedule
-from trunkline.automations.tasks.tables import runs as runs_table
-from trunkline.automations.tasks.tables import task_events, tasks
-from trunkline.automations.webhooks import deliveries, endpoints
-from trunkline.automations.webhooks.tables import deliveries as deliveries_table
+from trunkline.automations import deliveries, managing, runs, webhooks
+from trunkline.automations import events as inboxes
+from trunkline.automations import events as records
+from trunkline.automations.events import Content, Event
+from trunkline.automations.schedules import Schedule
+from trunkline.automations.tables import delivery_rows as deliveries_table
+from trunkline.automations.tables import run_rows as runs_table
+from trunkline.automations.tables import task_events, task_rows
 from trunkline.identity import accounts
 from trunkline.store import Tx
 
@@ -29,9 +28,9 @@ def add(tx: Tx, size: int) -> dict[str, str]:
     shown, last_run = task_ids[-1], _runs(tx, task_ids)
     given = {"task_id": shown, "run": last_run, "received_at": tx.now}
     tx.insert(task_events, [given | {"event_id": e.id} for e in events[-runs.MOST_EVENTS :]])
-    endpoints.set_for_task(tx, member, shown, RECEIVER)
+    webhooks.set_for_task(tx, member, shown, RECEIVER)
     _deliveries(tx, managing.own_webhook(tx, member, shown), events[-runs.KEPT :])
-    webhook = endpoints.add(tx, RECEIVER, [endpoints.EVENT_RECEIVED])
+    webhook = webhooks.add(tx, RECEIVER, [webhooks.EVENT_RECEIVED])
     return {
         "task_id": shown,
         "number": str(last_run),
@@ -75,10 +74,10 @@ def _tasks(tx: Tx, count: int) -> list[str]:
             **usual,
             **triggers[n % 2],
         }
-        | {"prompt": tx.vault.seal(tasks.c.prompt, f"task{n}", texts.answer(n))}
+        | {"prompt": tx.vault.seal(task_rows.c.prompt, f"task{n}", texts.answer(n))}
         for n in range(count)
     ]
-    tx.insert(tasks, rows)
+    tx.insert(task_rows, rows)
     return [row["id"] for row in rows]
 
 
@@ -86,7 +85,7 @@ def _runs(tx: Tx, task_ids: list[str]) -> int:
     """As many as each task keeps. Gives the number of the last, which is the last task's."""
     step = runs.Step(BIG, "Service 0", "Tool 1", "answer")
     results = [runs.Result(text=texts.answer(n), steps=(step,) * 5) for n in range(3)]
-    ended = {"cause": runs.Trigger.MANUAL, "state": runs.State.DONE, "attempt": 1, "merged": 0}
+    ended = {"cause": runs.Trigger.MANUAL, "state": runs.RunState.DONE, "attempt": 1, "merged": 0}
     times = dict.fromkeys(("due_at", "started_at", "ended_at"), tx.now)
     rows = [
         {"number": n, "task_id": task_id, **ended, **times}
@@ -97,7 +96,7 @@ def _runs(tx: Tx, task_ids: list[str]) -> int:
     return len(rows)
 
 
-def _deliveries(tx: Tx, webhook: endpoints.Webhook, events: list[Event]) -> str:
+def _deliveries(tx: Tx, webhook: webhooks.Webhook, events: list[Event]) -> str:
     """One in sixteen has failed. Gives the id of the first event's."""
 
     def send(some: list[Event]) -> Sequence[str]:
@@ -107,7 +106,7 @@ def _deliveries(tx: Tx, webhook: endpoints.Webhook, events: list[Event]) -> str:
     send(events[1:])
     [shown] = send(events[:1])
     own = deliveries_table.update().filter_by(webhook_id=webhook.id)
-    tx.execute(own.values(state=deliveries.State.DELIVERED, attempts=1, status=200))
-    failed = {"state": deliveries.State.FAILED, "status": 503, "error": "It answered 503."}
+    tx.execute(own.values(state=deliveries.DeliveryState.DELIVERED, attempts=1, status=200))
+    failed = {"state": deliveries.DeliveryState.FAILED, "status": 503, "error": "It answered 503."}
     tx.execute(own.where(deliveries_table.c.id.startswith("0")).values(failed))
     return shown

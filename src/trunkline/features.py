@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from trunkline.apps.connect_links import ConnectLinks
 from trunkline.assistant import Assistant
-from trunkline.automations.tasks.reports import LinkedChats
+from trunkline.automations.runner import LinkedChats
 from trunkline.channels import links
 from trunkline.channels.channel import Channel
 from trunkline.channels.telegram import Telegram

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.scripted_model import Refusal, call
-from trunkline.assistant import conversations, events, history, mentions, turns
+from trunkline.assistant import conversations, events, mentions, prompts, turns
 from trunkline.assistant.events import Notice, Step
 from trunkline.calls import Answer
 from trunkline.errors import Problem
@@ -73,7 +73,7 @@ async def test_read_only_and_the_workspace_narrow_the_tools(chat, model, world, 
 
 
 async def test_a_long_history_loses_its_oldest_turns_and_says_so(chat, model, monkeypatch):
-    monkeypatch.setattr(history, "MOST_CHARACTERS", 250)
+    monkeypatch.setattr(prompts, "MOST_CHARACTERS", 250)
     for letter in "abc":
         await chat.say(letter * 100)
     assert model.requests[-1].texts("user") == ["b" * 100, "c" * 100]

@@ -228,7 +228,7 @@ print(*sys.modules.keys() & {"openai", "anthropic", "google.genai", "tiktoken", 
 
 
 async def test_the_rehearsal_goes_to_its_end_and_sends_nothing(model, model_api):
-    from trunkline.assistant.providers.rehearsal import rehearse
+    from trunkline.assistant.providers import rehearse
 
     choice = model.choice(model_api)
     assert await asyncio.to_thread(rehearse, choice, short_prompt(choice)) == "OK"

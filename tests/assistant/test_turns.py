@@ -11,7 +11,7 @@ from tests.support.scripted_model import HANG_UP, Refusal, call
 from trunkline.assistant import conversations, events, turns
 from trunkline.assistant.events import Answered, Retried, Said
 from trunkline.assistant.tables import conversation_events
-from trunkline.assistant.tables import conversations as conversations_table
+from trunkline.assistant.tables import conversation_rows as conversations_table
 from trunkline.calls import Answer, Unknown, inbox, taint
 from trunkline.connections import NeedsReconnecting
 from trunkline.errors import NotFound, Problem
@@ -254,7 +254,7 @@ async def test_a_turn_taken_over_repeats_a_read_but_no_change(
     model.will(call(f"desk__{tool}", text="wait"))
     await chat.start("Go")
     await until(lambda: desk.calls)
-    await world.db.write(turns.release, await chat.row(), conversations.State.RUNNING)
+    await world.db.write(turns.release, await chat.row(), conversations.ConversationState.RUNNING)
     elsewhere = other_node.features.assistant.chats
     await elsewhere.watch()
     desk.release.set()

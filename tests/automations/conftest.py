@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.support.mcp_servers import until
-from trunkline.automations.tasks import reports
+from trunkline.automations import runner
 from trunkline.channels import links
 from trunkline.channels.channel import Account
 from trunkline.policy import Surface
@@ -37,7 +37,7 @@ async def messages(core, ben):
         sent.append(job.secret)
 
     await core.db.write(links.add, Surface.TELEGRAM, ben.id, Account("1", "Ben"))
-    core.worker.handle(reports.MESSAGE, note)
+    core.worker.handle(runner.MESSAGE, note)
     return sent
 
 

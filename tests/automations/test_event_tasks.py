@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.scripted_model import call
 from tests.support.sign_in import connect
-from trunkline.automations.tasks import managing, reports
+from trunkline.automations import managing, runner
 from trunkline.errors import Problem
 
 pytestmark = pytest.mark.usefixtures("just_past_the_hour")
@@ -83,7 +83,7 @@ async def test_a_message_names_its_events_connector_though_run_now_took_the_even
         named.append(job.payload["connectors"])
 
     named = []
-    core.worker.handle(reports.MESSAGE, note)
+    core.worker.handle(runner.MESSAGE, note)
     task = await add_task(ben, on_event="desk", to_chat=True)
     await sender.post(await event_url("desk"), content="news")
     gate, draining = await hold_a_run()

@@ -9,10 +9,11 @@ from sqlalchemy import select
 from standardwebhooks import Webhook
 
 from tests.support.sign_in import connect
-from trunkline.automations import retention
-from trunkline.automations.events import inboxes, intake, records
-from trunkline.automations.events.tables import events
-from trunkline.automations.events.tables import inboxes as inbox_rows
+from trunkline.automations import events as inboxes
+from trunkline.automations import events as records
+from trunkline.automations import events as retention
+from trunkline.automations import intake
+from trunkline.automations.tables import event_rows, inbox_rows
 from trunkline.connections import registry as connections
 from trunkline.errors import NotFound, Unavailable
 from trunkline.identity import accounts
@@ -37,7 +38,7 @@ async def test_an_event_is_stored_sealed_and_its_url_only_as_a_hash(core, url, s
     caplog.set_level(logging.DEBUG, "trunkline")
     answer = await sender.post(url, json={"subject": "a private subject"})
     assert answer.status_code == 202
-    (row,) = await core.db.read(lambda tx: tx.all(select(events)))
+    (row,) = await core.db.read(lambda tx: tx.all(select(event_rows)))
     assert row.id == answer.json()["id"]
     kept = repr([row, await core.db.read(lambda tx: tx.all(select(inbox_rows)))])
     logged = repr([r.getMessage() for r in caplog.records if not r.name.startswith("http")])
@@ -254,5 +255,5 @@ async def test_events_are_forgotten_after_event_days(core, url, sender, stored, 
     for text in ("old", "new"):
         await sender.post(url, content=text)
         clock.advance(20 * 86_400)
-    await retention.forget_the_old(core)
+    await retention.delete_expired(core)
     assert [event.content.text for event in await stored()] == ["new"]

@@ -6,7 +6,7 @@ from tests.fixtures.browser import assert_accessible, screenshot
 from tests.fixtures.web import text_of
 from tests.support.scripted_model import call
 from tests.support.sign_in import connect
-from trunkline.automations.tasks import managing
+from trunkline.automations import managing
 from trunkline.channels import links
 from trunkline.channels.channel import Account
 from trunkline.policy import Surface

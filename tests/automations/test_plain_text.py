@@ -1,6 +1,6 @@
 import pytest
 
-from trunkline.automations.tasks.plain_text import from_markdown
+from trunkline.assistant.markdown import to_plain_text
 
 LONG = "https://example.com/" + "a" * 60 + "?b=1&c=2"
 
@@ -20,4 +20,4 @@ LONG = "https://example.com/" + "a" * 60 + "?b=1&c=2"
     ],
 )
 def test_markdown_loses_its_marks_and_nothing_else(written, plain):
-    assert from_markdown(written) == plain
+    assert to_plain_text(written) == plain

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from trunkline.automations.tasks.schedules import Preset, Schedule, checked
+from trunkline.automations.schedules import Preset, Schedule, checked
 from trunkline.errors import Problem
 
 CHANGES = [  # the midnight before each

@@ -9,7 +9,7 @@ from tests.support.mcp_servers import ScriptedServer, serve_http
 from tests.support.scripted_model import call
 from tests.support.sign_in import connect
 from trunkline.assistant import loop
-from trunkline.automations.tasks import managing
+from trunkline.automations import managing
 from trunkline.connections import registry as connections
 
 pytestmark = pytest.mark.usefixtures("just_past_the_hour")

@@ -8,7 +8,7 @@ from tests.support.desk import READS, tool
 from tests.support.mcp_servers import ScriptedServer, serve_http, serve_mcp
 from tests.support.scripted_model import Refusal, call
 from tests.support.sign_in import connect
-from trunkline.automations.tasks import managing
+from trunkline.automations import managing
 from trunkline.policy import Trust
 
 pytestmark = pytest.mark.usefixtures("just_past_the_hour")

@@ -10,10 +10,10 @@ from standardwebhooks import Webhook
 from tests.support.mcp_servers import until
 from tests.support.scripted_model import call
 from tests.support.sign_in import connect
-from trunkline.automations.tasks import managing, plain_text, reports, runner
-from trunkline.automations.tasks.schedules import Schedule
-from trunkline.automations.tasks.tables import runs, tasks
-from trunkline.automations.webhooks import endpoints
+from trunkline.assistant import markdown
+from trunkline.automations import managing, runner, webhooks
+from trunkline.automations.schedules import Schedule
+from trunkline.automations.tables import run_rows, task_rows
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import accounts
 from trunkline.store import jobs
@@ -34,9 +34,11 @@ async def test_a_scheduled_task_reads_the_owners_mail_and_keeps_the_result_seale
     (run,) = await runs_of(task)
     assert (run.state, run.due_at) == ("done", task.next_run_at)
     assert "ben@example.com" in run.result.text
-    assert messages == [f"Task: Briefing\n\n{plain_text.from_markdown(run.result.text)}"]
+    assert messages == [f"Task: Briefing\n\n{markdown.to_plain_text(run.result.text)}"]
     assert [(row.surface, row.person_id) for row in await world.activity()] == [("task", ben.id)]
-    kept = await world.db.read(lambda tx: repr([tx.all(select(runs)), tx.all(select(tasks))]))
+    kept = await world.db.read(
+        lambda tx: repr([tx.all(select(run_rows)), tx.all(select(task_rows))])
+    )
     assert "example.com" not in kept
     assert "Summarise" not in kept
 
@@ -65,7 +67,7 @@ async def test_a_message_names_each_connector_whose_content_it_may_hold(
         payloads.append(job.payload)
 
     payloads = []
-    core.worker.handle(reports.MESSAGE, note)
+    core.worker.handle(runner.MESSAGE, note)
     await world.connector("other", desk.url)
     task = await add_task(ben, on_event="desk", to_chat=True)
     await sender.post(await event_url("desk"), content="news")
@@ -133,12 +135,12 @@ async def test_a_result_goes_to_a_signed_webhook_that_a_member_cannot_aim_inside
     task = await add_task(admin, webhook_url=receiver.url)
     await later(1)
     ((headers, body),) = receiver.posts
-    webhook = await core.db.read(endpoints.of_task, task.id)
+    webhook = await core.db.read(webhooks.of_task, task.id)
     sent_at = datetime.fromtimestamp(int(headers["webhook-timestamp"]), UTC)
     signature = Webhook(webhook.target.secret).sign(headers["webhook-id"], sent_at, body)
     assert headers["webhook-signature"] == signature
     assert receiver.payloads[0]["data"]["text"] == "Done."
-    assert await core.db.read(endpoints.listed) == []
+    assert await core.db.read(webhooks.listed) == []
     await core.db.write(accounts.update, ben.id, role=accounts.Role.ADMIN)
     await core.db.write(accounts.update, admin.id, role=accounts.Role.MEMBER)
     await later(1)

@@ -5,7 +5,7 @@ import time
 from urllib.parse import urlsplit
 
 from tests.support.mcp_servers import until
-from trunkline.automations.tasks import runs
+from trunkline.automations import runs
 from trunkline.store.tables import jobs
 
 

@@ -6,13 +6,13 @@ from standardwebhooks import Webhook
 
 from tests.support.mcp_servers import serve_http, until
 from tests.support.sign_in import connect
-from trunkline.automations.webhooks import deliveries, endpoints, sending
+from trunkline.automations import deliveries, webhooks
 from trunkline.errors import Problem
 
 
 @pytest.fixture
 async def webhook(core, receiver):
-    return await core.db.write(endpoints.add, receiver.url, endpoints.TOPICS)
+    return await core.db.write(webhooks.add, receiver.url, webhooks.TOPICS)
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ async def test_a_failure_is_retried_with_back_off_and_can_be_replayed(
 ):
     receiver.statuses = [500] * 12
     await post_event()
-    for tries, wait in enumerate(sending.RETRY_AFTER, 1):
+    for tries, wait in enumerate(deliveries.RETRY_AFTER, 1):
         (delivery,) = await log()
         assert (delivery.state, delivery.attempts, len(receiver.posts)) == ("waiting", tries, tries)
         clock.advance(wait)
@@ -70,7 +70,7 @@ async def test_retry_after_is_honoured_and_gone_turns_it_off(
         assert len(receiver.posts) == posts
     await post_event()
     assert len(receiver.posts) == 2
-    assert not (await core.db.read(endpoints.get, webhook.id)).enabled
+    assert not (await core.db.read(webhooks.get, webhook.id)).enabled
 
 
 async def test_the_guard_judges_an_address_when_saved_and_at_each_delivery(
@@ -79,7 +79,7 @@ async def test_the_guard_judges_an_address_when_saved_and_at_each_delivery(
     await world.settings(internal_hosts=[])
     for url in (receiver.url, receiver.url.replace("http:", "https:")):
         with pytest.raises(Problem, match="internal_hosts"):
-            await core.db.write(endpoints.add, url, endpoints.TOPICS)
+            await core.db.write(webhooks.add, url, webhooks.TOPICS)
     await post_event()
     (delivery,) = await log()
     assert "internal_hosts" in delivery.error
@@ -119,14 +119,14 @@ async def test_a_broken_connection_is_announced_but_its_own_events_are_not(
 
 
 async def test_only_chosen_topics_are_sent(core, post_event, webhook, receiver):
-    await core.db.write(endpoints.update, webhook.id, topics=[endpoints.APPROVAL_WAITING])
+    await core.db.write(webhooks.update, webhook.id, topics=[webhooks.APPROVAL_WAITING])
     await post_event()
     assert receiver.posts == []
 
 
 def queue(tx, webhook, count, first=0, text=""):
     messages = {str(n): {"n": n, "text": text} for n in range(first, first + count)}
-    deliveries.queue(tx, webhook, endpoints.EVENT_RECEIVED, messages)
+    deliveries.queue(tx, webhook, webhooks.EVENT_RECEIVED, messages)
 
 
 @pytest.mark.parametrize(("count", "size"), [(450, 0), (5, 600_000)])
@@ -154,11 +154,11 @@ async def test_a_receiver_that_hangs_holds_up_no_other_and_misses_nothing(
 
     arrived, awake = [], asyncio.Event()
     await world.allow(url := await start_peer(serve_http(hang)))
-    slow = await core.db.write(endpoints.add, url, endpoints.TOPICS)
+    slow = await core.db.write(webhooks.add, url, webhooks.TOPICS)
     await core.db.write(queue, slow, 40)
     await core.db.write(queue, webhook, 1)
     draining = asyncio.create_task(core.worker.drain())
-    await until(lambda: receiver.posts and len(arrived) == sending.AT_ONCE)
+    await until(lambda: receiver.posts and len(arrived) == deliveries.AT_ONCE)
     await core.db.write(queue, slow, 1, 40)
     awake.set()
     await draining

@@ -12,8 +12,8 @@ from tests.gateway.library import Library
 from tests.support.mcp_servers import serve_mcp
 from tests.support.scripted_model import Refusal, call
 from trunkline.assistant import unattended
-from trunkline.channels import health, inbox, links
-from trunkline.channels.splitting import split
+from trunkline.channels import channel, intake, links
+from trunkline.channels.outbox import split
 
 
 @pytest.fixture
@@ -87,7 +87,7 @@ async def test_an_outage_or_a_revoked_token_loses_nothing_and_shows_no_token(
     caplog.set_level(logging.WARNING, "aiohttp.access")  # the fake's own log
 
     async def trouble():
-        return (await core.db.read(health.read, app.surface)).trouble
+        return (await core.db.read(channel.read_health, app.surface)).trouble
 
     app.refusals = [web.Response(status=502, text=f"<p>{app.token}"), app.refuse_token()]
     assert await chat("Any mail?") == []
@@ -116,7 +116,7 @@ async def test_a_message_whose_node_died_is_answered_by_the_next(core, app, ben,
 
 
 async def test_a_flood_is_cut_short_and_the_person_is_told(app, ben, model, later, monkeypatch):
-    monkeypatch.setattr(inbox, "MOST_WAITING", 2)
+    monkeypatch.setattr(intake, "MOST_WAITING", 2)
     for _ in range(4):
         await app.says(app.ben, "Again")
     note, *answers = await later()

@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from tests.support.scripted_model import call
 from tests.support.sign_in import connect
-from trunkline.automations.tasks import managing as tasks
+from trunkline.automations import managing as tasks
 from trunkline.store import all_tables
 
 

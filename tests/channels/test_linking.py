@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from trunkline.channels import codes, links, managing
+from trunkline.channels import links, managing
 from trunkline.identity import accounts
 
 
@@ -17,7 +17,7 @@ def database_kind():
     "text", ["BCDFG-23456", " bcdfg 23456\n", "/start BCDFG-23456", "Link: bcdfg\u201323456."]
 )
 def test_a_code_is_read_as_people_type_it(text):
-    assert codes.found_in(text) == "BCDFG23456"
+    assert links.code_in(text) == "BCDFG23456"
 
 
 async def test_strangers_and_groups_get_no_data_and_cost_no_model_call(app, chat, ben, model):
@@ -34,7 +34,7 @@ async def test_a_code_works_once_briefly_and_on_its_own_channel(app, chat, core,
     other = "whatsapp" if app.surface == "telegram" else "telegram"
     expired = (await managing.invite(app.channel, ana.id)).code
     clock.advance(601)
-    for code in (expired, await core.db.write(codes.create, other, ana.id)):
+    for code in (expired, await core.db.write(links.create_code, other, ana.id)):
         assert "wrong, used or expired" in (await chat(code))[0]
     code = (await managing.invite(app.channel, ana.id)).code
     assert "now linked" in (await chat(code))[0]

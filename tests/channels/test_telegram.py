@@ -3,8 +3,7 @@
 import pytest
 
 from tests.support.mcp_servers import until
-from trunkline.channels import health, links, managing
-from trunkline.channels.telegram import polling
+from trunkline.channels import channel, links, managing, telegram
 from trunkline.errors import Problem
 from trunkline.store import jobs
 
@@ -24,7 +23,7 @@ async def test_without_https_one_node_polls_and_acknowledges_what_it_stored(
 ):
     from trunkline.server.node import open_node
 
-    monkeypatch.setattr(polling, "WAIT_SECONDS", 600)
+    monkeypatch.setattr(telegram, "WAIT_SECONDS", 600)
     app = fakes["telegram"]
     app.info["url"] = "https://former.example.com/hook"
     pasted = f"Use this token to access the HTTP API:\n{app.token}\nKeep your token secure"
@@ -48,7 +47,7 @@ async def test_a_poller_tells_admins_when_another_program_has_the_bot(core, fake
     await managing.set_up(app.channel, {"token": app.token})
     app.info["url"] = "https://other.example.com/hook"
     await core.worker.drain()
-    assert "Another program" in (await core.db.read(health.read, "telegram")).trouble
+    assert "Another program" in (await core.db.read(channel.read_health, "telegram")).trouble
     with pytest.raises(Problem, match="Another program"):
         await managing.test(app.channel)
     await managing.remove(app.channel)
@@ -92,7 +91,7 @@ async def test_a_fault_of_ours_stops_polling_only_briefly(core, fakes, clock, mo
         raise RuntimeError
 
     rounds = []
-    monkeypatch.setattr(polling, "_fetch_until_quiet", fail)
+    monkeypatch.setattr(telegram, "_fetch_until_quiet", fail)
     await managing.set_up(fakes["telegram"].channel, {"token": fakes["telegram"].token})
     for _ in range(8):
         await core.worker.drain()

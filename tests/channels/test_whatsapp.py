@@ -3,8 +3,8 @@
 import pytest
 
 from tests.fixtures.web import text_of
-from trunkline.automations.tasks import reports
-from trunkline.channels import chores, managing, outbox
+from trunkline.automations import runner
+from trunkline.channels import intake, managing, outbox
 from trunkline.errors import Problem
 from trunkline.store import jobs
 
@@ -25,7 +25,7 @@ def surface():
 def notify(core, ben, later):
     async def send(text, *connectors):
         payload = {"person_id": ben.id, "connectors": connectors, "url": None}
-        await core.db.write(jobs.enqueue, reports.MESSAGE, payload, secret=text)
+        await core.db.write(jobs.enqueue, runner.MESSAGE, payload, secret=text)
         return await later()
 
     return send
@@ -119,10 +119,10 @@ async def test_a_held_message_is_judged_again_when_it_is_sent(
 
 async def test_a_node_that_lost_its_lease_does_not_double_a_message(core, app, ben, later):
     payload = {"person_id": ben.id, "connectors": [], "url": None}
-    await core.db.write(jobs.enqueue, reports.MESSAGE, payload, secret="Result")
-    [stalled] = await core.db.write(jobs.claim, reports.MESSAGE, 1)
+    await core.db.write(jobs.enqueue, runner.MESSAGE, payload, secret="Result")
+    [stalled] = await core.db.write(jobs.claim, runner.MESSAGE, 1)
     assert await later(jobs.LEASE_SECONDS + 1) == ["Result"]
-    await core.db.write(chores.message_person, stalled)
+    await core.db.write(intake.message_person, stalled)
     assert await later(5) == []
 
 

@@ -12,7 +12,7 @@ from tests.support.mcp_servers import serve_http
 from tests.support.provider import Provider
 from tests.support.sign_in import connect
 from trunkline.assistant.model import Model
-from trunkline.automations.webhooks import endpoints, sending
+from trunkline.automations import deliveries, webhooks
 from trunkline.calls import Answer
 from trunkline.channels import managing
 from trunkline.connections import registry
@@ -67,8 +67,8 @@ async def test_the_sign_in_provider(core, start_peer):
 
 
 async def test_a_webhook(core, receiver):
-    webhook = await core.db.write(endpoints.add, secured(receiver.url), ["event.received"])
-    await sending.test(core, webhook)
+    webhook = await core.db.write(webhooks.add, secured(receiver.url), ["event.received"])
+    await deliveries.send_test(core, webhook)
     assert len(receiver.posts) == 1
 
 

@@ -17,7 +17,7 @@ from aiohttp import web
 from tests.support.desk import READS, tool
 from tests.support.mcp_servers import ScriptedServer, serve_http
 from tests.support.processes import COMMAND
-from trunkline.automations.events import inboxes
+from trunkline.automations import events
 from trunkline.identity.signin import sessions
 
 MB = 2**20
@@ -153,7 +153,7 @@ async def test_answers_past_a_limit_are_refused(capped, server):
 
 
 async def test_requests_past_a_limit_are_refused(capped, world):
-    inbox = await world.db.write(lambda tx: inboxes.new_url(tx, inboxes.of_connector(tx, "odd")))
+    inbox = await world.db.write(lambda tx: events.new_url(tx, events.of_connector(tx, "odd")))
     event = inbox[inbox.index("/events/") :]
     for path, limit in (("/mcp", 10 * MB), (event, MB)):
         assert b" 413 " in await status_line(capped, path, limit + 1)

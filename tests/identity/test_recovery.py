@@ -13,8 +13,7 @@ from joserfc.jwk import ECKey
 
 from tests.fixtures.web import text_of
 from tests.support.rest import ok
-from trunkline.automations.tasks import task as tasks
-from trunkline.automations.webhooks import endpoints
+from trunkline.automations import tasks, webhooks
 from trunkline.calls import pending
 from trunkline.connections import registry as connections
 from trunkline.connectors import Draft
@@ -191,7 +190,7 @@ async def test_all_else_that_acts_in_their_name_stops(office, add_task, event_ur
     assert await db.read(keys.find, key) is None
     kept = await db.read(tasks.own, ben.id, task.id)
     assert (kept.paused, kept.prompt) == (True, task.prompt)
-    assert await db.read(endpoints.of_task, task.id) is None
+    assert await db.read(webhooks.of_task, task.id) is None
     assert (await sender.post(url, json={})).status_code == 404
     assert request.body and (await db.read(pending.find, request.id, ben.id)).body is None
 

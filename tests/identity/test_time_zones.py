@@ -9,7 +9,7 @@ from playwright.async_api import expect
 from tests.fixtures.browser import assert_accessible, screenshot
 from tests.fixtures.web import text_of
 from trunkline import activity
-from trunkline.automations.tasks import managing
+from trunkline.automations import managing
 from trunkline.identity import accounts, time_zones
 from trunkline.policy import Surface
 

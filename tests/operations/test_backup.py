@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import select
 
 from tests.support.world import World
-from trunkline.automations.events import inboxes
+from trunkline.automations import events
 from trunkline.calls import Answer, inbox
 from trunkline.core import open_core
 from trunkline.errors import Problem
@@ -101,9 +101,9 @@ async def test_a_restore_can_end_what_may_have_been_revoked_since(
 ):
     ben, ends = await world.person(), "--end-access" in flags
     token, session = await world.token(ben), await core.db.write(sessions.start, ben.id)
-    await core.db.write(lambda tx: inboxes.new_url(tx, inboxes.of_connector(tx, "desk")))
+    await core.db.write(lambda tx: events.new_url(tx, events.of_connector(tx, "desk")))
     await core.cache.refresh()
-    urls = (await inboxes.cached(core.cache)).keys()
+    urls = (await events.cached_inboxes(core.cache)).keys()
     card = await world.call(ben, "desk__write", {"text": "once"})
     await core.db.write(inbox.approve, card.id, ben.id)
     backup.write(core.db, tmp_path / "backup", quietly)
@@ -115,4 +115,4 @@ async def test_a_restore_can_end_what_may_have_been_revoked_since(
         assert again.reason == ("connector_off" if ends else "ask_first")
         assert (await restored.pipeline.authenticate(token) is None) is ends
         assert await sessions.person_of(restored.cache, session, restored.clock.now()) is None
-        assert ((await inboxes.cached(restored.cache)).keys() == urls) is not ends
+        assert ((await events.cached_inboxes(restored.cache)).keys() == urls) is not ends

@@ -20,7 +20,7 @@ from tests.fixtures import embedding, loopback  # noqa: F401  (both keep the pro
 from tests.release import company, work
 from tests.release.stage import PASSWORD, SAMPLE_KEY, open_stage
 from trunkline.assistant import conversations
-from trunkline.automations.tasks import runs
+from trunkline.automations import runs
 from trunkline.calls import pending
 from trunkline.connections import registry as connections
 from trunkline.operations import backup, rotation
@@ -66,8 +66,8 @@ def missing(tx, worker):
         ("jobs", "kind"): [name for name, kind in worker._kinds.items() if not kind.period],
         ("approvals", "state"): pending.State,
         ("connections", "state"): connections.State,
-        ("conversations", "state"): conversations.State,
-        ("task_runs", "state"): set(runs.State) - {runs.State.STOPPED},  # which holds nothing
+        ("conversations", "state"): conversations.ConversationState,
+        ("task_runs", "state"): set(runs.RunState) - {runs.RunState.STOPPED},  # which holds nothing
     }.items():
         found = set(tx.scalars(select(metadata.tables[table].c[column])))
         gaps += [f"{table}.{column} = {value}" for value in wanted if value not in found]

@@ -9,7 +9,7 @@ from tests.support.oauth_client import OAuthClient
 from tests.support.rest import ok
 from tests.support.world import World
 from trunkline.assistant import conversations
-from trunkline.automations.webhooks import endpoints
+from trunkline.automations import webhooks
 from trunkline.calls import Call, inbox
 from trunkline.channels import links
 from trunkline.identity import accounts
@@ -108,7 +108,7 @@ class Reader:
         *_, failed, done = await self.listed(f"/tasks/{task['id']}/runs")
         assert (failed["state"], done["result"]["text"]) == ("failed", "All quiet.")
         await self.shows(f"/tasks/{task['id']}/runs/{done['number']}", "All quiet.")
-        (webhook,) = await self.db.read(endpoints.listed)
+        (webhook,) = await self.db.read(webhooks.listed)
         assert webhook.target.secret == self.facts["webhook_secret"]
         assert (await self.http().post(self.facts["event_path"], json={})).status_code == 202
 

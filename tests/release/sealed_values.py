@@ -4,13 +4,13 @@ from sqlalchemy import select
 
 from trunkline.apps.tickets import Ticket
 from trunkline.assistant import events, model_choice
-from trunkline.automations.events import content, signatures
-from trunkline.automations.tasks import runs
-from trunkline.automations.webhooks import endpoints
+from trunkline.automations import events as content
+from trunkline.automations import events as signatures
+from trunkline.automations import runs, webhooks
 from trunkline.calls import pending
 from trunkline.channels import channel, outbox
-from trunkline.channels.telegram.bot import Bot
-from trunkline.channels.whatsapp.number import Number
+from trunkline.channels.telegram import Bot
+from trunkline.channels.whatsapp import Number
 from trunkline.connections.oauth import records, revocation, waiting
 from trunkline.connectors import Credential
 from trunkline.identity.signin import provider
@@ -46,7 +46,7 @@ SHAPES = {
     "task_runs.result": runs.Result,
     "tasks.prompt": str,
     "webhook_deliveries.payload": str,
-    "webhooks.target": endpoints.Target,
+    "webhooks.target": webhooks.Target,
 }
 SHAPES_BY_ROW = {
     "connections.secret": lambda row: records.Grant if row.connector_id == "mail" else Credential,

@@ -8,11 +8,9 @@ from tests.support.mcp_servers import until
 from tests.support.scripted_model import Refusal, ScriptedModel, call
 from trunkline import activity
 from trunkline.assistant import conversations, model_choice
-from trunkline.automations.events import inboxes
-from trunkline.automations.tasks import managing as tasks
-from trunkline.automations.tasks import reports, runs
-from trunkline.automations.tasks.schedules import Schedule
-from trunkline.automations.webhooks import endpoints
+from trunkline.automations import events, runner, runs, webhooks
+from trunkline.automations import managing as tasks
+from trunkline.automations.schedules import Schedule
 from trunkline.calls import inbox, pending
 from trunkline.channels import managing as channels
 from trunkline.connections import readings, registry
@@ -94,15 +92,15 @@ async def chat_apps(stage):
 
 async def automations(stage):
     db, ben, hook = stage.db, stage.ben, stage.desk.url + "/hook"  # which refuses a post
-    topics = [endpoints.EVENT_RECEIVED, endpoints.APPROVAL_WAITING]
-    webhook = await db.write(endpoints.add, hook, topics, "Help desk")
+    topics = [webhooks.EVENT_RECEIVED, webhooks.APPROVAL_WAITING]
+    webhook = await db.write(webhooks.add, hook, topics, "Help desk")
     stage.facts["webhook_secret"] = webhook.target.secret
-    source = await db.read(inboxes.of_connector, "desk")
-    stage.event_url = await db.write(inboxes.new_url, source)
+    source = await db.read(events.of_connector, "desk")
+    stage.event_url = await db.write(events.new_url, source)
     stage.facts["event_path"] = stage.event_url.removeprefix(stage.url)
-    signed = await db.read(inboxes.of_connector, "library")
-    await db.write(inboxes.new_url, signed)
-    await db.write(inboxes.set_signature, signed, "hmac", "the sender's secret")
+    signed = await db.read(events.of_connector, "library")
+    await db.write(events.new_url, signed)
+    await db.write(events.set_signature, signed, "hmac", "the sender's secret")
     await db.write(tasks.add, ben, tasks.Draft(name="Triage", prompt="Sort it", on_event="desk"))
     schedule = Schedule("0 9 1 1 *", "Europe/Lisbon")
     draft = tasks.Draft(name="Report", prompt="Report", schedule=schedule, webhook_url=hook)
@@ -146,7 +144,7 @@ async def waiting_jobs(stage):
     done = (await db.read(runs.recent, stage.task))[-1]
     chats = node.features.linked_chats
     await db.write(
-        reports.send, chats, ben, stage.task, done, done.state, done.result, done.result.text
+        runner._report, chats, ben, stage.task, done, done.state, done.result, done.result.text
     )
     telegram = stage.chat_apps["telegram"]
     await telegram.says(telegram.ben, "Still there?")

@@ -6,7 +6,7 @@ from tests.fixtures.browser import screenshot
 from tests.fixtures.web import text_of
 from tests.support.oauth_client import OAuthClient
 from trunkline.apps import registry as apps
-from trunkline.automations.webhooks import endpoints
+from trunkline.automations import webhooks
 from trunkline.calls import clients
 from trunkline.identity import audit, keys
 from trunkline.policy import Surface
@@ -43,7 +43,7 @@ async def test_settings_are_logged_with_their_values_but_no_secret(admin, news):
 
 async def test_a_webhook_that_is_turned_off_says_so_once(admin, world, news, base_url):
     await world.allow(base_url)
-    hook = await world.db.write(endpoints.add, base_url, ["event.received"], "Pager")
+    hook = await world.db.write(webhooks.add, base_url, ["event.received"], "Pager")
     await news()
     form = {"name": "Pager", "topics": "event.received"}
     for _ in range(2):

@@ -7,8 +7,7 @@ from sqlalchemy import select
 
 from tests.support.scripted_model import call
 from trunkline.assistant import conversations, events
-from trunkline.automations.tasks import managing
-from trunkline.automations.webhooks import deliveries, endpoints
+from trunkline.automations import deliveries, managing, webhooks
 from trunkline.connectors import Auth, AuthKind, Connector, registry
 from trunkline.identity import keys, tokens
 from trunkline.store.schema import metadata
@@ -59,7 +58,7 @@ async def things(core, world, ben, desk, start_desk, assistant, model, add_task,
     task = await add_task(ben, webhook_url=receiver.url)
     number = await db.write(managing.run_now, ben, task.id)
     await core.worker.drain()
-    [delivery] = await db.read(deliveries.recent, await db.read(endpoints.of_task, task.id))
+    [delivery] = await db.read(deliveries.recent, await db.read(webhooks.of_task, task.id))
     return {
         "approval_id": approval.id,
         "chat_id": chat_id,

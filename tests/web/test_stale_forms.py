@@ -7,10 +7,8 @@ from tests.fixtures.browser import screenshot
 from trunkline import settings
 from trunkline.apps import registry as apps
 from trunkline.assistant import model_choice
-from trunkline.automations.tasks import managing
-from trunkline.automations.tasks import task as tasks
-from trunkline.automations.tasks.schedules import Schedule
-from trunkline.automations.webhooks import endpoints
+from trunkline.automations import managing, tasks, webhooks
+from trunkline.automations.schedules import Schedule
 from trunkline.connectors import grants, registry
 from trunkline.identity import Role, accounts, teams
 from trunkline.identity.signin import oidc, provider
@@ -195,11 +193,11 @@ async def test_a_change_made_while_the_provider_is_checked_is_kept(open_page, an
 
 async def test_a_webhook_stays_off(open_page, ana, world, base_url):
     await world.allow(base_url)
-    hook = await world.db.write(endpoints.add, base_url, ["event.received"], "Pager")
+    hook = await world.db.write(webhooks.add, base_url, ["event.received"], "Pager")
     page = await open_page(ana, f"/admin/webhooks/{hook.id}")
-    await world.db.write(endpoints.update, hook.id, enabled=False, topics=["approval.waiting"])
+    await world.db.write(webhooks.update, hook.id, enabled=False, topics=["approval.waiting"])
     assert await save(page, "name", "On call") == 200
-    now = await world.db.read(endpoints.get, hook.id)
+    now = await world.db.read(webhooks.get, hook.id)
     assert (now.name, now.enabled, list(now.topics)) == ("On call", False, ["approval.waiting"])
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from trunkline.assistant import toolkit
+from trunkline.assistant import prompts
 from trunkline.assistant.schemas import Adapted, Api, adapt
 from trunkline.calls import Action, Call, CallerContext, builtins, visible_tools
 from trunkline.connectors import Tool
@@ -19,8 +19,8 @@ async def definitions(context: CallerContext, named: Sequence[str], form: Format
     if form == "mcp":
         menu = await visible_tools.tool_list(context, named)
         return [offer.definition() for offer in menu.direct] + builtins.definitions(menu)
-    specs = (await toolkit.assemble(context, named, form)).tools
-    specs.pop(toolkit.ACTIVATE, None)  # it needs a conversation that Trunkline keeps
+    specs = (await prompts.select_tools(context, named, form)).tools
+    specs.pop(prompts.ACTIVATE, None)  # it needs a conversation that Trunkline keeps
     described = [(name, spec.description, spec.adapted.schema) for name, spec in specs.items()]
     if form == "anthropic":
         return [{"name": n, "description": d, "input_schema": s} for n, d, s in described]

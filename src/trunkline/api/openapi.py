@@ -31,9 +31,9 @@ SCHEME_OF = {
 }
 # msgspec tells types of one name apart by their modules, which no client should have to know.
 NAMES = {
-    "trunkline.assistant.conversations.State": "ConversationState",
-    "trunkline.automations.tasks.runs.State": "RunState",
-    "trunkline.automations.webhooks.deliveries.State": "DeliveryState",
+    "trunkline.assistant.conversations.ConversationState": "ConversationState",
+    "trunkline.automations.runs.RunState": "RunState",
+    "trunkline.automations.deliveries.DeliveryState": "DeliveryState",
     "trunkline.calls.pending.State": "CardState",
     "trunkline.connections.registry.State": "AccountState",
     "trunkline.provisioning.import_history.ImportState": "ImportState",

@@ -5,7 +5,7 @@ from typing import get_args
 from msgspec.structs import asdict
 
 from trunkline import calls
-from trunkline.assistant.history import result_text
+from trunkline.assistant.prompts import result_text
 
 
 class Answer(calls.Answer, frozen=True, kw_only=True, tag="answer"):

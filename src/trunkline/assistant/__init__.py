@@ -1,7 +1,67 @@
-"""Conversations, and the loop in which a model answers them through the broker."""
+"""MERGED (rewrite this docstring)
 
-from trunkline.assistant.assistant import Assistant
-from trunkline.assistant.model import ModelFailed
+Conversations, and the loop in which a model answers them through the broker.
+What the doors hold: the web chat, and one question at a time for every other surface.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from trunkline.assistant import conversations, prompts, unattended
+from trunkline.assistant.chats import Chats
+from trunkline.assistant.events import Said, checked_message
+from trunkline.assistant.loop import Recheck
+from trunkline.assistant.model import Model, ModelFailed
+from trunkline.assistant.model_choice import ModelChoice
 from trunkline.assistant.unattended import Reply, ToolCall
+from trunkline.calls import CallerContext
+from trunkline.clock import DAY
+from trunkline.core import Core
+from trunkline.errors import Unavailable
+from trunkline.identity import Caller
+
+
+class Assistant:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self.model = Model(core)
+        self.chats = Chats(core, self.model)
+
+    async def get_ready(self, context: CallerContext, choice: ModelChoice) -> None:
+        """Loads the model's client and the person's tools while they write their message."""
+        self.model.warm(choice)
+        with suppress(Unavailable):
+            await prompts.select_tools(context, (), choice.api)
+
+    async def ask(
+        self,
+        caller: Caller,
+        prompt: str,
+        *,
+        external: Sequence[tuple[str, str]] = (),
+        remember: bool = False,
+        time_zone: str = "UTC",
+        recheck: Recheck | None = None,
+    ) -> Reply:
+        """Answers without ever waiting for a person. What would need one is in `Reply.needs`.
+
+        `external` holds (source name, text) pairs, which are fenced and count as private content.
+        With `remember`, the last exchanges under `caller.conversation` are kept and given again.
+        `time_zone` counts only for a person who has none.
+        `recheck` runs before each call and each request to the model, and ends the work by raising.
+        Raises `ModelFailed` if there is no model or it does not answer.
+        """
+        said = Said(checked_message(prompt), external=tuple(external), time_zone=time_zone)
+        return await unattended.ask(self._core, self.model, caller, said, remember, recheck)
+
+    async def forget(self, caller: Caller) -> None:
+        """Drops what `ask` remembers for this caller, and with it the private-content marks."""
+        await self._core.db.write(unattended.forget, caller)
+
+    async def forget_the_old(self) -> None:
+        if days := (await self._core.settings()).conversation_days:
+            while await self._core.db.write(conversations.delete_some_older_than, days * DAY):
+                pass
+
 
 __all__ = ["Assistant", "ModelFailed", "Reply", "ToolCall"]

@@ -1,27 +1,103 @@
-"""The web chat's turns: starting, stopping, taking up and following them, from any node."""
+"""MERGED (rewrite this docstring)
+
+The web chat's turns: starting, stopping, taking up and following them, from any node.
+One leased turn, while this node runs it.
+"""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Iterable
+import logging
+from collections.abc import AsyncGenerator, Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
-from trunkline.assistant import cards, conversations, events, loop, mentions, turns
-from trunkline.assistant.conversations import Conversation, State
-from trunkline.assistant.events import Event, Said, Step
-from trunkline.assistant.model import Model
-from trunkline.assistant.running import RunningTurn
-from trunkline.assistant.turns import Lease
+from trunkline.assistant import conversations, events, loop, mentions, tool_calls, turns
+from trunkline.assistant.conversations import Conversation, ConversationState
+from trunkline.assistant.events import Event, Journal, Notice, Said, Step
+from trunkline.assistant.model import Model, ModelFailed
+from trunkline.assistant.turns import Lease, LeaseLost
 from trunkline.core import Core
-from trunkline.errors import NotFound, Problem
+from trunkline.errors import NotFound, Problem, Unavailable
 from trunkline.identity import Caller, time_zones
+
+log = logging.getLogger(__name__)
+
+PULSE_SECONDS = 0.5
+
+
+class RunningTurn(Journal):
+    attended = True
+
+    def __init__(self, core: Core, model: Model, lease: Lease, changed: Callable[[], None]) -> None:
+        super().__init__(lease.log)
+        self.held = lease.conversation
+        self.draft = ""
+        self._core, self._model, self._changed = core, model, changed
+        self._writing = asyncio.Lock()
+        self.task = asyncio.create_task(self._run())
+
+    async def add(self, *added: Event) -> None:
+        added = tuple(map(events.storable, added))
+        async with self._writing:
+            await self._core.db.write(turns.record, self.held, added)
+            self.events += added
+            self.draft = ""
+        self._changed()
+
+    def write(self, text: str) -> None:
+        self.draft += text
+        self._changed()
+
+    async def _run(self) -> None:
+        # With the database away the lease runs out, and the turn is taken up from its log.
+        with contextlib.suppress(LeaseLost, Unavailable):
+            try:
+                await self._answer()
+            except asyncio.CancelledError:
+                await self._core.db.write(turns.release, self.held, ConversationState.RUNNING)
+                raise
+
+    async def _answer(self) -> None:
+        work = asyncio.create_task(loop.run(self._core, self._model, self.held.caller, self))
+        try:
+            while not (await asyncio.wait([work], timeout=PULSE_SECONDS))[0]:
+                await self._pulse()
+            work.result()
+        except LeaseLost:
+            raise
+        except Exception as error:
+            if isinstance(error, Unavailable) and not isinstance(error, ModelFailed):
+                raise
+            work.cancel()
+            await self._core.db.write(turns.fail, self.held, _notice(error), self.draft)
+        else:
+            waits = events.unfinished(events.last_turn(self.events))
+            state = ConversationState.WAITING if waits else ConversationState.IDLE
+            await self._core.db.write(turns.release, self.held, state)
+        finally:
+            work.cancel()
+
+    async def _pulse(self) -> None:
+        """Renews the lease, shows other nodes the draft, and notices a stop or a deactivation."""
+        with contextlib.suppress(Unavailable):
+            async with self._writing:
+                await self._core.db.write(turns.record, self.held, [], self.draft)
+            await loop.open_context(self._core, self.held.caller)
+
+
+def _notice(error: Exception) -> Notice:
+    if isinstance(error, Problem):
+        return Notice("failed", error.message)
+    log.error("A chat turn failed inside Trunkline", exc_info=error)
+    return Notice("failed", "Trunkline had an error of its own. Try again.")
+
 
 POLL_SECONDS = 0.4  # only for what happens on other nodes, and at cards
 CLOSING_SECONDS = 3.0
 
 
 class Update(NamedTuple):
-    state: State
+    state: ConversationState
     log: list[Event]
     draft: str
 
@@ -41,7 +117,7 @@ class Chats:
         `caller` is from `chat_caller`. `time_zone` is the browser's, for a person who has none yet.
         """
         text = events.checked_message(text)
-        context = await loop.opened(self._core, caller)
+        context = await loop.open_context(self._core, caller)
         if caller.workspace_id not in (None, *context.person.workspaces):
             raise Problem("You are not in that workspace. Pick another.", field="workspace")
         if time_zone and context.person.time_zone is None:
@@ -77,7 +153,7 @@ class Chats:
                 changed.clear()
                 here = self._running.get(conversation_id)
                 if here and log and len(here.events) == len(log):
-                    yield Update(State.RUNNING, log, here.draft)
+                    yield Update(ConversationState.RUNNING, log, here.draft)
                 else:
                     row, news = await self._core.db.read(
                         conversations.since, conversation_id, person_id, len(log)
@@ -87,7 +163,7 @@ class Chats:
                         here and here.held.holder == row.holder and len(here.events) == len(log)
                     )
                     yield Update(row.state, log, here.draft if here and is_ours else row.draft)
-                    if row.state is State.IDLE:
+                    if row.state is ConversationState.IDLE:
                         return
                     await self._take_up(row, log[-1])
                 with contextlib.suppress(TimeoutError):
@@ -99,7 +175,7 @@ class Chats:
 
     async def watch(self) -> None:
         """Takes up the turns whose card is settled or whose node has gone, with no page open."""
-        for conversation, card in await self._core.db.read(turns.unattended):
+        for conversation, card in await self._core.db.read(turns.unleased):
             with contextlib.suppress(NotFound):
                 await self._take_up(conversation, card)
         await self._core.db.write(turns.watch_again)
@@ -118,9 +194,9 @@ class Chats:
     async def _take_up(self, seen: Conversation, last: Event | None) -> None:
         if seen.held_until > self._core.clock.now() or seen.id in self._running:
             return
-        card = last if seen.state is State.WAITING and isinstance(last, Step) else None
-        if card is None or await cards.is_settled(self._core, seen.caller, card):
-            self._run(await self._core.db.write(turns.take_up, seen))
+        card = last if seen.state is ConversationState.WAITING and isinstance(last, Step) else None
+        if card is None or await tool_calls.is_settled(self._core, seen.caller, card):
+            self._run(await self._core.db.write(turns.resume, seen))
 
     def _run(self, lease: Lease | None) -> None:
         if lease is None:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, select
 
 from trunkline.assistant.events import Event
-from trunkline.assistant.tables import conversation_events, conversations
+from trunkline.assistant.tables import conversation_events, conversation_rows
 from trunkline.calls import clients
 from trunkline.errors import NotFound
 from trunkline.identity import Caller
@@ -20,7 +20,7 @@ LONGEST_TITLE = 60
 _EVENT = cast(type[Event], Event)
 
 
-class State(StrEnum):
+class ConversationState(StrEnum):
     IDLE = auto()
     RUNNING = auto()
     WAITING = auto()  # at a card
@@ -34,7 +34,7 @@ class Conversation(Struct, frozen=True, kw_only=True):
     workspace_id: str | None
     read_only: bool
     length: int
-    state: State
+    state: ConversationState
     holder: str | None
     held_until: float
     draft: str
@@ -68,15 +68,15 @@ def create(tx: Tx, person_id: str, first_message: str) -> str:
         "id": conversation_id,
         "person_id": person_id,
         "context": chat_caller(person_id, conversation_id, None).context,
-        "title": tx.vault.seal(conversations.c.title, conversation_id, title),
+        "title": tx.vault.seal(conversation_rows.c.title, conversation_id, title),
         "updated_at": tx.now,
     }
-    tx.insert(conversations, [row])
+    tx.insert(conversation_rows, [row])
     return conversation_id
 
 
 def get(tx: Tx, conversation_id: str, person_id: str) -> Conversation:
-    for found in where(tx, conversations.c.id == conversation_id, _listed_for(person_id)):
+    for found in where(tx, conversation_rows.c.id == conversation_id, _listed_for(person_id)):
         return found
     raise NotFound("There is no such chat. It may have been deleted.")
 
@@ -88,24 +88,28 @@ def listed(tx: Tx, person_id: str, limit: int, offset: int = 0) -> list[Conversa
 def where(
     tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None, offset: int | None = None
 ) -> list[Conversation]:
-    query = select(conversations).where(*conditions).order_by(conversations.c.updated_at.desc())
+    query = (
+        select(conversation_rows).where(*conditions).order_by(conversation_rows.c.updated_at.desc())
+    )
     return [_conversation(tx, row) for row in tx.all(query.limit(limit).offset(offset))]
 
 
 def rename(tx: Tx, conversation_id: str, person_id: str, title: str) -> None:
     get(tx, conversation_id, person_id)
     title = clean_name(title, field="title")
-    update(tx, conversation_id, title=tx.vault.seal(conversations.c.title, conversation_id, title))
+    update(
+        tx, conversation_id, title=tx.vault.seal(conversation_rows.c.title, conversation_id, title)
+    )
 
 
 def update(tx: Tx, conversation_id: str, **values: Any) -> None:
-    tx.execute(conversations.update().filter_by(id=conversation_id).values(values))
+    tx.execute(conversation_rows.update().filter_by(id=conversation_id).values(values))
 
 
 def append(tx: Tx, conversation_id: str, events: Sequence[Event]) -> None:
-    longer = conversations.update().filter_by(id=conversation_id)
-    longer = longer.values(length=conversations.c.length + len(events), updated_at=tx.now)
-    first = tx.scalar(longer.returning(conversations.c.length)) - len(events)
+    longer = conversation_rows.update().filter_by(id=conversation_id)
+    longer = longer.values(length=conversation_rows.c.length + len(events), updated_at=tx.now)
+    first = tx.scalar(longer.returning(conversation_rows.c.length)) - len(events)
     rows = [
         {
             "conversation_id": conversation_id,
@@ -135,27 +139,27 @@ def since(
 
 
 def delete(tx: Tx, conversation: Conversation) -> None:
-    tx.execute(conversations.delete().filter_by(id=conversation.id))
+    tx.execute(conversation_rows.delete().filter_by(id=conversation.id))
     clients.end_context(tx, conversation.person_id, conversation.context)
 
 
 def delete_some_older_than(tx: Tx, seconds: float) -> int:
-    old = where(tx, conversations.c.updated_at < tx.now - seconds, limit=100)
+    old = where(tx, conversation_rows.c.updated_at < tx.now - seconds, limit=100)
     for conversation in old:
         delete(tx, conversation)
     return len(old)
 
 
 def _listed_for(person_id: str) -> ColumnElement[bool]:
-    return (conversations.c.person_id == person_id) & conversations.c.title.is_not(None)
+    return (conversation_rows.c.person_id == person_id) & conversation_rows.c.title.is_not(None)
 
 
 def _conversation(tx: Tx, row: Any) -> Conversation:
     texts = {
         column.name: tx.vault.open(column, row.id, sealed, str) if sealed else ""
         for column, sealed in (
-            (conversations.c.title, row.title),
-            (conversations.c.draft, row.draft),
+            (conversation_rows.c.title, row.title),
+            (conversation_rows.c.draft, row.draft),
         )
     }
     return as_struct(row, Conversation, **texts)

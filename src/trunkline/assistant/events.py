@@ -1,17 +1,74 @@
-"""What happens in a conversation. The page and the model's history are both read from these."""
+"""MERGED (rewrite this docstring)
 
+What happens in a conversation. The page and the model's history are both read from these.
+The files in a tool's result: which are stored, and which a model can be shown.
+Where the loop writes what happens.
+"""
+
+from base64 import b64decode
 from collections.abc import Sequence
 from enum import IntEnum
 from itertools import takewhile
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trunkline.assistant import files
 from trunkline.calls import Answer, NeedsInput, Outcome
 from trunkline.errors import Problem
-from trunkline.protocol import Json
+from trunkline.protocol import Json, encode_json
+
+MOST_FILE_CHARACTERS = 2_000_000  # of base64, from one result
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_TOO_LARGE = {"type": "text", "text": "[A file too large to keep.]"}
+_ATTACHED = {"type": "text", "text": "[An image, which is attached to this result.]"}
+
+
+class Image(NamedTuple):
+    media_type: str
+    data: bytes
+
+
+def _without_large_files(result: Json) -> Json:
+    """`longest_answer` does not count files, and each turn would load them again."""
+    room, kept = MOST_FILE_CHARACTERS, []
+    for block in result["content"]:
+        size = len(encode_json(block)) if file_in(block) else 0
+        kept.append(block if size <= room else _TOO_LARGE)
+        room -= size if size <= room else 0
+    return result | {"content": kept}
+
+
+def take_images(result: Json, most: int) -> tuple[Json, tuple[Image, ...]]:
+    """The result with a note in place of each of its first `most` images, and those images."""
+    blocks: list[Json] = []
+    taken: list[Image] = []
+    for block in result["content"]:
+        image = _image(block) if len(taken) < most else None
+        blocks.append(_ATTACHED if image else block)
+        taken += [image] if image else []
+    return result | {"content": blocks}, tuple(taken)
+
+
+def file_in(block: Json) -> tuple[str, str] | None:
+    """The media type and the base64 text of a block that holds a file."""
+    match block:
+        case {"type": "image" | "audio"}:
+            return block["mimeType"].lower(), block["data"]
+        case {"type": "resource", "resource": resource} if resource.get("text") is None:
+            return str(resource.get("mimeType")).lower(), resource["blob"]
+    return None
+
+
+def _image(block: Json) -> Image | None:
+    media_type, encoded = file_in(block) or ("", "")
+    if media_type not in IMAGE_TYPES or len(encoded) > MOST_FILE_CHARACTERS:
+        return None
+    try:
+        return Image(media_type, b64decode(encoded))
+    except ValueError:
+        return None
+
 
 LONGEST_MESSAGE = 100_000
 
@@ -98,7 +155,7 @@ def checked_message(text: str) -> str:
 def storable(event: Event) -> Event:
     if not (isinstance(event, Step) and isinstance(event.outcome, Answer)):
         return event
-    result = files.without_large_ones(event.outcome.result)
+    result = _without_large_files(event.outcome.result)
     return replace(event, outcome=replace(event.outcome, result=result))
 
 
@@ -175,3 +232,18 @@ def _finish(attempt: list[Event]) -> _Finish:
     if answer is None or (was_broken_off and answer.original is None):
         return _Finish.NONE
     return _Finish.CUT_SHORT if answer.cut_short else _Finish.WHOLE
+
+
+class Journal:
+    """This one keeps events in memory, with nobody there to answer a card."""
+
+    attended = False
+
+    def __init__(self, events: list[Event]) -> None:
+        self.events = events
+
+    async def add(self, *events: Event) -> None:
+        self.events += events
+
+    def write(self, text: str) -> None:
+        """Takes the next piece of the answer that the model is writing."""

@@ -3,9 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
-from trunkline.assistant import cards, events, history, instructions, tool_calls, toolkit
-from trunkline.assistant.events import Answered, Event, Notice, Request, Said, Step
-from trunkline.assistant.journal import Journal
+from trunkline.assistant import events, prompts, tool_calls
+from trunkline.assistant.events import Answered, Event, Journal, Notice, Request, Said, Step
 from trunkline.assistant.model import Model, Prompt, Rejected, TooLong
 from trunkline.assistant.model_choice import PROVIDERS
 from trunkline.calls import CallerContext, Refused
@@ -40,7 +39,7 @@ async def run(
     while True:
         if recheck:
             await recheck()
-        context = await opened(core, caller)
+        context = await open_context(core, caller)
         turn = events.last_turn(journal.events)
         recent = events.since_retry(turn)
         answers = [event for event in recent if isinstance(event, Answered)]
@@ -48,8 +47,7 @@ async def run(
         if pending := events.unfinished(turn):
             if calls - len(pending) >= MOST_CALLS:
                 refusing = (
-                    tool_calls.turned_away(core, context, *each, _TOO_MANY_CALLS)
-                    for each in pending
+                    tool_calls.refuse(core, context, *each, _TOO_MANY_CALLS) for each in pending
                 )
                 await journal.add(*await asyncio.gather(*refusing))
             elif not (await _advance(core, context, journal, *pending[0])).finished:
@@ -63,7 +61,7 @@ async def run(
             await journal.add(answer, *([_CUT_SHORT] if answer.cut_short else []))
 
 
-async def opened(core: Core, caller: Caller) -> CallerContext:
+async def open_context(core: Core, caller: Caller) -> CallerContext:
     context = await core.pipeline.open(caller)
     if not context.person.active:
         raise Forbidden("This account has been deactivated.")
@@ -73,12 +71,12 @@ async def opened(core: Core, caller: Caller) -> CallerContext:
 async def _advance(
     core: Core, context: CallerContext, journal: Journal, request: Request, before: Step | None
 ) -> Step:
-    if before and (refusal := cards.lapsed(before, context)):
+    if before and (refusal := tool_calls.connect_timed_out(before, context)):
         step = tool_calls.closed(request, before, refusal)
     else:
-        step = await tool_calls.carry_out(core, context, journal, request, before)
+        step = await tool_calls.run(core, context, journal, request, before)
     if journal.attended:
-        step = cards.shown(step, context, core.clock.now())
+        step = tool_calls.pause_if_needed(step, context, core.clock.now())
     await journal.add(step)
     return step
 
@@ -86,15 +84,15 @@ async def _advance(
 async def _respond(core: Core, model: Model, context: CallerContext, journal: Journal) -> Answered:
     said = next(event for event in reversed(journal.events) if isinstance(event, Said))
     choice, named = await model.required(), _named(said, journal.events)
-    kit = await toolkit.assemble(context, named, choice.api)
+    kit = await prompts.select_tools(context, named, choice.api)
     if kit.overflows:
         most = PROVIDERS[choice.api].most_tools
         text = f"This model takes {most} tools at once, so it finds the others by searching."
         await _tell_once(journal, Notice("info", text))
     zone = context.person.time_zone or said.time_zone
-    preamble = instructions.written(context, named, core.clock.now(), zone)
-    room, with_images = history.MOST_CHARACTERS, True
-    messages, shortened = history.messages(journal.events, room, with_images)
+    preamble = prompts.instructions(context, named, core.clock.now(), zone)
+    room, with_images = prompts.MOST_CHARACTERS, True
+    messages, shortened = prompts.history(journal.events, room, with_images)
     while True:
         if shortened:
             await _tell_once(journal, _FORGETTING)
@@ -103,10 +101,10 @@ async def _respond(core: Core, model: Model, context: CallerContext, journal: Jo
         except Rejected as rejection:  # no API says beforehand what its model takes
             refused = messages
             if isinstance(rejection, TooLong):
-                room = min(room, history.size(refused)) // 2
+                room = min(room, prompts.size(refused)) // 2
             else:
                 with_images = False
-            messages, shortened = history.messages(journal.events, room, with_images)
+            messages, shortened = prompts.history(journal.events, room, with_images)
             if messages == refused:
                 raise
 

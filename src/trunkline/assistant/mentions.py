@@ -25,7 +25,7 @@ def named(context: CallerContext, text: str, chips: Iterable[str] = ()) -> tuple
     return _among(nameable(context), words) if words else ()
 
 
-def meant(connectors: list[Connector], text: str) -> tuple[str, ...]:
+def mentioned(connectors: list[Connector], text: str) -> tuple[str, ...]:
     """Those of `connectors` that the text names, usable here or not."""
     return _among(connectors, _MENTION.findall(text))
 

@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from trunkline.assistant import markdown, model_choice
-from trunkline.assistant.events import Answered, Request
-from trunkline.assistant.files import Image
+from trunkline.assistant.events import Answered, Image, Request
 from trunkline.assistant.model_choice import ModelChoice
 from trunkline.assistant.schemas import Adapted, adapt
 from trunkline.core import Core
@@ -15,7 +14,7 @@ from trunkline.egress import Egress, Reach
 from trunkline.errors import Unavailable
 
 if TYPE_CHECKING:
-    from trunkline.assistant.providers.client import Client
+    from trunkline.assistant.providers import Client
 
 TEST_SECONDS = 60
 ASK_AN_ADMIN = " An admin can check that under Model."
@@ -102,8 +101,7 @@ def short_prompt(choice: ModelChoice) -> Prompt:
 
 
 def _load(choice: ModelChoice, egress: Egress) -> "Client":
-    from trunkline.assistant.providers.client import Client
-    from trunkline.assistant.providers.rehearsal import rehearse
+    from trunkline.assistant.providers import Client, rehearse
 
     markdown.to_html("")  # so that the first answer does not wait for its libraries either
     with suppress(ModelFailed):  # the real request says what is wrong

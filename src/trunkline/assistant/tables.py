@@ -4,7 +4,7 @@ from sqlalchemy import Boolean, Column, Index, Integer, Table, Text
 
 from trunkline.store import Time, metadata, reference, sealed
 
-conversations = Table(
+conversation_rows = Table(
     "conversations",
     metadata,
     Column("id", Text, primary_key=True),

@@ -1,16 +1,125 @@
-"""Carries out one request of the model's, so that no crash or retry can make a change twice."""
+"""MERGED (rewrite this docstring)
+
+Carries out one request of the model's, so that no crash or retry can make a change twice.
+The tools that Trunkline answers itself: search, connect and activate.
+A turn pauses at a card: a Connect card, an approval or a server's question.
+"""
 
 from collections.abc import Sequence
 from time import perf_counter
 
 from msgspec.structs import replace
 
-from trunkline.assistant import cards, events, own_tools
-from trunkline.assistant.events import Event, Request, Step
-from trunkline.assistant.journal import Journal
-from trunkline.calls import Action, Answer, Call, CallerContext, Outcome, Refused, Unknown, builtins
+from trunkline.assistant import events
+from trunkline.assistant.events import Event, Journal, Request, Step
+from trunkline.assistant.prompts import ACTIVATE
+from trunkline.calls import (
+    Action,
+    Answer,
+    Call,
+    CallerContext,
+    NeedsConnection,
+    Outcome,
+    Refused,
+    Unknown,
+    builtins,
+    pending,
+)
+from trunkline.calls.builtins import CONNECT, SEARCH
 from trunkline.calls.outcomes import Cause, Waiting, unknown
+from trunkline.connections import State as ConnectionState
+from trunkline.connectors import Connector
 from trunkline.core import Core
+from trunkline.identity import Caller
+from trunkline.protocol import Json
+
+CONNECT_SECONDS = 30 * 60
+
+
+def pause_if_needed(step: Step, context: CallerContext, now: float) -> Step:
+    """The step as one that waits, if its outcome is something that this person can settle."""
+    if isinstance(step.outcome, Waiting):
+        return replace(step, waits_until=step.outcome.expires_at)
+    if isinstance(step.outcome, NeedsConnection) and step.outcome.url:
+        sign_ins = _sign_ins(context, step.outcome.connector)
+        return replace(step, waits_until=now + CONNECT_SECONDS, sign_ins=sign_ins)
+    return step
+
+
+async def is_settled(core: Core, caller: Caller, step: Step) -> bool:
+    """Read from the rows themselves, so it does not matter where the person acted."""
+    if core.clock.now() >= (step.waits_until or 0):
+        return True
+    if isinstance(step.outcome, Waiting):
+        row = await core.db.read(pending.status, step.outcome.id, caller.person_id)
+        return row is None or pending.is_decided(row)
+    return _has_connected(await core.pipeline.open(caller), step)
+
+
+def connect_timed_out(step: Step, context: CallerContext) -> Refused | None:
+    """For a Connect card that has ended with no sign-in."""
+    if isinstance(step.outcome, NeedsConnection) and not _has_connected(context, step):
+        return not_connected(step.outcome)
+    return None
+
+
+def not_connected(need: NeedsConnection) -> Refused:
+    return Refused(need.reason, f"{need.connector_name} was not connected. Go on without it.")
+
+
+def _account_name(context: CallerContext, connector: Connector, label: str | None) -> str | None:
+    """None for the person's only account, which needs no naming."""
+    accounts = context.accounts(connector)
+    for account in accounts if len(accounts) > 1 else ():
+        if account.label == label:
+            return context.account_name(context.judge_connector(connector, account))
+    return None
+
+
+def _has_connected(context: CallerContext, step: Step) -> bool:
+    return not set(_sign_ins(context, step.connector)) <= set(step.sign_ins)
+
+
+def _sign_ins(context: CallerContext, connector_id: str) -> tuple[str, ...]:
+    """A demand for more scope leaves a connection working, but each sign-in makes a new id."""
+    connector = context.connector(connector_id)
+    accounts = context.accounts(connector) if connector else ()
+    return tuple(a.id for a in accounts if a.state is ConnectionState.WORKING)
+
+
+BUILTIN_TOOLS = (SEARCH, CONNECT, ACTIVATE)
+
+
+async def _run_builtin(
+    core: Core, context: CallerContext, request: Request, arguments: Json
+) -> Step:
+    call = Call(SEARCH if request.name == SEARCH else CONNECT, arguments)
+    outcome = await core.pipeline.run(context, call)
+    if request.name == SEARCH:
+        return Step(key=request.key, title="Search tools", outcome=_text_only(outcome))
+    title = "Connect" if request.name == CONNECT else "Activate"
+    wanted = str(arguments.get("connector")).strip().lower()
+    if (connector := context.connector(wanted)) is None:
+        return Step(key=request.key, title=title, outcome=outcome)
+    label = outcome.account if isinstance(outcome, NeedsConnection) else None
+    return Step(
+        key=request.key,
+        title=title,
+        connector=connector.id,
+        connector_name=connector.name,
+        icon_path=connector.icon_path,
+        account=_account_name(context, connector, label),
+        outcome=outcome,
+        activates=connector.id if request.name == ACTIVATE else None,
+    )
+
+
+def _text_only(outcome: Outcome) -> Outcome:
+    """The step is stored, and its text already says all that was found."""
+    if isinstance(outcome, Answer):
+        return replace(outcome, result={"content": outcome.result["content"]})
+    return outcome
+
 
 _NOT_AN_OBJECT = Refused(Cause.INVALID_ARGUMENTS, "The arguments must be one JSON object.")
 _REPEATED = Refused(
@@ -20,22 +129,22 @@ _REPEATED = Refused(
 )
 
 
-async def carry_out(
+async def run(
     core: Core, context: CallerContext, journal: Journal, request: Request, before: Step | None
 ) -> Step:
     """The request's next step. `before` is where an earlier try, on any node, left it."""
     if before and before.changes and before.outcome is None:
         return replace(before, outcome=unknown("Trunkline was interrupted during this call."))
     started = perf_counter()
-    if request.name in own_tools.NAMES and request.arguments is not None:
-        step = await own_tools.answer(core, context, request, request.arguments)
+    if request.name in BUILTIN_TOOLS and request.arguments is not None:
+        step = await _run_builtin(core, context, request, request.arguments)
         return replace(step, seconds=perf_counter() - started)
     call = call_of(request)
     if isinstance(call, Refused):
-        return await turned_away(core, context, request, None, call)
+        return await refuse(core, context, request, None, call)
     step = _begun(context, request, call, await context.resolve(call))
     if step.changes and _was_sent(call, events.last_turn(journal.events)):
-        return await turned_away(core, context, request, step, _REPEATED)
+        return await refuse(core, context, request, step, _REPEATED)
     if before and isinstance(before.outcome, Waiting):
         call = replace(call, resumes=before.outcome.id)
     await journal.add(step)
@@ -51,7 +160,7 @@ def call_of(request: Request) -> Call | Refused:
     return builtins.unwrapped(Call(request.name, request.arguments))
 
 
-async def turned_away(
+async def refuse(
     core: Core, context: CallerContext, request: Request, step: Step | None, refused: Refused
 ) -> Step:
     """A request that the broker never sees has its activity row all the same."""
@@ -74,7 +183,7 @@ def _begun(context: CallerContext, request: Request, call: Call, action: Action 
         connector=action.connector.id,
         connector_name=action.connector.name,
         icon_path=action.connector.icon_path,
-        account=cards.account_name(context, action.connector, label),
+        account=_account_name(context, action.connector, label),
         changes=action.changes,
     )
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from trunkline.assistant import cards, conversations, events, tool_calls
-from trunkline.assistant.conversations import Conversation, State
+from trunkline.assistant import conversations, events, tool_calls
+from trunkline.assistant.conversations import Conversation, ConversationState
 from trunkline.assistant.events import Answered, Event, Notice, Retried, Said, Step
-from trunkline.assistant.tables import conversations as table
+from trunkline.assistant.tables import conversation_rows as table
 from trunkline.calls import NeedsConnection, Refused, pending
 from trunkline.calls.outcomes import Cause, unknown
 from trunkline.errors import Problem
@@ -34,7 +34,7 @@ class Lease(NamedTuple):
     log: list[Event]
 
 
-class Lost(Exception):
+class LeaseLost(Exception):
     """The turn was stopped or deleted, or another node has taken it over."""
 
 
@@ -43,14 +43,14 @@ def begin(tx: Tx, caller: Caller, said: Said) -> Lease:
     conversation_id = caller.conversation or conversations.create(tx, caller.person_id, said.text)
     conversation = _locked(tx, conversation_id, caller.person_id)
     _check_room(tx, conversation)
-    closing = _close(tx, conversation) if conversation.state is State.WAITING else []
+    closing = _close(tx, conversation) if conversation.state is ConversationState.WAITING else []
     conversations.append(tx, conversation_id, [*closing, said])
     return _lease(tx, conversation, workspace_id=caller.workspace_id, read_only=caller.read_only)
 
 
 def retry(tx: Tx, conversation_id: str, person_id: str) -> Lease:
     conversation = _locked(tx, conversation_id, person_id)
-    if conversation.state is not State.IDLE:
+    if conversation.state is not ConversationState.IDLE:
         raise Problem(_BUSY)
     _check_room(tx, conversation)
     conversations.append(tx, conversation_id, [Retried()])
@@ -60,14 +60,14 @@ def retry(tx: Tx, conversation_id: str, person_id: str) -> Lease:
 def set_mode(tx: Tx, caller: Caller) -> None:
     """Only between turns: a running one would not follow."""
     conversation = _locked(tx, caller.conversation or "", caller.person_id)
-    if conversation.state is not State.IDLE:
+    if conversation.state is not ConversationState.IDLE:
         raise Problem(_BUSY)
     conversations.update(
         tx, conversation.id, workspace_id=caller.workspace_id, read_only=caller.read_only
     )
 
 
-def take_up(tx: Tx, seen: Conversation) -> Lease | None:
+def resume(tx: Tx, seen: Conversation) -> Lease | None:
     """For one whose card is settled or whose lease has run out, unless it has moved since."""
     conversation = _locked(tx, seen.id, seen.person_id)
     return _lease(tx, conversation) if conversation == seen else None
@@ -75,15 +75,15 @@ def take_up(tx: Tx, seen: Conversation) -> Lease | None:
 
 def skip_connecting(tx: Tx, conversation_id: str, person_id: str) -> Lease | None:
     conversation = _locked(tx, conversation_id, person_id)
-    step = card(tx, conversation)
+    step = waiting_step(tx, conversation)
     if not (step and isinstance(step.outcome, NeedsConnection)):
         return None
-    conversations.append(tx, conversation_id, [step.ended(cards.not_connected(step.outcome))])
+    conversations.append(tx, conversation_id, [step.ended(tool_calls.not_connected(step.outcome))])
     return _lease(tx, conversation)
 
 
-def card(tx: Tx, conversation: Conversation) -> Step | None:
-    if conversation.state is not State.WAITING:
+def waiting_step(tx: Tx, conversation: Conversation) -> Step | None:
+    if conversation.state is not ConversationState.WAITING:
         return None
     last = conversations.log(tx, conversation.id, conversation.length - 1)[:1]
     return next((event for event in last if isinstance(event, Step)), None)
@@ -97,7 +97,7 @@ def record(tx: Tx, held: Conversation, added: Sequence[Event], draft: str = "") 
         conversations.append(tx, held.id, added)
 
 
-def release(tx: Tx, held: Conversation, state: State) -> None:
+def release(tx: Tx, held: Conversation, state: ConversationState) -> None:
     """As RUNNING, it is left for the next node that looks."""
     _as_holder(tx, held, state=state, holder=None, held_until=0)
 
@@ -116,12 +116,12 @@ def stop(
 ) -> None:
     """`written` is a draft newer than the stored one, with the number of events before it."""
     conversation = _locked(tx, conversation_id, person_id)
-    if conversation.state is State.IDLE:
+    if conversation.state is ConversationState.IDLE:
         return
     draft = written[1] if written and written[0] == conversation.length else conversation.draft
     kept = [Answered(draft)] if draft.strip() else []
     conversations.append(tx, conversation_id, [*_close(tx, conversation), *kept, notice])
-    conversations.update(tx, conversation_id, state=State.IDLE, holder=None, draft=None)
+    conversations.update(tx, conversation_id, state=ConversationState.IDLE, holder=None, draft=None)
 
 
 def delete(tx: Tx, conversation_id: str, person_id: str) -> None:
@@ -130,10 +130,10 @@ def delete(tx: Tx, conversation_id: str, person_id: str) -> None:
     conversations.delete(tx, conversation)
 
 
-def unattended(tx: Tx) -> list[tuple[Conversation, Step | None]]:
+def unleased(tx: Tx) -> list[tuple[Conversation, Step | None]]:
     """The open turns that no node is running, each with its card."""
     open_ones = conversations.where(tx, _IS_OPEN, table.c.held_until <= tx.now)
-    return [(conversation, card(tx, conversation)) for conversation in open_ones]
+    return [(conversation, waiting_step(tx, conversation)) for conversation in open_ones]
 
 
 def watch_again(tx: Tx) -> None:
@@ -144,7 +144,7 @@ def watch_again(tx: Tx) -> None:
         jobs.enqueue(tx, WATCH, key=WATCH, due_at=tx.now + 1)
 
 
-_IS_OPEN = table.c.state.in_([State.RUNNING, State.WAITING])
+_IS_OPEN = table.c.state.in_([ConversationState.RUNNING, ConversationState.WAITING])
 
 
 def _locked(tx: Tx, conversation_id: str, person_id: str) -> Conversation:
@@ -153,17 +153,23 @@ def _locked(tx: Tx, conversation_id: str, person_id: str) -> Conversation:
 
 
 def _check_room(tx: Tx, conversation: Conversation) -> None:
-    if conversation.state is State.RUNNING:
+    if conversation.state is ConversationState.RUNNING:
         raise Problem(_BUSY)
     if conversation.length >= MOST_EVENTS:
         raise Problem("This chat is as long as one can be. Start a new chat.")
-    running = select(table.c.id).filter_by(person_id=conversation.person_id, state=State.RUNNING)
+    running = select(table.c.id).filter_by(
+        person_id=conversation.person_id, state=ConversationState.RUNNING
+    )
     if len(tx.all(running)) >= MOST_RUNNING:
         raise Problem(f"{MOST_RUNNING} of your chats are being answered. Wait for one to finish.")
 
 
 def _lease(tx: Tx, conversation: Conversation, **values: object) -> Lease:
-    held = {"state": State.RUNNING, "holder": new_id(), "held_until": tx.now + LEASE_SECONDS}
+    held = {
+        "state": ConversationState.RUNNING,
+        "holder": new_id(),
+        "held_until": tx.now + LEASE_SECONDS,
+    }
     conversations.update(tx, conversation.id, **held, **values, draft=None)
     lease = Lease(
         conversations.get(tx, conversation.id, conversation.person_id),
@@ -177,7 +183,7 @@ def _lease(tx: Tx, conversation: Conversation, **values: object) -> Lease:
 def _as_holder(tx: Tx, held: Conversation, **values: object) -> None:
     still_held = table.update().filter_by(id=held.id, holder=held.holder)
     if tx.execute(still_held.values(values)).rowcount != 1:
-        raise Lost
+        raise LeaseLost
 
 
 def _close(tx: Tx, conversation: Conversation) -> list[Event]:

@@ -3,12 +3,11 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trunkline.assistant import conversations, events, loop, mentions, own_tools, tool_calls
-from trunkline.assistant.events import Answered, Event, Notice, Said
-from trunkline.assistant.journal import Journal
+from trunkline.assistant import conversations, events, loop, mentions, tool_calls
+from trunkline.assistant.events import Answered, Event, Journal, Notice, Said
 from trunkline.assistant.model import Model
 from trunkline.assistant.tables import conversation_events
-from trunkline.assistant.tables import conversations as table
+from trunkline.assistant.tables import conversation_rows as table
 from trunkline.calls import (
     Answer,
     Call,
@@ -62,7 +61,7 @@ async def ask(
     is_one_off = caller.conversation is None and not remember
     if is_one_off:
         caller = replace(caller, conversation=new_id())
-    context = await loop.opened(core, caller)
+    context = await loop.open_context(core, caller)
     longest = context.settings.longest_answer
     given = tuple((source, _within(text, longest)) for source, text in said.external)
     said = replace(said, named=mentions.named(context, said.text), external=given)
@@ -70,7 +69,7 @@ async def ask(
     journal = Journal([*earlier, said])
     try:
         if given:
-            await core.db.write(_mark, caller, [source for source, _ in given])
+            await core.db.write(_taint, caller, [source for source, _ in given])
         await loop.run(core, model, caller, journal, recheck)
     finally:
         if is_one_off:
@@ -92,7 +91,7 @@ def _within(text: str, longest: int) -> str:
     return f"{text[:longest]}\n[This was cut: it has {len(text)} characters in full.]"
 
 
-def _mark(tx: Tx, caller: Caller, sources: list[str]) -> None:
+def _taint(tx: Tx, caller: Caller, sources: list[str]) -> None:
     for source in set(sources):
         taint.add(tx, caller.person_id, caller.context, f"external:{source}", source)
 
@@ -132,7 +131,7 @@ def _reply(turn: list[Event]) -> Reply:
         if isinstance(step.outcome, Need) and step.outcome not in needs:
             needs.append(step.outcome)
         call = tool_calls.call_of(request)
-        if request.name not in own_tools.NAMES and isinstance(call, Call):
+        if request.name not in tool_calls.BUILTIN_TOOLS and isinstance(call, Call):
             about = (call.name, step.title, step.connector, step.connector_name)
             calls.append(ToolCall(*about, call.arguments, step.outcome, step.seconds))
     limits = (event.text for event in turn if isinstance(event, Notice) and event.kind == "limit")

@@ -7,10 +7,7 @@ It removes credentials and keeps what the person wrote.
 import re
 from urllib.parse import urlsplit
 
-from trunkline.automations.events import inboxes
-from trunkline.automations.tasks import managing
-from trunkline.automations.tasks import task as tasks
-from trunkline.automations.webhooks import endpoints
+from trunkline.automations import events, managing, tasks, webhooks
 from trunkline.connections import registry as connections
 from trunkline.connections.oauth.tables import sign_ins as pending_sign_ins
 from trunkline.connections.tables import connections as connection_rows
@@ -31,12 +28,14 @@ def suspend(tx: Tx, person: Person) -> None:
     for connection in connections.where(tx, connection_rows.c.person_id == person.id, locked=True):
         connections.mark_broken(tx, connection)
         # Its events hold the account's content, and would go on arriving.
-        inboxes.remove(tx, inboxes.Source(connectors.get(tx, connection.connector_id), connection))
+        events.remove_url(
+            tx, events.Source(connectors.get(tx, connection.connector_id), connection)
+        )
     # A task that someone else left behind would send them what it reads after the next reconnect.
     for task in tasks.of_person(tx, person.id):
         managing.set_paused(tx, person, task.id, True)
-        if webhook := endpoints.of_task(tx, task.id):
-            endpoints.delete(tx, webhook)
+        if webhook := webhooks.of_task(tx, task.id):
+            webhooks.delete(tx, webhook)
 
 
 def _remove_key(tx: Tx, connector: Connector) -> None:

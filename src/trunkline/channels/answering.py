@@ -1,21 +1,60 @@
-"""What is said in answer to one message from a linked person."""
+"""MERGED (rewrite this docstring)
+
+Serves one chat: sends what waits to be sent, answers the next message, and so on until done.
+What is said in answer to one message from a linked person.
+The connectors whose content a chat may hold, and whether each still runs there.
+"""
 
 import asyncio
 import logging
+from collections.abc import Iterable, Mapping
 from functools import partial
+from typing import Any
 
-from trunkline.assistant import Assistant, Reply
-from trunkline.calls import NeedsConnection, Refused
+from trunkline.assistant import Assistant, Reply, conversations, unattended
+from trunkline.assistant.events import Step
+from trunkline.assistant.tables import conversation_rows as table
+from trunkline.calls import Answer, CallerContext, Failed, NeedsConnection, Refused, taint
 from trunkline.calls.outcomes import Cause
-from trunkline.channels import links, sources
-from trunkline.channels.inbox import Question
-from trunkline.channels.intake import HELP, command_in
+from trunkline.channels import channel as health
+from trunkline.channels import intake, links, outbox
+from trunkline.channels.channel import Channel, Rejected, Setup, Throttled, TryLater
+from trunkline.channels.intake import HELP, QueuedMessage, command_in
 from trunkline.channels.links import Link
-from trunkline.channels.outbox import Content
+from trunkline.channels.outbox import Content, Part
+from trunkline.clock import HOUR
 from trunkline.core import Core
 from trunkline.errors import Problem
 from trunkline.identity import Caller
 from trunkline.policy import Reason
+from trunkline.store import Tx, jobs
+from trunkline.store.jobs import Job
+from trunkline.store.worker import Retry
+from trunkline.wording import counted
+
+
+def _source_connectors(tx: Tx, caller: Caller) -> tuple[str, ...]:
+    """A mark counts too: it outlasts its turn, and later answers may quote that turn."""
+    own = (table.c.person_id == caller.person_id) & (table.c.context == caller.context)
+    heard = {
+        event.connector
+        for row in conversations.where(tx, own)
+        for event in conversations.log(tx, row.id)
+        if isinstance(event, Step) and isinstance(event.outcome, Answer | Failed)
+    }
+    marks = taint.read(tx, caller.person_id, caller.context).sources
+    heard.update(mark.partition(" ")[0] for mark in marks if not mark.startswith("external:"))
+    return tuple(sorted(heard - {""}))
+
+
+def _first_barred(context: CallerContext, connector_ids: Iterable[str]) -> str | None:
+    """The name of one whose content may no longer go to this person's chat, if there is one."""
+    for connector_id in connector_ids:
+        if context.barred(connector_id):
+            connector = context.connector(connector_id)
+            return connector.name if connector else connector_id
+    return None
+
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +72,7 @@ _ADVICE: dict[str, str] = {
 }
 
 
-async def answer(core: Core, assistant: Assistant, link: Link, question: Question) -> Content:
+async def answer(core: Core, assistant: Assistant, link: Link, question: QueuedMessage) -> Content:
     caller, message = link.caller, question.message
     if question.tries > MOST_TRIES:  # a node stopped at each of them
         return Content(OUR_FAULT)
@@ -66,7 +105,7 @@ async def answer(core: Core, assistant: Assistant, link: Link, question: Questio
         return Content(OUR_FAULT)
     next_steps = _next_steps(reply, (await core.settings()).public_url)
     text = "\n\n".join([reply.text, *next_steps]).strip() or "I have no answer to that."
-    return Content(opening + text, await core.db.read(sources.remembered, caller))
+    return Content(opening + text, await core.db.read(_source_connectors, caller))
 
 
 async def _still_linked(core: Core, link: Link) -> None:
@@ -76,8 +115,8 @@ async def _still_linked(core: Core, link: Link) -> None:
 
 async def _start_over_if_barred(core: Core, assistant: Assistant, caller: Caller) -> str:
     """Or the model could still repeat what a connector said before it was taken away."""
-    heard = await core.db.read(sources.remembered, caller)
-    name = sources.first_barred(await core.pipeline.open(caller), heard)
+    heard = await core.db.read(_source_connectors, caller)
+    name = _first_barred(await core.pipeline.open(caller), heard)
     if name is None:
         return ""
     await assistant.forget(caller)
@@ -98,3 +137,94 @@ def _next_steps(reply: Reply, public_url: str) -> list[str]:
     if advice and (chat := f"{public_url}/chat") not in reply.text:
         steps.append("\n".join([*advice, chat]))
     return steps
+
+
+LONGEST_WAIT = 300
+
+
+class ChatWorker:
+    def __init__(
+        self, core: Core, assistant: Assistant, channels: Mapping[str, Channel[Any]]
+    ) -> None:
+        self._core, self._assistant, self._channels = core, assistant, channels
+
+    async def __call__(self, job: Job) -> None:
+        channel = self._channels[job.payload["channel"]]
+        loop = asyncio.get_running_loop()
+        next_send = 0.0
+        while step := await self._core.db.write(_next_step, job, channel):
+            link, setup, work = step
+            if isinstance(work, QueuedMessage):
+                await self._answer(channel, setup, link, work)
+            elif loop.time() < next_send:
+                await asyncio.sleep(next_send - loop.time())  # and look at the link again
+            elif await self._send(channel, setup, link, work):
+                next_send = loop.time() + channel.pause
+
+    async def _answer(
+        self, channel: Channel[Any], setup: Setup, link: Link, question: QueuedMessage
+    ) -> None:
+        typing = asyncio.create_task(channel.show_typing(setup, link.account))
+        try:
+            content = await answer(self._core, self._assistant, link, question)
+        finally:
+            typing.cancel()
+        await self._core.db.write(_finish, link, question, content)
+
+    async def _send(self, channel: Channel[Any], setup: Setup, link: Link, part: Part) -> bool:
+        db = self._core.db
+        if note := await self._why_withheld(channel, link, part.content):
+            await db.write(outbox.withhold, link, part, note)
+            return False
+        try:
+            await channel.send(setup, link.account, part.content.text, part.id)
+        except Throttled as throttled:
+            raise Retry(throttled.seconds) from None
+        except TryLater as trouble:
+            await db.write(outbox.note_failure, part)
+            await db.write(health.note_trouble, link.channel, trouble.message)
+            raise Retry(min(5 * 2 ** min(part.tries, 10), LONGEST_WAIT)) from None
+        except Rejected as rejection:
+            await db.write(outbox.hold, link, part, rejection.message)
+        else:
+            await db.write(outbox.note_sent, part, may_bounce=channel.bounces)
+            await db.write(health.note_trouble, link.channel, None)
+        return True
+
+    async def _why_withheld(self, channel: Channel[Any], link: Link, content: Content) -> str:
+        """Judged at the last moment, because a message can wait for days."""
+        name = _first_barred(await self._core.pipeline.open(link.caller), content.connectors)
+        if name is None:
+            return ""
+        where = f" Read it here: {content.url}" if content.url else ""
+        return f"A message for you draws on {name}, which is not on for {channel.name}.{where}"
+
+
+def _next_step(
+    tx: Tx, job: Job, channel: Channel[Any]
+) -> tuple[Link, Setup, Part | QueuedMessage] | None:
+    links.lock(tx, channel.surface)
+    if not jobs.is_held(tx, job):
+        return None  # another node has taken the chat over
+    setup = channel.section.read(tx)
+    while setup and (link := links.get(tx, job.payload["link_id"])):
+        part = outbox.next_part(tx, link)
+        if part and not channel.is_open(link.wrote_at, tx.now):
+            window = counted(round((channel.window or 0) / HOUR), "hour")
+            reason = f"{channel.name} delivers only within {window} of your last message."
+            outbox.hold(tx, link, part, reason)
+        elif work := part or intake.next_message(tx, link):
+            return link, setup, work
+        else:
+            break
+    # Ended under the lock: a message that comes now finds no job, and so starts the next.
+    jobs.finish(tx, job)
+    return None
+
+
+def _finish(tx: Tx, link: Link, question: QueuedMessage, content: Content) -> None:
+    links.lock(tx, link.channel)
+    if links.get(tx, link.id) is None:
+        unattended.forget(tx, link.caller)  # this turn was remembered after the link had ended
+    elif intake.finish_message(tx, question):
+        outbox.add(tx, link, content)

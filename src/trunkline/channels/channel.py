@@ -1,12 +1,18 @@
-"""What a chat app must provide, and the words in which it speaks to the rest."""
+"""MERGED (rewrite this docstring)
+
+What a chat app must provide, and the words in which it speaks to the rest.
+What admins are shown of a channel: when it last heard a message, and what is going wrong.
+"""
 
 import hmac
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
+from sqlalchemy import select
 
+from trunkline.channels.tables import health
 from trunkline.core import Core
 from trunkline.egress import EgressError, Fetched, Reach
 from trunkline.errors import NotFound, Problem
@@ -14,7 +20,7 @@ from trunkline.policy import Surface
 from trunkline.settings import Section
 from trunkline.store import Tx
 
-DOOR = "channels"
+PATH = "channels"
 
 
 class Setup(Struct, frozen=True, kw_only=True):
@@ -50,11 +56,11 @@ class Bounce(Struct, frozen=True):
     for_everyone: bool  # the fault is with our account, not with this person's
 
 
-class Later(Problem):
+class TryLater(Problem):
     """The app cannot be used at the moment, by anyone."""
 
 
-class Throttled(Later):
+class Throttled(TryLater):
     def __init__(self, message: str, seconds: float) -> None:
         super().__init__(message)
         self.seconds = seconds
@@ -89,7 +95,7 @@ class Channel(ABC, Generic[S]):
         raise NotFound(f"{self.name} is not set up. An admin can do that under Channels.")
 
     def webhook_url(self, public_url: str) -> str:
-        return f"{public_url}/{DOOR}/{self.surface}"
+        return f"{public_url}/{PATH}/{self.surface}"
 
     def is_open(self, wrote_at: float, now: float) -> bool:
         return self.window is None or now < wrote_at + self.window
@@ -147,8 +153,31 @@ class Channel(ABC, Generic[S]):
                 max_bytes=16 * 2**20,
             )
         except EgressError as error:  # its message names the host, never the path
-            raise Later(error.message) from None
+            raise TryLater(error.message) from None
 
 
 def same_secret(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), expected.encode())
+
+
+class Health(NamedTuple):
+    heard_at: float | None = None
+    trouble: str | None = None
+
+
+def read_health(tx: Tx, channel: str) -> Health:
+    row = tx.first(select(health.c.heard_at, health.c.trouble).filter_by(channel=channel))
+    return Health(*row or ())
+
+
+def note_message(tx: Tx, channel: str) -> None:
+    tx.upsert(health, channel=channel, heard_at=tx.now)
+
+
+def note_trouble(tx: Tx, channel: str, trouble: str | None) -> None:
+    if read_health(tx, channel).trouble != trouble:
+        tx.upsert(health, channel=channel, trouble=trouble)
+
+
+def clear_health(tx: Tx, channel: str) -> None:
+    tx.execute(health.delete().filter_by(channel=channel))

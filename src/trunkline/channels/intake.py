@@ -1,15 +1,98 @@
-"""Takes in a verified delivery. Only a linked person's message ever gets as far as the model."""
+"""MERGED (rewrite this docstring)
 
-from typing import Any
+`/channels/<name>`, where the apps deliver. A delivery is stored before it is acknowledged.
+Takes in a verified delivery. Only a linked person's message ever gets as far as the model.
+A linked person's messages, kept sealed until each is answered.
+Counts that all nodes share and that lapse by themselves. Hold the channel's lock to add.
+The short jobs: passing on a task's message, telling a stranger, and clearing up.
+"""
 
-from trunkline.channels import codes, health, inbox, links, outbox, tallies
-from trunkline.channels.channel import Account, Bounce, Channel, Message, Setup
+import contextlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import func, select
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from trunkline.channels import channel as health
+from trunkline.channels import links, outbox
+from trunkline.channels.channel import (
+    PATH,
+    Account,
+    Bounce,
+    Channel,
+    Message,
+    Rejected,
+    Setup,
+    Throttled,
+    TryLater,
+)
 from trunkline.channels.links import Link
 from trunkline.channels.outbox import Content
+from trunkline.channels.tables import counters, inbox
 from trunkline.clock import HOUR
+from trunkline.errors import Unavailable
 from trunkline.identity import accounts
 from trunkline.policy import Surface
-from trunkline.store import Tx, jobs
+from trunkline.protocol.bodies import BodyCutShort, BodyTooLarge, lingering, read_body
+from trunkline.store import Tx, jobs, new_id
+from trunkline.store.jobs import Job
+from trunkline.store.worker import Retry
+
+MOST_WAITING = 20
+
+
+class QueuedMessage(NamedTuple):
+    id: str
+    message: Message
+    tries: int
+
+
+def _enqueue(tx: Tx, link: Link, message: Message) -> bool:
+    """Says whether there was room."""
+    totals = select(func.count(), func.max(inbox.c.position)).filter_by(link_id=link.id)
+    waiting, last = tx.first(totals)
+    if waiting >= MOST_WAITING:
+        return False
+    row_id = new_id()
+    sealed = tx.vault.seal(inbox.c.message, row_id, message)
+    place = {"link_id": link.id, "sent_at": message.sent_at, "position": (last or 0) + 1}
+    tx.insert(inbox, [{"id": row_id, "message": sealed, "tries": 0, **place}])
+    links.wake(tx, link)
+    return True
+
+
+def next_message(tx: Tx, link: Link) -> QueuedMessage | None:
+    """In the order of writing, which is not always that of arrival."""
+    waiting = select(inbox).filter_by(link_id=link.id).order_by("sent_at", "position")
+    row = tx.first(waiting.limit(1))
+    if row is None:
+        return None
+    tx.execute(inbox.update().filter_by(id=row.id).values(tries=row.tries + 1))
+    message = tx.vault.open(inbox.c.message, row.id, row.message, Message)
+    return QueuedMessage(row.id, message, row.tries + 1)
+
+
+def finish_message(tx: Tx, question: QueuedMessage) -> bool:
+    """False if another node has answered it, or its link has ended."""
+    return tx.execute(inbox.delete().filter_by(id=question.id)).rowcount > 0
+
+
+def _count(tx: Tx, *about: str, lasting: float) -> int:
+    """Returns the new count. It lapses `lasting` seconds after it began."""
+    key = tx.vault.fingerprint(about)
+    row = tx.first(select(counters).where(counters.c.key == key, counters.c.expires_at > tx.now))
+    times, expires_at = (row.times + 1, row.expires_at) if row else (1, tx.now + lasting)
+    tx.upsert(counters, key=key, times=times, expires_at=expires_at)
+    return int(times)
+
+
+def _delete_expired_counters(tx: Tx) -> None:
+    tx.execute(counters.delete().where(counters.c.expires_at <= tx.now))
+
 
 TELL_STRANGER = "channel.tell_stranger"  # a job
 REDELIVERY_SECONDS = 8 * 24 * HOUR  # WhatsApp repeats a delivery for up to seven days
@@ -26,7 +109,7 @@ def receive(tx: Tx, channel: Channel[Any], setup: Setup, items: list[Message | B
     surface = channel.surface
     links.lock(tx, surface)
     for item in items:
-        if tallies.add(tx, "delivery", setup.bot_id, item.id, lasting=REDELIVERY_SECONDS) > 1:
+        if _count(tx, "delivery", setup.bot_id, item.id, lasting=REDELIVERY_SECONDS) > 1:
             continue
         if isinstance(item, Bounce):
             outbox.hold_bounced(tx, item)
@@ -60,28 +143,28 @@ def _from_person(tx: Tx, link: Link, message: Message) -> None:
         return
     links.note_message(tx, link, message.account, message.sent_at)
     outbox.release(tx, link)
-    if codes.found_in(message.text, introduced=True):
+    if links.code_in(message.text, introduced=True):
         owner = accounts.get(tx, link.person_id).label
         note = f"This chat is already linked to {owner}. To change that, send /unlink first."
         outbox.add(tx, link, Content(note))
-    elif not inbox.add(tx, link, message) and tallies.add(tx, "full", link.id, lasting=60) == 1:
-        note = f"{inbox.MOST_WAITING} of your messages are waiting, so I am skipping new ones."
+    elif not _enqueue(tx, link, message) and _count(tx, "full", link.id, lasting=60) == 1:
+        note = f"{MOST_WAITING} of your messages are waiting, so I am skipping new ones."
         outbox.add(tx, link, Content(f"{note} Send them again once I have caught up."))
 
 
 def _from_stranger(tx: Tx, channel: Surface, message: Message) -> None:
     account = message.account
-    code = codes.found_in(message.text)
+    code = links.code_in(message.text)
     if code is None:
-        if tallies.add(tx, "greeting", channel, account.id, lasting=HOUR) == 1:
+        if _count(tx, "greeting", channel, account.id, lasting=HOUR) == 1:
             _tell(tx, channel, account, f"This assistant is private. {HOW_TO_LINK}")
         return
-    guesses = tallies.add(tx, "guess", channel, account.id, lasting=HOUR)
+    guesses = _count(tx, "guess", channel, account.id, lasting=HOUR)
     if guesses > GUESSES_AN_HOUR:
         if guesses == GUESSES_AN_HOUR + 1:
             _tell(tx, channel, account, "That is too many codes. Try again in an hour.")
         return
-    person_id = codes.redeem(tx, channel, code)
+    person_id = links.redeem_code(tx, channel, code)
     person = accounts.get(tx, person_id) if person_id else None
     if person and person.active:
         link = links.add(tx, channel, person.id, account)
@@ -92,3 +175,74 @@ def _from_stranger(tx: Tx, channel: Surface, message: Message) -> None:
 
 def _tell(tx: Tx, channel: Surface, account: Account, text: str) -> None:
     jobs.enqueue(tx, TELL_STRANGER, {"channel": channel, "text": text}, secret=account.id)
+
+
+LARGEST_BODY = 3 * 2**20  # WhatsApp's own limit
+
+
+class ChannelEndpoint:
+    def __init__(self, channels: Mapping[str, Channel[Any]]) -> None:
+        self._channels = channels
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await self._accept(Request(scope, receive))
+        except BodyCutShort:
+            return
+        except BodyTooLarge as problem:
+            response = _plain(413, problem.message)
+            response.headers["connection"] = "close"
+            send = lingering(receive, send)
+        except Unavailable as problem:
+            response = _plain(503, problem.message)
+        await response(scope, receive, send)
+
+    async def _accept(self, request: Request) -> Response:
+        channel = self._channels.get(request.scope["path"].removeprefix(f"/{PATH}/").rstrip("/"))
+        setup = await channel.saved() if channel else None
+        if channel is None or setup is None:
+            return _plain(404, "No such channel is set up.")
+        if request.method != "POST":
+            answer = channel.challenge(request.query_params)
+            return _plain(403, "Not verified.") if answer is None else _plain(200, answer)
+        body = await read_body(request.scope, request.receive, LARGEST_BODY)
+        if not channel.is_authentic(setup, request.headers, body):
+            return _plain(403, "Not verified.")
+        try:
+            items = channel.read(setup, body)
+        except msgspec.DecodeError:
+            return _plain(400, f"This is not a delivery from {channel.name}.")
+        if items:
+            await channel.core.db.write(receive, channel, setup, items)
+        return _plain(200, "")
+
+
+def _plain(status: int, text: str) -> Response:
+    return PlainTextResponse(text, status, {"X-Content-Type-Options": "nosniff"})
+
+
+def message_person(tx: Tx, job: Job) -> None:
+    content = Content(job.secret, tuple(job.payload["connectors"]), job.payload["url"])
+    for channel in links.NAMES:
+        links.lock(tx, channel)
+    if not jobs.is_held(tx, job):
+        return  # another node has taken the job over, and passes the message on
+    for link in links.of_person(tx, job.payload["person_id"]).values():
+        outbox.add(tx, link, content)
+    jobs.finish(tx, job)  # in the same commit, so that a crash cannot double the message
+
+
+async def tell_stranger(channels: Mapping[str, Channel[Any]], job: Job) -> None:
+    channel = channels[job.payload["channel"]]
+    if setup := await channel.saved():
+        try:
+            with contextlib.suppress(Rejected):
+                await channel.send(setup, Account(job.secret, ""), job.payload["text"])
+        except TryLater as later:
+            raise Retry(later.seconds if isinstance(later, Throttled) else None) from None
+
+
+def delete_expired(tx: Tx) -> None:
+    links.delete_expired_codes(tx)
+    _delete_expired_counters(tx)
+    outbox.delete_sent(tx)

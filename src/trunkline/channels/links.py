@@ -1,5 +1,11 @@
-"""Which chat account speaks for which person. Each has at most one of the other on a channel."""
+"""MERGED (rewrite this docstring)
 
+Which chat account speaks for which person. Each has at most one of the other on a channel.
+One-time codes, made in a signed-in browser and sent from the chat that is to be linked.
+"""
+
+import re
+import secrets
 from typing import Any
 
 from msgspec import Struct
@@ -8,13 +14,13 @@ from sqlalchemy import ColumnElement, func, select
 from trunkline.assistant import unattended
 from trunkline.channels.channel import Account
 from trunkline.identity import Caller
-from trunkline.identity.chat_tables import chat_links
+from trunkline.identity.chat_tables import chat_codes, chat_links
 from trunkline.identity.tables import people
 from trunkline.policy import Surface
 from trunkline.store import Tx, as_struct, jobs, new_id
 
 # A job, of which a link has at most one, so that its chat is served in order on any node.
-ATTEND = "channel.attend"
+SERVE_CHAT = "channel.attend"
 NAMES = {Surface.TELEGRAM: "Telegram", Surface.WHATSAPP: "WhatsApp"}
 
 
@@ -83,7 +89,7 @@ def note_message(tx: Tx, link: Link, account: Account, sent_at: float) -> None:
 
 def wake(tx: Tx, link: Link) -> None:
     payload = {"link_id": link.id, "channel": link.channel}
-    jobs.enqueue(tx, ATTEND, payload, key=f"{ATTEND}:{link.id}")
+    jobs.enqueue(tx, SERVE_CHAT, payload, key=f"{SERVE_CHAT}:{link.id}")
 
 
 def unlink(tx: Tx, channel: Surface, person_id: str) -> None:
@@ -122,3 +128,43 @@ def _where(tx: Tx, condition: ColumnElement[bool]) -> list[Link]:
         as_struct(row, Link, account=tx.vault.open(chat_links.c.account, row.id, row.account, dict))
         for row in tx.all(query.order_by(chat_links.c.channel))
     ]
+
+
+CODE_MINUTES = 10
+CODE_LENGTH = 10
+CODE_ALPHABET = "BCDFGHJKMNPQRSTVWXZ23456789"  # no vowels, so that no word is taken for a code
+_INTRODUCED = re.compile(r"\s*(/start|/?link)\b", re.IGNORECASE)
+_CODE = re.compile(f"[{CODE_ALPHABET}]{{{CODE_LENGTH}}}")
+
+
+def create_code(tx: Tx, channel: str, person_id: str) -> str:
+    """Replaces the person's earlier code for this channel."""
+    code = "".join(secrets.choice(CODE_ALPHABET) for _ in range(CODE_LENGTH))
+    tx.upsert(
+        chat_codes,
+        person_id=person_id,
+        channel=channel,
+        fingerprint=tx.vault.fingerprint([channel, code]),
+        expires_at=tx.now + CODE_MINUTES * 60,
+    )
+    return f"{code[:5]}-{code[5:]}"
+
+
+def code_in(text: str, *, introduced: bool = False) -> str | None:
+    """The code that a message consists of, however it is spaced. It may follow /start or link."""
+    opening = _INTRODUCED.match(text)
+    code = re.sub(r"[\W_]", "", text[opening.end() if opening else 0 :]).upper()
+    return code if _CODE.fullmatch(code) and (opening or not introduced) else None
+
+
+def redeem_code(tx: Tx, channel: str, code: str) -> str | None:
+    """Uses the code up, and returns whose it was."""
+    used = chat_codes.delete().filter_by(fingerprint=tx.vault.fingerprint([channel, code]))
+    person_id: str | None = tx.scalar(
+        used.where(chat_codes.c.expires_at > tx.now).returning(chat_codes.c.person_id)
+    )
+    return person_id
+
+
+def delete_expired_codes(tx: Tx) -> None:
+    tx.execute(chat_codes.delete().where(chat_codes.c.expires_at <= tx.now))

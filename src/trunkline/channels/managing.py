@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from trunkline.channels import codes, health, links, outbox
+from trunkline.channels import channel as health
+from trunkline.channels import links, outbox
 from trunkline.channels.channel import Channel, Setup
 from trunkline.channels.links import Link
 from trunkline.errors import NotFound, Problem
@@ -18,7 +19,7 @@ class Status(NamedTuple):
     health: health.Health
 
 
-class Standing(NamedTuple):
+class LinkStatus(NamedTuple):
     """One person's place on a channel."""
 
     handle: str | None  # None until the channel is set up
@@ -40,12 +41,14 @@ def named(channels: Mapping[str, Channel[Any]], name: str) -> Channel[Any]:
 
 def status(tx: Tx, channel: Channel[Any]) -> Status:
     surface = channel.surface
-    return Status(channel.section.read(tx), links.count(tx, surface), health.read(tx, surface))
+    return Status(
+        channel.section.read(tx), links.count(tx, surface), health.read_health(tx, surface)
+    )
 
 
-def standing(tx: Tx, channel: Channel[Any], person_id: str) -> Standing:
+def link_status(tx: Tx, channel: Channel[Any], person_id: str) -> LinkStatus:
     setup, link = channel.section.read(tx), links.of_person(tx, person_id).get(channel.surface)
-    return Standing(setup and setup.handle, link, outbox.count_held(tx, link) if link else 0)
+    return LinkStatus(setup and setup.handle, link, outbox.count_held(tx, link) if link else 0)
 
 
 async def set_up(channel: Channel[Any], entered: Mapping[str, str]) -> Setup:
@@ -63,7 +66,7 @@ async def test(channel: Channel[Any], person_id: str | None = None) -> str:
     """Checks the saved setup and, if this person has a linked chat, writes to it."""
     db, setup = channel.core.db, await channel.required()
     verdict = await channel.check(setup)
-    link = (await db.read(standing, channel, person_id)).link if person_id else None
+    link = (await db.read(link_status, channel, person_id)).link if person_id else None
     if link and channel.is_open(link.wrote_at, channel.core.clock.now()):
         await channel.send(setup, link.account, "This is a test from Trunkline.")
         verdict += " A test message is on its way to your chat."
@@ -73,7 +76,7 @@ async def test(channel: Channel[Any], person_id: str | None = None) -> str:
 
 async def invite(channel: Channel[Any], person_id: str) -> Invitation:
     setup = await channel.required()
-    code = await channel.core.db.write(codes.create, channel.surface, person_id)
+    code = await channel.core.db.write(links.create_code, channel.surface, person_id)
     return Invitation(code, setup.handle, channel.deep_link(setup, code))
 
 
@@ -98,5 +101,5 @@ def _store(tx: Tx, channel: Channel[Any], setup: Setup | None) -> Setup | None:
     if before is None or (setup and setup.bot_id == before.bot_id):
         return None
     links.unlink_everyone(tx, channel.surface)
-    health.clear(tx, channel.surface)
+    health.clear_health(tx, channel.surface)
     return before

@@ -1,4 +1,8 @@
-"""Messages to a linked person. One that cannot be delivered is held until they next write."""
+"""MERGED (rewrite this docstring)
+
+Messages to a linked person. One that cannot be delivered is held until they next write.
+Cuts a long answer into messages, at the most natural break that fits.
+"""
 
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
@@ -10,10 +14,35 @@ from sqlalchemy import func, select
 from trunkline.channels import links
 from trunkline.channels.channel import Bounce
 from trunkline.channels.links import Link
-from trunkline.channels.splitting import split
 from trunkline.channels.tables import outbox
 from trunkline.clock import DAY
 from trunkline.store import Tx, new_id
+
+LONGEST_PART = (
+    4096  # in UTF-16 units, as Telegram counts; never more characters than WhatsApp allows
+)
+
+
+def split(text: str) -> list[str]:
+    parts, start = [], 0
+    while start < len(text):
+        # A character that the limit cuts in two is left for the next part.
+        fitting = text[start : start + LONGEST_PART].encode("utf-16-le")[: 2 * LONGEST_PART]
+        part = fitting.decode("utf-16-le", errors="ignore")
+        if start + len(part) < len(text):
+            part = _to_last_break(part)
+        start += len(part)
+        if part.strip():
+            parts.append(part.strip("\n").rstrip())
+    return parts
+
+
+def _to_last_break(part: str) -> str:
+    for separator in ("\n\n", "\n", " "):
+        if (at := part.rfind(separator, len(part) // 2)) >= 0:
+            return part[: at + len(separator)]
+    return part
+
 
 MOST_HELD = 20
 BOUNCE_SECONDS = DAY

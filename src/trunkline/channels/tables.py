@@ -30,7 +30,7 @@ outbox = Table(
 )
 
 # How often something has happened lately: a delivery, a wrong code, a greeting.
-tallies = Table(
+counters = Table(
     "chat_tallies",
     metadata,
     Column("key", Text, primary_key=True),

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from trunkline.automations.events import inboxes
+from trunkline.automations import events
 from trunkline.cli import ListsByDefault
 from trunkline.cli.common import ConnectorId, Email, Yes, confirm, secret, with_core
 from trunkline.cli.terminal import AsJson, progress, say, show, tell
@@ -253,11 +253,11 @@ events_app = typer.Typer()
 @with_core
 async def new_url(core: Core, connector: ConnectorId) -> None:
     """Print a new inbound URL. It cannot be shown again, and the one before stops working."""
-    say(await core.db.write(lambda tx: inboxes.new_url(tx, inboxes.of_connector(tx, connector))))
+    say(await core.db.write(lambda tx: events.new_url(tx, events.of_connector(tx, connector))))
 
 
 @events_app.command()
 @with_core
 async def remove(core: Core, connector: ConnectorId) -> None:
     """Remove a connector's inbound URL."""
-    await core.db.write(lambda tx: inboxes.remove(tx, inboxes.of_connector(tx, connector)))
+    await core.db.write(lambda tx: events.remove_url(tx, events.of_connector(tx, connector)))

@@ -31,19 +31,14 @@ from trunkline.activity import log as activity_log
 from trunkline.api import Endpoint as RestEndpoint
 from trunkline.apps import tickets
 from trunkline.assistant import turns
-from trunkline.automations import retention
-from trunkline.automations.events import inboxes
-from trunkline.automations.events.door import EventDoor
-from trunkline.automations.events.intake import Intake, commit
-from trunkline.automations.tasks import reports, runs, triggers
-from trunkline.automations.tasks.runner import Runner
-from trunkline.automations.webhooks import deliveries, notices, sending
+from trunkline.automations import deliveries, events, notices, runner, runs
+from trunkline.automations.intake import EventEndpoint, Intake, commit
+from trunkline.automations.runner import Runner
 from trunkline.calls import pending, taint
-from trunkline.channels import chores, intake, links
-from trunkline.channels.attending import Attendant
-from trunkline.channels.channel import DOOR
-from trunkline.channels.door import ChannelDoor
-from trunkline.channels.telegram import bot, polling
+from trunkline.channels import intake, links, telegram
+from trunkline.channels.answering import ChatWorker
+from trunkline.channels.channel import PATH
+from trunkline.channels.intake import ChannelEndpoint
 from trunkline.clock import DAY, HOUR, MINUTE, Clock
 from trunkline.connections import readings, registry
 from trunkline.connections import registry as connections
@@ -145,33 +140,33 @@ def _add_automations(node: Node) -> None:
         return lambda job: core.db.write(change, job)
 
     intake = Intake(core.db, commit)
-    node.doors[inboxes.DOOR] = EventDoor(core, intake)
+    node.doors[events.PATH] = EventEndpoint(core, intake)
     node.closing.push_async_callback(intake.close)
 
     runner = Runner(core, node.features.assistant, node.features.linked_chats)
-    worker.handle(triggers.DUE, in_transaction(triggers.fall_due), attempts=None)
+    worker.handle(runs.DUE, in_transaction(runs.fall_due), attempts=None)
     worker.handle(runs.RUN, runner, attempts=None, concurrency=16, share=2)
 
-    send = partial(sending.send, core)
+    send = partial(deliveries.send, core)
     worker.handle(deliveries.SEND, send, attempts=None, concurrency=16, share=2)
     worker.handle(pending.WAITING, in_transaction(notices.approval_waiting))
     worker.handle(connections.BROKEN, in_transaction(notices.needs_reconnecting))
-    worker.every(HOUR, "events.retention", partial(retention.forget_the_old, core))
+    worker.every(HOUR, "events.retention", partial(events.delete_expired, core))
 
 
 def _add_channels(node: Node) -> None:
     core, worker = node.core, node.core.worker
     features, channels = node.features, node.features.channels
-    node.doors[DOOR] = ChannelDoor(channels)
+    node.doors[PATH] = ChannelEndpoint(channels)
 
-    attendant = Attendant(core, features.assistant, channels)
-    worker.handle(links.ATTEND, attendant, attempts=None, concurrency=32)
-    poll = partial(polling.poll, features.telegram, core.stopping)
-    worker.handle(bot.POLL, poll, attempts=None)
-    worker.handle(reports.MESSAGE, lambda job: core.db.write(chores.message_person, job))
-    tell_stranger = partial(chores.tell_stranger, channels)
+    attendant = ChatWorker(core, features.assistant, channels)
+    worker.handle(links.SERVE_CHAT, attendant, attempts=None, concurrency=32)
+    poll = partial(telegram.poll, features.telegram, core.stopping)
+    worker.handle(telegram.POLL, poll, attempts=None)
+    worker.handle(runner.MESSAGE, lambda job: core.db.write(intake.message_person, job))
+    tell_stranger = partial(intake.tell_stranger, channels)
     worker.handle(intake.TELL_STRANGER, tell_stranger, attempts=3, concurrency=2)
-    worker.every(HOUR, "channels.retention", partial(core.db.write, chores.forget_the_old))
+    worker.every(HOUR, "channels.retention", partial(core.db.write, intake.delete_expired))
 
 
 def _add_gateway(node: Node) -> None:

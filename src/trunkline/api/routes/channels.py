@@ -98,5 +98,5 @@ def _status(tx: Tx, channel: Channel[Any]) -> ChannelStatus:
 
 
 def _own(tx: Tx, channel: Channel[Any], person_id: str) -> OwnChat:
-    handle, link, held = managing.standing(tx, channel, person_id)
+    handle, link, held = managing.link_status(tx, channel, person_id)
     return OwnChat(channel.surface, handle, link.account.label if link else None, held)

@@ -18,7 +18,7 @@ route = Router("Conversations", {"/me/conversations": Audience.MEMBER})
 class Conversation(Struct):
     id: str
     title: str
-    state: conversations.State
+    state: conversations.ConversationState
     workspace_id: str | None
     read_only: bool
     updated_at: float

@@ -9,8 +9,8 @@ from trunkline.api.admission import AsPerson, Audience
 from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, shown
-from trunkline.automations.events import inboxes, records
-from trunkline.automations.events.content import Content
+from trunkline.automations import events
+from trunkline.automations.events import Content
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import Person
 from trunkline.store import Tx
@@ -37,7 +37,7 @@ class EventUrlChange(Body, frozen=True):
     signature: Literal["none", "standard", "hmac"] | None = None
     secret: str = ""
     header: str = ""
-    per_minute: Annotated[int, Meta(ge=1, le=inboxes.MOST_PER_MINUTE)] | None = None
+    per_minute: Annotated[int, Meta(ge=1, le=events.MOST_PER_MINUTE)] | None = None
 
 
 class ReceivedEvent(Struct):
@@ -47,17 +47,17 @@ class ReceivedEvent(Struct):
     content: Content
 
 
-def _serve(route: Router, source_of: Callable[[Tx, Person, str], inboxes.Source]) -> None:
+def _serve(route: Router, source_of: Callable[[Tx, Person, str], events.Source]) -> None:
     @route("POST", "/event-url")
     async def new_url(by: AsPerson, id: str) -> EventUrl:
         """Make the inbound URL, or replace it."""
         source = await by.db.read(source_of, by.person, id)
-        return EventUrl(await by.db.write(inboxes.new_url, source))
+        return EventUrl(await by.db.write(events.new_url, source))
 
     @route("GET", "/event-url")
     async def settings(by: AsPerson, id: str) -> EventUrlSettings:
         """How posts to it are checked."""
-        inbox = await by.db.read(inboxes.find, await by.db.read(source_of, by.person, id))
+        inbox = await by.db.read(events.find_inbox, await by.db.read(source_of, by.person, id))
         if inbox is None:
             raise NotFound("There is no event URL here yet.")
         return shown(EventUrlSettings, inbox, signature=inbox.signature and inbox.signature.scheme)
@@ -71,26 +71,26 @@ def _serve(route: Router, source_of: Callable[[Tx, Person, str], inboxes.Source]
     @route("DELETE", "/event-url")
     async def remove(by: AsPerson, id: str) -> None:
         """Remove the URL."""
-        await by.db.write(inboxes.remove, await by.db.read(source_of, by.person, id))
+        await by.db.write(events.remove_url, await by.db.read(source_of, by.person, id))
 
     @route("GET", "/events")
     async def recent(by: AsPerson, id: str, paging: Paging) -> Page[ReceivedEvent]:
         """Events, newest first, at most 20 a page. Their content is external data."""
         source = await by.db.read(source_of, by.person, id)
         paging = paging.for_large_items()
-        found = await by.db.read(records.recent, source, paging.wanted, paging.offset)
+        found = await by.db.read(events.recent, source, paging.wanted, paging.offset)
         return paging.of_wanted(found, lambda event: shown(ReceivedEvent, event))
 
 
-def _change(tx: Tx, source: inboxes.Source, change: EventUrlChange) -> None:
+def _change(tx: Tx, source: events.Source, change: EventUrlChange) -> None:
     if change.signature:
         scheme = None if change.signature == "none" else change.signature
-        inboxes.set_signature(tx, source, scheme, change.secret, change.header)
+        events.set_signature(tx, source, scheme, change.secret, change.header)
     elif change.secret or change.header:
         raise Problem("Say which `signature` this is for.", field="signature")
     if change.per_minute:
-        inboxes.set_rate(tx, source, change.per_minute)
+        events.set_rate(tx, source, change.per_minute)
 
 
-_serve(admin, lambda tx, _, connector_id: inboxes.of_connector(tx, connector_id))
-_serve(member, inboxes.of_connection)
+_serve(admin, lambda tx, _, connector_id: events.of_connector(tx, connector_id))
+_serve(member, events.of_connection)

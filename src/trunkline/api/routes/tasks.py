@@ -9,9 +9,8 @@ from trunkline.api.paging import Page, Paging
 from trunkline.api.routes.events import ReceivedEvent
 from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, showing, shown
-from trunkline.automations.tasks import managing, runs, schedules, task
-from trunkline.automations.tasks.schedules import Schedule
-from trunkline.automations.webhooks import endpoints
+from trunkline.automations import managing, runs, schedules, tasks, webhooks
+from trunkline.automations.schedules import Schedule
 from trunkline.store import Tx
 
 route = Router("Tasks", {"/me/tasks": Audience.MEMBER})
@@ -64,7 +63,7 @@ class RunRequest(Body, frozen=True):
 class TaskRun(Struct):
     number: int
     cause: runs.Trigger
-    state: runs.State
+    state: runs.RunState
     due_at: float
     started_at: float | None
     ended_at: float | None
@@ -91,7 +90,7 @@ async def preview(by: AsPerson, body: Schedule) -> Preview:
 async def listed(by: AsPerson, paging: Paging) -> Page[Task]:
     """Your tasks."""
     return await by.db.read(
-        lambda tx: paging.of_all(task.of_person(tx, by.person.id), lambda own: _shown(tx, own))
+        lambda tx: paging.of_all(tasks.of_person(tx, by.person.id), lambda own: _shown(tx, own))
     )
 
 
@@ -105,7 +104,7 @@ async def add(by: AsPerson, body: TaskDraft) -> SavedTask:
 @route("GET", "/{id}")
 async def one(by: AsPerson, id: str) -> Task:
     """One task."""
-    return await by.db.read(lambda tx: _shown(tx, task.own(tx, by.person.id, id)))
+    return await by.db.read(lambda tx: _shown(tx, tasks.own(tx, by.person.id, id)))
 
 
 @route("PUT", "/{id}")
@@ -113,7 +112,7 @@ async def edit(by: AsPerson, id: str, body: TaskDraft) -> SavedTask:
     """Replace a task's settings."""
 
     def save(tx: Tx) -> SavedTask:
-        draft = _draft(body, has_webhook=endpoints.of_task(tx, id) is not None)
+        draft = _draft(body, has_webhook=webhooks.of_task(tx, id) is not None)
         return _saved(tx, managing.edit(tx, by.person, id, draft))
 
     return await by.db.write(save)
@@ -135,7 +134,7 @@ async def delete(by: AsPerson, id: str) -> None:
 @route("GET", "/{id}/runs")
 async def recent(by: AsPerson, id: str, paging: Paging) -> Page[TaskRun]:
     """Its runs with their results, newest first."""
-    own = await by.db.read(task.own, by.person.id, id)
+    own = await by.db.read(tasks.own, by.person.id, id)
     rows = await by.db.read(runs.recent, own, paging.wanted, paging.offset)
     return paging.of_wanted(rows, showing(TaskRun))
 
@@ -150,14 +149,14 @@ async def run_now(by: AsPerson, id: str, body: RunRequest) -> TaskRun:
 @route("GET", "/{id}/runs/{number}")
 async def run(by: AsPerson, id: str, number: int) -> TaskRun:
     """One run, with its result."""
-    own = await by.db.read(task.own, by.person.id, id)
+    own = await by.db.read(tasks.own, by.person.id, id)
     return shown(TaskRun, await by.db.read(runs.get, own, number))
 
 
 @route("GET", "/{id}/runs/{number}/events")
 async def run_events(by: AsPerson, id: str, number: int, paging: Paging) -> Page[ReceivedEvent]:
     """The events that a run was given, oldest first. Their content is external data."""
-    own = await by.db.read(task.own, by.person.id, id)
+    own = await by.db.read(tasks.own, by.person.id, id)
     run = await by.db.read(runs.get, own, number)
     visible = await by.db.read(managing.events_shown, by.person, run)
     return paging.of_all(visible, showing(ReceivedEvent))
@@ -173,6 +172,6 @@ def _saved(tx: Tx, saved: managing.Saved) -> SavedTask:
     return SavedTask(_shown(tx, saved.task), saved.signing_secret)
 
 
-def _shown(tx: Tx, own: task.Task) -> Task:
-    webhook = endpoints.of_task(tx, own.id)
+def _shown(tx: Tx, own: tasks.Task) -> Task:
+    webhook = webhooks.of_task(tx, own.id)
     return shown(Task, own, webhook_origin=webhook and webhook.origin)

@@ -7,7 +7,7 @@ A person's own chat accounts.
 
 from starlette.responses import JSONResponse, Response
 
-from trunkline.channels import codes, links, managing
+from trunkline.channels import links, managing
 from trunkline.connectors import registry
 from trunkline.web import Page, admin_router, member_router
 
@@ -62,7 +62,7 @@ for_members = member_router("/settings/channels")
 @for_members.get("")
 async def own_chats(page: Page) -> Response:
     listed = [
-        (channel, await page.db.read(managing.standing, channel, page.person.id))
+        (channel, await page.db.read(managing.link_status, channel, page.person.id))
         for channel in page.features.channels.values()
     ]
     return page.render("channels/own.html", listed=[each for each in listed if each[1].handle])
@@ -73,7 +73,7 @@ async def make_code(page: Page, name: str) -> Response:
     channel = managing.named(page.features.channels, name)
     invitation = await managing.invite(channel, page.person.id)
     return page.render(
-        "channels/code.html", channel=channel, invitation=invitation, minutes=codes.MINUTES
+        "channels/code.html", channel=channel, invitation=invitation, minutes=links.CODE_MINUTES
     )
 
 
@@ -83,7 +83,7 @@ async def is_linked(page: Page, name: str) -> Response:
     if "text/html" in page.request.headers.get("accept", ""):
         return page.redirect("/settings/channels")
     standing = await page.db.read(
-        managing.standing, managing.named(page.features.channels, name), page.person.id
+        managing.link_status, managing.named(page.features.channels, name), page.person.id
     )
     return JSONResponse({"linked": standing.link is not None})
 

@@ -13,7 +13,7 @@ import msgspec
 from markupsafe import Markup
 from starlette.responses import Response
 
-from trunkline.assistant import conversations, events, files, markdown, tool_calls
+from trunkline.assistant import conversations, events, markdown, tool_calls
 from trunkline.assistant.events import Answered, Event, Notice, Said, Step
 from trunkline.calls import Answer, Call, Failed, NeedsConnection, Outcome, Unknown
 from trunkline.calls.outcomes import Cause, Waiting
@@ -127,9 +127,9 @@ def _parts(outcome: Outcome) -> list[Part]:
 
 
 def _part(block: Json) -> Part:
-    if file := files.file_in(block):
+    if file := events.file_in(block):
         media_type, encoded = file
-        if media_type in files.IMAGE_TYPES or _AUDIO.fullmatch(media_type):
+        if media_type in events.IMAGE_TYPES or _AUDIO.fullmatch(media_type):
             return Part(media_type.partition("/")[0], f"data:{media_type};base64,{encoded}")
         uri = block["resource"]["uri"] if block["type"] == "resource" else ""
         name = unquote(uri).rpartition("/")[2][-100:] or "file"

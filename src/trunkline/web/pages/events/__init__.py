@@ -9,8 +9,8 @@ from typing import Any
 from fastapi import APIRouter
 from starlette.responses import Response
 
-from trunkline.automations.events import inboxes, records
-from trunkline.automations.events.inboxes import Source
+from trunkline.automations import events
+from trunkline.automations.events import Source
 from trunkline.web import Page, admin_router, member_router
 from trunkline.web.pages.connectors import managed, render_tab
 
@@ -22,14 +22,14 @@ async def _source(page: Page) -> Source:
     ids = page.request.path_params
     if "connector_id" in ids:
         connector = await managed(page, ids["connector_id"], personal=False)
-        return await page.db.read(inboxes.of_connector, connector.id)
-    return await page.db.read(inboxes.of_connection, page.person, ids["connection_id"])
+        return await page.db.read(events.of_connector, connector.id)
+    return await page.db.read(events.of_connection, page.person, ids["connection_id"])
 
 
 async def _render(page: Page, source: Source, url: str | None = None) -> Response:
     values: dict[str, Any] = {
-        "inbox": await page.db.read(inboxes.find, source),
-        "events": await page.db.read(records.recent, source),
+        "inbox": await page.db.read(events.find_inbox, source),
+        "events": await page.db.read(events.recent, source),
         "url": url,
     }
     if source.connection is None:
@@ -47,23 +47,23 @@ def _serve(router: APIRouter) -> None:
     @router.post("/url")
     async def new_url(page: Page) -> Response:
         source = await _source(page)
-        return await _render(page, source, await page.db.write(inboxes.new_url, source))
+        return await _render(page, source, await page.db.write(events.new_url, source))
 
     @router.post("/remove")
     async def remove(page: Page) -> Response:
-        await page.db.write(inboxes.remove, await _source(page))
+        await page.db.write(events.remove_url, await _source(page))
         return page.back("The URL was removed.")
 
     @router.post("/signature")
     async def set_signature(page: Page) -> Response:
         typed = (page.form.text(name) for name in ("scheme", "secret", "header"))
-        await page.db.write(inboxes.set_signature, await _source(page), *typed)
+        await page.db.write(events.set_signature, await _source(page), *typed)
         return page.back("Saved.")
 
     @router.post("/rate")
     async def set_rate(page: Page) -> Response:
         source = await _source(page)
-        await page.db.write(inboxes.set_rate, source, page.form.integer("per_minute"))
+        await page.db.write(events.set_rate, source, page.form.integer("per_minute"))
         return page.back("Saved.")
 
 

@@ -13,15 +13,13 @@ from markupsafe import Markup
 from starlette.responses import JSONResponse, Response
 
 from trunkline.assistant import markdown
-from trunkline.automations.events import inboxes
-from trunkline.automations.tasks import managing, needs, runs, schedules
-from trunkline.automations.tasks import task as stored
-from trunkline.automations.tasks.managing import Draft, Saved
-from trunkline.automations.tasks.runs import Need, Run, State
-from trunkline.automations.tasks.schedules import Preset, Schedule
-from trunkline.automations.tasks.task import Task
-from trunkline.automations.webhooks import deliveries, endpoints
-from trunkline.automations.webhooks.endpoints import Webhook
+from trunkline.automations import deliveries, events, managing, needs, runs, schedules, webhooks
+from trunkline.automations import tasks as stored
+from trunkline.automations.managing import Draft, Saved
+from trunkline.automations.runs import Need, Run, RunState
+from trunkline.automations.schedules import Preset, Schedule
+from trunkline.automations.tasks import Task
+from trunkline.automations.webhooks import Webhook
 from trunkline.identity import time_zones
 from trunkline.web import Page, member_router
 from trunkline.web.forms import Form
@@ -42,14 +40,14 @@ async def count(page: Page) -> Response:
     troubled = await page.db.read(runs.in_trouble, page.person.id)
     own = await page.db.read(stored.of_person, page.person.id) if troubled else []
     unsettled = await _unsettled(page, own, troubled)
-    left = [run for run in troubled if run.state is State.FAILED or unsettled.get(run.task_id)]
+    left = [run for run in troubled if run.state is RunState.FAILED or unsettled.get(run.task_id)]
     return JSONResponse({"count": len(left)})
 
 
 @router.get("/{task_id}")
 async def show(page: Page, task_id: str) -> Response:
     task, paging = await _own(page, task_id), page.paging(20)
-    webhook = await page.db.read(endpoints.of_task, task.id)
+    webhook = await page.db.read(webhooks.of_task, task.id)
     recent = await page.db.read(runs.recent, task, paging.size + 1, paging.offset)
     last_ended = [run for run in recent if not run.is_open][:1] if paging.number == 1 else []
     return page.render(
@@ -107,7 +105,7 @@ async def delete(page: Page, task_id: str) -> Response:
 
 @router.post("/{task_id}/webhook/secret")
 async def replace_secret(page: Page, task_id: str) -> Response:
-    secret = await page.db.write(endpoints.replace_secret, await _webhook(page, task_id))
+    secret = await page.db.write(webhooks.replace_secret, await _webhook(page, task_id))
     return page.render("webhooks/secret.html", secret=secret, done=f"/tasks/{task_id}")
 
 
@@ -145,7 +143,7 @@ async def _blockers(page: Page, own: list[Task], last: Iterable[Run]) -> dict[st
     }
     if listening := [task for task in own if task.on_event]:
         context = await page.core.pipeline.open(listening[0].caller)
-        heard = await page.db.read(inboxes.reaching, page.person.id)
+        heard = await page.db.read(events.connectors_with_url, page.person.id)
         values["names"] = {connector.id: connector.name for connector in context.granted()}
         values["barred"] = {
             task.id: needs.before_events(context, task.on_event or "", heard) for task in listening
@@ -199,7 +197,7 @@ async def _render_form(page: Page, task: Task | None, on_event: str) -> Response
         on_event=on_event,
         sources=list(sources.items()),
         chats=await page.db.read(page.features.linked_chats, page.person.id),
-        webhook=await page.db.read(endpoints.of_task, task.id) if task else None,
+        webhook=await page.db.read(webhooks.of_task, task.id) if task else None,
         zones=time_zones.names().values(),
         weekdays=list(enumerate(schedules.WEEKDAYS)),
         month_days=schedules.MONTH_DAYS,

@@ -1,0 +1,160 @@
+"""MERGED (rewrite this docstring)
+
+A model's Markdown as HTML. Its libraries are loaded on first use, to spare memory.
+A model's Markdown as HTML that loads nothing, runs nothing, and hides no link's address.
+A result, which is Markdown, as plain text for a chat app.
+"""
+
+import re
+from collections.abc import Iterator
+from html import escape
+from html.parser import HTMLParser
+
+import nh3
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+SHOWN_PATH = 48
+# Empty cells and link references let a short text grow. Past these, it is shown as it was written.
+MOST_CELLS = 30_000
+MOST_ADDRESS_CHARACTERS = 500_000
+# No user name before the host, which could pose as one.
+_ADDRESS = re.compile(r"(https?://[^/?#@\\\s]+|mailto:[^?\s]+)([/?#]\S*)?", re.I)
+_BARE_ADDRESS = re.compile(r"(https?://[^\s<>]*[\w/=])")
+_LINE_END = re.compile(r"\r\n?|\n")
+
+_markdown = MarkdownIt("commonmark", {"html": False, "breaks": True})
+_markdown.enable(["table", "strikethrough"])
+_cleaner = nh3.Cleaner(
+    tags={
+        *("p", "br", "hr", "strong", "em", "s", "code", "pre", "blockquote", "a", "small"),
+        *("ul", "ol", "li", "h1", "h2", "h3", "h4", "h5", "h6"),
+        *("table", "thead", "tbody", "tr", "th", "td"),
+    },
+    attributes={"a": {"href"}, "ol": {"start"}},
+    url_schemes={"http", "https", "mailto"},
+    link_rel="noopener noreferrer nofollow",
+    set_tag_attribute_values={
+        "a": {"target": "_blank"},
+        "pre": {"tabindex": "0"},
+        "table": {"tabindex": "0"},
+    },
+)
+
+
+def _render(text: str) -> str:
+    if _cells_at_most(text) > MOST_CELLS:
+        return _as_written(text)
+    tokens = _markdown.parse(text)
+    inline = (child for token in tokens for child in token.children or ())
+    if sum(len(str(v)) for child in inline for v in child.attrs.values()) > MOST_ADDRESS_CHARACTERS:
+        return _as_written(text)
+    for token in tokens:
+        token.children = token.children and list(_with_plain_links(iter(token.children)))
+    return _cleaner.clean(_markdown.renderer.render(tokens, _markdown.options, {}))
+
+
+def _cells_at_most(text: str) -> int:
+    """A table ends at an empty line, and each of its rows is filled up to the width of its head."""
+    cells = width = 0
+    for line in _LINE_END.split(text):
+        width = max(width, line.count("|")) if line else 0
+        cells += width
+    return cells
+
+
+def _as_written(text: str) -> str:
+    return _cleaner.clean(f"<pre>{escape(text)}</pre>")
+
+
+def _with_plain_links(tokens: Iterator[Token]) -> Iterator[Token]:
+    for token in tokens:
+        if token.type == "link_open":
+            html = _link(str(token.attrs["href"]), "".join(_words(tokens)))
+        elif token.type == "image":
+            html = _link(str(token.attrs["src"]), f"Image: {token.content}".removesuffix(": "))
+        elif token.type == "text":
+            parts = enumerate(_BARE_ADDRESS.split(token.content))
+            html = "".join(
+                _link(_markdown.normalizeLink(part), part) if odd % 2 else escape(part)
+                for odd, part in parts
+            )
+        else:
+            yield token
+            continue
+        yield Token("html_inline", "", 0, content=html)
+
+
+def _words(tokens: Iterator[Token]) -> Iterator[str]:
+    for token in tokens:
+        if token.type == "link_close":
+            return
+        yield " " if token.type == "softbreak" else token.content
+
+
+def _link(address: str, label: str) -> str:
+    parts = _ADDRESS.fullmatch(address)
+    if parts is None:
+        return escape(label)
+    link = f'<a href="{escape(address)}">{escape(label)}</a>'
+    if label == address.removeprefix("mailto:"):
+        return link
+    path = parts[2] or ""
+    shown = parts[1] + (path if len(path) <= SHOWN_PATH else path[:SHOWN_PATH] + "…")
+    return f"{link} <small>({escape(shown)})</small>"
+
+
+def to_html(text: str) -> str:
+    pass
+
+    return _render(text)
+
+
+_BLOCKS = ("p", "pre", "table", "hr", "h1", "h2", "h3", "h4", "h5", "h6")
+
+
+def to_plain_text(text: str) -> str:
+    # By way of HTML, which has the limits on how far a short text may grow.
+    writer = _PlainTextWriter()
+    writer.feed(to_html(text))
+    writer.close()
+    return re.sub(r"\n{3,}", "\n\n", "".join(writer.written)).strip()
+
+
+class _PlainTextWriter(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.written = [""]
+        self._numbers: list[int | None] = []  # the next in each open list; None for bullets
+        self._address = ""
+        self._after_link = False
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag in ("ul", "ol"):
+            self._numbers.append(int(dict(attrs).get("start") or 1) if tag == "ol" else None)
+        elif tag == "li":
+            number, indent = self._numbers[-1], "  " * (len(self._numbers) - 1)
+            self._numbers[-1] = None if number is None else number + 1
+            self.written.append(f"\n{indent}• " if number is None else f"\n{indent}{number}. ")
+        elif tag in ("br", "tr"):
+            self.written.append("\n")
+        elif tag in ("td", "th"):
+            self.written.append("" if self.written[-1] == "\n" else " | ")
+        elif tag in _BLOCKS and self._numbers and not self.written[-1].startswith("\n"):
+            self.written.append("\n")  # an item's second paragraph
+        elif tag == "a":
+            self._address = dict(attrs).get("href") or ""
+        self._after_link = tag == "small"
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag in ("ul", "ol"):
+            self._numbers.pop()
+        if tag in (*_BLOCKS, "ul", "ol") and not self._numbers:
+            self.written.append("\n\n")
+        self._after_link = False
+
+    def handle_data(self, data: str) -> None:
+        if self._after_link:  # a page shortens the address there, but here it must work
+            self.written.append(f"({self._address})")
+        elif text := data.strip("\n"):
+            self.written.append(text)

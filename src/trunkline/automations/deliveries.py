@@ -1,0 +1,289 @@
+"""MERGED (rewrite this docstring)
+
+The log of deliveries. A webhook with some waiting has one job, due when the first is.
+A webhook's job: sends a batch of what is due, and then makes way for other webhooks.
+Posts one message, signed as Standard Webhooks says, through the address guard.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from enum import StrEnum, auto
+from http import HTTPStatus
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, func, select
+from standardwebhooks import Webhook as Signer
+
+from trunkline.automations import webhooks as endpoints
+from trunkline.automations.tables import delivery_rows, webhook_rows
+from trunkline.automations.tables import delivery_rows as rows
+from trunkline.automations.webhooks import Target, Webhook
+from trunkline.clock import HOUR, iso
+from trunkline.core import Core
+from trunkline.egress import EgressError, Reach, retry_after
+from trunkline.errors import NotFound, Problem
+from trunkline.identity import accounts
+from trunkline.store import Tx, as_struct, jobs, new_id
+from trunkline.store.jobs import Job
+
+SEND = "webhook.send"
+
+Messages = Mapping[str, Mapping[str, Any]]  # the `data` of each, by its id
+
+
+class DeliveryState(StrEnum):
+    WAITING = auto()
+    DELIVERED = auto()
+    FAILED = auto()
+
+
+class Delivery(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    webhook_id: str
+    message_id: str  # the `webhook-id` header, the same on every attempt
+    topic: str
+    state: DeliveryState
+    attempts: int
+    status: int | None
+    error: str | None
+    created_at: float
+    due_at: float | None  # of its next try
+
+
+_SUMMARY = select(*(delivery_rows.c[name] for name in Delivery.__struct_fields__))
+
+
+def add(
+    tx: Tx, webhook: Webhook, topic: str, messages: Messages, due_at: float | None = None
+) -> Sequence[str]:
+    """Returns a delivery for each message that this webhook lacked."""
+    shared = {
+        "webhook_id": webhook.id,
+        "topic": topic,
+        "state": DeliveryState.WAITING,
+        "attempts": 0,
+    }
+    rows, now = [], iso(tx.now)
+    for message_id, data in messages.items():
+        delivery_id = new_id()
+        body = msgspec.json.encode({"type": topic, "timestamp": now, "data": data})
+        sealed = tx.vault.seal(delivery_rows.c.payload, delivery_id, body.decode())
+        own = {"id": delivery_id, "message_id": f"msg_{message_id}", "payload": sealed}
+        rows.append({**shared, **own, "created_at": tx.now, "due_at": due_at})
+    return tx.insert_all_new(delivery_rows, rows)
+
+
+def queue(tx: Tx, webhook: Webhook, topic: str, messages: Messages) -> None:
+    if endpoints.lock(tx, webhook) and add(tx, webhook, topic, messages, tx.now):
+        _wake(tx, webhook)
+
+
+def replay(tx: Tx, webhook: Webhook, delivery_id: str) -> None:
+    """Sends it again now. If that fails, it is retried like any other."""
+    endpoints.lock(tx, webhook)
+    delivery = get(tx, webhook, delivery_id)
+    if not webhook.enabled:
+        raise Problem("This webhook is off. Turn it on first.")
+    waiting = {"state": DeliveryState.WAITING, "due_at": tx.now, "status": None, "error": None}
+    tx.execute(delivery_rows.update().filter_by(id=delivery.id).values(waiting))
+    _wake(tx, webhook)
+
+
+def plan_next(tx: Tx, webhook: Webhook) -> None:
+    """Hold the webhook's lock, or one that is queued meanwhile could be left with no job."""
+    if first := tx.scalar(
+        select(func.min(delivery_rows.c.due_at)).filter_by(webhook_id=webhook.id)
+    ):
+        _enqueue(tx, webhook, max(first, tx.now))
+
+
+def get(tx: Tx, webhook: Webhook, delivery_id: str) -> Delivery:
+    if row := tx.first(_SUMMARY.filter_by(id=delivery_id, webhook_id=webhook.id)):
+        return as_struct(row, Delivery)
+    raise NotFound("There is no such delivery.")
+
+
+def recent(
+    tx: Tx,
+    webhook: Webhook,
+    *,
+    state: DeliveryState | None = None,
+    limit: int = 50,
+    offset: int = 0,
+) -> list[Delivery]:
+    query = _SUMMARY.filter_by(webhook_id=webhook.id, **({"state": state} if state else {}))
+    query = query.order_by(delivery_rows.c.created_at.desc(), delivery_rows.c.id)
+    return [as_struct(row, Delivery) for row in tx.all(query.limit(limit).offset(offset))]
+
+
+def payload(tx: Tx, delivery: Delivery) -> str:
+    sealed = tx.scalar(select(delivery_rows.c.payload).filter_by(id=delivery.id))
+    return tx.vault.open(delivery_rows.c.payload, delivery.id, sealed, str)
+
+
+def _wake(tx: Tx, webhook: Webhook) -> None:
+    if not _enqueue(tx, webhook, tx.now):
+        jobs.hasten(tx, _key(webhook))
+
+
+def _enqueue(tx: Tx, webhook: Webhook, due_at: float) -> bool:
+    about, owner = {"webhook_id": webhook.id}, webhook.person_id or webhook.id
+    return jobs.enqueue(tx, SEND, about, due_at=due_at, key=_key(webhook), owner=owner)
+
+
+def _key(webhook: Webhook) -> str:
+    return f"{SEND}/{webhook.id}"
+
+
+TIMEOUT_SECONDS = 15
+
+
+class Reply(NamedTuple):
+    status: int | None
+    error: str | None
+    wait: int = 0  # what the receiver asked for
+
+
+async def post(core: Core, target: Target, message_id: str, body: bytes) -> Reply:
+    now = int(core.clock.now())
+    signature = Signer(target.secret).sign(message_id, datetime.fromtimestamp(now, UTC), body)
+    headers = {
+        "Content-Type": "application/json",
+        "webhook-id": message_id,
+        "webhook-timestamp": str(now),
+        "webhook-signature": signature,
+    }
+    try:
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            response = await core.egress.send("POST", target.url, target.reach, headers, body)
+    except TimeoutError:
+        return Reply(None, f"There was no answer within {TIMEOUT_SECONDS} seconds.")
+    except EgressError as error:
+        return Reply(None, error.message)
+    response.close()  # unread, so the log cannot become a way to read an internal server
+    if 200 <= response.status < 300:
+        return Reply(response.status, None)
+    return Reply(response.status, _explained(response.status), retry_after(response.headers) or 0)
+
+
+def _explained(status: int) -> str:
+    if status == HTTPStatus.GONE:
+        return "The receiver answered 410 Gone, so the webhook was turned off."
+    if 300 <= status < 400:
+        return f"The receiver answered {status}, a redirect. Enter the address that it leads to."
+    return f"The receiver answered {status}."
+
+
+RETRY_AFTER = (5, 60, 5 * 60, 30 * 60, *(hours * HOUR for hours in (2, 5, 10, 14, 20, 24)))
+BATCH_MESSAGES, BATCH_BYTES, BATCH_SECONDS = 200, 2**20, 1.0
+AT_ONCE = 16
+_OFF = Reply(None, "The webhook was off.")
+
+
+class _Message(NamedTuple):
+    delivery_id: str
+    message_id: str
+    attempts: int
+    body: bytes
+
+
+async def send(core: Core, job: Job) -> None:
+    webhook = await core.db.read(_effective_webhook, job.payload["webhook_id"])
+    if webhook is None:
+        return
+    due = await core.db.read(_batch, webhook, rows.c.due_at <= core.clock.now())
+    replies = await _post_all(core, webhook, due) if webhook.enabled else dict.fromkeys(due, _OFF)
+    await core.db.write(_end, job, webhook, replies)
+
+
+async def send_test(core: Core, webhook: Webhook) -> Delivery:
+    """Sends a test message now, once, even if the webhook is off."""
+    db = core.db
+    (delivery_id,) = await db.write(add, webhook, endpoints.TEST, {new_id(): {}})
+    if current := await db.read(_effective_webhook, webhook.id):
+        batch = await db.read(_batch, current, rows.c.id == delivery_id)
+        await db.write(_record, current, await _post_all(core, current, batch), retrying=False)
+    return await db.read(get, webhook, delivery_id)
+
+
+def _effective_webhook(tx: Tx, webhook_id: str) -> Webhook | None:
+    """A task's webhook has no more right than its owner has now."""
+    webhook = next(iter(endpoints.where(tx, webhook_rows.c.id == webhook_id)), None)
+    if webhook is None or webhook.person_id is None:
+        return webhook
+    owner = accounts.get(tx, webhook.person_id)
+    target = webhook.target if owner.is_admin else replace(webhook.target, reach=Reach.PUBLIC)
+    return replace(webhook, target=target, enabled=webhook.enabled and owner.active)
+
+
+def _batch(tx: Tx, webhook: Webhook, which: ColumnElement[bool]) -> list[_Message]:
+    sizes = select(rows.c.id, func.length(rows.c.payload).label("size"))
+    sizes = sizes.filter_by(webhook_id=webhook.id).where(which).order_by(rows.c.due_at)
+    found = tx.all(sizes.limit(BATCH_MESSAGES))
+    before = accumulate((row.size for row in found), initial=0)
+    ids = [row.id for row, taken in zip(found, before, strict=False) if taken < BATCH_BYTES]
+    whole = select(rows.c.id, rows.c.message_id, rows.c.attempts, rows.c.payload)
+    return [
+        _Message(id_, message_id, attempts, tx.vault.open(rows.c.payload, id_, body, str).encode())
+        for id_, message_id, attempts, body in tx.all(
+            whole.where(rows.c.id.in_(ids)).order_by(rows.c.due_at)
+        )
+    ]
+
+
+async def _post_all(core: Core, webhook: Webhook, batch: list[_Message]) -> dict[_Message, Reply]:
+    """Those that a slow receiver leaves no time for stay due."""
+    await core.settings()  # gives `egress` the proxy and the internal hosts as they are now
+    waiting, replies = iter(batch), {}
+    until = core.clock.now() + BATCH_SECONDS
+
+    async def take_turns() -> None:
+        for message in waiting:
+            reply = await post(core, webhook.target, message.message_id, message.body)
+            replies[message] = reply
+            if reply.status == HTTPStatus.GONE or core.clock.now() > until:
+                return
+
+    await asyncio.gather(*(take_turns() for _ in batch[:AT_ONCE]))
+    return replies
+
+
+def _end(tx: Tx, job: Job, webhook: Webhook, replies: Mapping[_Message, Reply]) -> None:
+    _record(tx, webhook, replies, retrying=webhook.enabled)
+    jobs.finish(tx, job)
+    plan_next(tx, webhook)
+
+
+def _record(tx: Tx, webhook: Webhook, replies: Mapping[_Message, Reply], *, retrying: bool) -> None:
+    endpoints.lock(tx, webhook)
+    alike: dict[tuple[Reply, int | None], list[str]] = defaultdict(list)
+    for message, reply in replies.items():
+        alike[reply, _wait(message, reply) if retrying else None].append(message.delivery_id)
+    for (reply, wait), ids in alike.items():
+        outcome = {
+            "state": DeliveryState.WAITING
+            if wait
+            else DeliveryState.FAILED
+            if reply.error
+            else DeliveryState.DELIVERED,
+            "attempts": rows.c.attempts + 1,
+            "status": reply.status,
+            "error": reply.error,
+            "due_at": wait and tx.now + wait,
+        }
+        tx.execute(rows.update().where(rows.c.id.in_(ids)).values(outcome))
+        if reply.status == HTTPStatus.GONE:
+            tx.execute(webhook_rows.update().filter_by(id=webhook.id).values(enabled=False))
+
+
+def _wait(message: _Message, reply: Reply) -> int | None:
+    """Seconds until the next try, if there is one. A replay after the last starts a new round."""
+    retries = message.attempts % (len(RETRY_AFTER) + 1)
+    if reply.error is None or reply.status == HTTPStatus.GONE or retries == len(RETRY_AFTER):
+        return None
+    return max(RETRY_AFTER[retries], reply.wait)

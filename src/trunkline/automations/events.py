@@ -1,0 +1,392 @@
+"""MERGED (rewrite this docstring)
+
+Inbound events: a secret URL for each source, and what is posted to it.
+Inbound URLs. Only a URL's hash is kept, so it can be replaced but never shown again.
+The optional check that a post was signed by its sender.
+What a post says: its body as JSON or text, and the headers that senders describe it with.
+Stored events: adding, reading and forgetting them.
+Forgets events and webhook deliveries after `event_days`.
+"""
+
+import codecs
+import contextlib
+import hmac
+import re
+from collections.abc import AsyncGenerator, Awaitable, Collection, Mapping, Sequence
+from typing import Any, Literal
+from urllib.parse import parse_qsl
+
+import msgspec
+from msgspec import Struct
+from python_multipart.multipart import parse_options_header
+from sqlalchemy import Column, ColumnElement, select
+from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook, WebhookVerificationError
+from starlette.datastructures import Headers
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from trunkline import settings
+from trunkline.automations.tables import delivery_rows, event_rows, inbox_rows
+from trunkline.clock import DAY
+from trunkline.connections import Connection
+from trunkline.connections import registry as connections
+from trunkline.connectors import Connector
+from trunkline.connectors import registry as connectors
+from trunkline.core import Core
+from trunkline.errors import NotFound, Problem
+from trunkline.identity import Person, audit
+from trunkline.protocol import decode_json
+from trunkline.store import Cache, Tx, as_struct
+from trunkline.vault import digest, new_secret
+
+DEFAULT_HEADER = "X-Hub-Signature-256"
+LONGEST_SECRET = 1000
+
+
+class BadSignature(Problem):
+    pass
+
+
+class Signature(Struct, frozen=True):
+    scheme: Literal["standard", "hmac"]
+    secret: str
+    header: str = DEFAULT_HEADER  # where `hmac` looks
+
+
+def checked_signature(scheme: str, secret: str, header: str = "") -> Signature:
+    secret, header = secret.strip(), header.strip().removesuffix(":") or DEFAULT_HEADER
+    if not 0 < len(secret) <= LONGEST_SECRET:
+        raise Problem("Enter the signing secret that the sender uses.", field="secret")
+    if scheme == "hmac":
+        if not re.fullmatch(r"[\w-]{1,100}", header, re.ASCII):
+            raise Problem(f"Enter a header's name, such as {DEFAULT_HEADER}.", field="header")
+        return Signature("hmac", secret, header)
+    if scheme != "standard":
+        raise Problem("Choose standard or hmac.", field="scheme")
+    try:
+        Webhook(secret)
+    except (ValueError, EmptyWebhookSecretError):
+        message = "A Standard Webhooks secret is base64, usually after whsec_. Copy it again."
+        raise Problem(message, field="secret") from None
+    return Signature("standard", secret)
+
+
+def verify_signature(signature: Signature, headers: Mapping[str, str], body: bytes) -> str:
+    """Checks a post's signature, and returns what a replay of that post cannot change.
+
+    That is the message id under Standard Webhooks. A plain HMAC covers the body and no header, so
+    there it is the HMAC itself. `headers` has its names in lower case.
+    """
+    if signature.scheme == "standard":
+        # Svix, which many services send through, uses the same scheme under its own names.
+        renamed = {re.sub("^svix-", "webhook-", name): value for name, value in headers.items()}
+        try:
+            Webhook(signature.secret).verify(body, renamed, json_parse=False)
+        except WebhookVerificationError as error:
+            raise BadSignature(f"The Standard Webhooks signature was refused: {error}.") from None
+        return renamed["webhook-id"]
+    given = headers.get(signature.header.lower(), "").strip().lower().removeprefix("sha256=")
+    expected = hmac.new(signature.secret.encode(), body, "sha256").hexdigest()
+    if not hmac.compare_digest(given.encode(), expected.encode()):
+        raise BadSignature(f"{signature.header} must hold the body's HMAC-SHA256, in hex.")
+    return expected
+
+
+SCOPE = "event_inboxes"
+PATH = "events"
+SHARED_PER_MINUTE = 120_000
+OWN_PER_MINUTE = 600
+MOST_PER_MINUTE = 10_000_000
+
+
+class Source(Struct, frozen=True):
+    """What a URL belongs to. `of_connector` and `of_connection` check who may manage it."""
+
+    connector: Connector
+    connection: Connection | None = None
+
+    @property
+    def person_id(self) -> str | None:
+        return self.connection.person_id if self.connection else None
+
+    @property
+    def inbox_id(self) -> str:
+        return self.connection.slot_id if self.connection else f"connector:{self.connector.id}"
+
+
+class Inbox(Struct, frozen=True, kw_only=True):
+    id: str
+    digest: str
+    connector_id: str
+    person_id: str | None
+    signature: Signature | None
+    per_minute: int
+    created_at: float
+
+
+def of_connector(tx: Tx, connector_id: str) -> Source:
+    """For an admin. Its events reach everyone who is granted the connector."""
+    connector = connectors.named(tx, connector_id)
+    if connector.owner_id:
+        raise Problem(f"{connector.id} is a personal connector, so its events are its owner's.")
+    return Source(connector)
+
+
+def of_connection(tx: Tx, person: Person, connection_id: str) -> Source:
+    """A person's own connection. Its events reach only them."""
+    connection = connections.get(tx, connection_id)
+    connector = connectors.get(tx, connection.connector_id)
+    if connection.person_id != person.id or not connector.granted_to(person):
+        raise NotFound("There is no such connection.")
+    return Source(connector, connection)
+
+
+def find_inbox(tx: Tx, source: Source) -> Inbox | None:
+    row = tx.first(select(inbox_rows).filter_by(id=source.inbox_id))
+    return _inbox(tx, row) if row else None
+
+
+def connectors_with_url(tx: Tx, person_id: str) -> set[str]:
+    """The connectors that have a URL for everyone, or one of this person's own."""
+    theirs = inbox_rows.c.person_id.is_(None) | (inbox_rows.c.person_id == person_id)
+    return set(tx.scalars(select(inbox_rows.c.connector_id).where(theirs)))
+
+
+def cached_inboxes(cache: Cache) -> Awaitable[dict[str, Inbox]]:
+    """By digest. One that went with its connection may linger here, so storing checks again."""
+    return cache.get(SCOPE, _by_digest)
+
+
+def new_url(tx: Tx, source: Source) -> str:
+    """Makes the URL, or replaces it and keeps its other settings."""
+    secret = new_secret()
+    fresh = {"digest": digest(secret), "created_at": tx.now}
+    added = tx.insert_new(
+        inbox_rows,
+        id=source.inbox_id,
+        connector_id=source.connector.id,
+        slot_id=source.connection and source.connection.slot_id,
+        person_id=source.person_id,
+        per_minute=OWN_PER_MINUTE if source.person_id else SHARED_PER_MINUTE,
+        **fresh,
+    )
+    _update(tx, source, "made the event URL of" if added else "replaced the event URL of", **fresh)
+    return f"{settings.read(tx).public_url}/{PATH}/{secret}"
+
+
+def remove_url(tx: Tx, source: Source) -> None:
+    if tx.execute(inbox_rows.delete().filter_by(id=source.inbox_id)).rowcount:
+        _changed(tx, source, "removed the event URL of")
+
+
+def set_signature(
+    tx: Tx, source: Source, scheme: str | None, secret: str = "", header: str = ""
+) -> None:
+    """No `scheme` turns the check off, and an empty `secret` keeps the stored one."""
+    inbox, sealed = find_inbox(tx, source), None
+    if scheme:
+        kept = inbox.signature.secret if inbox and inbox.signature else ""
+        signature = checked_signature(scheme, secret.strip() or kept, header)
+        sealed = tx.vault.seal(inbox_rows.c.signature, source.inbox_id, signature)
+    verb = "set" if scheme else "turned off"
+    _update(tx, source, f"{verb} the signature check for events of", signature=sealed)
+
+
+def set_rate(tx: Tx, source: Source, per_minute: int) -> None:
+    most = OWN_PER_MINUTE if source.person_id else MOST_PER_MINUTE
+    if not 1 <= per_minute <= most:
+        raise Problem(f"Enter a number from 1 to {most}.", field="per_minute")
+    _update(tx, source, "set the rate limit for events of", per_minute=per_minute)
+
+
+def _update(tx: Tx, source: Source, action: str, **values: Any) -> None:
+    if not tx.execute(inbox_rows.update().filter_by(id=source.inbox_id).values(values)).rowcount:
+        raise NotFound("There is no event URL here yet. Create one first.")
+    _changed(tx, source, action)
+
+
+def _changed(tx: Tx, source: Source, action: str) -> None:
+    tx.touch(SCOPE)
+    if source.person_id is None:
+        audit.record(tx, action, source.connector.id)
+
+
+def _by_digest(tx: Tx) -> dict[str, Inbox]:
+    return {row.digest: _inbox(tx, row) for row in tx.all(select(inbox_rows))}
+
+
+def _inbox(tx: Tx, row: Any) -> Inbox:
+    sealed = row.signature
+    signature = sealed and tx.vault.open(inbox_rows.c.signature, row.id, sealed, Signature)
+    return as_struct(row, Inbox, signature=signature)
+
+
+# A sender repeats these when it retries, and at no other time. Different events can share an
+# X-Request-Id, X-Webhook-Id or X-Gitlab-Event-UUID, so trusting those would lose some.
+DELIVERY_HEADERS = (
+    "webhook-id",
+    "svix-id",
+    "idempotency-key",
+    "x-idempotency-key",
+    "x-github-delivery",
+    "x-atlassian-webhook-identifier",
+    "x-shopify-webhook-id",
+    "linear-delivery",
+    "x-delivery-id",
+)
+KIND_HEADERS = (
+    "x-github-event",
+    "x-gitlab-event",
+    "x-shopify-topic",
+    "linear-event",
+    "x-event-key",
+    "x-event-type",
+)
+
+
+class Content(msgspec.Struct, frozen=True):
+    """External data. A form is held as the JSON of its fields."""
+
+    format: Literal["json", "form", "text"]
+    text: str
+    kind: str | None = None  # the sender's name for what happened, where a header gives it
+
+    @property
+    def value(self) -> msgspec.Raw | str:
+        """For putting into JSON, with numbers and key order exactly as they came."""
+        return self.text if self.format == "text" else msgspec.Raw(self.text)
+
+
+def delivery_id_in(headers: Mapping[str, str]) -> str | None:
+    return _first(headers, DELIVERY_HEADERS)
+
+
+async def read_content(headers: Mapping[str, str], body: bytes) -> Content:
+    if headers.get("content-encoding", "identity").lower() != "identity":
+        raise Problem("Send the body without compression.")
+    media_type, options = parse_options_header(headers.get("content-type", "").lower())
+    kind = _first(headers, KIND_HEADERS)
+    if media_type == b"multipart/form-data":
+        return Content("form", _as_json(await _parts(headers, body)), kind)
+    charset = options.get(b"charset", b"utf-8").decode("latin-1")
+    try:
+        if codecs.lookup(charset).name in ("punycode", "idna"):  # for host names, and quadratic
+            raise LookupError
+        text = body.removeprefix(codecs.BOM_UTF8).decode(charset)
+        text.encode()
+    except (LookupError, ValueError):
+        raise Problem(
+            "The body is not text in the charset of its Content-Type, or UTF-8."
+        ) from None
+    if media_type.endswith((b"/json", b"+json")) and text:
+        return Content("json", _valid_json(text), kind)
+    if media_type != b"application/x-www-form-urlencoded":
+        return Content("text", text, kind)
+    with contextlib.suppress(Problem):  # `curl -d` calls everything a form
+        return Content("json", _valid_json(text), kind)
+    fields = parse_qsl(text, keep_blank_values=True, encoding=charset)
+    return Content("form", _as_json(fields), kind)
+
+
+def _first(headers: Mapping[str, str], names: tuple[str, ...]) -> str | None:
+    return next((headers[name] for name in names if headers.get(name)), None)
+
+
+def _valid_json(text: str) -> str:
+    try:
+        decode_json(text.encode())
+    except Problem:
+        raise Problem("The body is not valid JSON, or is nested more than 128 deep.") from None
+    return text
+
+
+async def _parts(headers: Mapping[str, str], body: bytes) -> list[tuple[str, str]]:
+    async def stream() -> AsyncGenerator[bytes]:
+        yield body
+
+    try:
+        form = await MultiPartParser(Headers(headers), stream()).parse()
+    except (MultiPartException, ValueError):
+        raise Problem("The body is not a valid multipart form.") from None
+    await form.close()
+    return [
+        (name, value if isinstance(value, str) else f"(a file: {value.filename})")
+        for name, value in form.multi_items()
+    ]
+
+
+def _as_json(fields: list[tuple[str, str]]) -> str:
+    values: dict[str, list[str]] = {}
+    for name, value in fields:
+        values.setdefault(name, []).append(value)
+    flat = {name: given[0] if len(given) == 1 else given for name, given in values.items()}
+    return msgspec.json.encode(flat).decode()
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    id: str
+    inbox_id: str
+    connector_id: str
+    person_id: str | None
+    received_at: float
+    size: int
+    content: Content
+    signed_digest: str | None = None
+
+
+def add(tx: Tx, posted: Sequence[Event]) -> list[Event]:
+    """Stores and returns the events whose id and signed digest are both new."""
+    by_id = {event.id: event for event in reversed(posted)}
+    rows = [
+        {
+            "id": event.id,
+            "inbox_id": event.inbox_id,
+            "connector_id": event.connector_id,
+            "person_id": event.person_id,
+            "received_at": event.received_at,
+            "size": event.size,
+            "content": tx.vault.seal(event_rows.c.content, event.id, event.content),
+            "signed_digest": event.signed_digest,
+        }
+        # In one order on every node, so that two with the same repeats cannot deadlock.
+        for _, event in sorted(by_id.items())
+    ]
+    return [by_id[event_id] for event_id in tx.insert_all_new(event_rows, rows)]
+
+
+def stored_ids(tx: Tx, ids: Collection[str]) -> set[str]:
+    return (
+        set(tx.scalars(select(event_rows.c.id).where(event_rows.c.id.in_(ids)))) if ids else set()
+    )
+
+
+def where(
+    tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None, offset: int | None = None
+) -> list[Event]:
+    """Newest first."""
+    query = select(event_rows).where(*conditions).order_by(event_rows.c.received_at.desc())
+    return [
+        as_struct(
+            row, Event, content=tx.vault.open(event_rows.c.content, row.id, row.content, Content)
+        )
+        for row in tx.all(query.limit(limit).offset(offset))
+    ]
+
+
+def recent(tx: Tx, source: Source, limit: int = 20, offset: int = 0) -> list[Event]:
+    return where(tx, event_rows.c.inbox_id == source.inbox_id, limit=limit, offset=offset)
+
+
+DELETE_BATCH = 1000
+
+
+async def delete_expired(core: Core) -> None:
+    oldest = core.clock.now() - (await core.settings()).event_days * DAY
+    for time in (event_rows.c.received_at, delivery_rows.c.created_at):
+        while await core.db.write(_delete_some, time, oldest):
+            pass
+
+
+def _delete_some(tx: Tx, time: Column[float], oldest: float) -> int:
+    table = time.table
+    some = select(table.c.id).where(time < oldest).limit(DELETE_BATCH)
+    return tx.execute(table.delete().where(table.c.id.in_(some))).rowcount

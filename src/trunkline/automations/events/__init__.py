@@ -1,1 +1,0 @@
-"""Inbound events: a secret URL for each source, and what is posted to it."""

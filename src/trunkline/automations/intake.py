@@ -1,0 +1,138 @@
+"""MERGED (rewrite this docstring)
+
+`POST /events/<secret>`, as a plain ASGI app. Nothing here logs, because the path is a secret.
+Commits events in groups, each with the runs and deliveries that it calls for.
+"""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from sqlalchemy import select
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from trunkline.automations import events, notices, runs
+from trunkline.automations.events import Event, Inbox
+from trunkline.automations.tables import inbox_rows
+from trunkline.calls.limits import RateLimit
+from trunkline.connectors import registry as connectors
+from trunkline.core import Core
+from trunkline.errors import NotFound, Problem, Unavailable
+from trunkline.identity import accounts
+from trunkline.protocol.bodies import BodyCutShort, BodyTooLarge, lingering, read_body
+from trunkline.store import Grouped, Tx, new_id
+from trunkline.vault import digest
+
+
+class Post(NamedTuple):
+    digest: str  # of the URL that it came to
+    event: Event
+
+
+class Receipt(Enum):
+    STORED = auto()  # now, or at an earlier try under the same delivery id
+    REPLAYED = auto()  # its signature has come before, under another delivery id
+    URL_GONE = auto()
+
+
+Intake = Grouped[Post, Receipt]
+
+
+def commit(tx: Tx, posts: Sequence[Post]) -> list[Receipt]:
+    """Stores the new events among these posts, and says what became of each post."""
+    used = inbox_rows.c.digest.in_({post.digest for post in posts})
+    live = set(tx.scalars(select(inbox_rows.c.digest).where(used)))
+    posted = [post.event for post in posts if post.digest in live]
+    if new := events.add(tx, posted):
+        runs.trigger_on_events(tx, new)
+        notices.events_received(tx, new)
+    left_out = {event.id for event in posted} - {event.id for event in new}
+    replayed = left_out - events.stored_ids(tx, left_out)
+
+    def receipt(post: Post) -> Receipt:
+        if post.digest not in live:
+            return Receipt.URL_GONE
+        return Receipt.REPLAYED if post.event.id in replayed else Receipt.STORED
+
+    return [receipt(post) for post in posts]
+
+
+LARGEST_BODY = 1024 * 1024
+NO_SUCH_URL = "There is no such event URL. It may have been replaced."
+REPLAYED = (
+    "This signed post has come before, under another delivery id, and was not stored again. If it "
+    "is a new event, put an id or a time in its body."
+)
+
+
+class EventEndpoint:
+    def __init__(self, core: Core, intake: Intake) -> None:
+        self._core, self._intake = core, intake
+        self._rate = RateLimit()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await self._accept(Request(scope, receive))
+        except BodyCutShort:
+            return
+        except NotFound:
+            response = _refusal(404, NO_SUCH_URL)
+        except events.BadSignature as problem:
+            response = _refusal(401, problem.message)
+        except BodyTooLarge as problem:
+            response = _refusal(413, problem.message, {"Connection": "close"})
+            send = lingering(receive, send)
+        except Unavailable as problem:
+            response = _refusal(503, problem.message, {"Retry-After": "60"})
+        except Problem as problem:
+            response = _refusal(400, problem.message)
+        await response(scope, receive, send)
+
+    async def _accept(self, request: Request) -> Response:
+        secret = request.scope["path"].removeprefix(f"/{events.PATH}/").removesuffix("/")
+        inbox = await self._inbox(secret)
+        if request.method != "POST":
+            return _refusal(405, "Send events with POST.", {"Allow": "POST"})
+        if wait := self._rate.wait(inbox.id, inbox.per_minute, self._core.clock.now()):
+            message = f"This URL takes {inbox.per_minute:,} events a minute."
+            return _refusal(429, message, {"Retry-After": str(wait)})
+        headers = dict(request.headers.items())
+        body = await read_body(request.scope, request.receive, LARGEST_BODY)
+        signed = inbox.signature and events.verify_signature(inbox.signature, headers, body)
+        delivery_id = events.delivery_id_in(headers) or signed
+        event = Event(
+            id=digest(f"{inbox.id}/{delivery_id}")[:32] if delivery_id else new_id(),
+            inbox_id=inbox.id,
+            connector_id=inbox.connector_id,
+            person_id=inbox.person_id,
+            received_at=self._core.clock.now(),
+            size=len(body),
+            content=await events.read_content(headers, body),
+            signed_digest=None if signed is None else digest(f"{inbox.id}/{signed}"),
+        )
+        receipt = await self._intake.submit(Post(inbox.digest, event))
+        if receipt is Receipt.URL_GONE:
+            raise NotFound(NO_SUCH_URL)
+        if receipt is Receipt.REPLAYED:
+            return _refusal(409, REPLAYED)
+        return JSONResponse({"id": event.id}, 202)
+
+    async def _inbox(self, secret: str) -> Inbox:
+        settings, cache = await self._core.settings(), self._core.cache
+        inbox = (await events.cached_inboxes(cache)).get(digest(secret))
+        connector = (await connectors.cached(cache)).get(inbox.connector_id) if inbox else None
+        if inbox is None or connector is None:
+            raise NotFound(NO_SUCH_URL)
+        owner = await accounts.cached(cache, inbox.person_id) if inbox.person_id else None
+        if owner and not connector.granted_to(owner):
+            raise NotFound(NO_SUCH_URL)
+        if not (settings.connectors_enabled and connector.enabled):
+            # Not acknowledged, so a sender that retries loses nothing.
+            raise Unavailable("This connector is switched off. Send the event again later.")
+        return inbox
+
+
+def _refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    return JSONResponse({"error": message}, status, headers)

@@ -1,0 +1,191 @@
+"""What a person does with their own tasks: save, pause, run and delete them."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import func, select
+
+from trunkline.assistant import mentions
+from trunkline.assistant.events import checked_message
+from trunkline.automations import events as records
+from trunkline.automations import runs, schedules, webhooks
+from trunkline.automations import tasks as stored
+from trunkline.automations.events import Event
+from trunkline.automations.runs import Run, RunState, Trigger
+from trunkline.automations.schedules import Schedule
+from trunkline.automations.tables import event_rows, run_rows, task_events, task_rows
+from trunkline.automations.tasks import Task
+from trunkline.connections import registry as connections
+from trunkline.connectors import Connector
+from trunkline.connectors import registry as connectors
+from trunkline.errors import NotFound, Problem
+from trunkline.identity import Person
+from trunkline.identity.names import clean_name
+from trunkline.policy import Surface
+from trunkline.store import Tx, new_id
+
+MOST_TASKS = 200
+
+
+class Draft(msgspec.Struct, frozen=True, kw_only=True):
+    """A whole task. It has either a `schedule` or `on_event`, a connector's id."""
+
+    name: str
+    prompt: str
+    schedule: Schedule | None = None
+    on_event: str | None = None
+    to_chat: bool = False
+    webhook_url: str | None = None  # None for no webhook; empty keeps the saved address
+
+
+class Saved(NamedTuple):
+    task: Task
+    signing_secret: str | None  # of a webhook that is new, to be shown this once
+
+
+def event_sources(tx: Tx, person: Person) -> list[Connector]:
+    """The connectors whose events this person may trigger on."""
+    return [connector for connector in _granted(tx, person) if Surface.TASK in connector.surfaces]
+
+
+def events_shown(tx: Tx, person: Person, run: Run) -> list[Event]:
+    """The events of the person's run, but not those of a connector that they have since lost."""
+    granted = {connector.id for connector in _granted(tx, person)}
+    return [event for event in runs.events_of(tx, run) if event.connector_id in granted]
+
+
+def own_webhook(tx: Tx, person: Person, task_id: str) -> webhooks.Webhook:
+    if webhook := webhooks.of_task(tx, stored.own(tx, person.id, task_id).id):
+        return webhook
+    raise NotFound("This task has no webhook.")
+
+
+def add(tx: Tx, person: Person, draft: Draft) -> Saved:
+    tx.lock(f"tasks:{person.id}")
+    if tx.scalar(select(func.count()).where(task_rows.c.person_id == person.id)) >= MOST_TASKS:
+        raise Problem(f"One person can have {MOST_TASKS} tasks. Delete one first.")
+    task_id = new_id()
+    new = {"id": task_id, "person_id": person.id, "paused": False, "created_at": tx.now}
+    tx.insert(
+        task_rows, [new | {"connectors_used": []} | _checked(tx, person, task_id, draft, None)]
+    )
+    task = stored.own(tx, person.id, task_id)
+    _note_reliance(tx, person, task)
+    runs.schedule_next(tx, task, tx.now)
+    return _with_webhook(tx, person, task_id, draft)
+
+
+def edit(tx: Tx, person: Person, task_id: str, draft: Draft) -> Saved:
+    before = _own(tx, person, task_id)
+    stored.update(tx, before, **_checked(tx, person, task_id, draft, before))
+    task = stored.own(tx, person.id, task_id)
+    if task.prompt != before.prompt:
+        task = replace(task, connectors_used=(), tools_used=())
+    _note_reliance(tx, person, task)
+    if task.schedule != before.schedule:
+        runs.schedule_next(tx, task, tx.now)
+    if task.on_event != before.on_event:
+        runs.drop_waiting_events(tx, task)
+    return _with_webhook(tx, person, task_id, draft)
+
+
+def set_paused(tx: Tx, person: Person, task_id: str, paused: bool) -> None:
+    """A run under way finishes. Events that already wait are kept, and new ones pass it by."""
+    task = _own(tx, person, task_id)
+    if task.paused == paused:
+        return
+    stored.update(tx, task, paused=paused)
+    runs.schedule_next(tx, replace(task, paused=paused), tx.now)
+    if paused:
+        tx.execute(run_rows.delete().filter_by(task_id=task.id, state=RunState.QUEUED))
+    elif runs.has_waiting_events(tx, task):
+        runs.request(tx, task, Trigger.EVENT, tx.now)
+
+
+def run_now(tx: Tx, person: Person, task_id: str, *, again: int | None = None) -> int:
+    """Returns the run's number. It gets the events of run `again`, or else the latest event."""
+    task = _own(tx, person, task_id)
+    if again is not None:
+        run = runs.get(tx, task, again)
+        given = runs.events_of(tx, run)
+        if run.cause is Trigger.EVENT and not given:
+            raise Problem("This run's events have gone to a later run, or are no longer kept.")
+    elif task.on_event and not runs.has_waiting_events(tx, task):
+        visible = event_rows.c.person_id.is_(None) | (event_rows.c.person_id == person.id)
+        given = records.where(tx, event_rows.c.connector_id == task.on_event, visible, limit=1)
+    else:
+        given = []
+    allowed = {connector.id for connector in event_sources(tx, person)}
+    given = [event for event in given if event.connector_id in allowed]
+    same = task_events.c.event_id.in_([event.id for event in given])
+    tx.execute(task_events.delete().filter_by(task_id=task.id).where(same))
+    runs.assign_events(tx, [(task, event) for event in given])
+    return runs.request(tx, task, Trigger.MANUAL, tx.now)
+
+
+def delete(tx: Tx, person: Person, task_id: str) -> None:
+    task = _own(tx, person, task_id)
+    runs.unschedule(tx, task)
+    tx.execute(task_rows.delete().filter_by(id=task.id))
+
+
+def _granted(tx: Tx, person: Person) -> list[Connector]:
+    return [c for c in connectors.by_id(tx).values() if c.granted_to(person)]
+
+
+def _note_reliance(tx: Tx, person: Person, task: Task) -> None:
+    """Stores what the task relies on, the loss of which is told at each run.
+
+    A connector that is lost already is let go, and so is a tool that the last run missed.
+    """
+    granted, connected = _granted(tx, person), connections.of_person(tx, person.id)
+    meant = {*task.connectors_used, *mentions.mentioned(granted, task.prompt)}
+    meant.update(mentions.in_words([c for c in granted if c.id in connected], task.prompt))
+    kept = sorted(c.id for c in granted if c.id in meant)
+    ended = (run_rows.c.task_id == task.id) & run_rows.c.state.not_in(runs.OPEN)
+    missed = {(n.connector, n.tool) for r in runs.where(tx, ended, limit=1) for n in r.result.needs}
+    tools = [
+        use
+        for use in task.tools_used
+        if use.connector in kept and not missed & {(use.connector, use.tool), (use.connector, None)}
+    ]
+    stored.update(tx, task, connectors_used=kept, tools_used=tools)
+
+
+def _own(tx: Tx, person: Person, task_id: str) -> Task:
+    stored.locked(tx, task_rows.c.id == task_id, task_rows.c.person_id == person.id)
+    return stored.own(tx, person.id, task_id)
+
+
+def _checked(
+    tx: Tx, person: Person, task_id: str, draft: Draft, before: Task | None
+) -> dict[str, Any]:
+    name, on_event = clean_name(draft.name), (draft.on_event or "").strip().lower() or None
+    try:
+        prompt = checked_message(draft.prompt)
+    except Problem as problem:
+        message = problem.message if draft.prompt.strip() else "Say what the task should do."
+        raise Problem(message, field="prompt") from None
+    if (draft.schedule is None) == (on_event is None):
+        raise Problem("Choose either a schedule or a connector's events.", field="on_event")
+    listens_to = before.on_event if before else None
+    zone = before.schedule.time_zone if before and before.schedule else person.zone.key
+    if on_event not in (None, listens_to, *(each.id for each in event_sources(tx, person))):
+        raise Problem("You have no such connector, or it does not run in tasks.", field="on_event")
+    return {
+        "name": name,
+        "prompt": tx.vault.seal(task_rows.c.prompt, task_id, prompt),
+        "schedule": draft.schedule and schedules.checked(draft.schedule, tx.now, zone),
+        "on_event": on_event,
+        "to_chat": draft.to_chat,
+    }
+
+
+def _with_webhook(tx: Tx, person: Person, task_id: str, draft: Draft) -> Saved:
+    secret = None
+    if draft.webhook_url is not None:
+        secret = webhooks.set_for_task(tx, person, task_id, draft.webhook_url)
+    elif webhook := webhooks.of_task(tx, task_id):
+        webhooks.delete(tx, webhook)
+    return Saved(stored.own(tx, person.id, task_id), secret)
