@@ -1,4 +1,4 @@
-"""Reading the activity log: filtered pages, counts over time, and CSV."""
+"""The activity log of calls: writing it, and reading it as filtered pages, counts and CSV."""
 
 from trunkline.activity.counts import Count, by_connector, over_time, start_of
 from trunkline.activity.history import (

@@ -1,4 +1,4 @@
-"""How many calls there were, and how many went wrong: the summary plus the calls since."""
+"""Count calls and errors over time, from the hourly summary and the calls made since."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, tzinfo
@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Select, Table, case, func, literal, select
 
 from trunkline.activity import rollup
-from trunkline.activity.history import CONNECTOR, ERRORS, Filter, stretches
-from trunkline.activity.tables import activity
+from trunkline.activity.history import ERRORS, Filter, stretches
+from trunkline.activity.tables import CONNECTOR, activity
 from trunkline.activity.tables import activity_hours as hours
 from trunkline.clock import HOUR
 from trunkline.store import Tx
@@ -25,13 +25,13 @@ class Count(NamedTuple):
 
 
 def start_of(moment: float, step: int, zone: tzinfo) -> int:
-    """When the hour or the day that holds `moment` began in a time zone. `step` is HOUR or DAY."""
+    """Return when the hour or day that holds `moment` began in a zone. `step` is HOUR or DAY."""
     local = datetime.fromtimestamp(moment, zone).replace(minute=0, second=0, microsecond=0)
     return int((local if step == HOUR else local.replace(hour=0, fold=0)).timestamp())
 
 
 def over_time(tx: Tx, wanted: Filter, step: int, zone: tzinfo = UTC) -> dict[int, Count]:
-    """By the start of each hour or day in `zone` that had calls.
+    """Count calls by the start of each hour or day in `zone` that had any.
 
     The summary knows only UTC's hours. One that the filter's ends or the zone's steps cut in two,
     as India's midnight does, is counted from the log.
@@ -49,7 +49,7 @@ def over_time(tx: Tx, wanted: Filter, step: int, zone: tzinfo = UTC) -> dict[int
 
 
 def by_connector(tx: Tx, connector_ids: Iterable[str], since: float) -> dict[str, Count]:
-    """Counted from the start of the hour that holds `since`."""
+    """Count each connector's calls, from the start of the hour that holds `since`."""
     counts, first_hour = dict.fromkeys(connector_ids, Count()), int(since // HOUR)
     theirs = hours.c.subject.in_([CONNECTOR + connector_id for connector_id in counts])
     summed = _counted(hours, hours.c.connector_id).where(theirs, hours.c.hour >= first_hour)
@@ -77,7 +77,7 @@ def _by_hour(tx: Tx, wanted: Filter) -> dict[int, Count]:
 
 
 def _by_quarter(tx: Tx, wanted: Filter, hour_begins: int) -> list[tuple[int, Count]]:
-    """One hour's calls, by the start of each quarter that had any."""
+    """Count one hour's calls, by the start of each quarter that had any."""
     during = (activity.c.at >= hour_begins) & (activity.c.at < hour_begins + HOUR)
     query = _counted(activity, rollup.period_of_call(tx, QUARTER))
     rows = tx.all(query.where(during, *wanted.on_calls(indexed=False)))

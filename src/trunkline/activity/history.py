@@ -1,8 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Read the calls that match a filter, newest first, and export them as CSV.
 
-Which calls someone asks about, as conditions on the log and on its hourly summary.
-The calls that match a filter, newest first, as quickly when few match as when many do.
-The activity log as CSV that a spreadsheet reads as text, never as formulas.
+The hourly summary says in which ranges of ids the matches lie, so a filter that few calls match is
+as quick as one that many do.
 """
 
 import csv
@@ -17,11 +16,11 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Table, func, literal, select
 
 from trunkline.activity import rollup
-from trunkline.activity.tables import activity
+from trunkline.activity.tables import ALL, CONNECTOR, PERSON, TOOL, activity
 from trunkline.activity.tables import activity_hours as hours
 from trunkline.clock import HOUR, iso
 from trunkline.errors import Problem
-from trunkline.identity.tables import people
+from trunkline.identity import accounts
 from trunkline.policy import Surface
 from trunkline.store import Database, Tx
 
@@ -38,11 +37,29 @@ OUTCOMES = (
 ERRORS = ("error", "failed", "unknown")
 ANY_ERROR = "any_error"
 
-ALL, PERSON, CONNECTOR, TOOL = "all", "person:", "connector:", "tool:"
+
+NO_END = 2**63 - 1
+BATCH = 2000
+# One person's calls have an index, so there a wide stretch costs less than one more query.
+GAP_WORTH_A_QUERY = {"anyone": 100, "one person": 20_000}
+COLUMNS = (
+    "time",
+    "person",
+    "connector",
+    "tool",
+    "surface",
+    "client",
+    "outcome",
+    "reason",
+    "duration_ms",
+    "argument_names",
+)
+# Where lists are separated by semicolons or tabs, a spreadsheet starts a new cell at each.
+FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-+=@\uff0b\uff0d\uff1d\uff20])""")
 
 
 class Filter(Struct, frozen=True, kw_only=True):
-    """What is left as None matches every call."""
+    """Selects calls from the log. A field that is None matches every call."""
 
     person_id: str | None = None
     connector_id: str | None = None
@@ -53,7 +70,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     until: float | None = None
 
     def as_typed(self) -> Self:
-        """Reads the texts as people type them. `mail__search` is a tool with its connector."""
+        """Clean up a filter as people type it. `mail__search` is a tool with its connector."""
         connector, tool = (self.connector_id or "").strip().lower(), (self.tool or "").strip()
         prefix, underscores, rest = tool.partition("__")
         if underscores and connector in ("", prefix.lower()):
@@ -72,7 +89,10 @@ class Filter(Struct, frozen=True, kw_only=True):
         return not (self.person_id and (self.connector_id or self.tool))
 
     def on_calls(self, *, indexed: bool = True) -> list[ColumnElement[bool]]:
-        """Adding 0 or "" to a column keeps the database from choosing that column's index."""
+        """Build the conditions on the log's own table.
+
+        Adding 0 or "" to a column keeps the database from choosing that column's index.
+        """
         found, call = self._shared(activity), activity.c
         if self.person_id:
             found.append((call.person_id if indexed else call.person_id + "") == self.person_id)
@@ -90,7 +110,7 @@ class Filter(Struct, frozen=True, kw_only=True):
         return found
 
     def on_hours(self) -> list[ColumnElement[bool]]:
-        """The summary knows times only to the hour."""
+        """Build the conditions on the hourly summary, with times rounded outwards to the hour."""
         found = self._shared(hours)
         if self.tool:
             found.append(hours.c.subject == literal(TOOL).concat(func.lower(self.tool)))
@@ -122,12 +142,6 @@ def _one_of(choices: Sequence[str], typed: str | None, field: str) -> str | None
     return word or None
 
 
-NO_END = 2**63 - 1
-BATCH = 2000
-# One person's calls have an index, so there a wide stretch costs less than one more query.
-GAP_WORTH_A_QUERY = {"anyone": 100, "one person": 20_000}
-
-
 class Record(NamedTuple):
     id: int
     at: float
@@ -144,7 +158,7 @@ class Record(NamedTuple):
 
 
 def recent(tx: Tx, wanted: Filter, *, before: int | None = None, limit: int = 50) -> list[Record]:
-    """For the next page, pass the id of the last record as `before`."""
+    """Read one page of calls. For the next page, pass the id of the last record as `before`."""
     query = select(activity).where(*wanted.on_calls()).order_by(activity.c.id.desc())
     end = NO_END if before is None else max(0, min(before, NO_END) - 1)
     rows: list[Any] = []
@@ -152,12 +166,13 @@ def recent(tx: Tx, wanted: Filter, *, before: int | None = None, limit: int = 50
         if low <= end and len(rows) < limit:
             inside = activity.c.id.between(low, min(high, end))
             rows += tx.all(query.where(inside).limit(limit - len(rows)))
-    labels = _labels(tx, {row.person_id for row in rows})
+    people = accounts.by_ids(tx, {row.person_id for row in rows}).values()
+    labels = {person.id: person.email or person.name or person.external_id for person in people}
     return [Record._make((*row, labels.get(row.person_id) or "Deleted person")) for row in rows]
 
 
 async def batches(db: Database, wanted: Filter) -> AsyncIterator[list[Record]]:
-    """Every match, with no transaction left open while the reader is slow."""
+    """Yield every match in batches, with no transaction left open while the reader is slow."""
     before = None
     while batch := await db.read(recent, wanted, before=before, limit=BATCH):
         yield batch
@@ -165,7 +180,7 @@ async def batches(db: Database, wanted: Filter) -> AsyncIterator[list[Record]]:
 
 
 def stretches(tx: Tx, wanted: Filter) -> list[tuple[int, int]]:
-    """Ranges of ids that hold every match between them: highest first, and never overlapping."""
+    """Return ranges of ids that hold every match: highest first, and never overlapping."""
     done = rollup.reach(tx)
     unsettled = activity.c.at >= done.until - rollup.UNSETTLED
     first_unsettled = done.until and tx.scalar(select(func.min(activity.c.id + 0)).where(unsettled))
@@ -180,27 +195,6 @@ def stretches(tx: Tx, wanted: Filter) -> list[tuple[int, int]]:
     return merged
 
 
-def _labels(tx: Tx, person_ids: set[str]) -> dict[str, str | None]:
-    rows = tx.all(select(people).where(people.c.id.in_(person_ids)))
-    return {row.id: row.email or row.name or row.external_id for row in rows}
-
-
-COLUMNS = (
-    "time",
-    "person",
-    "connector",
-    "tool",
-    "surface",
-    "client",
-    "outcome",
-    "reason",
-    "duration_ms",
-    "argument_names",
-)
-# Where lists are separated by semicolons or tabs, a spreadsheet starts a new cell at each.
-FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-+=@\uff0b\uff0d\uff1d\uff20])""")
-
-
 async def as_csv(batches: AsyncIterator[list[Record]]) -> AsyncIterator[str]:
     yield _lines([COLUMNS])
     async for batch in batches:
@@ -208,6 +202,7 @@ async def as_csv(batches: AsyncIterator[list[Record]]) -> AsyncIterator[str]:
 
 
 def as_cell(text: str) -> str:
+    """Escape text so that a spreadsheet reads it as text, and never as a formula."""
     return FORMULA_START.sub(r"\1'", text)
 
 

@@ -1,4 +1,4 @@
-"""The log of every call. It holds the names of arguments, and never a value or a result."""
+"""Write the log of every call. It holds the names of arguments, and never a value or a result."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, bindparam, func, select
 
 from trunkline.activity.tables import activity
-from trunkline.store import Database, Tx
+from trunkline.store import Appender, Database, Tx
 
 DELETED_AT_ONCE = 10_000
 _INSERT = activity.insert().returning(activity.c.id)
@@ -26,8 +26,12 @@ class Entry(NamedTuple):
     argument_names: str
 
 
+def appender(db: Database) -> Appender:
+    return Appender(db, activity, Entry._fields)
+
+
 def insert(tx: Tx, rows: Sequence[Entry]) -> list[int]:
-    """Returns their ids, which count up in the order of the rows."""
+    """Insert rows, and return their ids, which count up in the order of the rows."""
     if not rows:
         return []
     added = tx.connection.execute(_INSERT, [row._asdict() for row in rows])
@@ -35,6 +39,7 @@ def insert(tx: Tx, rows: Sequence[Entry]) -> list[int]:
 
 
 def overwrite(tx: Tx, rows: list[tuple[int, Entry]]) -> list[None]:
+    """Replace the outcome in rows that were written before their changes were sent."""
     endings = [
         {
             "row": row_id,
@@ -49,7 +54,7 @@ def overwrite(tx: Tx, rows: list[tuple[int, Entry]]) -> list[None]:
 
 
 def count_since(tx: Tx, person_id: str, since: float) -> int:
-    """The calls of one person that counted against their rate limit, on any node."""
+    """Count the calls that one person has made against their rate limit, on any node."""
     first = select(activity.c.id).where(activity.c.at > since).order_by(activity.c.at).limit(1)
     counted = select(func.count()).where(
         activity.c.person_id == person_id,
@@ -69,7 +74,7 @@ async def forget_older_than(db: Database, moment: float) -> None:
 
 
 async def _delete(db: Database, condition: ColumnElement[bool]) -> None:
-    """In batches short enough not to hold up calls."""
+    """Delete rows in batches that are short enough not to hold up calls."""
     batch = select(activity.c.id).where(condition).limit(DELETED_AT_ONCE)
     deleting = activity.delete().where(activity.c.id.in_(batch))
     while await db.write(lambda tx: tx.execute(deleting).rowcount) == DELETED_AT_ONCE:

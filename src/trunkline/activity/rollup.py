@@ -1,4 +1,4 @@
-"""Keeps the hourly summary up with the log, in the background and in short transactions."""
+"""Keep the hourly summary up to date with the log, in the background and in short transactions."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Integer, bindparam, cast, func, select
 
 from trunkline import settings
-from trunkline.activity.history import ALL, CONNECTOR, PERSON, TOOL
-from trunkline.activity.tables import activity, activity_rolled
+from trunkline.activity.tables import ALL, CONNECTOR, PERSON, TOOL, activity, activity_rolled
 from trunkline.activity.tables import activity_hours as hours
 from trunkline.clock import HOUR
 from trunkline.store import Database, Tx
@@ -21,6 +20,8 @@ Row = tuple[Any, ...]
 
 
 class Reach(NamedTuple):
+    """How far the summary reaches, in time and in row ids."""
+
     until: float = 0.0
     last_id: int = 0
 
@@ -30,7 +31,7 @@ def reach(tx: Tx) -> Reach:
 
 
 def period_of_call(tx: Tx, seconds: int = HOUR) -> ColumnElement[int]:
-    """The number of the hour, or other period, since the epoch in which a call began."""
+    """Build the SQL for the number of the hour, or other period, in which a call began."""
     exact = activity.c.at / seconds
     # SQLite's cast cuts a fraction off, and PostgreSQL's rounds it.
     on_sqlite = tx.connection.dialect.name == "sqlite"
@@ -38,7 +39,10 @@ def period_of_call(tx: Tx, seconds: int = HOUR) -> ColumnElement[int]:
 
 
 class Step(NamedTuple):
-    """Only the rows that differ, since on SQLite every call waits while this is written."""
+    """The summary rows to delete and to insert for a few hours.
+
+    It holds only the rows that differ, because on SQLite every call waits while they are written.
+    """
 
     stale: set[Row]
     fresh: set[Row]
@@ -56,12 +60,12 @@ async def roll_up(db: Database) -> None:
 
 
 def forget_person(tx: Tx, person_id: str) -> None:
-    """Their calls stay in the other totals, which name nobody."""
+    """Delete a person's own summary rows. The other totals name nobody, and stay."""
     tx.execute(hours.delete().filter_by(subject=PERSON + person_id))
 
 
 def _plan(tx: Tx) -> tuple[int, Reach]:
-    """The first hour to sum, and how far the summary will then reach."""
+    """Return the first hour to sum, and how far the summary will then reach."""
     done = reach(tx)
     earliest_new = tx.scalar(
         select(func.min(activity.c.at + 0)).where(activity.c.id > done.last_id)
@@ -72,7 +76,7 @@ def _plan(tx: Tx) -> tuple[int, Reach]:
 
 
 def _next_step(tx: Tx, first_hour: int, until: float) -> Step:
-    """Covers the next few hours that hold calls."""
+    """Sum the next few hours that hold calls."""
     onwards = activity.c.at >= first_hour * HOUR
     first_call = tx.scalar(select(func.min(activity.c.at)).where(onwards))
     next_hour = int((until if first_call is None else first_call) // HOUR) + HOURS_AT_ONCE

@@ -1,7 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""The activity log's table, and its hourly summary.
 
-Activity, calls that wait for a person, and where private content has been read.
-An hourly summary of the activity log, which stands in for indexes that would slow each call.
+The summary stands in for further indexes on the log, which would slow each call.
 """
 
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, Table, Text
@@ -28,6 +27,7 @@ activity = Table(
 )
 
 
+ALL, PERSON, CONNECTOR, TOOL = "all", "person:", "connector:", "tool:"
 # Each call is counted four times: under "all", "person:<id>", "connector:<id>" and "tool:<name>".
 activity_hours = Table(
     "activity_hours",

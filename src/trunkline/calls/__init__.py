@@ -1,4 +1,7 @@
-"""The one path of a tool call, with approvals, activity, tool search and the shaping of answers."""
+"""The pipeline of a tool call, with approvals, elicitation, taint and the built-in tools.
+
+Start with `pipeline.py`.
+"""
 
 from trunkline.calls.call import Action, Call
 from trunkline.calls.context import CallerContext

@@ -1,11 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-A server's answer made fit to pass on: checked, cut to length, and marked as external data.
-What the blocks of a checked result say.
-Holds a server's result to the shape that MCP gives it.
-Stops an answer at the longest length allowed, with a line that says so.
-Marks an answer as external data, whose instructions are not to be followed.
-"""
+"""Make a server's result safe to pass on: check it, cut it to length, and label it as external."""
 
 import hashlib
 import re
@@ -25,9 +18,11 @@ _TEXT_FIELDS = {
     "resource_link": ("uri",),
 }
 
+_FENCE_LOOKALIKE = re.compile(r"<(?=[\s/]{0,16}external-data)", re.IGNORECASE)
+
 
 def checked(result: Any) -> Json:
-    """A tool's result in the shape that the other functions here rely on, or a Problem."""
+    """Check a tool result against MCP's shape, and return a cleaned copy. Raises `Problem`."""
     if not isinstance(result, dict):
         raise nonsense("it is not an object")
     content = result.get("content")
@@ -62,7 +57,7 @@ def checked_block(block: Any) -> Json:
 
 
 def unforged(part: Json) -> Json:
-    """Without the `_meta` keys by which Trunkline itself speaks to a client."""
+    """Drop the `_meta` keys by which Trunkline speaks to clients, so that no server can forge them."""
     if "_meta" not in part:
         return part
     rest = dict(part)
@@ -81,12 +76,13 @@ def as_json(value: Any) -> str:
 
 
 def text_of(block: Json) -> str | None:
+    """Return the text of a text block or an embedded text resource, and otherwise None."""
     holder = block["resource"] if block["type"] == "resource" else block
     return holder.get("text") if block["type"] in ("text", "resource") else None
 
 
 def cut(result: Json, longest: int, *, has_output_schema: bool) -> Json:
-    """A checked result within `longest` characters. One that already fits comes back as it is."""
+    """Cut a checked result to `longest` characters. One that already fits is returned as it is."""
     blocks: list[Json] = result["content"]
     size = sum(map(_size, blocks))
     structured = result.get("structuredContent")
@@ -100,7 +96,7 @@ def cut(result: Json, longest: int, *, has_output_schema: bool) -> Json:
     if len(as_text) <= longest:
         room = longest if repeated else longest - len(as_text)
         return result if size <= room else {**result, "content": _within(blocks, room, full_size)}
-    # Part of a JSON value is no value, so it gives way to text.
+    # A cut JSON value would not parse, so it is replaced by cut text.
     if not repeated:
         blocks = [*blocks, {"type": "text", "text": as_text}]
     shortened = {**result, "content": _within(blocks, longest, max(full_size, len(as_text)))}
@@ -111,7 +107,7 @@ def cut(result: Json, longest: int, *, has_output_schema: bool) -> Json:
 
 
 def cut_contents(result: Any, longest: int) -> Json:
-    """A resources/read result, checked and within `longest` characters."""
+    """Check a `resources/read` result, and cut it to `longest` characters."""
     if not isinstance(result, dict) or not isinstance(result.get("contents"), list):
         raise nonsense("its contents are not a list")
     blocks = [checked_block({"type": "resource", "resource": r}) for r in result["contents"]]
@@ -130,7 +126,7 @@ def _size(block: Json) -> int:
 
 
 def _within(blocks: list[Json], room: int, full_size: int) -> list[Json]:
-    """The blocks with their text stopped at `room` characters, and a line that says so."""
+    """Cut the blocks' text at `room` characters, and add a line that gives the full size."""
     # A link cannot be shortened, so links have their share set aside, wherever they stand.
     text_size = sum(len(text_of(block) or "") for block in blocks)
     link_room = min(sum(map(_size, blocks)) - text_size, max(room // 2, room - text_size))
@@ -155,11 +151,8 @@ def _within(blocks: list[Json], room: int, full_size: int) -> list[Json]:
     return [*kept, {"type": "text", "text": line}]
 
 
-_FENCE_LOOKALIKE = re.compile(r"<(?=[\s/]{0,16}external-data)", re.IGNORECASE)
-
-
 def with_notice(result: Json, connector_name: str) -> Json:
-    """The server's blocks, unchanged, and then one that says whose words they are."""
+    """Append a block that says that the server's blocks before it are external data."""
     block = {"type": "text", "text": notice(connector_name)}
     return {**result, "content": [*result["content"], block]}
 
@@ -169,7 +162,7 @@ def notice(connector_name: str) -> str:
 
 
 def fenced(result: Json, connector_name: str) -> str:
-    """A checked result as text for a model."""
+    """Render a checked result as fenced text for a model."""
     blocks = result["content"]
     parts = [_described(block) for block in blocks]
     structured = result.get("structuredContent")
@@ -180,9 +173,9 @@ def fenced(result: Json, connector_name: str) -> str:
 
 
 def fence(text: str, source: str) -> str:
-    """`text` between tags that it cannot close.
+    """Put `text` between tags that it cannot close.
 
-    The tags carry the text's own hash, which it cannot contain. Unlike a random mark, that is the
+    The tags carry the text's own hash, which it cannot contain. Unlike a random suffix, that is the
     same on every turn, so a model's prompt cache keeps working.
     """
     text = _FENCE_LOOKALIKE.sub("&lt;", text)

@@ -1,13 +1,9 @@
-"""MERGED (rewrite this docstring)
+"""Check a call's arguments against its tool's JSON Schema, and tell a model what to fix.
 
-A call's arguments, held to a schema that may be malformed or made to be slow.
-Checks a call's arguments against its tool's schema, and says what a model should fix.
-Reads single keywords of a JSON Schema that may be malformed or hostile.
-A server's JSON Schema rewritten so that checking against it is cheap and reaches nothing.
-
-References are unfolded to a fixed depth and size, so there is no cycle and nothing to fetch. What
-cannot be kept (a remote reference, a look-ahead, a misspelt keyword) is left for the server to
-check. The copy may therefore accept more than the original, and never accepts less.
+The schema comes from a server, so it may be malformed or built to be slow. It is first copied into
+a bounded form: references are unfolded to a fixed depth and size, so there is no cycle and nothing
+to fetch. What cannot be kept (a remote reference, a look-ahead, a misspelt keyword) is left for the
+server to check. The copy may therefore accept more than the original, and never accepts less.
 """
 
 from contextlib import suppress
@@ -33,9 +29,23 @@ _PATTERN_SIZES = (1_000, 10_000, 100_000)  # Bytes, compiled.
 _BYTES_A_STATE = 30
 LINEAR_REGEX = jsonschema_rs.RegexOptions(size_limit=_PATTERN_SIZES[-1], dfa_size_limit=200_000)
 
+_BUDGET = 10_000  # Schema nodes, or their worth in patterns and listed values.
+_PATTERN_COST = 100
+_DEPTHS = (32, 12, 8, 5, 3, 1, 0)
+# Rules that are left to the server. multipleOf is, because validators disagree on fractions.
+_NOT_KEPT = {
+    *("$dynamicRef", "$recursiveRef", "additionalItems", "dependencies", "format", "multipleOf"),
+    *("maxContains", "minContains", "unevaluatedItems", "unevaluatedProperties"),
+}
+_FEW_PASSES = 8
+# Work is the arguments' size in bytes, times the passes that the schema makes over them.
+_MOST_WORK = 10_000_000
+_MOST_WORK_TO_EXPLAIN = 20_000  # Explaining a failed choice collects every miss within it.
+_LONGEST_MESSAGE = 400
+
 
 def pattern_cost(pattern: Any) -> int | None:
-    """The most steps that matching takes for each character, or None if there is no such bound."""
+    """Return the most steps that a pattern takes per character, or None if there is no bound."""
     return _states(pattern) if isinstance(pattern, str) and len(pattern) <= 1000 else None
 
 
@@ -50,7 +60,7 @@ def _states(pattern: str) -> int | None:
 
 
 def referred_to(root: Any, reference: Any) -> Any:
-    """The part of `root` that a `$ref` points at, or None if it is not a pointer into `root`."""
+    """Resolve a `$ref` within `root`. Returns None if it points anywhere else."""
     if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
         return None
     target = root
@@ -64,7 +74,7 @@ def referred_to(root: Any, reference: Any) -> Any:
 
 
 def is_well_formed(keyword: str, value: Any) -> bool:
-    """Whether JSON Schema allows this value for one of the RULES."""
+    """Tell whether JSON Schema allows this value for a keyword in `RULES`."""
     if keyword in _COUNTS:
         return type(value) is int and 0 <= value < 2**63
     if keyword in _BOUNDS:
@@ -89,16 +99,6 @@ def _are_names(value: Any) -> bool:
     return is_texts and len(set(value)) == len(value)
 
 
-_BUDGET = 10_000  # Schema nodes, or their worth in patterns and listed values.
-_PATTERN_COST = 100
-_DEPTHS = (32, 12, 8, 5, 3, 1, 0)
-# Rules that are left to the server. multipleOf is, because validators disagree on fractions.
-_NOT_KEPT = {
-    *("$dynamicRef", "$recursiveRef", "additionalItems", "dependencies", "format", "multipleOf"),
-    *("maxContains", "minContains", "unevaluatedItems", "unevaluatedProperties"),
-}
-
-
 class _TooCostly(Exception):
     pass
 
@@ -110,7 +110,11 @@ class Bounded(NamedTuple):
 
 
 def bounded(schema: Any, *, branching: bool = True) -> Bounded:
-    """Without `branching`, rules that look at a value again, such as anyOf, are left out."""
+    """Copy a schema into a form that is cheap to check, as deep as the budget allows.
+
+    Without `branching`, keywords that look at a value more than once, such as `anyOf`, are left
+    out.
+    """
     for depth in _DEPTHS:
         copier = _Copier(schema, branching)
         try:
@@ -121,6 +125,8 @@ def bounded(schema: Any, *, branching: bool = True) -> Bounded:
 
 
 class _Copier:
+    """Makes one bounded copy of a schema, and counts what checking against it will cost."""
+
     def __init__(self, root: Any, branching: bool) -> None:
         self.root = root
         self.branching = branching
@@ -234,15 +240,8 @@ class _Copier:
             raise _TooCostly
 
 
-_FEW_PASSES = 8
-# Work is the arguments' size in bytes, times the passes that the schema makes over them.
-_MOST_WORK = 10_000_000
-_MOST_WORK_TO_EXPLAIN = 20_000  # Explaining a failed choice collects every miss within it.
-_LONGEST_MESSAGE = 400
-
-
 class ArgumentCheck:
-    """Compiled once for a definition. Any schema is accepted: see `bounding`."""
+    """A validator that is compiled once for a tool definition. It accepts any schema."""
 
     def __init__(self, schema: Any) -> None:
         self._schema = schema
@@ -250,7 +249,7 @@ class ArgumentCheck:
         self._validator = _compiled(copy)
 
     def problem(self, arguments: Any) -> str | None:
-        """What is wrong with the arguments, without repeating their values, or None."""
+        """Say what is wrong with the arguments, without quoting them. None means they are valid."""
         if not isinstance(arguments, dict):
             return "The arguments must be a JSON object."
         try:
@@ -303,7 +302,7 @@ def _explained(error: ValidationError) -> str:
 
 
 def _closest(error: ValidationError) -> list[ValidationError]:
-    """The misses behind a failed choice, from the alternatives that got furthest."""
+    """Return the errors behind a failed `anyOf` or `oneOf`, the closest alternative's first."""
     if not isinstance(error.kind, ValidationErrorKind.AnyOf | ValidationErrorKind.OneOfNotValid):
         return [error]
     alternatives = [errors for errors in error.kind.context if errors]

@@ -1,4 +1,4 @@
-"""Trunkline's own tools, the same on every door: search, call, connect and resume."""
+"""Trunkline's own tools, which are the same on every interface: search, call, connect and resume."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -64,14 +64,14 @@ CALL_TOOL = {
 }
 
 
-def definitions(menu: ToolList) -> list[Json]:
-    """Those of search, call and connect that this menu needs."""
+def definitions(listed: ToolList) -> list[Json]:
+    """Define those of `search_tools`, `call_tool` and `connect_service` that this list needs."""
     found = []
-    if menu.searchable:
-        services = list({offer.connector.id: offer.connector for offer in menu.searchable}.values())
-        found += [_search_tool(len(menu.searchable), services), CALL_TOOL]
-    if menu.connectable:
-        found.append(connect_tool(menu.connectable))
+    if listed.searchable:
+        services = list({each.connector.id: each.connector for each in listed.searchable}.values())
+        found += [_search_tool(len(listed.searchable), services), CALL_TOOL]
+    if listed.connectable:
+        found.append(connect_tool(listed.connectable))
     return found
 
 
@@ -96,17 +96,17 @@ def invalid(name: str, arguments: Json) -> Refused | None:
 
 
 async def search(index: ToolSearch, context: CallerContext, arguments: Json) -> Json:
-    """The structured content of `search_tools`, over only what this caller may use."""
-    menu = await visible_tools.tool_list(context)
+    """Search the tools that this caller may use. Returns `search_tools`' structured content."""
+    listed = await visible_tools.tool_list(context)
     limit = min(int(arguments.get("limit", DEFAULT_RESULTS)), MOST_RESULTS)
     found = await visible_tools.search(
-        index, menu.searchable or menu.direct, arguments["query"], limit
+        index, listed.searchable or listed.direct, arguments["query"], limit
     )
-    return {"tools": [_described(offer) for offer in found]}
+    return {"tools": [_described(each) for each in found]}
 
 
 def unwrapped(call: Call) -> Call | Refused:
-    """The call inside a `call_tool`. Any other is itself."""
+    """Return the call inside a `call_tool`. Any other call is returned as it is."""
     if call.name != CALL:
         return call
     given = call.arguments
@@ -128,8 +128,8 @@ async def is_meant(context: CallerContext, call: Call) -> bool:
         return True
     if call.name in (SEARCH, CALL) or context.caller.only_connector is None:
         return False
-    menu = await visible_tools.tool_list(context)
-    return all(offer.tool.rules.name != call.name for offer in menu.searchable or menu.direct)
+    listed = await visible_tools.tool_list(context)
+    return all(each.tool.rules.name != call.name for each in listed.searchable or listed.direct)
 
 
 class Ended(NamedTuple):
@@ -167,7 +167,7 @@ async def _stored_call(db: Database, context: CallerContext, row_id: str) -> Cal
 
 
 def connect(context: CallerContext, connector_id: str) -> NeedsConnection | Refused | None:
-    """The Connect card for a service, or None if it is connected already."""
+    """Return what stands between the caller and a service, or None if it is connected."""
     connector = context.connector(connector_id.strip().lower())
     if connector is None:
         return NO_ACCESS
@@ -197,12 +197,12 @@ def _search_tool(count: int, services: list[Connector]) -> Json:
     }
 
 
-def _described(offer: visible_tools.VisibleTool) -> Json:
-    definition = offer.definition()
+def _described(each: visible_tools.VisibleTool) -> Json:
+    definition = each.definition()
     return {
         "name": definition["name"],
-        "connector": offer.connector.id,
-        "tool": offer.tool.rules.name,
+        "connector": each.connector.id,
+        "tool": each.tool.rules.name,
         "description": definition.get("description") or "",
         "inputSchema": definition["inputSchema"],
     }

@@ -1,4 +1,4 @@
-"""A call as a door hands it over, and as the pipeline has understood it."""
+"""A call as an interface hands it over, and the action that it resolves to."""
 
 from msgspec import Struct
 
@@ -22,18 +22,21 @@ ACCOUNT_ARGUMENT = "trunkline_account"
 
 
 class Call(Struct, frozen=True, omit_defaults=True):
-    """`name` is `<connector id>__<tool>` or, where `connector` is given, the server's own name."""
+    """A request to call a tool, or to make one of the other reads that policy covers.
+
+    `name` is `<connector id>__<tool>` or, where `connector` is given, the server's own name.
+    """
 
     name: str
     arguments: Json = {}
     connector: str | None = None
     account: str | None = None
     method: str = TOOLS_CALL
-    resumes: str | None = None  # the id of the approval or question that this follows
+    resumes: str | None = None  # the id of the approval or elicitation that this follows
 
     @classmethod
     def read(cls, connector: str, method: str, params: Json) -> "Call":
-        """One of `OTHER_READS`, whose parameters stand where a tool's arguments would."""
+        """Build a call to one of `OTHER_READS`, with its parameters as the arguments."""
         return cls(method, params, connector, method=method)
 
     @property
@@ -42,6 +45,8 @@ class Call(Struct, frozen=True, omit_defaults=True):
 
 
 class Action(Struct, frozen=True):
+    """A call resolved to its connector, account and tool, with policy's decision about it."""
+
     connector: Connector
     connection: Connection | None
     tool: Tool
@@ -75,12 +80,12 @@ class Action(Struct, frozen=True):
 
 
 def source_of(connector: Connector, connection: Connection | None) -> str:
-    """Where private content came from: one account at one server."""
+    """Return the key of a source of private content, which is one account at one server."""
     return f"{connector.id} {connection.id if connection else connector.origin}"
 
 
 def stand_in(name: str, title: str = "") -> Tool:
-    """What policy judges where there is no listed tool to judge."""
+    """Build a placeholder reading tool, for policy to judge where no listed tool is involved."""
     rules = ToolRules(name=name, kind=ToolClass.READS, enabled=True, locked=False, ask_first=False)
     return Tool(rules, name, name, {"name": name, "title": title, "inputSchema": {}})
 
@@ -98,5 +103,5 @@ OTHER_READS = {
 }
 # Like a list of tools, these only describe the server, so they never ask and hold nothing private.
 DEFINITIONS = {"prompts/list", "resources/templates/list"}
-# Clients send these by themselves, so a person who would be asked is not troubled with them.
+# Clients send these by themselves. Where policy would ask the person, they are refused instead.
 UNPROMPTED = {"resources/list", "completion/complete"}

@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-The clients that can act for one person, whether by a pasted token or by signing in.
-What is forgotten when a conversation or a client ends.
-"""
+"""List and revoke the MCP clients that act for a person, by pasted token or by signing in."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,7 +16,10 @@ from trunkline.store import Tx, as_struct
 
 
 def end_context(tx: Tx, person_id: str, context: str) -> None:
-    """The same context may come back, as a client does when it signs in again."""
+    """Forget the pending calls and the taint of a conversation or client that has ended.
+
+    Its id may come back, as when a client signs in again, and must then start clean.
+    """
     pending.cancel_all(tx, person_id, context)
     taint.clear(tx, person_id, context)
     taint.set_waived(tx, person_id, context, False)
@@ -76,7 +75,11 @@ def revoke(tx: Tx, person_id: str, client_id: str) -> None:
 
 
 def ways_to_lift_mark(tx: Tx, card: RequestDetails) -> tuple[str, ...]:
-    """A conversation's mark ends with it. A waiver is only for a client that Settings lists."""
+    """List the ways in which the person can lift the client's taint while approving.
+
+    There are none for a conversation, whose taint ends with it. A waiver is offered only for a
+    client that Settings lists, where it can be undone.
+    """
     if card.reason != Reason.PRIVATE_CONTENT or card.context != card.client_id:
         return ()
     known = any(each.caller.client_id == card.client_id for each in listed(tx, card.person_id))
@@ -84,7 +87,10 @@ def ways_to_lift_mark(tx: Tx, card: RequestDetails) -> tuple[str, ...]:
 
 
 def approve(tx: Tx, approval_id: str, person_id: str, mark: str) -> None:
-    """The mark goes only with Approve: lifted alone, it would let a repeat of this call through."""
+    """Approve a call, and clear or waive the client's taint if the person chose that.
+
+    The two go together: lifting the taint alone would let a repeat of this call through unapproved.
+    """
     inbox.approve(tx, approval_id, person_id)
     card = inbox.details(tx, approval_id, person_id)
     if mark not in ways_to_lift_mark(tx, card):
@@ -96,7 +102,7 @@ def approve(tx: Tx, approval_id: str, person_id: str, mark: str) -> None:
 
 
 def live_consents(tx: Tx, person_id: str) -> list[Any]:
-    """The person's consents that a client has taken up, oldest first."""
+    """List the person's unexpired OAuth consents whose code was redeemed, oldest first."""
     live = (consents.c.expires_at > tx.now) & consents.c.family_digest.is_not(None)
     query = select(consents).filter_by(person_id=person_id).where(live).order_by("created_at")
     return list(tx.all(query))

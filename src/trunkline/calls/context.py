@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-What one caller can reach, as of the moment their request arrived.
-Marks a call's conversation or client, before anything that a private server said reaches it.
-"""
+"""What one caller can reach: their connectors, accounts, preferences and taint."""
 
 from collections.abc import Sequence
 from time import monotonic
@@ -60,7 +56,10 @@ def _load_own(tx: Tx, person_id: str) -> _Own:
 
 
 class CallerContext:
-    """Get one from `Pipeline.open`, and keep it for one request only."""
+    """A snapshot of one caller's access, taken when their request arrived.
+
+    Get one from `Pipeline.open` or `Pipeline.authenticate`, and keep it for one request only.
+    """
 
     __slots__ = (
         "_common",
@@ -96,7 +95,7 @@ class CallerContext:
         person_id = caller.person_id
         common = await cache.get(registry.SCOPE, _load_common)
         own = await cache.get(accounts.scope(person_id), _load_own, person_id)
-        state = await taint.cached(cache, person_id, caller.context)
+        state = await cache.get(taint.SCOPE + person_id, taint.read, person_id, caller.context)
         return cls(cache, caller, settings, common, own, state)
 
     async def fresh(self) -> Self:
@@ -111,7 +110,7 @@ class CallerContext:
         return [c for c in self._common.connectors.values() if self.access(c) is not Access.NONE]
 
     def connector(self, connector_id: str) -> Connector | None:
-        """None alike for one that does not exist and one that this caller is not granted."""
+        """Find a connector. Returns None alike if it does not exist and if it is not granted."""
         found = self._common.connectors.get(connector_id)
         return found if found and self.access(found) is not Access.NONE else None
 
@@ -125,7 +124,7 @@ class CallerContext:
         return held.get(connector.id, ())
 
     def account_name(self, action: Action) -> str | None:
-        """What a card calls the account. Someone's only one needs no name if it has none."""
+        """Name an action's account for the person. Their only account needs no default name."""
         name = action.connection.name if action.connection else None
         if name != connections.DEFAULT_LABEL:
             return name
@@ -135,18 +134,12 @@ class CallerContext:
         return self._own.preferences.get(connector.id, preferences.DEFAULT)
 
     def policy_input(self, connector: Connector, connection: Connection | None) -> PolicyInput:
-        if connection is None:
-            state = (
-                ConnectionState.MISSING
-                if connector.auth.uses_connections
-                else ConnectionState.WORKING
-            )
-        else:
-            state = (
-                ConnectionState.WORKING
-                if connection.state is State.WORKING
-                else ConnectionState.BROKEN
-            )
+        """Gather the facts that policy needs about this caller, connector and account."""
+        state = ConnectionState.WORKING
+        if connection is None and connector.auth.uses_connections:
+            state = ConnectionState.MISSING
+        elif connection and connection.state is not State.WORKING:
+            state = ConnectionState.BROKEN
         preference, sources = self.preference(connector), self.state.in_force
         return PolicyInput(
             access=self.access(connector),
@@ -172,7 +165,7 @@ class CallerContext:
     async def judge(
         self, connector: Connector, connection: Connection | None = None
     ) -> list[Action]:
-        """The decision for each tool of one account: what listing shows, and why not the rest."""
+        """Decide about each tool of one account, for showing which are usable and why not."""
         policy_input = self.policy_input(connector, connection)
         return [
             Action(
@@ -182,24 +175,24 @@ class CallerContext:
         ]
 
     def judge_connector(self, connector: Connector, connection: Connection | None) -> Action:
-        """The decision for any reading tool: whether the connector can be used at all."""
+        """Decide whether the connector can be used at all, by judging a placeholder read."""
         policy_input = self.policy_input(connector, connection)
         decision = policy.decide(policy_input, ANY_TOOL.rules)
         return Action(connector, connection, ANY_TOOL, policy_input, decision)
 
     def judge_accounts(self, connector: Connector) -> list[Action]:
-        """`judge_connector` for each of the person's accounts, or once if they have none."""
+        """Run `judge_connector` for each of the person's accounts, or once if they have none."""
         return [self.judge_connector(connector, it) for it in self.accounts(connector) or (None,)]
 
     def barred(self, connector_id: str) -> Refused | None:
-        """Why what this connector has already said may not be given to this caller now."""
+        """Return the refusal, if this connector's earlier answers may no longer be delivered."""
         if (connector := self.connector(connector_id)) is None:
             return NO_ACCESS
         action = self.judge_connector(connector, None)
         return _refusal(action) if action.decision.reason in BARRING else None
 
     async def resolve(self, call: Call) -> Action | Refused:
-        """Finds the connector, account and tool that a call means, and decides."""
+        """Find the connector, account and tool that a call means, and decide about that tool."""
         connector = self._common.connectors.get(call.connector_id)
         if connector is None:
             return NO_ACCESS
@@ -226,7 +219,7 @@ class CallerContext:
         return Action(connector, connection, tool, policy_input, decision, call.method, arguments)
 
     def stopped(self, action: Action) -> Refused | NeedsConnection:
-        """The outcome of an action that policy neither runs nor asks about."""
+        """Build the outcome of an action that policy neither runs nor asks about."""
         refusal = _refusal(action)
         if action.decision.verdict is Verdict.CONNECT:
             return self.needs_connection(action, refusal.reason, refusal.message)
@@ -243,7 +236,7 @@ class CallerContext:
         return NeedsConnection(reason, message, connector.id, connector.name, url, label)
 
     def page(self, path: str) -> str | None:
-        """An app's people have no sign-in at Trunkline, so no page of ours is for them."""
+        """Return the URL of one of our pages, or None for someone who cannot sign in to them."""
         return None if self.person.app_id else self.settings.public_url + path
 
     def lacks_taint(self, action: Action) -> bool:
@@ -274,7 +267,10 @@ def _refusal(action: Action) -> Refused:
 
 
 def _chosen_account(held: Sequence[Connection], call: Call) -> Connection | None:
-    """Among several accounts a tool call must name one: a guess could send from the wrong one."""
+    """Pick the account that a call names.
+
+    With several accounts a tool call must name one, because a guess could send from the wrong one.
+    """
     label = call.account or call.arguments.get(ACCOUNT_ARGUMENT)
     if label is None:
         return held[0] if len(held) == 1 or call.method != TOOLS_CALL else None

@@ -1,4 +1,4 @@
-"""A server's own questions, and a person's answers to them, checked in both directions."""
+"""Validate a server's elicitation requests, and a person's responses to them."""
 
 import re
 from typing import Any
@@ -16,7 +16,7 @@ WEB_ADDRESS = re.compile(r"https?://[^\s\\]+", re.I)
 
 
 def from_requests(requests: Any) -> dict[str, Json]:
-    """The questions in a modern server's `inputRequests`."""
+    """Read the questions in a modern server's `inputRequests`."""
     if not isinstance(requests, dict) or len(requests) > MOST_QUESTIONS:
         raise _unaskable()
     found = {}
@@ -28,7 +28,7 @@ def from_requests(requests: Any) -> dict[str, Json]:
 
 
 def from_url_error(data: Any) -> dict[str, Json]:
-    """The questions in a legacy server's "URL elicitation required" error."""
+    """Read the questions in a legacy server's "URL elicitation required" error."""
     match data:
         case {"elicitations": [*asked]} if 0 < len(asked) <= MOST_QUESTIONS:
             found = {f"page-{n}": checked_question(params) for n, params in enumerate(asked, 1)}
@@ -38,7 +38,7 @@ def from_url_error(data: Any) -> dict[str, Json]:
 
 
 def checked_question(params: Any) -> Json:
-    """Only the fields that we know. An address must be one that is safe as a link."""
+    """Keep the fields of an elicitation that we know. Its URL must be safe to show as a link."""
     if len(encode_json(params)) <= LONGEST_QUESTION:
         match params:
             case {"mode": "url", "message": str(text), "url": str(url)}:

@@ -1,10 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""The person's side of an approval or elicitation: what they are shown, and their decision.
 
-The person's side: what the card shows, and their decision.
-
-A door calls `approve` only for the person in their own browser, or for their app's key. The token
-that made the call must never get here.
-Calls that wait for a person's approval.
+An interface calls `approve` only for the person in their own browser, or for their app's key. The
+token that made the call must never get here.
 """
 
 from msgspec import Struct
@@ -31,6 +28,8 @@ _NOT_YOURS = "There is no such approval, or it is someone else's."
 
 
 class RequestDetails(Struct, frozen=True, kw_only=True):
+    """Everything that a page or an app shows about one approval request or elicitation."""
+
     id: str
     kind: Kind
     state: State
@@ -59,7 +58,7 @@ def details(tx: Tx, approval_id: str, person_id: str) -> RequestDetails:
 
 
 def state(tx: Tx, approval_id: str, person_id: str) -> State:
-    """Opens no arguments, so it can be polled."""
+    """Return the state of a request without opening its arguments, so that it can be polled."""
     if row := pending.status(tx, approval_id, person_id):
         return row.state
     raise NotFound(_NOT_YOURS)
@@ -82,6 +81,7 @@ def listed(tx: Tx, person_id: str, limit: int = 20, offset: int = 0) -> list[Req
 
 
 def approve(tx: Tx, approval_id: str, person_id: str) -> None:
+    """Approve a call. It then has `approval_minutes` in which to be made."""
     row = _own(tx, approval_id, person_id)
     if isinstance(row, Elicitation):
         raise Problem("This is a question from the server. Answer it, or decline.")
@@ -89,7 +89,7 @@ def approve(tx: Tx, approval_id: str, person_id: str) -> None:
 
 
 def deny(tx: Tx, approval_id: str, person_id: str) -> None:
-    """Also takes back an approval that has not been used. A question is declined."""
+    """Deny a call, take back an approval that has not been used, or decline an elicitation."""
     row = _own(tx, approval_id, person_id)
     if isinstance(row, Elicitation):
         asked = row.body.questions if row.body else {}
@@ -99,7 +99,7 @@ def deny(tx: Tx, approval_id: str, person_id: str) -> None:
 
 
 def answer(tx: Tx, approval_id: str, person_id: str, responses: Json) -> None:
-    """`responses` has an elicitation result for each of the card's questions, by key."""
+    """Answer an elicitation. `responses` has an MCP elicitation result for each question's key."""
     row = _own(tx, approval_id, person_id)
     if not isinstance(row, Elicitation):
         raise Problem("This is an approval, and takes no answers.")

@@ -42,7 +42,7 @@ class RateLimit:
         self._swept_at = 0
 
     def wait(self, key: str, per_minute: int, now: float) -> int:
-        """Counts a call and returns 0, or returns the seconds until there is room for one."""
+        """Count a call and return 0, or return the seconds until there is room for one."""
         second = int(now)
         if second - self._swept_at > WINDOW:
             self._sweep(second)

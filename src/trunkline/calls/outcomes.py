@@ -1,4 +1,4 @@
-"""Every way a call can end. The pipeline never waits for a person: it returns one of these."""
+"""Every way in which a call can end. The pipeline returns one, and an interface presents it."""
 
 from enum import StrEnum, auto
 
@@ -28,7 +28,9 @@ class Cause(StrEnum):
 
 
 class Answer(Struct, frozen=True, tag="answer"):
-    result: Json  # checked and cut, and still to be marked as external data by the door
+    """The server's result, which may itself report an error."""
+
+    result: Json  # checked and cut, and still to be labelled as external data
     connector: str
     connector_name: str
     account: str | None = None
@@ -45,10 +47,12 @@ class NoAnswer(Struct, frozen=True):
 
 
 class Refused(NoAnswer, frozen=True, tag="refused"):
-    pass
+    """Policy or a limit stopped the call, and it did not run."""
 
 
 class NeedsConnection(NoAnswer, frozen=True, tag="needs_connection"):
+    """The person must connect or reconnect an account first."""
+
     connector: str
     connector_name: str
     url: str | None  # None where it is not for this person to do on Trunkline's pages
@@ -56,6 +60,8 @@ class NeedsConnection(NoAnswer, frozen=True, tag="needs_connection"):
 
 
 class Waiting(NoAnswer, frozen=True):
+    """The call waits for the person, and can be resumed by `id`."""
+
     id: str
     url: str | None  # None for an app's people, who answer in the app
     expires_at: float
@@ -92,6 +98,7 @@ class Stop(Exception):
 
 
 def unknown(what_happened: str) -> Unknown:
+    """Build the outcome of a change whose answer was lost."""
     return Unknown(
         Cause.UNKNOWN_OUTCOME,
         f"{what_happened} It is unknown whether the change was made. Do not repeat it: "
@@ -100,7 +107,7 @@ def unknown(what_happened: str) -> Unknown:
 
 
 def name_of(outcome: Outcome) -> str:
-    """The word for an outcome, or "error" for an answer in which the tool reported one."""
+    """Return the word for an outcome, which is "error" for an answer that reports one."""
     if isinstance(outcome, Answer) and outcome.result.get("isError"):
         return "error"
     return str(outcome.__struct_config__.tag)

@@ -9,7 +9,6 @@ needed, and the interface presents it.
 
 import asyncio
 import logging
-from collections.abc import Callable
 from functools import partial
 from time import perf_counter
 
@@ -18,7 +17,6 @@ from msgspec.structs import replace
 from trunkline import settings
 from trunkline.activity import log as activity
 from trunkline.activity.log import Entry
-from trunkline.activity.tables import activity as activity_table
 from trunkline.backends.mcp import Delivery, OnProgress, Upstream, UpstreamError
 from trunkline.calls import approvals, builtins, elicitation, pending, recording
 from trunkline.calls.arguments import ArgumentCheck
@@ -27,8 +25,9 @@ from trunkline.calls.call import Action, Call
 from trunkline.calls.context import NO_ACCESS, CallerContext
 from trunkline.calls.elicitation import Held, Relay
 from trunkline.calls.limits import RateLimit, Slots
-from trunkline.calls.outcomes import Cause, Failed, NeedsConnection, Outcome, Refused, Stop, unknown
+from trunkline.calls.outcomes import Cause, Failed, Outcome, Refused, Stop, unknown
 from trunkline.calls.pending import NOTHING_TO_SETTLE, Elicitation, PendingCall, Permit
+from trunkline.calls.recording import Recorder
 from trunkline.calls.resource_answers import LISTS
 from trunkline.calls.sending import Sender
 from trunkline.connections import Credentials
@@ -36,15 +35,13 @@ from trunkline.connectors import Tool
 from trunkline.egress import Egress
 from trunkline.errors import NotFound, Problem, Unavailable
 from trunkline.identity import Caller, tokens
-from trunkline.policy import Reason
 from trunkline.search import ToolSearch
-from trunkline.store import Appender, Cache, Database, Grouped, Tx
+from trunkline.store import Cache, Database, Tx
 from trunkline.wording import counted
 
 log = logging.getLogger(__name__)
 
 RESUME_SECONDS = 50.0
-_POLICY_REASONS = frozenset(Reason)
 _SENT = unknown("")  # how a change stands in the log until its answer is in, and so after a crash
 
 
@@ -53,6 +50,8 @@ class _Collected(Stop):
 
 
 class Pipeline:
+    """Loads callers, and runs their calls. Each node has one."""
+
     def __init__(
         self,
         db: Database,
@@ -68,13 +67,10 @@ class Pipeline:
         self._sender = Sender(db, upstream, credentials)
         self._slots = Slots()
         self._rate_limit = RateLimit(lambda who, at: db.read(activity.count_since, who, at))
-        self._appended = Appender(db, activity_table, Entry._fields)
-        self._begun = Grouped(db, activity.insert)
-        self._ended = Grouped(db, activity.overwrite)
+        self._recorder = Recorder(db)
         self._in_flight = 0
         self._relayed: set[asyncio.Task[None]] = set()
-        # Each is told of every call, and whether its connector and tool are real ones.
-        self.observers: list[Callable[[Entry, bool], None]] = []
+        self.observers = self._recorder.observers
 
     async def authenticate(self, token: str) -> CallerContext | None:
         """Load the caller behind a bearer token, or return None if the token is not live."""
@@ -167,7 +163,9 @@ class Pipeline:
         try:
             if call.method not in LISTS:  # clients fetch those by themselves, at every start
                 entry = describe(action, outcome)
-                await self._record(context, call, action, permit, delivery, outcome, entry)
+                await self._recorder.finish(
+                    context, call, action, permit, delivery.may_have_run, outcome, entry
+                )
         except Unavailable as problem:
             if permit.activity_id is None:  # with no row for the call, its answer is withheld
                 outcome = Failed(Cause.UNAVAILABLE, problem.message)
@@ -197,7 +195,7 @@ class Pipeline:
         approval that ended meanwhile lets nothing through.
         """
         if not _may_be_pending(context, call, action):
-            return Permit(activity_id=await self._begun.submit(sent))
+            return Permit(activity_id=await self._recorder.begin_change(sent))
         checked = await self._db.write(_use, context, call, action, sent)
         return await self._permit_or_stop(context, action, checked)
 
@@ -210,40 +208,6 @@ class Pipeline:
             person_id, seconds = context.person.id, action.connector.timeout + 1
             raise _Collected(await elicitation.collect(self._db, checked, person_id, seconds))
         raise Stop(checked)
-
-    def _record(
-        self,
-        context: CallerContext,
-        call: Call,
-        action: Action | None,
-        permit: Permit,
-        delivery: Delivery,
-        outcome: Outcome,
-        entry: Entry,
-    ) -> asyncio.Future[None]:
-        """Commit the call's activity row, and end its approval. A cancellation stops neither."""
-        for observe in self.observers:
-            observe(entry, action is not None)
-        refused = (
-            isinstance(outcome, Refused | NeedsConnection) and outcome.reason in _POLICY_REASONS
-        )
-        if permit.pending or (refused and context.state.has_open_approval):
-
-            def settle(tx: Tx) -> None:
-                if permit.activity_id is None:
-                    activity.insert(tx, [entry])
-                else:
-                    activity.overwrite(tx, [(permit.activity_id, entry)])
-                if permit.pending:
-                    state = approvals.final_state(outcome, delivery.may_have_run)
-                    pending.settle(tx, permit.pending, state)
-                else:
-                    approvals.end_refused(tx, context, call, action)
-
-            return asyncio.shield(self._db.write(settle))
-        if permit.activity_id is not None:
-            return self._ended.submit((permit.activity_id, entry))
-        return self._appended.submit(entry)
 
     async def resume(
         self, caller: Caller, approval_id: str, *, wait: float = RESUME_SECONDS
@@ -270,9 +234,7 @@ class Pipeline:
     async def turn_away(self, caller: Caller, call: Call, outcome: Outcome) -> Outcome:
         """Record a call that ended before it reached the pipeline's stages."""
         entry = recording.entry(caller, call, None, outcome, self._db.clock.now(), 0)
-        for observe in self.observers:
-            observe(entry, False)
-        await self._appended.submit(entry)
+        await self._recorder.append(entry)
         return outcome
 
     def throttle(self, context: CallerContext) -> Refused | None:
@@ -291,8 +253,7 @@ class Pipeline:
         for task in self._relayed:
             task.cancel()
         await asyncio.gather(*self._relayed, return_exceptions=True)
-        for writer in (self._begun, self._ended, self._appended):
-            await writer.close()
+        await self._recorder.close()
 
 
 def _validate(action: Action) -> None:

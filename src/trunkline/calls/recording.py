@@ -1,13 +1,20 @@
-"""x"""
+"""The pipeline's record stage: write each call's activity row, and settle its approval."""
 
+import asyncio
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from itertools import islice
 
+from trunkline.activity import log
 from trunkline.activity.log import Entry
+from trunkline.calls import approvals, pending
 from trunkline.calls.call import Action, Call
-from trunkline.calls.outcomes import Answer, Outcome, name_of
+from trunkline.calls.context import CallerContext
+from trunkline.calls.outcomes import Answer, NeedsConnection, Outcome, Refused
+from trunkline.calls.pending import Permit
 from trunkline.identity import Caller
+from trunkline.policy import Reason
+from trunkline.store import Database, Grouped, Tx
 
 MOST_NAMES = 50
 LONGEST_TEXT = 1000
@@ -18,9 +25,70 @@ TOOL_NAME = re.compile(r"[A-Za-z0-9_./-]{0,128}")
 NOT_A_NAME = "(not a name)"
 
 
+_POLICY_REASONS = frozenset(Reason)
+
+
+class Recorder:
+    """Commits activity rows in batches, so that calls that end together share one transaction."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._appended = log.appender(db)
+        self._begun = Grouped(db, log.insert)
+        self._ended = Grouped(db, log.overwrite)
+        # Each is told of every call, and whether its connector and tool are real ones.
+        self.observers: list[Callable[[Entry, bool], None]] = []
+
+    def begin_change(self, row: Entry) -> asyncio.Future[int]:
+        """Record a change before it is sent, flushed to disk. Resolves to the row's id."""
+        return self._begun.submit(row)
+
+    def append(self, row: Entry) -> asyncio.Future[None]:
+        """Record a call that ended before it was resolved to a tool."""
+        for observe in self.observers:
+            observe(row, False)
+        return self._appended.submit(row)
+
+    def finish(
+        self,
+        context: CallerContext,
+        call: Call,
+        action: Action | None,
+        permit: Permit,
+        may_have_run: bool,
+        outcome: Outcome,
+        row: Entry,
+    ) -> asyncio.Future[None]:
+        """Record how a call ended, and end its approval. A cancellation stops neither."""
+        for observe in self.observers:
+            observe(row, action is not None)
+        refused = isinstance(outcome, Refused | NeedsConnection) and row.reason in _POLICY_REASONS
+        if not (permit.pending or (refused and context.state.has_open_approval)):
+            if permit.activity_id is None:
+                return self._appended.submit(row)
+            return self._ended.submit((permit.activity_id, row))
+
+        def settle(tx: Tx) -> None:
+            if permit.activity_id is None:
+                log.insert(tx, [row])
+            else:
+                log.overwrite(tx, [(permit.activity_id, row)])
+            if permit.pending:
+                pending.settle(tx, permit.pending, approvals.final_state(outcome, may_have_run))
+            else:
+                approvals.end_refused(tx, context, call, action)
+
+        return asyncio.shield(self._db.write(settle))
+
+    async def close(self) -> None:
+        for writer in (self._begun, self._ended, self._appended):
+            await writer.close()
+
+
 def entry(
     caller: Caller, call: Call, action: Action | None, outcome: Outcome, at: float, seconds: float
 ) -> Entry:
+    """Build a call's activity row, which names its arguments and holds none of their values."""
     if action:
         connector_id, tool = action.connector.id, action.tool.rules.name
     elif call.connector:
@@ -39,7 +107,9 @@ def entry(
         (_text if is_listed else _tool_name)(tool.removeprefix(connector_id + "__")[:256]),
         caller.surface,
         caller.client_name,
-        name_of(outcome),
+        "error"
+        if isinstance(outcome, Answer) and outcome.result.get("isError")
+        else str(outcome.__struct_config__.tag),
         None if isinstance(outcome, Answer) else outcome.reason,
         round(seconds * 1000, 2),
         _argument_names(call.arguments, declared if isinstance(declared, dict) else ()),
@@ -59,5 +129,5 @@ def _tool_name(asked_for: str) -> str:
 
 
 def _text(text: str) -> str:
-    """A server chose this text, and one character that a database refuses would fail its group."""
+    """Escape a server's text, since one character that a database refuses would fail its batch."""
     return text if text.isprintable() else ascii(text)[1:-1]

@@ -1,4 +1,4 @@
-"""A server's lists, prompts and completions, checked and cut as a tool's answer is."""
+"""Check and cut a server's lists, resources, prompts and completions, as is done for tools."""
 
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple, Required, TypedDict
@@ -86,7 +86,10 @@ def shaped(method: str, result: Json, longest: int) -> Json:
 
 
 def _entries(entries: list[Json], shape: type, longest: int) -> list[Json]:
-    """One malformed entry would make a client refuse the whole list, other servers' part too."""
+    """Keep the well-formed entries of a list.
+
+    One malformed entry would make a client refuse the whole list, other servers' part too.
+    """
     kept = []
     for entry in entries:
         with suppress(Problem):
@@ -114,7 +117,7 @@ def _completion(offered: Any, room: int) -> Json:
 
 
 def _known(value: Any, shape: type) -> Json:
-    """The fields that `shape` names. Servers write null for those that they leave out."""
+    """Keep only the fields that `shape` names. A null counts as a field that was left out."""
     try:
         known: Json = msgspec.convert(_without_nulls(value), shape)
     except msgspec.ValidationError:

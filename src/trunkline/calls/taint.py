@@ -1,6 +1,7 @@
-"""Remembers which conversations and MCP clients have been given private content, and from where."""
+"""Record which conversations and MCP clients have been given private content, and from where.
 
-from collections.abc import Awaitable
+Pages and user docs call a taint the private-content mark, as the tables do.
+"""
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, exists, select
@@ -9,26 +10,23 @@ from trunkline.calls.tables import approvals, elicitations, private_marks, priva
 from trunkline.identity.authorization_tables import consents
 from trunkline.identity.tables import tokens
 from trunkline.identity.tokens import PERSONAL
-from trunkline.store import Cache, Tx
+from trunkline.store import Tx
+
+SCOPE = "contexts:"
 
 
 class ContextState(Struct, frozen=True):
+    """What is known about one conversation or client, which is cached for every call."""
+
     sources: dict[str, str]  # each source's name, by its key
     waived: bool
+    in_force: dict[str, str]  # `sources`, or nothing while the rule is waived
     has_open_approval: bool
     has_open_elicitation: bool  # then even a read must look for an answer that is waiting for it
 
-    @property
-    def in_force(self) -> dict[str, str]:
-        return {} if self.waived else self.sources
-
 
 def scope(person_id: str) -> str:
-    return "contexts:" + person_id
-
-
-def cached(cache: Cache, person_id: str, context: str) -> Awaitable[ContextState]:
-    return cache.get(scope(person_id), read, person_id, context)
+    return SCOPE + person_id
 
 
 def read(tx: Tx, person_id: str, context: str) -> ContextState:
@@ -38,23 +36,26 @@ def read(tx: Tx, person_id: str, context: str) -> ContextState:
         tx.first(select(table.c.id).filter_by(**here, live=True).limit(1))
         for table in (approvals, elicitations)
     )
+    sources = dict(tx.all(marks.where(_held_by(tx, person_id, context))))
+    waived = tx.first(select(private_waivers).filter_by(**here)) is not None
     return ContextState(
-        sources=dict(tx.all(marks.where(_held_by(tx, person_id, context)))),
-        waived=tx.first(select(private_waivers).filter_by(**here)) is not None,
+        sources=sources,
+        waived=waived,
+        in_force={} if waived else sources,
         has_open_approval=approval is not None,
         has_open_elicitation=elicitation is not None,
     )
 
 
 def add(tx: Tx, person_id: str, context: str, source: str, name: str) -> None:
-    """Commit this before the content is handed over."""
+    """Taint a conversation or client. Commit this before the content is handed over."""
     for each in _sharing(tx, person_id, context):
         tx.insert_new(private_marks, person_id=person_id, context=each, source=source, name=name)
     tx.touch(scope(person_id))
 
 
 def share(tx: Tx, person_id: str, context: str) -> None:
-    """For a client that has just signed in to `/mcp/<connector id>`."""
+    """Give a client that has just signed in to `/mcp/<connector id>` its siblings' taints."""
     for source, name in sorted(read(tx, person_id, context).sources.items()):
         add(tx, person_id, context, source, name)
     tx.touch(scope(person_id))
@@ -66,7 +67,10 @@ def clear(tx: Tx, person_id: str, context: str) -> None:
 
 
 def set_waived(tx: Tx, person_id: str, context: str, waived: bool) -> None:
-    """Marks are still kept while the rule is waived, so that it is right when it comes back."""
+    """Waive the private-content rule for a client, or apply it again.
+
+    Taints are still recorded under a waiver, so that the rule is right when it comes back.
+    """
     if waived:
         tx.insert_new(private_waivers, person_id=person_id, context=context)
     else:
@@ -75,7 +79,7 @@ def set_waived(tx: Tx, person_id: str, context: str, waived: bool) -> None:
 
 
 def forget_ended_tokens(tx: Tx) -> None:
-    """A pasted token is a client of its own, which ends however the token does."""
+    """Delete the taints and waivers of pasted tokens that have expired or been revoked."""
     for table in (private_marks, private_waivers):
         own = (tokens.c.person_id == table.c.person_id) & (tokens.c.client_id == table.c.context)
         is_token = table.c.context.startswith(PERSONAL) & ~table.c.context.contains("/")
@@ -97,10 +101,11 @@ def _held_by(tx: Tx, person_id: str, context: str) -> ColumnElement[bool]:
 
 
 def _sharing(tx: Tx, person_id: str, context: str) -> list[str]:
-    """A person's clients that signed in to `/mcp/<connector id>` share their marks.
+    """List the clients that share their taints with this one.
 
-    One assistant registers anew for each such address, and alone each would know one source.
-    Each keeps a copy, since the assistant still has the content when one of its sign-ins ends.
+    An assistant registers anew for each `/mcp/<connector id>` address, and each of those clients
+    alone would know only one source. So a person's clients of that kind share. Each keeps a copy,
+    because the assistant still has the content when one of its sign-ins ends.
     """
     partial = select(consents.c.client_id).filter_by(person_id=person_id)
     sharing = tx.scalars(partial.where(consents.c.only_connector.is_not(None)))

@@ -1,4 +1,4 @@
-"""The tools that an assistant is given: all of them, or a way to search for them."""
+"""Work out which tools an assistant is given: all that it may use, or a way to search them."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, TypeVar, TypeVarTuple
@@ -15,16 +15,18 @@ from trunkline.search import Document, ToolSearch, document
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
-MOST_STANDINGS = 8  # that are remembered for one list of tools
+MOST_CACHED = 8  # policy inputs, for one list of tools
 
 
 class VisibleTool(NamedTuple):
+    """A tool that a caller may use, through one or more of their accounts."""
+
     connector: Connector
     tool: Tool
     accounts: tuple[str, ...] = ()  # their labels, where the person has several
 
     def definition(self, *, own_name: bool = False) -> Json:
-        """The accepted definition, with hints that match the class that counts."""
+        """Return the accepted definition, with its hints corrected to the tool's class here."""
         tool = self.tool
         shown = {key: value for key, value in tool.definition.items() if key != "execution"}
         shown["name"] = tool.rules.name if own_name else tool.exposed_name
@@ -38,7 +40,7 @@ class VisibleTool(NamedTuple):
         return shown
 
     def remembered(self, make: Callable[["VisibleTool", *Args], T], *args: *Args) -> T:
-        """As `Tool.remembered`, except that one person's labels stay out of a shared tool."""
+        """Cache a value derived from this tool, unless it holds one person's account labels."""
         if self.accounts:
             return make(self, *args)
         derived, key = self.tool.derived, (make, args)
@@ -48,7 +50,10 @@ class VisibleTool(NamedTuple):
         return made
 
     def can_wait(self, context: CallerContext) -> bool:
-        """Whether a call may come to wait for the person. Servers with sign-in also ask."""
+        """Tell whether a call to this tool could come to wait for the person.
+
+        Servers with OAuth count, because they may send elicitations.
+        """
         connector, rules = self.connector, self.tool.rules
         return (
             rules.kind is not ToolClass.READS
@@ -67,13 +72,14 @@ class ToolList(NamedTuple):
 
 
 async def usable(context: CallerContext, connector: Connector) -> Sequence[VisibleTool]:
+    """List a connector's tools that the caller may use through any of their accounts."""
     accounts = context.accounts(connector)
     if len(accounts) < 2:
         return await _through(context, connector, accounts[0] if accounts else None)
     found: dict[str, VisibleTool] = {}
     for account in accounts:
-        for offer in await _through(context, connector, account):
-            known = found.get(name := offer.tool.rules.name, offer)
+        for each in await _through(context, connector, account):
+            known = found.get(name := each.tool.rules.name, each)
             found[name] = known._replace(accounts=(*known.accounts, account.label))
     return list(found.values())
 
@@ -81,19 +87,22 @@ async def usable(context: CallerContext, connector: Connector) -> Sequence[Visib
 async def _through(
     context: CallerContext, connector: Connector, account: Connection | None
 ) -> Sequence[VisibleTool]:
-    """Decisions depend only on the policy_input and the tools, so thousands are not made again."""
+    """List the tools that are usable through one account.
+
+    The result depends only on the policy input and the tools, so it is cached by those.
+    """
     toolset = await context.toolset(connector, account)
     policy_input = context.policy_input(connector, account)
-    offers: Sequence[VisibleTool] | None = toolset.offered.get(policy_input)
-    if offers is None or (offers and offers[0].connector is not connector):
-        if len(toolset.offered) >= MOST_STANDINGS:
+    visible: Sequence[VisibleTool] | None = toolset.offered.get(policy_input)
+    if visible is None or (visible and visible[0].connector is not connector):
+        if len(toolset.offered) >= MOST_CACHED:
             toolset.offered.clear()
-        offers = toolset.offered[policy_input] = tuple(
+        visible = toolset.offered[policy_input] = tuple(
             VisibleTool(connector, tool)
             for tool in toolset.by_name.values()
             if policy.decide(policy_input, tool.rules).usable
         )
-    return offers
+    return visible
 
 
 def needs_connecting(context: CallerContext, connector: Connector) -> bool:
@@ -103,21 +112,21 @@ def needs_connecting(context: CallerContext, connector: Connector) -> bool:
 
 
 async def tool_list(context: CallerContext, named: Collection[str] = ()) -> ToolList:
-    """The tools of `named` connectors come directly and first, however many there are."""
+    """Build the caller's list of tools. Those of `named` connectors always come directly, first."""
     granted = sorted(context.granted(), key=lambda connector: connector.id not in named)
-    offers = [offer for connector in granted for offer in await usable(context, connector)]
+    visible = [each for connector in granted for each in await usable(context, connector)]
     connectable = [connector for connector in granted if needs_connecting(context, connector)]
-    if context.caller.list_all or len(offers) <= context.settings.tool_search_above:
-        return ToolList(offers, [], connectable)
-    direct = [offer for offer in offers if offer.connector.id in named] if named else []
-    return ToolList(direct, offers, connectable)
+    if context.caller.list_all or len(visible) <= context.settings.tool_search_above:
+        return ToolList(visible, [], connectable)
+    direct = [each for each in visible if each.connector.id in named] if named else []
+    return ToolList(direct, visible, connectable)
 
 
 async def search(
-    index: ToolSearch, offers: Sequence[VisibleTool], query: str, limit: int
+    index: ToolSearch, visible: Sequence[VisibleTool], query: str, limit: int
 ) -> list[VisibleTool]:
-    documents = [offer.tool.remembered(_document, offer.connector.name) for offer in offers]
-    return [offers[position] for position in await index.search(query, documents, limit)]
+    documents = [each.tool.remembered(_document, each.connector.name) for each in visible]
+    return [visible[position] for position in await index.search(query, documents, limit)]
 
 
 def _takes_addresses(tool: Tool) -> bool:

@@ -1,4 +1,4 @@
-"""“Why can't I use this tool?”: the row of the policy that applies, and who can change it."""
+"""Answer “Why can't I use this tool?” with the policy row that applies, and who can change it."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class Why(NamedTuple):
 async def ask(
     context: CallerContext, connector_id: str, tool_name: str = "", label: str | None = None
 ) -> Why:
-    """Explains what a call would meet.
+    """Explain the decision that a call would meet.
 
     With no tool named, it is about the most usable one. With no account, it is about the first.
     """
@@ -49,7 +49,7 @@ async def ask(
 
 
 def for_an_admin(context: CallerContext, connector: Connector, why: Why) -> Explanation:
-    """A person is told the same for a missing grant and a missing tool. An admin may know which."""
+    """Explain a decision to an admin, who may be told a missing grant from a missing tool."""
     person = context.person
     if why.told != policy.NO_ACCESS:
         return why.told
@@ -116,7 +116,7 @@ def _account(held: Sequence[Connection], label: str | None) -> Connection | None
 
 
 def _meant(tools: Iterable[Tool], typed: str) -> Tool | None:
-    """People know a tool by the server's name, the assistant's, or its title."""
+    """Find a tool by the server's name for it, the assistant's, or its title."""
     wanted = typed.strip().casefold()
     for tool in tools:
         if wanted in map(str.casefold, (tool.rules.name, tool.exposed_name, tool.title)):

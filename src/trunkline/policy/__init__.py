@@ -1,9 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Decide who may do what, in one pure function that covers listing, searching and calling.
 
-Who may do what: one pure decision for listing, searching and calling.
-The facts that a decision is made from, and the decisions there are.
-The policy table. The first row that applies wins.
-Each reason in plain words: what applied, and who can change it.
+`decide` is the policy table: the first row that applies wins. `explain` puts its reason in words.
 """
 
 from enum import StrEnum, auto
@@ -27,7 +24,7 @@ DEFAULT_SURFACES = frozenset(Surface) - {Surface.TELEGRAM, Surface.WHATSAPP}
 
 
 class ToolClass(StrEnum):
-    """In order of strictness."""
+    """What a tool does, in order of strictness."""
 
     READS = auto()
     CHANGES = auto()
@@ -81,7 +78,7 @@ class Reason(StrEnum):
 
 
 class PolicyInput(Struct, frozen=True, kw_only=True):
-    """How one caller stands with one connector."""
+    """The facts about one caller, connector and account from which a decision is made."""
 
     access: Access
     connector_on: bool
@@ -100,6 +97,8 @@ class PolicyInput(Struct, frozen=True, kw_only=True):
 
 
 class ToolRules(Struct, frozen=True, kw_only=True):
+    """What admins and the catalog have set for one tool."""
+
     name: str
     kind: ToolClass
     enabled: bool
@@ -173,7 +172,7 @@ def _is_read_only(policy_input: PolicyInput) -> bool:
 
 
 def _ask(policy_input: PolicyInput, reason: Reason) -> Decision:
-    """Where nobody can answer, to ask is to refuse."""
+    """Ask the person, or refuse on a surface where nobody can answer."""
     return ASK[reason] if policy_input.surface in ATTENDED else REFUSE[reason]
 
 
@@ -243,6 +242,7 @@ BY_REASON = {
 
 
 def explain(decision: Decision, policy_input: PolicyInput, connector_name: str) -> Explanation:
+    """Say in plain words why a decision was made, and who can change it."""
     if decision.reason is None:
         return RUNS
     why, remedy, who = BY_REASON[decision.reason]
@@ -275,25 +275,3 @@ def _read_only(policy_input: PolicyInput) -> Explanation:
             "You turned changes off for {name}.", f"Choose Ask {SETTINGS}.", "person"
         )
     return BY_REASON[Reason.READ_ONLY]
-
-
-__all__ = [
-    "ATTENDED",
-    "DEFAULT_SURFACES",
-    "NO_ACCESS",
-    "NO_ARGUMENTS",
-    "Access",
-    "ArgumentFacts",
-    "ConnectionState",
-    "Decision",
-    "Explanation",
-    "PolicyInput",
-    "Reason",
-    "Surface",
-    "ToolClass",
-    "ToolRules",
-    "Trust",
-    "Verdict",
-    "decide",
-    "explain",
-]

@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Finds the right tool among thousands, by its words and, with a local model, by its meaning.
-Ranks the tools that one person may use, from indexes kept for the lists that recur.
-"""
+"""Find the right tool among thousands, by keyword and, with a local model, by meaning."""
 
 import asyncio
 import heapq
@@ -39,6 +35,8 @@ class _Index:
 
 
 class ToolSearch:
+    """Ranks the tools that one person may use, keeping an index for each list that recurs."""
+
     def __init__(
         self,
         model_folder: Path,
@@ -51,7 +49,10 @@ class ToolSearch:
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def search(self, query: str, documents: Sequence[Document], limit: int) -> list[int]:
-        """Positions in `documents`, best first. Keywords serve until the model has read them."""
+        """Return the positions in `documents` of the best matches, best first.
+
+        Until the model has embedded these documents, it ranks by keyword alone.
+        """
         query = query.strip()[:_LONGEST_QUERY].encode(errors="replace").decode()
         if not query or not documents or limit < 1:
             return []
@@ -68,7 +69,7 @@ class ToolSearch:
         return list(dict.fromkeys([*named, *best]))[:limit]
 
     async def prepare(self, documents: Sequence[Document]) -> None:
-        """Waits until these tools are indexed as fully as they can be."""
+        """Wait until these tools are indexed as fully as they can be."""
         if not documents:
             return
         index = self._index(documents)

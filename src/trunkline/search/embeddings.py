@@ -1,7 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Embed tools and queries with the local model, and rank tools by nearness to a query.
 
-The local model that turns text into a vector. It needs the `semantic` extra, and blocks.
-Ranks a list of tools by how near each is to a query in meaning. It needs numpy, and blocks.
+This needs the `semantic` extra, and blocks, so it is imported on first use and run in threads.
 """
 
 import hashlib
@@ -22,8 +21,14 @@ _MOST_TOKENS = 128
 _NAME_WEIGHT = 0.5
 _METHOD = 1  # Raise this when `embed_tool` changes, so that stored vectors are made again.
 
+_KEYWORD_WEIGHT = 0.16
+_TOKEN_WEIGHT = 0.85
+_SHORTLIST = 40
+
 
 class Meaning(NamedTuple):
+    """The embedding of one text: as a whole, and token by token."""
+
     whole: NDArray[numpy.float32]  # A unit vector.
     tokens: NDArray[numpy.uint64]  # A row for each token: the signs of its vector, as bits.
 
@@ -57,7 +62,7 @@ class Embedder:
         self.embed("")  # A model of another shape fails here, and not in somebody's search.
 
     def embed(self, text: str) -> Meaning:
-        """One text at a time, since a quantized model's result depends on the rest of its batch."""
+        """Embed one text. There is no batching, since it changes a quantized model's results."""
         ids = numpy.array([self._tokenizer.encode(text).ids], dtype=numpy.int64)
         inputs = {
             "input_ids": ids,
@@ -70,7 +75,7 @@ class Embedder:
         return Meaning(_unit(tokens.mean(axis=0)), signs)
 
     def embed_tool(self, tool: Document) -> bytes:
-        """A packed Meaning. The name is also read alone, as a long description drowns it."""
+        """Embed a tool, and pack the result. The name gets extra weight against a long description."""
         name = " ".join(split_words(tool.name))
         described = self.embed(f"{tool.connector}: {name}. {tool.description}")
         named = self.embed(f"{' '.join(split_words(tool.connector))} {name}")
@@ -79,11 +84,6 @@ class Embedder:
 
 def _unit(vector: NDArray[numpy.floating]) -> NDArray[numpy.float32]:
     return numpy.asarray(vector / numpy.linalg.norm(vector), numpy.float32)
-
-
-_KEYWORD_WEIGHT = 0.16
-_TOKEN_WEIGHT = 0.85
-_SHORTLIST = 40
 
 
 class MeaningIndex:
@@ -96,7 +96,7 @@ class MeaningIndex:
         self._matrix /= numpy.linalg.norm(self._matrix, axis=1, keepdims=True) + 1e-6
 
     def best(self, query: str, keyword_scores: dict[int, float], limit: int) -> list[int]:
-        """Shortlists by overall meaning and keywords, then compares those tools token by token."""
+        """Shortlist tools by overall meaning and keywords, then rank those token by token."""
         wanted = self._embedder.embed(query)
         # Not `@`, whose BLAS threads would spin on every core after each query.
         nearness = numpy.einsum("ij,j->i", self._matrix, wanted.whole)
@@ -111,7 +111,7 @@ class MeaningIndex:
 
 
 def _coverage(query: Meaning, tools: Sequence[Meaning]) -> NDArray[numpy.float64]:
-    """For each tool, the mean cosine between a token of the query and the tool's nearest one."""
+    """Score each tool by the mean cosine between each query token and the tool's nearest one."""
     tokens = numpy.concatenate([tool.tokens for tool in tools])
     starts = numpy.cumsum([0, *(len(tool.tokens) for tool in tools[:-1])])
     differing = numpy.zeros((len(query.tokens), len(tokens)), numpy.uint16)

@@ -1,9 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-What search knows of a tool.
-Turns prose and identifiers into the terms that keyword search compares.
-BM25 over a list of tools, with a weight for each part of a definition.
-"""
+"""Rank tools by keyword, with BM25 and a weight for each part of a definition."""
 
 import asyncio
 import math
@@ -25,8 +20,25 @@ from trunkline.protocol import Json
 # What a tool is for comes first. The rest of a long text is instructions, which only blur it.
 _LONGEST_TEXT = 2000
 
+_UNSPACED = "\u0e01-\u0e4e\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, kana, Han, Hangul.
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_WORD = re.compile(r"[^\W_]+")
+_FILLER = re.compile(
+    "a|about|an|and|any|are|as|at|be|by|can|could|did|do|does|for|from|has|have|how|i|in|into|is"
+    "|it|its|me|my|of|on|or|our|please|s|should|so|some|that|the|their|them|there|these|this|to"
+    "|us|was|we|were|what|which|will|with|would|you|your"
+)
+_stemmer = Stemmer.Stemmer("english")  # Not thread-safe: keyword search stays on the event loop.
+_WEIGHTS = {"connector": 3.0, "name": 2.0, "description": 1.0, "parameters": 0.3}
+_SATURATION = 1.2  # BM25's k1.
+_LENGTH_EFFECT = 0.5  # BM25's b.
+_TOOLS_A_TURN = 8
+
 
 class Document(msgspec.Struct, frozen=True, cache_hash=True):
+    """The parts of a tool that search looks at."""
+
     key: str  # The hash of the definition.
     connector: str  # The connector's name.
     name: str
@@ -57,19 +69,8 @@ def _text(value: Any) -> str:
     return value[:_LONGEST_TEXT] if isinstance(value, str) else ""
 
 
-_UNSPACED = "\u0e01-\u0e4e\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, kana, Han, Hangul.
-_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
-_ACCENT = re.compile("[\u0300-\u036f]")
-_WORD = re.compile(r"[^\W_]+")
-_FILLER = re.compile(
-    "a|about|an|and|any|are|as|at|be|by|can|could|did|do|does|for|from|has|have|how|i|in|into|is"
-    "|it|its|me|my|of|on|or|our|please|s|should|so|some|that|the|their|them|there|these|this|to"
-    "|us|was|we|were|what|which|will|with|would|you|your"
-)
-_stemmer = Stemmer.Stemmer("english")  # Not thread-safe: keyword search stays on the event loop.
-
-
 def terms(text: str) -> list[str]:
+    """Split prose and identifiers into the stemmed terms that are compared."""
     pairs = []
     if not text.isascii():
         text = unicodedata.normalize("NFKC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
@@ -87,12 +88,6 @@ def terms(text: str) -> list[str]:
     return [sys.intern(term) for term in (*stems, *pairs)]
 
 
-_WEIGHTS = {"connector": 3.0, "name": 2.0, "description": 1.0, "parameters": 0.3}
-_SATURATION = 1.2  # BM25's k1.
-_LENGTH_EFFECT = 0.5  # BM25's b.
-_TOOLS_A_TURN = 8
-
-
 class KeywordIndex:
     def __init__(self) -> None:
         self._size = 0
@@ -100,7 +95,7 @@ class KeywordIndex:
 
     @classmethod
     async def build(cls, documents: Sequence[Document]) -> "KeywordIndex":
-        """Works in short turns on the event loop; a thread would hold the GIL for longer ones."""
+        """Index tools on the event loop, yielding often. A thread would hold the GIL for longer."""
         counted = []
         for position, document in enumerate(documents, 1):
             counted.append(_counted(document))
@@ -115,7 +110,7 @@ class KeywordIndex:
         return index
 
     def scores(self, query: str) -> dict[int, float]:
-        """By position in the list, for the tools that share a term with the query."""
+        """Score the tools that share a term with the query, by their position in the list."""
         scores: dict[int, float] = defaultdict(float)
         for term in dict.fromkeys(terms(query)):
             positions, strengths = self._postings.get(term, ((), ()))
@@ -137,7 +132,7 @@ class KeywordIndex:
 
 @lru_cache(maxsize=10_000)  # People's lists differ, but are mostly made of the same tools.
 def _counted(document: Document) -> tuple[Sequence[str], Sequence[float], float]:
-    """A tool's terms, their weighted counts, and the sum of those."""
+    """Return a tool's terms, their weighted counts, and the sum of those."""
     counts: dict[str, float] = defaultdict(float)
     for field, weight in _WEIGHTS.items():
         for term in terms(getattr(document, field)):

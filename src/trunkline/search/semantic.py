@@ -1,9 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Keeps the embedding model and the tools' vectors ready, in the background.
-Which embedding model tool search uses, and fetching it.
-Keeps tools' vectors in the database, so that neither a restart nor another node remakes them.
-"""
+"""Download and load the embedding model, and keep the tools' vectors ready, in the background."""
 
 from __future__ import annotations
 
@@ -26,13 +21,25 @@ from trunkline.search.keywords import Document
 from trunkline.search.tables import tool_vectors
 from trunkline.store import Database, Tx
 
+if TYPE_CHECKING:
+    from trunkline.search.embeddings import Embedder, MeaningIndex
+
 MODEL = "Xenova/all-MiniLM-L6-v2"
 TOKENIZER = "tokenizer.json"
 WEIGHTS = "onnx/model_quantized.onnx"
 
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+RETRY_SECONDS = 300
+_LIBRARIES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
+_BATCH = 32
+_MOST_VECTORS = 10_000
+# Nothing says when a definition has gone for good, so old rows go, and are remade if needed.
+KEPT_SECONDS = 180 * DAY
+
 
 def download(folder: Path, network: Network) -> None:
-    """Fetches the files that `folder` lacks. Each arrives whole or not at all."""
+    """Fetch the model's files that `folder` lacks. Each arrives whole or not at all."""
     missing = [name for name in (TOKENIZER, WEIGHTS) if not (folder / name).is_file()]
     if not missing:
         return
@@ -45,18 +52,6 @@ def download(folder: Path, network: Network) -> None:
     set_client_factory(lambda: blocking_client(network, constants.ENDPOINT))
     for name in missing:
         hf_hub_download(MODEL, name, local_dir=folder, token=False)
-
-
-if TYPE_CHECKING:
-    from trunkline.search.embeddings import Embedder, MeaningIndex
-
-log = logging.getLogger(__name__)
-T = TypeVar("T")
-
-RETRY_SECONDS = 300
-_LIBRARIES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
-_BATCH = 32
-_MOST_VECTORS = 10_000
 
 
 class VectorStore(Protocol):
@@ -107,7 +102,7 @@ class Semantic:
         return self._clock.now() >= self._next_try
 
     async def index(self, documents: Sequence[Document]) -> MeaningIndex | None:
-        """None without a model. For thousands of new tools this takes many seconds."""
+        """Embed and index tools, or return None if there is no model. This can take many seconds."""
         embedder = await self._loaded()
         if embedder is None:
             return None
@@ -186,7 +181,7 @@ def _open_model(folder: Path) -> Embedder:
 
 
 async def _abandonable(work: Callable[[], T]) -> T:
-    """Runs in a thread that, unlike an executor's, does not keep the process from stopping."""
+    """Run work in a daemon thread, which unlike an executor's does not delay shutdown."""
     outcome: Future[T] = Future()
     outcome.set_running_or_notify_cancel()
 
@@ -200,11 +195,9 @@ async def _abandonable(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(outcome)
 
 
-# Nothing says when a definition has gone for good, so old rows go, and are remade if needed.
-KEPT_SECONDS = 180 * DAY
-
-
 class StoredVectors:
+    """Keeps vectors in the database, so that neither a restart nor another node remakes them."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 
