@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, func, select
 
-from trunkline.connectors.tables import definitions, listings, tools
+from trunkline.connectors import tables
+from trunkline.connectors.tables import definitions, listings
 from trunkline.policy import ToolClass
 from trunkline.store import Tx, has_words
 
 VIEWS: dict[str, ColumnElement[bool]] = {
-    "on": tools.c.enabled,
-    "off": ~tools.c.enabled,
-    "new": tools.c.is_new,
-    "locked": tools.c.locked,
-    **{kind.value: tools.c.kind == kind for kind in ToolClass},
+    "on": tables.tools.c.enabled,
+    "off": ~tables.tools.c.enabled,
+    "new": tables.tools.c.is_new,
+    "locked": tables.tools.c.locked,
+    **{kind.value: tables.tools.c.kind == kind for kind in ToolClass},
 }
 
 
@@ -27,8 +28,10 @@ class ToolCounts(NamedTuple):
 
 def tool_counts(tx: Tx, only: str | None = None) -> defaultdict[str, ToolCounts]:
     """By connector id."""
-    marked = (func.count().filter(mark) for mark in (tools.c.enabled, tools.c.is_new))
-    query = select(tools.c.connector_id, func.count(), *marked).group_by(tools.c.connector_id)
+    marked = (func.count().filter(mark) for mark in (tables.tools.c.enabled, tables.tools.c.is_new))
+    query = select(tables.tools.c.connector_id, func.count(), *marked).group_by(
+        tables.tools.c.connector_id
+    )
     changed = _changed(tx, only)
     rows = tx.all(query.filter_by(connector_id=only) if only else query)
     counts = {id_: ToolCounts(total, on, new, len(changed[id_])) for id_, total, on, new in rows}
@@ -37,7 +40,11 @@ def tool_counts(tx: Tx, only: str | None = None) -> defaultdict[str, ToolCounts]
 
 def tool_names(tx: Tx, connector_id: str, text: str = "", view: str = "") -> list[str]:
     """Those with every word in their name, title or description. `view` may also be "changed"."""
-    query = select(tools.c.name).filter_by(connector_id=connector_id).order_by(tools.c.name)
+    query = (
+        select(tables.tools.c.name)
+        .filter_by(connector_id=connector_id)
+        .order_by(tables.tools.c.name)
+    )
     if view in VIEWS:
         query = query.where(VIEWS[view])
     names = list(tx.scalars(query))

@@ -10,9 +10,9 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 from sqlalchemy import select
 
-from trunkline.connectors import holds
+from trunkline.connectors import holds, tables
 from trunkline.connectors.classes import ToolChange
-from trunkline.connectors.tables import tool_presets, tool_restrictions, tools
+from trunkline.connectors.tables import tool_presets, tool_restrictions
 from trunkline.policy import ToolClass, ToolRules
 from trunkline.store import Tx, as_struct
 
@@ -54,7 +54,7 @@ def save(tx: Tx, connector_id: str) -> None:
             ask_first=earlier.ask_first if preset.ask_first is None else preset.ask_first,
             kind=preset.kind or earlier.kind,
         )
-    for row in tx.all(select(tools).filter_by(connector_id=connector_id)):
+    for row in tx.all(select(tables.tools).filter_by(connector_id=connector_id)):
         only_held = row.name in held and not (row.turned_off or row.is_new)
         found[row.name] = Restriction(
             off=not (row.enabled or only_held), ask_first=row.ask_first, kind=ToolClass(row.kind)
