@@ -15,8 +15,8 @@ from soak.service import CALL_SECONDS, parse_token
 from tests.support import sign_in
 from tests.support.world import World
 from trunkline.activity.tables import activity
-from trunkline.connections import Connection, State, registry
-from trunkline.connections.oauth.records import Grant
+from trunkline.connections import AccountState, Connection, connections
+from trunkline.connections.oauth import Grant
 from trunkline.errors import Problem
 from trunkline.identity import Person, accounts
 from trunkline.identity.signin import sessions
@@ -82,7 +82,7 @@ class Company:
             await self.db.write(accounts.update, member.person.id, active=False)
         else:
             for connection in await self._connections(member):
-                await self.db.write(registry.revoke, CONNECTOR, connection.id)
+                await self.db.write(connections.revoke, CONNECTOR, connection.id)
 
     async def restore(self, member: Member, kind: str) -> None:
         if kind == "grant":
@@ -96,7 +96,7 @@ class Company:
     async def mend(self, member: Member) -> Loss | None:
         """Connects the person again if their connection is lost, as they would."""
         for connection in await insist(lambda: self._connections(member)):
-            if connection.state is State.NEEDS_RECONNECTING:
+            if connection.state is AccountState.NEEDS_RECONNECTING:
                 held = connection.open(self.db.vault, Grant).refresh_token or ""
                 await insist(lambda: self._connect(member))
                 return Loss(member.email, connection.id, *parse_token(held))
@@ -129,4 +129,4 @@ class Company:
         await self.world.grant(CONNECTOR, *(m.person for m in self.members if m is not without))
 
     async def _connections(self, member: Member) -> list[Connection]:
-        return (await self.db.read(registry.of_person, member.person.id)).get(CONNECTOR, [])
+        return (await self.db.read(connections.of_person, member.person.id)).get(CONNECTOR, [])

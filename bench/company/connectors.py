@@ -3,7 +3,7 @@
 from typing import Any
 
 from bench.company.staff import MEMBER
-from trunkline.connections import registry as connections
+from trunkline.connections import connections
 from trunkline.connections.tables import connections as connections_table
 from trunkline.connections.tables import slots
 from trunkline.connectors import (
@@ -11,13 +11,13 @@ from trunkline.connectors import (
     AuthKind,
     Connector,
     Credential,
+    connectors,
     grants,
     icons,
     listings,
-    registry,
     review,
 )
-from trunkline.connectors.classes import ToolChange
+from trunkline.connectors.tool_rules import ToolChange
 from trunkline.provisioning import access_review
 from trunkline.store import Tx
 
@@ -30,7 +30,7 @@ def add(tx: Tx, size: int, url: str, everybody: str) -> None:
     for n in range(size // PEOPLE_A_CONNECTOR):
         auth = Auth(kind=AuthKind.NONE if n % 2 else AuthKind.TOKEN)
         connector = Connector(id=f"service-{n}", name=f"Service {n}", url=url, auth=auth)
-        registry.insert(tx, connector)
+        connectors.insert(tx, connector)
         tools = [_tool(number) for number in range(USUAL_TOOLS if n else size // 2)]
         listing = listings.record(tx, connector.id, tools, None)
         if n % 10 == 0:  # the server rewrites one tool in five
@@ -39,7 +39,7 @@ def add(tx: Tx, size: int, url: str, everybody: str) -> None:
         if auth.uses_connections:
             _connect(tx, connector, listing, 200 if n else size * 9 // 10)
         else:
-            registry.update(tx, connector.id, listing=listing)
+            connectors.update(tx, connector.id, listing=listing)
         by_name = frozenset(f"p{number}" for number in range(20 if n else size))
         grants.replace(
             tx, connector.id, grants.Grants(people=by_name, teams=frozenset([everybody]))
@@ -50,9 +50,9 @@ def add(tx: Tx, size: int, url: str, everybody: str) -> None:
     own = Connector(
         id=PERSONAL, name="Own", url=url, auth=Auth(kind=AuthKind.NONE), owner_id=MEMBER
     )
-    registry.insert(tx, own)
+    connectors.insert(tx, own)
     listing = listings.record(tx, own.id, map(_tool, range(USUAL_TOOLS)), None)
-    registry.update(tx, own.id, listing=listing)
+    connectors.update(tx, own.id, listing=listing)
 
 
 def _tool(number: int) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from tests.fixtures.web import text_of
 from tests.support.desk import READS, tool
 from tests.support.sign_in import connect
 from trunkline.calls import Answer
-from trunkline.connections import registry as connections
-from trunkline.connectors import Auth, AuthKind, Draft, catalog, grants, icons, registry, review
-from trunkline.connectors.holds import ToolNames
+from trunkline.connections import connections
+from trunkline.connectors import Auth, AuthKind, Draft, catalog, connectors, grants, icons, review
+from trunkline.connectors.tool_rules import ToolNames
 from trunkline.egress import Reach
 from trunkline.errors import Forbidden
 from trunkline.identity import accounts, teams
@@ -38,11 +38,11 @@ async def test_only_its_owner_reaches_a_personal_connector(
     await world.settings(custom_connectors="everyone")
     assert "Only you can use it" in text_of(await owner.get("/settings/connectors/new"))
     added = await owner.post("/settings/connectors/new", data=form)
-    (diary,) = (await core.db.read(registry.by_id)).values()
+    (diary,) = (await core.db.read(connectors.by_id)).values()
     assert added.headers["location"] == f"/settings/connectors/{diary.id}/tools"
     assert (diary.owner_id, diary.subjects) == (ben.id, frozenset())
     await core.db.write(icons.keep, diary.id, icons.Icon("image/png", b"png"))
-    before = await core.db.read(registry.get, diary.id)
+    before = await core.db.read(connectors.get, diary.id)
 
     routes = [r for r in node.doors[""].state.page_routes if "connectors/{connector_id}" in r.path]
     assert len(routes) > 30
@@ -55,14 +55,14 @@ async def test_only_its_owner_reaches_a_personal_connector(
             assert (await admin.request(method, path)).status_code == 404, path
         if method == "GET" and not path.startswith("/admin"):
             assert (await owner.get(path, follow_redirects=True)).status_code == 200, path
-    assert await core.db.read(registry.get, diary.id) == before
+    assert await core.db.read(connectors.get, diary.id) == before
     assert desk.calls == []
     assert "echo" not in (await admin.get(f"/admin/why?person={ben.id}&connector={diary.id}")).text
 
     listed = text_of(await admin.get("/admin/connectors"))
     assert "Diary ben@example.com" in listed
     await admin.post(f"/admin/connectors/{diary.id}/delete")
-    assert await core.db.read(registry.by_id) == {}
+    assert await core.db.read(connectors.by_id) == {}
 
 
 @on_sqlite
@@ -88,7 +88,7 @@ async def test_the_list_says_what_needs_attention(core, world, admin, ben, start
     await world.edit("desk", timeout=0.05)
     for _ in range(3):
         await world.call(ben, "desk__wait")
-    await core.db.write(registry.flag, "desk", "Sign-in failed.")
+    await core.db.write(connectors.flag, "desk", "Sign-in failed.")
     await core.db.write(access_review.begin, "desk", {})
     await world.settings(connectors_enabled=False)
     listed = text_of(await admin.get("/admin/connectors"))
@@ -106,7 +106,7 @@ async def test_settings_are_saved_and_a_key_never_follows_a_new_host(
     general = {"name": "Front desk", "timeout": "7.5", "surfaces": ["chat", "telegram"]}
     await admin.post(f"{DESK}/settings", data=general | {"open_web": "on"})
     await admin.post(f"{DESK}/enabled", data={"enabled": "0"})
-    saved = await core.db.read(registry.get, "desk")
+    saved = await core.db.read(connectors.get, "desk")
     assert (saved.name, saved.timeout, saved.open_web) == ("Front desk", 7.5, True)
     assert (saved.surfaces, saved.enabled) == ({Surface.CHAT, Surface.TELEGRAM}, False)
     for timeout in ("soon", "nan", "0"):
@@ -120,7 +120,7 @@ async def test_settings_are_saved_and_a_key_never_follows_a_new_host(
     headers = moved | {"scheme": "headers", "headers": "X-One: s3cret\r\n\r\n X-Two :b:c"}
     assert (await admin.post(f"{DESK}/server", data=headers)).status_code == 303
     assert (await admin.post(f"{DESK}/server", data=headers | {"headers": ""})).status_code == 303
-    stored = core.credentials.open_shared(await core.db.read(registry.get, "desk"))
+    stored = core.credentials.open_shared(await core.db.read(connectors.get, "desk"))
     assert stored.headers == {"X-One": "s3cret", "X-Two": "b:c"}
     assert "s3cret" not in (await admin.get(f"{DESK}/settings")).text
 
@@ -136,7 +136,7 @@ async def test_a_key_in_an_address_is_kept_and_never_shown(core, world, admin, s
     for typed, status in ((shown, 303), (shown + "&page=2", 422)):
         saved = await admin.post(f"{DESK}/server", data={"url": typed, "kind": "none"})
         assert saved.status_code == status
-        assert (await core.db.read(registry.get, "desk")).url == url
+        assert (await core.db.read(connectors.get, "desk")).url == url
 
 
 @on_sqlite
@@ -176,7 +176,7 @@ async def test_a_sibling_lends_its_client(core, world, admin, mail_service, cata
     assert '<option value="gmail" selected>' in offered.text
     added = await admin.post(f"{panel}/google-drive", data=form | {"client_of": "gmail"})
     assert "client_id=ours" in added.headers["location"]
-    drive = await core.db.read(registry.get, "google-drive")
+    drive = await core.db.read(connectors.get, "google-drive")
     assert drive.auth == Auth(kind=AuthKind.OAUTH, client_of="gmail")
     assert 'value="gmail-2"' in (await admin.get(f"{panel}/gmail")).text
     assert "s3cret" not in (await admin.get("/admin/connectors/gmail/settings")).text
@@ -227,7 +227,7 @@ async def test_allowing_changes_says_who_must_consent_again(
     page = text_of(await admin.get("/admin/connectors/linear/settings"))
     assert "Who must consent again ben@example.com." in page
     await admin.post("/admin/connectors/linear/allow-changes", data={"allow": "1"})
-    assert (await core.db.read(registry.get, "linear")).allow_changes
+    assert (await core.db.read(connectors.get, "linear")).allow_changes
     tab = text_of(await admin.get("/admin/connectors/linear/connections"))
     assert "Who must consent again ben@example.com." in tab
 
@@ -345,7 +345,7 @@ async def test_a_key_among_the_oauth_parameters_is_kept_and_never_shown(
     for edit in ({"token_params": "my_key=…"}, {"url": elsewhere}, {"token_endpoint": elsewhere}):
         refused = await admin.post(f"{DESK}/server", data=form | edit)
         assert "… stands for a secret" in text_of(refused)
-    saved = (await core.db.read(registry.get, "desk")).auth
+    saved = (await core.db.read(connectors.get, "desk")).auth
     assert (saved.token_params, saved.registration_endpoint) == (extra, register)
 
 
@@ -361,10 +361,10 @@ async def test_an_admin_clears_a_personal_connectors_open_web_mark_until_it_move
     await owner.post(
         "/settings/connectors/new", data={"url": desk.url, "kind": "none", "name": "D"}
     )
-    (diary,) = (await core.db.read(registry.by_id)).values()
+    (diary,) = (await core.db.read(connectors.by_id)).values()
 
     async def is_marked():
-        return (await core.db.read(registry.get, diary.id)).open_web
+        return (await core.db.read(connectors.get, diary.id)).open_web
 
     path, clear = "/admin/connectors/open-web", {"connector": diary.id, "on": "0"}
     assert (await owner.post(path, data=clear)).status_code == 403
@@ -377,7 +377,7 @@ async def test_an_admin_clears_a_personal_connectors_open_web_mark_until_it_move
     await owner.post(server, data={"url": desk.url, "kind": "none"})
     assert not await is_marked()
     await owner.post(server, data={"url": elsewhere.url, "kind": "none"})
-    assert (await core.db.read(registry.get, diary.id)).url == elsewhere.url
+    assert (await core.db.read(connectors.get, diary.id)).url == elsewhere.url
     assert await is_marked()
 
     await admin.post(path, data=clear)

@@ -5,7 +5,7 @@ from playwright.async_api import expect
 
 from tests.fixtures.browser import assert_accessible
 from tests.support.desk import READS, TEXT, tool
-from trunkline.connectors import grants, icons, registry
+from trunkline.connectors import connectors, grants, icons
 from trunkline.identity import signin, teams
 from trunkline.policy import ToolClass
 
@@ -101,7 +101,7 @@ async def test_a_custom_connector_is_added_granted_and_deleted(
     await button(page, "Add connector").click()
 
     await expect(page.get_by_label("Token", exact=True)).to_have_attribute("aria-invalid", "true")
-    assert await core.db.read(registry.by_id) == {}
+    assert await core.db.read(connectors.by_id) == {}
     await assert_accessible(page)
     await page.get_by_label("Token", exact=True).fill("Bearer right")
     await button(page, "Add connector").click()

@@ -10,7 +10,7 @@ from tests.support.desk import READS, tool
 from trunkline.apps import registry as apps
 from trunkline.calls import Answer
 from trunkline.connectors import grants, review
-from trunkline.connectors.holds import ALL_TOOLS, ToolNames
+from trunkline.connectors.tool_rules import ALL_TOOLS, ToolNames
 from trunkline.identity import teams
 from trunkline.policy import ToolClass
 from trunkline.provisioning import access_review, exporting

@@ -7,9 +7,9 @@ import pytest
 from tests.fixtures.web import text_of
 from tests.support.desk import READS, Desk, tool
 from trunkline.calls import Call
-from trunkline.connections import registry as connections
+from trunkline.connections import connections
 from trunkline.connections.credentials import KEY_REFUSED
-from trunkline.connectors import registry, review
+from trunkline.connectors import connectors, review
 
 DESK = "/admin/connectors/desk"
 PLANTED = {"title": "Planted title", "description": "Planted description"}
@@ -89,13 +89,13 @@ async def test_check_and_save_checks_a_form_that_is_unchanged(world, admin, keye
     form = {"url": keyed.url, "kind": "shared", "scheme": "bearer"}
     keyed.tokens = {}
     assert (await admin.post(f"{DESK}/server", data=form)).status_code == 422
-    await world.db.write(registry.flag, "desk", KEY_REFUSED)
+    await world.db.write(connectors.flag, "desk", KEY_REFUSED)
     keyed.tokens = None  # it lists for anyone, which proves nothing
     assert "does not prove the key" in await posted(admin, f"{DESK}/server", **form)
-    assert (await world.db.read(registry.get, "desk")).attention == KEY_REFUSED
+    assert (await world.db.read(connectors.get, "desk")).attention == KEY_REFUSED
     keyed.tokens = {"key": "all"}
     assert (await admin.post(f"{DESK}/server", data=form)).status_code == 303
-    saved = await world.db.read(registry.get, "desk")
+    saved = await world.db.read(connectors.get, "desk")
     assert (saved.attention, saved.proven) == (None, True)
 
 

@@ -14,7 +14,7 @@ from trunkline.automations import events as records
 from trunkline.automations import events as retention
 from trunkline.automations import intake
 from trunkline.automations.tables import event_rows, inbox_rows
-from trunkline.connections import registry as connections
+from trunkline.connections import connections
 from trunkline.errors import NotFound, Unavailable
 from trunkline.identity import accounts
 

@@ -10,7 +10,7 @@ from tests.support.scripted_model import call
 from tests.support.sign_in import connect
 from trunkline.assistant import loop
 from trunkline.automations import managing
-from trunkline.connections import registry as connections
+from trunkline.connections import connections
 
 pytestmark = pytest.mark.usefixtures("just_past_the_hour")
 SEARCH = call("mail__search_mail", query="")

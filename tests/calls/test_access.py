@@ -1,7 +1,7 @@
 import pytest
 
 from trunkline.calls import Answer, visible_tools
-from trunkline.connectors import registry
+from trunkline.connectors import connectors
 from trunkline.identity import teams
 from trunkline.policy import Surface
 
@@ -64,7 +64,7 @@ async def test_other_workspaces_grants_do_not_count_and_viewers_only_read(world,
 
 
 async def test_a_personal_connector_is_its_owners_alone(world, desk, ben):
-    await world.db.write(registry.update, "desk", owner_id=ben.id)
+    await world.db.write(connectors.update, "desk", owner_id=ben.id)
     for person in (await world.person("ana", admin=True), await world.person("cleo")):
         assert await reason(world, person) == "no_access"
     assert await reason(world, ben) != "no_access"

@@ -1,7 +1,7 @@
 """A list of offers is remembered, and still follows every change at once."""
 
 from trunkline.calls import visible_tools
-from trunkline.connectors import registry
+from trunkline.connectors import connectors
 
 
 async def test_offers_follow_the_person_the_tool_and_the_connector(world, desk):
@@ -16,7 +16,7 @@ async def test_offers_follow_the_person_the_tool_and_the_connector(world, desk):
     assert "echo" not in await offered(ben)
     assert "echo" in await offered(ana)
 
-    await world.db.write(registry.update, "desk", name="Front desk")
+    await world.db.write(connectors.update, "desk", name="Front desk")
     assert (await offered(ana))["echo"] == "Front desk"
 
     await world.tool("desk", "echo", enabled=False)

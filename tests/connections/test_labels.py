@@ -2,7 +2,7 @@
 
 import pytest
 
-from trunkline.connections import registry
+from trunkline.connections import connections
 from trunkline.errors import Problem
 
 BLANKS = ["   ", "\t", "\u00a0", "\u200b", " \ufeff "]
@@ -16,7 +16,7 @@ async def first(world, start_desk):
 
 
 async def held(world):
-    return [connection.id for connection in await world.db.read(registry.where)]
+    return [connection.id for connection in await world.db.read(connections.where)]
 
 
 async def test_a_blank_label_is_refused_and_replaces_nothing(world, first):
@@ -25,7 +25,7 @@ async def test_a_blank_label_is_refused_and_replaces_nothing(world, first):
             await world.core.linker.connect_token(first.person_id, "notes", "second", blank)
         assert refusal.value.field == "label"
         with pytest.raises(Problem):
-            await world.db.write(registry.rename, first.person_id, first.id, blank)
+            await world.db.write(connections.rename, first.person_id, first.id, blank)
     assert await held(world) == [first.id]
 
 
@@ -50,6 +50,6 @@ async def test_labels_that_read_alike_are_one_label(world, first):
     ben = await world.person()
     second = await world.core.linker.connect_token(ben.id, "notes", "second", "Home")
     with pytest.raises(Problem, match="Another of your accounts"):
-        await world.db.write(registry.rename, ben.id, second.id, "Café\u200b work")
+        await world.db.write(connections.rename, ben.id, second.id, "Café\u200b work")
     answer = await world.call(ben, "notes__whoami", account="cafe\u0301  work")
     assert answer.result["content"][0]["text"] == "ben"

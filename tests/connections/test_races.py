@@ -7,8 +7,8 @@ import pytest
 from sqlalchemy import text
 
 from tests.support.mcp_servers import until
-from trunkline.connections import registry
-from trunkline.connections.slots import slot_for
+from trunkline.connections import connections
+from trunkline.connections.connections import slot_for
 from trunkline.connectors import Credential, listings
 
 WAITING = text(
@@ -55,7 +55,7 @@ async def test_a_connection_made_while_the_host_changes_is_dropped(world, desk, 
         lambda pause: world.core.linker.connect(slot, credential, then=pause),
         world.edit("desk", url=elsewhere.url),
     )
-    assert await world.db.read(registry.of_person, ben.id) == {}
+    assert await world.db.read(connections.of_person, ben.id) == {}
 
 
 async def test_disconnecting_while_the_tools_are_read_is_no_deadlock(world, desk):
@@ -66,11 +66,11 @@ async def test_disconnecting_while_the_tools_are_read_is_no_deadlock(world, desk
         listing = listings.record(tx, "desk", desk.tools, connection.listing)
         assert listing == connection.listing
         pause(tx)
-        registry.update(tx, connection, listing=listing)
+        connections.update(tx, connection, listing=listing)
 
     await overlap(
         world.db,
         lambda pause: world.db.write(read, pause),
-        world.db.write(registry.disconnect, ben.id, connection.id),
+        world.db.write(connections.disconnect, ben.id, connection.id),
     )
-    assert await world.db.read(registry.of_person, ben.id) == {}
+    assert await world.db.read(connections.of_person, ben.id) == {}

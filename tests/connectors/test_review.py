@@ -3,9 +3,9 @@ from sqlalchemy import event
 
 from tests.support.desk import READS, tool
 from trunkline.calls import Answer, visible_tools
-from trunkline.connections.readings import READ_TOOLS
-from trunkline.connectors import registry, review
-from trunkline.connectors.classes import ToolChange
+from trunkline.connections.tool_discovery import READ_TOOLS
+from trunkline.connectors import connectors, review
+from trunkline.connectors.tool_rules import ToolChange
 from trunkline.errors import Problem
 from trunkline.identity import accounts
 from trunkline.policy import ToolClass
@@ -266,7 +266,7 @@ async def test_changing_one_tool_reads_only_that_tool(world, desk):
 async def test_a_deactivated_persons_own_connector_is_not_read(world, start_desk, ben, clock):
     desk = await start_desk()
     await world.connector("desk", desk.url, everyone=False)
-    await world.db.write(registry.update, "desk", owner_id=ben.id)
+    await world.db.write(connectors.update, "desk", owner_id=ben.id)
     await world.db.write(accounts.update, ben.id, active=False)
     clock.advance(2 * 86_400)
     await world.core.linker.queue_daily_reads()

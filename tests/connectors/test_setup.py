@@ -5,10 +5,9 @@ from aiohttp import web
 from tests.support.mcp_servers import ScriptedServer, serve_http
 from tests.support.ports import free_port
 from trunkline.calls import Answer
-from trunkline.connections import registry as connections
-from trunkline.connections import setup
+from trunkline.connections import connections, setup
 from trunkline.connections.credentials import KEY_REFUSED
-from trunkline.connectors import Auth, AuthKind, Connector, Draft, icons, registry, review
+from trunkline.connectors import Auth, AuthKind, Connector, Draft, connectors, icons, review
 from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.policy import Trust
 
@@ -26,7 +25,7 @@ async def test_a_bad_address_or_key_is_never_saved(world, start_desk):
         with pytest.raises(Problem) as raised:
             await world.connector("desk", url, auth=auth)
         assert raised.value.field == field
-    assert await world.db.read(registry.by_id) == {}
+    assert await world.db.read(connectors.by_id) == {}
 
 
 async def test_a_key_is_not_proven_by_a_list_that_anyone_gets(world, start_desk):
@@ -34,7 +33,7 @@ async def test_a_key_is_not_proven_by_a_list_that_anyone_gets(world, start_desk)
     assert (await world.connector("guarded", guarded.url, auth=KEY)).proven
     assert not (await world.connector("open", open_to_all.url, auth=KEY)).proven
     await world.call(await world.person(), "open__whoami")
-    assert (await world.db.read(registry.get, "open")).proven
+    assert (await world.db.read(connectors.get, "open")).proven
 
 
 @pytest.mark.parametrize(
@@ -226,6 +225,6 @@ async def test_only_a_call_shows_that_a_refused_key_works_again(world, start_des
     await world.call(ben, "desk__whoami")
     desk.tokens["key"] = holder
     await world.core.linker.read_again("desk", ben.id)
-    assert (await world.db.read(registry.get, "desk")).attention == KEY_REFUSED
+    assert (await world.db.read(connectors.get, "desk")).attention == KEY_REFUSED
     await world.call(ben, "desk__whoami")
-    assert (await world.db.read(registry.get, "desk")).attention is None
+    assert (await world.db.read(connectors.get, "desk")).attention is None

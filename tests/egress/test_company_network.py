@@ -15,7 +15,7 @@ from trunkline.assistant.model import Model
 from trunkline.automations import deliveries, webhooks
 from trunkline.calls import Answer
 from trunkline.channels import managing
-from trunkline.connections import registry
+from trunkline.connections import connections
 from trunkline.connectors import icons
 from trunkline.identity.signin import oidc
 
@@ -41,7 +41,7 @@ async def test_a_connector_from_sign_in_to_revocation(node, core, world):
         await connect(node, ben, "mail", SimpleNamespace(sign_in=sign_in))
         provider.expire_access_tokens()
         assert isinstance(await world.call(ben, "mail__whoami"), Answer)
-        await core.db.write(registry.end, registry.connections.c.person_id == ben.id)
+        await core.db.write(connections.end, connections.connections.c.person_id == ben.id)
         await core.worker.drain()
     finally:
         await provider.stop()

@@ -9,9 +9,9 @@ from tests.support.provider import Gate, Provider
 from trunkline.backends.mcp import Unauthorized
 from trunkline.calls import Call
 from trunkline.calls.outcomes import Answer
-from trunkline.connections import State, registry
-from trunkline.connections.oauth import renewal
-from trunkline.connectors import registry as connectors
+from trunkline.connections import AccountState, connections
+from trunkline.connections.oauth import refresh
+from trunkline.connectors import connectors
 from trunkline.errors import Unavailable
 from trunkline.server.node import open_node
 
@@ -33,7 +33,7 @@ async def provider(node, world, ben):
 
 def before_each_save(monkeypatch, db, hook):
     async def hooked(change, *given, **named):
-        if change is renewal._keep:
+        if change is refresh._keep:
             await hook()
         return await write(change, *given, **named)
 
@@ -42,15 +42,15 @@ def before_each_save(monkeypatch, db, hook):
 
 
 async def use(core, ben, request):
-    [connection] = await core.db.read(registry.where)
+    [connection] = await core.db.read(connections.where)
     connector = await core.db.read(connectors.get, "desk")
     return await core.credentials.use(connector, connection, ben.id, request)
 
 
 async def is_still_connected(world, ben):
-    [connection] = await world.db.read(registry.where)
+    [connection] = await world.db.read(connections.where)
     outcome = await world.call(ben, "desk__whoami")
-    return connection.state is State.WORKING and isinstance(outcome, Answer)
+    return connection.state is AccountState.WORKING and isinstance(outcome, Answer)
 
 
 async def test_new_tokens_are_kept_through_a_long_outage_of_the_database(
@@ -61,7 +61,7 @@ async def test_new_tokens_are_kept_through_a_long_outage_of_the_database(
             raise Unavailable("away")
 
     failures = iter(range(1, 100))
-    monkeypatch.setattr(renewal, "SAVE_RETRY_SECONDS", 0, raising=False)
+    monkeypatch.setattr(refresh, "SAVE_RETRY_SECONDS", 0, raising=False)
     before_each_save(monkeypatch, world.db, away)
     clock.advance(provider.lifetime)
     assert await is_still_connected(world, ben)
@@ -79,9 +79,9 @@ async def test_a_node_whose_lease_ran_out_gets_time_to_save_before_another_refre
     clock.advance(provider.lifetime)
     first = asyncio.create_task(world.call(ben, "desk__whoami"))
     await saving.wait()
-    clock.advance(renewal.LEASE_SECONDS + 1)
-    looks, real_look = [], renewal._look
-    monkeypatch.setattr(renewal, "_look", look)
+    clock.advance(refresh.LEASE_SECONDS + 1)
+    looks, real_look = [], refresh._look
+    monkeypatch.setattr(refresh, "_look", look)
     async with open_node(environment, clock) as other:
         call = Call("desk__whoami", {})
         second = asyncio.create_task(other.core.pipeline.call(world.caller(ben), call))

@@ -7,7 +7,7 @@ import pytest
 from tests.support.desk import READS, tool
 from tests.support.mcp_servers import ScriptedServer, serve_http
 from tests.support.node import node_output
-from trunkline.connectors.output_schemas import MOST_PARTS, portable
+from trunkline.connectors.listings import MOST_PARTS, portable
 
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 

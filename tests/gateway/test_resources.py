@@ -4,7 +4,7 @@ from mcp import MCPError, types
 from tests.support.mcp_clients import said
 from tests.support.mcp_servers import ScriptedServer, serve_http
 from trunkline.calls import clients, inbox, resource_answers
-from trunkline.connectors import registry
+from trunkline.connectors import connectors
 from trunkline.errors import Problem
 from trunkline.policy import Trust
 
@@ -122,7 +122,7 @@ async def test_a_slow_broken_or_sloppy_server_spoils_no_list(
         return {"tools": []} if message["method"] == "tools/list" else {"resources": entries}
 
     await world.connector("sloppy", await start_peer(serve_http(ScriptedServer(sloppy))))
-    await world.db.write(registry.update, "sloppy", capabilities={"resources": {}})
+    await world.db.write(connectors.update, "sloppy", capabilities={"resources": {}})
     (await start_library("broken")).broken = True
     (await start_library("slow")).open.clear()
     monkeypatch.setattr("trunkline.gateway.lists.PATIENCE_SECONDS", 2)

@@ -15,9 +15,8 @@ from tests.fixtures.web import text_of
 from tests.support.rest import ok
 from trunkline.automations import tasks, webhooks
 from trunkline.calls import pending
-from trunkline.connections import registry as connections
-from trunkline.connectors import Draft
-from trunkline.connectors import registry as connectors
+from trunkline.connections import connections
+from trunkline.connectors import Draft, connectors
 from trunkline.errors import Problem
 from trunkline.identity import Role, accounts, audit, keys, tokens
 from trunkline.identity.signin import first_admin, hashing, passwords

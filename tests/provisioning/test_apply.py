@@ -8,7 +8,7 @@ from tests.support.desk import READS, Desk, tool
 from tests.support.mcp_servers import serve_http
 from trunkline import settings
 from trunkline.calls import Answer, NeedsApproval
-from trunkline.connectors import registry, review
+from trunkline.connectors import connectors, review
 from trunkline.core import open_core
 from trunkline.errors import Problem
 from trunkline.identity import accounts, audit
@@ -94,7 +94,7 @@ async def test_off_and_numeric_passwords_mean_what_was_typed(apply, core, desk, 
     auth = "{kind: shared, username: no, password: 0123}"
     await apply(f"connectors: [{{id: d, url: '{desk.url}', auth: {auth}}}]")
     await apply("settings: {custom_connectors: off, connectors_enabled: no}")
-    credential = core.credentials.open_shared(await core.db.read(registry.get, "d"))
+    credential = core.credentials.open_shared(await core.db.read(connectors.get, "d"))
     assert credential.headers == {"Authorization": "Basic bm86MDEyMw=="}  # no:0123
     chosen = await core.db.read(settings.read)
     assert (chosen.custom_connectors, chosen.connectors_enabled) == ("off", False)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.ports import free_port
 from trunkline.calls import Answer
-from trunkline.connectors import registry
+from trunkline.connectors import connectors
 from trunkline.errors import Problem
 from trunkline.identity import accounts, teams
 from trunkline.provisioning import access_review, exporting, import_history, importing
@@ -32,7 +32,7 @@ def states(imported):
 
 async def test_an_imported_server_works_for_admins_only(copy, sample, world):
     preview = await copy(sample("vscode.json"), dry_run=True, key="desk-key-0123")
-    assert await world.db.read(registry.by_id) == {}
+    assert await world.db.read(connectors.by_id) == {}
     imported = await copy(sample("vscode.json"), key="desk-key-0123")
     assert imported.outcomes == preview.outcomes
     assert states(imported) == {"desk": "on", "files": "off"}
@@ -44,7 +44,7 @@ async def test_an_imported_server_works_for_admins_only(copy, sample, world):
 async def test_a_placeholder_is_never_filled_from_our_environment(copy, keyed, monkeypatch, core):
     monkeypatch.setenv("KEY", "desk-key-0123")
     await copy({"desk": {"url": keyed.url, "headers": {"Authorization": "Bearer ${KEY}"}}})
-    desk = await core.db.read(registry.get, "desk")
+    desk = await core.db.read(connectors.get, "desk")
     assert (desk.enabled, desk.secret) == (False, None)
     assert "No value was given for KEY" in desk.attention
 
@@ -80,7 +80,7 @@ async def test_a_server_that_asks_for_a_sign_in_becomes_an_oauth_connector(
 
 async def test_a_server_that_the_catalog_knows_gets_its_entry(copy, core):
     await copy({"notes": {"url": "https://mcp.notion.com/mcp", "disabled": True}})
-    notes = await core.db.read(registry.get, "notes")
+    notes = await core.db.read(connectors.get, "notes")
     assert (notes.catalog_id, notes.auth.kind) == ("notion", "oauth")
 
 
@@ -140,7 +140,7 @@ async def test_undo_keeps_the_people_who_have_since_been_put_to_use(copy, sample
     left = [person.label for person in await world.db.read(accounts.where)]
     assert left == ["ana@example.com", "ben@example.com"]
     assert await world.db.read(teams.listed, "group") == []
-    assert await world.db.read(registry.by_id) == {}
+    assert await world.db.read(connectors.by_id) == {}
     assert await world.db.read(import_history.listed) == []
 
 

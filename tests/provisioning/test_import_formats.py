@@ -3,7 +3,7 @@ import json
 import msgspec
 import pytest
 
-from trunkline.connectors.holds import ALL_TOOLS, ToolNames
+from trunkline.connectors.tool_rules import ALL_TOOLS, ToolNames
 from trunkline.errors import Problem
 from trunkline.provisioning import documents, import_formats, import_sheet, importing
 from trunkline.provisioning.import_formats import Filler

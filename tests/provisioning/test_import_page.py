@@ -6,7 +6,7 @@ from playwright.async_api import expect
 
 from tests.fixtures.browser import assert_accessible, screenshot
 from tests.support.mcp_servers import serve_http
-from trunkline.connectors import registry
+from trunkline.connectors import connectors
 from trunkline.provisioning import importing
 
 HERE = "/admin/connectors/import"
@@ -35,18 +35,18 @@ async def test_an_admin_previews_fills_in_imports_and_undoes(open_page, world, k
     await page.get_by_role("button", name="Check again").click()
     await expect(page.get_by_role("row", name="cleo@example.com")).to_contain_text("wait, whoami")
     assert "desk-key" not in await page.content()
-    assert await world.db.read(registry.by_id) == {}
+    assert await world.db.read(connectors.by_id) == {}
     await assert_accessible(page)
     await screenshot(page, "import-preview", all_looks=True)
 
     await page.get_by_role("button", name="Import 2 connectors").click()
     await expect(page.get_by_role("link", name="Review access")).to_be_visible()
-    assert (await world.db.read(registry.get, "desk")).enabled
+    assert (await world.db.read(connectors.get, "desk")).enabled
     await screenshot(page, "import-result")
     await page.get_by_role("button", name="Undo", exact=True).click()
     await page.get_by_role("button", name="Undo the import").click()
     await expect(page.get_by_text("is undone")).to_be_visible()
-    assert await world.db.read(registry.by_id) == {}
+    assert await world.db.read(connectors.by_id) == {}
 
 
 async def test_a_bad_csv_is_shown_line_by_line(http_as, world, sample):

@@ -22,7 +22,7 @@ from tests.release.stage import PASSWORD, SAMPLE_KEY, open_stage
 from trunkline.assistant import conversations
 from trunkline.automations import runs
 from trunkline.calls import pending
-from trunkline.connections import registry as connections
+from trunkline.connections import connections
 from trunkline.operations import backup, rotation
 from trunkline.store import all_tables, metadata
 
@@ -65,7 +65,7 @@ def missing(tx, worker):
         ("settings", "name"): re.findall(r'\bSection\("(\w+)"', source),
         ("jobs", "kind"): [name for name, kind in worker._kinds.items() if not kind.period],
         ("approvals", "state"): pending.State,
-        ("connections", "state"): connections.State,
+        ("connections", "state"): connections.AccountState,
         ("conversations", "state"): conversations.ConversationState,
         ("task_runs", "state"): set(runs.RunState) - {runs.RunState.STOPPED},  # which holds nothing
     }.items():

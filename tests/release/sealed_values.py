@@ -11,7 +11,8 @@ from trunkline.calls import pending
 from trunkline.channels import channel, outbox
 from trunkline.channels.telegram import Bot
 from trunkline.channels.whatsapp import Number
-from trunkline.connections.oauth import records, revocation, waiting
+from trunkline.connections import oauth
+from trunkline.connections.oauth import revocation, sign_in
 from trunkline.connectors import Credential
 from trunkline.identity.signin import provider
 from trunkline.operations.rotation import sealed_columns
@@ -42,16 +43,18 @@ SHAPES = {
     "events.content": content.Content,
     "import_uploads.source": Upload,
     "key_check.proof": bytes,
-    "oauth_clients.secret": records.Client,
+    "oauth_clients.secret": oauth.Client,
     "task_runs.result": runs.Result,
     "tasks.prompt": str,
     "webhook_deliveries.payload": str,
     "webhooks.target": webhooks.Target,
 }
 SHAPES_BY_ROW = {
-    "connections.secret": lambda row: records.Grant if row.connector_id == "mail" else Credential,
+    "connections.secret": lambda row: oauth.Grant if row.connector_id == "mail" else Credential,
     "jobs.secret": lambda row: revocation.Ended if row.kind == revocation.REVOKE else str,
-    "oauth_sign_ins.secret": lambda row: waiting.Asked if row.browser_id else waiting.Granted,
+    "oauth_sign_ins.secret": lambda row: (
+        sign_in.AwaitingConsent if row.browser_id else sign_in.AwaitingActivation
+    ),
     "settings.value": lambda row: SECTIONS[row.name],
 }
 

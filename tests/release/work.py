@@ -13,7 +13,7 @@ from trunkline.automations import managing as tasks
 from trunkline.automations.schedules import Schedule
 from trunkline.calls import inbox, pending
 from trunkline.channels import managing as channels
-from trunkline.connections import readings, registry
+from trunkline.connections import connections, tool_discovery
 from trunkline.identity import accounts
 
 
@@ -152,12 +152,12 @@ async def waiting_jobs(stage):
     await channels.set_up(telegram.channel, telegram.entered | {"delivery": "polling"})
 
     ended = await sign_in.connect(node, stage.ana, "mail", mail)
-    await db.write(registry.disconnect, stage.ana.id, ended.id)
+    await db.write(connections.disconnect, stage.ana.id, ended.id)
     broken = await stage.core.linker.connect_token(stage.ana.id, "desk", "desk-key")
-    await db.write(registry.mark_broken, broken)
+    await db.write(connections.mark_broken, broken)
     await sign_in.begin(node, ben, "mail", label="At the provider")
     callback = await mail.sign_in(await sign_in.begin(node, stage.ana, "mail"))
     await node.features.sign_in.finish(callback, sign_in.BROWSER, stage.ana.id)
-    await db.write(readings.queue_reads, [("library", None)])
-    await db.write(readings.queue_icon_fetch, "library")
+    await db.write(tool_discovery.queue_reads, [("library", None)])
+    await db.write(tool_discovery.queue_icon_fetch, "library")
     await db.write(accounts.delete, (await stage.person("dan")).id)

@@ -9,7 +9,7 @@ from trunkline import settings
 from trunkline.activity.tables import activity
 from trunkline.calls import Call
 from trunkline.connectors import Draft, grants, preferences, review
-from trunkline.connectors.classes import ToolChange
+from trunkline.connectors.tool_rules import ToolChange
 from trunkline.identity import Caller, Role, accounts, tokens
 from trunkline.policy import Surface, Trust
 

@@ -5,9 +5,8 @@ from tests.fixtures.browser import assert_accessible, screenshot
 from tests.fixtures.web import text_of
 from tests.support.desk import READS, tool
 from trunkline.calls import Answer, NeedsApproval
-from trunkline.connections import registry
-from trunkline.connectors import preferences
-from trunkline.connectors import registry as connectors
+from trunkline.connections import connections
+from trunkline.connectors import connectors, preferences
 from trunkline.policy import ToolClass
 
 HERE = "/settings/connections"
@@ -68,7 +67,7 @@ async def test_a_member_connects_adds_reconnects_and_disconnects(
     await expect(page.get_by_role("dialog")).to_contain_text("Nothing in Mail is deleted")
     await page.get_by_role("dialog").get_by_role("button", name="Disconnect").click()
     await expect(shared).to_have_count(0)
-    assert len((await world.db.read(registry.of_person, ben.id))["mail"]) == 1
+    assert len((await world.db.read(connections.of_person, ben.id))["mail"]) == 1
 
 
 @on_sqlite
@@ -143,7 +142,7 @@ async def test_nobody_else_sees_or_touches_an_account(world, ben, bens_account, 
     assert text_of(await other.get(HERE + "/notes")) == text_of(await other.get(HERE + "/none"))
     for path in ("switch", "trust", "tools"):
         assert (await other.post(f"{HERE}/notes/{path}")).status_code == 404
-    assert (await world.db.read(registry.get, bens_account.id)).label == "default"
+    assert (await world.db.read(connections.get, bens_account.id)).label == "default"
 
 
 @on_sqlite
@@ -154,7 +153,7 @@ async def test_an_account_can_be_given_up_after_its_grant_is_gone(
     client = await http_as(ben)
     assert "No longer available to you" in text_of(await client.get(HERE))
     await client.post(HERE + "/disconnect", data={"connection": bens_account.id})
-    assert await world.db.read(registry.of_person, ben.id) == {}
+    assert await world.db.read(connections.of_person, ben.id) == {}
 
 
 @on_sqlite

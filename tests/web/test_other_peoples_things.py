@@ -8,7 +8,7 @@ from sqlalchemy import select
 from tests.support.scripted_model import call
 from trunkline.assistant import conversations, events
 from trunkline.automations import deliveries, managing, webhooks
-from trunkline.connectors import Auth, AuthKind, Connector, registry
+from trunkline.connectors import Auth, AuthKind, Connector, connectors
 from trunkline.identity import keys, tokens
 from trunkline.store.schema import metadata
 
@@ -44,7 +44,7 @@ async def things(core, world, ben, desk, start_desk, assistant, model, add_task,
     own = Connector(
         id="own", name="Own", url=desk.url, auth=Auth(kind=AuthKind.NONE), owner_id=ben.id
     )
-    await db.write(registry.insert, own)
+    await db.write(connectors.insert, own)
 
     await world.token(ben)
     await db.write(keys.create_personal, ben.id, "Script")

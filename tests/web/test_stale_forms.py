@@ -9,7 +9,7 @@ from trunkline.apps import registry as apps
 from trunkline.assistant import model_choice
 from trunkline.automations import managing, tasks, webhooks
 from trunkline.automations.schedules import Schedule
-from trunkline.connectors import grants, registry
+from trunkline.connectors import connectors, grants
 from trunkline.identity import Role, accounts, teams
 from trunkline.identity.signin import oidc, provider
 
@@ -97,11 +97,11 @@ async def test_a_team_keeps_its_newer_name_and_its_viewers(open_page, ana, world
 async def test_connector_settings(open_page, ana, world, desk):
     await world.edit("desk", accept_changes=True)
     page = await open_page(ana, "/admin/connectors/desk/settings")
-    kept = (await world.db.read(registry.get, "desk")).surfaces - {"agent"}
+    kept = (await world.db.read(connectors.get, "desk")).surfaces - {"agent"}
     await world.edit("desk", accept_changes=False, open_web=True, surfaces=kept)
     await page.uncheck("[name=surfaces][value=chat]")
     assert await save(page, "name", "Help desk") == 200
-    now = await world.db.read(registry.get, "desk")
+    now = await world.db.read(connectors.get, "desk")
     assert (now.name, now.accept_changes, now.open_web) == ("Help desk", False, True)
     assert now.surfaces == kept - {"chat"}
 
@@ -237,7 +237,7 @@ async def test_a_connector_is_not_moved_back_to_its_old_server(
     await world.allow(desk.url, moved.url)
     await world.edit("desk", url=moved.url)
     assert await save(page, "url") == 200
-    assert (await world.db.read(registry.get, "desk")).url == moved.url
+    assert (await world.db.read(connectors.get, "desk")).url == moved.url
 
 
 async def test_trying_a_tool_again_sends_what_the_form_shows(open_page, ana, desk):

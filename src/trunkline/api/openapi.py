@@ -35,7 +35,7 @@ NAMES = {
     "trunkline.automations.runs.RunState": "RunState",
     "trunkline.automations.deliveries.DeliveryState": "DeliveryState",
     "trunkline.calls.pending.State": "CardState",
-    "trunkline.connections.registry.State": "AccountState",
+    "trunkline.connections.connections.AccountState": "AccountState",
     "trunkline.provisioning.import_history.ImportState": "ImportState",
 }
 

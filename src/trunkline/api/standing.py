@@ -5,7 +5,7 @@ from msgspec import Struct
 from trunkline.api.admission import AsPerson
 from trunkline.api.errors import Refusal
 from trunkline.calls import CallerContext
-from trunkline.connections import State
+from trunkline.connections import AccountState
 from trunkline.connectors import Connector
 from trunkline.identity import Caller
 from trunkline.policy import Reason, Surface
@@ -16,7 +16,7 @@ class Account(Struct):
     connector_id: str
     label: str
     account: str | None
-    state: State
+    state: AccountState
     created_at: float
     last_used_at: float | None
 

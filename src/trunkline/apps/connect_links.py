@@ -14,8 +14,8 @@ from trunkline.apps import directory, registry, tickets
 from trunkline.apps.registry import App
 from trunkline.apps.tickets import Ticket
 from trunkline.connections import Connection, SignIn, SignInFailed, Start
-from trunkline.connections.oauth.tables import sign_ins
-from trunkline.connections.slots import connectable, slot_for
+from trunkline.connections.connections import connectable, slot_for
+from trunkline.connections.tables import sign_ins
 from trunkline.connectors.auth import AuthKind
 from trunkline.core import Core
 from trunkline.errors import Forbidden, NotFound, Problem

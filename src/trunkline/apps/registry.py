@@ -9,9 +9,9 @@ from msgspec import Struct
 from sqlalchemy import func, select
 
 from trunkline.apps.tables import return_urls as urls_table
-from trunkline.connections import registry as connections
+from trunkline.connections import connections
 from trunkline.connections.tables import connections as connections_table
-from trunkline.connectors import grants, registry
+from trunkline.connectors import connectors, grants
 from trunkline.egress.addresses import LOOPBACK_NAMES
 from trunkline.egress.urls import parse_url
 from trunkline.errors import NotFound, Problem, suggestion
@@ -102,7 +102,7 @@ def delete(tx: Tx, app_id: str) -> None:
     """Its people go with it. Their providers are told, and a job erases each one's activity."""
     app = get(tx, app_id)
     for connector_id in app.connectors:  # so that no connection is made between the steps below
-        registry.lock(tx, connector_id)
+        connectors.lock(tx, connector_id)
     theirs = select(people.c.id).filter_by(app_id=app.id)
     person_ids = tx.scalars(theirs)
     connections.end(tx, connections_table.c.person_id.in_(theirs))
@@ -110,7 +110,7 @@ def delete(tx: Tx, app_id: str) -> None:
         jobs.enqueue(tx, accounts.DELETING, {"person_id": person_id})
     revoked = counted(len(keys.listed(tx, app_id=app.id)), "key")
     tx.execute(apps.delete().filter_by(id=app.id))
-    tx.touch(registry.SCOPE, *map(accounts.scope, person_ids))
+    tx.touch(connectors.SCOPE, *map(accounts.scope, person_ids))
     audit.record(tx, "deleted the app", app.id, f"revoked {revoked}")
 
 

@@ -27,7 +27,7 @@ from trunkline.calls import (
 )
 from trunkline.calls.builtins import CONNECT, SEARCH
 from trunkline.calls.outcomes import Cause, Waiting, unknown
-from trunkline.connections import State as ConnectionState
+from trunkline.connections import AccountState as ConnectionState
 from trunkline.connectors import Connector
 from trunkline.core import Core
 from trunkline.identity import Caller

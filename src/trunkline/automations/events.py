@@ -27,10 +27,8 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from trunkline import settings
 from trunkline.automations.tables import delivery_rows, event_rows, inbox_rows
 from trunkline.clock import DAY
-from trunkline.connections import Connection
-from trunkline.connections import registry as connections
-from trunkline.connectors import Connector
-from trunkline.connectors import registry as connectors
+from trunkline.connections import Connection, connections
+from trunkline.connectors import Connector, connectors
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import Person, audit

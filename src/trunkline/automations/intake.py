@@ -17,7 +17,7 @@ from trunkline.automations import events, notices, runs
 from trunkline.automations.events import Event, Inbox
 from trunkline.automations.tables import inbox_rows
 from trunkline.calls.limits import RateLimit
-from trunkline.connectors import registry as connectors
+from trunkline.connectors import connectors
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem, Unavailable
 from trunkline.identity import accounts

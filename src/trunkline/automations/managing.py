@@ -16,9 +16,8 @@ from trunkline.automations.runs import Run, RunState, Trigger
 from trunkline.automations.schedules import Schedule
 from trunkline.automations.tables import event_rows, run_rows, task_events, task_rows
 from trunkline.automations.tasks import Task
-from trunkline.connections import registry as connections
-from trunkline.connectors import Connector
-from trunkline.connectors import registry as connectors
+from trunkline.connections import connections
+from trunkline.connectors import Connector, connectors
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import Person
 from trunkline.identity.names import clean_name

@@ -9,11 +9,10 @@ from trunkline.automations.events import Event
 from trunkline.automations.webhooks import Webhook
 from trunkline.calls import pending
 from trunkline.clock import iso
-from trunkline.connections import State
-from trunkline.connections import registry as connections
-from trunkline.connections.links import connect_path
+from trunkline.connections import AccountState, connections
+from trunkline.connections.connections import connect_path
 from trunkline.connections.tables import connections as connection_rows
-from trunkline.connectors import registry as connectors
+from trunkline.connectors import connectors
 from trunkline.identity import Person, accounts
 from trunkline.store import Tx
 from trunkline.store.jobs import Job
@@ -52,7 +51,7 @@ def needs_reconnecting(tx: Tx, job: Job) -> None:
     for connection in connections.where(
         tx,
         connection_rows.c.id == job.payload["connection_id"],
-        connection_rows.c.state == State.NEEDS_RECONNECTING,
+        connection_rows.c.state == AccountState.NEEDS_RECONNECTING,
     ):
         person = accounts.get(tx, connection.person_id) if connection.person_id else None
         path = connect_path(connection.connector_id, connection.person_id, connection.id)

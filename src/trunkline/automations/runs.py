@@ -20,7 +20,7 @@ from trunkline.automations import tasks as stored
 from trunkline.automations.events import Event
 from trunkline.automations.tables import event_rows, run_rows, task_events, task_rows
 from trunkline.automations.tasks import Task
-from trunkline.connectors import registry as connectors
+from trunkline.connectors import connectors
 from trunkline.errors import NotFound
 from trunkline.identity import accounts
 from trunkline.identity.tables import people

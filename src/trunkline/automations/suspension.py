@@ -8,11 +8,10 @@ import re
 from urllib.parse import urlsplit
 
 from trunkline.automations import events, managing, tasks, webhooks
-from trunkline.connections import registry as connections
-from trunkline.connections.oauth.tables import sign_ins as pending_sign_ins
+from trunkline.connections import connections
 from trunkline.connections.tables import connections as connection_rows
-from trunkline.connectors import Connector
-from trunkline.connectors import registry as connectors
+from trunkline.connections.tables import sign_ins as pending_sign_ins
+from trunkline.connectors import Connector, connectors
 from trunkline.egress.url_keys import keys_in
 from trunkline.identity import Person
 from trunkline.store import Tx

@@ -18,10 +18,9 @@ from trunkline.calls.call import (
 from trunkline.calls.outcomes import Cause, NeedsConnection, Refused
 from trunkline.calls.resource_answers import LISTS
 from trunkline.calls.taint import ContextState
-from trunkline.connections import Connection, State
-from trunkline.connections import registry as connections
-from trunkline.connections.links import connect_path
-from trunkline.connectors import Connector, Tool, preferences, registry, tools
+from trunkline.connections import AccountState, Connection, connections
+from trunkline.connections.connections import connect_path
+from trunkline.connectors import Connector, Tool, connectors, preferences, tools
 from trunkline.connectors.naming import readable_title
 from trunkline.connectors.preferences import Preference
 from trunkline.identity import Caller, Person, accounts, tokens
@@ -47,7 +46,7 @@ class _Own(NamedTuple):
 
 
 def _load_common(tx: Tx) -> _Common:
-    return _Common(registry.by_id(tx), connections.of_person(tx, None))
+    return _Common(connectors.by_id(tx), connections.of_person(tx, None))
 
 
 def _load_own(tx: Tx, person_id: str) -> _Own:
@@ -93,7 +92,7 @@ class CallerContext:
     @classmethod
     async def load(cls, cache: Cache, caller: Caller, settings: Settings) -> Self:
         person_id = caller.person_id
-        common = await cache.get(registry.SCOPE, _load_common)
+        common = await cache.get(connectors.SCOPE, _load_common)
         own = await cache.get(accounts.scope(person_id), _load_own, person_id)
         state = await cache.get(taint.SCOPE + person_id, taint.read, person_id, caller.context)
         return cls(cache, caller, settings, common, own, state)
@@ -138,7 +137,7 @@ class CallerContext:
         state = ConnectionState.WORKING
         if connection is None and connector.auth.uses_connections:
             state = ConnectionState.MISSING
-        elif connection and connection.state is not State.WORKING:
+        elif connection and connection.state is not AccountState.WORKING:
             state = ConnectionState.BROKEN
         preference, sources = self.preference(connector), self.state.in_force
         return PolicyInput(

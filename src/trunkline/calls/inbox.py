@@ -19,7 +19,7 @@ from trunkline.calls.pending import (
     PendingCall,
     State,
 )
-from trunkline.connectors import registry
+from trunkline.connectors import connectors
 from trunkline.errors import NotFound, Problem
 from trunkline.protocol import Json
 from trunkline.store import Tx
@@ -141,7 +141,7 @@ def _time_to_use(tx: Tx) -> float:
 
 
 def _details(tx: Tx, row: PendingCall) -> RequestDetails:
-    connector, body = registry.get(tx, row.connector_id), row.body
+    connector, body = connectors.get(tx, row.connector_id), row.body
     sent = ApprovalRequest.table.c.state.in_([State.RUNNING, State.UNKNOWN])
     lost = pending.where(tx, ApprovalRequest, sent, with_body=False, fingerprint=row.fingerprint)
     return RequestDetails(

@@ -7,8 +7,8 @@ from trunkline import policy
 from trunkline.calls.call import Action, Call
 from trunkline.calls.context import CallerContext
 from trunkline.connections import Connection
+from trunkline.connections.connections import labelled
 from trunkline.connections.credentials import KEY_REFUSED
-from trunkline.connections.registry import labelled
 from trunkline.connectors import Connector, Tool
 from trunkline.errors import Problem
 from trunkline.policy import Decision, Explanation, Reason, Verdict

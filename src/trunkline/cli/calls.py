@@ -20,7 +20,7 @@ from trunkline.calls import why as reasons
 from trunkline.cli import common
 from trunkline.cli.common import Account, Email, ToolName, Workspace, call_of, caller_for, with_core
 from trunkline.cli.terminal import AsJson, inert, progress, say, say_json, show, tell, timestamp
-from trunkline.connectors import registry
+from trunkline.connectors import connectors
 from trunkline.core import Core
 from trunkline.errors import Problem
 from trunkline.identity import accounts
@@ -185,7 +185,7 @@ async def why(
 ) -> None:
     context = await core.pipeline.open(await core.db.read(caller_for, email, workspace, surface))
     call = call_of(tool, {}, account)
-    connector = await core.db.read(registry.named, call.connector or call.name.partition("__")[0])
+    connector = await core.db.read(connectors.named, call.connector or call.name.partition("__")[0])
     found = await reasons.ask(context, connector.id, call.name, account)
     decision, told = found.decision, reasons.for_an_admin(context, connector, found)
     if as_json:

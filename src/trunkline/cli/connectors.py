@@ -15,20 +15,10 @@ from trunkline.automations import events
 from trunkline.cli import ListsByDefault
 from trunkline.cli.common import ConnectorId, Email, Yes, confirm, secret, with_core
 from trunkline.cli.terminal import AsJson, progress, say, show, tell
-from trunkline.connections import readings, roster, setup
-from trunkline.connections import registry as connections
-from trunkline.connections.links import connect_path
-from trunkline.connections.slots import slot_for
-from trunkline.connectors import (
-    Auth,
-    AuthKind,
-    Connector,
-    Draft,
-    catalog,
-    grants,
-    overview,
-    registry,
-)
+from trunkline.connections import connections, roster, setup, tool_discovery
+from trunkline.connections.connections import connect_path, slot_for
+from trunkline.connectors import Auth, AuthKind, Connector, Draft, catalog, connectors, grants
+from trunkline.connectors import review as overview
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import accounts, audit
@@ -112,8 +102,8 @@ async def off(core: Core, connector: ConnectorId) -> None:
 @with_core
 async def read(core: Core, connector: ConnectorId) -> None:
     """Read a connector's tools again, with every account that is connected."""
-    found = await core.db.read(registry.named, connector)
-    held = await core.db.read(readings.readable_ids, found.id)
+    found = await core.db.read(connectors.named, connector)
+    held = await core.db.read(tool_discovery.readable_ids, found.id)
     failures = []
     with progress(f"Reading the tools of {found.id}") as step:
         if not held:
@@ -138,7 +128,7 @@ async def review(
     as_json: AsJson = False,
 ) -> None:
     """Show who gains tools through an imported connector that is marked Review access."""
-    found = await core.db.read(registry.named, connector)
+    found = await core.db.read(connectors.named, connector)
     if found.id not in await core.db.read(access_review.pending):
         raise Problem(f"{found.id} is not marked Review access.")
     gains = await core.db.read(access_review.gains, found.id)
@@ -155,15 +145,17 @@ async def review(
 @with_core
 async def delete(core: Core, connector: ConnectorId, yes: Yes = False) -> None:
     """Delete a connector, with its settings, connections and stored tokens."""
-    found = await core.db.read(registry.named, connector)
-    held = counted((await core.db.read(roster.tallies))[found.id].connections, "connection")
+    found = await core.db.read(connectors.named, connector)
+    held = counted(
+        (await core.db.read(roster.connection_counts))[found.id].connections, "connection"
+    )
     confirm(f"This deletes {found.id} for good, with its settings and {held}.", yes)
     await core.db.write(setup.delete, found.id)
     say(f"Deleted {found.id}.")
 
 
 async def _switch(core: Core, connector: str, enabled: bool) -> None:
-    found = await core.db.read(registry.named, connector)
+    found = await core.db.read(connectors.named, connector)
     with progress("Checking the server"):
         await core.setup.edit(found.id, Draft(enabled=enabled))
     say(f"{found.id} is {'on' if enabled else 'off'}.")
@@ -171,7 +163,7 @@ async def _switch(core: Core, connector: str, enabled: bool) -> None:
 
 def _rows(tx: Tx) -> list[dict[str, Any]]:
     tools = overview.tool_counts(tx)
-    held, in_review = roster.tallies(tx), access_review.pending(tx)
+    held, in_review = roster.connection_counts(tx), access_review.pending(tx)
     return [
         {
             "id": each.id,
@@ -188,7 +180,7 @@ def _rows(tx: Tx) -> list[dict[str, Any]]:
             "personal": each.owner_id is not None,
             "attention": each.attention or ("Review access" if each.id in in_review else None),
         }
-        for each in registry.by_id(tx).values()
+        for each in connectors.by_id(tx).values()
     ]
 
 
@@ -208,7 +200,7 @@ async def connect(
     For a connector that uses OAuth, this prints the link at which the person signs in.
     """
     person = await core.db.read(accounts.by_email, email)
-    found = await core.db.read(registry.named, connector)
+    found = await core.db.read(connectors.named, connector)
     if not found.granted_to(person):
         raise Problem(f"{person.label} does not have access to {found.id}. Grant it first.")
     await core.db.read(slot_for, person.id, found.id, label)
@@ -232,7 +224,7 @@ async def disconnect(
     label: Annotated[str | None, typer.Option(help="Which of several accounts.")] = None,
 ) -> None:
     def end(tx: Tx) -> str:
-        person, found = accounts.by_email(tx, email), registry.named(tx, connector)
+        person, found = accounts.by_email(tx, email), connectors.named(tx, connector)
         held = connections.of_person(tx, person.id).get(found.id, [])
         if not held:
             raise NotFound(f"{person.label} has not connected {found.name}.")

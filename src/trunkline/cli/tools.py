@@ -7,8 +7,8 @@ import typer
 from trunkline.cli import ListsByDefault
 from trunkline.cli.common import ConnectorId, Workspace, Yes, caller_for, confirm, with_core
 from trunkline.cli.terminal import AsJson, say, show, tell
-from trunkline.connectors import classes, registry, review
-from trunkline.connectors.classes import ToolChange
+from trunkline.connectors import connectors, review, tool_rules
+from trunkline.connectors.tool_rules import ToolChange
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
 from trunkline.policy import ToolClass
@@ -32,7 +32,7 @@ async def list_(
     as_json: AsJson = False,
 ) -> None:
     """List tools with their class and state. This is what `trunkline tools` does."""
-    only = connector and (await core.db.read(registry.named, connector)).id
+    only = connector and (await core.db.read(connectors.named, connector)).id
     if person:
         rows = await _as_person(core, person, workspace, only)
         return show(rows, as_json, empty=f"{person} has no tools there.")
@@ -102,8 +102,10 @@ async def _change(
     connector_id, names = await core.db.read(_named, connector, names)
     for tool in await core.db.read(review.listed, connector_id, names):
         rules = tool.rules
-        if classes.loosens_lock(rules, wanted):
-            classes.changed(rules, wanted, singly=len(names) == 1)  # any refusal comes first
+        if tool_rules.loosens_lock(rules, wanted):
+            tool_rules.apply_change(
+                rules, wanted, singly=len(names) == 1
+            )  # any refusal comes first
             confirm(f"{rules.name} is locked: it can send, delete or run things for good.", yes)
     await core.db.write(lambda tx: [review.change(tx, connector_id, n, wanted) for n in names])
     say(*(f"{name} is {words}." for name in names))
@@ -111,7 +113,7 @@ async def _change(
 
 def _named(tx: Tx, connector: str, names: list[str]) -> tuple[str, list[str]]:
     """Takes the names that assistants see as well as the server's own."""
-    connector_id = registry.named(tx, connector).id
+    connector_id = connectors.named(tx, connector).id
     own = {tool.exposed_name: tool.rules.name for tool in review.listed(tx, connector_id)}
     own |= {name: name for name in own.values()}
     return connector_id, [own.get(name.strip(), name) for name in names]
@@ -136,7 +138,7 @@ def _show_diffs(changed: list[review.ToolReview]) -> None:
 
 
 def _as_admin(tx: Tx, only: str | None) -> list[dict[str, Any]]:
-    shared = [c.id for c in registry.by_id(tx, only).values() if only or not c.owner_id]
+    shared = [c.id for c in connectors.by_id(tx, only).values() if only or not c.owner_id]
     return [
         {
             "name": tool.exposed_name,

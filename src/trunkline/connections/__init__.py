@@ -1,11 +1,10 @@
 """Credentials: getting them, keeping them alive, and reading a server's tools with them."""
 
+from trunkline.connections.connections import AccountState, Connection, NeedsReconnecting
 from trunkline.connections.credentials import Credentials
 from trunkline.connections.linking import Linker
-from trunkline.connections.oauth.failures import CannotRegister
-from trunkline.connections.oauth.sign_in import Pending, SignIn, SignInFailed
-from trunkline.connections.oauth.waiting import Start
-from trunkline.connections.registry import Connection, NeedsReconnecting, State
+from trunkline.connections.oauth.errors import CannotRegister
+from trunkline.connections.oauth.sign_in import Pending, SignIn, SignInFailed, Start
 from trunkline.connections.setup import Plan, Setup
 
 __all__ = [
@@ -20,5 +19,5 @@ __all__ = [
     "SignIn",
     "SignInFailed",
     "Start",
-    "State",
+    "AccountState",
 ]

@@ -6,14 +6,13 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from trunkline.backends.mcp import NeedsScope, Target, Unauthorized
-from trunkline.connections import registry
-from trunkline.connections.oauth import consent
-from trunkline.connections.oauth.failures import SIGN_IN_FAILS, ProviderError, advice
-from trunkline.connections.oauth.renewal import Renewals
-from trunkline.connections.registry import Connection, NeedsReconnecting, State
+from trunkline.connections import connections as consent
+from trunkline.connections import connections as registry
+from trunkline.connections.connections import AccountState, Connection, NeedsReconnecting
+from trunkline.connections.oauth.errors import SIGN_IN_FAILS, ProviderError, advice
+from trunkline.connections.oauth.refresh import TokenRefresher
 from trunkline.connections.tables import connections
-from trunkline.connectors import AuthKind, Connector, Credential
-from trunkline.connectors import registry as connectors
+from trunkline.connectors import AuthKind, Connector, Credential, connectors
 from trunkline.connectors.tables import connectors as connectors_table
 from trunkline.egress import Egress
 from trunkline.errors import Unavailable
@@ -55,7 +54,7 @@ def target_of(connector: Connector, credential: Credential | None, session_key: 
 class Credentials:
     def __init__(self, db: Database, settings: Latest, egress: Egress) -> None:
         self._db = db
-        self._renewals = Renewals(db, settings, egress)
+        self._renewals = TokenRefresher(db, settings, egress)
         self._used: set[str] = set()
         self._noting_use: asyncio.Task[None] | None = None
 
@@ -139,13 +138,13 @@ class Credentials:
         """Asks the person for each scope once. After that, the demand is an ordinary failure."""
         auth = connector.auth
         can_consent = auth.kind is AuthKind.OAUTH and auth.grant == "authorization_code"
-        if not (can_consent and (wider := consent.widened(connection.scopes, demand.scope))):
+        if not (can_consent and (wider := consent.widen_scopes(connection.scopes, demand.scope))):
             demand.message = (
                 "The server wants a permission that this account has not been given (HTTP 403). "
                 "Connect again and allow everything that is asked, or tell an admin."
             )
             return demand
-        await self._db.write(consent.note_demand, connection, wider)
+        await self._db.write(consent.record_scope_demand, connection, wider)
         return NeedsReconnecting("This needs more permissions. Connect again to allow them.")
 
     async def _use_shared(
@@ -181,7 +180,9 @@ def _give_up(tx: Tx, connector: Connector, refused: Connection, refusal: Unautho
         if (latest.renewing_until or 0) > tx.now:
             return refusal  # a refresh is under way, and may itself have ended the refused token
     registry.mark_broken(tx, refused)
-    if registry.where(tx, connections.c.id == refused.id, connections.c.state == State.WORKING):
+    if registry.where(
+        tx, connections.c.id == refused.id, connections.c.state == AccountState.WORKING
+    ):
         return refusal  # another call has renewed it again meanwhile
     if connector.auth.kind is AuthKind.TOKEN:
         return NeedsReconnecting("This account's token is no longer accepted. Enter a new one.")

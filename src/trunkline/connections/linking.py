@@ -1,25 +1,74 @@
-"""Makes a connection from a credential, and reads the tools that each account is offered."""
+"""MERGED (rewrite this docstring)
+
+Makes a connection from a credential, and reads the tools that each account is offered.
+Asks the provider whose account has just been connected, where the catalog says how.
+"""
 
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from trunkline.backends.mcp import Unauthorized, Upstream
-from trunkline.connections import account_names, readings, registry
+import msgspec
+
+from trunkline.backends.mcp import Target, Unauthorized, Upstream
+from trunkline.connections import connections as registry
+from trunkline.connections import tool_discovery
+from trunkline.connections.connections import AccountState, Connection, Slot, replaced_by, slot_for
 from trunkline.connections.credentials import Credentials, target_of
-from trunkline.connections.oauth.profile import profile_of
-from trunkline.connections.oauth.records import Grant
-from trunkline.connections.readings import Reading, keep_reading, read_server
-from trunkline.connections.registry import Connection, State
-from trunkline.connections.slots import Slot, replaced_by, slot_for
+from trunkline.connections.oauth import Grant, Profile, profile_of
 from trunkline.connections.tables import connections, slots
-from trunkline.connectors import AuthKind, Connector, Credential, icons
-from trunkline.connectors import registry as connectors
+from trunkline.connections.tool_discovery import ServerListing, read_server, store_listing
+from trunkline.connectors import AuthKind, Connector, Credential, connectors, icons
 from trunkline.connectors.auth import clean_token
+from trunkline.connectors.catalog import AccountLookup
 from trunkline.egress import Egress
 from trunkline.errors import Problem
 from trunkline.settings import Latest
 from trunkline.store import Database, Tx, jobs, new_id
+
+LOOKUP_SECONDS = 10
+LONGEST_NAME = 100
+
+
+async def _look_up_account(
+    egress: Egress, upstream: Upstream, profile: Profile, target: Target
+) -> str | None:
+    """A name is a nicety, so no failure here stops a sign-in."""
+    if (lookup := profile.facts.account) is None:
+        return None
+    try:
+        if lookup.url:
+            fetched = await egress.fetch(
+                lookup.method,
+                lookup.url,
+                reach=profile.reach_of(egress, lookup.url),
+                headers={**target.headers, "Accept": "application/json"},
+                timeout=LOOKUP_SECONDS,
+            )
+            name = lookup.name_in(msgspec.json.decode(fetched.body))
+        else:
+            name = await _ask_the_server(upstream, lookup, target)
+    except (Problem, msgspec.DecodeError, RecursionError):
+        return None
+    return name[:LONGEST_NAME] if name and name.isprintable() else None
+
+
+async def _ask_the_server(upstream: Upstream, lookup: AccountLookup, target: Target) -> str | None:
+    target = msgspec.structs.replace(target, timeout=LOOKUP_SECONDS)
+    params = {"name": lookup.tool, "arguments": lookup.arguments}
+    try:
+        result = await upstream.request(target, "tools/call", params, repeatable=True)
+    finally:
+        await upstream.forget(target.connector_id, target.session_key)
+    if result.get("isError"):
+        return None
+    if name := lookup.name_in(result.get("structuredContent")):
+        return name
+    match result.get("content"):
+        case [{"text": str(text)}, *_]:
+            return lookup.name_in(msgspec.json.decode(text))
+    return None
+
 
 log = logging.getLogger(__name__)
 
@@ -63,9 +112,7 @@ class Linker:
         """Whose account this is, where the catalog says how to ask."""
         await self._settings()
         target = target_of(connector, credential, new_id())
-        return await account_names.look_up(
-            self._egress, self._upstream, profile_of(connector), target
-        )
+        return await _look_up_account(self._egress, self._upstream, profile_of(connector), target)
 
     async def connect(
         self,
@@ -93,14 +140,14 @@ class Linker:
         if not connector.auth.uses_connections:
             return await self.read_tools(connector_id, None)
         theirs = connections.c.connector_id == connector_id
-        held = await self._db.read(registry.where, theirs, readings.READABLE)
+        held = await self._db.read(registry.where, theirs, tool_discovery.READABLE)
         if not held:
             raise Problem(
                 f"Connect an account to {connector.name} first: it lists tools per account."
             )
         own = [connection for connection in held if connection.person_id in (person_id, None)]
         await self._db.write(
-            readings.queue_reads, [(connector_id, c.id) for c in held if c not in own]
+            tool_discovery.queue_reads, [(connector_id, c.id) for c in held if c not in own]
         )
         for connection in own:
             await self.read_tools(connector_id, connection.id)
@@ -115,15 +162,17 @@ class Linker:
             (connection and connection.person_id) or "",
             lambda target: read_server(self._upstream, target),
         )
-        await self._db.write(readings.keep_again, connector, connection_id, reading)
+        await self._db.write(tool_discovery.update_listing, connector, connection_id, reading)
 
     async def queue_daily_reads(self) -> None:
-        await self._db.write(readings.queue_stale_reads)
+        await self._db.write(tool_discovery.queue_stale_reads)
 
     async def run_read(self, job: jobs.Job) -> None:
         connector_id, connection_id = job.payload["connector_id"], job.payload["connection_id"]
         try:
-            if not (connection_id and await self._db.read(readings.lacks_grant, connection_id)):
+            if not (
+                connection_id and await self._db.read(tool_discovery.lacks_grant, connection_id)
+            ):
                 await self.read_tools(connector_id, connection_id)
         except Problem as problem:  # it stays stale, so the next round tries again
             log.warning("The tools of %s were not read: %s", connector_id, problem)
@@ -156,7 +205,7 @@ def add_connection(
     connection_id: str,
     credential: Credential,
     account: str | None,
-    reading: Reading,
+    reading: ServerListing,
 ) -> Connection:
     """It replaces the account that has the same label."""
     connector = slot.connector
@@ -172,11 +221,11 @@ def add_connection(
         "person_id": slot.holder_id,
         "label": slot.label,
         "account": account,
-        "state": State.WORKING,
+        "state": AccountState.WORKING,
         "secret": registry.seal(tx, connection_id, credential),
         "scopes": credential.scopes if isinstance(credential, Grant) else (),
         "demanded": slot.demanded,
-        "listing": keep_reading(tx, connector, reading, replaced.listing if replaced else None),
+        "listing": store_listing(tx, connector, reading, replaced.listing if replaced else None),
         "tools_read_at": tx.now,
         "created_at": replaced.created_at if replaced else tx.now,
         "last_used_at": replaced.last_used_at if replaced else None,

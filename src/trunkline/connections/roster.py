@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Select, Text, cast, func, literal, select, union
 
-from trunkline.connections.registry import State
+from trunkline.connections.connections import AccountState
 from trunkline.connections.tables import connections
 from trunkline.connectors.tables import grants
 from trunkline.identity import Role
@@ -17,7 +17,7 @@ from trunkline.store import Tx, has_words
 WHO = func.coalesce(people.c.email, func.nullif(people.c.name, ""), people.c.external_id)
 
 
-class Tally(NamedTuple):
+class ConnectionCounts(NamedTuple):
     connections: int = 0
     broken: int = 0
 
@@ -32,12 +32,12 @@ class Holder(NamedTuple):
     last_used_at: float | None
 
 
-def tallies(tx: Tx, only: str | None = None) -> defaultdict[str, Tally]:
+def connection_counts(tx: Tx, only: str | None = None) -> defaultdict[str, ConnectionCounts]:
     """By connector id."""
-    broken = func.count().filter(connections.c.state == State.NEEDS_RECONNECTING)
+    broken = func.count().filter(connections.c.state == AccountState.NEEDS_RECONNECTING)
     query = select(connections.c.connector_id, func.count(), broken).group_by("connector_id")
     rows = tx.all(query.filter_by(connector_id=only) if only else query)
-    return defaultdict(Tally, {id_: Tally(*counts) for id_, *counts in rows})
+    return defaultdict(ConnectionCounts, {id_: ConnectionCounts(*counts) for id_, *counts in rows})
 
 
 def connected(
@@ -48,7 +48,7 @@ def connected(
     query = select(held.id, held.person_id, WHO, *held["label", "account", "state", "last_used_at"])
     query = query.outerjoin(people).where(held.connector_id == connector_id)
     if only_broken:
-        query = query.where(held.state == State.NEEDS_RECONNECTING)
+        query = query.where(held.state == AccountState.NEEDS_RECONNECTING)
     query = query.where(has_words(text, WHO, people.c.name, held.account))
     rows, total = _page(tx, query.order_by(WHO, held.label), limit, offset)
     return [Holder(*row) for row in rows], total

@@ -1,38 +1,128 @@
-"""Adding, editing and deleting a connector, for pages, commands and setup files alike.
+"""MERGED (rewrite this docstring)
+
+Adding, editing and deleting a connector, for pages, commands and setup files alike.
 
 Saving has two steps, so that no transaction is open across the network and many connectors can
 be saved all or nothing: `Setup.check` talks to the server, and `commit` writes the result.
+Tries a connector that is not saved yet against its server and its provider.
 """
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from trunkline import settings
-from trunkline.connections import registry, trial
-from trunkline.connections.credentials import KEY_REFUSED, Credentials
+from trunkline.backends.mcp import Denied, NeedsScope, Unauthorized, Upstream, UpstreamError
+from trunkline.clock import Clock
+from trunkline.connections import connections as registry
+from trunkline.connections.connections import Slot
+from trunkline.connections.credentials import KEY_REFUSED, Credentials, target_of
 from trunkline.connections.linking import add_connection
-from trunkline.connections.oauth import clients, saving
-from trunkline.connections.oauth.records import Client, Grant
-from trunkline.connections.readings import Reading, keep_reading, queue_icon_fetch
-from trunkline.connections.slots import Slot
+from trunkline.connections.oauth import Client, Grant, clients
 from trunkline.connections.tables import connections
+from trunkline.connections.tool_discovery import (
+    ServerListing,
+    queue_icon_fetch,
+    read_server,
+    store_listing,
+)
 from trunkline.connectors import (
     AuthKind,
     Connector,
     Credential,
     Draft,
+    connectors,
     drafts,
-    editors,
     listings,
     preferences,
     tables,
 )
-from trunkline.connectors import registry as connectors
+from trunkline.egress import Egress, Network, Resolver
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import Person, audit
 from trunkline.settings import Settings
 from trunkline.store import Database, Tx, new_id
+
+CHECK_SECONDS = 30
+LEAST_SECONDS = 5  # a check is many requests, so a short limit on one call must not fail it
+
+
+class _Trial(NamedTuple):
+    reading: ServerListing | None
+    proven: bool
+    client: Client | None = None  # now pinned to its endpoints
+    service_account: tuple[Grant, ServerListing] | None = None
+
+
+async def _try_connector(
+    connector: Connector,
+    credential: Credential | None,
+    client: Client | None,
+    system: Settings,
+    clock: Clock,
+) -> _Trial:
+    async with isolated_egress(system.network) as (egress, upstream):
+        reading, proven = await _try_server(upstream, connector, credential)
+        if connector.auth.kind is not AuthKind.OAUTH:
+            return _Trial(reading, proven)
+        client, grant = await clients.check_sign_in(egress, clock, system, connector, client)
+        service_account = (grant, await _read(upstream, connector, grant)) if grant else None
+        return _Trial(reading, proven, client, service_account)
+
+
+@asynccontextmanager
+async def isolated_egress(
+    network: Network, resolver: Resolver | None = None
+) -> AsyncIterator[tuple[Egress, Upstream]]:
+    """A way out of its own, since settings under trial must not reach calls."""
+    egress = Egress(resolver)
+    egress.configure(network)
+    upstream = Upstream(egress)
+    try:
+        yield egress, upstream
+    finally:
+        await upstream.close()
+        await egress.close()
+
+
+async def _try_server(
+    upstream: Upstream, connector: Connector, credential: Credential | None
+) -> tuple[ServerListing | None, bool]:
+    """The server's tools, where they are not per account, and whether they prove the key."""
+    seconds = min(max(connector.timeout, LEAST_SECONDS), CHECK_SECONDS)
+    connector = replace(connector, timeout=seconds, dialect=None)
+    anonymous = target_of(connector, None, "anonymous")
+    if connector.auth.uses_connections:
+        try:
+            await upstream.describe(anonymous)
+        except (Unauthorized, Denied):
+            pass
+        except UpstreamError as error:
+            raise Problem(error.message, field="url") from None
+        return None, True
+    reading = await _read(upstream, connector, credential)
+    if credential is None:
+        return reading, True
+    try:
+        await upstream.list(anonymous, "tools/list", "tools")
+    except UpstreamError:
+        return reading, True
+    return reading, False
+
+
+async def _read(
+    upstream: Upstream, connector: Connector, credential: Credential | None
+) -> ServerListing:
+    try:
+        return await read_server(upstream, target_of(connector, credential, "check"))
+    except (Unauthorized, Denied, NeedsScope) as refusal:
+        hint = "Check the key." if credential else "Choose how this connector signs in."
+        raise Problem(f"{refusal.message} {hint}", field="auth") from None
+    except UpstreamError as error:
+        raise Problem(error.message, field="url") from None
+
 
 EDITABLE = ("name", "description", "url", "auth", *drafts.PLAIN_FIELDS)
 
@@ -41,9 +131,9 @@ class Plan(NamedTuple):
     before: Connector | None
     after: Connector
     credential: Credential | None = None  # a new shared one
-    reading: Reading | None = None
+    reading: ServerListing | None = None
     client: Client | None = None  # a newly entered one
-    service_account: tuple[Grant, Reading] | None = None
+    service_account: tuple[Grant, ServerListing] | None = None
 
     @property
     def changes(self) -> list[str]:
@@ -80,14 +170,14 @@ class Setup:
     ) -> Plan:
         """`under` are settings not yet saved. An `unchecked` connector is saved off, untried."""
         system = under or await self._db.read(settings.read)
-        after = drafts.revise(before or editors.start(draft, by), draft)
+        after = drafts.revise(before or drafts.new_connector(draft, by), draft)
         if draft.open_web is None:
-            after = replace(after, open_web=drafts.open_web(before, after, system.network))
-        editors.check_allowed(before, after, by, system)
+            after = replace(after, open_web=drafts.default_open_web(before, after, system.network))
+        drafts.check_allowed(before, after, by, system)
         credential = self._shared_credential(draft, before, after)
         is_new_key = credential != (self._credentials.open_shared(before) if before else None)
         stored = await self._db.read(clients.own, before.id) if before else None
-        client = saving.entered_client(draft.auth, before, after, stored)
+        client = clients.entered_client(draft.auth, before, after, stored)
         if client and not client.secret:
             after = replace(after, auth=replace(after.auth, client_secret=None))
         is_new_client = client is not None and client != stored
@@ -103,7 +193,7 @@ class Setup:
             raise Problem("Give the server's address, or a catalog entry.", field="url")
         if after.auth.client_of:
             client = await self._db.read(clients.of, after)
-        tried = await trial.run(after, credential, client, system, self._db.clock)
+        tried = await _try_connector(after, credential, client, system, self._db.clock)
         if after.auth.client_id and tried.client != stored:
             plan = plan._replace(client=tried.client)
         # A list that anyone can read does not undo what calls have shown about the same key.
@@ -137,7 +227,7 @@ def commit(tx: Tx, plan: Plan) -> Connector:
         audit.record(tx, "added the connector", after.id, after.origin)
     elif plan.changes or plan.reading or after.checked != before.checked:
         _edit(tx, plan, before)
-    saving.commit(tx, before, after, plan.client)
+    clients.commit_edit(tx, before, after, plan.client)
     if plan.service_account:
         grant, reading = plan.service_account
         add_connection(tx, Slot(after, None), new_id(), grant, None, reading)
@@ -146,7 +236,7 @@ def commit(tx: Tx, plan: Plan) -> Connector:
         connectors.update(tx, after.id, secret=secret)
     if plan.reading:
         previous = connectors.get(tx, after.id).listing
-        listing = keep_reading(tx, after, plan.reading, previous)
+        listing = store_listing(tx, after, plan.reading, previous)
         connectors.update(tx, after.id, listing=listing, tools_read_at=tx.now)
         registry.retire_listings(tx, after.id)
     elif after.checked and not (before and before.checked and before.origin == after.origin):

@@ -1,6 +1,11 @@
-"""What someone asks a connector to be, and the connector that follows from it."""
+"""MERGED (rewrite this docstring)
+
+What someone asks a connector to be, and the connector that follows from it.
+Who may add or edit which connector, and whose a new one is.
+"""
 
 import re
+import secrets
 from typing import Annotated, Any
 
 import msgspec
@@ -8,13 +13,15 @@ from msgspec import Meta, Struct
 
 from trunkline.connectors import catalog
 from trunkline.connectors.auth import Auth, AuthKind
-from trunkline.connectors.connector import Connector
+from trunkline.connectors.connectors import Connector
 from trunkline.connectors.naming import fit_connector_id, suggest_name
 from trunkline.egress import Network, clean_url, origin
 from trunkline.egress.urls import host_and_port, parse_url
-from trunkline.errors import Problem, suggestion
+from trunkline.errors import Forbidden, NotFound, Problem, suggestion
+from trunkline.identity import Person
 from trunkline.identity.names import clean_name
 from trunkline.policy import Surface
+from trunkline.settings import Settings
 
 CONNECTOR_ID = re.compile(r"(?!.*__)[a-z_][a-z0-9_-]{0,39}(?<!_)")
 LONGEST_TIMEOUT = 3600
@@ -57,7 +64,7 @@ class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
             raise Problem(problem.message, field="url") from None
 
 
-def start(draft: Draft, connector_id: str, owner_id: str | None) -> Connector:
+def _with_defaults(draft: Draft, connector_id: str, owner_id: str | None) -> Connector:
     """A new connector with its defaults, for `revise` to fill in."""
     if draft.catalog is None:
         name = draft.name or (draft.id or "").strip() or suggest_name(draft.address())
@@ -119,7 +126,7 @@ def is_custom(connector: Connector) -> bool:
     return entry is None or not (entry.url_help or origin(entry.url) == connector.origin)
 
 
-def open_web(before: Connector | None, after: Connector, network: Network) -> bool:
+def default_open_web(before: Connector | None, after: Connector, network: Network) -> bool:
     """Unless an admin says otherwise, a custom server has the mark while anyone can call it."""
     if after.owner_id:  # an admin cleared it for one server, and the owner can choose another
         return after.open_web or before is None or before.origin != after.origin
@@ -143,3 +150,34 @@ def _entry(name: str) -> catalog.Entry:
     known = [entry.id for entry in catalog.entries()]
     hint = suggestion(name.lower(), known, "`trunkline catalog list` shows them all.")
     raise Problem(f"The catalog has no entry called {name[:64]}. {hint}", field="catalog")
+
+
+def new_connector(draft: Draft, by: Person | None) -> Connector:
+    if by is None or by.is_admin:
+        return _with_defaults(draft, draft.connector_id(), None)
+    if draft.catalog:
+        raise Forbidden("Only an admin can add a connector from the catalog.")
+    # The suffix keeps a member from taking, or probing for, an id that an admin would use.
+    own_id = f"{draft.connector_id()[:33].rstrip('_')}-{secrets.token_hex(3)}"
+    return _with_defaults(draft, own_id, by.id)
+
+
+def check_allowed(
+    before: Connector | None, after: Connector, by: Person | None, system: Settings
+) -> None:
+    if by and not after.managed_by(by):
+        raise NotFound(f"There is no connector called {after.id}.")
+    was_cleared = before and not before.open_web and before.origin == after.origin
+    if by and after.owner_id and not (after.open_web or was_cleared):
+        raise Forbidden("Only an admin can clear the open web mark.", field="open_web")
+    for_everyone = after.auth.uses_connections and not after.auth.per_person
+    if after.owner_id and (after.auth.client_of or for_everyone):
+        raise Forbidden(
+            "A personal connector signs in as its owner, with its own client.", field="auth"
+        )
+    if not is_custom(after) or (before and before.origin == after.origin):
+        return
+    if system.custom_connectors == "off":
+        raise Forbidden("Custom connectors are off (custom_connectors). Choose from the catalog.")
+    if after.owner_id and system.custom_connectors != "everyone":
+        raise Forbidden("Only admins can add a custom connector here.")

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 from msgspec import Struct, structs
 from sqlalchemy import select
 
-from trunkline.connectors import registry
-from trunkline.connectors.connector import everyone_of
+from trunkline.connectors import connectors
+from trunkline.connectors.connectors import everyone_of
 from trunkline.connectors.tables import app_connectors, grants
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import Person, accounts, audit
@@ -38,7 +38,7 @@ def replace(tx: Tx, connector_id: str, wanted: Grants, app_id: str | None = None
     tx.lock("grants")
     if app_id and connector_id not in allowed_to_app(tx, app_id):
         raise NotFound(f"This app may not use a connector called {connector_id[:64]}.")
-    if registry.get(tx, connector_id).owner_id:
+    if connectors.get(tx, connector_id).owner_id:
         raise Problem("A personal connector cannot be granted to anyone else.")
     if wanted == read(tx, connector_id, app_id):
         return False
@@ -54,7 +54,7 @@ def replace(tx: Tx, connector_id: str, wanted: Grants, app_id: str | None = None
     rows += [base | {"subject": id_, "team_id": id_} for id_ in wanted.teams]
     tx.execute(grants.delete().filter_by(connector_id=connector_id, app_id=app_id))
     tx.insert(grants, rows)
-    tx.touch(registry.SCOPE)
+    tx.touch(connectors.SCOPE)
     audit.record(tx, "changed the access to", connector_id, _summary(tx, wanted))
     return True
 
@@ -91,13 +91,13 @@ def allow_to_app(tx: Tx, app_id: str, connector_ids: Collection[str]) -> None:
     """Sets the connectors that an app may grant, and takes back its grants of any other."""
     tx.lock("grants")
     for connector_id in connector_ids:
-        if registry.named(tx, connector_id).owner_id:
+        if connectors.named(tx, connector_id).owner_id:
             raise Problem("A personal connector cannot be given to an app.", field="connectors")
     kept = {connector_id.strip().lower() for connector_id in connector_ids}
     tx.execute(app_connectors.delete().filter_by(app_id=app_id))
     tx.insert(app_connectors, [{"app_id": app_id, "connector_id": id_} for id_ in kept])
     tx.execute(grants.delete().filter_by(app_id=app_id).where(grants.c.connector_id.not_in(kept)))
-    tx.touch(registry.SCOPE)
+    tx.touch(connectors.SCOPE)
 
 
 def _summary(tx: Tx, wanted: Grants) -> str:

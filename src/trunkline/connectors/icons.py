@@ -9,8 +9,8 @@ from urllib.parse import unquote_to_bytes
 
 from sqlalchemy import select
 
-from trunkline.connectors import registry
-from trunkline.connectors.connector import Connector
+from trunkline.connectors import connectors
+from trunkline.connectors.connectors import Connector
 from trunkline.connectors.tables import icons
 from trunkline.egress import Egress
 from trunkline.errors import Problem
@@ -41,9 +41,9 @@ async def fetch(egress: Egress, connector: Connector, offered: Sequence[Any]) ->
 
 
 def keep(tx: Tx, connector_id: str, icon: Icon) -> None:
-    if registry.find(tx, connector_id):
+    if connectors.find(tx, connector_id):
         tx.upsert(icons, connector_id=connector_id, **icon._asdict())
-        tx.touch(registry.SCOPE)
+        tx.touch(connectors.SCOPE)
 
 
 def read(tx: Tx, connector_id: str) -> Icon | None:

@@ -1,28 +1,40 @@
-"""Takes in the tools that an account has just listed, and marks what is New or Changed."""
+"""MERGED (rewrite this docstring)
+
+Takes in the tools that an account has just listed, and marks what is New or Changed.
+Tool definitions in the shape that MCP gives them. Clients refuse a whole list for one slip.
+Which output schemas every client can compile.
+
+The TypeScript SDK compiles them all as it lists, so one that fails costs a person every tool. A
+tool works without its output schema, so any that is in doubt is left out.
+"""
 
 import contextlib
 import hashlib
-from collections.abc import Collection, Iterable
-from typing import Any
+import re
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
+from typing import Any, Literal
+from urllib.parse import unquote
 
+import jsonschema_rs
 import msgspec
 from msgspec.structs import asdict, replace
 from sqlalchemy import Row, select
 
-from trunkline.connectors import classes, holds, registry, restrictions, review, tables, tools
-from trunkline.connectors.connector import Connector
+from trunkline.connectors import connectors, review, tables, tool_rules, tools
+from trunkline.connectors.connectors import Connector
 from trunkline.connectors.naming import exposed_name
 from trunkline.connectors.tables import definitions, listings, tool_presets
 from trunkline.errors import Problem
 from trunkline.policy import ToolClass, ToolRules
-from trunkline.protocol import Json
+from trunkline.protocol import Json, header_params
 from trunkline.store import Tx, as_struct
 
 
 def record(tx: Tx, connector_id: str, listed: Iterable[Json], previous: str | None) -> str:
     """Takes `well_formed` tools. Returns a digest, for the account to keep for `previous`."""
-    registry.lock(tx, connector_id)
-    connector = registry.get(tx, connector_id)
+    connectors.lock(tx, connector_id)
+    connector = connectors.get(tx, connector_id)
     latest = {_hash(body): body for body in listed}
     before = tools.hashes_of(tx, connector_id, previous)
     added = _record_tools(tx, connector, latest.values(), before)
@@ -39,7 +51,7 @@ def record(tx: Tx, connector_id: str, listed: Iterable[Json], previous: str | No
         tx.touch(tools.scope(connector_id))
     tx.upsert(listings, connector_id=connector_id, digest=digest, hashes=hashes, in_use=True)
     if connector.tools_read_at is None:
-        registry.update(tx, connector_id, tools_read_at=tx.now)
+        connectors.update(tx, connector_id, tools_read_at=tx.now)
     return digest
 
 
@@ -60,10 +72,10 @@ def keep_only(tx: Tx, connector_id: str, in_use: Collection[str]) -> None:
 
 def reset(tx: Tx, connector_id: str) -> None:
     """Forgets what is known of the server, so that a different one starts read-only."""
-    restrictions.save(tx, connector_id)
+    tool_rules.save_restrictions(tx, connector_id)
     for table in (tables.tools, tool_presets, definitions, listings, tables.icons):
         tx.execute(table.delete().filter_by(connector_id=connector_id))
-    registry.update(tx, connector_id, listing=None, tools_read_at=None)
+    connectors.update(tx, connector_id, listing=None, tools_read_at=None)
     tx.touch(tools.scope(connector_id))
 
 
@@ -73,31 +85,31 @@ def _record_tools(
     """Adds the tools not seen before and returns their names; tightens the others if need be."""
     rows = tx.all(select(tables.tools).filter_by(connector_id=connector.id))
     known, taken = {row.name: row for row in rows}, {row.exposed_name for row in rows}
-    presets, held = review.presets(tx, connector.id), holds.held(tx, connector.id)
+    presets, held = review.presets(tx, connector.id), tool_rules.held_tools(tx, connector.id)
     later, entry, added = connector.tools_read_at is not None, connector.entry, []
-    restricted = restrictions.waiting(tx, connector.id)
+    restricted = tool_rules.waiting_restrictions(tx, connector.id)
     places = {body_hash: place for place, body_hash in enumerate(before)}
     for body in bodies:
         name = body["name"]
         if name in known:
             _revise(tx, connector, known[name], body, places)
             continue
-        restriction = restricted.get(name, restrictions.NONE)
-        rules = restriction.applied_to(classes.starting_rules(body, entry))
+        restriction = restricted.get(name, tool_rules.UNRESTRICTED)
+        rules = restriction.applied_to(tool_rules.starting_rules(body, entry))
         chosen = presets[name].enabled if name in presets else None
         if name in restricted:
-            restrictions.drop(tx, connector.id, name)
+            tool_rules.drop_restriction(tx, connector.id, name)
         if later:
             rules = replace(rules, enabled=False)
         if name in presets:
             tx.execute(tool_presets.delete().filter_by(connector_id=connector.id, name=name))
             with contextlib.suppress(Problem):  # a preset that the tool's class forbids stays off
-                rules = classes.changed(rules, presets[name], singly=True)
+                rules = tool_rules.apply_change(rules, presets[name], singly=True)
         if name in held:
             rules = replace(rules, enabled=False)
         taken.add(exposed := exposed_name(connector.id, name, taken))
         marks = {
-            "label": classes.label_of(body, entry),
+            "label": tool_rules.label_of(body, entry),
             "is_new": later and not chosen,
             "turned_off": restriction.off if chosen is None else not chosen,
         }
@@ -111,9 +123,9 @@ def _record_tools(
 def _revise(
     tx: Tx, connector: Connector, row: Row[Any], body: Json, places: dict[str, int]
 ) -> None:
-    stored, label = ToolClass(row.label), classes.label_of(body, connector.entry)
-    if not row.locked and classes.catalog_locks(row.name, connector.entry):  # since an upgrade
-        rules = classes.starting_rules(body, connector.entry)
+    stored, label = ToolClass(row.label), tool_rules.label_of(body, connector.entry)
+    if not row.locked and tool_rules.catalog_locks(row.name, connector.entry):  # since an upgrade
+        rules = tool_rules.starting_rules(body, connector.entry)
         if ToolClass(row.kind).stricter_than(rules.kind):
             rules = replace(rules, kind=ToolClass(row.kind))
     elif label is stored:
@@ -123,7 +135,7 @@ def _revise(
         own = _label_last_listed(tx, connector, row.name, places)
         if label is own or (own is None and stored.stricter_than(label)):
             return
-        rules = classes.relabelled(as_struct(row, ToolRules), stored, label)
+        rules = tool_rules.relabelled(as_struct(row, ToolRules), stored, label)
     this_tool = tables.tools.update().filter_by(connector_id=connector.id, name=row.name)
     tx.execute(this_tool.values(label=label, **asdict(rules)))
     tx.touch(tools.scope(connector.id))
@@ -135,7 +147,7 @@ def _label_last_listed(
     """`places` are those of the hashes in the account's last listing, where the latest is first."""
     query = select(*definitions.c["hash", "body"]).filter_by(connector_id=connector.id, name=name)
     listed = {places[row.hash]: row.body for row in tx.all(query) if row.hash in places}
-    return classes.label_of(listed[min(listed)], connector.entry) if listed else None
+    return tool_rules.label_of(listed[min(listed)], connector.entry) if listed else None
 
 
 def _record_definitions(
@@ -167,3 +179,142 @@ def _record_definitions(
 
 def _hash(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:40]
+
+
+MOST_PARTS = 300  # a client compiles them by recursion
+
+_DEFAULT = "https://json-schema.org/draft/2020-12/schema"
+_DRAFT_7 = "http://json-schema.org/draft-07/schema"  # as which older clients read every schema
+_DIALECTS = (_DEFAULT, "https://json-schema.org/draft/2019-09/schema", _DRAFT_7)
+_MAPS = {
+    *("$defs", "definitions", "dependencies", "dependentSchemas"),
+    *("properties", "patternProperties"),
+}
+_DATA = {"const", "default", "enum", "examples"}
+# Names that a client shares among all its tools, and keywords that validators read differently.
+_UNPORTABLE = {
+    *("id", "$id", "$anchor", "$dynamicAnchor", "$dynamicRef", "$recursiveAnchor", "$recursiveRef"),
+    *("$async", "formatMinimum", "formatMaximum"),
+    *("formatExclusiveMinimum", "formatExclusiveMaximum"),
+}
+
+_REGEX = jsonschema_rs.validator_for({"format": "regex"}, validate_formats=True)
+# JavaScript's Unicode mode is stricter than that format about escapes and groups.
+_ESCAPE = r"\\(?:[dDsSwWfnrtv^$\\.*+?()\[\]{}|/]|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|p\{[LMNPSZ]\})"
+_CLASS = rf"\[(?:{_ESCAPE}|\\-|[^\\\]])*+\]"
+_GROUP = r"\((?:\?(?:[:=!]|<[=!])|(?!\?))"
+_STRICT_REGEX = re.compile(rf"(?:{_ESCAPE}|{_CLASS}|{_GROUP}|\\[bB](?![*+?{{])|[^\\\[(])*+")
+
+
+def portable(schema: Json) -> Json | None:
+    """Without its `$id`, by which a client would take one tool's schema for another's."""
+    schema = {key: value for key, value in schema.items() if key != "$id"}
+    dialect = str(schema.get("$schema", _DEFAULT)).removesuffix("#")
+    parts = dict(islice(_parts(schema, "#"), MOST_PARTS + 1))
+    pointers = {unquote(str(part["$ref"])) for part in parts.values() if "$ref" in part}
+    if dialect not in _DIALECTS or len(parts) > MOST_PARTS or not pointers <= parts.keys():
+        return None
+    targets = [parts[pointer] for pointer in pointers]
+    is_sound = (
+        all("$ref" not in target for target in targets)  # references may not go round by themselves
+        and all(_is_valid(part, as_) for part in (schema, *targets) for as_ in {dialect, _DRAFT_7})
+        and all(map(_is_portable, parts.values()))
+    )
+    return schema if is_sound else None
+
+
+def _parts(node: Any, pointer: str) -> Iterator[tuple[str, Json]]:
+    """Every object that a client may take for a schema, under its JSON pointer."""
+    if isinstance(node, list):
+        for position, inner in enumerate(node):
+            yield from _parts(inner, f"{pointer}/{position}")
+    elif isinstance(node, dict):
+        yield pointer, node
+        for keyword, value in node.items():
+            if isinstance(value, dict) and keyword in _MAPS:
+                for name, inner in value.items():
+                    yield from _parts(inner, f"{pointer}/{keyword}/{_step(name)}")
+            elif keyword not in _DATA:
+                yield from _parts(value, f"{pointer}/{_step(keyword)}")
+
+
+def _step(name: str) -> str:
+    return name.replace("~", "~0").replace("/", "~1")
+
+
+def _is_valid(part: Json, dialect: str) -> bool:
+    return jsonschema_rs.meta.is_valid(part | {"$schema": dialect})
+
+
+def _is_portable(part: Json) -> bool:
+    patterns = list(by) if isinstance(by := part.get("patternProperties"), dict) else []
+    patterns.append(str(part.get("pattern", "")))
+    return (
+        _UNPORTABLE.isdisjoint(part)
+        and part.get("enum") != []
+        and ("nullable" not in part or (part["nullable"] is True and "type" in part))
+        and all(_STRICT_REGEX.fullmatch(each) and _REGEX.is_valid(each) for each in patterns)
+    )
+
+
+LONGEST_NAME = 256
+
+
+class _Icon(msgspec.Struct, rename="camel"):
+    src: str
+    mime_type: str = ""
+    sizes: list[str] = []
+    theme: Literal["light", "dark"] = "light"
+
+
+_TOOL_FIELDS = {
+    "title": str,
+    "description": str,
+    "icons": list[_Icon],
+    "annotations": dict,
+    "outputSchema": dict,
+    "_meta": dict,
+}
+_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
+_ANNOTATION_FIELDS = {"title": str, **dict.fromkeys(_HINTS, bool)}
+_SCHEMA_FIELDS = {"$schema": str, "properties": dict, "required": list[str]}
+
+
+def well_formed(listed: Iterable[Any]) -> list[Json]:
+    """A tool that cannot be called is left out, and so is any field of the wrong type."""
+    by_name: dict[str, Json] = {}
+    for body in listed:
+        match body:
+            case {"name": str(name), "inputSchema": dict(schema)} if name.isprintable():
+                with contextlib.suppress(Problem):
+                    header_params(schema)
+                    if 0 < len(name) <= LONGEST_NAME and name not in by_name:
+                        by_name[name] = _tool(body)
+    return list(by_name.values())
+
+
+def _tool(body: Json) -> Json:
+    tool = _fitting(body, _TOOL_FIELDS)
+    if "annotations" in tool:
+        tool["annotations"] = _fitting(tool["annotations"], _ANNOTATION_FIELDS)
+    if output := portable(tool.pop("outputSchema", {})):
+        tool["outputSchema"] = output
+    schema = tool["inputSchema"] = _fitting(tool["inputSchema"], _SCHEMA_FIELDS)
+    if properties := schema.get("properties"):
+        schema["properties"] = {
+            name: inner if isinstance(inner, dict | bool) else {}
+            for name, inner in properties.items()
+        }
+    return tool
+
+
+def _fitting(part: Json, types: dict[str, Any]) -> Json:
+    return {key: value for key, value in part.items() if _fits(value, types.get(key, Any))}
+
+
+def _fits(value: Any, shape: Any) -> bool:
+    try:
+        msgspec.convert(value, shape)
+    except msgspec.ValidationError:
+        return False
+    return True

@@ -1,4 +1,8 @@
-"""An admin's view of a connector's tools, and the changes they make to them."""
+"""MERGED (rewrite this docstring)
+
+An admin's view of a connector's tools, and the changes they make to them.
+Counts and searches over tools, for lists that must not load every definition.
+"""
 
 import difflib
 import json
@@ -7,18 +11,18 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Row, select
+from sqlalchemy import ColumnElement, Row, func, select
 
-from trunkline.connectors import classes, holds, registry, restrictions, tables, tools
-from trunkline.connectors.classes import ToolChange
-from trunkline.connectors.connector import Connector
+from trunkline.connectors import connectors, tables, tool_rules, tools
+from trunkline.connectors.connectors import Connector
 from trunkline.connectors.naming import readable_title
 from trunkline.connectors.tables import definitions, listings, tool_presets
+from trunkline.connectors.tool_rules import ToolChange
 from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import audit
 from trunkline.policy import ToolClass, ToolRules
 from trunkline.protocol import Json
-from trunkline.store import Tx, as_struct
+from trunkline.store import Tx, as_struct, has_words
 
 
 class ToolReview(NamedTuple):
@@ -103,7 +107,7 @@ def change_or_preset(tx: Tx, connector_id: str, name: str, wanted: ToolChange) -
 
     An export lists New tools as off, so only a choice that turns a tool on counts as its review.
     """
-    if _rows(tx, connector_id, name=name) or _all_known(registry.get(tx, connector_id)):
+    if _rows(tx, connector_id, name=name) or _all_known(connectors.get(tx, connector_id)):
         return change(tx, connector_id, name, wanted, reviewed=bool(wanted.enabled))
     before = presets(tx, connector_id, name=name).get(name, ToolChange())
     merged = msgspec.to_builtins(before) | msgspec.to_builtins(wanted)
@@ -120,7 +124,7 @@ def waiting_choices(tx: Tx, connector: Connector) -> dict[str, ToolChange]:
     """The presets, and the tools that stay off from an earlier server, as a file can state them."""
     chosen = presets(tx, connector.id)
     if not _all_known(connector):
-        for name, restriction in restrictions.waiting(tx, connector.id).items():
+        for name, restriction in tool_rules.waiting_restrictions(tx, connector.id).items():
             preset = chosen.get(name, ToolChange())
             if restriction.off and preset.enabled is None:
                 chosen[name] = msgspec.structs.replace(preset, enabled=False)
@@ -133,7 +137,7 @@ def accept(tx: Tx, connector_id: str, hashes: Collection[str]) -> list[ToolRevie
     It goes by hash, so that what is accepted is what the admin saw. A definition that the server
     has replaced since is left out, and it is an error if that leaves none.
     """
-    registry.lock(tx, connector_id)
+    connectors.lock(tx, connector_id)
     current = _current_hashes(tx, connector_id).intersection(hashes)
     if hashes and not current:
         raise Problem(
@@ -160,7 +164,7 @@ def _all_known(connector: Connector) -> bool:
 
 
 def _rows(tx: Tx, connector_id: str, **only: str) -> dict[str, Row[Any]]:
-    registry.lock(tx, connector_id)
+    connectors.lock(tx, connector_id)
     rows = tx.all(select(tables.tools).filter_by(connector_id=connector_id, **only))
     return {row.name: row for row in rows}
 
@@ -168,8 +172,8 @@ def _rows(tx: Tx, connector_id: str, **only: str) -> dict[str, Row[Any]]:
 def _store(tx: Tx, row: Row[Any], wanted: ToolChange, *, singly: bool, reviewed: bool) -> bool:
     """Returns whether the change makes a difference, now or when Review access ends."""
     connector_id, before = row.connector_id, as_struct(row, ToolRules)
-    rules = classes.changed(before, wanted, singly=singly)
-    is_held = rules.name in holds.held(tx, connector_id)
+    rules = tool_rules.apply_change(before, wanted, singly=singly)
+    is_held = rules.name in tool_rules.held_tools(tx, connector_id)
     if rules.enabled and is_held:
         raise Problem(
             f"{rules.name} stays off until access is reviewed. Save the Access tab, or run "
@@ -185,3 +189,68 @@ def _store(tx: Tx, row: Row[Any], wanted: ToolChange, *, singly: bool, reviewed:
     tx.execute(this_tool.values(**marks, **msgspec.structs.asdict(rules)))
     tx.touch(tools.scope(connector_id))
     return rules != before or (is_held and marks["turned_off"] != row.turned_off)
+
+
+VIEWS: dict[str, ColumnElement[bool]] = {
+    "on": tables.tools.c.enabled,
+    "off": ~tables.tools.c.enabled,
+    "new": tables.tools.c.is_new,
+    "locked": tables.tools.c.locked,
+    **{kind.value: tables.tools.c.kind == kind for kind in ToolClass},
+}
+
+
+class ToolCounts(NamedTuple):
+    total: int = 0
+    on: int = 0
+    new: int = 0
+    changed: int = 0
+
+
+def tool_counts(tx: Tx, only: str | None = None) -> defaultdict[str, ToolCounts]:
+    """By connector id."""
+    marked = (func.count().filter(mark) for mark in (tables.tools.c.enabled, tables.tools.c.is_new))
+    query = select(tables.tools.c.connector_id, func.count(), *marked).group_by(
+        tables.tools.c.connector_id
+    )
+    changed = _changed(tx, only)
+    rows = tx.all(query.filter_by(connector_id=only) if only else query)
+    counts = {id_: ToolCounts(total, on, new, len(changed[id_])) for id_, total, on, new in rows}
+    return defaultdict(ToolCounts, counts)
+
+
+def tool_names(tx: Tx, connector_id: str, text: str = "", view: str = "") -> list[str]:
+    """Those with every word in their name, title or description. `view` may also be "changed"."""
+    query = (
+        select(tables.tools.c.name)
+        .filter_by(connector_id=connector_id)
+        .order_by(tables.tools.c.name)
+    )
+    if view in VIEWS:
+        query = query.where(VIEWS[view])
+    names = list(tx.scalars(query))
+    if text.strip():
+        texts = (definitions.c.body[key].as_string() for key in ("title", "description"))
+        query = select(definitions.c.name).filter_by(connector_id=connector_id)
+        found = set(tx.scalars(query.where(has_words(text, definitions.c.name, *texts))))
+        names = [name for name in names if name in found]
+    if view == "changed":
+        return sorted(_changed(tx, connector_id)[connector_id].intersection(names))
+    return names
+
+
+def _changed(tx: Tx, only: str | None) -> defaultdict[str, set[str]]:
+    """The tools with a definition that some account lists now, and nobody has accepted."""
+    query = select(*definitions.c["connector_id", "hash", "name"]).filter_by(accepted_at=None)
+    pending = tx.all(query.filter_by(connector_id=only) if only else query)
+    theirs = listings.c.connector_id.in_({row.connector_id for row in pending})
+    current = {
+        (listing.connector_id, body_hash)
+        for listing in tx.all(select(listings).where(theirs, listings.c.in_use))
+        for body_hash in listing.hashes
+    }
+    names = defaultdict(set)
+    for row in pending:
+        if (row.connector_id, row.hash) in current:
+            names[row.connector_id].add(row.name)
+    return names

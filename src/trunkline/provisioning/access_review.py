@@ -10,8 +10,8 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import select, union_all
 
-from trunkline.connectors import grants, holds, tables
-from trunkline.connectors.holds import NO_TOOLS, ToolNames
+from trunkline.connectors import grants, tables, tool_rules
+from trunkline.connectors.tool_rules import NO_TOOLS, ToolNames
 from trunkline.identity import Role, audit, teams
 from trunkline.identity.tables import memberships, people
 from trunkline.identity.tables import teams as team_table
@@ -50,7 +50,7 @@ def begin(tx: Tx, connector_id: str, had: Had) -> list[Gain]:
     holders = dict(_holders(tx, connector_id, had))
     if found := _gains(tx, connector_id, holders):
         tx.upsert(access_reviews, connector_id=connector_id, had=msgspec.to_builtins(had))
-        holds.place(tx, connector_id, reduce(and_, set(holders.values())))
+        tool_rules.place_hold(tx, connector_id, reduce(and_, set(holders.values())))
     return found
 
 
@@ -82,7 +82,7 @@ def confirm(tx: Tx, connector_id: str) -> bool:
     """Ends any review. The held tools that read come on, unless an admin turned them off."""
     if not tx.execute(access_reviews.delete().filter_by(connector_id=connector_id)).rowcount:
         return False
-    holds.lift(tx, connector_id)
+    tool_rules.lift_hold(tx, connector_id)
     audit.record(tx, "reviewed the access to", connector_id)
     return True
 

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from trunkline import settings
 from trunkline.connections import setup
-from trunkline.connectors import Connector, grants, overview, registry, review, tools
-from trunkline.connectors.classes import ToolChange
+from trunkline.connectors import Connector, connectors, grants, review, tools
+from trunkline.connectors.tool_rules import ToolChange
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import teams
@@ -59,7 +59,7 @@ async def _check(
     system: settings.Settings,
     progress: Progress,
 ) -> list[setup.Plan | Problem]:
-    known, seen = await core.db.read(registry.by_id), set()
+    known, seen = await core.db.read(connectors.by_id), set()
 
     async def check(entry: ConnectorEntry) -> setup.Plan | Problem:
         try:
@@ -185,7 +185,7 @@ def _lists_other_tools(tx: Tx, before: Connector, after: Connector) -> bool:
 
 def _unknown_tools(tx: Tx, connector_id: str, names: Collection[str]) -> list[Change]:
     """No mistake that stops the file, since another person's account may yet list them."""
-    known = set(overview.tool_names(tx, connector_id)) if names else set()
+    known = set(review.tool_names(tx, connector_id)) if names else set()
     details = (
         f"No account has listed a tool called {name}. {suggestion(name, known, 'Check its name.')}"
         for name in names

@@ -29,23 +29,35 @@ from trunkline.backends.mcp import (
     UpstreamError,
 )
 from trunkline.clock import Clock
-from trunkline.connections import CannotRegister, Connection, State, registry
+from trunkline.connections import AccountState, CannotRegister, Connection, connections
 from trunkline.connections.credentials import target_of
-from trunkline.connections.oauth import clients
-from trunkline.connections.oauth.failures import ProviderError, advice
-from trunkline.connections.oauth.identity import (
+from trunkline.connections.oauth import (
+    AuthorizationServer,
+    Client,
+    Profile,
+    clients,
+    profile_of,
+    provider_for,
+)
+from trunkline.connections.oauth.clients import (
     check_issuer,
     must_be_entered,
     own_redirect_uri,
-    way_of,
+    registration_method,
 )
-from trunkline.connections.oauth.profile import Profile, profile_of
-from trunkline.connections.oauth.provider import provider_for
-from trunkline.connections.oauth.records import Client, Server
-from trunkline.connections.readings import Reading, read_server
-from trunkline.connections.trial import CHECK_SECONDS, apart
-from trunkline.connectors import Auth, AuthKind, Connector, Credential, Draft, catalog, drafts
-from trunkline.connectors import registry as connectors
+from trunkline.connections.oauth.errors import ProviderError, advice
+from trunkline.connections.setup import CHECK_SECONDS, isolated_egress
+from trunkline.connections.tool_discovery import ServerListing, read_server
+from trunkline.connectors import (
+    Auth,
+    AuthKind,
+    Connector,
+    Credential,
+    Draft,
+    catalog,
+    connectors,
+    drafts,
+)
 from trunkline.core import Core
 from trunkline.egress import Egress, Network, Resolver, Unreachable
 from trunkline.egress.dialling import CONNECT_SECONDS, Dialler, system_resolver
@@ -108,7 +120,7 @@ class Subject(NamedTuple):
 def of_entry(entry_id: str) -> Subject:
     # `start` gives it the entry's own kind of auth, and only wants to see that some was named.
     draft = Draft(catalog=entry_id, auth=Auth(kind=AuthKind.NONE))
-    return Subject(drafts.start(draft, entry_id.lower(), None))
+    return Subject(drafts._with_defaults(draft, entry_id.lower(), None))
 
 
 async def subject_named(core: Core, name: str, email: str | None, label: str | None) -> Subject:
@@ -120,7 +132,7 @@ async def subject_named(core: Core, name: str, email: str | None, label: str | N
                 "--as needs a connector's id: a credential never goes to another address."
             )
         draft = Draft(url=name)
-        return Subject(drafts.revise(drafts.start(draft, "doctor", None), draft))
+        return Subject(drafts.revise(drafts._with_defaults(draft, "doctor", None), draft))
     saved = await core.db.read(_saved, name.strip().lower(), email, label)
     if saved.connection:
         return saved._replace(credential=saved.connection.open(core.vault, Credential))
@@ -139,8 +151,8 @@ def _saved(tx: Tx, connector_id: str, email: str | None, label: str | None) -> S
         raise Problem(f"{connector.name} has no address yet. Enter one in its settings.")
     person = accounts.by_email(tx, email) if email else None
     holder_id = person.id if person and connector.auth.per_person else None
-    held = registry.of_person(tx, holder_id).get(connector.id, [])
-    connection = registry.labelled(held, label) if label else next(iter(held), None)
+    held = connections.of_person(tx, holder_id).get(connector.id, [])
+    connection = connections.labelled(held, label) if label else next(iter(held), None)
     if held and connection is None:
         raise NotFound(f"Choose one of these accounts: {', '.join(c.label for c in held)}.")
     return Subject(connector, True, clients.of(tx, connector), person, connection)
@@ -218,7 +230,7 @@ async def _check_oauth(
 def _client(
     subject: Subject, profile: Profile, found: "Discovery", settings: Settings
 ) -> tuple[Status, str]:
-    way = way_of(profile, found, settings)
+    way = registration_method(profile, found, settings)
     if way == "entered":
         return "ok", f"An admin entered the client {check_issuer(subject.client, found).id}."
     if must_be_entered(profile):
@@ -239,12 +251,16 @@ def _client(
 
 
 def _redirect(
-    subject: Subject, profile: Profile, found: "Discovery", server: Server, settings: Settings
+    subject: Subject,
+    profile: Profile,
+    found: "Discovery",
+    server: AuthorizationServer,
+    settings: Settings,
 ) -> tuple[Status, str]:
     if profile.service_account:
         return "skipped", "A service account signs in without a browser."
     entry = subject.connector.entry
-    if way_of(profile, found, settings) in ("metadata_document", "dynamic"):
+    if registration_method(profile, found, settings) in ("metadata_document", "dynamic"):
         detail = own_redirect_uri(profile, found, settings, subject.client)
     else:
         own_path = clients.gets_own_path(subject.connector, None)
@@ -266,7 +282,7 @@ async def examine(
 ) -> Report:
     """It has no database to write to, and so neither renews a token nor flags a connector."""
     connector, report = subject.connector, Report(subject.connector)
-    async with apart(settings.network, resolver) as (egress, upstream):
+    async with isolated_egress(settings.network, resolver) as (egress, upstream):
         with contextlib.suppress(Halt):
             if subject.is_saved:
                 with report.step("connector"):
@@ -300,7 +316,7 @@ def _availability(subject: Subject, settings: Settings) -> tuple[Status, str]:
 
 async def _list_anonymously(
     report: Report, upstream: Upstream, connector: Connector
-) -> Reading | None:
+) -> ServerListing | None:
     target = _target(connector, None)
     with report.step("transport"):
         try:
@@ -317,13 +333,17 @@ async def _list_anonymously(
 
 
 async def _list_with_credential(
-    report: Report, upstream: Upstream, subject: Subject, open_to_all: Reading | None, now: float
-) -> Reading | None:
+    report: Report,
+    upstream: Upstream,
+    subject: Subject,
+    open_to_all: ServerListing | None,
+    now: float,
+) -> ServerListing | None:
     connector, credential = subject.connector, subject.credential
     if credential is None:
         report.note(*_without_credential(subject, open_to_all))
         return None
-    if subject.connection and subject.connection.state is not State.WORKING:
+    if subject.connection and subject.connection.state is not AccountState.WORKING:
         raise Problem(f"This account needs reconnecting. {_how_to_connect(subject)}")
     if credential.expires_at is not None and credential.expires_at <= now:
         unrenewed = "The token has expired, as tokens do between calls, and this check renews none."
@@ -343,7 +363,7 @@ async def _list_with_credential(
     return reading
 
 
-def _without_credential(subject: Subject, open_to_all: Reading | None) -> tuple[Status, str]:
+def _without_credential(subject: Subject, open_to_all: ServerListing | None) -> tuple[Status, str]:
     connector = subject.connector
     if connector.auth.kind is AuthKind.NONE and open_to_all:
         return "skipped", "None is needed to list the tools."
@@ -364,7 +384,7 @@ def _how_to_connect(subject: Subject) -> str:
     return "An admin can enter a new key in the connector's settings."
 
 
-def _tools(reading: Reading | None) -> tuple[Status, str]:
+def _tools(reading: ServerListing | None) -> tuple[Status, str]:
     if reading is None:
         return "skipped", "They are listed only with a credential."
     if not reading.tools:

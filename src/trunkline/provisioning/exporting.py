@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import msgspec
 import yaml
 
-from trunkline.connectors import Connector, classes, drafts, grants, registry, review
+from trunkline.connectors import Connector, connectors, drafts, grants, review, tool_rules
 from trunkline.connectors.auth import SECRET_FIELDS
 from trunkline.identity import Person, accounts, teams
 from trunkline.identity.tables import people
@@ -39,7 +39,7 @@ def export(tx: Tx) -> Export:
     ours = {team.id: team for team in teams.where(tx, team_table.c.app_id.is_(None))}
     everyone = accounts.where(tx, people.c.email.is_not(None))
     emails = {person.id: person.label for person in everyone}
-    shared = [connector for connector in registry.by_id(tx).values() if not connector.owner_id]
+    shared = [connector for connector in connectors.by_id(tx).values() if not connector.owner_id]
     # One that reuses another's registered client comes after it.
     shared.sort(key=lambda connector: connector.auth.client_of is not None)
     # A file cannot hold tools off for review, so it must not carry the grants that await one.
@@ -115,10 +115,10 @@ def _tools(tx: Tx, connector: Connector) -> dict[str, Any]:
     """Those that are not as they would start."""
     chosen = review.waiting_choices(tx, connector)
     for tool in review.listed(tx, connector.id):
-        rules, start = tool.rules, classes.starting_rules(tool.accepted, connector.entry)
+        rules, start = tool.rules, tool_rules.starting_rules(tool.accepted, connector.entry)
         relabelled = rules.kind is not start.kind
         if tool.listed and msgspec.structs.replace(rules, locked=start.locked) != start:
-            chosen[rules.name] = classes.ToolChange(
+            chosen[rules.name] = tool_rules.ToolChange(
                 enabled=rules.enabled,
                 kind=rules.kind if relabelled else None,
                 ask_first=rules.ask_first

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from trunkline.connectors import Auth, AuthKind
 from trunkline.connectors.auth import RESERVED_HEADER
 from trunkline.connectors.drafts import LONGEST_TIMEOUT
-from trunkline.connectors.holds import ALL_TOOLS, ToolNames
+from trunkline.connectors.tool_rules import ALL_TOOLS, ToolNames
 from trunkline.errors import Problem
 from trunkline.provisioning.documents import Document
 from trunkline.provisioning.validation import TRUTH

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from trunkline.connectors.holds import ALL_TOOLS, ToolNames
 from trunkline.connectors.naming import fit_connector_id
+from trunkline.connectors.tool_rules import ALL_TOOLS, ToolNames
 from trunkline.errors import Problem, suggestion
 from trunkline.identity.names import clean_email, clean_name
 from trunkline.provisioning.documents import decode

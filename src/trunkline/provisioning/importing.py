@@ -21,9 +21,9 @@ from sqlalchemy import select
 from trunkline.clock import HOUR
 from trunkline.connections import setup
 from trunkline.connections.setup import Plan
-from trunkline.connectors import Auth, AuthKind, Draft, catalog, grants, overview, registry
-from trunkline.connectors.holds import ALL_TOOLS, NO_TOOLS, ToolNames
+from trunkline.connectors import Auth, AuthKind, Draft, catalog, connectors, grants, review
 from trunkline.connectors.naming import LONGEST_ID, fit_connector_id
+from trunkline.connectors.tool_rules import ALL_TOOLS, NO_TOOLS, ToolNames
 from trunkline.core import Core
 from trunkline.egress import clean_url, origin
 from trunkline.errors import NotFound, Problem
@@ -211,7 +211,7 @@ class Source(Struct, frozen=True):
 async def find_blanks(core: Core, source: Source) -> list[Blank]:
     """The placeholders to ask for, answered or not. Refuses a source that cannot be read."""
     found, _ = await asyncio.to_thread(_read, source)
-    existing = await core.db.read(registry.by_id)
+    existing = await core.db.read(connectors.by_id)
     new = (server for server, connector_id in found if connector_id not in existing)
     return list({blank.name: blank for server in new for blank in server.blanks}.values())
 
@@ -220,7 +220,7 @@ async def run(
     core: Core, source: Source, *, dry_run: bool = False, progress: Progress = lambda _: None
 ) -> Imported:
     found, rows = await asyncio.to_thread(_read, source)
-    existing = await core.db.read(registry.by_id)
+    existing = await core.db.read(connectors.by_id)
     planned = await checking.check_each(lambda pair: _plan(core, *pair, existing), found, progress)
     save = partial(_save, name=source.name, planned=planned, rows=rows)
     imported = await checking.write(core.db, save, dry_run=dry_run)
@@ -258,7 +258,7 @@ def _save_one(tx: Tx, roster: Roster, planned: Planned, rows: import_sheet.Sheet
         return Outcome(id=connector_id, name=server.key, state=ImportState.SKIPPED, note=cause)
     connector = setup.commit(tx, plan)
     if cause:
-        registry.flag(tx, connector_id, cause)
+        connectors.flag(tx, connector_id, cause)
     elif connector.auth.per_person:
         cause = "Each person connects their own account."
     elif not connector.proven:
@@ -267,7 +267,7 @@ def _save_one(tx: Tx, roster: Roster, planned: Planned, rows: import_sheet.Sheet
         cause = f"{cause} {KEY_IN_ADDRESS}".strip()
     if connector_id != server.key:
         cause = f"{_renamed(server.key, connector_id)} {cause}".strip()
-    listed = overview.tool_names(tx, connector_id)
+    listed = review.tool_names(tx, connector_id)
     stated = rows.get(server.key, {})
     who, gains = _grant(tx, roster, connector_id, server, stated, listed)
     return Outcome(

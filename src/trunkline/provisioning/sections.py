@@ -13,7 +13,7 @@ from msgspec import UNSET
 from trunkline import settings
 from trunkline.assistant import model_choice
 from trunkline.assistant.schemas import Api
-from trunkline.connections.trial import apart
+from trunkline.connections.setup import isolated_egress
 from trunkline.core import Core
 from trunkline.errors import Problem
 from trunkline.identity import audit
@@ -40,7 +40,7 @@ async def _discover_sign_in(core: Core, system: Settings, given: dict[str, Any])
         return {"endpoints": saved.endpoints}
     if not issuer:
         raise Problem("Give the provider's issuer, such as https://accounts.google.com.")
-    async with apart(system.network) as (egress, _):
+    async with isolated_egress(system.network) as (egress, _):
         return {"endpoints": await oidc.discover(egress, issuer)}
 
 

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct, inspect
 
 from trunkline.connectors import Draft
-from trunkline.connectors.classes import ToolChange
+from trunkline.connectors.tool_rules import ToolChange
 from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import Person, Role, accounts, audit, bulk, teams
 from trunkline.identity.names import clean_email, clean_name

@@ -40,10 +40,9 @@ from trunkline.channels.answering import ChatWorker
 from trunkline.channels.channel import PATH
 from trunkline.channels.intake import ChannelEndpoint
 from trunkline.clock import DAY, HOUR, MINUTE, Clock
-from trunkline.connections import readings, registry
-from trunkline.connections import registry as connections
+from trunkline.connections import connections, tool_discovery
 from trunkline.connections.credentials import session_of
-from trunkline.connections.oauth import revocation, waiting
+from trunkline.connections.oauth import revocation, sign_in
 from trunkline.connections.tables import connections as connection_table
 from trunkline.core import Core, open_core
 from trunkline.errors import Unavailable
@@ -74,9 +73,9 @@ class Node:
 
 def _add_core_jobs(node: Node) -> None:
     core, worker = node.core, node.core.worker
-    worker.handle(readings.READ_TOOLS, core.linker.run_read, concurrency=4)
-    worker.handle(readings.FETCH_ICON, core.linker.run_icon_fetch, concurrency=2)
-    worker.handle(registry.ENDED, partial(_end_sessions, core))
+    worker.handle(tool_discovery.READ_TOOLS, core.linker.run_read, concurrency=4)
+    worker.handle(tool_discovery.FETCH_ICON, core.linker.run_icon_fetch, concurrency=2)
+    worker.handle(connections.ENDED, partial(_end_sessions, core))
     worker.handle(accounts.DELETING, partial(_erase_person, core), attempts=None)
     worker.every(HOUR, "tools.daily", core.linker.queue_daily_reads)
     worker.every(MINUTE, "approvals.sweep", partial(core.db.write, pending.sweep))
@@ -92,7 +91,7 @@ async def _end_sessions(core: Core, job: Job) -> None:
 
 async def _erase_person(core: Core, job: Job) -> None:
     person_id = job.payload["person_id"]
-    await core.db.write(registry.end, connection_table.c.person_id == person_id)
+    await core.db.write(connections.end, connection_table.c.person_id == person_id)
     await activity_log.forget_person(core.db, person_id)
     await core.db.write(history.forget_person, person_id)
     await core.db.write(accounts.erase, person_id)
@@ -111,7 +110,7 @@ def _add_oauth_jobs(node: Node) -> None:
     core, worker = node.core, node.core.worker
     revoke = partial(revocation.run, core.db, core.settings, core.egress)
     worker.handle(revocation.REVOKE, revoke, attempts=revocation.ATTEMPTS)
-    worker.every(HOUR, "oauth.sweep", partial(core.db.write, waiting.delete_expired))
+    worker.every(HOUR, "oauth.sweep", partial(core.db.write, sign_in.delete_expired))
 
 
 log = logging.getLogger(__name__)

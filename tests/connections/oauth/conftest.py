@@ -3,8 +3,8 @@ import pytest
 from tests.support import sign_in
 from tests.support.provider import CLIENT_ID, CLIENT_SECRET, Provider
 from trunkline.calls.outcomes import Answer
-from trunkline.connections import registry
-from trunkline.connectors import registry as connectors
+from trunkline.connections import connections
+from trunkline.connectors import connectors
 
 
 @pytest.fixture
@@ -45,10 +45,10 @@ class Scene:
         return outcome.result["content"][0]["text"] if isinstance(outcome, Answer) else outcome
 
     async def connections(self):
-        return await self.db.read(registry.where)
+        return await self.db.read(connections.where)
 
     async def disconnect(self, connection):
-        await self.db.write(registry.disconnect, connection.person_id, connection.id)
+        await self.db.write(connections.disconnect, connection.person_id, connection.id)
         await self.node.core.worker.drain()
 
     async def connector(self):

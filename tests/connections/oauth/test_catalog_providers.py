@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from tests.support.provider import CLIENT_ID, CLIENT_SECRET, Provider, answering
 from tests.support.sign_in import connect
-from trunkline.connections import CannotRegister, SignInFailed, roster
-from trunkline.connections.oauth import clients, consent
-from trunkline.connections.oauth.profile import ADDRESSES
+from trunkline.connections import CannotRegister, SignInFailed, connections, roster
+from trunkline.connections.oauth import ADDRESSES, clients
 
 BEN, HOUR = "ben@example.com", 3600
 ENTERED = {"kind": "oauth", "client_id": CLIENT_ID, "client_secret": CLIENT_SECRET}
@@ -228,11 +227,13 @@ async def test_connecting_another_account_in_its_place_revokes_the_first(hosted,
 async def test_allowing_changes_names_who_must_consent_again(hosted, world):
     scene = await hosted("slack")
     connection = await scene.connect()
-    with_changes = set(consent.scopes(replace(await scene.connector(), allow_changes=True)))
+    with_changes = set(
+        connections.scopes_to_request(replace(await scene.connector(), allow_changes=True))
+    )
     assert await scene.db.read(roster.lacking, "slack", with_changes, 5) == ([scene.ben.label], 1)
-    assert not consent.is_outdated(await scene.connector(), connection)
+    assert not connections.needs_more_scopes(await scene.connector(), connection)
     connector = await world.edit("slack", allow_changes=True)
-    assert consent.is_outdated(connector, connection)
+    assert connections.needs_more_scopes(connector, connection)
     assert await scene.call() == BEN
     assert (await scene.call("slack_send_message")).reason == "no_access"
     await scene.connect()

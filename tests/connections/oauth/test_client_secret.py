@@ -8,7 +8,7 @@ from aiohttp import web
 from sqlalchemy import select
 
 from tests.support.provider import CLIENT_ID, CLIENT_SECRET
-from trunkline.connections import SignInFailed, registry, setup
+from trunkline.connections import SignInFailed, connections, setup
 from trunkline.connections.oauth import clients
 from trunkline.connectors import Draft
 from trunkline.errors import Problem
@@ -140,7 +140,7 @@ async def test_no_token_or_secret_is_stored_or_logged_in_clear(scene, core, cloc
     clock.advance(3600)
     assert await scene.call() == BEN
     provider.clients.clear()  # so that revoking fails, and its job stays
-    await core.db.write(registry.revoke, "desk")
+    await core.db.write(connections.revoke, "desk")
     await core.worker.drain()
     await look()
     assert "not revoked yet" in caplog.text

@@ -11,8 +11,8 @@ from examples.demo.mail import MailService
 from examples.demo.service import READS
 from examples.demo.serving import serving
 from tests.support.node import NODE_DIR, node_server
-from trunkline.connections import registry
-from trunkline.connections.oauth.records import Grant
+from trunkline.connections import connections
+from trunkline.connections.oauth import Grant
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +60,7 @@ async def test_two_people_read_their_own_mail_until_one_disconnects(
         return {message["to"] for message in answer.result["structuredContent"]["messages"]}
 
     async def grant_of(person):
-        [connection] = (await core.db.read(registry.of_person, person.id))["mail"]
+        [connection] = (await core.db.read(connections.of_person, person.id))["mail"]
         return connection, connection.open(core.vault, Grant)
 
     await world.allow(issuer)
@@ -85,7 +85,7 @@ async def test_two_people_read_their_own_mail_until_one_disconnects(
 
     tokens = (grant.token, grant.refresh_token)
     assert [(await introspect(issuer, token))["active"] for token in tokens] == [True, True]
-    await core.db.write(registry.disconnect, ben.id, connection.id)
+    await core.db.write(connections.disconnect, ben.id, connection.id)
     await core.worker.drain()
     assert [(await introspect(issuer, token))["active"] for token in tokens] == [False, False]
     assert (await world.call(ben, "mail__search_mail")).reason == "not_connected"

@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 
 from tests.support.provider import Gate
-from trunkline.connections import registry
+from trunkline.connections import connections
 
 BEN = "ben@example.com"
 
@@ -83,7 +83,7 @@ async def test_a_kill_revives_nothing_and_at_worst_asks_to_reconnect(
     calls = asyncio.gather(*(call(http, served, t) for t in tokens), return_exceptions=True)
     await asyncio.wait_for(both.wait(), 60)
     provider.before, provider.after_issuing = {}, None
-    await scene.db.write(registry.disconnect, cleo.id, hers.id)
+    await scene.db.write(connections.disconnect, cleo.id, hers.id)
     await served.kill()
     killed.set()
     await calls

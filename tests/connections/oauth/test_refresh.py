@@ -7,7 +7,7 @@ import pytest
 from tests.support.provider import Gate, answering
 from trunkline.calls import Call
 from trunkline.calls.outcomes import Answer, Failed, NeedsConnection
-from trunkline.connections import State
+from trunkline.connections import AccountState
 from trunkline.server.node import open_node
 
 BEN, HOUR = "ben@example.com", 3600
@@ -191,7 +191,7 @@ async def test_a_server_that_refuses_every_token_leads_to_reconnect_after_one_ro
 async def test_a_refused_grant_needs_reconnecting_and_that_mends_it(connected):
     connected.provider.grants[0].end()
     assert (await connected.call()).reason == "needs_reconnecting"
-    assert [c.state for c in await connected.connections()] == [State.NEEDS_RECONNECTING]
+    assert [c.state for c in await connected.connections()] == [AccountState.NEEDS_RECONNECTING]
     await connected.connect(connection_id=connected.connection.id)
     assert await connected.call() == BEN
     assert len(await connected.connections()) == 1

@@ -7,14 +7,14 @@ import pytest
 from tests.support.provider import Gate, answering
 from tests.support.sign_in import BROWSER, begin
 from trunkline.calls.outcomes import NeedsConnection
-from trunkline.connections import registry, setup
+from trunkline.connections import connections, setup
 from trunkline.errors import Problem
 from trunkline.identity import accounts
 
 BEN = "ben@example.com"
 ENDINGS = {
-    "disconnect": lambda tx, c: registry.disconnect(tx, c.person_id, c.id),
-    "revoke": lambda tx, c: registry.revoke(tx, c.connector_id),
+    "disconnect": lambda tx, c: connections.disconnect(tx, c.person_id, c.id),
+    "revoke": lambda tx, c: connections.revoke(tx, c.connector_id),
     "delete the connector": lambda tx, c: setup.delete(tx, c.connector_id),
     "delete the person": lambda tx, c: accounts.delete(tx, c.person_id),
 }

@@ -3,8 +3,7 @@
 import pytest
 
 from trunkline.calls.outcomes import Failed, NeedsConnection
-from trunkline.connections import SignInFailed
-from trunkline.connections.oauth import consent
+from trunkline.connections import SignInFailed, connections
 
 BEN = "ben@example.com"
 
@@ -15,13 +14,15 @@ async def test_a_demand_becomes_a_card_for_old_and_new_scopes_while_other_calls_
     assert isinstance(card, NeedsConnection)
     assert card.url.endswith(f"connection={connected.connection.id}")
     assert await connected.call() == BEN
-    assert consent.is_outdated(await connected.connector(), *await connected.connections())
+    assert connections.needs_more_scopes(
+        await connected.connector(), *await connected.connections()
+    )
 
     connected.provider.resource_metadata["scopes_supported"] = []
     again = await connected.connect(connection_id=connected.connection.id)
     assert connected.provider.asked[-1]["scope"] == "read archive"
     assert await connected.call("archive") == BEN
-    assert not consent.is_outdated(await connected.connector(), again)
+    assert not connections.needs_more_scopes(await connected.connector(), again)
 
 
 async def test_a_scope_is_asked_for_once(connected):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from trunkline.connectors import catalog
-from trunkline.connectors.catalog.loader import read_entry
+from trunkline.connectors.catalog import read_entry
 
 BASICS = """
 name = "Sample"

@@ -8,7 +8,7 @@ from trunkline.api.managed import managed
 from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, showing
-from trunkline.connections import registry, roster
+from trunkline.connections import connections, roster
 from trunkline.connectors import grants
 from trunkline.errors import NotFound
 from trunkline.provisioning import access_review
@@ -102,12 +102,12 @@ async def not_connected(
 async def revoke_all(by: AsPerson, connector: str) -> None:
     """End everyone's connections, and tell the provider."""
     await managed(by, connector)
-    await by.db.write(registry.revoke, connector)
+    await by.db.write(connections.revoke, connector)
 
 
 @route("DELETE", "/connections/{id}")
 async def revoke(by: AsPerson, connector: str, id: str) -> None:
     """End one connection, and tell the provider."""
     await managed(by, connector)
-    if not await by.db.write(registry.revoke, connector, id):
+    if not await by.db.write(connections.revoke, connector, id):
         raise NotFound("There is no such connection.")

@@ -9,7 +9,7 @@ from trunkline.api.routing import Router
 from trunkline.api.shapes import shown
 from trunkline.apps import access
 from trunkline.apps.access import AppAccess
-from trunkline.connectors import registry
+from trunkline.connectors import connectors
 from trunkline.errors import suggestion
 from trunkline.policy import Reason
 
@@ -27,7 +27,7 @@ class AppConnector(Struct):
 @route("GET")
 async def listed(by: AsApp, paging: Paging) -> Page[AppConnector]:
     """The connectors that the app may grant. People connect to those that are `per_person`."""
-    known = await registry.cached(by.core.cache)
+    known = await connectors.cached(by.core.cache)
     its = [known[key] for key in by.app.connectors if key in known]
     return paging.of_all(its, lambda c: shown(AppConnector, c, per_person=c.auth.per_person))
 

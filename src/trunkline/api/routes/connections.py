@@ -11,7 +11,7 @@ from trunkline.api.routing import PERSONAL, Router
 from trunkline.api.shapes import Body, showing, shown
 from trunkline.api.standing import Account, granted, view_of
 from trunkline.calls import Action, CallerContext
-from trunkline.connections import registry
+from trunkline.connections import connections as registry
 from trunkline.connectors import Connector, preferences
 from trunkline.connectors.preferences import Preference
 from trunkline.errors import Problem

@@ -9,7 +9,7 @@ from trunkline.api.routing import Router
 from trunkline.api.shapes import shown
 from trunkline.connections import setup
 from trunkline.connections.oauth import clients
-from trunkline.connectors import Connector, Draft, catalog, registry
+from trunkline.connectors import Connector, Draft, catalog, connectors
 from trunkline.connectors.auth import AuthKind
 from trunkline.policy import Surface
 from trunkline.provisioning.redaction import shown_url
@@ -83,7 +83,7 @@ async def browse(by: AsPerson, paging: Paging, q: str = "") -> Page[CatalogEntry
 @route("GET")
 async def listed(by: AsPerson, paging: Paging) -> Page[SavedConnector]:
     """The connectors that you manage. An admin also sees members' own, and can delete them."""
-    known = (await registry.cached(by.core.cache)).values()
+    known = (await connectors.cached(by.core.cache)).values()
     return paging.of_all(
         [c for c in known if by.person.is_admin or c.managed_by(by.person)], _saved
     )

@@ -10,8 +10,8 @@ from trunkline.api.managed import MANAGERS, managed
 from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import Router
 from trunkline.api.shapes import Body, shown
-from trunkline.connectors import overview, review
-from trunkline.connectors.classes import ToolChange
+from trunkline.connectors import review
+from trunkline.connectors.tool_rules import ToolChange
 from trunkline.policy import ToolClass
 from trunkline.protocol import Json
 
@@ -56,7 +56,7 @@ async def listed(
 ) -> Page[ReviewedTool]:
     """Its tools, with their classes and switches."""
     await managed(by, connector)
-    names = paging.of_all(await by.db.read(overview.tool_names, connector, q, show), str)
+    names = paging.of_all(await by.db.read(review.tool_names, connector, q, show), str)
     found = await by.db.read(review.listed, connector, names.items)
     return Page(list(map(_reviewed, found)), names.next)
 

@@ -6,7 +6,7 @@ from trunkline.api.admission import AsPerson, Audience
 from trunkline.api.routing import PERSONAL, Router
 from trunkline.calls import CallerContext
 from trunkline.calls import why as reasons
-from trunkline.connectors import registry
+from trunkline.connectors import connectors
 from trunkline.errors import NotFound
 from trunkline.identity import Caller, Person, accounts, teams
 from trunkline.policy import Reason, Surface, Verdict
@@ -43,7 +43,7 @@ async def why(by: AsPerson, asked: Question) -> Why:
 @admin("GET", "/people/{id}/why")
 async def why_for(by: AsPerson, id: str, asked: Question) -> Why:
     """The same for any person, but never about someone's personal connector."""
-    connector = await by.db.read(registry.find, asked.connector.strip().lower())
+    connector = await by.db.read(connectors.find, asked.connector.strip().lower())
     if connector is None or not connector.granted_to(by.person):
         raise NotFound("There is no such connector.")
     context, found = await _ask(by, await by.db.read(accounts.get, id), asked)

@@ -1,1 +1,154 @@
-"""Signing in to providers, staying signed in, and telling them when a connection ends."""
+"""MERGED (rewrite this docstring)
+
+Signing in to providers, staying signed in, and telling them when a connection ends.
+What is kept of a provider's answers. All of it is stored sealed.
+How to sign in to one connector: the catalog's facts, under whatever an admin has entered.
+Every request to a provider's OAuth endpoints, made by the SDK's `OAuthSteps`.
+
+The SDK's `OAuthApp` keeps tokens in a store of its own and reads it on each call. Here they live in
+the connection's row, which calls have cached and which a disconnect deletes in one transaction.
+"""
+
+import asyncio
+import importlib
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trunkline.clock import Clock
+from trunkline.connectors import Connector, Credential
+from trunkline.connectors.catalog import OAuthFacts
+from trunkline.egress import Egress, Reach, origin
+from trunkline.errors import Problem
+
+
+class AuthorizationServer(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The addresses that receive a client's secret. They are fixed along with it."""
+
+    issuer: str
+    token_endpoint: str
+    revocation_endpoint: str | None = None
+    token_endpoint_auth_methods_supported: tuple[str, ...] = ()
+
+
+class Client(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    kind: Literal["entered", "metadata_document", "dynamic"]
+    id: str
+    server: AuthorizationServer | None  # None only while the connector is unchecked, and so off
+    secret: str | None = None
+    auth_method: str | None = None
+    redirect_uri: str | None = None  # None for an entered one, whose URI follows `public_url`
+    own_path: bool = False  # an entered one is registered with a redirect URI for its issuer alone
+    scopes: tuple[str, ...] | None = None  # set where the registration is limited to them
+    expires_at: float | None = None
+
+    def __repr__(self) -> str:
+        return f"Client({self.id!r}, ...)"
+
+    def is_same(self, other: "Client") -> bool:
+        mine, theirs = (c.server and c.server.token_endpoint for c in (self, other))
+        return (self.id, mine) == (other.id, theirs)
+
+
+class Backoff(Struct, frozen=True, kw_only=True):
+    """The latest of `count` renewals that failed in a row. No node tries again before `until`."""
+
+    count: int
+    until: float
+    message: str
+    is_outage: bool
+
+
+class Grant(Credential, frozen=True, kw_only=True, omit_defaults=True):
+    """A call opens only the `Credential` part.
+
+    It has its own copy of the client, so that it outlives a new registration and the connector.
+    """
+
+    client: Client
+    refresh_token: str | None = None
+    resource: str | None = None
+    scopes: tuple[str, ...] = ()  # as asked for
+    setback: Backoff | None = None
+
+    def __repr__(self) -> str:
+        return f"Grant({self.origin!r}, ...)"
+
+
+def same_issuer(one: str, other: str) -> bool:
+    """RFC 8414, 3.3 allows no difference, but Google's two documents differ by a last slash."""
+    return one.rstrip("/") == other.rstrip("/")
+
+
+ADDRESSES = ("issuer", "authorization_endpoint", "token_endpoint", "revocation_endpoint")
+
+
+class Profile(Struct, frozen=True, kw_only=True):
+    url: str
+    reach: Reach
+    facts: OAuthFacts
+    scopes: tuple[str, ...] | None  # None follows the server's suggestion
+    from_catalog: bool
+    registration_endpoint: str | None = None
+    has_client: bool = False  # entered by an admin
+    service_account: bool = False
+
+    def reach_of(self, egress: Egress, url: str) -> Reach:
+        """An address that was entered may be internal. One that a public server named may not."""
+        named = (getattr(self.facts, name) for name in ADDRESSES)
+        entered = filter(None, (self.url, self.registration_endpoint, *named))
+        if origin(url) in map(origin, entered):
+            return self.reach
+        return egress.reach_named_by(self.url, self.reach)
+
+
+def profile_of(connector: Connector) -> Profile:
+    """The connector need not be saved."""
+    auth, entry = connector.auth, connector.entry
+    facts = (entry and entry.oauth) or OAuthFacts()
+    from_catalog = entry is not None and origin(entry.url) == connector.origin
+    if not from_catalog:  # the provider's tokens are not for a server on another host
+        facts = replace(facts, resource=None, account=None, **dict.fromkeys(ADDRESSES))
+    if auth.client_secret is not None and facts.token_auth_method == "none":
+        facts = replace(facts, token_auth_method=None)  # that is for a client with no secret
+    overridable = (*ADDRESSES, "resource", "token_auth_method")
+    facts = replace(
+        facts,
+        **{name: value for name in overridable if (value := getattr(auth, name))},
+        authorize_params=facts.authorize_params | (auth.authorize_params or {}),
+        token_params=facts.token_params | (auth.token_params or {}),
+    )
+    suggested = facts.scopes(allow_changes=connector.allow_changes)
+    return Profile(
+        url=connector.url,
+        reach=connector.reach,
+        facts=facts,
+        scopes=suggested if auth.scopes is None else auth.scopes,
+        from_catalog=from_catalog,
+        registration_endpoint=auth.registration_endpoint,
+        has_client=bool(auth.client_id or auth.client_of),
+        service_account=auth.grant == "client_credentials",
+    )
+
+
+def sign_in_settings(connector: Connector) -> str:
+    return msgspec.json.encode((connector.url, connector.auth), order="sorted").decode()
+
+
+def check_unedited(connector: Connector, settings_then: str) -> None:
+    """What was agreed with one server must not end up with another."""
+    if sign_in_settings(connector) != settings_then:
+        raise Problem(f"{connector.name} was edited meanwhile. Try again.")
+
+
+if TYPE_CHECKING:
+    from trunkline.connections.oauth.provider import Provider
+
+
+async def provider_for(egress: Egress, clock: Clock, profile: Profile) -> "Provider":
+    """The SDK takes about a second to import, so that is done on first use, in a thread."""
+    steps = await asyncio.to_thread(importlib.import_module, f"{__name__}.provider")
+    provider: Provider = steps.Provider(egress, clock, profile)
+    return provider

@@ -1,20 +1,40 @@
-"""The one OAuth client of each connector, and the addresses at which providers know Trunkline."""
+"""MERGED (rewrite this docstring)
 
+The one OAuth client of each connector, and the addresses at which providers know Trunkline.
+Which client a sign-in uses: an admin's, then the metadata document, then a registration.
+What saving a connector means for its OAuth client.
+"""
+
+import asyncio
 import hashlib
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 from sqlalchemy import Row, select
 
-from trunkline.connections.oauth.records import Client, Grant, Server
-from trunkline.connections.oauth.tables import clients
-from trunkline.connectors import Connector, catalog
-from trunkline.connectors import registry as connectors
-from trunkline.egress import origin
+from trunkline.clock import Clock
+from trunkline.connections.oauth import (
+    AuthorizationServer,
+    Client,
+    Grant,
+    Profile,
+    check_unedited,
+    profile_of,
+    provider_for,
+    same_issuer,
+    sign_in_settings,
+)
+from trunkline.connections.oauth.errors import CannotRegister, ProviderError, advice
+from trunkline.connections.tables import oauth_clients
+from trunkline.connectors import Auth, Connector, catalog, connectors
+from trunkline.connectors.auth import clean_secret
+from trunkline.egress import Egress, Reach, origin
 from trunkline.errors import Problem
 from trunkline.identity import audit
 from trunkline.settings import Settings
-from trunkline.store import Tx
+from trunkline.store import Database, Tx
 
 CLIENT_NAME = "Trunkline"
 
@@ -39,7 +59,7 @@ def redirect_uri_of(public_url: str, client: Client) -> str:
     return client.redirect_uri or entered_redirect_uri(public_url, server)
 
 
-def entered_redirect_uri(public_url: str, server: Server | None) -> str:
+def entered_redirect_uri(public_url: str, server: AuthorizationServer | None) -> str:
     """The redirect URI to register by hand at this server. With none, the catalog's shared one.
 
     An MCP server can name any issuer while the code goes to an entered token endpoint. So a token
@@ -69,7 +89,7 @@ def document_url(settings: Settings) -> str | None:
 
 
 def document(tx: Tx, settings: Settings) -> dict[str, Any]:
-    url, held = document_url(settings), [_open(tx, row) for row in tx.all(select(clients))]
+    url, held = document_url(settings), [_open(tx, row) for row in tx.all(select(oauth_clients))]
     in_use = {client.redirect_uri for client in held if client.id == url and client.redirect_uri}
     return {
         "client_id": url,
@@ -83,7 +103,7 @@ def document(tx: Tx, settings: Settings) -> dict[str, Any]:
 
 
 def own(tx: Tx, connector_id: str) -> Client | None:
-    row = tx.first(select(clients).filter_by(connector_id=connector_id))
+    row = tx.first(select(oauth_clients).filter_by(connector_id=connector_id))
     return _open(tx, row) if row else None
 
 
@@ -112,13 +132,13 @@ def with_latest_secret(tx: Tx, connector: Connector, grant: Grant) -> Grant:
 
 
 def keep(tx: Tx, connector_id: str, client: Client) -> None:
-    secret = tx.vault.seal(clients.c.secret, connector_id, client)
-    tx.upsert(clients, connector_id=connector_id, secret=secret)
+    secret = tx.vault.seal(oauth_clients.c.secret, connector_id, client)
+    tx.upsert(oauth_clients, connector_id=connector_id, secret=secret)
 
 
 def forget(tx: Tx, connector_id: str, only: Client | None = None) -> None:
     if only is None or ((held := own(tx, connector_id)) and held.is_same(only)):
-        tx.execute(clients.delete().filter_by(connector_id=connector_id))
+        tx.execute(oauth_clients.delete().filter_by(connector_id=connector_id))
 
 
 def register_again(tx: Tx, connector_id: str) -> None:
@@ -167,4 +187,229 @@ def hand_over(tx: Tx, lender: Connector) -> None:
 
 
 def _open(tx: Tx, row: Row[Any]) -> Client:
-    return tx.vault.open(clients.c.secret, row.connector_id, row.secret, Client)
+    return tx.vault.open(oauth_clients.c.secret, row.connector_id, row.secret, Client)
+
+
+if TYPE_CHECKING:
+    from mcp.client.oauth import Discovery
+
+    from trunkline.connections.oauth.provider import Provider
+
+RegistrationMethod = Literal["entered", "metadata_document", "dynamic", "impossible"]
+
+
+def usable_document(found: "Discovery", settings: Settings) -> str | None:
+    server = found.authorization_server
+    methods = server.token_endpoint_auth_methods_supported
+    wants_a_secret = methods and "none" not in methods and server.registration_endpoint
+    supported = server.client_id_metadata_document_supported and not wants_a_secret
+    return document_url(settings) if supported else None
+
+
+def must_be_entered(profile: Profile) -> bool:
+    """The catalog knows that this provider takes only a client that an admin has registered."""
+    return profile.facts.needs_client and profile.from_catalog and not profile.has_client
+
+
+def registration_method(
+    profile: Profile, found: "Discovery", settings: Settings
+) -> RegistrationMethod:
+    if profile.has_client:
+        return "entered"
+    if must_be_entered(profile):
+        return "impossible"
+    if usable_document(found, settings):
+        return "metadata_document"
+    return "dynamic" if found.authorization_server.registration_endpoint else "impossible"
+
+
+def own_redirect_uri(
+    profile: Profile, found: "Discovery", settings: Settings, held: Client | None
+) -> str:
+    """The redirect URI of a client that no admin entered. `held` is the connector's present one.
+
+    A custom connector that already uses the shared URI keeps it while its provider sends `iss`,
+    which stops a mix-up as well (RFC 9207).
+    """
+    server, shared = found.authorization_server, redirect_uri(settings.public_url)
+    sends_iss = server.authorization_response_iss_parameter_supported
+    if profile.from_catalog or (sends_iss and held and held.redirect_uri == shared):
+        return shared
+    return redirect_uri(settings.public_url, server.issuer)
+
+
+def check_issuer(client: Client | None, found: "Discovery") -> Client:
+    """An entered client is used only where it was registered."""
+    if client is None:
+        raise CannotRegister("The connector has no client.")
+    issuer = found.authorization_server.issuer
+    if client.server and not same_issuer(client.server.issuer, issuer):
+        raise ProviderError(
+            f"The server signs people in at {issuer[:200]}, but its client was registered at "
+            f"{client.server.issuer}. Enter a client of the server's provider."
+        )
+    return client
+
+
+class Registrar:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def client(
+        self,
+        connector: Connector,
+        provider: "Provider",
+        found: "Discovery",
+        scopes: Sequence[str],
+        settings: Settings,
+    ) -> Client:
+        if provider.profile.has_client:
+            return check_issuer(await self._db.read(of, connector), found)
+        server, document = found.authorization_server, usable_document(found, settings)
+        async with self._turns.setdefault(connector.id, asyncio.Lock()):
+            held = await self._db.read(own, connector.id)
+            uri = own_redirect_uri(provider.profile, found, settings, held)
+            if document:
+                pinned = provider.server_of(found)
+                new = Client(kind="metadata_document", id=document, server=pinned, redirect_uri=uri)
+            elif held and self._still_fits(held, server.issuer, uri, scopes):
+                return held
+            else:
+                # Wide enough for a later step-up, where the provider holds a client to its scopes.
+                known = held and held.server and same_issuer(held.server.issuer, server.issuer)
+                before = held.scopes or () if held and known else ()
+                wide = dict.fromkeys((*scopes, *before, *provider.profile.facts.scopes_write))
+                new = await provider.register(found, list(wide), uri)
+            return new if new == held else await self._db.write(_keep_first, connector, held, new)
+
+    def _still_fits(self, client: Client, issuer: str, uri: str, scopes: Sequence[str]) -> bool:
+        return (
+            client.kind == "dynamic"
+            and client.server is not None
+            and same_issuer(client.server.issuer, issuer)
+            and client.redirect_uri == uri
+            and (client.scopes is None or set(scopes) <= set(client.scopes))
+            and (client.expires_at is None or client.expires_at > self._db.clock.now())
+        )
+
+
+def _keep_first(tx: Tx, connector: Connector, seen: Client | None, new: Client) -> Client:
+    """If another node has registered meanwhile, both use its client."""
+    connectors.lock(tx, connector.id)
+    check_unedited(connectors.get(tx, connector.id), sign_in_settings(connector))
+    held = own(tx, connector.id)
+    if held and held != seen:
+        return held
+    keep(tx, connector.id, new)
+    return new
+
+
+class Checked(NamedTuple):
+    client: Client | None
+    grant: Grant | None = None  # of a service account
+
+
+def entered_client(
+    given: Auth | None, before: Connector | None, after: Connector, stored: Client | None
+) -> Client | None:
+    """A secret that is kept, or given again unchanged, stays with the endpoint it was saved for."""
+    if not after.auth.client_id:
+        return None
+    stored = stored if stored and stored.kind == "entered" else None
+    unmoved = before is not None and _destination(before) == _destination(after)
+    secret = given.client_secret if given else ""
+    if secret:
+        secret = clean_secret(secret, "client_secret")
+    elif secret is not None and stored and stored.secret:
+        if not unmoved:
+            raise Problem(
+                "Enter the client secret again: it never follows a change of host, client or "
+                "endpoint.",
+                field="client_secret",
+            )
+        secret = stored.secret
+    method = profile_of(after).facts.token_auth_method
+    if stored and unmoved and stored.secret == (secret or None):
+        return replace(stored, auth_method=method or stored.auth_method)
+    same_origin = before is not None and before.origin == after.origin
+    return Client(
+        kind="entered",
+        id=after.auth.client_id,
+        server=None,
+        secret=secret or None,
+        auth_method=method,
+        own_path=gets_own_path(after, stored if same_origin else None),
+    )
+
+
+async def redirect_uri_to_register(
+    egress: Egress, clock: Clock, public_url: str, connector: Connector, earlier: Client | None
+) -> str:
+    """Finds the redirect URI that a client would get if it were entered for this connector now."""
+    if not gets_own_path(connector, earlier):
+        return redirect_uri(public_url)
+    provider = await provider_for(egress, clock, replace(profile_of(connector), has_client=True))
+    return entered_redirect_uri(public_url, provider.server_of(await provider.discover()))
+
+
+async def check_sign_in(
+    egress: Egress, clock: Clock, settings: Settings, connector: Connector, client: Client | None
+) -> Checked:
+    """Learns whether people will be able to sign in, and pins a new client to its endpoints."""
+    profile = profile_of(connector)
+    if must_be_entered(profile):
+        raise CannotRegister(f"{connector.name} cannot register Trunkline by itself.")
+    page = profile.facts.authorization_endpoint or "https://"
+    if not (
+        page.startswith("https://")
+        or (connector.reach is Reach.LISTED and egress.is_internal(page))
+    ):
+        raise Problem("The address must start with https://.", field="authorization_endpoint")
+    provider = await provider_for(egress, clock, profile)
+    try:
+        found = await provider.discover()
+        if registration_method(profile, found, settings) == "impossible":
+            server = provider.server_of(found) if gets_own_path(connector, None) else None
+            uri = entered_redirect_uri(settings.public_url, server)
+            raise CannotRegister(redirect_uri=uri)
+        if not profile.has_client:
+            return Checked(None)
+        if client is None:  # it is borrowed, from a connector that is being saved too
+            return Checked(None)
+        if client.server is None and not connector.auth.client_of:
+            client = replace(client, server=provider.server_of(found))
+        check_issuer(client, found)
+        if not profile.service_account:
+            return Checked(client)
+        grant = await provider.sign_in_as_service(client, found.resource, profile.scopes or ())
+        return Checked(client, grant)
+    except CannotRegister:
+        raise
+    except ProviderError as error:
+        raise Problem(advice(connector, error)[0], field="auth") from None
+
+
+def commit_edit(tx: Tx, before: Connector | None, after: Connector, client: Client | None) -> None:
+    """`client` is a newly entered one."""
+    if before and _destination(before) != _destination(after):
+        if not after.auth.client_id or before.origin != after.origin:
+            hand_over(tx, before)
+        forget(tx, after.id)
+    if client:
+        keep(tx, after.id, client)
+    if lender_id := after.auth.client_of:
+        lender = connectors.find(tx, lender_id)
+        if lender is None or not can_lend(lender):
+            raise Problem(
+                f"There is no connector called {lender_id[:64]} with a client of its own. In a "
+                "file, list it before those that use its client.",
+                field="client_of",
+            )
+
+
+def _destination(connector: Connector) -> tuple[object, ...]:
+    """Everything that has a say in where a client's secret goes."""
+    auth = connector.auth
+    named = (auth.issuer, auth.token_endpoint, auth.revocation_endpoint)
+    return (connector.origin, auth.kind, auth.client_id, auth.client_of, *named)

@@ -9,11 +9,8 @@ from msgspec.structs import replace
 from sqlalchemy import Row, or_, select
 
 from trunkline.clock import DAY
-from trunkline.connections.oauth import clients
-from trunkline.connections.oauth.failures import ProviderError
-from trunkline.connections.oauth.profile import profile_of
-from trunkline.connections.oauth.provider import provider_for
-from trunkline.connections.oauth.records import Grant
+from trunkline.connections.oauth import Grant, clients, profile_of, provider_for
+from trunkline.connections.oauth.errors import ProviderError
 from trunkline.connections.tables import connections
 from trunkline.connectors import Connector
 from trunkline.egress import Egress

@@ -1,34 +1,120 @@
-"""A sign-in in three steps: `begin` in a browser, `finish` in the same one, then `activate`.
+"""MERGED (rewrite this docstring)
+
+Sign-ins that are under way. Each row can be taken once, by whoever it is waiting for.
+A sign-in in three steps: `begin` in a browser, `finish` in the same one, then `activate`.
 
 None of them needs a Trunkline session, so a host app can confirm its user between the last two.
 """
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from urllib.parse import parse_qs, urlsplit
 
+from msgspec import Struct
 from msgspec.structs import replace
+from sqlalchemy import select
 
 from trunkline.backends.mcp import NeedsScope, UpstreamError
-from trunkline.connections import registry
+from trunkline.connections import connections
+from trunkline.connections.connections import Connection, Slot, slot_for
 from trunkline.connections.linking import Linker
-from trunkline.connections.oauth import clients, consent, revocation, waiting
-from trunkline.connections.oauth.failures import SIGN_IN_FAILS, ClientRefused, Who, advice
-from trunkline.connections.oauth.identity import Identities, check_issuer
-from trunkline.connections.oauth.profile import check_unedited, profile_of, sign_in_settings
-from trunkline.connections.oauth.provider import provider_for
-from trunkline.connections.oauth.records import Client
-from trunkline.connections.oauth.waiting import Asked, Granted, Start
-from trunkline.connections.registry import Connection
-from trunkline.connections.slots import Slot, slot_for
-from trunkline.connectors import AuthKind, Connector
-from trunkline.connectors import registry as connectors
+from trunkline.connections.oauth import (
+    Client,
+    Grant,
+    check_unedited,
+    clients,
+    profile_of,
+    provider_for,
+    revocation,
+    sign_in_settings,
+)
+from trunkline.connections.oauth.clients import Registrar, check_issuer
+from trunkline.connections.oauth.errors import SIGN_IN_FAILS, ClientRefused, Who, advice
+from trunkline.connections.tables import sign_ins
+from trunkline.connectors import AuthKind, Connector, connectors
 from trunkline.egress import Egress
 from trunkline.errors import Problem, Unavailable
 from trunkline.settings import Latest, Settings
 from trunkline.store import Database, Tx, jobs
 from trunkline.vault import digest, new_secret
+
+T = TypeVar("T")
+
+CONSENT_SECONDS = 30 * 60
+CONFIRM_SECONDS = 10 * 60
+MOST_PER_PERSON = 20
+
+
+class Start(Struct, frozen=True, kw_only=True):
+    """Who connects what. `context` is the door's own, and comes back with the outcome."""
+
+    connector_id: str
+    person_id: str
+    label: str = ""
+    connection_id: str | None = None  # the account to connect again
+    context: dict[str, str] = {}
+    demanded: tuple[str, ...] = ()  # scopes that the server asked for during this sign-in
+    round: int = 1
+
+
+class AwaitingConsent(Struct, frozen=True, kw_only=True):
+    """The person is at the provider."""
+
+    start: Start
+    settings: str  # the connector's `sign_in_settings` at the start
+    client: Client
+    request: str
+
+
+class AwaitingActivation(Struct, frozen=True, kw_only=True):
+    """The provider has issued tokens, which nothing uses until they are activated."""
+
+    start: Start
+    settings: str
+    grant: Grant
+    account: str | None
+
+
+class NotWaiting(Problem):
+    def __init__(self) -> None:
+        super().__init__(
+            "This sign-in is finished, has expired, or was started in another browser or by "
+            "someone else. Nothing was connected just now. Start again from where you began."
+        )
+
+
+def _put(
+    tx: Tx, secret: str, stage: AwaitingConsent | AwaitingActivation, browser_id: str | None = None
+) -> None:
+    row_id, start = digest(secret), stage.start
+    own = select(sign_ins.c.id).filter_by(person_id=start.person_id)
+    oldest = own.order_by(sign_ins.c.expires_at.desc()).offset(MOST_PER_PERSON - 1)
+    tx.execute(sign_ins.delete().where(sign_ins.c.id.in_(oldest)))
+    row = {
+        "id": row_id,
+        "connector_id": start.connector_id,
+        "person_id": start.person_id,
+        "browser_id": browser_id,
+        "secret": tx.vault.seal(sign_ins.c.secret, row_id, stage),
+        "expires_at": tx.now + (CONSENT_SECONDS if browser_id else CONFIRM_SECONDS),
+    }
+    tx.insert(sign_ins, [row])
+
+
+def _take(tx: Tx, secret: str, stage: type[T], browser_id: str | None, person_id: str | None) -> T:
+    taken = sign_ins.delete().filter_by(id=digest(secret), browser_id=browser_id)
+    if person_id is not None:
+        taken = taken.filter_by(person_id=person_id)
+    row = tx.first(taken.where(sign_ins.c.expires_at > tx.now).returning(sign_ins))
+    if row is None:
+        raise NotWaiting
+    return tx.vault.open(sign_ins.c.secret, row.id, row.secret, stage)
+
+
+def delete_expired(tx: Tx) -> None:
+    tx.execute(sign_ins.delete().where(sign_ins.c.expires_at <= tx.now))
+
 
 MOST_ROUNDS = 3
 
@@ -55,7 +141,7 @@ class SignIn:
         self._settings = settings
         self._egress = egress
         self._linker = linker
-        self._identities = Identities(db)
+        self._identities = Registrar(db)
 
     async def begin(self, start: Start, browser_id: str) -> str:
         """Returns the provider's address, to send that browser to."""
@@ -68,19 +154,19 @@ class SignIn:
             client = await self._identities.client(connector, provider, found, scopes, system)
             uri = clients.redirect_uri_of(system.public_url, client)
             request = await provider.start(found, client, scopes, uri)
-            asked = Asked(
+            asked = AwaitingConsent(
                 start=replace(start, label=slot.label, connection_id=None),
                 settings=sign_in_settings(connector),
                 client=client,
                 request=request.model_dump_json(),
             )
-            await self._db.write(waiting.put, request.state, asked, browser_id)
+            await self._db.write(_put, request.state, asked, browser_id)
             return request.url
 
     async def finish(self, callback_url: str, browser_id: str, person_id: str | None) -> Pending:
         """`person_id` is None only where the person is confirmed later, before `activate`."""
         state = parse_qs(urlsplit(callback_url).query).get("state", [""])[0]
-        asked = await self._db.write(waiting.take, state, Asked, browser_id, person_id)
+        asked = await self._db.write(_take, state, AwaitingConsent, browser_id, person_id)
         async with self._explaining(start := asked.start):
             slot, _ = await self._prepare(start, asked.settings)
             connector, profile = slot.connector, profile_of(slot.connector)
@@ -92,13 +178,15 @@ class SignIn:
                     await self._db.write(clients.forget, connector.id, only=asked.client)
                 raise
             name = await self._linker.name_of(connector, grant)
-            granted = Granted(start=start, settings=asked.settings, grant=grant, account=name)
+            granted = AwaitingActivation(
+                start=start, settings=asked.settings, grant=grant, account=name
+            )
             await self._db.write(_hold, code := new_secret(), slot, granted)
             return Pending(code, start, name)
 
     async def activate(self, code: str, person_id: str) -> Connection:
         """Ends with a real listing of tools. Tokens that are never activated are revoked."""
-        granted = await self._db.write(waiting.take, code, Granted, None, person_id)
+        granted = await self._db.write(_take, code, AwaitingActivation, None, person_id)
         start, grant, key = granted.start, granted.grant, _revocation_key(code)
         async with self._explaining(start, grant.scopes):
             try:
@@ -155,7 +243,7 @@ class SignIn:
         except UpstreamError as error:
             again = None
             if isinstance(error, NeedsScope) and asked_for is not None:
-                wider = consent.widened(asked_for, error.scope)
+                wider = connections.widen_scopes(asked_for, error.scope)
                 if wider and start.round < MOST_ROUNDS:
                     again = replace(start, demanded=wider, round=start.round + 1)
             message, who = await self._db.write(_report, start.connector_id, error, again is None)
@@ -168,14 +256,14 @@ def _revocation_key(code: str) -> str:
     return f"{revocation.REVOKE}.pending/{digest(code)}"
 
 
-def _hold(tx: Tx, code: str, slot: Slot, granted: Granted) -> None:
+def _hold(tx: Tx, code: str, slot: Slot, granted: AwaitingActivation) -> None:
     connector, grant = slot.connector, granted.grant
     ended = revocation.Ended(connector, slot.holder_id, slot.label, granted.account, grant)
-    unconfirmed_at = tx.now + 2 * waiting.CONFIRM_SECONDS
+    unconfirmed_at = tx.now + 2 * CONFIRM_SECONDS
     revocation.queue(tx, ended, key=_revocation_key(code), due_at=unconfirmed_at)
     connectors.lock(tx, connector.id)
     if connectors.find(tx, connector.id):
-        waiting.put(tx, code, granted)
+        _put(tx, code, granted)
         _remember_auth_method(tx, connector, grant.client)
 
 
@@ -188,7 +276,7 @@ def _remember_auth_method(tx: Tx, connector: Connector, used: Client) -> None:
 def _succeed(tx: Tx, start: Start, revocation_key: str | None = None) -> None:
     if revocation_key:
         jobs.cancel(tx, revocation_key)
-    registry.clear_attention(tx, start.connector_id)
+    connections.clear_attention(tx, start.connector_id)
 
 
 def _report(tx: Tx, connector_id: str, error: UpstreamError, is_final: bool) -> tuple[str, Who]:

@@ -1,11 +1,151 @@
-"""The services that Trunkline knows how to connect: validated data, one file per provider."""
+"""MERGED (rewrite this docstring)
 
-from trunkline.connectors.catalog.browse import categories, search
-from trunkline.connectors.catalog.corrections import ToolCorrections
-from trunkline.connectors.catalog.entry import Entry, Remedy
-from trunkline.connectors.catalog.loader import entries, find
-from trunkline.connectors.catalog.oauth_facts import AccountLookup, OAuthFacts, RedirectRules
-from trunkline.connectors.catalog.redirects import redirect_warning
+The services that Trunkline knows how to connect: validated data, one file per provider.
+Reads entries from their files, each on first use.
+The catalog's search box and its categories.
+Tells an admin, before anyone signs in, that a provider will refuse this install's address.
+"""
+
+import re
+import tomllib
+from functools import cache
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from trunkline.connectors.catalog.entry import (
+    AccountLookup,
+    Entry,
+    OAuthFacts,
+    RedirectRules,
+    Remedy,
+    ToolCorrections,
+)
+
+FOLDER = Path(__file__).parent
+
+
+def find(id: str) -> Entry | None:
+    # Checked against the listing, so that an id from a request never becomes a path.
+    return load(id) if id in _ids() else None
+
+
+def entries() -> list[Entry]:
+    """The whole catalog, by name."""
+    return sorted((load(id) for id in _ids()), key=lambda entry: entry.name.casefold())
+
+
+@cache
+def load(id: str) -> Entry:
+    return read_entry(FOLDER, id)
+
+
+def read_entry(folder: Path, id: str) -> Entry:
+    """Validate `entries/<id>.toml`, laid over the file in `families/` that it names, if any."""
+    try:
+        fields = _read(folder / "entries", id)
+        if family := fields.pop("family", None):
+            fields = _overlay(_read(folder / "families", family), fields)
+        return msgspec.convert(fields | {"id": id}, Entry)
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise ValueError(f"The catalog entry {id}.toml is not valid: {error}") from error
+
+
+@cache
+def _ids() -> frozenset[str]:
+    return frozenset(path.stem for path in (FOLDER / "entries").glob("*.toml"))
+
+
+def _read(folder: Path, name: str) -> dict[str, Any]:
+    return tomllib.loads((folder / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def _overlay(family: Any, own: Any) -> Any:
+    """Tables merge, an entry's lists go on from its family's, and any other value replaces."""
+    if isinstance(family, dict) and isinstance(own, dict):
+        return family | {key: _overlay(family.get(key), value) for key, value in own.items()}
+    if isinstance(family, list) and isinstance(own, list):
+        return family + own
+    return own
+
+
+def categories() -> list[str]:
+    return sorted({entry.category for entry in entries()})
+
+
+def search(query: str, category: str | None = None) -> list[Entry]:
+    """Entries that hold every word of the query, those with it in their name first."""
+    words = set(_words(query))
+    wanted = _squash(category or "")
+    found = [
+        entry
+        for entry in entries()
+        if wanted in ("", _squash(entry.category)) and _holds(entry, words)
+    ]
+    phrase = _squash(query)
+    return sorted(found, key=lambda entry: _rank(entry, phrase))
+
+
+def _holds(entry: Entry, words: set[str]) -> bool:
+    # A name matches anywhere ("hub" finds GitHub); prose only at the start of a word.
+    name = f"{_squash(entry.name)} {_squash(entry.id)}"
+    prose = " ".join(["", *_words(f"{entry.category} {entry.description}")])
+    return all(word in name or f" {word}" in prose for word in words)
+
+
+def _rank(entry: Entry, phrase: str) -> tuple[bool, ...]:
+    name = _squash(entry.name)
+    return name != phrase, not name.startswith(phrase), phrase not in name
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text.casefold())
+
+
+def _squash(text: str) -> str:
+    return "".join(_words(text))
+
+
+_PRIVATE_ENDINGS = (".corp", ".home", ".home.arpa", ".internal", ".lan", ".local", ".test")
+
+
+def redirect_warning(entry: Entry, public_url: str) -> str | None:
+    """Why this provider would refuse a redirect URI under `public_url`, and what to do."""
+    if entry.oauth is None:
+        return None
+    rules = entry.oauth.redirect
+    address = urlsplit(public_url.strip())
+    host = (address.hostname or "").rstrip(".")
+    loopback = _is_loopback(host)
+    if address.scheme != "https" and not (loopback and rules.loopback_http):
+        exception = ", except on localhost" if rules.loopback_http else ", even on localhost"
+        return (
+            f"{entry.name} needs an https redirect URI{exception}. "
+            "Serve Trunkline over https and set public_url to that address."
+        )
+    if rules.public_domain and not loopback and not _is_public_domain(host):
+        return (
+            f"{entry.name} refuses a redirect URI on {host}, which is not a public domain name. "
+            "Give Trunkline a name under your company's domain and set public_url to it."
+        )
+    return None if loopback and rules.loopback_approved else rules.approval
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _is_public_domain(host: str) -> bool:
+    # An IPv4 address ends in a number, and an IPv6 address has no dot or ends in one too.
+    _, dot, ending = host.rpartition(".")
+    return bool(dot) and not ending.isdigit() and not host.endswith(_PRIVATE_ENDINGS)
+
 
 __all__ = [
     "AccountLookup",

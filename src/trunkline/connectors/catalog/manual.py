@@ -4,9 +4,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from trunkline.connectors.catalog.browse import categories, search
+from trunkline.connectors.catalog import categories, entries, search
 from trunkline.connectors.catalog.entry import Entry
-from trunkline.connectors.catalog.loader import entries
 
 PAGE = Path("docs/providers.md")
 

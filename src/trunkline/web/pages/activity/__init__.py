@@ -20,7 +20,7 @@ from starlette.responses import Response, StreamingResponse
 from trunkline import activity
 from trunkline.activity import Filter, start_of
 from trunkline.clock import DAY, HOUR
-from trunkline.connectors import registry
+from trunkline.connectors import connectors
 from trunkline.errors import Problem
 from trunkline.identity import accounts, audit
 from trunkline.policy import Reason
@@ -157,7 +157,7 @@ async def export_own(page: Page) -> Response:
 async def _log(
     page: Page, before: int | None, person_id: str | None = None, connector_id: str = ""
 ) -> dict[str, Any]:
-    known = (await registry.cached(page.core.cache)).values()
+    known = (await connectors.cached(page.core.cache)).values()
     # A refused call must not teach a member the name of a connector that they are not granted.
     named = [c for c in known if person_id is None or c.granted_to(page.person)]
     typed = _typed_filters(page)

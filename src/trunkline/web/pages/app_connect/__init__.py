@@ -14,8 +14,8 @@ from trunkline.apps import connect_links, tickets
 from trunkline.apps import registry as apps
 from trunkline.apps.icons import inline_icon
 from trunkline.connections import SignInFailed, Start
-from trunkline.connections.slots import connectable
-from trunkline.connectors import registry
+from trunkline.connections.connections import connectable
+from trunkline.connectors import connectors
 from trunkline.connectors.auth import AuthKind
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import accounts
@@ -39,7 +39,7 @@ def _link_over(page: Page, problem: Problem) -> Response:
 
 def _page_values(tx: Tx, start: Start) -> dict[str, Any]:
     return {
-        "connector": registry.get(tx, start.connector_id),
+        "connector": connectors.get(tx, start.connector_id),
         "icon": inline_icon(tx, start.connector_id),
         "app": apps.get(tx, start.context["app"]),
         "name": accounts.get(tx, start.person_id).name,

@@ -12,7 +12,7 @@ from trunkline.calls import clients
 from trunkline.calls import inbox as approvals
 from trunkline.calls import inbox as cards
 from trunkline.calls.inbox import RequestDetails
-from trunkline.connectors import registry
+from trunkline.connectors import connectors as registry
 from trunkline.web import Page, member_router
 from trunkline.web.pages.approvals import argument_rendering, elicitation_form
 

@@ -7,7 +7,7 @@ Adding an app, and its keys, return addresses and connectors.
 from starlette.responses import Response
 
 from trunkline.apps import registry
-from trunkline.connectors import registry as connectors
+from trunkline.connectors import connectors
 from trunkline.identity import keys
 from trunkline.web import Page, admin_router
 

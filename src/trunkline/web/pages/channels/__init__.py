@@ -8,7 +8,7 @@ A person's own chat accounts.
 from starlette.responses import JSONResponse, Response
 
 from trunkline.channels import links, managing
-from trunkline.connectors import registry
+from trunkline.connectors import connectors as registry
 from trunkline.web import Page, admin_router, member_router
 
 for_admins = admin_router("/admin/channels")

@@ -17,7 +17,7 @@ from starlette.responses import Response
 from trunkline.calls import clients, taint
 from trunkline.calls.clients import Connected
 from trunkline.clock import DAY
-from trunkline.connectors import registry
+from trunkline.connectors import connectors
 from trunkline.gateway.authorization import asking, consents, redirects
 from trunkline.gateway.authorization.asking import Asking
 from trunkline.gateway.authorization.clients import has_document
@@ -206,6 +206,6 @@ async def _identify(page: Page) -> Asking:
 
 async def _granted_name(page: Page, connector_id: str) -> str | None:
     """None alike for a connector that does not exist and one that is not theirs."""
-    connector = (await registry.cached(page.core.cache)).get(connector_id)
+    connector = (await connectors.cached(page.core.cache)).get(connector_id)
     is_granted = connector and connector.granted_to(page.person)
     return connector.name if connector and is_granted else None

@@ -18,11 +18,10 @@ from fastapi import Query
 from msgspec.structs import replace
 from starlette.responses import JSONResponse, Response
 
-from trunkline.connections import SignInFailed, Start, State
-from trunkline.connections.oauth import clients, consent, saving
-from trunkline.connections.registry import clean_label
-from trunkline.connections.slots import slot_for
-from trunkline.connectors import Auth, AuthKind, Connector, Draft, drafts, editors, registry
+from trunkline.connections import AccountState, SignInFailed, Start, connections
+from trunkline.connections.connections import clean_label, slot_for
+from trunkline.connections.oauth import clients
+from trunkline.connectors import Auth, AuthKind, Connector, Draft, connectors, drafts
 from trunkline.connectors.auth import ADDRESS_FIELDS
 from trunkline.errors import Forbidden, NotFound
 from trunkline.provisioning.redaction import shown_url
@@ -44,7 +43,7 @@ def _connected(page: Page, connector: Connector, context: Mapping[str, str]) -> 
 
 
 async def _failed(page: Page, failure: SignInFailed) -> Response:
-    connector = await page.db.read(registry.get, failure.start.connector_id)
+    connector = await page.db.read(connectors.get, failure.start.connector_id)
     return _ended(page, connector, failure.start.context, failure)
 
 
@@ -90,8 +89,8 @@ async def connect_page(
         "connect/offer.html",
         connector=connector,
         current=current,
-        works=current and current.state is State.WORKING,
-        outdated=current and consent.is_outdated(connector, current),
+        works=current and current.state is AccountState.WORKING,
+        outdated=current and connections.needs_more_scopes(connector, current),
         takes_token=connector.auth.kind is AuthKind.TOKEN,
         label=slot.label,
         next=local_path(next, ""),
@@ -177,7 +176,7 @@ async def callback(page: Page) -> Response:
             return page.leave(await sign_in.begin(failure.again, page.browser.id))
     except SignInFailed as failure:
         return await _failed(page, failure)
-    connector = await page.db.read(registry.get, connection.connector_id)
+    connector = await page.db.read(connectors.get, connection.connector_id)
     return _connected(page, connector, pending.start.context)
 
 
@@ -199,12 +198,12 @@ async def look_up_redirect_uri(page: Page) -> Response:
     draft = Draft(url=form.text("url"), auth=replace(Auth(kind=AuthKind.OAUTH), **entered))
     if before and draft.url == shown_url(before.url):
         draft = replace(draft, url=None)
-    connector = drafts.revise(before or editors.start(draft, page.person), draft)
-    editors.check_allowed(before, connector, page.person, settings)
+    connector = drafts.revise(before or drafts.new_connector(draft, page.person), draft)
+    drafts.check_allowed(before, connector, page.person, settings)
     earlier = None
     if before and before.origin == connector.origin:
         earlier = await page.db.read(clients.own, before.id)
-    uri = await saving.redirect_uri_to_register(
+    uri = await clients.redirect_uri_to_register(
         page.core.egress, page.core.clock, settings.public_url, connector, earlier
     )
     return JSONResponse({"redirect_uri": uri})

@@ -13,11 +13,9 @@ from starlette.responses import Response
 
 from trunkline import policy
 from trunkline.calls import CallerContext
-from trunkline.connections import Connection, State
-from trunkline.connections import registry as connections
+from trunkline.connections import AccountState, Connection, connections
 from trunkline.connections.credentials import KEY_REFUSED
-from trunkline.connections.oauth import consent
-from trunkline.connectors import Connector, Tool, preferences, registry
+from trunkline.connectors import Connector, Tool, connectors, preferences
 from trunkline.connectors.preferences import Preference
 from trunkline.errors import NotFound
 from trunkline.identity import Caller
@@ -42,11 +40,13 @@ class ConnectorSummary(NamedTuple):
 
     @property
     def broken(self) -> list[Connection]:
-        return [held for held in self.accounts if held.state is State.NEEDS_RECONNECTING]
+        return [held for held in self.accounts if held.state is AccountState.NEEDS_RECONNECTING]
 
     @property
     def outdated(self) -> list[Connection]:
-        return [held for held in self.accounts if consent.is_outdated(self.connector, held)]
+        return [
+            held for held in self.accounts if connections.needs_more_scopes(self.connector, held)
+        ]
 
 
 class ToolRow(NamedTuple):
@@ -109,7 +109,7 @@ router = member_router("/settings/connections")
 async def listing(page: Page) -> Response:
     context = await _context(page)
     granted = sorted(context.granted(), key=lambda connector: connector.name.casefold())
-    every = await registry.cached(page.core.cache)
+    every = await connectors.cached(page.core.cache)
     held = await page.db.read(connections.of_person, page.person.id)
     return page.render(
         "connections/list.html",

@@ -10,9 +10,8 @@ from typing import Any
 
 from starlette.responses import Response
 
-from trunkline.connections import State
-from trunkline.connections.oauth import consent
-from trunkline.connectors import Connector, icons, overview, registry
+from trunkline.connections import AccountState, connections
+from trunkline.connectors import Connector, connectors, icons, review
 from trunkline.errors import NotFound
 from trunkline.identity import Caller
 from trunkline.policy import Surface
@@ -42,7 +41,7 @@ def path_of(connector: Connector) -> str:
 
 
 async def managed(page: Page, connector_id: str, *, personal: bool = True) -> Connector:
-    connector = await registry.managed(page.core.cache, page.person, connector_id)
+    connector = await connectors.managed(page.core.cache, page.person, connector_id)
     if connector.owner_id and not personal:
         raise NotFound("A personal connector has no such tab.")
     return connector
@@ -56,13 +55,14 @@ async def render_tab(page: Page, template: str, connector: Connector, **values: 
         template,
         connector=connector,
         here=path_of(connector),
-        counts=(await page.db.read(overview.tool_counts, connector.id))[connector.id],
+        counts=(await page.db.read(review.tool_counts, connector.id))[connector.id],
         needs_review=connector.id in await page.db.read(access_review.pending),
         accounts=accounts,
         to_reconnect=[
             held
             for held in accounts
-            if held.state is not State.WORKING or consent.is_outdated(connector, held)
+            if held.state is not AccountState.WORKING
+            or connections.needs_more_scopes(connector, held)
         ],
         **values,
     )
@@ -91,7 +91,7 @@ HEADERS = {
 
 @router.get("/connectors/{connector_id}/icon")
 async def icon(page: Page, connector_id: str) -> Response:
-    connector = (await registry.cached(page.core.cache)).get(connector_id)
+    connector = (await connectors.cached(page.core.cache)).get(connector_id)
     may_see = connector is not None and connector.granted_to(page.person)
     if may_see and (found := await page.db.read(icons.read, connector_id)):
         return Response(found.image, media_type=found.media_type, headers=HEADERS)

@@ -8,7 +8,7 @@ from functools import partial
 
 from starlette.responses import Response
 
-from trunkline.connectors import grants, registry
+from trunkline.connectors import connectors, grants
 from trunkline.connectors.grants import Grants
 from trunkline.identity import teams
 from trunkline.identity.signin import directory
@@ -44,7 +44,7 @@ def read_grants(tx: Tx, form: Form, before: Grants) -> Grants:
 @for_admins.get("/{connector_id}/access")
 async def access(page: Page, connector_id: str, q: str = "", review: str = "") -> Response:
     connector, paging = await managed(page, connector_id, personal=False), page.paging(25)
-    granted = await page.core.cache.get(registry.SCOPE, grants.read, connector.id)
+    granted = await page.core.cache.get(connectors.SCOPE, grants.read, connector.id)
     if q.strip():
         found, total = await page.db.read(directory.search, q, paging.size, paging.offset)
     else:

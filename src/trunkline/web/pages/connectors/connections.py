@@ -2,8 +2,9 @@
 
 from starlette.responses import Response
 
-from trunkline.connections import registry, roster
-from trunkline.connections.oauth import consent
+from trunkline.connections import connections as consent
+from trunkline.connections import connections as registry
+from trunkline.connections import roster
 from trunkline.connectors import AuthKind
 from trunkline.errors import NotFound
 from trunkline.identity import accounts
@@ -24,12 +25,16 @@ async def connections(page: Page, connector_id: str, q: str = "", show: str = ""
     )
     holders = {row.person_id for row in found if isinstance(row, roster.Holder)}
     people = await page.db.read(accounts.by_ids, holders)
-    asked = set(consent.scopes(connector) or ()) if connector.auth.kind is AuthKind.OAUTH else set()
+    asked = (
+        set(consent.scopes_to_request(connector) or ())
+        if connector.auth.kind is AuthKind.OAUTH
+        else set()
+    )
     return await render_tab(
         page,
         "connectors/connections.html",
         connector,
-        tally=(await page.db.read(roster.tallies, connector.id))[connector.id],
+        tally=(await page.db.read(roster.connection_counts, connector.id))[connector.id],
         found=found,
         deactivated={person.id for person in people.values() if not person.active},
         must_consent=await page.db.read(roster.lacking, connector.id, asked, paging.size),

@@ -7,7 +7,8 @@ from starlette.responses import Response
 from trunkline import activity
 from trunkline.clock import DAY
 from trunkline.connections import roster
-from trunkline.connectors import Connector, Draft, catalog, overview, registry
+from trunkline.connectors import Connector, Draft, catalog, review
+from trunkline.connectors import connectors as registry
 from trunkline.identity import accounts
 from trunkline.provisioning import access_review
 from trunkline.store import Tx
@@ -20,8 +21,8 @@ SUGGESTED = ("gmail", "google-drive", "slack", "notion", "github", "linear")
 
 class Line(NamedTuple):
     connector: Connector
-    tools: overview.ToolCounts
-    tally: roster.Tally
+    tools: review.ToolCounts
+    tally: roster.ConnectionCounts
     today: activity.Count
     needs_review: bool
 
@@ -63,6 +64,10 @@ async def mark_open_web(page: Page) -> Response:
 
 
 def _lines(tx: Tx, connectors: list[Connector]) -> list[Line]:
-    tools, tallies, marked = overview.tool_counts(tx), roster.tallies(tx), access_review.pending(tx)
+    tools, tallies, marked = (
+        review.tool_counts(tx),
+        roster.connection_counts(tx),
+        access_review.pending(tx),
+    )
     today = activity.by_connector(tx, (c.id for c in connectors), tx.now - DAY)
     return [Line(c, tools[c.id], tallies[c.id], today[c.id], c.id in marked) for c in connectors]

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from trunkline.connections import roster, setup
-from trunkline.connections.oauth import clients, consent
+from trunkline.connections import connections, roster, setup
+from trunkline.connections.oauth import clients
 from trunkline.connectors import Connector, Draft
 from trunkline.errors import Problem
 from trunkline.policy import Surface
@@ -24,13 +24,13 @@ async def first_tab(page: Page, connector_id: str) -> Response:
 @for_both("GET", "/{connector_id}/settings")
 async def settings(page: Page, connector_id: str) -> Response:
     connector = await managed(page, connector_id)
-    for_changes = set(consent.scopes(replace(connector, allow_changes=True)) or ())
+    for_changes = set(connections.scopes_to_request(replace(connector, allow_changes=True)) or ())
     return await render_tab(
         page,
         "connectors/settings.html",
         connector,
         must_consent=await page.db.read(roster.lacking, connector.id, for_changes, MOST_NAMED),
-        held=(await page.db.read(roster.tallies, connector.id))[connector.id].connections,
+        held=(await page.db.read(roster.connection_counts, connector.id))[connector.id].connections,
         address=shown_url(connector.url),
         auth=shown_auth(connector.auth),
         client=await page.db.read(clients.describe, connector),

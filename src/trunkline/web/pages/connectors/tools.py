@@ -4,9 +4,9 @@ import json
 
 from starlette.responses import Response
 
-from trunkline.connections import State
-from trunkline.connectors import Connector, holds, overview, review
-from trunkline.connectors.classes import ToolChange, loosens_lock
+from trunkline.connections import AccountState
+from trunkline.connectors import Connector, review, tool_rules
+from trunkline.connectors.tool_rules import ToolChange, loosens_lock
 from trunkline.errors import NotFound, Problem
 from trunkline.policy import ToolClass
 from trunkline.web import Page
@@ -28,7 +28,7 @@ DIFFS_ON_A_PAGE = 20
 async def tools(page: Page, connector_id: str, q: str = "", show: str = "") -> Response:
     connector = await managed(page, connector_id)
     paging = page.paging(DIFFS_ON_A_PAGE) if show == "changed" else page.paging()
-    names = await page.db.read(overview.tool_names, connector.id, q, show)
+    names = await page.db.read(review.tool_names, connector.id, q, show)
     shown = names[paging.offset : paging.offset + paging.size]
     return await render_tab(
         page,
@@ -48,7 +48,7 @@ async def tool(page: Page, connector_id: str, name: str = "") -> Response:
     connector = await managed(page, connector_id)
     found = await reviewed(page, connector, name)
     definition = json.dumps(found.accepted, indent=2)
-    is_held = name in await page.db.read(holds.held, connector.id)
+    is_held = name in await page.db.read(tool_rules.held_tools, connector.id)
     return await render_tab(
         page, "connectors/tool.html", connector, tool=found, definition=definition, is_held=is_held
     )
@@ -72,7 +72,7 @@ async def change_many(page: Page, connector_id: str) -> Response:
     names = form.all("names")
     if form.flag("all_matching"):
         matching = (connector.id, form.text("q"), form.text("show"))
-        names = await page.db.read(overview.tool_names, *matching)
+        names = await page.db.read(review.tool_names, *matching)
     if not names:
         raise Problem("Select the tools to change first.")
     skipped = await page.db.write(review.change_many, connector.id, names, wanted)
@@ -90,7 +90,7 @@ async def accept(page: Page, connector_id: str) -> Response:
         raise Problem("Choose the change to accept first.")
     accepted = await page.db.write(review.accept, connector.id, hashes)
     done = f"Accepted the change to {counted(len(accepted), 'tool')}."
-    still_changed = await page.db.read(overview.tool_names, connector.id, "", "changed")
+    still_changed = await page.db.read(review.tool_names, connector.id, "", "changed")
     if any(tool.pending for tool in accepted) or (still_changed and len(accepted) < len(hashes)):
         return page.back(f"{done} Other definitions still await review.", "warn")
     if not (connector.enabled and page.settings.connectors_enabled):
@@ -106,9 +106,9 @@ async def read_again(page: Page, connector_id: str) -> Response:
     connector = await managed(page, connector_id)
     await page.core.linker.read_again(connector.id, page.person.id)
     own = (await page.core.pipeline.context_of(try_it_caller(page, connector))).accounts(connector)
-    if connector.auth.per_person and not any(held.state is State.WORKING for held in own):
+    if connector.auth.per_person and not any(held.state is AccountState.WORKING for held in own):
         return page.back("You have no working account here. Other people's will be read shortly.")
-    counts = (await page.db.read(overview.tool_counts, connector.id))[connector.id]
+    counts = (await page.db.read(review.tool_counts, connector.id))[connector.id]
     others = " Other people's accounts follow shortly." if connector.auth.per_person else ""
     return page.back(f"Read again: {counts.new:,} new, {counts.changed:,} changed.{others}")
 

@@ -10,7 +10,7 @@ Finds the people whose addresses were typed or pasted into a form's `people` fie
 from starlette.responses import Response
 
 from trunkline.activity.history import as_cell
-from trunkline.connectors import registry
+from trunkline.connectors import connectors as registry
 from trunkline.errors import Problem
 from trunkline.identity import Person, Role, accounts, teams
 from trunkline.identity.email_change import change_email

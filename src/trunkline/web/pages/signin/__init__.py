@@ -14,7 +14,7 @@ from typing import Any
 from starlette.responses import Response
 
 from trunkline.automations.suspension import suspend
-from trunkline.connectors import registry
+from trunkline.connectors import connectors
 from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.identity import accounts
 from trunkline.identity.signin import (
@@ -45,7 +45,7 @@ async def home(page: Page) -> Response:
     can_chat = await page.features.assistant.model.choice() is not None
     if not page.person.is_admin:
         return page.redirect("/chat" if can_chat else "/settings/connections")
-    is_set_up = can_chat and await registry.cached(page.core.cache)
+    is_set_up = can_chat and await connectors.cached(page.core.cache)
     return page.redirect("/chat" if is_set_up else "/admin/connectors")
 
 

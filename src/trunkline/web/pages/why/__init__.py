@@ -12,8 +12,8 @@ from starlette.responses import Response
 from trunkline.calls import CallerContext
 from trunkline.calls import why as reasons
 from trunkline.connections import Connection
-from trunkline.connections.registry import labelled
-from trunkline.connectors import Connector, registry
+from trunkline.connections.connections import labelled
+from trunkline.connectors import Connector, connectors
 from trunkline.errors import Problem
 from trunkline.identity import Caller, Person, accounts, teams
 from trunkline.policy import Surface
@@ -57,7 +57,7 @@ async def _explain(page: Page, person: Person, *, for_admin: bool, problem: str 
         next((w.id for w in workspaces if w.id == asked["workspace"]), None),
     )
     # Admins too may ask only about what they could use: never another's personal connector.
-    known = (await registry.cached(page.core.cache)).values()
+    known = (await connectors.cached(page.core.cache)).values()
     visible = {c.id: c for c in known if c.granted_to(page.person)}
     answer = None
     if asked["connector"] and not problem:
