@@ -39,10 +39,10 @@ class Job:
 CALLS, CROWD, LISTING = Job(), Job(connections=10 * CONNECTIONS), Job(None, 1, "many")
 RATE = "Calls a second, 32 connections"
 HEADLINE = [
-    (RATE, CALLS, Target("at least", 6)),
-    ("The same with 70 KB answers", Job("long_answer"), Target("at least", 4)),
+    (RATE, CALLS, Target("at least", 10)),
+    ("The same with 70 KB answers", Job("long_answer"), Target("at least", 7)),
     ("The same with trusted changes", Job("make_change"), Target("at least", 4)),
-    ("Median latency in ms, 1 connection", Job(connections=1), Target("at most", 0.5)),
+    ("Median latency in ms, 1 connection", Job(connections=1), Target("at most", 0.3)),
     ("Listing 1,000 tools in ms", LISTING, Target("at most", 0.1)),
 ]
 

@@ -57,7 +57,7 @@ def checked_block(block: Any) -> Json:
 
 
 def unforged(part: Json) -> Json:
-    """Drop the `_meta` keys by which Trunkline speaks to clients, so that no server can forge them."""
+    """Drop Trunkline's own `_meta` keys, so that no server can forge them."""
     if "_meta" not in part:
         return part
     rest = dict(part)

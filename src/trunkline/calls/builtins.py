@@ -1,4 +1,4 @@
-"""Trunkline's own tools, which are the same on every interface: search, call, connect and resume."""
+"""Trunkline's own tools, the same on every interface: search, call, connect and resume."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -10,7 +10,7 @@ from trunkline.activity.log import Entry
 from trunkline.calls import approvals, pending
 from trunkline.calls.call import Action, Call
 from trunkline.calls.context import CallerContext
-from trunkline.calls.outcomes import Answer, NeedsConnection, Outcome, Refused
+from trunkline.calls.outcomes import Answer, NeedsConnection, Outcome, Refused, name_of
 from trunkline.calls.pending import Permit
 from trunkline.identity import Caller
 from trunkline.policy import Reason
@@ -107,9 +107,7 @@ def entry(
         (_text if is_listed else _tool_name)(tool.removeprefix(connector_id + "__")[:256]),
         caller.surface,
         caller.client_name,
-        "error"
-        if isinstance(outcome, Answer) and outcome.result.get("isError")
-        else str(outcome.__struct_config__.tag),
+        name_of(outcome),
         None if isinstance(outcome, Answer) else outcome.reason,
         round(seconds * 1000, 2),
         _argument_names(call.arguments, declared if isinstance(declared, dict) else ()),

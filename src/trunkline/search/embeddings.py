@@ -75,7 +75,7 @@ class Embedder:
         return Meaning(_unit(tokens.mean(axis=0)), signs)
 
     def embed_tool(self, tool: Document) -> bytes:
-        """Embed a tool, and pack the result. The name gets extra weight against a long description."""
+        """Embed a tool and pack the result. Its name is weighted against a long description."""
         name = " ".join(split_words(tool.name))
         described = self.embed(f"{tool.connector}: {name}. {tool.description}")
         named = self.embed(f"{' '.join(split_words(tool.connector))} {name}")

@@ -102,7 +102,7 @@ class Semantic:
         return self._clock.now() >= self._next_try
 
     async def index(self, documents: Sequence[Document]) -> MeaningIndex | None:
-        """Embed and index tools, or return None if there is no model. This can take many seconds."""
+        """Embed and index tools, which can take many seconds. Returns None with no model."""
         embedder = await self._loaded()
         if embedder is None:
             return None
