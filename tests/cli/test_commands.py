@@ -10,7 +10,7 @@ import pytest
 from tests.support.desk import READS, tool
 from tests.support.processes import COMMAND
 from trunkline.calls import inbox
-from trunkline.cli import FOLDER
+from trunkline.cli import COMMANDS
 from trunkline.identity import accounts, audit
 from trunkline.policy import Trust
 
@@ -49,7 +49,7 @@ def test_a_closed_pipe_is_quiet():
 
 
 async def test_every_command_has_help(trunkline):
-    for name in (file.stem.rstrip("_").replace("_", "-") for file in FOLDER.glob("[a-z]*.py")):
+    for name in COMMANDS:
         assert f"trunkline {name}" in (await trunkline(name, "--help")).out
     assert (await trunkline("--version")).out.startswith("trunkline 0.")
 

@@ -1,74 +1,75 @@
-"""MERGED (rewrite this docstring)
+"""The `trunkline` command: find the subcommand, run it, and turn a failure into an exit code.
 
-The `trunkline` command.
-One module for each command, named after it. Its docstring is its line in `trunkline --help`.
-
-A module defines `app`, a `typer.Typer` with one command or several, and is imported only when
-it is run. A name that Python reserves ends in an underscore.
-Finds the modules in `commands`, and imports only the one that is run.
-Runs a command, and turns whatever stops it into a message and an exit code.
+Only the module of the subcommand that is run gets imported, so that `--help` answers at once.
 """
 
-import ast
 import importlib
 import io
 import logging
 import sys
 import traceback
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperArgument, TyperCommand, TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from trunkline.cli.terminal import say, tell
 from trunkline.errors import Problem
 
-FOLDER = Path(__file__).with_name("commands")
+# For each command: the module here whose `app` defines it, and its line in `trunkline --help`.
+COMMANDS = {
+    "activity": ("calls", "Show the log of calls, newest first."),
+    "apikey": ("people", "Create, list and revoke personal keys for the REST API."),
+    "apply": ("setup", "Set what a setup file gives and keep what it leaves out, all or nothing."),
+    "apps": ("apps", "Manage the host products that embed Trunkline, and their keys."),
+    "backup": ("backup", "Write the whole database to a file, while Trunkline goes on serving."),
+    "call": ("calls", "Call a tool as a person, under the same rules as their chat."),
+    "catalog": ("catalog", "Browse and check the services that Trunkline knows how to connect."),
+    "connect": ("connectors", "Connect a person's account with a token, or print a sign-in link."),
+    "connectors": ("connectors", "List, add, switch and delete connectors."),
+    "disconnect": ("connectors", "Forget a person's account at a connector."),
+    "doctor": (
+        "catalog",
+        "Try each step from a server's address to its tools.",
+    ),
+    "events": ("connectors", "Manage the URLs that services post events to."),
+    "export": ("setup", "Print the setup as a file for `apply`, with ${NAME} for each secret."),
+    "import": (
+        "setup",
+        "Copy the MCP servers of Claude, Cursor, VS Code, LibreChat or LiteLLM.",
+    ),
+    "invite": ("people", "Print the links with which people choose a password."),
+    "key": ("serve", "Manage the secret key, which encrypts what Trunkline stores."),
+    "move": ("backup", "Copy everything into another, empty database, such as PostgreSQL."),
+    "restore": ("backup", "Fill an empty database from a backup."),
+    "serve": ("serve", "Run Trunkline: the pages, /mcp and the background work."),
+    "token": ("people", "Create, list and revoke the tokens that MCP clients use."),
+    "tools": ("tools", "List a connector's tools, switch and relabel them, accept changed ones."),
+    "why": ("calls", "Say why a person can or cannot use a tool, and who can change that."),
+}
 
 
-class ListsByDefault(TyperGroup):
-    """A group whose `list` need not be typed."""
+class LazyCommands(TyperGroup):
+    """Lists `COMMANDS` without importing them, and loads one when it is run."""
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        first = args[0] if args else "-"
-        takes_words = any(isinstance(p, TyperArgument) for p in self.commands["list"].params)
-        names_another = first in (*self.commands, *ctx.help_option_names)
-        lists = not names_another and (takes_words or first.startswith("-"))
-        return super().parse_args(ctx, ["list", *args] if lists else args)
-
-
-class Commands(TyperGroup):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        files = sorted(FOLDER.glob("[a-z]*.py"))
-        self._files = {file.stem.rstrip("_").replace("_", "-"): file for file in files}
-        self.commands = {name: TyperCommand(name) for name in self._files}
-
-    def format_help(self, ctx: Any, formatter: Any) -> None:
-        for name, command in self.commands.items():
-            command.help = self._summary(name)
-        super().format_help(ctx, formatter)
+        self.commands = {
+            name: TyperCommand(name, help=line) for name, (_, line) in COMMANDS.items()
+        }
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
-        if (name := args[0]) in self._files:
-            module = importlib.import_module(f"trunkline.cli.{self._files[name].stem}")
-            module.app._add_completion = False
-            command = typer.main.get_command(module.app)
-            if isinstance(command, TyperGroup):
-                command.no_args_is_help = not command.invoke_without_command
-            command.help = command.help or self._summary(name)
-            self.commands[name] = command
+        if (name := args[0]) in COMMANDS:
+            module_name, summary = COMMANDS[name]
+            module = importlib.import_module(f"{__name__}.{module_name}")
+            command = self.commands[name] = typer.main.get_group(module.app).commands[name]
+            command.help = command.help or summary
         return super().resolve_command(ctx, args)
-
-    def _summary(self, name: str) -> str:
-        docstring = ast.get_docstring(ast.parse(self._files[name].read_bytes())) or ""
-        return docstring.partition("\n")[0]
 
 
 app = typer.Typer(
-    cls=Commands,
+    cls=LazyCommands,
     no_args_is_help=True,
     add_completion=False,
     context_settings={"help_option_names": ["--help", "-h"]},
@@ -102,6 +103,7 @@ def main() -> None:
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Run one command line. A failure is printed without a traceback, and exits with 1."""
     try:
         typer.main.get_command(app).main(arguments, prog_name="trunkline")
     except Problem as problem:
@@ -119,6 +121,3 @@ def run(arguments: Sequence[str]) -> None:
             f"{place.filename}:{place.lineno}. Please report this."
         )
         sys.exit(1)
-
-
-__all__ = ["main"]

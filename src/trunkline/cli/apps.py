@@ -11,7 +11,9 @@ from trunkline.cli.terminal import AsJson, say, show, tell, timestamp
 from trunkline.core import Core
 from trunkline.identity import keys
 
+app = typer.Typer()
 apps_app = typer.Typer()
+app.add_typer(apps_app, name="apps", no_args_is_help=True)
 
 AppId = Annotated[str, typer.Argument(metavar="APP", help="The app's id.")]
 ReturnUrls = Annotated[

@@ -28,7 +28,7 @@ from trunkline.vault import Vault, load_keys
 app = typer.Typer()
 
 
-@app.command()
+@app.command("backup")
 @with_core
 async def back_up(core: Core, file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
     with progress("Backing up") as show:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from trunkline.core import Core
 
 FIELDS = ("id", "name", "category", "auth", "description", "url", "open_web", "checked")
-
+app = typer.Typer()
 catalog_app = typer.Typer()
 
 
@@ -62,7 +62,7 @@ def check(
     with_core(run)()
 
 
-app = typer.Typer()
+app.add_typer(catalog_app, name="catalog", no_args_is_help=True)
 
 
 @app.command()

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Annotated, Any, Concatenate, ParamSpec
 
 import typer
+from typer.core import TyperArgument, TyperGroup
 
 from trunkline.calls import Call
 from trunkline.cli.terminal import inert
@@ -127,3 +128,14 @@ def read_file(path: str) -> tuple[str, bytes]:
             return path, file.read(LARGEST_FILE + 1)
     except OSError as error:
         raise Problem(f"{path} cannot be read: {error.strerror}.") from None
+
+
+class ListsByDefault(TyperGroup):
+    """A command group that runs `list` when no subcommand is named."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        first = args[0] if args else "-"
+        takes_words = any(isinstance(p, TyperArgument) for p in self.commands["list"].params)
+        names_another = first in (*self.commands, *ctx.help_option_names)
+        lists = not names_another and (takes_words or first.startswith("-"))
+        return super().parse_args(ctx, ["list", *args] if lists else args)

@@ -12,8 +12,7 @@ import msgspec
 import typer
 
 from trunkline.automations import events
-from trunkline.cli import ListsByDefault
-from trunkline.cli.common import ConnectorId, Email, Yes, confirm, secret, with_core
+from trunkline.cli.common import ConnectorId, Email, ListsByDefault, Yes, confirm, secret, with_core
 from trunkline.cli.terminal import AsJson, progress, say, show, tell
 from trunkline.connections import connections, roster, setup, tool_discovery
 from trunkline.connections.connections import connect_path, slot_for
@@ -28,8 +27,9 @@ from trunkline.store import Tx
 from trunkline.wording import counted
 
 COLUMNS = ("id", "name", "state", "auth", "tools_on", "tools", "connections", "url")
-
+app = typer.Typer()
 connectors_app = typer.Typer(cls=ListsByDefault)
+events_app = typer.Typer()
 
 
 @connectors_app.command("list")
@@ -184,7 +184,8 @@ def _rows(tx: Tx) -> list[dict[str, Any]]:
     ]
 
 
-app = typer.Typer()
+app.add_typer(connectors_app, name="connectors")
+app.add_typer(events_app, name="events", no_args_is_help=True)
 
 
 @app.command()
@@ -238,10 +239,7 @@ async def disconnect(
     say(await core.db.write(end))
 
 
-events_app = typer.Typer()
-
-
-@events_app.command()
+@events_app.command("url")
 @with_core
 async def new_url(core: Core, connector: ConnectorId) -> None:
     """Print a new inbound URL. It cannot be shown again, and the one before stops working."""

@@ -22,6 +22,10 @@ from trunkline.policy import Surface
 from trunkline.store import Tx
 
 app = typer.Typer()
+token_app = typer.Typer()
+app.add_typer(token_app, name="token", no_args_is_help=True)
+apikey_app = typer.Typer()
+app.add_typer(apikey_app, name="apikey", no_args_is_help=True)
 
 
 @app.command()
@@ -81,10 +85,7 @@ async def invite(
         show(rows, as_json, empty="Nobody needed a link.")
 
 
-token_app = typer.Typer()
-
-
-@token_app.command()
+@token_app.command("create")
 @with_core
 async def create_token(
     core: Core,
@@ -145,7 +146,7 @@ async def list_tokens(core: Core, email: Email, as_json: AsJson = False) -> None
     show(await core.db.read(rows), as_json, empty="No tokens. `trunkline token create` makes one.")
 
 
-@token_app.command()
+@token_app.command("revoke")
 @with_core
 async def revoke_token(
     core: Core,
@@ -179,10 +180,7 @@ async def revoke_token(
     tell(*await core.db.write(end) or ["There were no tokens to revoke."])
 
 
-apikey_app = typer.Typer()
-
-
-@apikey_app.command()
+@apikey_app.command("create")
 @with_core
 async def create_key(
     core: Core,
@@ -215,7 +213,7 @@ async def list_keys(core: Core, email: Email, as_json: AsJson = False) -> None:
     show(rows, as_json, empty=f"{person.label} has no keys.")
 
 
-@apikey_app.command()
+@apikey_app.command("revoke")
 @with_core
 async def revoke_key(
     core: Core, email: Email, key_id: Annotated[str, typer.Argument(help="From `apikey list`.")]

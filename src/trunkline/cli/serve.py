@@ -18,6 +18,8 @@ from trunkline.settings import DEFAULT_PORT, Environment
 from trunkline.vault import generate_key
 
 app = typer.Typer()
+key_app = typer.Typer()
+app.add_typer(key_app, name="key", no_args_is_help=True)
 
 
 @app.command()
@@ -41,9 +43,6 @@ def _announce(environment: Environment, ready: serving.Ready) -> None:
     tell(f"Trunkline is running at {ready.public_url}")
     if link := ready.first_admin_link:
         tell(f"Open this link to create the first admin. It works once:\n{link}")
-
-
-key_app = typer.Typer()
 
 
 @key_app.command()

@@ -4,8 +4,15 @@ from typing import Annotated, Any
 
 import typer
 
-from trunkline.cli import ListsByDefault
-from trunkline.cli.common import ConnectorId, Workspace, Yes, caller_for, confirm, with_core
+from trunkline.cli.common import (
+    ConnectorId,
+    ListsByDefault,
+    Workspace,
+    Yes,
+    caller_for,
+    confirm,
+    with_core,
+)
 from trunkline.cli.terminal import AsJson, say, show, tell
 from trunkline.connectors import connectors, review, tool_rules
 from trunkline.connectors.tool_rules import ToolChange
@@ -17,7 +24,9 @@ from trunkline.store import Tx
 Names = Annotated[list[str], typer.Argument(metavar="TOOL...", help="The server's own names.")]
 SomeNames = Annotated[list[str] | None, typer.Argument(metavar="[TOOL]...")]
 
+app = typer.Typer()
 tools_app = typer.Typer(cls=ListsByDefault)
+app.add_typer(tools_app, name="tools")
 
 
 @tools_app.command("list")
