@@ -8,6 +8,7 @@ from trunkline.connections.oauth.sign_in import Pending, SignIn, SignInFailed, S
 from trunkline.connections.setup import Plan, Setup
 
 __all__ = [
+    "AccountState",
     "CannotRegister",
     "Connection",
     "Credentials",
@@ -19,5 +20,4 @@ __all__ = [
     "SignIn",
     "SignInFailed",
     "Start",
-    "AccountState",
 ]

@@ -1,0 +1,171 @@
+"""MERGED (rewrite this docstring)
+
+Finds a server's authorization server: the SDK's way, then the other places seen in the field.
+Whether a sign-in could work at all. The SDK finds out only when somebody tries one.
+"""
+
+from typing import Any
+
+import httpx2
+from mcp.client.oauth import (
+    AuthorizationServerMetadata,
+    Discovery,
+    OAuthError,
+    OAuthSteps,
+    OAuthUnavailableError,
+    ServerSettings,
+    StepContext,
+)
+
+from trunkline.connections.oauth import Profile
+from trunkline.connections.oauth.errors import CLIENT_ERRORS
+from trunkline.connections.oauth.transport import EgressTransport, TokenTransport, json_object, read
+from trunkline.egress import Egress, Reach, origin
+
+
+async def confirm_guess(wire: TokenTransport, token_endpoint: str) -> None:
+    """With no metadata, the SDK takes any 401 to mean the default endpoints of MCP 2025-03-26.
+
+    A real token endpoint objects to a request with no grant (RFC 6749, 5.2), and makes nothing.
+    """
+    try:
+        async with wire.client() as http:
+            response = await http.post(token_endpoint, data={"grant_type": ""})
+    except httpx2.HTTPError as failure:
+        raise OAuthUnavailableError from failure
+    reply = response.json()
+    is_absent = response.status_code in (401, 403, 404, 405) or (response.is_success and not reply)
+    if is_absent and reply.get("error") not in CLIENT_ERRORS:
+        raise OAuthError(reason="no_oauth")
+
+
+def check_people_can_sign_in(server: AuthorizationServerMetadata, *, assume_pkce: bool) -> None:
+    if not server.authorization_endpoint:
+        raise OAuthError(reason="no_authorization_endpoint")
+    methods = server.code_challenge_methods_supported
+    if "S256" not in methods and (methods or not assume_pkce):
+        raise OAuthError(reason="pkce_not_advertised")
+
+
+OAUTH = "/.well-known/oauth-authorization-server"
+OPENID = "/.well-known/openid-configuration"
+ENDPOINTS = ("authorization_endpoint", "token_endpoint", "revocation_endpoint")
+
+
+async def discover(egress: Egress, profile: Profile) -> Discovery:
+    """What was entered, or is in the catalog, wins over what the server publishes."""
+    facts, wire = profile.facts, _DiscoveryTransport(egress, profile)
+    entered: dict[str, Any] = {name: url for name in ENDPOINTS if (url := getattr(facts, name))}
+    if profile.registration_endpoint:
+        entered["registration_endpoint"] = profile.registration_endpoint
+    complete = facts.token_endpoint and (facts.authorization_endpoint or profile.service_account)
+    if complete:
+        entered["code_challenge_methods_supported"] = ("S256",)
+    try:
+        found = await _discover(wire, facts.issuer, facts.resource)
+    except OAuthError as error:
+        away = isinstance(error, OAuthUnavailableError)
+        if not complete or (away and not profile.from_catalog):
+            raise
+        issuer = facts.issuer or origin(facts.authorization_endpoint or entered["token_endpoint"])
+        found = Discovery(
+            authorization_server=AuthorizationServerMetadata(issuer=issuer, **entered),
+            resource=facts.resource or wire.covering_resource() or profile.url,
+            scopes=wire.listed("scopes_supported"),
+        )
+    server = found.authorization_server
+    if not (wire.found_server_metadata or facts.token_endpoint):
+        await confirm_guess(TokenTransport(egress, profile), server.token_endpoint)
+    # The secret was entered for that token endpoint, and not for a host of the server's choosing.
+    if facts.token_endpoint and server.revocation_endpoint and not facts.issuer:
+        same_host = origin(server.revocation_endpoint) == origin(facts.token_endpoint)
+        entered.setdefault("revocation_endpoint", server.revocation_endpoint if same_host else None)
+    server = server.model_copy(update=entered)
+    if not profile.service_account:
+        check_people_can_sign_in(server, assume_pkce=facts.assume_pkce_support)
+    return found.model_copy(update={"authorization_server": server})
+
+
+async def _discover(wire: "_DiscoveryTransport", issuer: str | None, resource: str | None) -> Discovery:
+    settings = ServerSettings(
+        issuer=issuer,
+        resource=resource,
+        skip_issuer_metadata_validation=wire.profile.facts.issuer_varies,
+        allow_insecure_http=True,  # `egress` decides that
+    )
+    context = StepContext(
+        server_url=wire.profile.url, settings=settings, http_client_factory=wire.client
+    )
+    try:
+        return await OAuthSteps().discover(context)
+    except OAuthError as error:
+        if error.reason == "resource_mismatch" and (parent := wire.covering_resource()):
+            return await _discover(wire, issuer, parent)
+        # The SDK refuses an issuer on plain http or a private address, listed or not.
+        if error.reason == "unsafe_url" and not issuer and (internal := wire.internal_issuer()):
+            return await _discover(wire, internal, resource)
+        raise
+
+
+class _DiscoveryTransport(EgressTransport):
+    def __init__(self, egress: Egress, profile: Profile) -> None:
+        super().__init__(egress, profile)
+        self._resource_metadata: dict[str, Any] = {}
+        self.found_server_metadata = False
+
+    def listed(self, name: str) -> tuple[str, ...]:
+        values = self._resource_metadata.get(name)
+        return tuple(v for v in values if isinstance(v, str)) if isinstance(values, list) else ()
+
+    def covering_resource(self) -> str | None:
+        """The published resource, if it is the server's address or a parent of it.
+
+        RFC 9728, 3.3 wants the very address, but Front, for one, publishes its origin.
+        """
+        resource, address = self._resource_metadata.get("resource"), self.profile.url
+        if not isinstance(resource, str) or not resource.startswith(origin(address)):
+            return None
+        path = address.partition("?")[0] + "/"
+        return resource if path.startswith(resource.removesuffix("/") + "/") else None
+
+    def internal_issuer(self) -> str | None:
+        for issuer in self.listed("authorization_servers")[:1]:
+            may_be_internal = self.profile.reach_of(self.egress, issuer) is Reach.LISTED
+            if may_be_internal and self.egress.is_internal(issuer):
+                return issuer
+        return None
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        if request.method != "GET":
+            return await super().handle_async_request(request)
+        status, document = await self._get(request, str(request.url))
+        if "authorization_servers" in document:
+            self._resource_metadata = document
+        elif str(request.url).endswith(OPENID) and "token_endpoint" not in document:
+            # That was the last place that the SDK tries. It checks the issuer in any document.
+            found = await self._elsewhere(request, str(request.url).removesuffix(OPENID))
+            if found:
+                status, document = 200, found
+        self.found_server_metadata |= "token_endpoint" in document
+        return httpx2.Response(status, json=document)
+
+    async def _elsewhere(self, request: httpx2.Request, issuer: str) -> dict[str, Any] | None:
+        places = [issuer + OAUTH, origin(issuer) + OAUTH, origin(issuer) + OPENID]
+        for listed in self.listed("authorization_servers")[:1] if self.profile.facts.issuer else ():
+            root = origin(listed)
+            places.append(root + OAUTH + listed.removeprefix(root).rstrip("/"))
+        for place in dict.fromkeys(places):
+            _, document = await self._get(request, place)
+            # Only the issuer's own host may say where an admin's client secret goes.
+            speaks_for_issuer = origin(place) == origin(issuer) or not self.profile.has_client
+            endpoint = str(document.get("token_endpoint", ""))
+            if endpoint and (speaks_for_issuer or endpoint.startswith(origin(issuer) + "/")):
+                return document
+        return None
+
+    async def _get(self, like: httpx2.Request, url: str) -> tuple[int, dict[str, Any]]:
+        request = httpx2.Request("GET", url, extensions=like.extensions)
+        request.headers.update({name: like.headers[name] for name in ("Accept", "User-Agent")})
+        response = await super().handle_async_request(request)
+        content = await read(response)
+        return response.status_code, json_object(content) if response.is_success else {}

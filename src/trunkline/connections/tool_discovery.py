@@ -1,0 +1,120 @@
+"""What a server says of itself and its tools: read, kept, and queued to be read again."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+
+from trunkline import settings
+from trunkline.backends.mcp import ServerDescription, Target, Upstream
+from trunkline.clock import DAY
+from trunkline.connections import connections as registry
+from trunkline.connections.connections import AccountState
+from trunkline.connections.credentials import KEY_REFUSED
+from trunkline.connections.tables import connections
+from trunkline.connectors import Connector, connectors, listings
+from trunkline.connectors.listings import well_formed
+from trunkline.errors import Problem
+from trunkline.identity import accounts
+from trunkline.identity.tables import people
+from trunkline.protocol import Json
+from trunkline.store import Tx, jobs
+
+READ_TOOLS = "tools.read"
+FETCH_ICON = "connector.fetch_icon"
+
+_DEACTIVATED = select(people.c.id).where(~people.c.active)
+# The connections that may be read with. Nothing is done in a deactivated person's name.
+READABLE = (connections.c.state == AccountState.WORKING) & (
+    connections.c.person_id.is_(None) | connections.c.person_id.not_in(_DEACTIVATED)
+)
+
+
+class ServerListing(NamedTuple):
+    server: ServerDescription
+    tools: list[Json]
+
+
+async def read_server(upstream: Upstream, target: Target) -> ServerListing:
+    server = await upstream.describe(target)
+    if "tools" not in server.capabilities and server.capabilities.keys() & {"resources", "prompts"}:
+        return ServerListing(server, [])
+    listed = await upstream.list(target, "tools/list", "tools")
+    return ServerListing(server, await asyncio.to_thread(well_formed, listed))
+
+
+def store_listing(
+    tx: Tx, read_from: Connector, reading: ServerListing, previous: str | None
+) -> str:
+    """Stores what a server said of itself, and returns the digest of its listing."""
+    connectors.lock(tx, read_from.id)
+    connector, server = connectors.get(tx, read_from.id), reading.server
+    now, then = ((c.url, c.auth.kind, c.auth.per_person) for c in (connector, read_from))
+    if now != then:
+        raise Problem(f"{connector.name} was edited meanwhile. Try again.")
+    if (connector.dialect, connector.capabilities) != (server.dialect, server.capabilities):
+        connectors.update(
+            tx, connector.id, dialect=server.dialect, capabilities=server.capabilities
+        )
+    if connector.tools_read_at is None:
+        queue_icon_fetch(tx, connector.id, server.icons)
+    return listings.record(tx, connector.id, reading.tools, previous)
+
+
+def update_listing(
+    tx: Tx, connector: Connector, connection_id: str | None, reading: ServerListing
+) -> None:
+    connectors.lock(tx, connector.id)
+    connection = registry.get(tx, connection_id) if connection_id else None
+    before = connectors.get(tx, connector.id)
+    previous = (connection or before).listing
+    listing = store_listing(tx, connector, reading, previous)
+    if connection:
+        registry.update(tx, connection, listing=listing, tools_read_at=tx.now)
+    else:
+        connectors.update(tx, connector.id, listing=listing, tools_read_at=tx.now)
+        if before.attention != KEY_REFUSED:  # a server may list its tools for anyone
+            connectors.flag(tx, connector.id, None)
+    if not before.has_icon:
+        queue_icon_fetch(tx, connector.id, reading.server.icons, f"{FETCH_ICON}/{connector.id}")
+    if listing != previous:  # this looks at every account, and every account is read daily
+        registry.retire_listings(tx, connector.id)
+
+
+def readable_ids(tx: Tx, connector_id: str) -> Sequence[str]:
+    return tx.scalars(select(connections.c.id).filter_by(connector_id=connector_id).where(READABLE))
+
+
+def lacks_grant(tx: Tx, connection_id: str) -> bool:
+    """The connection is kept in case the grant returns, and nothing is done with it meanwhile."""
+    connection = registry.get(tx, connection_id)
+    holder = accounts.get(tx, connection.person_id) if connection.person_id else None
+    connector = connectors.get(tx, connection.connector_id)
+    return holder is not None and not connector.granted_to(holder)
+
+
+def queue_stale_reads(tx: Tx) -> None:
+    if not settings.read(tx).connectors_enabled:
+        return
+    gone = set(tx.scalars(_DEACTIVATED))
+    on = {c.id: c for c in connectors.by_id(tx).values() if c.enabled and c.owner_id not in gone}
+    stale = select(connections.c.connector_id, connections.c.id).where(READABLE)
+    stale = stale.where(connections.c.tools_read_at < tx.now - DAY)
+    reads = [(row.connector_id, row.id) for row in tx.all(stale) if row.connector_id in on]
+    for connector in on.values():
+        if not connector.auth.uses_connections and (connector.tools_read_at or 0) < tx.now - DAY:
+            reads.append((connector.id, None))
+    queue_reads(tx, reads)
+
+
+def queue_reads(tx: Tx, reads: list[tuple[str, str | None]]) -> None:
+    for connector_id, connection_id in reads:
+        payload = {"connector_id": connector_id, "connection_id": connection_id}
+        jobs.enqueue(tx, READ_TOOLS, payload, key=f"{READ_TOOLS}/{connector_id}/{connection_id}")
+
+
+def queue_icon_fetch(
+    tx: Tx, connector_id: str, offered: Sequence[Any] = (), key: str | None = None
+) -> None:
+    jobs.enqueue(tx, FETCH_ICON, {"connector_id": connector_id, "icons": offered[:3]}, key=key)

@@ -1,0 +1,224 @@
+"""MERGED (rewrite this docstring)
+
+The class of a tool: where it starts, and how a server or an admin may move it.
+Keeps tools off, those not listed yet included, while a connector awaits Review access.
+Keeps an admin's restrictions on tools when a connector moves to another server.
+
+The new server's tools start read-only, as on a new connector. A tool with the name of one that
+was off, set to Ask first or given a stricter class starts that way too. Nothing that an admin
+loosened is kept, since that was trust in the earlier server.
+"""
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+from sqlalchemy import select
+
+from trunkline.connectors import catalog, connectors, tables, tools
+from trunkline.connectors.tables import tool_holds, tool_presets, tool_restrictions
+from trunkline.errors import Problem
+from trunkline.policy import ToolClass, ToolRules
+from trunkline.protocol import Json
+from trunkline.store import Tx, as_struct
+
+
+class ToolChange(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What is left as None is kept."""
+
+    enabled: bool | None = None
+    kind: ToolClass | None = msgspec.field(default=None, name="class")
+    ask_first: bool | None = None
+
+    @property
+    def in_words(self) -> str:
+        words = (
+            {True: "on", False: "off", None: ""}[self.enabled],
+            self.kind and f"classed as {self.kind.title()}",
+            {True: "set to ask first", False: "set not to ask first", None: ""}[self.ask_first],
+        )
+        return ", ".join(filter(None, words))
+
+
+def label_of(definition: Json, entry: catalog.Entry | None) -> ToolClass:
+    """The server's word. Where it gives none, the catalog may know that the tool only reads."""
+    hints = definition.get("annotations", {})
+    if hints.get("readOnlyHint"):
+        return ToolClass.READS
+    if hints.get("destructiveHint"):
+        return ToolClass.DESTRUCTIVE
+    known_to_read = entry and entry.tools.correction(definition["name"]) == "reads"
+    return ToolClass.READS if known_to_read and "readOnlyHint" not in hints else ToolClass.CHANGES
+
+
+def starting_rules(definition: Json, entry: catalog.Entry | None) -> ToolRules:
+    """A connector starts read-only. A destructive tool is locked, should it ever be relabelled."""
+    name, label = definition["name"], label_of(definition, entry)
+    locked = bool(entry and entry.tools.locks(name))
+    corrected = entry.tools.correction(name) if entry else None
+    if corrected == "reads":
+        corrected = None  # the label has that already, unless the server says otherwise
+    kind = ToolClass.CHANGES if locked else ToolClass(corrected or label)
+    reads = kind is ToolClass.READS
+    locked = locked or kind is ToolClass.DESTRUCTIVE
+    return ToolRules(name=name, kind=kind, enabled=reads, locked=locked, ask_first=not reads)
+
+
+def catalog_locks(name: str, entry: catalog.Entry | None) -> bool:
+    return entry is not None and (
+        entry.tools.locks(name) or entry.tools.correction(name) == "destructive"
+    )
+
+
+def relabelled(rules: ToolRules, before: ToolClass, label: ToolClass) -> ToolRules:
+    """A server can make its tool stricter at once, and looser never."""
+    if not (label.stricter_than(before) and label.stricter_than(rules.kind)):
+        return rules
+    locked = rules.locked or label is ToolClass.DESTRUCTIVE
+    return replace(rules, kind=label, locked=locked, enabled=False, ask_first=True)
+
+
+def apply_change(rules: ToolRules, change: ToolChange, *, singly: bool) -> ToolRules:
+    """The rules after an admin's change."""
+    after = rules
+    if change.kind not in (None, rules.kind):
+        reads = change.kind is ToolClass.READS
+        enabled = rules.enabled and change.kind is not ToolClass.DESTRUCTIVE
+        after = replace(rules, kind=change.kind, enabled=enabled, ask_first=not reads)
+    if change.enabled is not None:
+        after = replace(after, enabled=change.enabled)
+    if change.ask_first is not None:
+        after = replace(after, ask_first=change.ask_first)
+    if objection := _objection(rules, after, singly):
+        raise Problem(f"{rules.name} {objection}", field="tools")
+    return after
+
+
+def loosens_lock(rules: ToolRules, change: ToolChange) -> bool:
+    """Whether this is a change that an admin makes singly, and only after a warning."""
+    looser_class = change.kind is not None and rules.kind.stricter_than(change.kind)
+    return rules.locked and (looser_class or (change.enabled is True and not rules.enabled))
+
+
+def _objection(before: ToolRules, after: ToolRules, singly: bool) -> str | None:
+    if after.kind is ToolClass.DESTRUCTIVE and after.enabled:
+        return "is destructive, so it is never used. If you need it, set its class to changes."
+    revived = before.kind is ToolClass.DESTRUCTIVE and after.kind is not ToolClass.DESTRUCTIVE
+    if not after.locked:
+        return "is destructive, so it is relabelled singly." if revived and not singly else None
+    if after.kind is ToolClass.READS:
+        return "is locked, so it cannot be classed as reading."
+    if not after.ask_first:
+        return "is locked, so it always asks first."
+    loosened = loosens_lock(before, ToolChange(enabled=after.enabled, kind=after.kind))
+    return (
+        "is locked, so it is relabelled or turned on singly." if loosened and not singly else None
+    )
+
+
+class ToolNames(Struct, frozen=True):
+    """A set of names that can be "all but these", since a server's tools may not be known yet."""
+
+    names: frozenset[str] = frozenset()
+    all_but: bool = False
+
+    def __contains__(self, name: str) -> bool:
+        return (name in self.names) != self.all_but
+
+    def __invert__(self) -> "ToolNames":
+        return ToolNames(self.names, not self.all_but)
+
+    def __and__(self, other: "ToolNames") -> "ToolNames":
+        all_but, named = self.all_but and other.all_but, self.names | other.names
+        return ToolNames(
+            frozenset(n for n in named if (n in self and n in other) != all_but), all_but
+        )
+
+    def __or__(self, other: "ToolNames") -> "ToolNames":
+        return ~(~self & ~other)
+
+
+NO_TOOLS = ToolNames()
+ALL_TOOLS = ~NO_TOOLS
+
+
+def held_tools(tx: Tx, connector_id: str) -> ToolNames:
+    free = tx.scalar(select(tool_holds.c.free).filter_by(connector_id=connector_id))
+    return ~msgspec.convert(free, ToolNames) if free else NO_TOOLS
+
+
+def place_hold(tx: Tx, connector_id: str, free: ToolNames) -> None:
+    tx.upsert(tool_holds, connector_id=connector_id, free=msgspec.to_builtins(free))
+    _switch(tx, connector_id, ~free, enabled=False)
+
+
+def lift_hold(tx: Tx, connector_id: str) -> None:
+    """Turns on the held tools that read, except those that are New or that an admin turned off."""
+    _switch(tx, connector_id, held_tools(tx, connector_id), enabled=True)
+    tx.execute(tool_holds.delete().filter_by(connector_id=connector_id))
+
+
+def _switch(tx: Tx, connector_id: str, which: ToolNames, *, enabled: bool) -> None:
+    connectors.lock(tx, connector_id)
+    name = tables.tools.c.name
+    update = tables.tools.update().filter_by(connector_id=connector_id)
+    update = update.where(name.not_in(which.names) if which.all_but else name.in_(which.names))
+    if enabled:
+        update = update.filter_by(kind=ToolClass.READS, is_new=False, turned_off=False)
+    tx.execute(update.values(enabled=enabled))
+    tx.touch(tools.scope(connector_id))
+
+
+class Restriction(Struct, frozen=True, kw_only=True):
+    """The loosest that a tool may start. The defaults restrict nothing."""
+
+    off: bool = False
+    ask_first: bool = False
+    kind: ToolClass = ToolClass.READS
+
+    def applied_to(self, rules: ToolRules) -> ToolRules:
+        kind = self.kind if self.kind.stricter_than(rules.kind) else rules.kind
+        reads = kind is ToolClass.READS
+        return replace(
+            rules,
+            kind=kind,
+            enabled=rules.enabled and reads and not self.off,
+            ask_first=rules.ask_first or self.ask_first or not reads,
+        )
+
+
+UNRESTRICTED = Restriction()
+
+
+def waiting_restrictions(tx: Tx, connector_id: str) -> dict[str, Restriction]:
+    """The restrictions on tools that the present server has not listed, by tool name."""
+    rows = tx.all(select(tool_restrictions).filter_by(connector_id=connector_id))
+    return {row.name: as_struct(row, Restriction) for row in rows}
+
+
+def save_restrictions(tx: Tx, connector_id: str) -> None:
+    """Stores the restrictions on a connector's tools and presets, before those are deleted."""
+    found, held = waiting_restrictions(tx, connector_id), held_tools(tx, connector_id)
+    for row in tx.all(select(tool_presets).filter_by(connector_id=connector_id)):
+        preset, earlier = msgspec.convert(row.change, ToolChange), found.get(row.name, UNRESTRICTED)
+        found[row.name] = Restriction(
+            off=earlier.off if preset.enabled is None else not preset.enabled,
+            ask_first=earlier.ask_first if preset.ask_first is None else preset.ask_first,
+            kind=preset.kind or earlier.kind,
+        )
+    for row in tx.all(select(tables.tools).filter_by(connector_id=connector_id)):
+        only_held = row.name in held and not (row.turned_off or row.is_new)
+        found[row.name] = Restriction(
+            off=not (row.enabled or only_held), ask_first=row.ask_first, kind=ToolClass(row.kind)
+        )
+    tx.execute(tool_restrictions.delete().filter_by(connector_id=connector_id))
+    rows = [
+        {"connector_id": connector_id, "name": name, **asdict(restriction)}
+        for name, restriction in found.items()
+        if restriction != UNRESTRICTED
+    ]
+    tx.insert(tool_restrictions, rows)
+
+
+def drop_restriction(tx: Tx, connector_id: str, name: str) -> None:
+    """Deletes a restriction that is now part of a listed tool's own rules."""
+    tx.execute(tool_restrictions.delete().filter_by(connector_id=connector_id, name=name))
