@@ -86,7 +86,9 @@ async def discover(egress: Egress, profile: Profile) -> Discovery:
     return found.model_copy(update={"authorization_server": server})
 
 
-async def _discover(wire: "_DiscoveryTransport", issuer: str | None, resource: str | None) -> Discovery:
+async def _discover(
+    wire: "_DiscoveryTransport", issuer: str | None, resource: str | None
+) -> Discovery:
     settings = ServerSettings(
         issuer=issuer,
         resource=resource,
