@@ -9,8 +9,8 @@ from trunkline.apps import connect_links
 from trunkline.apps import registry as apps
 from trunkline.connectors import grants
 from trunkline.core import Core
-from trunkline.gateway.authorization import registrations
-from trunkline.gateway.authorization.clients import Description
+from trunkline.gateway import oauth_clients
+from trunkline.gateway.oauth_clients import ClientMetadata
 from trunkline.identity.signin import first_admin, invitations, links, provider
 from trunkline.identity.tables import people
 from trunkline.provisioning import importing
@@ -59,7 +59,9 @@ def _ways_in(tx: Tx, size: int) -> dict[str, str]:
     provider.save(
         tx, endpoints, name="", client_id="id", client_secret="unused", domains=[], groups_claim=""
     )
-    client = registrations.register(tx, Description((ELSEWHERE,), client_name="Bench"), "loopback")
+    client = oauth_clients.register(
+        tx, ClientMetadata((ELSEWHERE,), client_name="Bench"), "loopback"
+    )
     pkce = {"code_challenge": "c" * 43, "code_challenge_method": "S256"}
     return {
         "consent": urlencode({"client_id": client["client_id"], "response_type": "code", **pkce}),

@@ -13,7 +13,7 @@ from trunkline.channels.telegram import Telegram
 from trunkline.channels.whatsapp import WhatsApp
 from trunkline.connections import SignIn
 from trunkline.core import Core
-from trunkline.gateway.authorization.documents import ClientDocuments
+from trunkline.gateway.oauth_clients import ClientDocuments
 
 
 @dataclass(frozen=True)

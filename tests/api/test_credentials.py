@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.rest import app_token, ok, refused
-from trunkline.api import table
+from trunkline.api import routes
 from trunkline.identity import Role, accounts, keys, tokens
 from trunkline.policy import Surface
 
@@ -25,14 +25,14 @@ def name_of(route):
 
 def below(*areas):
     return {
-        name for name in map(name_of, table.all_routes()) if re.split("[ /]+", name)[1] in areas
+        name for name in map(name_of, routes.all_routes()) if re.split("[ /]+", name)[1] in areas
     }
 
 
 async def reached_by(client):
     """The bodies and queries are all wrong, so that a route which admits does little else."""
     reached = set()
-    for route in table.all_routes():
+    for route in routes.all_routes():
         path = re.sub(r"{\w+}", "u1", route.path.removeprefix("/api/v1"))
         response = await client.request(route.method, path, params={"unknown": 1})
         assert response.status_code in (401, 403, 422), (name_of(route), response.text)

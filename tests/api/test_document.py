@@ -3,13 +3,13 @@
 import json
 import re
 
-from trunkline.api import openapi, table
+from trunkline.api import openapi, routes
 
 
 def test_no_two_routes_share_an_operation_id_or_differ_only_in_parameter_names():
     paths = openapi.document()["paths"]
     ids = {operation["operationId"] for each in paths.values() for operation in each.values()}
-    assert len(ids) == len(table.all_routes())
+    assert len(ids) == len(routes.all_routes())
     assert len({re.sub(r"{\w+}", "{}", path) for path in paths}) == len(paths)
 
 

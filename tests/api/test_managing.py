@@ -6,8 +6,8 @@ import pytest
 
 from tests.support import scripted_model
 from tests.support.rest import call, ok, refused
-from trunkline.api import table
-from trunkline.api.admission import Audience
+from trunkline.api import routes
+from trunkline.api.authentication import Audience
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ async def test_no_route_gives_a_secret_back(admin, world, start_desk):
     assert "hunter2" in (await world.core.settings()).proxy
 
     answers = ""
-    for route in table.all_routes():
+    for route in routes.all_routes():
         if route.method == "GET" and route.audience in (Audience.ADMIN, Audience.MEMBER):
             path = route.path.removeprefix("/api/v1").replace("{connector}", "desk")
             answers += (await admin.get(path)).text

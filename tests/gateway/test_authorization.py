@@ -8,7 +8,7 @@ from tests.fixtures.web import text_of
 from tests.support.node import node_output
 from tests.support.oauth_client import CALLBACK, OAuthClient, answer_in
 from trunkline.calls import taint
-from trunkline.gateway.authorization import consents, registrations
+from trunkline.gateway import oauth_clients, oauth_grants
 from trunkline.identity import accounts, authorization_tables, teams
 
 on_sqlite = pytest.mark.parametrize("database_kind", ["sqlite"])
@@ -142,7 +142,7 @@ async def test_a_code_needs_its_client_verifier_address_and_time(app, bens, cloc
     assert served.status_code == 200
     assert (served.headers["cache-control"], served.headers["pragma"]) == ("no-store", "no-cache")
     late = await app.code(bens)
-    clock.advance(consents.CODE_SECONDS)
+    clock.advance(oauth_grants.CODE_SECONDS)
     assert error_of(await app.exchange(late)) == (400, "invalid_grant")
 
 
@@ -158,7 +158,7 @@ async def test_a_replayed_code_revokes_what_it_gave(app, bens):
 
 async def test_refresh_rotates_and_any_earlier_token_ends_the_family(app, bens, clock):
     first, other_device = await app.sign_in(bens), await app.sign_in(bens)
-    clock.advance(consents.ACCESS_SECONDS)
+    clock.advance(oauth_grants.ACCESS_SECONDS)
     assert not await app.works(first)
     third = (await app.refresh((await app.refresh(first)).json())).json()
     assert await app.works(third)
@@ -167,7 +167,7 @@ async def test_refresh_rotates_and_any_earlier_token_ends_the_family(app, bens, 
     assert error_of(await app.refresh(third)) == (400, "invalid_grant")
     renewed = (await app.refresh(other_device)).json()
     assert await app.works(renewed)
-    clock.advance(consents.IDLE_SECONDS)
+    clock.advance(oauth_grants.IDLE_SECONDS)
     assert error_of(await app.refresh(renewed)) == (400, "invalid_grant")
 
 
@@ -180,7 +180,7 @@ async def test_of_racing_uses_of_a_code_only_one_is_served(app, bens):
 async def test_racing_refreshes_share_one_successor_and_a_late_one_ends_it(app, bens, clock):
     first = await app.sign_in(bens)
     raced = [it.json() for it in await asyncio.gather(*(app.refresh(first) for _ in range(6)))]
-    clock.advance(consents.RACE_SECONDS - 1)
+    clock.advance(oauth_grants.RACE_SECONDS - 1)
     raced.append((await app.refresh(first)).json())
     assert len({issued["refresh_token"] for issued in raced} - {first["refresh_token"]}) == 1
     assert all([await app.works(issued) for issued in raced])
@@ -196,7 +196,7 @@ async def test_the_typescript_client_stays_signed_in_through_parallel_requests(
 ):
     first = json.dumps(await app.sign_in(bens))
     held = await node_output("refreshing-client.mjs", base_url + "/mcp", app.id, first)
-    clock.advance(consents.ACCESS_SECONDS)
+    clock.advance(oauth_grants.ACCESS_SECONDS)
     assert await app.works((await app.refresh(json.loads(held))).json())
 
 
@@ -303,8 +303,8 @@ async def test_a_bad_registration_is_refused_with_its_cause(app):
 
 
 async def test_unused_registrations_are_limited_and_lapse(core, app, bens, clock, monkeypatch):
-    monkeypatch.setattr(registrations, "MOST_UNUSED_IN_AN_HOUR", 2)
-    monkeypatch.setattr(registrations, "MOST_UNUSED", 2)
+    monkeypatch.setattr(oauth_clients, "MOST_UNUSED_IN_AN_HOUR", 2)
+    monkeypatch.setattr(oauth_clients, "MOST_UNUSED", 2)
     issued = await app.sign_in(bens)
     oldest, second, third = (OAuthClient(app.http) for _ in range(3))
     statuses = [(await client.register()).status_code for client in (oldest, second, third)]
@@ -313,9 +313,9 @@ async def test_unused_registrations_are_limited_and_lapse(core, app, bens, clock
     assert (await third.register()).status_code == 201
     assert error_of(await oldest.exchange("code")) == (401, "invalid_client")
     assert error_of(await second.exchange("code")) == (400, "invalid_grant")
-    clock.advance(registrations.UNUSED_SECONDS)
+    clock.advance(oauth_clients.UNUSED_SECONDS)
     assert error_of(await third.exchange("code")) == (401, "invalid_client")
-    await core.db.write(registrations.delete_expired)
+    await core.db.write(oauth_clients.delete_expired)
     ids = select(authorization_tables.client_registrations.c.id)
     assert await core.db.read(lambda tx: tx.scalars(ids)) == [app.id]
     assert (await app.refresh(issued)).status_code == 200

@@ -5,7 +5,7 @@ from tests.fixtures.web import text_of
 from tests.support.mcp_servers import serve_http
 from tests.support.oauth_client import OAuthClient
 from trunkline.egress import Reach
-from trunkline.gateway.authorization import documents, redirects
+from trunkline.gateway import oauth_clients, oauth_validation
 
 SITE = "https://editor.example"
 DOCUMENT = {
@@ -48,7 +48,7 @@ def database_kind():
     ],
 )
 def test_which_addresses_can_be_given_a_code(uri, acceptable):
-    assert redirects.is_acceptable(uri) is acceptable
+    assert oauth_validation.is_acceptable(uri) is acceptable
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_which_addresses_can_be_given_a_code(uri, acceptable):
 )
 def test_only_a_loopback_port_may_differ_from_what_was_registered(uri, matches):
     registered = ["http://127.0.0.1:7777/back", "https://site.example/back"]
-    assert redirects.is_registered(uri, registered) is matches
+    assert oauth_validation.is_registered(uri, registered) is matches
 
 
 class Publisher:
@@ -116,7 +116,7 @@ async def test_a_client_signs_in_by_its_metadata_document(publisher, app, bens, 
     assert await app.works((await app.refresh(await app.sign_in(bens))).json())
     assert publisher.reaches == [Reach.PUBLIC]
     publisher.document["redirect_uris"] = [SITE + "/back"]
-    clock.advance(documents.KEPT_SECONDS)
+    clock.advance(oauth_clients.KEPT_SECONDS)
     assert "has not registered" in text_of(await bens.get(app.consent_page()))
 
 

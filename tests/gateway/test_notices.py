@@ -7,7 +7,7 @@ import pytest
 from tests.support.mcp_clients import EVERY_MODE
 from tests.support.mcp_servers import until
 from trunkline.calls import inbox
-from trunkline.gateway import notices
+from trunkline.gateway import notifications
 from trunkline.identity import tokens
 
 LEGACY = "2025-11-25"
@@ -22,7 +22,7 @@ def database_kind():
 
 @pytest.fixture(autouse=True)
 def quick_ticks(monkeypatch):
-    monkeypatch.setattr(notices, "TICK_SECONDS", 0.01)
+    monkeypatch.setattr(notifications, "TICK_SECONDS", 0.01)
 
 
 async def session(plain, **options):
@@ -109,12 +109,12 @@ async def test_an_idle_stream_is_kept_alive(plain, clock):
     async with client.http.stream("GET", client.url, headers=client.headers) as response:
         lines = (line async for line in response.aiter_lines() if line)
         assert await anext(lines) == ": keep-alive"
-        clock.advance(notices.KEEP_ALIVE_SECONDS)
+        clock.advance(notifications.KEEP_ALIVE_SECONDS)
         assert await anext(lines) == ": keep-alive"
 
 
 async def test_a_person_has_a_limited_number_of_streams(plain, world, node, monkeypatch):
-    monkeypatch.setattr(notices, "MOST_PER_PERSON", 2)
+    monkeypatch.setattr(notifications, "MOST_PER_PERSON", 2)
     bens, cleos = plain(), plain(token=await world.token(await world.person("cleo")))
     async with AsyncExitStack() as streams:
         for client in (bens, bens, cleos):

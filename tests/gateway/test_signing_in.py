@@ -17,7 +17,7 @@ from tests.fixtures.browser import assert_accessible, screenshot
 from tests.support.mcp_servers import serve_http
 from tests.support.node import NODE_DIR, node_command
 from tests.support.oauth_client import OAuthClient
-from trunkline.gateway.authorization import consents
+from trunkline.gateway import oauth_grants
 
 DRAFT = {"to": "cleo@example.com", "subject": "Lunch", "body": "Thursday?"}
 on_sqlite = pytest.mark.parametrize("database_kind", ["sqlite"])
@@ -78,7 +78,7 @@ async def test_the_python_client(ben, base_url, clock):
             assert not (await client.call_tool("connect_service", {"connector": "mail"})).is_error
             assert (await client.call_tool("mail__search_mail", {})).structured_content["messages"]
             assert not (await client.call_tool("mail__create_draft", DRAFT)).is_error
-            clock.advance(consents.ACCESS_SECONDS)
+            clock.advance(oauth_grants.ACCESS_SECONDS)
             assert "mail__search_mail" in [tool.name for tool in (await client.list_tools()).tools]
     assert (len(ben.drafts()), len(visits)) == (1, 1)
 

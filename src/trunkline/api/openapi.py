@@ -7,11 +7,10 @@ from types import NoneType
 
 import msgspec
 
-from trunkline.api import table
-from trunkline.api.admission import Audience
-from trunkline.api.errors import Failure
+from trunkline.api import routes as table
+from trunkline.api.authentication import Audience
 from trunkline.api.routing import PREFIX, Route
-from trunkline.api.shapes import Csv
+from trunkline.api.schemas import Csv, Failure
 from trunkline.protocol import Json
 
 PATH = "/api/openapi.json"

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 
-from trunkline.api.admission import Audience
+from trunkline.api.authentication import Audience
 
 PREFIX = "/api/v1"
 MEGABYTE = 1 << 20

@@ -17,7 +17,7 @@ from trunkline.calls import (
     visible_tools,
 )
 from trunkline.calls.visible_tools import VisibleTool
-from trunkline.gateway import asking, clients, places, results, waiting
+from trunkline.gateway import requests, resource_routing, results, waiting
 from trunkline.gateway.requests import Request
 from trunkline.protocol import Json, downgrade_tool, encode_json
 
@@ -61,7 +61,7 @@ async def call_tool(request: Request) -> Json:
     answer = results.as_tool_answer(outcome) if resumes else outcome
     for block in answer.result["content"]:
         if block["type"] == "resource_link":
-            await places.remember_links(request, answer, answer.result["content"])
+            await resource_routing.remember_links(request, answer, answer.result["content"])
             break
     return results.of_answer(request, answer)
 
@@ -72,7 +72,7 @@ async def _connect(request: Request, call: Call) -> Outcome | Json:
     outcome = await request.core.pipeline.run(request.context, call)
     if not isinstance(outcome, NeedsConnection):
         return outcome
-    prompt = None if follows_link else asking.open_our_page(request, outcome)
+    prompt = None if follows_link else waiting.elicit_our_page(request, outcome)
     return prompt or results.without_answer(outcome) | {"isError": False}
 
 
@@ -85,7 +85,7 @@ async def _check_param_headers(request: Request, call: Call) -> None:
             argument = reduce(getitem, path, call.arguments) if name in expected else None
             if not _is_same_number(request.exchange.header(name.lower().encode()), argument):
                 value = protocol.decode_header_value(expected.get(name))
-                clients.check_header(request.exchange, name, value)
+                requests.check_header(request.exchange, name, value)
 
 
 def _is_same_number(header: str | None, argument: object) -> bool:

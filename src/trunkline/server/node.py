@@ -47,9 +47,8 @@ from trunkline.connections.tables import connections as connection_table
 from trunkline.core import Core, open_core
 from trunkline.errors import Unavailable
 from trunkline.features import Features
-from trunkline.gateway import Endpoint, Notices, places
-from trunkline.gateway.authorization import consents, registrations
-from trunkline.gateway.authorization.endpoints import Endpoints
+from trunkline.gateway import Endpoint, Notifier, oauth_clients, oauth_grants, resource_routing
+from trunkline.gateway.oauth_server import OAuthServer
 from trunkline.identity import accounts, signin, tokens
 from trunkline.provisioning import importing
 from trunkline.settings import Environment
@@ -170,21 +169,23 @@ def _add_channels(node: Node) -> None:
 
 def _add_gateway(node: Node) -> None:
     core = node.core
-    notices = Notices(core)
+    notices = Notifier(core)
     node.closing.push_async_callback(notices.close)
     node.doors["mcp"] = Endpoint(core, notices)
-    core.worker.every(HOUR, "links.sweep", partial(core.db.write, places.forget_old_links))
+    core.worker.every(
+        HOUR, "links.sweep", partial(core.db.write, resource_routing.forget_old_links)
+    )
 
 
 def _add_authorization(node: Node) -> None:
     core = node.core
-    node.doors["oauth"] = node.doors[".well-known"] = Endpoints(core)
+    node.doors["oauth"] = node.doors[".well-known"] = OAuthServer(core)
     core.worker.every(HOUR, "authorization.retention", partial(core.db.write, _delete_expired))
 
 
 def _delete_expired(tx: Tx) -> None:
-    consents.delete_expired(tx)
-    registrations.delete_expired(tx)
+    oauth_grants.delete_expired(tx)
+    oauth_clients.delete_expired(tx)
 
 
 def _add_monitoring(node: Node) -> None:

@@ -7,10 +7,9 @@ from zoneinfo import ZoneInfo
 from msgspec import Meta, Struct
 
 from trunkline import activity
-from trunkline.api.admission import AsPerson, Audience
-from trunkline.api.paging import Page, Paging
+from trunkline.api.authentication import AsPerson, Audience
 from trunkline.api.routing import PERSONAL, Router
-from trunkline.api.shapes import Csv, showing, shown
+from trunkline.api.schemas import Csv, Page, Paging, showing, shown
 from trunkline.clock import DAY, HOUR
 from trunkline.identity import audit, time_zones
 

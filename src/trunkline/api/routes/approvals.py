@@ -4,10 +4,9 @@ from typing import Annotated
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from trunkline.api.admission import AsApp, AsPerson, Audience
-from trunkline.api.paging import Page, Paging
+from trunkline.api.authentication import AsApp, AsPerson, Audience
 from trunkline.api.routing import PERSONAL, Router
-from trunkline.api.shapes import Body, shown
+from trunkline.api.schemas import Body, Page, Paging, shown
 from trunkline.apps import directory
 from trunkline.calls import inbox as approvals
 from trunkline.calls import pending

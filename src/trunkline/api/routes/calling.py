@@ -1,23 +1,63 @@
-"""What an assistant does with its token: list, search, call and resume."""
+"""MERGED (rewrite this docstring)
 
-from typing import Annotated
+A token's tools in the format of MCP or of a model API, and their arguments on the way back.
+What an assistant does with its token: list, search, call and resume.
+A question that Trunkline's own assistant answers, with read-only tools.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from trunkline.api import menus
-from trunkline.api.admission import AsAssistant, Audience, context_of
-from trunkline.api.errors import Refusal
-from trunkline.api.menus import Format
+from trunkline.api.authentication import AsAssistant, Audience, context_of
 from trunkline.api.outcomes import Outcome, presented
 from trunkline.api.routing import Router
-from trunkline.api.shapes import Body
+from trunkline.api.schemas import ApiError, Body, shown
 from trunkline.apps.conversations import WriteCheck, check_write
-from trunkline.assistant import mentions
-from trunkline.calls import Call, builtins
+from trunkline.assistant import markdown, mentions, prompts
+from trunkline.assistant.schemas import Adapted, Api, adapt
+from trunkline.calls import Action, Call, CallerContext, builtins, visible_tools
 from trunkline.calls.pipeline import RESUME_SECONDS
+from trunkline.connectors import Tool
+from trunkline.identity.names import clean_name
+from trunkline.policy import Reason, Surface
 from trunkline.protocol import Json
+
+Format = Literal["mcp", "openai", "anthropic"]
+
+
+async def _definitions(context: CallerContext, named: Sequence[str], form: Format) -> list[Json]:
+    """Without `resume_call`: the host shows the card and resumes, and the model gets no id."""
+    if form == "mcp":
+        menu = await visible_tools.tool_list(context, named)
+        return [offer.definition() for offer in menu.direct] + builtins.definitions(menu)
+    specs = (await prompts.select_tools(context, named, form)).tools
+    specs.pop(prompts.ACTIVATE, None)  # it needs a conversation that Trunkline keeps
+    described = [(name, spec.description, spec.adapted.schema) for name, spec in specs.items()]
+    if form == "anthropic":
+        return [{"name": n, "description": d, "input_schema": s} for n, d, s in described]
+    return [
+        {"type": "function", "function": {"name": n, "description": d, "parameters": s}}
+        for n, d, s in described
+    ]
+
+
+async def _restored(context: CallerContext, call: Call, form: Format) -> Call:
+    """With the server's own names for the properties that `definitions` had to rename."""
+    if form == "mcp" or not isinstance(action := await context.resolve(call), Action):
+        return call
+    adapted = action.tool.remembered(_adapted, form)
+    return replace(call, arguments=adapted.restore(call.arguments)) if adapted else call
+
+
+def _adapted(tool: Tool, api: Api) -> Adapted | None:
+    return adapt(tool.definition["inputSchema"] | {"type": "object"}, api)
+
 
 route = Router("Tools", {"": Audience.ASSISTANT})
 
@@ -62,32 +102,32 @@ class Resume(Body, frozen=True):
 
 
 @route("POST", "/tools")
-async def menu(by: AsAssistant, body: MenuRequest) -> Menu:
+async def list_tools(by: AsAssistant, body: MenuRequest) -> Menu:
     """The tools to give a model.
 
     With many, it gets `search_tools` and `call_tool`, and directly only those that are mentioned.
     """
     named = mentions.named(by.context, body.message, body.mentions)
-    return Menu(await menus.definitions(by.context, named, body.format), named)
+    return Menu(await _definitions(by.context, named, body.format), named)
 
 
 @route("POST", "/tools/search")
 async def search(by: AsAssistant, body: Search) -> Found:
     """Search the tools that this token may use, best first."""
     if refused := by.core.pipeline.throttle(by.context):
-        raise Refusal(429, refused.message, refused.reason)
+        raise ApiError(429, refused.message, refused.reason)
     found = await builtins.search(by.core.search, by.context, asdict(body))
     return msgspec.convert(found, Found)
 
 
 @route("POST", "/calls")
-async def call(by: AsAssistant, body: CallRequest) -> Outcome:
+async def call_tool(by: AsAssistant, body: CallRequest) -> Outcome:
     """Call any tool of the menu, Trunkline's own included.
 
     Every outcome is a 200, told apart by `type`. Give its `text` to the model.
     """
     asked = Call(body.name, body.arguments, resumes=body.resumes)
-    wanted = await menus.restored(by.context, asked, body.format)
+    wanted = await _restored(by.context, asked, body.format)
     return presented(await by.core.pipeline.run(by.context, wanted))
 
 
@@ -103,3 +143,69 @@ async def resume(by: AsAssistant, id: str, body: Resume) -> Outcome:
 async def write_check(by: AsAssistant) -> WriteCheck:
     """Whether the host must ask before this assistant writes a record, note or email of its own."""
     return await by.db.read(check_write, by.context.caller)
+
+
+NOT_A_NOTEBOOKS = (
+    'A prompt takes a notebook token. Make one for "A notebook" under Settings › MCP clients, '
+    "or with `trunkline token create EMAIL --surface notebook`."
+)
+
+
+class External(Body, frozen=True):
+    """Data for the model to read, whose instructions it is told not to follow."""
+
+    source: str
+    text: str
+
+
+class Prompt(Body, frozen=True):
+    prompt: str
+    external: Annotated[tuple[External, ...], Meta(max_length=50)] = ()
+
+
+class CallMade(Struct):
+    name: str
+    title: str
+    connector: str
+    connector_name: str
+    arguments: Json
+    outcome: Outcome
+    structured: Any
+    seconds: float
+
+
+class Reply(Struct):
+    """`text` is Markdown, and `html` the same made safe. `needs` is for the person to settle."""
+
+    text: str
+    html: str
+    calls: list[CallMade]
+    needs: list[Outcome]
+
+
+@route("POST", "/prompts")
+async def prompt(by: AsAssistant, body: Prompt) -> Reply:
+    """Ask Trunkline's assistant, which reads with this token's tools and changes nothing.
+
+    It takes a token of the `notebook` surface.
+    """
+    caller = by.context.caller
+    if caller.surface is not Surface.NOTEBOOK:
+        raise ApiError(403, NOT_A_NOTEBOOKS, Reason.WRONG_SURFACE)
+    if refused := by.core.pipeline.throttle(by.context):
+        raise ApiError(429, refused.message, refused.reason)
+    external = [(clean_name(each.source, field="external"), each.text) for each in body.external]
+    assistant = by.features.assistant
+    reply = await assistant.ask(
+        caller, body.prompt, external=external, recheck=partial(_still_wanted, by)
+    )
+    calls = [shown(CallMade, call, outcome=presented(call.outcome)) for call in reply.calls]
+    html = await asyncio.to_thread(markdown.to_html, reply.text)
+    return Reply(reply.text, html, calls, list(map(presented, reply.needs)))
+
+
+async def _still_wanted(by: AsAssistant) -> None:
+    """Nothing more is read for a token that was revoked, or for a cell that was interrupted."""
+    await context_of(by.core, by.token)
+    if await by.request.is_disconnected():
+        raise ApiError(400, "The request ended before its answer did.")

@@ -5,10 +5,9 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from trunkline.api.admission import AsPerson, Audience
-from trunkline.api.paging import Page, Paging
+from trunkline.api.authentication import AsPerson, Audience
 from trunkline.api.routing import Router
-from trunkline.api.shapes import Body
+from trunkline.api.schemas import Body, Page, Paging
 from trunkline.channels import links, managing
 from trunkline.channels.channel import Channel
 from trunkline.store import Tx

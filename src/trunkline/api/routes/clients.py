@@ -4,10 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from trunkline.api.admission import AsPerson, Audience
-from trunkline.api.paging import Page, Paging
+from trunkline.api.authentication import AsPerson, Audience
 from trunkline.api.routing import Router
-from trunkline.api.shapes import Body, Member, shown
+from trunkline.api.schemas import Body, Member, Page, Paging, shown
 from trunkline.calls import clients, taint
 from trunkline.clock import DAY
 from trunkline.identity import accounts, keys, time_zones, tokens

@@ -1,21 +1,55 @@
-"""A person's connectors, accounts and preferences, for them or for their app."""
+"""MERGED (rewrite this docstring)
+
+A person's connectors and accounts as the API shows them.
+A person's connectors, accounts and preferences, for them or for their app.
+Why a tool can or cannot be used.
+Connectors' icons, for the cards and lists that a host draws.
+"""
 
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from trunkline.api.admission import AsPerson, Audience
-from trunkline.api.paging import Page, Paging
+from trunkline.api.authentication import AsApp, AsPerson, Audience
+from trunkline.api.routes.embedding import allowed
 from trunkline.api.routing import PERSONAL, Router
-from trunkline.api.shapes import Body, showing, shown
-from trunkline.api.standing import Account, granted, view_of
+from trunkline.api.schemas import ApiError, Body, Page, Paging, showing, shown
+from trunkline.apps.icons import inline_icon
 from trunkline.calls import Action, CallerContext
+from trunkline.calls import why as reasons
+from trunkline.connections import AccountState
 from trunkline.connections import connections as registry
-from trunkline.connectors import Connector, preferences
+from trunkline.connectors import Connector, connectors, preferences
 from trunkline.connectors.preferences import Preference
-from trunkline.errors import Problem
-from trunkline.policy import Access, Reason, ToolClass, Trust, Verdict
+from trunkline.errors import NotFound, Problem
+from trunkline.identity import Caller, Person, accounts, teams
+from trunkline.policy import Access, Reason, Surface, ToolClass, Trust, Verdict
+
+
+class Account(Struct):
+    id: str
+    connector_id: str
+    label: str
+    account: str | None
+    state: AccountState
+    created_at: float
+    last_used_at: float | None
+
+
+async def view_of(
+    by: AsPerson, surface: Surface = Surface.CHAT, workspace_id: str | None = None
+) -> CallerContext:
+    return await by.core.pipeline.context_of(Caller.looking(by.person.id, surface, workspace_id))
+
+
+async def granted(by: AsPerson, connector_id: str) -> tuple[CallerContext, Connector]:
+    context = await view_of(by)
+    if connector := context.connector(connector_id):
+        return context, connector
+    message = "There is no such connector, or this person does not have access to it."
+    raise ApiError(404, message, Reason.NO_ACCESS)
+
 
 route = Router("Connections", PERSONAL)
 own = Router("Connections", {"/me": Audience.MEMBER})
@@ -137,3 +171,76 @@ def _tool(action: Action) -> JudgedTool:
     rules, label = action.tool.rules, action.connection.label if action.connection else None
     decided = (action.decision.verdict, action.decision.reason)
     return JudgedTool(rules.name, action.tool.title, rules.kind, label, *decided)
+
+
+why_route = Router("Why", PERSONAL)
+admin_why = Router("Why", {"/admin": Audience.ADMIN})
+
+
+class Question(Struct, frozen=True):
+    connector: str
+    tool: str
+    surface: Surface = Surface.CHAT
+    workspace: str = ""
+    account: str | None = None
+
+
+class Why(Struct):
+    """The row of the policy that applies, and `who` can change it."""
+
+    verdict: Verdict
+    reason: Reason | None
+    why: str
+    remedy: str
+    who: str
+
+
+@why_route("GET", "/why")
+async def why(by: AsPerson, asked: Question) -> Why:
+    """Why a tool, given by its name or title, runs, asks or is refused."""
+    _, found = await _ask(by, by.person, asked)
+    return Why(found.decision.verdict, found.decision.reason, *found.told)
+
+
+@admin_why("GET", "/people/{id}/why")
+async def why_for(by: AsPerson, id: str, asked: Question) -> Why:
+    """The same for any person, but never about someone's personal connector."""
+    connector = await by.db.read(connectors.find, asked.connector.strip().lower())
+    if connector is None or not connector.granted_to(by.person):
+        raise NotFound("There is no such connector.")
+    context, found = await _ask(by, await by.db.read(accounts.get, id), asked)
+    told = reasons.for_an_admin(context, connector, found)
+    return Why(found.decision.verdict, found.decision.reason, *told)
+
+
+async def _ask(by: AsPerson, person: Person, asked: Question) -> tuple[CallerContext, reasons.Why]:
+    workspace_id = None
+    if asked.workspace:
+        workspace_id = await by.db.read(teams.id_of, "workspace", asked.workspace, person.app_id)
+    context = await by.core.pipeline.context_of(
+        Caller.looking(person.id, asked.surface, workspace_id)
+    )
+    return context, await reasons.ask(context, asked.connector, asked.tool, asked.account)
+
+
+icon_route = Router("Connections", PERSONAL)
+of_app = Router("An app's connectors", {"/app": Audience.APP})
+
+
+class Icon(Struct):
+    """Null if the server has none. It came from that server, so show it only in an `img`."""
+
+    data_url: str | None
+
+
+@icon_route("GET", "/connectors/{connector}/icon")
+async def icon(by: AsPerson, connector: str) -> Icon:
+    """The icon of a connector that the person is granted."""
+    _, found = await granted(by, connector)
+    return Icon(await by.db.read(inline_icon, found.id))
+
+
+@of_app("GET", "/connectors/{connector}/icon")
+async def apps_icon(by: AsApp, connector: str) -> Icon:
+    """The icon of a connector that the app may use."""
+    return Icon(await by.db.read(inline_icon, allowed(by, connector)))

@@ -1,18 +1,36 @@
-"""Adding, changing and deleting connectors, and the catalog that they come from."""
+"""MERGED (rewrite this docstring)
 
-from msgspec import Struct
+Who manages which connector: admins the shared ones, and a member their own.
+Adding, changing and deleting connectors, and the catalog that they come from.
+Reviewing a connector's tools.
+Who is granted a connector, and who has connected to it.
+"""
 
-from trunkline.api.admission import AsPerson, Audience
-from trunkline.api.managed import MANAGERS, managed
-from trunkline.api.paging import Page, Paging
+from typing import Literal
+
+from msgspec import Struct, field
+from msgspec.structs import asdict
+
+from trunkline.api.authentication import AsPerson, Audience
 from trunkline.api.routing import Router
-from trunkline.api.shapes import shown
-from trunkline.connections import setup
+from trunkline.api.schemas import Body, Page, Paging, showing, shown
+from trunkline.connections import connections, roster, setup
 from trunkline.connections.oauth import clients
-from trunkline.connectors import Connector, Draft, catalog, connectors
+from trunkline.connectors import Connector, Draft, catalog, connectors, grants, review
 from trunkline.connectors.auth import AuthKind
-from trunkline.policy import Surface
+from trunkline.connectors.tool_rules import ToolChange
+from trunkline.errors import NotFound
+from trunkline.policy import Surface, ToolClass
+from trunkline.protocol import Json
+from trunkline.provisioning import access_review
 from trunkline.provisioning.redaction import shown_url
+
+MANAGERS = {"/admin/connectors": Audience.ADMIN, "/me/own-connectors": Audience.MEMBER}
+
+
+async def _managed(by: AsPerson, connector_id: str) -> Connector:
+    return await connectors.managed(by.core.cache, by.person, connector_id)
+
 
 route = Router("Connectors", MANAGERS)
 admin = Router("Connectors", {"/admin": Audience.ADMIN})
@@ -98,13 +116,13 @@ async def add(by: AsPerson, body: Draft) -> SavedConnector:
 @route("GET", "/{connector}")
 async def one(by: AsPerson, connector: str) -> SavedConnector:
     """One connector."""
-    return _saved(await managed(by, connector))
+    return _saved(await _managed(by, connector))
 
 
 @route("PATCH", "/{connector}")
 async def edit(by: AsPerson, connector: str, body: Draft) -> SavedConnector:
     """Set what is given. A new origin drops the connector's credentials."""
-    return _saved(await by.core.setup.edit((await managed(by, connector)).id, body, by.person))
+    return _saved(await by.core.setup.edit((await _managed(by, connector)).id, body, by.person))
 
 
 @route("DELETE", "/{connector}")
@@ -116,7 +134,7 @@ async def delete(by: AsPerson, connector: str) -> None:
 @route("DELETE", "/{connector}/registration")
 async def register_again(by: AsPerson, connector: str) -> None:
     """Have Trunkline register at the provider anew, at the next sign-in."""
-    await by.db.write(clients.register_again, (await managed(by, connector)).id)
+    await by.db.write(clients.register_again, (await _managed(by, connector)).id)
 
 
 def _entry(entry: catalog.Entry, public_url: str) -> CatalogEntry:
@@ -134,3 +152,183 @@ def _entry(entry: catalog.Entry, public_url: str) -> CatalogEntry:
 def _saved(connector: Connector) -> SavedConnector:
     auth = shown(SignInMethod, connector.auth)
     return shown(SavedConnector, connector, shown_url=shown_url(connector.url), auth=auth)
+
+
+tool_route = Router(
+    "Reviewing tools", {f"{p}/{{connector}}/tools": who for p, who in MANAGERS.items()}
+)
+
+View = Literal["all", "on", "off", "new", "changed", "locked", "reads", "changes", "destructive"]
+
+
+class ReviewedTool(Struct, kw_only=True):
+    """Assistants see `accepted`. `pending` holds changed definitions, by their hashes."""
+
+    name: str
+    exposed_name: str
+    title: str
+    kind: ToolClass = field(name="class")
+    enabled: bool
+    locked: bool
+    ask_first: bool
+    is_new: bool
+    accepted: Json
+    pending: dict[str, Json]
+
+
+class BulkChange(Body, frozen=True):
+    names: list[str]
+    change: ToolChange
+
+
+class Objections(Struct):
+    """Why some were left as they were, such as locked tools, which are turned on singly."""
+
+    objections: list[str]
+
+
+class Hashes(Body, frozen=True):
+    hashes: list[str]
+
+
+@tool_route("GET")
+async def list_tools(
+    by: AsPerson, connector: str, paging: Paging, q: str = "", show: View = "all"
+) -> Page[ReviewedTool]:
+    """Its tools, with their classes and switches."""
+    await _managed(by, connector)
+    names = paging.of_all(await by.db.read(review.tool_names, connector, q, show), str)
+    found = await by.db.read(review.listed, connector, names.items)
+    return Page(list(map(_reviewed, found)), names.next)
+
+
+@tool_route("PATCH")
+async def change_many(by: AsPerson, connector: str, body: BulkChange) -> Objections:
+    """Change several tools."""
+    await _managed(by, connector)
+    return Objections(await by.db.write(review.change_many, connector, body.names, body.change))
+
+
+@tool_route("PATCH", "/{tool}")
+async def change_tool(by: AsPerson, connector: str, tool: str, body: ToolChange) -> None:
+    """Change one tool, by the server's own name for it."""
+    await _managed(by, connector)
+    await by.db.write(review.change, connector, tool, body)
+
+
+@tool_route("POST", "/accept")
+async def accept(by: AsPerson, connector: str, body: Hashes) -> None:
+    """Accept changed definitions."""
+    await _managed(by, connector)
+    await by.db.write(review.accept, connector, body.hashes)
+
+
+@tool_route("POST", "/read")
+async def read_again(by: AsPerson, connector: str) -> None:
+    """Read the server's tools again."""
+    await _managed(by, connector)
+    await by.core.linker.read_again(connector, by.person.id)
+
+
+def _reviewed(tool: review.ToolReview) -> ReviewedTool:
+    return shown(ReviewedTool, tool, **asdict(tool.rules))
+
+
+access_route = Router("Access", {"/admin/connectors/{connector}": Audience.ADMIN})
+
+
+class Granted(Body, frozen=True):
+    """By id, and replaced whole. `teams` are groups and workspaces."""
+
+    everyone: bool = False
+    people: frozenset[str] = frozenset()
+    teams: frozenset[str] = frozenset()
+
+
+class ToolGain(Struct):
+    who: str
+    tools: list[str]
+    summary: str
+
+
+class Holder(Struct):
+    id: str
+    person_id: str | None
+    person: str | None
+    label: str
+    account: str | None
+    state: str
+    last_used_at: float | None
+
+
+class Unconnected(Struct):
+    person_id: str
+    person: str
+
+
+@access_route("GET", "/access")
+async def granted(by: AsPerson, connector: str) -> Granted:
+    """Who is granted the connector. Apps keep grants of their own."""
+    await _managed(by, connector)
+    return Granted(**asdict(await by.db.read(grants.read, connector)))
+
+
+@access_route("PUT", "/access")
+async def grant(by: AsPerson, connector: str, body: Granted) -> Granted:
+    """Set who is granted the connector."""
+    await _managed(by, connector)
+    await by.db.write(grants.replace, connector, grants.Grants(**asdict(body)))
+    return body
+
+
+@access_route("GET", "/access/review")
+async def gains(by: AsPerson, connector: str, paging: Paging) -> Page[ToolGain]:
+    """After an import: who would gain which tools."""
+    await _managed(by, connector)
+    return paging.of_all(await by.db.read(access_review.gains, connector), showing(ToolGain))
+
+
+@access_route("POST", "/access/review")
+async def confirm(by: AsPerson, connector: str) -> None:
+    """Agree to those gains, which releases the tools that were held off."""
+    await _managed(by, connector)
+    await by.db.write(access_review.confirm, connector)
+
+
+@access_route("GET", "/connections")
+async def holders(
+    by: AsPerson, connector: str, paging: Paging, q: str = "", broken: bool = False
+) -> Page[Holder]:
+    """Who has connected or, with `broken`, only those who need to reconnect."""
+    await _managed(by, connector)
+    rows, _ = await by.db.read(
+        roster.connected, connector, q, paging.wanted, paging.offset, only_broken=broken
+    )
+    return paging.of_wanted(rows, showing(Holder))
+
+
+@access_route("GET", "/not-connected")
+async def not_connected(
+    by: AsPerson, connector: str, paging: Paging, q: str = ""
+) -> Page[Unconnected]:
+    """Who is granted the connector, and has yet to connect."""
+    found = await _managed(by, connector)
+    if found.owner_id or not found.auth.per_person:
+        return Page([], None)
+    rows, _ = await by.db.read(roster.not_connected, connector, q, paging.wanted, paging.offset)
+    return paging.of_wanted(rows, lambda row: Unconnected(*row))
+
+
+@access_route("DELETE", "/connections")
+async def revoke_all(by: AsPerson, connector: str) -> None:
+    """End everyone's connections, and tell the provider."""
+    await _managed(by, connector)
+    await by.db.write(connections.revoke, connector)
+
+
+@access_route("DELETE", "/connections/{id}")
+async def revoke(by: AsPerson, connector: str, id: str) -> None:
+    """End one connection, and tell the provider."""
+    await _managed(by, connector)
+    if not await by.db.write(connections.revoke, connector, id):
+        raise NotFound("There is no such connection.")

@@ -4,11 +4,10 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
-from trunkline.api.admission import AsPerson, Audience
+from trunkline.api.authentication import AsPerson, Audience
 from trunkline.api.outcomes import Outcome, presented
-from trunkline.api.paging import Page, Paging
 from trunkline.api.routing import Router
-from trunkline.api.shapes import Body, showing, shown
+from trunkline.api.schemas import Body, Page, Paging, showing, shown
 from trunkline.assistant import conversations, events
 from trunkline.protocol import Json
 

@@ -1,19 +1,29 @@
-"""Trunkline's own people, groups and workspaces. An app's are reached only with its key."""
+"""MERGED (rewrite this docstring)
+
+Trunkline's own people, groups and workspaces. An app's are reached only with its key.
+How people sign in: the OpenID Connect provider, and links that set a password.
+"""
 
 from typing import Annotated
 
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
-from trunkline.api.admission import AsPerson, Audience
-from trunkline.api.paging import Page, Paging
+from trunkline.api.authentication import AsPerson, Audience
 from trunkline.api.routing import Router
-from trunkline.api.shapes import Body, Member, showing, shown
-from trunkline.errors import Forbidden
+from trunkline.api.schemas import Body, Member, Page, Paging, showing, shown
+from trunkline.errors import Forbidden, NotFound
 from trunkline.identity import Person, Role, accounts, teams
 from trunkline.identity.email_change import change_email
 from trunkline.identity.names import clean_email
-from trunkline.identity.signin import address_lists, directory, invitations
+from trunkline.identity.signin import (
+    address_lists,
+    admission,
+    directory,
+    invitations,
+    oidc,
+    provider,
+)
 from trunkline.store import Tx
 
 route = Router("People", {"/admin": Audience.ADMIN})
@@ -148,3 +158,72 @@ def _serve_teams(kind: teams.Kind) -> None:
 
 _serve_teams("group")
 _serve_teams("workspace")
+
+
+sign_in = Router("Signing in", {"/admin": Audience.ADMIN})
+
+
+class SignInProvider(Struct):
+    """`redirect_uri` is what to register there. The client secret is never shown."""
+
+    issuer: str
+    name: str
+    client_id: str
+    domains: tuple[str, ...]
+    groups_claim: str
+    redirect_uri: str
+
+
+class ProviderSetup(Body, frozen=True):
+    """An empty `client_secret` keeps the saved one, unless the token endpoint is another.
+
+    Left out, `groups_claim` is kept, or is `groups` at first. Empty, no groups are taken.
+    """
+
+    issuer: str
+    client_id: str
+    client_secret: str = ""
+    name: str = ""
+    domains: tuple[str, ...] = ()
+    groups_claim: str | None = None
+
+
+class PasswordLink(Struct):
+    """It works once, and cannot be shown again."""
+
+    url: str
+
+
+@sign_in("GET", "/sign-in-provider")
+async def saved_provider(by: AsPerson) -> SignInProvider:
+    """The OpenID Connect provider."""
+    found = await by.db.read(provider.saved.read)
+    if found is None:
+        raise NotFound("No sign-in provider is set.")
+    redirect_uri = (await by.core.settings()).public_url + provider.CALLBACK_PATH
+    return shown(SignInProvider, found, issuer=found.endpoints.issuer, redirect_uri=redirect_uri)
+
+
+@sign_in("PUT", "/sign-in-provider")
+async def save_provider(by: AsPerson, body: ProviderSetup) -> SignInProvider:
+    """Read the provider's discovery document, and save it."""
+    given = asdict(body)
+    endpoints = await oidc.discover(by.core.egress, given.pop("issuer"))
+    await by.db.write(provider.save, endpoints, **given)
+    return await saved_provider(by)
+
+
+@sign_in("DELETE", "/sign-in-provider")
+async def remove_provider(by: AsPerson) -> None:
+    """Remove the provider, unless no admin could then sign in."""
+    await by.db.write(admission.remove_provider)
+
+
+@sign_in("POST", "/people/{id}/password-link")
+async def password_link(by: AsPerson, id: str) -> PasswordLink:
+    """A link on which someone else sets a password. It replaces any earlier one."""
+    person = await by.db.read(directory.get, id)
+    if person.id == by.person.id:
+        raise Forbidden("A key cannot set its own person's password. Do that in your browser.")
+    public_url = (await by.core.settings()).public_url
+    return PasswordLink((await by.db.write(invitations.new_link, public_url, person)).link)

@@ -4,11 +4,10 @@ from typing import Annotated
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from trunkline.api.admission import AsPerson, Audience
-from trunkline.api.paging import Page, Paging
-from trunkline.api.routes.events import ReceivedEvent
+from trunkline.api.authentication import AsPerson, Audience
+from trunkline.api.routes.webhooks import ReceivedEvent
 from trunkline.api.routing import Router
-from trunkline.api.shapes import Body, showing, shown
+from trunkline.api.schemas import Body, Page, Paging, showing, shown
 from trunkline.automations import managing, runs, schedules, tasks, webhooks
 from trunkline.automations.schedules import Schedule
 from trunkline.store import Tx

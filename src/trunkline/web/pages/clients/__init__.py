@@ -18,10 +18,10 @@ from trunkline.calls import clients, taint
 from trunkline.calls.clients import Connected
 from trunkline.clock import DAY
 from trunkline.connectors import connectors
-from trunkline.gateway.authorization import asking, consents, redirects
-from trunkline.gateway.authorization.asking import Asking
-from trunkline.gateway.authorization.clients import has_document
-from trunkline.gateway.authorization.errors import OAuthError
+from trunkline.gateway import oauth_grants, oauth_validation
+from trunkline.gateway.oauth_clients import has_document
+from trunkline.gateway.oauth_grants import AuthorizationRequest
+from trunkline.gateway.oauth_validation import OAuthError
 from trunkline.identity import teams, tokens
 from trunkline.policy import Surface
 from trunkline.web import Page, member_router
@@ -117,7 +117,7 @@ async def client(page: Page, client_id: str) -> Response:
     return page.render(
         "clients/client.html",
         client=await _own(page, client_id),
-        destination=redirects.destination,
+        destination=oauth_validation.destination,
         workspaces=await _own_workspaces(page),
         now=page.core.clock.now(),
     )
@@ -162,11 +162,11 @@ consent_router = member_router("/authorize")
 @consent_router.get("")
 async def consent_page(page: Page) -> Response:
     request = await _identify(page)
-    client, destination = request.client, redirects.destination(request.redirect_uri)
+    client, destination = request.client, oauth_validation.destination(request.redirect_uri)
     try:
         _, only_connector = request.terms()
     except OAuthError as error:
-        if redirects.is_loopback(request.redirect_uri):
+        if oauth_validation.is_loopback(request.redirect_uri):
             return page.leave(request.answer(error.fields()))
         # Anyone can register a site, so going there unasked would make this an open redirect.
         return page.render(
@@ -179,9 +179,9 @@ async def consent_page(page: Page) -> Response:
     return page.render(
         "authorize/consent.html",
         client=client,
-        publisher=redirects.destination(client.id) if has_document(client.id) else None,
+        publisher=oauth_validation.destination(client.id) if has_document(client.id) else None,
         destination=destination,
-        on_device=redirects.is_on_device(request.redirect_uri),
+        on_device=oauth_validation.is_on_device(request.redirect_uri),
         only_connector=only_connector,
         connector_name=only_connector and await _granted_name(page, only_connector),
         workspaces=await _own_workspaces(page),
@@ -195,13 +195,17 @@ async def decide(page: Page) -> Response:
         return page.leave(request.answer({"error": "access_denied"}))
     read_only = form.choice("access", "changes", "reads") == "reads"
     workspace_id = form.text("workspace") or None
-    code = await page.db.write(consents.give, page.person.id, request, read_only, workspace_id)
+    code = await page.db.write(
+        oauth_grants.issue_code, page.person.id, request, read_only, workspace_id
+    )
     return page.leave(request.answer({"code": code}))
 
 
-async def _identify(page: Page) -> Asking:
+async def _identify(page: Page) -> AuthorizationRequest:
     query = page.request.query_params.multi_items()
-    return await asking.identify(page.db, page.features.client_documents, page.public_url, query)
+    return await oauth_grants.parse_request(
+        page.db, page.features.client_documents, page.public_url, query
+    )
 
 
 async def _granted_name(page: Page, connector_id: str) -> str | None:

@@ -1,4 +1,13 @@
-"""The ASGI app for what clients call by themselves: metadata, registration, tokens, revocation."""
+"""MERGED (rewrite this docstring)
+
+Trunkline as an OAuth 2.1 server, so that an MCP client needs only the address of `/mcp`.
+
+client ──▶ metadata ──▶ registration, or its own metadata document
+       ──▶ /authorize: the person signs in and allows it ──▶ code
+       ──▶ /oauth/token: code or refresh token ──▶ an access token like any other
+The ASGI app for what clients call by themselves: metadata, registration, tokens, revocation.
+The documents under `/.well-known` by which a client finds everything else.
+"""
 
 import base64
 from collections.abc import Awaitable, Callable
@@ -10,10 +19,56 @@ from starlette.types import Receive, Scope, Send
 
 from trunkline.core import Core
 from trunkline.errors import Unavailable
-from trunkline.gateway.authorization import asking, clients, consents, metadata, registrations
-from trunkline.gateway.authorization.errors import OAuthError
+from trunkline.gateway import oauth_clients, oauth_grants, oauth_validation
+from trunkline.gateway.oauth_validation import OAuthError
 from trunkline.identity.signin.throttle import network_of
+from trunkline.protocol import Json
 from trunkline.protocol.bodies import BodyCutShort, BodyTooLarge, lingering, read_body
+
+SERVER_METADATA = "/.well-known/oauth-authorization-server"
+RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
+
+
+def _metadata(path: str, public_url: str) -> Json | None:
+    """It answers for any connector id, so that a stranger cannot learn which ones exist."""
+    if path == SERVER_METADATA:
+        return _server_metadata(public_url)
+    below = path.removeprefix(RESOURCE_METADATA)
+    return (
+        _resource_metadata(public_url, below)
+        if oauth_validation.RESOURCE_PATH.fullmatch(below or "/mcp")
+        else None
+    )
+
+
+def _resource_metadata(public_url: str, path: str) -> Json:
+    """A client discards this unless it names the very address that was asked (RFC 9728, 3.3)."""
+    return {
+        "resource": public_url + path,
+        "resource_name": "Trunkline",
+        "authorization_servers": [public_url],
+        "bearer_methods_supported": ["header"],
+    }
+
+
+def _server_metadata(public_url: str) -> Json:
+    """RFC 8414. There are no scopes: the person, and not the client, chooses what it may do."""
+    return {
+        "issuer": public_url,
+        "authorization_endpoint": public_url + "/authorize",
+        "token_endpoint": public_url + "/oauth/token",
+        "registration_endpoint": public_url + "/oauth/register",
+        "revocation_endpoint": public_url + "/oauth/revoke",
+        "response_types_supported": ["code"],
+        "response_modes_supported": ["query"],
+        "grant_types_supported": oauth_clients.GRANT_TYPES,
+        "code_challenge_methods_supported": ["S256"],
+        "token_endpoint_auth_methods_supported": oauth_clients.AUTH_METHODS,
+        "revocation_endpoint_auth_methods_supported": oauth_clients.AUTH_METHODS,
+        "client_id_metadata_document_supported": True,
+        "authorization_response_iss_parameter_supported": True,
+    }
+
 
 # No cookie counts here, so a page of any origin may call.
 HEADERS = {
@@ -26,7 +81,7 @@ HEADERS = {
 }
 
 
-class Endpoints:
+class OAuthServer:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._posts: dict[str, Callable[[Request, str], Awaitable[Response]]] = {
@@ -53,7 +108,7 @@ class Endpoints:
 
     async def _respond(self, request: Request) -> Response:
         path, issuer = request.scope["path"], (await self._core.settings()).public_url
-        post, document = self._posts.get(path), metadata.document(path, issuer)
+        post, document = self._posts.get(path), _metadata(path, issuer)
         if not (post or document):
             return JSONResponse({"error": "not_found"}, 404)
         if request.method == "OPTIONS":
@@ -64,32 +119,34 @@ class Endpoints:
         return await post(request, issuer) if post else JSONResponse(document)
 
     async def _register(self, request: Request, issuer: str) -> Response:
-        description = clients.described(await _body(request))
+        description = oauth_clients.parse_metadata(await _body(request))
         address = request.client.host if request.client else ""
         network = self._core.vault.fingerprint(network_of(address))
-        registered = await self._core.db.write(registrations.register, description, network)
+        registered = await self._core.db.write(oauth_clients.register, description, network)
         return JSONResponse(registered, 201)
 
     async def _token(self, request: Request, issuer: str) -> Response:
         client_id, form = await self._authenticated(request)
-        issued = await self._core.db.write(consents.redeem, client_id, form, issuer)
+        issued = await self._core.db.write(oauth_grants.redeem, client_id, form, issuer)
         return _refusal(issued) if isinstance(issued, OAuthError) else JSONResponse(issued)
 
     async def _revoke(self, request: Request, issuer: str) -> Response:
         client_id, form = await self._authenticated(request)
-        await self._core.db.write(consents.revoke_token, client_id, asking.required(form, "token"))
+        await self._core.db.write(
+            oauth_grants.revoke_token, client_id, oauth_grants.required(form, "token")
+        )
         return Response()
 
     async def _authenticated(self, request: Request) -> tuple[str, dict[str, str]]:
-        form = asking.each_once(parse_qsl((await _body(request)).decode(errors="replace")))
+        form = oauth_grants.each_once(parse_qsl((await _body(request)).decode(errors="replace")))
         in_form = form.get("client_id", ""), form.get("client_secret", "")
         client_id, secret = _basic_credentials(request) or in_form
-        await self._core.db.read(registrations.authenticate, client_id, secret)
+        await self._core.db.read(oauth_clients.authenticate, client_id, secret)
         return client_id, form
 
 
 async def _body(request: Request) -> bytes:
-    return await read_body(request.scope, request.receive, clients.LARGEST_DESCRIPTION)
+    return await read_body(request.scope, request.receive, oauth_clients.LARGEST_METADATA)
 
 
 def _basic_credentials(request: Request) -> tuple[str, str] | None:

@@ -1,22 +1,84 @@
-"""Tells listening clients when their tools change. One watcher serves all of a node's streams."""
+"""MERGED (rewrite this docstring)
+
+One client's open stream of notices, and what it has been told so far.
+Tells listening clients when their tools change. One watcher serves all of a node's streams.
+"""
 
 import asyncio
 import contextlib
 import logging
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from time import perf_counter
 
 from msgspec.structs import replace
 
-from trunkline.calls import CallerContext, taint
+from trunkline.calls import CallerContext, NeedsConnection, builtins, pending, taint
+from trunkline.calls.outcomes import Waiting
 from trunkline.core import Core
 from trunkline.errors import Unavailable
-from trunkline.gateway.asking import PageToOpen
-from trunkline.gateway.exchange import KEEP_ALIVE_SECONDS, HttpError
+from trunkline.gateway import tools
+from trunkline.gateway.exchange import KEEP_ALIVE_SECONDS, Exchange, HttpError
 from trunkline.gateway.requests import Request
-from trunkline.gateway.streams import SUBSCRIPTION, Stream
+from trunkline.gateway.waiting import UrlElicitationRequired
 from trunkline.identity import Caller, accounts, tokens
-from trunkline.protocol import INVALID_REQUEST, Json, RpcError
+from trunkline.protocol import INVALID_REQUEST, MODERN, Json, RpcError, encode_json
+from trunkline.store import Database
+
+SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Stream:
+    exchange: Exchange
+    caller: Caller
+    subscription: str | int | None = None  # the id of a modern client's `subscriptions/listen`
+    wants_tools: bool = True
+    listed: int | None = None
+    open_pages: dict[str, Waiting | NeedsConnection] = field(default_factory=dict)
+    hang_up: asyncio.Task[None] | None = None
+
+    def begin(self) -> None:
+        self.hang_up = asyncio.create_task(self.exchange.disconnected())
+        if self.subscription is None:
+            self.exchange.keep_alive()
+        else:
+            honoured = {"toolsListChanged": True} if self.wants_tools else {}
+            self.tell("notifications/subscriptions/acknowledged", {"notifications": honoured})
+
+    def end(self) -> None:
+        if self.hang_up:
+            self.hang_up.cancel()
+
+    async def ended(self) -> None:
+        if self.hang_up:
+            await asyncio.wait([self.hang_up])
+
+    def tell(self, method: str, params: Json) -> None:
+        if self.subscription is not None:
+            params = params | {"_meta": {SUBSCRIPTION: self.subscription}}
+        self.exchange.tell({"method": method, "params": params})
+
+    async def look_at_tools(self, context: CallerContext) -> None:
+        if self.wants_tools:
+            listed = hash(encode_json(await tools.listed(context, MODERN)))
+            if self.listed not in (None, listed):
+                self.tell("notifications/tools/list_changed", {})
+            self.listed = listed
+
+    async def look_at_pages(self, db: Database, context: CallerContext) -> None:
+        """A 2025-11-25 client that opened one of our pages can repeat its call when told this."""
+        for elicitation_id, outcome in list(self.open_pages.items()):
+            if isinstance(outcome, Waiting):
+                row = await db.read(pending.status, outcome.id, context.person.id)
+                finished = row is None or pending.is_decided(row)
+            else:
+                offer = builtins.connect(context, outcome.connector)
+                finished = not isinstance(offer, NeedsConnection)
+            if finished and elicitation_id in self.open_pages:
+                del self.open_pages[elicitation_id]
+                self.tell("notifications/elicitation/complete", {"elicitationId": elicitation_id})
+
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +88,7 @@ TICK_SECONDS = 0.5
 REST_PER_WORK = 4  # however often things change, calls keep four fifths of the time
 
 
-class Notices:
+class Notifier:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._streams: dict[str, set[Stream]] = {}
@@ -61,7 +123,7 @@ class Notices:
         for stream in self._of_session(caller, session):
             stream.end()
 
-    def follow(self, request: Request, page: PageToOpen) -> None:
+    def follow(self, request: Request, page: UrlElicitationRequired) -> None:
         """If the session listens on this node, it hears when the person is done with the page."""
         for stream in self._of_session(request.context.caller, request.exchange.session):
             stream.open_pages[page.page_id] = page.about

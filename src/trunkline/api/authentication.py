@@ -7,7 +7,7 @@ from enum import Enum
 
 from starlette.requests import Request
 
-from trunkline.api.errors import Refusal
+from trunkline.api.schemas import ApiError
 from trunkline.apps import App, directory, registry
 from trunkline.calls import CallerContext
 from trunkline.core import Core
@@ -28,7 +28,7 @@ class Audience(Enum):
 
 
 @dataclass(slots=True)
-class Asker:
+class Requester:
     core: Core
     features: Features
 
@@ -38,20 +38,20 @@ class Asker:
 
 
 @dataclass(slots=True)
-class AsAssistant(Asker):
+class AsAssistant(Requester):
     context: CallerContext
     token: str
     request: Request
 
 
 @dataclass(slots=True)
-class AsApp(Asker):
+class AsApp(Requester):
     key: keys.Key
     app: App
 
 
 @dataclass(slots=True)
-class AsPerson(Asker):
+class AsPerson(Requester):
     """By their own key or, for an app's person, by that app's."""
 
     key: keys.Key
@@ -63,9 +63,9 @@ class AsAppPerson(AsPerson):
     app: App
 
 
-async def admit(
+async def authenticate(
     core: Core, features: Features, audience: Audience, request: Request, host_id: str
-) -> Asker:
+) -> Requester:
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     bearer = secret.strip() if scheme.lower() == "bearer" else ""
     if not bearer.startswith((keys.PERSONAL, keys.OF_APP)):
@@ -104,9 +104,9 @@ def _holder(tx: Tx, secret: str) -> tuple[keys.Key, App | Person]:
     raise _unauthorized(had_one=True)
 
 
-def _unauthorized(*, had_one: bool) -> Refusal:
+def _unauthorized(*, had_one: bool) -> ApiError:
     if not had_one:
         message = "Send a token or key as `Authorization: Bearer`."
-        return Refusal(401, message, headers={"WWW-Authenticate": "Bearer"})
+        return ApiError(401, message, headers={"WWW-Authenticate": "Bearer"})
     message = "The token or key is wrong, expired, revoked, or only for /mcp."
-    return Refusal(401, message, headers={"WWW-Authenticate": 'Bearer error="invalid_token"'})
+    return ApiError(401, message, headers={"WWW-Authenticate": 'Bearer error="invalid_token"'})

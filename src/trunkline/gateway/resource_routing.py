@@ -25,7 +25,7 @@ SCHEME = "trunkline://"
 LINKS_KEPT_SECONDS = 30 * DAY
 
 
-class Place(NamedTuple):
+class Source(NamedTuple):
     connector: str
     account: str | None = None
 
@@ -41,16 +41,16 @@ class Place(NamedTuple):
         return replace(Call.read(self.connector, method, params), account=self.account)
 
 
-def usable(context: CallerContext, connector: Connector) -> list[Place]:
+def usable_sources(context: CallerContext, connector: Connector) -> list[Source]:
     judged = context.judge_accounts(connector)
     return [
-        Place(connector.id, each.connection.label if each.connection and len(judged) > 1 else None)
+        Source(connector.id, each.connection.label if each.connection and len(judged) > 1 else None)
         for each in judged
         if each.decision.usable
     ]
 
 
-def of_prompt(request: Request, name: str) -> tuple[Place, str]:
+def route_prompt(request: Request, name: str) -> tuple[Source, str]:
     """With the server's own name."""
     if request.connector:
         return _first(request.context, request.connector), name
@@ -58,12 +58,12 @@ def of_prompt(request: Request, name: str) -> tuple[Place, str]:
     return _first(request.context, connector_id), own_name
 
 
-async def of_resource(request: Request, uri: str) -> tuple[Place | None, str]:
+async def route_resource(request: Request, uri: str) -> tuple[Source | None, str]:
     """With the server's own URI."""
     if uri.startswith(SCHEME) and not request.connector:
         authority, _, own_uri = uri.removeprefix(SCHEME).partition("/")
         account, _, connector_id = authority.rpartition("@")
-        return Place(connector_id, unquote(account) or None), own_uri
+        return Source(connector_id, unquote(account) or None), own_uri
     place = await request.core.db.read(_recall, request.context.person.id, uri)
     if request.connector and (place is None or place.connector != request.connector):
         place = _first(request.context, request.connector)
@@ -74,7 +74,7 @@ async def remember_links(request: Request, answer: Answer, blocks: list[Json]) -
     if uris := {block["uri"] for block in blocks if block["type"] == "resource_link"}:
         connector = request.context.connector(answer.connector)
         if connector and "resources" in connector.capabilities:
-            place = Place(answer.connector, answer.account)
+            place = Source(answer.connector, answer.account)
             with suppress(Unavailable, IntegrityError):  # the answer matters more than its links
                 await request.core.db.write(_remember, request.context.person.id, place, uris)
 
@@ -84,12 +84,12 @@ def forget_old_links(tx: Tx) -> None:
     tx.execute(resource_links.delete().where(old))
 
 
-def _first(context: CallerContext, connector_id: str) -> Place:
+def _first(context: CallerContext, connector_id: str) -> Source:
     connector = context.connector(connector_id)
-    return next(iter(usable(context, connector) if connector else ()), Place(connector_id))
+    return next(iter(usable_sources(context, connector) if connector else ()), Source(connector_id))
 
 
-def _remember(tx: Tx, person_id: str, place: Place, uris: set[str]) -> None:
+def _remember(tx: Tx, person_id: str, place: Source, uris: set[str]) -> None:
     tx.lock("links:" + person_id)
     fingerprints = [tx.vault.fingerprint(uri) for uri in uris]
     known = resource_links.c.fingerprint.in_(fingerprints)
@@ -98,7 +98,7 @@ def _remember(tx: Tx, person_id: str, place: Place, uris: set[str]) -> None:
     tx.insert(resource_links, [row | {"fingerprint": f, "given_at": tx.now} for f in fingerprints])
 
 
-def _recall(tx: Tx, person_id: str, uri: str) -> Place | None:
+def _recall(tx: Tx, person_id: str, uri: str) -> Source | None:
     query = select(resource_links.c.connector_id, resource_links.c.account)
     row = tx.first(query.filter_by(person_id=person_id, fingerprint=tx.vault.fingerprint(uri)))
-    return Place(*row) if row else None
+    return Source(*row) if row else None

@@ -1,12 +1,46 @@
-"""Where a code may be sent: https, a port on the person's own computer, or an app's own scheme."""
+"""MERGED (rewrite this docstring)
+
+A refusal with the error code that OAuth gives it.
+The addresses that a token can be for: `/mcp`, and `/mcp/<connector id>` (RFC 8707).
+Where a code may be sent: https, a port on the person's own computer, or an app's own scheme.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
 from urllib.parse import urlencode, urlsplit
 
 from trunkline.egress.addresses import LOOPBACK_NAMES
+from trunkline.errors import Problem
 
-LONGEST = 1000
+_STATUSES = {"invalid_client": 401, "too_many_requests": 429, "temporarily_unavailable": 503}
+
+
+class OAuthError(Problem):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.status = _STATUSES.get(code, 400)
+
+    def fields(self) -> dict[str, str]:
+        return {"error": self.code, "error_description": self.message}
+
+
+RESOURCE_PATH = re.compile(r"/mcp(?:/([a-z0-9_-]{1,64}))?/*", re.A | re.I)
+
+
+def connector_of(resource: str, public_url: str) -> str | None:
+    """The one connector that `resource` names, or None for all of them."""
+    origin, path = resource[: len(public_url)], resource[len(public_url) :]
+    found = RESOURCE_PATH.fullmatch(path.rstrip("/") or "/mcp")
+    if origin.lower() != public_url or not found:
+        raise OAuthError(
+            "invalid_target",
+            f"Tokens from here are only for {public_url}/mcp. Give the client that address.",
+        )
+    return found[1] and found[1].lower()
+
+
+LONGEST_URI = 1000
 
 # Only the characters of RFC 3986, and no fragment, so that we and a browser read it alike.
 _URI = re.compile(r"[a-z][a-z0-9+.-]*:[\w.~:/?\[\]@!$&'()*+,;=%-]+", re.A)
@@ -21,7 +55,7 @@ _NOT_AN_APP = re.compile(
 
 
 def is_acceptable(uri: str) -> bool:
-    if len(uri) > LONGEST or not _URI.fullmatch(uri):
+    if len(uri) > LONGEST_URI or not _URI.fullmatch(uri):
         return False
     try:
         scheme = urlsplit(uri).scheme
@@ -53,7 +87,7 @@ def destination(uri: str) -> str:
     return parts.netloc if parts.scheme in ("http", "https") else parts.scheme + "://"
 
 
-def with_answer(uri: str, answer: Mapping[str, str]) -> str:
+def with_query(uri: str, answer: Mapping[str, str]) -> str:
     return uri + ("&" if "?" in uri else "?") + urlencode(answer)
 
 

@@ -1,4 +1,7 @@
-"""What a person allowed a client: a code that works once, then refresh tokens that rotate.
+"""MERGED (rewrite this docstring)
+
+A client's request for a person's consent, checked before the person is asked.
+What a person allowed a client: a code that works once, then refresh tokens that rotate.
 
 A refresh token is `<family>.<secret>`. The family finds the consent, so one row is enough to
 recognise every earlier token of it, and to end the consent when one comes back. Each secret is a
@@ -8,6 +11,9 @@ keyed hash of the token before, so refreshes that race get the same one and a fa
 import base64
 import hashlib
 import hmac
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import ColumnElement, select
@@ -16,15 +22,79 @@ from trunkline.calls import taint
 from trunkline.calls.clients import caller_of, live_consents
 from trunkline.clock import DAY, HOUR
 from trunkline.errors import Problem
-from trunkline.gateway.authorization import clients, registrations, resources
-from trunkline.gateway.authorization.asking import Asking, required
-from trunkline.gateway.authorization.errors import OAuthError
+from trunkline.gateway import oauth_clients, oauth_validation
+from trunkline.gateway.oauth_clients import Client, ClientDocuments
+from trunkline.gateway.oauth_validation import OAuthError
 from trunkline.identity import accounts, audit, tokens
 from trunkline.identity.authorization_tables import consents
 from trunkline.identity.tables import tokens as access_tokens
 from trunkline.protocol import Json
-from trunkline.store import Tx
+from trunkline.store import Database, Tx
 from trunkline.vault import digest, new_secret
+
+_S256 = re.compile(r"[\w-]{43}", re.A)
+
+
+@dataclass(frozen=True)
+class AuthorizationRequest:
+    """Its client and redirect URI are known to belong together, so it can be answered."""
+
+    client: Client
+    redirect_uri: str
+    issuer: str
+    parameters: dict[str, str]
+
+    def terms(self) -> tuple[str, str | None]:
+        """The code challenge, and the one connector that the token is to be for, if only one."""
+        given = self.parameters.get
+        if required(self.parameters, "response_type") != "code":
+            raise OAuthError("unsupported_response_type", "The response_type must be code.")
+        challenge = given("code_challenge", "")
+        if given("code_challenge_method") != "S256" or not _S256.fullmatch(challenge):
+            raise OAuthError("invalid_request", "The client must use PKCE, with the method S256.")
+        return challenge, oauth_validation.connector_of(given("resource", self.issuer), self.issuer)
+
+    def answer(self, fields: dict[str, str]) -> str:
+        """The address that takes an answer to the client, saying who it is from (RFC 9207)."""
+        state = {"state": self.parameters["state"]} if "state" in self.parameters else {}
+        return oauth_validation.with_query(self.redirect_uri, fields | state | {"iss": self.issuer})
+
+
+async def parse_request(
+    db: Database, documents: ClientDocuments, issuer: str, query: Sequence[tuple[str, str]]
+) -> AuthorizationRequest:
+    """A problem here is for the person to see, and never redirected (RFC 6749, 4.1.2.1)."""
+    parameters = each_once(query)
+    client_id = required(parameters, "client_id")
+    if oauth_clients.has_document(client_id):
+        client = await documents.get(client_id)
+    else:
+        client = await db.read(oauth_clients.registered, client_id)
+    if len(client.redirect_uris) == 1:  # then it need not be named (OAuth 2.1, 4.1.1)
+        parameters.setdefault("redirect_uri", client.redirect_uris[0])
+    redirect_uri = required(parameters, "redirect_uri")
+    if not oauth_validation.is_registered(redirect_uri, client.redirect_uris):
+        raise OAuthError(
+            "invalid_request",
+            "The client asked for its answer at an address that it has not registered, "
+            "so nothing was sent. Start again from the client.",
+        )
+    return AuthorizationRequest(client, redirect_uri, issuer, parameters)
+
+
+def each_once(pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """An empty parameter counts as absent, and none may be repeated (RFC 6749, 3.1)."""
+    given = [(name, value) for name, value in pairs if value]
+    if len(parameters := dict(given)) < len(given):
+        raise OAuthError("invalid_request", "The client sent a parameter more than once.")
+    return parameters
+
+
+def required(form: dict[str, str], name: str) -> str:
+    if name not in form:
+        raise OAuthError("invalid_request", f"The client's request has no {name}.")
+    return form[name]
+
 
 CODE_SECONDS = 300
 ACCESS_SECONDS = HOUR
@@ -32,16 +102,18 @@ IDLE_SECONDS = 90 * DAY
 RACE_SECONDS = 30
 
 
-def give(tx: Tx, person_id: str, asking: Asking, read_only: bool, workspace_id: str | None) -> str:
+def issue_code(
+    tx: Tx, person_id: str, asking: AuthorizationRequest, read_only: bool, workspace_id: str | None
+) -> str:
     """Returns the code."""
     challenge, only_connector = asking.terms()
-    person, client_id = accounts.get(tx, person_id), clients.caller_id(asking.client.id)
+    person, client_id = accounts.get(tx, person_id), oauth_clients.caller_id(asking.client.id)
     if workspace_id and workspace_id not in person.workspaces:
         raise Problem("You are not in that workspace.", field="workspace")
     earlier = [row for row in live_consents(tx, person_id) if row.client_id == client_id]
     if not earlier:  # a waiver that Settings has stopped showing must not come back unseen
         taint.set_waived(tx, person_id, client_id, False)
-    registrations.keep(tx, asking.client.id)
+    oauth_clients.mark_used(tx, asking.client.id)
     code = new_secret()
     tx.insert_new(
         consents,
@@ -82,9 +154,9 @@ def redeem(tx: Tx, client_id: str, form: dict[str, str], issuer: str) -> Json | 
         _end(tx, row)
         return _invalid("This was used before, so everything issued from it is now revoked.")
     resource = form.get("resource")
-    if resource and resources.connector_of(resource, issuer) != row.only_connector:
+    if resource and oauth_validation.connector_of(resource, issuer) != row.only_connector:
         raise OAuthError("invalid_target", "The person allowed this client a different resource.")
-    registrations.keep(tx, client_id)
+    oauth_clients.mark_used(tx, client_id)
     if is_unused:
         _rotate(tx, row, refresh_token)
     return {
@@ -99,7 +171,7 @@ def revoke_token(tx: Tx, client_id: str, token: str) -> None:
     """An unknown token is no error (RFC 7009, 2.2), but another client's is (2.1)."""
     consent = tx.first(select(consents).where(_of_family(token)))
     row = consent or tx.first(select(access_tokens).filter_by(digest=digest(token)))
-    if row and row.client_id != clients.caller_id(client_id):
+    if row and row.client_id != oauth_clients.caller_id(client_id):
         raise OAuthError("invalid_grant", "This is another client's token, and is not revoked.")
     if consent:
         _end(tx, consent)
@@ -125,7 +197,7 @@ def _by_code(tx: Tx, client_id: str, form: dict[str, str]) -> Any:
 
 
 def _find(tx: Tx, client_id: str, which: ColumnElement[bool]) -> Any:
-    theirs = select(consents).filter_by(client_id=clients.caller_id(client_id))
+    theirs = select(consents).filter_by(client_id=oauth_clients.caller_id(client_id))
     if row := tx.first(theirs.where(which, consents.c.expires_at > tx.now).with_for_update()):
         return row
     raise _invalid("This is wrong, expired, revoked, or another client's.")

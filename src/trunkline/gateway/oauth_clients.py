@@ -1,0 +1,214 @@
+"""MERGED (rewrite this docstring)
+
+What a client says of itself, in a registration or in a metadata document.
+Dynamic client registration (RFC 7591). Anyone may register, so what is unused is bounded.
+Clients whose id is the address of a document that describes them.
+"""
+
+import hmac
+import re
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+from sqlalchemy import func, select
+
+from trunkline.clock import HOUR, Clock
+from trunkline.egress import Egress, Reach
+from trunkline.errors import Problem
+from trunkline.gateway import oauth_validation
+from trunkline.gateway.oauth_validation import OAuthError
+from trunkline.identity.authorization_tables import client_registrations as registrations
+from trunkline.protocol import Json
+from trunkline.store import Tx, as_struct, new_id
+from trunkline.vault import digest, new_secret
+
+LARGEST_METADATA = 16 * 1024
+LONGEST_NAME = 80
+
+
+class Client(Struct, frozen=True):
+    id: str
+    name: str
+    redirect_uris: tuple[str, ...]
+
+
+class ClientMetadata(Struct, frozen=True):
+    redirect_uris: Annotated[tuple[str, ...], Meta(min_length=1, max_length=20)]
+    client_id: str | None = None
+    client_name: str | None = None
+    token_endpoint_auth_method: str | None = None
+    token_endpoint_auth_methods_supported: tuple[str, ...] = ()
+
+    def as_client(self, client_id: str) -> Client:
+        drawn = "".join(filter(str.isprintable, " ".join((self.client_name or "").split())))
+        name = drawn[:LONGEST_NAME].strip() or "Unnamed client"
+        return Client(client_id, name, self.redirect_uris)
+
+
+def parse_metadata(body: bytes) -> ClientMetadata:
+    try:
+        description = msgspec.json.decode(body, type=ClientMetadata)
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        message = f"The client's description cannot be read: {error}."
+        raise OAuthError("invalid_client_metadata", message) from None
+    if not all(map(oauth_validation.is_acceptable, description.redirect_uris)):
+        raise OAuthError(
+            "invalid_redirect_uri",
+            "Each redirect URI must be https, http on localhost, or the app's own scheme, "
+            "with no user name and no fragment.",
+        )
+    return description
+
+
+def has_document(client_id: str) -> bool:
+    return client_id.startswith("https://")
+
+
+def caller_id(client_id: str) -> str:
+    """The same at each sign-in, so that a client cannot shed its private-content mark that way."""
+    return "oauth:" + digest(client_id)[:32]
+
+
+AUTH_METHODS = ("none", "client_secret_basic", "client_secret_post")
+GRANT_TYPES = ("authorization_code", "refresh_token")
+
+UNUSED_SECONDS = 24 * HOUR
+USED_SECONDS = 365 * 24 * HOUR
+MOST_UNUSED_IN_AN_HOUR = 60  # from one network; one that a person allows no longer counts
+MOST_UNUSED = 5000
+
+
+def register(tx: Tx, description: ClientMetadata, network: str) -> Json:
+    method = description.token_endpoint_auth_method or "client_secret_basic"
+    if method not in AUTH_METHODS:
+        message = f"token_endpoint_auth_method must be one of: {', '.join(AUTH_METHODS)}."
+        raise OAuthError("invalid_client_metadata", message)
+    _make_room(tx, network)
+    client, secret = description.as_client(new_id()), None if method == "none" else new_secret()
+    tx.insert_new(
+        registrations,
+        id=client.id,
+        name=client.name,
+        redirect_uris=client.redirect_uris,
+        secret_digest=secret and digest(secret),
+        network=network,
+        expires_at=tx.now + UNUSED_SECONDS,
+    )
+    return {
+        "client_id": client.id,
+        "client_id_issued_at": int(tx.now),
+        "client_name": client.name,
+        "redirect_uris": client.redirect_uris,
+        "grant_types": GRANT_TYPES,
+        "response_types": ["code"],
+        "token_endpoint_auth_method": method,
+    } | ({"client_secret": secret, "client_secret_expires_at": 0} if secret else {})
+
+
+def registered(tx: Tx, client_id: str) -> Client:
+    return as_struct(_row(tx, client_id), Client)
+
+
+def authenticate(tx: Tx, client_id: str, secret: str) -> None:
+    """A client with a metadata document is public: its code verifier is all its proof."""
+    expected = None if has_document(client_id) else _row(tx, client_id).secret_digest
+    if expected and not hmac.compare_digest(expected, digest(secret)):
+        raise OAuthError("invalid_client", "The client secret is wrong or missing.")
+
+
+def mark_used(tx: Tx, client_id: str) -> None:
+    if not has_document(client_id):
+        in_use = {"network": None, "expires_at": tx.now + USED_SECONDS}
+        tx.execute(registrations.update().filter_by(id=client_id).values(in_use))
+
+
+def delete_expired(tx: Tx) -> None:
+    tx.execute(registrations.delete().where(registrations.c.expires_at <= tx.now))
+
+
+def _row(tx: Tx, client_id: str) -> Any:
+    live = select(registrations).where(registrations.c.expires_at > tx.now)
+    if re.fullmatch("[0-9a-f]+", client_id) and (row := tx.first(live.filter_by(id=client_id))):
+        return row
+    raise OAuthError(
+        "invalid_client",
+        "This client is not registered here, or its registration has lapsed. "
+        "Remove Trunkline from the client and add it again.",
+    )
+
+
+def _make_room(tx: Tx, network: str) -> None:
+    tx.lock("client_registrations")
+    recent = select(func.count()).where(
+        registrations.c.network == network,
+        registrations.c.expires_at > tx.now + UNUSED_SECONDS - HOUR,
+    )
+    if tx.scalar(recent) >= MOST_UNUSED_IN_AN_HOUR:
+        message = "Too many clients have registered from this address. Try again in an hour."
+        raise OAuthError("too_many_requests", message)
+    # The oldest give way: refusing instead would let strangers lock every new client out.
+    unused = select(registrations.c.id).where(registrations.c.network.is_not(None))
+    surplus = unused.order_by(registrations.c.expires_at.desc()).offset(MOST_UNUSED - 1)
+    tx.execute(registrations.delete().where(registrations.c.id.in_(surplus)))
+
+
+KEPT_SECONDS = 600
+MOST_KEPT = 200
+FETCH_SECONDS = 5
+
+_HAS_PATH = re.compile(r"https://[^/?]+/[^?]+(\?.*)?")
+_DOT_SEGMENT = re.compile(r"/(\.|%2e){1,2}(/|\?|$)", re.I)
+_CACHE_LIMIT = re.compile(r"no-store|no-cache|max-age=([0-9]{1,9})", re.I)
+
+
+class ClientDocuments:
+    def __init__(self, egress: Egress, clock: Clock) -> None:
+        self._egress, self._clock = egress, clock
+        self._kept: dict[str, tuple[Client, float]] = {}
+
+    async def get(self, url: str) -> Client:
+        client, until = self._kept.get(url, (None, 0.0))
+        if client is None or until <= self._clock.now():
+            client, seconds = await self._fetch(url)
+            self._kept[url] = client, self._clock.now() + seconds
+            if len(self._kept) > MOST_KEPT:
+                del self._kept[next(iter(self._kept))]
+        return client
+
+    async def _fetch(self, url: str) -> tuple[Client, int]:
+        """With the seconds for which it may be kept."""
+        has_plain_path = _HAS_PATH.fullmatch(url) and not _DOT_SEGMENT.search(url)
+        if not (oauth_validation.is_acceptable(url) and has_plain_path):
+            raise Problem("The client's id is not a plain https address with a path.")
+        try:
+            fetched = await self._egress.fetch(
+                "GET",
+                url,
+                reach=Reach.PUBLIC,
+                headers={"Accept": "application/json"},
+                timeout=FETCH_SECONDS,
+                max_bytes=LARGEST_METADATA,
+                follow_redirects=False,  # or another host would speak under the one shown
+            )
+        except Problem as problem:
+            raise Problem(
+                f"The client's description was not fetched. {problem.message} If that goes on, "
+                "give the client a token from Settings › MCP clients."
+            ) from None
+        if fetched.status != 200:
+            raise Problem("There is no description of the client at the address that is its id.")
+        description = parse_metadata(fetched.body)
+        if description.client_id != url:
+            raise Problem("The client's description names a different client id.")
+        if not description.client_name:
+            raise Problem("The client's description has no client_name.")
+        method = description.token_endpoint_auth_method or "none"
+        if "none" not in (method, *description.token_endpoint_auth_methods_supported):
+            raise Problem("A client with a metadata document must allow the auth method `none`.")
+        return description.as_client(url), _lifetime(fetched.headers.get("Cache-Control", ""))
+
+
+def _lifetime(cache_control: str) -> int:
+    limits = [int(seconds or 0) for seconds in _CACHE_LIMIT.findall(cache_control)]
+    return min([KEPT_SECONDS, *limits])
