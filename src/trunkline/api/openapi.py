@@ -14,6 +14,7 @@ from trunkline.api.schemas import Csv, Failure
 from trunkline.protocol import Json
 
 PATH = "/api/openapi.json"
+REF = "#/components/schemas/"
 TEXT: Json = {"type": "string", "minLength": 1}
 NUMBER: Json = {"type": "integer"}
 SCHEMES = {
@@ -28,15 +29,8 @@ SCHEME_OF = {
     Audience.APP: "app_key",
     Audience.APP_PERSON: "app_key",
 }
-# msgspec tells types of one name apart by their modules, which no client should have to know.
-NAMES = {
-    "trunkline.assistant.conversations.ConversationState": "ConversationState",
-    "trunkline.automations.runs.RunState": "RunState",
-    "trunkline.automations.deliveries.DeliveryState": "DeliveryState",
-    "trunkline.calls.pending.State": "CardState",
-    "trunkline.connections.connections.AccountState": "AccountState",
-    "trunkline.provisioning.import_history.ImportState": "ImportState",
-}
+# Published schema names that differ from the name of the class.
+NAMES = {"State": "CardState"}
 
 
 @cache
@@ -63,13 +57,14 @@ def document() -> Json:
 
 
 def _described(types: list[object]) -> tuple[list[Json], dict[str, Json]]:
-    found = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
+    """Return each type's JSON Schema, and the components that those refer to."""
+    found = msgspec.json.schema_components(types, ref_template=REF + "{name}")
     text = msgspec.json.encode(found).decode()
-    for qualified, plain in NAMES.items():
-        text = text.replace(qualified, plain)
+    for own, published in NAMES.items():
+        text = text.replace(f'"{REF}{own}"', f'"{REF}{published}"')
     made, components = msgspec.json.decode(text)
-    for name in components.keys() & NAMES.values():
-        components[name]["title"] = name  # some generators name their classes by it
+    for own, published in NAMES.items():  # some generators name their classes by the title
+        components[published] = components.pop(own) | {"title": published}
     return made, components
 
 

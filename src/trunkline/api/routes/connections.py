@@ -11,8 +11,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from trunkline.api.authentication import AsApp, AsPerson, Audience
-from trunkline.api.routes.embedding import allowed
+from trunkline.api.authentication import AsPerson, Audience
 from trunkline.api.routing import PERSONAL, Router
 from trunkline.api.schemas import ApiError, Body, Page, Paging, showing, shown
 from trunkline.apps.icons import inline_icon
@@ -223,24 +222,14 @@ async def _ask(by: AsPerson, person: Person, asked: Question) -> tuple[CallerCon
     return context, await reasons.ask(context, asked.connector, asked.tool, asked.account)
 
 
-icon_route = Router("Connections", PERSONAL)
-of_app = Router("An app's connectors", {"/app": Audience.APP})
-
-
 class Icon(Struct):
     """Null if the server has none. It came from that server, so show it only in an `img`."""
 
     data_url: str | None
 
 
-@icon_route("GET", "/connectors/{connector}/icon")
+@route("GET", "/connectors/{connector}/icon")
 async def icon(by: AsPerson, connector: str) -> Icon:
     """The icon of a connector that the person is granted."""
     _, found = await granted(by, connector)
     return Icon(await by.db.read(inline_icon, found.id))
-
-
-@of_app("GET", "/connectors/{connector}/icon")
-async def apps_icon(by: AsApp, connector: str) -> Icon:
-    """The icon of a connector that the app may use."""
-    return Icon(await by.db.read(inline_icon, allowed(by, connector)))

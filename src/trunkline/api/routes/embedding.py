@@ -12,7 +12,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from trunkline.api.authentication import AsApp, AsAppPerson, Audience
-from trunkline.api.routes.connections import Account, granted
+from trunkline.api.routes.connections import Account, Icon, granted
 from trunkline.api.routing import Router
 from trunkline.api.schemas import ApiError, Body, Page, Paging, shown
 from trunkline.apps import App, access, connect_links, conversations, directory
@@ -20,6 +20,7 @@ from trunkline.apps.access import AppAccess
 from trunkline.apps.connect_links import ConnectLink
 from trunkline.apps.conversations import WriteCheck
 from trunkline.apps.directory import PersonChange, Seat
+from trunkline.apps.icons import inline_icon
 from trunkline.connectors import connectors
 from trunkline.errors import suggestion
 from trunkline.identity import Person, accounts, keys, teams
@@ -174,6 +175,12 @@ async def read_grants(by: AsApp, connector: str) -> AppAccess:
 async def grant(by: AsApp, connector: str, body: AppAccess) -> AppAccess:
     """Set which of the app's people may use a connector."""
     return await by.db.write(access.replace, by.app.id, allowed(by, connector), body)
+
+
+@connector_route("GET", "/{connector}/icon")
+async def apps_icon(by: AsApp, connector: str) -> Icon:
+    """The icon of a connector that the app may use."""
+    return Icon(await by.db.read(inline_icon, allowed(by, connector)))
 
 
 def allowed(by: AsApp, connector_id: str) -> str:
