@@ -51,5 +51,5 @@ tests/node/node_modules/.installed: tests/node/package.json
 	@touch $@
 
 build/embedding-model/.installed: | .venv/dev.installed
-	$(BIN)/python -m trunkline.search.download build/embedding-model
+	$(BIN)/trunkline download-model build/embedding-model
 	@touch $@

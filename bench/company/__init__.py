@@ -35,6 +35,6 @@ async def fill(installation: Installation, size: int) -> Company:
         ids |= await core.db.write(automations.add, size)
         ids |= await approvals.add(core, size)
         ids |= await links.add(core, size)
-        routes = node.doors[""].state.page_routes  # type: ignore[attr-defined]
+        routes = node.endpoints[""].state.page_routes  # type: ignore[attr-defined]
         pages = [route.path for route in routes if "GET" in route.methods]
         return Company(installation, size, ids, pages)

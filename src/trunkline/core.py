@@ -1,4 +1,4 @@
-"""Everything below the doors, built once for a process and handed to each of them."""
+"""The parts that every interface and command needs, built once for each process."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -34,12 +34,15 @@ class Core:
     setup: Setup
     pipeline: Pipeline
     search: ToolSearch
-    stopping: asyncio.Event  # open streams, and waits for a person, end on this
+    stopping: asyncio.Event  # set at shutdown, to end open streams and waits for a person
 
 
 @asynccontextmanager
 async def open_core(environment: Environment, clock: Clock | None = None) -> AsyncIterator[Core]:
-    """Makes the data folder, key and tables if they are missing. Runs no background work."""
+    """Build the core, creating the data folder, key and tables if they are missing.
+
+    No background job runs until `worker` is started.
+    """
     clock = clock or Clock()
     environment.make_data_dir()
     vault = Vault(load_keys(environment.secret_key, environment.key_file))

@@ -1,4 +1,4 @@
-"""What stands between the core and the doors, built once for pages and REST to share."""
+"""The features built on top of the core, once for each node, for pages and REST to share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

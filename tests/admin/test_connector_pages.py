@@ -44,7 +44,9 @@ async def test_only_its_owner_reaches_a_personal_connector(
     await core.db.write(icons.keep, diary.id, icons.Icon("image/png", b"png"))
     before = await core.db.read(connectors.get, diary.id)
 
-    routes = [r for r in node.doors[""].state.page_routes if "connectors/{connector_id}" in r.path]
+    routes = [
+        r for r in node.endpoints[""].state.page_routes if "connectors/{connector_id}" in r.path
+    ]
     assert len(routes) > 30
     for route in routes:
         (method,) = route.methods

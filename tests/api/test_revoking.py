@@ -80,7 +80,7 @@ async def test_a_prompt_stops_when_nobody_waits_for_it(node, world, model, desk)
     arriving.put_nowait({"type": "http.request", "body": b'{"prompt": "Read my mail"}'})
     scope = {"type": "http", "method": "POST", "path": path, "raw_path": path.encode()}
     scope |= {"query_string": b"", "headers": [(b"authorization", f"Bearer {token}".encode())]}
-    serving = asyncio.create_task(node.doors["api"](scope, arriving.get, asyncio.Queue().put))
+    serving = asyncio.create_task(node.endpoints["api"](scope, arriving.get, asyncio.Queue().put))
     await is_asked.wait()
     arriving.put_nowait({"type": "http.disconnect"})
     may_answer.set()

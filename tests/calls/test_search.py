@@ -40,7 +40,7 @@ async def searches(monkeypatch, tmp_path, clock):
 
     def make(model="off", store=None):
         if model == MODEL:
-            assert MODEL.is_dir(), f"Run: python -m trunkline.search.download {MODEL}"
+            assert MODEL.is_dir(), f"Run: trunkline download-model {MODEL}"
         monkeypatch.setenv("TRUNKLINE_EMBEDDING_MODEL", str(model))
         made.append(ToolSearch(tmp_path / "model", store, clock))
         return made[-1]

@@ -240,3 +240,28 @@ async def test_tools_are_not_read_in_a_deactivated_persons_name(trunkline, world
     await world.core.linker.connect_token(ben.id, "desk", "token")
     await world.db.write(accounts.update, ben.id, active=False)
     assert "Connect an account" in (await trunkline("connectors", "read", "desk", code=1)).err
+
+
+async def test_the_search_model_is_downloaded_through_the_environments_proxy(
+    trunkline, tmp_path, monkeypatch
+):
+    asked = []
+    monkeypatch.setenv("https_proxy", "http://127.0.0.1:3128")
+    monkeypatch.setattr("trunkline.search.semantic.download", lambda *given: asked.append(given))
+    await trunkline("download-model", tmp_path)
+    assert [(folder, network.proxy) for folder, network in asked] == [
+        (tmp_path, "http://127.0.0.1:3128")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("error", "advice"), [(ImportError, "`semantic` extra"), (OSError, "HTTPS_PROXY")]
+)
+async def test_a_failed_download_says_what_to_do(trunkline, tmp_path, monkeypatch, error, advice):
+    def fail(*_):
+        raise error("s3cret")
+
+    monkeypatch.setattr("trunkline.search.semantic.download", fail)
+    ran = await trunkline("download-model", tmp_path, code=1)
+    assert advice in ran.err
+    assert "s3cret" not in ran.err

@@ -89,13 +89,15 @@ async def test_the_commands_move_back_up_and_restore(core, file, processes, empt
     await processes.run("move", empty_url)
     await processes.run("backup", tmp_path / "again", TRUNKLINE_DATABASE_URL=empty_url)
     third = f"sqlite:///{tmp_path}/third.db"
-    await processes.run("restore", tmp_path / "again", TRUNKLINE_DATABASE_URL=third)
+    await processes.run(
+        "restore", tmp_path / "again", "--keep-access", TRUNKLINE_DATABASE_URL=third
+    )
     with closing(Database(third, core.vault, core.clock)) as restored:
         assert await restored.read(accounts.where) == await core.db.read(accounts.where)
 
 
 @pytest.mark.parametrize("database_kind", ["sqlite"])
-@pytest.mark.parametrize("flags", [(), ("--keep-access",), ("--end-access",)])
+@pytest.mark.parametrize("flags", [("--keep-access",), ("--end-access",)])
 async def test_a_restore_can_end_what_may_have_been_revoked_since(
     core, world, desk, processes, empty_url, tmp_path, flags
 ):
@@ -116,3 +118,17 @@ async def test_a_restore_can_end_what_may_have_been_revoked_since(
         assert (await restored.pipeline.authenticate(token) is None) is ends
         assert await sessions.person_of(restored.cache, session, restored.clock.now()) is None
         assert ((await events.cached_inboxes(restored.cache)).keys() == urls) is not ends
+
+
+@pytest.mark.parametrize("database_kind", ["sqlite"])
+async def test_a_script_must_say_what_a_restore_does_to_access(
+    core, file, trunkline, tmp_path, monkeypatch
+):
+    target = tmp_path / "target.db"
+    monkeypatch.setenv("TRUNKLINE_DATABASE_URL", f"sqlite:///{target}")
+    refused = await trunkline("restore", file, stdin="y\n", code=1)
+    assert "--end-access" in refused.err
+    assert "--keep-access" in refused.err
+    assert not target.exists()
+    await trunkline("restore", file, "--end-access")
+    assert target.exists()

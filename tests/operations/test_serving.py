@@ -15,7 +15,7 @@ from tests.support.world import World
 from trunkline.core import open_core
 from trunkline.errors import Problem
 from trunkline.operations import logs, nodes
-from trunkline.server.serving import introduce
+from trunkline.server.serving import register_url
 from trunkline.settings import Environment
 
 MARKER = "marker-51c0de"
@@ -138,10 +138,10 @@ async def test_only_its_owner_can_read_a_new_database(tmp_path):
 
 async def test_a_second_machine_needs_a_public_url(core, world, monkeypatch):
     async with nodes.announced(core, "http://127.0.0.1:8400"):
-        await core.db.write(introduce, "http://127.0.0.1:8400")
+        await core.db.write(register_url, "http://127.0.0.1:8400")
         monkeypatch.setattr(nodes.socket, "gethostname", lambda: "another-machine")
         with pytest.raises(Problem, match="public_url must be set"):
-            await core.db.write(introduce, "http://127.0.0.1:8400")
+            await core.db.write(register_url, "http://127.0.0.1:8400")
         await world.settings(public_url="https://trunkline.example.com")
-        url, _ = await core.db.write(introduce, "http://127.0.0.1:8400")
+        url, _ = await core.db.write(register_url, "http://127.0.0.1:8400")
     assert url == "https://trunkline.example.com"

@@ -83,7 +83,7 @@ async def test_nobody_else_sees_or_changes_a_persons_things(
     other = await http_as(await world.person("cy", admin=admin))
     routes = [
         (method, route.path, route.path.format(**things))
-        for route in node.doors[""].state.page_routes
+        for route in node.endpoints[""].state.page_routes
         for method in route.methods
         if route.access == "member" and "{" in route.path and not route.path.startswith(NOBODYS)
     ]

@@ -59,8 +59,8 @@ async def page(node, base_url, open_page, world, release, monkeypatch):
     async def fail():
         raise Problem("That cannot be done.")
 
-    node.doors[""].router.routes.extend(router.routes)
-    node.doors[""].state.page_routes.extend(router.routes)
+    node.endpoints[""].router.routes.extend(router.routes)
+    node.endpoints[""].state.page_routes.extend(router.routes)
     options = {"permissions": ["clipboard-read", "clipboard-write"], "locale": "en-US"}
     return await open_page(await world.person(), "/sample", timezone_id="Asia/Tokyo", **options)
 

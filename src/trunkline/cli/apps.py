@@ -1,4 +1,4 @@
-"""Manage the host products that embed Trunkline, and their keys."""
+"""The `apps` commands, which manage the host products that embed Trunkline, and their keys."""
 
 from typing import Annotated
 

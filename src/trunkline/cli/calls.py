@@ -1,10 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Call a tool as a person, under the same rules as their chat.
-A tool's arguments as they are typed: `name=value` pairs, or one JSON object.
-Say why a person can or cannot use a tool, and who can change that.
-Show the log of calls, newest first.
-"""
+"""Commands for tool calls: `call` makes one, `why` explains one, and `activity` lists them."""
 
 import re
 import sys
@@ -28,61 +22,6 @@ from trunkline.policy import Surface
 from trunkline.protocol import Json, TooDeep, decode_json
 from trunkline.provisioning.documents import decode
 
-
-def parse_arguments(words: list[str], schema: Json) -> Json:
-    if words == ["-"]:
-        return _object(decode(*common.read_file("-")))
-    if words and words[0].lstrip().startswith("{"):
-        return _object(" ".join(words))
-    arguments = {}
-    for number, word in enumerate(words, 1):
-        name, equals, text = word.partition("=")
-        if not (name and equals):
-            raise Problem(
-                f"Argument {number} is not name=value. Put a value with spaces in quotes."
-            )
-        if name in arguments:
-            raise Problem(f'{name} is given twice. Write a list as JSON: {name}=\'["a", "b"]\'.')
-        properties = schema.get("properties")
-        arguments[name] = _value(text, properties.get(name) if isinstance(properties, dict) else {})
-    return arguments
-
-
-def _object(text: str) -> Json:
-    if not isinstance(arguments := _json_or_text(text), dict):
-        raise Problem('The arguments are not a JSON object, such as {"limit": 5}.')
-    return arguments
-
-
-def _value(text: str, schema: Any) -> Any:
-    """The tool's schema says whether 007 is text or a number."""
-    if _takes_text(schema):
-        return text
-    return _json_or_text(text.lower() if text.lower() in ("true", "false") else text)
-
-
-def _json_or_text(text: str) -> Any:
-    try:
-        return decode_json(text.encode(errors="surrogateescape"))
-    except TooDeep:
-        raise
-    except Problem:
-        return text
-
-
-def _takes_text(schema: Any) -> bool:
-    match schema:
-        case {"type": str(kind)}:
-            return kind == "string"
-        case {"type": list(kinds)}:
-            return "string" in kinds
-        case {"anyOf": list(choices)} | {"oneOf": list(choices)}:
-            return any(map(_takes_text, choices))
-        case {"enum": [str(), *_]}:
-            return True
-    return False
-
-
 EXIT_CODES = {
     "answer": 0,
     "refused": 3,
@@ -93,8 +32,13 @@ EXIT_CODES = {
     "failed": 6,
     "unknown": 7,
 }
-
 app = typer.Typer()
+COLUMNS = ("time", "person", "connector", "tool", "surface", "outcome", "reason", "duration_ms")
+OUTCOMES = (*history.OUTCOMES, history.ANY_ERROR)
+SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+Moment = Annotated[
+    str | None, typer.Option(metavar="TIME", help="2h or 7d ago, or a date as 2027-01-31 (UTC).")
+]
 
 
 @app.command()
@@ -148,7 +92,7 @@ async def call(
 def _present(outcome: Outcome, email: str) -> None:
     if isinstance(outcome, Answer):
         blocks, structured = outcome.result["content"], outcome.result.get("structuredContent")
-        say(*map(_in_words, blocks)) if blocks or structured is None else say_json(structured)
+        say(*map(_block_text, blocks)) if blocks or structured is None else say_json(structured)
     elif isinstance(outcome, outcomes.Waiting):
         what = "approve it" if isinstance(outcome, outcomes.NeedsApproval) else "answer the server"
         tell(f"This call is waiting ({outcome.reason}). {email} can {what} at:")
@@ -163,7 +107,7 @@ def _present(outcome: Outcome, email: str) -> None:
             tell(f"The server said: {outcome.server_error.get('message')}")
 
 
-def _in_words(block: Json) -> str:
+def _block_text(block: Json) -> str:
     match block:
         case {"text": str(text)} | {"resource": {"text": str(text)}}:
             return text
@@ -192,14 +136,6 @@ async def why(
         return say_json({"decision": decision.verdict, "reason": decision.reason, **told._asdict()})
     reason = f" ({decision.reason})" if decision.reason else ""
     return say(f"{decision.verdict.title()}{reason}: {told}")
-
-
-COLUMNS = ("time", "person", "connector", "tool", "surface", "outcome", "reason", "duration_ms")
-OUTCOMES = (*history.OUTCOMES, history.ANY_ERROR)
-SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-Moment = Annotated[
-    str | None, typer.Option(metavar="TIME", help="2h or 7d ago, or a date as 2027-01-31 (UTC).")
-]
 
 
 @app.command()
@@ -236,6 +172,7 @@ async def activity(
 
 
 def _moment(text: str | None, now: float) -> float | None:
+    """Parse a time such as `2h` (ago) or `2027-01-31` into Unix seconds."""
     if text is None:
         return None
     if ago := re.fullmatch(
@@ -264,3 +201,58 @@ def _row(record: history.Record) -> dict[str, Any]:
         "duration_ms": round(record.duration_ms),
         "argument_names": record.argument_names,
     }
+
+
+def parse_arguments(words: list[str], schema: Json) -> Json:
+    """Parse a tool's arguments: `name=value` pairs, one JSON object, or `-` for stdin."""
+    if words == ["-"]:
+        return _object(decode(*common.read_file("-")))
+    if words and words[0].lstrip().startswith("{"):
+        return _object(" ".join(words))
+    arguments = {}
+    for number, word in enumerate(words, 1):
+        name, equals, text = word.partition("=")
+        if not (name and equals):
+            raise Problem(
+                f"Argument {number} is not name=value. Put a value with spaces in quotes."
+            )
+        if name in arguments:
+            raise Problem(f'{name} is given twice. Write a list as JSON: {name}=\'["a", "b"]\'.')
+        properties = schema.get("properties")
+        arguments[name] = _value(text, properties.get(name) if isinstance(properties, dict) else {})
+    return arguments
+
+
+def _object(text: str) -> Json:
+    if not isinstance(arguments := _json_or_text(text), dict):
+        raise Problem('The arguments are not a JSON object, such as {"limit": 5}.')
+    return arguments
+
+
+def _value(text: str, schema: Any) -> Any:
+    """Convert a value by the tool's schema, which says whether 007 is text or a number."""
+    if _takes_text(schema):
+        return text
+    return _json_or_text(text.lower() if text.lower() in ("true", "false") else text)
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return decode_json(text.encode(errors="surrogateescape"))
+    except TooDeep:
+        raise
+    except Problem:
+        return text
+
+
+def _takes_text(schema: Any) -> bool:
+    match schema:
+        case {"type": str(kind)}:
+            return kind == "string"
+        case {"type": list(kinds)}:
+            return "string" in kinds
+        case {"anyOf": list(choices)} | {"oneOf": list(choices)}:
+            return any(map(_takes_text, choices))
+        case {"enum": [str(), *_]}:
+            return True
+    return False

@@ -1,27 +1,18 @@
-"""MERGED (rewrite this docstring)
+"""The `catalog` commands, which list and check the providers that Trunkline knows."""
 
-Browse and check the services that Trunkline knows how to connect.
-Try each step from a server's address to its tools, and say how to mend what fails.
-"""
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import msgspec
 import typer
 
-from trunkline.cli.common import Account, with_core
 from trunkline.cli.terminal import AsJson, progress, show
 from trunkline.connectors import catalog
-from trunkline.core import Core
 from trunkline.errors import Problem
-from trunkline.provisioning.doctor import examine, subject_named
-
-if TYPE_CHECKING:
-    from trunkline.core import Core
 
 FIELDS = ("id", "name", "category", "auth", "description", "url", "open_web", "checked")
 app = typer.Typer()
 catalog_app = typer.Typer()
+app.add_typer(catalog_app, name="catalog", no_args_is_help=True)
 
 
 @catalog_app.command("list")
@@ -45,9 +36,10 @@ def check(
     """Try the steps of `doctor` that need no credential. This contacts each provider."""
     # Imported here, so that listing the catalog does not wait for the core.
     from trunkline.cli.common import with_core
+    from trunkline.core import Core
     from trunkline.provisioning.doctor import examine_catalog
 
-    async def run(core: "Core") -> None:
+    async def run(core: Core) -> None:
         with progress("Trying the catalog") as say_progress:
             reports = await examine_catalog(ids or (), core, say_progress)
         rows = []
@@ -60,26 +52,3 @@ def check(
             raise Problem(f"{failed} of {len(rows)} failed.")
 
     with_core(run)()
-
-
-app.add_typer(catalog_app, name="catalog", no_args_is_help=True)
-
-
-@app.command()
-@with_core
-async def doctor(
-    core: Core,
-    target: Annotated[str, typer.Argument(help="A server's URL, or a connector's id.")],
-    email: Annotated[
-        str | None, typer.Option("--as", metavar="EMAIL", help="Try this person's account.")
-    ] = None,
-    account: Account = None,
-    as_json: AsJson = False,
-) -> None:
-    """Try each step from a server's address to its tools. Nothing is changed or registered."""
-    subject = await subject_named(core, target, email, account)
-    with progress(f"Trying {subject.connector.origin}"):
-        report = await examine(subject, await core.settings(), core.clock)
-    show(msgspec.to_builtins(report.findings), as_json)
-    if report.first("failed"):
-        raise typer.Exit(1)

@@ -1,10 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Arguments and options that several commands take, and the questions that they ask.
-Opens the core for a command, and names the operator in the log of admin changes.
-Who a command acts as when it calls a tool for a person, and how it names the tool.
-Reads the files that a command is given.
-"""
+"""What the commands share: options, prompts, file input, and opening the core."""
 
 import asyncio
 import contextlib
@@ -26,7 +20,6 @@ from trunkline.errors import Problem
 from trunkline.identity import Caller, accounts, audit, teams
 from trunkline.policy import Surface
 from trunkline.protocol import Json
-from trunkline.provisioning.documents import LARGEST_FILE
 from trunkline.settings import Environment
 from trunkline.store import Tx
 
@@ -41,6 +34,7 @@ Workspace = Annotated[
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before going ahead.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the plan, and change nothing.")]
+P = ParamSpec("P")
 
 
 def workspace_id(tx: Tx, name: str | None) -> str | None:
@@ -48,7 +42,7 @@ def workspace_id(tx: Tx, name: str | None) -> str | None:
 
 
 def confirm(question: str, yes: bool) -> None:
-    """For what cannot be taken back. A script must say --yes, and is never left waiting."""
+    """Ask before an action that cannot be undone. A script must pass --yes, and never waits."""
     if yes:
         return
     if not sys.stdin.isatty():
@@ -57,19 +51,16 @@ def confirm(question: str, yes: bool) -> None:
 
 
 def secret(prompt: str) -> str:
-    """From a hidden prompt or the input, so that it is in no command line or shell history."""
+    """Read a secret from a hidden prompt or stdin, which keeps it out of the shell history."""
     if sys.stdin.isatty():
         return getpass.getpass(inert(f"{prompt}: "))
     return sys.stdin.read(LONGEST_SECRET).removeprefix("\ufeff")
 
 
-P = ParamSpec("P")
-
-
 def with_core(
     command: Callable[Concatenate[Core, P], Coroutine[Any, Any, None]],
 ) -> Callable[P, None]:
-    """Makes a command of `async def f(core, ...)`. It goes below `@app.command()`."""
+    """Turn `async def f(core, ...)` into a command. Put it below `@app.command()`."""
 
     async def opened(*args: P.args, **kwargs: P.kwargs) -> None:
         audit.actor.set(_operator())
@@ -88,6 +79,7 @@ def with_core(
 
 
 def _operator() -> str:
+    """Name whoever runs the command, for the log of admin changes."""
     with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
         return f"command line ({getpass.getuser()})"
     return "command line"
@@ -96,6 +88,7 @@ def _operator() -> str:
 def caller_for(
     tx: Tx, email: str, workspace: str | None, surface: Surface = Surface.CHAT
 ) -> Caller:
+    """Return the caller that a command acts as when it calls a tool for a person."""
     person, within = accounts.by_email(tx, email), workspace_id(tx, workspace)
     if within and within not in person.editor_of | person.viewer_of:
         raise Problem(f"{person.label} is not in that workspace.")
@@ -109,7 +102,7 @@ def caller_for(
 
 
 def call_of(name: str, arguments: Json, account: str | None) -> Call:
-    """`name` is `connector__tool` as assistants see it, or `connector/the server's own name`."""
+    """Build a call from `connector__tool`, or from `connector/` and the server's own name."""
     connector, slash, tool = name.strip().partition("/")
     if slash:
         return Call(tool, arguments, connector.lower(), account)
@@ -120,7 +113,9 @@ def call_of(name: str, arguments: Json, account: str | None) -> Call:
 
 
 def read_file(path: str) -> tuple[str, bytes]:
-    """Its name for messages, and enough of it to tell if it is too large. `-` is the input."""
+    """Return a file's name and content, cut just past the size limit. `-` reads stdin."""
+    from trunkline.provisioning.documents import LARGEST_FILE  # loads the YAML parser
+
     if path == "-":
         return "input", sys.stdin.buffer.read(LARGEST_FILE + 1)
     try:

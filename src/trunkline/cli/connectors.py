@@ -1,10 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-List, add, switch and delete connectors.
-Connect a person's account with a token, or print the link at which they sign in.
-Forget a person's account at a connector.
-Manage the URLs that services post events to.
-"""
+"""Commands for connectors and people's connections to them, with `doctor` and `events`."""
 
 from typing import Annotated, Any
 
@@ -12,7 +6,16 @@ import msgspec
 import typer
 
 from trunkline.automations import events
-from trunkline.cli.common import ConnectorId, Email, ListsByDefault, Yes, confirm, secret, with_core
+from trunkline.cli.common import (
+    Account,
+    ConnectorId,
+    Email,
+    ListsByDefault,
+    Yes,
+    confirm,
+    secret,
+    with_core,
+)
 from trunkline.cli.terminal import AsJson, progress, say, show, tell
 from trunkline.connections import connections, roster, setup, tool_discovery
 from trunkline.connections.connections import connect_path, slot_for
@@ -22,6 +25,7 @@ from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import accounts, audit
 from trunkline.provisioning import access_review
+from trunkline.provisioning.doctor import examine, subject_named
 from trunkline.provisioning.redaction import shown_url
 from trunkline.store import Tx
 from trunkline.wording import counted
@@ -30,6 +34,8 @@ COLUMNS = ("id", "name", "state", "auth", "tools_on", "tools", "connections", "u
 app = typer.Typer()
 connectors_app = typer.Typer(cls=ListsByDefault)
 events_app = typer.Typer()
+app.add_typer(connectors_app, name="connectors")
+app.add_typer(events_app, name="events", no_args_is_help=True)
 
 
 @connectors_app.command("list")
@@ -59,15 +65,15 @@ async def add(
     everyone: Annotated[bool, typer.Option("--everyone", help="Grant it to everyone.")] = False,
 ) -> None:
     """Add a connector, once its server has answered. A setup file can say more."""
-    is_url = any(mark in what for mark in ":/.")
+    is_url = any(character in what for character in ":/.")
     entry = None if is_url else catalog.find(what.strip().lower())
     kind = auth or AuthKind(entry.auth if entry else "none")
     if entry and kind in (AuthKind.SHARED, AuthKind.TOKEN):
         header = header or entry.header
     key = {"api_key" if header else "bearer": secret("Key")} if kind is AuthKind.SHARED else {}
-    signs_in = msgspec.convert({"kind": kind, "header": header, **key}, Auth)
+    credential = msgspec.convert({"kind": kind, "header": header, **key}, Auth)
     url, entry_id = (what, None) if is_url else (None, what)
-    draft = Draft(id=id_, name=name, url=url, catalog=entry_id, auth=signs_in)
+    draft = Draft(id=id_, name=name, url=url, catalog=entry_id, auth=credential)
     with progress("Checking the server"):
         plan = await core.setup.check(draft, None)
 
@@ -184,10 +190,6 @@ def _rows(tx: Tx) -> list[dict[str, Any]]:
     ]
 
 
-app.add_typer(connectors_app, name="connectors")
-app.add_typer(events_app, name="events", no_args_is_help=True)
-
-
 @app.command()
 @with_core
 async def connect(
@@ -237,6 +239,26 @@ async def disconnect(
         return f"Disconnected {person.label} from {found.name} ({meant.name})."
 
     say(await core.db.write(end))
+
+
+@app.command()
+@with_core
+async def doctor(
+    core: Core,
+    target: Annotated[str, typer.Argument(help="A server's URL, or a connector's id.")],
+    email: Annotated[
+        str | None, typer.Option("--as", metavar="EMAIL", help="Try this person's account.")
+    ] = None,
+    account: Account = None,
+    as_json: AsJson = False,
+) -> None:
+    """Try each step from a server's address to its tools. Nothing is changed or registered."""
+    subject = await subject_named(core, target, email, account)
+    with progress(f"Trying {subject.connector.origin}"):
+        report = await examine(subject, await core.settings(), core.clock)
+    show(msgspec.to_builtins(report.findings), as_json)
+    if report.first("failed"):
+        raise typer.Exit(1)
 
 
 @events_app.command("url")

@@ -1,9 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Print the links with which people choose a password.
-Create, list and revoke the tokens with which MCP clients act for a person.
-Create, list and revoke the personal keys that manage things through the REST API.
-"""
+"""Commands for people and their credentials: `invite`, `token` and `apikey`."""
 
 import sys
 from typing import Annotated, Any
@@ -20,6 +15,8 @@ from trunkline.identity import Role, accounts, keys, teams, tokens
 from trunkline.identity.signin import address_lists, invitations
 from trunkline.policy import Surface
 from trunkline.store import Tx
+
+Days = Annotated[int | None, typer.Option(min=1, max=36_500, help="Expire after this many days.")]
 
 app = typer.Typer()
 token_app = typer.Typer()
@@ -99,9 +96,7 @@ async def create_token(
     surface: Annotated[
         Surface, typer.Option(case_sensitive=False, help="Where its calls count as made.")
     ] = Surface.AGENT,
-    days: Annotated[
-        int | None, typer.Option(min=1, max=36_500, help="Let it expire after this many days.")
-    ] = None,
+    days: Days = None,
 ) -> None:
     """Print a new token. It cannot be shown again."""
 
@@ -186,9 +181,7 @@ async def create_key(
     core: Core,
     email: Email,
     name: Annotated[str, typer.Option(help="To tell it apart.")] = "API key",
-    days: Annotated[
-        int | None, typer.Option(min=1, max=36_500, help="Let it expire after this many days.")
-    ] = None,
+    days: Days = None,
 ) -> None:
     """Print a new key. It is for scripts: give an assistant a token instead."""
     person = await core.db.read(accounts.by_email, email)

@@ -1,9 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Set what a setup file gives and keep what it leaves out, all or nothing.
-Print the whole setup as a file for `apply`, with ${NAME} in place of each secret.
-Copy in the MCP servers of Claude, Cursor, VS Code, LibreChat or LiteLLM.
-"""
+"""Commands that load or print a whole setup: `apply`, `export` and `import`."""
 
 import os
 import re
@@ -27,6 +22,8 @@ from trunkline.wording import counted
 LONGEST_PLAN = 50  # lines of one kind, after which they are only counted
 
 app = typer.Typer()
+MOST_GAINS = 20
+ASSIGNMENT = re.compile(r"""\s*(?:export\s+)?([^=]+)=\s*(["']?)(.*)\2\s*""")
 
 
 @app.command()
@@ -69,10 +66,6 @@ async def export(core: Core, as_json: AsJson = False) -> None:
         say(exported.as_yaml().removesuffix("\n"))
 
 
-MOST_GAINS = 20
-ASSIGNMENT = re.compile(r"""\s*(?:export\s+)?([^=]+)=\s*(["']?)(.*)\2\s*""")
-
-
 @app.command("import")
 @with_core
 async def import_(
@@ -111,6 +104,7 @@ async def import_(
 
 
 def _sheet_beside(file: str) -> str | None:
+    """Return the CSV of access that has the same name as the file, if there is one."""
     if file == "-" or not (beside := Path(file).with_suffix(".csv")).is_file():
         return None
     tell(f"Reading who had which tool from {beside}.")
@@ -118,6 +112,7 @@ def _sheet_beside(file: str) -> str | None:
 
 
 def _assignments(path: str) -> dict[str, str]:
+    """Read the `NAME=value` lines of a file, as in a `.env` file."""
     answers = {}
     for number, line in enumerate(documents.decode(*common.read_file(path)).split("\n"), 1):
         if line.strip() and not line.lstrip().startswith("#"):

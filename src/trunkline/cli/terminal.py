@@ -1,7 +1,7 @@
-"""What commands print: results on standard output, and remarks and progress on standard error.
+"""Print results on standard output, and remarks and progress on standard error.
 
-Text may come from a server or a user, so none of it is read as markup or reaches the terminal
-as a control sequence.
+Text may come from a server or a user, so it is never read as markup, and its control characters
+are escaped before they reach the terminal.
 """
 
 import json
@@ -17,19 +17,22 @@ import typer
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
-# Control characters but for tab and line feed, and those that reorder the text around them.
-ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# Control characters other than tab and line feed, and those that reorder the text around them.
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def inert(text: str) -> str:
-    return ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    """Escape the characters that a terminal would act on."""
+    return CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def say(*lines: str) -> None:
+    """Print a result on standard output."""
     print(inert("\n".join(lines)), flush=True)
 
 
 def tell(*lines: str) -> None:
+    """Print a remark on standard error."""
     print(inert("\n".join(lines)), file=sys.stderr, flush=True)
 
 
@@ -44,7 +47,7 @@ def show(
     columns: Sequence[str] | None = None,
     empty: str = "There is nothing to show.",
 ) -> None:
-    """Scripts get every key of each row; people get `columns`, or else all, as a table."""
+    """Print rows as JSON with every key, or as a table of `columns` (by default all)."""
     if as_json:
         say_json(rows)
     elif rows:
@@ -59,7 +62,7 @@ def timestamp(seconds: float | None) -> str | None:
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[str], None]]:
-    """A spinner on a terminal, and nothing elsewhere. What it yields replaces the label."""
+    """Show a spinner if this is a terminal, and yield a function that changes its label."""
     if not sys.stderr.isatty():
         yield lambda _label: None
         return
@@ -71,7 +74,7 @@ def progress(label: str) -> Iterator[Callable[[str], None]]:
 
 
 def _table(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
-    """Each row is one line however long, so that grep finds it and a link can be copied whole."""
+    """Print each row on one line, so that grep finds it and a link can be copied whole."""
     from rich.cells import cell_len, set_cell_size
 
     headings = [column.replace("_", " ").upper() for column in columns]

@@ -1,4 +1,4 @@
-"""List a connector's tools, switch and relabel them, and accept changed ones."""
+"""The `tools` commands, which list, switch and reclassify tools, and accept changed ones."""
 
 from typing import Annotated, Any
 
@@ -121,7 +121,7 @@ async def _change(
 
 
 def _named(tx: Tx, connector: str, names: list[str]) -> tuple[str, list[str]]:
-    """Takes the names that assistants see as well as the server's own."""
+    """Return the connector's id and the server's own tool names. Exposed names work too."""
     connector_id = connectors.named(tx, connector).id
     own = {tool.exposed_name: tool.rules.name for tool in review.listed(tx, connector_id)}
     own |= {name: name for name in own.values()}

@@ -130,7 +130,7 @@ class Semantic:
                     self._why_not = (
                         f"The embedding model could not be {self._step} "
                         f"({type(error).__name__}), and will be tried again. To provide it, run "
-                        f"`python -m trunkline.search.download {self._folder}`."
+                        f"`trunkline download-model {self._folder}`."
                     )
                     log.warning(self._why_not)
         return self.embedder

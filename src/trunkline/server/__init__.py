@@ -1,1 +1,1 @@
-"""Wires everything together, once, and serves it."""
+"""The composition root: `node` wires every part together, and `serving` serves the result."""

@@ -1,18 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Build a node: the core, the features on top of it, their endpoints and their background jobs.
 
-One running Trunkline: the core, the doors in front of it, and its background work.
-Builds a node: the core, the features on it, then their doors and background work.
-Each feature's doors and background work, added to a node.
-The core's background work: reading tools, clearing up, and forgetting on time.
-Signing in to providers, and revoking at them.
-The assistant, with the work that keeps its turns going and forgets old conversations.
-The door for events, and the jobs that run tasks and send webhooks.
-Telegram and WhatsApp: the door that they deliver to, and the jobs that answer.
-`/mcp`.
-Trunkline's own OAuth server, for MCP clients.
-What a load balancer and a monitoring system ask.
-The pages, which take every path that no other door has.
-`/api`, and the connect links of apps.
+Everything is wired together here and nowhere else. A new endpoint, job kind or periodic job is
+registered in the `_add_...` function of its feature.
 """
 
 import asyncio
@@ -57,17 +46,38 @@ from trunkline.store.jobs import Job
 from trunkline.store.worker import Retry
 from trunkline.web import templating
 
+log = logging.getLogger(__name__)
+
 
 @dataclass
 class Node:
+    """One running Trunkline. As an ASGI app, it routes each request to an endpoint."""
+
     core: Core
     features: Features
     closing: AsyncExitStack
-    doors: dict[str, ASGIApp] = field(default_factory=dict)  # by first path segment; "" is the rest
+    # By the first segment of the path. The one under "" takes every other path.
+    endpoints: dict[str, ASGIApp] = field(default_factory=dict)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         segment = scope["path"][1:].partition("/")[0]
-        await (self.doors.get(segment) or self.doors[""])(scope, receive, send)
+        await (self.endpoints.get(segment) or self.endpoints[""])(scope, receive, send)
+
+
+@asynccontextmanager
+async def open_node(environment: Environment, clock: Clock | None = None) -> AsyncIterator[Node]:
+    """Build a node, and close it on exit. Its jobs run once `node.core.worker` is started."""
+    async with open_core(environment, clock) as core, AsyncExitStack() as closing:
+        node = Node(core, Features.on(core), closing)
+        _add_core_jobs(node)
+        _add_assistant(node)
+        _add_automations(node)
+        _add_channels(node)
+        _add_gateway(node)
+        _add_monitoring(node)
+        _add_pages_and_api(node)
+        closing.push_async_callback(core.worker.stop)
+        yield node
 
 
 def _add_core_jobs(node: Node) -> None:
@@ -76,19 +86,24 @@ def _add_core_jobs(node: Node) -> None:
     worker.handle(tool_discovery.FETCH_ICON, core.linker.run_icon_fetch, concurrency=2)
     worker.handle(connections.ENDED, partial(_end_sessions, core))
     worker.handle(accounts.DELETING, partial(_erase_person, core), attempts=None)
+    revoke = partial(revocation.run, core.db, core.settings, core.egress)
+    worker.handle(revocation.REVOKE, revoke, attempts=revocation.ATTEMPTS)
+    worker.every(HOUR, "oauth.sweep", partial(core.db.write, sign_in.delete_expired))
     worker.every(HOUR, "tools.daily", core.linker.queue_daily_reads)
     worker.every(MINUTE, "approvals.sweep", partial(core.db.write, pending.sweep))
     worker.every(5 * MINUTE, "activity.roll_up", partial(history.roll_up, core.db))
-    worker.every(HOUR, "retention", partial(_forget_the_old, core))
+    worker.every(HOUR, "retention", partial(_apply_retention, core))
 
 
 async def _end_sessions(core: Core, job: Job) -> None:
+    """Close the upstream sessions of a connection that has been removed."""
     person_id, connection_id = job.payload["person_id"], job.payload["connection_id"]
     session_key = session_of(person_id, connection_id) if person_id else None
     await core.upstream.forget(job.payload["connector_id"], session_key)
 
 
 async def _erase_person(core: Core, job: Job) -> None:
+    """Erase a deleted person: first their connections and activity, then their row."""
     person_id = job.payload["person_id"]
     await core.db.write(connections.end, connection_table.c.person_id == person_id)
     await activity_log.forget_person(core.db, person_id)
@@ -96,23 +111,13 @@ async def _erase_person(core: Core, job: Job) -> None:
     await core.db.write(accounts.erase, person_id)
 
 
-async def _forget_the_old(core: Core) -> None:
+async def _apply_retention(core: Core) -> None:
     await core.db.write(tokens.delete_expired)
     await core.db.write(taint.forget_ended_tokens)
     await core.db.write(signin.delete_expired)
     await core.db.write(importing.delete_expired_uploads)
     oldest = core.clock.now() - (await core.settings()).activity_days * DAY
     await activity_log.forget_older_than(core.db, oldest)
-
-
-def _add_oauth_jobs(node: Node) -> None:
-    core, worker = node.core, node.core.worker
-    revoke = partial(revocation.run, core.db, core.settings, core.egress)
-    worker.handle(revocation.REVOKE, revoke, attempts=revocation.ATTEMPTS)
-    worker.every(HOUR, "oauth.sweep", partial(core.db.write, sign_in.delete_expired))
-
-
-log = logging.getLogger(__name__)
 
 
 def _add_assistant(node: Node) -> None:
@@ -138,7 +143,7 @@ def _add_automations(node: Node) -> None:
         return lambda job: core.db.write(change, job)
 
     intake = Intake(core.db, commit)
-    node.doors[events.PATH] = EventEndpoint(core, intake)
+    node.endpoints[events.PATH] = EventEndpoint(core, intake)
     node.closing.push_async_callback(intake.close)
 
     runner = Runner(core, node.features.assistant, node.features.linked_chats)
@@ -155,10 +160,10 @@ def _add_automations(node: Node) -> None:
 def _add_channels(node: Node) -> None:
     core, worker = node.core, node.core.worker
     features, channels = node.features, node.features.channels
-    node.doors[PATH] = ChannelEndpoint(channels)
+    node.endpoints[PATH] = ChannelEndpoint(channels)
 
-    attendant = ChatWorker(core, features.assistant, channels)
-    worker.handle(links.SERVE_CHAT, attendant, attempts=None, concurrency=32)
+    chat_worker = ChatWorker(core, features.assistant, channels)
+    worker.handle(links.SERVE_CHAT, chat_worker, attempts=None, concurrency=32)
     poll = partial(telegram.poll, features.telegram, core.stopping)
     worker.handle(telegram.POLL, poll, attempts=None)
     worker.handle(runner.MESSAGE, lambda job: core.db.write(intake.message_person, job))
@@ -168,27 +173,24 @@ def _add_channels(node: Node) -> None:
 
 
 def _add_gateway(node: Node) -> None:
-    core = node.core
-    notices = Notifier(core)
-    node.closing.push_async_callback(notices.close)
-    node.doors["mcp"] = Endpoint(core, notices)
-    core.worker.every(
-        HOUR, "links.sweep", partial(core.db.write, resource_routing.forget_old_links)
-    )
+    """Add `/mcp`, and the OAuth server with which MCP clients sign in to it."""
+    core, worker = node.core, node.core.worker
+    notifier = Notifier(core)
+    node.closing.push_async_callback(notifier.close)
+    node.endpoints["mcp"] = Endpoint(core, notifier)
+    node.endpoints["oauth"] = node.endpoints[".well-known"] = OAuthServer(core)
+    worker.every(HOUR, "links.sweep", partial(core.db.write, resource_routing.forget_old_links))
+    worker.every(HOUR, "authorization.retention", partial(core.db.write, _delete_expired_grants))
 
 
-def _add_authorization(node: Node) -> None:
-    core = node.core
-    node.doors["oauth"] = node.doors[".well-known"] = OAuthServer(core)
-    core.worker.every(HOUR, "authorization.retention", partial(core.db.write, _delete_expired))
-
-
-def _delete_expired(tx: Tx) -> None:
+def _delete_expired_grants(tx: Tx) -> None:
     oauth_grants.delete_expired(tx)
     oauth_clients.delete_expired(tx)
 
 
 def _add_monitoring(node: Node) -> None:
+    """Add `/healthz` and, if they are configured, `/metrics` and traces."""
+
     async def health(scope: Scope, receive: Receive, send: Send) -> None:
         try:
             await node.core.cache.refresh()
@@ -197,13 +199,13 @@ def _add_monitoring(node: Node) -> None:
             response = JSONResponse({"status": "the database is away"}, 503)
         await response(scope, receive, send)
 
-    node.doors["healthz"] = health
-    # Each of these is imported only where it is asked for, since it costs memory and time.
+    node.endpoints["healthz"] = health
+    # Metrics and traces are imported only when configured, since they cost memory and time.
     environment, observers = node.core.environment, node.core.pipeline.observers
     if environment.metrics_token:
         from trunkline.operations.metrics import Metrics
 
-        metrics = node.doors["metrics"] = Metrics(environment.metrics_token)
+        metrics = node.endpoints["metrics"] = Metrics(environment.metrics_token)
         observers.append(metrics.observe)
     if environment.exports_traces:
         from trunkline.operations.traces import Traces
@@ -213,37 +215,10 @@ def _add_monitoring(node: Node) -> None:
         node.closing.callback(traces.close)
 
 
-def _add_web(node: Node) -> None:
-    node.doors[""] = web.create(node.core, node.features)
+def _add_pages_and_api(node: Node) -> None:
+    core, worker = node.core, node.core.worker
+    node.endpoints[""] = web.create(core, node.features)
     node.closing.callback(asyncio.create_task(templating.compile_ahead()).cancel)
-
-
-def _add_api(node: Node) -> None:
-    core = node.core
-    node.doors["api"] = RestEndpoint(core, node.features, pages=node.doors[""])
-    core.worker.every(600, "connect_links.sweep", partial(core.db.write, tickets.delete_expired))
-
-
-WIRING = (
-    _add_core_jobs,
-    _add_oauth_jobs,
-    _add_assistant,
-    _add_automations,
-    _add_channels,
-    _add_gateway,
-    _add_authorization,
-    _add_monitoring,
-    _add_web,
-    _add_api,  # after the pages, to which it passes /api/docs
-)
-
-
-@asynccontextmanager
-async def open_node(environment: Environment, clock: Clock | None = None) -> AsyncIterator[Node]:
-    """Background work begins with `node.core.worker.start()`."""
-    async with open_core(environment, clock) as core, AsyncExitStack() as closing:
-        node = Node(core, Features.on(core), closing)
-        for part in WIRING:
-            part(node)
-        closing.push_async_callback(core.worker.stop)
-        yield node
+    # The API passes /api/docs on to the pages.
+    node.endpoints["api"] = RestEndpoint(core, node.features, pages=node.endpoints[""])
+    worker.every(10 * MINUTE, "connect_links.sweep", partial(core.db.write, tickets.delete_expired))

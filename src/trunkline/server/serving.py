@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Serves a node over HTTP until it is told to stop.
-Several processes on one port. Each is a whole node, and one that dies is replaced.
-"""
+"""Serve a node over HTTP, in one process or in several that share a port."""
 
 import asyncio
 import contextlib
@@ -33,14 +29,17 @@ from trunkline.store import Tx
 log = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 20
+RESTART_PAUSE = 1.0
 
 
 class Ready(NamedTuple):
     public_url: str
-    first_admin_link: str | None  # while no admin can sign in
+    first_admin_link: str | None  # set only while no admin can sign in
 
 
 class Server(uvicorn.Server):
+    """A uvicorn server that ends the node's open streams when it shuts down."""
+
     def __init__(self, node: Node) -> None:
         # No access log: some paths are secrets, and calls have the activity log.
         config = uvicorn.Config(
@@ -64,7 +63,7 @@ class Server(uvicorn.Server):
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # uvicorn's own handler raises the signal again, before the node has closed
+        yield  # uvicorn's handler would re-raise the signal before the node has closed
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -89,13 +88,15 @@ def url_of(listener: socket.socket) -> str:
 
 
 def prepare_process(environment: Environment) -> None:
+    """Configure logging, and raise the limit on open files."""
     logs.configure(environment.log_format)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(ValueError, OSError):  # each waiting call holds two sockets
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 20), most_files))
 
 
-def introduce(tx: Tx, url: str) -> Ready:
+def register_url(tx: Tx, url: str) -> Ready:
+    """Record the URL that this node serves, and return what to tell the operator."""
     nodes.check_public_url(tx)
     settings.note_served_url(tx, url)
     if nodes.rival_urls(tx, url):
@@ -108,12 +109,12 @@ async def serve(
     environment: Environment,
     listener: socket.socket,
     on_ready: Callable[[Ready], object],
-    stop_with: int | None = None,
+    parent_sentinel: int | None = None,
 ) -> None:
-    """Until a signal, or until the descriptor `stop_with` can be read."""
+    """Serve until a signal arrives or, in a worker process, until its parent has ended."""
     loop, url = asyncio.get_running_loop(), url_of(listener)
     async with open_node(environment) as node, contextlib.AsyncExitStack() as leaving:
-        ready = await node.core.db.write(introduce, url)
+        ready = await node.core.db.write(register_url, url)
         await leaving.enter_async_context(nodes.announced(node.core, url))
         server = Server(node)
 
@@ -123,10 +124,10 @@ async def serve(
 
         for stop in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(stop, server.handle_exit, stop, None)
-        if stop_with is not None:
-            loop.add_reader(stop_with, orphaned, stop_with)
+        if parent_sentinel is not None:
+            loop.add_reader(parent_sentinel, orphaned, parent_sentinel)
         await node.core.worker.start()
-        # What start-up made lives for good, so the collector need not look at it again.
+        # Objects made at start-up are never freed, so the garbage collector can skip them.
         gc.collect()
         gc.freeze()
         gc.set_threshold(20_000)
@@ -135,15 +136,13 @@ async def serve(
         await server.serve([listener])
 
 
-RESTART_PAUSE = 1.0
-
-
 def supervise(
     environment: Environment,
     listener: socket.socket,
     count: int,
     on_ready: Callable[[Ready], object],
 ) -> None:
+    """Run `count` worker processes, each a whole node, and replace any that dies."""
     context = multiprocessing.get_context("spawn")
     stop, stopped = socket.socketpair()
     reports, report = context.Pipe(duplex=False)  # each worker sends Ready, or why it is not
@@ -151,27 +150,27 @@ def supervise(
         signal.signal(number, lambda *_: stopped.send(b"."))
 
     def start() -> BaseProcess:
-        worker = context.Process(target=_work, args=(environment, listener, report))
+        worker = context.Process(target=_run_worker, args=(environment, listener, report))
         worker.start()
         return worker
 
     with stop, stopped, tempfile.TemporaryDirectory(prefix="trunkline-metrics-") as shared:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
-        workers, has_served = [start()], False  # alone at first, as it may make the database
+        workers, has_served = [start()], False  # one first: it may create the database
         try:
             while stop not in wait([stop, reports, *(worker.sentinel for worker in workers)]):
                 if not reports.poll():
                     if not wait([stop], RESTART_PAUSE):
                         log.warning("A worker has ended, and another takes its place.")
                         workers = [worker if worker.is_alive() else start() for worker in workers]
-                elif isinstance(word := reports.recv(), str):
+                elif isinstance(message := reports.recv(), str):
                     if not has_served:
-                        raise Problem(word)
-                    log.error("A worker could not start: %s", word)
+                        raise Problem(message)
+                    log.error("A worker could not start: %s", message)
                 elif not has_served:
                     has_served = True
                     workers += [start() for _ in range(count - 1)]
-                    on_ready(word)
+                    on_ready(message)
         finally:
             listener.close()
             for worker in workers:
@@ -180,7 +179,7 @@ def supervise(
                 worker.join()
 
 
-def _work(environment: Environment, listener: socket.socket, report: Connection) -> None:
+def _run_worker(environment: Environment, listener: socket.socket, report: Connection) -> None:
     parent = multiprocessing.parent_process()
     prepare_process(environment)
     orphaned = parent.sentinel if parent else None
