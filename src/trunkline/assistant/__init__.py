@@ -1,7 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Trunkline's own assistant: a model that answers a person by calling their tools.
 
-Conversations, and the loop in which a model answers them through the broker.
-What the doors hold: the web chat, and one question at a time for every other surface.
+The web chat uses `Assistant.chats`, whose turns can pause for the person. Tasks, chat apps and
+notebooks use `Assistant.ask`, which never does. Both run the loop in `loop.py`.
 """
 
 from collections.abc import Sequence
@@ -11,8 +11,9 @@ from trunkline.assistant import conversations, prompts, unattended
 from trunkline.assistant.chats import Chats
 from trunkline.assistant.events import Said, checked_message
 from trunkline.assistant.loop import Recheck
-from trunkline.assistant.model import Model, ModelFailed
+from trunkline.assistant.model import Model
 from trunkline.assistant.model_choice import ModelChoice
+from trunkline.assistant.prompts import ModelFailed
 from trunkline.assistant.unattended import Reply, ToolCall
 from trunkline.calls import CallerContext
 from trunkline.clock import DAY
@@ -28,7 +29,7 @@ class Assistant:
         self.chats = Chats(core, self.model)
 
     async def get_ready(self, context: CallerContext, choice: ModelChoice) -> None:
-        """Loads the model's client and the person's tools while they write their message."""
+        """Load the model's client and the person's tools while they write their message."""
         self.model.warm(choice)
         with suppress(Unavailable):
             await prompts.select_tools(context, (), choice.api)
@@ -43,9 +44,9 @@ class Assistant:
         time_zone: str = "UTC",
         recheck: Recheck | None = None,
     ) -> Reply:
-        """Answers without ever waiting for a person. What would need one is in `Reply.needs`.
+        """Answer a prompt without waiting for a person. What would need one is in `Reply.needs`.
 
-        `external` holds (source name, text) pairs, which are fenced and count as private content.
+        `external` holds (source name, text) pairs, which are fenced and taint the conversation.
         With `remember`, the last exchanges under `caller.conversation` are kept and given again.
         `time_zone` counts only for a person who has none.
         `recheck` runs before each call and each request to the model, and ends the work by raising.
@@ -55,10 +56,11 @@ class Assistant:
         return await unattended.ask(self._core, self.model, caller, said, remember, recheck)
 
     async def forget(self, caller: Caller) -> None:
-        """Drops what `ask` remembers for this caller, and with it the private-content marks."""
+        """Drop the conversation that `ask` remembers for this caller, and its taint."""
         await self._core.db.write(unattended.forget, caller)
 
     async def forget_the_old(self) -> None:
+        """Delete the conversations that are older than `conversation_days`, if that is set."""
         if days := (await self._core.settings()).conversation_days:
             while await self._core.db.write(conversations.delete_some_older_than, days * DAY):
                 pass

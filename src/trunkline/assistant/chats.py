@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-The web chat's turns: starting, stopping, taking up and following them, from any node.
-One leased turn, while this node runs it.
-"""
+"""Start, stop, resume and stream the web chat's turns, from any node."""
 
 import asyncio
 import contextlib
@@ -14,7 +10,8 @@ from typing import NamedTuple
 from trunkline.assistant import conversations, events, loop, mentions, tool_calls, turns
 from trunkline.assistant.conversations import Conversation, ConversationState
 from trunkline.assistant.events import Event, Journal, Notice, Said, Step
-from trunkline.assistant.model import Model, ModelFailed
+from trunkline.assistant.model import Model
+from trunkline.assistant.prompts import ModelFailed
 from trunkline.assistant.turns import Lease, LeaseLost
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem, Unavailable
@@ -22,77 +19,10 @@ from trunkline.identity import Caller, time_zones
 
 log = logging.getLogger(__name__)
 
-PULSE_SECONDS = 0.5
+HEARTBEAT_SECONDS = 0.5
 
 
-class RunningTurn(Journal):
-    attended = True
-
-    def __init__(self, core: Core, model: Model, lease: Lease, changed: Callable[[], None]) -> None:
-        super().__init__(lease.log)
-        self.held = lease.conversation
-        self.draft = ""
-        self._core, self._model, self._changed = core, model, changed
-        self._writing = asyncio.Lock()
-        self.task = asyncio.create_task(self._run())
-
-    async def add(self, *added: Event) -> None:
-        added = tuple(map(events.storable, added))
-        async with self._writing:
-            await self._core.db.write(turns.record, self.held, added)
-            self.events += added
-            self.draft = ""
-        self._changed()
-
-    def write(self, text: str) -> None:
-        self.draft += text
-        self._changed()
-
-    async def _run(self) -> None:
-        # With the database away the lease runs out, and the turn is taken up from its log.
-        with contextlib.suppress(LeaseLost, Unavailable):
-            try:
-                await self._answer()
-            except asyncio.CancelledError:
-                await self._core.db.write(turns.release, self.held, ConversationState.RUNNING)
-                raise
-
-    async def _answer(self) -> None:
-        work = asyncio.create_task(loop.run(self._core, self._model, self.held.caller, self))
-        try:
-            while not (await asyncio.wait([work], timeout=PULSE_SECONDS))[0]:
-                await self._pulse()
-            work.result()
-        except LeaseLost:
-            raise
-        except Exception as error:
-            if isinstance(error, Unavailable) and not isinstance(error, ModelFailed):
-                raise
-            work.cancel()
-            await self._core.db.write(turns.fail, self.held, _notice(error), self.draft)
-        else:
-            waits = events.unfinished(events.last_turn(self.events))
-            state = ConversationState.WAITING if waits else ConversationState.IDLE
-            await self._core.db.write(turns.release, self.held, state)
-        finally:
-            work.cancel()
-
-    async def _pulse(self) -> None:
-        """Renews the lease, shows other nodes the draft, and notices a stop or a deactivation."""
-        with contextlib.suppress(Unavailable):
-            async with self._writing:
-                await self._core.db.write(turns.record, self.held, [], self.draft)
-            await loop.open_context(self._core, self.held.caller)
-
-
-def _notice(error: Exception) -> Notice:
-    if isinstance(error, Problem):
-        return Notice("failed", error.message)
-    log.error("A chat turn failed inside Trunkline", exc_info=error)
-    return Notice("failed", "Trunkline had an error of its own. Try again.")
-
-
-POLL_SECONDS = 0.4  # only for what happens on other nodes, and at cards
+POLL_SECONDS = 0.4  # to notice other nodes' changes, and the end of a pause
 CLOSING_SECONDS = 3.0
 
 
@@ -112,7 +42,7 @@ class Chats:
     async def send(
         self, caller: Caller, text: str, chips: Iterable[str] = (), time_zone: str = ""
     ) -> str:
-        """Stores a message and starts its turn. Returns the conversation's id.
+        """Store a message, start its turn, and return the conversation's id.
 
         `caller` is from `chat_caller`. `time_zone` is the browser's, for a person who has none yet.
         """
@@ -144,7 +74,7 @@ class Chats:
         self._ended(conversation_id, self._running.get(conversation_id))
 
     async def follow(self, conversation_id: str, person_id: str) -> AsyncGenerator[Update, None]:
-        """The conversation now, and again whenever it may have changed, until its turn is over."""
+        """Yield the conversation now, and whenever it may have changed, until its turn is over."""
         changed, log = asyncio.Event(), list[Event]()
         followers = self._followers.setdefault(conversation_id, set())
         followers.add(changed)
@@ -165,7 +95,7 @@ class Chats:
                     yield Update(row.state, log, here.draft if here and is_ours else row.draft)
                     if row.state is ConversationState.IDLE:
                         return
-                    await self._take_up(row, log[-1])
+                    await self._resume_if_ready(row, log[-1])
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), POLL_SECONDS)
         finally:
@@ -174,14 +104,14 @@ class Chats:
                 del self._followers[conversation_id]
 
     async def watch(self) -> None:
-        """Takes up the turns whose card is settled or whose node has gone, with no page open."""
-        for conversation, card in await self._core.db.read(turns.unleased):
+        """Resume the turns that no longer wait or whose node has died, even with no page open."""
+        for conversation, paused in await self._core.db.read(turns.unleased):
             with contextlib.suppress(NotFound):
-                await self._take_up(conversation, card)
+                await self._resume_if_ready(conversation, paused)
         await self._core.db.write(turns.watch_again)
 
     async def drain(self, seconds: float | None = None) -> None:
-        """Waits for the turns that this node is running."""
+        """Wait for the turns that this node is running."""
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=seconds)
 
@@ -191,11 +121,13 @@ class Chats:
             task.cancel()
         await self.drain()
 
-    async def _take_up(self, seen: Conversation, last: Event | None) -> None:
+    async def _resume_if_ready(self, seen: Conversation, last: Event | None) -> None:
         if seen.held_until > self._core.clock.now() or seen.id in self._running:
             return
-        card = last if seen.state is ConversationState.WAITING and isinstance(last, Step) else None
-        if card is None or await tool_calls.is_settled(self._core, seen.caller, card):
+        paused = (
+            last if seen.state is ConversationState.WAITING and isinstance(last, Step) else None
+        )
+        if paused is None or await tool_calls.is_settled(self._core, seen.caller, paused):
             self._run(await self._core.db.write(turns.resume, seen))
 
     def _run(self, lease: Lease | None) -> None:
@@ -209,7 +141,7 @@ class Chats:
         turn.task.add_done_callback(lambda _: self._ended(conversation_id, turn))
         self._wake(conversation_id)
 
-    def _ended(self, conversation_id: str, turn: RunningTurn | None) -> None:
+    def _ended(self, conversation_id: str, turn: "RunningTurn | None") -> None:
         if turn:
             turn.task.cancel()
             if self._running.get(conversation_id) is turn:
@@ -219,3 +151,72 @@ class Chats:
     def _wake(self, conversation_id: str) -> None:
         for follower in self._followers.get(conversation_id, ()):
             follower.set()
+
+
+class RunningTurn(Journal):
+    """A turn that this node holds the lease on. It commits each event as the loop adds it."""
+
+    attended = True
+
+    def __init__(self, core: Core, model: Model, lease: Lease, changed: Callable[[], None]) -> None:
+        super().__init__(lease.log)
+        self.held = lease.conversation
+        self.draft = ""
+        self._core, self._model, self._changed = core, model, changed
+        self._writing = asyncio.Lock()
+        self.task = asyncio.create_task(self._run())
+
+    async def add(self, *added: Event) -> None:
+        added = tuple(map(events.storable, added))
+        async with self._writing:
+            await self._core.db.write(turns.record, self.held, added)
+            self.events += added
+            self.draft = ""
+        self._changed()
+
+    def write(self, text: str) -> None:
+        self.draft += text
+        self._changed()
+
+    async def _run(self) -> None:
+        # With the database away the lease runs out, and the turn is resumed from its log.
+        with contextlib.suppress(LeaseLost, Unavailable):
+            try:
+                await self._answer()
+            except asyncio.CancelledError:
+                await self._core.db.write(turns.release, self.held, ConversationState.RUNNING)
+                raise
+
+    async def _answer(self) -> None:
+        work = asyncio.create_task(loop.run(self._core, self._model, self.held.caller, self))
+        try:
+            while not (await asyncio.wait([work], timeout=HEARTBEAT_SECONDS))[0]:
+                await self._heartbeat()
+            work.result()
+        except LeaseLost:
+            raise
+        except Exception as error:
+            if isinstance(error, Unavailable) and not isinstance(error, ModelFailed):
+                raise
+            work.cancel()
+            await self._core.db.write(turns.fail, self.held, _notice(error), self.draft)
+        else:
+            waits = events.unfinished(events.last_turn(self.events))
+            state = ConversationState.WAITING if waits else ConversationState.IDLE
+            await self._core.db.write(turns.release, self.held, state)
+        finally:
+            work.cancel()
+
+    async def _heartbeat(self) -> None:
+        """Renew the lease, store the draft for other nodes, and notice a stop or deactivation."""
+        with contextlib.suppress(Unavailable):
+            async with self._writing:
+                await self._core.db.write(turns.record, self.held, [], self.draft)
+            await loop.open_context(self._core, self.held.caller)
+
+
+def _notice(error: Exception) -> Notice:
+    if isinstance(error, Problem):
+        return Notice("failed", error.message)
+    log.error("A chat turn failed inside Trunkline", exc_info=error)
+    return Notice("failed", "Trunkline had an error of its own. Try again.")

@@ -1,4 +1,4 @@
-"""Stored conversations. Each belongs to one person, and nobody else can tell that it exists."""
+"""Store and read conversations. Only the owner of one can tell that it exists."""
 
 from collections.abc import Sequence
 from enum import StrEnum, auto
@@ -23,7 +23,7 @@ _EVENT = cast(type[Event], Event)
 class ConversationState(StrEnum):
     IDLE = auto()
     RUNNING = auto()
-    WAITING = auto()  # at a card
+    WAITING = auto()  # for the person to connect, approve or answer
 
 
 class Conversation(Struct, frozen=True, kw_only=True):
@@ -122,7 +122,7 @@ def append(tx: Tx, conversation_id: str, events: Sequence[Event]) -> None:
 
 
 def log(tx: Tx, conversation_id: str, cursor: int = 0) -> list[Event]:
-    """The events from number `cursor` on. They are numbered from 0."""
+    """Return the events from number `cursor` on. They are numbered from 0."""
     query = select(conversation_events).filter_by(conversation_id=conversation_id)
     rows = tx.all(query.where(conversation_events.c.number >= cursor).order_by("number"))
     body = conversation_events.c.body
@@ -132,7 +132,7 @@ def log(tx: Tx, conversation_id: str, cursor: int = 0) -> list[Event]:
 def since(
     tx: Tx, conversation_id: str, person_id: str, cursor: int = 0
 ) -> tuple[Conversation, list[Event]]:
-    """A conversation and its events from `cursor` on, as of one moment."""
+    """Return a conversation and its events from `cursor` on, consistent with each other."""
     row = get(tx, conversation_id, person_id)
     news = log(tx, conversation_id, cursor) if row.length > cursor else []
     return row, news[: row.length - cursor]

@@ -1,8 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Define the events in a conversation's log, and read turns, tool calls and files from them.
 
-What happens in a conversation. The page and the model's history are both read from these.
-The files in a tool's result: which are stored, and which a model can be shown.
-Where the loop writes what happens.
+Both the page and the model's history are derived from this log.
 """
 
 from base64 import b64decode
@@ -24,53 +22,12 @@ _TOO_LARGE = {"type": "text", "text": "[A file too large to keep.]"}
 _ATTACHED = {"type": "text", "text": "[An image, which is attached to this result.]"}
 
 
+LONGEST_MESSAGE = 100_000
+
+
 class Image(NamedTuple):
     media_type: str
     data: bytes
-
-
-def _without_large_files(result: Json) -> Json:
-    """`longest_answer` does not count files, and each turn would load them again."""
-    room, kept = MOST_FILE_CHARACTERS, []
-    for block in result["content"]:
-        size = len(encode_json(block)) if file_in(block) else 0
-        kept.append(block if size <= room else _TOO_LARGE)
-        room -= size if size <= room else 0
-    return result | {"content": kept}
-
-
-def take_images(result: Json, most: int) -> tuple[Json, tuple[Image, ...]]:
-    """The result with a note in place of each of its first `most` images, and those images."""
-    blocks: list[Json] = []
-    taken: list[Image] = []
-    for block in result["content"]:
-        image = _image(block) if len(taken) < most else None
-        blocks.append(_ATTACHED if image else block)
-        taken += [image] if image else []
-    return result | {"content": blocks}, tuple(taken)
-
-
-def file_in(block: Json) -> tuple[str, str] | None:
-    """The media type and the base64 text of a block that holds a file."""
-    match block:
-        case {"type": "image" | "audio"}:
-            return block["mimeType"].lower(), block["data"]
-        case {"type": "resource", "resource": resource} if resource.get("text") is None:
-            return str(resource.get("mimeType")).lower(), resource["blob"]
-    return None
-
-
-def _image(block: Json) -> Image | None:
-    media_type, encoded = file_in(block) or ("", "")
-    if media_type not in IMAGE_TYPES or len(encoded) > MOST_FILE_CHARACTERS:
-        return None
-    try:
-        return Image(media_type, b64decode(encoded))
-    except ValueError:
-        return None
-
-
-LONGEST_MESSAGE = 100_000
 
 
 class Said(Struct, frozen=True, tag="said", omit_defaults=True):
@@ -83,15 +40,17 @@ class Said(Struct, frozen=True, tag="said", omit_defaults=True):
 
 
 class Request(Struct, frozen=True):
-    """A tool call that the model wants."""
+    """A tool call that the model asked for."""
 
-    key: str  # ours: some servers give every call the same id
+    key: str  # our own unique id, since some servers give every call the same id
     id: str
     name: str
     arguments: Json | None  # None if the model wrote something other than an object
 
 
 class Answered(Struct, frozen=True, tag="answered", omit_defaults=True):
+    """One response from the model: text, tool calls, or both."""
+
     text: str
     requests: tuple[Request, ...] = ()
     original: str | None = None  # the whole response, with signatures that must go back unchanged
@@ -99,7 +58,7 @@ class Answered(Struct, frozen=True, tag="answered", omit_defaults=True):
 
 
 class Step(Struct, frozen=True, tag="step", kw_only=True, omit_defaults=True):
-    """How far one request has got. Its latest step counts; with no outcome, it has only begun."""
+    """The progress of one request. Its latest step counts, and has no outcome while it runs."""
 
     key: str
     title: str
@@ -110,8 +69,8 @@ class Step(Struct, frozen=True, tag="step", kw_only=True, omit_defaults=True):
     changes: bool = False
     outcome: Outcome | None = None
     seconds: float = 0.0
-    waits_until: float | None = None  # set while the outcome is a card before the person
-    sign_ins: tuple[str, ...] = ()  # the working ones when a Connect card was shown
+    waits_until: float | None = None  # set while the turn is paused for the person
+    sign_ins: tuple[str, ...] = ()  # ids of the working connections when the pause began
     activates: str | None = None
 
     @property
@@ -120,7 +79,7 @@ class Step(Struct, frozen=True, tag="step", kw_only=True, omit_defaults=True):
 
     @property
     def may_have_changed(self) -> bool:
-        """Whether a change may have been sent with no answer recorded. A question is no answer."""
+        """Whether a change may have been sent, and no final result of it is recorded."""
         return self.changes and (self.outcome is None or isinstance(self.outcome, NeedsInput))
 
     def ended(self, outcome: Outcome) -> "Step":
@@ -128,17 +87,32 @@ class Step(Struct, frozen=True, tag="step", kw_only=True, omit_defaults=True):
 
 
 class Notice(Struct, frozen=True, tag="notice"):
-    """Trunkline's own words to the person. All kinds but `info` end the turn."""
+    """A message from Trunkline to the person. Every kind but `info` ends the turn."""
 
     kind: Literal["info", "stopped", "failed", "limit"]
     text: str
 
 
 class Retried(Struct, frozen=True, tag="retried"):
-    """Begins another attempt at the turn, which goes on from the last tool result."""
+    """The start of another attempt at the turn, which goes on from the last tool result."""
 
 
 Event = Said | Answered | Step | Notice | Retried
+
+
+class Journal:
+    """Where the loop records events. This base class keeps them in memory, and never pauses."""
+
+    attended = False
+
+    def __init__(self, events: list[Event]) -> None:
+        self.events = events
+
+    async def add(self, *events: Event) -> None:
+        self.events += events
+
+    def write(self, text: str) -> None:
+        """Receive the next piece of the answer that the model is writing."""
 
 
 def checked_message(text: str) -> str:
@@ -153,6 +127,7 @@ def checked_message(text: str) -> str:
 
 
 def storable(event: Event) -> Event:
+    """Return the event without the files that are too large to store."""
     if not (isinstance(event, Step) and isinstance(event.outcome, Answer)):
         return event
     result = _without_large_files(event.outcome.result)
@@ -160,7 +135,7 @@ def storable(event: Event) -> Event:
 
 
 def turns(events: Sequence[Event]) -> list[list[Event]]:
-    """The events by turn, without the endings that a retry has replaced.
+    """Group events by turn, leaving out the endings that a retry has replaced.
 
     A finished answer stays until a later attempt has finished one, so a retry that fails or is
     stopped loses nothing.
@@ -180,7 +155,7 @@ def last_turn(events: Sequence[Event]) -> list[Event]:
 
 
 def requests(turn: Sequence[Event]) -> list[tuple[Request, Step | None]]:
-    """Each request in these events, with its latest step."""
+    """Pair each request in these events with its latest step."""
     steps = {event.key: event for event in turn if isinstance(event, Step)}
     answers = (event for event in turn if isinstance(event, Answered))
     return [(wanted, steps.get(wanted.key)) for answer in answers for wanted in answer.requests]
@@ -196,7 +171,7 @@ def since_retry(turn: Sequence[Event]) -> Sequence[Event]:
 
 
 def kept_answer(turn: Sequence[Event]) -> Answered | None:
-    """The answer from before a retry, if no later attempt has replaced it."""
+    """Return the answer from before a retry, if no later attempt has replaced it."""
     earlier = turn[: len(turn) - len(since_retry(turn))]
     return next((e for e in earlier if isinstance(e, Answered) and not e.requests), None)
 
@@ -214,6 +189,7 @@ class _Finish(IntEnum):
 
 
 def _joined(attempts: list[list[Event]]) -> list[Event]:
+    """Join a turn's attempts, keeping an earlier ending only if no later one got as far."""
     *earlier, turn = attempts
     best = _finish(turn)
     for attempt in reversed(earlier):
@@ -234,16 +210,42 @@ def _finish(attempt: list[Event]) -> _Finish:
     return _Finish.CUT_SHORT if answer.cut_short else _Finish.WHOLE
 
 
-class Journal:
-    """This one keeps events in memory, with nobody there to answer a card."""
+def file_in(block: Json) -> tuple[str, str] | None:
+    """Return the media type and base64 data of a content block, if it holds a file."""
+    match block:
+        case {"type": "image" | "audio"}:
+            return block["mimeType"].lower(), block["data"]
+        case {"type": "resource", "resource": resource} if resource.get("text") is None:
+            return str(resource.get("mimeType")).lower(), resource["blob"]
+    return None
 
-    attended = False
 
-    def __init__(self, events: list[Event]) -> None:
-        self.events = events
+def take_images(result: Json, most: int) -> tuple[Json, tuple[Image, ...]]:
+    """Return the result with a note in place of its first `most` images, and those images."""
+    blocks: list[Json] = []
+    taken: list[Image] = []
+    for block in result["content"]:
+        image = _image(block) if len(taken) < most else None
+        blocks.append(_ATTACHED if image else block)
+        taken += [image] if image else []
+    return result | {"content": blocks}, tuple(taken)
 
-    async def add(self, *events: Event) -> None:
-        self.events += events
 
-    def write(self, text: str) -> None:
-        """Takes the next piece of the answer that the model is writing."""
+def _without_large_files(result: Json) -> Json:
+    """Replace files past the limit with a note, since `longest_answer` does not count files."""
+    room, kept = MOST_FILE_CHARACTERS, []
+    for block in result["content"]:
+        size = len(encode_json(block)) if file_in(block) else 0
+        kept.append(block if size <= room else _TOO_LARGE)
+        room -= size if size <= room else 0
+    return result | {"content": kept}
+
+
+def _image(block: Json) -> Image | None:
+    media_type, encoded = file_in(block) or ("", "")
+    if media_type not in IMAGE_TYPES or len(encoded) > MOST_FILE_CHARACTERS:
+        return None
+    try:
+        return Image(media_type, b64decode(encoded))
+    except ValueError:
+        return None

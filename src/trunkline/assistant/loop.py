@@ -1,12 +1,16 @@
-"""The model loop. It reads what to do next from the journal, so any node can take it up."""
+"""The model loop: ask the model, make its tool calls, and repeat until it has answered.
+
+Each step is derived from the journal alone, so any node can resume a turn.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from trunkline.assistant import events, prompts, tool_calls
 from trunkline.assistant.events import Answered, Event, Journal, Notice, Request, Said, Step
-from trunkline.assistant.model import Model, Prompt, Rejected, TooLong
+from trunkline.assistant.model import Model
 from trunkline.assistant.model_choice import PROVIDERS
+from trunkline.assistant.prompts import Prompt, Rejected, TooLong
 from trunkline.calls import CallerContext, Refused
 from trunkline.calls.outcomes import Cause
 from trunkline.core import Core
@@ -35,7 +39,7 @@ _FORGETTING = Notice("info", "This conversation is long, so the model no longer 
 async def run(
     core: Core, model: Model, caller: Caller, journal: Journal, recheck: Recheck | None = None
 ) -> None:
-    """Returns when the turn is over or waits at a card. Raises `ModelFailed` on an outage."""
+    """Run until the turn ends or pauses for the person. Raises `ModelFailed` on an outage."""
     while True:
         if recheck:
             await recheck()
@@ -62,6 +66,7 @@ async def run(
 
 
 async def open_context(core: Core, caller: Caller) -> CallerContext:
+    """Load the caller's context, and refuse a person who has been deactivated."""
     context = await core.pipeline.open(caller)
     if not context.person.active:
         raise Forbidden("This account has been deactivated.")
@@ -71,6 +76,7 @@ async def open_context(core: Core, caller: Caller) -> CallerContext:
 async def _advance(
     core: Core, context: CallerContext, journal: Journal, request: Request, before: Step | None
 ) -> Step:
+    """Make or resume one tool call, and record its step."""
     if before and (refusal := tool_calls.connect_timed_out(before, context)):
         step = tool_calls.closed(request, before, refusal)
     else:
@@ -82,10 +88,11 @@ async def _advance(
 
 
 async def _respond(core: Core, model: Model, context: CallerContext, journal: Journal) -> Answered:
+    """Ask the model. If it rejects the prompt, try again with less history or no images."""
     said = next(event for event in reversed(journal.events) if isinstance(event, Said))
     choice, named = await model.required(), _named(said, journal.events)
-    kit = await prompts.select_tools(context, named, choice.api)
-    if kit.overflows:
+    selection = await prompts.select_tools(context, named, choice.api)
+    if selection.overflows:
         most = PROVIDERS[choice.api].most_tools
         text = f"This model takes {most} tools at once, so it finds the others by searching."
         await _tell_once(journal, Notice("info", text))
@@ -97,7 +104,9 @@ async def _respond(core: Core, model: Model, context: CallerContext, journal: Jo
         if shortened:
             await _tell_once(journal, _FORGETTING)
         try:
-            return await model.respond(choice, Prompt(preamble, messages, kit.tools), journal.write)
+            return await model.respond(
+                choice, Prompt(preamble, messages, selection.tools), journal.write
+            )
         except Rejected as rejection:  # no API says beforehand what its model takes
             refused = messages
             if isinstance(rejection, TooLong):
@@ -115,6 +124,6 @@ async def _tell_once(journal: Journal, notice: Notice) -> None:
 
 
 def _named(said: Said, log: Sequence[Event]) -> list[str]:
-    """Those in the latest message, and then those activated, newest first."""
+    """Return the connectors that the latest message names, then activated ones, newest first."""
     activated = [e.activates for e in reversed(log) if isinstance(e, Step) and e.activates]
     return list(dict.fromkeys([*said.named, *activated]))

@@ -1,18 +1,20 @@
-"""MERGED (rewrite this docstring)
+"""Render a model's Markdown as safe HTML, or as plain text for a chat app.
 
-A model's Markdown as HTML. Its libraries are loaded on first use, to spare memory.
-A model's Markdown as HTML that loads nothing, runs nothing, and hides no link's address.
-A result, which is Markdown, as plain text for a chat app.
+The HTML loads nothing, runs nothing, and shows every link's address. The libraries are imported on
+first use, to spare memory.
 """
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from html import escape
 from html.parser import HTMLParser
+from typing import TYPE_CHECKING
 
-import nh3
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
+    from nh3 import Cleaner
 
 SHOWN_PATH = 48
 # Empty cells and link references let a short text grow. Past these, it is shown as it was written.
@@ -23,39 +25,64 @@ _ADDRESS = re.compile(r"(https?://[^/?#@\\\s]+|mailto:[^?\s]+)([/?#]\S*)?", re.I
 _BARE_ADDRESS = re.compile(r"(https?://[^\s<>]*[\w/=])")
 _LINE_END = re.compile(r"\r\n?|\n")
 
-_markdown = MarkdownIt("commonmark", {"html": False, "breaks": True})
-_markdown.enable(["table", "strikethrough"])
-_cleaner = nh3.Cleaner(
-    tags={
-        *("p", "br", "hr", "strong", "em", "s", "code", "pre", "blockquote", "a", "small"),
-        *("ul", "ol", "li", "h1", "h2", "h3", "h4", "h5", "h6"),
-        *("table", "thead", "tbody", "tr", "th", "td"),
-    },
-    attributes={"a": {"href"}, "ol": {"start"}},
-    url_schemes={"http", "https", "mailto"},
-    link_rel="noopener noreferrer nofollow",
-    set_tag_attribute_values={
-        "a": {"target": "_blank"},
-        "pre": {"tabindex": "0"},
-        "table": {"tabindex": "0"},
-    },
-)
+
+_BLOCKS = ("p", "pre", "table", "hr", "h1", "h2", "h3", "h4", "h5", "h6")
 
 
-def _render(text: str) -> str:
+def to_html(text: str) -> str:
     if _cells_at_most(text) > MOST_CELLS:
         return _as_written(text)
-    tokens = _markdown.parse(text)
+    tokens = _parser().parse(text)
     inline = (child for token in tokens for child in token.children or ())
     if sum(len(str(v)) for child in inline for v in child.attrs.values()) > MOST_ADDRESS_CHARACTERS:
         return _as_written(text)
     for token in tokens:
         token.children = token.children and list(_with_plain_links(iter(token.children)))
-    return _cleaner.clean(_markdown.renderer.render(tokens, _markdown.options, {}))
+    return _cleaner().clean(_parser().renderer.render(tokens, _parser().options, {}))
+
+
+def to_plain_text(text: str) -> str:
+    """Convert Markdown to plain text. It goes through `to_html`, so the same size limits apply."""
+    writer = _PlainTextWriter()
+    writer.feed(to_html(text))
+    writer.close()
+    return re.sub(r"\n{3,}", "\n\n", "".join(writer.written)).strip()
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
+    return parser.enable(["table", "strikethrough"])
+
+
+@cache
+def _cleaner() -> "Cleaner":
+    from nh3 import Cleaner
+
+    return Cleaner(
+        tags={
+            *("p", "br", "hr", "strong", "em", "s", "code", "pre", "blockquote", "a", "small"),
+            *("ul", "ol", "li", "h1", "h2", "h3", "h4", "h5", "h6"),
+            *("table", "thead", "tbody", "tr", "th", "td"),
+        },
+        attributes={"a": {"href"}, "ol": {"start"}},
+        url_schemes={"http", "https", "mailto"},
+        link_rel="noopener noreferrer nofollow",
+        set_tag_attribute_values={
+            "a": {"target": "_blank"},
+            "pre": {"tabindex": "0"},
+            "table": {"tabindex": "0"},
+        },
+    )
 
 
 def _cells_at_most(text: str) -> int:
-    """A table ends at an empty line, and each of its rows is filled up to the width of its head."""
+    """Return an upper bound on the table cells that this text renders to.
+
+    A table ends at an empty line, and each of its rows is padded to the width of its header.
+    """
     cells = width = 0
     for line in _LINE_END.split(text):
         width = max(width, line.count("|")) if line else 0
@@ -64,10 +91,12 @@ def _cells_at_most(text: str) -> int:
 
 
 def _as_written(text: str) -> str:
-    return _cleaner.clean(f"<pre>{escape(text)}</pre>")
+    return _cleaner().clean(f"<pre>{escape(text)}</pre>")
 
 
-def _with_plain_links(tokens: Iterator[Token]) -> Iterator[Token]:
+def _with_plain_links(tokens: Iterator["Token"]) -> Iterator["Token"]:
+    from markdown_it.token import Token
+
     for token in tokens:
         if token.type == "link_open":
             html = _link(str(token.attrs["href"]), "".join(_words(tokens)))
@@ -76,7 +105,7 @@ def _with_plain_links(tokens: Iterator[Token]) -> Iterator[Token]:
         elif token.type == "text":
             parts = enumerate(_BARE_ADDRESS.split(token.content))
             html = "".join(
-                _link(_markdown.normalizeLink(part), part) if odd % 2 else escape(part)
+                _link(_parser().normalizeLink(part), part) if odd % 2 else escape(part)
                 for odd, part in parts
             )
         else:
@@ -85,7 +114,7 @@ def _with_plain_links(tokens: Iterator[Token]) -> Iterator[Token]:
         yield Token("html_inline", "", 0, content=html)
 
 
-def _words(tokens: Iterator[Token]) -> Iterator[str]:
+def _words(tokens: Iterator["Token"]) -> Iterator[str]:
     for token in tokens:
         if token.type == "link_close":
             return
@@ -102,23 +131,6 @@ def _link(address: str, label: str) -> str:
     path = parts[2] or ""
     shown = parts[1] + (path if len(path) <= SHOWN_PATH else path[:SHOWN_PATH] + "…")
     return f"{link} <small>({escape(shown)})</small>"
-
-
-def to_html(text: str) -> str:
-    pass
-
-    return _render(text)
-
-
-_BLOCKS = ("p", "pre", "table", "hr", "h1", "h2", "h3", "h4", "h5", "h6")
-
-
-def to_plain_text(text: str) -> str:
-    # By way of HTML, which has the limits on how far a short text may grow.
-    writer = _PlainTextWriter()
-    writer.feed(to_html(text))
-    writer.close()
-    return re.sub(r"\n{3,}", "\n\n", "".join(writer.written)).strip()
 
 
 class _PlainTextWriter(HTMLParser):

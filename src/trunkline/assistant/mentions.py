@@ -1,4 +1,4 @@
-"""Connectors named in a message, as `@gmail` or `/gmail`."""
+"""Find the connectors that a message names, as `@gmail`, `/gmail` or in plain words."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ _MENTION = re.compile(r"(?<![^\s(\"'])[@/]([\w-]+)(?![\w-]*[/@]|[\w-]*\.\w)")
 
 
 def nameable(context: CallerContext) -> list[Connector]:
-    """Those that this caller can use here, or could after connecting."""
+    """Return the connectors that this caller can use here, or could after connecting."""
     return [
         connector
         for connector in context.granted()
@@ -21,17 +21,18 @@ def nameable(context: CallerContext) -> list[Connector]:
 
 
 def named(context: CallerContext, text: str, chips: Iterable[str] = ()) -> tuple[str, ...]:
+    """Return the ids of the nameable connectors that are mentioned in the text or in `chips`."""
     words = [*chips, *_MENTION.findall(text)]
     return _among(nameable(context), words) if words else ()
 
 
 def mentioned(connectors: list[Connector], text: str) -> tuple[str, ...]:
-    """Those of `connectors` that the text names, usable here or not."""
+    """Return the ids of those `connectors` that the text mentions, usable here or not."""
     return _among(connectors, _MENTION.findall(text))
 
 
 def in_words(connectors: list[Connector], text: str) -> tuple[str, ...]:
-    """Those of `connectors` whose name or id is in the text as plain words, as in "my mail"."""
+    """Return the ids of those `connectors` that the text names in words, as in "my mail"."""
     words = _spaced(text)
     return tuple(c.id for c in connectors if _spaced(c.name) in words or _spaced(c.id) in words)
 

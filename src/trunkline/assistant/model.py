@@ -1,59 +1,22 @@
-"""The chosen model. Its libraries take seconds to import, so a thread does that on first use."""
+"""Load the chosen model's client in a thread on first use, since the import takes seconds."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from trunkline.assistant import markdown, model_choice
-from trunkline.assistant.events import Answered, Image, Request
+from trunkline.assistant.events import Answered
 from trunkline.assistant.model_choice import ModelChoice
-from trunkline.assistant.schemas import Adapted, adapt
+from trunkline.assistant.prompts import ModelFailed, Prompt, ToolSpec
+from trunkline.assistant.schemas import adapt
 from trunkline.core import Core
 from trunkline.egress import Egress, Reach
-from trunkline.errors import Unavailable
 
 if TYPE_CHECKING:
     from trunkline.assistant.providers import Client
 
 TEST_SECONDS = 60
-ASK_AN_ADMIN = " An admin can check that under Model."
-
-
-class ModelFailed(Unavailable):
-    """`detail` is the provider's own text: for an admin's test, and never for a log."""
-
-    def __init__(self, message: str, detail: str = "") -> None:
-        super().__init__(message)
-        self.detail = detail
-
-
-class Rejected(ModelFailed):
-    """Turned away before a word was written, perhaps for something that can be left out."""
-
-
-class TooLong(Rejected):
-    pass
-
-
-class ToolSpec(NamedTuple):
-    description: str
-    adapted: Adapted
-
-
-class Result(NamedTuple):
-    request: Request
-    text: str
-    images: tuple[Image, ...] = ()
-
-
-Message = str | Answered | Result
-
-
-class Prompt(NamedTuple):
-    instructions: str
-    messages: Sequence[Message]
-    tools: dict[str, ToolSpec]
 
 
 class Model:
@@ -70,7 +33,7 @@ class Model:
         raise ModelFailed("No model has been set up yet. An admin can add one under Model.")
 
     def warm(self, choice: ModelChoice) -> "asyncio.Task[Client]":
-        """Starts loading this model's client, if that has not been done."""
+        """Start loading this model's client, unless that has been done."""
         if self._loading is None or self._loading[0] != choice:
             loading = asyncio.create_task(asyncio.to_thread(_load, choice, self._core.egress))
             self._loading = choice, loading
@@ -79,11 +42,12 @@ class Model:
     async def respond(
         self, choice: ModelChoice, prompt: Prompt, on_text: Callable[[str], None]
     ) -> Answered:
-        """`on_text` is given each new piece of the answer."""
+        """Send one prompt, passing each new piece of the answer's text to `on_text`."""
         client = await asyncio.shield(self.warm(choice))
         return await client.respond(prompt, on_text)
 
     async def test(self, choice: ModelChoice) -> None:
+        """Send a short prompt to a model that need not be saved. Raises `ModelFailed`."""
         await self._core.settings()
         client = await asyncio.to_thread(_load, choice, self._core.egress)
         try:
@@ -94,7 +58,7 @@ class Model:
 
 
 def short_prompt(choice: ModelChoice) -> Prompt:
-    """It offers a tool, since a model that takes none is of no use."""
+    """Return a minimal prompt. It has a tool, since a model that takes none is of no use."""
     schema = adapt({"type": "object", "properties": {"text": {"type": "string"}}}, choice.api)
     assert schema
     return Prompt("Be brief.", ["Say OK."], {"echo": ToolSpec("Repeats a text.", schema)})

@@ -1,4 +1,4 @@
-"""Which model the assistant uses, as an admin has set it."""
+"""Validate and store the admin's choice of model."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ from trunkline.identity import audit
 from trunkline.identity.names import clean_name
 from trunkline.settings import Section
 from trunkline.store import Tx
+
+ASK_AN_ADMIN = " An admin can check that under Model."
 
 
 class Provider(NamedTuple):
@@ -44,7 +46,10 @@ section = Section("model", ModelChoice)
 def checked(
     api: str, name: str, address: str = "", key: str = "", saved: ModelChoice | None = None
 ) -> ModelChoice:
-    """With no `key` the saved one is kept, but only for the address that it was entered for."""
+    """Validate and normalize a choice of model as an admin typed it.
+
+    An empty `key` keeps the saved one, but only for the address that it was entered for.
+    """
     known = next((known for known in PROVIDERS if known == api.strip().lower()), None)
     if known is None:
         raise Problem(f"The provider must be one of: {', '.join(PROVIDERS)}.", field="api")
@@ -72,7 +77,7 @@ def remove(tx: Tx) -> None:
         audit.record(tx, "removed the model", choice.name)
 
 
-# People paste the endpoint as often as its base, and each client adds its own ending.
+# People paste the endpoint as often as its base, and each client appends its own path.
 _ENDINGS: dict[Api, tuple[str, ...]] = {
     "openai": ("/responses", "/chat/completions"),
     "compatible": ("/chat/completions",),

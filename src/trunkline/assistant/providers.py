@@ -1,13 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Send one streamed request to a model's provider, and translate its answer or its error.
 
-The only code that imports pydantic-ai, and so is itself imported on first use.
-One streamed request to a model, from our messages and back.
-Each provider's own client, set up to send only what an admin entered.
-Why a model did not answer, in words that say what to do.
-One request that is answered from memory, and so reaches no provider.
-
-The clients build validators and resolve type hints during their first request. Rehearsed in the
-thread that loads them, that work neither stalls the event loop nor delays anyone's first message.
+This is the only module that imports pydantic-ai, so it is itself imported on first use.
 """
 
 import asyncio
@@ -27,8 +20,8 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from trunkline.assistant.events import Answered, Request
-from trunkline.assistant.model import ASK_AN_ADMIN, ModelFailed, Prompt, Rejected, Result, TooLong
-from trunkline.assistant.model_choice import ModelChoice
+from trunkline.assistant.model_choice import ASK_AN_ADMIN, ModelChoice
+from trunkline.assistant.prompts import ModelFailed, Prompt, Rejected, Result, TooLong
 from trunkline.assistant.schemas import Api
 from trunkline.errors import Problem
 from trunkline.protocol import Json, decode_json, encode_json
@@ -45,144 +38,16 @@ _KEY_HEADER = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
 _UNUSED = "unused"  # given no key, a client looks for one in the environment
 
 
-def _build_model(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
-    async def own_headers_only(request: httpx2.Request) -> None:
-        # The clients add keys, organisations and other headers from environment variables.
-        for name in set(request.headers) - _HEADERS:
-            del request.headers[name]
-        if header := _KEY_HEADER.get(choice.api):
-            request.headers[header] = choice.key
-        elif choice.key:
-            request.headers["authorization"] = f"Bearer {choice.key}"
-
-    http.event_hooks["request"].append(own_headers_only)
-    http.timeout = httpx2.Timeout(SILENCE_SECONDS)
-    return {"anthropic": _anthropic, "gemini": _gemini}.get(choice.api, _openai)(choice, http)
-
-
-def _openai(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
-    from openai.types import chat, responses
-    from pydantic_ai.models import openai
-    from pydantic_ai.profiles.openai import OpenAIModelProfile
-    from pydantic_ai.providers.openai import OpenAIProvider
-
-    provider = OpenAIProvider(choice.address, _UNUSED, http_client=http)
-    if choice.api == "compatible":
-        _build_validators(chat.ChatCompletionChunk)
-        # A gateway ends its stream cleanly even when its own source broke off.
-        strict = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
-        return openai.OpenAIChatModel(choice.name, provider=provider, profile=strict)
-    _build_validators(
-        responses.Response, responses.ResponseOutputItem, responses.ResponseStreamEvent
-    )
-    unstored = openai.OpenAIResponsesModelSettings(openai_store=False)
-    return openai.OpenAIResponsesModel(choice.name, provider=provider, settings=unstored)
-
-
-def _anthropic(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
-    from anthropic.types import beta
-    from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
-    from pydantic_ai.providers.anthropic import AnthropicProvider
-
-    provider = AnthropicProvider(api_key=_UNUSED, base_url=choice.address, http_client=http)
-    _build_validators(beta.BetaContentBlock, beta.BetaMessage, beta.BetaRawMessageStreamEvent)
-    # The others cache unasked. Marks on blocks, unlike one on the request, also pass a gateway.
-    cached = AnthropicModelSettings(
-        anthropic_cache_tool_definitions=True, anthropic_cache_messages=True
-    )
-    return AnthropicModel(choice.name, provider=provider, settings=cached)
-
-
-def _gemini(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
-    from google.genai import types
-    from pydantic_ai.models.google import GoogleModel
-    from pydantic_ai.providers.google import GoogleProvider
-
-    _build_validators(
-        types.Content, types.Tool, types.GenerateContentConfig, types.GenerateContentResponse
-    )
-    like_the_others = types.HttpRetryOptions(attempts=3, initial_delay=0.5, jitter=0.1)
-    provider = GoogleProvider(
-        api_key=_UNUSED, base_url=choice.address, http_client=http, retry_options=like_the_others
-    )
-    return GoogleModel(choice.name, provider=provider)
-
-
-def _build_validators(*shapes: object) -> None:
-    """Builds validators now, off the event loop. A rehearsal meets only those of plain text."""
-    for shape in shapes:
-        if isinstance(shape, type) and issubclass(shape, BaseModel):
-            shape.model_rebuild(raise_errors=False)
-        else:
-            _build_validators(*get_args(shape))
-
-
-log = logging.getLogger(__name__)
-
-WITHHELD = "The model's provider withheld the answer. Reword the message, or start a new chat."
-BROKE_OFF = "The model's answer broke off or could not be read. Try again."
-NO_ROOM = "The model used up the longest answer that it can write. Ask for less at once."
-# Local servers answer 500 to an image that their model cannot take.
-_REJECTIONS = (ai_errors.ModelRequestRejectedError, ai_errors.ModelServerError)
-
-
-def _as_model_failure(error: Exception, choice: ModelChoice) -> ModelFailed:
-    status = error.status_code if isinstance(error, ai_errors.ModelHTTPError) else 0
-    # Only the kind: a provider's text can quote the conversation.
-    log.warning("The model did not answer: %s %s", type(error).__name__, status or "")
-    detail = _provider_text(getattr(error, "body", None))
-    detail = (detail.replace(choice.key, "…") if choice.key else detail)[:500]
-    if isinstance(error, ai_errors.ModelContextWindowExceededError) or status == 413:
-        return TooLong(
-            "This is more than the model can take in at once. Ask for less, or start a new chat.",
-            detail,
-        )
-    is_rejection = isinstance(error, _REJECTIONS) and not error.in_stream
-    return (Rejected if is_rejection else ModelFailed)(_cause(error, status, choice), detail)
-
-
-def _cause(error: Exception, status: int, choice: ModelChoice) -> str:
-    if isinstance(error, ai_errors.ModelAuthenticationError) or status in (401, 403):
-        return f"The model's provider did not accept the API key.{ASK_AN_ADMIN}"
-    if isinstance(error, ai_errors.ModelQuotaExceededError) or status == 402:
-        return "The account at the model's provider is out of credit or quota. Tell an admin."
-    if isinstance(error, ai_errors.ModelNotFoundError) or status == 404:
-        return f"There is no model called {choice.name} at that address.{ASK_AN_ADMIN}"
-    if isinstance(error, ai_errors.ContentFilterError):
-        return WITHHELD
-    if isinstance(error, ai_errors.ModelRateLimitError):
-        wait = counted(math.ceil((error.retry_after or 60) / 60), "minute")
-        return f"The model's provider is limiting requests. Try again in {wait}."
-    if status >= 500:
-        return f"The model's provider is having trouble (HTTP {status}). Try again shortly."
-    if status >= 400:
-        return f"The model's provider refused the request (HTTP {status}).{ASK_AN_ADMIN}"
-    if status >= 300:
-        return f"The model's address redirects elsewhere, where the key is not sent.{ASK_AN_ADMIN}"
-    for cause in _causes(error):
-        if isinstance(cause, httpx2.TransportError):
-            return f"The model could not be reached. {cause}"
-    return BROKE_OFF
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__
-
-
-def _provider_text(body: object) -> str:
-    match body:
-        case {"error": inner} | {"message": inner} | [inner]:
-            return _provider_text(inner)
-    return body if isinstance(body, str) else ""
-
-
 LONGEST_ANSWER = 200_000
 LONGEST_UNSHOWN = 1_000_000  # reasoning and tool calls
 _TOOL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}")
 _OTHER_WORDS_FOR_STOP = ("eos", "eos_token")  # of some OpenAI-compatible servers, such as Together
 _RESPONSE = TypeAdapter(ai.ModelResponse)
+WITHHELD = "The model's provider withheld the answer. Reword the message, or start a new chat."
+BROKE_OFF = "The model's answer broke off or could not be read. Try again."
+NO_ROOM = "The model used up the longest answer that it can write. Ask for less at once."
+# Local servers answer 500 to an image that their model cannot take.
+_REJECTIONS = (ai_errors.ModelRequestRejectedError, ai_errors.ModelServerError)
 
 
 class Client:
@@ -191,6 +56,7 @@ class Client:
         self._model = _build_model(choice, http)
 
     async def respond(self, prompt: Prompt, on_text: Callable[[str], None]) -> Answered:
+        """Stream one answer. Raises `ModelFailed` unless it has text or whole tool calls."""
         try:
             response = await self._stream(prompt, on_text)
             for call in response.tool_calls:
@@ -310,6 +176,136 @@ def _request(call: ai.ToolCallPart, prompt: Prompt) -> Request:
     return Request(new_id(), call.tool_call_id, call.tool_name, arguments)
 
 
+def _build_model(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
+    """Build the provider's client so that it sends only the credentials that an admin entered."""
+
+    async def own_headers_only(request: httpx2.Request) -> None:
+        # The clients add keys, organisations and other headers from environment variables.
+        for name in set(request.headers) - _HEADERS:
+            del request.headers[name]
+        if header := _KEY_HEADER.get(choice.api):
+            request.headers[header] = choice.key
+        elif choice.key:
+            request.headers["authorization"] = f"Bearer {choice.key}"
+
+    http.event_hooks["request"].append(own_headers_only)
+    http.timeout = httpx2.Timeout(SILENCE_SECONDS)
+    return {"anthropic": _anthropic, "gemini": _gemini}.get(choice.api, _openai)(choice, http)
+
+
+def _openai(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
+    from openai.types import chat, responses
+    from pydantic_ai.models import openai
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    provider = OpenAIProvider(choice.address, _UNUSED, http_client=http)
+    if choice.api == "compatible":
+        _build_validators(chat.ChatCompletionChunk)
+        # A gateway ends its stream cleanly even when its own source broke off.
+        strict = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
+        return openai.OpenAIChatModel(choice.name, provider=provider, profile=strict)
+    _build_validators(
+        responses.Response, responses.ResponseOutputItem, responses.ResponseStreamEvent
+    )
+    unstored = openai.OpenAIResponsesModelSettings(openai_store=False)
+    return openai.OpenAIResponsesModel(choice.name, provider=provider, settings=unstored)
+
+
+def _anthropic(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
+    from anthropic.types import beta
+    from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    provider = AnthropicProvider(api_key=_UNUSED, base_url=choice.address, http_client=http)
+    _build_validators(beta.BetaContentBlock, beta.BetaMessage, beta.BetaRawMessageStreamEvent)
+    # Other providers cache by default. Per-block cache control also gets through a gateway.
+    cached = AnthropicModelSettings(
+        anthropic_cache_tool_definitions=True, anthropic_cache_messages=True
+    )
+    return AnthropicModel(choice.name, provider=provider, settings=cached)
+
+
+def _gemini(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
+    from google.genai import types
+    from pydantic_ai.models.google import GoogleModel
+    from pydantic_ai.providers.google import GoogleProvider
+
+    _build_validators(
+        types.Content, types.Tool, types.GenerateContentConfig, types.GenerateContentResponse
+    )
+    like_the_others = types.HttpRetryOptions(attempts=3, initial_delay=0.5, jitter=0.1)
+    provider = GoogleProvider(
+        api_key=_UNUSED, base_url=choice.address, http_client=http, retry_options=like_the_others
+    )
+    return GoogleModel(choice.name, provider=provider)
+
+
+def _build_validators(*shapes: object) -> None:
+    """Build the validators that `rehearse` does not reach, while still off the event loop."""
+    for shape in shapes:
+        if isinstance(shape, type) and issubclass(shape, BaseModel):
+            shape.model_rebuild(raise_errors=False)
+        else:
+            _build_validators(*get_args(shape))
+
+
+log = logging.getLogger(__name__)
+
+
+def _as_model_failure(error: Exception, choice: ModelChoice) -> ModelFailed:
+    """Turn a client library's exception into an error that tells the person what to do."""
+    status = error.status_code if isinstance(error, ai_errors.ModelHTTPError) else 0
+    # Only the kind: a provider's text can quote the conversation.
+    log.warning("The model did not answer: %s %s", type(error).__name__, status or "")
+    detail = _provider_text(getattr(error, "body", None))
+    detail = (detail.replace(choice.key, "…") if choice.key else detail)[:500]
+    if isinstance(error, ai_errors.ModelContextWindowExceededError) or status == 413:
+        return TooLong(
+            "This is more than the model can take in at once. Ask for less, or start a new chat.",
+            detail,
+        )
+    is_rejection = isinstance(error, _REJECTIONS) and not error.in_stream
+    return (Rejected if is_rejection else ModelFailed)(_cause(error, status, choice), detail)
+
+
+def _cause(error: Exception, status: int, choice: ModelChoice) -> str:
+    if isinstance(error, ai_errors.ModelAuthenticationError) or status in (401, 403):
+        return f"The model's provider did not accept the API key.{ASK_AN_ADMIN}"
+    if isinstance(error, ai_errors.ModelQuotaExceededError) or status == 402:
+        return "The account at the model's provider is out of credit or quota. Tell an admin."
+    if isinstance(error, ai_errors.ModelNotFoundError) or status == 404:
+        return f"There is no model called {choice.name} at that address.{ASK_AN_ADMIN}"
+    if isinstance(error, ai_errors.ContentFilterError):
+        return WITHHELD
+    if isinstance(error, ai_errors.ModelRateLimitError):
+        wait = counted(math.ceil((error.retry_after or 60) / 60), "minute")
+        return f"The model's provider is limiting requests. Try again in {wait}."
+    if status >= 500:
+        return f"The model's provider is having trouble (HTTP {status}). Try again shortly."
+    if status >= 400:
+        return f"The model's provider refused the request (HTTP {status}).{ASK_AN_ADMIN}"
+    if status >= 300:
+        return f"The model's address redirects elsewhere, where the key is not sent.{ASK_AN_ADMIN}"
+    for cause in _causes(error):
+        if isinstance(cause, httpx2.TransportError):
+            return f"The model could not be reached. {cause}"
+    return BROKE_OFF
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
+
+
+def _provider_text(body: object) -> str:
+    match body:
+        case {"error": inner} | {"message": inner} | [inner]:
+            return _provider_text(inner)
+    return body if isinstance(body, str) else ""
+
+
 _ABOUT = {"id": "rehearsal", "model": "rehearsal", "created": 1, "created_at": 1}
 _MESSAGE = {"type": "message", "id": "message", "role": "assistant", "content": []}
 _USAGE = {"usage": {"input_tokens": 1, "output_tokens": 1}}
@@ -333,6 +329,11 @@ _STREAMS: dict[Api, list[Json]] = {
 
 
 def rehearse(choice: ModelChoice, prompt: Prompt) -> str:
+    """Warm up the client library with a request that is answered from memory.
+
+    The libraries build validators and resolve type hints during their first request. Done in the
+    loading thread, that work neither stalls the event loop nor delays anyone's first message.
+    """
     stream = b"".join(map(_event, _STREAMS[choice.api]))
     headers = {"content-type": "text/event-stream"}
     in_memory = httpx2.MockTransport(

@@ -9,7 +9,7 @@ conversation_rows = Table(
     metadata,
     Column("id", Text, primary_key=True),
     reference("person_id", "people.id"),
-    Column("context", Text, nullable=False),  # what its approvals and private marks belong to
+    Column("context", Text, nullable=False),  # the key of its approvals and its taint
     sealed("title", nullable=True),  # only those of the web chat have one, and are listed
     # No foreign key: without its workspace a conversation must not widen to all of them.
     Column("workspace_id", Text),

@@ -1,8 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Make the model's tool calls, and pause the turn when one needs the person.
 
-Carries out one request of the model's, so that no crash or retry can make a change twice.
-The tools that Trunkline answers itself: search, connect and activate.
-A turn pauses at a card: a Connect card, an approval or a server's question.
+A step is recorded before each call, so that no crash or retry can make a change twice.
 """
 
 from collections.abc import Sequence
@@ -27,7 +25,7 @@ from trunkline.calls import (
 )
 from trunkline.calls.builtins import CONNECT, SEARCH
 from trunkline.calls.outcomes import Cause, Waiting, unknown
-from trunkline.connections import AccountState as ConnectionState
+from trunkline.connections import AccountState
 from trunkline.connectors import Connector
 from trunkline.core import Core
 from trunkline.identity import Caller
@@ -36,91 +34,7 @@ from trunkline.protocol import Json
 CONNECT_SECONDS = 30 * 60
 
 
-def pause_if_needed(step: Step, context: CallerContext, now: float) -> Step:
-    """The step as one that waits, if its outcome is something that this person can settle."""
-    if isinstance(step.outcome, Waiting):
-        return replace(step, waits_until=step.outcome.expires_at)
-    if isinstance(step.outcome, NeedsConnection) and step.outcome.url:
-        sign_ins = _sign_ins(context, step.outcome.connector)
-        return replace(step, waits_until=now + CONNECT_SECONDS, sign_ins=sign_ins)
-    return step
-
-
-async def is_settled(core: Core, caller: Caller, step: Step) -> bool:
-    """Read from the rows themselves, so it does not matter where the person acted."""
-    if core.clock.now() >= (step.waits_until or 0):
-        return True
-    if isinstance(step.outcome, Waiting):
-        row = await core.db.read(pending.status, step.outcome.id, caller.person_id)
-        return row is None or pending.is_decided(row)
-    return _has_connected(await core.pipeline.open(caller), step)
-
-
-def connect_timed_out(step: Step, context: CallerContext) -> Refused | None:
-    """For a Connect card that has ended with no sign-in."""
-    if isinstance(step.outcome, NeedsConnection) and not _has_connected(context, step):
-        return not_connected(step.outcome)
-    return None
-
-
-def not_connected(need: NeedsConnection) -> Refused:
-    return Refused(need.reason, f"{need.connector_name} was not connected. Go on without it.")
-
-
-def _account_name(context: CallerContext, connector: Connector, label: str | None) -> str | None:
-    """None for the person's only account, which needs no naming."""
-    accounts = context.accounts(connector)
-    for account in accounts if len(accounts) > 1 else ():
-        if account.label == label:
-            return context.account_name(context.judge_connector(connector, account))
-    return None
-
-
-def _has_connected(context: CallerContext, step: Step) -> bool:
-    return not set(_sign_ins(context, step.connector)) <= set(step.sign_ins)
-
-
-def _sign_ins(context: CallerContext, connector_id: str) -> tuple[str, ...]:
-    """A demand for more scope leaves a connection working, but each sign-in makes a new id."""
-    connector = context.connector(connector_id)
-    accounts = context.accounts(connector) if connector else ()
-    return tuple(a.id for a in accounts if a.state is ConnectionState.WORKING)
-
-
 BUILTIN_TOOLS = (SEARCH, CONNECT, ACTIVATE)
-
-
-async def _run_builtin(
-    core: Core, context: CallerContext, request: Request, arguments: Json
-) -> Step:
-    call = Call(SEARCH if request.name == SEARCH else CONNECT, arguments)
-    outcome = await core.pipeline.run(context, call)
-    if request.name == SEARCH:
-        return Step(key=request.key, title="Search tools", outcome=_text_only(outcome))
-    title = "Connect" if request.name == CONNECT else "Activate"
-    wanted = str(arguments.get("connector")).strip().lower()
-    if (connector := context.connector(wanted)) is None:
-        return Step(key=request.key, title=title, outcome=outcome)
-    label = outcome.account if isinstance(outcome, NeedsConnection) else None
-    return Step(
-        key=request.key,
-        title=title,
-        connector=connector.id,
-        connector_name=connector.name,
-        icon_path=connector.icon_path,
-        account=_account_name(context, connector, label),
-        outcome=outcome,
-        activates=connector.id if request.name == ACTIVATE else None,
-    )
-
-
-def _text_only(outcome: Outcome) -> Outcome:
-    """The step is stored, and its text already says all that was found."""
-    if isinstance(outcome, Answer):
-        return replace(outcome, result={"content": outcome.result["content"]})
-    return outcome
-
-
 _NOT_AN_OBJECT = Refused(Cause.INVALID_ARGUMENTS, "The arguments must be one JSON object.")
 _REPEATED = Refused(
     Cause.REPEATED,
@@ -132,7 +46,7 @@ _REPEATED = Refused(
 async def run(
     core: Core, context: CallerContext, journal: Journal, request: Request, before: Step | None
 ) -> Step:
-    """The request's next step. `before` is where an earlier try, on any node, left it."""
+    """Make one call and return its step. `before` is where an earlier try, on any node, left it."""
     if before and before.changes and before.outcome is None:
         return replace(before, outcome=unknown("Trunkline was interrupted during this call."))
     started = perf_counter()
@@ -163,13 +77,14 @@ def call_of(request: Request) -> Call | Refused:
 async def refuse(
     core: Core, context: CallerContext, request: Request, step: Step | None, refused: Refused
 ) -> Step:
-    """A request that the broker never sees has its activity row all the same."""
+    """Refuse a request without running it, and still record it in the activity log."""
     call = call_of(request)
     asked = call if isinstance(call, Call) else Call(request.name)
     return closed(request, step, await core.pipeline.turn_away(context.caller, asked, refused))
 
 
 def closed(request: Request, step: Step | None, outcome: Outcome) -> Step:
+    """Return the final step of a request, with this outcome."""
     return (step or Step(key=request.key, title=request.name[:100])).ended(outcome)
 
 
@@ -189,7 +104,7 @@ def _begun(context: CallerContext, request: Request, call: Call, action: Action 
 
 
 def _leaves_it_open(outcome: Outcome) -> bool:
-    """A server may go on with a change although its question was never answered."""
+    """Whether the change may still happen: a server can go on after an unanswered elicitation."""
     return isinstance(outcome, Refused) and outcome.reason != Cause.DENIED
 
 
@@ -202,3 +117,90 @@ def _was_sent(call: Call, turn: Sequence[Event]) -> bool:
             if isinstance(step.outcome, Unknown) or (made and request.key not in recent):
                 return True
     return False
+
+
+async def _run_builtin(
+    core: Core, context: CallerContext, request: Request, arguments: Json
+) -> Step:
+    """Run the search, connect or activate tool."""
+    call = Call(SEARCH if request.name == SEARCH else CONNECT, arguments)
+    outcome = await core.pipeline.run(context, call)
+    if request.name == SEARCH:
+        return Step(key=request.key, title="Search tools", outcome=_text_only(outcome))
+    title = "Connect" if request.name == CONNECT else "Activate"
+    wanted = str(arguments.get("connector")).strip().lower()
+    if (connector := context.connector(wanted)) is None:
+        return Step(key=request.key, title=title, outcome=outcome)
+    label = outcome.account if isinstance(outcome, NeedsConnection) else None
+    return Step(
+        key=request.key,
+        title=title,
+        connector=connector.id,
+        connector_name=connector.name,
+        icon_path=connector.icon_path,
+        account=_account_name(context, connector, label),
+        outcome=outcome,
+        activates=connector.id if request.name == ACTIVATE else None,
+    )
+
+
+def _text_only(outcome: Outcome) -> Outcome:
+    """Drop a search's structured content, which repeats its text, before it is stored."""
+    if isinstance(outcome, Answer):
+        return replace(outcome, result={"content": outcome.result["content"]})
+    return outcome
+
+
+def _account_name(context: CallerContext, connector: Connector, label: str | None) -> str | None:
+    """Return the account's display name, or None if it is the person's only one."""
+    accounts = context.accounts(connector)
+    for account in accounts if len(accounts) > 1 else ():
+        if account.label == label:
+            return context.account_name(context.judge_connector(connector, account))
+    return None
+
+
+def pause_if_needed(step: Step, context: CallerContext, now: float) -> Step:
+    """Mark the step as waiting, if it needs a connection, an approval or an answer."""
+    if isinstance(step.outcome, Waiting):
+        return replace(step, waits_until=step.outcome.expires_at)
+    if isinstance(step.outcome, NeedsConnection) and step.outcome.url:
+        sign_ins = _sign_ins(context, step.outcome.connector)
+        return replace(step, waits_until=now + CONNECT_SECONDS, sign_ins=sign_ins)
+    return step
+
+
+async def is_settled(core: Core, caller: Caller, step: Step) -> bool:
+    """Whether a paused step can go on. It reads the database, so the person can act anywhere."""
+    if core.clock.now() >= (step.waits_until or 0):
+        return True
+    if isinstance(step.outcome, Waiting):
+        row = await core.db.read(pending.status, step.outcome.id, caller.person_id)
+        return row is None or pending.is_decided(row)
+    return _has_connected(await core.pipeline.open(caller), step)
+
+
+def connect_timed_out(step: Step, context: CallerContext) -> Refused | None:
+    """Return a refusal if the step waited for a connection and the person made none."""
+    if isinstance(step.outcome, NeedsConnection) and not _has_connected(context, step):
+        return not_connected(step.outcome)
+    return None
+
+
+def not_connected(need: NeedsConnection) -> Refused:
+    return Refused(need.reason, f"{need.connector_name} was not connected. Go on without it.")
+
+
+def _has_connected(context: CallerContext, step: Step) -> bool:
+    return not set(_sign_ins(context, step.connector)) <= set(step.sign_ins)
+
+
+def _sign_ins(context: CallerContext, connector_id: str) -> tuple[str, ...]:
+    """Return the ids of the person's working connections to this connector.
+
+    Each sign-in makes a new id. That is how a step-up for more scope is noticed, since the
+    connection works both before and after it.
+    """
+    connector = context.connector(connector_id)
+    accounts = context.accounts(connector) if connector else ()
+    return tuple(a.id for a in accounts if a.state is AccountState.WORKING)

@@ -1,4 +1,4 @@
-"""The moves of a chat's turn. Only the holder of its lease can add to a running one.
+"""The state changes of a web chat's turn. Only the lease holder can add to a running turn.
 
 idle ──▶ running ◀──▶ waiting, and from either back to idle
 """
@@ -11,7 +11,7 @@ from sqlalchemy import select
 from trunkline.assistant import conversations, events, tool_calls
 from trunkline.assistant.conversations import Conversation, ConversationState
 from trunkline.assistant.events import Answered, Event, Notice, Retried, Said, Step
-from trunkline.assistant.tables import conversation_rows as table
+from trunkline.assistant.tables import conversation_rows
 from trunkline.calls import NeedsConnection, Refused, pending
 from trunkline.calls.outcomes import Cause, unknown
 from trunkline.errors import Problem
@@ -29,6 +29,9 @@ _CANCELLED = Refused(Cause.CANCELLED, "This call was cancelled.")
 _BUSY = "The assistant is still answering. Wait for it, or stop it."
 
 
+_IS_OPEN = conversation_rows.c.state.in_([ConversationState.RUNNING, ConversationState.WAITING])
+
+
 class Lease(NamedTuple):
     conversation: Conversation
     log: list[Event]
@@ -39,7 +42,7 @@ class LeaseLost(Exception):
 
 
 def begin(tx: Tx, caller: Caller, said: Said) -> Lease:
-    """In `caller.conversation`, or a new one. A card that still waits is dropped."""
+    """Start a turn in `caller.conversation` or a new one, cancelling any paused turn."""
     conversation_id = caller.conversation or conversations.create(tx, caller.person_id, said.text)
     conversation = _locked(tx, conversation_id, caller.person_id)
     _check_room(tx, conversation)
@@ -58,7 +61,7 @@ def retry(tx: Tx, conversation_id: str, person_id: str) -> Lease:
 
 
 def set_mode(tx: Tx, caller: Caller) -> None:
-    """Only between turns: a running one would not follow."""
+    """Set the workspace and read-only mode. Refused during a turn, which would not see it."""
     conversation = _locked(tx, caller.conversation or "", caller.person_id)
     if conversation.state is not ConversationState.IDLE:
         raise Problem(_BUSY)
@@ -68,12 +71,13 @@ def set_mode(tx: Tx, caller: Caller) -> None:
 
 
 def resume(tx: Tx, seen: Conversation) -> Lease | None:
-    """For one whose card is settled or whose lease has run out, unless it has moved since."""
+    """Lease a paused or abandoned turn, unless it has changed since it was read as `seen`."""
     conversation = _locked(tx, seen.id, seen.person_id)
     return _lease(tx, conversation) if conversation == seen else None
 
 
 def skip_connecting(tx: Tx, conversation_id: str, person_id: str) -> Lease | None:
+    """Resume a turn that waits for a connection, telling the model to go on without it."""
     conversation = _locked(tx, conversation_id, person_id)
     step = waiting_step(tx, conversation)
     if not (step and isinstance(step.outcome, NeedsConnection)):
@@ -83,6 +87,7 @@ def skip_connecting(tx: Tx, conversation_id: str, person_id: str) -> Lease | Non
 
 
 def waiting_step(tx: Tx, conversation: Conversation) -> Step | None:
+    """Return the step at which the conversation is paused, if it is."""
     if conversation.state is not ConversationState.WAITING:
         return None
     last = conversations.log(tx, conversation.id, conversation.length - 1)[:1]
@@ -90,15 +95,15 @@ def waiting_step(tx: Tx, conversation: Conversation) -> Step | None:
 
 
 def record(tx: Tx, held: Conversation, added: Sequence[Event], draft: str = "") -> None:
-    """Adds these events, if any, and renews the lease."""
-    sealed = tx.vault.seal(table.c.draft, held.id, draft) if draft else None
+    """Append these events, store the draft and renew the lease. Raises `LeaseLost`."""
+    sealed = tx.vault.seal(conversation_rows.c.draft, held.id, draft) if draft else None
     _as_holder(tx, held, held_until=tx.now + LEASE_SECONDS, draft=sealed)
     if added:
         conversations.append(tx, held.id, added)
 
 
 def release(tx: Tx, held: Conversation, state: ConversationState) -> None:
-    """As RUNNING, it is left for the next node that looks."""
+    """Give up the lease. A turn that is released as RUNNING is resumed by another node."""
     _as_holder(tx, held, state=state, holder=None, held_until=0)
 
 
@@ -114,7 +119,10 @@ def stop(
     notice: Notice = STOPPED,
     written: tuple[int, str] | None = None,
 ) -> None:
-    """`written` is a draft newer than the stored one, with the number of events before it."""
+    """End the turn, keeping what the model has written so far.
+
+    `written` is a draft newer than the stored one, with the number of events before it.
+    """
     conversation = _locked(tx, conversation_id, person_id)
     if conversation.state is ConversationState.IDLE:
         return
@@ -131,24 +139,21 @@ def delete(tx: Tx, conversation_id: str, person_id: str) -> None:
 
 
 def unleased(tx: Tx) -> list[tuple[Conversation, Step | None]]:
-    """The open turns that no node is running, each with its card."""
-    open_ones = conversations.where(tx, _IS_OPEN, table.c.held_until <= tx.now)
+    """Return the open turns that no node is running, each with the step that it waits at."""
+    open_ones = conversations.where(tx, _IS_OPEN, conversation_rows.c.held_until <= tx.now)
     return [(conversation, waiting_step(tx, conversation)) for conversation in open_ones]
 
 
 def watch_again(tx: Tx) -> None:
-    """The watching job exists only while a turn is open, so an idle node writes nothing."""
+    """Queue the watch job again only if a turn is open, so that an idle node writes nothing."""
     tx.lock(WATCH)
     jobs.cancel(tx, WATCH)
-    if tx.first(select(table.c.id).where(_IS_OPEN).limit(1)):
+    if tx.first(select(conversation_rows.c.id).where(_IS_OPEN).limit(1)):
         jobs.enqueue(tx, WATCH, key=WATCH, due_at=tx.now + 1)
 
 
-_IS_OPEN = table.c.state.in_([ConversationState.RUNNING, ConversationState.WAITING])
-
-
 def _locked(tx: Tx, conversation_id: str, person_id: str) -> Conversation:
-    tx.execute(select(table.c.id).filter_by(id=conversation_id).with_for_update())
+    tx.execute(select(conversation_rows.c.id).filter_by(id=conversation_id).with_for_update())
     return conversations.get(tx, conversation_id, person_id)
 
 
@@ -157,7 +162,7 @@ def _check_room(tx: Tx, conversation: Conversation) -> None:
         raise Problem(_BUSY)
     if conversation.length >= MOST_EVENTS:
         raise Problem("This chat is as long as one can be. Start a new chat.")
-    running = select(table.c.id).filter_by(
+    running = select(conversation_rows.c.id).filter_by(
         person_id=conversation.person_id, state=ConversationState.RUNNING
     )
     if len(tx.all(running)) >= MOST_RUNNING:
@@ -181,13 +186,13 @@ def _lease(tx: Tx, conversation: Conversation, **values: object) -> Lease:
 
 
 def _as_holder(tx: Tx, held: Conversation, **values: object) -> None:
-    still_held = table.update().filter_by(id=held.id, holder=held.holder)
+    still_held = conversation_rows.update().filter_by(id=held.id, holder=held.holder)
     if tx.execute(still_held.values(values)).rowcount != 1:
         raise LeaseLost
 
 
 def _close(tx: Tx, conversation: Conversation) -> list[Event]:
-    """Withdraws what waits for the person, and returns an ending for each open request."""
+    """Cancel what waits for the person, and return a final step for each open request."""
     pending.cancel_all(tx, conversation.person_id, conversation.context)
     turn = events.last_turn(conversations.log(tx, conversation.id))
     return [

@@ -1,16 +1,16 @@
-"""One question and its answer, for the surfaces where nobody can answer a card."""
+"""Answer one prompt on a surface where nobody is there to connect, approve or answer."""
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from trunkline.assistant import conversations, events, loop, mentions, tool_calls
-from trunkline.assistant.events import Answered, Event, Journal, Notice, Said
+from trunkline.assistant.events import Answered, Event, Journal, Notice, Said, Step
 from trunkline.assistant.model import Model
-from trunkline.assistant.tables import conversation_events
-from trunkline.assistant.tables import conversation_rows as table
+from trunkline.assistant.tables import conversation_events, conversation_rows
 from trunkline.calls import (
     Answer,
     Call,
+    Failed,
     NeedsApproval,
     NeedsConnection,
     NeedsInput,
@@ -81,8 +81,22 @@ async def ask(
 
 
 def forget(tx: Tx, caller: Caller) -> None:
-    tx.execute(table.delete().filter_by(person_id=caller.person_id, context=caller.context))
+    tx.execute(
+        conversation_rows.delete().filter_by(person_id=caller.person_id, context=caller.context)
+    )
     clients.end_context(tx, caller.person_id, caller.context)
+
+
+def source_connectors(tx: Tx, caller: Caller) -> tuple[str, ...]:
+    """Return the connectors whose content the caller's remembered conversation may hold.
+
+    Taint counts too: it outlasts the turn that caused it, and later answers may quote that turn.
+    """
+    steps = (event for event in _recall(tx, caller) if isinstance(event, Step))
+    found = {step.connector for step in steps if isinstance(step.outcome, Answer | Failed)}
+    tainted_by = taint.read(tx, caller.person_id, caller.context).sources
+    found.update(each.partition(" ")[0] for each in tainted_by if not each.startswith("external:"))
+    return tuple(sorted(found - {""}))
 
 
 def _within(text: str, longest: int) -> str:
@@ -97,7 +111,9 @@ def _taint(tx: Tx, caller: Caller, sources: list[str]) -> None:
 
 
 def _stored(tx: Tx, caller: Caller) -> list[conversations.Conversation]:
-    own = (table.c.person_id == caller.person_id) & (table.c.context == caller.context)
+    own = (conversation_rows.c.person_id == caller.person_id) & (
+        conversation_rows.c.context == caller.context
+    )
     return conversations.where(tx, own)
 
 
@@ -106,10 +122,10 @@ def _recall(tx: Tx, caller: Caller) -> list[Event]:
 
 
 def _remember(tx: Tx, caller: Caller, turn: list[Event]) -> None:
-    """A whole turn at once, so that two which overlap cannot interleave."""
+    """Store a whole turn at once, so that two overlapping turns cannot interleave."""
     own = {"person_id": caller.person_id, "context": caller.context}
     tx.lock(f"conversation:{caller.person_id}/{caller.context}")
-    tx.insert_new(table, id=new_id(), updated_at=tx.now, **own)
+    tx.insert_new(conversation_rows, id=new_id(), updated_at=tx.now, **own)
     (row,) = _stored(tx, caller)
     kept = events.turns(conversations.log(tx, row.id))[1 - REMEMBERED_TURNS :]
     too_old = conversation_events.c.number < row.length - sum(map(len, kept))
