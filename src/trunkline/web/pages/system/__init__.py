@@ -11,8 +11,7 @@ from starlette.responses import JSONResponse, Response
 
 from trunkline import settings
 from trunkline.assistant import ModelFailed, model_choice
-from trunkline.assistant.model import ASK_AN_ADMIN
-from trunkline.assistant.model_choice import PROVIDERS, ModelChoice
+from trunkline.assistant.model_choice import ASK_AN_ADMIN, PROVIDERS, ModelChoice
 from trunkline.errors import Problem
 from trunkline.identity.signin import admission, oidc, provider
 from trunkline.operations import nodes
