@@ -1,4 +1,4 @@
-"""The pages. Each folder under `pages` holds route modules beside their templates."""
+"""The web pages. Each folder under `pages` holds its routes beside their templates."""
 
 from trunkline.web.application import create
 from trunkline.web.page import Page

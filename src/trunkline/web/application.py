@@ -1,4 +1,4 @@
-"""Builds the web application from the page folders."""
+"""Build the FastAPI application that serves the pages."""
 
 import importlib
 import pkgutil
@@ -18,10 +18,11 @@ from trunkline.web.security import SecurityHeaders
 
 
 def create(core: Core, features: Features) -> FastAPI:
+    """Return the application, with every route found under `pages`."""
     app = FastAPI(
         openapi_url=None,
         redirect_slashes=False,
-        # It would export addresses and exception texts, and some of those are secrets.
+        # FastAPI's telemetry would export URLs and exception texts, which can hold secrets.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.core, app.state.features = core, features
@@ -36,6 +37,7 @@ def create(core: Core, features: Features) -> FastAPI:
 
 
 def guarded_routes(router: APIRouter) -> Iterator[GuardedRoute]:
+    """Yield the router's routes, and raise if one has no access level."""
     for route in router.routes:
         if not isinstance(route, GuardedRoute):
             raise TypeError(
@@ -46,6 +48,7 @@ def guarded_routes(router: APIRouter) -> Iterator[GuardedRoute]:
 
 
 def _routers() -> Iterator[APIRouter]:
+    """Import every module under `pages`, and yield each router that they define once."""
     found: dict[int, APIRouter] = {}
     for module in pkgutil.walk_packages(pages.__path__, f"{pages.__name__}."):
         for value in vars(importlib.import_module(module.name)).values():
@@ -55,5 +58,5 @@ def _routers() -> Iterator[APIRouter]:
 
 
 def _fixed_segments_first(route: GuardedRoute) -> list[bool]:
-    """So that `/things/new` wins over `/things/{id}`, whichever folder each is in."""
+    """Return a sort key under which `/things/new` is matched before `/things/{id}`."""
     return [segment.startswith("{") for segment in route.path.split("/")]

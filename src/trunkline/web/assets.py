@@ -1,4 +1,4 @@
-"""Style sheets, scripts and images, served under a hash of their content."""
+"""Serve style sheets, scripts and images at URLs that contain a hash of their content."""
 
 import hashlib
 from functools import cache
@@ -24,7 +24,7 @@ def files() -> dict[str, bytes]:
 
 @cache
 def version() -> str:
-    """One hash for all files, so that modules can import each other by relative path."""
+    """Return one hash for all the files, so that scripts can import each other by relative path."""
     return hashlib.sha256(repr(files()).encode()).hexdigest()[:12]
 
 
@@ -36,7 +36,10 @@ def url(path: str) -> str:
 
 @cache
 def beside(template: str) -> list[str]:
-    """The files of a page: those named after its folder, then those named after its template."""
+    """Return the URLs of a template's own CSS and JavaScript.
+
+    These are the files named after its folder, followed by those named after the template.
+    """
     path = PurePosixPath("pages", template)
     stems = dict.fromkeys([path.parent / path.parent.name, path.with_suffix("")])
     names = [f"{stem}{suffix}" for stem in stems for suffix in (".css", ".js")]
@@ -47,11 +50,11 @@ async def _serve(request: Request) -> Response:
     path = request.path_params["path"]
     if path not in files():
         raise HTTPException(404)
-    # During an upgrade one node may be asked for another's version; that answer must not be kept.
+    # During an upgrade a node may be asked for another version. That answer must not be cached.
     is_ours = request.path_params["version"] == version()
     headers = {"cache-control": "public, max-age=31536000, immutable"} if is_ours else {}
     return Response(files()[path], 200, headers, MEDIA_TYPES[PurePosixPath(path).suffix])
 
 
-# The one unguarded route. It needs no database, so even the page about an outage has its styles.
+# The only route with no access check. It needs no database, so the outage page has its styles.
 ROUTE = Route("/assets/{version}/{path:path}", _serve)

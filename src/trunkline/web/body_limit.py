@@ -1,4 +1,4 @@
-"""Refuses a request body that is too large before it is read whole, so that its sender hears."""
+"""Refuse an oversized request body before it is read whole, in a way that the client can see."""
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -10,6 +10,7 @@ MEGABYTE = 1024 * 1024
 
 
 def limited(request: Request, megabytes: int) -> Request:
+    """Return the request, wrapped so that reading more than `megabytes` raises a 413."""
     too_large = HTTPException(413, f"That is more than {megabytes} MB in all. Send less.")
     room = megabytes * MEGABYTE
     if int(request.headers.get("content-length", 0)) > room:
@@ -27,7 +28,11 @@ def limited(request: Request, megabytes: int) -> Request:
 
 
 class Lingering:
-    """Lingers over any answer that comes before the whole request: too large, or signed out."""
+    """Middleware that drains the unread request body when the response is sent early.
+
+    Closing with unread data resets the connection, so the client would never see a 413 or a
+    redirect to the sign-in page.
+    """
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app

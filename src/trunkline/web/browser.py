@@ -1,4 +1,4 @@
-"""What Trunkline keeps in a browser: its secret, a device cookie, and the next page's message."""
+"""Read and write Trunkline's cookies: the session secret, the device cookie and flash messages."""
 
 import base64
 import hashlib
@@ -15,7 +15,7 @@ from trunkline.clock import DAY
 SESSION = "trunkline_session"
 DEVICE = "trunkline_device"
 FLASH = "trunkline_flash"
-# The session's own row decides when it ends; the cookie only has to outlast it.
+# A session's expiry is in the database. The cookie only has to last at least as long.
 COOKIE_SECONDS = 90 * DAY
 LONGEST_FLASH = 600
 
@@ -27,7 +27,11 @@ class Flash:
 
 
 class Browser:
-    """Every browser holds a random secret. Signing in replaces it with one the database knows."""
+    """The cookies of one request, and those to set on its response.
+
+    Every browser holds a random secret, which also keys its CSRF token. Signing in replaces it with
+    the secret of a session in the database.
+    """
 
     def __init__(self, request: Request, *, https: bool) -> None:
         self._https = https
@@ -41,28 +45,31 @@ class Browser:
 
     @property
     def id(self) -> str:
-        """Names this browser until it signs in or out. Safe to store; works for strangers too."""
+        """An id for this browser that is safe to store. It changes at sign-in and sign-out."""
         return self._sign("id")
 
     def csrf_token(self) -> str:
         return self._sign("csrf")
 
     def issued(self, csrf_token: str) -> bool:
+        """Return whether this CSRF token was issued to this browser."""
         return bool(self.secret) and _same(csrf_token, self.csrf_token())
 
     def replace_secret(self, secret: str | None = None) -> None:
         self.secret = self._outgoing[SESSION] = secret or secrets.token_urlsafe(32)
 
     def remember_device(self, cookie: str) -> None:
-        """Keeps the proof of an earlier sign-in, which outlasts signing out."""
+        """Set the cookie that proves an earlier sign-in. It is kept after signing out."""
         self.device = self._outgoing[DEVICE] = cookie
 
     def flash(self, message: str, tone: str) -> None:
+        """Set a message for the next page to show. It is signed, so nobody else can plant one."""
         as_json = json.dumps([message[:LONGEST_FLASH], tone], ensure_ascii=False)
         body = base64.urlsafe_b64encode(as_json.encode()).decode().rstrip("=")
         self._outgoing[FLASH] = f"{body}.{self._sign('flash ' + body)}"
 
     def take_flash(self) -> Flash | None:
+        """Return the pending flash message if its signature is valid, and clear it."""
         body, _, signature = self._cookies.get(self._prefix + FLASH, "").partition(".")
         if not body:
             return None

@@ -1,4 +1,4 @@
-"""Turns a problem into an answer: the form again, the sign-in page, an error page, or JSON."""
+"""Turn errors into responses: the form again, a redirect to sign-in, an error page, or JSON."""
 
 from urllib.parse import urlencode
 
@@ -33,6 +33,7 @@ TITLES = {
 
 
 async def answer(page: PageRequest, problem: Problem) -> Response:
+    """Return the response for a `Problem` that a route raised."""
     status = next((code for kind, code in STATUSES.items() if isinstance(problem, kind)), 422)
     if _wants_json(page.request):
         return JSONResponse({"error": problem.message, "field": problem.field}, status)
@@ -47,7 +48,7 @@ async def answer(page: PageRequest, problem: Problem) -> Response:
 
 
 async def outside_a_handler(request: Request, error: Exception) -> Response:
-    """Answers for unknown addresses, malformed requests and faults of our own."""
+    """Return the response for an unknown URL, a malformed request or an unexpected exception."""
     status, message = _describe(error)
     if _wants_json(request):
         response: Response = JSONResponse({"error": message, "field": None}, status)

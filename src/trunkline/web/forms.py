@@ -1,9 +1,12 @@
-"""Reads a posted form, merges it with what was saved meanwhile, and redraws it after an error.
+"""Read a posted form, merge it with what was saved meanwhile, and render it again after an error.
 
 A browser posts every field, so a page left open would write its old values over newer ones. To
 prevent that, a form whose fields were given saved values carries them in `_shown`. Before its
 handler runs, its page is rendered again to learn what is saved now, and `merge` does a three-way
-merge. A form gets this by using the `ui` field macros; its handler needs to do nothing.
+merge. A form gets this by using the `ui` field macros.
+
+The merge runs just before the handler's transaction, not inside it. So a handler that edits shared
+state writes `only_touched` fields, or compares with `merged_with` in its transaction.
 """
 
 import re
@@ -25,7 +28,7 @@ class EditConflict(Problem):
 
 
 class Form:
-    """What was posted. A field that is absent reads as empty."""
+    """The fields of a posted form. A field that is absent reads as empty."""
 
     def __init__(self, data: FormData | None = None, untouched: frozenset[str] = frozenset()):
         self.data = data or FormData()
@@ -35,7 +38,7 @@ class Form:
         return name in self.data
 
     def touched(self, name: str) -> bool:
-        """Whether the user changed this field. A post without `_shown` means all that it says."""
+        """Return whether the user changed this field. Without `_shown`, every field counts."""
         return name not in self._untouched
 
     def only_touched(self, **values: Any) -> dict[str, Any]:
@@ -43,11 +46,11 @@ class Form:
         return {name: value for name, value in values.items() if self.touched(name)}
 
     def all(self, name: str) -> list[str]:
-        """Every value of a repeated field, such as ticked boxes."""
+        """Return every value of a repeated field, such as a group of checkboxes."""
         return [value for value in self.data.getlist(name) if isinstance(value, str)]
 
     def raw(self, name: str) -> str:
-        """Exactly as typed, for passwords."""
+        """Return the value exactly as typed, as a password needs."""
         return next(iter(self.all(name)), "")
 
     def text(self, name: str) -> str:
@@ -57,7 +60,7 @@ class Form:
         return [line.strip() for line in self.text(name).splitlines() if line.strip()]
 
     def words(self, name: str) -> list[str]:
-        """A list typed with commas, semicolons, spaces or line ends between its items."""
+        """Split the value at commas, semicolons and white space."""
         return re.findall(r"[^\s,;]+", self.text(name))
 
     def flag(self, name: str) -> bool:
@@ -96,8 +99,8 @@ class Rendered:
 def merge(posted: Form, current: Rendered) -> tuple[Form, EditConflict | None]:
     """Combine the user's edits with what is saved now. Checkboxes are merged one by one.
 
-    The merged form counts as having shown the current values, so once a conflict has been put
-    before the user, saving again goes through.
+    The merged form's `_shown` holds the current values, so once the user has been shown a conflict,
+    saving again succeeds.
     """
     try:
         shown = msgspec.json.decode(posted.raw(SHOWN), type=Values)
@@ -127,7 +130,7 @@ def merge(posted: Form, current: Rendered) -> tuple[Form, EditConflict | None]:
 def _conflict(
     form: Form, current: Rendered, touched: set[str], changed: list[str]
 ) -> EditConflict | None:
-    """Find the fields that were `changed` meanwhile in a way that the user must see first."""
+    """Return a conflict if the user must see any of the fields that `changed` before saving."""
     order = list(current.labels)
 
     def clashes(name: str) -> bool:
@@ -137,7 +140,7 @@ def _conflict(
             return True
         if name in current.selectors and touched.intersection(order[order.index(name) + 1 :]):
             return True
-        # A secret was typed for the address on the page, and must not go to a newer one.
+        # A secret was typed for the URL that the page showed, and must not be sent to a newer one.
         return name not in current.checkboxes and bool(touched & current.secrets)
 
     if not (names := list(filter(clashes, changed))):
@@ -158,13 +161,15 @@ def _trimmed(values: list[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Failure:
+    """A posted form, and the problem that stopped it from being saved."""
+
     form: Form
     problem: Problem
 
 
 @dataclass(frozen=True)
 class Field:
-    """One input as it is to be drawn. `typed` is None unless its form has just failed."""
+    """One input, as a `ui` macro renders it. `typed` is None unless its form has just failed."""
 
     name: str
     id: str
@@ -179,7 +184,7 @@ class Field:
         self.form.shown[self.name] = [re.sub(r"[\r\n]", "", text) if one_line else text]
 
     def holds_option(self, saved: object, options: list[tuple[object, ...]]) -> None:
-        """Record a select's saved value. If that is not on offer, a browser shows the first."""
+        """Record a select's saved value. If no option has it, a browser shows the first option."""
         self.holds(saved)
         offered = [str(option[0]) for option in options]
         if self.form.saved[self.name][0] not in offered:
@@ -202,8 +207,10 @@ class Field:
 
 
 class Forms:
-    """Follows a page's forms as they are drawn, so that a failure is shown once, where it belongs:
-    at its field, or else at the top of its form, or else at the top of the page.
+    """Tracks the forms and fields of a page while its template renders.
+
+    It records their saved values for `merge`. It also shows a failure exactly once: at its field,
+    or else at the top of its form, or else at the top of the page.
     """
 
     def __init__(self, failure: Failure | None = None) -> None:
@@ -220,10 +227,11 @@ class Forms:
             self._typed = self.failure.form
 
     def shown(self) -> str:
-        """The value of `_shown`. A failed form still shows what it was posted with."""
+        """Return the value of `_shown`. A failed form keeps the one that it was posted with."""
         return self._open.encoded() if self._typed is None else self._typed.raw(SHOWN)
 
     def leave(self, body: str, *, has_room: bool) -> str | None:
+        """End the current form. Return its error if no field showed it and the form has room."""
         self._open.selectors.update(re.findall(r'data-show-when="(\w+)=', body))
         self._open = Rendered()
         failed, self._typed = self._typed is not None, None
@@ -243,6 +251,7 @@ class Forms:
         return Field(name, id, self._typed.all(name), error, self._open)
 
     def unshown_error(self) -> str | None:
+        """Return the failure's message the first time that this is called, and then None."""
         problem, self._unshown = self._unshown, None
         return problem.message if problem else None
 

@@ -1,13 +1,9 @@
-"""MERGED (rewrite this docstring)
-
-What a handler is given: who is asking, what they sent, and the ways to answer.
-Which slice of a long list to show.
-"""
+"""The object that every route handler receives: the user, the request, and ways to respond."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from fastapi import Depends
@@ -27,9 +23,17 @@ from trunkline.web.browser import Browser
 from trunkline.web.forms import Failure, Form, Forms
 from trunkline.web.security import local_path
 
+T = TypeVar("T")
+
+# Keys in the ASGI scope.
+FORMS = "trunkline.forms"
+PAGE = "trunkline.page"
+
 
 @dataclass(frozen=True)
 class Paging:
+    """One page of a long list. Pages are numbered from 1."""
+
     number: int
     size: int
 
@@ -41,16 +45,17 @@ class Paging:
     def offset(self) -> int:
         return (self.number - 1) * self.size
 
-
-FORMS = "trunkline.forms"
-PAGE = "trunkline.page"
+    def slice(self, items: Sequence[T]) -> Sequence[T]:
+        return items[self.offset : self.offset + self.size]
 
 
 class SignInNeeded(Problem):
-    pass
+    """The route needs a signed-in person, and there is none."""
 
 
 class PageRequest:
+    """One request for a page. A handler declares it with the `Page` annotation."""
+
     def __init__(self, request: Request, settings: Settings) -> None:
         self.request = request
         self.core: Core = request.app.state.core
@@ -67,6 +72,7 @@ class PageRequest:
 
     @classmethod
     async def open(cls, request: Request, *, use_session: bool = True) -> Self:
+        """Load the settings and the signed-in person, and name that person in the audit log."""
         core: Core = request.app.state.core
         page = cls(request, await core.settings())
         if use_session:
@@ -77,7 +83,7 @@ class PageRequest:
 
     @property
     def person(self) -> Person:
-        """Who is signed in. A public page that asks for this sends a stranger to sign in."""
+        """The signed-in person. With none, this raises, which redirects to the sign-in page."""
         if self.visitor is None:
             raise SignInNeeded("You have been signed out. Reload the page to sign in again.")
         return self.visitor
@@ -88,9 +94,9 @@ class PageRequest:
 
     @property
     def address(self) -> str:
-        """The path and query of the page on view. For a post, that is the page of its form."""
+        """The path and query of the page being viewed. For a POST, that of the form's page."""
         if self.posted:
-            # A post that is refused unread tells where it came from only by its Referer.
+            # If the POST was refused before its body was read, only the Referer names the page.
             referer = "/" + "".join(self.request.headers.get("referer", "").split("/", 3)[3:])
             return local_path(self.form.raw("_page") or referer)
         scope = self.request.scope
@@ -105,7 +111,7 @@ class PageRequest:
         return HTMLResponse(templating.render(template, self, values), status)
 
     def failed(self, problem: Problem, template: str, /, **values: Any) -> Response:
-        """Shows the posted form again, where no GET could draw it, such as a second step."""
+        """Show the posted form again with an error, when no GET route renders that form."""
         self.forms = Forms(Failure(self.form, problem))
         return self.render(template, status=422, **values)
 
@@ -130,17 +136,20 @@ class PageRequest:
         return None
 
     def redirect(self, path: str, message: str | None = None, tone: str = "ok") -> Response:
-        """Goes to a path on this site, and nowhere else, whatever `path` holds."""
+        """Redirect within this site, with an optional flash message. Other targets become `/`."""
         if message:
             self.browser.flash(message, tone)
         return RedirectResponse(local_path(path), 303)
 
     def back(self, message: str | None = None, tone: str = "ok") -> Response:
+        """Redirect to the page that the form was posted from."""
         return self.redirect(self.address, message, tone)
 
     def leave(self, url: str) -> Response:
-        """Goes to another site. A browser gets there by way of a page, which ends the form's
-        chain of redirects and with it the reach of the policy's form-action.
+        """Send the client to another site.
+
+        A browser goes by way of an interim page, because the CSP's `form-action` also applies to
+        the redirects that follow a POST.
         """
         parts = urlsplit(url)
         if parts.scheme in ("", "javascript", "data", "vbscript", "file", "blob"):
@@ -153,13 +162,13 @@ class PageRequest:
         return Paging.parse(self.request.query_params.get("page", ""), size)
 
     def url_with(self, **changes: object) -> str:
-        """This page's address with some query parameters replaced, or dropped if None or empty."""
+        """Return this page's URL with some query parameters replaced. An empty value drops one."""
         query = {**self.request.query_params, **changes}
         kept = urlencode({name: value for name, value in query.items() if value not in (None, "")})
         return self.address.partition("?")[0] + (f"?{kept}" if kept else "")
 
     def nearest(self, links: Iterable[str]) -> str | None:
-        """Of these links, the longest that this page is at or below."""
+        """Return the longest of `links` that is this page's path or a parent of it."""
         here = self.address.partition("?")[0] + "/"
         return max((link for link in links if here.startswith(link + "/")), key=len, default=None)
 
@@ -168,9 +177,9 @@ async def _no_body() -> dict[str, str]:
     return {"type": "http.request"}
 
 
-async def _opened_by_the_route(request: Request) -> PageRequest:
+async def _page_in_scope(request: Request) -> PageRequest:
     page: PageRequest = request.scope[PAGE]
     return page
 
 
-Page = Annotated[PageRequest, Depends(_opened_by_the_route)]
+Page = Annotated[PageRequest, Depends(_page_in_scope)]

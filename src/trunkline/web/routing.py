@@ -1,4 +1,8 @@
-"""The only ways to make a route. Each says who may use it, and checks that before the handler."""
+"""Routers whose routes check access, CSRF and body size before their handler runs.
+
+Every page route must come from `admin_router`, `member_router` or `public_router`, or the
+application does not start.
+"""
 
 from collections.abc import Callable, Coroutine
 from typing import Any, ClassVar, Literal
@@ -21,6 +25,8 @@ MOST_FIELDS = 25_000
 
 
 class GuardedRoute(APIRoute):
+    """A route that checks access, reads and merges the form, and renders any `Problem`."""
+
     access: ClassVar[Access]
     csrf: ClassVar[bool]
     body_megabytes: ClassVar[int]
@@ -62,7 +68,7 @@ class GuardedRoute(APIRoute):
         )
         page.form = form = Form(data)
         if not page.browser.issued(request.headers.get("x-csrf-token") or form.raw("_csrf")):
-            # Signing in or out in one tab does this to all the others.
+            # Signing in or out in one tab changes the CSRF token of all the others.
             remedy = "Try again" if "_page" in form else "Reload it and try again"
             if not page.browser.secret:
                 remedy = f"Open {page.public_url}, allow its cookies and try again"
@@ -78,7 +84,7 @@ async def _merge_with_saved(page: PageRequest) -> None:
     response = await page.render_form_page(forms)
     if response is not None and response.status_code >= 500:
         raise Unavailable("Trunkline could not read what is saved, so it saved nothing. Try again.")
-    # It is absent if it is a second step, or if its subject is gone, which its handler reports.
+    # The page lacks the form if it is a second step, or if what it edits has been deleted.
     if current := forms.rendered.get(page.form.raw("_form")):
         page.form, conflict = merge(page.form, current)
         if conflict:
@@ -86,16 +92,20 @@ async def _merge_with_saved(page: PageRequest) -> None:
 
 
 def admin_router(prefix: str = "", *, body_megabytes: int = 10) -> APIRouter:
+    """Return a router for admins only."""
     return _router(prefix, access="admin", csrf=True, body_megabytes=body_megabytes)
 
 
 def member_router(prefix: str = "", *, body_megabytes: int = 10) -> APIRouter:
-    """For anyone signed in, admins included."""
+    """Return a router for anyone who is signed in, admins included."""
     return _router(prefix, access="member", csrf=True, body_megabytes=body_megabytes)
 
 
 def public_router(prefix: str = "", *, csrf: bool = True, body_megabytes: int = 10) -> APIRouter:
-    """With `csrf=False`, for machines: cookies are ignored, and the body is left unread."""
+    """Return a router that needs no sign-in. List its routes in the folder's `public.txt`.
+
+    Use `csrf=False` for routes that programs call: cookies are then ignored, and no form is read.
+    """
     return _router(prefix, access="public", csrf=csrf, body_megabytes=body_megabytes)
 
 

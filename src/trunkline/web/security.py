@@ -1,4 +1,4 @@
-"""Response headers, and the checks that keep other sites from acting through a browser."""
+"""Security headers, and the checks against cross-site requests and open redirects."""
 
 import re
 from urllib.parse import urlsplit
@@ -7,8 +7,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-# Browsers hold the redirects after a post to form-action too, so `Page.leave` is the way out.
-# There is no opener policy: it would cut a connect popup off from the page that opened it.
+# `form-action` also covers the redirects after a POST, so use `Page.leave` to go to another site.
+# Cross-Origin-Opener-Policy is left out: it would cut a connect popup off from its opener.
 HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
@@ -23,7 +23,7 @@ HEADERS = {
 
 
 class SecurityHeaders:
-    """Adds each header that a response has not set for itself."""
+    """Middleware that adds each of `HEADERS` that a response has not set itself."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
@@ -49,7 +49,11 @@ def comes_from_another_site(request: Request, public_url: str) -> bool:
 
 
 def local_path(target: str | None, otherwise: str = "/") -> str:
-    """`target` if it is a path here. Browsers read `//x`, `/\\x` and `/<tab>/x` as hosts."""
+    """Return `target` if it is a path on this site, and `otherwise` if not.
+
+    Browsers read a slash followed by another slash or a backslash as the start of a host, even with
+    a tab between them.
+    """
     if target and re.fullmatch(r"/(?!/)[^\\\x00-\x20\x7f]*", target):
         return target
     return otherwise

@@ -1,4 +1,4 @@
-"""The Jinja environment: the `ui` macros, and the filters they need."""
+"""Render Jinja templates, with the shared `ui` macros and the filters that they need."""
 
 import asyncio
 import zlib
@@ -34,7 +34,7 @@ def render(template: str, page: object, values: Mapping[str, Any]) -> str:
 
 
 async def compile_ahead() -> None:
-    """Spares each page's first visitor the wait, one template at a time so that calls go on."""
+    """Compile every template before its first use, pausing between them to let calls run."""
     jinja = environment()
     for name in jinja.list_templates(["html"]):
         await asyncio.sleep(PAUSE_SECONDS)
@@ -69,7 +69,7 @@ def environment() -> jinja2.Environment:
 
 
 def attributes(values: Mapping[str, object]) -> Markup:
-    """HTML attributes from keywords: `data_x=True` gives `data-x`; None and False give nothing."""
+    """Render HTML attributes. `data_x=True` gives `data-x`; None and False are skipped."""
     return Markup().join(
         Markup(' {}="{}"').format(name.replace("_", "-"), "" if value is True else value)
         for name, value in values.items()

@@ -1,10 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-A person's own name, password and sessions.
-Settings › Account.
-Settings › API keys.
-A person's own keys for the REST API.
-"""
+"""Settings › Account and Settings › API keys: a person's own profile, sessions and credentials."""
 
 from starlette.responses import Response
 
@@ -13,7 +7,11 @@ from trunkline.identity import accounts, keys, teams, time_zones
 from trunkline.identity.signin import hashing, history, passwords, provider, recovery, sessions
 from trunkline.web import Page, member_router
 
+API_KEYS = "/settings/api-keys"
+KEY_LIFETIMES = {"30": "In 30 days", "90": "In 90 days", "365": "In a year", "never": "Never"}
+
 router = member_router("/settings/account")
+keys_router = member_router(API_KEYS)
 
 
 @router.get("")
@@ -46,7 +44,7 @@ async def choose_time_zone(page: Page) -> Response:
 
 @router.post("/time-zone/learn")
 async def learn_time_zone(page: Page) -> Response:
-    """Any page posts its browser's zone here while the person has none."""
+    """Save the browser's time zone. Every page posts it here until the person has one."""
     await page.db.write(time_zones.learn, page.person.id, page.form.text("time_zone"))
     return Response(status_code=204)
 
@@ -67,16 +65,10 @@ async def sign_out_elsewhere(page: Page) -> Response:
     return page.back("Your other browsers are signed out.")
 
 
-API_KEYS = "/settings/api-keys"
-KEY_LIFETIMES = {"30": "In 30 days", "90": "In 90 days", "365": "In a year", "never": "Never"}
-
-keys_router = member_router(API_KEYS)
-
-
 @keys_router.get("")
 async def api_keys(page: Page) -> Response:
     held = await page.db.read(keys.listed, person_id=page.person.id)
-    return page.render("api_keys/list.html", keys=held, lifetimes=KEY_LIFETIMES)
+    return page.render("account/api_keys.html", keys=held, lifetimes=KEY_LIFETIMES)
 
 
 @keys_router.post("")
@@ -85,7 +77,7 @@ async def create_key(page: Page) -> Response:
     lifetime = None if days == "never" else int(days) * DAY
     name = page.form.text("name")
     secret = await page.db.write(keys.create_personal, page.person.id, name, lifetime)
-    return page.render("api_keys/key.html", name=name, secret=secret)
+    return page.render("account/new_key.html", name=name, secret=secret)
 
 
 @keys_router.post("/revoke")

@@ -1,11 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""The activity log with its filters, chart and CSV export, and the log of admin changes.
 
-The activity log: everyone's for admins, one connector's, and a person's own.
-The three views of the activity log, and their exports.
-Turns the filters in a page's address into a question for the activity log.
-The bars of the chart of calls and errors.
-The log of admin changes.
-Admin › Changes.
+The activity log has three views: everyone's calls, one connector's, and a person's own.
 """
 
 import math
@@ -35,56 +30,17 @@ PERIODS = {
     "all": "All that is kept",
 }
 FILTER_NAMES = ("person", "connector", "tool", "surface", "outcome", "period", "day")
-
-
-def _typed_filters(page: Page) -> dict[str, str]:
-    given = {name: page.request.query_params.get(name, "").strip() for name in FILTER_NAMES}
-    return given | {"period": given["period"] if given["period"] in PERIODS else "7"}
-
-
-async def _filter(page: Page, person_id: str | None = None, connector_id: str = "") -> Filter:
-    """A `person_id` or `connector_id` given here holds, whatever the address says."""
-    given = _typed_filters(page)
-    if person_id is None and given["person"]:
-        person_id = (await page.db.read(accounts.by_email_or_id, given["person"])).id
-    since, until = _span(given, page.core.clock.now(), page.person.zone)
-    return Filter(
-        person_id=person_id,
-        connector_id=connector_id or given["connector"],
-        tool=given["tool"],
-        surface=given["surface"],
-        outcome=given["outcome"],
-        since=since,
-        until=until,
-    ).as_typed()
-
-
-def _span(given: dict[str, str], now: float, zone: tzinfo) -> tuple[float | None, float | None]:
-    """Periods are whole bars of the chart, so that it and the list count the same calls."""
-    today = datetime.fromtimestamp(now, zone).date()
-    if given["day"]:
-        try:
-            day = date.fromisoformat(given["day"])
-        except ValueError:
-            day = date.min
-        if not date(1970, 1, 2) <= day <= today:
-            raise Problem("Enter a day that has begun, in the form 2030-01-31.")
-        return _midnight(day, zone), _midnight(day + timedelta(days=1), zone)
-    if given["period"] == "all":
-        return None, None
-    if given["period"] == "1":
-        return start_of(now, HOUR, zone) + HOUR - DAY, None
-    return _midnight(today - timedelta(days=int(given["period"]) - 1), zone), None
-
-
-def _midnight(day: date, zone: tzinfo) -> float:
-    return datetime.combine(day, time(), zone).timestamp()
-
-
 MOST_BARS = 120
+ROWS = 50
+
+for_admins = admin_router("/admin")
+for_members = member_router("/settings/activity")
+changes_router = admin_router("/admin/changes")
 
 
 class Chart(NamedTuple):
+    """The counts of calls and errors, in bars of `step` seconds."""
+
     step: int
     bars: dict[int, activity.Count]  # by start, oldest first, with no gaps
     zone: tzinfo
@@ -98,33 +54,10 @@ class Chart(NamedTuple):
 
     @property
     def top(self) -> int:
-        """A round, even number that no bar exceeds."""
+        """The top of the vertical axis: a round, even number that no bar exceeds."""
         highest = max(2, *(count.calls for count in self.bars.values()))
         unit = 2 * 10 ** max(len(str(highest)) - 2, 0)
         return int(math.ceil(highest / unit) * unit)
-
-
-def _read_chart(tx: Tx, wanted: activity.Filter, zone: tzinfo) -> Chart:
-    """Days in a zone differ in length, so each bar's start is looked up and not calculated."""
-    end = wanted.until or tx.now
-    step = HOUR if wanted.since is not None and end - wanted.since < 2 * DAY else DAY
-    counts = activity.over_time(tx, wanted, step, zone)
-    first = activity.start_of(wanted.since or min([*counts, end - 6 * DAY]), step, zone)
-    moments = [*range(first, math.ceil(end), step // 4), max(first, math.ceil(end) - 1)]
-    starts = sorted({activity.start_of(moment, step, zone) for moment in moments})
-    per_bar = math.ceil(len(starts) / MOST_BARS)
-    starts = starts[::per_bar]
-    bars = dict.fromkeys(starts, activity.Count())
-    for at, count in counts.items():
-        bar = starts[bisect_right(starts, at) - 1]
-        bars[bar] = bars[bar].plus(*count)
-    return Chart(step * per_bar, bars, zone)
-
-
-for_admins = admin_router("/admin")
-for_members = member_router("/settings/activity")
-
-ROWS = 50
 
 
 @for_admins.get("/activity")
@@ -154,11 +87,93 @@ async def export_own(page: Page) -> Response:
     return _csv(page, await _filter(page, page.person.id))
 
 
+@changes_router.get("")
+async def changes(
+    page: Page, before: Annotated[int | None, Query(ge=0, lt=2**63)] = None
+) -> Response:
+    found = await page.db.read(audit.recent, before=before, limit=ROWS + 1)
+    return page.render(
+        "activity/changes.html",
+        changes=found[:ROWS],
+        newest=before is not None and page.url_with(before=None),
+        older=len(found) > ROWS and page.url_with(before=found[ROWS - 1].id),
+    )
+
+
+def _typed_filters(page: Page) -> dict[str, str]:
+    """Return the filters in the query string, with the default period filled in."""
+    given = {name: page.request.query_params.get(name, "").strip() for name in FILTER_NAMES}
+    return given | {"period": given["period"] if given["period"] in PERIODS else "7"}
+
+
+async def _filter(page: Page, person_id: str | None = None, connector_id: str = "") -> Filter:
+    """Build the log's filter from the query string. `person_id` and `connector_id` override it."""
+    given = _typed_filters(page)
+    if person_id is None and given["person"]:
+        person_id = (await page.db.read(accounts.by_email_or_id, given["person"])).id
+    since, until = _span(given, page.core.clock.now(), page.person.zone)
+    return Filter(
+        person_id=person_id,
+        connector_id=connector_id or given["connector"],
+        tool=given["tool"],
+        surface=given["surface"],
+        outcome=given["outcome"],
+        since=since,
+        until=until,
+    ).as_typed()
+
+
+def _span(given: dict[str, str], now: float, zone: tzinfo) -> tuple[float | None, float | None]:
+    """Return the start and end of the chosen day or period.
+
+    A period starts where a bar of the chart does, so the chart and the list count the same calls.
+    """
+    today = datetime.fromtimestamp(now, zone).date()
+    if given["day"]:
+        try:
+            day = date.fromisoformat(given["day"])
+        except ValueError:
+            day = date.min
+        if not date(1970, 1, 2) <= day <= today:
+            raise Problem("Enter a day that has begun, in the form 2030-01-31.")
+        return _midnight(day, zone), _midnight(day + timedelta(days=1), zone)
+    if given["period"] == "all":
+        return None, None
+    if given["period"] == "1":
+        return start_of(now, HOUR, zone) + HOUR - DAY, None
+    return _midnight(today - timedelta(days=int(given["period"]) - 1), zone), None
+
+
+def _midnight(day: date, zone: tzinfo) -> float:
+    return datetime.combine(day, time(), zone).timestamp()
+
+
+def _read_chart(tx: Tx, wanted: activity.Filter, zone: tzinfo) -> Chart:
+    """Count the matching calls by hour or by day, in at most `MOST_BARS` bars.
+
+    Days differ in length when the clocks change, so each bar's start is looked up, not calculated.
+    """
+    end = wanted.until or tx.now
+    step = HOUR if wanted.since is not None and end - wanted.since < 2 * DAY else DAY
+    counts = activity.over_time(tx, wanted, step, zone)
+    first = activity.start_of(wanted.since or min([*counts, end - 6 * DAY]), step, zone)
+    moments = [*range(first, math.ceil(end), step // 4), max(first, math.ceil(end) - 1)]
+    starts = sorted({activity.start_of(moment, step, zone) for moment in moments})
+    per_bar = math.ceil(len(starts) / MOST_BARS)
+    starts = starts[::per_bar]
+    bars = dict.fromkeys(starts, activity.Count())
+    for at, count in counts.items():
+        bar = starts[bisect_right(starts, at) - 1]
+        bars[bar] = bars[bar].plus(*count)
+    return Chart(step * per_bar, bars, zone)
+
+
 async def _log(
     page: Page, before: int | None, person_id: str | None = None, connector_id: str = ""
 ) -> dict[str, Any]:
+    """Return the values that `log.html` needs."""
     known = (await connectors.cached(page.core.cache)).values()
-    # A refused call must not teach a member the name of a connector that they are not granted.
+    # A refused call must not reveal to a member the name of a connector that they are not granted.
     named = [c for c in known if person_id is None or c.granted_to(page.person)]
     typed = _typed_filters(page)
     log = {
@@ -198,20 +213,3 @@ async def _for_spreadsheets(lines: AsyncIterator[str]) -> AsyncIterator[str]:
     yield "\ufeff"  # without it, Excel does not read the file as UTF-8
     async for text in lines:
         yield text
-
-
-changes_router = admin_router("/admin/changes")
-PAGE_SIZE = 50
-
-
-@changes_router.get("")
-async def changes(
-    page: Page, before: Annotated[int | None, Query(ge=0, lt=2**63)] = None
-) -> Response:
-    found = await page.db.read(audit.recent, before=before, limit=PAGE_SIZE + 1)
-    return page.render(
-        "changes/list.html",
-        changes=found[:PAGE_SIZE],
-        newest=before is not None and page.url_with(before=None),
-        older=len(found) > PAGE_SIZE and page.url_with(before=found[PAGE_SIZE - 1].id),
-    )

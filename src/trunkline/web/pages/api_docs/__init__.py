@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-The reference of the REST API.
-The OpenAPI document as a page.
-"""
+"""The reference page of the REST API, rendered from its OpenAPI document."""
 
 import asyncio
 from functools import cache
@@ -35,6 +31,7 @@ async def docs(page: Page) -> Response:
 
 @cache
 def _reference() -> Markup:
+    """Render the operations, grouped by the credential that they take and then by topic."""
     document = openapi.document()
     parts: dict[str, dict[str, list[Json]]] = {scheme: {} for scheme in AUDIENCES}
     for path, operations in document["paths"].items():

@@ -1,9 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""The pages behind an app's connect link, where a user of that app connects an account.
 
-Where an app's person connects an account, with no sign-in at Trunkline.
-The page behind an app's connect link. Opening it is harmless, as chat apps preview links.
-A provider's answer to a sign-in that began at an app's connect link.
-What the pages of a connect link show: the connector, the app, and the way back to it.
+These users have no Trunkline session: the secret in the link identifies them. A GET changes
+nothing, because chat apps fetch links to preview them.
 """
 
 from typing import Any
@@ -21,31 +19,6 @@ from trunkline.errors import NotFound, Problem
 from trunkline.identity import accounts
 from trunkline.store import Tx
 from trunkline.web import Page, public_router
-
-
-async def _render(page: Page, template: str, start: Start, **values: Any) -> Response:
-    return page.render(template, **await page.db.read(_page_values, start), **values)
-
-
-async def _failed(page: Page, failure: SignInFailed) -> Response:
-    return await _render(
-        page, "app_connect/failed.html", failure.start, failure=failure, status=422
-    )
-
-
-def _link_over(page: Page, problem: Problem) -> Response:
-    return page.render("app_connect/over.html", message=problem.message, status=404)
-
-
-def _page_values(tx: Tx, start: Start) -> dict[str, Any]:
-    return {
-        "connector": connectors.get(tx, start.connector_id),
-        "icon": inline_icon(tx, start.connector_id),
-        "app": apps.get(tx, start.context["app"]),
-        "name": accounts.get(tx, start.person_id).name,
-        "back": connect_links.way_back(tx, start, error="not_connected"),
-    }
-
 
 router = public_router(connect_links.PATH)
 
@@ -76,7 +49,7 @@ async def connect(page: Page, secret: str) -> Response:
 
 
 async def finish_sign_in(page: Page, address: str) -> Response | None:
-    """None for any other sign-in."""
+    """Handle an OAuth callback if its flow began at an app's connect link, or else return None."""
     if not await page.db.read(connect_links.is_an_apps, address):
         return None
     steps = page.features.connect_links
@@ -84,3 +57,28 @@ async def finish_sign_in(page: Page, address: str) -> Response | None:
         return page.leave(await steps.finish(address, page.browser.id))
     except SignInFailed as failure:
         return await _failed(page, failure)
+
+
+async def _render(page: Page, template: str, start: Start, **values: Any) -> Response:
+    return page.render(template, **await page.db.read(_page_values, start), **values)
+
+
+async def _failed(page: Page, failure: SignInFailed) -> Response:
+    return await _render(
+        page, "app_connect/failed.html", failure.start, failure=failure, status=422
+    )
+
+
+def _link_over(page: Page, problem: Problem) -> Response:
+    return page.render("app_connect/over.html", message=problem.message, status=404)
+
+
+def _page_values(tx: Tx, start: Start) -> dict[str, Any]:
+    """Return what all these pages show: the connector, the app, the person and the return URL."""
+    return {
+        "connector": connectors.get(tx, start.connector_id),
+        "icon": inline_icon(tx, start.connector_id),
+        "app": apps.get(tx, start.context["app"]),
+        "name": accounts.get(tx, start.person_id).name,
+        "back": connect_links.way_back(tx, start, error="not_connected"),
+    }

@@ -1,7 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""The inbox of approval requests and elicitations, and the page where a person decides on one.
 
-Calls and questions that wait for a person: the card, its page, and the inbox.
-The card as a page and as a fragment, the decisions made on it, and the inbox.
+A request is also served as an HTML fragment, which the chat and Try it embed.
 """
 
 import asyncio
@@ -35,13 +34,13 @@ async def count(page: Page) -> Response:
 
 
 @router.get("/{approval_id}")
-async def card_page(page: Page, approval_id: str) -> Response:
-    return await _render_card(page, "approvals/approval.html", approval_id)
+async def request_page(page: Page, approval_id: str) -> Response:
+    return await _render_request(page, "approvals/approval.html", approval_id)
 
 
 @router.get("/{approval_id}/card")
-async def card_fragment(page: Page, approval_id: str) -> Response:
-    return await _render_card(page, "approvals/card.html", approval_id)
+async def request_fragment(page: Page, approval_id: str) -> Response:
+    return await _render_request(page, "approvals/card.html", approval_id)
 
 
 @router.get("/{approval_id}/state")
@@ -52,35 +51,35 @@ async def state(page: Page, approval_id: str) -> Response:
 @router.post("/{approval_id}/approve")
 async def approve(page: Page, approval_id: str) -> Response:
     await page.db.write(clients.approve, approval_id, page.person.id, page.form.text("mark"))
-    return _to_the_card(page, approval_id)
+    return _decided(page, approval_id)
 
 
 @router.post("/{approval_id}/deny")
 async def deny(page: Page, approval_id: str) -> Response:
     await page.db.write(approvals.deny, approval_id, page.person.id)
-    return _to_the_card(page, approval_id)
+    return _decided(page, approval_id)
 
 
 @router.post("/{approval_id}/answer")
 async def answer(page: Page, approval_id: str) -> Response:
-    responses = elicitation_form.responses((await _card(page, approval_id)).questions, page.form)
+    responses = elicitation_form.responses((await _details(page, approval_id)).questions, page.form)
     await page.db.write(approvals.answer, approval_id, page.person.id, responses)
-    return _to_the_card(page, approval_id)
+    return _decided(page, approval_id)
 
 
 async def _render_inbox(page: Page, template: str) -> Response:
     connectors = await registry.cached(page.core.cache)
     waiting = await page.db.read(cards.waiting, page.person.id)
     rows = [(it, connectors[it.connector_id]) for it in waiting if it.connector_id in connectors]
-    return page.render(template, rows=rows, legible=argument_rendering)
+    return page.render(template, rows=rows, rendering=argument_rendering)
 
 
-async def _card(page: Page, approval_id: str) -> RequestDetails:
+async def _details(page: Page, approval_id: str) -> RequestDetails:
     return await page.db.read(approvals.details, approval_id, page.person.id)
 
 
-async def _render_card(page: Page, template: str, approval_id: str) -> Response:
-    card = await _card(page, approval_id)
+async def _render_request(page: Page, template: str, approval_id: str) -> Response:
+    card = await _details(page, approval_id)
     return await asyncio.to_thread(  # arguments can be megabytes
         page.render,
         template,
@@ -88,11 +87,11 @@ async def _render_card(page: Page, template: str, approval_id: str) -> Response:
         questions=elicitation_form.shown(card.questions),
         seconds_left=max(0, round(card.expires_at - page.core.clock.now())),
         ways_to_lift_mark=await page.db.read(clients.ways_to_lift_mark, card),
-        legible=argument_rendering,
+        rendering=argument_rendering,
     )
 
 
-def _to_the_card(page: Page, approval_id: str) -> Response:
+def _decided(page: Page, approval_id: str) -> Response:
     if page.request.headers.get("accept") == "application/json":
         return Response(status_code=204)
     return page.redirect(f"/approvals/{approval_id}")

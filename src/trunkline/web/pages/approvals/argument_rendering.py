@@ -1,4 +1,8 @@
-"""Shows a model's or a server's text so that what a person reads is all that is there."""
+"""Render tool arguments and other untrusted text as HTML in which nothing is hidden.
+
+A person approves what they read, so each invisible character gets a visible label, and no value is
+cut short.
+"""
 
 import re
 from collections.abc import Callable, Iterable
@@ -8,10 +12,10 @@ from markupsafe import Markup, escape
 
 from trunkline.protocol import encode_json
 
-# Past these, what remains is shown as JSON: still whole, and quick to draw whatever its size.
+# Beyond these limits the rest is shown as plain JSON, which is complete and quick to render.
 DEEPEST_NESTING = 6
 MOST_ITEMS = 2000
-# In arguments larger than this, what cannot be seen is written as escapes, which are far shorter.
+# Above this size, invisible characters become backslash escapes, which are shorter than labels.
 MOST_LABELLED_BYTES = 200_000
 LONGEST_LABELLED_END = 8
 
@@ -24,12 +28,12 @@ _NAMES = {"\t": "tab", "\n": "new line", "\r": "return", " ": "space"}
 
 
 def line(text: str) -> Markup:
-    """Text with a label for each character that cannot be seen, white space at its ends too."""
+    """Render text with a label for each invisible character, and for white space at its ends."""
     return _revealed(text, drawn="")
 
 
 def paragraphs(text: str) -> Markup:
-    """Like `line`, but line ends inside the text stay line ends."""
+    """Render text as `line` does, but keep the line breaks inside it."""
     return _revealed(text, drawn="\n")
 
 
@@ -46,6 +50,8 @@ def value(given: Any, outside_addresses: Iterable[str] = ()) -> Markup:
 
 
 class _Layout:
+    """Lays out one JSON value as nested lists, within the limits on depth and items."""
+
     def __init__(self, reveal: Callable[[str, str], Markup]) -> None:
         self._reveal = reveal
         self._room = MOST_ITEMS
@@ -76,6 +82,7 @@ class _Layout:
 
 
 def _revealed(text: str, drawn: str) -> Markup:
+    """Escape text and label its invisible characters, except those in `drawn`."""
     unseen = [c for c in set(text) - set(drawn) if not c.isprintable() or _BLANKS.match(c)]
     before, inner, after = _ends_apart(text)
     html = _labelled(before, " \n") + _labelled(inner, unseen) + _labelled(after, " \n")
@@ -83,7 +90,7 @@ def _revealed(text: str, drawn: str) -> Markup:
 
 
 def _revealed_briefly(text: str, drawn: str) -> Markup:
-    """Takes no step per character in Python, so that megabytes are quick."""
+    """Like `_revealed`, but with backslash escapes, which stay fast on megabytes of text."""
     before, inner, after = _ends_apart(text)
     has_blanks = not inner.isascii() and _BLANKS.search(inner)
     is_plain = not has_blanks and inner.replace(drawn, "").isprintable()
@@ -93,6 +100,7 @@ def _revealed_briefly(text: str, drawn: str) -> Markup:
 
 
 def _ends_apart(text: str) -> tuple[str, str, str]:
+    """Split text into its leading white space, its middle and its trailing white space."""
     inner = text.strip(" \n")
     start = len(text) - len(text.lstrip(" \n"))
     return text[:start], inner, text[start + len(inner) :]

@@ -1,4 +1,4 @@
-"""A server's questions as form fields and addresses, and the posted form as its answers."""
+"""Turn a server's elicitation requests into form fields, and the posted form into responses."""
 
 import math
 import re
@@ -17,6 +17,8 @@ _ADDRESS = re.compile(r"([^:]+:/+(?:[^/?#]*@)?)([^/?#]*)(.*)", re.S)
 
 
 class Address(NamedTuple):
+    """The URL of a URL-mode elicitation, split so that its host can be highlighted."""
+
     before: str
     host: str
     after: str
@@ -29,7 +31,9 @@ class Address(NamedTuple):
 
 @dataclass(frozen=True)
 class Field:
-    name: str  # in the form: positional, since the server's own key can be any text
+    """One property of an elicitation's `requestedSchema`, as a form input."""
+
+    name: str  # the input's name, made from its position because `key` can be any text
     key: str
     schema: Json
     required: bool
@@ -53,7 +57,7 @@ class Field:
 
     @property
     def choices(self) -> list[tuple[Any, str]]:
-        """Values with their titles, from any of the ways that MCP has had to write them."""
+        """The allowed values with their titles, from any enum syntax that MCP has defined."""
         match self.schema.get("items", self.schema):
             case {"enum": [*values], "enumNames": [*names]} if len(values) == len(names):
                 return list(zip(values, map(str, names), strict=True))
@@ -72,7 +76,7 @@ class Field:
         return [n for n, (choice, _) in enumerate(self.choices) if choice in defaults]
 
     def read(self, form: Form) -> Any:
-        """None for a field that was left out."""
+        """Return the posted value, validated against the schema, or None if it was left out."""
         try:
             answer = self._typed(form)
         except ValueError:
@@ -112,38 +116,42 @@ class Field:
         return Problem(f"{self.label}: {what}", field=self.name)
 
 
-class Question(NamedTuple):
+class Elicitation(NamedTuple):
+    """One elicitation request, with either a URL to open or fields to fill in."""
+
     key: str
     message: str
     address: Address | None
     fields: list[Field]
 
 
-def shown(asked: dict[str, Json]) -> list[Question]:
-    return [_question(n, key, params) for n, (key, params) in enumerate(asked.items())]
+def shown(requests: dict[str, Json]) -> list[Elicitation]:
+    """Parse the params of each elicitation request for display."""
+    return [_parse(n, key, params) for n, (key, params) in enumerate(requests.items())]
 
 
-def responses(asked: dict[str, Json], form: Form) -> Json:
+def responses(requests: dict[str, Json], form: Form) -> Json:
+    """Build an accepting `ElicitResult` for each request from the posted form."""
     return {
-        each.key: {"action": "accept", "content": _content(each, form)} for each in shown(asked)
+        each.key: {"action": "accept", "content": _content(each, form)} for each in shown(requests)
     }
 
 
-def _content(question: Question, form: Form) -> Json:
-    answers = {field.key: field.read(form) for field in question.fields}
+def _content(elicitation: Elicitation, form: Form) -> Json:
+    answers = {field.key: field.read(form) for field in elicitation.fields}
     return {key: answer for key, answer in answers.items() if answer is not None}
 
 
-def _question(number: int, key: str, params: Json) -> Question:
+def _parse(number: int, key: str, params: Json) -> Elicitation:
     if parts := _ADDRESS.fullmatch(params.get("url", "")):
-        return Question(key, params["message"], Address(*parts.groups()), [])
+        return Elicitation(key, params["message"], Address(*parts.groups()), [])
     schema = params["requestedSchema"]
     required = schema["required"] if isinstance(schema.get("required"), list) else []
     fields = [
         Field(f"answer-{number}-{n}", name, described, name in required)
         for n, (name, described) in enumerate(schema["properties"].items())
     ]
-    return Question(key, params["message"], None, fields)
+    return Elicitation(key, params["message"], None, fields)
 
 
 def _number(text: str) -> float:

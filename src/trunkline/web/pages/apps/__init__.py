@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Admin › Apps.
-Adding an app, and its keys, return addresses and connectors.
-"""
+"""Admin › Apps: add a host product, and manage its keys, return URLs and connectors."""
 
 from starlette.responses import Response
 

@@ -1,9 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-The chat.
-The chat page, and what a person can do on it.
-A conversation's changes as server-sent events, from a cursor, on any node.
-"""
+"""The chat page, the actions on it, and the stream of server-sent events that keeps it current."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -24,9 +19,12 @@ from trunkline.store import Tx
 from trunkline.web import Page, member_router, templating
 from trunkline.web.pages.chat import transcript
 
-router = member_router("/chat")
-
 ITEMS_AT_ONCE = 120  # formatting an answer takes about a millisecond
+# The page reconnects after this long, which rechecks its session and stays within proxy timeouts.
+LIFETIME_SECONDS = 25
+FRAME_SECONDS = 0.03
+
+router = member_router("/chat")
 
 
 @router.get("")
@@ -36,7 +34,7 @@ async def new_chat(page: Page) -> Response:
 
 @router.get("/connectors")
 async def connectors(page: Page, workspace: str = "") -> Response:
-    """What `@` and `/` can complete to."""
+    """Render the connectors that `@` and `/` can complete to."""
     caller = conversations.chat_caller(page.person.id, None, workspace or None)
     found = mentions.nameable(await page.core.pipeline.context_of(caller))
     return page.render("chat/connectors.html", connectors=found)
@@ -49,7 +47,7 @@ async def chat(page: Page, chat_id: str) -> Response:
 
 @router.get("/{chat_id}/earlier")
 async def earlier(page: Page, chat_id: str, before: int = 0) -> Response:
-    """The last of the chat's first `before` items."""
+    """Render the batch of items that comes just before item number `before`."""
     _, log = await page.db.read(conversations.since, chat_id, page.person.id)
     items = list(transcript.items(log).values())[:before][-ITEMS_AT_ONCE:]
     return await asyncio.to_thread(
@@ -104,6 +102,17 @@ async def delete(page: Page, chat_id: str) -> Response:
     return page.redirect("/chat", "The chat is deleted.")
 
 
+@router.get("/{chat_id}/events")
+async def event_stream(page: Page, chat_id: str, cursor: int = 0) -> Response:
+    """Stream the conversation's changes after `cursor`. Any node can serve this."""
+    await page.db.read(conversations.get, chat_id, page.person.id)
+    return StreamingResponse(
+        _frames(page, chat_id, max(cursor, 0)),
+        media_type="text/event-stream",
+        headers={"x-accel-buffering": "no"},
+    )
+
+
 async def _send(page: Page, chat_id: str | None) -> Response:
     form = page.form
     chat_id = await page.features.assistant.chats.send(
@@ -120,6 +129,7 @@ def _caller(page: Page, chat_id: str | None) -> Caller:
 
 
 def _done(page: Page, chat_id: str) -> Response:
+    """Answer a script with the chat's id, and a plain form with a redirect."""
     if page.request.headers.get("accept") == "application/json":
         return JSONResponse({"id": chat_id})
     return page.redirect(f"/chat/{chat_id}")
@@ -143,7 +153,7 @@ async def _render(page: Page, shown: Conversation | None, log: list[Event]) -> R
         transcript=transcript,
         has_model=choice is not None,
         chats=chats[: paging.size],
-        older_page=paging.offset // paging.size + 2 if len(chats) > paging.size else None,
+        older_page=paging.number + 1 if len(chats) > paging.size else None,
         connectors=mentions.nameable(context),
         workspaces=await page.db.read(_workspaces, person, workspace_id),
     )
@@ -153,33 +163,20 @@ async def _render(page: Page, shown: Conversation | None, log: list[Event]) -> R
 
 
 def _workspaces(tx: Tx, person: Person, current: str | None) -> list[tuple[str, str]]:
-    """One that the person has left stays chosen: dropping it would widen the chat to all."""
+    """Return the workspaces that the chat can be limited to.
+
+    The current one is listed even if the person has left it, because dropping it would widen the
+    chat to all their connectors.
+    """
     own = [(team.id, team.name) for team in teams.of_person(tx, person, "workspace")]
     if current and current not in person.workspaces:
         own.append((current, "A workspace you have left"))
     return own
 
 
-router2 = member_router("/chat")
-
-# The page then comes back from its cursor, which checks its session again and suits any proxy.
-LIFETIME_SECONDS = 25
-FRAME_SECONDS = 0.03
-
-
-@router2.get("/{chat_id}/events")
-async def event_stream(page: Page, chat_id: str, cursor: int = 0) -> Response:
-    await page.db.read(conversations.get, chat_id, page.person.id)
-    return StreamingResponse(
-        _frames(page, chat_id, max(cursor, 0)),
-        media_type="text/event-stream",
-        headers={"x-accel-buffering": "no"},
-    )
-
-
 async def _frames(page: Page, chat_id: str, cursor: int) -> AsyncIterator[bytes]:
     ends, sent = monotonic() + LIFETIME_SECONDS, None
-    with suppress(Problem):  # deleted, or the database is away: the next request says which
+    with suppress(Problem):  # chat deleted or database down: the reconnect reports which
         async with aclosing(
             page.features.assistant.chats.follow(chat_id, page.person.id)
         ) as updates:
@@ -188,13 +185,14 @@ async def _frames(page: Page, chat_id: str, cursor: int) -> AsyncIterator[bytes]
                     frame, cost = await asyncio.to_thread(_frame, page, chat_id, update, cursor)
                     yield frame
                     sent, cursor = now, len(update.log)
-                    if update.draft:  # it is drawn whole each time, so a long one less often
+                    if update.draft:  # a draft is rendered whole, so send long ones less often
                         await asyncio.sleep(max(FRAME_SECONDS, 10 * cost))
                 if monotonic() > ends or page.core.stopping.is_set():
                     return
 
 
 def _frame(page: Page, chat_id: str, update: Update, cursor: int) -> tuple[bytes, float]:
+    """Render one event with the items changed since `cursor`. Also return the CPU time it took."""
     started = thread_time()
     frame: dict[str, object] = {
         "state": update.state,

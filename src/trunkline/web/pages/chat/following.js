@@ -12,7 +12,7 @@ let lastTop = 0;
 export function follow() {
   source?.close();
   clearTimeout(comingBack);
-  // A browser allows few connections to one host, so a tab out of view gives its own up.
+  // A browser allows few connections to one host, so a hidden tab closes its stream.
   if (!chat.dataset.id || document.hidden) return;
   const opened = (source = new EventSource(`/chat/${chat.dataset.id}/events?cursor=${chat.dataset.cursor}`));
   let heard = false;
@@ -35,7 +35,7 @@ export function scrollToEnd() {
   scroller.scrollTop = scroller.scrollHeight;
 }
 
-// Returns how many items that added. What the person was reading stays where it is.
+// Returns how many items were added, and keeps the scroll position.
 export function showAbove(html) {
   const [count, fromEnd] = [items.children.length, scroller.scrollHeight - scroller.scrollTop];
   items.insertAdjacentHTML("afterbegin", html);

@@ -1,7 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Turn a conversation's events into the items that the chat page shows.
 
-A conversation's events as the things that the page shows.
-What one tool call sent and got, fetched when the person opens it.
+A tool call's arguments and result can be large, so they are fetched only when it is opened.
 """
 
 import re
@@ -22,6 +21,17 @@ from trunkline.protocol import Json, decode_json, encode_json
 from trunkline.web import Page, member_router
 
 UNKNOWN = ("Outcome unknown", "danger")
+_NOT_MADE: dict[str, str] = {
+    Cause.DENIED: "Denied",
+    Cause.APPROVAL_EXPIRED: "Expired",
+    Cause.CANCELLED: "Cancelled",
+    Cause.REPEATED: "Not repeated",
+    "not_connected": "Not connected",
+    "needs_reconnecting": "Not connected",
+}
+_AUDIO = re.compile(r"audio/[\w.+-]+")
+
+router = member_router("/chat")
 
 
 class Item(NamedTuple):
@@ -30,8 +40,16 @@ class Item(NamedTuple):
     event: Event
 
 
+class Part(NamedTuple):
+    """One block of a tool result, ready to display."""
+
+    kind: str  # text, image, audio or file
+    value: str
+    name: str = ""
+
+
 def items(log: Sequence[Event]) -> dict[str, Item]:
-    """By id, in order. A call keeps its id and place through all its steps."""
+    """Return the items by id, in order. A tool call keeps its id and position through its steps."""
     found: dict[str, Item] = {}
     numbers = {id(event): number for number, event in enumerate(log)}
     for event in (event for turn in events.turns(log) for event in turn):
@@ -50,7 +68,7 @@ def duration(seconds: float) -> str:
 
 
 def trouble(step: Step) -> tuple[str, str] | None:
-    """The badge, as text and tone, of a call that did not simply answer."""
+    """Return the badge, as text and tone, for a tool call that ended without a normal result."""
     match step.outcome:
         case None:
             return None
@@ -65,17 +83,21 @@ def trouble(step: Step) -> tuple[str, str] | None:
 
 
 def connection_to_renew(need: NeedsConnection) -> str | None:
+    """Return the id of the connection that the connect link would replace, if any."""
     return parse_qs(urlsplit(need.url or "").query).get("connection", [None])[0]
 
 
-_NOT_MADE: dict[str, str] = {
-    Cause.DENIED: "Denied",
-    Cause.APPROVAL_EXPIRED: "Expired",
-    Cause.CANCELLED: "Cancelled",
-    Cause.REPEATED: "Not repeated",
-    "not_connected": "Not connected",
-    "needs_reconnecting": "Not connected",
-}
+@router.get("/{chat_id}/calls/{key}")
+async def result(page: Page, chat_id: str, key: str) -> Response:
+    """Render one tool call's arguments and result."""
+    _, log = await page.db.read(conversations.since, chat_id, page.person.id)
+    for request, step in events.requests(log):
+        if request.key == key and step and step.outcome:
+            call = tool_calls.call_of(request)
+            arguments = call.arguments if isinstance(call, Call) else request.arguments
+            sent = _indented(arguments) if arguments else None
+            return page.render("chat/result.html", sent=sent, parts=_parts(step.outcome))
+    raise NotFound("There is no such call in this chat.")
 
 
 def _kind(event: Event) -> str | None:
@@ -91,29 +113,6 @@ def _kind(event: Event) -> str | None:
         case Step():
             return "approval" if isinstance(event.outcome, Waiting) else "connect"
     return None
-
-
-router = member_router("/chat")
-
-_AUDIO = re.compile(r"audio/[\w.+-]+")
-
-
-class Part(NamedTuple):
-    kind: str  # text, image, audio or file
-    value: str
-    name: str = ""
-
-
-@router.get("/{chat_id}/calls/{key}")
-async def result(page: Page, chat_id: str, key: str) -> Response:
-    _, log = await page.db.read(conversations.since, chat_id, page.person.id)
-    for request, step in events.requests(log):
-        if request.key == key and step and step.outcome:
-            call = tool_calls.call_of(request)
-            arguments = call.arguments if isinstance(call, Call) else request.arguments
-            sent = _indented(arguments) if arguments else None
-            return page.render("chat/result.html", sent=sent, parts=_parts(step.outcome))
-    raise NotFound("There is no such call in this chat.")
 
 
 def _parts(outcome: Outcome) -> list[Part]:

@@ -1,12 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Settings › MCP clients: the address to paste, tokens, and the apps that signed in.
-A person's own clients: listing them, making a token, and each one's switches.
-The workspaces that a person can limit a client to.
-Settings to paste into each client, to sign in or to use a token.
-Where a person allows an MCP client to act for them.
-The consent page. Sign-in comes first, so a stranger can make Trunkline fetch nothing.
-"""
+"""The pages about a person's MCP clients: Settings › MCP clients, and the OAuth consent page."""
 
 import json
 import shlex
@@ -26,54 +18,19 @@ from trunkline.identity import teams, tokens
 from trunkline.policy import Surface
 from trunkline.web import Page, member_router
 
-
-async def _own_workspaces(page: Page) -> dict[str, str]:
-    theirs = await page.db.read(teams.of_person, page.person, "workspace")
-    return {team.id: team.name for team in theirs}
-
-
-class Snippet(NamedTuple):
-    client: str
-    where: str
-    text: str
-
-
-def _snippets(url: str, token: str | None = None) -> list[Snippet]:
-    header = f"Authorization: Bearer {token}"
-    server = {"url": url} | ({"headers": {"Authorization": f"Bearer {token}"}} if token else {})
-    command = ["claude", "mcp", "add", "--transport", "http", "--scope", "user", "trunkline", url]
-    local = [
-        Snippet(
-            "Claude Code",
-            "Run this in a terminal." + ("" if token else " Then type /mcp in Claude Code."),
-            shlex.join([*command, "--header", header] if token else command),
-        ),
-        Snippet(
-            "Cursor",
-            "Add this to ~/.cursor/mcp.json.",
-            json.dumps({"mcpServers": {"trunkline": server}}, indent=2),
-        ),
-        Snippet(
-            "VS Code",
-            "Run the command MCP: Open User Configuration, and add this.",
-            json.dumps({"servers": {"trunkline": {"type": "http"} | server}}, indent=2),
-        ),
-    ]
-    if token:
-        where = "Choose Streamable HTTP, and give it this address and this header."
-        return [*local, Snippet("Other", where, f"{url}\n{header}")]
-    reach = " It calls from the internet, so this address must be public."
-    return [
-        *local,
-        Snippet("Claude", "Under Customize › Connectors, add a custom connector." + reach, url),
-        Snippet("ChatGPT", "Under Plugins, add a custom MCP server with OAuth." + reach, url),
-    ]
-
-
 HERE = "/settings/clients"
 LIFETIMES = {"7": "In 7 days", "30": "In 30 days", "90": "In 90 days", "365": "In a year"}
 
 router = member_router(HERE)
+consent_router = member_router("/authorize")
+
+
+class Snippet(NamedTuple):
+    """The configuration to paste into one MCP client, and where to paste it."""
+
+    client: str
+    where: str
+    text: str
 
 
 @router.get("")
@@ -131,7 +88,7 @@ async def list_all(page: Page, client_id: str) -> Response:
 
 
 @router.post("/{client_id}/clear")
-async def clear_mark(page: Page, client_id: str) -> Response:
+async def clear_taint(page: Page, client_id: str) -> Response:
     await _own(page, client_id)
     await page.db.write(taint.clear, page.person.id, client_id)
     return page.back("The mark is cleared.")
@@ -152,15 +109,12 @@ async def revoke(page: Page, client_id: str) -> Response:
     return page.redirect(HERE, f"{name} can no longer act for you.")
 
 
-async def _own(page: Page, client_id: str) -> Connected:
-    return await page.core.db.read(clients.get, page.person.id, client_id)
-
-
-consent_router = member_router("/authorize")
-
-
 @consent_router.get("")
 async def consent_page(page: Page) -> Response:
+    """Show the OAuth consent page.
+
+    It needs a session, so an anonymous visitor cannot make Trunkline fetch a client's metadata.
+    """
     request = await _identify(page)
     client, destination = request.client, oauth_validation.destination(request.redirect_uri)
     try:
@@ -168,16 +122,16 @@ async def consent_page(page: Page) -> Response:
     except OAuthError as error:
         if oauth_validation.is_loopback(request.redirect_uri):
             return page.leave(request.answer(error.fields()))
-        # Anyone can register a site, so going there unasked would make this an open redirect.
+        # Anyone can register a redirect URI, so following it unasked would be an open redirect.
         return page.render(
-            "authorize/refused.html",
+            "clients/refused.html",
             status=400,
             message=error.message,
             destination=destination,
             way_back=request.answer(error.fields()),
         )
     return page.render(
-        "authorize/consent.html",
+        "clients/consent.html",
         client=client,
         publisher=oauth_validation.destination(client.id) if has_document(client.id) else None,
         destination=destination,
@@ -190,6 +144,7 @@ async def consent_page(page: Page) -> Response:
 
 @consent_router.post("")
 async def decide(page: Page) -> Response:
+    """Return to the client with an authorization code, or with `access_denied`."""
     request, form = await _identify(page), page.form
     if form.choice("decision", "allow", "cancel") == "cancel":
         return page.leave(request.answer({"error": "access_denied"}))
@@ -201,6 +156,48 @@ async def decide(page: Page) -> Response:
     return page.leave(request.answer({"code": code}))
 
 
+async def _own_workspaces(page: Page) -> dict[str, str]:
+    theirs = await page.db.read(teams.of_person, page.person, "workspace")
+    return {team.id: team.name for team in theirs}
+
+
+def _snippets(url: str, token: str | None = None) -> list[Snippet]:
+    """Return each client's configuration: with `token` if one is given, or else for OAuth."""
+    header = f"Authorization: Bearer {token}"
+    server = {"url": url} | ({"headers": {"Authorization": f"Bearer {token}"}} if token else {})
+    command = ["claude", "mcp", "add", "--transport", "http", "--scope", "user", "trunkline", url]
+    local = [
+        Snippet(
+            "Claude Code",
+            "Run this in a terminal." + ("" if token else " Then type /mcp in Claude Code."),
+            shlex.join([*command, "--header", header] if token else command),
+        ),
+        Snippet(
+            "Cursor",
+            "Add this to ~/.cursor/mcp.json.",
+            json.dumps({"mcpServers": {"trunkline": server}}, indent=2),
+        ),
+        Snippet(
+            "VS Code",
+            "Run the command MCP: Open User Configuration, and add this.",
+            json.dumps({"servers": {"trunkline": {"type": "http"} | server}}, indent=2),
+        ),
+    ]
+    if token:
+        where = "Choose Streamable HTTP, and give it this address and this header."
+        return [*local, Snippet("Other", where, f"{url}\n{header}")]
+    reach = " It calls from the internet, so this address must be public."
+    return [
+        *local,
+        Snippet("Claude", "Under Customize › Connectors, add a custom connector." + reach, url),
+        Snippet("ChatGPT", "Under Plugins, add a custom MCP server with OAuth." + reach, url),
+    ]
+
+
+async def _own(page: Page, client_id: str) -> Connected:
+    return await page.db.read(clients.get, page.person.id, client_id)
+
+
 async def _identify(page: Page) -> AuthorizationRequest:
     query = page.request.query_params.multi_items()
     return await oauth_grants.parse_request(
@@ -209,7 +206,7 @@ async def _identify(page: Page) -> AuthorizationRequest:
 
 
 async def _granted_name(page: Page, connector_id: str) -> str | None:
-    """None alike for a connector that does not exist and one that is not theirs."""
+    """Return the connector's name, or None whether it does not exist or is not granted."""
     connector = (await connectors.cached(page.core.cache)).get(connector_id)
     is_granted = connector and connector.granted_to(page.person)
     return connector.name if connector and is_granted else None

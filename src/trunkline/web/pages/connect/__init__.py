@@ -1,13 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Connect an account: the page behind a connect link, the OAuth redirect, and the callback.
 
-Connecting an account: the link, the way to the provider, and the way back.
-The page behind a connect link, and the post that any page's Connect button makes.
-Where providers send the browser back to, and what they can read about Trunkline.
-How a sign-in ends in the browser. A `context` has its form's `label`, `next` and `popup`.
-Tells a connector's form which redirect URI to register, before anything is saved.
-
-A custom connector's redirect URI depends on its issuer, which only the server can name. Whoever
-may save the form may ask, and the request reaches no further than saving it would.
+A flow's `context` carries three fields of the form that began it: the account's `label`, the path
+to go to `next`, and whether it runs in a `popup`.
 """
 
 from collections.abc import Mapping
@@ -29,6 +23,142 @@ from trunkline.web import Page, member_router, public_router
 from trunkline.web.pages import app_connect as app_returning
 from trunkline.web.pages.connectors import managed, path_of
 from trunkline.web.security import local_path
+
+router = member_router("/connect")
+callback_router = public_router("/connectors/callback")  # an app's users have no session here
+for_providers = public_router(csrf=False)
+redirect_uri_router = member_router("/connectors/redirect-uri")
+
+
+@router.get("/{connector_id}")
+async def connect_page(
+    page: Page,
+    connector_id: str,
+    made_for: Annotated[str, Query(alias="for")] = "",
+    connection: str = "",
+    label: str = "",
+    next: str = "",
+    popup: str = "",
+) -> Response:
+    if made_for and made_for != page.person.id:
+        raise Forbidden(
+            f"This link was made for someone else, and you are signed in as {page.person.label}. "
+            "Ask your own assistant for a link, or connect under Settings."
+        )
+    slot = await page.db.read(slot_for, page.person.id, connector_id, label, connection)
+    connector, current = slot.connector, slot.replaces
+    return page.render(
+        "connect/offer.html",
+        connector=connector,
+        current=current,
+        works=current and current.state is AccountState.WORKING,
+        outdated=current and connections.needs_more_scopes(connector, current),
+        takes_token=connector.auth.kind is AuthKind.TOKEN,
+        label=slot.label,
+        next=local_path(next, ""),
+        popup=popup,
+    )
+
+
+@router.post("/{connector_id}")
+async def connect(page: Page, connector_id: str) -> Response:
+    """Handle the Connect button of any page."""
+    form = page.form
+    is_another, connection_id = form.flag("another"), form.text("connection") or None
+    # No label selects the existing account, so a blank label for another one must be refused.
+    label = clean_label(form.raw("label")) if is_another else form.raw("label")
+    slot = await page.db.read(slot_for, page.person.id, connector_id, label, connection_id)
+    next = local_path(form.text("next"), "")
+    where = {"label": slot.label, "next": next, "popup": form.text("popup")}
+    if (is_another or connection_id) and slot.replaces and slot.replaces.id != connection_id:
+        # The label is taken or the page is stale, so first show which account this would replace.
+        return page.redirect(_connect_page_path(connector_id, where))
+    if slot.connector.auth.kind is not AuthKind.TOKEN or "token" not in form:
+        return await start_sign_in(page, slot.connector, **where)
+    await page.core.linker.connect_token(
+        page.person.id, connector_id, form.raw("token"), slot.label
+    )
+    return _connected(page, slot.connector, where)
+
+
+@callback_router.get("")
+@callback_router.get("/{issuer}")
+async def callback(page: Page) -> Response:
+    """Finish an OAuth flow when the provider redirects the browser back."""
+    sign_in = page.features.sign_in
+    path, query = page.address.partition("?")[0], page.request.scope["query_string"]
+    address = f"{page.public_url}{path}?{query.decode('latin-1').replace('?', '%3F')}"
+    if answer := await app_returning.finish_sign_in(page, address):
+        return answer
+    if page.visitor is None:  # signing in cannot revive the flow, and app users have no login
+        message = "This sign-in is over. Go back to where you started, and connect again."
+        return page.render("app_connect/over.html", status=422, message=message)
+    try:
+        try:
+            pending = await sign_in.finish(address, page.browser.id, page.person.id)
+            connection = await sign_in.activate(pending.code, page.person.id)
+        except SignInFailed as failure:
+            if failure.again is None:
+                raise
+            return page.leave(await sign_in.begin(failure.again, page.browser.id))
+    except SignInFailed as failure:
+        return await _failed(page, failure)
+    connector = await page.db.read(connectors.get, connection.connector_id)
+    return _connected(page, connector, pending.start.context)
+
+
+@for_providers.get("/client-metadata.json")
+async def client_metadata(page: Page) -> Response:
+    """Serve Trunkline's Client ID Metadata Document."""
+    if clients.document_url(page.settings) is None:
+        raise NotFound("There is no page at this address.")
+    return JSONResponse(await page.db.read(clients.document, page.settings))
+
+
+@redirect_uri_router.post("")
+async def look_up_redirect_uri(page: Page) -> Response:
+    """Tell a custom connector's form which redirect URI to register, before it is saved.
+
+    The URI depends on the issuer, which has to be discovered from the server. This has the same
+    permission checks as saving the form, and contacts nothing that saving would not.
+    """
+    form, settings = page.form, await page.core.settings()
+    before = await managed(page, form.text("connector")) if form.text("connector") else None
+    entered = {name: form.text(name) or None for name in ADDRESS_FIELDS}
+    draft = Draft(url=form.text("url"), auth=replace(Auth(kind=AuthKind.OAUTH), **entered))
+    if before and draft.url == shown_url(before.url):
+        draft = replace(draft, url=None)
+    connector = drafts.revise(before or drafts.new_connector(draft, page.person), draft)
+    drafts.check_allowed(before, connector, page.person, settings)
+    earlier = None
+    if before and before.origin == connector.origin:
+        earlier = await page.db.read(clients.own, before.id)
+    uri = await clients.redirect_uri_to_register(
+        page.core.egress, page.core.clock, settings.public_url, connector, earlier
+    )
+    return JSONResponse({"redirect_uri": uri})
+
+
+async def start_sign_in(
+    page: Page, connector: Connector, *, label: str = "", next: str = "", popup: str = ""
+) -> Response:
+    """Respond to a POST by going on to the provider, or to the form that takes a token.
+
+    `next` must be a path on this site.
+    """
+    context = {"label": label, "next": next, "popup": popup}
+    if connector.auth.kind is AuthKind.TOKEN:
+        return page.redirect(_connect_page_path(connector.id, context))
+    sign_in = page.features.sign_in
+    begun = Start(connector_id=connector.id, person_id=page.person.id, label=label, context=context)
+    try:
+        if connector.auth.grant == "authorization_code":
+            _check_way_back(page, begun)
+            return page.leave(await sign_in.begin(begun, page.browser.id))
+        await sign_in.connect_service_account(begun)
+    except SignInFailed as failure:
+        return await _failed(page, failure)
+    return _connected(page, connector, context)
 
 
 def _connect_page_path(connector_id: str, context: Mapping[str, str]) -> str:
@@ -65,83 +195,11 @@ def _ended(
     )
 
 
-router = member_router("/connect")
-
-
-@router.get("/{connector_id}")
-async def connect_page(
-    page: Page,
-    connector_id: str,
-    made_for: Annotated[str, Query(alias="for")] = "",
-    connection: str = "",
-    label: str = "",
-    next: str = "",
-    popup: str = "",
-) -> Response:
-    if made_for and made_for != page.person.id:
-        raise Forbidden(
-            f"This link was made for someone else, and you are signed in as {page.person.label}. "
-            "Ask your own assistant for a link, or connect under Settings."
-        )
-    slot = await page.db.read(slot_for, page.person.id, connector_id, label, connection)
-    connector, current = slot.connector, slot.replaces
-    return page.render(
-        "connect/offer.html",
-        connector=connector,
-        current=current,
-        works=current and current.state is AccountState.WORKING,
-        outdated=current and connections.needs_more_scopes(connector, current),
-        takes_token=connector.auth.kind is AuthKind.TOKEN,
-        label=slot.label,
-        next=local_path(next, ""),
-        popup=popup,
-    )
-
-
-@router.post("/{connector_id}")
-async def connect(page: Page, connector_id: str) -> Response:
-    form = page.form
-    is_another, connection_id = form.flag("another"), form.text("connection") or None
-    # No label means the account that the person has, so a blank one must not pass for none.
-    label = clean_label(form.raw("label")) if is_another else form.raw("label")
-    slot = await page.db.read(slot_for, page.person.id, connector_id, label, connection_id)
-    next = local_path(form.text("next"), "")
-    where = {"label": slot.label, "next": next, "popup": form.text("popup")}
-    if (is_another or connection_id) and slot.replaces and slot.replaces.id != connection_id:
-        # The label is taken, or the tab is out of date. The person first sees what this replaces.
-        return page.redirect(_connect_page_path(connector_id, where))
-    if slot.connector.auth.kind is not AuthKind.TOKEN or "token" not in form:
-        return await start_sign_in(page, slot.connector, **where)
-    await page.core.linker.connect_token(
-        page.person.id, connector_id, form.raw("token"), slot.label
-    )
-    return _connected(page, slot.connector, where)
-
-
-async def start_sign_in(
-    page: Page, connector: Connector, *, label: str = "", next: str = "", popup: str = ""
-) -> Response:
-    """Answers a post by going on to the provider, or to the form that takes a token.
-
-    `next` is a path on this site.
-    """
-    context = {"label": label, "next": next, "popup": popup}
-    if connector.auth.kind is AuthKind.TOKEN:
-        return page.redirect(_connect_page_path(connector.id, context))
-    sign_in = page.features.sign_in
-    begun = Start(connector_id=connector.id, person_id=page.person.id, label=label, context=context)
-    try:
-        if connector.auth.grant == "authorization_code":
-            _check_way_back(page, begun)
-            return page.leave(await sign_in.begin(begun, page.browser.id))
-        await sign_in.connect_service_account(begun)
-    except SignInFailed as failure:
-        return await _failed(page, failure)
-    return _connected(page, connector, context)
-
-
 def _check_way_back(page: Page, begun: Start) -> None:
-    """The provider returns to `public_url`, and under another name this browser is a stranger."""
+    """Refuse to start unless the browser is on the host of `public_url`.
+
+    The provider redirects there, and a session cookie set under another host would not be sent.
+    """
     here = page.request.headers.get("origin", page.public_url)
     if urlsplit(here).hostname not in (None, urlsplit(page.public_url).hostname):
         message = (
@@ -149,61 +207,3 @@ def _check_way_back(page: Page, begun: Start) -> None:
             "Trunkline at that address and connect there, or have an admin correct public_url."
         )
         raise SignInFailed(message, "person", begun)
-
-
-callback_router = public_router("/connectors/callback")  # an app's people have no session here
-for_providers = public_router(csrf=False)
-
-
-@callback_router.get("")
-@callback_router.get("/{issuer}")
-async def callback(page: Page) -> Response:
-    sign_in = page.features.sign_in
-    path, query = page.address.partition("?")[0], page.request.scope["query_string"]
-    address = f"{page.public_url}{path}?{query.decode('latin-1').replace('?', '%3F')}"
-    if answer := await app_returning.finish_sign_in(page, address):
-        return answer
-    if page.visitor is None:  # signing in would not help, and an app's people cannot
-        message = "This sign-in is over. Go back to where you started, and connect again."
-        return page.render("app_connect/over.html", status=422, message=message)
-    try:
-        try:
-            pending = await sign_in.finish(address, page.browser.id, page.person.id)
-            connection = await sign_in.activate(pending.code, page.person.id)
-        except SignInFailed as failure:
-            if failure.again is None:
-                raise
-            return page.leave(await sign_in.begin(failure.again, page.browser.id))
-    except SignInFailed as failure:
-        return await _failed(page, failure)
-    connector = await page.db.read(connectors.get, connection.connector_id)
-    return _connected(page, connector, pending.start.context)
-
-
-@for_providers.get("/client-metadata.json")
-async def client_metadata(page: Page) -> Response:
-    if clients.document_url(page.settings) is None:
-        raise NotFound("There is no page at this address.")
-    return JSONResponse(await page.db.read(clients.document, page.settings))
-
-
-redirect_uri_router = member_router("/connectors/redirect-uri")
-
-
-@redirect_uri_router.post("")
-async def look_up_redirect_uri(page: Page) -> Response:
-    form, settings = page.form, await page.core.settings()
-    before = await managed(page, form.text("connector")) if form.text("connector") else None
-    entered = {name: form.text(name) or None for name in ADDRESS_FIELDS}
-    draft = Draft(url=form.text("url"), auth=replace(Auth(kind=AuthKind.OAUTH), **entered))
-    if before and draft.url == shown_url(before.url):
-        draft = replace(draft, url=None)
-    connector = drafts.revise(before or drafts.new_connector(draft, page.person), draft)
-    drafts.check_allowed(before, connector, page.person, settings)
-    earlier = None
-    if before and before.origin == connector.origin:
-        earlier = await page.db.read(clients.own, before.id)
-    uri = await clients.redirect_uri_to_register(
-        page.core.egress, page.core.clock, settings.public_url, connector, earlier
-    )
-    return JSONResponse({"redirect_uri": uri})

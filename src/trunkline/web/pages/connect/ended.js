@@ -2,7 +2,7 @@
 const { dataset } = document.querySelector("[data-ended]");
 const ok = "ok" in dataset;
 
-// The provider's answer counts once, so a reload goes to the page that says how things stand.
+// The OAuth callback works only once, so a reload goes to the connect page instead.
 history.replaceState(null, "", dataset.offer);
 new BroadcastChannel("trunkline-connections").postMessage({ connector: dataset.ended, ok });
 if (ok && dataset.popup) close();

@@ -1,4 +1,4 @@
-// Keeps the redirect URI in a custom connector's form true to the server that the form names.
+// Updates the redirect URI in a custom connector's form when the form names another server.
 import { post } from "../../static/js/post.js";
 
 const DECIDING = ["url", "issuer", "resource", "authorization_endpoint", "token_endpoint"];

@@ -1,9 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Settings › Connections: a person's accounts, and their own choices for each connector.
-The list of a person's connectors, each one's page, and the choices made there.
-How a person stands with a connector and with its tools, as their settings show it.
-"""
+"""Settings › Connections: a person's accounts, and their preferences for each connector."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,12 +17,16 @@ from trunkline.identity import Caller
 from trunkline.policy import ConnectionState, Decision, PolicyInput, Trust, Verdict
 from trunkline.web import Page, member_router
 
+router = member_router("/settings/connections")
+
 
 class ConnectorSummary(NamedTuple):
+    """One connector, with a person's accounts and preference for it."""
+
     connector: Connector
     accounts: Sequence[Connection]
     preference: Preference
-    is_on: bool  # as an admin left it
+    is_on: bool  # whether an admin has it turned on
     may_connect: bool
 
     @property
@@ -55,56 +54,6 @@ class ToolRow(NamedTuple):
     asks_when_trusted: bool
 
 
-def _summary(context: CallerContext, connector: Connector) -> ConnectorSummary:
-    is_on = context.policy_input(connector, None).connector_on
-    theirs_to_connect = connector.auth.per_person or connector.managed_by(context.person)
-    may_connect = is_on and connector.auth.uses_connections and theirs_to_connect
-    held, preference = context.accounts(connector), context.preference(connector)
-    return ConnectorSummary(connector, held, preference, is_on, may_connect)
-
-
-async def _tool_rows(context: CallerContext, connector: Connector) -> list[ToolRow]:
-    """The tools of all the person's accounts together, with those that they can use first."""
-    tools: dict[str, Tool] = {}
-    for account in context.accounts(connector) or (None,):
-        tools |= (await context.toolset(connector, account)).by_name
-    as_chosen = _when_in_use(context.policy_input(connector, None))
-    trusting = replace(as_chosen, reads=Trust.TRUSTED, changes=Trust.TRUSTED)
-    rows = [
-        ToolRow(
-            tool,
-            policy.decide(as_chosen, tool.rules),
-            policy.decide(trusting, tool.rules).verdict is Verdict.ASK,
-        )
-        for tool in tools.values()
-    ]
-    return sorted(rows, key=lambda row: not row.decision.usable)
-
-
-def _matching(rows: list[ToolRow], query: str) -> list[ToolRow]:
-    words = query.casefold().split()
-    return [row for row in rows if all(word in _text(row.tool) for word in words)]
-
-
-def _text(tool: Tool) -> str:
-    return f"{tool.rules.name} {tool.title} {tool.definition.get('description') or ''}".casefold()
-
-
-def _when_in_use(standing: PolicyInput) -> PolicyInput:
-    """Leaves out what stops the whole connector, which the page says once and not per tool."""
-    return replace(
-        standing,
-        connector_on=True,
-        switched_on=True,
-        tools_switched_off=frozenset(),
-        connection=ConnectionState.WORKING,
-        surface=min(standing.surfaces & policy.ATTENDED or standing.surfaces or {standing.surface}),
-    )
-
-
-router = member_router("/settings/connections")
-
-
 @router.get("")
 async def listing(page: Page) -> Response:
     context = await _context(page)
@@ -114,7 +63,7 @@ async def listing(page: Page) -> Response:
     return page.render(
         "connections/list.html",
         services=[_summary(context, connector) for connector in granted],
-        # Losing a grant keeps the tokens, so the person must still be able to give them up.
+        # Tokens outlive a lost grant, so the person must still be able to disconnect them.
         withdrawn=[
             (every[connector_id], connection)
             for connector_id, theirs in held.items()
@@ -149,7 +98,10 @@ async def switch(page: Page, connector_id: str) -> Response:
 
 @router.post("/{connector_id}/trust")
 async def trust(page: Page, connector_id: str) -> Response:
-    """Each has its own form, so that a page left open cannot bring back the other's old value."""
+    """Save the trust level for reads or for changes.
+
+    Each has its own form, so that a page left open cannot restore the other's old value.
+    """
     _, connector = await _granted(page, connector_id)
     reads, changes = (
         Trust(page.form.choice(name, *Trust)) if name in page.form else None
@@ -162,7 +114,7 @@ async def trust(page: Page, connector_id: str) -> Response:
 
 @router.post("/{connector_id}/tools")
 async def switch_tools(page: Page, connector_id: str) -> Response:
-    """One tool by its name, or else all that match the search."""
+    """Switch one named tool on or off, or else every tool that matches the search."""
     form, rows = page.form, await _tool_rows(*await _granted(page, connector_id))
     if "tool" in form:
         rows = [row for row in rows if row.tool.rules.name == form.raw("tool")]
@@ -187,6 +139,56 @@ async def rename(page: Page) -> Response:
 async def disconnect(page: Page) -> Response:
     await page.db.write(connections.disconnect, page.person.id, page.form.text("connection"))
     return page.back("Disconnected.")
+
+
+def _summary(context: CallerContext, connector: Connector) -> ConnectorSummary:
+    is_on = context.policy_input(connector, None).connector_on
+    theirs_to_connect = connector.auth.per_person or connector.managed_by(context.person)
+    may_connect = is_on and connector.auth.uses_connections and theirs_to_connect
+    held, preference = context.accounts(connector), context.preference(connector)
+    return ConnectorSummary(connector, held, preference, is_on, may_connect)
+
+
+async def _tool_rows(context: CallerContext, connector: Connector) -> list[ToolRow]:
+    """Return the tools of all the person's accounts, with the usable ones first."""
+    tools: dict[str, Tool] = {}
+    for account in context.accounts(connector) or (None,):
+        tools |= (await context.toolset(connector, account)).by_name
+    as_chosen = _when_in_use(context.policy_input(connector, None))
+    trusting = replace(as_chosen, reads=Trust.TRUSTED, changes=Trust.TRUSTED)
+    rows = [
+        ToolRow(
+            tool,
+            policy.decide(as_chosen, tool.rules),
+            policy.decide(trusting, tool.rules).verdict is Verdict.ASK,
+        )
+        for tool in tools.values()
+    ]
+    return sorted(rows, key=lambda row: not row.decision.usable)
+
+
+def _matching(rows: list[ToolRow], query: str) -> list[ToolRow]:
+    words = query.casefold().split()
+    return [row for row in rows if all(word in _text(row.tool) for word in words)]
+
+
+def _text(tool: Tool) -> str:
+    return f"{tool.rules.name} {tool.title} {tool.definition.get('description') or ''}".casefold()
+
+
+def _when_in_use(given: PolicyInput) -> PolicyInput:
+    """Return the policy input as if the connector were on and connected.
+
+    The page states what blocks a whole connector once, and not again for each tool.
+    """
+    return replace(
+        given,
+        connector_on=True,
+        switched_on=True,
+        tools_switched_off=frozenset(),
+        connection=ConnectionState.WORKING,
+        surface=min(given.surfaces & policy.ATTENDED or given.surfaces or {given.surface}),
+    )
 
 
 async def _context(page: Page) -> CallerContext:

@@ -1,8 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""What the pages that manage a connector share: routers, the access check, tabs and the icon.
 
-Admin › Connectors, and the same pages for a member's own connectors.
-What every page about one connector shares: who may see it, its address, and its tabs.
-A connector's icon, for those who may use or manage it.
+Admins manage connectors under Admin › Connectors. A member manages a personal connector with the
+same handlers, under Settings. Each tab has its own module.
 """
 
 from collections.abc import Awaitable, Callable
@@ -19,14 +18,21 @@ from trunkline.provisioning import access_review
 from trunkline.web import Page, admin_router, member_router
 
 Handler = Callable[..., Awaitable[Response]]
-
 ADMINS, OWNERS = "/admin/connectors", "/settings/connectors"
+# An icon comes from a remote server, and an SVG opened directly could run scripts.
+ICON_HEADERS = {
+    "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox",
+    "cross-origin-resource-policy": "same-origin",
+    "cache-control": "private, max-age=3600",
+}
+
 for_admins = admin_router(ADMINS)
 for_owners = member_router(OWNERS)
+icon_router = member_router()
 
 
 def for_both(method: str, path: str) -> Callable[[Handler], Handler]:
-    """Serves a handler to admins and, under Settings, to the owners of personal connectors."""
+    """Register a handler both for admins and for the owners of personal connectors."""
 
     def register(handler: Handler) -> Handler:
         for router in (for_admins, for_owners):
@@ -41,6 +47,7 @@ def path_of(connector: Connector) -> str:
 
 
 async def managed(page: Page, connector_id: str, *, personal: bool = True) -> Connector:
+    """Return a connector that this person may manage. `personal=False` refuses personal ones."""
     connector = await connectors.managed(page.core.cache, page.person, connector_id)
     if connector.owner_id and not personal:
         raise NotFound("A personal connector has no such tab.")
@@ -48,7 +55,7 @@ async def managed(page: Page, connector_id: str, *, personal: bool = True) -> Co
 
 
 async def render_tab(page: Page, template: str, connector: Connector, **values: Any) -> Response:
-    """For a template that extends `connectors/frame.html`."""
+    """Render a template that extends `connectors/frame.html`, with what that frame needs."""
     context = await page.core.pipeline.context_of(try_it_caller(page, connector))
     accounts = context.accounts(connector)
     return page.render(
@@ -69,7 +76,10 @@ async def render_tab(page: Page, template: str, connector: Connector, **values: 
 
 
 def try_it_caller(page: Page, connector: Connector) -> Caller:
-    """Each connector is a conversation apart, so one's private content asks nothing of another."""
+    """Return the caller that Try it acts as.
+
+    Each connector gets its own conversation, so taint from one never affects another's calls.
+    """
     return Caller(
         person_id=page.person.id,
         surface=Surface.CHAT,
@@ -79,20 +89,11 @@ def try_it_caller(page: Page, connector: Connector) -> Caller:
     )
 
 
-router = member_router()
-
-# An SVG opened by itself is a document, and this one came from a remote server.
-HEADERS = {
-    "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox",
-    "cross-origin-resource-policy": "same-origin",
-    "cache-control": "private, max-age=3600",
-}
-
-
-@router.get("/connectors/{connector_id}/icon")
+@icon_router.get("/connectors/{connector_id}/icon")
 async def icon(page: Page, connector_id: str) -> Response:
+    """Serve a connector's icon to those who are granted the connector."""
     connector = (await connectors.cached(page.core.cache)).get(connector_id)
     may_see = connector is not None and connector.granted_to(page.person)
     if may_see and (found := await page.db.read(icons.read, connector_id)):
-        return Response(found.image, media_type=found.media_type, headers=HEADERS)
+        return Response(found.image, media_type=found.media_type, headers=ICON_HEADERS)
     raise NotFound("There is no such icon.")

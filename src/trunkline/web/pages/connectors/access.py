@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-A connector's Access tab.
-Reads the part of a form that says who may use a connector.
-"""
+"""A connector's Access tab, and the form fields that say who may use a connector."""
 
 from functools import partial
 
@@ -19,26 +15,6 @@ from trunkline.web.forms import Form
 from trunkline.web.page import Paging
 from trunkline.web.pages import people
 from trunkline.web.pages.connectors import for_admins, managed, render_tab
-
-
-def grantable_teams(tx: Tx) -> list[teams.Team]:
-    return teams.listed(tx, "group") + teams.listed(tx, "workspace")
-
-
-def read_grants(tx: Tx, form: Form, before: Grants) -> Grants:
-    """Returns the grants that the form asks for.
-
-    Its text box adds people and removes none, since the People list beside it does that. That
-    list is not shown under Everyone, so no grant by name passes into or out of that choice.
-    """
-    match form.choice("who", "admins", "everyone", "chosen"):
-        case "admins":
-            return Grants()
-        case "everyone":
-            return before if before.everyone else Grants(everyone=True, teams=before.teams)
-    added = people.pasted_person_ids(tx, form) if form.text("people") else ()
-    shown = frozenset() if before.everyone else before.people
-    return Grants(people=shown.union(added), teams=frozenset(form.all("teams")))
 
 
 @for_admins.get("/{connector_id}/access")
@@ -85,6 +61,26 @@ async def grant_person(page: Page, connector_id: str) -> Response:
     connector, given = await managed(page, connector_id, personal=False), page.form.flag("granted")
     await page.db.write(grants.set_person, connector.id, page.form.text("person"), given)
     return page.back("Access given." if given else "Their own grant was removed.")
+
+
+def grantable_teams(tx: Tx) -> list[teams.Team]:
+    return teams.listed(tx, "group") + teams.listed(tx, "workspace")
+
+
+def read_grants(tx: Tx, form: Form, before: Grants) -> Grants:
+    """Return the grants that the form asks for.
+
+    The text box only adds people; the People list beside it removes them. That list is hidden under
+    Everyone, so grants by name are dropped when switching to or from Everyone.
+    """
+    match form.choice("who", "admins", "everyone", "chosen"):
+        case "admins":
+            return Grants()
+        case "everyone":
+            return before if before.everyone else Grants(everyone=True, teams=before.teams)
+    added = people.pasted_person_ids(tx, form) if form.text("people") else ()
+    shown = frozenset() if before.everyone else before.people
+    return Grants(people=shown.union(added), teams=frozenset(form.all("teams")))
 
 
 def _save(tx: Tx, connector_id: str, form: Form) -> bool:

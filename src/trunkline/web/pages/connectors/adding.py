@@ -1,4 +1,4 @@
-"""Adding a connector: the catalog, an entry's panel, and the custom form."""
+"""Add a connector, from the catalog or by its URL."""
 
 import itertools
 from typing import Any
@@ -26,7 +26,7 @@ async def browse(page: Page, category: str = "") -> Response:
     known = await connectors.cached(page.core.cache)
     return page.render(
         "connectors/catalog.html",
-        # Those with set-up steps are the ones that most companies come for.
+        # Entries with setup steps come first: they are the ones that most companies want.
         entries=sorted(catalog.search("", category), key=lambda entry: not entry.steps),
         categories=catalog.categories(),
         added={connector.catalog_id for connector in known.values()},
@@ -84,7 +84,7 @@ async def name_for_host(page: Page) -> Response:
 
 
 async def sign_in_facts(page: Page, entry: catalog.Entry | None) -> dict[str, Any]:
-    """What the macros of `auth.html` need beside the `Auth` itself."""
+    """Return the values that the macros in `auth.html` need, other than the `Auth` itself."""
     uri = clients.redirect_uri(page.public_url) if entry else None
     if connector_id := page.request.path_params.get("connector_id"):
         uri = await page.db.read(clients.entered_uri, page.public_url, connector_id) or uri
@@ -116,12 +116,13 @@ async def _add(page: Page, entry_id: str | None) -> Response:
 
 
 async def _onwards(page: Page, connector: Connector) -> Response:
+    """Go on from a new connector to its sign-in if it needs one, or else to its tools."""
     tools, auth = f"{path_of(connector)}/tools", connector.auth
     if not auth.uses_connections or auth.grant == "client_credentials":
         return page.redirect(tools, f"{connector.name} was added. It starts read-only.")
     try:
         return await connect.start_sign_in(page, connector, next=tools)
-    except Problem as problem:  # it is saved, so the form that adds it must not come back
+    except Problem as problem:  # the connector is saved, so do not show the form again
         return page.redirect(tools, f"Added, but sign-in did not start. {problem.message}", "warn")
 
 

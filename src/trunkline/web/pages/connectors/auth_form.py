@@ -1,4 +1,4 @@
-"""Reads the sign-in part of a connector's form. An empty secret keeps the stored one."""
+"""Read the authentication fields of a connector's form. An empty secret keeps the stored one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,7 +30,7 @@ def read(form: Form, stored: Auth | None = None) -> Auth:
 
 @contextmanager
 def errors_at_its_fields(form: Form) -> Iterator[None]:
-    """Moves a problem with `auth` as a whole to the input that would fix it."""
+    """Attach a problem with `auth` as a whole to the input that would fix it."""
     try:
         yield
     except Problem as problem:
@@ -79,6 +79,7 @@ def _oauth(form: Form, stored: Auth) -> Auth:
 
 
 def _parameters(form: Form, field: str, stored: dict[str, str]) -> dict[str, str]:
+    """Read `name=value` lines, restoring each stored value that the form showed as hidden."""
     pairs = _pairs(form, field, "=")
     for name in (name for name, value in pairs.items() if value == HIDDEN):
         if name not in stored:

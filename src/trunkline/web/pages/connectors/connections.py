@@ -1,4 +1,4 @@
-"""A connector's Connections tab."""
+"""A connector's Connections tab: who has connected an account, and revoking connections."""
 
 from starlette.responses import Response
 
@@ -34,7 +34,7 @@ async def connections(page: Page, connector_id: str, q: str = "", show: str = ""
         page,
         "connectors/connections.html",
         connector,
-        tally=(await page.db.read(roster.connection_counts, connector.id))[connector.id],
+        totals=(await page.db.read(roster.connection_counts, connector.id))[connector.id],
         found=found,
         deactivated={person.id for person in people.values() if not person.active},
         must_consent=await page.db.read(roster.lacking, connector.id, asked, paging.size),

@@ -2,7 +2,7 @@
 const tab = document.querySelector(".tabs [aria-current]");
 tab?.parentElement.scrollTo({ left: tab.offsetLeft - tab.parentElement.offsetWidth / 2 });
 
-// Only the browser knows which address it is at, whatever proxy stands in between.
+// This is checked in the browser, because a proxy can hide its address from the server.
 for (const warning of document.querySelectorAll("[data-unless-origin]")) {
   warning.hidden = new URL(warning.dataset.unlessOrigin).origin === location.origin;
 }

@@ -1,4 +1,4 @@
-"""Admin › Connectors: each one's state, and what needs an admin."""
+"""Admin › Connectors: the list of connectors, with those that need attention first."""
 
 from typing import NamedTuple
 
@@ -20,9 +20,11 @@ SUGGESTED = ("gmail", "google-drive", "slack", "notion", "github", "linear")
 
 
 class Line(NamedTuple):
+    """One connector's row in the list."""
+
     connector: Connector
     tools: review.ToolCounts
-    tally: roster.ConnectionCounts
+    connections: roster.ConnectionCounts
     today: activity.Count
     needs_review: bool
 
@@ -32,8 +34,13 @@ class Line(NamedTuple):
 
     @property
     def needs_attention(self) -> bool:
-        marks = (self.tools.new, self.tools.changed, self.tally.broken, self.connector.attention)
-        return any(marks) or self.needs_review or self.failing or not self.connector.proven
+        flags = (
+            self.tools.new,
+            self.tools.changed,
+            self.connections.broken,
+            self.connector.attention,
+        )
+        return any(flags) or self.needs_review or self.failing or not self.connector.proven
 
 
 @for_admins.get("")
@@ -42,7 +49,7 @@ async def connectors(page: Page) -> Response:
     ordered = sorted(known.values(), key=lambda connector: connector.name.casefold())
     personal = [c for c in ordered if c.owner_id]
     paging = page.paging()
-    shown = personal[paging.offset : paging.offset + paging.size]
+    shown = paging.slice(personal)
     owners = await page.db.read(accounts.by_ids, {c.owner_id for c in shown})
     return page.render(
         "connectors/list.html",
@@ -57,17 +64,17 @@ async def connectors(page: Page) -> Response:
 
 @for_admins.post("/open-web")
 async def mark_open_web(page: Page) -> Response:
-    """The one setting of a personal connector that is an admin's, and not its owner's."""
+    """Set Open web. On a personal connector, this is the only setting that admins control."""
     on = page.form.flag("on")
     connector = await page.core.setup.edit(page.form.text("connector"), Draft(open_web=on))
     return page.back(f"{connector.name} is {'now' if on else 'no longer'} marked Open web.")
 
 
 def _lines(tx: Tx, connectors: list[Connector]) -> list[Line]:
-    tools, tallies, marked = (
+    tools, held, in_review = (
         review.tool_counts(tx),
         roster.connection_counts(tx),
         access_review.pending(tx),
     )
     today = activity.by_connector(tx, (c.id for c in connectors), tx.now - DAY)
-    return [Line(c, tools[c.id], tallies[c.id], today[c.id], c.id in marked) for c in connectors]
+    return [Line(c, tools[c.id], held[c.id], today[c.id], c.id in in_review) for c in connectors]

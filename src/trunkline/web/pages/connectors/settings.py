@@ -1,4 +1,4 @@
-"""A connector's Settings tab, with turning it off and deleting it."""
+"""A connector's Settings tab: edit it, turn it off or delete it."""
 
 from msgspec.structs import replace
 from starlette.responses import Response
@@ -62,7 +62,7 @@ async def save_server(page: Page, connector_id: str) -> Response:
     connector = await managed(page, connector_id)
     with auth_form.errors_at_its_fields(page.form):
         url, stored = _new_address(page.form.text("url"), connector), connector.auth
-        if url is not None:  # a hidden parameter must not follow an edit to another server
+        if url is not None:  # never send a stored secret parameter to another server
             stored = replace(stored, authorize_params=None, token_params=None)
         draft = Draft(url=url, auth=auth_form.read(page.form, stored))
         saved = await page.core.setup.edit(connector.id, draft, page.person, recheck=True)
@@ -108,6 +108,7 @@ async def delete(page: Page, connector_id: str) -> Response:
 
 
 def _new_address(typed: str, connector: Connector) -> str | None:
+    """Return the typed URL, or None if it is still the redacted form of the saved one."""
     if typed == shown_url(connector.url):
         return None
     if HIDDEN in typed:

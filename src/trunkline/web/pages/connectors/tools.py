@@ -1,4 +1,4 @@
-"""A connector's Tools tab, and the page of one tool."""
+"""A connector's Tools tab and the page of one tool: enable, classify and review tools."""
 
 import json
 
@@ -29,7 +29,7 @@ async def tools(page: Page, connector_id: str, q: str = "", show: str = "") -> R
     connector = await managed(page, connector_id)
     paging = page.paging(DIFFS_ON_A_PAGE) if show == "changed" else page.paging()
     names = await page.db.read(review.tool_names, connector.id, q, show)
-    shown = names[paging.offset : paging.offset + paging.size]
+    shown = paging.slice(names)
     return await render_tab(
         page,
         "connectors/tools.html",
@@ -114,6 +114,7 @@ async def read_again(page: Page, connector_id: str) -> Response:
 
 
 async def reviewed(page: Page, connector: Connector, name: str) -> review.ToolReview:
+    """Return the named tool with its rules and review state, or raise `NotFound`."""
     found: list[review.ToolReview] = await page.db.read(review.listed, connector.id, [name])
     if found:
         return found[0]

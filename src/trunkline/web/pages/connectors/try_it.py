@@ -1,7 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Try it: build a form from a tool's input schema, and make one real call with its values.
 
-Try it: one real call through the broker, as the chat would make it for this person.
-A form made from a JSON schema. What has no simple input is typed as JSON.
+The call goes through the pipeline under the chat's rules. A property that has no simple input is
+typed as JSON.
 """
 
 import json
@@ -26,6 +26,8 @@ MOST_INPUTS = 100
 
 
 class Input(NamedTuple):
+    """One property of the input schema, as a form input."""
+
     field: str  # by position, since a property may have any name
     name: str
     kind: Literal["text", "number", "choice", "json"]
@@ -39,6 +41,31 @@ class Input(NamedTuple):
         return [("", ""), *((str(number), text) for number, text in enumerate(words))]
 
 
+@for_both("GET", "/{connector_id}/tools/try")
+async def blank_form(page: Page, connector_id: str, name: str = "") -> Response:
+    connector = await managed(page, connector_id)
+    return await _show(page, connector, await reviewed(page, connector, name), None)
+
+
+@for_both("POST", "/{connector_id}/tools/try")
+async def run(page: Page, connector_id: str, name: str = "") -> Response:
+    connector, form = await managed(page, connector_id), page.form
+    tool = await reviewed(page, connector, name)
+    arguments = _arguments(form, tool.accepted["inputSchema"])
+    call = Call(name, arguments, connector.id, form.text("account") or None)
+    outcome = await page.core.pipeline.call(try_it_caller(page, connector), call)
+    return await _show(page, connector, tool, outcome)
+
+
+@for_both("POST", "/{connector_id}/tools/try/resume")
+async def resume(page: Page, connector_id: str, name: str = "") -> Response:
+    connector, waiting = await managed(page, connector_id), page.form.text("waiting")
+    tool, caller = await reviewed(page, connector, name), try_it_caller(page, connector)
+    return await _show(
+        page, connector, tool, await page.core.pipeline.resume(caller, waiting, wait=0)
+    )
+
+
 def _inputs(schema: Json) -> list[Input]:
     properties, required = schema.get("properties"), schema.get("required")
     described = list(properties.items()) if isinstance(properties, dict) else []
@@ -49,7 +76,7 @@ def _inputs(schema: Json) -> list[Input]:
 
 
 def _arguments(form: Form, schema: Json) -> Json:
-    """An empty input is left out. `more` takes whatever the inputs cannot say."""
+    """Read the tool's arguments. Empty inputs are left out, and the JSON in `more` is added."""
     more = _parsed(form, "more", "Enter a JSON object.") if form.text("more") else {}
     if not isinstance(more, dict):
         raise Problem('Enter a JSON object, such as {"limit": 5}.', field="more")
@@ -100,31 +127,6 @@ def _parsed(form: Form, field: str, advice: str) -> Any:
 
 def _json(value: Any) -> str:
     return msgspec.json.encode(value).decode()
-
-
-@for_both("GET", "/{connector_id}/tools/try")
-async def blank_form(page: Page, connector_id: str, name: str = "") -> Response:
-    connector = await managed(page, connector_id)
-    return await _show(page, connector, await reviewed(page, connector, name), None)
-
-
-@for_both("POST", "/{connector_id}/tools/try")
-async def run(page: Page, connector_id: str, name: str = "") -> Response:
-    connector, form = await managed(page, connector_id), page.form
-    tool = await reviewed(page, connector, name)
-    arguments = _arguments(form, tool.accepted["inputSchema"])
-    call = Call(name, arguments, connector.id, form.text("account") or None)
-    outcome = await page.core.pipeline.call(try_it_caller(page, connector), call)
-    return await _show(page, connector, tool, outcome)
-
-
-@for_both("POST", "/{connector_id}/tools/try/resume")
-async def resume(page: Page, connector_id: str, name: str = "") -> Response:
-    connector, waiting = await managed(page, connector_id), page.form.text("waiting")
-    tool, caller = await reviewed(page, connector, name), try_it_caller(page, connector)
-    return await _show(
-        page, connector, tool, await page.core.pipeline.resume(caller, waiting, wait=0)
-    )
 
 
 async def _show(

@@ -1,12 +1,7 @@
-"""MERGED (rewrite this docstring)
-
-Inbound event URLs: a connector's, and a person's own.
-One page, shown to admins as a connector's tab and to a person for their own connection.
-"""
+"""Manage an inbound event URL: admins for a connector, and a person for their own connection."""
 
 from typing import Any
 
-from fastapi import APIRouter
 from starlette.responses import Response
 
 from trunkline.automations import events
@@ -18,7 +13,44 @@ for_admins = admin_router("/admin/connectors/{connector_id}/events")
 for_owners = member_router("/settings/connections/{connection_id}/events")
 
 
+@for_admins.get("")
+@for_owners.get("")
+async def show(page: Page) -> Response:
+    return await _render(page, await _source(page))
+
+
+@for_admins.post("/url")
+@for_owners.post("/url")
+async def new_url(page: Page) -> Response:
+    source = await _source(page)
+    return await _render(page, source, await page.db.write(events.new_url, source))
+
+
+@for_admins.post("/remove")
+@for_owners.post("/remove")
+async def remove(page: Page) -> Response:
+    await page.db.write(events.remove_url, await _source(page))
+    return page.back("The URL was removed.")
+
+
+@for_admins.post("/signature")
+@for_owners.post("/signature")
+async def set_signature(page: Page) -> Response:
+    typed = (page.form.text(name) for name in ("scheme", "secret", "header"))
+    await page.db.write(events.set_signature, await _source(page), *typed)
+    return page.back("Saved.")
+
+
+@for_admins.post("/rate")
+@for_owners.post("/rate")
+async def set_rate(page: Page) -> Response:
+    source = await _source(page)
+    await page.db.write(events.set_rate, source, page.form.integer("per_minute"))
+    return page.back("Saved.")
+
+
 async def _source(page: Page) -> Source:
+    """Return the connector or connection that the path names, if this person may manage it."""
     ids = page.request.path_params
     if "connector_id" in ids:
         connector = await managed(page, ids["connector_id"], personal=False)
@@ -37,35 +69,3 @@ async def _render(page: Page, source: Source, url: str | None = None) -> Respons
     return page.render(
         "events/own.html", connector=source.connector, connection=source.connection, **values
     )
-
-
-def _serve(router: APIRouter) -> None:
-    @router.get("")
-    async def show(page: Page) -> Response:
-        return await _render(page, await _source(page))
-
-    @router.post("/url")
-    async def new_url(page: Page) -> Response:
-        source = await _source(page)
-        return await _render(page, source, await page.db.write(events.new_url, source))
-
-    @router.post("/remove")
-    async def remove(page: Page) -> Response:
-        await page.db.write(events.remove_url, await _source(page))
-        return page.back("The URL was removed.")
-
-    @router.post("/signature")
-    async def set_signature(page: Page) -> Response:
-        typed = (page.form.text(name) for name in ("scheme", "secret", "header"))
-        await page.db.write(events.set_signature, await _source(page), *typed)
-        return page.back("Saved.")
-
-    @router.post("/rate")
-    async def set_rate(page: Page) -> Response:
-        source = await _source(page)
-        await page.db.write(events.set_rate, source, page.form.integer("per_minute"))
-        return page.back("Saved.")
-
-
-_serve(for_admins)
-_serve(for_owners)

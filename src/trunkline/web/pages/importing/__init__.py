@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Admin › Connectors › Import: another product's MCP servers, previewed and copied in.
-Choose a file, see what would be copied, import it, and undo that.
-"""
+"""Admin › Connectors › Import: upload another product's MCP servers, preview, import and undo."""
 
 from msgspec.structs import replace
 from starlette.responses import Response
@@ -50,6 +46,7 @@ async def preview(page: Page, upload_id: str) -> Response:
 
 @router.post("/preview/{upload_id}")
 async def go_on(page: Page, upload_id: str) -> Response:
+    """Handle the preview's buttons: import, check again with the values entered, or cancel."""
     step = page.form.choice("step", "import", "check", "cancel")
     if step == "cancel":
         await page.db.write(importing.delete_upload, page.person.id, upload_id)

@@ -1,11 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-People, groups and workspaces, for admins.
-Admin › People: finding and inviting them.
-Admin › People › one person.
-Admin › People › Groups and Workspaces.
-Finds the people whose addresses were typed or pasted into a form's `people` field.
-"""
+"""Admin › People: find, invite and edit people, and manage groups and workspaces."""
 
 from starlette.responses import Response
 
@@ -22,28 +15,8 @@ from trunkline.web.forms import Form
 
 MOST_NAMED = 5
 
-
-def _addressees(form: Form) -> list[address_lists.Addressee]:
-    try:
-        return address_lists.parse(form.raw("people"))
-    except Problem as problem:
-        raise Problem(problem.message, field="people") from None
-
-
-def pasted_person_ids(tx: Tx, form: Form) -> list[str]:
-    emails = [listed.email for listed in _addressees(form)]
-    known = accounts.ids_by_email(tx, emails)
-    if unknown := [email for email in emails if email not in known]:
-        more = f" and {len(unknown) - MOST_NAMED} more" if unknown[MOST_NAMED:] else ""
-        raise Problem(
-            f"Nobody here has the address {', '.join(unknown[:MOST_NAMED])}{more}. "
-            "Check the spelling, or invite them first.",
-            field="people",
-        )
-    return [known[email] for email in emails]
-
-
 router = admin_router("/admin/people")
+person_router = admin_router("/admin/people/{person_id}")
 
 
 @router.get("")
@@ -95,9 +68,6 @@ async def invite(page: Page) -> Response:
     )
 
 
-person_router = admin_router("/admin/people/{person_id}")
-
-
 @person_router.get("")
 async def person_page(page: Page, person_id: str) -> Response:
     return await _render_person(page, person_id, link=None)
@@ -144,31 +114,17 @@ async def delete_person(page: Page, person_id: str) -> Response:
     return page.redirect("/admin/people", f"{person.label} is deleted.")
 
 
-async def _render_person(page: Page, person_id: str, link: str | None) -> Response:
-    return page.render(
-        "people/person.html",
-        person=await page.db.read(directory.get, person_id),
-        history=await page.db.read(history.of, person_id),
-        groups=await page.db.read(teams.listed, "group"),
-        workspaces=await page.db.read(teams.listed, "workspace"),
-        link=link,
-    )
-
-
-router2 = admin_router("/admin/people")
-
-
-@router2.get("/groups")
+@router.get("/groups")
 async def groups(page: Page) -> Response:
     return await _render_teams(page, "group")
 
 
-@router2.get("/workspaces")
+@router.get("/workspaces")
 async def workspaces(page: Page) -> Response:
     return await _render_teams(page, "workspace")
 
 
-@router2.post("/teams")
+@router.post("/teams")
 async def add_team(page: Page) -> Response:
     kind: Kind = "workspace" if page.form.text("kind") == "workspace" else "group"
     name = page.form.text("name")
@@ -179,8 +135,8 @@ async def add_team(page: Page) -> Response:
     return page.redirect(f"/admin/people/{kind}s/{team_id}")
 
 
-@router2.get("/groups/{team_id}")
-@router2.get("/workspaces/{team_id}")
+@router.get("/groups/{team_id}")
+@router.get("/workspaces/{team_id}")
 async def team_page(page: Page, team_id: str, q: str = "") -> Response:
     team, paging = await page.db.read(directory.team, team_id), page.paging()
     q = q.strip()  # a search looks among everyone, so that people can be added by name
@@ -199,21 +155,21 @@ async def team_page(page: Page, team_id: str, q: str = "") -> Response:
     )
 
 
-@router2.post("/teams/{team_id}/rename")
+@router.post("/teams/{team_id}/rename")
 async def rename_team(page: Page, team_id: str) -> Response:
     team = await page.db.read(directory.team, team_id)
     await page.db.write(teams.rename, team.id, page.form.text("name"))
     return page.back("Renamed.")
 
 
-@router2.post("/teams/{team_id}/delete")
+@router.post("/teams/{team_id}/delete")
 async def delete_team(page: Page, team_id: str) -> Response:
     team = await page.db.read(directory.team, team_id)
     await page.db.write(teams.delete, team.id)
     return page.redirect(f"/admin/people/{team.kind}s", f"{team.name} is deleted.")
 
 
-@router2.post("/teams/{team_id}/add")
+@router.post("/teams/{team_id}/add")
 async def add_people(page: Page, team_id: str) -> Response:
     team, viewer = await page.db.read(directory.team, team_id), page.form.flag("viewer")
 
@@ -227,18 +183,51 @@ async def add_people(page: Page, team_id: str) -> Response:
     return page.back(f"Added to {team.name}.")
 
 
-@router2.post("/{person_id}/join")
+@router.post("/{person_id}/join")
 async def join(page: Page, person_id: str) -> Response:
     team = await page.db.read(directory.team, page.form.text("team"))
     await page.db.write(teams.join, team.id, person_id, viewer=page.form.flag("viewer"))
     return page.back("Saved.")
 
 
-@router2.post("/{person_id}/leave")
+@router.post("/{person_id}/leave")
 async def leave(page: Page, person_id: str) -> Response:
     team = await page.db.read(directory.team, page.form.text("team"))
     await page.db.write(teams.leave, team.id, person_id)
     return page.back(f"Removed from {team.name}.")
+
+
+def pasted_person_ids(tx: Tx, form: Form) -> list[str]:
+    """Return the ids of the people listed in the form's `people` field. All must exist."""
+    emails = [listed.email for listed in _addressees(form)]
+    known = accounts.ids_by_email(tx, emails)
+    if unknown := [email for email in emails if email not in known]:
+        more = f" and {len(unknown) - MOST_NAMED} more" if unknown[MOST_NAMED:] else ""
+        raise Problem(
+            f"Nobody here has the address {', '.join(unknown[:MOST_NAMED])}{more}. "
+            "Check the spelling, or invite them first.",
+            field="people",
+        )
+    return [known[email] for email in emails]
+
+
+def _addressees(form: Form) -> list[address_lists.Addressee]:
+    """Parse the names and email addresses in the form's `people` field."""
+    try:
+        return address_lists.parse(form.raw("people"))
+    except Problem as problem:
+        raise Problem(problem.message, field="people") from None
+
+
+async def _render_person(page: Page, person_id: str, link: str | None) -> Response:
+    return page.render(
+        "people/person.html",
+        person=await page.db.read(directory.get, person_id),
+        history=await page.db.read(history.of, person_id),
+        groups=await page.db.read(teams.listed, "group"),
+        workspaces=await page.db.read(teams.listed, "workspace"),
+        link=link,
+    )
 
 
 async def _render_teams(page: Page, kind: Kind) -> Response:

@@ -1,12 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Sign in by password, one-time link or OpenID Connect, go to the start page, and sign out.
 
-Signing in and out, and the links that let someone in for the first time.
-Where a person starts.
-Sends a person to where they are most likely to want to be.
-The sign-in page, and signing out.
-The pages behind the first admin's link and an invitation. Opening one does not use it up.
-Signing in through the OpenID Connect provider.
-The last step of every way to sign in.
+The one-time links are the first admin's and invitations. Opening one does not use it up.
 """
 
 from typing import Any
@@ -37,41 +31,20 @@ from trunkline.identity.signin.recovery import Arrival, Entry
 from trunkline.web import Page, member_router, public_router
 from trunkline.web.security import local_path
 
-home_router = member_router()
+CONFIRM = "signin/confirm.html"
+
+for_members = member_router()
+router = public_router()
 
 
-@home_router.get("/")
+@for_members.get("/")
 async def home(page: Page) -> Response:
+    """Redirect to the chat if it is ready to use, or else to the page where setup continues."""
     can_chat = await page.features.assistant.model.choice() is not None
     if not page.person.is_admin:
         return page.redirect("/chat" if can_chat else "/settings/connections")
     is_set_up = can_chat and await connectors.cached(page.core.cache)
     return page.redirect("/chat" if is_set_up else "/admin/connectors")
-
-
-def _arrival(session: str = "") -> Arrival:
-    return Arrival(suspend, session)
-
-
-async def _start_session(page: Page, entry: Entry, next: str = "/") -> Response:
-    if page.visitor:
-        await page.db.write(sessions.end, page.browser.secret)
-    page.browser.replace_secret(entry.session)
-    person_id = await page.db.read(sessions.owner, entry.session) or ""
-    page.browser.remember_device(throttle.device_cookie(page.core.vault, person_id))
-    if not entry.recovered:
-        return page.redirect(next)
-    latest, *earlier = await page.db.read(recovery.recent, person_id)
-    notice = (
-        f"You signed in {latest.how}. To protect your accounts, your connections need "
-        "reconnecting, your tokens have ended and your tasks are paused."
-    )
-    if earlier:
-        notice += f" Before that, someone signed in as you {earlier[0].how}."
-    return page.redirect(next, f"{notice} See Settings › Account.", "warn")
-
-
-router = public_router()
 
 
 @router.get("/signin")
@@ -102,16 +75,13 @@ async def sign_out(page: Page) -> Response:
     return page.redirect("/signin", "You are signed out.")
 
 
-router2 = public_router()
-
-
-@router2.get("/setup/{secret}")
+@router.get("/setup/{secret}")
 async def first_admin_page(page: Page, secret: str) -> Response:
     named = await page.db.read(first_admin.check, secret)
     return page.render("signin/first_admin.html", named=named, shortest=hashing.SHORTEST)
 
 
-@router2.post("/setup/{secret}")
+@router.post("/setup/{secret}")
 async def make_first_admin(page: Page, secret: str) -> Response:
     await page.db.read(first_admin.check, secret)
     email, name = page.form.text("email"), page.form.text("name")
@@ -122,7 +92,7 @@ async def make_first_admin(page: Page, secret: str) -> Response:
     return await _start_session(page, entry)
 
 
-@router2.get("/invitation/{secret}")
+@router.get("/invitation/{secret}")
 async def invitation_page(page: Page, secret: str) -> Response:
     invitee = await page.db.read(invitations.invitee, secret)
     return page.render(
@@ -136,7 +106,7 @@ async def invitation_page(page: Page, secret: str) -> Response:
     )
 
 
-@router2.post("/invitation/{secret}")
+@router.post("/invitation/{secret}")
 async def accept_invitation(page: Page, secret: str) -> Response:
     await page.db.read(invitations.invitee, secret)
     password_hash = await hashing.hash_new(page.form.raw("password"))
@@ -147,12 +117,7 @@ async def accept_invitation(page: Page, secret: str) -> Response:
     return await _start_session(page, entry)
 
 
-router3 = public_router()
-
-CONFIRM = "signin/confirm.html"
-
-
-@router3.get("/signin/provider")
+@router.get("/signin/provider")
 async def start_oidc(page: Page, next: str = "/", another_account: bool = False) -> Response:
     core = page.core
     attempt = Attempt.begin(core.vault, page.browser.id, local_path(next), core.clock.now())
@@ -160,7 +125,7 @@ async def start_oidc(page: Page, next: str = "/", another_account: bool = False)
     return page.leave(client.authorization_url(attempt, another_account=another_account))
 
 
-@router3.get(provider.CALLBACK_PATH)
+@router.get(provider.CALLBACK_PATH)
 async def finish_oidc(page: Page, state: str = "") -> Response:
     core, client, next = page.core, await _oidc_client(page), "/"
     try:
@@ -178,8 +143,9 @@ async def finish_oidc(page: Page, state: str = "") -> Response:
     return await _start_session(page, entry, next)
 
 
-@router3.post("/signin/provider/confirm")
+@router.post("/signin/provider/confirm")
 async def confirm_oidc(page: Page) -> Response:
+    """Link a provider identity to an existing person, with or without proof that it is theirs."""
     core, saved = page.core, (await _oidc_client(page)).provider
     try:
         text = page.form.text("ticket")
@@ -202,8 +168,32 @@ async def confirm_oidc(page: Page) -> Response:
     return await _start_session(page, entry, ticket.next)
 
 
+def _arrival(session: str = "") -> Arrival:
+    """Describe a sign-in for account recovery. `session` is one that the person already holds."""
+    return Arrival(suspend, session)
+
+
+async def _start_session(page: Page, entry: Entry, next: str = "/") -> Response:
+    """Finish any kind of sign-in: set the cookies, and warn if it was an account recovery."""
+    if page.visitor:
+        await page.db.write(sessions.end, page.browser.secret)
+    page.browser.replace_secret(entry.session)
+    person_id = await page.db.read(sessions.owner, entry.session) or ""
+    page.browser.remember_device(throttle.device_cookie(page.core.vault, person_id))
+    if not entry.recovered:
+        return page.redirect(next)
+    latest, *earlier = await page.db.read(recovery.recent, person_id)
+    notice = (
+        f"You signed in {latest.how}. To protect your accounts, your connections need "
+        "reconnecting, your tokens have ended and your tasks are paused."
+    )
+    if earlier:
+        notice += f" Before that, someone signed in as you {earlier[0].how}."
+    return page.redirect(next, f"{notice} See Settings › Account.", "warn")
+
+
 async def _proof(page: Page, person_id: str) -> str:
-    """A session that the person holds by an earlier way in, or nothing if they go without."""
+    """Return a session that proves an earlier way to sign in, or "" if the person offers none."""
     match page.form.choice("proof", "password", "session", "none"):
         case "password":
             email = (await page.db.read(accounts.get, person_id)).email or ""
@@ -217,6 +207,7 @@ async def _proof(page: Page, person_id: str) -> str:
 
 
 async def _confirmation(page: Page, saved: Provider, ticket: Ticket) -> dict[str, Any]:
+    """Return the values that `confirm.html` needs."""
     return {
         "provider": saved,
         "person": await page.db.read(accounts.get, ticket.person_id),

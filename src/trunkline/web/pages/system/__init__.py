@@ -1,11 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-The settings of the whole installation.
-Admin › System: every setting.
-Admin › System › Sign-in: the OpenID Connect provider.
-Admin › Model.
-Choosing the assistant's model, and testing it.
-"""
+"""Admin › System and Admin › Model: the settings, the OpenID Connect provider and the model."""
 
 from starlette.responses import JSONResponse, Response
 
@@ -21,6 +14,8 @@ from trunkline.web import Page, admin_router
 from trunkline.web.forms import EditConflict
 
 router = admin_router("/admin/system")
+provider_router = admin_router("/admin/system/signin")
+model_router = admin_router("/admin/model")
 
 
 @router.get("")
@@ -36,7 +31,7 @@ async def network(page: Page) -> Response:
 
 @router.post("")
 async def save(page: Page) -> Response:
-    """Save the settings that the user changed. One that it names as a switch is off if absent."""
+    """Save the settings that the user changed. A field named in `switch` is off if it is absent."""
     form = page.form
     changes: dict[str, object] = {n: form.text(n) for n in settings.SETTING_TYPES if n in form}
     changes |= {name: form.flag(name) for name in form.all("switch")}
@@ -47,9 +42,6 @@ async def save(page: Page) -> Response:
         changes.pop("proxy", None)
     await page.db.write(save_settings, form.only_touched(**changes))
     return page.back("Settings saved.")
-
-
-provider_router = admin_router("/admin/system/signin")
 
 
 @provider_router.get("")
@@ -91,13 +83,10 @@ async def remove_provider(page: Page) -> Response:
     return page.back("The provider is removed.")
 
 
-model_router = admin_router("/admin/model")
-
-
 @model_router.get("")
 async def model_page(page: Page) -> Response:
     saved = await page.features.assistant.model.choice()
-    return page.render("model/model.html", saved=saved, providers=PROVIDERS)
+    return page.render("system/model.html", saved=saved, providers=PROVIDERS)
 
 
 @model_router.post("")
@@ -110,7 +99,7 @@ async def save_model(page: Page) -> Response:
 
 @model_router.post("/test")
 async def test_model(page: Page) -> Response:
-    """Tries what is in the form, and saves nothing."""
+    """Try the model that the form describes, without saving it."""
     choice = await _entered_model(page)
     try:
         await page.features.assistant.model.test(choice)

@@ -1,9 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-A person's tasks and their runs.
-The list of tasks, one task, and its runs.
-The form that makes or changes a task, and its preview of the next runs.
-"""
+"""A person's tasks: the list, the form that adds or edits one, and each task's runs."""
 
 import asyncio
 from collections.abc import Iterable
@@ -31,12 +26,13 @@ router = member_router("/tasks")
 async def task_list(page: Page) -> Response:
     own = await page.db.read(stored.of_person, page.person.id)
     latest = await page.db.read(runs.last_ended, page.person.id)
-    standing = await _blockers(page, own, latest.values())
-    return page.render("tasks/list.html", tasks=own, latest=latest, **standing)
+    blockers = await _blockers(page, own, latest.values())
+    return page.render("tasks/list.html", tasks=own, latest=latest, **blockers)
 
 
 @router.get("/count")
 async def count(page: Page) -> Response:
+    """Count the tasks whose last run failed or still needs its owner, for the sidebar."""
     troubled = await page.db.read(runs.in_trouble, page.person.id)
     own = await page.db.read(stored.of_person, page.person.id) if troubled else []
     unsettled = await _unsettled(page, own, troubled)
@@ -115,6 +111,36 @@ async def replay(page: Page, task_id: str, delivery_id: str) -> Response:
     return page.back("It is being sent again.")
 
 
+@router.get("/new")
+async def new(page: Page, on_event: str = "") -> Response:
+    return await _render_form(page, None, on_event)
+
+
+@router.post("/new")
+async def add(page: Page) -> Response:
+    return _saved(page, await page.db.write(managing.add, page.person, _draft(page.form)))
+
+
+@router.get("/{task_id}/edit")
+async def change(page: Page, task_id: str) -> Response:
+    task = await page.db.read(stored.own, page.person.id, task_id)
+    return await _render_form(page, task, task.on_event or "")
+
+
+@router.post("/{task_id}/edit")
+async def edit(page: Page, task_id: str) -> Response:
+    draft = _draft(page.form)
+    return _saved(page, await page.db.write(managing.edit, page.person, task_id, draft))
+
+
+@router.post("/next-runs")
+async def next_runs(page: Page) -> Response:
+    """Preview the next runs of the schedule in the form."""
+    now = page.core.clock.now()
+    schedule = schedules.checked(_schedule(page.form), now, page.person.zone.key)
+    return page.render("tasks/next_runs.html", schedule=schedule, now=now)
+
+
 async def _own(page: Page, task_id: str) -> Task:
     return await page.db.read(stored.own, page.person.id, task_id)
 
@@ -124,7 +150,7 @@ async def _webhook(page: Page, task_id: str) -> Webhook:
 
 
 async def _unsettled(page: Page, own: list[Task], last: Iterable[Run]) -> dict[str, list[Need]]:
-    """By task: what its last run needed, and still does."""
+    """Return, by task id, what each task's last run needed from its owner and still needs."""
     needy = {run.task_id: run for run in last if run.result.needs}
     return {
         task.id: await needs.unsettled(await page.core.pipeline.open(task.caller), task, run)
@@ -134,7 +160,7 @@ async def _unsettled(page: Page, own: list[Task], last: Iterable[Run]) -> dict[s
 
 
 async def _blockers(page: Page, own: list[Task], last: Iterable[Run]) -> dict[str, Any]:
-    """What would keep these tasks from running, known before they try."""
+    """Return template values that say what would stop these tasks from running."""
     values: dict[str, Any] = {
         "has_model": await page.features.assistant.model.choice() is not None,
         "names": {},
@@ -149,38 +175,6 @@ async def _blockers(page: Page, own: list[Task], last: Iterable[Run]) -> dict[st
             task.id: needs.before_events(context, task.on_event or "", heard) for task in listening
         }
     return values
-
-
-router2 = member_router("/tasks")
-
-
-@router2.get("/new")
-async def new(page: Page, on_event: str = "") -> Response:
-    return await _render_form(page, None, on_event)
-
-
-@router2.post("/new")
-async def add(page: Page) -> Response:
-    return _saved(page, await page.db.write(managing.add, page.person, _draft(page.form)))
-
-
-@router2.get("/{task_id}/edit")
-async def change(page: Page, task_id: str) -> Response:
-    task = await page.db.read(stored.own, page.person.id, task_id)
-    return await _render_form(page, task, task.on_event or "")
-
-
-@router2.post("/{task_id}/edit")
-async def edit(page: Page, task_id: str) -> Response:
-    draft = _draft(page.form)
-    return _saved(page, await page.db.write(managing.edit, page.person, task_id, draft))
-
-
-@router2.post("/next-runs")
-async def next_runs(page: Page) -> Response:
-    now = page.core.clock.now()
-    schedule = schedules.checked(_schedule(page.form), now, page.person.zone.key)
-    return page.render("tasks/next_runs.html", schedule=schedule, now=now)
 
 
 async def _render_form(page: Page, task: Task | None, on_event: str) -> Response:

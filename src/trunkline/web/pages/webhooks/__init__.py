@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Admin > Webhooks.
-Adding, testing and changing the admins' webhooks, and their delivery logs.
-"""
+"""Admin › Webhooks: add, test and edit webhooks, and read and replay their deliveries."""
 
 import msgspec
 from starlette.responses import Response
@@ -14,6 +10,7 @@ from trunkline.store import Tx
 from trunkline.web import Page, admin_router
 
 HERE = "/admin/webhooks"
+
 router = admin_router(HERE)
 
 

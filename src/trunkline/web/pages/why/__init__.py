@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-“Why can't I use this tool?”
-Shows the row of the policy that applies to a person and a tool, and who can change it.
-"""
+"""“Why can't I use this tool?”: the page that shows which rule applies, and who can change it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -81,7 +77,7 @@ async def _answer(
 ) -> Answer:
     granted = connector is not None and context.connector(connector.id) is not None
     held = context.accounts(connector) if connector and granted else ()
-    # The form still holds an account of the connector that was chosen before.
+    # Ignore an account label left over from the connector that was selected before.
     label = asked["account"] if labelled(held, asked["account"]) else None
     found = await reasons.ask(context, connector.id if connector else "", asked["tool"], label)
     cause = reasons.for_an_admin(context, connector, found).why if connector else ""

@@ -1,4 +1,4 @@
-// Forms that submit themselves, show that they are busy, and come back at their error.
+// Submits forms automatically, marks them busy, and moves focus to an error.
 const SLOW_MS = 200;
 const PLACE = "trunkline.place";
 
@@ -49,7 +49,7 @@ function revealFailure() {
   failure.focus();
 }
 
-// The answer to a post takes the address of its form's page, so that a reload posts nothing.
+// Gives a POST's response the URL of the form's page, so that a reload does not post again.
 if (document.body.dataset.address) history.replaceState(null, "", document.body.dataset.address);
 document.addEventListener("change", showChosenParts);
 showChosenParts();

@@ -13,7 +13,7 @@ const exact = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyl
 // Swedish writes dates as ISO 8601 does.
 const wallClock = new Intl.DateTimeFormat("sv", { dateStyle: "short", timeStyle: "medium", timeZone });
 
-// A browser may be older than the zone.
+// An old browser may not know the zone's name.
 function isKnown(zone) {
   try {
     return Boolean(new Intl.DateTimeFormat("en", { timeZone: zone }));
@@ -27,7 +27,7 @@ export function toLocal(date) {
   return wallClock.format(date).replace(" ", "T");
 }
 
-// The moment that a datetime-local value means. The second pass is for a change of the clocks.
+// Converts a datetime-local value to an instant. The second pass corrects for daylight saving.
 export function fromLocal(value) {
   const wall = Date.parse(`${value}Z`);
   const offsetAt = (moment) => Date.parse(`${toLocal(moment)}Z`) - Math.floor(moment / 1000) * 1000;
