@@ -25,7 +25,7 @@ from tests.support.scripted_model import ScriptedModel
 from tests.support.world import World
 from trunkline.assistant import Assistant, ModelFailed, model_choice
 from trunkline.core import open_core
-from trunkline.identity.signin import sessions
+from trunkline.identity import sessions
 from trunkline.policy import Surface
 
 TARGET, ALL = Target("under", 50, " ms"), Target("at least", 100, "%")

@@ -13,7 +13,7 @@ from tests.support.mcp_servers import serve_asgi, serve_mcp
 from tests.support.oauth_client import OAuthClient
 from tests.support.ports import free_port
 from tests.support.world import World
-from trunkline.identity.signin import sessions
+from trunkline.identity import sessions
 from trunkline.protocol import MODERN
 from trunkline.server.node import open_node
 from trunkline.settings import Environment

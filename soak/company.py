@@ -18,8 +18,7 @@ from trunkline.activity.tables import activity
 from trunkline.connections import AccountState, Connection, connections
 from trunkline.connections.oauth import Grant
 from trunkline.errors import Problem
-from trunkline.identity import Person, accounts
-from trunkline.identity.signin import sessions
+from trunkline.identity import Person, accounts, sessions
 from trunkline.server.node import Node
 
 T = TypeVar("T")

@@ -5,13 +5,13 @@ from urllib.parse import urlencode
 
 from bench.company.connectors import BIG
 from bench.company.staff import ADMIN
+from trunkline import apps
 from trunkline.apps import connect_links
-from trunkline.apps import registry as apps
 from trunkline.connectors import grants
 from trunkline.core import Core
 from trunkline.gateway import oauth_clients
 from trunkline.gateway.oauth_clients import ClientMetadata
-from trunkline.identity.signin import first_admin, invitations, links, provider
+from trunkline.identity import invitations, passwords, provider
 from trunkline.identity.tables import people
 from trunkline.provisioning import importing
 from trunkline.store import Tx
@@ -65,6 +65,6 @@ def _ways_in(tx: Tx, size: int) -> dict[str, str]:
     pkce = {"code_challenge": "c" * 43, "code_challenge_method": "S256"}
     return {
         "consent": urlencode({"client_id": client["client_id"], "response_type": "code", **pkce}),
-        "first_admin_link": links.create(tx, None, first_admin.LIFETIME),
-        "invitation": links.create(tx, f"p{size - 1}", invitations.INVITATION_LIFETIME),
+        "first_admin_link": passwords.create_link(tx, None, invitations.SETUP_LINK_LIFETIME),
+        "invitation": passwords.create_link(tx, f"p{size - 1}", invitations.INVITATION_LIFETIME),
     }

@@ -1,7 +1,6 @@
 """The company's people and teams."""
 
-from trunkline.identity import audit, teams, tokens
-from trunkline.identity.signin import sessions
+from trunkline.identity import audit, sessions, teams, tokens
 from trunkline.identity.tables import memberships, people
 from trunkline.identity.tables import tokens as tokens_table
 from trunkline.store import Tx

@@ -14,7 +14,7 @@ from trunkline.egress import Egress
 from trunkline.search import StoredVectors, ToolSearch
 from trunkline.settings import Environment, Latest, follow_latest
 from trunkline.store import Cache, Database, migrations
-from trunkline.store.worker import Worker
+from trunkline.store.jobs import Worker
 from trunkline.vault import Vault, load_keys
 
 

@@ -6,7 +6,7 @@ from playwright.async_api import expect
 from tests.fixtures.browser import assert_accessible
 from tests.support.desk import READS, TEXT, tool
 from trunkline.connectors import connectors, grants, icons
-from trunkline.identity import signin, teams
+from trunkline.identity import invitations, teams
 from trunkline.policy import ToolClass
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>\"'>"
@@ -38,7 +38,7 @@ async def test_from_first_start_to_a_working_catalog_connector_in_six_clicks(
     await page.add_init_script(
         "addEventListener('pointerdown', () => { window.clicked() }, {capture: true})"
     )
-    await page.goto(await core.db.write(signin.first_admin_link, base_url))
+    await page.goto(await core.db.write(invitations.first_admin_link, base_url))
     await page.get_by_label("Email").fill("ana@example.com")
     await page.locator("[type=password]").fill("a long enough password")
     await button(page, "Create account").click(delay=20)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.fixtures.web import text_of
 from tests.support.desk import READS, tool
-from trunkline.apps import registry as apps
+from trunkline import apps
 from trunkline.calls import Answer
 from trunkline.connectors import grants, review
 from trunkline.connectors.tool_rules import ALL_TOOLS, ToolNames

@@ -5,7 +5,8 @@ from urllib.parse import quote
 import pytest
 
 from tests.support.rest import app_token, call, ok, refused
-from trunkline.apps import directory, registry
+from trunkline import apps
+from trunkline.apps import directory
 from trunkline.calls import pending
 
 
@@ -121,7 +122,7 @@ async def test_one_apps_key_reaches_nobody_else(host, api, app_key, world):
 
 async def test_an_app_grants_only_what_an_admin_allows_it(host, api, core):
     assistant = api(await app_token(host, "u1"))
-    await core.db.write(registry.update, "notes", connectors=[])
+    await core.db.write(apps.update, "notes", connectors=[])
     assert (await call(assistant, "desk__whoami"))["reason"] == "no_access"
     error = await refused(404, host.put("/app/connectors/desk/access", json={"everyone": True}))
     assert error["reason"] == "no_access"
@@ -141,7 +142,7 @@ async def test_a_token_ends(host, api, core, clock, ending):
         case "conversation":
             await ok(host.delete("/app/people/u1/conversations/c1"))
         case "app":
-            await core.db.write(registry.delete, "notes")
+            await core.db.write(apps.delete, "notes")
     await refused(401, assistant.post("/tools"))
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.fixtures.api import RETURN_URL
 from tests.support.provider import Provider
 from tests.support.rest import app_token, call, ok, refused
-from trunkline.apps import registry
+from trunkline import apps
 
 ANA = "ana@example.com"
 
@@ -65,7 +65,7 @@ async def test_a_connection_is_active_once_confirmed(host, code, api, app_key, c
     menu = await ok(api(await app_token(host, "u1")).post("/tools"))
     assert menu["tools"][0]["name"].startswith("mail__")
 
-    await core.db.write(registry.delete, "notes")
+    await core.db.write(apps.delete, "notes")
     assert mail_service.live_tokens(ANA)
     await core.worker.drain()
     assert mail_service.live_tokens(ANA) == []
@@ -117,7 +117,7 @@ async def test_a_link_needs_a_registered_address_and_expires(host, http_as, cloc
 async def provider(world, core, host):
     provider = await Provider().start()
     await world.connector("files", provider.url, name="Files", auth={"kind": "oauth"})
-    await core.db.write(registry.update, "notes", connectors=["files"])
+    await core.db.write(apps.update, "notes", connectors=["files"])
     await ok(host.put("/app/connectors/files/access", json={"everyone": True}))
     yield provider
     await provider.stop()

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.rest import app_token, ok, refused
 from trunkline.api import routes
-from trunkline.identity import Role, accounts, keys, tokens
+from trunkline.identity import Role, accounts, tokens
 from trunkline.policy import Surface
 
 FOR_ASSISTANTS = {
@@ -86,7 +86,7 @@ async def test_keys_expire_and_are_revoked_one_at_a_time(api, world, core, clock
     clock.advance(61)
     lasting = api(await personal_key(ben))
     await refused(401, brief.get("/me"))
-    _, key = await core.db.read(keys.listed, person_id=ben.id)
+    _, key = await core.db.read(tokens.list_keys, person_id=ben.id)
     await refused(
         404, api(await personal_key(await world.person("cy"))).delete(f"/me/keys/{key.id}")
     )

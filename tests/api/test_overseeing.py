@@ -9,8 +9,7 @@ from aiohttp.test_utils import TestServer as Server
 from tests.support.rest import ok, refused
 from trunkline import settings
 from trunkline.connectors import icons
-from trunkline.identity import accounts, audit
-from trunkline.identity.signin import invitations, passwords, provider
+from trunkline.identity import accounts, audit, invitations, passwords, provider
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from tests.support import scripted_model
 from tests.support.rest import app_token, call, ok, refused
 from trunkline.errors import Forbidden
-from trunkline.identity import keys, tokens
+from trunkline.identity import tokens
 from trunkline.policy import Surface
 
 ECHO = scripted_model.call("desk__echo", text="hi")
@@ -15,12 +15,12 @@ ECHO = scripted_model.call("desk__echo", text="hi")
 
 async def test_an_apps_tokens_end_with_the_key_that_minted_them(api, core, app_key):
     old = api(await app_key("Notes"))
-    (key,) = await core.db.read(keys.listed, app_id="notes")
-    new = api(await core.db.write(keys.create_for_app, "notes", "Second"))
+    (key,) = await core.db.read(tokens.list_keys, app_id="notes")
+    new = api(await core.db.write(tokens.create_app_key, "notes", "Second"))
     await ok(old.put("/app/people/u1"))
     ended, kept = api(await app_token(old, "u1")), api(await app_token(new, "u1"))
     await ok(ended.post("/tools"))
-    await core.db.write(keys.revoke, key.id, app_id="notes")
+    await core.db.write(tokens.revoke_key, key.id, app_id="notes")
     await refused(401, ended.post("/tools"))
     await ok(kept.post("/tools"))
 
@@ -37,7 +37,7 @@ async def test_a_token_does_not_outlast_the_personal_key_that_made_it(
     if ending == "expiry":
         clock.advance(61)
     else:
-        (key,) = await core.db.read(keys.listed, person_id=ben.id)
+        (key,) = await core.db.read(tokens.list_keys, person_id=ben.id)
         await ok(script.delete(f"/me/keys/{key.id}"))
     await refused(401, made.post("/tools"))
     await ok(from_the_page.post("/tools"))
@@ -45,10 +45,12 @@ async def test_a_token_does_not_outlast_the_personal_key_that_made_it(
 
 async def test_a_key_revoked_in_mid_request_makes_no_token(core, world, personal_key):
     ben = await world.person()
-    key = await core.db.read(keys.find, await personal_key(ben))
-    await core.db.write(keys.revoke, key.id, person_id=ben.id)
+    key = await core.db.read(tokens.find_key, await personal_key(ben))
+    await core.db.write(tokens.revoke_key, key.id, person_id=ben.id)
     with pytest.raises(Forbidden, match="revoked"):
-        await core.db.write(lambda tx: keys.tie(tx, key, tokens.create(tx, ben.id, "Late")))
+        await core.db.write(
+            lambda tx: tokens.bind_to_key(tx, key, tokens.create(tx, ben.id, "Late"))
+        )
     assert await core.db.read(tokens.personal, ben.id) == []
 
 

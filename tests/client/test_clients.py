@@ -42,11 +42,11 @@ async def test_an_app_keeps_its_directory_in_step_by_its_own_ids(app):
 
 
 async def test_a_list_is_read_past_its_first_page(app, core):
-    from trunkline.apps import registry
+    from trunkline import apps
     from trunkline.identity import accounts
 
     def add_many(tx):
-        [notes] = registry.listed(tx)
+        [notes] = apps.listed(tx)
         for number in range(500):
             accounts.add_to_app(tx, notes.id, f"user-{number}")
 

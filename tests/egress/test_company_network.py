@@ -17,7 +17,7 @@ from trunkline.calls import Answer
 from trunkline.channels import managing
 from trunkline.connections import connections
 from trunkline.connectors import icons
-from trunkline.identity.signin import oidc
+from trunkline.identity import oidc
 
 
 @pytest.fixture(autouse=True)

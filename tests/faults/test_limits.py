@@ -18,7 +18,7 @@ from tests.support.desk import READS, tool
 from tests.support.mcp_servers import ScriptedServer, serve_http
 from tests.support.processes import COMMAND
 from trunkline.automations import events
-from trunkline.identity.signin import sessions
+from trunkline.identity import sessions
 
 MB = 2**20
 HEADROOM = 256 * MB

@@ -9,7 +9,8 @@ from tests.support.node import node_output
 from tests.support.oauth_client import CALLBACK, OAuthClient, answer_in
 from trunkline.calls import taint
 from trunkline.gateway import oauth_clients, oauth_grants
-from trunkline.identity import accounts, authorization_tables, teams
+from trunkline.identity import accounts, teams
+from trunkline.identity import tables as authorization_tables
 
 on_sqlite = pytest.mark.parametrize("database_kind", ["sqlite"])
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from trunkline.errors import NotFound, Problem
-from trunkline.identity import Role, accounts, audit, keys, teams, tokens
+from trunkline.identity import Role, accounts, audit, teams, tokens
 
 
 async def signs_in(core, token):
@@ -106,9 +106,9 @@ async def test_the_admin_log_tells_what_changed_and_skips_what_did_not(db):
         await db.write(teams.join, sales, ben.id, viewer=viewer)
     for _ in range(2):
         await db.write(teams.leave, sales, ben.id)
-    await db.write(keys.create_personal, ben.id, "Script")
-    (key,) = await db.read(keys.listed, person_id=ben.id)
-    await db.write(keys.revoke, key.id, person_id=ben.id)
+    await db.write(tokens.create_personal_key, ben.id, "Script")
+    (key,) = await db.read(tokens.list_keys, person_id=ben.id)
+    await db.write(tokens.revoke_key, key.id, person_id=ben.id)
     assert [(change.action, change.detail) for change in await db.read(audit.recent)][-3::-1] == [
         ("set the name of", "Ben Okafor"),
         ("added", "to the workspace Sales as an editor"),

@@ -1,7 +1,7 @@
 import pytest
 
 from trunkline.errors import Problem
-from trunkline.identity.signin.address_lists import parse
+from trunkline.identity.names import parse_address_list
 
 ANA, BEN = "ana@example.com", "ben@example.com"
 
@@ -22,7 +22,7 @@ ANA, BEN = "ana@example.com", "ben@example.com"
     ],
 )
 def test_bare_addresses_read_the_same_however_they_are_pasted(text):
-    assert parse(text) == [(ANA, ""), (BEN, "")]
+    assert parse_address_list(text) == [(ANA, ""), (BEN, "")]
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_bare_addresses_read_the_same_however_they_are_pasted(text):
     ],
 )
 def test_names_come_along(text):
-    assert parse(text) == [(ANA, "Ana Silva"), (BEN, "Ben O'Neil")]
+    assert parse_address_list(text) == [(ANA, "Ana Silva"), (BEN, "Ben O'Neil")]
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_names_come_along(text):
 )
 def test_nobody_is_left_out_in_silence(text, message):
     with pytest.raises(Problem, match=message):
-        parse(text)
+        parse_address_list(text)
 
 
 ED, FLO, BOSS = "ed@z.example", "flo@z.example", "boss@z.example"
@@ -77,7 +77,7 @@ ED, FLO, BOSS = "ed@z.example", "flo@z.example", "boss@z.example"
     ],
 )
 def test_a_table_gives_each_rows_own_name_and_address(rows, separator):
-    assert parse(rows.replace("/", separator)) == [(ED, "Ed Lee"), (FLO, "Flo Ray")]
+    assert parse_address_list(rows.replace("/", separator)) == [(ED, "Ed Lee"), (FLO, "Flo Ray")]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_a_table_gives_each_rows_own_name_and_address(rows, separator):
     ],
 )
 def test_a_name_stays_with_its_own_address(text, names):
-    assert parse(text) == list(zip([ED, FLO], names, strict=True))
+    assert parse_address_list(text) == list(zip([ED, FLO], names, strict=True))
 
 
 @pytest.mark.parametrize(
@@ -125,4 +125,4 @@ def test_a_name_stays_with_its_own_address(text, names):
 )
 def test_a_line_that_reads_two_ways_is_refused_by_its_number(text, message):
     with pytest.raises(Problem, match=message):
-        parse(text)
+        parse_address_list(text)

@@ -6,9 +6,8 @@ from tests.fixtures.web import text_of
 from tests.identity.test_sign_in_provider import ARRIVAL, BEN, configured
 from tests.support.rest import ok, refused
 from trunkline.errors import NotFound, Problem
-from trunkline.identity import accounts, audit
-from trunkline.identity.email_change import change_email
-from trunkline.identity.signin import admission, hashing, invitations, passwords, provider
+from trunkline.identity import accounts, audit, invitations, oidc, passwords, provider
+from trunkline.identity.directory import change_email
 
 NEW, PASSWORD = "ben.ito@example.com", "a long enough password"
 
@@ -16,7 +15,7 @@ NEW, PASSWORD = "ben.ito@example.com", "a long enough password"
 async def test_they_keep_their_session_password_and_access(world, http_as, desk):
     admin, ben = await http_as(await world.person("ana", admin=True)), await world.person("ben")
     await world.grant("desk", ben)
-    await world.db.write(passwords.replace, ben.id, await hashing.hash_new(PASSWORD))
+    await world.db.write(passwords.replace, ben.id, await passwords.hash_new(PASSWORD))
     browser = await http_as(ben)
     assert ben.email in text_of(await browser.get("/settings/account"))
 
@@ -48,13 +47,13 @@ async def test_only_a_real_change_ends_the_links_that_were_sent(db):
 
 async def test_the_provider_finds_them_at_the_new_address_if_it_may(db):
     await db.write(provider.saved.write, configured())
-    await db.write(admission.admit, configured(), BEN, ARRIVAL)
+    await db.write(oidc.admit, configured(), BEN, ARRIVAL)
     ben = await db.read(accounts.by_email, "ben@example.com")
     with pytest.raises(Problem, match=r"other\.example is not an allowed domain"):
         await db.write(change_email, ben.id, "ben@other.example")
 
     await db.write(change_email, ben.id, NEW)
-    session, _ = await db.write(admission.admit, configured(), BEN | {"email": NEW}, ARRIVAL)
+    session, _ = await db.write(oidc.admit, configured(), BEN | {"email": NEW}, ARRIVAL)
     assert session.startswith(ben.id)
 
 

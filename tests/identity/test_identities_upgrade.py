@@ -10,8 +10,8 @@ from tests.fixtures.database import SECRET_KEY
 from tests.identity.test_sign_in_provider import ARRIVAL, BEN, SECRET, configured, endpoints
 from trunkline.clock import Clock
 from trunkline.errors import Forbidden
-from trunkline.identity.email_change import change_email
-from trunkline.identity.signin import admission, provider
+from trunkline.identity import oidc, provider
+from trunkline.identity.directory import change_email
 from trunkline.store import Database, migrations
 from trunkline.vault import Vault
 
@@ -44,7 +44,7 @@ async def switch_to(db, issuer):
 
 async def sign_in(db, **claims):
     saved = await db.read(provider.saved.read)
-    return await db.write(admission.admit, saved, BEN | claims, ARRIVAL)
+    return await db.write(oidc.admit, saved, BEN | claims, ARRIVAL)
 
 
 async def test_their_next_sign_in_is_matched_by_email_and_no_later_one(upgraded):

@@ -18,8 +18,7 @@ from trunkline.calls import pending
 from trunkline.connections import connections
 from trunkline.connectors import Draft, connectors
 from trunkline.errors import Problem
-from trunkline.identity import Role, accounts, audit, keys, tokens
-from trunkline.identity.signin import first_admin, hashing, passwords
+from trunkline.identity import Role, accounts, audit, invitations, passwords, tokens
 
 KEY = ECKey.generate_key("P-256")
 PASSWORD, OTHER_PASSWORD = "four unrelated words", "a password of the admin's"
@@ -74,7 +73,7 @@ class Office:
         return (await self.db.read(connections.get, self.connection.id)).state, caller is not None
 
     async def give_password(self):
-        await self.db.write(passwords.replace, self.ben.id, await hashing.hash_new(PASSWORD))
+        await self.db.write(passwords.replace, self.ben.id, await passwords.hash_new(PASSWORD))
 
     async def set_provider(self, name="acme", client_id="trunkline"):
         form = {"issuer": f"{self.issuers}/{name}", "client_id": client_id, "client_secret": "s"}
@@ -158,7 +157,7 @@ async def test_an_admins_api_key_gets_no_further(office, api, personal_key):
 
 async def test_nor_does_the_setup_link_with_their_address(office, base_url):
     await office.give_password()
-    link = await office.db.write(first_admin.first_admin_link, base_url)
+    link = await office.db.write(invitations.first_admin_link, base_url)
     form = {"email": office.ben.email, "password": OTHER_PASSWORD}
     assert (await (await office.http_as(None)).post(link, data=form)).status_code == 303
     assert await office.access() == CUT_OFF
@@ -176,7 +175,10 @@ async def test_a_first_invitation_and_a_link_in_their_own_browser_cost_nothing(o
 async def test_all_else_that_acts_in_their_name_stops(office, add_task, event_url, sender):
     world, db, ben = office.world, office.db, office.ben
     await office.give_password()
-    his_browser, key = await office.http_as(ben), await db.write(keys.create_personal, ben.id, "K")
+    his_browser, key = (
+        await office.http_as(ben),
+        await db.write(tokens.create_personal_key, ben.id, "K"),
+    )
     task = await add_task(ben, webhook_url="https://hooks.example/never-dialled")
     url = await event_url(office.connection.id, ben)
     assert (await sender.post(url, json={})).is_success
@@ -186,7 +188,7 @@ async def test_all_else_that_acts_in_their_name_stops(office, add_task, event_ur
     await office.use(await office.link())
 
     assert await account_page(his_browser) is None
-    assert await db.read(keys.find, key) is None
+    assert await db.read(tokens.find_key, key) is None
     kept = await db.read(tasks.own, ben.id, task.id)
     assert (kept.paused, kept.prompt) == (True, task.prompt)
     assert await db.read(webhooks.of_task, task.id) is None
@@ -221,7 +223,7 @@ async def test_whoever_got_in_is_out_again_when_the_owner_returns(office):
     await office.set_provider()
     await office.through_provider()
     intruder = await office.use(await office.link())
-    planted = await office.db.write(keys.create_personal, office.ben.id, "Planted")
+    planted = await office.db.write(tokens.create_personal_key, office.ben.id, "Planted")
 
     ben = await office.through_provider()
     assert "link made by ana@example.com" in text_of(ben.last)
@@ -230,7 +232,7 @@ async def test_whoever_got_in_is_out_again_when_the_owner_returns(office):
     assert "link made by ana@example.com" in await account_page(ben)
     assert await account_page(intruder) is None
     assert await account_page(await office.with_password(OTHER_PASSWORD)) is None
-    assert await office.db.read(keys.find, planted) is None
+    assert await office.db.read(tokens.find_key, planted) is None
 
 
 async def test_a_changed_address_opens_none_of_their_accounts(office):

@@ -4,8 +4,7 @@ from playwright.async_api import expect
 
 from tests.fixtures.browser import assert_accessible, screenshot
 from tests.web.test_signin_pages import PASSWORD, go_through_the_provider, issuer
-from trunkline.identity import audit
-from trunkline.identity.signin import invitations, oidc, provider
+from trunkline.identity import audit, invitations, oidc, provider
 
 __all__ = ["issuer"]
 

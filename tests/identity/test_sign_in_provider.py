@@ -12,10 +12,9 @@ from joserfc.jwk import ECKey, OctKey
 from trunkline.automations.suspension import suspend
 from trunkline.egress import Egress
 from trunkline.errors import Forbidden, Problem
-from trunkline.identity import Role, accounts, audit, teams
-from trunkline.identity.signin import admission, attempts, oidc, passwords, provider
-from trunkline.identity.signin.attempts import Attempt
-from trunkline.identity.signin.recovery import Arrival
+from trunkline.identity import Role, accounts, audit, oidc, passwords, provider, teams
+from trunkline.identity.oidc import Attempt
+from trunkline.identity.recovery import Arrival
 from trunkline.vault import Vault
 
 KEY = ECKey.generate_key("P-256")
@@ -151,7 +150,7 @@ def test_a_state_serves_one_browser_for_a_while():
         ("another", ATTEMPT.state, 1010),
         ("browser", ATTEMPT.state + "x", 1010),
         ("browser", "", 1010),
-        ("browser", ATTEMPT.state, 1001 + attempts.LIFETIME),
+        ("browser", ATTEMPT.state, 1001 + oidc.ATTEMPT_LIFETIME),
     ]:
         with pytest.raises(Forbidden):
             Attempt.resume(VAULT, browser, state, now)
@@ -183,7 +182,7 @@ async def test_the_secret_does_not_follow_an_edit_to_another_provider(db):
 )
 async def test_who_is_not_admitted(db, settings, claims, message):
     with pytest.raises(Forbidden, match=message):
-        await db.write(admission.admit, settings, claims, ARRIVAL)
+        await db.write(oidc.admit, settings, claims, ARRIVAL)
     assert await db.read(accounts.where) == []
 
 
@@ -191,15 +190,15 @@ async def test_who_is_not_admitted(db, settings, claims, message):
 @pytest.mark.parametrize("yes", [True, "true", "True", "1"])
 async def test_each_way_that_providers_say_verified_is_understood(db, claim, yes):
     await db.write(
-        admission.admit, configured(), {"sub": "1", "email": "ben@example.com", claim: yes}, ARRIVAL
+        oidc.admit, configured(), {"sub": "1", "email": "ben@example.com", claim: yes}, ARRIVAL
     )
     assert await db.read(accounts.find, "ben@example.com")
 
 
 @pytest.mark.parametrize("left_out", [{}, {"groups": None}, {"_claim_names": {"groups": "src1"}}])
 async def test_a_claim_that_stops_coming_takes_its_groups_along(db, left_out):
-    await db.write(admission.admit, configured(), BEN | {"groups": ["Finance"]}, ARRIVAL)
-    await db.write(admission.admit, configured(), BEN | left_out, ARRIVAL)
+    await db.write(oidc.admit, configured(), BEN | {"groups": ["Finance"]}, ARRIVAL)
+    await db.write(oidc.admit, configured(), BEN | left_out, ARRIVAL)
     assert (await db.read(accounts.by_email, "ben@example.com")).groups == frozenset()
     told = "too many" in (await db.read(audit.recent))[0].detail
     assert told == ("_claim_names" in left_out)
@@ -210,7 +209,7 @@ async def test_groups_follow_the_claim_only_when_there_is_one(db):
     await db.write(teams.join, await db.write(teams.ensure, "group", "Own"), ben.id)
 
     async def groups_after(**claims):
-        await db.write(admission.admit, configured(domains=()), BEN | claims, ARRIVAL)
+        await db.write(oidc.admit, configured(domains=()), BEN | claims, ARRIVAL)
         return [team.name for team in await db.read(teams.listed, "group") if team.size]
 
     assert await groups_after() == await groups_after() == ["Own"]
@@ -225,17 +224,17 @@ async def test_groups_follow_the_claim_only_when_there_is_one(db):
 async def test_the_provider_stays_while_it_is_the_only_way_in_for_admins(db):
     ben = await db.write(accounts.add, "ben@example.com", role=Role.ADMIN)
     await db.write(provider.saved.write, configured())
-    await db.write(admission.admit, configured(), BEN, ARRIVAL)
+    await db.write(oidc.admit, configured(), BEN, ARRIVAL)
     with pytest.raises(Problem, match="No admin has a password"):
-        await db.write(admission.remove_provider)
+        await db.write(oidc.remove_provider)
     assert await db.read(provider.saved.read) == configured()
     await db.write(passwords.replace, ben.id, "hash")
-    await db.write(admission.remove_provider)
+    await db.write(oidc.remove_provider)
     assert await db.read(provider.saved.read) is None
 
 
 async def test_a_name_that_cannot_be_stored_as_sent_keeps_nobody_out(db):
     odd = {"name": "Ben\x00 Okafor\x1b", "groups": ["Sup\x07port", "\x00", "g" * 200 + "/Readers"]}
-    await db.write(admission.admit, configured(), BEN | odd, ARRIVAL)
+    await db.write(oidc.admit, configured(), BEN | odd, ARRIVAL)
     assert (await db.read(accounts.by_email, "ben@example.com")).name == "Ben Okafor"
     assert await db.read(teams.listed, "group") == []

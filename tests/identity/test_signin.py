@@ -7,18 +7,9 @@ from sqlalchemy import select
 
 from tests.identity.test_sign_in_provider import ARRIVAL
 from trunkline.errors import Forbidden, NotFound, Problem
-from trunkline.identity import Role, accounts, signin, signin_tables
-from trunkline.identity.signin import (
-    directory,
-    first_admin,
-    hashing,
-    invitations,
-    passwords,
-    sessions,
-    throttle,
-)
-from trunkline.identity.signin.address_lists import Addressee
-from trunkline.identity.signin.recovery import Entry
+from trunkline.identity import Role, accounts, directory, invitations, passwords, sessions, tables
+from trunkline.identity.names import Addressee
+from trunkline.identity.recovery import Entry
 
 URL = "https://trunkline.example"
 PASSWORD = "four unrelated wörds"
@@ -32,7 +23,7 @@ def secret_of(link):
 async def ben(db):
     person, link = await db.write(invitations.invite, URL, "ben@example.com")
     await db.write(
-        invitations.accept, secret_of(link), "Ben", await hashing.hash_new(PASSWORD), ARRIVAL
+        invitations.accept, secret_of(link), "Ben", await passwords.hash_new(PASSWORD), ARRIVAL
     )
     return person
 
@@ -69,9 +60,9 @@ async def test_an_unknown_email_is_answered_like_a_wrong_password(db, ben):
 async def test_guesses_made_at_once_are_slowed_and_the_owner_still_gets_in(db, ben, clock):
     answers = await asyncio.gather(*(attempt(db, "wrong") for _ in range(30)))
     assert sum(answer.message == passwords.WRONG for answer in answers) == 5
-    assert isinstance(await attempt(db), throttle.TooManyGuesses)
+    assert isinstance(await attempt(db), passwords.TooManyGuesses)
     assert isinstance(await attempt(db, address="192.0.2.2"), str)
-    clock.advance(throttle.PER_PAIR.seconds_each)
+    clock.advance(passwords.PER_PAIR.seconds_each)
     assert isinstance(await attempt(db), str)
 
 
@@ -86,13 +77,13 @@ async def test_guesses_made_at_once_are_slowed_and_the_owner_still_gets_in(db, b
 def test_guesses_are_counted_per_account_and_per_address(db, email, address, allowed):
     with db.transaction(write=True) as tx:
         for n in range(allowed):
-            throttle.charge(tx, email.format(n), address.format(n))
-        with pytest.raises(throttle.TooManyGuesses):
-            throttle.charge(tx, email.format(99), address.format(99))
+            passwords.charge_guess(tx, email.format(n), address.format(n))
+        with pytest.raises(passwords.TooManyGuesses):
+            passwords.charge_guess(tx, email.format(99), address.format(99))
 
 
 async def test_right_passwords_are_never_slowed(db, ben):
-    for _ in range(throttle.PER_PAIR.at_once + 2):
+    for _ in range(passwords.PER_PAIR.at_once + 2):
         assert isinstance(await attempt(db), str)
 
 
@@ -129,15 +120,15 @@ async def test_sessions_and_links_expire_and_are_cleared_away(db, ben, signed_in
         await db.read(invitations.invitee, secret_of(link))
     clock.advance(sessions.LIFETIME)
     assert await signed_in(session) is None
-    await db.write(signin.delete_expired)
-    assert await db.read(lambda tx: tx.all(select(signin_tables.browser_sessions))) == []
+    await db.write(sessions.delete_expired)
+    assert await db.read(lambda tx: tx.all(select(tables.browser_sessions))) == []
 
 
 async def test_the_database_holds_no_password_session_or_link(db, ben):
     session, link = await attempt(db), (await db.write(invitations.invite, URL, ben.email)).link
     await attempt(db, email="typed-a-password@here")
     with db.transaction(write=False) as tx:
-        stored = str([tx.all(select(t)) for t in signin_tables.metadata.sorted_tables])
+        stored = str([tx.all(select(t)) for t in tables.metadata.sorted_tables])
     assert "$argon2id$" in stored
     for secret in (PASSWORD, session.partition(".")[2], secret_of(link), "typed-a-password"):
         assert secret not in stored
@@ -170,29 +161,38 @@ async def test_pasting_a_list_again_leaves_the_links_that_were_sent_working(db):
 
 async def test_every_first_admin_link_dies_once_an_admin_can_sign_in(db):
     ana = await db.write(accounts.add, "ana@example.com", role=Role.ADMIN)
-    first, second = [secret_of(await db.write(signin.first_admin_link, URL)) for _ in range(2)]
-    assert await db.read(first_admin.check, first) == ana
-    await db.write(first_admin.claim, first, "Ana@example.com", "Ana", "hash", ARRIVAL)
-    assert await db.write(signin.first_admin_link, URL) is None
+    first, second = [secret_of(await db.write(invitations.first_admin_link, URL)) for _ in range(2)]
+    assert await db.read(invitations.check_setup_link, first) == ana
+    await db.write(invitations.accept_setup_link, first, "Ana@example.com", "Ana", "hash", ARRIVAL)
+    assert await db.write(invitations.first_admin_link, URL) is None
     with pytest.raises(NotFound):
-        await db.write(first_admin.claim, second, "eve@example.com", "", "hash", ARRIVAL)
+        await db.write(
+            invitations.accept_setup_link, second, "eve@example.com", "", "hash", ARRIVAL
+        )
 
 
 async def test_no_first_admin_link_is_made_while_an_admin_holds_an_invitation(db, clock):
     await db.write(invitations.invite, URL, "ana@example.com", role=Role.ADMIN)
-    assert await db.write(signin.first_admin_link, URL) is None
+    assert await db.write(invitations.first_admin_link, URL) is None
     clock.advance(invitations.INVITATION_LIFETIME + 1)
-    assert await db.write(signin.first_admin_link, URL)
+    assert await db.write(invitations.first_admin_link, URL)
 
 
 async def test_an_invitation_is_no_first_admin_link_nor_the_reverse(db):
     invitation = (await db.write(invitations.invite, URL, "ben@example.com")).link
     with pytest.raises(NotFound):
         await db.write(
-            first_admin.claim, secret_of(invitation), "ben@example.com", "", "hash", ARRIVAL
+            invitations.accept_setup_link,
+            secret_of(invitation),
+            "ben@example.com",
+            "",
+            "hash",
+            ARRIVAL,
         )
     with pytest.raises(NotFound):
-        await db.read(invitations.invitee, secret_of(await db.write(signin.first_admin_link, URL)))
+        await db.read(
+            invitations.invitee, secret_of(await db.write(invitations.first_admin_link, URL))
+        )
 
 
 def test_people_are_searched_by_every_word_in_any_case(db):

@@ -10,7 +10,7 @@ from tests.fixtures.browser import assert_accessible, screenshot
 from tests.fixtures.web import text_of
 from trunkline import activity
 from trunkline.automations import managing
-from trunkline.identity import accounts, time_zones
+from trunkline.identity import accounts
 from trunkline.policy import Surface
 
 LOS_ANGELES = "America/Los_Angeles"
@@ -30,7 +30,7 @@ def at(clock):
 def living_in(world):
     async def make(zone):
         person = await world.person()
-        await world.db.write(time_zones.choose, person.id, zone)
+        await world.db.write(accounts.set_time_zone, person.id, zone)
         return await world.db.read(accounts.get, person.id)
 
     return make
@@ -65,7 +65,7 @@ async def test_it_is_learnt_from_the_first_browser_and_changed_on_the_account_pa
 async def test_a_browser_never_replaces_a_known_zone(world):
     ben, known = await world.person(), []
     for reported in ("Etc/Unknown", "UTC", "Asia/Tokyo", "Europe/Paris"):
-        await world.db.write(time_zones.learn, ben.id, reported)
+        await world.db.write(accounts.learn_time_zone, ben.id, reported)
         known.append((await world.db.read(accounts.get, ben.id)).time_zone)
     assert known == [None, None, "Asia/Tokyo", "Asia/Tokyo"]
 

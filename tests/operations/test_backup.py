@@ -10,8 +10,7 @@ from trunkline.automations import events
 from trunkline.calls import Answer, inbox
 from trunkline.core import open_core
 from trunkline.errors import Problem
-from trunkline.identity import accounts
-from trunkline.identity.signin import sessions
+from trunkline.identity import accounts, sessions
 from trunkline.operations import backup
 from trunkline.settings import Environment
 from trunkline.store import Database, all_tables

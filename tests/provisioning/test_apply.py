@@ -11,8 +11,7 @@ from trunkline.calls import Answer, NeedsApproval
 from trunkline.connectors import connectors, review
 from trunkline.core import open_core
 from trunkline.errors import Problem
-from trunkline.identity import accounts, audit
-from trunkline.identity.signin import provider
+from trunkline.identity import accounts, audit, provider
 from trunkline.provisioning import applying, documents, exporting
 from trunkline.settings import Environment
 

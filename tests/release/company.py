@@ -13,22 +13,13 @@ from tests.support.calls import call_tool
 from tests.support.desk import Desk
 from tests.support.mcp_servers import serve_mcp
 from tests.support.oauth_client import OAuthClient
-from trunkline.apps import access, connect_links, directory
-from trunkline.apps import registry as apps
+from trunkline import apps
+from trunkline.apps import connect_links, directory
 from trunkline.automations.suspension import suspend
 from trunkline.calls import taint
 from trunkline.errors import Problem
-from trunkline.identity import keys, teams
-from trunkline.identity.signin import (
-    admission,
-    first_admin,
-    hashing,
-    invitations,
-    passwords,
-    provider,
-    sessions,
-)
-from trunkline.identity.signin.recovery import Arrival
+from trunkline.identity import invitations, oidc, passwords, provider, sessions, teams, tokens
+from trunkline.identity.recovery import Arrival
 from trunkline.policy import Surface
 from trunkline.provisioning import importing
 from trunkline.provisioning.importing import Source
@@ -39,10 +30,10 @@ RETURN_URL = "https://notes.example.com/connected"
 
 async def people(stage):
     db, facts = stage.db, stage.facts
-    link = await db.write(first_admin.first_admin_link, stage.url)
-    hashed = await hashing.hash_new(PASSWORD)
+    link = await db.write(invitations.first_admin_link, stage.url)
+    hashed = await passwords.hash_new(PASSWORD)
     await db.write(
-        first_admin.claim,
+        invitations.accept_setup_link,
         link.rpartition("/")[2],
         "ana@example.com",
         "Ana",
@@ -72,15 +63,15 @@ async def people(stage):
         groups_claim="groups",
     )
     claims = {"sub": "248289761001", "email": "fay@example.com", "email_verified": True}
-    await db.write(admission.admit, await db.read(provider.saved.read), claims, Arrival(suspend))
+    await db.write(oidc.admit, await db.read(provider.saved.read), claims, Arrival(suspend))
     reset = (await db.write(invitations.invite, stage.url, "fay@example.com")).link
     await db.write(invitations.accept, reset.rpartition("/")[2], "", hashed, Arrival(suspend))
     facts["invitation"] = invitation.link.rpartition("/")[2]
     facts["session"] = await db.write(sessions.start, stage.ben.id)
     facts["token"] = await stage.token(stage.ben, "Editor")
-    facts["api_key"] = await db.write(keys.create_personal, stage.ben.id, "Script")
-    key = await db.read(keys.find, facts["api_key"])
-    await db.write(keys.tie, key, await stage.token(stage.ben, "Made by the script"))
+    facts["api_key"] = await db.write(tokens.create_personal_key, stage.ben.id, "Script")
+    key = await db.read(tokens.find_key, facts["api_key"])
+    await db.write(tokens.bind_to_key, key, await stage.token(stage.ben, "Made by the script"))
 
 
 async def connectors(stage):
@@ -130,7 +121,7 @@ async def an_app(stage):
     db = stage.db
     app = await db.write(apps.add, "Notes", [RETURN_URL], ["mail"])
     person = await db.write(directory.put_person, app.id, "u1", directory.PersonChange(name="Una"))
-    await db.write(access.replace, app.id, "mail", access.AppAccess(people=["u1"]))
+    await db.write(directory.replace_access, app.id, "mail", directory.AppAccess(people=["u1"]))
     link = await db.write(connect_links.create, app, person.id, "mail", RETURN_URL, "state", "")
     stage.facts["connect_link"] = link.url.rpartition("/")[2]
-    stage.facts["app_key"] = await db.write(keys.create_for_app, app.id, "First key")
+    stage.facts["app_key"] = await db.write(tokens.create_app_key, app.id, "First key")

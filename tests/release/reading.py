@@ -12,8 +12,7 @@ from trunkline.assistant import conversations
 from trunkline.automations import webhooks
 from trunkline.calls import Call, inbox
 from trunkline.channels import links
-from trunkline.identity import accounts
-from trunkline.identity.signin import passwords
+from trunkline.identity import accounts, passwords
 
 ADMIN_PAGES = {
     "activity": "ben@example.com",

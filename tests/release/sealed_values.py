@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from trunkline.apps.tickets import Ticket
+from trunkline.apps.connect_links import Ticket
 from trunkline.assistant import events, model_choice
 from trunkline.automations import events as content
 from trunkline.automations import events as signatures
@@ -14,7 +14,7 @@ from trunkline.channels.whatsapp import Number
 from trunkline.connections import oauth
 from trunkline.connections.oauth import revocation, sign_in
 from trunkline.connectors import Credential
-from trunkline.identity.signin import provider
+from trunkline.identity import provider
 from trunkline.operations.rotation import sealed_columns
 from trunkline.provisioning.importing import Upload
 from trunkline.settings import Settings

@@ -12,7 +12,7 @@ from tests.fixtures.database import SECRET_KEY
 from tests.support.postgres import Postgres
 from trunkline.errors import Unavailable
 from trunkline.identity import accounts, tokens
-from trunkline.store import Cache, Database, jobs, migrations, transaction
+from trunkline.store import Cache, Database, database, jobs, migrations
 from trunkline.store.tables import revision_stamps
 from trunkline.vault import Vault
 
@@ -156,7 +156,7 @@ async def test_a_standby_is_not_believed_before_it_is_promoted(history, db, cach
 async def test_old_stamps_go_and_a_node_that_slept_through_them_misses_nothing(
     db, cache, ben, monkeypatch
 ):
-    monkeypatch.setattr(transaction, "STAMPS_KEPT", 3)
+    monkeypatch.setattr(database, "STAMPS_KEPT", 3)
     token, awake, loads = await new_token(db, ben), Cache(db), []
     caller = await caller_of(cache, token)
     await db.write(tokens.revoke, ben.id, caller.client_id)

@@ -6,8 +6,8 @@ from sqlalchemy import select
 
 from trunkline.errors import Unavailable
 from trunkline.store import jobs, new_id
+from trunkline.store.jobs import AFTER_A_FAULT, Retry, Worker
 from trunkline.store.tables import jobs as jobs_table
-from trunkline.store.worker import AFTER_A_FAULT, Retry, Worker
 
 
 def worker_that_notes(db, ran, *, failure=None, **options):

@@ -5,10 +5,10 @@ import pytest
 from tests.fixtures.browser import screenshot
 from tests.fixtures.web import text_of
 from tests.support.oauth_client import OAuthClient
-from trunkline.apps import registry as apps
+from trunkline import apps
 from trunkline.automations import webhooks
 from trunkline.calls import clients
-from trunkline.identity import audit, keys
+from trunkline.identity import audit, tokens
 from trunkline.policy import Surface
 
 BEN = "ben@example.com"
@@ -89,9 +89,9 @@ async def test_a_token_is_logged_once_when_made_and_once_when_revoked(
 async def test_tokens_that_end_with_their_key_are_logged(world, news, api, personal_key):
     ben = await world.person()
     await api(await personal_key(ben)).post("/me/tokens", json={"name": "Cursor"})
-    [key] = await world.db.read(keys.listed, person_id=ben.id)
+    [key] = await world.db.read(tokens.list_keys, person_id=ben.id)
     await news()
-    await world.db.write(keys.revoke, key.id, person_id=ben.id)
+    await world.db.write(tokens.revoke_key, key.id, person_id=ben.id)
     assert await news() == [
         ("revoked a token of", BEN, "Cursor"),
         ("revoked an API key of", BEN, "Script"),

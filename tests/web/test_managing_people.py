@@ -3,8 +3,7 @@
 import pytest
 
 from tests.fixtures.web import text_of
-from trunkline.identity import accounts, keys, teams
-from trunkline.identity.signin import invitations
+from trunkline.identity import accounts, invitations, teams, tokens
 
 
 @pytest.fixture
@@ -96,7 +95,7 @@ async def test_the_links_paste_into_a_spreadsheet_as_text(admin, base_url):
 
 
 async def test_a_key_that_has_run_out_says_so(admin, world, clock):
-    await world.db.write(keys.create_personal, (await world.person("ana")).id, "Script", 3600)
+    await world.db.write(tokens.create_personal_key, (await world.person("ana")).id, "Script", 3600)
     assert "Expired" not in text_of(await admin.get("/settings/api-keys"))
     clock.advance(3600)
     assert "Script Expired" in text_of(await admin.get("/settings/api-keys"))

@@ -9,7 +9,7 @@ from tests.support.scripted_model import call
 from trunkline.assistant import conversations, events
 from trunkline.automations import deliveries, managing, webhooks
 from trunkline.connectors import Auth, AuthKind, Connector, connectors
-from trunkline.identity import keys, tokens
+from trunkline.identity import tokens
 from trunkline.store.schema import metadata
 
 # The parameter names a chat app, which is nobody's.
@@ -47,7 +47,7 @@ async def things(core, world, ben, desk, start_desk, assistant, model, add_task,
     await db.write(connectors.insert, own)
 
     await world.token(ben)
-    await db.write(keys.create_personal, ben.id, "Script")
+    await db.write(tokens.create_personal_key, ben.id, "Script")
     approval = await world.call(ben, "desk__write", {"text": "hello"})
 
     model.will(call("desk__whoami"), "You are Ben.", "All quiet.")
@@ -89,7 +89,7 @@ async def test_nobody_else_sees_or_changes_a_persons_things(
     ]
     if admin:  # may remove a personal connector, and do nothing else with it
         routes = [route for route in routes if not route[2].endswith("/connectors/own/delete")]
-    [key] = await world.db.read(keys.listed, person_id=ben.id)
+    [key] = await world.db.read(tokens.list_keys, person_id=ben.id)
     form = FORM | {"connection": things["connection_id"], "key": key.id}
     named_in_a_form = [
         "/settings/api-keys/revoke",

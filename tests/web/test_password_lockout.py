@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from trunkline.identity.signin import hashing, passwords, throttle
+from trunkline.identity import passwords
 
 PASSWORD = "four unrelated words"
 
@@ -13,7 +13,7 @@ PASSWORD = "four unrelated words"
 def browser_of(world, http_as):
     async def signed_in_and_out(name):
         person, browser = await world.person(name), await http_as(None)
-        await world.db.write(passwords.replace, person.id, await hashing.hash_new(PASSWORD))
+        await world.db.write(passwords.replace, person.id, await passwords.hash_new(PASSWORD))
         assert await sign_in(browser, name) == 303
         await post(browser, "/signout", "/settings/account")
         return browser
@@ -35,8 +35,8 @@ async def test_strangers_lock_out_only_browsers_that_are_new_to_the_account(
 ):
     bens, cleos, forged = await browser_of("ben"), await browser_of("cleo"), await http_as(None)
     forged.cookies.set("trunkline_device", "made.up", domain=forged.base_url.host)
-    for n in range(throttle.PER_ACCOUNT.at_once):
-        await world.db.write(throttle.charge, "ben@example.com", f"stranger {n}")
+    for n in range(passwords.PER_ACCOUNT.at_once):
+        await world.db.write(passwords.charge_guess, "ben@example.com", f"stranger {n}")
     for other in (cleos, forged, await http_as(None)):
         assert await sign_in(other, "ben") == 429
     assert await sign_in(bens, "ben") == 303
@@ -46,11 +46,11 @@ async def test_device_cookies_allow_few_guesses_each_and_together(world):
     ben = await world.person()
 
     def guesses_allowed(tx):
-        cookie = throttle.device_cookie(tx.vault, ben.id)
+        cookie = passwords.device_cookie(tx.vault, ben.id)
         for made in range(100):
             try:
-                throttle.charge(tx, ben.email, f"address {made}", cookie)
-            except throttle.TooManyGuesses:
+                passwords.charge_guess(tx, ben.email, f"address {made}", cookie)
+            except passwords.TooManyGuesses:
                 break
         return made
 

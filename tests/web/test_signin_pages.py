@@ -5,7 +5,7 @@ from playwright.async_api import expect
 
 from tests.fixtures.browser import assert_accessible, screenshot
 from tests.support.node import NODE_DIR, node_server
-from trunkline.identity import signin
+from trunkline.identity import invitations
 
 PASSWORD = "four unrelated words"
 
@@ -17,7 +17,7 @@ async def sign_in(page, email, password):
 
 
 async def test_the_first_admin_sets_up_signs_out_and_signs_in_again(open_page, core, base_url):
-    link = await core.db.write(signin.first_admin_link, base_url)
+    link = await core.db.write(invitations.first_admin_link, base_url)
     page = await open_page(None, link)
     await assert_accessible(page)
     await screenshot(page, "first-admin", all_looks=True)

@@ -4,14 +4,12 @@ import pytest
 from playwright.async_api import expect
 
 from tests.fixtures.browser import screenshot
-from trunkline import settings
-from trunkline.apps import registry as apps
+from trunkline import apps, settings
 from trunkline.assistant import model_choice
 from trunkline.automations import managing, tasks, webhooks
 from trunkline.automations.schedules import Schedule
 from trunkline.connectors import connectors, grants
-from trunkline.identity import Role, accounts, teams
-from trunkline.identity.signin import oidc, provider
+from trunkline.identity import Role, accounts, oidc, provider, teams
 
 
 @pytest.fixture

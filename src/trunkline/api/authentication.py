@@ -7,13 +7,14 @@ from enum import Enum
 
 from starlette.requests import Request
 
+from trunkline import apps
 from trunkline.api.schemas import ApiError
-from trunkline.apps import App, directory, registry
+from trunkline.apps import App, directory
 from trunkline.calls import CallerContext
 from trunkline.core import Core
 from trunkline.errors import Forbidden
 from trunkline.features import Features
-from trunkline.identity import Person, accounts, audit, keys
+from trunkline.identity import Person, accounts, audit, tokens
 from trunkline.store import Database, Tx
 
 SIGNED_IN_CLIENT = "oauth:"  # its tokens were issued for /mcp, and for nothing else
@@ -46,7 +47,7 @@ class AsAssistant(Requester):
 
 @dataclass(slots=True)
 class AsApp(Requester):
-    key: keys.Key
+    key: tokens.Key
     app: App
 
 
@@ -54,7 +55,7 @@ class AsApp(Requester):
 class AsPerson(Requester):
     """By their own key or, for an app's person, by that app's."""
 
-    key: keys.Key
+    key: tokens.Key
     person: Person
 
 
@@ -68,7 +69,7 @@ async def authenticate(
 ) -> Requester:
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     bearer = secret.strip() if scheme.lower() == "bearer" else ""
-    if not bearer.startswith((keys.PERSONAL, keys.OF_APP)):
+    if not bearer.startswith((tokens.PERSONAL_KEY_PREFIX, tokens.APP_KEY_PREFIX)):
         context = await context_of(core, bearer)
         if audience is Audience.ASSISTANT:
             return AsAssistant(core, features, context, bearer, request)
@@ -95,10 +96,10 @@ async def context_of(core: Core, token: str) -> CallerContext:
     return context
 
 
-def _holder(tx: Tx, secret: str) -> tuple[keys.Key, App | Person]:
-    key = keys.find(tx, secret)
+def _holder(tx: Tx, secret: str) -> tuple[tokens.Key, App | Person]:
+    key = tokens.find_key(tx, secret)
     if key and key.app_id:
-        return key, registry.get(tx, key.app_id)
+        return key, apps.get(tx, key.app_id)
     if key and key.person_id and (person := accounts.get(tx, key.person_id)).active:
         return key, person
     raise _unauthorized(had_one=True)

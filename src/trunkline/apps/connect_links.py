@@ -1,18 +1,21 @@
-"""How an app's person connects an account, with no sign-in at Trunkline.
+"""MERGED (rewrite this docstring)
+
+The two secrets of a connect link: the link itself, and the code that the browser takes back.
+How an app's person connects an account, with no sign-in at Trunkline.
 
 Whoever opens a link can give it an account, and a link can be passed on. So nothing becomes active
 until the host confirms, with the code that the browser brings back, who is signed in there.
 """
 
+from typing import Literal
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from msgspec import Struct
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 
-from trunkline import settings
-from trunkline.apps import directory, registry, tickets
-from trunkline.apps.registry import App
-from trunkline.apps.tickets import Ticket
+from trunkline import apps, settings
+from trunkline.apps import App, directory
+from trunkline.apps.tables import tickets
 from trunkline.connections import Connection, SignIn, SignInFailed, Start
 from trunkline.connections.connections import connectable, slot_for
 from trunkline.connections.tables import sign_ins
@@ -21,7 +24,63 @@ from trunkline.core import Core
 from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.identity.tables import people
 from trunkline.store import Tx
-from trunkline.vault import digest
+from trunkline.vault import digest, new_secret
+
+Stage = Literal["link", "code"]
+
+TICKET_SECONDS = 10 * 60
+GONE = {
+    "link": "This link has been used or has expired. Go back to where you found it, for a new one.",
+    "code": "This code has been used or has expired. Make a new connect link.",
+}
+
+
+class Ticket(Struct, frozen=True):
+    start: Start  # its context holds `app`, `return_url` and the host's `state`
+    grant: str | None = None  # what activates the provider's tokens
+    token: str | None = None  # or the personal token that was pasted
+    origin: str | None = None  # the server that the token was pasted for
+
+    @property
+    def app_id(self) -> str:
+        return self.start.context["app"]
+
+
+def issue_ticket(tx: Tx, stage: Stage, ticket: Ticket) -> str:
+    secret = new_secret()
+    row_id = digest(secret)
+    owners = {"app_id": ticket.app_id, "person_id": ticket.start.person_id}
+    sealed = tx.vault.seal(tickets.c.secret, row_id, ticket)
+    row = {"id": row_id, "stage": stage, "secret": sealed, "expires_at": tx.now + TICKET_SECONDS}
+    tx.insert(tickets, [row | owners])
+    return secret
+
+
+def peek_ticket(tx: Tx, stage: Stage, secret: str) -> Ticket:
+    return _opened(
+        tx, stage, secret, tx.scalar(select(tickets.c.secret).where(_live(tx, stage, secret)))
+    )
+
+
+def take_ticket(tx: Tx, stage: Stage, secret: str, app_id: str) -> Ticket:
+    taken = tickets.delete().where(_live(tx, stage, secret), tickets.c.app_id == app_id)
+    return _opened(tx, stage, secret, tx.scalar(taken.returning(tickets.c.secret)))
+
+
+def delete_expired(tx: Tx) -> None:
+    tx.execute(tickets.delete().where(tickets.c.expires_at <= tx.now))
+
+
+def _live(tx: Tx, stage: Stage, secret: str) -> ColumnElement[bool]:
+    named = (tickets.c.id == digest(secret)) & (tickets.c.stage == stage)
+    return named & (tickets.c.expires_at > tx.now)
+
+
+def _opened(tx: Tx, stage: Stage, secret: str, sealed: bytes | None) -> Ticket:
+    if sealed is None:
+        raise NotFound(GONE[stage])
+    return tx.vault.open(tickets.c.secret, digest(secret), sealed, Ticket)
+
 
 PATH = "/app-connect"
 
@@ -37,21 +96,21 @@ def create(
     slot = slot_for(tx, person_id, connector_id, label)
     context = {"app": app.id, "return_url": return_url, "state": state}
     start = Start(connector_id=connector_id, person_id=person_id, label=slot.label, context=context)
-    way_back(tx, start)
+    return_url_with(tx, start)
     return _link(tx, start)
 
 
-def way_back(tx: Tx, start: Start, **answer: str) -> str:
+def return_url_with(tx: Tx, start: Start, **answer: str) -> str:
     """Checked each time, so that an address which an admin has removed gets no more codes."""
     url, state = start.context["return_url"], start.context["state"]
-    if url not in registry.get(tx, start.context["app"]).return_urls:
+    if url not in apps.get(tx, start.context["app"]).return_urls:
         message = "That is not one of this app's return addresses. An admin can add it under Apps."
         raise Problem(message, field="return_url")
     query = urlencode(answer | ({"state": state} if state else {}))
     return f"{url}{'&' if '?' in url else '?'}{query}"
 
 
-def is_an_apps(tx: Tx, callback_url: str) -> bool:
+def began_at_connect_link(tx: Tx, callback_url: str) -> bool:
     """Whether the sign-in that a provider is answering began at a connect link."""
     state = parse_qs(urlsplit(callback_url).query).get("state", [""])[0]
     begun = select(people.c.app_id).join(sign_ins).where(sign_ins.c.id == digest(state))
@@ -65,7 +124,7 @@ class ConnectLinks:
         self._core, self._db, self._sign_in = core, core.db, sign_in
 
     async def begin(self, secret: str, link: Ticket, browser_id: str) -> str:
-        await self._db.write(tickets.take, "link", secret, link.app_id)
+        await self._db.write(take_ticket, "link", secret, link.app_id)
         return await self._sign_in.begin(link.start, browser_id)
 
     async def finish(self, callback_url: str, browser_id: str) -> str:
@@ -79,14 +138,14 @@ class ConnectLinks:
         await self._core.linker.try_token(connector, token)
 
         def swap(tx: Tx) -> str:
-            tickets.take(tx, "link", secret, link.app_id)
+            take_ticket(tx, "link", secret, link.app_id)
             return _hold(tx, Ticket(start, token=token, origin=connector.origin))
 
         return await self._db.write(swap)
 
     async def confirm(self, app_id: str, code: str, host_id: str) -> Connection | ConnectLink:
         """`host_id` is who is signed in at the host. A link means the server wants more scope."""
-        ticket = await self._db.write(tickets.take, "code", code, app_id)
+        ticket = await self._db.write(take_ticket, "code", code, app_id)
         start = ticket.start
         if not await self._db.read(_is_for, ticket, host_id):
             if ticket.grant:
@@ -112,12 +171,12 @@ class ConnectLinks:
 
 
 def _link(tx: Tx, start: Start) -> ConnectLink:
-    secret = tickets.issue(tx, "link", Ticket(start))
-    return ConnectLink(f"{settings.read(tx).public_url}{PATH}/{secret}", tx.now + tickets.SECONDS)
+    secret = issue_ticket(tx, "link", Ticket(start))
+    return ConnectLink(f"{settings.read(tx).public_url}{PATH}/{secret}", tx.now + TICKET_SECONDS)
 
 
 def _hold(tx: Tx, ticket: Ticket) -> str:
-    return way_back(tx, ticket.start, code=tickets.issue(tx, "code", ticket))
+    return return_url_with(tx, ticket.start, code=issue_ticket(tx, "code", ticket))
 
 
 def _is_for(tx: Tx, ticket: Ticket, host_id: str) -> bool:

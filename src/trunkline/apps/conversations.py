@@ -3,8 +3,8 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from trunkline.apps import App
 from trunkline.apps.directory import checked_id
-from trunkline.apps.registry import App
 from trunkline.calls import clients, taint
 from trunkline.identity import Caller, Person, teams, tokens
 from trunkline.policy import Reason, Surface

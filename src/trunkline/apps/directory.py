@@ -1,14 +1,20 @@
-"""An app's own people, groups and workspaces, known only by the host's ids."""
+"""MERGED (rewrite this docstring)
+
+An app's own people, groups and workspaces, known only by the host's ids.
+What an app grants its own people, by the host's ids.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import Literal
 
 from msgspec import Struct
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, Table, select
 
 from trunkline.calls import pending
+from trunkline.connectors import grants
+from trunkline.connectors.tables import grants as grants_table
 from trunkline.errors import NotFound, Problem
-from trunkline.identity import Person, accounts, bulk, teams, time_zones
+from trunkline.identity import Person, accounts, teams
 from trunkline.identity.names import LONGEST_NAME
 from trunkline.identity.tables import memberships, people
 from trunkline.identity.tables import teams as teams_table
@@ -45,7 +51,7 @@ def person(tx: Tx, app_id: str, host_id: str) -> Person:
     raise _no_such_person(host_id, "person")
 
 
-def asked(tx: Tx, app_id: str, approval_id: str, host_id: str | None) -> Person:
+def approval_owner(tx: Tx, app_id: str, approval_id: str, host_id: str | None) -> Person:
     """Whose card this is, if they are this app's, active, and the one that the host says."""
     whose = pending.person_asked(tx, approval_id)
     for found in accounts.where(tx, people.c.id == whose, people.c.app_id == app_id):
@@ -83,7 +89,7 @@ def put_person(tx: Tx, app_id: str, host_id: str, change: PersonChange) -> Perso
     person_id = accounts.add_to_app(tx, app_id, checked_id(host_id, "person")).id
     accounts.update(tx, person_id, name=change.name, active=change.active)
     if change.time_zone is not None:
-        time_zones.choose(tx, person_id, change.time_zone)
+        accounts.set_time_zone(tx, person_id, change.time_zone)
     if change.groups is not None:
         _seat(tx, app_id, person_id, "group", dict.fromkeys(change.groups, "editor"))
     if change.workspaces is not None:
@@ -106,7 +112,7 @@ def put_team(
     if members is not None:
         ids = person_ids(tx, app_id, members, "members")
         viewers = {ids[key]: seat == "viewer" for key, seat in members.items()}
-        bulk.replace_members(tx, team_id, viewers)
+        teams.replace_members(tx, team_id, viewers)
     return teams.get(tx, team_id)
 
 
@@ -125,3 +131,37 @@ def _seat(tx: Tx, app_id: str, person_id: str, kind: Kind, seats: Mapping[str, s
 
 def _no_such_person(host_id: str, field: str) -> NotFound:
     return NotFound(f"This app has no person with the id {host_id[:64]!r}.", field=field)
+
+
+class AppAccess(Struct, frozen=True, forbid_unknown_fields=True):
+    """Replaced whole. `everyone` means all of this app's people, and nobody else."""
+
+    everyone: bool = False
+    people: list[str] = []
+    groups: list[str] = []
+    workspaces: list[str] = []
+
+
+def read_access(tx: Tx, app_id: str, connector_id: str) -> AppAccess:
+    def granted(table: Table, *conditions: ColumnElement[bool]) -> list[str]:
+        subjects = select(grants_table.c.subject).filter_by(
+            connector_id=connector_id, app_id=app_id
+        )
+        named = select(table.c.external_id).where(table.c.id.in_(subjects), *conditions)
+        return sorted(filter(None, tx.scalars(named)))
+
+    return AppAccess(
+        grants.read(tx, connector_id, app_id).everyone,
+        granted(people),
+        granted(teams_table, teams_table.c.kind == "group"),
+        granted(teams_table, teams_table.c.kind == "workspace"),
+    )
+
+
+def replace_access(tx: Tx, app_id: str, connector_id: str, wanted: AppAccess) -> AppAccess:
+    team_ids = {teams.id_of(tx, "group", each, app_id) for each in set(wanted.groups)}
+    team_ids |= {teams.id_of(tx, "workspace", each, app_id) for each in set(wanted.workspaces)}
+    persons = frozenset(person_ids(tx, app_id, wanted.people, "people").values())
+    granted = grants.Grants(everyone=wanted.everyone, people=persons, teams=frozenset(team_ids))
+    grants.replace(tx, connector_id, granted, app_id)
+    return read_access(tx, app_id, connector_id)

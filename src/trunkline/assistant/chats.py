@@ -15,7 +15,7 @@ from trunkline.assistant.prompts import ModelFailed
 from trunkline.assistant.turns import Lease, LeaseLost
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem, Unavailable
-from trunkline.identity import Caller, time_zones
+from trunkline.identity import Caller, accounts
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class Chats:
         if caller.workspace_id not in (None, *context.person.workspaces):
             raise Problem("You are not in that workspace. Pick another.", field="workspace")
         if time_zone and context.person.time_zone is None:
-            await self._core.db.write(time_zones.learn, caller.person_id, time_zone)
+            await self._core.db.write(accounts.learn_time_zone, caller.person_id, time_zone)
         said = Said(text, mentions.named(context, text, chips))
         lease = await self._core.db.write(turns.begin, caller, said)
         self._run(lease)

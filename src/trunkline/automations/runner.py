@@ -31,8 +31,7 @@ from trunkline.errors import Problem, Unavailable
 from trunkline.identity import Person, accounts
 from trunkline.identity.tables import people
 from trunkline.store import Tx, jobs
-from trunkline.store.jobs import Job
-from trunkline.store.worker import Retry
+from trunkline.store.jobs import Job, Retry
 
 # A job, whose secret is a text for a person's linked chats. Its payload has person_id, the
 # connectors whose content may be in the text, and a url where it can be read instead.

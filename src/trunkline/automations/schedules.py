@@ -10,7 +10,7 @@ from cronsim import CronSim, CronSimError
 from msgspec import Struct
 
 from trunkline.errors import Problem
-from trunkline.identity import time_zones
+from trunkline.identity import accounts
 
 WEEKDAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
 LAST_DAY = "L"
@@ -107,7 +107,7 @@ MONTH_DAYS = (*map(str, range(1, 29)), LAST_DAY)  # those that every month has
 
 def checked(schedule: Schedule, now: float, usual_zone: str = "UTC") -> Schedule:
     """The schedule as it is stored, from one as it was typed."""
-    zone = time_zones.checked(schedule.time_zone.strip() or usual_zone)
+    zone = accounts.clean_time_zone(schedule.time_zone.strip() or usual_zone)
     cron = re.sub(" ?, ?", ",", " ".join(schedule.cron.split()))
     cron = _ALIASES.get(cron.lower(), cron.upper())
     if len(cron.split()) != 5 or len(cron) > LONGEST_CRON:

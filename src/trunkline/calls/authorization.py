@@ -7,8 +7,7 @@ from trunkline.calls.call import UNPROMPTED, Action
 from trunkline.calls.context import NO_ACCESS, CallerContext
 from trunkline.calls.outcomes import Cause, Failed, Stop
 from trunkline.errors import NotFound
-from trunkline.identity import accounts
-from trunkline.identity.signin import provider
+from trunkline.identity import accounts, provider
 from trunkline.policy import ArgumentFacts, addresses
 from trunkline.policy.addresses import Address, Perimeter, normal_host
 from trunkline.store import Database

@@ -10,7 +10,7 @@ from trunkline.calls.inbox import RequestDetails
 from trunkline.calls.taint import ContextState
 from trunkline.errors import NotFound
 from trunkline.identity import Caller, accounts, audit, tokens
-from trunkline.identity.authorization_tables import consents
+from trunkline.identity.tables import consents
 from trunkline.policy import Reason, Surface
 from trunkline.store import Tx, as_struct
 

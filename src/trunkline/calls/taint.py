@@ -7,8 +7,7 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, exists, select
 
 from trunkline.calls.tables import approvals, elicitations, private_marks, private_waivers
-from trunkline.identity.authorization_tables import consents
-from trunkline.identity.tables import tokens
+from trunkline.identity.tables import consents, tokens
 from trunkline.identity.tokens import PERSONAL
 from trunkline.store import Tx
 

@@ -28,8 +28,7 @@ from trunkline.errors import Problem
 from trunkline.identity import Caller
 from trunkline.policy import Reason
 from trunkline.store import Tx, jobs
-from trunkline.store.jobs import Job
-from trunkline.store.worker import Retry
+from trunkline.store.jobs import Job, Retry
 from trunkline.wording import counted
 
 

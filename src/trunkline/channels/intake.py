@@ -39,8 +39,7 @@ from trunkline.identity import accounts
 from trunkline.policy import Surface
 from trunkline.protocol.bodies import BodyCutShort, BodyTooLarge, lingering, read_body
 from trunkline.store import Tx, jobs, new_id
-from trunkline.store.jobs import Job
-from trunkline.store.worker import Retry
+from trunkline.store.jobs import Job, Retry
 
 MOST_WAITING = 20
 

@@ -14,8 +14,7 @@ from sqlalchemy import ColumnElement, func, select
 from trunkline.assistant import unattended
 from trunkline.channels.channel import Account
 from trunkline.identity import Caller
-from trunkline.identity.chat_tables import chat_codes, chat_links
-from trunkline.identity.tables import people
+from trunkline.identity.tables import chat_codes, chat_links, people
 from trunkline.policy import Surface
 from trunkline.store import Tx, as_struct, jobs, new_id
 

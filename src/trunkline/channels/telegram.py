@@ -34,8 +34,7 @@ from trunkline.errors import Problem
 from trunkline.policy import Surface
 from trunkline.settings import Section, Settings
 from trunkline.store import Tx, jobs
-from trunkline.store.jobs import Job
-from trunkline.store.worker import Retry
+from trunkline.store.jobs import Job, Retry
 from trunkline.vault import new_secret
 
 

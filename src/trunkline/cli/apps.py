@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict
 
-from trunkline.apps import registry
+from trunkline import apps
 from trunkline.cli.common import Yes, confirm, with_core
 from trunkline.cli.terminal import AsJson, say, show, tell, timestamp
 from trunkline.core import Core
-from trunkline.identity import keys
+from trunkline.identity import tokens
 
 app = typer.Typer()
 apps_app = typer.Typer()
@@ -34,9 +34,7 @@ async def create(
     connectors: Connectors = None,
 ) -> None:
     """Add an app, and print its first key. That cannot be shown again."""
-    added, key = await core.db.write(
-        registry.add_with_key, name, return_urls or (), connectors or ()
-    )
+    added, key = await core.db.write(apps.add_with_key, name, return_urls or (), connectors or ())
     tell(f"Added the app {added.id}.")
     say(key)
 
@@ -45,7 +43,7 @@ async def create(
 @with_core
 async def list_apps(core: Core, as_json: AsJson = False) -> None:
     """List the apps."""
-    rows = [asdict(each) for each in await core.db.read(registry.listed)]
+    rows = [asdict(each) for each in await core.db.read(apps.listed)]
     columns = ["id", "name", "connectors", "return_urls"]
     show(rows, as_json, columns=columns, empty="There are no apps.")
 
@@ -61,7 +59,7 @@ async def edit(
 ) -> None:
     """Change an app. A list that is given replaces the saved one."""
     lists = {"return_urls": return_urls or None, "connectors": connectors or None}
-    saved = await core.db.write(registry.update, app_id, name=name, **lists)
+    saved = await core.db.write(apps.update, app_id, name=name, **lists)
     tell(f"Saved {saved.id}.")
 
 
@@ -69,9 +67,9 @@ async def edit(
 @with_core
 async def delete(core: Core, app_id: AppId, yes: Yes = False) -> None:
     """Delete an app with its keys and people, and end their connections."""
-    found = await core.db.read(registry.get, app_id)
+    found = await core.db.read(apps.get, app_id)
     confirm(f"Delete {found.name}, its people and their connections?", yes)
-    await core.db.write(registry.delete, found.id)
+    await core.db.write(apps.delete, found.id)
     tell(f"Deleted {found.id}.")
 
 
@@ -79,7 +77,7 @@ async def delete(core: Core, app_id: AppId, yes: Yes = False) -> None:
 @with_core
 async def list_keys(core: Core, app_id: AppId, as_json: AsJson = False) -> None:
     """List an app's keys."""
-    held = await core.db.read(lambda tx: keys.listed(tx, app_id=registry.get(tx, app_id).id))
+    held = await core.db.read(lambda tx: tokens.list_keys(tx, app_id=apps.get(tx, app_id).id))
     rows = [{"id": k.id, "name": k.name, "created": timestamp(k.created_at)} for k in held]
     show(rows, as_json, empty="It has no keys.")
 
@@ -90,7 +88,7 @@ async def add_key(
     core: Core, app_id: AppId, name: Annotated[str, typer.Option(help="To tell it apart.")] = "Key"
 ) -> None:
     """Print another key for an app. It cannot be shown again."""
-    say(await core.db.write(lambda tx: keys.create_for_app(tx, registry.get(tx, app_id).id, name)))
+    say(await core.db.write(lambda tx: tokens.create_app_key(tx, apps.get(tx, app_id).id, name)))
 
 
 @apps_app.command()
@@ -99,5 +97,5 @@ async def revoke_key(
     core: Core, app_id: AppId, key_id: Annotated[str, typer.Argument(help="From `apps keys`.")]
 ) -> None:
     """Revoke one of an app's keys."""
-    await core.db.write(lambda tx: keys.revoke(tx, key_id, app_id=registry.get(tx, app_id).id))
+    await core.db.write(lambda tx: tokens.revoke_key(tx, key_id, app_id=apps.get(tx, app_id).id))
     tell("The key is revoked.")

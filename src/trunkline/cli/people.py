@@ -11,8 +11,7 @@ from trunkline.cli.terminal import AsJson, say, show, tell, timestamp
 from trunkline.clock import DAY
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
-from trunkline.identity import Role, accounts, keys, teams, tokens
-from trunkline.identity.signin import address_lists, invitations
+from trunkline.identity import Role, accounts, invitations, names, teams, tokens
 from trunkline.policy import Surface
 from trunkline.store import Tx
 
@@ -50,7 +49,7 @@ async def invite(
     is_pasted = not emails and sys.stdin.isatty()
     if is_pasted:
         tell("Paste the addresses, then press Ctrl-D.")
-    listed = address_lists.parse(" ".join(emails) if emails else sys.stdin.read())
+    listed = names.parse_address_list(" ".join(emails) if emails else sys.stdin.read())
     if dry_run:
         show([{"name": name, "email": email} for email, name in listed], as_json)
         return
@@ -185,7 +184,7 @@ async def create_key(
 ) -> None:
     """Print a new key. It is for scripts: give an assistant a token instead."""
     person = await core.db.read(accounts.by_email, email)
-    say(await core.db.write(keys.create_personal, person.id, name, days and days * DAY))
+    say(await core.db.write(tokens.create_personal_key, person.id, name, days and days * DAY))
 
 
 @apikey_app.command("list")
@@ -193,7 +192,7 @@ async def create_key(
 async def list_keys(core: Core, email: Email, as_json: AsJson = False) -> None:
     """List a person's keys."""
     person = await core.db.read(accounts.by_email, email)
-    held = await core.db.read(keys.listed, person_id=person.id)
+    held = await core.db.read(tokens.list_keys, person_id=person.id)
     rows = [
         {
             "id": key.id,
@@ -213,5 +212,5 @@ async def revoke_key(
 ) -> None:
     """Revoke one of a person's keys."""
     person = await core.db.read(accounts.by_email, email)
-    await core.db.write(keys.revoke, key_id, person_id=person.id)
+    await core.db.write(tokens.revoke_key, key_id, person_id=person.id)
     tell("The key is revoked.")

@@ -26,7 +26,7 @@ from trunkline.gateway import oauth_clients, oauth_validation
 from trunkline.gateway.oauth_clients import Client, ClientDocuments
 from trunkline.gateway.oauth_validation import OAuthError
 from trunkline.identity import accounts, audit, tokens
-from trunkline.identity.authorization_tables import consents
+from trunkline.identity.tables import consents
 from trunkline.identity.tables import tokens as access_tokens
 from trunkline.protocol import Json
 from trunkline.store import Database, Tx

@@ -21,7 +21,7 @@ from trunkline.core import Core
 from trunkline.errors import Unavailable
 from trunkline.gateway import oauth_clients, oauth_grants, oauth_validation
 from trunkline.gateway.oauth_validation import OAuthError
-from trunkline.identity.signin.throttle import network_of
+from trunkline.identity.passwords import network_of
 from trunkline.protocol import Json
 from trunkline.protocol.bodies import BodyCutShort, BodyTooLarge, lingering, read_body
 

@@ -1,21 +1,41 @@
-"""People: adding, finding, changing and removing them."""
+"""MERGED (rewrite this docstring)
 
-from collections.abc import Awaitable, Callable, Collection
+People: adding, finding, changing and removing them.
+A person's time zone: learnt from their browser once, and after that changed only by choice.
+
+It does not follow the browser, so that a trip or a borrowed computer does not change what "today"
+means to the person's tasks and chat apps.
+Writes thousands of people in a few statements, since on SQLite every call waits meanwhile.
+
+The caller has checked what it passes, and records the changes in the admin log.
+"""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from enum import StrEnum, auto
-from typing import Any
-from zoneinfo import ZoneInfo
+from functools import cache
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo, available_timezones
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, bindparam, select
 
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import audit
-from trunkline.identity.authorization_tables import consents
-from trunkline.identity.chat_tables import chat_codes, chat_links
-from trunkline.identity.key_tables import api_keys
 from trunkline.identity.names import clean_email, clean_name
-from trunkline.identity.signin_tables import browser_sessions, identities, sign_in_links, sign_ins
-from trunkline.identity.tables import memberships, people, teams, tokens
+from trunkline.identity.tables import (
+    api_keys,
+    browser_sessions,
+    chat_codes,
+    chat_links,
+    consents,
+    identities,
+    memberships,
+    people,
+    sign_in_links,
+    sign_ins,
+    teams,
+    tokens,
+)
 from trunkline.store import Cache, Tx, jobs, new_id
 from trunkline.wording import counted
 
@@ -270,3 +290,55 @@ def _person(row: Any, joined: list[Any]) -> Person:
         editor_of=frozenset(m.team_id for m in workspaces if not m.viewer),
         viewer_of=frozenset(m.team_id for m in workspaces if m.viewer),
     )
+
+
+@cache
+def time_zone_names() -> dict[str, str]:
+    """Each IANA name, by its lower case."""
+    return {name.lower(): name for name in sorted(available_timezones() - {"localtime", "Factory"})}
+
+
+def clean_time_zone(typed: str) -> str:
+    """The IANA name of a zone that was typed in any letter case, with spaces or underscores."""
+    if name := _find_time_zone(typed):
+        return name
+    raise Problem("Choose a time zone, such as Europe/Paris or UTC.", field="time_zone")
+
+
+def set_time_zone(tx: Tx, person_id: str, typed: str) -> None:
+    tx.execute(people.update().filter_by(id=person_id).values(time_zone=clean_time_zone(typed)))
+    tx.touch(scope(person_id))
+
+
+def learn_time_zone(tx: Tx, person_id: str, reported: str) -> None:
+    """Takes a browser's zone for a person who has none.
+
+    One that we do not know is passed over. So is UTC, which browsers give to hide the real one.
+    """
+    unset = people.update().filter_by(id=person_id, time_zone=None)
+    name = _find_time_zone(reported)
+    if name not in (None, "UTC") and tx.execute(unset.values(time_zone=name)).rowcount:
+        tx.touch(scope(person_id))
+
+
+def _find_time_zone(typed: str) -> str | None:
+    return time_zone_names().get("_".join(typed.lower().split()))
+
+
+class NewPerson(NamedTuple):
+    id: str
+    email: str
+    name: str
+    role: Role
+    active: bool
+
+
+def add_all(tx: Tx, new: Sequence[NewPerson]) -> None:
+    tx.insert(people, [person._asdict() | {"created_at": tx.now} for person in new])
+
+
+def rename_all(tx: Tx, names: Mapping[str, str]) -> None:
+    """`names` are by person id."""
+    if rows := [{"person_id": person_id, "name": name} for person_id, name in names.items()]:
+        tx.connection.execute(people.update().where(people.c.id == bindparam("person_id")), rows)
+        tx.touch(*map(scope, names))

@@ -1,8 +1,15 @@
-"""People, the teams they are in, their tokens, and the log of admin changes."""
+"""MERGED (rewrite this docstring)
 
-from sqlalchemy import Boolean, Column, Index, Table, Text, UniqueConstraint
+People, the teams they are in, their tokens, and the log of admin changes.
+The keys with which people and apps manage things through the REST API.
+How people sign in. Kept beside `accounts`, which ends sessions and links on deactivation.
+MCP clients that sign in through OAuth, and what each person has allowed them.
+The chat accounts that speak for people, and the one-time codes that link them.
+"""
 
-from trunkline.store import Serial, Time, metadata, reference
+from sqlalchemy import JSON, Boolean, Column, Index, Integer, Table, Text, UniqueConstraint
+
+from trunkline.store import Serial, Time, metadata, reference, sealed
 
 # A host product. Its people and teams carry its id, and are known by the host's own ids.
 apps = Table(
@@ -74,4 +81,141 @@ admin_changes = Table(
     Column("subject", Text, nullable=False),
     Column("detail", Text, nullable=False),
     Index(None, "subject", "id"),
+)
+
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("digest", Text, nullable=False, unique=True),
+    reference("person_id", "people.id", nullable=True),  # exactly one of these two is set
+    reference("app_id", "apps.id", nullable=True),
+    Column("name", Text, nullable=False),
+    Column("created_at", Time, nullable=False),
+    Column("expires_at", Time),
+)
+
+# Which key made a token, so that the token ends with it.
+key_tokens = Table(
+    "api_key_tokens",
+    metadata,
+    reference("digest", "tokens.digest", primary_key=True),
+    reference("key_id", "api_keys.id"),
+)
+
+
+# A person has a row from their first sign-in on.
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    reference("person_id", "people.id", primary_key=True),
+    Column("password_hash", Text),
+    Column("used_provider", Boolean),
+    Column("last_at", Time),
+    Column("had_groups_claim", Boolean),  # at their last sign-in through the provider
+    Column("address_changed_by", Text),  # since their last sign-in through the provider
+)
+
+# A person's account at each sign-in provider that they have used.
+identities = Table(
+    "provider_identities",
+    metadata,
+    reference("person_id", "people.id", primary_key=True),
+    Column("issuer", Text, primary_key=True),
+    Column("subject", Text),
+    Column("client_id", Text),
+    Column("trusted", Boolean, nullable=False),  # false from a recovery by another way
+    UniqueConstraint("issuer", "subject"),
+)
+
+recoveries = Table(
+    "account_recoveries",
+    metadata,
+    Column("id", Text, primary_key=True),
+    reference("person_id", "people.id"),
+    Column("way", Text, nullable=False),
+    Column("arranged_by", Text),
+    Column("at", Time, nullable=False),
+)
+
+browser_sessions = Table(
+    "browser_sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    reference("person_id", "people.id"),
+    Column("expires_at", Time, nullable=False, index=True),
+)
+
+sign_in_links = Table(
+    "sign_in_links",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    reference("person_id", "people.id", nullable=True),  # none on the first admin's link
+    Column("expires_at", Time, nullable=False),
+    Column("made_by", Text),
+)
+
+password_guesses = Table(
+    "password_guesses",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("expires_at", Time, nullable=False),
+)
+
+
+client_registrations = Table(
+    "client_registrations",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("redirect_uris", JSON, nullable=False),
+    Column("secret_digest", Text),
+    Column("network", Text, index=True),  # where it registered from, until a person allows it
+    Column("expires_at", Time, nullable=False, index=True),
+)
+
+# One for each Allow on the consent page: first a code, then a family of refresh tokens.
+consents = Table(
+    "consents",
+    metadata,
+    Column("code_digest", Text, primary_key=True),
+    reference("person_id", "people.id"),
+    Column("client_id", Text, nullable=False),
+    Column("client_name", Text, nullable=False),
+    reference("workspace_id", "teams.id", nullable=True),
+    Column("only_connector", Text),
+    Column("read_only", Boolean, nullable=False),
+    Column("list_all", Boolean, nullable=False),
+    Column("redirect_uri", Text, nullable=False),
+    Column("code_challenge", Text, nullable=False),
+    Column("family_digest", Text, unique=True),  # set when the code is used
+    Column("refresh_digest", Text),
+    Column("created_at", Time, nullable=False),
+    Column("expires_at", Time, nullable=False, index=True),
+)
+
+
+chat_links = Table(
+    "chat_links",
+    metadata,
+    Column("id", Text, primary_key=True),
+    reference("person_id", "people.id"),
+    Column("channel", Text, nullable=False),
+    Column("fingerprint", Text, nullable=False, unique=True),  # of the channel and the account
+    sealed("account"),
+    Column("linked_at", Time, nullable=False),
+    Column("wrote_at", Time, nullable=False),
+    Column("held_because", Text),
+    Column("dropped", Integer, nullable=False),  # messages that gave way to newer ones, untold
+    UniqueConstraint("person_id", "channel"),
+)
+
+chat_codes = Table(
+    "chat_codes",
+    metadata,
+    reference("person_id", "people.id", primary_key=True),
+    Column("channel", Text, primary_key=True),
+    Column("fingerprint", Text, nullable=False, unique=True),
+    Column("expires_at", Time, nullable=False),
 )

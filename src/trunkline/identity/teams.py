@@ -15,6 +15,8 @@ from trunkline.store import Tx, new_id
 
 Kind = Literal["group", "workspace"]
 
+IDS_AT_ONCE = 5000  # both databases limit the values in one statement
+
 
 class Team(NamedTuple):
     id: str
@@ -134,6 +136,30 @@ def set_for_person(tx: Tx, person_id: str, kind: Kind, wanted: Mapping[str, bool
     for team_id, viewer in wanted.items() - held.items():
         join(tx, team_id, person_id, viewer=viewer)
     return held != wanted
+
+
+def replace_teams(tx: Tx, teams_of: Mapping[str, Mapping[str, bool]]) -> None:
+    """For each person id, all their teams: team id to whether as a viewer."""
+    ids = list(teams_of)
+    for start in range(0, len(ids), IDS_AT_ONCE):
+        theirs = memberships.c.person_id.in_(ids[start : start + IDS_AT_ONCE])
+        tx.execute(memberships.delete().where(theirs))
+    rows = [
+        {"person_id": person_id, "team_id": team_id, "viewer": viewer}
+        for person_id, joined in teams_of.items()
+        for team_id, viewer in joined.items()
+    ]
+    tx.insert(memberships, rows)
+    tx.touch(*map(accounts.scope, ids))
+
+
+def replace_members(tx: Tx, team_id: str, viewers: dict[str, bool]) -> None:
+    """All of a team's people: person id to whether as a viewer."""
+    if changed := members(tx, team_id).items() ^ viewers.items():
+        tx.execute(memberships.delete().filter_by(team_id=team_id))
+        rows = [{"team_id": team_id, "person_id": p, "viewer": v} for p, v in viewers.items()]
+        tx.insert(memberships, rows)
+        tx.touch(*(accounts.scope(person_id) for person_id, _ in changed))
 
 
 def _uncounted(tx: Tx, team_id: str) -> Any:

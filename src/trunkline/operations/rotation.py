@@ -17,8 +17,7 @@ from trunkline.identity import audit
 from trunkline.operations import nodes
 from trunkline.store import Tx, all_tables
 from trunkline.store.cache import EVERYTHING
-from trunkline.vault import generate_key, read_key_file, write_key_file
-from trunkline.vault.sealing import KEY_ID_SIZE
+from trunkline.vault import KEY_ID_SIZE, generate_key, read_key_file, write_key_file
 
 BATCH = 200
 Progress = Callable[[str], None]

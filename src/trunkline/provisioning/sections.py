@@ -16,9 +16,8 @@ from trunkline.assistant.schemas import Api
 from trunkline.connections.setup import isolated_egress
 from trunkline.core import Core
 from trunkline.errors import Problem
-from trunkline.identity import audit
-from trunkline.identity.signin import oidc, provider
-from trunkline.identity.signin.provider import Provider, issuer_of
+from trunkline.identity import audit, oidc, provider
+from trunkline.identity.provider import Provider, issuer_of
 from trunkline.provisioning.redaction import Placeholders
 from trunkline.settings import Settings
 from trunkline.store import Tx

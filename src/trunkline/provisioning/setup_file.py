@@ -14,7 +14,7 @@ from msgspec import Struct, inspect
 from trunkline.connectors import Draft
 from trunkline.connectors.tool_rules import ToolChange
 from trunkline.errors import NotFound, Problem, suggestion
-from trunkline.identity import Person, Role, accounts, audit, bulk, teams
+from trunkline.identity import Person, Role, accounts, audit, teams
 from trunkline.identity.names import clean_email, clean_name
 from trunkline.identity.tables import people
 from trunkline.provisioning.documents import Document
@@ -85,7 +85,7 @@ class Roster:
         self._known = {p.label: p for p in accounts.where(tx, people.c.email.is_not(None))}
         self._ids = {email: person.id for email, person in self._known.items()}
         self._teams: dict[tuple[str, str], str] = {}
-        self._new_people: list[bulk.NewPerson] = []
+        self._new_people: list[accounts.NewPerson] = []
         self._renamed: dict[str, str] = {}
         self._new_teams_of: dict[str, dict[str, bool]] = {}
 
@@ -125,8 +125,8 @@ class Roster:
         for index, person, entry in admins:
             with mistakes.at("people", index):
                 self._change(person, entry)
-        bulk.replace_teams(self._tx, self._new_teams_of)
-        bulk.rename(self._tx, self._renamed)
+        teams.replace_teams(self._tx, self._new_teams_of)
+        accounts.rename_all(self._tx, self._renamed)
 
     def add_missing(self, emails: Sequence[str]) -> None:
         for email in emails:
@@ -138,7 +138,7 @@ class Roster:
         person_id, role = new_id(), entry.role or Role.MEMBER
         name = clean_name(entry.name or "", required=False)
         active = entry.active is not False
-        self._new_people.append(bulk.NewPerson(person_id, email, name, role, active))
+        self._new_people.append(accounts.NewPerson(person_id, email, name, role, active))
         self._ids[email] = person_id
         self._new_teams_of[person_id] = (self._groups(entry) or {}) | (
             self._workspaces(entry) or {}
@@ -183,7 +183,7 @@ class Roster:
         return {self.team_id("workspace", n): roles.get(n) == "viewer" for n in entry.workspaces}
 
     def _write_people(self) -> None:
-        bulk.add(self._tx, self._new_people)
+        accounts.add_all(self._tx, self._new_people)
         self._new_people = []
 
 

@@ -18,7 +18,7 @@ from trunkline import activity as history
 from trunkline import web
 from trunkline.activity import log as activity_log
 from trunkline.api import Endpoint as RestEndpoint
-from trunkline.apps import tickets
+from trunkline.apps import connect_links
 from trunkline.assistant import turns
 from trunkline.automations import deliveries, events, notices, runner, runs
 from trunkline.automations.intake import EventEndpoint, Intake, commit
@@ -38,12 +38,11 @@ from trunkline.errors import Unavailable
 from trunkline.features import Features
 from trunkline.gateway import Endpoint, Notifier, oauth_clients, oauth_grants, resource_routing
 from trunkline.gateway.oauth_server import OAuthServer
-from trunkline.identity import accounts, signin, tokens
+from trunkline.identity import accounts, sessions, tokens
 from trunkline.provisioning import importing
 from trunkline.settings import Environment
 from trunkline.store import Tx
-from trunkline.store.jobs import Job
-from trunkline.store.worker import Retry
+from trunkline.store.jobs import Job, Retry
 from trunkline.web import templating
 
 log = logging.getLogger(__name__)
@@ -114,7 +113,7 @@ async def _erase_person(core: Core, job: Job) -> None:
 async def _apply_retention(core: Core) -> None:
     await core.db.write(tokens.delete_expired)
     await core.db.write(taint.forget_ended_tokens)
-    await core.db.write(signin.delete_expired)
+    await core.db.write(sessions.delete_expired)
     await core.db.write(importing.delete_expired_uploads)
     oldest = core.clock.now() - (await core.settings()).activity_days * DAY
     await activity_log.forget_older_than(core.db, oldest)
@@ -221,4 +220,6 @@ def _add_pages_and_api(node: Node) -> None:
     node.closing.callback(asyncio.create_task(templating.compile_ahead()).cancel)
     # The API passes /api/docs on to the pages.
     node.endpoints["api"] = RestEndpoint(core, node.features, pages=node.endpoints[""])
-    worker.every(10 * MINUTE, "connect_links.sweep", partial(core.db.write, tickets.delete_expired))
+    worker.every(
+        10 * MINUTE, "connect_links.sweep", partial(core.db.write, connect_links.delete_expired)
+    )

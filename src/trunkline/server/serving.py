@@ -20,7 +20,7 @@ import uvloop
 
 from trunkline import settings
 from trunkline.errors import Problem
-from trunkline.identity import signin
+from trunkline.identity import invitations
 from trunkline.operations import logs, nodes
 from trunkline.server.node import Node, open_node
 from trunkline.settings import Environment
@@ -102,7 +102,7 @@ def register_url(tx: Tx, url: str) -> Ready:
     if nodes.rival_urls(tx, url):
         log.warning("Other nodes are serving. Set public_url, or links will point at one node.")
     public_url = settings.read(tx).public_url
-    return Ready(public_url, signin.first_admin_link(tx, public_url))
+    return Ready(public_url, invitations.first_admin_link(tx, public_url))
 
 
 async def serve(

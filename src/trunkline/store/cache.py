@@ -12,9 +12,8 @@ import asyncio
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
-from trunkline.store.database import Database
-from trunkline.store.lanes import Lane
-from trunkline.store.transaction import Tx
+from trunkline.store.batching import Batcher
+from trunkline.store.database import Database, Tx
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -40,7 +39,7 @@ class _Changes(NamedTuple):
     scopes: list[str]
 
 
-class Cache(Lane[None]):
+class Cache(Batcher[None]):
     def __init__(self, db: Database) -> None:
         # A reader of SQLite's write-ahead log never waits, so it needs no thread.
         super().__init__(db, threaded=not db.is_sqlite)

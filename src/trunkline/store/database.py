@@ -1,21 +1,174 @@
-"""Runs plain query functions in transactions, off the event loop."""
+"""MERGED (rewrite this docstring)
+
+Opening SQLite or PostgreSQL, each set up so that the same queries are safe on both.
+One transaction, as the functions that hold a package's queries see it.
+Runs plain query functions in transactions, off the event loop.
+"""
 
 import asyncio
 import contextvars
 import logging
-from collections.abc import Callable, Iterator
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import exc
+import msgspec
+from sqlalchemy import (
+    Connection,
+    CursorResult,
+    Engine,
+    Executable,
+    Table,
+    create_engine,
+    dialects,
+    event,
+    exc,
+    func,
+    make_url,
+    select,
+)
+from sqlalchemy.exc import ArgumentError
 
 from trunkline.clock import Clock
 from trunkline.errors import Problem, Unavailable
-from trunkline.store.engine import POOL_SIZE, open_engine
-from trunkline.store.transaction import Tx
+from trunkline.store.schema import new_id
+from trunkline.store.tables import revision_stamps, revisions
 from trunkline.vault import Vault
+
+POOL_SIZE = 8
+SQLITE_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
+# A server that has gone silent must fail a call in seconds, not at TCP's leisure.
+POSTGRES_DEFAULTS = {
+    "connect_timeout": "5",
+    "tcp_user_timeout": "10000",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "application_name": "trunkline",
+    # A standby may not have heard of a revocation yet, so it is not used until it is promoted.
+    "target_session_attrs": "read-write",
+}
+
+
+def open_engine(address: str) -> Engine:
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError):
+        url = make_url("unknown://")
+    shared: dict[str, Any] = {
+        "hide_parameters": True,
+        "pool_size": POOL_SIZE,
+        "json_serializer": lambda value: msgspec.json.encode(value).decode(),
+        "json_deserializer": msgspec.json.decode,
+    }
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        engine = create_engine(url, connect_args={"timeout": 30}, **shared)
+        event.listen(engine, "connect", _prepare_sqlite)
+        return engine
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        url = url.set(drivername="postgresql+psycopg", query={**POSTGRES_DEFAULTS, **url.query})
+        try:
+            return create_engine(url, pool_pre_ping=True, **shared)
+        except ImportError:
+            raise Problem("PostgreSQL needs Trunkline's `postgres` extra. Install it.") from None
+    raise Problem(
+        "TRUNKLINE_DATABASE_URL must look like postgresql://user:password@host/name "
+        "or sqlite:///path/to/file."
+    )
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.isolation_level = None  # `Database` begins transactions itself
+    for pragma in SQLITE_PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")
+
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
+
+Values = Mapping[str, Any]
+
+STAMPS_KEPT = 1000  # a node that falls further behind than this empties its cache
+
+
+class Tx:
+    def __init__(self, connection: Connection, vault: Vault, now: float) -> None:
+        self.connection = connection
+        self.vault = vault
+        self.now = now
+        self.queued_jobs = False
+        self._touched: set[str] = set()
+
+    def execute(self, statement: Executable) -> CursorResult[Any]:
+        return self.connection.execute(statement)
+
+    def all(self, statement: Executable) -> Sequence[Any]:
+        return self.execute(statement).all()
+
+    def first(self, statement: Executable) -> Any:
+        """The first row, or None."""
+        return self.execute(statement).first()
+
+    def scalar(self, statement: Executable) -> Any:
+        return self.execute(statement).scalar()
+
+    def scalars(self, statement: Executable) -> Sequence[Any]:
+        return self.execute(statement).scalars().all()
+
+    def insert(self, table: Table, rows: Sequence[Values]) -> None:
+        if rows:
+            self.connection.execute(table.insert(), rows)
+
+    def insert_new(self, table: Table, /, **values: Any) -> bool:
+        """Adds the row unless it would repeat a unique key, and says whether it did."""
+        statement = self._insert(table).values(values).on_conflict_do_nothing()
+        return self.first(statement.returning(*table.primary_key)) is not None
+
+    def insert_all_new(self, table: Table, rows: Sequence[Values]) -> Sequence[Any]:
+        """As `insert_new`, in one statement. Returns the `id` of each row that was added."""
+        statement = self._insert(table).on_conflict_do_nothing().returning(table.c.id)
+        return self.connection.execute(statement, rows).scalars().all() if rows else []
+
+    def upsert(self, table: Table, /, **values: Any) -> None:
+        """Adds the row, or overwrites these columns of the one with its primary key."""
+        statement = self._insert(table).values(values)
+        self.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=values))
+
+    def lock(self, name: str) -> None:
+        """Makes writers of `name` take turns until commit. On SQLite all writers already do."""
+        if self.connection.dialect.name == "postgresql":
+            self.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(name, 0))))
+
+    def touch(self, *scopes: str) -> None:
+        """Says that what `Cache` holds under these scopes is out of date once this commits."""
+        self._touched.update(scopes)
+
+    def publish_revision(self) -> None:
+        # The counter stays locked until commit, so numbers become visible in order. It is taken
+        # last, so that nobody waits for another row while holding it.
+        if not self._touched:
+            return
+        counter = revisions.update().where(revisions.c.scope == "")
+        number = self.scalar(
+            counter.values(number=revisions.c.number + 1).returning(revisions.c.number)
+        )
+        statement = self._insert(revisions).on_conflict_do_update(
+            index_elements=["scope"], set_={"number": number}
+        )
+        self.connection.execute(statement, [{"scope": s, "number": number} for s in self._touched])
+        self.insert(revision_stamps, [{"number": number, "stamp": new_id()}])
+        if number % STAMPS_KEPT == 0:
+            old = revision_stamps.c.number < number - STAMPS_KEPT
+            self.execute(revision_stamps.delete().where(old))
+
+    def _insert(self, table: Table) -> "postgresql.Insert | sqlite.Insert":
+        # The engine has loaded its own dialect. The other would cost every node 3 MB.
+        dialect = getattr(dialects, self.connection.dialect.name)
+        statement: postgresql.Insert | sqlite.Insert = dialect.insert(table)
+        return statement
+
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -1,4 +1,8 @@
-"""What every package's tables are made from."""
+"""MERGED (rewrite this docstring)
+
+What every package's tables are made from.
+What a search box means, as a condition on text columns.
+"""
 
 import secrets
 from importlib import import_module
@@ -9,6 +13,7 @@ import msgspec
 from sqlalchemy import (
     BigInteger,
     Column,
+    ColumnElement,
     Double,
     ForeignKey,
     Integer,
@@ -16,6 +21,9 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    and_,
+    or_,
+    true,
 )
 
 T = TypeVar("T")
@@ -34,9 +42,9 @@ Serial = BigInteger().with_variant(Integer(), "sqlite")  # SQLite counts up only
 
 
 def all_tables() -> list[Table]:
-    """Every package's tables, each of which is declared in a file named `*tables.py`."""
+    """Import the modules that declare tables, and return all tables in dependency order."""
     package = Path(__file__).parents[1]
-    for path in package.rglob("*tables.py"):
+    for path in (*package.rglob("*tables.py"), package / "settings.py"):
         import_module(".".join(path.relative_to(package.parent).with_suffix("").parts))
     return metadata.sorted_tables
 
@@ -59,3 +67,19 @@ def sealed(name: str, *, nullable: bool = False) -> Column[bytes]:
 def as_struct(row: Any, shape: type[T], **extra: Any) -> T:
     """A row as a msgspec struct, from the columns that the struct has fields for."""
     return msgspec.convert(dict(zip(map(str, row._fields), row, strict=True), **extra), shape)
+
+
+MOST_WORDS = 8
+LONGEST_WORD = 200
+
+
+def has_words(text: str, *columns: ColumnElement[Any]) -> ColumnElement[bool]:
+    """Each word of `text` is in one of the columns. With no words, every row matches."""
+    words = text.split()[:MOST_WORDS]
+    return and_(true(), *(_has(word[:LONGEST_WORD], columns) for word in words))
+
+
+def _has(word: str, columns: tuple[ColumnElement[Any], ...]) -> ColumnElement[bool]:
+    # SQLite folds the case of ASCII letters only, so "élodie" must also be tried as "Élodie".
+    spellings = {word} if word.isascii() else {word, word.lower(), word.title(), word.upper()}
+    return or_(*(each.icontains(one, autoescape=True) for each in columns for one in spellings))

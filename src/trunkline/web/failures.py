@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from trunkline.errors import Forbidden, NotFound, Problem, Unavailable
-from trunkline.identity.signin.throttle import TooManyGuesses
+from trunkline.identity.passwords import TooManyGuesses
 from trunkline.settings import Settings
 from trunkline.web.forms import EditConflict, Failure, Forms
 from trunkline.web.page import PageRequest, SignInNeeded

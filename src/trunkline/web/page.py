@@ -14,8 +14,7 @@ from starlette.routing import Match
 from trunkline.core import Core
 from trunkline.errors import Problem
 from trunkline.features import Features
-from trunkline.identity import Person, audit
-from trunkline.identity.signin import sessions
+from trunkline.identity import Person, audit, sessions
 from trunkline.settings import Settings
 from trunkline.store import Database
 from trunkline.web import templating

@@ -11,7 +11,7 @@ from trunkline.api.authentication import AsPerson, Audience
 from trunkline.api.routing import PERSONAL, Router
 from trunkline.api.schemas import Csv, Page, Paging, showing, shown
 from trunkline.clock import DAY, HOUR
-from trunkline.identity import audit, time_zones
+from trunkline.identity import accounts, audit
 
 Moment = Annotated[float, Meta(ge=0, le=1e11, description="Seconds since the epoch.")]
 Step = Literal["hour", "day"]
@@ -92,7 +92,7 @@ async def counts(
 
     Days are those of `time_zone`, which is the person's own if it is left out.
     """
-    zone = ZoneInfo(time_zones.checked(time_zone)) if time_zone else by.person.zone
+    zone = ZoneInfo(accounts.clean_time_zone(time_zone)) if time_zone else by.person.zone
     found = await by.db.read(
         activity.over_time, wanted.filter(by), STEPS[step], zone if step == "day" else UTC
     )

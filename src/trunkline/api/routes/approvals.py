@@ -79,7 +79,7 @@ async def deny_own(by: AsPerson, id: str) -> Card:
 @of_app("GET")
 async def card(by: AsApp, id: str, person: str | None = None) -> Card:
     """A card of one of the app's people."""
-    return await _card(by, id, await by.db.read(directory.asked, by.app.id, id, person))
+    return await _card(by, id, await by.db.read(directory.approval_owner, by.app.id, id, person))
 
 
 @of_app("POST", "/approve")
@@ -108,7 +108,7 @@ async def answer(by: AsApp, id: str, body: Answers) -> Card:
 
 async def _decider(by: AsApp, approval_id: str, decision: Decision) -> Person:
     host_id = None if decision.person is UNSET else decision.person
-    return await by.db.read(directory.asked, by.app.id, approval_id, host_id)
+    return await by.db.read(directory.approval_owner, by.app.id, approval_id, host_id)
 
 
 async def _card(by: AsApp | AsPerson, approval_id: str, person: Person) -> Card:

@@ -3,11 +3,12 @@
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from trunkline import apps
 from trunkline.api.authentication import AsPerson, Audience
 from trunkline.api.routing import Router
 from trunkline.api.schemas import Body, Page, Paging
-from trunkline.apps import App, registry
-from trunkline.identity import keys
+from trunkline.apps import App
+from trunkline.identity import tokens
 
 route = Router("Apps", {"/admin/apps": Audience.ADMIN})
 
@@ -39,47 +40,47 @@ class NewKey(Struct):
 @route("GET")
 async def listed(by: AsPerson, paging: Paging) -> Page[App]:
     """The apps."""
-    return paging.of_all(await by.db.read(registry.listed), lambda app: app)
+    return paging.of_all(await by.db.read(apps.listed), lambda app: app)
 
 
 @route("POST")
 async def add(by: AsPerson, body: NewApp) -> App:
     """Add an app. It has no key yet."""
-    return await by.db.write(registry.add, **asdict(body))
+    return await by.db.write(apps.add, **asdict(body))
 
 
 @route("GET", "/{app}")
 async def one(by: AsPerson, app: str) -> App:
     """One app."""
-    return await by.db.read(registry.get, app)
+    return await by.db.read(apps.get, app)
 
 
 @route("PATCH", "/{app}")
 async def change(by: AsPerson, app: str, body: AppChange) -> App:
     """Set what is given."""
-    return await by.db.write(registry.update, app, **asdict(body))
+    return await by.db.write(apps.update, app, **asdict(body))
 
 
 @route("DELETE", "/{app}")
 async def delete(by: AsPerson, app: str) -> None:
     """Delete an app with its keys and people, and end their connections."""
-    await by.db.write(registry.delete, app)
+    await by.db.write(apps.delete, app)
 
 
 @route("GET", "/{app}/keys")
-async def app_keys(by: AsPerson, app: str, paging: Paging) -> Page[keys.Key]:
+async def app_keys(by: AsPerson, app: str, paging: Paging) -> Page[tokens.Key]:
     """Its keys, without their secrets."""
     app_id = (await one(by, app)).id
-    return paging.of_all(await by.db.read(keys.listed, app_id=app_id), lambda key: key)
+    return paging.of_all(await by.db.read(tokens.list_keys, app_id=app_id), lambda key: key)
 
 
 @route("POST", "/{app}/keys")
 async def create_key(by: AsPerson, app: str, body: KeyName) -> NewKey:
     """Make another key."""
-    return NewKey(await by.db.write(keys.create_for_app, (await one(by, app)).id, body.name))
+    return NewKey(await by.db.write(tokens.create_app_key, (await one(by, app)).id, body.name))
 
 
 @route("DELETE", "/{app}/keys/{id}")
 async def revoke_key(by: AsPerson, app: str, id: str) -> None:
     """Revoke a key, and the tokens that it has minted."""
-    await by.db.write(keys.revoke, id, app_id=(await one(by, app)).id)
+    await by.db.write(tokens.revoke_key, id, app_id=(await one(by, app)).id)

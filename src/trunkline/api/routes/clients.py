@@ -9,7 +9,7 @@ from trunkline.api.routing import Router
 from trunkline.api.schemas import Body, Member, Page, Paging, shown
 from trunkline.calls import clients, taint
 from trunkline.clock import DAY
-from trunkline.identity import accounts, keys, time_zones, tokens
+from trunkline.identity import accounts, tokens
 from trunkline.policy import Surface
 from trunkline.store import Tx
 
@@ -72,7 +72,7 @@ async def rename(by: AsPerson, body: OwnChange) -> Member:
 
     def save(tx: Tx) -> Member:
         if body.time_zone is not None:
-            time_zones.choose(tx, by.person.id, body.time_zone)
+            accounts.set_time_zone(tx, by.person.id, body.time_zone)
         return shown(Member, accounts.update(tx, by.person.id, name=body.name))
 
     return await by.db.write(save)
@@ -93,7 +93,7 @@ async def create_token(by: AsPerson, body: TokenRequest) -> NewToken:
             list_all=body.list_all,
             lifetime=body.days and body.days * DAY,
         )
-        return keys.tie(tx, by.key, token)
+        return tokens.bind_to_key(tx, by.key, token)
 
     return NewToken(await by.db.write(create))
 
@@ -130,15 +130,17 @@ async def revoke(by: AsPerson, id: str) -> None:
 
 
 @route("GET", "/keys")
-async def own_keys(by: AsPerson, paging: Paging) -> Page[keys.Key]:
+async def own_keys(by: AsPerson, paging: Paging) -> Page[tokens.Key]:
     """Your API keys. A key cannot make another: that is done on its page, or by command."""
-    return paging.of_all(await by.db.read(keys.listed, person_id=by.person.id), lambda key: key)
+    return paging.of_all(
+        await by.db.read(tokens.list_keys, person_id=by.person.id), lambda key: key
+    )
 
 
 @route("DELETE", "/keys/{id}")
 async def revoke_key(by: AsPerson, id: str) -> None:
     """Revoke one of your API keys, and the tokens that it has made."""
-    await by.db.write(keys.revoke, id, person_id=by.person.id)
+    await by.db.write(tokens.revoke_key, id, person_id=by.person.id)
 
 
 def _client(client: clients.Connected) -> Client:

@@ -14,7 +14,7 @@ from msgspec.structs import asdict
 from trunkline.api.authentication import AsPerson, Audience
 from trunkline.api.routing import PERSONAL, Router
 from trunkline.api.schemas import ApiError, Body, Page, Paging, showing, shown
-from trunkline.apps.icons import inline_icon
+from trunkline.apps import inline_icon
 from trunkline.calls import Action, CallerContext
 from trunkline.calls import why as reasons
 from trunkline.connections import AccountState

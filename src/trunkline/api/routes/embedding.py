@@ -15,15 +15,13 @@ from trunkline.api.authentication import AsApp, AsAppPerson, Audience
 from trunkline.api.routes.connections import Account, Icon, granted
 from trunkline.api.routing import Router
 from trunkline.api.schemas import ApiError, Body, Page, Paging, shown
-from trunkline.apps import App, access, connect_links, conversations, directory
-from trunkline.apps.access import AppAccess
+from trunkline.apps import App, connect_links, conversations, directory, inline_icon
 from trunkline.apps.connect_links import ConnectLink
 from trunkline.apps.conversations import WriteCheck
-from trunkline.apps.directory import PersonChange, Seat
-from trunkline.apps.icons import inline_icon
+from trunkline.apps.directory import AppAccess, PersonChange, Seat
 from trunkline.connectors import connectors
 from trunkline.errors import suggestion
-from trunkline.identity import Person, accounts, keys, teams
+from trunkline.identity import Person, accounts, teams, tokens
 from trunkline.policy import Reason, Surface
 from trunkline.store import Tx
 
@@ -168,13 +166,13 @@ async def list_connectors(by: AsApp, paging: Paging) -> Page[AppConnector]:
 @connector_route("GET", "/{connector}/access")
 async def read_grants(by: AsApp, connector: str) -> AppAccess:
     """Which of the app's people may use a connector."""
-    return await by.db.read(access.read, by.app.id, allowed(by, connector))
+    return await by.db.read(directory.read_access, by.app.id, allowed(by, connector))
 
 
 @connector_route("PUT", "/{connector}/access")
 async def grant(by: AsApp, connector: str, body: AppAccess) -> AppAccess:
     """Set which of the app's people may use a connector."""
-    return await by.db.write(access.replace, by.app.id, allowed(by, connector), body)
+    return await by.db.write(directory.replace_access, by.app.id, allowed(by, connector), body)
 
 
 @connector_route("GET", "/{connector}/icon")
@@ -267,7 +265,7 @@ async def mint(by: AsAppPerson, body: AppTokenRequest) -> AppToken:
     expires_at = by.core.clock.now() + body.seconds
     terms = (body.workspace, body.read_only, body.seconds)
     token = await by.db.write(
-        lambda tx: keys.tie(tx, by.key, conversations.mint(tx, by.app, caller, *terms))
+        lambda tx: tokens.bind_to_key(tx, by.key, conversations.mint(tx, by.app, caller, *terms))
     )
     return AppToken(token, expires_at)
 

@@ -13,17 +13,19 @@ from trunkline.api.authentication import AsPerson, Audience
 from trunkline.api.routing import Router
 from trunkline.api.schemas import Body, Member, Page, Paging, showing, shown
 from trunkline.errors import Forbidden, NotFound
-from trunkline.identity import Person, Role, accounts, teams
-from trunkline.identity.email_change import change_email
-from trunkline.identity.names import clean_email
-from trunkline.identity.signin import (
-    address_lists,
-    admission,
+from trunkline.identity import (
+    Person,
+    Role,
+    accounts,
     directory,
     invitations,
+    names,
     oidc,
     provider,
+    teams,
 )
+from trunkline.identity.directory import change_email
+from trunkline.identity.names import clean_email
 from trunkline.store import Tx
 
 route = Router("People", {"/admin": Audience.ADMIN})
@@ -45,7 +47,7 @@ class MemberChange(Body, frozen=True):
 
 
 class Invitees(Body, frozen=True):
-    emails: Annotated[list[str], Meta(max_length=address_lists.MOST_PEOPLE)]
+    emails: Annotated[list[str], Meta(max_length=names.MOST_PEOPLE)]
     role: Role = Role.MEMBER
 
 
@@ -88,7 +90,7 @@ async def add(by: AsPerson, body: NewMember) -> Member:
 async def invite(by: AsPerson, body: Invitees) -> Invitations:
     """Add those who are new, and get the links on which they choose a password."""
     emails = dict.fromkeys(map(clean_email, body.emails))
-    addressees = [address_lists.Addressee(email, "") for email in emails]
+    addressees = [names.Addressee(email, "") for email in emails]
     public_url = (await by.core.settings()).public_url
     invited = await by.db.write(invitations.invite_all, public_url, addressees, body.role)
     return Invitations({person.label: link for person, link in invited.invitations})
@@ -216,7 +218,7 @@ async def save_provider(by: AsPerson, body: ProviderSetup) -> SignInProvider:
 @sign_in("DELETE", "/sign-in-provider")
 async def remove_provider(by: AsPerson) -> None:
     """Remove the provider, unless no admin could then sign in."""
-    await by.db.write(admission.remove_provider)
+    await by.db.write(oidc.remove_provider)
 
 
 @sign_in("POST", "/people/{id}/password-link")

@@ -16,7 +16,7 @@ from trunkline.connectors import Connector
 from trunkline.egress import Egress
 from trunkline.settings import Latest
 from trunkline.store import Database, Tx, jobs
-from trunkline.store.worker import Retry, backoff
+from trunkline.store.jobs import Retry, backoff
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from sqlalchemy import inspect, select, text
 
 from trunkline.errors import Problem
+from trunkline.store.database import Tx
 from trunkline.store.schema import new_id
 from trunkline.store.tables import key_check, revision_stamps, revisions
-from trunkline.store.transaction import Tx
 
 FOLDER = Path(__file__).parent
 

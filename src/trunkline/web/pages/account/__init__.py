@@ -3,8 +3,7 @@
 from starlette.responses import Response
 
 from trunkline.clock import DAY
-from trunkline.identity import accounts, keys, teams, time_zones
-from trunkline.identity.signin import hashing, history, passwords, provider, recovery, sessions
+from trunkline.identity import accounts, passwords, provider, recovery, sessions, teams, tokens
 from trunkline.web import Page, member_router
 
 API_KEYS = "/settings/api-keys"
@@ -21,12 +20,12 @@ async def account(page: Page) -> Response:
         "account/account.html",
         groups=await page.db.read(teams.of_person, me, "group"),
         workspaces=await page.db.read(teams.of_person, me, "workspace"),
-        history=await page.db.read(history.of, me.id),
+        history=await page.db.read(sessions.history, me.id),
         provider=await provider.saved.cached(page.core.cache),
         recoveries=await page.db.read(recovery.recent, me.id),
         other_browsers=await page.db.read(sessions.count, me.id) - 1,
-        zones=time_zones.names().values(),
-        shortest=hashing.SHORTEST,
+        zones=accounts.time_zone_names().values(),
+        shortest=passwords.SHORTEST,
     )
 
 
@@ -38,14 +37,14 @@ async def rename(page: Page) -> Response:
 
 @router.post("/time-zone")
 async def choose_time_zone(page: Page) -> Response:
-    await page.db.write(time_zones.choose, page.person.id, page.form.text("time_zone"))
+    await page.db.write(accounts.set_time_zone, page.person.id, page.form.text("time_zone"))
     return page.back("Time zone saved.")
 
 
 @router.post("/time-zone/learn")
 async def learn_time_zone(page: Page) -> Response:
     """Save the browser's time zone. Every page posts it here until the person has one."""
-    await page.db.write(time_zones.learn, page.person.id, page.form.text("time_zone"))
+    await page.db.write(accounts.learn_time_zone, page.person.id, page.form.text("time_zone"))
     return Response(status_code=204)
 
 
@@ -67,7 +66,7 @@ async def sign_out_elsewhere(page: Page) -> Response:
 
 @keys_router.get("")
 async def api_keys(page: Page) -> Response:
-    held = await page.db.read(keys.listed, person_id=page.person.id)
+    held = await page.db.read(tokens.list_keys, person_id=page.person.id)
     return page.render("account/api_keys.html", keys=held, lifetimes=KEY_LIFETIMES)
 
 
@@ -76,11 +75,11 @@ async def create_key(page: Page) -> Response:
     days = page.form.choice("days", *KEY_LIFETIMES)
     lifetime = None if days == "never" else int(days) * DAY
     name = page.form.text("name")
-    secret = await page.db.write(keys.create_personal, page.person.id, name, lifetime)
+    secret = await page.db.write(tokens.create_personal_key, page.person.id, name, lifetime)
     return page.render("account/new_key.html", name=name, secret=secret)
 
 
 @keys_router.post("/revoke")
 async def revoke_key(page: Page) -> Response:
-    await page.db.write(keys.revoke, page.form.text("key"), person_id=page.person.id)
+    await page.db.write(tokens.revoke_key, page.form.text("key"), person_id=page.person.id)
     return page.redirect(API_KEYS, "The key is revoked.")

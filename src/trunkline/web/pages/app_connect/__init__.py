@@ -8,9 +8,8 @@ from typing import Any
 
 from starlette.responses import Response
 
-from trunkline.apps import connect_links, tickets
-from trunkline.apps import registry as apps
-from trunkline.apps.icons import inline_icon
+from trunkline import apps
+from trunkline.apps import connect_links, inline_icon
 from trunkline.connections import SignInFailed, Start
 from trunkline.connections.connections import connectable
 from trunkline.connectors import connectors
@@ -26,7 +25,7 @@ router = public_router(connect_links.PATH)
 @router.get("/{secret}")
 async def offer(page: Page, secret: str) -> Response:
     try:
-        start = (await page.db.read(tickets.peek, "link", secret)).start
+        start = (await page.db.read(connect_links.peek_ticket, "link", secret)).start
         connector = await page.db.read(connectable, start.person_id, start.connector_id)
         takes_token = connector.auth.kind is AuthKind.TOKEN
         return await _render(page, "app_connect/offer.html", start, takes_token=takes_token)
@@ -38,7 +37,7 @@ async def offer(page: Page, secret: str) -> Response:
 async def connect(page: Page, secret: str) -> Response:
     steps = page.features.connect_links
     try:
-        link = await page.db.read(tickets.peek, "link", secret)
+        link = await page.db.read(connect_links.peek_ticket, "link", secret)
         if "token" in page.form:
             return page.leave(await steps.take_token(secret, link, page.form.raw("token")))
         return page.leave(await steps.begin(secret, link, page.browser.id))
@@ -50,7 +49,7 @@ async def connect(page: Page, secret: str) -> Response:
 
 async def finish_sign_in(page: Page, address: str) -> Response | None:
     """Handle an OAuth callback if its flow began at an app's connect link, or else return None."""
-    if not await page.db.read(connect_links.is_an_apps, address):
+    if not await page.db.read(connect_links.began_at_connect_link, address):
         return None
     steps = page.features.connect_links
     try:
@@ -80,5 +79,5 @@ def _page_values(tx: Tx, start: Start) -> dict[str, Any]:
         "icon": inline_icon(tx, start.connector_id),
         "app": apps.get(tx, start.context["app"]),
         "name": accounts.get(tx, start.person_id).name,
-        "back": connect_links.way_back(tx, start, error="not_connected"),
+        "back": connect_links.return_url_with(tx, start, error="not_connected"),
     }

@@ -2,9 +2,9 @@
 
 from starlette.responses import Response
 
-from trunkline.apps import registry
+from trunkline import apps
 from trunkline.connectors import connectors
-from trunkline.identity import keys
+from trunkline.identity import tokens
 from trunkline.web import Page, admin_router
 
 HERE = "/admin/apps"
@@ -14,24 +14,24 @@ router = admin_router(HERE)
 
 @router.get("")
 async def listing(page: Page) -> Response:
-    return page.render("apps/list.html", apps=await page.db.read(registry.listed))
+    return page.render("apps/list.html", apps=await page.db.read(apps.listed))
 
 
 @router.post("")
 async def add(page: Page) -> Response:
-    app, secret = await page.db.write(registry.add_with_key, page.form.text("name"))
+    app, secret = await page.db.write(apps.add_with_key, page.form.text("name"))
     return page.render("apps/key.html", app=app, secret=secret)
 
 
 @router.get("/{app_id}")
 async def one(page: Page, app_id: str) -> Response:
-    app = await page.db.read(registry.get, app_id)
+    app = await page.db.read(apps.get, app_id)
     shared = [c for c in (await connectors.cached(page.core.cache)).values() if not c.owner_id]
     return page.render(
         "apps/app.html",
         app=app,
-        keys=await page.db.read(keys.listed, app_id=app.id),
-        people=await page.db.read(registry.count_people, app.id),
+        keys=await page.db.read(tokens.list_keys, app_id=app.id),
+        people=await page.db.read(apps.count_people, app.id),
         connectors=sorted(shared, key=lambda connector: connector.name.casefold()),
     )
 
@@ -44,24 +44,24 @@ async def save(page: Page, app_id: str) -> Response:
         return_urls=form.lines("return_urls"),
         connectors=form.all("connectors"),
     )
-    app = await page.db.write(registry.update, app_id, **edits)
+    app = await page.db.write(apps.update, app_id, **edits)
     return page.redirect(f"{HERE}/{app.id}", "Saved.")
 
 
 @router.post("/{app_id}/keys")
 async def add_key(page: Page, app_id: str) -> Response:
-    app = await page.db.read(registry.get, app_id)
-    secret = await page.db.write(keys.create_for_app, app.id, page.form.text("name"))
+    app = await page.db.read(apps.get, app_id)
+    secret = await page.db.write(tokens.create_app_key, app.id, page.form.text("name"))
     return page.render("apps/key.html", app=app, secret=secret)
 
 
 @router.post("/{app_id}/keys/revoke")
 async def revoke_key(page: Page, app_id: str) -> Response:
-    await page.db.write(keys.revoke, page.form.text("key"), app_id=app_id)
+    await page.db.write(tokens.revoke_key, page.form.text("key"), app_id=app_id)
     return page.redirect(f"{HERE}/{app_id}", "The key is revoked.")
 
 
 @router.post("/{app_id}/delete")
 async def delete(page: Page, app_id: str) -> Response:
-    await page.db.write(registry.delete, app_id)
+    await page.db.write(apps.delete, app_id)
     return page.redirect(HERE, "The app is deleted.")

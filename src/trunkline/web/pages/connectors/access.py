@@ -6,8 +6,7 @@ from starlette.responses import Response
 
 from trunkline.connectors import connectors, grants
 from trunkline.connectors.grants import Grants
-from trunkline.identity import teams
-from trunkline.identity.signin import directory
+from trunkline.identity import directory, teams
 from trunkline.provisioning import access_review
 from trunkline.store import Tx
 from trunkline.web import Page

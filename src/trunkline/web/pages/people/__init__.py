@@ -5,9 +5,18 @@ from starlette.responses import Response
 from trunkline.activity.history import as_cell
 from trunkline.connectors import connectors as registry
 from trunkline.errors import Problem
-from trunkline.identity import Person, Role, accounts, teams
-from trunkline.identity.email_change import change_email
-from trunkline.identity.signin import address_lists, directory, history, invitations, provider
+from trunkline.identity import (
+    Person,
+    Role,
+    accounts,
+    directory,
+    invitations,
+    names,
+    provider,
+    sessions,
+    teams,
+)
+from trunkline.identity.directory import change_email
 from trunkline.identity.teams import Kind
 from trunkline.store import Tx
 from trunkline.web import Page, admin_router
@@ -30,7 +39,7 @@ async def people(page: Page, q: str = "", show: str = "") -> Response:
         paging=paging,
         q=q,
         show=show,
-        histories=await page.db.read(history.of_each, [person.id for person in found]),
+        histories=await page.db.read(sessions.histories, [person.id for person in found]),
         groups=await page.db.read(teams.listed, "group"),
     )
 
@@ -49,7 +58,7 @@ async def review(page: Page) -> Response:
         pasted=page.form.raw("people"),
         listed=listed,
         known=known,
-        histories=await page.db.read(history.of_each, [person.id for person in known.values()]),
+        histories=await page.db.read(sessions.histories, [person.id for person in known.values()]),
         role=Role(page.form.choice("role", *Role)),
         group=await page.db.read(directory.team, group) if group else None,
     )
@@ -88,7 +97,7 @@ async def save_person(page: Page, person_id: str) -> Response:
 async def set_email(page: Page, person_id: str) -> Response:
     if not await page.db.write(change_email, person_id, page.form.text("email")):
         return page.back("That is their address already.")
-    if (await page.db.read(history.of, person_id)).last_at:
+    if (await page.db.read(sessions.history, person_id)).last_at:
         return page.back("Address changed. They sign in with the new one from now on.")
     return page.back("Address changed. Make a link to invite them there.")
 
@@ -211,10 +220,10 @@ def pasted_person_ids(tx: Tx, form: Form) -> list[str]:
     return [known[email] for email in emails]
 
 
-def _addressees(form: Form) -> list[address_lists.Addressee]:
+def _addressees(form: Form) -> list[names.Addressee]:
     """Parse the names and email addresses in the form's `people` field."""
     try:
-        return address_lists.parse(form.raw("people"))
+        return names.parse_address_list(form.raw("people"))
     except Problem as problem:
         raise Problem(problem.message, field="people") from None
 
@@ -223,7 +232,7 @@ async def _render_person(page: Page, person_id: str, link: str | None) -> Respon
     return page.render(
         "people/person.html",
         person=await page.db.read(directory.get, person_id),
-        history=await page.db.read(history.of, person_id),
+        history=await page.db.read(sessions.history, person_id),
         groups=await page.db.read(teams.listed, "group"),
         workspaces=await page.db.read(teams.listed, "workspace"),
         link=link,

@@ -10,24 +10,10 @@ from starlette.responses import Response
 from trunkline.automations.suspension import suspend
 from trunkline.connectors import connectors
 from trunkline.errors import Forbidden, NotFound, Problem
-from trunkline.identity import accounts
-from trunkline.identity.signin import (
-    admission,
-    first_admin,
-    hashing,
-    history,
-    invitations,
-    links,
-    oidc,
-    passwords,
-    provider,
-    recovery,
-    sessions,
-    throttle,
-)
-from trunkline.identity.signin.attempts import Attempt, Ticket
-from trunkline.identity.signin.provider import Provider
-from trunkline.identity.signin.recovery import Arrival, Entry
+from trunkline.identity import accounts, invitations, oidc, passwords, provider, recovery, sessions
+from trunkline.identity.oidc import Attempt, Ticket
+from trunkline.identity.provider import Provider
+from trunkline.identity.recovery import Arrival, Entry
 from trunkline.web import Page, member_router, public_router
 from trunkline.web.security import local_path
 
@@ -55,7 +41,7 @@ async def sign_in_page(page: Page, next: str = "/") -> Response:
         "signin/password.html",
         next=next,
         provider=await provider.saved.cached(page.core.cache),
-        no_admin=await page.db.read(first_admin.needed),
+        no_admin=await page.db.read(invitations.needs_first_admin),
     )
 
 
@@ -77,17 +63,22 @@ async def sign_out(page: Page) -> Response:
 
 @router.get("/setup/{secret}")
 async def first_admin_page(page: Page, secret: str) -> Response:
-    named = await page.db.read(first_admin.check, secret)
-    return page.render("signin/first_admin.html", named=named, shortest=hashing.SHORTEST)
+    named = await page.db.read(invitations.check_setup_link, secret)
+    return page.render("signin/first_admin.html", named=named, shortest=passwords.SHORTEST)
 
 
 @router.post("/setup/{secret}")
 async def make_first_admin(page: Page, secret: str) -> Response:
-    await page.db.read(first_admin.check, secret)
+    await page.db.read(invitations.check_setup_link, secret)
     email, name = page.form.text("email"), page.form.text("name")
-    password_hash = await hashing.hash_new(page.form.raw("password"))
+    password_hash = await passwords.hash_new(page.form.raw("password"))
     entry = await page.db.write(
-        first_admin.claim, secret, email, name, password_hash, _arrival(page.browser.secret)
+        invitations.accept_setup_link,
+        secret,
+        email,
+        name,
+        password_hash,
+        _arrival(page.browser.secret),
     )
     return await _start_session(page, entry)
 
@@ -98,18 +89,18 @@ async def invitation_page(page: Page, secret: str) -> Response:
     return page.render(
         "signin/invitation.html",
         invitee=invitee,
-        returning=(await page.db.read(history.of, invitee.id)).last_at is not None,
-        made_by=await page.db.read(links.maker, secret),
+        returning=(await page.db.read(sessions.history, invitee.id)).last_at is not None,
+        made_by=await page.db.read(passwords.link_maker, secret),
         is_recovery=await page.db.read(recovery.is_needed, invitee.id, page.browser.secret),
         provider=await provider.saved.cached(page.core.cache),
-        shortest=hashing.SHORTEST,
+        shortest=passwords.SHORTEST,
     )
 
 
 @router.post("/invitation/{secret}")
 async def accept_invitation(page: Page, secret: str) -> Response:
     await page.db.read(invitations.invitee, secret)
-    password_hash = await hashing.hash_new(page.form.raw("password"))
+    password_hash = await passwords.hash_new(page.form.raw("password"))
     name = page.form.text("name")
     entry = await page.db.write(
         invitations.accept, secret, name, password_hash, _arrival(page.browser.secret)
@@ -133,9 +124,9 @@ async def finish_oidc(page: Page, state: str = "") -> Response:
         next = attempt.next
         claims = await client.claims(attempt, page.request.query_params, core.clock.now())
         entry = await page.db.write(
-            admission.admit, client.provider, claims, _arrival(page.browser.secret)
+            oidc.admit, client.provider, claims, _arrival(page.browser.secret)
         )
-    except admission.ConfirmationNeeded as needed:
+    except oidc.ConfirmationNeeded as needed:
         ticket = Ticket(claims, next, needed.person.id, core.clock.now())
         return page.render(CONFIRM, **await _confirmation(page, client.provider, ticket))
     except Problem as problem:
@@ -158,7 +149,7 @@ async def confirm_oidc(page: Page) -> Response:
         return page.failed(problem, CONFIRM, **await _confirmation(page, saved, ticket))
     try:
         entry = await page.db.write(
-            admission.admit, saved, ticket.claims, _arrival(proof), confirmed=True
+            oidc.admit, saved, ticket.claims, _arrival(proof), confirmed=True
         )
     except Problem as problem:
         return _refused(page, problem, ticket.next)
@@ -179,7 +170,7 @@ async def _start_session(page: Page, entry: Entry, next: str = "/") -> Response:
         await page.db.write(sessions.end, page.browser.secret)
     page.browser.replace_secret(entry.session)
     person_id = await page.db.read(sessions.owner, entry.session) or ""
-    page.browser.remember_device(throttle.device_cookie(page.core.vault, person_id))
+    page.browser.remember_device(passwords.device_cookie(page.core.vault, person_id))
     if not entry.recovered:
         return page.redirect(next)
     latest, *earlier = await page.db.read(recovery.recent, person_id)

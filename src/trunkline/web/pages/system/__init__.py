@@ -6,7 +6,7 @@ from trunkline import settings
 from trunkline.assistant import ModelFailed, model_choice
 from trunkline.assistant.model_choice import ASK_AN_ADMIN, PROVIDERS, ModelChoice
 from trunkline.errors import Problem
-from trunkline.identity.signin import admission, oidc, provider
+from trunkline.identity import oidc, provider
 from trunkline.operations import nodes
 from trunkline.provisioning.sections import save_settings
 from trunkline.store import Tx
@@ -79,7 +79,7 @@ async def save_provider(page: Page) -> Response:
 
 @provider_router.post("/remove")
 async def remove_provider(page: Page) -> Response:
-    await page.db.write(admission.remove_provider)
+    await page.db.write(oidc.remove_provider)
     return page.back("The provider is removed.")
 
 

@@ -15,7 +15,7 @@ from trunkline.automations.runs import Need, Run, RunState
 from trunkline.automations.schedules import Preset, Schedule
 from trunkline.automations.tasks import Task
 from trunkline.automations.webhooks import Webhook
-from trunkline.identity import time_zones
+from trunkline.identity import accounts
 from trunkline.web import Page, member_router
 from trunkline.web.forms import Form
 
@@ -192,7 +192,7 @@ async def _render_form(page: Page, task: Task | None, on_event: str) -> Response
         sources=list(sources.items()),
         chats=await page.db.read(page.features.linked_chats, page.person.id),
         webhook=await page.db.read(webhooks.of_task, task.id) if task else None,
-        zones=time_zones.names().values(),
+        zones=accounts.time_zone_names().values(),
         weekdays=list(enumerate(schedules.WEEKDAYS)),
         month_days=schedules.MONTH_DAYS,
     )

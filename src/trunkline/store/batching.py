@@ -1,13 +1,16 @@
-"""The two statements on every call's path, each run once for all the calls that wait on it.
+"""MERGED (rewrite this docstring)
+
+The two statements on every call's path, each run once for all the calls that wait on it.
 
 They go straight to the driver on a connection of their own, because at thousands of calls a
 second SQLAlchemy's cost per statement would be most of the work.
+Gives many small changes one durable transaction, so that they share its cost.
 """
 
 import asyncio
 import sqlite3
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
@@ -15,7 +18,7 @@ import msgspec
 from sqlalchemy import Table, exc
 
 from trunkline.clock import DAY
-from trunkline.store.database import Database, database_away
+from trunkline.store.database import Database, Tx, database_away
 from trunkline.store.schema import new_id
 
 Item = TypeVar("Item")
@@ -32,7 +35,7 @@ WITH first_time AS (
 """
 
 
-class Lane(Generic[Item]):
+class Batcher(Generic[Item]):
     """`submit` resolves after a run of `work` that began later than the `submit`.
 
     `work` is tried again if its connection fails, so it must be safe to repeat for one `batch`.
@@ -134,7 +137,7 @@ class Lane(Generic[Item]):
             self._connection = None
 
 
-class Appender(Lane[tuple[Any, ...]]):
+class Appender(Batcher[tuple[Any, ...]]):
     """Commits rows to one table in groups, each row at most once."""
 
     def __init__(self, db: Database, table: Table, columns: Sequence[str]) -> None:
@@ -164,3 +167,43 @@ class Appender(Lane[tuple[Any, ...]]):
         if self.batch == 1:
             connection.execute("DELETE FROM appended_batches WHERE at < %s", (now - DAY,))
         connection.execute(self._statement, (self._id, self.batch, now, rows))
+
+
+Result = TypeVar("Result")
+
+LARGEST_GROUP = 200
+
+
+class Grouped(Generic[Item, Result]):
+    """`change` takes the items that are waiting, and returns a result for each, in order."""
+
+    def __init__(self, db: Database, change: Callable[[Tx, list[Item]], Sequence[Result]]) -> None:
+        self._db, self._change = db, change
+        self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
+        self._writer: asyncio.Task[None] | None = None
+
+    def submit(self, item: Item) -> asyncio.Future[Result]:
+        """Resolves after the commit. Cancelling the wait does not take the item back."""
+        done: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, done))
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._write())
+        return done
+
+    async def close(self) -> None:
+        if self._writer:
+            await self._writer
+
+    async def _write(self) -> None:
+        while group := self._waiting[:LARGEST_GROUP]:
+            del self._waiting[:LARGEST_GROUP]
+            try:
+                results = await self._db.write(self._change, [item for item, _ in group])
+            except Exception as error:
+                for _, done in group:
+                    if not done.cancelled():
+                        done.set_exception(error)
+            else:
+                for (_, done), result in zip(group, results, strict=True):
+                    if not done.cancelled():
+                        done.set_result(result)

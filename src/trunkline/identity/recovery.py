@@ -13,10 +13,9 @@ from typing import NamedTuple
 from msgspec import Struct
 from sqlalchemy import select
 
-from trunkline.identity import accounts, audit
+from trunkline.identity import accounts, audit, provider, sessions
 from trunkline.identity.accounts import Person
-from trunkline.identity.signin import history, identities, sessions
-from trunkline.identity.signin_tables import recoveries, sign_ins
+from trunkline.identity.tables import recoveries, sign_ins
 from trunkline.store import Tx, as_struct, new_id
 
 
@@ -64,7 +63,8 @@ class Entry(NamedTuple):
 def is_needed(tx: Tx, person_id: str, session: str) -> bool:
     """Whether a new way in would be a recovery, in a browser that holds this session."""
     return (
-        history.of(tx, person_id).last_at is not None and sessions.owner(tx, session) != person_id
+        sessions.history(tx, person_id).last_at is not None
+        and sessions.owner(tx, session) != person_id
     )
 
 
@@ -74,11 +74,11 @@ def unless_proven(
     """Recovers the account if that is needed, and says whether it was. Call it before the new way
     in is stored.
     """
-    history.lock(tx, person.id)
+    sessions.lock_sign_ins(tx, person.id)
     if not is_needed(tx, person.id, arrival.session):
         return False
     tx.upsert(sign_ins, person_id=person.id, password_hash=None)
-    identities.distrust(tx, person.id)
+    provider.distrust_identities(tx, person.id)
     accounts.revoke_credentials(tx, person.id)
     arrival.suspend(tx, person)
     row = {"way": way, "arranged_by": arranged_by, "at": tx.now}

@@ -1,4 +1,12 @@
-"""Browser sessions. The browser holds the secret, and the database only its digest."""
+"""MERGED (rewrite this docstring)
+
+Browser sessions. The browser holds the secret, and the database only its digest.
+Whether, how and when people have signed in.
+Clears away sessions, links and counts of guesses that have run out.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
 
 from sqlalchemy import func, select
 
@@ -6,7 +14,7 @@ from trunkline.clock import DAY
 from trunkline.errors import Forbidden, NotFound
 from trunkline.identity import accounts
 from trunkline.identity.accounts import Person
-from trunkline.identity.signin_tables import browser_sessions, sign_ins
+from trunkline.identity.tables import browser_sessions, password_guesses, sign_in_links, sign_ins
 from trunkline.store import Cache, Tx
 from trunkline.vault import digest, new_secret
 
@@ -66,3 +74,38 @@ def _find(tx: Tx, secret_digest: str) -> tuple[Person, float]:
     if row is None:
         raise NotFound("There is no such session.")
     return accounts.get(tx, row.person_id), row.expires_at
+
+
+class History(NamedTuple):
+    has_password: bool = False
+    used_provider: bool = False
+    last_at: float | None = None
+    address_changed_by: str | None = None
+
+
+def lock_sign_ins(tx: Tx, person_id: str) -> None:
+    """Makes a person's sign-ins take turns, so that none slips past a recovery."""
+    tx.execute(select(sign_ins.c.person_id).filter_by(person_id=person_id).with_for_update())
+
+
+def note_address_change(tx: Tx, person_id: str, by: str) -> None:
+    tx.execute(sign_ins.update().filter_by(person_id=person_id).values(address_changed_by=by))
+
+
+def history(tx: Tx, person_id: str) -> History:
+    return histories(tx, [person_id])[person_id]
+
+
+def histories(tx: Tx, person_ids: Collection[str]) -> dict[str, History]:
+    rows = tx.all(select(sign_ins).where(sign_ins.c.person_id.in_(person_ids)))
+    return dict.fromkeys(person_ids, History()) | {
+        row.person_id: History(
+            bool(row.password_hash), bool(row.used_provider), row.last_at, row.address_changed_by
+        )
+        for row in rows
+    }
+
+
+def delete_expired(tx: Tx) -> None:
+    for table in (browser_sessions, sign_in_links, password_guesses):
+        tx.execute(table.delete().where(table.c.expires_at < tx.now))

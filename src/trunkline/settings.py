@@ -1,17 +1,104 @@
-"""The settings of the whole installation."""
+"""MERGED (rewrite this docstring)
 
+The environment and the stored settings.
+What must be known before the database can be opened.
+Stored settings.
+Named, typed groups of settings. A feature keeps its own, such as the model and its key.
+The settings of the whole installation.
+"""
+
+import os
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
 import msgspec.inspect
 from msgspec import Meta
+from sqlalchemy import Column, Table, Text, select
 
 from trunkline.egress import Egress, Network, clean_url, origin, parse_internal_host
 from trunkline.errors import Problem, suggestion
-from trunkline.settings.sections import Section
-from trunkline.store import Cache, Tx
+from trunkline.store import Cache, Tx, metadata, sealed
+
+
+@dataclass(frozen=True)
+class Environment:
+    data_dir: Path
+    database_url: str = field(repr=False)
+    secret_key: str | None = field(default=None, repr=False)
+    log_format: str = "text"
+    metrics_token: str | None = field(default=None, repr=False)
+    exports_traces: bool = False
+
+    @property
+    def key_file(self) -> Path:
+        return self.data_dir / "secret.key"
+
+    @classmethod
+    def from_process(cls) -> "Environment":
+        data_dir = Path(_variable("TRUNKLINE_DATA_DIR") or "~/.trunkline").expanduser().absolute()
+        url = _variable("TRUNKLINE_DATABASE_URL") or f"sqlite:///{data_dir / 'trunkline.db'}"
+        collectors = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+        return cls(
+            data_dir,
+            url,
+            secret_key=_variable("TRUNKLINE_SECRET_KEY"),
+            log_format=(_variable("TRUNKLINE_LOG_FORMAT") or "text").lower(),
+            metrics_token=_variable("TRUNKLINE_METRICS_TOKEN"),
+            exports_traces=any(map(_variable, collectors)),
+        )
+
+    def make_data_dir(self) -> None:
+        try:
+            self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise Problem(
+                f"The data folder {self.data_dir} cannot be made: {error.strerror}. "
+                "Set TRUNKLINE_DATA_DIR to a folder that you can write to."
+            ) from None
+
+
+def _variable(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or None
+
+
+# Every section is sealed whole, so no section has to remember which of its fields are secret.
+sections = Table(
+    "settings",
+    metadata,
+    Column("name", Text, primary_key=True),
+    sealed("value"),
+)
+
+
+T = TypeVar("T")
+
+
+class Section(Generic[T]):
+    def __init__(self, name: str, shape: type[T]) -> None:
+        self._name = name
+        self._shape = shape
+        self.scope = f"settings:{name}"
+
+    def read(self, tx: Tx) -> T | None:
+        sealed = tx.scalar(select(sections.c.value).where(sections.c.name == self._name))
+        return tx.vault.open(sections.c.value, self._name, sealed, self._shape) if sealed else None
+
+    def cached(self, cache: Cache) -> Awaitable[T | None]:
+        return cache.get(self.scope, self.read)
+
+    def write(self, tx: Tx, value: T) -> None:
+        sealed = tx.vault.seal(sections.c.value, self._name, value)
+        tx.upsert(sections, name=self._name, value=sealed)
+        tx.touch(self.scope)
+
+    def clear(self, tx: Tx) -> None:
+        tx.execute(sections.delete().where(sections.c.name == self._name))
+        tx.touch(self.scope)
+
 
 DEFAULT_PORT = 8400
 

@@ -1,0 +1,156 @@
+"""MERGED (rewrite this docstring)
+
+Links with which a person chooses a password: their first, or a new one.
+The link that makes the first admin. It works only while no admin can sign in.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from trunkline.clock import DAY
+from trunkline.errors import NotFound, Problem
+from trunkline.identity import accounts, audit, passwords, recovery, sessions, teams
+from trunkline.identity.accounts import ADMINS, Person, Role
+from trunkline.identity.names import Addressee
+from trunkline.identity.recovery import Arrival, Entry, Way
+from trunkline.identity.tables import people, sign_in_links
+from trunkline.store import Tx
+
+INVITATION_LIFETIME = 7 * DAY
+RESET_LIFETIME = DAY
+DEAD = (
+    "This link has been used, has been replaced or has expired. If you have already chosen a "
+    "password, sign in. If not, ask an admin for a new link."
+)
+
+
+class Invitation(NamedTuple):
+    person: Person
+    link: str
+
+
+class Invited(NamedTuple):
+    invitations: list[Invitation]
+    already_here: list[Person]
+
+
+def invite(
+    tx: Tx,
+    public_url: str,
+    email: str,
+    *,
+    name: str = "",
+    role: Role = Role.MEMBER,
+    group_id: str | None = None,
+) -> Invitation:
+    """Adds the person if they are new. Someone already here keeps their role, and gets a link
+    that sets a new password.
+    """
+    person = accounts.find(tx, email) or accounts.add(tx, email, name=name, role=role)
+    if group_id:
+        teams.join(tx, group_id, person.id)
+    return new_link(tx, public_url, person)
+
+
+def invite_all(
+    tx: Tx, public_url: str, listed: Sequence[Addressee], role: Role, group_id: str | None = None
+) -> Invited:
+    """Those who have signed in before, or are deactivated, get no link. All join the group.
+
+    Links that were sent before go on working, since a longer list often repeats a shorter one.
+    """
+    result = Invited([], [])
+    for email, name in listed:
+        known = accounts.find(tx, email)
+        person = known or accounts.add(tx, email, name=name, role=role)
+        if group_id:
+            teams.join(tx, group_id, person.id)
+        if known and (not known.active or sessions.history(tx, known.id).last_at):
+            result.already_here.append(known)
+        else:
+            result.invitations.append(_add_link(tx, public_url, person))
+    return result
+
+
+def new_link(tx: Tx, public_url: str, person: Person) -> Invitation:
+    """Replaces any earlier link. A password that the person has works until the link is used."""
+    if not person.active:
+        raise Problem(f"{person.label} is deactivated. Reactivate them first.")
+    passwords.revoke_links(tx, person.id)
+    return _add_link(tx, public_url, person)
+
+
+def _add_link(tx: Tx, public_url: str, person: Person) -> Invitation:
+    is_reset = sessions.history(tx, person.id).last_at is not None
+    secret = passwords.create_link(
+        tx, person.id, RESET_LIFETIME if is_reset else INVITATION_LIFETIME
+    )
+    audit.record(tx, "made a password link for" if is_reset else "invited", person.label)
+    return Invitation(person, f"{public_url}/invitation/{secret}")
+
+
+def invitee(tx: Tx, secret: str) -> Person:
+    person_id = passwords.link_owner(tx, secret, otherwise=DEAD)
+    if person_id is None or not (person := accounts.get(tx, person_id)).active:
+        raise NotFound(DEAD)
+    return person
+
+
+def accept(tx: Tx, secret: str, name: str, password_hash: str, arrival: Arrival) -> Entry:
+    """Sets the password, and starts a session."""
+    person = invitee(tx, secret)
+    audit.actor.set(person.label)
+    recovered = recovery.unless_proven(
+        tx, person, arrival, Way.LINK, passwords.link_maker(tx, secret)
+    )
+    accounts.update(tx, person.id, name=name or None)
+    return Entry(passwords.replace(tx, person.id, password_hash), recovered)
+
+
+SETUP_LINK_LIFETIME = DAY
+DEAD_SETUP_LINK = (
+    "This link has been used, or is more than a day old. If there is still no admin who can "
+    "sign in, restart Trunkline and it prints a new one, or run `trunkline invite`."
+)
+
+
+def first_admin_link(tx: Tx, public_url: str) -> str | None:
+    """None while an admin can sign in, or holds an invitation.
+
+    Earlier links stay good, because each node prints its own.
+    """
+    invited = select(people.c.id).join(sign_in_links)
+    if not needs_first_admin(tx) or tx.first(
+        invited.where(ADMINS, sign_in_links.c.expires_at > tx.now)
+    ):
+        return None
+    return f"{public_url}/setup/{passwords.create_link(tx, None, SETUP_LINK_LIFETIME)}"
+
+
+def needs_first_admin(tx: Tx) -> bool:
+    return not accounts.admin_can_sign_in(tx)
+
+
+def check_setup_link(tx: Tx, secret: str) -> accounts.Person | None:
+    """Refuses a dead link. Returns an admin whom a setup file has already named, if any."""
+    if passwords.link_owner(
+        tx, secret, otherwise=DEAD_SETUP_LINK
+    ) is not None or not needs_first_admin(tx):
+        raise NotFound(DEAD_SETUP_LINK)
+    return next(iter(accounts.where(tx, ADMINS, limit=1)), None)
+
+
+def accept_setup_link(
+    tx: Tx, secret: str, email: str, name: str, password_hash: str, arrival: Arrival
+) -> Entry:
+    """Makes the admin, and starts their session."""
+    tx.lock("admins")
+    check_setup_link(tx, secret)
+    passwords.revoke_links(tx, None)
+    person = accounts.find(tx, email) or accounts.add(tx, email, name=name, role=Role.ADMIN)
+    accounts.update(tx, person.id, name=name or None, role=Role.ADMIN, active=True)
+    audit.record(tx, "let in the first admin", person.label)
+    recovered = recovery.unless_proven(tx, person, arrival, Way.SETUP_LINK)
+    return Entry(passwords.replace(tx, person.id, password_hash), recovered)
