@@ -1,12 +1,13 @@
 """The only place that opens outbound connections, each judged by the address actually dialled."""
 
-from trunkline.egress.addresses import Refusal, classify
+from trunkline.egress.addresses import classify
 from trunkline.egress.client import Egress, Fetched
 from trunkline.egress.dialling import Resolver
 from trunkline.egress.errors import (
     Blocked,
     Disconnected,
     EgressError,
+    Refusal,
     TimedOut,
     TlsFailed,
     TooLarge,

@@ -1,20 +1,11 @@
 """The address rule: a pure function from an IP address to the reason that it is not public."""
 
-from enum import StrEnum
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+from trunkline.egress.errors import Refusal
 
 # How a browser or a client names its own machine.
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
-
-
-class Refusal(StrEnum):
-    METADATA = "metadata"
-    LOOPBACK = "loopback"
-    PRIVATE = "private"
-    LINK_LOCAL = "link_local"
-    RESERVED = "reserved"
-    NOT_HTTPS = "not_https"
-    REDIRECT = "redirect"
 
 
 # The first match wins. `is_global` is no substitute: it passes multicast and embedded IPv4.

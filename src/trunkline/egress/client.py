@@ -10,9 +10,8 @@ from weakref import WeakSet
 
 from multidict import CIMultiDictProxy
 
-from trunkline.egress.addresses import Refusal
 from trunkline.egress.dialling import Dialler, Resolver, system_resolver
-from trunkline.egress.errors import Blocked, EgressError, TimedOut
+from trunkline.egress.errors import Blocked, EgressError, Refusal, TimedOut
 from trunkline.egress.framing import frame, opening_lines
 from trunkline.egress.guard import Guard
 from trunkline.egress.network import Network, Reach

@@ -1,8 +1,19 @@
 """Why a request failed. Messages name a host at most: a path or query may hold a secret."""
 
-from trunkline.egress.addresses import Refusal
+from enum import StrEnum
+
 from trunkline.errors import Problem
 from trunkline.wording import counted
+
+
+class Refusal(StrEnum):
+    METADATA = "metadata"
+    LOOPBACK = "loopback"
+    PRIVATE = "private"
+    LINK_LOCAL = "link_local"
+    RESERVED = "reserved"
+    NOT_HTTPS = "not_https"
+    REDIRECT = "redirect"
 
 
 class EgressError(Problem):

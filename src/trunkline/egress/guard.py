@@ -2,8 +2,8 @@
 
 from yarl import URL
 
-from trunkline.egress.addresses import Refusal, classify
-from trunkline.egress.errors import Blocked
+from trunkline.egress.addresses import classify
+from trunkline.egress.errors import Blocked, Refusal
 from trunkline.egress.network import Reach
 from trunkline.egress.urls import host_and_port
 
