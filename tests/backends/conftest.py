@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.mcp_servers import ScriptedServer, serve_http
-from trunkline.backends.mcp import Target, Upstream
+from trunkline.backends import Backend, Target
 from trunkline.egress import Egress, Reach
 
 
@@ -11,7 +11,7 @@ async def make_upstream(start_peer):
     egress, made = Egress(), []
 
     def make(**limits):
-        made.append(Upstream(egress, **limits))
+        made.append(Backend(egress, **limits))
         return made[-1]
 
     yield make

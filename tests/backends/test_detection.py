@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 
 from tests.support.mcp_servers import reply, serve_http
-from trunkline.backends.mcp import UpstreamError, detection
+from trunkline.backends import UpstreamError, mcp
 from trunkline.protocol import MODERN, UNSUPPORTED_VERSION
 
 
@@ -31,7 +31,7 @@ async def test_a_modern_server_that_was_waking_up_is_still_recognised(upstream, 
 async def test_a_silent_stream_does_not_hide_a_refused_handshake(
     upstream, aim, start_peer, monkeypatch
 ):
-    monkeypatch.setattr(detection, "_PROBE_SECONDS", 0.05)
+    monkeypatch.setattr(mcp, "_PROBE_SECONDS", 0.05)
 
     async def unknown_revision(request):
         if request.method == "POST":

@@ -10,13 +10,8 @@ from msgspec.structs import replace
 
 from tests.support.mcp_servers import reply, serve_http, until
 from tests.support.ports import free_port
-from trunkline.backends.mcp import (
-    NeedsScope,
-    ServerRefused,
-    Unauthorized,
-    UpstreamError,
-    streamable,
-)
+from trunkline.backends import NeedsScope, ServerRefused, Unauthorized, UpstreamError
+from trunkline.backends.mcp import session
 from trunkline.egress import Reach
 
 STREAM = {"Content-Type": "text/event-stream"}
@@ -233,7 +228,7 @@ async def test_a_cut_stream_is_resumed_and_the_call_is_not_sent_again(upstream, 
 async def test_a_server_that_sets_the_usual_retry_time_is_polled_until_it_answers(
     upstream, scripted, monkeypatch
 ):
-    monkeypatch.setattr(streamable, "_DEFAULT_RETRY_MS", 50)
+    monkeypatch.setattr(session, "_DEFAULT_RETRY_MS", 50)
     polls = []
 
     async def resume(request):

@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 from msgspec.structs import replace
 
-from trunkline.backends.mcp import UpstreamError
+from trunkline.backends import UpstreamError
 
 
 async def test_pages_are_joined(upstream, scripted):

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from tests.support.mcp_servers import serve_mcp
 from tests.support.node import server_everything
 from tests.support.ports import free_port
-from trunkline.backends.mcp import HTTP_SSE, ServerRefused
+from trunkline.backends import HTTP_SSE, ServerRefused
 from trunkline.protocol import METHOD_NOT_FOUND, MODERN, header_params, param_headers
 
 MODES = {

@@ -8,7 +8,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from tests.support.mcp_servers import reply, serve_http, until
-from trunkline.backends.mcp import UpstreamError
+from trunkline.backends import UpstreamError
 from trunkline.protocol import LEGACY_REVISIONS, META_CLIENT_CAPABILITIES, MODERN, sse_event
 
 QUESTION = {"id": "q", "method": "elicitation/create", "params": {"message": "Sure?"}}

@@ -24,9 +24,9 @@ from trunkline.egress import (
     TlsFailed,
     TooLarge,
     Unreachable,
-    pool,
+    client,
 )
-from trunkline.egress.blocking import blocking_client
+from trunkline.egress.httpx_clients import blocking_client
 
 
 @pytest.fixture
@@ -137,9 +137,9 @@ async def test_http_needs_a_listing_of_that_very_port(egress, site):
 
 async def test_a_change_does_not_risk_a_connection_that_has_idled(egress, site, monkeypatch):
     url, seen = await site()
-    now = pool.monotonic()
+    now = client.monotonic()
     for idled, method in enumerate(["POST", "GET", "POST"]):
-        monkeypatch.setattr(pool, "monotonic", lambda idled=idled: now + 2 * idled)
+        monkeypatch.setattr(client, "monotonic", lambda idled=idled: now + 2 * idled)
         await egress.fetch(method, url, reach=Reach.ANY)
     assert seen[0][1] == seen[1][1] != seen[2][1]
 

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from bench.workloads import MODERN_META
 from trunkline import protocol
-from trunkline.backends.mcp import Target, replies
+from trunkline.backends import Target
+from trunkline.backends.mcp import replies
 from trunkline.calls import answers
 from trunkline.calls import elicitation_messages as questions
 from trunkline.egress import Reach

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import sign_in
 from tests.support.provider import Gate, Provider
-from trunkline.backends.mcp import Unauthorized
+from trunkline.backends import Unauthorized
 from trunkline.calls import Call
 from trunkline.calls.outcomes import Answer
 from trunkline.connections import AccountState, connections

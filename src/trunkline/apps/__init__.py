@@ -18,7 +18,7 @@ from trunkline.apps.tables import return_urls as urls_table
 from trunkline.connections import connections
 from trunkline.connections.tables import connections as connections_table
 from trunkline.connectors import connectors, grants, icons
-from trunkline.egress.addresses import LOOPBACK_NAMES
+from trunkline.egress.guard import LOOPBACK_NAMES
 from trunkline.egress.urls import parse_url
 from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import accounts, audit, tokens

@@ -12,7 +12,7 @@ from trunkline.connections import connections
 from trunkline.connections.tables import connections as connection_rows
 from trunkline.connections.tables import sign_ins as pending_sign_ins
 from trunkline.connectors import Connector, connectors
-from trunkline.egress.url_keys import keys_in
+from trunkline.egress.urls import keys_in
 from trunkline.identity import Person
 from trunkline.store import Tx
 

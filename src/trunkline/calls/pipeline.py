@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from trunkline import settings
 from trunkline.activity import log as activity
 from trunkline.activity.log import Entry
-from trunkline.backends.mcp import Delivery, OnProgress, Upstream, UpstreamError
+from trunkline.backends import Backend, Delivery, OnProgress, UpstreamError
 from trunkline.calls import approvals, builtins, elicitation, pending, recording
 from trunkline.calls.arguments import ArgumentCheck
 from trunkline.calls.authorization import authorize, authorize_again
@@ -57,7 +57,7 @@ class Pipeline:
         db: Database,
         cache: Cache,
         egress: Egress,
-        upstream: Upstream,
+        upstream: Backend,
         credentials: Credentials,
         search: ToolSearch,
         stopping: asyncio.Event,

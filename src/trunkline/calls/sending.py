@@ -4,14 +4,7 @@ from collections.abc import Awaitable
 from functools import partial
 
 from trunkline import protocol
-from trunkline.backends.mcp import (
-    Confirmation,
-    Delivery,
-    OnProgress,
-    ServerRefused,
-    Target,
-    Upstream,
-)
+from trunkline.backends import Backend, Confirmation, Delivery, OnProgress, ServerRefused, Target
 from trunkline.calls import answers, authorization, elicitation, resource_answers
 from trunkline.calls import elicitation_messages as messages
 from trunkline.calls.call import TOOLS_CALL, Action
@@ -34,7 +27,7 @@ _NUMBERS = (int, float)
 
 
 class Sender:
-    def __init__(self, db: Database, upstream: Upstream, credentials: Credentials) -> None:
+    def __init__(self, db: Database, upstream: Backend, credentials: Credentials) -> None:
         self._db = db
         self._upstream = upstream
         self._credentials = credentials

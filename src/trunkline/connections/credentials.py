@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from trunkline.backends.mcp import NeedsScope, Target, Unauthorized
+from trunkline.backends import NeedsScope, Target, Unauthorized
 from trunkline.connections import connections as consent
 from trunkline.connections import connections as registry
 from trunkline.connections.connections import AccountState, Connection, NeedsReconnecting

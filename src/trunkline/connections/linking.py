@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import msgspec
 
-from trunkline.backends.mcp import Target, Unauthorized, Upstream
+from trunkline.backends import Backend, Target, Unauthorized
 from trunkline.connections import connections as registry
 from trunkline.connections import tool_discovery
 from trunkline.connections.connections import AccountState, Connection, Slot, replaced_by, slot_for
@@ -31,7 +31,7 @@ LONGEST_NAME = 100
 
 
 async def _look_up_account(
-    egress: Egress, upstream: Upstream, profile: Profile, target: Target
+    egress: Egress, upstream: Backend, profile: Profile, target: Target
 ) -> str | None:
     """A name is a nicety, so no failure here stops a sign-in."""
     if (lookup := profile.facts.account) is None:
@@ -53,7 +53,7 @@ async def _look_up_account(
     return name[:LONGEST_NAME] if name and name.isprintable() else None
 
 
-async def _ask_the_server(upstream: Upstream, lookup: AccountLookup, target: Target) -> str | None:
+async def _ask_the_server(upstream: Backend, lookup: AccountLookup, target: Target) -> str | None:
     target = msgspec.structs.replace(target, timeout=LOOKUP_SECONDS)
     params = {"name": lookup.tool, "arguments": lookup.arguments}
     try:
@@ -79,7 +79,7 @@ class Linker:
         db: Database,
         settings: Latest,
         egress: Egress,
-        upstream: Upstream,
+        upstream: Backend,
         credentials: Credentials,
     ) -> None:
         self._db = db

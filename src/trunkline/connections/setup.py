@@ -14,7 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from trunkline import settings
-from trunkline.backends.mcp import Denied, NeedsScope, Unauthorized, Upstream, UpstreamError
+from trunkline.backends import Backend, Denied, NeedsScope, Unauthorized, UpstreamError
 from trunkline.clock import Clock
 from trunkline.connections import connections as registry
 from trunkline.connections.connections import Slot
@@ -75,11 +75,11 @@ async def _try_connector(
 @asynccontextmanager
 async def isolated_egress(
     network: Network, resolver: Resolver | None = None
-) -> AsyncIterator[tuple[Egress, Upstream]]:
+) -> AsyncIterator[tuple[Egress, Backend]]:
     """A way out of its own, since settings under trial must not reach calls."""
     egress = Egress(resolver)
     egress.configure(network)
-    upstream = Upstream(egress)
+    upstream = Backend(egress)
     try:
         yield egress, upstream
     finally:
@@ -88,7 +88,7 @@ async def isolated_egress(
 
 
 async def _try_server(
-    upstream: Upstream, connector: Connector, credential: Credential | None
+    upstream: Backend, connector: Connector, credential: Credential | None
 ) -> tuple[ServerListing | None, bool]:
     """The server's tools, where they are not per account, and whether they prove the key."""
     seconds = min(max(connector.timeout, LEAST_SECONDS), CHECK_SECONDS)
@@ -113,7 +113,7 @@ async def _try_server(
 
 
 async def _read(
-    upstream: Upstream, connector: Connector, credential: Credential | None
+    upstream: Backend, connector: Connector, credential: Credential | None
 ) -> ServerListing:
     try:
         return await read_server(upstream, target_of(connector, credential, "check"))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import select
 
 from trunkline import settings
-from trunkline.backends.mcp import ServerDescription, Target, Upstream
+from trunkline.backends import Backend, ServerDescription, Target
 from trunkline.clock import DAY
 from trunkline.connections import connections as registry
 from trunkline.connections.connections import AccountState
@@ -36,7 +36,7 @@ class ServerListing(NamedTuple):
     tools: list[Json]
 
 
-async def read_server(upstream: Upstream, target: Target) -> ServerListing:
+async def read_server(upstream: Backend, target: Target) -> ServerListing:
     server = await upstream.describe(target)
     if "tools" not in server.capabilities and server.capabilities.keys() & {"resources", "prompts"}:
         return ServerListing(server, [])

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from trunkline.backends.mcp.session import PROTOCOL_HEADERS
 from trunkline.egress import clean_url
-from trunkline.egress.framing import FRAMING_HEADERS, HEADER_NAME
+from trunkline.egress.http1 import FRAMING_HEADERS, HEADER_NAME
 from trunkline.errors import Problem
 
 HEADER_VALUE = re.compile(r"[\x20-\x7e]+")

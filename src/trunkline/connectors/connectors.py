@@ -17,7 +17,7 @@ from trunkline.connectors import catalog, tools
 from trunkline.connectors.auth import Auth, AuthKind, clean_secret, clean_token
 from trunkline.connectors.tables import connectors, grants, icons
 from trunkline.egress import Reach, origin
-from trunkline.egress.url_keys import keys_in
+from trunkline.egress.urls import keys_in
 from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import Person, audit
 from trunkline.policy import DEFAULT_SURFACES, Access, Surface

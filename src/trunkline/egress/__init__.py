@@ -1,7 +1,6 @@
 """The only place that opens outbound connections, each judged by the address actually dialled."""
 
-from trunkline.egress.addresses import classify
-from trunkline.egress.client import Egress, Fetched
+from trunkline.egress.client import Egress, Fetched, retry_after
 from trunkline.egress.dialling import Resolver
 from trunkline.egress.errors import (
     Blocked,
@@ -13,9 +12,8 @@ from trunkline.egress.errors import (
     TooLarge,
     Unreachable,
 )
-from trunkline.egress.network import Network, Reach
-from trunkline.egress.response import MAX_ANSWER_BYTES, Response
-from trunkline.egress.retry_after import retry_after
+from trunkline.egress.guard import Network, Reach, classify
+from trunkline.egress.http1 import MAX_ANSWER_BYTES, Response
 from trunkline.egress.urls import clean_url, origin, parse_internal_host, resolve_link
 
 __all__ = [

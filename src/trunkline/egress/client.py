@@ -1,24 +1,126 @@
-"""Outbound HTTP under the network settings: no cookies, and no proxy but the one that was set."""
+"""MERGED (rewrite this docstring)
+
+Outbound HTTP under the network settings: no cookies, and no proxy but the one that was set.
+Kept-alive connections to one origin under one reach.
+
+aiohttp dials, parses and decompresses. Requests are written here, because its session layer costs
+several times the rest of an exchange, and does not tell whether a connection had been used before.
+How long a server asks to be left alone (RFC 9110, 10.2.3).
+"""
 
 import asyncio
+import re
 import ssl
+from collections import deque
 from collections.abc import Callable, Mapping
+from email.utils import parsedate_to_datetime
 from functools import cache
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakSet
 
+from aiohttp import ClientError, EofStream, StreamReader
+from aiohttp.connector import Connection
+from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDictProxy
 
+from trunkline.clock import DAY
 from trunkline.egress.dialling import Dialler, Resolver, system_resolver
-from trunkline.egress.errors import Blocked, EgressError, Refusal, TimedOut
-from trunkline.egress.framing import frame, opening_lines
-from trunkline.egress.guard import Guard
-from trunkline.egress.network import Network, Reach
-from trunkline.egress.pool import IDLE_SECONDS, Pool
-from trunkline.egress.response import Response
+from trunkline.egress.errors import Blocked, Disconnected, EgressError, Refusal, TimedOut
+from trunkline.egress.guard import Guard, Network, Reach
+from trunkline.egress.http1 import Response, frame, opening_lines
 from trunkline.egress.urls import host_and_port, origin, parse_url, resolve_link
 from trunkline.errors import Problem
+
+IDLE_SECONDS = 30
+# Servers close idle connections after two seconds or more. A request that cannot be sent twice
+# must not race with that, so it takes only a connection that was in use a moment ago.
+FRESH_SECONDS = 1
+_LONGEST_HEADER = 32 * 1024
+
+
+class Pool:
+    def __init__(self, dialler: Dialler) -> None:
+        self.dialler = dialler
+        self.host = dialler.host
+        self.used_at = monotonic()
+        self._idle: deque[tuple[Connection, float]] = deque()
+        self._retired = False
+
+    async def exchange(
+        self, request: bytes, repeatable: bool, on_sent: Callable[[], None] | None
+    ) -> Response:
+        connection = self._take(IDLE_SECONDS if repeatable else FRESH_SECONDS)
+        may_repeat = repeatable and connection is not None
+        while True:
+            connection = connection or await self.dialler.dial()
+            protocol = connection.protocol
+            try:
+                if protocol is None or protocol.transport is None or connection.closed:
+                    raise ConnectionResetError
+                protocol.set_response_params(
+                    skip_payload=request.startswith(b"HEAD "),
+                    read_until_eof=True,
+                    max_field_size=_LONGEST_HEADER,
+                )
+                if on_sent:
+                    on_sent()
+                protocol.transport.write(request)
+                head, body = await protocol.read()
+                while head.code < 200:
+                    head, body = await protocol.read()
+                return Response(head.code, head.headers, body, connection, self)
+            except (ClientError, HttpProcessingError, EofStream, OSError):
+                self.discard(connection)
+                if not may_repeat:
+                    raise Disconnected(self.host) from None
+                connection, may_repeat = None, False
+            except BaseException:
+                self.discard(connection)
+                raise
+
+    def _take(self, longest_idle: float) -> Connection | None:
+        self.used_at = now = monotonic()
+        while self._idle:
+            connection, since = self._idle.pop()
+            protocol = connection.protocol
+            # should_close also covers bytes that nobody asked for, which must answer nobody.
+            healthy = protocol is not None and protocol.is_connected() and not protocol.should_close
+            if healthy and now - since < longest_idle:
+                return connection
+            self.discard(connection)
+        return None
+
+    def release(self, connection: Connection) -> None:
+        if self._retired:
+            self.discard(connection)
+        else:
+            self._idle.append((connection, monotonic()))
+
+    def release_at_end(self, connection: Connection, body: StreamReader) -> None:
+        """Keep the connection if the rest of the body, which nobody needs, comes at once."""
+        timer = asyncio.get_running_loop().call_later(FRESH_SECONDS, self.discard, connection)
+
+        def ended() -> None:
+            timer.cancel()
+            self.release(connection)
+
+        body.on_eof(ended)
+
+    def discard(self, connection: Connection) -> None:
+        if connection.protocol is not None:
+            connection.protocol.abort()
+        connection.close()
+
+    def close_idle(self, before: float) -> None:
+        while self._idle and self._idle[0][1] <= before:
+            self.discard(self._idle.popleft()[0])
+
+    def retire(self) -> None:
+        """Let the requests in flight finish, and keep no connection."""
+        self._retired = True
+        self.close_idle(monotonic())
+
 
 if TYPE_CHECKING:
     import httpx2
@@ -128,7 +230,7 @@ class Egress:
 
     def httpx_client(self, reach: Reach) -> "httpx2.AsyncClient":
         """For libraries that want one. It fails with httpx2's errors, caused by ours."""
-        from trunkline.egress.httpx_bridge import GuardedClient
+        from trunkline.egress.httpx_clients import GuardedClient
 
         return GuardedClient(self, reach)
 
@@ -207,3 +309,18 @@ def _endless_redirects(response: Response) -> Blocked:
         f"{response.host} redirects more than {_MAX_REDIRECTS} times. Check the address.",
         Refusal.REDIRECT,
     )
+
+
+LONGEST_SECONDS = DAY
+
+
+def retry_after(headers: Mapping[str, str]) -> int | None:
+    """In seconds. A date is measured from the answer's own, so the two clocks need not agree."""
+    asked = headers.get("Retry-After", "")
+    if re.fullmatch("[0-9]{1,18}", asked):
+        return min(int(asked), LONGEST_SECONDS)
+    try:
+        wait = parsedate_to_datetime(asked) - parsedate_to_datetime(headers.get("Date", ""))
+    except (ValueError, TypeError, OverflowError):
+        return None
+    return min(max(int(wait.total_seconds()), 0), LONGEST_SECONDS)

@@ -12,9 +12,8 @@ from aiohttp.helpers import is_ip_address
 from yarl import URL
 
 from trunkline.egress.errors import EgressError, TimedOut, TlsFailed, Unreachable
-from trunkline.egress.framing import proxy_login
-from trunkline.egress.guard import Guard
-from trunkline.egress.network import Reach
+from trunkline.egress.guard import Guard, Reach
+from trunkline.egress.http1 import proxy_login
 
 # From a host name to its IP addresses; raises OSError when there are none.
 Resolver = Callable[[str], Awaitable[Sequence[str]]]

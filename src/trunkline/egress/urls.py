@@ -1,9 +1,13 @@
-"""The one URL parser, so that the host which is checked is the host which is dialled."""
+"""MERGED (rewrite this docstring)
+
+The one URL parser, so that the host which is checked is the host which is dialled.
+Some providers put the key in the address. This tells such parts from the ordinary ones.
+"""
 
 import re
 import socket
 from ipaddress import IPv6Address
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 from yarl import URL
 
@@ -90,3 +94,21 @@ def parse_internal_host(text: str) -> str:
             "10.0.0.5:80 or [fd00::5]:443."
         )
     return host_and_port(parse_url(f"http://{text}"))
+
+
+SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|sig|credential|assertion|^code$", re.I)
+# Words and versions do not look like this.
+LOOKS_RANDOM = re.compile(r"(?=.*\d.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z\d]{12})[\w=%+.~-]{20,2000}")
+
+
+def is_key(name: str, value: str) -> bool:
+    return bool(value and (SECRET_NAME.search(name) or LOOKS_RANDOM.fullmatch(value)))
+
+
+def keys_in(url: str) -> list[str]:
+    parts = urlsplit(url)
+    named = [pair.partition("=")[::2] for pair in parts.query.split("&")]
+    unnamed = [*parts.path.split("/"), *(name for name, _ in named)]
+    return [
+        value for name, value in [*named, *(("", part) for part in unnamed)] if is_key(name, value)
+    ]

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from trunkline.calls import CallerContext
 from trunkline.core import Core
-from trunkline.egress.addresses import LOOPBACK_NAMES
+from trunkline.egress.guard import LOOPBACK_NAMES
 from trunkline.protocol import Json, encode_json, sse_event
 from trunkline.protocol.bodies import BodyCutShort, BodyTooLarge, lingering, read_body
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Mapping
 from urllib.parse import urlencode, urlsplit
 
-from trunkline.egress.addresses import LOOPBACK_NAMES
+from trunkline.egress.guard import LOOPBACK_NAMES
 from trunkline.errors import Problem
 
 _STATUSES = {"invalid_client": 401, "too_many_requests": 429, "temporarily_unavailable": 503}

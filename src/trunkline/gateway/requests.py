@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from trunkline import protocol
-from trunkline.backends.mcp import OnProgress
+from trunkline.backends import OnProgress
 from trunkline.calls import CallerContext
 from trunkline.core import Core
 from trunkline.gateway.exchange import Exchange

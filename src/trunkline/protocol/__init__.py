@@ -1,41 +1,321 @@
-"""MCP wire shapes, shared by the client that calls servers and the gateway that serves clients."""
+"""MERGED (rewrite this docstring)
 
-from trunkline.protocol.downgrade import downgrade_result, downgrade_tool
-from trunkline.protocol.headers import (
-    NAMED_BY,
-    HeaderPlan,
-    decode_header_value,
-    encode_header_value,
-    header_params,
-    param_headers,
-)
-from trunkline.protocol.messages import (
-    HEADER_MISMATCH,
-    INTERNAL_ERROR,
-    INVALID_PARAMS,
-    INVALID_REQUEST,
-    LEGACY_REVISIONS,
-    MAX_NESTING,
-    META_CLIENT_CAPABILITIES,
-    META_CLIENT_INFO,
-    META_PROTOCOL_VERSION,
-    META_SERVER_INFO,
-    METHOD_NOT_FOUND,
-    MISSING_CAPABILITY,
-    MODERN,
-    PARSE_ERROR,
-    RESOURCE_NOT_FOUND,
-    UNSUPPORTED_VERSION,
-    URL_ELICITATION_REQUIRED,
-    Json,
-    RpcError,
-    TooDeep,
-    TooManyContainers,
-    decode_json,
-    encode_json,
-)
-from trunkline.protocol.repetition import repeats
+MCP wire shapes, shared by the client that calls servers and the gateway that serves clients.
+Revisions, reserved names and error codes of MCP, and its JSON.
+The parts of a request that revision 2026-07-28 repeats in HTTP headers.
+
+The SDK has these rules in `mcp.shared.inbound`, but takes over a second to import. Tests compare
+the two.
+Whether a result's text blocks already say what its structured content does.
+Results and tools restated for a client on an older revision. Inputs are never changed.
+"""
+
+import base64
+import gc
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from trunkline.errors import Problem
 from trunkline.protocol.sse import SseEvent, SseParser, sse_event
+
+Json = dict[str, Any]
+
+# Revisions are dates, so they compare as text.
+MODERN = "2026-07-28"
+LEGACY_REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")  # Newest first.
+
+META_PROTOCOL_VERSION = "io.modelcontextprotocol/protocolVersion"
+META_CLIENT_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+META_CLIENT_INFO = "io.modelcontextprotocol/clientInfo"
+META_SERVER_INFO = "io.modelcontextprotocol/serverInfo"
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
+UNSUPPORTED_VERSION = -32022
+RESOURCE_NOT_FOUND = -32002  # Legacy revisions only.
+URL_ELICITATION_REQUIRED = -32042  # 2025-11-25 only.
+
+MAX_NESTING = 128
+_HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
+_LONE_SURROGATE = re.compile(rb"%b(?!%b)|%b(?<!%b.{6})" % (_HIGH, _LOW, _LOW, _HIGH))
+# Three bytes of JSON can take seventy in memory, so its size alone is no bound.
+MAX_CONTAINERS = 2_000_000
+_SLICE = 256 * 1024
+
+encode_json = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder().decode
+
+
+class RpcError(Exception):
+    """A JSON-RPC error to answer with."""
+
+    def __init__(self, code: int, message: str, data: Any = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.data = data
+
+    def to_json(self) -> Json:
+        error = {"code": self.code, "message": self.message}
+        return error if self.data is None else error | {"data": self.data}
+
+
+class TooDeep(Problem):
+    def __init__(self) -> None:
+        super().__init__(f"The JSON is nested more than {MAX_NESTING} levels deep.")
+
+
+class TooManyContainers(Problem):
+    def __init__(self) -> None:
+        super().__init__(f"The JSON holds more than {MAX_CONTAINERS:,} objects and arrays.")
+
+
+def decode_json(data: bytes) -> Any:
+    if len(data) > MAX_CONTAINERS and _brackets(data) > MAX_CONTAINERS:
+        _check_containers(data)
+    try:
+        try:
+            value = _decode(data)
+        except msgspec.DecodeError:
+            value = _decode(_with_whole_characters(data))
+    except RecursionError:
+        raise TooDeep from None
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise Problem("The text is not valid JSON.") from None
+    # get_referents lists the members of a whole level of lists and dicts in one C call.
+    level = [value]
+    for _ in range(MAX_NESTING):
+        level = gc.get_referents(*level)
+        if not level:
+            return value
+    if any(isinstance(member, dict | list) for member in level):
+        raise TooDeep
+    return value
+
+
+def _with_whole_characters(data: bytes) -> bytes:
+    """JavaScript can cut a string in the middle of an emoji. The half becomes U+FFFD."""
+    # With escaped backslashes spelled out, every backslash that is left begins an escape.
+    return _LONE_SURROGATE.sub(rb"\\ufffd", data.replace(rb"\\", rb"\u005c"))
+
+
+def _brackets(data: bytes) -> int:
+    return data.count(b"[") + data.count(b"{")
+
+
+def _check_containers(data: bytes) -> None:
+    """Counts the brackets outside strings, a slice at a time so that counting takes no room."""
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    found = in_string = 0
+    for start in range(0, len(unescaped), _SLICE):
+        parts = unescaped[start : start + _SLICE].split(b'"')
+        found += _brackets(b"".join(parts[in_string::2]))
+        in_string = (in_string + len(parts) - 1) % 2
+        if found > MAX_CONTAINERS:
+            raise TooManyContainers
+
+
+# For each marked argument: the property names that lead to it, and its header.
+HeaderPlan = tuple[tuple[tuple[str, ...], str], ...]
+
+# The parameter that each method repeats in Mcp-Name.
+NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+
+_MARKER = "x-mcp-header"
+_OPEN, _CLOSE = "=?base64?", "?="
+_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_NAMED_SCHEMAS = {"$defs", "definitions", "dependentSchemas", "patternProperties"}
+_INNER_SCHEMAS = {
+    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema"),
+    *("items", "prefixItems", "contains", "unevaluatedItems"),
+    *("additionalProperties", "propertyNames", "unevaluatedProperties"),
+}
+
+
+def encode_header_value(value: str) -> str:
+    if value.isascii() and value.isprintable() and value == value.strip() and not _wrapped(value):
+        return value
+    return _OPEN + base64.b64encode(value.encode()).decode() + _CLOSE
+
+
+def decode_header_value(value: str | None) -> str | None:
+    """None for a missing or malformed header, which then matches nothing in the body."""
+    if value is None or not _wrapped(value):
+        return value
+    payload = value[len(_OPEN) : -len(_CLOSE)]
+    try:
+        raw = base64.b64decode(payload, validate=True)
+        return raw.decode() if base64.b64encode(raw).decode() == payload else None
+    except ValueError:
+        return None
+
+
+def _wrapped(value: str) -> bool:
+    return value.startswith(_OPEN) and value.endswith(_CLOSE, len(_OPEN))
+
+
+def header_params(input_schema: Any) -> HeaderPlan:
+    """Which arguments travel in headers too. A tool for which this raises must be hidden."""
+    plan: dict[str, tuple[tuple[str, ...], str]] = {}
+    for path, schema in _marked(input_schema, ()):
+        name = schema[_MARKER]
+        if not path:
+            raise Problem(f"The tool's schema has {_MARKER} on something that is not a property.")
+        if not isinstance(name, str) or not _TOKEN.fullmatch(name):
+            raise Problem(f"The tool's schema has an {_MARKER} that is not a valid header name.")
+        if schema.get("type") not in ("string", "integer", "boolean"):
+            raise Problem(f"The header {name} is not for a string, an integer or a boolean.")
+        if name.lower() in plan:
+            raise Problem(f"The tool's schema uses the header {name} twice.")
+        plan[name.lower()] = (path, f"Mcp-Param-{name}")
+    return tuple(plan.values())
+
+
+def _marked(
+    schema: Any, path: tuple[str, ...] | None
+) -> Iterator[tuple[tuple[str, ...] | None, Json]]:
+    """Every marked schema with its path, which is None off a pure chain of `properties`."""
+    if isinstance(schema, list):
+        for inner in schema:
+            yield from _marked(inner, None)
+    if not isinstance(schema, dict):
+        return
+    for keyword, value in schema.items():
+        if keyword == _MARKER:
+            yield path, schema
+        elif keyword == "properties" and isinstance(value, dict):
+            for name, inner in value.items():
+                yield from _marked(inner, None if path is None else (*path, name))
+        elif keyword in _NAMED_SCHEMAS and isinstance(value, dict):
+            yield from _marked(list(value.values()), None)
+        elif keyword in _INNER_SCHEMAS:
+            yield from _marked(value, None)
+
+
+def param_headers(plan: HeaderPlan, arguments: Mapping[str, Any]) -> dict[str, str]:
+    headers = {}
+    for path, header in plan:
+        value: Any = arguments
+        for name in path:
+            value = value.get(name) if isinstance(value, Mapping) else None
+        if isinstance(value, bool):
+            headers[header] = "true" if value else "false"
+        elif isinstance(value, float) and value.is_integer():  # 42.0 passes for an integer.
+            headers[header] = str(int(value))
+        elif isinstance(value, str | int | float):
+            headers[header] = encode_header_value(str(value))
+    return headers
+
+
+def repeats(blocks: list[Json], structured: Any, as_text: str) -> bool:
+    texts = [block["text"] for block in blocks if block["type"] == "text"]
+    if as_text in texts:
+        return True
+    forms = [structured]
+    if isinstance(structured, dict) and len(structured) == 1:
+        forms += structured.values()  # SDKs wrap a string or a list as {"result": ...}.
+    if any(form in texts or form == texts for form in forms):
+        return True
+    values = [_parsed(text) for text in texts]
+    return any(form in values or form == values for form in forms)
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return text
+
+
+_AUDIO_SINCE = "2025-03-26"
+_STRUCTURE_SINCE = "2025-06-18"  # Structured output and resource links.
+_MODERN_FIELDS = ("resultType", "ttlMs", "cacheScope")
+
+
+def downgrade_result(result: Json, revision: str) -> Json:
+    if revision >= MODERN:
+        return result
+    older = result.copy()
+    for field in _MODERN_FIELDS:
+        older.pop(field, None)
+    if "structuredContent" in older and (
+        revision < _STRUCTURE_SINCE or not isinstance(older["structuredContent"], dict)
+    ):
+        _restate_structure(older)
+    if revision < _STRUCTURE_SINCE:
+        if isinstance(blocks := older.get("content"), list):
+            older["content"] = [_block(block, revision) for block in blocks]
+        if isinstance(messages := older.get("messages"), list):
+            older["messages"] = [_prompt_message(message, revision) for message in messages]
+    return older
+
+
+def _restate_structure(result: Json) -> None:
+    """Move structured content into a text block, unless the text already says it."""
+    structure = result.pop("structuredContent")
+    blocks, as_text = result.get("content", []), encode_json(structure).decode()
+    if structure is not None and not repeats(blocks, structure, as_text):
+        result["content"] = [_text(as_text), *blocks]
+
+
+def _prompt_message(message: Any, revision: str) -> Any:
+    if isinstance(message, dict) and "content" in message:
+        return message | {"content": _block(message["content"], revision)}
+    return message
+
+
+def _block(block: Any, revision: str) -> Any:
+    kind = block.get("type") if isinstance(block, dict) else None
+    if kind == "resource_link":
+        parts = (block.get(field) for field in ("name", "uri", "description"))
+        return _text("\n".join(str(part) for part in parts if part))
+    if kind == "audio" and revision < _AUDIO_SINCE:
+        return _text("[Audio, which this client cannot receive.]")
+    return block
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def downgrade_tool(definition: Json, revision: str) -> Json:
+    if revision >= MODERN:
+        return definition
+    older = definition.copy()
+    output = older.get("outputSchema")
+    if (
+        revision < _STRUCTURE_SINCE
+        or not isinstance(output, dict)
+        or output.get("type") != "object"
+    ):
+        older.pop("outputSchema", None)
+    for field in ("inputSchema", "outputSchema"):
+        if isinstance(schema := older.get(field), dict):
+            older[field] = _without_boolean_properties(schema)
+    return older
+
+
+def _without_boolean_properties(schema: Json) -> Json:
+    """Legacy revisions want an object for each property; clients refuse the whole list if not."""
+    properties = schema.get("properties")
+    if not isinstance(properties, dict) or bool not in map(type, properties.values()):
+        return schema
+    spelled: dict[bool, Json] = {True: {}, False: {"not": {}}}
+    return schema | {
+        "properties": {
+            name: spelled[inner] if isinstance(inner, bool) else inner
+            for name, inner in properties.items()
+        }
+    }
+
 
 __all__ = [
     "HEADER_MISMATCH",

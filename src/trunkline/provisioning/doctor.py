@@ -19,13 +19,13 @@ from aiohttp.helpers import is_ip_address
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trunkline.backends.mcp import (
+from trunkline.backends import (
     HTTP_SSE,
+    Backend,
     Denied,
     NeedsScope,
     Target,
     Unauthorized,
-    Upstream,
     UpstreamError,
 )
 from trunkline.clock import Clock
@@ -315,7 +315,7 @@ def _availability(subject: Subject, settings: Settings) -> tuple[Status, str]:
 
 
 async def _list_anonymously(
-    report: Report, upstream: Upstream, connector: Connector
+    report: Report, upstream: Backend, connector: Connector
 ) -> ServerListing | None:
     target = _target(connector, None)
     with report.step("transport"):
@@ -334,7 +334,7 @@ async def _list_anonymously(
 
 async def _list_with_credential(
     report: Report,
-    upstream: Upstream,
+    upstream: Backend,
     subject: Subject,
     open_to_all: ServerListing | None,
     now: float,

@@ -6,7 +6,7 @@ import re
 from msgspec.structs import replace
 
 from trunkline.connectors import Auth
-from trunkline.egress.url_keys import is_key
+from trunkline.egress.urls import is_key
 
 HIDDEN = "…"
 URL = re.compile(r"(\w+://)?(?:([^/?#]*)@)?([^/?#]*)([^?#]*)(\??)(.*)", re.S)

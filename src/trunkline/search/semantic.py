@@ -47,7 +47,7 @@ def download(folder: Path, network: Network) -> None:
     os.environ["HF_HUB_DISABLE_XET"] = "1"  # that transfer would bypass the client below
     from huggingface_hub import constants, hf_hub_download, set_client_factory
 
-    from trunkline.egress.blocking import blocking_client
+    from trunkline.egress.httpx_clients import blocking_client
 
     set_client_factory(lambda: blocking_client(network, constants.ENDPOINT))
     for name in missing:

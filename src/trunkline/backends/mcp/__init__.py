@@ -1,43 +1,380 @@
-"""Speaking MCP to a remote server, in every revision."""
+"""MERGED (rewrite this docstring)
 
-from trunkline.backends.mcp.call import Confirmation, Delivery, OnProgress
-from trunkline.backends.mcp.client import Upstream
-from trunkline.backends.mcp.errors import (
-    Denied,
-    Interrupted,
-    NeedsScope,
-    NetworkFailed,
-    Nonsense,
-    RateLimited,
-    Rejected,
-    ServerFailed,
-    ServerRefused,
-    TimedOut,
-    TooLarge,
-    Unauthorized,
-    UpstreamError,
+Requests to servers: timed, and repeated only where that is safe.
+The open sessions: one per connector, address and person, bounded in number and idle time.
+Starting a session: in the dialect that is remembered, or in whichever the server speaks.
+A list that a server sends in pages, joined within the limits on its length and size.
+"""
+
+import asyncio
+import builtins
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from time import monotonic
+from weakref import WeakValueDictionary
+
+from trunkline.backends import errors
+from trunkline.backends.errors import Nonsense, ServerRefused, TooLarge
+from trunkline.backends.interface import (
+    HTTP_SSE,
+    Call,
+    Confirmation,
+    Delivery,
+    OnProgress,
+    OnQuestion,
+    ServerDescription,
+    Target,
+    of_type,
 )
-from trunkline.backends.mcp.target import HTTP_SSE, ServerDescription, Target
+from trunkline.backends.mcp.replies import suggests_another_dialect
+from trunkline.backends.mcp.session import Background, HttpSseSession, Session, StreamableSession
+from trunkline.egress import MAX_ANSWER_BYTES, Disconnected, Egress, EgressError, Reach
+from trunkline.protocol import MODERN, UNSUPPORTED_VERSION, Json, encode_json
+from trunkline.wording import counted
 
-__all__ = [
-    "HTTP_SSE",
-    "Confirmation",
-    "Delivery",
-    "Denied",
-    "Interrupted",
-    "NeedsScope",
-    "NetworkFailed",
-    "Nonsense",
-    "OnProgress",
-    "RateLimited",
-    "Rejected",
-    "ServerDescription",
-    "ServerFailed",
-    "ServerRefused",
-    "Target",
-    "TimedOut",
-    "TooLarge",
-    "Unauthorized",
-    "Upstream",
-    "UpstreamError",
-]
+_PROBE_SECONDS = 10
+_NOT_THIS_DIALECT = (errors.Misunderstood, errors.ServerRefused, errors.Nonsense)
+# Legacy servers meet a method that they do not know in all of these ways, silence included.
+_NOT_MODERN = (errors.Rejected, errors.ServerFailed, errors.Interrupted, Disconnected, TimeoutError)
+_NOT_HTTP_SSE = (errors.Misunderstood, errors.ServerRefused, errors.ServerFailed, TimeoutError)
+
+Started = tuple[Session, ServerDescription]
+
+
+class Starter:
+    def __init__(self, egress: Egress, background: Background) -> None:
+        self._egress = egress
+        self._background = background
+
+    async def start(self, target: Target, dialect: str | None) -> Session:
+        if dialect == MODERN:
+            return self._modern(target)
+        if dialect:
+            kind = HttpSseSession if dialect == HTTP_SSE else StreamableSession
+            with suppress(*_NOT_THIS_DIALECT):
+                return (await self._handshake(kind, target))[0]
+        return (await self.detect(target))[0]
+
+    async def detect(self, target: Target) -> Started:
+        if started := await self._probe(target):
+            return started
+        try:
+            return await self._handshake(StreamableSession, target)
+        except _NOT_THIS_DIALECT as refusal:
+            if _offers_modern(refusal):  # It was only waking up, or failed for a moment.
+                session = self._modern(target)
+                if description := await session.discover(target):
+                    return session, description
+            # One that has read the handshake and refused it may open a stream, and stay silent.
+            likely = isinstance(refusal, errors.Misunderstood)
+            with suppress(*_NOT_HTTP_SSE):
+                async with asyncio.timeout(None if likely else _patience(target)):
+                    return await self._handshake(HttpSseSession, target)
+            raise
+
+    def _modern(self, target: Target) -> StreamableSession:
+        session = StreamableSession(self._egress, self._background, target)
+        session.speak_modern()
+        return session
+
+    async def _probe(self, target: Target, *, again: bool = True) -> Started | None:
+        session = self._modern(target)
+        try:
+            async with asyncio.timeout(_patience(target)):
+                description = await session.discover(target)
+        except (errors.Unauthorized, errors.NeedsScope, errors.RateLimited):
+            raise
+        except errors.ServerRefused as refusal:
+            # The specification has clients retry with a version that the refusal offers.
+            retry = again and _offers_modern(refusal)
+            return await self._probe(target, again=False) if retry else None
+        except (errors.Nonsense, *_NOT_MODERN):
+            return None
+        return (session, description) if description else None
+
+    async def _handshake(
+        self, kind: type[StreamableSession | HttpSseSession], target: Target
+    ) -> Started:
+        session = kind(self._egress, self._background, target)
+        try:
+            if isinstance(session, HttpSseSession):
+                await session.connect(target)
+            return session, await session.initialize(target)
+        except BaseException:
+            session.end()
+            raise
+
+
+def _patience(target: Target) -> float:
+    """The seconds for a guess, which must leave time for what follows it."""
+    return min(_PROBE_SECONDS, target.timeout / 2)
+
+
+def _offers_modern(error: errors.UpstreamError) -> bool:
+    return (
+        isinstance(error, errors.ServerRefused)
+        and error.code == UNSUPPORTED_VERSION
+        and MODERN in of_type(list, of_type(dict, error.data).get("supported"))
+    )
+
+
+REST_SECONDS = 30
+
+Key = tuple[str, str, str, Reach]
+
+
+class Sessions:
+    def __init__(self, starter: Starter, limit: int, idle_seconds: float) -> None:
+        self._starter = starter
+        self._limit = limit
+        self._idle_seconds = idle_seconds
+        self._open: OrderedDict[Key, Session] = OrderedDict()  # Least recently used first.
+        self._starting: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()
+        self._dialects: dict[str, tuple[str, str]] = {}  # By connector: its URL and dialect.
+        self.never_elicit: set[str] = set()  # connectors whose servers cannot ask in mid-stream
+        self._sweeper: asyncio.TimerHandle | None = None
+
+    def warm(self, target: Target) -> Session | None:
+        key = _key(target)
+        session = self._open.get(key)
+        if session is None or not session.alive:
+            return None
+        self._open.move_to_end(key)
+        return session
+
+    async def start(self, target: Target) -> Session:
+        """Calls that arrive together share one handshake."""
+        async with self._starting.setdefault(_key(target), asyncio.Lock()):
+            if session := self.warm(target):
+                return session
+            url, dialect = self._dialects.get(target.connector_id, ("", ""))
+            known = dialect if url == target.url else target.dialect
+            return self._keep(target, await self._starter.start(target, known))
+
+    async def detect(self, target: Target) -> tuple[Session, ServerDescription]:
+        """Ask afresh. A session that is open in the same dialect stays, with what it holds."""
+        fresh, description = await self._starter.detect(target)
+        current = self.warm(target)
+        if current and current.dialect == fresh.dialect:
+            fresh.end()
+            return current, description
+        return self._keep(target, fresh), description
+
+    def _keep(self, target: Target, session: Session) -> Session:
+        key = _key(target)
+        if replaced := self._open.pop(key, None):
+            replaced.end()
+        self._open[key] = session
+        spoken = (target.url, session.dialect)
+        if session.may_elicit:
+            self.never_elicit.discard(target.connector_id)
+        elif self._dialects.get(target.connector_id) != spoken:
+            self.never_elicit.add(target.connector_id)
+        self._dialects[target.connector_id] = spoken
+        if len(self._open) > self._limit:
+            self._open.popitem(last=False)[1].end()
+        self._sweep_later()
+        return session
+
+    def forget(self, connector_id: str, session_key: str | None) -> None:
+        for key in list(self._open):
+            if key[0] == connector_id and session_key in (None, key[1]):
+                self._open.pop(key).end()
+        if session_key is None:
+            self._dialects.pop(connector_id, None)
+            self.never_elicit.discard(connector_id)
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1].end()
+        if self._sweeper:
+            self._sweeper.cancel()
+            self._sweeper = None
+
+    def _sweep_later(self) -> None:
+        if self._open and self._sweeper is None:
+            delay = min(REST_SECONDS, self._idle_seconds)
+            self._sweeper = asyncio.get_running_loop().call_later(delay, self._sweep)
+
+    def _sweep(self) -> None:
+        self._sweeper = None
+        now = monotonic()
+        for key, session in list(self._open.items()):
+            idle = 0 if session.calls else now - session.used_at
+            if idle >= self._idle_seconds or not session.alive:
+                self._open.pop(key).end()
+            elif idle >= REST_SECONDS:
+                session.rest()
+        self._sweep_later()
+
+
+def _key(target: Target) -> Key:
+    return (target.connector_id, target.session_key, target.url, target.reach)
+
+
+async def joined_pages(ask: Callable[[Json], Awaitable[Json]], key: str, limit: int) -> list[Json]:
+    """An empty cursor is valid, and so it is followed.
+
+    Some servers mean "no more" by it. They show that by refusing it, or by starting over.
+    """
+    items: list[Json] = []
+    seen: set[int] = set()
+    cursor = None
+    size = 0
+    while True:
+        try:
+            page = await ask({} if cursor is None else {"cursor": cursor})
+        except ServerRefused:
+            if cursor == "":
+                return items
+            raise
+        found = _items_of(page, key)
+        content = encode_json([found, page.get("nextCursor")])
+        again = hash(content) in seen
+        if cursor == "" and (again or (found and found[0] in items)):
+            return items
+        if again:
+            raise Nonsense(f"sent a list of {key} whose pages never end")
+        seen.add(hash(content))
+        items += found
+        size += len(content)
+        if len(items) > limit or len(seen) > limit + 1 or size > MAX_ANSWER_BYTES:
+            raise TooLarge(
+                f"The server lists more than {limit:,} {key}, or more than "
+                f"{MAX_ANSWER_BYTES >> 20} MB of them. Use an address that offers fewer."
+            )
+        if (cursor := page.get("nextCursor")) is None:
+            return items
+
+
+def _items_of(page: Json, key: str) -> list[Json]:
+    found = page.get(key)
+    if found is None and key in page:
+        return []  # How Go writes an empty list.
+    if not isinstance(found, list) or not all(isinstance(item, dict) for item in found):
+        raise Nonsense(f"sent no list of {key}")
+    return found
+
+
+class Backend:
+    def __init__(
+        self,
+        egress: Egress,
+        *,
+        max_sessions: int = 5000,
+        idle_seconds: float = 600,
+    ) -> None:
+        self._background = Background()
+        self._sessions = Sessions(Starter(egress, self._background), max_sessions, idle_seconds)
+
+    def may_elicit(self, connector_id: str) -> bool:
+        """Tell whether this connector's server could ask a question in mid-stream."""
+        return connector_id not in self._sessions.never_elicit
+
+    async def describe(self, target: Target) -> ServerDescription:
+        try:
+            async with asyncio.timeout(target.timeout):
+                return (await self._sessions.detect(target))[1]
+        except (errors.UpstreamError, EgressError, TimeoutError) as error:
+            raise _explained(error, target, sent=False) from None
+
+    async def request(
+        self,
+        target: Target,
+        method: str,
+        params: Json,
+        *,
+        repeatable: bool,
+        headers: Mapping[str, str] | None = None,
+        on_progress: OnProgress | None = None,
+        on_question: OnQuestion | None = None,
+        delivery: Delivery | None = None,
+        time_spent: float = 0,
+        confirm: Confirmation | None = None,
+    ) -> Json:
+        """Send one request, and return the server's whole result.
+
+        `time_spent` is taken off the time limit. `on_question` must end by itself, because the
+        clock is paused while it runs.
+        """
+        delivery = delivery or Delivery()
+        call = Call(target, method, params, repeatable, headers, on_progress, on_question, delivery)
+        try:
+            async with asyncio.timeout(target.timeout - time_spent) as call.clock:
+                result = await self._send(call, confirm)
+        except (errors.UpstreamError, EgressError, TimeoutError) as error:
+            explained = _explained(error, target, sent=delivery.sent, repeatable=repeatable)
+            delivery.sent = explained.may_have_run
+            raise explained from None
+        finally:
+            call.clock = None
+        delivery.sent, delivery.answered = False, True
+        return result
+
+    async def _send(self, call: Call, confirm: Confirmation | None) -> Json:
+        target, sessions = call.target, self._sessions
+        session = sessions.warm(target) or await sessions.start(target)
+        if confirm and monotonic() > confirm.due:
+            await confirm.check()
+        try:
+            return await session.request(call)
+        except errors.SessionLost:
+            call.delivery.sent = False
+            session.end()
+            successor = await sessions.start(target)
+        except errors.UpstreamError as error:
+            if not suggests_another_dialect(error):
+                raise
+            call.delivery.sent = False
+            successor, _ = await sessions.detect(target)
+            if successor.dialect == session.dialect:
+                raise
+        finally:
+            if session.may_elicit:
+                sessions.never_elicit.discard(target.connector_id)
+        if confirm and monotonic() > confirm.due:
+            await confirm.check()
+        return await successor.request(call)
+
+    async def list(
+        self, target: Target, method: str, key: str, *, limit: int = 5000
+    ) -> builtins.list[Json]:
+        """Every page of a list, all within one call's time and one answer's size."""
+        try:
+            async with asyncio.timeout(target.timeout):
+                return await joined_pages(
+                    partial(self.request, target, method, repeatable=True), key, limit
+                )
+        except TimeoutError as error:
+            raise _explained(error, target, sent=True) from None
+
+    async def forget(self, connector_id: str, session_key: str | None = None) -> None:
+        """End a connector's sessions, or one person's. The server is told in the background."""
+        self._sessions.forget(connector_id, session_key)
+
+    async def close(self) -> None:
+        self._sessions.close()
+        await self._background.close()
+
+
+def _explained(
+    error: Exception, target: Target, *, sent: bool, repeatable: bool = True
+) -> errors.UpstreamError:
+    if isinstance(error, EgressError):
+        error = errors.NetworkFailed(error)
+    elif not isinstance(error, errors.UpstreamError):
+        limit = counted(target.timeout, "second")
+        error = errors.TimedOut(
+            f"The server did not answer within {limit}. "
+            "If it needs longer, an admin can raise the connector's time limit."
+            if sent
+            else f"The server was too slow or too busy to take the request within {limit}. "
+            "Try again later."
+        )
+    if not sent:  # It was the handshake that failed.
+        error.may_have_run = False
+    if error.may_have_run and not repeatable and not isinstance(error, errors.TimedOut):
+        error.drop_advice()
+    return error

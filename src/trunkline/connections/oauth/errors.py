@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from trunkline.backends.mcp import ServerRefused, Unauthorized, UpstreamError
+from trunkline.backends import ServerRefused, Unauthorized, UpstreamError
 from trunkline.connectors import Connector
 
 Who = Literal["admin", "person", "provider_admin"]

@@ -42,7 +42,8 @@ from trunkline.connections.oauth.errors import (
 )
 from trunkline.connections.oauth.transport import EgressTransport, TokenTransport, json_object
 from trunkline.connectors.catalog import OAuthFacts
-from trunkline.egress import Blocked, Egress, origin, retry_after
+from trunkline.egress import Blocked, Egress, origin
+from trunkline.egress import client as retry_after
 
 
 def sdk_metadata(client: Client) -> AuthorizationServerMetadata:

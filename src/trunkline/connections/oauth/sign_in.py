@@ -15,7 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import select
 
-from trunkline.backends.mcp import NeedsScope, UpstreamError
+from trunkline.backends import NeedsScope, UpstreamError
 from trunkline.connections import connections
 from trunkline.connections.connections import Connection, Slot, slot_for
 from trunkline.connections.linking import Linker

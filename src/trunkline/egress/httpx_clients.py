@@ -1,6 +1,13 @@
-"""An httpx2 client whose every request goes through the guard."""
+"""MERGED (rewrite this docstring)
+
+An httpx2 client whose every request goes through the guard.
+A blocking httpx2 client under the network settings, for a library that downloads in a thread.
+
+It dials by itself, so each request and redirect is judged first, as behind a proxy.
+"""
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,8 +16,9 @@ import httpx2
 
 from trunkline.egress.client import Egress
 from trunkline.egress.errors import EgressError
-from trunkline.egress.network import Reach
-from trunkline.egress.response import Response
+from trunkline.egress.guard import Guard, Network, Reach
+from trunkline.egress.http1 import Response
+from trunkline.egress.urls import origin, parse_url
 
 # The body arrives decompressed, and a cookie would pass from one person's request to the next.
 _WITHHELD = (b"content-encoding", b"content-length", b"transfer-encoding", b"set-cookie")
@@ -79,3 +87,26 @@ def _as_httpx_errors(request: httpx2.Request) -> Iterator[None]:
     except EgressError as error:
         kind = httpx2.ReadError if error.sent else httpx2.ConnectError
         raise kind(error.message, request=request) from error
+
+
+def blocking_client(network: Network, site: str) -> httpx2.Client:
+    """`site` is the operator's choice and needs no listing. Where it redirects to does."""
+    listed, proxy, trusted = network.listed(), network.proxy_url(), network.tls_context()
+
+    def judge(request: httpx2.Request) -> None:
+        url = parse_url(str(request.url))
+        guard = Guard(url, Reach.ANY if origin(str(url)) == origin(site) else Reach.LISTED, listed)
+        guard.check_scheme()
+        for *_, address in socket.getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM):
+            guard.check_address(str(address[0]))
+
+    through = None
+    if proxy:
+        through = httpx2.Proxy(str(proxy), ssl_context=trusted if proxy.scheme == "https" else None)
+    return httpx2.Client(
+        proxy=through,
+        verify=trusted,
+        follow_redirects=True,
+        event_hooks={"request": [judge]},
+        trust_env=False,
+    )
