@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-How an app keeps its people, groups, workspaces and grants in step, by its own ids.
-What a host product's back end does with its key. Keep the key away from a model's code.
-"""
+"""The client for a host product's back end. Keep its key away from code that a model drives."""
 
 from collections.abc import Collection, Mapping
 from typing import Generic, Literal, TypedDict, TypeVar, Unpack
@@ -36,13 +32,19 @@ from trunkline.client.transport import (
     send,
 )
 
+PersonClientT = TypeVar("PersonClientT", bound=PersonClient | AsyncPersonClient)
+CONFIRM_SECONDS = 130.0  # confirming reads the account's tools
+
 
 def person_path(person: str) -> str:
     return f"/app/people/{segment(person)}"
 
 
 class DirectoryOperations:
-    """In each `put`, what is left out is kept, and a collection is replaced whole."""
+    """Keeps an app's people, groups, workspaces and grants in step, by its own ids.
+
+    Each `put` keeps what is left out, and replaces a collection whole.
+    """
 
     @operation
     def put_person(
@@ -55,7 +57,7 @@ class DirectoryOperations:
         workspaces: Mapping[str, Seat] | None = None,
         time_zone: str | None = None,
     ) -> Steps[Person]:
-        """Adds a person or brings them up to date. `active=False` stops their tokens at once."""
+        """Add a person or bring them up to date. `active=False` stops their tokens at once."""
         body = {"name": name, "active": active, "groups": groups, "workspaces": workspaces}
         return send(Person, "PUT", person_path(person), body | {"time_zone": time_zone})
 
@@ -65,7 +67,7 @@ class DirectoryOperations:
 
     @operation
     def delete_person(self, person: str) -> Steps[None]:
-        """Ends their connections and erases their data."""
+        """End their connections and erase their data."""
         return delete(person_path(person))
 
     @operation
@@ -100,7 +102,7 @@ class DirectoryOperations:
 
     @operation
     def connectors(self) -> Steps[list[Connector]]:
-        """Those that an admin lets this app grant."""
+        """List the connectors that an admin lets this app grant."""
         return every(Connector, "/app/connectors")
 
     @operation
@@ -117,14 +119,9 @@ class DirectoryOperations:
         groups: Collection[str] = (),
         workspaces: Collection[str] = (),
     ) -> Steps[Access]:
-        """Grants a connector to exactly these, of this app's own people."""
+        """Grant a connector to exactly these, of this app's own people."""
         body = {"everyone": everyone, "people": people, "groups": groups, "workspaces": workspaces}
         return send(Access, "PUT", f"/app/connectors/{segment(connector)}/access", body)
-
-
-PersonClientT = TypeVar("PersonClientT", bound=PersonClient | AsyncPersonClient)
-
-CONFIRM_SECONDS = 130.0  # confirming reads the account's tools
 
 
 class TokenTerms(TypedDict, total=False):
@@ -145,43 +142,46 @@ class AppOperations(DirectoryOperations, Transport, Generic[PersonClientT]):
 
     @operation
     def token(self, person: str, conversation: str, **terms: Unpack[TokenTerms]) -> Steps[Token]:
-        """A token for one person's assistant in one conversation, by default for 15 minutes."""
+        """Create a token for one person and conversation, by default for 15 minutes."""
         return _mint(person, conversation, terms)
 
     @operation
     def client_for(
         self, person: str, conversation: str, **terms: Unpack[TokenTerms]
     ) -> Steps[PersonClientT]:
-        """A client on a new `token`. It shares this one's connections, and needs no closing."""
+        """Return a client on a new `token`. It shares this one's pool, and needs no closing."""
         minted = yield from _mint(person, conversation, terms)
         return self._person_client(self.url, minted.token, http=self._http)
 
     @operation
     def write_check(self, person: str, conversation: str) -> Steps[WriteCheck]:
-        """Whether to ask, even in an auto mode, before the assistant writes in your product."""
+        """Check whether to ask, even in an auto mode, before a write in your product."""
         return send(WriteCheck, "GET", f"{_conversation_path(person, conversation)}/write-check")
 
     @operation
     def forget(self, person: str, conversation: str) -> Steps[None]:
-        """Ends a conversation's tokens and private-content marks, once you have deleted it."""
+        """End a conversation's tokens and private-content marks, once you have deleted it."""
         return delete(_conversation_path(person, conversation))
 
     @operation
     def services(self, person: str) -> Steps[list[Service]]:
-        """The connectors that a person is granted, with their accounts."""
+        """List the connectors that a person is granted, with their accounts."""
         return every(Service, f"{person_path(person)}/connectors")
 
     @operation
     def connect_link(
         self, person: str, connector: str, return_url: str, *, state: str = "", label: str = ""
     ) -> Steps[ConnectLink]:
-        """The browser comes back to `return_url` with `state`, and with `code` or `error`."""
+        """Create the link at which a person connects an account.
+
+        The browser comes back to `return_url` with `state`, and with `code` or `error`.
+        """
         body = {"connector": connector, "return_url": return_url, "state": state, "label": label}
         return send(ConnectLink, "POST", f"{person_path(person)}/connect-links", body)
 
     @operation
     def confirm(self, person: str, code: str) -> Steps[Account | ConnectLink]:
-        """Activates the connection. Take `person` from your own session, never from the address.
+        """Activate the connection. Take `person` from your own session, never from the address.
 
         A link means that the server wants more permissions: send the browser there.
         """
@@ -193,12 +193,12 @@ class AppOperations(DirectoryOperations, Transport, Generic[PersonClientT]):
 
     @operation
     def disconnect(self, person: str, account: str) -> Steps[None]:
-        """`account` is the `id` of one of the person's accounts."""
+        """Disconnect one of the person's accounts, given by its `id`."""
         return delete(f"{person_path(person)}/connections/{segment(account)}")
 
     @operation
     def cards(self, person: str) -> Steps[list[Card]]:
-        """The approvals and questions that wait for a person, newest first."""
+        """List the approvals and elicitations that wait for a person, newest first."""
         return every(Card, f"{person_path(person)}/approvals")
 
     @operation
@@ -207,28 +207,28 @@ class AppOperations(DirectoryOperations, Transport, Generic[PersonClientT]):
 
     @operation
     def approve(self, person: str, approval: str) -> Steps[Card]:
-        """Reports that `person`, whose card it must be, approved."""
+        """Report that `person`, whose card it must be, approved."""
         return _decide(approval, "approve", person=person)
 
     @operation
     def deny(self, person: str, approval: str) -> Steps[Card]:
-        """Reports that they denied the call, or declined to answer."""
+        """Report that they denied the call, or declined to answer."""
         return _decide(approval, "deny", person=person)
 
     @operation
     def answer(self, person: str, approval: str, responses: Mapping[str, Json]) -> Steps[Card]:
-        """Reports their answers: an MCP elicitation result for each of the card's questions."""
+        """Report their answers: an MCP elicitation result for each of the card's questions."""
         return _decide(approval, "answer", person=person, responses=responses)
 
 
 class AppClient(AppOperations[PersonClient], Blocking):
-    """Its `token` is the app's key. The defaults are TRUNKLINE_URL and TRUNKLINE_APP_KEY."""
+    """The blocking client. `url` and `token` default to TRUNKLINE_URL and TRUNKLINE_APP_KEY."""
 
     _person_client = PersonClient
 
 
 class AsyncAppClient(AppOperations[AsyncPersonClient], Awaiting):
-    """As `AppClient`, with every operation awaited."""
+    """The same as `AppClient`, with every operation awaited."""
 
     _person_client = AsyncPersonClient
 

@@ -1,10 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-`%%prompt` cells for Jupyter.
-The `%%prompt` cell: a question that Trunkline's assistant answers as the notebook's person.
-Fills a prompt's `{variables}` from the kernel, without running any of the prompt as code.
-A reply as a cell's output: its tool calls, the answer, and what the person must do.
-"""
+"""The `%%prompt` cell for Jupyter: fill in its variables, ask the assistant, show the reply."""
 
 import getpass
 import json
@@ -42,102 +36,17 @@ _PLACEHOLDER = re.compile(
     rf"|\{{ *(?P<path>{_PATH})(?:(?P<code>{_CODE})| *)\}}"
 )
 _WHOLE = ("to_csv", "write_csv", "tolist", "to_list")  # pandas, Polars, NumPy, a Polars column
-
-
-def fill_variables(prompt: str, names: Mapping[str, Any]) -> str:
-    """`{{name}}` gives `{name}`. Other braces, such as JSON's, stay as they are."""
-
-    def fill(found: re.Match[str]) -> str:
-        if found["escaped"]:
-            return found["escaped"]
-        if not found["code"]:
-            return _in_full(_value(found["path"], names))
-        if names.keys().isdisjoint(re.findall(_NAME, found[0])):
-            return found[0]
-        raise UsageError(
-            f"{found[0]} is code, and a prompt takes only names and attributes. "
-            "Put its value in a variable first, or double the braces to send it as text."
-        )
-
-    return _PLACEHOLDER.sub(fill, prompt)
-
-
-def _value(path: str, names: Mapping[str, Any]) -> Any:
-    name, *attributes = path.split(".")
-    if name not in names:
-        raise UsageError(
-            f"There is no variable named {name}. Run the cell that sets it, "
-            f"or write {{{{{path}}}}} to send the braces as text."
-        )
-    try:
-        return reduce(getattr, attributes, names[name])
-    except AttributeError as missing:
-        raise UsageError(f"{{{path}}} cannot be filled in: {missing}.") from None
-
-
-def _in_full(value: Any) -> str:
-    """`str` leaves out the middle of a long table or array, which would mislead a model."""
-    method = next((name for name in _WHOLE if hasattr(type(value), name)), None)
-    return str(getattr(value, method)() if method else value)
-
-
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # Jupyter would typeset the text between two prices as a formula, and a formula can hold a link.
 _NO_FORMULAS = "tex2jax_ignore mathjax_ignore"
 
 
-def mime_bundle(reply: Reply) -> dict[str, str]:
-    """The Markdown comes as the server's safe HTML: Jupyter's own renderer loads any image."""
-    links = list(filter(None, map(_link, reply.needs)))
-    html = [
-        *map(_call_html, reply.calls),
-        reply.html,
-        *(
-            f'<p><a href="{escape(url)}" target="_blank" rel="noopener"><b>{escape(label)}</b></a>'
-            ", then run this cell again.</p>"
-            for label, url in links
-        ),
-    ]
-    plain = [
-        *(f"[{_summary(call)}]" for call in reply.calls),
-        reply.text,
-        *(f"{label}: {url}" for label, url in links),
-    ]
-    return {
-        "text/html": f'<div class="{_NO_FORMULAS}">{"".join(html)}</div>',
-        "text/plain": _CONTROLS.sub("", "\n".join(plain)),
-    }
-
-
-def _summary(call: CallMade) -> str:
-    what = " › ".join(filter(None, [call.connector_name, call.title]))
-    match call.outcome:
-        case Answer(is_error=True):
-            return f"{what}: the tool reported an error"
-        case NoAnswer(message=message):
-            return f"{what}: {message}"
-    return f"{what}, {call.seconds:.1f} s"
-
-
-def _call_html(call: CallMade) -> str:
-    arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
-    return (
-        f'<details style="opacity:.75"><summary>{escape(_summary(call))}</summary>'
-        f"<pre>{escape(arguments)}</pre></details>"
-    )
-
-
-def _link(need: Outcome) -> tuple[str, str] | None:
-    match need:
-        case NeedsConnection(url=str(url)):
-            return f"Connect {need.connector_name}", url
-        case Waiting(url=str(url)):
-            return "Answer in Trunkline", url
-    return None
-
-
 class PromptCells:
-    """Failures leave as a UsageError, which has no traceback: a verbose one shows variables."""
+    """Runs `%%prompt` cells.
+
+    Every failure is raised as a `UsageError`, which has no traceback: a verbose traceback would
+    show variables, and the token among them.
+    """
 
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
@@ -190,3 +99,96 @@ class PromptCells:
         except (StdinNotImplementedError, EOFError):
             raise TrunklineError(f"Set {variable} before you start Jupyter.") from None
         return self._typed[variable]
+
+
+def fill_variables(prompt: str, names: Mapping[str, Any]) -> str:
+    """Fill `{name}` and `{name.attribute}` from the kernel, without running any code.
+
+    `{{name}}` gives `{name}`. Other braces, such as JSON's, stay as they are.
+    """
+
+    def fill(found: re.Match[str]) -> str:
+        if found["escaped"]:
+            return found["escaped"]
+        if not found["code"]:
+            return _in_full(_value(found["path"], names))
+        if names.keys().isdisjoint(re.findall(_NAME, found[0])):
+            return found[0]
+        raise UsageError(
+            f"{found[0]} is code, and a prompt takes only names and attributes. "
+            "Put its value in a variable first, or double the braces to send it as text."
+        )
+
+    return _PLACEHOLDER.sub(fill, prompt)
+
+
+def _value(path: str, names: Mapping[str, Any]) -> Any:
+    name, *attributes = path.split(".")
+    if name not in names:
+        raise UsageError(
+            f"There is no variable named {name}. Run the cell that sets it, "
+            f"or write {{{{{path}}}}} to send the braces as text."
+        )
+    try:
+        return reduce(getattr, attributes, names[name])
+    except AttributeError as missing:
+        raise UsageError(f"{{{path}}} cannot be filled in: {missing}.") from None
+
+
+def _in_full(value: Any) -> str:
+    """Return a value as text, whole. `str` drops the middle of a long table or array."""
+    method = next((name for name in _WHOLE if hasattr(type(value), name)), None)
+    return str(getattr(value, method)() if method else value)
+
+
+def mime_bundle(reply: Reply) -> dict[str, str]:
+    """Render a reply as a cell's output: its calls, its answer, and any links to follow.
+
+    The answer is the server's safe HTML, because Jupyter's Markdown renderer loads any image.
+    """
+    links = list(filter(None, map(_link, reply.needs)))
+    html = [
+        *map(_call_html, reply.calls),
+        reply.html,
+        *(
+            f'<p><a href="{escape(url)}" target="_blank" rel="noopener"><b>{escape(label)}</b></a>'
+            ", then run this cell again.</p>"
+            for label, url in links
+        ),
+    ]
+    plain = [
+        *(f"[{_summary(call)}]" for call in reply.calls),
+        reply.text,
+        *(f"{label}: {url}" for label, url in links),
+    ]
+    return {
+        "text/html": f'<div class="{_NO_FORMULAS}">{"".join(html)}</div>',
+        "text/plain": _CONTROLS.sub("", "\n".join(plain)),
+    }
+
+
+def _summary(call: CallMade) -> str:
+    what = " › ".join(filter(None, [call.connector_name, call.title]))
+    match call.outcome:
+        case Answer(is_error=True):
+            return f"{what}: the tool reported an error"
+        case NoAnswer(message=message):
+            return f"{what}: {message}"
+    return f"{what}, {call.seconds:.1f} s"
+
+
+def _call_html(call: CallMade) -> str:
+    arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
+    return (
+        f'<details style="opacity:.75"><summary>{escape(_summary(call))}</summary>'
+        f"<pre>{escape(arguments)}</pre></details>"
+    )
+
+
+def _link(need: Outcome) -> tuple[str, str] | None:
+    match need:
+        case NeedsConnection(url=str(url)):
+            return f"Connect {need.connector_name}", url
+        case Waiting(url=str(url)):
+            return "Answer in Trunkline", url
+    return None

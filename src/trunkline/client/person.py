@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-A model's tool call in OpenAI's or Anthropic's format, and the message that answers it.
-What an assistant does with one person's token. It can ask for approval, and never give it.
-"""
+"""The client for an assistant, on one person's token. It can ask for approval, never give it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar, cast
@@ -32,6 +28,11 @@ from trunkline.client.transport import (
     send,
 )
 
+T = TypeVar("T")
+Format = Literal["mcp", "openai", "anthropic"]
+RESUME_SECONDS = 50.0
+_NOT_AN_OBJECT = "The arguments are not a JSON object. Call the tool again, with valid JSON."
+
 
 class SdkObject(Protocol):
     def model_dump(self) -> Json: ...
@@ -48,6 +49,7 @@ class ParsedToolCall(NamedTuple):
 
 
 def parse_tool_call(tool_call: ModelToolCall) -> ParsedToolCall:
+    """Read a model's tool call in OpenAI's or Anthropic's format."""
     match tool_call if isinstance(tool_call, Mapping) else tool_call.model_dump():
         case {"id": str(id), "function": {"name": str(name)} as function}:
             return ParsedToolCall("openai", id, name, _as_object(function.get("arguments")))
@@ -57,7 +59,7 @@ def parse_tool_call(tool_call: ModelToolCall) -> ParsedToolCall:
 
 
 def tool_message(tool_call: ModelToolCall, outcome: Outcome) -> Any:
-    """OpenAI's `tool` message, or Anthropic's `tool_result` block, to give the model next."""
+    """Build the reply to a tool call: OpenAI's `tool` message or Anthropic's `tool_result`."""
     call = parse_tool_call(tool_call)
     if call.format == "openai":
         return {"role": "tool", "tool_call_id": call.id, "content": outcome.text}
@@ -79,13 +81,6 @@ def _as_object(arguments: Any) -> Json | None:
         return None
 
 
-T = TypeVar("T")
-Format = Literal["mcp", "openai", "anthropic"]
-
-RESUME_SECONDS = 50.0
-_NOT_AN_OBJECT = "The arguments are not a JSON object. Call the tool again, with valid JSON."
-
-
 class _Tools(Struct, Generic[T]):
     tools: list[T]
 
@@ -101,17 +96,17 @@ class PersonOperations(Transport):
     def tools(
         self, format: Format = "mcp", *, message: str = "", mentions: Sequence[str] = ()
     ) -> Steps[list[Any]]:
-        """The definitions to give a model, as that API takes them.
+        """Return the tool definitions to give a model, in that API's format.
 
-        With many tools it gets a search, and directly only those of the connectors that are in
-        `mentions`, or that `message` names as `@gmail`.
+        With many tools the model gets a search tool, and directly only the tools of the connectors
+        that are in `mentions`, or that `message` names as `@gmail`.
         """
         body = {"format": format, "message": message, "mentions": mentions}
         return (yield from send(_Tools[Json], "POST", "/tools", body)).tools
 
     @operation
     def search(self, query: str, limit: int = 5) -> Steps[list[FoundTool]]:
-        """The tools that fit best, among those that this token may use."""
+        """Find the tools that fit best, among those that this token may use."""
         body = {"query": query, "limit": limit}
         return (yield from send(_Tools[FoundTool], "POST", "/tools/search", body)).tools
 
@@ -124,7 +119,7 @@ class PersonOperations(Transport):
         approval: str | None = None,
         format: Format = "mcp",
     ) -> Steps[Outcome]:
-        """Calls a tool. With `approval`, it runs only if that approval is for exactly this call.
+        """Call a tool. With `approval`, it runs only if that approval is for exactly this call.
 
         `format` is that of the definitions from which a model wrote the arguments.
         """
@@ -132,7 +127,7 @@ class PersonOperations(Transport):
 
     @operation
     def run(self, tool_call: ModelToolCall) -> Steps[Outcome]:
-        """Makes the call that a model asked for. `tool_message` then gives the reply to it."""
+        """Make the call that a model asked for. `tool_message` then gives the reply to it."""
         format, _, name, arguments = parse_tool_call(tool_call)
         if arguments is None:
             return Refused(reason="invalid_arguments", message=_NOT_AN_OBJECT, text=_NOT_AN_OBJECT)
@@ -140,12 +135,12 @@ class PersonOperations(Transport):
 
     @operation
     def resume(self, approval: str, *, wait: float = RESUME_SECONDS) -> Steps[Outcome]:
-        """Waits up to `wait` seconds for the person's decision, and then finishes the call."""
+        """Wait up to `wait` seconds for the person's decision, and then finish the call."""
         return self._outcome(f"/calls/{segment(approval)}/resume", {"wait": wait})
 
     @operation
     def prompt(self, prompt: str, *, external: Mapping[str, str] | None = None) -> Steps[Reply]:
-        """Asks Trunkline's own assistant, which only reads. It takes a `notebook` token.
+        """Ask Trunkline's own assistant, which only reads. It takes a `notebook` token.
 
         `external` is data, by source.
         """
@@ -155,7 +150,7 @@ class PersonOperations(Transport):
 
     @operation
     def write_check(self) -> Steps[WriteCheck]:
-        """Whether the host must ask, even in an auto mode, before this assistant writes in it."""
+        """Check whether the host must ask, even in an auto mode, before a write in it."""
         return send(WriteCheck, "GET", "/write-check")
 
     def _call(
@@ -177,8 +172,8 @@ class PersonOperations(Transport):
 
 
 class PersonClient(PersonOperations, Blocking):
-    """`PersonClient(url, token)`, which default to TRUNKLINE_URL and TRUNKLINE_TOKEN."""
+    """The blocking client. `url` and `token` default to TRUNKLINE_URL and TRUNKLINE_TOKEN."""
 
 
 class AsyncPersonClient(PersonOperations, Awaiting):
-    """As `PersonClient`, with every operation awaited."""
+    """The same as `PersonClient`, with every operation awaited."""

@@ -1,7 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""The types that the API returns: first the outcomes of a tool call, then the other records.
 
-Every way a tool call can end, to `match` on. Each has the `text` to give a model.
-What the API returns, other than outcomes. People, groups and workspaces go by the host's ids.
+An `Outcome` is meant for `match`, and each has the `text` to give a model. People, groups and
+workspaces are named by the host product's own ids.
 """
 
 import dataclasses
@@ -13,7 +13,7 @@ Json = dict[str, Any]
 
 
 class Answer(Struct, frozen=True, kw_only=True, tag="answer"):
-    """`result` is the MCP result, which is external data. `text` is the same, fenced."""
+    """The tool's answer. `result` is untrusted MCP content, and `text` is the same, fenced."""
 
     result: Json
     connector: str
@@ -42,7 +42,10 @@ class Refused(NoAnswer, frozen=True, kw_only=True, tag="refused"):
 
 
 class NeedsConnection(NoAnswer, frozen=True, kw_only=True, tag="needs_connection"):
-    """`url` is None for an app's person: the app makes a connect link, with `account` as label."""
+    """The person must connect an account first, at `url`.
+
+    For an app's person `url` is None: the app makes a connect link, with `account` as its label.
+    """
 
     connector: str
     connector_name: str
@@ -125,7 +128,7 @@ class Account(Struct, frozen=True):
 
 
 class Service(Connector, frozen=True):
-    """A connector as one person has it. `reason` says why it is not usable."""
+    """A connector as one person sees it. `reason` says why it is not usable."""
 
     usable: bool
     reason: str | None
@@ -144,7 +147,10 @@ class ConnectLink(Struct, frozen=True):
 
 
 class Card(Struct, frozen=True):
-    """Show the connector, account, title, `why`, and every argument in full."""
+    """An approval request or an elicitation, for a person to answer.
+
+    Show the connector, account, title, `why`, and every argument in full.
+    """
 
     id: str
     kind: Literal["approval", "question"]
@@ -191,7 +197,7 @@ class CallMade(Struct, frozen=True):
 
 
 class Reply(Struct, frozen=True):
-    """`text` is the model's Markdown, and `html` the same made safe to show."""
+    """The assistant's reply. `text` is the model's Markdown, and `html` is safe to show."""
 
     text: str
     html: str

@@ -1,4 +1,4 @@
-"""A person's tools for a pydantic-ai agent, with Trunkline's approvals as its deferred ones."""
+"""Give a pydantic-ai agent a person's tools, with Trunkline's approvals as deferred calls."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -21,14 +21,14 @@ from trunkline.client.person import AsyncPersonClient
 from trunkline.client.records import Json, NeedsConnection, Refused, Waiting
 from trunkline.client.transport import TrunklineError
 
-APPROVAL = "trunkline_approval"  # in a deferred call's metadata: the id of its card
+APPROVAL = "trunkline_approval"  # in a deferred call's metadata: the id of its approval request
 WHY = "why"
 
 _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())  # Trunkline checks the tool's own schema
 
 
 class TrunklineToolset(AbstractToolset[Any]):
-    """Holds only the person's token, so approving in pydantic-ai alone makes no call."""
+    """A person's tools. It holds only their token, so it cannot approve a call."""
 
     def __init__(self, person: AsyncPersonClient) -> None:
         self.person = person
@@ -49,7 +49,7 @@ class TrunklineToolset(AbstractToolset[Any]):
         call = partial(self.person.call, name, tool_args, approval=approval, format="openai")
         outcome = await call()
         if not approval and isinstance(outcome, Refused) and outcome.reason == "denied":
-            outcome = await call()  # that was an earlier card, of which the model has been told
+            outcome = await call()  # that denial was of an earlier request, which the model knows
         if isinstance(outcome, Waiting):
             raise ApprovalRequired({APPROVAL: outcome.id})
         if isinstance(outcome, NeedsConnection):
@@ -82,7 +82,7 @@ async def report_decisions(
     requests: DeferredToolRequests,
     decisions: Mapping[str, bool | Mapping[str, Json]],
 ) -> DeferredToolResults:
-    """Tells Trunkline what `person` decided, and gives the results with which the run goes on.
+    """Tell Trunkline what `person` decided, and return the results with which the run goes on.
 
     A decision, by tool call id, is True, False, or the responses to a server's questions.
     """
@@ -109,7 +109,7 @@ async def _report(
 
 
 def _said_by_person(ctx: RunContext[Any]) -> str:
-    """All of it, so that a mentioned tool is still there when its approval comes."""
+    """Join all the person's messages, so that a tool mentioned earlier stays visible."""
     parts = (part for message in ctx.messages for part in message.parts)
     prompts = [ctx.prompt, *(part.content for part in parts if isinstance(part, UserPromptPart))]
     pieces = (piece for p in prompts for piece in ([p] if isinstance(p, str) else p or ()))

@@ -1,9 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Send the SDK's requests over HTTP, blocking or async. No request is ever sent twice.
 
-What a request can raise. A tool call that is refused or fails is an outcome instead.
-A request to the API and the reading of its answer, with no I/O.
-Carries an operation's requests over HTTP, blocking or awaiting. Nothing is ever sent twice.
-An operation is written once, as a generator of requests. A client runs it or awaits it.
+Each operation is written once, as a generator that yields requests and receives responses
+(`Steps`). `Blocking` and `Awaiting` drive it, and `@operation` makes it a method of both.
 """
 
 import os
@@ -27,9 +25,21 @@ from urllib.parse import quote
 
 import msgspec
 
+T = TypeVar("T")
+USUAL_SECONDS = 30.0
+# `...` reads the environment. None does not, or a missing token would borrow someone else's.
+Setting = str | EllipsisType
+CONNECT_SECONDS = 10.0
+_ORIGIN = r"https?://(?:[\w.-]+|\[[\da-f:.]+\])(?::\d{1,5})?"
+_ADDRESS = re.compile(rf"({_ORIGIN}(?:/[\w.~%-]+)*?)(?:/api/v1|/api|/mcp)?/*", re.I)
+P = ParamSpec("P")
+
 
 class TrunklineError(Exception):
-    """`field` names the input to fix. `reason` is the policy's, if that is what refused."""
+    """A request failed. A tool call that is refused or fails is an outcome instead.
+
+    `field` names the input to fix, and `reason` is the policy's reason if that is what refused.
+    """
 
     def __init__(
         self,
@@ -54,11 +64,6 @@ class Unreachable(TrunklineError):
 
 class AnswerLost(TrunklineError):
     """The request was sent, and may have been carried out."""
-
-
-T = TypeVar("T")
-
-USUAL_SECONDS = 30.0
 
 
 class Request(NamedTuple):
@@ -93,7 +98,7 @@ class _Page(msgspec.Struct, Generic[T]):
 
 
 def segment(name: str) -> str:
-    """An id as one part of a path. Dots too, or `..` would lead to another address."""
+    """Quote an id as one path segment. Dots are quoted too, or `..` would change the path."""
     if not (isinstance(name, str) and name):
         raise TrunklineError(f"An id is a string that is not empty, and {name!r:.60} is not one.")
     return quote(name, safe="").replace(".", "%2E")
@@ -102,6 +107,7 @@ def segment(name: str) -> str:
 def send(
     shape: type[T], method: str, path: str, body: object = None, seconds: float = USUAL_SECONDS
 ) -> Steps[T]:
+    """Yield one request, and decode its response as `shape` or raise its error."""
     encoded = None if body is None else msgspec.json.encode(body, enc_hook=_plain)
     status, answer = yield Request(method, path, encoded, seconds)
     try:
@@ -109,7 +115,7 @@ def send(
             return msgspec.json.decode(answer or b"null", type=shape)
         error = msgspec.json.decode(answer, type=_Failure).error
     except msgspec.DecodeError:
-        # A proxy can answer so after it has passed the request on.
+        # A proxy can send its own error page after it has passed the request on.
         raise (TrunklineError if 300 <= status < 500 else AnswerLost)(
             f"The answer (HTTP {status}) is not Trunkline's. Check the address, and any proxy.",
             status=status,
@@ -123,7 +129,7 @@ def delete(path: str) -> Steps[None]:
 
 
 def every(shape: type[T], path: str) -> Steps[list[T]]:
-    """The items of all of a list's pages."""
+    """Fetch every page of a list, and return all the items."""
     page_of: Any = _Page
     items: list[T] = []
     cursor = "0"
@@ -135,7 +141,7 @@ def every(shape: type[T], path: str) -> Steps[list[T]]:
 
 
 def _plain(value: object) -> object:
-    """For the collections that msgspec does not know, such as a dict's keys."""
+    """Encode the collections that msgspec does not know, such as a dict's keys."""
     if isinstance(value, Collection):
         return dict(value) if isinstance(value, Mapping) else list(value)
     raise TrunklineError(f"A value of type {type(value).__name__} cannot be sent as JSON.")
@@ -143,13 +149,6 @@ def _plain(value: object) -> object:
 
 if TYPE_CHECKING:
     import httpx2
-
-# Left out, it comes from the environment. None does not, or a missing token would borrow another.
-Setting = str | EllipsisType
-
-CONNECT_SECONDS = 10.0
-_ORIGIN = r"https?://(?:[\w.-]+|\[[\da-f:.]+\])(?::\d{1,5})?"
-_ADDRESS = re.compile(rf"({_ORIGIN}(?:/[\w.~%-]+)*?)(?:/api/v1|/api|/mcp)?/*", re.I)
 
 
 class Transport:
@@ -170,8 +169,8 @@ class Transport:
                 "The token or key holds a space or an odd character. Copy it anew."
             )
         self._owns_http = http is None
-        # No cap, or calls that wait for a person would hold up the others. Idle connections go
-        # sooner than a server or proxy drops them, since a call sent on a dropped one is Unknown.
+        # No cap, or calls that wait for a person would hold up the others. Idle connections
+        # expire before a server or proxy drops them: a call sent on a dropped one is Unknown.
         limits = httpx2.Limits(max_connections=None, keepalive_expiry=4)
         self._http = http or getattr(httpx2, http_class)(limits=limits)
 
@@ -278,7 +277,7 @@ class Awaiting(Transport):
 
 
 def _advance(steps: Steps[T], last: Response | Exception | None) -> Request | list[T]:
-    """The operation's next request, or else its result in a list."""
+    """Return the operation's next request or, once it has ended, its result in a list."""
     try:
         if last is None:
             return next(steps)
@@ -293,11 +292,8 @@ def _given(value: Setting, variable: str) -> str:
     raise TrunklineError(f"Set {variable}, or give its value to the client.")
 
 
-P = ParamSpec("P")
-
-
 class operation(Generic[P, T]):
-    """A method that returns `T` on a blocking client, and a coroutine of `T` on an awaiting one."""
+    """A method that returns `T` on a blocking client, and a coroutine on an async one."""
 
     def __init__(self, steps: Callable[Concatenate[Any, P], Steps[T]]) -> None:
         @wraps(steps)

@@ -1,1 +1,1 @@
-"""Running Trunkline in production: nodes, backups, key rotation, logs, metrics and traces."""
+"""Run Trunkline in production: nodes, backups, key rotation, logs, metrics and traces."""

@@ -1,7 +1,7 @@
-"""A backup is the whole database at one moment, in a form that either kind of database takes.
+"""Back up and restore the whole database, in a format that SQLite and PostgreSQL both take.
 
-It is gzipped JSON Lines: a header, batches of rows table by table, and a closing line. Sealed
-values stay sealed, and the key is never in it.
+A backup is gzipped JSON Lines: a header, batches of rows table by table, and a closing line.
+Sealed values stay sealed, and the key is never in it.
 """
 
 import gzip
@@ -52,7 +52,10 @@ class End(msgspec.Struct, tag="end"):
 
 
 def write(db: Database, path: Path, progress: Progress) -> int:
-    """Returns the number of rows. The file appears only once it is whole, for its owner alone."""
+    """Write a backup, and return its number of rows.
+
+    The file appears only once it is complete, and only its owner can read it.
+    """
     if path.exists():
         raise Problem(f"{path} exists already. Choose another name, or remove it.")
     try:
@@ -70,7 +73,7 @@ def write(db: Database, path: Path, progress: Progress) -> int:
 def restore(
     db: Database, path: Path, progress: Progress, then: Callable[[Tx], None] = lambda tx: None
 ) -> int:
-    """Fills a database that nobody uses yet, all or nothing. An older backup is migrated.
+    """Fill an unused database, all or nothing, migrating an older backup. Return the rows.
 
     `then` is committed together with the rows, so no node ever sees them without it.
     """
@@ -91,15 +94,16 @@ def restore(
 
 
 def end_short_lived_access(tx: Tx) -> None:
-    """Ends what may have been used or revoked since a backup, and costs little to get again.
+    """End the sessions, one-time links and approvals in a restored database.
 
-    An approval that was used after the backup would otherwise run its change a second time.
+    They may have been used or revoked since the backup, and are cheap to get again. An approval
+    that was used since would otherwise run its change a second time.
     """
     _empty(tx, SHORT_LIVED)
 
 
 def end_all_access(tx: Tx) -> None:
-    """Ends every credential that Trunkline has issued, and stops the connectors.
+    """End every credential that Trunkline has issued, and stop the connectors.
 
     A backup cannot say which were revoked after it. Nor can it say who was deactivated or lost a
     grant, so nothing runs until an admin has done that again and turned the connectors on.
@@ -138,7 +142,7 @@ def _dump(tx: Tx, out: Callable[[bytes], object], progress: Progress) -> int:
 def _load(tx: Tx, lines: Iterator[Any], progress: Progress) -> int:
     if not isinstance(header := next(lines, None), Header):
         raise _damaged()
-    _make_room(tx)
+    _clear_unused(tx)
     migrations.migrate(tx, header.revision)
     tables, total, last = _tables(tx), 0, None
     for last in lines:
@@ -149,12 +153,13 @@ def _load(tx: Tx, lines: Iterator[Any], progress: Progress) -> int:
     if last != End(total):
         raise _damaged()
     if tx.connection.dialect.name == "postgresql":
-        _move_sequences_on(tx, tables)
-    migrations.prepare(tx)  # which also proves the key
+        _advance_sequences(tx, tables)
+    migrations.prepare(tx)  # also checks that the secret key is the right one
     return total
 
 
-def _make_room(tx: Tx) -> None:
+def _clear_unused(tx: Tx) -> None:
+    """Drop the tables of a database that was started but never used. Refuse any other."""
     tx.lock("migrations")
     if not inspect(tx.connection).get_table_names():
         return
@@ -171,7 +176,7 @@ def _make_room(tx: Tx) -> None:
 
 
 def _tables(tx: Tx) -> dict[str, Table]:
-    """As they are in the database, which for an older backup is not as they are in the code."""
+    """Reflect the tables, because those of an older backup differ from those in the code."""
     reflected = MetaData()
     reflected.reflect(tx.connection)
     for table in reflected.tables.values():
@@ -190,7 +195,7 @@ def _insert(tx: Tx, table: Table, batch: Rows) -> None:
     tx.insert(table, rows)
 
 
-def _move_sequences_on(tx: Tx, tables: dict[str, Table]) -> None:
+def _advance_sequences(tx: Tx, tables: dict[str, Table]) -> None:
     for table in tables.values():
         for column in table.primary_key:
             if isinstance(column.type, Integer):

@@ -1,4 +1,4 @@
-"""Application logs, as text or JSON, with nothing in them that a call carried."""
+"""Format application logs as text or JSON, leaving out anything that a call carried."""
 
 import json
 import logging
@@ -11,7 +11,7 @@ from trunkline.errors import Problem
 
 class TextFormatter(logging.Formatter):
     def formatException(self, ei: Any) -> str:
-        """Where it happened and its kind, but not its text, which can quote an argument."""
+        """Show the traceback and type, but not the text, which may quote an argument."""
         return "".join(traceback.format_tb(ei[2])) + type(ei[1]).__qualname__
 
     def formatMessage(self, record: logging.LogRecord) -> str:
@@ -48,7 +48,7 @@ def configure(log_format: str) -> None:
 
 
 def _without_task_reprs(record: logging.LogRecord) -> bool:
-    """Below its first line, asyncio's report of a failed task repeats the exception's text."""
+    """Keep only the first line of asyncio's reports: the rest quotes the exception."""
     if record.name == "asyncio":
         record.msg, record.args = record.getMessage().partition("\n")[0], None
     return True

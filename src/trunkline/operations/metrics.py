@@ -1,4 +1,4 @@
-"""Prometheus metrics of calls, served only to whoever holds the metrics token."""
+"""Count calls for Prometheus, and serve `/metrics` to whoever holds the metrics token."""
 
 import os
 import secrets
@@ -44,7 +44,7 @@ class Metrics:
             multiprocess.MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
 
     def observe(self, entry: Entry, resolved: bool) -> None:
-        # A name that matched no connector is the client's own text, and there is no end to those.
+        # An unresolved name is the client's own text, and would make the labels unbounded.
         connector = entry.connector_id if resolved else ""
         self._calls.labels(connector, entry.surface, entry.outcome, entry.reason or "").inc()
         if entry.outcome in REACHED_A_SERVER:

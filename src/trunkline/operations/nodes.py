@@ -1,4 +1,4 @@
-"""Each serving process says that it is alive, and which secret keys it holds."""
+"""Track the nodes that are serving, by a heartbeat that also says which keys each holds."""
 
 import asyncio
 import contextlib
@@ -33,7 +33,7 @@ def alive(tx: Tx) -> list[Peer]:
 
 
 def check_public_url(tx: Tx) -> None:
-    """With nodes on several machines, no address that one of them serves is the public one."""
+    """Refuse to start beside a node on another machine unless `public_url` is set."""
     elsewhere = [peer.name for peer in alive(tx) if peer.name.split()[0] != socket.gethostname()]
     if elsewhere and "public_url" not in settings.chosen(tx):
         raise Problem(
@@ -44,13 +44,14 @@ def check_public_url(tx: Tx) -> None:
 
 
 def rival_urls(tx: Tx, *starting: str) -> list[str]:
-    """The nodes' addresses, if they differ and no `public_url` says which one links should use."""
+    """Return the nodes' URLs if they differ and no `public_url` says which links should use."""
     urls = sorted({*starting, *(peer.url for peer in alive(tx))})
     return urls if len(urls) > 1 and "public_url" not in settings.chosen(tx) else []
 
 
 @contextlib.asynccontextmanager
 async def announced(core: Core, url: str) -> AsyncIterator[None]:
+    """Keep this node's heartbeat going for the length of the block."""
     node_id = new_id()
     await core.db.write(_beat, node_id, url)
     beating = asyncio.create_task(_keep_beating(core, node_id, url))
@@ -63,7 +64,7 @@ async def announced(core: Core, url: str) -> AsyncIterator[None]:
 
 
 async def _keep_beating(core: Core, node_id: str, url: str) -> None:
-    """It also follows the key file, which is how `key rotate` needs no restart."""
+    """Send heartbeats, and reload the key file so that `key rotate` needs no restart."""
     told, told_at = core.vault.key_ids, core.clock.now()
     while True:
         await asyncio.sleep(KEY_FILE_SECONDS)

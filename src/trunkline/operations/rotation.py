@@ -1,7 +1,7 @@
-"""Replaces the secret key while nodes go on serving.
+"""Replace the secret key while nodes go on serving.
 
 No value is sealed with the new key before every node can open it, and the old key is given up
-only when no value needs it. Stopped at any step, it loses nothing and can be run again.
+only when no value needs it. A rotation that is stopped loses nothing, and can be run again.
 """
 
 import asyncio
@@ -60,6 +60,7 @@ def sealed_columns() -> Iterator[Column[Any]]:
 async def _wait_for_nodes(
     core: Core, key_id: str, progress: Progress, patience: float, *, sealing: bool
 ) -> None:
+    """Wait until every node holds the key or, with `sealing`, encrypts with it."""
     clock = asyncio.get_running_loop().time
     deadline = clock() + patience
     while True:
@@ -77,7 +78,7 @@ async def _wait_for_nodes(
 
 
 async def _reseal_all(core: Core, progress: Progress) -> int:
-    """Goes round until a round finds nothing, since a node may have been in mid-write."""
+    """Re-encrypt in passes until one finds nothing, since a node may be in mid-write."""
     total, before = 0, -1
     while total > before:
         before = total

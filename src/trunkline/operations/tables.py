@@ -1,4 +1,4 @@
-"""The processes that are serving."""
+"""The table in which each serving process records its heartbeat."""
 
 from sqlalchemy import JSON, Column, Table, Text
 
@@ -10,6 +10,6 @@ nodes = Table(
     Column("id", Text, primary_key=True),
     Column("name", Text, nullable=False),
     Column("url", Text, nullable=False),
-    Column("key_ids", JSON, nullable=False),  # the first is the one it seals with
+    Column("key_ids", JSON, nullable=False),  # it encrypts with the first
     Column("seen_at", Time, nullable=False),
 )

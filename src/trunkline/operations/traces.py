@@ -1,7 +1,7 @@
-"""An OpenTelemetry span for each call, made from its activity entry and so holding no more.
+"""Export an OpenTelemetry span for each call, holding no more than its activity entry.
 
-The provider is Trunkline's own and not the global one, so that no library adds spans of its own
-with addresses or content in them.
+The tracer provider is Trunkline's own and not the global one, so that no library can add spans
+with URLs or content in them.
 """
 
 import os

@@ -1,1 +1,1 @@
-"""Applying and exporting a whole setup, and importing the servers of another product's."""
+"""Apply and export setup files, import other products' servers, and diagnose a connector."""

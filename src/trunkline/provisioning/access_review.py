@@ -1,4 +1,8 @@
-"""Review access: who gains tools because an imported connector is granted whole."""
+"""Review who gains tools when an imported connector is granted whole.
+
+Other products grant single tools, and Trunkline grants connectors. The tools that anyone would
+gain by that are held off until an admin has seen the gains and agreed.
+"""
 
 import hashlib
 from collections import defaultdict
@@ -33,11 +37,12 @@ class Gain(NamedTuple):
 
 
 def pending(tx: Tx) -> set[str]:
+    """Return the ids of the connectors whose review is open."""
     return set(tx.scalars(select(access_reviews.c.connector_id)))
 
 
 def gains(tx: Tx, connector_id: str) -> list[Gain]:
-    """By the grants and memberships of now."""
+    """Return who would gain which tools, under the current grants and memberships."""
     had = tx.scalar(select(access_reviews.c.had).filter_by(connector_id=connector_id))
     if had is None:
         return []
@@ -46,7 +51,7 @@ def gains(tx: Tx, connector_id: str) -> list[Gain]:
 
 
 def begin(tx: Tx, connector_id: str, had: Had) -> list[Gain]:
-    """If anyone would gain tools, marks the connector and holds those tools off."""
+    """Open a review if anyone would gain tools, and hold those tools off."""
     holders = dict(_holders(tx, connector_id, had))
     if found := _gains(tx, connector_id, holders):
         tx.upsert(access_reviews, connector_id=connector_id, had=msgspec.to_builtins(had))
@@ -55,16 +60,16 @@ def begin(tx: Tx, connector_id: str, had: Had) -> list[Gain]:
 
 
 def digest(found: Iterable[Gain]) -> str:
-    """Identifies a table of gains, so that a form can say which one its admin saw."""
+    """Hash a table of gains, so that a form can say which one its admin saw."""
     return hashlib.sha256(msgspec.json.encode(sorted(found))).hexdigest()[:32]
 
 
 def save_access(
     tx: Tx, connector_id: str, change: Callable[[grants.Grants], grants.Grants], seen: str | None
 ) -> bool:
-    """Changes the grants, and ends any review unless there are now gains that were not shown.
+    """Change the grants, and end any review unless there are now gains that were not shown.
 
-    `seen` is the `digest` of the gains that were shown. Returns whether a review is still open.
+    `seen` is the `digest` of the gains that were shown. Return whether a review is still open.
     """
     tx.lock("grants")
     shown = gains(tx, connector_id)
@@ -79,7 +84,7 @@ def save_access(
 
 
 def confirm(tx: Tx, connector_id: str) -> bool:
-    """Ends any review. The held tools that read come on, unless an admin turned them off."""
+    """End any review. Held tools that only read come on, unless an admin turned them off."""
     if not tx.execute(access_reviews.delete().filter_by(connector_id=connector_id)).rowcount:
         return False
     tool_rules.lift_hold(tx, connector_id)
@@ -88,7 +93,7 @@ def confirm(tx: Tx, connector_id: str) -> bool:
 
 
 def _holders(tx: Tx, connector_id: str, had: Had) -> Iterator[tuple[str, ToolNames]]:
-    """Whoever has the connector now, with the tools that they had before."""
+    """Yield everyone who has the connector now, with the tools that they had before."""
     granted = grants.read(tx, connector_id)
     # Plain rows, because building every `Person` is too slow for a page.
     named = had.keys() & tx.scalars(select(team_table.c.id))

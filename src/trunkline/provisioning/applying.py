@@ -1,4 +1,7 @@
-"""Applies a setup file: sets what it gives and keeps what it leaves out, all or nothing."""
+"""Apply a setup file: set what it gives and keep what it leaves out, all or nothing.
+
+Everything that needs the network is checked first. One transaction then saves the result.
+"""
 
 import asyncio
 import contextlib
@@ -34,14 +37,17 @@ async def apply(
     dry_run: bool = False,
     progress: Progress = lambda _: None,
 ) -> list[Change]:
-    """`variables` fill each `${NAME}`. The `Problem` for a bad file has a note for each mistake."""
+    """Apply a setup file, and return the changes. `variables` fill each `${NAME}`.
+
+    A bad file raises one `Problem`, with a note for each mistake.
+    """
     mistakes = Mistakes(document)
     sections, lists = setup_file.read(document, variables, mistakes)
     system = await core.settings()
     for name, value in sections.get("settings", {}).items():
         with mistakes.at("settings", name):
             system = settings.preview(system, {name: value})
-    mistakes.raise_any()  # connectors can be checked only under the settings that are meant
+    mistakes.raise_any()  # connectors are checked under the file's settings, so stop here
     for name, values in sections.items():
         if look_up := SECTIONS[name].look_up:
             with mistakes.at(name):
@@ -59,6 +65,7 @@ async def _check(
     system: settings.Settings,
     progress: Progress,
 ) -> list[setup.Plan | Problem]:
+    """Try each entry's server, and return a plan to save or the problem with it."""
     known, seen = await core.db.read(connectors.by_id), set()
 
     async def check(entry: ConnectorEntry) -> setup.Plan | Problem:
@@ -80,7 +87,10 @@ async def _check(
 async def _with_tools(
     core: Core, entry: ConnectorEntry, plan: setup.Plan, system: settings.Settings
 ) -> setup.Plan:
-    """Saving reads the tools. But a server that is away must not hold up, say, taking access."""
+    """List an unchanged connector's tools again, if its server answers quickly.
+
+    A server that is down must not hold up the rest of the file, which may be revoking access.
+    """
     before, after = plan.before, plan.after
     unread = after.enabled and not (plan.reading or after.auth.uses_connections)
     if before and unread and (entry.url or entry.catalog):
@@ -175,7 +185,10 @@ def _save_connector(
 
 
 def _lists_other_tools(tx: Tx, before: Connector, after: Connector) -> bool:
-    """A listing also changes when it drops a definition that an accepted one has replaced."""
+    """Return whether the server's tools changed, and not only the id of their listing.
+
+    The id also changes when a listing drops a definition that an accepted one has replaced.
+    """
     if before.listing == after.listing:
         return False
     then, now = (set(tools.hashes_of(tx, c.id, c.listing)) for c in (before, after))
@@ -184,7 +197,7 @@ def _lists_other_tools(tx: Tx, before: Connector, after: Connector) -> bool:
 
 
 def _unknown_tools(tx: Tx, connector_id: str, names: Collection[str]) -> list[Change]:
-    """No mistake that stops the file, since another person's account may yet list them."""
+    """Warn of tool names that no account has listed. Another account may yet list them."""
     known = set(review.tool_names(tx, connector_id)) if names else set()
     details = (
         f"No account has listed a tool called {name}. {suggestion(name, known, 'Check its name.')}"

@@ -1,4 +1,4 @@
-"""Checks many connectors at once, and rehearses a transaction for a preview."""
+"""Check many connectors concurrently, and run a transaction for real or as a dry run."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -16,11 +16,12 @@ CHECKS_AT_ONCE = 16
 async def check_each(
     check: Callable[[T], Awaitable[R]], items: Sequence[T], progress: Progress
 ) -> list[R]:
-    turns, done = asyncio.Semaphore(CHECKS_AT_ONCE), 0
+    """Run `check` on each item, a few at a time, and return the results in order."""
+    slots, done = asyncio.Semaphore(CHECKS_AT_ONCE), 0
 
     async def one(item: T) -> R:
         nonlocal done
-        async with turns:
+        async with slots:
             result = await check(item)
         done += 1
         progress(f"Checked {done} of {len(items)} connectors")
@@ -29,18 +30,18 @@ async def check_each(
     return await asyncio.gather(*map(one, items))
 
 
-class _Rehearsed(Exception):
+class _RollBack(Exception):
     pass
 
 
 async def write(db: Database, change: Callable[[Tx], R], *, dry_run: bool) -> R:
-    """A dry run does the real work and rolls it back, so that its plan cannot differ."""
+    """Run `change` in a transaction. A dry run rolls it back, so its plan is the real one."""
 
-    def rehearse(tx: Tx) -> R:
-        raise _Rehearsed(change(tx))
+    def roll_back(tx: Tx) -> R:
+        raise _RollBack(change(tx))
 
     try:
-        return await db.write(rehearse if dry_run else change)
-    except _Rehearsed as rehearsed:
-        result: R = rehearsed.args[0]
+        return await db.write(roll_back if dry_run else change)
+    except _RollBack as rolled_back:
+        result: R = rolled_back.args[0]
         return result

@@ -1,12 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Diagnose a server: try each step from its address to its tool list, and change nothing.
 
-Tries each step from a server's address to its tool list, and changes nothing on the way.
-What each step found.
-What is examined: an address, a saved connector, or a catalog entry.
-The steps in order, and those of them that speak MCP.
-Examines many catalog entries at once.
-The steps before any request: the address rule, the name, and the connection.
-The steps before anyone signs in: discovery, the client, and the redirect URI.
+The steps are the address rule, DNS, the connection, the MCP transport, OAuth discovery, the
+client, the redirect URI, the credential and the tools. The first one that fails ends the report.
 """
 
 import asyncio
@@ -70,6 +65,7 @@ from trunkline.settings import Settings
 from trunkline.store import Tx
 
 Status = Literal["ok", "skipped", "warning", "failed"]
+REFUSALS = (Unauthorized, Denied, NeedsScope)
 
 
 class Finding(Struct, frozen=True):
@@ -79,7 +75,7 @@ class Finding(Struct, frozen=True):
 
 
 class Halt(Exception):
-    """A step failed, and those after it depend on it."""
+    """Raised when a step fails, since the later steps depend on it."""
 
 
 class Report:
@@ -90,7 +86,7 @@ class Report:
 
     @contextmanager
     def step(self, name: str) -> Iterator[None]:
-        """A `Problem` in the block fails the step, with the catalog's remedy where one fits."""
+        """Run one step. A `Problem` fails it, with the catalog's advice where there is some."""
         self._step = name
         try:
             yield
@@ -109,6 +105,8 @@ class Report:
 
 
 class Subject(NamedTuple):
+    """What is examined: a bare URL, a saved connector or a catalog entry."""
+
     connector: Connector
     is_saved: bool = False
     client: Client | None = None
@@ -118,12 +116,13 @@ class Subject(NamedTuple):
 
 
 def of_entry(entry_id: str) -> Subject:
-    # `start` gives it the entry's own kind of auth, and only wants to see that some was named.
+    # `start` requires some auth to be named, and then uses the entry's own kind.
     draft = Draft(catalog=entry_id, auth=Auth(kind=AuthKind.NONE))
     return Subject(drafts._with_defaults(draft, entry_id.lower(), None))
 
 
 async def subject_named(core: Core, name: str, email: str | None, label: str | None) -> Subject:
+    """Resolve a URL or a connector's id, with the account of `email` if that is given."""
     if label and not email:
         raise Problem("Say whose account that is, with --as EMAIL.")
     if set(name) & set(":/."):  # no id has one of these
@@ -158,10 +157,65 @@ def _saved(tx: Tx, connector_id: str, email: str | None, label: str | None) -> S
     return Subject(connector, True, clients.of(tx, connector), person, connection)
 
 
+if TYPE_CHECKING:
+    from mcp.client.oauth import Discovery
+
+
+async def examine(
+    subject: Subject, settings: Settings, clock: Clock, resolver: Resolver = system_resolver
+) -> Report:
+    """Run the steps in order. Nothing is written, so no token is refreshed."""
+    connector, report = subject.connector, Report(subject.connector)
+    async with isolated_egress(settings.network, resolver) as (egress, upstream):
+        with contextlib.suppress(Halt):
+            if subject.is_saved:
+                with report.step("connector"):
+                    report.note(*_availability(subject, settings))
+            await _check_network(report, connector, settings.network, resolver)
+            anonymous = await _list_anonymously(report, upstream, connector)
+            is_bare = not (subject.is_saved or connector.entry)
+            if connector.auth.kind is AuthKind.OAUTH or (is_bare and anonymous is None):
+                await _check_oauth(report, subject, egress, clock, settings)
+            with report.step("credential"):
+                reading = await _list_with_credential(
+                    report, upstream, subject, anonymous, clock.now()
+                )
+            with report.step("tools"):
+                report.note(*_tools(reading or anonymous))
+    return report
+
+
+async def examine_catalog(ids: Sequence[str], core: Core, progress: Progress) -> dict[str, Report]:
+    """Examine these catalog entries, or all. An unknown id fails before any request."""
+    wanted = " ".join(ids).replace(",", " ").split() if ids else [e.id for e in catalog.entries()]
+    subjects = {subject.connector.id: subject for subject in map(of_entry, wanted)}
+    settings = await core.settings()
+    reports = await check_each(
+        lambda subject: examine(subject, settings, core.clock), list(subjects.values()), progress
+    )
+    return dict(zip(subjects, reports, strict=True))
+
+
+def _availability(subject: Subject, settings: Settings) -> tuple[Status, str]:
+    connector, person = subject.connector, subject.person
+    if not settings.connectors_enabled:
+        return "warning", "All connectors are off. An admin can set connectors_enabled."
+    if not connector.enabled:
+        return "warning", f"{connector.name} is off. An admin can turn it on."
+    if person and not connector.granted_to(person):
+        return "warning", f"{person.label} has no access to it. An admin can grant that."
+    if connector.attention:
+        return "warning", connector.attention
+    return "ok", f"{connector.name} is on, with auth of kind {connector.auth.kind}."
+
+
 async def _check_network(
     report: Report, connector: Connector, network: Network, resolver: Resolver
 ) -> None:
-    """Only the host is ever shown, since the rest of an address may be a secret."""
+    """Check the address rule, DNS and the connection.
+
+    Only the host is ever shown, since the rest of a URL may be a secret.
+    """
     url = parse_url(connector.url)
     host, guard = url.raw_host or "", Guard(url, connector.reach, network.listed())
     with report.step("address"):
@@ -201,13 +255,29 @@ async def _look_up(host: str, guard: Guard, resolver: Resolver) -> list[str]:
     return addresses
 
 
-if TYPE_CHECKING:
-    from mcp.client.oauth import Discovery
+async def _list_anonymously(
+    report: Report, upstream: Backend, connector: Connector
+) -> ServerListing | None:
+    """List the tools with no credential. Return None if the server wants one."""
+    target = _target(connector, None)
+    with report.step("transport"):
+        try:
+            server = await upstream.describe(target)
+        except REFUSALS as refusal:
+            report.note("ok", f"It answers, and wants a credential first (HTTP {refusal.status}).")
+            return None
+        report.note("ok", f"It speaks {_dialect(server.dialect)}.")
+    # Servers refuse anonymous callers in many ways. That matters only if no credential is used.
+    refusals = REFUSALS if connector.auth.kind is AuthKind.NONE else (UpstreamError,)
+    with report.step("tools"), contextlib.suppress(*refusals):
+        return await read_server(upstream, target)
+    return None
 
 
 async def _check_oauth(
     report: Report, subject: Subject, egress: Egress, clock: Clock, settings: Settings
 ) -> None:
+    """Check what precedes any sign-in: discovery, the client and the redirect URI."""
     profile = profile_of(subject.connector)
     provider = await provider_for(egress, clock, profile)
     with report.step("discovery"):
@@ -274,98 +344,40 @@ def _redirect(
     return "ok", detail
 
 
-REFUSALS = (Unauthorized, Denied, NeedsScope)
-
-
-async def examine(
-    subject: Subject, settings: Settings, clock: Clock, resolver: Resolver = system_resolver
-) -> Report:
-    """It has no database to write to, and so neither renews a token nor flags a connector."""
-    connector, report = subject.connector, Report(subject.connector)
-    async with isolated_egress(settings.network, resolver) as (egress, upstream):
-        with contextlib.suppress(Halt):
-            if subject.is_saved:
-                with report.step("connector"):
-                    report.note(*_availability(subject, settings))
-            await _check_network(report, connector, settings.network, resolver)
-            open_to_all = await _list_anonymously(report, upstream, connector)
-            is_bare = not (subject.is_saved or connector.entry)
-            if connector.auth.kind is AuthKind.OAUTH or (is_bare and open_to_all is None):
-                await _check_oauth(report, subject, egress, clock, settings)
-            with report.step("credential"):
-                reading = await _list_with_credential(
-                    report, upstream, subject, open_to_all, clock.now()
-                )
-            with report.step("tools"):
-                report.note(*_tools(reading or open_to_all))
-    return report
-
-
-def _availability(subject: Subject, settings: Settings) -> tuple[Status, str]:
-    connector, person = subject.connector, subject.person
-    if not settings.connectors_enabled:
-        return "warning", "All connectors are off. An admin can set connectors_enabled."
-    if not connector.enabled:
-        return "warning", f"{connector.name} is off. An admin can turn it on."
-    if person and not connector.granted_to(person):
-        return "warning", f"{person.label} has no access to it. An admin can grant that."
-    if connector.attention:
-        return "warning", connector.attention
-    return "ok", f"{connector.name} is on, with auth of kind {connector.auth.kind}."
-
-
-async def _list_anonymously(
-    report: Report, upstream: Backend, connector: Connector
-) -> ServerListing | None:
-    target = _target(connector, None)
-    with report.step("transport"):
-        try:
-            server = await upstream.describe(target)
-        except REFUSALS as refusal:
-            report.note("ok", f"It answers, and wants a credential first (HTTP {refusal.status}).")
-            return None
-        report.note("ok", f"It speaks {_dialect(server.dialect)}.")
-    # Servers refuse a stranger in many ways, which matters only if every caller will be one.
-    refusals = REFUSALS if connector.auth.kind is AuthKind.NONE else (UpstreamError,)
-    with report.step("tools"), contextlib.suppress(*refusals):
-        return await read_server(upstream, target)
-    return None
-
-
 async def _list_with_credential(
     report: Report,
     upstream: Backend,
     subject: Subject,
-    open_to_all: ServerListing | None,
+    anonymous: ServerListing | None,
     now: float,
 ) -> ServerListing | None:
     connector, credential = subject.connector, subject.credential
     if credential is None:
-        report.note(*_without_credential(subject, open_to_all))
+        report.note(*_without_credential(subject, anonymous))
         return None
     if subject.connection and subject.connection.state is not AccountState.WORKING:
         raise Problem(f"This account needs reconnecting. {_how_to_connect(subject)}")
     if credential.expires_at is not None and credential.expires_at <= now:
-        unrenewed = "The token has expired, as tokens do between calls, and this check renews none."
-        report.note("warning", f"{unrenewed} Make a call with the account, then check again.")
+        expired = "The token has expired, as tokens do between calls, and this check renews none."
+        report.note("warning", f"{expired} Make a call with the account, then check again.")
         return None
     try:
         reading = await read_server(upstream, _target(connector, credential))
     except REFUSALS as refusal:
-        renews = connector.auth.kind is AuthKind.OAUTH and isinstance(refusal, Unauthorized)
-        refusal.message += " A call would renew the token first. If that fails:" * renews
+        refreshes = connector.auth.kind is AuthKind.OAUTH and isinstance(refusal, Unauthorized)
+        refusal.message += " A call would renew the token first. If that fails:" * refreshes
         refusal.message += f" {_how_to_connect(subject)}"
         raise
-    if open_to_all:
+    if anonymous:
         report.note("ok", "It was not refused. Only a call proves it: anyone may list the tools.")
     else:
         report.note("ok", f"It is accepted, over {_dialect(reading.server.dialect)}.")
     return reading
 
 
-def _without_credential(subject: Subject, open_to_all: ServerListing | None) -> tuple[Status, str]:
+def _without_credential(subject: Subject, anonymous: ServerListing | None) -> tuple[Status, str]:
     connector = subject.connector
-    if connector.auth.kind is AuthKind.NONE and open_to_all:
+    if connector.auth.kind is AuthKind.NONE and anonymous:
         return "skipped", "None is needed to list the tools."
     if connector.auth.kind is AuthKind.NONE and (subject.is_saved or connector.entry):
         return "failed", "The server wants a credential. Choose how this connector signs in."
@@ -393,20 +405,9 @@ def _tools(reading: ServerListing | None) -> tuple[Status, str]:
 
 
 def _target(connector: Connector, credential: Credential | None) -> Target:
-    patient = replace(connector, timeout=min(connector.timeout, CHECK_SECONDS), dialect=None)
-    return target_of(patient, credential, "doctor" if credential else "stranger")
+    probe = replace(connector, timeout=min(connector.timeout, CHECK_SECONDS), dialect=None)
+    return target_of(probe, credential, "doctor" if credential else "stranger")
 
 
 def _dialect(dialect: str) -> str:
     return "the older HTTP+SSE" if dialect == HTTP_SSE else f"Streamable HTTP, revision {dialect}"
-
-
-async def examine_catalog(ids: Sequence[str], core: Core, progress: Progress) -> dict[str, Report]:
-    """With no ids, every entry. An unknown id is refused before anyone is contacted."""
-    wanted = " ".join(ids).replace(",", " ").split() if ids else [e.id for e in catalog.entries()]
-    subjects = {subject.connector.id: subject for subject in map(of_entry, wanted)}
-    settings = await core.settings()
-    reports = await check_each(
-        lambda subject: examine(subject, settings, core.clock), list(subjects.values()), progress
-    )
-    return dict(zip(subjects, reports, strict=True))

@@ -1,4 +1,4 @@
-"""Writes the installation as a setup file, with a `${NAME}` wherever there is a secret."""
+"""Export the installation as a setup file, with a `${NAME}` in place of each secret."""
 
 from typing import Any, NamedTuple
 
@@ -34,7 +34,7 @@ class Export(NamedTuple):
 
 
 def export(tx: Tx) -> Export:
-    """Leaves out what is not an admin's to set: apps' people, and members' own connectors."""
+    """Build the setup file. It leaves out apps' people and members' own connectors."""
     placeholders = Placeholders()
     ours = {team.id: team for team in teams.where(tx, team_table.c.app_id.is_(None))}
     everyone = accounts.where(tx, people.c.email.is_not(None))
@@ -112,7 +112,7 @@ def _access(tx: Tx, connector: Connector, emails: dict[str, str], ours: Teams) -
 
 
 def _tools(tx: Tx, connector: Connector) -> dict[str, Any]:
-    """Those that are not as they would start."""
+    """Return the rules of the tools that differ from their defaults."""
     chosen = review.waiting_choices(tx, connector)
     for tool in review.listed(tx, connector.id):
         rules, start = tool.rules, tool_rules.starting_rules(tool.accepted, connector.entry)
@@ -133,6 +133,7 @@ def _given(**values: Any) -> dict[str, Any]:
 
 
 def _literal(value: Any) -> Any:
+    """Escape each `${` that is not a placeholder, so that `apply` does not expand it."""
     if isinstance(value, dict):
         return {key: _literal(each) for key, each in value.items()}
     if isinstance(value, list | tuple):

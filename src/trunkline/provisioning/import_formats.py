@@ -1,10 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Read the MCP servers in a file of Claude, Cursor, VS Code, LibreChat or LiteLLM.
 
-Placeholders in another product's file. They are asked for, never read from our environment.
-Finds the servers in a file of Claude, Cursor, VS Code, LibreChat or LiteLLM.
-What one entry of another product's file says about its server, in Trunkline's terms.
-Reads `npx mcp-remote URL --header ...` as the remote server that it stands in for.
-How an entry of another product's file signs in to its server.
+Each entry becomes a `Server`, in Trunkline's terms. Whatever cannot be carried over is listed in
+its `obstacles`. Placeholders are asked for, and never read from Trunkline's own environment.
 """
 
 import base64
@@ -29,194 +26,18 @@ PLACEHOLDER = re.compile(
     r"\$\{(?:env:|input:)?(?P<name>[^${}]{1,200}?)(?::-(?P<default>[^${}]*))?\}"
     r"|^os\.environ/(?P<variable>\w{1,200})$"
 )
-
-
-class Blank(NamedTuple):
-    name: str
-    prompt: str = ""
-    default: str | None = None
-
-
-def with_own(variables: Mapping[str, str], text: str) -> str:
-    """Fills each `${NAME}` that the entry itself has a value for, and leaves the rest."""
-    return re.sub(r"\$\{(\w+)\}", lambda found: variables.get(found[1]) or found[0], text)
-
-
-class Filler:
-    """Fills the placeholders of one server, and remembers which it met and which it could not."""
-
-    def __init__(self, answers: Mapping[str, str], described: Mapping[str, Blank]) -> None:
-        self.met: dict[str, Blank] = {}
-        self.missing: dict[str, None] = {}
-        self._answers = answers
-        self._described = described
-
-    def fill(self, text: str) -> str | None:
-        """None if some value is missing."""
-        complete = True
-
-        def value(found: re.Match[str]) -> str:
-            nonlocal complete
-            name = (found["name"] or found["variable"]).strip()
-            blank = self._described.get(name, Blank(name))
-            if found["default"] is not None:
-                blank = blank._replace(default=found["default"])
-            self.met[name] = blank
-            answer = self._answers.get(name, "").strip() or blank.default
-            if answer is None:
-                self.missing[name], complete = None, False
-            return answer or ""
-
-        filled = PLACEHOLDER.sub(value, text.strip())
-        return filled if complete else None
-
-
 MOST_SERVERS = 1000
-LISTS = ("mcpservers", "servers", "mcp.servers")
-
-
-class Entry:
-    """Keys with values. The formats differ in spelling, so `auth_type` also finds `authType`."""
-
-    def __init__(self, data: Any) -> None:
-        self.data: dict[str, Any] = data if isinstance(data, dict) else {}
-        self._by_key = {_squashed(k): v for k, v in self.data.items() if v is not None}
-
-    def __bool__(self) -> bool:
-        return bool(self.data)
-
-    def get(self, *keys: str) -> Any:
-        return next((self._by_key[k] for k in map(_squashed, keys) if k in self._by_key), None)
-
-    def part(self, *keys: str) -> "Entry":
-        return Entry(self.get(*keys))
-
-    def text(self, *keys: str) -> str:
-        return _text(self.get(*keys), keys[0])
-
-    def flag(self, *keys: str) -> bool | None:
-        return TRUTH.get(self.text(*keys).lower())
-
-    def texts(self, *keys: str) -> list[str] | None:
-        value = self.get(*keys)
-        if value is None:
-            return None
-        items = value if isinstance(value, list) else _text(value, keys[0]).split(",")
-        return [text for item in items if (text := _text(item, keys[0]))]
-
-    def pairs(self, *keys: str) -> dict[str, str]:
-        value = self.get(*keys)
-        if value and not isinstance(value, dict):
-            raise Problem(f"Its {keys[0]} are not names with values.")
-        return {name.strip(): _text(text, keys[0]) for name, text in (value or {}).items()}
-
-
-def servers_in(document: Document) -> list[tuple[str, Entry]]:
-    top = Entry(document.data)
-    found: dict[str, tuple[str, Entry]] = {}  # a server that several projects have counts once
-    for holder in _holders(top):
-        switched_off = set(holder.texts("disabled_mcp_servers") or ())
-        for key, data in (pair for name in LISTS for pair in holder.part(name).data.items()):
-            entry = Entry(Entry(data).data | ({"disabled": True} if key in switched_off else {}))
-            found.setdefault(json.dumps([key, data], sort_keys=True), (key, entry))
-            if len(found) > MOST_SERVERS:
-                raise Problem(f"{document.name} has more than {MOST_SERVERS:,} servers. Split it.")
-    if found:
-        return list(found.values())
-    if top.get("connectors", "people"):
-        raise Problem(f"{document.name} is a Trunkline setup file. Use `trunkline apply` for it.")
-    raise Problem(
-        f"{document.name} has no MCP servers. They are looked for by name under mcpServers "
-        "(Claude, Cursor, LibreChat), servers (VS Code) and mcp_servers (LiteLLM)."
-    )
-
-
-def inputs_in(document: Document) -> dict[str, Blank]:
-    """What VS Code would ask for."""
-    listed = (holder.get("inputs") for holder in _holders(Entry(document.data)))
-    described = (Entry(each) for inputs in listed if isinstance(inputs, list) for each in inputs)
-    blanks = (
-        Blank(each.text("id"), each.text("description")[:200], each.text("default") or None)
-        for each in described
-    )
-    return {blank.name: blank for blank in blanks}
-
-
-def _holders(top: Entry) -> Iterator[Entry]:
-    """VS Code nests its servers in settings, workspaces and containers; Claude Code by project."""
-    yield top
-    for settings in (top, top.part("settings"), top.part("customizations").part("vscode")):
-        yield settings.part("mcp")
-    yield from map(Entry, top.part("projects").data.values())
-
-
-def _squashed(key: str) -> str:
-    return re.sub(r"[\s_-]", "", key.lower())
-
-
-def _text(value: Any, key: str) -> str:
-    if isinstance(value, dict | list):
-        raise Problem(f"Its {key} is not text.")
-    return "" if value is None else str(value).replace("\xa0", " ").strip()
-
-
+SERVER_LISTS = ("mcpservers", "servers", "mcp.servers")
 WRAPPER = re.compile(r"(?:^|[/\\])mcp-remote(?:@[\w.^~-]+|\.cmd|\.exe)?$")
 ADDRESS = re.compile(r"\w+://|\$\{")
-OF_A_PROGRAM = ("command", "type", "transport")
-TAKEN = (
+STDIO_KEYS = ("command", "type", "transport")
+WRAPPER_OPTIONS = (
     "--header",
     "--resource",
     "--ignore-tool",
     "--static-oauth-client-info",
     "--static-oauth-client-metadata",
 )
-
-
-def _unwrap_mcp_remote(entry: Entry) -> Entry | None:
-    words = _words(entry)
-    start = next((i for i, word in enumerate(words) if WRAPPER.search(word)), None)
-    if start is None:
-        return None
-    rest = map(partial(with_own, entry.pairs("env")), words[start + 1 :])
-    remote: dict[str, Any] = {"url": "", "headers": {}, "oauth": {}, "ignored_tools": []}
-    for word in rest:
-        option, joined, value = word.partition("=")
-        if option in TAKEN:
-            _take(remote, option, value if joined else next(rest, ""))
-        elif ADDRESS.match(word) and not remote["url"]:
-            remote["url"] = word
-    return Entry({k: v for k, v in entry.data.items() if k.lower() not in OF_A_PROGRAM} | remote)
-
-
-def _words(entry: Entry) -> list[str]:
-    """A whole command line may stand in `command`, or in one argument of a shell."""
-    given = entry.get("args")
-    arguments = entry.texts("args") if isinstance(given, list) else [entry.text("args")]
-    words: list[str] = []
-    for word in (entry.text("command"), *(arguments or ())):
-        try:
-            words += shlex.split(word) if re.search(r"mcp-remote\S*\s", word) else [word]
-        except ValueError:
-            raise Problem("Its command has a quote that is not closed.") from None
-    return words
-
-
-def _take(remote: dict[str, Any], option: str, value: str) -> None:
-    match option:
-        case "--header":
-            name, _, text = value.partition(":")
-            remote["headers"][name] = text
-        case "--resource":
-            remote["oauth"]["resource"] = value
-        case "--ignore-tool":
-            remote["ignored_tools"].append(value)
-        case _:
-            try:
-                remote["oauth"] |= Entry(json.loads(value)).data
-            except (ValueError, RecursionError):  # such as @file, which is not ours to read
-                remote["oauth_file"] = True
-
-
 # LibreChat fills these for each person: with a key that they enter, or with facts about them.
 PER_PERSON = re.compile(r"\{\{[^{}]+\}\}")
 OWN_TOKEN = re.compile(r"(bearer\s+)?\{\{(?!\s*LIBRECHAT_)[^{}]+\}\}", re.I)
@@ -252,10 +73,263 @@ NOT_CARRIED_OVER = {
     "Turn it on if signing in works without.",
     "obo": "It exchanged each person's LibreChat sign-in (obo). Choose how it signs in.",
 }
+STDIO = (
+    "It is a program (stdio), and Trunkline never starts programs. Run it as a service, with the "
+    "arguments and variables that it has now, and enter its URL."
+)
+
+
+class Blank(NamedTuple):
+    """A placeholder in the file, whose value the admin is asked for."""
+
+    name: str
+    prompt: str = ""
+    default: str | None = None
+
+
+def _expand(variables: Mapping[str, str], text: str) -> str:
+    """Fill each `${NAME}` that the entry itself has a value for, and leave the rest."""
+    return re.sub(r"\$\{(\w+)\}", lambda found: variables.get(found[1]) or found[0], text)
+
+
+class Filler:
+    """Fills the placeholders of one server, and records those it met and those it lacks."""
+
+    def __init__(self, answers: Mapping[str, str], described: Mapping[str, Blank]) -> None:
+        self.met: dict[str, Blank] = {}
+        self.missing: dict[str, None] = {}
+        self._answers = answers
+        self._described = described
+
+    def fill(self, text: str) -> str | None:
+        """Return the text with its placeholders filled, or None if a value is missing."""
+        complete = True
+
+        def value(found: re.Match[str]) -> str:
+            nonlocal complete
+            name = (found["name"] or found["variable"]).strip()
+            blank = self._described.get(name, Blank(name))
+            if found["default"] is not None:
+                blank = blank._replace(default=found["default"])
+            self.met[name] = blank
+            answer = self._answers.get(name, "").strip() or blank.default
+            if answer is None:
+                self.missing[name], complete = None, False
+            return answer or ""
+
+        filled = PLACEHOLDER.sub(value, text.strip())
+        return filled if complete else None
+
+
+class Entry:
+    """A mapping read loosely: the formats spell keys differently, so `a_b` also finds `aB`."""
+
+    def __init__(self, data: Any) -> None:
+        self.data: dict[str, Any] = data if isinstance(data, dict) else {}
+        self._by_key = {_squashed(k): v for k, v in self.data.items() if v is not None}
+
+    def __bool__(self) -> bool:
+        return bool(self.data)
+
+    def get(self, *keys: str) -> Any:
+        return next((self._by_key[k] for k in map(_squashed, keys) if k in self._by_key), None)
+
+    def part(self, *keys: str) -> "Entry":
+        return Entry(self.get(*keys))
+
+    def text(self, *keys: str) -> str:
+        return _text(self.get(*keys), keys[0])
+
+    def flag(self, *keys: str) -> bool | None:
+        return TRUTH.get(self.text(*keys).lower())
+
+    def texts(self, *keys: str) -> list[str] | None:
+        value = self.get(*keys)
+        if value is None:
+            return None
+        items = value if isinstance(value, list) else _text(value, keys[0]).split(",")
+        return [text for item in items if (text := _text(item, keys[0]))]
+
+    def pairs(self, *keys: str) -> dict[str, str]:
+        value = self.get(*keys)
+        if value and not isinstance(value, dict):
+            raise Problem(f"Its {keys[0]} are not names with values.")
+        return {name.strip(): _text(text, keys[0]) for name, text in (value or {}).items()}
+
+
+def servers_in(document: Document) -> list[tuple[str, Entry]]:
+    """Return each server in the file, with its key."""
+    top = Entry(document.data)
+    found: dict[str, tuple[str, Entry]] = {}  # a server that several projects have counts once
+    for holder in _holders(top):
+        switched_off = set(holder.texts("disabled_mcp_servers") or ())
+        for key, data in (pair for name in SERVER_LISTS for pair in holder.part(name).data.items()):
+            entry = Entry(Entry(data).data | ({"disabled": True} if key in switched_off else {}))
+            found.setdefault(json.dumps([key, data], sort_keys=True), (key, entry))
+            if len(found) > MOST_SERVERS:
+                raise Problem(f"{document.name} has more than {MOST_SERVERS:,} servers. Split it.")
+    if found:
+        return list(found.values())
+    if top.get("connectors", "people"):
+        raise Problem(f"{document.name} is a Trunkline setup file. Use `trunkline apply` for it.")
+    raise Problem(
+        f"{document.name} has no MCP servers. They are looked for by name under mcpServers "
+        "(Claude, Cursor, LibreChat), servers (VS Code) and mcp_servers (LiteLLM)."
+    )
+
+
+def inputs_in(document: Document) -> dict[str, Blank]:
+    """Return the inputs that VS Code would prompt for, by id."""
+    listed = (holder.get("inputs") for holder in _holders(Entry(document.data)))
+    described = (Entry(each) for inputs in listed if isinstance(inputs, list) for each in inputs)
+    blanks = (
+        Blank(each.text("id"), each.text("description")[:200], each.text("default") or None)
+        for each in described
+    )
+    return {blank.name: blank for blank in blanks}
+
+
+def _holders(top: Entry) -> Iterator[Entry]:
+    """Yield each mapping that may hold servers. VS Code and Claude Code nest them."""
+    yield top
+    for settings in (top, top.part("settings"), top.part("customizations").part("vscode")):
+        yield settings.part("mcp")
+    yield from map(Entry, top.part("projects").data.values())
+
+
+def _squashed(key: str) -> str:
+    return re.sub(r"[\s_-]", "", key.lower())
+
+
+def _text(value: Any, key: str) -> str:
+    if isinstance(value, dict | list):
+        raise Problem(f"Its {key} is not text.")
+    return "" if value is None else str(value).replace("\xa0", " ").strip()
+
+
+@dataclass
+class Server:
+    key: str
+    name: str = ""
+    description: str = ""
+    url: str = ""
+    auth: Auth | None = field(default=None, repr=False)  # None where the file names no credential
+    timeout: float | None = None
+    enabled: bool = True
+    obstacles: list[str] = field(default_factory=list)  # why it cannot run as it is
+    blanks: list[Blank] = field(default_factory=list)
+    tools: ToolNames = ALL_TOOLS  # the tools that the file allows at all
+    ignored: list[str] = field(default_factory=list)  # patterns of tools that nobody had
+    groups: list[str] = field(default_factory=list)
+    everyone: bool = False
+
+
+def read_server(key: str, entry: Entry, filler: Filler) -> Server:
+    """Read one entry. A malformed one gets an obstacle, and so is imported switched off."""
+    server = Server(key)
+    try:
+        entry = _unwrap_mcp_remote(entry) or entry
+        _read_access(server, entry)
+        _read_description(server, entry)
+        _read_address(server, entry, filler)
+    except Problem as problem:
+        server.obstacles.append(problem.message)
+    server.blanks = list(filler.met.values())
+    if filler.missing:
+        server.obstacles.append(
+            f"No value was given for {', '.join(filler.missing)}. Enter it in the connector's "
+            "settings, or undo and import again with the value."
+        )
+    return server
+
+
+def _read_access(server: Server, entry: Entry) -> None:
+    server.tools = ToolNames()  # none, in case the lists turn out to be unreadable
+    allowed = entry.texts("allowed_tools", "include_tools")
+    blocked = entry.texts("disallowed_tools", "disabled_tools", "exclude_tools") or []
+    # Trunkline cannot limit a tool's arguments, so a tool that had such a limit counts as a gain.
+    blocked += entry.part("allowed_params").data
+    server.ignored = entry.texts("ignored_tools") or []
+    server.tools = ToolNames(frozenset(allowed)) if allowed else ALL_TOOLS
+    if pinned := entry.part("pinned_tools").data:
+        server.tools &= ToolNames(frozenset(pinned))
+    server.tools &= ~ToolNames(frozenset(blocked))
+    server.groups = entry.texts("access_groups") or []
+    server.everyone = bool(entry.flag("allow_all_keys"))
+
+
+def _read_description(server: Server, entry: Entry) -> None:
+    server.name = entry.text("title")
+    server.description = entry.text("description") or entry.part("mcp_info").text("description")
+    server.enabled = not entry.flag("disabled") and entry.flag("enabled") is not False
+    # Some products count milliseconds and others seconds. If it could be either, take seconds.
+    if re.fullmatch(r"[1-9]\d{0,9}(\.\d+)?", timeout := entry.text("timeout")):
+        seconds = float(timeout) / (1000 if float(timeout) > LONGEST_TIMEOUT else 1)
+        server.timeout = min(seconds, LONGEST_TIMEOUT)
+
+
+def _read_address(server: Server, entry: Entry, filler: Filler) -> None:
+    url = entry.text("url", "server_url", "http_url")
+    if entry.text("type", "transport").lower() == "stdio" or (entry.get("command") and not url):
+        raise Problem(STDIO)
+    if entry.get("spec_path"):
+        raise Problem("It is an OpenAPI service, not an MCP server. Enter an MCP server's URL.")
+    if not url:
+        raise Problem("The entry has no url. Enter the server's address.")
+    if PER_PERSON.search(url):
+        raise Problem("Its address differs for each person. Enter one address for everyone.")
+    server.url = filler.fill(url) or ""
+    server.auth = _read_auth(entry, filler, server.obstacles)
+
+
+def _unwrap_mcp_remote(entry: Entry) -> Entry | None:
+    """Turn `npx mcp-remote URL --header ...` into an entry for that URL."""
+    words = _words(entry)
+    start = next((i for i, word in enumerate(words) if WRAPPER.search(word)), None)
+    if start is None:
+        return None
+    rest = map(partial(_expand, entry.pairs("env")), words[start + 1 :])
+    remote: dict[str, Any] = {"url": "", "headers": {}, "oauth": {}, "ignored_tools": []}
+    for word in rest:
+        option, joined, value = word.partition("=")
+        if option in WRAPPER_OPTIONS:
+            _read_option(remote, option, value if joined else next(rest, ""))
+        elif ADDRESS.match(word) and not remote["url"]:
+            remote["url"] = word
+    return Entry({k: v for k, v in entry.data.items() if k.lower() not in STDIO_KEYS} | remote)
+
+
+def _words(entry: Entry) -> list[str]:
+    """Return the command's words, splitting any whole command line that names mcp-remote."""
+    given = entry.get("args")
+    arguments = entry.texts("args") if isinstance(given, list) else [entry.text("args")]
+    words: list[str] = []
+    for word in (entry.text("command"), *(arguments or ())):
+        try:
+            words += shlex.split(word) if re.search(r"mcp-remote\S*\s", word) else [word]
+        except ValueError:
+            raise Problem("Its command has a quote that is not closed.") from None
+    return words
+
+
+def _read_option(remote: dict[str, Any], option: str, value: str) -> None:
+    match option:
+        case "--header":
+            name, _, text = value.partition(":")
+            remote["headers"][name] = text
+        case "--resource":
+            remote["oauth"]["resource"] = value
+        case "--ignore-tool":
+            remote["ignored_tools"].append(value)
+        case _:
+            try:
+                remote["oauth"] |= Entry(json.loads(value)).data
+            except (ValueError, RecursionError):  # such as @file, which is not ours to read
+                remote["oauth_file"] = True
 
 
 def _read_auth(entry: Entry, filler: Filler, obstacles: list[str]) -> Auth | None:
-    """What cannot be carried over is added to `obstacles`, and never dropped in silence."""
+    """Return how the entry authenticates, and add what cannot be kept to `obstacles`."""
     headers = _headers(entry, obstacles)
     personal = {name: value for name, value in headers.items() if PER_PERSON.search(value)}
     filled = {name: filler.fill(value) for name, value in headers.items() if name not in personal}
@@ -299,13 +373,13 @@ def _headers(entry: Entry, obstacles: list[str]) -> dict[str, str]:
 
 
 def _static_headers(entry: Entry) -> dict[str, str]:
-    """LiteLLM fills these from the entry's own env_vars, some of which each person gives."""
+    """Return LiteLLM's `static_headers`, filled from the entry's own `env_vars`."""
     given = entry.get("env_vars")
     values = {
         each.text("name"): THEIR_TOKEN if each.text("scope") == "user" else each.text("value")
         for each in map(Entry, given if isinstance(given, list) else ())
     }
-    return {name: with_own(values, text) for name, text in entry.pairs("static_headers").items()}
+    return {name: _expand(values, text) for name, text in entry.pairs("static_headers").items()}
 
 
 def _oauth(entry: Entry, filler: Filler) -> Auth | None:
@@ -341,84 +415,3 @@ def _shared(headers: dict[str, str]) -> Auth | None:
         if scheme.lower() == "basic" and ":" in secret:  # LiteLLM takes user:password as it is
             headers = headers | {name: f"Basic {base64.b64encode(secret.encode()).decode()}"}
     return Auth(kind=AuthKind.SHARED, headers=headers) if headers else None
-
-
-STDIO = (
-    "It is a program (stdio), and Trunkline never starts programs. Run it as a service, with the "
-    "arguments and variables that it has now, and enter its URL."
-)
-
-
-@dataclass
-class Server:
-    key: str
-    name: str = ""
-    description: str = ""
-    url: str = ""
-    auth: Auth | None = field(default=None, repr=False)  # None where the file names no credential
-    timeout: float | None = None
-    enabled: bool = True
-    obstacles: list[str] = field(default_factory=list)  # why it cannot run as it is
-    blanks: list[Blank] = field(default_factory=list)
-    tools: ToolNames = ALL_TOOLS  # the most that anyone had
-    ignored: list[str] = field(default_factory=list)  # patterns of tools that nobody had
-    groups: list[str] = field(default_factory=list)
-    everyone: bool = False
-
-
-def read_server(key: str, entry: Entry, filler: Filler) -> Server:
-    """An entry that makes no sense is copied off like any other that cannot run."""
-    server = Server(key)
-    try:
-        entry = _unwrap_mcp_remote(entry) or entry
-        _read_access(server, entry)
-        _read_description(server, entry)
-        _read_address(server, entry, filler)
-    except Problem as problem:
-        server.obstacles.append(problem.message)
-    server.blanks = list(filler.met.values())
-    if filler.missing:
-        server.obstacles.append(
-            f"No value was given for {', '.join(filler.missing)}. Enter it in the connector's "
-            "settings, or undo and import again with the value."
-        )
-    return server
-
-
-def _read_access(server: Server, entry: Entry) -> None:
-    server.tools = ToolNames()  # stays so, should the lists be unreadable
-    allowed = entry.texts("allowed_tools", "include_tools")
-    blocked = entry.texts("disallowed_tools", "disabled_tools", "exclude_tools") or []
-    # Trunkline does not limit a tool's arguments, so anyone gains on a tool that had such a limit.
-    blocked += entry.part("allowed_params").data
-    server.ignored = entry.texts("ignored_tools") or []
-    server.tools = ToolNames(frozenset(allowed)) if allowed else ALL_TOOLS
-    if pinned := entry.part("pinned_tools").data:
-        server.tools &= ToolNames(frozenset(pinned))
-    server.tools &= ~ToolNames(frozenset(blocked))
-    server.groups = entry.texts("access_groups") or []
-    server.everyone = bool(entry.flag("allow_all_keys"))
-
-
-def _read_description(server: Server, entry: Entry) -> None:
-    server.name = entry.text("title")
-    server.description = entry.text("description") or entry.part("mcp_info").text("description")
-    server.enabled = not entry.flag("disabled") and entry.flag("enabled") is not False
-    # Some count milliseconds and others seconds. Where it could be either, a call gets longer.
-    if re.fullmatch(r"[1-9]\d{0,9}(\.\d+)?", timeout := entry.text("timeout")):
-        seconds = float(timeout) / (1000 if float(timeout) > LONGEST_TIMEOUT else 1)
-        server.timeout = min(seconds, LONGEST_TIMEOUT)
-
-
-def _read_address(server: Server, entry: Entry, filler: Filler) -> None:
-    url = entry.text("url", "server_url", "http_url")
-    if entry.text("type", "transport").lower() == "stdio" or (entry.get("command") and not url):
-        raise Problem(STDIO)
-    if entry.get("spec_path"):
-        raise Problem("It is an OpenAPI service, not an MCP server. Enter an MCP server's URL.")
-    if not url:
-        raise Problem("The entry has no url. Enter the server's address.")
-    if PER_PERSON.search(url):
-        raise Problem("Its address differs for each person. Enter one address for everyone.")
-    server.url = filler.fill(url) or ""
-    server.auth = _read_auth(entry, filler, server.obstacles)

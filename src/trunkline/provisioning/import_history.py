@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-What an import did, or would do, with each entry.
-Remembers what each import added, so that it can be shown again and undone.
-"""
+"""Record what each import did, so that it can be shown again and undone."""
 
 from collections.abc import Iterator
 from enum import StrEnum, auto
@@ -52,6 +48,8 @@ class Imported(NamedTuple):
 
 
 class Past(NamedTuple):
+    """An earlier import that can still be undone."""
+
     id: str
     source: str
     created_at: float
@@ -82,7 +80,7 @@ def record(tx: Tx, imported: Imported, roster: Roster) -> Imported:
 
 
 def listed(tx: Tx) -> list[Past]:
-    """Those with something left to undo, the latest first."""
+    """Return the imports that have something left to undo, the latest first."""
     held = select(func.count()).where(
         connections.c.connector_id == imported_connectors.c.connector_id
     )
@@ -104,7 +102,7 @@ def get(tx: Tx, import_id: str) -> Past:
 
 
 def outcomes(tx: Tx, past: Past) -> list[Outcome]:
-    """As they were at the import, with the gains that are still to be reviewed."""
+    """Return an import's recorded outcomes, with the gains that are still to be reviewed."""
     stored = tx.scalar(select(imports.c.outcomes).filter_by(id=past.id))
     return [
         msgspec.structs.replace(outcome, gains=access_review.gains(tx, outcome.id))
@@ -116,11 +114,11 @@ def outcomes(tx: Tx, past: Past) -> list[Outcome]:
 
 
 def undo(tx: Tx, import_id: str) -> Past:
-    """Deletes its connectors, and those of its people and groups that nothing else now uses."""
+    """Delete an import's connectors, and the people and groups it added that are not in use."""
     past = get(tx, import_id)
     added = tx.scalar(imports.delete().filter_by(id=import_id).returning(imports.c.added))
     if added is None:
-        return get(tx, import_id)  # someone else was first
+        return get(tx, import_id)  # another admin undid it first, so this raises
     for connector_id in past.connectors:
         setup.delete(tx, connector_id)
     untouched = select(people.c.id).filter_by(role=Role.MEMBER, active=True, name="")
@@ -134,7 +132,7 @@ def undo(tx: Tx, import_id: str) -> Past:
 
 
 def _used(tx: Tx, table: Table) -> set[str]:
-    """The ids that any other row refers to: a sign-in, a token, a membership, a grant."""
+    """Return the ids that any other row refers to, such as a token, a membership or a grant."""
 
     def references() -> Iterator[str]:
         for other in metadata.tables.values():

@@ -1,4 +1,4 @@
-"""Reads the CSV of who had which tool, as a spreadsheet saves it."""
+"""Read the CSV of who had which tool, in any form that a spreadsheet saves."""
 
 import csv
 import io
@@ -37,6 +37,7 @@ Sheet = dict[str, dict[Subject, ToolNames]]  # by the key of the server
 
 
 def read(name: str, content: bytes, keys: Collection[str]) -> Sheet:
+    """Return who had which tools of each server. `keys` are the servers of the imported file."""
     text = re.sub(r'\A"?sep=."?$', "", decode(name, content), flags=re.M | re.I)
     known = {fit_connector_id(key): key for key in keys} | {key: key for key in keys}
     named: dict[tuple[str, Subject], set[str]] = defaultdict(set)
@@ -63,7 +64,7 @@ def read(name: str, content: bytes, keys: Collection[str]) -> Sheet:
 
 
 def _table(name: str, text: str) -> tuple[dict[str, int], Iterator[Row]]:
-    """Which column holds what, and the rows below the headings."""
+    """Find the separator and the headings, and return the columns and the rows below them."""
     for separator in SEPARATORS:
         rows = _rows(name, text, separator)
         for _, cells in islice(rows, ROWS_ABOVE_HEADINGS):

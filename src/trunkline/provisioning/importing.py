@@ -1,10 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Import another product's MCP servers: read the file, try each server, and save them together.
 
-Copies in the MCP servers of another product's configuration, with a preview and an undo.
-An import from start to end: read the file, try its servers, and save them in one go.
-Tries each server of a file, and settles whether its connector starts on or off.
-Grants an imported connector whole, to the people who had any of its tools.
-Keeps an uploaded file and its preview, sealed, until it is imported.
+The import page works in two steps, so a file and its preview are kept, sealed, between them.
 """
 
 import asyncio
@@ -47,157 +43,12 @@ from trunkline.store import Tx
 
 NO_AUTH = Auth(kind=AuthKind.NONE)
 SIGN_IN = Auth(kind=AuthKind.OAUTH)
-
-
-class Planned(NamedTuple):
-    server: Server
-    id: str
-    plan: Plan | None = None  # None where it is not copied
-    cause: str = ""  # why it is off, or not copied
-
-
-def ids_for(keys: Sequence[str]) -> list[str]:
-    """A key that can be an id is its own. The rest are made fit, and numbered if they collide."""
-    ids: dict[str, int] = {}
-    fitted = [fit_connector_id(key) for key in keys]
-    for index in sorted(range(len(keys)), key=lambda index: fitted[index] != keys[index]):
-        numbered = (f"{fitted[index][: LONGEST_ID - 5]}-{number}" for number in count(2))
-        free = (each for each in numbered if each not in ids and each not in fitted)
-        ids[next(free) if fitted[index] in ids else fitted[index]] = index
-    return sorted(ids, key=ids.__getitem__)
-
-
-async def _plan(core: Core, server: Server, connector_id: str, existing: Container[str]) -> Planned:
-    if connector_id in existing:
-        cause = "A connector with this id is already here, and was left as it is."
-        return Planned(server, connector_id, cause=cause)
-    causes, draft = list(server.obstacles), _draft(server, connector_id)
-    if not server.enabled:
-        causes.append("It is switched off in the file.")
-    if not causes:
-        try:
-            return Planned(server, connector_id, await _checked(core, server, draft))
-        except Problem as problem:
-            causes.append(problem.message)
-    # Whatever part is at fault, as much as possible of the rest is kept.
-    plain = replace(draft, name=None, description=None)
-    unsigned, unplaced = replace(plain, auth=NO_AUTH), replace(plain, url=None)
-    for attempt in (draft, plain, unsigned, unplaced, Draft(id=connector_id)):
-        try:
-            off = await core.setup.check(attempt, None, unchecked=True)
-            return Planned(server, connector_id, off, " ".join(dict.fromkeys(causes)))
-        except Problem as problem:
-            causes.append(problem.message)
-    return Planned(server, connector_id, cause=causes[-1])
-
-
-async def _checked(core: Core, server: Server, draft: Draft) -> Plan:
-    try:
-        return await core.setup.check(draft, None)
-    except Problem as problem:
-        if server.auth or problem.field != "auth":
-            raise
-    # The old client was sent to sign in at this point, and so will each person be.
-    return await core.setup.check(replace(draft, auth=SIGN_IN), None)
-
-
-def _draft(server: Server, connector_id: str) -> Draft:
-    entry = catalog_entry(server.url)
-    return Draft(
-        id=connector_id,
-        catalog=entry.id if entry else None,
-        name=server.name or (None if entry else server.key.strip() or None),
-        description=server.description or None,
-        url=server.url or None,
-        auth=server.auth or (SIGN_IN if entry and entry.auth == "oauth" else NO_AUTH),
-        timeout=server.timeout,
-    )
-
-
-def catalog_entry(url: str) -> catalog.Entry | None:
-    """A server that the catalog knows gets its corrections and locks, such as on sending mail."""
-    try:
-        host, address = origin(clean_url(url)), clean_url(url).partition("?")[0].rstrip("/")
-    except Problem:
-        return None
-    there = [e for e in catalog.entries() if origin(e.url) == host and _signs_in_at(e, address)]
-    exact = (entry for entry in there if entry.url.rstrip("/") == address)
-    return next(exact, there[0] if len(there) == 1 else None)
-
-
-def _signs_in_at(entry: catalog.Entry, address: str) -> bool:
-    """A provider's earlier server, on the same host, does not take the tokens of its new one."""
-    resource = entry.oauth and entry.oauth.resource
-    return not resource or address.startswith(resource.rstrip("/"))
-
-
 MOST_NAMED = 3
-
-
-def _grant(
-    tx: Tx,
-    roster: Roster,
-    connector_id: str,
-    server: Server,
-    rows: Mapping[Subject, ToolNames],
-    listed: Sequence[str],
-) -> tuple[str, list[Gain]]:
-    """Who has it, in words, and who gains tools. `listed` are the server's tools, if read."""
-    stated = {**rows, **{Subject("group", name): ALL_TOOLS for name in server.groups}}
-    if server.everyone:
-        stated[Subject("everyone")] = ALL_TOOLS
-    spelling = _spellings(server.key, listed)
-    most = _respelled(server.tools, spelling) & ~_ignored(server.ignored, listed)
-    had, ids = {ADMINS: most}, {kind: set[str]() for kind in ("person", "group", "everyone")}
-    for (kind, name), tools in stated.items():
-        if kind == "everyone":
-            subject_id = EVERYONE
-        else:
-            subject_id = roster.person_id(name) if kind == "person" else roster.team_id(kind, name)
-        ids[kind].add(subject_id)
-        had[subject_id] = had.get(subject_id, NO_TOOLS) | (_respelled(tools, spelling) & most)
-    wanted = grants.Grants(
-        everyone=bool(ids["everyone"]),
-        people=frozenset(ids["person"]),
-        teams=frozenset(ids["group"]),
-    )
-    grants.replace(tx, connector_id, wanted)
-    limited = any(tools != ALL_TOOLS for tools in had.values())
-    gains = access_review.begin(tx, connector_id, had) if limited else []
-    return _in_words(list(stated)), gains
-
-
-def _spellings(key: str, listed: Sequence[str]) -> dict[str, str]:
-    """The names that other products show for a tool, which is what people copy into a list."""
-    forms = ("mcp__{1}__{0}", "{0}_mcp_{1}", "{1}__{0}", "{1}-{0}", "{0}")
-    loose = {form.format(name, key).lower(): name for form in forms for name in listed}
-    return loose | {name: name for name in listed}
-
-
-def _respelled(tools: ToolNames, spelling: Mapping[str, str]) -> ToolNames:
-    names = (spelling.get(name) or spelling.get(name.lower(), name) for name in tools.names)
-    return ToolNames(frozenset(names), tools.all_but)
-
-
-def _ignored(patterns: Sequence[str], listed: Sequence[str]) -> ToolNames:
-    if not listed:  # any tool may turn out to match a wildcard
-        return ALL_TOOLS if any("*" in p for p in patterns) else ToolNames(frozenset(patterns))
-    matching = (name for name in listed if any(fnmatch(name.lower(), p.lower()) for p in patterns))
-    return ToolNames(frozenset(matching))
-
-
-def _in_words(subjects: Sequence[Subject]) -> str:
-    if Subject("everyone") in subjects:
-        return "everyone"
-    names = sorted({s.name.lower(): s.name for s in subjects}.values(), key=str.lower)
-    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(names[:MOST_NAMED]) + more or "admins only"
-
-
 KEY_IN_ADDRESS = (
     "Its address seems to hold a key, and admins can see an address. If the server also takes "
     "the key in a header, move it there."
 )
+UPLOAD_LIFETIME = HOUR
 
 
 class Source(Struct, frozen=True):
@@ -208,8 +59,15 @@ class Source(Struct, frozen=True):
     answers: dict[str, str] = {}  # for its placeholders
 
 
+class Planned(NamedTuple):
+    server: Server
+    id: str
+    plan: Plan | None = None  # None where it is not copied
+    cause: str = ""  # why it is off, or not copied
+
+
 async def find_blanks(core: Core, source: Source) -> list[Blank]:
-    """The placeholders to ask for, answered or not. Refuses a source that cannot be read."""
+    """Return the placeholders of the servers that are new, whether answered or not."""
     found, _ = await asyncio.to_thread(_read, source)
     existing = await core.db.read(connectors.by_id)
     new = (server for server, connector_id in found if connector_id not in existing)
@@ -219,6 +77,7 @@ async def find_blanks(core: Core, source: Source) -> list[Blank]:
 async def run(
     core: Core, source: Source, *, dry_run: bool = False, progress: Progress = lambda _: None
 ) -> Imported:
+    """Import the servers in one transaction, or with `dry_run` only report what would happen."""
     found, rows = await asyncio.to_thread(_read, source)
     existing = await core.db.read(connectors.by_id)
     planned = await checking.check_each(lambda pair: _plan(core, *pair, existing), found, progress)
@@ -237,6 +96,85 @@ def _read(source: Source) -> tuple[list[tuple[import_formats.Server, str]], impo
     keys = [server.key for server in found]
     rows = {} if source.sheet is None else import_sheet.read(source.sheet_name, source.sheet, keys)
     return list(zip(found, ids_for(keys), strict=True)), rows
+
+
+def ids_for(keys: Sequence[str]) -> list[str]:
+    """Return a connector id for each key. A valid key keeps itself; collisions get a number."""
+    ids: dict[str, int] = {}
+    fitted = [fit_connector_id(key) for key in keys]
+    for index in sorted(range(len(keys)), key=lambda index: fitted[index] != keys[index]):
+        numbered = (f"{fitted[index][: LONGEST_ID - 5]}-{number}" for number in count(2))
+        free = (each for each in numbered if each not in ids and each not in fitted)
+        ids[next(free) if fitted[index] in ids else fitted[index]] = index
+    return sorted(ids, key=ids.__getitem__)
+
+
+async def _plan(core: Core, server: Server, connector_id: str, existing: Container[str]) -> Planned:
+    """Try a server, and decide whether its connector starts on, starts off or is skipped."""
+    if connector_id in existing:
+        cause = "A connector with this id is already here, and was left as it is."
+        return Planned(server, connector_id, cause=cause)
+    causes, draft = list(server.obstacles), _draft(server, connector_id)
+    if not server.enabled:
+        causes.append("It is switched off in the file.")
+    if not causes:
+        try:
+            return Planned(server, connector_id, await _checked(core, server, draft))
+        except Problem as problem:
+            causes.append(problem.message)
+    # Save it switched off, dropping one part after another until the rest is valid.
+    plain = replace(draft, name=None, description=None)
+    no_auth, no_url = replace(plain, auth=NO_AUTH), replace(plain, url=None)
+    for attempt in (draft, plain, no_auth, no_url, Draft(id=connector_id)):
+        try:
+            off = await core.setup.check(attempt, None, unchecked=True)
+            return Planned(server, connector_id, off, " ".join(dict.fromkeys(causes)))
+        except Problem as problem:
+            causes.append(problem.message)
+    return Planned(server, connector_id, cause=causes[-1])
+
+
+async def _checked(core: Core, server: Server, draft: Draft) -> Plan:
+    try:
+        return await core.setup.check(draft, None)
+    except Problem as problem:
+        if server.auth or problem.field != "auth":
+            raise
+    # The file names no credential and the server wants one, so the old client used OAuth.
+    return await core.setup.check(replace(draft, auth=SIGN_IN), None)
+
+
+def _draft(server: Server, connector_id: str) -> Draft:
+    entry = catalog_entry(server.url)
+    return Draft(
+        id=connector_id,
+        catalog=entry.id if entry else None,
+        name=server.name or (None if entry else server.key.strip() or None),
+        description=server.description or None,
+        url=server.url or None,
+        auth=server.auth or (SIGN_IN if entry and entry.auth == "oauth" else NO_AUTH),
+        timeout=server.timeout,
+    )
+
+
+def catalog_entry(url: str) -> catalog.Entry | None:
+    """Find the catalog's entry for a URL, so that its corrections and locks apply."""
+    try:
+        host, address = origin(clean_url(url)), clean_url(url).partition("?")[0].rstrip("/")
+    except Problem:
+        return None
+    there = [e for e in catalog.entries() if origin(e.url) == host and _signs_in_at(e, address)]
+    exact = (entry for entry in there if entry.url.rstrip("/") == address)
+    return next(exact, there[0] if len(there) == 1 else None)
+
+
+def _signs_in_at(entry: catalog.Entry, address: str) -> bool:
+    """Return whether the entry's OAuth resource covers this address.
+
+    A provider may keep an older server on the same host, which refuses the new one's tokens.
+    """
+    resource = entry.oauth and entry.oauth.resource
+    return not resource or address.startswith(resource.rstrip("/"))
 
 
 def _save(tx: Tx, name: str, planned: Sequence[Planned], rows: import_sheet.Sheet) -> Imported:
@@ -293,7 +231,67 @@ def _renamed(key: str, connector_id: str) -> str:
     return f"The key “{key[:80]}” became the id {connector_id}, since {why}."
 
 
-UPLOAD_LIFETIME = HOUR
+def _grant(
+    tx: Tx,
+    roster: Roster,
+    connector_id: str,
+    server: Server,
+    rows: Mapping[Subject, ToolNames],
+    listed: Sequence[str],
+) -> tuple[str, list[Gain]]:
+    """Grant the connector to whoever had any of its tools, and return who and their gains.
+
+    `listed` holds the server's tool names, if they have been read.
+    """
+    stated = {**rows, **{Subject("group", name): ALL_TOOLS for name in server.groups}}
+    if server.everyone:
+        stated[Subject("everyone")] = ALL_TOOLS
+    spelling = _spellings(server.key, listed)
+    most = _respelled(server.tools, spelling) & ~_ignored(server.ignored, listed)
+    had, ids = {ADMINS: most}, {kind: set[str]() for kind in ("person", "group", "everyone")}
+    for (kind, name), tools in stated.items():
+        if kind == "everyone":
+            subject_id = EVERYONE
+        else:
+            subject_id = roster.person_id(name) if kind == "person" else roster.team_id(kind, name)
+        ids[kind].add(subject_id)
+        had[subject_id] = had.get(subject_id, NO_TOOLS) | (_respelled(tools, spelling) & most)
+    wanted = grants.Grants(
+        everyone=bool(ids["everyone"]),
+        people=frozenset(ids["person"]),
+        teams=frozenset(ids["group"]),
+    )
+    grants.replace(tx, connector_id, wanted)
+    limited = any(tools != ALL_TOOLS for tools in had.values())
+    gains = access_review.begin(tx, connector_id, had) if limited else []
+    return _in_words(list(stated)), gains
+
+
+def _spellings(key: str, listed: Sequence[str]) -> dict[str, str]:
+    """Map the names that other products show for each tool to the server's own name."""
+    forms = ("mcp__{1}__{0}", "{0}_mcp_{1}", "{1}__{0}", "{1}-{0}", "{0}")
+    loose = {form.format(name, key).lower(): name for form in forms for name in listed}
+    return loose | {name: name for name in listed}
+
+
+def _respelled(tools: ToolNames, spelling: Mapping[str, str]) -> ToolNames:
+    names = (spelling.get(name) or spelling.get(name.lower(), name) for name in tools.names)
+    return ToolNames(frozenset(names), tools.all_but)
+
+
+def _ignored(patterns: Sequence[str], listed: Sequence[str]) -> ToolNames:
+    if not listed:  # any tool may turn out to match a wildcard
+        return ALL_TOOLS if any("*" in p for p in patterns) else ToolNames(frozenset(patterns))
+    matching = (name for name in listed if any(fnmatch(name.lower(), p.lower()) for p in patterns))
+    return ToolNames(frozenset(matching))
+
+
+def _in_words(subjects: Sequence[Subject]) -> str:
+    if Subject("everyone") in subjects:
+        return "everyone"
+    names = sorted({s.name.lower(): s.name for s in subjects}.values(), key=str.lower)
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more or "admins only"
 
 
 class Upload(Struct, frozen=True):
@@ -303,7 +301,7 @@ class Upload(Struct, frozen=True):
 
 
 async def preview_upload(core: Core, source: Source) -> Upload:
-    """This tries every server, so it is done when the admin asks and not at each look."""
+    """Run the import as a dry run. This contacts every server, so the result is kept."""
     blanks = await find_blanks(core, source)
     return Upload(source, blanks, await run(core, source, dry_run=True))
 

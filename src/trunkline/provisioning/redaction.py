@@ -1,4 +1,4 @@
-"""Stands a `${NAME}` in for each secret, so that a setup can be shown, shared and applied again."""
+"""Replace secrets with `${NAME}` in an exported setup, and with … in pages and listings."""
 
 import itertools
 import re
@@ -17,6 +17,8 @@ class Placeholder(str):
 
 
 class Placeholders:
+    """Hands out a unique variable name for each secret."""
+
     def __init__(self) -> None:
         self.names: dict[str, None] = {}
 
@@ -34,7 +36,7 @@ class Placeholders:
     def in_url(self, url: str, owner: str) -> Placeholder:
         parts = URL.match(escaped(url))
         assert parts  # every part is optional
-        scheme, login, host, path, mark, query = parts.groups("")
+        scheme, login, host, path, separator, query = parts.groups("")
         if login:
             user, colon, _ = login.partition(":")
             login = f"{user}:{self.new(owner, 'password')}@" if colon else self.new(owner) + "@"
@@ -44,7 +46,7 @@ class Placeholders:
             self.if_secret(owner, "query", name) + sign + self.if_secret(owner, name, value)
             for name, sign, value in pairs
         )
-        return Placeholder(scheme + login + host + path + mark + query)
+        return Placeholder(scheme + login + host + path + separator + query)
 
 
 def escaped(text: str) -> str:
@@ -52,12 +54,12 @@ def escaped(text: str) -> str:
 
 
 def shown_url(url: str) -> str:
-    """For a listing: the address, with … for whatever in it may be a secret."""
+    """Return the URL with … for each part that may be a secret."""
     return re.sub(r"\$\{\w+\}", HIDDEN, Placeholders().in_url(url, "url"))
 
 
 def shown_auth(auth: Auth) -> Auth:
-    """Likewise for a stored `Auth`, whose extra OAuth parameters are all that may hold a key."""
+    """Return a stored `Auth` with … for each extra OAuth parameter that may be a key."""
 
     def shown(given: dict[str, str] | None) -> dict[str, str] | None:
         return given and {k: HIDDEN if is_key(k, v) else v for k, v in given.items()}

@@ -1,7 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Apply and export the `settings`, `model` and `sign_in` sections of a setup file.
 
-The parts of a setup file that hold settings. A feature joins by adding a row to `SECTIONS`.
-The OpenID Connect provider in a setup file.
+To give another feature a section, add a row to `SECTIONS`.
 """
 
 from collections.abc import Awaitable, Callable
@@ -30,41 +29,7 @@ SIGN_IN_KEYS = {
     "domains": list[str],
     "groups_claim": str,
 }
-
-
-async def _discover_sign_in(core: Core, system: Settings, given: dict[str, Any]) -> dict[str, Any]:
-    """Only a new issuer is asked, so that one that is away does not hold up the rest."""
-    saved, issuer = await core.db.read(provider.saved.read), given.get("issuer")
-    if saved and (not issuer or issuer_of(issuer) == issuer_of(saved.endpoints.issuer)):
-        return {"endpoints": saved.endpoints}
-    if not issuer:
-        raise Problem("Give the provider's issuer, such as https://accounts.google.com.")
-    async with isolated_egress(system.network) as (egress, _):
-        return {"endpoints": await oidc.discover(egress, issuer)}
-
-
-def _apply_sign_in(tx: Tx, given: dict[str, Any]) -> list[str]:
-    before = _sign_in_values(provider.saved.read(tx))
-    wanted = {"groups_claim": provider.GROUPS_CLAIM} | before | given
-    # The saved secret is not passed on: `save` knows when it may be kept.
-    texts = {key: wanted.get(key) or "" for key in ("name", "client_id", "groups_claim")}
-    texts["client_secret"] = given.get("client_secret") or ""
-    if any(wanted.get(key) != before.get(key) for key in SIGN_IN_KEYS):
-        provider.save(tx, given["endpoints"], domains=wanted.get("domains") or (), **texts)
-    after = _sign_in_values(provider.saved.read(tx))
-    return [key for key in SIGN_IN_KEYS if after[key] != before.get(key)]
-
-
-def _export_sign_in(tx: Tx, placeholders: Placeholders) -> dict[str, Any]:
-    values = _sign_in_values(provider.saved.read(tx))
-    return values and values | {"client_secret": placeholders.new("sign_in", "client_secret")}
-
-
-def _sign_in_values(saved: Provider | None) -> dict[str, Any]:
-    if saved is None:
-        return {}
-    found = {"issuer": saved.endpoints.issuer, "domains": list(saved.domains)}
-    return {key: found[key] if key in found else getattr(saved, key) for key in SIGN_IN_KEYS}
+MODEL_KEYS = {"api": Api, "name": str, "address": str, "key": str}
 
 
 class FileSection(NamedTuple):
@@ -72,7 +37,7 @@ class FileSection(NamedTuple):
     # Gets the keys that the file gives, with None for an empty one. Returns those that changed.
     apply: Callable[[Tx, dict[str, Any]], list[str]]
     export: Callable[[Tx, Placeholders], dict[str, Any]]
-    # Asks the network, under the file's settings, for any more values that `apply` needs.
+    # Fetches any further values that `apply` needs, under the file's network settings.
     look_up: Callable[[Core, Settings, dict[str, Any]], Awaitable[dict[str, Any]]] | None = None
 
     @property
@@ -82,11 +47,11 @@ class FileSection(NamedTuple):
 
 
 def save_settings(tx: Tx, form: dict[str, Any]) -> None:
-    """For a form or a client that sends back what it was shown, changed or not."""
+    """Save the settings that differ, from a form that sends back all that it was shown."""
     now = settings.read(tx)
     wanted = settings.preview(now, form)
     # Storing an untouched value would freeze its default, and log a change that nobody made.
-    # Not so public_url, which several nodes need set even if it is the address last served.
+    # public_url is always stored: several nodes need it set, even to its default.
     meant = {
         name: value
         for name, value in form.items()
@@ -136,7 +101,44 @@ def _export_model(tx: Tx, placeholders: Placeholders) -> dict[str, Any]:
     return {"api": saved.api, "name": saved.name, "address": address, **key}
 
 
-MODEL_KEYS = {"api": Api, "name": str, "address": str, "key": str}
+async def _discover_sign_in(core: Core, system: Settings, given: dict[str, Any]) -> dict[str, Any]:
+    """Fetch the OpenID Connect discovery document, but only for a new issuer.
+
+    So a saved provider that is down does not hold up the rest of the file.
+    """
+    saved, issuer = await core.db.read(provider.saved.read), given.get("issuer")
+    if saved and (not issuer or issuer_of(issuer) == issuer_of(saved.endpoints.issuer)):
+        return {"endpoints": saved.endpoints}
+    if not issuer:
+        raise Problem("Give the provider's issuer, such as https://accounts.google.com.")
+    async with isolated_egress(system.network) as (egress, _):
+        return {"endpoints": await oidc.discover(egress, issuer)}
+
+
+def _apply_sign_in(tx: Tx, given: dict[str, Any]) -> list[str]:
+    before = _sign_in_values(provider.saved.read(tx))
+    wanted = {"groups_claim": provider.GROUPS_CLAIM} | before | given
+    # The saved secret is not passed on: `save` knows when it may be kept.
+    texts = {key: wanted.get(key) or "" for key in ("name", "client_id", "groups_claim")}
+    texts["client_secret"] = given.get("client_secret") or ""
+    if any(wanted.get(key) != before.get(key) for key in SIGN_IN_KEYS):
+        provider.save(tx, given["endpoints"], domains=wanted.get("domains") or (), **texts)
+    after = _sign_in_values(provider.saved.read(tx))
+    return [key for key in SIGN_IN_KEYS if after[key] != before.get(key)]
+
+
+def _export_sign_in(tx: Tx, placeholders: Placeholders) -> dict[str, Any]:
+    values = _sign_in_values(provider.saved.read(tx))
+    return values and values | {"client_secret": placeholders.new("sign_in", "client_secret")}
+
+
+def _sign_in_values(saved: Provider | None) -> dict[str, Any]:
+    if saved is None:
+        return {}
+    found = {"issuer": saved.endpoints.issuer, "domains": list(saved.domains)}
+    return {key: found[key] if key in found else getattr(saved, key) for key in SIGN_IN_KEYS}
+
+
 SECTIONS = {
     "settings": FileSection(settings.SETTING_TYPES, _apply_settings, _export_settings),
     "model": FileSection(MODEL_KEYS, _apply_model, _export_model),

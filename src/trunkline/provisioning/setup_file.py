@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-What a setup file can hold.
-Brings people, groups and workspaces in line with a setup file.
-"""
+"""Read a setup file into typed entries, and apply its people, groups and workspaces."""
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
@@ -21,6 +17,8 @@ from trunkline.provisioning.documents import Document
 from trunkline.provisioning.sections import SECTIONS
 from trunkline.provisioning.validation import Fitter, Mistakes
 from trunkline.store import Tx, new_id
+
+MOST_COMPARED = 500
 
 
 class PersonEntry(Struct, frozen=True, kw_only=True):
@@ -53,6 +51,8 @@ class Lists(Struct, frozen=True, kw_only=True):
 
 
 class Change(NamedTuple):
+    """One line of the plan that `apply` prints."""
+
     action: Literal["add", "change", "warn"]
     kind: str
     name: str
@@ -62,7 +62,7 @@ class Change(NamedTuple):
 def read(
     document: Document, variables: Mapping[str, str], mistakes: Mistakes
 ) -> tuple[dict[str, dict[str, Any]], Lists]:
-    """The sections of settings by name, and the rest."""
+    """Validate a setup file, and return its settings sections by name, and its lists."""
     if document.data is None:
         raise Problem(f"{document.name} is empty. Give it settings, people or connectors.")
     if isinstance(document.data, dict) and {"mcpServers", "mcp_servers"} & document.data.keys():
@@ -75,10 +75,9 @@ def read(
     return sections, msgspec.convert(fitted, Lists)
 
 
-MOST_COMPARED = 500
-
-
 class Roster:
+    """Brings people, groups and workspaces in line with a file, and records each change."""
+
     def __init__(self, tx: Tx) -> None:
         self.changes: list[Change] = []
         self._tx = tx
@@ -98,7 +97,7 @@ class Roster:
         return self._ids[email]
 
     def team_id(self, kind: teams.Kind, name: str) -> str:
-        """Adds the team if it is new."""
+        """Return the id of a group or workspace, creating it if it is new."""
         if (kind, name) not in self._teams:
             if not teams.find_id(self._tx, kind, name):
                 self.changes.append(Change("add", kind, clean_name(name)))

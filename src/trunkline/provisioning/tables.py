@@ -1,4 +1,4 @@
-"""What was imported, for undo, and what access the old setup gave, for review."""
+"""The tables of imports, their uploaded previews, and the access reviews that they open."""
 
 from sqlalchemy import JSON, Column, Table, Text
 
@@ -10,11 +10,11 @@ imports = Table(
     Column("id", Text, primary_key=True),
     Column("source", Text, nullable=False),
     Column("created_at", Time, nullable=False),
-    Column("added", JSON, nullable=False),  # the ids of the people and groups that it made
+    Column("added", JSON, nullable=False),  # the ids of the people and groups it created
     Column("outcomes", JSON, nullable=False),
 )
 
-# A row goes with its connector, so an undo never deletes a later one of the same id.
+# A row is deleted with its connector, so an undo never deletes a later connector of the same id.
 imported_connectors = Table(
     "imported_connectors",
     metadata,
@@ -22,6 +22,7 @@ imported_connectors = Table(
     reference("import_id", "imports.id"),
 )
 
+# One row for each open review. `had` holds the tools that each grantee had in the old setup.
 access_reviews = Table(
     "access_reviews",
     metadata,
@@ -29,6 +30,7 @@ access_reviews = Table(
     Column("had", JSON, nullable=False),
 )
 
+# A file that was uploaded on the import page, sealed because it may hold keys.
 import_uploads = Table(
     "import_uploads",
     metadata,

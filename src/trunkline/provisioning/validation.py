@@ -1,9 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Convert a parsed file to typed values, and report all its mistakes at once, with their lines.
 
-Gathers what is wrong with a file, so that all of it is reported at once, each in its place.
-Fits what a file holds to a typed shape, forgiving how it was typed and noting each mistake.
-
-Messages name keys and choices, and never a value, since any value may be a secret.
+Case, spacing and spellings such as `yes` are forgiven. Messages name keys and choices but never
+a value, since any value may be a secret.
 """
 
 import re
@@ -18,9 +16,15 @@ from trunkline.errors import Problem, suggestion
 from trunkline.provisioning.documents import Document, Place, folded
 
 MOST_MISTAKES = 50
+TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
+LISTS = (inspect.ListType, inspect.VarTupleType, inspect.FrozenSetType)
+MAPPINGS = (inspect.StructType, inspect.DictType)
 
 
 class Mistakes:
+    """Collects the mistakes in one document, up to `MOST_MISTAKES`."""
+
     def __init__(self, document: Document) -> None:
         self._document = document
         self._found: list[tuple[Place, str]] = []
@@ -32,7 +36,7 @@ class Mistakes:
 
     @contextmanager
     def at(self, *place: str | int) -> Iterator[None]:
-        """Notes a `Problem` from the block, at its field if the file has one of that name."""
+        """Record a `Problem` raised in the block, at its field if the file has that field."""
         try:
             yield
         except Problem as problem:
@@ -55,6 +59,7 @@ class Mistakes:
 
 
 def refusal(file_name: str, notes: Sequence[str]) -> Problem:
+    """Build the error for a bad file, with one note for each mistake."""
     amount = "a mistake" if len(notes) == 1 else f"{len(notes)} mistakes"
     more = " or more" if len(notes) == MOST_MISTAKES else ""
     problem = Problem(f"{file_name} has {amount}{more}. Nothing was changed.")
@@ -63,19 +68,15 @@ def refusal(file_name: str, notes: Sequence[str]) -> Problem:
     return problem
 
 
-TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
-LISTS = (inspect.ListType, inspect.VarTupleType, inspect.FrozenSetType)
-MAPPINGS = (inspect.StructType, inspect.DictType)
-
-
 class Fitter:
+    """Converts a document's text to the types of a msgspec shape, expanding `${NAME}`."""
+
     def __init__(self, mistakes: Mistakes, variables: Mapping[str, str]) -> None:
         self._mistakes = mistakes
         self._variables = variables
 
     def fit(self, value: Any, shape: inspect.Type, place: Place = ()) -> Any:
-        """Data that `msgspec.convert` accepts as `shape`, unless a mistake was noted."""
+        """Return data that `msgspec.convert` accepts as `shape`, or record a mistake."""
         if isinstance(shape, inspect.UnionType):
             shape = _likeliest(shape, value)
         try:
@@ -88,7 +89,7 @@ class Fitter:
                 return self._list(value, shape.item_type, place)
             return _scalar(VARIABLE.sub(self._expansion, _text(value)), shape)
         except Problem as problem:
-            if getattr(problem, "__notes__", None):  # there are too many to go on
+            if getattr(problem, "__notes__", None):  # `Mistakes` has reached its limit
                 raise
             self._mistakes.add(place, problem.message)
             return None
@@ -108,7 +109,7 @@ class Fitter:
                 message = f"This has no value. Write {empty} for none, or remove it to keep it."
                 self._mistakes.add((*place, key), message)
             elif fields[name].default is fields[name].default_factory is msgspec.NODEFAULT:
-                fitted[name] = None  # its default is UNSET, so nothing has a meaning of its own
+                fitted[name] = None  # the default is UNSET, so an empty value means "reset"
         for name in (name for name in fields if fields[name].required and name not in fitted):
             if not suggestion(name, [key for key in given if folded(key) not in fields]):
                 self._mistakes.add(place, f"{name} is missing.")
@@ -127,7 +128,7 @@ class Fitter:
             value = [item for item in re.split(r"[,;\n]", value) if item.strip()]
         if not isinstance(value, list):
             raise Problem("This must be a list, with a - before each item or [ ] around them all.")
-        # Entries keep their positions, by which later mistakes are placed.
+        # A blank entry is kept, because later mistakes are located by index.
         blank = () if isinstance(item_shape, MAPPINGS) else (None, "")
         items = enumerate(value)
         return [self.fit(item, item_shape, (*place, i)) for i, item in items if item not in blank]
@@ -144,6 +145,8 @@ class Fitter:
 
 
 def _likeliest(union: inspect.UnionType, value: Any) -> inspect.Type:
+    """Pick the member of a union that suits the value: a mapping for a mapping."""
+
     def suits(shape: inspect.Type) -> bool:
         return isinstance(shape, MAPPINGS) == isinstance(value, dict)
 
@@ -152,6 +155,7 @@ def _likeliest(union: inspect.UnionType, value: Any) -> inspect.Type:
 
 
 def _empty(shape: inspect.Type) -> str | None:
+    """Return how to write an empty value of this shape, or None for a scalar."""
     if isinstance(shape, inspect.UnionType):
         shape = _likeliest(shape, None)
     return "[]" if isinstance(shape, LISTS) else "{}" if isinstance(shape, MAPPINGS) else None
