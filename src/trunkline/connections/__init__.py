@@ -1,4 +1,4 @@
-"""Credentials: getting them, keeping them alive, and reading a server's tools with them."""
+"""Obtain, refresh and revoke people's credentials, and discover a server's tools with them."""
 
 from trunkline.connections.connections import AccountState, Connection, NeedsReconnecting
 from trunkline.connections.credentials import Credentials

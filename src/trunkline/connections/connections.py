@@ -1,9 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Store and query connections, each of which is one account at one connector.
 
-Reading and writing connections.
-Whether someone may connect an account now, and whose it will be, under which label.
-Which scopes a connection has been asked for, and which it would be asked for now.
-The address of the page on which a person connects.
+This includes the rules for who may connect and under which label, and the scopes of a connection.
 """
 
 import unicodedata
@@ -34,9 +31,13 @@ DEFAULT_LABEL = "default"
 ENDED = "connection.ended"
 BROKEN = "connection.needs_reconnecting"
 
+MOST_ACCOUNTS = 20
+
+LONGEST_DEMANDS = 2000  # characters: they all go into the address of the consent page
+
 
 class NeedsReconnecting(Problem):
-    """The request did not run, and only the person can mend that."""
+    """The request did not run, and cannot until the person connects the account again."""
 
     def __init__(self, message: str = "This account needs you to sign in again.") -> None:
         super().__init__(message)
@@ -69,14 +70,25 @@ class Connection(Struct, frozen=True, kw_only=True):
 
     @property
     def name(self) -> str:
-        """How a card names the account."""
+        """The account's name as approval requests show it."""
         if self.account and self.label not in (DEFAULT_LABEL, self.account):
             return f"{self.label} ({self.account})"
         return self.account or self.label
 
     @property
     def scope(self) -> str:
+        """The cache scope that a change to this connection invalidates."""
         return accounts.scope(self.person_id) if self.person_id else connectors.SCOPE
+
+
+class Slot(NamedTuple):
+    """Where a new connection will go: its connector, its holder and its label."""
+
+    connector: Connector
+    holder_id: str | None  # None for the sign-in that everyone shares
+    label: str = DEFAULT_LABEL
+    demanded: tuple[str, ...] = ()  # the scopes that the server has asked this account for
+    replaces: Connection | None = None
 
 
 def where(
@@ -85,166 +97,38 @@ def where(
     limit: int | None = None,
     offset: int | None = None,
     locked: bool = False,
+    **equal: Any,
 ) -> list[Connection]:
-    query = select(connections).where(*conditions).order_by("created_at", "id")
+    query = select(connections).filter_by(**equal).where(*conditions).order_by("created_at", "id")
     if locked:
         query = query.with_for_update()
-    rows = tx.all(query.limit(limit).offset(offset))
-    return [as_struct(row, Connection) for row in rows]
+    return [as_struct(row, Connection) for row in tx.all(query.limit(limit).offset(offset))]
 
 
 def get(tx: Tx, connection_id: str) -> Connection:
-    for connection in where(tx, connections.c.id == connection_id):
+    for connection in where(tx, id=connection_id):
         return connection
     raise NotFound("There is no such connection.")
 
 
 def of_person(tx: Tx, person_id: str | None) -> dict[str, list[Connection]]:
-    """By connector, oldest first. With no person: the sign-ins that everyone shares."""
+    """Return a person's connections by connector id, oldest first. None means the shared ones."""
     found: dict[str, list[Connection]] = {}
-    for connection in where(tx, connections.c.person_id == person_id):
+    for connection in where(tx, person_id=person_id):
         found.setdefault(connection.connector_id, []).append(connection)
     return found
 
 
-def clean_label(text: str) -> str:
-    """Returns a typed label as it is stored, and refuses one in which nothing can be seen."""
-    label = clean_name(text, field="label", required=False)
-    if not _as_read(label):
-        raise Problem("Enter a label that tells this account from your others.", field="label")
-    return label
-
-
-def labelled(held: Iterable[Connection], label: str) -> Connection | None:
-    """Finds the account whose label reads the same, preferring one that is spelled the same."""
-    wanted = _as_read(label)
-    alike = [connection for connection in held if _as_read(connection.label) == wanted]
-    return min(alike, key=lambda connection: connection.label != label, default=None)
-
-
-def _as_read(label: str) -> str:
-    """Drops what a reader cannot tell apart: case, spacing and invisible characters."""
-    folded = unicodedata.normalize("NFKC", label).casefold()
-    return " ".join("".join(c for c in folded if unicodedata.category(c) != "Cf").split())
-
-
-def seal(tx: Tx, connection_id: str, credential: Credential) -> bytes:
-    return tx.vault.seal(connections.c.secret, connection_id, credential)
-
-
-def update(tx: Tx, /, connection: Connection, **values: Any) -> None:
-    tx.execute(connections.update().filter_by(id=connection.id).values(values))
-    tx.touch(connection.scope)
-
-
-def rename(tx: Tx, person_id: str, connection_id: str, label: str) -> None:
-    connection = get(tx, connection_id)
-    if connection.person_id != person_id:
-        raise NotFound("There is no such connection.")
-    label = clean_label(label)
-    connectors.lock(tx, connection.connector_id)
-    same = labelled(of_person(tx, person_id).get(connection.connector_id, []), label)
-    if same and same.id != connection_id:
-        raise Problem(f"Another of your accounts is labelled {label}.", field="label")
-    update(tx, connection, label=label)
-
-
-def mark_broken(tx: Tx, connection: Connection) -> None:
-    """Only if it still holds the credential that was refused, and not a newer one."""
-    same = connections.update().filter_by(id=connection.id, secret=connection.secret)
-    if tx.execute(
-        same.filter_by(state=AccountState.WORKING).values(state=AccountState.NEEDS_RECONNECTING)
-    ).rowcount:
-        tx.touch(connection.scope)
-        jobs.enqueue(tx, BROKEN, _about(connection))
-        if connection.person_id is None:
-            why = "The sign-in that everyone shares has ended. Connect it again."
-            connectors.flag(tx, connection.connector_id, SIGN_IN_FAILS + why)
-
-
-def clear_attention(tx: Tx, connector_id: str) -> None:
-    """The provider has just issued tokens, so an earlier failure to sign in is over."""
-    connector = connectors.find(tx, connector_id)
-    if connector and (connector.attention or "").startswith((SIGN_IN_FAILS, REFRESH_FAILS)):
-        connectors.flag(tx, connector_id, None)
-
-
-def mark_used(tx: Tx, connection_ids: Collection[str]) -> None:
-    used = connections.update().where(connections.c.id.in_(connection_ids))
-    tx.execute(used.values(last_used_at=tx.now))
-
-
-def disconnect(tx: Tx, person_id: str, connection_id: str) -> None:
-    if not end(tx, connections.c.id == connection_id, connections.c.person_id == person_id):
-        raise NotFound("There is no such connection.")
-
-
-def revoke(tx: Tx, connector_id: str, connection_id: str | None = None) -> int:
-    """An admin ends one of a connector's connections, or all of them."""
-    one = [connections.c.id == connection_id] if connection_id else []
-    count = end(tx, connections.c.connector_id == connector_id, *one)
-    if count:
-        audit.record(tx, "revoked connections to", connector_id, str(count))
-    return count
-
-
-def end(tx: Tx, *conditions: ColumnElement[bool]) -> int:
-    """The one way a connection goes. Its credential is forgotten at once, and revoked soon."""
-    affected = select(connections.c.connector_id).where(*conditions).distinct()
-    for connector_id in sorted(tx.scalars(affected)):
-        connectors.lock(tx, connector_id)
-    rows = tx.all(connections.delete().where(*conditions).returning(connections))
-    of = {key: connectors.get(tx, key) for key in {row.connector_id for row in rows}}
-    for row in rows:
-        connection = as_struct(row, Connection)
-        if of[row.connector_id].auth.kind is AuthKind.OAUTH:
-            revoke_at_provider(
-                tx, of[row.connector_id], connection, connection.open(tx.vault, Grant)
-            )
-            revocation.release(tx, connection.id)
-        successor = select(connections).filter_by(slot_id=connection.slot_id).exists()
-        tx.execute(slots.delete().filter_by(id=connection.slot_id).where(~successor))
-        tx.touch(connection.scope)
-        jobs.enqueue(tx, ENDED, _about(connection))
-    for connector_id in of:
-        retire_listings(tx, connector_id)
-    return len(rows)
-
-
-def revoke_at_provider(tx: Tx, connector: Connector, gone: Connection, grant: Grant) -> None:
-    ended = revocation.Ended(connector, gone.person_id, gone.label, gone.account, grant)
-    revocation.queue(tx, ended)
-
-
-def retire_listings(tx: Tx, connector_id: str) -> None:
-    held = tx.scalars(select(connections.c.listing).filter_by(connector_id=connector_id).distinct())
-    in_use = {*held, connectors.get(tx, connector_id).listing}
-    listings.keep_only(tx, connector_id, [digest for digest in in_use if digest])
-
-
-def _about(connection: Connection) -> dict[str, Any]:
-    return {
-        "connector_id": connection.connector_id,
-        "connection_id": connection.id,
-        "person_id": connection.person_id,
-    }
-
-
-MOST_ACCOUNTS = 20
-
-
-class Slot(NamedTuple):
-    connector: Connector
-    holder_id: str | None  # None for the sign-in that everyone shares
-    label: str = DEFAULT_LABEL
-    demanded: tuple[str, ...] = ()  # the scopes that the server has asked this account for
-    replaces: Connection | None = None
+def prevent_deletion(tx: Tx, connection_id: str) -> bool:
+    """Keep a connection from being deleted until `tx` ends. Returns False if it is already gone."""
+    row = select(connections.c.id).filter_by(id=connection_id)
+    return tx.first(row.with_for_update(read=True, key_share=True)) is not None
 
 
 def slot_for(
     tx: Tx, person_id: str, connector_id: str, label: str = "", connection_id: str | None = None
 ) -> Slot:
-    """With no label or connection named, someone who has one account means that one."""
+    """Choose the slot for a new connection. If none is named, a person's only account is meant."""
     connector = connectable(tx, person_id, connector_id)
     holder_id = person_id if connector.auth.per_person else None
     held = of_person(tx, holder_id).get(connector.id, [])
@@ -264,6 +148,7 @@ def slot_for(
 
 
 def connectable(tx: Tx, person_id: str, connector_id: str) -> Connector:
+    """Return the connector if this person may connect an account to it now, or raise why not."""
     connector, person = connectors.find(tx, connector_id), accounts.get(tx, person_id)
     if connector is None or not connector.granted_to(person):
         raise NotFound("There is no such connector, or you do not have access to it.")
@@ -277,23 +162,88 @@ def connectable(tx: Tx, person_id: str, connector_id: str) -> Connector:
 
 
 def replaced_by(held: Sequence[Connection], label: str) -> Connection | None:
-    """The account that a new one with this label replaces. Refuses one account too many."""
+    """Return the account that a new one with this label replaces. Refuses one account too many."""
     same = labelled(held, label)
     if same is None and len(held) >= MOST_ACCOUNTS:
         raise Problem(f"You can connect up to {MOST_ACCOUNTS} accounts. Disconnect one first.")
     return same
 
 
-LONGEST_DEMANDS = 2000  # characters: they all go into the address of the consent page
+def connect_path(
+    connector_id: str, person_id: str | None, connection_id: str | None = None, label: str = ""
+) -> str:
+    """Return the path of the Connect page. It is no secret: only its person can use it."""
+    query = {"for": person_id, "connection": connection_id, "label": label}
+    return f"/connect/{connector_id}?{urlencode({k: v for k, v in query.items() if v})}"
+
+
+def clean_label(text: str) -> str:
+    """Return a typed label as it is stored. Refuses one with no visible character."""
+    label = clean_name(text, field="label", required=False)
+    if not _comparable(label):
+        raise Problem("Enter a label that tells this account from your others.", field="label")
+    return label
+
+
+def labelled(held: Iterable[Connection], label: str) -> Connection | None:
+    """Find the account whose label reads the same, preferring one that is spelled the same."""
+    wanted = _comparable(label)
+    alike = [connection for connection in held if _comparable(connection.label) == wanted]
+    return min(alike, key=lambda connection: connection.label != label, default=None)
+
+
+def rename(tx: Tx, person_id: str, connection_id: str, label: str) -> None:
+    connection = get(tx, connection_id)
+    if connection.person_id != person_id:
+        raise NotFound("There is no such connection.")
+    label = clean_label(label)
+    connectors.lock(tx, connection.connector_id)
+    same = labelled(of_person(tx, person_id).get(connection.connector_id, []), label)
+    if same and same.id != connection_id:
+        raise Problem(f"Another of your accounts is labelled {label}.", field="label")
+    update(tx, connection, label=label)
+
+
+def seal(tx: Tx, connection_id: str, credential: Credential) -> bytes:
+    return tx.vault.seal(connections.c.secret, connection_id, credential)
+
+
+def update(tx: Tx, /, connection: Connection, **values: Any) -> None:
+    tx.execute(connections.update().filter_by(id=connection.id).values(values))
+    tx.touch(connection.scope)
+
+
+def mark_broken(tx: Tx, connection: Connection) -> None:
+    """Set a connection to Needs reconnecting, unless its credential has been replaced since."""
+    same = connections.update().filter_by(id=connection.id, secret=connection.secret)
+    working = same.filter_by(state=AccountState.WORKING)
+    if tx.execute(working.values(state=AccountState.NEEDS_RECONNECTING)).rowcount:
+        tx.touch(connection.scope)
+        jobs.enqueue(tx, BROKEN, _job_payload(connection))
+        if connection.person_id is None:
+            why = "The sign-in that everyone shares has ended. Connect it again."
+            connectors.flag(tx, connection.connector_id, SIGN_IN_FAILS + why)
+
+
+def clear_attention(tx: Tx, connector_id: str) -> None:
+    """Clear a connector's warning about failing sign-ins, once the provider has issued tokens."""
+    connector = connectors.find(tx, connector_id)
+    if connector and (connector.attention or "").startswith((SIGN_IN_FAILS, REFRESH_FAILS)):
+        connectors.flag(tx, connector_id, None)
+
+
+def mark_used(tx: Tx, connection_ids: Collection[str]) -> None:
+    used = connections.update().where(connections.c.id.in_(connection_ids))
+    tx.execute(used.values(last_used_at=tx.now))
 
 
 def scopes_to_request(connector: Connector) -> tuple[str, ...] | None:
-    """What a new connection is asked for. None leaves that to the server."""
+    """Return the scopes to request for a new connection. None leaves them to the server."""
     return profile_of(connector).scopes
 
 
 def needs_more_scopes(connector: Connector, connection: Connection) -> bool:
-    """Whether connecting again would ask for more than this connection was asked for."""
+    """Tell whether connecting again would request scopes that this connection did not."""
     if connector.auth.kind is not AuthKind.OAUTH:
         return False
     return not {*(scopes_to_request(connector) or ()), *connection.demanded} <= set(
@@ -302,23 +252,76 @@ def needs_more_scopes(connector: Connector, connection: Connection) -> bool:
 
 
 def widen_scopes(asked: tuple[str, ...], demand: str) -> tuple[str, ...] | None:
-    """Old scopes plus new ones, or None where asking again could not help."""
+    """Return `asked` plus the demanded scopes, or None if asking again could not help."""
     wider = tuple(dict.fromkeys((*asked, *demand.split())))
     added = " ".join(wider[len(set(asked)) :])
     return wider if added and added.isprintable() and len(added) <= LONGEST_DEMANDS else None
 
 
 def record_scope_demand(tx: Tx, connection: Connection, wider: tuple[str, ...]) -> None:
-    """The connection stays as it is, for the calls that need no more than it has."""
-    for now in where(tx, connections.c.id == connection.id, locked=True):
+    """Remember scopes for the next sign-in. The connection keeps working with those it has."""
+    for now in where(tx, id=connection.id, locked=True):
         demanded = widen_scopes(now.demanded, " ".join(wider))
         if demanded and len(" ".join(demanded)) <= 2 * LONGEST_DEMANDS:
             update(tx, now, demanded=demanded)
 
 
-def connect_path(
-    connector_id: str, person_id: str | None, connection_id: str | None = None, label: str = ""
-) -> str:
-    """It grants nothing: the page works only for the person that it names, once signed in."""
-    query = {"for": person_id, "connection": connection_id, "label": label}
-    return f"/connect/{connector_id}?{urlencode({k: v for k, v in query.items() if v})}"
+def disconnect(tx: Tx, person_id: str, connection_id: str) -> None:
+    if not end(tx, id=connection_id, person_id=person_id):
+        raise NotFound("There is no such connection.")
+
+
+def revoke(tx: Tx, connector_id: str, connection_id: str | None = None) -> int:
+    """End one or all of a connector's connections for an admin, and return how many."""
+    one = [connections.c.id == connection_id] if connection_id else []
+    count = end(tx, *one, connector_id=connector_id)
+    if count:
+        audit.record(tx, "revoked connections to", connector_id, str(count))
+    return count
+
+
+def end(tx: Tx, *conditions: ColumnElement[bool], **equal: Any) -> int:
+    """Delete connections and queue the revocation of their tokens. Returns how many there were."""
+    affected = select(connections.c.connector_id).filter_by(**equal).where(*conditions)
+    for connector_id in sorted(tx.scalars(affected.distinct())):
+        connectors.lock(tx, connector_id)
+    rows = tx.all(connections.delete().filter_by(**equal).where(*conditions).returning(connections))
+    by_id = {key: connectors.get(tx, key) for key in {row.connector_id for row in rows}}
+    for row in rows:
+        connection, connector = as_struct(row, Connection), by_id[row.connector_id]
+        if connector.auth.kind is AuthKind.OAUTH:
+            revoke_at_provider(tx, connector, connection, connection.open(tx.vault, Grant))
+            revocation.release(tx, connection.id)
+        successor = select(connections).filter_by(slot_id=connection.slot_id).exists()
+        tx.execute(slots.delete().filter_by(id=connection.slot_id).where(~successor))
+        tx.touch(connection.scope)
+        jobs.enqueue(tx, ENDED, _job_payload(connection))
+    for connector_id in by_id:
+        retire_listings(tx, connector_id)
+    return len(rows)
+
+
+def revoke_at_provider(tx: Tx, connector: Connector, gone: Connection, grant: Grant) -> None:
+    ended = revocation.Ended(connector, gone.person_id, gone.label, gone.account, grant)
+    revocation.queue(tx, ended)
+
+
+def retire_listings(tx: Tx, connector_id: str) -> None:
+    """Retire the tool lists that neither the connector nor any of its connections uses."""
+    held = tx.scalars(select(connections.c.listing).filter_by(connector_id=connector_id).distinct())
+    in_use = {*held, connectors.get(tx, connector_id).listing}
+    listings.keep_only(tx, connector_id, [digest for digest in in_use if digest])
+
+
+def _comparable(label: str) -> str:
+    """Drop what a reader cannot tell apart: case, spacing and invisible characters."""
+    folded = unicodedata.normalize("NFKC", label).casefold()
+    return " ".join("".join(c for c in folded if unicodedata.category(c) != "Cf").split())
+
+
+def _job_payload(connection: Connection) -> dict[str, Any]:
+    return {
+        "connector_id": connection.connector_id,
+        "connection_id": connection.id,
+        "person_id": connection.person_id,
+    }

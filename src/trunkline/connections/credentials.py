@@ -1,4 +1,4 @@
-"""Opens a credential for one request, and deals with the server's refusal of it."""
+"""Attach the right credential to a request, and handle the server's refusal of it."""
 
 import asyncio
 import contextlib
@@ -6,14 +6,11 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from trunkline.backends import NeedsScope, Target, Unauthorized
-from trunkline.connections import connections as consent
-from trunkline.connections import connections as registry
+from trunkline.connections import connections, tables
 from trunkline.connections.connections import AccountState, Connection, NeedsReconnecting
 from trunkline.connections.oauth.errors import SIGN_IN_FAILS, ProviderError, advice
 from trunkline.connections.oauth.refresh import TokenRefresher
-from trunkline.connections.tables import connections
 from trunkline.connectors import AuthKind, Connector, Credential, connectors
-from trunkline.connectors.tables import connectors as connectors_table
 from trunkline.egress import Egress
 from trunkline.errors import Unavailable
 from trunkline.settings import Latest
@@ -22,16 +19,18 @@ from trunkline.store import Database, Tx
 T = TypeVar("T")
 
 KEY_REFUSED = "The server refused this connector's credential. An admin must enter a new one."
+_SECRET = tables.connections.c.secret
 LAST_USE_DELAY = 10.0
-EARLY_RENEWAL_PATIENCE = 3.0
+EARLY_REFRESH_WAIT = 3.0
 
 
 def session_of(person_id: str, connection_id: str) -> str:
-    """People who share one account still have a session each at its server."""
+    """Return a session key. People who share an account still get an MCP session each."""
     return f"{person_id}/{connection_id}"
 
 
 def target_of(connector: Connector, credential: Credential | None, session_key: str) -> Target:
+    """Build a request's target. Refuses a credential that was given for another origin."""
     if credential is None:
         headers = {}
     elif credential.origin != connector.origin:
@@ -54,7 +53,7 @@ def target_of(connector: Connector, credential: Credential | None, session_key: 
 class Credentials:
     def __init__(self, db: Database, settings: Latest, egress: Egress) -> None:
         self._db = db
-        self._renewals = TokenRefresher(db, settings, egress)
+        self._refresher = TokenRefresher(db, settings, egress)
         self._used: set[str] = set()
         self._noting_use: asyncio.Task[None] | None = None
 
@@ -65,13 +64,13 @@ class Credentials:
         person_id: str,
         request: Callable[[Target], Awaitable[T]],
     ) -> T:
-        """Runs `request` as this person, in a session on the server that is theirs alone."""
+        """Run `request` with this person's credential. After a 401, refresh it and retry once."""
         if connection is None:
             return await self._use_shared(connector, person_id, request)
         vault, session_key = self._db.vault, session_of(person_id, connection.id)
-        credential = connection.open(vault, Credential)
+        credential = vault.open(_SECRET, connection.id, connection.secret, Credential)
         if credential.renew_at is not None and credential.renew_at <= self._db.clock.now():
-            connection = await self._renew_in_time(connector, connection, credential)
+            connection = await self._refresh_if_possible(connector, connection, credential)
             credential = connection.open(vault, Credential)
         try:
             try:
@@ -79,51 +78,47 @@ class Credentials:
             except Unauthorized:
                 if connector.auth.kind is not AuthKind.OAUTH:
                     raise
-            connection = await self._renewals.of(connector, connection, credential.token)
+            connection = await self._refresher.refresh(connector, connection, credential.token)
             credential = connection.open(vault, Credential)
             return await request(target_of(connector, credential, session_key))
         except Unauthorized as refusal:
             if credential.expires_at and credential.expires_at <= self._db.clock.now():
                 raise  # it ran out while the call waited, which says nothing against the grant
-            raise await self._db.write(_give_up, connector, connection, refusal) from None
+            raise await self._db.write(_record_refusal, connector, connection, refusal) from None
         except NeedsScope as demand:
             raise await self._step_up(connector, connection, demand) from None
 
     def open_shared(self, connector: Connector) -> Credential | None:
-        if connector.secret is None:
-            return None
-        return self._db.vault.open(
-            connectors_table.c.secret, connector.id, connector.secret, Credential
-        )
+        return connector.open_secret(self._db.vault)
 
     def note_use(self, connection: Connection) -> None:
-        """Written a little later, for all accounts together, so that no call waits for it."""
+        """Record a connection's last use, in a later batch so that no call waits for the write."""
         if not self._used:
             self._noting_use = asyncio.create_task(self._write_use(LAST_USE_DELAY))
         self._used.add(connection.id)
 
     async def note_accepted(self, connector: Connector) -> None:
-        """A call has succeeded, which is the only sure proof of a shared credential."""
+        """Record that a call succeeded, which is the only sure proof that a shared key works."""
         if not connector.proven or connector.attention == KEY_REFUSED:
-            await self._db.write(_prove, connector)
+            await self._db.write(_mark_proven, connector)
 
     async def close(self) -> None:
-        await self._renewals.close()
+        await self._refresher.close()
         if self._noting_use:
             self._noting_use.cancel()
         if self._used:
             await self._write_use(0)
 
-    async def _renew_in_time(
+    async def _refresh_if_possible(
         self, connector: Connector, connection: Connection, credential: Credential
     ) -> Connection:
-        """While the old token lasts, a slow or failing provider only delays a call briefly."""
-        renewal = self._renewals.of(connector, connection, credential.token)
+        """Refresh an expiring token. While it is still valid, use it if the provider is slow."""
+        refreshing = self._refresher.refresh(connector, connection, credential.token)
         now, expires_at = self._db.clock.now, credential.expires_at or 0
-        can_go_without = expires_at - now() > 2 * EARLY_RENEWAL_PATIENCE
+        can_go_without = expires_at - now() > 2 * EARLY_REFRESH_WAIT
         try:
             return await asyncio.wait_for(
-                renewal, EARLY_RENEWAL_PATIENCE if can_go_without else None
+                refreshing, EARLY_REFRESH_WAIT if can_go_without else None
             )
         except TimeoutError:
             return connection
@@ -135,16 +130,18 @@ class Credentials:
     async def _step_up(
         self, connector: Connector, connection: Connection, demand: NeedsScope
     ) -> Exception:
-        """Asks the person for each scope once. After that, the demand is an ordinary failure."""
+        """Return the error for a scope challenge. The person is asked for each scope only once."""
         auth = connector.auth
         can_consent = auth.kind is AuthKind.OAUTH and auth.grant == "authorization_code"
-        if not (can_consent and (wider := consent.widen_scopes(connection.scopes, demand.scope))):
+        if not (
+            can_consent and (wider := connections.widen_scopes(connection.scopes, demand.scope))
+        ):
             demand.message = (
                 "The server wants a permission that this account has not been given (HTTP 403). "
                 "Connect again and allow everything that is asked, or tell an admin."
             )
             return demand
-        await self._db.write(consent.record_scope_demand, connection, wider)
+        await self._db.write(connections.record_scope_demand, connection, wider)
         return NeedsReconnecting("This needs more permissions. Connect again to allow them.")
 
     async def _use_shared(
@@ -163,10 +160,10 @@ class Credentials:
         await asyncio.sleep(delay)
         used, self._used = self._used, set()
         with contextlib.suppress(Unavailable):
-            await self._db.write(registry.mark_used, used)
+            await self._db.write(connections.mark_used, used)
 
 
-def _prove(tx: Tx, used: Connector) -> None:
+def _mark_proven(tx: Tx, used: Connector) -> None:
     connectors.lock(tx, used.id)
     now = connectors.find(tx, used.id)
     if now and now.secret == used.secret:
@@ -174,16 +171,16 @@ def _prove(tx: Tx, used: Connector) -> None:
         connectors.update(tx, used.id, proven=True, attention=attention)
 
 
-def _give_up(tx: Tx, connector: Connector, refused: Connection, refusal: Unauthorized) -> Exception:
-    """The server has refused the newest credential that there is to be had."""
-    for latest in registry.where(tx, connections.c.id == refused.id, locked=True):
+def _record_refusal(
+    tx: Tx, connector: Connector, refused: Connection, refusal: Unauthorized
+) -> Exception:
+    """Handle a 401 that no refresh can fix, and return the error for the caller."""
+    for latest in connections.where(tx, id=refused.id, locked=True):
         if (latest.renewing_until or 0) > tx.now:
             return refusal  # a refresh is under way, and may itself have ended the refused token
-    registry.mark_broken(tx, refused)
-    if registry.where(
-        tx, connections.c.id == refused.id, connections.c.state == AccountState.WORKING
-    ):
-        return refusal  # another call has renewed it again meanwhile
+    connections.mark_broken(tx, refused)
+    if connections.where(tx, id=refused.id, state=AccountState.WORKING):
+        return refusal  # another call has refreshed it again meanwhile
     if connector.auth.kind is AuthKind.TOKEN:
         return NeedsReconnecting("This account's token is no longer accepted. Enter a new one.")
     message, who = advice(connector, refusal)

@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Makes a connection from a credential, and reads the tools that each account is offered.
-Asks the provider whose account has just been connected, where the catalog says how.
-"""
+"""Create a connection from a credential, and run tool discovery for each account."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -11,12 +7,10 @@ from contextlib import contextmanager
 import msgspec
 
 from trunkline.backends import Backend, Target, Unauthorized
-from trunkline.connections import connections as registry
-from trunkline.connections import tool_discovery
+from trunkline.connections import connections, tables, tool_discovery
 from trunkline.connections.connections import AccountState, Connection, Slot, replaced_by, slot_for
 from trunkline.connections.credentials import Credentials, target_of
 from trunkline.connections.oauth import Grant, Profile, profile_of
-from trunkline.connections.tables import connections, slots
 from trunkline.connections.tool_discovery import ServerListing, read_server, store_listing
 from trunkline.connectors import AuthKind, Connector, Credential, connectors, icons
 from trunkline.connectors.auth import clean_token
@@ -28,47 +22,6 @@ from trunkline.store import Database, Tx, jobs, new_id
 
 LOOKUP_SECONDS = 10
 LONGEST_NAME = 100
-
-
-async def _look_up_account(
-    egress: Egress, upstream: Backend, profile: Profile, target: Target
-) -> str | None:
-    """A name is a nicety, so no failure here stops a sign-in."""
-    if (lookup := profile.facts.account) is None:
-        return None
-    try:
-        if lookup.url:
-            fetched = await egress.fetch(
-                lookup.method,
-                lookup.url,
-                reach=profile.reach_of(egress, lookup.url),
-                headers={**target.headers, "Accept": "application/json"},
-                timeout=LOOKUP_SECONDS,
-            )
-            name = lookup.name_in(msgspec.json.decode(fetched.body))
-        else:
-            name = await _ask_the_server(upstream, lookup, target)
-    except (Problem, msgspec.DecodeError, RecursionError):
-        return None
-    return name[:LONGEST_NAME] if name and name.isprintable() else None
-
-
-async def _ask_the_server(upstream: Backend, lookup: AccountLookup, target: Target) -> str | None:
-    target = msgspec.structs.replace(target, timeout=LOOKUP_SECONDS)
-    params = {"name": lookup.tool, "arguments": lookup.arguments}
-    try:
-        result = await upstream.request(target, "tools/call", params, repeatable=True)
-    finally:
-        await upstream.forget(target.connector_id, target.session_key)
-    if result.get("isError"):
-        return None
-    if name := lookup.name_in(result.get("structuredContent")):
-        return name
-    match result.get("content"):
-        case [{"text": str(text)}, *_]:
-            return lookup.name_in(msgspec.json.decode(text))
-    return None
-
 
 log = logging.getLogger(__name__)
 
@@ -96,20 +49,20 @@ class Linker:
         label: str = "",
         connection_id: str | None = None,
     ) -> Connection:
-        """A token that the server refuses is never saved."""
+        """Connect an account with a pasted token. One that the server refuses is not saved."""
         slot = await self._db.read(slot_for, person_id, connector_id, label, connection_id)
-        with _pasted(slot.connector, token) as credential:
+        with _pasted_credential(slot.connector, token) as credential:
             account = await self.name_of(slot.connector, credential)
             return await self.connect(slot, credential, account)
 
     async def try_token(self, connector: Connector, token: str) -> None:
-        """Refuses what `connect_token` would, and saves nothing."""
+        """Check a token as `connect_token` would, without saving anything."""
         await self._settings()
-        with _pasted(connector, token) as credential:
+        with _pasted_credential(connector, token) as credential:
             await read_server(self._upstream, target_of(connector, credential, new_id()))
 
     async def name_of(self, connector: Connector, credential: Credential) -> str | None:
-        """Whose account this is, where the catalog says how to ask."""
+        """Return the account's name at the provider, if the catalog says how to look it up."""
         await self._settings()
         target = target_of(connector, credential, new_id())
         return await _look_up_account(self._egress, self._upstream, profile_of(connector), target)
@@ -121,26 +74,25 @@ class Linker:
         account: str | None = None,
         then: Callable[[Tx], None] = lambda tx: None,
     ) -> Connection:
-        """Ends with a real listing of tools. `then` is committed together with the connection."""
+        """List the account's tools, then save the connection. `then` runs in that transaction."""
         connection_id = new_id()
         await self._settings()
         target = target_of(slot.connector, credential, f"{slot.holder_id or ''}/{connection_id}")
-        reading = await read_server(self._upstream, target)
+        discovered = await read_server(self._upstream, target)
 
         def add(tx: Tx) -> Connection:
-            connection = add_connection(tx, slot, connection_id, credential, account, reading)
+            connection = add_connection(tx, slot, connection_id, credential, account, discovered)
             then(tx)
             return connection
 
         return await self._db.write(add)
 
     async def read_again(self, connector_id: str, person_id: str) -> None:
-        """Reads now with this person's accounts, and with everyone else's in the background."""
-        connector = await self._unless_stopped(connector_id)
+        """Rediscover tools: now for this person's accounts, and in the background for others."""
+        connector = await self._connector_unless_stopped(connector_id)
         if not connector.auth.uses_connections:
             return await self.read_tools(connector_id, None)
-        theirs = connections.c.connector_id == connector_id
-        held = await self._db.read(registry.where, theirs, tool_discovery.READABLE)
+        held = await self._db.read(tool_discovery.readable, connector_id)
         if not held:
             raise Problem(
                 f"Connect an account to {connector.name} first: it lists tools per account."
@@ -154,15 +106,15 @@ class Linker:
         return None
 
     async def read_tools(self, connector_id: str, connection_id: str | None) -> None:
-        connector = await self._unless_stopped(connector_id)
-        connection = await self._db.read(registry.get, connection_id) if connection_id else None
-        reading = await self._credentials.use(
+        connector = await self._connector_unless_stopped(connector_id)
+        connection = await self._db.read(connections.get, connection_id) if connection_id else None
+        discovered = await self._credentials.use(
             connector,
             connection,
             (connection and connection.person_id) or "",
             lambda target: read_server(self._upstream, target),
         )
-        await self._db.write(tool_discovery.update_listing, connector, connection_id, reading)
+        await self._db.write(tool_discovery.update_listing, connector, connection_id, discovered)
 
     async def queue_daily_reads(self) -> None:
         await self._db.write(tool_discovery.queue_stale_reads)
@@ -183,20 +135,10 @@ class Linker:
         if connector and (icon := await icons.fetch(self._egress, connector, job.payload["icons"])):
             await self._db.write(icons.keep, connector.id, icon)
 
-    async def _unless_stopped(self, connector_id: str) -> Connector:
+    async def _connector_unless_stopped(self, connector_id: str) -> Connector:
         if not (await self._settings()).connectors_enabled:
             raise Problem("All connectors are stopped. An admin can turn them on, under System.")
         return await self._db.read(connectors.get, connector_id)
-
-
-@contextmanager
-def _pasted(connector: Connector, token: str) -> Iterator[Credential]:
-    if connector.auth.kind is not AuthKind.TOKEN:
-        raise Problem(f"{connector.name} does not take a personal token.")
-    try:
-        yield Credential(connector.origin, token=clean_token(token, "token"))
-    except Unauthorized:
-        raise Problem(f"{connector.name} did not accept that token.", field="token") from None
 
 
 def add_connection(
@@ -205,15 +147,15 @@ def add_connection(
     connection_id: str,
     credential: Credential,
     account: str | None,
-    reading: ServerListing,
+    discovered: ServerListing,
 ) -> Connection:
-    """It replaces the account that has the same label."""
+    """Store a connection and its tool list, replacing the account that has the same label."""
     connector = slot.connector
     connectors.lock(tx, connector.id)
-    held = registry.of_person(tx, slot.holder_id).get(connector.id, [])
+    held = connections.of_person(tx, slot.holder_id).get(connector.id, [])
     replaced = replaced_by(held, slot.label)
     slot_id = replaced.slot_id if replaced else connection_id
-    tx.insert_new(slots, id=slot_id)
+    tx.insert_new(tables.slots, id=slot_id)
     row = {
         "id": connection_id,
         "slot_id": slot_id,
@@ -222,17 +164,69 @@ def add_connection(
         "label": slot.label,
         "account": account,
         "state": AccountState.WORKING,
-        "secret": registry.seal(tx, connection_id, credential),
+        "secret": connections.seal(tx, connection_id, credential),
         "scopes": credential.scopes if isinstance(credential, Grant) else (),
         "demanded": slot.demanded,
-        "listing": store_listing(tx, connector, reading, replaced.listing if replaced else None),
+        "listing": store_listing(tx, connector, discovered, replaced.listing if replaced else None),
         "tools_read_at": tx.now,
         "created_at": replaced.created_at if replaced else tx.now,
         "last_used_at": replaced.last_used_at if replaced else None,
     }
-    tx.insert(connections, [row])
+    tx.insert(tables.connections, [row])
     if replaced:  # it may be another account, so nothing approved for the old one carries over
-        registry.end(tx, connections.c.id == replaced.id)
-    connection = registry.get(tx, connection_id)
+        connections.end(tx, id=replaced.id)
+    connection = connections.get(tx, connection_id)
     tx.touch(connection.scope)
     return connection
+
+
+async def _look_up_account(
+    egress: Egress, upstream: Backend, profile: Profile, target: Target
+) -> str | None:
+    """Ask the provider for the account's name. Any failure gives None, so that sign-in goes on."""
+    if (lookup := profile.facts.account) is None:
+        return None
+    try:
+        if lookup.url:
+            fetched = await egress.fetch(
+                lookup.method,
+                lookup.url,
+                reach=profile.reach_of(egress, lookup.url),
+                headers={**target.headers, "Accept": "application/json"},
+                timeout=LOOKUP_SECONDS,
+            )
+            name = lookup.name_in(msgspec.json.decode(fetched.body))
+        else:
+            name = await _account_from_tool(upstream, lookup, target)
+    except (Problem, msgspec.DecodeError, RecursionError):
+        return None
+    return name[:LONGEST_NAME] if name and name.isprintable() else None
+
+
+async def _account_from_tool(
+    upstream: Backend, lookup: AccountLookup, target: Target
+) -> str | None:
+    target = msgspec.structs.replace(target, timeout=LOOKUP_SECONDS)
+    params = {"name": lookup.tool, "arguments": lookup.arguments}
+    try:
+        result = await upstream.request(target, "tools/call", params, repeatable=True)
+    finally:
+        await upstream.forget(target.connector_id, target.session_key)
+    if result.get("isError"):
+        return None
+    if name := lookup.name_in(result.get("structuredContent")):
+        return name
+    match result.get("content"):
+        case [{"text": str(text)}, *_]:
+            return lookup.name_in(msgspec.json.decode(text))
+    return None
+
+
+@contextmanager
+def _pasted_credential(connector: Connector, token: str) -> Iterator[Credential]:
+    if connector.auth.kind is not AuthKind.TOKEN:
+        raise Problem(f"{connector.name} does not take a personal token.")
+    try:
+        yield Credential(connector.origin, token=clean_token(token, "token"))
+    except Unauthorized:
+        raise Problem(f"{connector.name} did not accept that token.", field="token") from None

@@ -1,4 +1,4 @@
-"""Who has connected to a connector and who has not, for admins. It reads no credential."""
+"""List who has and has not connected to a connector, for admins. No credential is read."""
 
 import json
 from collections import defaultdict
@@ -33,7 +33,7 @@ class Holder(NamedTuple):
 
 
 def connection_counts(tx: Tx, only: str | None = None) -> defaultdict[str, ConnectionCounts]:
-    """By connector id."""
+    """Count all connections and the broken ones, by connector id."""
     broken = func.count().filter(connections.c.state == AccountState.NEEDS_RECONNECTING)
     query = select(connections.c.connector_id, func.count(), broken).group_by("connector_id")
     rows = tx.all(query.filter_by(connector_id=only) if only else query)
@@ -43,7 +43,7 @@ def connection_counts(tx: Tx, only: str | None = None) -> defaultdict[str, Conne
 def connected(
     tx: Tx, connector_id: str, text: str, limit: int, offset: int, *, only_broken: bool = False
 ) -> tuple[list[Holder], int]:
-    """One page of connections, and how many match in all."""
+    """Return one page of a connector's connections, and how many match in all."""
     held = connections.c
     query = select(held.id, held.person_id, WHO, *held["label", "account", "state", "last_used_at"])
     query = query.outerjoin(people).where(held.connector_id == connector_id)
@@ -55,7 +55,7 @@ def connected(
 
 
 def lacking(tx: Tx, connector_id: str, scopes: Set[str], limit: int) -> tuple[list[str], int]:
-    """The first few of those who have not been asked for all of `scopes`, and their number."""
+    """Return the first people whose connections did not request all of `scopes`, and the total."""
     asked, theirs = cast(connections.c.scopes, Text), connections.c.connector_id == connector_id
     variants = tx.scalars(select(asked).where(theirs).distinct())
     too_few = [text for text in variants if not scopes <= set(json.loads(text))]
@@ -67,7 +67,7 @@ def lacking(tx: Tx, connector_id: str, scopes: Set[str], limit: int) -> tuple[li
 def not_connected(
     tx: Tx, connector_id: str, text: str, limit: int, offset: int
 ) -> tuple[list[tuple[str, str]], int]:
-    """One page of those who may use the connector and have no connection: id and label."""
+    """Return one page of the people with access but no connection, and how many there are."""
     subjects = select(grants.c.subject).filter_by(connector_id=connector_id)
     everyone = func.coalesce(literal("everyone:").concat(people.c.app_id), "everyone")
     # Set operations, because PostgreSQL may run an OR of subqueries once for every person.

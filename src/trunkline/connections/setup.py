@@ -1,10 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Add, edit and delete connectors, for pages, commands and setup files alike.
 
-Adding, editing and deleting a connector, for pages, commands and setup files alike.
-
-Saving has two steps, so that no transaction is open across the network and many connectors can
-be saved all or nothing: `Setup.check` talks to the server, and `commit` writes the result.
-Tries a connector that is not saved yet against its server and its provider.
+Saving has two steps, so that no transaction is open across the network and many connectors can be
+saved all or nothing: `Setup.check` talks to the server, and `commit` writes the result.
 """
 
 from collections.abc import AsyncIterator
@@ -16,12 +13,11 @@ from msgspec.structs import replace
 from trunkline import settings
 from trunkline.backends import Backend, Denied, NeedsScope, Unauthorized, UpstreamError
 from trunkline.clock import Clock
-from trunkline.connections import connections as registry
+from trunkline.connections import connections
 from trunkline.connections.connections import Slot
 from trunkline.connections.credentials import KEY_REFUSED, Credentials, target_of
 from trunkline.connections.linking import add_connection
 from trunkline.connections.oauth import Client, Grant, clients
-from trunkline.connections.tables import connections
 from trunkline.connections.tool_discovery import (
     ServerListing,
     queue_icon_fetch,
@@ -48,90 +44,16 @@ from trunkline.store import Database, Tx, new_id
 CHECK_SECONDS = 30
 LEAST_SECONDS = 5  # a check is many requests, so a short limit on one call must not fail it
 
-
-class _Trial(NamedTuple):
-    reading: ServerListing | None
-    proven: bool
-    client: Client | None = None  # now pinned to its endpoints
-    service_account: tuple[Grant, ServerListing] | None = None
-
-
-async def _try_connector(
-    connector: Connector,
-    credential: Credential | None,
-    client: Client | None,
-    system: Settings,
-    clock: Clock,
-) -> _Trial:
-    async with isolated_egress(system.network) as (egress, upstream):
-        reading, proven = await _try_server(upstream, connector, credential)
-        if connector.auth.kind is not AuthKind.OAUTH:
-            return _Trial(reading, proven)
-        client, grant = await clients.check_sign_in(egress, clock, system, connector, client)
-        service_account = (grant, await _read(upstream, connector, grant)) if grant else None
-        return _Trial(reading, proven, client, service_account)
-
-
-@asynccontextmanager
-async def isolated_egress(
-    network: Network, resolver: Resolver | None = None
-) -> AsyncIterator[tuple[Egress, Backend]]:
-    """A way out of its own, since settings under trial must not reach calls."""
-    egress = Egress(resolver)
-    egress.configure(network)
-    upstream = Backend(egress)
-    try:
-        yield egress, upstream
-    finally:
-        await upstream.close()
-        await egress.close()
-
-
-async def _try_server(
-    upstream: Backend, connector: Connector, credential: Credential | None
-) -> tuple[ServerListing | None, bool]:
-    """The server's tools, where they are not per account, and whether they prove the key."""
-    seconds = min(max(connector.timeout, LEAST_SECONDS), CHECK_SECONDS)
-    connector = replace(connector, timeout=seconds, dialect=None)
-    anonymous = target_of(connector, None, "anonymous")
-    if connector.auth.uses_connections:
-        try:
-            await upstream.describe(anonymous)
-        except (Unauthorized, Denied):
-            pass
-        except UpstreamError as error:
-            raise Problem(error.message, field="url") from None
-        return None, True
-    reading = await _read(upstream, connector, credential)
-    if credential is None:
-        return reading, True
-    try:
-        await upstream.list(anonymous, "tools/list", "tools")
-    except UpstreamError:
-        return reading, True
-    return reading, False
-
-
-async def _read(
-    upstream: Backend, connector: Connector, credential: Credential | None
-) -> ServerListing:
-    try:
-        return await read_server(upstream, target_of(connector, credential, "check"))
-    except (Unauthorized, Denied, NeedsScope) as refusal:
-        hint = "Check the key." if credential else "Choose how this connector signs in."
-        raise Problem(f"{refusal.message} {hint}", field="auth") from None
-    except UpstreamError as error:
-        raise Problem(error.message, field="url") from None
-
-
 EDITABLE = ("name", "description", "url", "auth", *drafts.PLAIN_FIELDS)
 
 
 class Plan(NamedTuple):
+    """A checked change to a connector, ready for `commit`."""
+
     before: Connector | None
     after: Connector
     credential: Credential | None = None  # a new shared one
-    reading: ServerListing | None = None
+    discovered: ServerListing | None = None
     client: Client | None = None  # a newly entered one
     service_account: tuple[Grant, ServerListing] | None = None
 
@@ -142,19 +64,26 @@ class Plan(NamedTuple):
         return [*changed, "credential"] if self.credential or self.client else changed
 
 
+class _Trial(NamedTuple):
+    discovered: ServerListing | None
+    proven: bool
+    client: Client | None = None  # now pinned to its endpoints
+    service_account: tuple[Grant, ServerListing] | None = None
+
+
 class Setup:
     def __init__(self, db: Database, credentials: Credentials) -> None:
         self._db = db
         self._credentials = credentials
 
     async def add(self, draft: Draft, by: Person | None = None) -> Connector:
-        """`by` is None for the operator. A member's connector is their own."""
+        """Add a connector. `by` is None for the operator, and a member adds a personal one."""
         return await self._db.write(commit, await self.check(draft, None, by))
 
     async def edit(
         self, connector_id: str, draft: Draft, by: Person | None = None, *, recheck: bool = False
     ) -> Connector:
-        """The server is tried if the edit concerns it, and with `recheck` in any case."""
+        """Edit a connector. Its server is tried if the edit concerns it, or with `recheck`."""
         before = await self._db.read(connectors.get, connector_id)
         return await self._db.write(commit, await self.check(draft, before, by, recheck=recheck))
 
@@ -168,7 +97,11 @@ class Setup:
         unchecked: bool = False,
         recheck: bool = False,
     ) -> Plan:
-        """`under` are settings not yet saved. An `unchecked` connector is saved off, untried."""
+        """Validate a draft, try it against its server, and return what `commit` should write.
+
+        `under` gives settings that are not saved yet. With `unchecked`, the server is not tried and
+        the connector is saved turned off.
+        """
         system = under or await self._db.read(settings.read)
         after = drafts.revise(before or drafts.new_connector(draft, by), draft)
         if draft.open_web is None:
@@ -196,14 +129,14 @@ class Setup:
         tried = await _try_connector(after, credential, client, system, self._db.clock)
         if after.auth.client_id and tried.client != stored:
             plan = plan._replace(client=tried.client)
-        # A list that anyone can read does not undo what calls have shown about the same key.
+        # Earlier calls may have proven this key, even if the server lists its tools for anyone.
         proven_by_calls = recheck and not differs and after.checked and after.proven
         proven = tried.proven or (proven_by_calls and after.attention != KEY_REFUSED)
         still_refused = after.attention == KEY_REFUSED and not (differs or proven)
         attention = KEY_REFUSED if still_refused else None
         return plan._replace(
             after=replace(after, checked=True, proven=proven, attention=attention),
-            reading=tried.reading,
+            discovered=tried.discovered,
             service_account=tried.service_account,
         )
 
@@ -225,22 +158,22 @@ def commit(tx: Tx, plan: Plan) -> Connector:
     if before is None:
         connectors.insert(tx, after)
         audit.record(tx, "added the connector", after.id, after.origin)
-    elif plan.changes or plan.reading or after.checked != before.checked:
+    elif plan.changes or plan.discovered or after.checked != before.checked:
         _edit(tx, plan, before)
     clients.commit_edit(tx, before, after, plan.client)
     if plan.service_account:
-        grant, reading = plan.service_account
-        add_connection(tx, Slot(after, None), new_id(), grant, None, reading)
+        grant, discovered = plan.service_account
+        add_connection(tx, Slot(after, None), new_id(), grant, None, discovered)
     if plan.credential:
         secret = tx.vault.seal(tables.connectors.c.secret, after.id, plan.credential)
         connectors.update(tx, after.id, secret=secret)
-    if plan.reading:
+    if plan.discovered:
         previous = connectors.get(tx, after.id).listing
-        listing = store_listing(tx, after, plan.reading, previous)
+        listing = store_listing(tx, after, plan.discovered, previous)
         connectors.update(tx, after.id, listing=listing, tools_read_at=tx.now)
-        registry.retire_listings(tx, after.id)
+        connections.retire_listings(tx, after.id)
     elif after.checked and not (before and before.checked and before.origin == after.origin):
-        queue_icon_fetch(tx, after.id)  # its site's, until an account has read the server's own
+        queue_icon_fetch(tx, after.id)  # the favicon, until an account lists the server's icons
     return connectors.get(tx, after.id)
 
 
@@ -249,7 +182,7 @@ def delete(tx: Tx, connector_id: str, by: Person | None = None) -> None:
     connector = connectors.get(tx, connector_id)
     if by and not (by.is_admin or connector.managed_by(by)):
         raise NotFound(f"There is no connector called {connector_id}.")
-    registry.end(tx, connections.c.connector_id == connector_id)
+    connections.end(tx, connector_id=connector_id)
     clients.hand_over(tx, connector)
     preferences.forget(tx, connector_id)
     connectors.delete(tx, connector)
@@ -263,12 +196,12 @@ def _edit(tx: Tx, plan: Plan, before: Connector) -> None:
         raise Problem(f"{now.name} was edited meanwhile. Look at it again, then save.")
     values = {name: getattr(after, name) for name in plan.changes if name in EDITABLE}
     if (
-        plan.reading
+        plan.discovered
         or plan.client
         or values.keys() & {"url", "auth"}
         or after.checked != before.checked
     ):
-        attention = after.attention if plan.reading else None
+        attention = after.attention if plan.discovered else None
         values |= {"checked": after.checked, "proven": after.proven, "attention": attention}
     if after.auth.kind is not AuthKind.SHARED:
         values["secret"] = None
@@ -276,7 +209,7 @@ def _edit(tx: Tx, plan: Plan, before: Connector) -> None:
         values["listing"] = None
     signs_in = [(c.origin, c.auth.kind, c.auth.per_person, c.auth.grant) for c in (before, after)]
     if signs_in[0] != signs_in[1]:
-        registry.end(tx, connections.c.connector_id == after.id)
+        connections.end(tx, connector_id=after.id)
     if values:
         connectors.update(tx, after.id, **values)
     if before.origin not in ("", after.origin):
@@ -285,3 +218,72 @@ def _edit(tx: Tx, plan: Plan, before: Connector) -> None:
     changed = plan.changes + ["origin"] * (before.origin != after.origin)
     hidden = ("url", "auth", "credential", "description")
     audit.record_edit(tx, "connector", after.id, before, after, changed, hidden=hidden)
+
+
+@asynccontextmanager
+async def isolated_egress(
+    network: Network, resolver: Resolver | None = None
+) -> AsyncIterator[tuple[Egress, Backend]]:
+    """Open a separate outbound client, so that unsaved network settings never affect calls."""
+    egress = Egress(resolver)
+    egress.configure(network)
+    upstream = Backend(egress)
+    try:
+        yield egress, upstream
+    finally:
+        await upstream.close()
+        await egress.close()
+
+
+async def _try_connector(
+    connector: Connector,
+    credential: Credential | None,
+    client: Client | None,
+    system: Settings,
+    clock: Clock,
+) -> _Trial:
+    """Try an unsaved connector against its server and, for OAuth, its provider."""
+    async with isolated_egress(system.network) as (egress, upstream):
+        discovered, proven = await _try_server(upstream, connector, credential)
+        if connector.auth.kind is not AuthKind.OAUTH:
+            return _Trial(discovered, proven)
+        client, grant = await clients.check_sign_in(egress, clock, system, connector, client)
+        service_account = (grant, await _read(upstream, connector, grant)) if grant else None
+        return _Trial(discovered, proven, client, service_account)
+
+
+async def _try_server(
+    upstream: Backend, connector: Connector, credential: Credential | None
+) -> tuple[ServerListing | None, bool]:
+    """Return the server's tools, unless they are per account, and whether they prove the key."""
+    seconds = min(max(connector.timeout, LEAST_SECONDS), CHECK_SECONDS)
+    connector = replace(connector, timeout=seconds, dialect=None)
+    anonymous = target_of(connector, None, "anonymous")
+    if connector.auth.uses_connections:
+        try:
+            await upstream.describe(anonymous)
+        except (Unauthorized, Denied):
+            pass
+        except UpstreamError as error:
+            raise Problem(error.message, field="url") from None
+        return None, True
+    discovered = await _read(upstream, connector, credential)
+    if credential is None:
+        return discovered, True
+    try:
+        await upstream.list(anonymous, "tools/list", "tools")
+    except UpstreamError:
+        return discovered, True
+    return discovered, False
+
+
+async def _read(
+    upstream: Backend, connector: Connector, credential: Credential | None
+) -> ServerListing:
+    try:
+        return await read_server(upstream, target_of(connector, credential, "check"))
+    except (Unauthorized, Denied, NeedsScope) as refusal:
+        hint = "Check the key." if credential else "Choose how this connector signs in."
+        raise Problem(f"{refusal.message} {hint}", field="auth") from None
+    except UpstreamError as error:
+        raise Problem(error.message, field="url") from None

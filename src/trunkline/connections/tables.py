@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Each person's accounts at the connectors.
-Trunkline's identity at each provider, and sign-ins that are under way.
-"""
+"""Tables of connections, of each connector's OAuth client, and of sign-ins in progress."""
 
 from sqlalchemy import JSON, Column, Table, Text
 

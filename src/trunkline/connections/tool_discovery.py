@@ -1,4 +1,4 @@
-"""What a server says of itself and its tools: read, kept, and queued to be read again."""
+"""Read a server's description and tools, store them, and queue the jobs that read them again."""
 
 import asyncio
 from collections.abc import Sequence
@@ -9,10 +9,9 @@ from sqlalchemy import select
 from trunkline import settings
 from trunkline.backends import Backend, ServerDescription, Target
 from trunkline.clock import DAY
-from trunkline.connections import connections as registry
+from trunkline.connections import connections, tables
 from trunkline.connections.connections import AccountState
 from trunkline.connections.credentials import KEY_REFUSED
-from trunkline.connections.tables import connections
 from trunkline.connectors import Connector, connectors, listings
 from trunkline.connectors.listings import well_formed
 from trunkline.errors import Problem
@@ -24,10 +23,11 @@ from trunkline.store import Tx, jobs
 READ_TOOLS = "tools.read"
 FETCH_ICON = "connector.fetch_icon"
 
+_COLUMNS = tables.connections.c
 _DEACTIVATED = select(people.c.id).where(~people.c.active)
 # The connections that may be read with. Nothing is done in a deactivated person's name.
-READABLE = (connections.c.state == AccountState.WORKING) & (
-    connections.c.person_id.is_(None) | connections.c.person_id.not_in(_DEACTIVATED)
+READABLE = (_COLUMNS.state == AccountState.WORKING) & (
+    _COLUMNS.person_id.is_(None) | _COLUMNS.person_id.not_in(_DEACTIVATED)
 )
 
 
@@ -45,11 +45,11 @@ async def read_server(upstream: Backend, target: Target) -> ServerListing:
 
 
 def store_listing(
-    tx: Tx, read_from: Connector, reading: ServerListing, previous: str | None
+    tx: Tx, read_from: Connector, discovered: ServerListing, previous: str | None
 ) -> str:
-    """Stores what a server said of itself, and returns the digest of its listing."""
+    """Store a server's capabilities and tools, and return the digest of the tool list."""
     connectors.lock(tx, read_from.id)
-    connector, server = connectors.get(tx, read_from.id), reading.server
+    connector, server = connectors.get(tx, read_from.id), discovered.server
     now, then = ((c.url, c.auth.kind, c.auth.per_person) for c in (connector, read_from))
     if now != then:
         raise Problem(f"{connector.name} was edited meanwhile. Try again.")
@@ -59,48 +59,54 @@ def store_listing(
         )
     if connector.tools_read_at is None:
         queue_icon_fetch(tx, connector.id, server.icons)
-    return listings.record(tx, connector.id, reading.tools, previous)
+    return listings.record(tx, connector.id, discovered.tools, previous)
 
 
 def update_listing(
-    tx: Tx, connector: Connector, connection_id: str | None, reading: ServerListing
+    tx: Tx, connector: Connector, connection_id: str | None, discovered: ServerListing
 ) -> None:
+    """Store a newer tool list for a connection or, if there is none, for the connector itself."""
     connectors.lock(tx, connector.id)
-    connection = registry.get(tx, connection_id) if connection_id else None
+    connection = connections.get(tx, connection_id) if connection_id else None
     before = connectors.get(tx, connector.id)
     previous = (connection or before).listing
-    listing = store_listing(tx, connector, reading, previous)
+    listing = store_listing(tx, connector, discovered, previous)
     if connection:
-        registry.update(tx, connection, listing=listing, tools_read_at=tx.now)
+        connections.update(tx, connection, listing=listing, tools_read_at=tx.now)
     else:
         connectors.update(tx, connector.id, listing=listing, tools_read_at=tx.now)
         if before.attention != KEY_REFUSED:  # a server may list its tools for anyone
             connectors.flag(tx, connector.id, None)
     if not before.has_icon:
-        queue_icon_fetch(tx, connector.id, reading.server.icons, f"{FETCH_ICON}/{connector.id}")
-    if listing != previous:  # this looks at every account, and every account is read daily
-        registry.retire_listings(tx, connector.id)
+        queue_icon_fetch(tx, connector.id, discovered.server.icons, f"{FETCH_ICON}/{connector.id}")
+    if listing != previous:  # retiring scans every account, so skip it when nothing changed
+        connections.retire_listings(tx, connector.id)
+
+
+def readable(tx: Tx, connector_id: str) -> list[connections.Connection]:
+    return connections.where(tx, READABLE, connector_id=connector_id)
 
 
 def readable_ids(tx: Tx, connector_id: str) -> Sequence[str]:
-    return tx.scalars(select(connections.c.id).filter_by(connector_id=connector_id).where(READABLE))
+    return tx.scalars(select(_COLUMNS.id).filter_by(connector_id=connector_id).where(READABLE))
 
 
 def lacks_grant(tx: Tx, connection_id: str) -> bool:
-    """The connection is kept in case the grant returns, and nothing is done with it meanwhile."""
-    connection = registry.get(tx, connection_id)
+    """Tell whether a connection's holder has lost access. It is then kept, but not used."""
+    connection = connections.get(tx, connection_id)
     holder = accounts.get(tx, connection.person_id) if connection.person_id else None
     connector = connectors.get(tx, connection.connector_id)
     return holder is not None and not connector.granted_to(holder)
 
 
 def queue_stale_reads(tx: Tx) -> None:
+    """Queue tool discovery for each connection and connector that was last read over a day ago."""
     if not settings.read(tx).connectors_enabled:
         return
     gone = set(tx.scalars(_DEACTIVATED))
     on = {c.id: c for c in connectors.by_id(tx).values() if c.enabled and c.owner_id not in gone}
-    stale = select(connections.c.connector_id, connections.c.id).where(READABLE)
-    stale = stale.where(connections.c.tools_read_at < tx.now - DAY)
+    stale = select(_COLUMNS.connector_id, _COLUMNS.id).where(READABLE)
+    stale = stale.where(_COLUMNS.tools_read_at < tx.now - DAY)
     reads = [(row.connector_id, row.id) for row in tx.all(stale) if row.connector_id in on]
     for connector in on.values():
         if not connector.auth.uses_connections and (connector.tools_read_at or 0) < tx.now - DAY:

@@ -1,7 +1,8 @@
-"""How a connector authenticates, and the credential that is sealed for it."""
+"""A connector's authentication settings, their validation, and the credential that they produce."""
 
 import re
 from enum import StrEnum, auto
+from functools import cached_property
 from typing import Any, Literal
 
 import msgspec
@@ -27,7 +28,7 @@ class AuthKind(StrEnum):
 
 
 class Credential(Struct, frozen=True, omit_defaults=True):
-    """It names the origin it was given for, so that it can never be sent to another."""
+    """A secret for one server. It names that server's origin, and is never sent to another."""
 
     origin: str
     headers: dict[str, str] = {}
@@ -36,8 +37,10 @@ class Credential(Struct, frozen=True, omit_defaults=True):
     renew_at: float | None = None
 
 
-class Auth(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """A stored `Auth` has each secret blanked, and a blank secret means "keep the stored one"."""
+class Auth(
+    Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, dict=True
+):
+    """How a connector authenticates. Secrets are stored blank, and a blank one means "keep it"."""
 
     kind: AuthKind
     header: str | None = None
@@ -64,16 +67,16 @@ class Auth(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     authorize_params: dict[str, str] | None = None
     token_params: dict[str, str] | None = None
 
-    @property
+    @cached_property
     def uses_connections(self) -> bool:
         return self.kind is AuthKind.OAUTH or self.kind is AuthKind.TOKEN
 
-    @property
+    @cached_property
     def per_person(self) -> bool:
         return self.uses_connections and not self.shared and self.grant == "authorization_code"
 
     def blanked(self) -> "Auth":
-        """The form that is stored: no secrets, and the rest as if it had been typed cleanly."""
+        """Return the form that is stored: secrets blanked, and the other fields trimmed."""
         changes: dict[str, Any] = {n: "" for n in SECRET_FIELDS if getattr(self, n) is not None}
         for name in ("client_id", "client_of", "token_auth_method", *ADDRESS_FIELDS):
             changes[name] = (getattr(self, name) or "").strip() or None
@@ -145,7 +148,7 @@ def clean_secret(text: str, field: str) -> str:
 
 
 def clean_token(text: str, field: str) -> str:
-    """People often paste a bearer token with the word in front."""
+    """Clean a pasted token, dropping the word "Bearer" that people often copy with it."""
     return clean_secret(re.sub(r"^\s*bearer\s+", "", text, flags=re.I), field)
 
 

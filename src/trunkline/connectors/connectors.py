@@ -1,7 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Store and query connectors, and decide who has access to each.
 
-A connector as a call sees it: its settings, and who it is granted to.
-Reading and writing connectors. To add or edit one, use `connections.Setup`, which checks it.
+To add or edit a connector, use `connections.Setup`, which checks it against its server first.
 """
 
 import base64
@@ -14,7 +13,7 @@ from msgspec import Struct
 from sqlalchemy import select
 
 from trunkline.connectors import catalog, tools
-from trunkline.connectors.auth import Auth, AuthKind, clean_secret, clean_token
+from trunkline.connectors.auth import Auth, AuthKind, Credential, clean_secret, clean_token
 from trunkline.connectors.tables import connectors, grants, icons
 from trunkline.egress import Reach, origin
 from trunkline.egress.urls import keys_in
@@ -23,12 +22,15 @@ from trunkline.identity import Person, audit
 from trunkline.policy import DEFAULT_SURFACES, Access, Surface
 from trunkline.policy.addresses import normal_host
 from trunkline.store import Cache, Tx, as_struct
+from trunkline.vault import Vault
 
 DEFAULT_TIMEOUT = 120.0
 
+SCOPE = "connectors"
+
 
 def everyone_of(app_id: str | None) -> str:
-    """A grant to everyone stops at the edge of an app, in both directions."""
+    """Return the grant subject for everyone in an app or, with None, everyone outside any app."""
     return f"everyone:{app_id}" if app_id else "everyone"
 
 
@@ -48,15 +50,15 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
     accept_changes: bool = False  # of tool definitions, without an admin
     allow_changes: bool = False  # whether sign-in asks for the catalog's write scopes
     checked: bool = False  # whether the server has answered at this address
-    proven: bool = True  # false until a server that lists tools for anyone has taken the key
-    attention: str | None = None  # what an admin needs to look at
+    proven: bool = True  # false while no request that needs the shared key has succeeded
+    attention: str | None = None  # a message about a problem that needs an admin
     dialect: str | None = None
     capabilities: dict[str, Any] = {}
-    listing: str | None = None  # its tools, where they are not read per connection
+    listing: str | None = None  # the digest of its tool list, unless each connection has one
     tools_read_at: float | None = None
     created_at: float = 0.0
     has_icon: bool = False
-    subjects: frozenset[str] = frozenset()
+    subjects: frozenset[str] = frozenset()  # who it is granted to: see `tables.grants`
 
     @cached_property
     def origin(self) -> str:
@@ -93,8 +95,14 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
     def icon_path(self) -> str | None:
         return f"/connectors/{self.id}/icon" if self.has_icon else None
 
+    def open_secret(self, vault: Vault) -> Credential | None:
+        """Decrypt the credential of shared auth, if there is one."""
+        if self.secret is None:
+            return None
+        return vault.open(connectors.c.secret, self.id, self.secret, Credential)
+
     def token_headers(self, token: str) -> dict[str, str]:
-        """How a person's token, or a shared API key, travels."""
+        """Return the headers that carry a person's token or a shared API key."""
         header, entry = (self.auth.header or "").strip(), self.entry
         if not header:
             return {"Authorization": "Bearer " + token}
@@ -102,7 +110,7 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
         return {header: prefix + token.removeprefix(prefix)}
 
     def shared_headers(self, auth: Auth) -> dict[str, str]:
-        """The headers for shared `auth` that still holds its secrets."""
+        """Return the headers for shared `auth`, which must still hold its secrets."""
         if auth.bearer is not None:
             return self.token_headers(clean_token(auth.bearer, "bearer"))
         if auth.api_key is not None:
@@ -114,11 +122,11 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
         return {name.strip(): clean_secret(value, "headers") for name, value in pairs}
 
     def managed_by(self, person: Person) -> bool:
-        """Who may change it and see its tools. An admin can also list and remove a personal one."""
+        """Tell whether a person may edit it. Admins can only list and remove a personal one."""
         return person.id == self.owner_id if self.owner_id else person.is_admin
 
     def granted_to(self, person: Person) -> bool:
-        """In any workspace, as an editor or a viewer."""
+        """Tell whether a person has any access, in any workspace, even as a viewer."""
         return self.access(person) is not Access.NONE
 
     def access(self, person: Person, workspace_id: str | None = None) -> Access:
@@ -135,15 +143,12 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
         return Access.NONE if workspaces.isdisjoint(person.viewer_of) else Access.VIEWER
 
 
-SCOPE = "connectors"
-
-
 def cached(cache: Cache) -> Awaitable[dict[str, Connector]]:
     return cache.get(SCOPE, by_id)
 
 
 async def managed(cache: Cache, person: Person, connector_id: str) -> Connector:
-    """Someone else's connector looks the same as one that does not exist."""
+    """Return a connector that this person manages. Any other is reported as not found."""
     connector = (await cached(cache)).get(connector_id)
     if connector and connector.managed_by(person):
         return connector
@@ -182,7 +187,7 @@ def get(tx: Tx, connector_id: str) -> Connector:
 
 
 def named(tx: Tx, text: str) -> Connector:
-    """For an admin who typed the id: forgives its case, and suggests a near one."""
+    """Find a connector by a typed id, ignoring case, or raise with a suggestion."""
     if connector := find(tx, text.strip().lower()):
         return connector
     hint = suggestion(text.lower(), tx.scalars(select(connectors.c.id)))
@@ -190,8 +195,14 @@ def named(tx: Tx, text: str) -> Connector:
 
 
 def lock(tx: Tx, connector_id: str) -> None:
-    """Whoever changes a connector, its tools or its set of connections takes this first."""
+    """Take the lock that guards changes to a connector, its tools and its set of connections."""
     tx.lock("connector:" + connector_id)
+
+
+def prevent_deletion(tx: Tx, connector_id: str) -> bool:
+    """Keep a connector from being deleted until `tx` ends. Returns False if it is already gone."""
+    row = select(connectors.c.id).filter_by(id=connector_id)
+    return tx.first(row.with_for_update(read=True, key_share=True)) is not None
 
 
 def insert(tx: Tx, connector: Connector) -> None:
@@ -205,16 +216,13 @@ def insert(tx: Tx, connector: Connector) -> None:
 
 
 def update(tx: Tx, /, connector_id: str, **values: Any) -> None:
-    tx.execute(
-        connectors.update()
-        .where(connectors.c.id == connector_id)
-        .values(_stored(tx, connector_id, values))
-    )
+    stored = _stored(tx, connector_id, values)
+    tx.execute(connectors.update().filter_by(id=connector_id).values(stored))
     tx.touch(SCOPE)
 
 
 def flag(tx: Tx, connector_id: str, attention: str | None) -> None:
-    """Tells admins that the connector needs them, or with None that it no longer does."""
+    """Set the message that asks admins to look at a connector, or clear it with None."""
     connector = find(tx, connector_id)
     if connector and connector.attention != attention:
         update(tx, connector_id, attention=attention)

@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-What someone asks a connector to be, and the connector that follows from it.
-Who may add or edit which connector, and whose a new one is.
-"""
+"""Turn a request to add or edit a connector into a `Connector`, and check who may make it."""
 
 import re
 import secrets
@@ -29,7 +25,7 @@ PLAIN_FIELDS = ("enabled", "open_web", "surfaces", "timeout", "accept_changes", 
 
 
 class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """What is left as None is kept, or takes its default on a new connector."""
+    """The requested settings. A field left as None is kept, or gets its default when adding."""
 
     id: str | None = None
     catalog: str | None = None
@@ -64,8 +60,85 @@ class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
             raise Problem(problem.message, field="url") from None
 
 
+def new_connector(draft: Draft, by: Person | None) -> Connector:
+    """Start a connector from a draft. One that a member adds is personal to them."""
+    if by is None or by.is_admin:
+        return _with_defaults(draft, draft.connector_id(), None)
+    if draft.catalog:
+        raise Forbidden("Only an admin can add a connector from the catalog.")
+    # The suffix keeps a member from taking, or probing for, an id that an admin would use.
+    own_id = f"{draft.connector_id()[:33].rstrip('_')}-{secrets.token_hex(3)}"
+    return _with_defaults(draft, own_id, by.id)
+
+
+def revise(connector: Connector, draft: Draft) -> Connector:
+    changes: dict[str, Any] = {
+        name: value for name in PLAIN_FIELDS if (value := getattr(draft, name)) is not None
+    }
+    if draft.catalog is not None and _entry(draft.catalog).id != connector.catalog_id:
+        raise Problem(
+            f"The id {connector.id} belongs to another connector. Choose a different id.",
+            field="id",
+        )
+    if not 0 < changes.get("timeout", 1) <= LONGEST_TIMEOUT:
+        raise Problem(f"A call may take up to {LONGEST_TIMEOUT} seconds.", field="timeout")
+    if draft.name is not None:
+        changes["name"] = clean_name(draft.name)
+    if draft.description is not None:
+        changes["description"] = " ".join(draft.description.split())[:500]
+    if draft.url is not None:
+        changes["url"] = draft.address()
+    if draft.auth is not None:
+        draft.auth.check()
+        changes["auth"] = draft.auth.blanked()
+    after = msgspec.structs.replace(connector, **changes)
+    if draft.accept_changes is None and after.origin != connector.origin and is_custom(after):
+        return msgspec.structs.replace(after, accept_changes=False)  # the new host is not trusted
+    return after
+
+
+def check_allowed(
+    before: Connector | None, after: Connector, by: Person | None, system: Settings
+) -> None:
+    if by and not after.managed_by(by):
+        raise NotFound(f"There is no connector called {after.id}.")
+    was_cleared = before and not before.open_web and before.origin == after.origin
+    if by and after.owner_id and not (after.open_web or was_cleared):
+        raise Forbidden("Only an admin can clear the open web mark.", field="open_web")
+    for_everyone = after.auth.uses_connections and not after.auth.per_person
+    if after.owner_id and (after.auth.client_of or for_everyone):
+        raise Forbidden(
+            "A personal connector signs in as its owner, with its own client.", field="auth"
+        )
+    if not is_custom(after) or (before and before.origin == after.origin):
+        return
+    if system.custom_connectors == "off":
+        raise Forbidden("Custom connectors are off (custom_connectors). Choose from the catalog.")
+    if after.owner_id and system.custom_connectors != "everyone":
+        raise Forbidden("Only admins can add a custom connector here.")
+
+
+def is_custom(connector: Connector) -> bool:
+    """Tell whether a connector is custom, as a catalog entry pointed at another host also is."""
+    entry = connector.entry
+    return entry is None or not (entry.url_help or origin(entry.url) == connector.origin)
+
+
+def default_open_web(before: Connector | None, after: Connector, network: Network) -> bool:
+    """Choose `open_web` where the draft does not. A public custom server with no auth gets it."""
+    if after.owner_id:  # if an admin cleared it, that was for one server only
+        return after.open_web or before is None or before.origin != after.origin
+    if not is_custom(after):
+        return after.open_web
+    if before and (before.origin, before.auth.kind) == (after.origin, after.auth.kind):
+        return after.open_web
+    if _is_open_to_anyone(after, network):
+        return True
+    return after.open_web and not (before and _is_open_to_anyone(before, network))
+
+
 def _with_defaults(draft: Draft, connector_id: str, owner_id: str | None) -> Connector:
-    """A new connector with its defaults, for `revise` to fill in."""
+    """Build a new connector with its defaults, for `revise` to fill in."""
     if draft.catalog is None:
         name = draft.name or (draft.id or "").strip() or suggest_name(draft.address())
         auth = Auth(kind=AuthKind.NONE)
@@ -94,51 +167,6 @@ def _with_defaults(draft: Draft, connector_id: str, owner_id: str | None) -> Con
     )
 
 
-def revise(connector: Connector, draft: Draft) -> Connector:
-    changes: dict[str, Any] = {
-        name: value for name in PLAIN_FIELDS if (value := getattr(draft, name)) is not None
-    }
-    if draft.catalog is not None and _entry(draft.catalog).id != connector.catalog_id:
-        raise Problem(
-            f"The id {connector.id} belongs to another connector. Choose a different id.",
-            field="id",
-        )
-    if not 0 < changes.get("timeout", 1) <= LONGEST_TIMEOUT:
-        raise Problem(f"A call may take up to {LONGEST_TIMEOUT} seconds.", field="timeout")
-    if draft.name is not None:
-        changes["name"] = clean_name(draft.name)
-    if draft.description is not None:
-        changes["description"] = " ".join(draft.description.split())[:500]
-    if draft.url is not None:
-        changes["url"] = draft.address()
-    if draft.auth is not None:
-        draft.auth.check()
-        changes["auth"] = draft.auth.blanked()
-    after = msgspec.structs.replace(connector, **changes)
-    if draft.accept_changes is None and after.origin != connector.origin and is_custom(after):
-        return msgspec.structs.replace(after, accept_changes=False)  # trust stays with the host
-    return after
-
-
-def is_custom(connector: Connector) -> bool:
-    """A catalog entry pointed at another host is as good as a custom connector."""
-    entry = connector.entry
-    return entry is None or not (entry.url_help or origin(entry.url) == connector.origin)
-
-
-def default_open_web(before: Connector | None, after: Connector, network: Network) -> bool:
-    """Unless an admin says otherwise, a custom server has the mark while anyone can call it."""
-    if after.owner_id:  # an admin cleared it for one server, and the owner can choose another
-        return after.open_web or before is None or before.origin != after.origin
-    if not is_custom(after):
-        return after.open_web
-    if before and (before.origin, before.auth.kind) == (after.origin, after.auth.kind):
-        return after.open_web
-    if _is_open_to_anyone(after, network):
-        return True
-    return after.open_web and not (before and _is_open_to_anyone(before, network))
-
-
 def _is_open_to_anyone(connector: Connector, network: Network) -> bool:
     anonymous = connector.auth.kind is AuthKind.NONE and bool(connector.url)
     return anonymous and host_and_port(parse_url(connector.url)) not in network.listed()
@@ -150,34 +178,3 @@ def _entry(name: str) -> catalog.Entry:
     known = [entry.id for entry in catalog.entries()]
     hint = suggestion(name.lower(), known, "`trunkline catalog list` shows them all.")
     raise Problem(f"The catalog has no entry called {name[:64]}. {hint}", field="catalog")
-
-
-def new_connector(draft: Draft, by: Person | None) -> Connector:
-    if by is None or by.is_admin:
-        return _with_defaults(draft, draft.connector_id(), None)
-    if draft.catalog:
-        raise Forbidden("Only an admin can add a connector from the catalog.")
-    # The suffix keeps a member from taking, or probing for, an id that an admin would use.
-    own_id = f"{draft.connector_id()[:33].rstrip('_')}-{secrets.token_hex(3)}"
-    return _with_defaults(draft, own_id, by.id)
-
-
-def check_allowed(
-    before: Connector | None, after: Connector, by: Person | None, system: Settings
-) -> None:
-    if by and not after.managed_by(by):
-        raise NotFound(f"There is no connector called {after.id}.")
-    was_cleared = before and not before.open_web and before.origin == after.origin
-    if by and after.owner_id and not (after.open_web or was_cleared):
-        raise Forbidden("Only an admin can clear the open web mark.", field="open_web")
-    for_everyone = after.auth.uses_connections and not after.auth.per_person
-    if after.owner_id and (after.auth.client_of or for_everyone):
-        raise Forbidden(
-            "A personal connector signs in as its owner, with its own client.", field="auth"
-        )
-    if not is_custom(after) or (before and before.origin == after.origin):
-        return
-    if system.custom_connectors == "off":
-        raise Forbidden("Custom connectors are off (custom_connectors). Choose from the catalog.")
-    if after.owner_id and system.custom_connectors != "everyone":
-        raise Forbidden("Only admins can add a custom connector here.")

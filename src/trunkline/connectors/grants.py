@@ -1,4 +1,4 @@
-"""Who a connector is granted to. An admin's grants and each app's are kept apart."""
+"""Store who each connector is granted to. Admins' grants and each app's are kept apart."""
 
 from collections.abc import Callable, Collection
 
@@ -34,7 +34,7 @@ def read(tx: Tx, connector_id: str, app_id: str | None = None) -> Grants:
 
 
 def replace(tx: Tx, connector_id: str, wanted: Grants, app_id: str | None = None) -> bool:
-    """Returns whether anything changed."""
+    """Replace the admins' grants, or one app's, and return whether anything changed."""
     tx.lock("grants")
     if app_id and connector_id not in allowed_to_app(tx, app_id):
         raise NotFound(f"This app may not use a connector called {connector_id[:64]}.")
@@ -60,7 +60,7 @@ def replace(tx: Tx, connector_id: str, wanted: Grants, app_id: str | None = None
 
 
 def edit(tx: Tx, connector_id: str, change: Callable[[Grants], Grants]) -> None:
-    """Changes the admin's grants as they are now, so that no other edit is lost."""
+    """Apply `change` to the admins' current grants, under a lock so that no edit is lost."""
     tx.lock("grants")
     replace(tx, connector_id, change(read(tx, connector_id)))
 
@@ -88,7 +88,7 @@ def is_allowed_to_an_app(tx: Tx, connector_id: str) -> bool:
 
 
 def allow_to_app(tx: Tx, app_id: str, connector_ids: Collection[str]) -> None:
-    """Sets the connectors that an app may grant, and takes back its grants of any other."""
+    """Set the connectors that an app may grant, and take back its grants of any other."""
     tx.lock("grants")
     for connector_id in connector_ids:
         if connectors.named(tx, connector_id).owner_id:
@@ -101,7 +101,7 @@ def allow_to_app(tx: Tx, app_id: str, connector_ids: Collection[str]) -> None:
 
 
 def _summary(tx: Tx, wanted: Grants) -> str:
-    """Teams by name, but people only by number, since a person's data can be erased."""
+    """Describe grants for the audit log. People are only counted, since they can be erased."""
     parts = ["everyone"] if wanted.everyone else []
     parts += tx.scalars(select(teams.c.name).where(teams.c.id.in_(wanted.teams)).order_by("name"))
     if wanted.people:

@@ -1,4 +1,4 @@
-"""A connector's icon, fetched once and kept, so that no browser asks a third party for it."""
+"""Fetch and store connectors' icons, so that no browser asks a third party for one."""
 
 import base64
 import binascii
@@ -21,14 +21,14 @@ MEDIA_TYPES = re.compile(r"image/(png|jpeg|gif|webp|svg\+xml|x-icon|vnd\.microso
 
 
 class Icon(NamedTuple):
-    """An SVG can hold script: serve it only with a content security policy that sandboxes it."""
+    """An image. An SVG can hold script, so serve it only with a policy that sandboxes it."""
 
     media_type: str
     image: bytes
 
 
 async def fetch(egress: Egress, connector: Connector, offered: Sequence[Any]) -> Icon | None:
-    """The first usable one of the icons that the server names, or else its site's."""
+    """Fetch the first usable icon that the server names, or else its site's favicon."""
     sources = [icon.get("src") for icon in offered[:3] if isinstance(icon, dict)]
     for source in (*sources, f"{connector.origin}/favicon.ico"):
         try:

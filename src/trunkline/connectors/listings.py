@@ -1,11 +1,8 @@
-"""MERGED (rewrite this docstring)
+"""Take in the tools that a server has listed: clean the definitions, then record what is new.
 
-Takes in the tools that an account has just listed, and marks what is New or Changed.
-Tool definitions in the shape that MCP gives them. Clients refuse a whole list for one slip.
-Which output schemas every client can compile.
-
-The TypeScript SDK compiles them all as it lists, so one that fails costs a person every tool. A
-tool works without its output schema, so any that is in doubt is left out.
+A listing is one account's tool list, stored as the hashes of its definitions and known by their
+digest. A tool that appears later is New, and a definition that differs is Changed. Both await
+review.
 """
 
 import contextlib
@@ -32,7 +29,7 @@ from trunkline.store import Tx, as_struct
 
 
 def record(tx: Tx, connector_id: str, listed: Iterable[Json], previous: str | None) -> str:
-    """Takes `well_formed` tools. Returns a digest, for the account to keep for `previous`."""
+    """Store `well_formed` tools, and return the digest to pass as `previous` next time."""
     connectors.lock(tx, connector_id)
     connector = connectors.get(tx, connector_id)
     latest = {_hash(body): body for body in listed}
@@ -56,7 +53,7 @@ def record(tx: Tx, connector_id: str, listed: Iterable[Json], previous: str | No
 
 
 def keep_only(tx: Tx, connector_id: str, in_use: Collection[str]) -> None:
-    """Retires other listings. They go a round later, since a call in flight may still name one."""
+    """Retire other listings. They are deleted next time, as a call in flight may still name one."""
     unused = (listings.c.connector_id == connector_id) & listings.c.digest.not_in(in_use)
     tx.execute(listings.delete().where(unused, ~listings.c.in_use))
     if not tx.execute(listings.update().where(unused).values(in_use=False)).rowcount:
@@ -71,7 +68,7 @@ def keep_only(tx: Tx, connector_id: str, in_use: Collection[str]) -> None:
 
 
 def reset(tx: Tx, connector_id: str) -> None:
-    """Forgets what is known of the server, so that a different one starts read-only."""
+    """Forget what is known of the server, so that a different one starts read-only."""
     tool_rules.save_restrictions(tx, connector_id)
     for table in (tables.tools, tool_presets, definitions, listings, tables.icons):
         tx.execute(table.delete().filter_by(connector_id=connector_id))
@@ -82,17 +79,17 @@ def reset(tx: Tx, connector_id: str) -> None:
 def _record_tools(
     tx: Tx, connector: Connector, bodies: Iterable[Json], before: list[str]
 ) -> set[str]:
-    """Adds the tools not seen before and returns their names; tightens the others if need be."""
+    """Add the tools not seen before and return their names. Tighten the others if need be."""
     rows = tx.all(select(tables.tools).filter_by(connector_id=connector.id))
     known, taken = {row.name: row for row in rows}, {row.exposed_name for row in rows}
     presets, held = review.presets(tx, connector.id), tool_rules.held_tools(tx, connector.id)
     later, entry, added = connector.tools_read_at is not None, connector.entry, []
     restricted = tool_rules.waiting_restrictions(tx, connector.id)
-    places = {body_hash: place for place, body_hash in enumerate(before)}
+    positions = {body_hash: position for position, body_hash in enumerate(before)}
     for body in bodies:
         name = body["name"]
         if name in known:
-            _revise(tx, connector, known[name], body, places)
+            _revise(tx, connector, known[name], body, positions)
             continue
         restriction = restricted.get(name, tool_rules.UNRESTRICTED)
         rules = restriction.applied_to(tool_rules.starting_rules(body, entry))
@@ -108,21 +105,22 @@ def _record_tools(
         if name in held:
             rules = replace(rules, enabled=False)
         taken.add(exposed := exposed_name(connector.id, name, taken))
-        marks = {
+        flags = {
             "label": tool_rules.label_of(body, entry),
             "is_new": later and not chosen,
             "turned_off": restriction.off if chosen is None else not chosen,
         }
         added.append(
-            {"connector_id": connector.id, "exposed_name": exposed, **marks, **asdict(rules)}
+            {"connector_id": connector.id, "exposed_name": exposed, **flags, **asdict(rules)}
         )
     tx.insert(tables.tools, added)
     return {row["name"] for row in added}
 
 
 def _revise(
-    tx: Tx, connector: Connector, row: Row[Any], body: Json, places: dict[str, int]
+    tx: Tx, connector: Connector, row: Row[Any], body: Json, positions: dict[str, int]
 ) -> None:
+    """Tighten a known tool's rules if the server's label or the catalog has become stricter."""
     stored, label = ToolClass(row.label), tool_rules.label_of(body, connector.entry)
     if not row.locked and tool_rules.catalog_locks(row.name, connector.entry):  # since an upgrade
         rules = tool_rules.starting_rules(body, connector.entry)
@@ -132,7 +130,7 @@ def _revise(
         return
     else:
         # Accounts may disagree for good. Only what is news may override an admin's correction.
-        own = _label_last_listed(tx, connector, row.name, places)
+        own = _label_last_listed(tx, connector, row.name, positions)
         if label is own or (own is None and stored.stricter_than(label)):
             return
         rules = tool_rules.relabelled(as_struct(row, ToolRules), stored, label)
@@ -142,18 +140,18 @@ def _revise(
 
 
 def _label_last_listed(
-    tx: Tx, connector: Connector, name: str, places: dict[str, int]
+    tx: Tx, connector: Connector, name: str, positions: dict[str, int]
 ) -> ToolClass | None:
-    """`places` are those of the hashes in the account's last listing, where the latest is first."""
+    """Return the label that this account last saw. `positions` orders its hashes, latest first."""
     query = select(*definitions.c["hash", "body"]).filter_by(connector_id=connector.id, name=name)
-    listed = {places[row.hash]: row.body for row in tx.all(query) if row.hash in places}
+    listed = {positions[row.hash]: row.body for row in tx.all(query) if row.hash in positions}
     return tool_rules.label_of(listed[min(listed)], connector.entry) if listed else None
 
 
 def _record_definitions(
     tx: Tx, connector: Connector, latest: dict[str, Json], before: list[str], added: set[str]
 ) -> dict[str, str]:
-    """Returns the tool's name for each accepted hash among those `before` and `latest`."""
+    """Store new definitions. Returns the tool name of each accepted hash, earlier or latest."""
     query = select(*definitions.c["hash", "name", "accepted_at"])
     query = query.filter_by(connector_id=connector.id).where(
         definitions.c.hash.in_({*latest, *before})
@@ -207,7 +205,11 @@ _STRICT_REGEX = re.compile(rf"(?:{_ESCAPE}|{_CLASS}|{_GROUP}|\\[bB](?![*+?{{])|[
 
 
 def portable(schema: Json) -> Json | None:
-    """Without its `$id`, by which a client would take one tool's schema for another's."""
+    """Return an output schema without its `$id`, or None if some client might not compile it.
+
+    The TypeScript SDK compiles every output schema as it lists, so one failure costs a person all
+    their tools, and a repeated `$id` makes it mix schemas up. A tool works without its schema.
+    """
     schema = {key: value for key, value in schema.items() if key != "$id"}
     dialect = str(schema.get("$schema", _DEFAULT)).removesuffix("#")
     parts = dict(islice(_parts(schema, "#"), MOST_PARTS + 1))
@@ -224,7 +226,7 @@ def portable(schema: Json) -> Json | None:
 
 
 def _parts(node: Any, pointer: str) -> Iterator[tuple[str, Json]]:
-    """Every object that a client may take for a schema, under its JSON pointer."""
+    """Yield every object that a client may take for a schema, with its JSON pointer."""
     if isinstance(node, list):
         for position, inner in enumerate(node):
             yield from _parts(inner, f"{pointer}/{position}")
@@ -281,7 +283,7 @@ _SCHEMA_FIELDS = {"$schema": str, "properties": dict, "required": list[str]}
 
 
 def well_formed(listed: Iterable[Any]) -> list[Json]:
-    """A tool that cannot be called is left out, and so is any field of the wrong type."""
+    """Drop uncallable tools and mistyped fields, since clients refuse a whole list for one."""
     by_name: dict[str, Json] = {}
     for body in listed:
         match body:

@@ -1,4 +1,4 @@
-"""Names for connectors and tools: the ones that models call, and the ones that people read."""
+"""Make names for connectors and tools: those that models call, and those that people read."""
 
 import hashlib
 import itertools
@@ -21,7 +21,7 @@ _COUNTRY_SECOND_LEVEL = {"ac", "co", "com", "edu", "gov", "net", "org"}
 
 
 def exposed_name(connector_id: str, tool_name: str, taken: Container[str]) -> str:
-    """`<connector id>__<tool>`, in a form that every model API accepts.
+    """Return `<connector id>__<tool>`, in a form that every model API accepts.
 
     A name that had to change ends in a hash of the original. So `a.b` and `a_b` get the same two
     names whichever came first, and `taken` matters only to a tool named after another's hash.
@@ -39,7 +39,7 @@ def exposed_name(connector_id: str, tool_name: str, taken: Container[str]) -> st
 
 
 def fit_connector_id(text: str) -> str:
-    """An id from a name or an import key. One that is already valid comes back unchanged."""
+    """Make a valid id from a name or an import key. A valid id comes back unchanged."""
     fitted = re.sub(r"[^a-z0-9_-]+", " ", _unaccented(text).casefold()).strip().replace(" ", "-")
     fitted = re.sub(r"_{2,}", "_", fitted)
     if not fitted.strip("_-"):
@@ -50,7 +50,7 @@ def fit_connector_id(text: str) -> str:
 
 
 def suggest_name(url: str) -> str:
-    """A name to offer for the server at `url`, or nothing if it has no host yet."""
+    """Suggest a name for the server at `url`, or "" if it has no host yet."""
     url = url.strip()
     try:
         host = urlsplit(url if "//" in url else f"//{url}").hostname or ""
@@ -63,7 +63,7 @@ def suggest_name(url: str) -> str:
         ending = labels.pop()
         if len(ending) == 2 and len(labels) > 1 and labels[-1] in _COUNTRY_SECOND_LEVEL:
             labels.pop()
-    # The first telling label, since on a company's or a host's domain the last names the owner.
+    # Take the first meaningful label: the last may name only the company or its hosting service.
     for label in labels:
         words = [word for word in _WORD.findall(label) if word not in _HOST_FILLER]
         if words:
@@ -72,7 +72,7 @@ def suggest_name(url: str) -> str:
 
 
 def readable_title(definition: Json) -> str:
-    """What people see for a tool: its own title, or else its name as words."""
+    """Return the title that people see for a tool: its own, or else its name as words."""
     annotations = definition.get("annotations")
     annotated = annotations.get("title") if isinstance(annotations, dict) else None
     name = str(definition.get("name", ""))
@@ -80,7 +80,7 @@ def readable_title(definition: Json) -> str:
         if isinstance(title, str) and title != name and (line := _one_line(title)):
             return line
     words = split_words(name[: 4 * LONGEST_TITLE])
-    if name.startswith("API-") and len(words) > 1:  # The mark of a server made from OpenAPI.
+    if name.startswith("API-") and len(words) > 1:  # a prefix of servers made from OpenAPI
         del words[0]
     keep_acronyms = not name.isupper()
     title = " ".join(word if keep_acronyms and word.isupper() else word.lower() for word in words)
@@ -88,12 +88,12 @@ def readable_title(definition: Json) -> str:
 
 
 def split_words(text: str) -> list[str]:
-    """The words in prose or identifiers: `getHTTPStatus_code` has four."""
+    """Split prose or identifiers into words: `getHTTPStatus_code` has four."""
     return _WORD.findall(_CAMEL_HUMP.sub(" ", text))
 
 
 def _one_line(text: str) -> str:
-    # Control and direction characters could make a title on an approval card read as another.
+    # Control and direction characters could make a title in an approval request read as another.
     spaced = " ".join(text[: 4 * LONGEST_TITLE].split())
     line = "".join(filter(str.isprintable, spaced)).strip()
     return line if len(line) <= LONGEST_TITLE else f"{line[: LONGEST_TITLE - 1]}…"

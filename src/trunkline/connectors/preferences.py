@@ -1,4 +1,4 @@
-"""Each person's own choices for a connector."""
+"""Store each person's own choices for a connector: on or off, trust, and tools switched off."""
 
 from collections.abc import Awaitable
 
@@ -42,7 +42,7 @@ def update(
     changes: Trust | None = None,
     tools: dict[str, bool] | None = None,
 ) -> Preference:
-    """Sets what is given. `tools` switches single tools on or off, by the server's names."""
+    """Set the choices that are given. `tools` switches tools on or off, by the server's names."""
     if reads is Trust.OFF:
         raise Problem("Reads are Trusted or Ask. To stop them, switch it off.", field="reads")
     tx.lock(accounts.scope(person_id))
@@ -61,13 +61,13 @@ def update(
 
 
 def forget(tx: Tx, connector_id: str) -> None:
-    """Trust in one server must not pass to the next that takes its id."""
+    """Delete everyone's choices, so that trust does not pass to the next connector with this id."""
     removed = preferences.delete().filter_by(connector_id=connector_id)
     tx.touch(*map(accounts.scope, tx.scalars(removed.returning(preferences.c.person_id))))
 
 
 def withdraw_trust(tx: Tx, connector_id: str) -> None:
-    """For a connector that has moved to another server. Stricter choices stay."""
+    """Set trusted changes back to Ask, for a connector that has moved to another server."""
     trusting = preferences.update().filter_by(connector_id=connector_id, changes=Trust.TRUSTED)
     asking = trusting.values(changes=Trust.ASK).returning(preferences.c.person_id)
     tx.touch(*map(accounts.scope, tx.scalars(asking)))

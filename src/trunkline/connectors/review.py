@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-An admin's view of a connector's tools, and the changes they make to them.
-Counts and searches over tools, for lists that must not load every definition.
-"""
+"""List, count and search a connector's tools for an admin, and apply the admin's changes."""
 
 import difflib
 import json
@@ -24,6 +20,14 @@ from trunkline.policy import ToolClass, ToolRules
 from trunkline.protocol import Json
 from trunkline.store import Tx, as_struct, has_words
 
+VIEWS: dict[str, ColumnElement[bool]] = {
+    "on": tables.tools.c.enabled,
+    "off": ~tables.tools.c.enabled,
+    "new": tables.tools.c.is_new,
+    "locked": tables.tools.c.locked,
+    **{kind.value: tables.tools.c.kind == kind for kind in ToolClass},
+}
+
 
 class ToolReview(NamedTuple):
     rules: ToolRules
@@ -40,12 +44,19 @@ class ToolReview(NamedTuple):
         return readable_title(self.accepted)
 
     def diff(self, pending_hash: str) -> list[str]:
-        """A unified diff. Anything outside ASCII is escaped, so that nothing in it is invisible."""
+        """Return a unified diff. Non-ASCII text is escaped, so that nothing is invisible."""
         before, after = (
             json.dumps(body, indent=2, sort_keys=True).splitlines()
             for body in (self.accepted, self.pending[pending_hash])
         )
         return list(difflib.unified_diff(before, after, "accepted", "new", lineterm=""))
+
+
+class ToolCounts(NamedTuple):
+    total: int = 0
+    on: int = 0
+    new: int = 0
+    changed: int = 0
 
 
 def listed(tx: Tx, connector_id: str, names: Collection[str] | None = None) -> list[ToolReview]:
@@ -67,15 +78,49 @@ def listed(tx: Tx, connector_id: str, names: Collection[str] | None = None) -> l
         )
         pending = {version.hash: version.body for version in live if version.accepted_at is None}
         rules = as_struct(row, ToolRules)
-        marks = (ToolClass(row.label), row.is_new, row.turned_off, bool(live))
-        reviews.append(ToolReview(rules, row.exposed_name, *marks, accepted.body, pending))
+        flags = (ToolClass(row.label), row.is_new, row.turned_off, bool(live))
+        reviews.append(ToolReview(rules, row.exposed_name, *flags, accepted.body, pending))
     return reviews
+
+
+def tool_counts(tx: Tx, only: str | None = None) -> defaultdict[str, ToolCounts]:
+    """Count tools by connector id, without loading their definitions."""
+    flagged = (
+        func.count().filter(flag) for flag in (tables.tools.c.enabled, tables.tools.c.is_new)
+    )
+    query = select(tables.tools.c.connector_id, func.count(), *flagged).group_by(
+        tables.tools.c.connector_id
+    )
+    changed = _changed_tools(tx, only)
+    rows = tx.all(query.filter_by(connector_id=only) if only else query)
+    counts = {id_: ToolCounts(total, on, new, len(changed[id_])) for id_, total, on, new in rows}
+    return defaultdict(ToolCounts, counts)
+
+
+def tool_names(tx: Tx, connector_id: str, text: str = "", view: str = "") -> list[str]:
+    """Search tools by name, title and description. `view` is a key of `VIEWS`, or "changed"."""
+    query = (
+        select(tables.tools.c.name)
+        .filter_by(connector_id=connector_id)
+        .order_by(tables.tools.c.name)
+    )
+    if view in VIEWS:
+        query = query.where(VIEWS[view])
+    names = list(tx.scalars(query))
+    if text.strip():
+        texts = (definitions.c.body[key].as_string() for key in ("title", "description"))
+        query = select(definitions.c.name).filter_by(connector_id=connector_id)
+        found = set(tx.scalars(query.where(has_words(text, definitions.c.name, *texts))))
+        names = [name for name in names if name in found]
+    if view == "changed":
+        return sorted(_changed_tools(tx, connector_id)[connector_id].intersection(names))
+    return names
 
 
 def change(
     tx: Tx, connector_id: str, name: str, wanted: ToolChange, *, reviewed: bool = True
 ) -> bool:
-    """Changes one tool, and returns whether anything changed. `reviewed` clears its New mark."""
+    """Change one tool, and return whether anything changed. `reviewed` clears its New flag."""
     known = _rows(tx, connector_id, name=name)
     if name not in known:
         hint = suggestion(name, _rows(tx, connector_id), "Check its name.")
@@ -86,7 +131,7 @@ def change(
 
 
 def change_many(tx: Tx, connector_id: str, names: Collection[str], wanted: ToolChange) -> list[str]:
-    """Changes those that may be changed in bulk, and returns why each of the others was not."""
+    """Change the tools that may be changed in bulk, and return why each other one was not."""
     known, skipped, done = _rows(tx, connector_id), [], []
     for name in sorted(set(names)):
         if name not in known:
@@ -103,7 +148,7 @@ def change_many(tx: Tx, connector_id: str, names: Collection[str], wanted: ToolC
 
 
 def change_or_preset(tx: Tx, connector_id: str, name: str, wanted: ToolChange) -> bool:
-    """Applies a setup file's choice, which waits for its tool where tools are read per account.
+    """Apply a setup file's choice, or keep it as a preset until an account lists the tool.
 
     An export lists New tools as off, so only a choice that turns a tool on counts as its review.
     """
@@ -121,7 +166,7 @@ def presets(tx: Tx, connector_id: str, **only: str) -> dict[str, ToolChange]:
 
 
 def waiting_choices(tx: Tx, connector: Connector) -> dict[str, ToolChange]:
-    """The presets, and the tools that stay off from an earlier server, as a file can state them."""
+    """Return the choices for tools not yet listed: presets, and "off" from an earlier server."""
     chosen = presets(tx, connector.id)
     if not _all_known(connector):
         for name, restriction in tool_rules.waiting_restrictions(tx, connector.id).items():
@@ -132,7 +177,7 @@ def waiting_choices(tx: Tx, connector: Connector) -> dict[str, ToolChange]:
 
 
 def accept(tx: Tx, connector_id: str, hashes: Collection[str]) -> list[ToolReview]:
-    """Accepts changed definitions, and returns their tools as they now are.
+    """Accept changed definitions, and return their tools as they now are.
 
     It goes by hash, so that what is accepted is what the admin saw. A definition that the server
     has replaced since is left out, and it is an error if that leaves none.
@@ -160,6 +205,7 @@ def _current_hashes(tx: Tx, connector_id: str) -> set[str]:
 
 
 def _all_known(connector: Connector) -> bool:
+    """Tell whether every tool is known, which is never so where each account lists its own."""
     return connector.tools_read_at is not None and not connector.auth.uses_connections
 
 
@@ -170,7 +216,7 @@ def _rows(tx: Tx, connector_id: str, **only: str) -> dict[str, Row[Any]]:
 
 
 def _store(tx: Tx, row: Row[Any], wanted: ToolChange, *, singly: bool, reviewed: bool) -> bool:
-    """Returns whether the change makes a difference, now or when Review access ends."""
+    """Store a change, and return whether it makes a difference now or when Review access ends."""
     connector_id, before = row.connector_id, as_struct(row, ToolRules)
     rules = tool_rules.apply_change(before, wanted, singly=singly)
     is_held = rules.name in tool_rules.held_tools(tx, connector_id)
@@ -181,66 +227,18 @@ def _store(tx: Tx, row: Row[Any], wanted: ToolChange, *, singly: bool, reviewed:
             field="tools",
         )
     chose_off = wanted.enabled is False or wanted.kind is ToolClass.DESTRUCTIVE or row.is_new
-    marks = {
+    flags = {
         "is_new": row.is_new and not reviewed,
         "turned_off": not rules.enabled and (row.turned_off or chose_off),
     }
     this_tool = tables.tools.update().filter_by(connector_id=connector_id, name=rules.name)
-    tx.execute(this_tool.values(**marks, **msgspec.structs.asdict(rules)))
+    tx.execute(this_tool.values(**flags, **msgspec.structs.asdict(rules)))
     tx.touch(tools.scope(connector_id))
-    return rules != before or (is_held and marks["turned_off"] != row.turned_off)
+    return rules != before or (is_held and flags["turned_off"] != row.turned_off)
 
 
-VIEWS: dict[str, ColumnElement[bool]] = {
-    "on": tables.tools.c.enabled,
-    "off": ~tables.tools.c.enabled,
-    "new": tables.tools.c.is_new,
-    "locked": tables.tools.c.locked,
-    **{kind.value: tables.tools.c.kind == kind for kind in ToolClass},
-}
-
-
-class ToolCounts(NamedTuple):
-    total: int = 0
-    on: int = 0
-    new: int = 0
-    changed: int = 0
-
-
-def tool_counts(tx: Tx, only: str | None = None) -> defaultdict[str, ToolCounts]:
-    """By connector id."""
-    marked = (func.count().filter(mark) for mark in (tables.tools.c.enabled, tables.tools.c.is_new))
-    query = select(tables.tools.c.connector_id, func.count(), *marked).group_by(
-        tables.tools.c.connector_id
-    )
-    changed = _changed(tx, only)
-    rows = tx.all(query.filter_by(connector_id=only) if only else query)
-    counts = {id_: ToolCounts(total, on, new, len(changed[id_])) for id_, total, on, new in rows}
-    return defaultdict(ToolCounts, counts)
-
-
-def tool_names(tx: Tx, connector_id: str, text: str = "", view: str = "") -> list[str]:
-    """Those with every word in their name, title or description. `view` may also be "changed"."""
-    query = (
-        select(tables.tools.c.name)
-        .filter_by(connector_id=connector_id)
-        .order_by(tables.tools.c.name)
-    )
-    if view in VIEWS:
-        query = query.where(VIEWS[view])
-    names = list(tx.scalars(query))
-    if text.strip():
-        texts = (definitions.c.body[key].as_string() for key in ("title", "description"))
-        query = select(definitions.c.name).filter_by(connector_id=connector_id)
-        found = set(tx.scalars(query.where(has_words(text, definitions.c.name, *texts))))
-        names = [name for name in names if name in found]
-    if view == "changed":
-        return sorted(_changed(tx, connector_id)[connector_id].intersection(names))
-    return names
-
-
-def _changed(tx: Tx, only: str | None) -> defaultdict[str, set[str]]:
-    """The tools with a definition that some account lists now, and nobody has accepted."""
+def _changed_tools(tx: Tx, only: str | None) -> defaultdict[str, set[str]]:
+    """Return, by connector id, the tools with a listed definition that nobody has accepted."""
     query = select(*definitions.c["connector_id", "hash", "name"]).filter_by(accepted_at=None)
     pending = tx.all(query.filter_by(connector_id=only) if only else query)
     theirs = listings.c.connector_id.in_({row.connector_id for row in pending})

@@ -75,7 +75,7 @@ tools = Table(
     Column("name", Text, primary_key=True),
     Column("exposed_name", Text, nullable=False),
     Column("label", Text, nullable=False),  # the class that the server last gave it
-    Column("kind", Text, nullable=False),  # the class that counts
+    Column("kind", Text, nullable=False),  # the class that policy uses
     Column("locked", Boolean, nullable=False),
     Column("enabled", Boolean, nullable=False),
     Column("ask_first", Boolean, nullable=False),
@@ -104,7 +104,7 @@ tool_presets = Table(
     Column("change", JSON, nullable=False),
 )
 
-# Of an imported connector that awaits Review access, all tools but these stay off.
+# While an imported connector awaits Review access, every tool that is not `free` stays off.
 tool_holds = Table(
     "tool_holds",
     metadata,

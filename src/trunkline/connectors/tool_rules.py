@@ -1,12 +1,8 @@
-"""MERGED (rewrite this docstring)
+"""Decide a tool's rules: how they start, and how a server or an admin may change them.
 
-The class of a tool: where it starts, and how a server or an admin may move it.
-Keeps tools off, those not listed yet included, while a connector awaits Review access.
-Keeps an admin's restrictions on tools when a connector moves to another server.
-
-The new server's tools start read-only, as on a new connector. A tool with the name of one that
-was off, set to Ask first or given a stricter class starts that way too. Nothing that an admin
-loosened is kept, since that was trust in the earlier server.
+Two things limit how a tool starts. A hold keeps tools off while an imported connector awaits Review
+access. A restriction carries an admin's stricter choices over when a connector moves to another
+server. Looser choices are not carried over, since they were trust in the earlier server.
 """
 
 import msgspec
@@ -23,7 +19,7 @@ from trunkline.store import Tx, as_struct
 
 
 class ToolChange(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """What is left as None is kept."""
+    """An admin's change to a tool. A field left as None is kept."""
 
     enabled: bool | None = None
     kind: ToolClass | None = msgspec.field(default=None, name="class")
@@ -40,7 +36,7 @@ class ToolChange(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
 
 
 def label_of(definition: Json, entry: catalog.Entry | None) -> ToolClass:
-    """The server's word. Where it gives none, the catalog may know that the tool only reads."""
+    """Return the class that a tool's annotations claim. The catalog can fill in a missing one."""
     hints = definition.get("annotations", {})
     if hints.get("readOnlyHint"):
         return ToolClass.READS
@@ -51,7 +47,7 @@ def label_of(definition: Json, entry: catalog.Entry | None) -> ToolClass:
 
 
 def starting_rules(definition: Json, entry: catalog.Entry | None) -> ToolRules:
-    """A connector starts read-only. A destructive tool is locked, should it ever be relabelled."""
+    """Return a new tool's rules: on only if it reads, and locked if it is destructive."""
     name, label = definition["name"], label_of(definition, entry)
     locked = bool(entry and entry.tools.locks(name))
     corrected = entry.tools.correction(name) if entry else None
@@ -70,7 +66,7 @@ def catalog_locks(name: str, entry: catalog.Entry | None) -> bool:
 
 
 def relabelled(rules: ToolRules, before: ToolClass, label: ToolClass) -> ToolRules:
-    """A server can make its tool stricter at once, and looser never."""
+    """Apply a server's new label to a tool's rules, but only if it makes them stricter."""
     if not (label.stricter_than(before) and label.stricter_than(rules.kind)):
         return rules
     locked = rules.locked or label is ToolClass.DESTRUCTIVE
@@ -78,7 +74,7 @@ def relabelled(rules: ToolRules, before: ToolClass, label: ToolClass) -> ToolRul
 
 
 def apply_change(rules: ToolRules, change: ToolChange, *, singly: bool) -> ToolRules:
-    """The rules after an admin's change."""
+    """Return the rules after an admin's change, or raise if the change is not allowed."""
     after = rules
     if change.kind not in (None, rules.kind):
         reads = change.kind is ToolClass.READS
@@ -94,7 +90,7 @@ def apply_change(rules: ToolRules, change: ToolChange, *, singly: bool) -> ToolR
 
 
 def loosens_lock(rules: ToolRules, change: ToolChange) -> bool:
-    """Whether this is a change that an admin makes singly, and only after a warning."""
+    """Tell whether a change loosens a locked tool, which an admin does singly, after a warning."""
     looser_class = change.kind is not None and rules.kind.stricter_than(change.kind)
     return rules.locked and (looser_class or (change.enabled is True and not rules.enabled))
 
@@ -147,12 +143,13 @@ def held_tools(tx: Tx, connector_id: str) -> ToolNames:
 
 
 def place_hold(tx: Tx, connector_id: str, free: ToolNames) -> None:
+    """Keep every tool but `free` off until `lift_hold`, including those not listed yet."""
     tx.upsert(tool_holds, connector_id=connector_id, free=msgspec.to_builtins(free))
     _switch(tx, connector_id, ~free, enabled=False)
 
 
 def lift_hold(tx: Tx, connector_id: str) -> None:
-    """Turns on the held tools that read, except those that are New or that an admin turned off."""
+    """Turn on the held tools that read, except those that are New or that an admin turned off."""
     _switch(tx, connector_id, held_tools(tx, connector_id), enabled=True)
     tx.execute(tool_holds.delete().filter_by(connector_id=connector_id))
 
@@ -169,7 +166,7 @@ def _switch(tx: Tx, connector_id: str, which: ToolNames, *, enabled: bool) -> No
 
 
 class Restriction(Struct, frozen=True, kw_only=True):
-    """The loosest that a tool may start. The defaults restrict nothing."""
+    """The loosest rules with which a tool may start. The defaults restrict nothing."""
 
     off: bool = False
     ask_first: bool = False
@@ -190,13 +187,13 @@ UNRESTRICTED = Restriction()
 
 
 def waiting_restrictions(tx: Tx, connector_id: str) -> dict[str, Restriction]:
-    """The restrictions on tools that the present server has not listed, by tool name."""
+    """Return the restrictions on tools that the present server has not listed, by tool name."""
     rows = tx.all(select(tool_restrictions).filter_by(connector_id=connector_id))
     return {row.name: as_struct(row, Restriction) for row in rows}
 
 
 def save_restrictions(tx: Tx, connector_id: str) -> None:
-    """Stores the restrictions on a connector's tools and presets, before those are deleted."""
+    """Store the restrictions on a connector's tools and presets, before those are deleted."""
     found, held = waiting_restrictions(tx, connector_id), held_tools(tx, connector_id)
     for row in tx.all(select(tool_presets).filter_by(connector_id=connector_id)):
         preset, earlier = msgspec.convert(row.change, ToolChange), found.get(row.name, UNRESTRICTED)
@@ -220,5 +217,5 @@ def save_restrictions(tx: Tx, connector_id: str) -> None:
 
 
 def drop_restriction(tx: Tx, connector_id: str, name: str) -> None:
-    """Deletes a restriction that is now part of a listed tool's own rules."""
+    """Delete a restriction that is now part of a listed tool's own rules."""
     tx.execute(tool_restrictions.delete().filter_by(connector_id=connector_id, name=name))

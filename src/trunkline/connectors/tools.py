@@ -1,4 +1,4 @@
-"""The tools that an account may be shown: accepted definitions that it has itself returned."""
+"""Load the tools that an account may be shown: accepted definitions that it has itself listed."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class Tool:
     derived: dict[object, Any] = field(default_factory=dict)
 
     def remembered(self, make: Callable[["Tool", *Args], T], *args: *Args) -> T:
-        """What a higher row works out from the definition, such as its compiled schema."""
+        """Compute a value from this tool once, such as its compiled schema, and cache it."""
         if (make, args) not in self.derived:
             self.derived[make, args] = make(self, *args)
         made: T = self.derived[make, args]
@@ -43,16 +43,16 @@ class Tool:
 
 
 class Toolset(NamedTuple):
-    """One account's tools. Those marked New are kept apart, so that no list can show them."""
+    """One account's tools. Those that are New are kept apart, so that no list can show them."""
 
     by_name: dict[str, Tool]
     by_exposed_name: dict[str, Tool]
-    offered: dict[object, Any]  # the broker's memory of which tools a caller's standing allows
+    offered: dict[object, Any]  # a cache for `calls`: the visible tools, by policy input
     new: dict[str, Tool]  # by name, and without any of the server's unreviewed text
     unaccepted: dict[str, str]  # name to exposed name, where no definition is accepted for it
 
     def find(self, name: str, *, exposed: bool) -> Tool | None:
-        """The tool that a call names. A New one is found too, so that it is refused as off."""
+        """Find the tool that a call names. A New one is found too, to be refused as off."""
         if not exposed:
             return self.by_name.get(name) or self.new.get(name)
         new = (tool for tool in self.new.values() if tool.exposed_name == name)
@@ -100,6 +100,6 @@ def shown(tx: Tx, connector_id: str, listing: str | None) -> Toolset:
 
 
 def hashes_of(tx: Tx, connector_id: str, listing: str | None) -> list[str]:
-    """Each tool's latest definition and then, if that awaits review, the one shown meanwhile."""
+    """Return a listing's hashes: each tool's latest, then any that is shown until its review."""
     query = select(listings.c.hashes).filter_by(connector_id=connector_id, digest=listing)
     return tx.scalar(query) or []

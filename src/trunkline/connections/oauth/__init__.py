@@ -1,12 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""The types that OAuth sign-in, token refresh and revocation share.
 
-Signing in to providers, staying signed in, and telling them when a connection ends.
-What is kept of a provider's answers. All of it is stored sealed.
-How to sign in to one connector: the catalog's facts, under whatever an admin has entered.
-Every request to a provider's OAuth endpoints, made by the SDK's `OAuthSteps`.
-
-The SDK's `OAuthApp` keeps tokens in a store of its own and reads it on each call. Here they live in
-the connection's row, which calls have cached and which a disconnect deletes in one transaction.
+`Client` and `Grant` are stored encrypted. A `Profile` is derived from a connector when needed.
 """
 
 import asyncio
@@ -23,9 +17,16 @@ from trunkline.connectors.catalog import OAuthFacts
 from trunkline.egress import Egress, Reach, origin
 from trunkline.errors import Problem
 
+if TYPE_CHECKING:
+    from trunkline.connections.oauth.provider import Provider
+
+
+CLIENT_NAME = "Trunkline"
+ADDRESSES = ("issuer", "authorization_endpoint", "token_endpoint", "revocation_endpoint")
+
 
 class AuthorizationServer(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The addresses that receive a client's secret. They are fixed along with it."""
+    """The endpoints that receive a client's secret, pinned when that secret is saved."""
 
     issuer: str
     token_endpoint: str
@@ -34,6 +35,8 @@ class AuthorizationServer(Struct, frozen=True, kw_only=True, omit_defaults=True)
 
 
 class Client(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Trunkline's OAuth client at one provider."""
+
     kind: Literal["entered", "metadata_document", "dynamic"]
     id: str
     server: AuthorizationServer | None  # None only while the connector is unchecked, and so off
@@ -53,7 +56,7 @@ class Client(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Backoff(Struct, frozen=True, kw_only=True):
-    """The latest of `count` renewals that failed in a row. No node tries again before `until`."""
+    """The state after `count` refreshes failed in a row. No node tries again before `until`."""
 
     count: int
     until: float
@@ -62,30 +65,29 @@ class Backoff(Struct, frozen=True, kw_only=True):
 
 
 class Grant(Credential, frozen=True, kw_only=True, omit_defaults=True):
-    """A call opens only the `Credential` part.
+    """An account's OAuth tokens. A call decodes only the `Credential` fields.
 
-    It has its own copy of the client, so that it outlives a new registration and the connector.
+    It holds a copy of its client, so it can be refreshed or revoked after that has been replaced.
     """
 
     client: Client
     refresh_token: str | None = None
     resource: str | None = None
     scopes: tuple[str, ...] = ()  # as asked for
-    setback: Backoff | None = None
+    backoff: Backoff | None = msgspec.field(default=None, name="setback")  # its stored name
 
     def __repr__(self) -> str:
         return f"Grant({self.origin!r}, ...)"
 
 
 def same_issuer(one: str, other: str) -> bool:
-    """RFC 8414, 3.3 allows no difference, but Google's two documents differ by a last slash."""
+    """Compare issuers. RFC 8414, 3.3 allows no difference, but Google's differ by a last slash."""
     return one.rstrip("/") == other.rstrip("/")
 
 
-ADDRESSES = ("issuer", "authorization_endpoint", "token_endpoint", "revocation_endpoint")
-
-
 class Profile(Struct, frozen=True, kw_only=True):
+    """How to sign in to one connector: the catalog's facts, overridden by an admin's settings."""
+
     url: str
     reach: Reach
     facts: OAuthFacts
@@ -96,7 +98,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     service_account: bool = False
 
     def reach_of(self, egress: Egress, url: str) -> Reach:
-        """An address that was entered may be internal. One that a public server named may not."""
+        """Decide whether `url` may be internal. One that a public server named may not."""
         named = (getattr(self.facts, name) for name in ADDRESSES)
         entered = filter(None, (self.url, self.registration_endpoint, *named))
         if origin(url) in map(origin, entered):
@@ -105,7 +107,7 @@ class Profile(Struct, frozen=True, kw_only=True):
 
 
 def profile_of(connector: Connector) -> Profile:
-    """The connector need not be saved."""
+    """Build the profile of a connector, which need not be saved."""
     auth, entry = connector.auth, connector.entry
     facts = (entry and entry.oauth) or OAuthFacts()
     from_catalog = entry is not None and origin(entry.url) == connector.origin
@@ -138,17 +140,13 @@ def sign_in_settings(connector: Connector) -> str:
 
 
 def check_unedited(connector: Connector, settings_then: str) -> None:
-    """What was agreed with one server must not end up with another."""
+    """Refuse to go on if the connector was edited, since it may now name another server."""
     if sign_in_settings(connector) != settings_then:
         raise Problem(f"{connector.name} was edited meanwhile. Try again.")
 
 
-if TYPE_CHECKING:
-    from trunkline.connections.oauth.provider import Provider
-
-
 async def provider_for(egress: Egress, clock: Clock, profile: Profile) -> "Provider":
-    """The SDK takes about a second to import, so that is done on first use, in a thread."""
-    steps = await asyncio.to_thread(importlib.import_module, f"{__name__}.provider")
-    provider: Provider = steps.Provider(egress, clock, profile)
+    """Create a `Provider`. The SDK takes a second to import, so a thread does it on first use."""
+    module = await asyncio.to_thread(importlib.import_module, f"{__name__}.provider")
+    provider: Provider = module.Provider(egress, clock, profile)
     return provider

@@ -1,8 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Choose, register and store each connector's OAuth client, and work out its redirect URI.
 
-The one OAuth client of each connector, and the addresses at which providers know Trunkline.
-Which client a sign-in uses: an admin's, then the metadata document, then a registration.
-What saving a connector means for its OAuth client.
+A sign-in uses the client that an admin entered, or else Trunkline's client ID metadata document, or
+else dynamic client registration.
 """
 
 import asyncio
@@ -16,6 +15,7 @@ from sqlalchemy import Row, select
 
 from trunkline.clock import Clock
 from trunkline.connections.oauth import (
+    CLIENT_NAME,
     AuthorizationServer,
     Client,
     Grant,
@@ -36,7 +36,13 @@ from trunkline.identity import audit
 from trunkline.settings import Settings
 from trunkline.store import Database, Tx
 
-CLIENT_NAME = "Trunkline"
+if TYPE_CHECKING:
+    from mcp.client.oauth import Discovery
+
+    from trunkline.connections.oauth.provider import Provider
+
+
+RegistrationMethod = Literal["entered", "metadata_document", "dynamic", "impossible"]
 
 
 class Summary(NamedTuple):
@@ -47,88 +53,14 @@ class Summary(NamedTuple):
     redirect_uri: str | None
 
 
-def redirect_uri(public_url: str, issuer: str | None = None) -> str:
-    """A path for each issuer keeps one from passing off another's answer (RFC 9700, 4.4.2.2)."""
-    below = "/" + hashlib.sha256(issuer.rstrip("/").encode()).hexdigest()[:32] if issuer else ""
-    return f"{public_url}/connectors/callback{below}"
-
-
-def redirect_uri_of(public_url: str, client: Client) -> str:
-    """The redirect URI that this client is registered with."""
-    server = client.server if client.own_path else None
-    return client.redirect_uri or entered_redirect_uri(public_url, server)
-
-
-def entered_redirect_uri(public_url: str, server: AuthorizationServer | None) -> str:
-    """The redirect URI to register by hand at this server. With none, the catalog's shared one.
-
-    An MCP server can name any issuer while the code goes to an entered token endpoint. So a token
-    endpoint on another origin goes into the path too, and cannot borrow the issuer's.
-    """
-    if server is None:
-        return redirect_uri(public_url)
-    issuer, redeemer = server.issuer.rstrip("/"), origin(server.token_endpoint)
-    is_its_own = f"{issuer}/".startswith(f"{redeemer}/")
-    return redirect_uri(public_url, issuer if is_its_own else f"{issuer} {redeemer}")
-
-
-def gets_own_path(connector: Connector, earlier: Client | None) -> bool:
-    """Whether a client that is entered for this connector gets a redirect URI for its issuer.
-
-    `earlier` is the client that it has had at the same origin. If that was registered with the
-    shared URI, the provider's records still say so, and a new secret must not break sign-in.
-    """
-    keeps_shared = earlier is not None and earlier.kind == "entered" and not earlier.own_path
-    return connector.catalog_id is None and not keeps_shared
-
-
-def document_url(settings: Settings) -> str | None:
-    """Where providers can fetch Trunkline's client ID metadata document, if they can."""
-    reachable = settings.providers_can_reach_us and settings.public_url.startswith("https://")
-    return f"{settings.public_url}/client-metadata.json" if reachable else None
-
-
-def document(tx: Tx, settings: Settings) -> dict[str, Any]:
-    url, held = document_url(settings), [_open(tx, row) for row in tx.all(select(oauth_clients))]
-    in_use = {client.redirect_uri for client in held if client.id == url and client.redirect_uri}
-    return {
-        "client_id": url,
-        "client_name": CLIENT_NAME,
-        "client_uri": settings.public_url,
-        "redirect_uris": sorted({redirect_uri(settings.public_url), *in_use}),
-        "grant_types": ["authorization_code", "refresh_token"],
-        "response_types": ["code"],
-        "token_endpoint_auth_method": "none",
-    }
-
-
 def own(tx: Tx, connector_id: str) -> Client | None:
     row = tx.first(select(oauth_clients).filter_by(connector_id=connector_id))
     return _open(tx, row) if row else None
 
 
 def of(tx: Tx, connector: Connector) -> Client | None:
-    """Its own client, or the one that it borrows."""
+    """Return the connector's own client, or the one that it borrows through `client_of`."""
     return own(tx, connector.auth.client_of or connector.id)
-
-
-def entered_uri(tx: Tx, public_url: str, connector_id: str) -> str | None:
-    """The redirect URI of a connector's entered client, if it has one and that is known."""
-    client = of(tx, connectors.get(tx, connector_id))
-    if client is None or client.kind != "entered" or (client.own_path and not client.server):
-        return None
-    return redirect_uri_of(public_url, client)
-
-
-def with_latest_secret(tx: Tx, connector: Connector, grant: Grant) -> Grant:
-    """An admin may have changed the secret, or how it is sent, and so mended what was failing."""
-    latest = of(tx, connector)
-    if latest is None or not latest.is_same(grant.client):
-        return grant
-    client = grant.client if latest.secret == grant.client.secret else latest
-    if client.secret and connector.auth.token_auth_method:
-        client = replace(client, auth_method=connector.auth.token_auth_method)
-    return grant if client == grant.client else replace(grant, client=client, setback=None)
 
 
 def keep(tx: Tx, connector_id: str, client: Client) -> None:
@@ -141,8 +73,19 @@ def forget(tx: Tx, connector_id: str, only: Client | None = None) -> None:
         tx.execute(oauth_clients.delete().filter_by(connector_id=connector_id))
 
 
+def with_latest_secret(tx: Tx, connector: Connector, grant: Grant) -> Grant:
+    """Return the grant with its client's current secret, which an admin may have corrected."""
+    latest = of(tx, connector)
+    if latest is None or not latest.is_same(grant.client):
+        return grant
+    client = grant.client if latest.secret == grant.client.secret else latest
+    if client.secret and connector.auth.token_auth_method:
+        client = replace(client, auth_method=connector.auth.token_auth_method)
+    return grant if client == grant.client else replace(grant, client=client, backoff=None)
+
+
 def register_again(tx: Tx, connector_id: str) -> None:
-    """The next sign-in registers afresh. Connections that work go on with the old client."""
+    """Forget a registration, so that the next sign-in makes a new one. Connections keep theirs."""
     connector = connectors.get(tx, connector_id)
     if connector.auth.client_id or connector.auth.client_of:
         raise Problem(f"The client of {connector.name} was entered by hand. Edit it instead.")
@@ -164,7 +107,7 @@ def can_lend(connector: Connector) -> bool:
 
 
 def lenders(tx: Tx, entry: catalog.Entry) -> list[Connector]:
-    """The connectors whose client would serve this entry too."""
+    """Return the connectors whose client this catalog entry could borrow."""
     return [
         connector
         for connector in connectors.by_id(tx).values()
@@ -174,7 +117,7 @@ def lenders(tx: Tx, entry: catalog.Entry) -> list[Connector]:
 
 
 def hand_over(tx: Tx, lender: Connector) -> None:
-    """Before a connector loses its client, the first of those that borrow it takes it on."""
+    """Move a connector's client to the first connector that borrows it, before it is lost."""
     borrowers = [c for c in connectors.by_id(tx).values() if c.auth.client_of == lender.id]
     if not borrowers or (client := own(tx, lender.id)) is None:
         return
@@ -186,75 +129,10 @@ def hand_over(tx: Tx, lender: Connector) -> None:
         connectors.update(tx, other.id, auth=replace(other.auth, client_of=heir.id))
 
 
-def _open(tx: Tx, row: Row[Any]) -> Client:
-    return tx.vault.open(oauth_clients.c.secret, row.connector_id, row.secret, Client)
-
-
-if TYPE_CHECKING:
-    from mcp.client.oauth import Discovery
-
-    from trunkline.connections.oauth.provider import Provider
-
-RegistrationMethod = Literal["entered", "metadata_document", "dynamic", "impossible"]
-
-
-def usable_document(found: "Discovery", settings: Settings) -> str | None:
-    server = found.authorization_server
-    methods = server.token_endpoint_auth_methods_supported
-    wants_a_secret = methods and "none" not in methods and server.registration_endpoint
-    supported = server.client_id_metadata_document_supported and not wants_a_secret
-    return document_url(settings) if supported else None
-
-
-def must_be_entered(profile: Profile) -> bool:
-    """The catalog knows that this provider takes only a client that an admin has registered."""
-    return profile.facts.needs_client and profile.from_catalog and not profile.has_client
-
-
-def registration_method(
-    profile: Profile, found: "Discovery", settings: Settings
-) -> RegistrationMethod:
-    if profile.has_client:
-        return "entered"
-    if must_be_entered(profile):
-        return "impossible"
-    if usable_document(found, settings):
-        return "metadata_document"
-    return "dynamic" if found.authorization_server.registration_endpoint else "impossible"
-
-
-def own_redirect_uri(
-    profile: Profile, found: "Discovery", settings: Settings, held: Client | None
-) -> str:
-    """The redirect URI of a client that no admin entered. `held` is the connector's present one.
-
-    A custom connector that already uses the shared URI keeps it while its provider sends `iss`,
-    which stops a mix-up as well (RFC 9207).
-    """
-    server, shared = found.authorization_server, redirect_uri(settings.public_url)
-    sends_iss = server.authorization_response_iss_parameter_supported
-    if profile.from_catalog or (sends_iss and held and held.redirect_uri == shared):
-        return shared
-    return redirect_uri(settings.public_url, server.issuer)
-
-
-def check_issuer(client: Client | None, found: "Discovery") -> Client:
-    """An entered client is used only where it was registered."""
-    if client is None:
-        raise CannotRegister("The connector has no client.")
-    issuer = found.authorization_server.issuer
-    if client.server and not same_issuer(client.server.issuer, issuer):
-        raise ProviderError(
-            f"The server signs people in at {issuer[:200]}, but its client was registered at "
-            f"{client.server.issuer}. Enter a client of the server's provider."
-        )
-    return client
-
-
 class Registrar:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def client(
         self,
@@ -264,10 +142,11 @@ class Registrar:
         scopes: Sequence[str],
         settings: Settings,
     ) -> Client:
+        """Return the client for a sign-in, registering one if the stored one does not fit."""
         if provider.profile.has_client:
             return check_issuer(await self._db.read(of, connector), found)
         server, document = found.authorization_server, usable_document(found, settings)
-        async with self._turns.setdefault(connector.id, asyncio.Lock()):
+        async with self._locks.setdefault(connector.id, asyncio.Lock()):
             held = await self._db.read(own, connector.id)
             uri = own_redirect_uri(provider.profile, found, settings, held)
             if document:
@@ -294,26 +173,136 @@ class Registrar:
         )
 
 
-def _keep_first(tx: Tx, connector: Connector, seen: Client | None, new: Client) -> Client:
-    """If another node has registered meanwhile, both use its client."""
-    connectors.lock(tx, connector.id)
-    check_unedited(connectors.get(tx, connector.id), sign_in_settings(connector))
-    held = own(tx, connector.id)
-    if held and held != seen:
-        return held
-    keep(tx, connector.id, new)
-    return new
+def registration_method(
+    profile: Profile, found: "Discovery", settings: Settings
+) -> RegistrationMethod:
+    if profile.has_client:
+        return "entered"
+    if must_be_entered(profile):
+        return "impossible"
+    if usable_document(found, settings):
+        return "metadata_document"
+    return "dynamic" if found.authorization_server.registration_endpoint else "impossible"
 
 
-class Checked(NamedTuple):
-    client: Client | None
-    grant: Grant | None = None  # of a service account
+def must_be_entered(profile: Profile) -> bool:
+    """Tell whether the catalog says that an admin must enter a client, and none has."""
+    return profile.facts.needs_client and profile.from_catalog and not profile.has_client
+
+
+def usable_document(found: "Discovery", settings: Settings) -> str | None:
+    server = found.authorization_server
+    methods = server.token_endpoint_auth_methods_supported
+    wants_a_secret = methods and "none" not in methods and server.registration_endpoint
+    supported = server.client_id_metadata_document_supported and not wants_a_secret
+    return document_url(settings) if supported else None
+
+
+def check_issuer(client: Client | None, found: "Discovery") -> Client:
+    """Return an entered client, unless it was registered with another issuer than was found."""
+    if client is None:
+        raise CannotRegister("The connector has no client.")
+    issuer = found.authorization_server.issuer
+    if client.server and not same_issuer(client.server.issuer, issuer):
+        raise ProviderError(
+            f"The server signs people in at {issuer[:200]}, but its client was registered at "
+            f"{client.server.issuer}. Enter a client of the server's provider."
+        )
+    return client
+
+
+def document_url(settings: Settings) -> str | None:
+    """Return the URL of Trunkline's client ID metadata document, if providers can reach it."""
+    reachable = settings.providers_can_reach_us and settings.public_url.startswith("https://")
+    return f"{settings.public_url}/client-metadata.json" if reachable else None
+
+
+def document(tx: Tx, settings: Settings) -> dict[str, Any]:
+    url, held = document_url(settings), [_open(tx, row) for row in tx.all(select(oauth_clients))]
+    in_use = {client.redirect_uri for client in held if client.id == url and client.redirect_uri}
+    return {
+        "client_id": url,
+        "client_name": CLIENT_NAME,
+        "client_uri": settings.public_url,
+        "redirect_uris": sorted({redirect_uri(settings.public_url), *in_use}),
+        "grant_types": ["authorization_code", "refresh_token"],
+        "response_types": ["code"],
+        "token_endpoint_auth_method": "none",
+    }
+
+
+def redirect_uri(public_url: str, issuer: str | None = None) -> str:
+    """Build a redirect URI. A path per issuer prevents mix-up attacks (RFC 9700, 4.4.2.2)."""
+    below = "/" + hashlib.sha256(issuer.rstrip("/").encode()).hexdigest()[:32] if issuer else ""
+    return f"{public_url}/connectors/callback{below}"
+
+
+def redirect_uri_of(public_url: str, client: Client) -> str:
+    """Return the redirect URI that this client is registered with."""
+    server = client.server if client.own_path else None
+    return client.redirect_uri or entered_redirect_uri(public_url, server)
+
+
+def own_redirect_uri(
+    profile: Profile, found: "Discovery", settings: Settings, held: Client | None
+) -> str:
+    """Return the redirect URI of a client that no admin entered. `held` is the current client.
+
+    A custom connector that already uses the shared URI keeps it while its provider sends `iss`,
+    which also prevents a mix-up (RFC 9207).
+    """
+    server, shared = found.authorization_server, redirect_uri(settings.public_url)
+    sends_iss = server.authorization_response_iss_parameter_supported
+    if profile.from_catalog or (sends_iss and held and held.redirect_uri == shared):
+        return shared
+    return redirect_uri(settings.public_url, server.issuer)
+
+
+def entered_redirect_uri(public_url: str, server: AuthorizationServer | None) -> str:
+    """Return the redirect URI to register by hand at `server`, or the shared one for None.
+
+    An MCP server can name any issuer while the code goes to an entered token endpoint. So a token
+    endpoint on another origin is hashed into the path too, and cannot use the issuer's path.
+    """
+    if server is None:
+        return redirect_uri(public_url)
+    issuer, redeemer = server.issuer.rstrip("/"), origin(server.token_endpoint)
+    is_its_own = f"{issuer}/".startswith(f"{redeemer}/")
+    return redirect_uri(public_url, issuer if is_its_own else f"{issuer} {redeemer}")
+
+
+def gets_own_path(connector: Connector, earlier: Client | None) -> bool:
+    """Tell whether a client entered for this connector gets a redirect URI for its issuer.
+
+    `earlier` is its previous client at the same origin. If that was registered with the shared URI,
+    the provider's records still say so, and a new secret must not break sign-in.
+    """
+    keeps_shared = earlier is not None and earlier.kind == "entered" and not earlier.own_path
+    return connector.catalog_id is None and not keeps_shared
+
+
+def entered_uri(tx: Tx, public_url: str, connector_id: str) -> str | None:
+    """Return the redirect URI of a connector's entered client, if it has one and that is known."""
+    client = of(tx, connectors.get(tx, connector_id))
+    if client is None or client.kind != "entered" or (client.own_path and not client.server):
+        return None
+    return redirect_uri_of(public_url, client)
+
+
+async def redirect_uri_to_register(
+    egress: Egress, clock: Clock, public_url: str, connector: Connector, earlier: Client | None
+) -> str:
+    """Find the redirect URI that a client would get if it were entered for this connector now."""
+    if not gets_own_path(connector, earlier):
+        return redirect_uri(public_url)
+    provider = await provider_for(egress, clock, replace(profile_of(connector), has_client=True))
+    return entered_redirect_uri(public_url, provider.server_of(await provider.discover()))
 
 
 def entered_client(
     given: Auth | None, before: Connector | None, after: Connector, stored: Client | None
 ) -> Client | None:
-    """A secret that is kept, or given again unchanged, stays with the endpoint it was saved for."""
+    """Return the client that an edit enters. An unchanged secret keeps its pinned endpoints."""
     if not after.auth.client_id:
         return None
     stored = stored if stored and stored.kind == "entered" else None
@@ -343,20 +332,10 @@ def entered_client(
     )
 
 
-async def redirect_uri_to_register(
-    egress: Egress, clock: Clock, public_url: str, connector: Connector, earlier: Client | None
-) -> str:
-    """Finds the redirect URI that a client would get if it were entered for this connector now."""
-    if not gets_own_path(connector, earlier):
-        return redirect_uri(public_url)
-    provider = await provider_for(egress, clock, replace(profile_of(connector), has_client=True))
-    return entered_redirect_uri(public_url, provider.server_of(await provider.discover()))
-
-
 async def check_sign_in(
     egress: Egress, clock: Clock, settings: Settings, connector: Connector, client: Client | None
-) -> Checked:
-    """Learns whether people will be able to sign in, and pins a new client to its endpoints."""
+) -> tuple[Client | None, Grant | None]:
+    """Check that sign-in can work. Returns the pinned client and any service account's grant."""
     profile = profile_of(connector)
     if must_be_entered(profile):
         raise CannotRegister(f"{connector.name} cannot register Trunkline by itself.")
@@ -373,17 +352,16 @@ async def check_sign_in(
             server = provider.server_of(found) if gets_own_path(connector, None) else None
             uri = entered_redirect_uri(settings.public_url, server)
             raise CannotRegister(redirect_uri=uri)
-        if not profile.has_client:
-            return Checked(None)
-        if client is None:  # it is borrowed, from a connector that is being saved too
-            return Checked(None)
+        # With `has_client`, None means that it is borrowed from a connector being saved too.
+        if not profile.has_client or client is None:
+            return None, None
         if client.server is None and not connector.auth.client_of:
             client = replace(client, server=provider.server_of(found))
         check_issuer(client, found)
         if not profile.service_account:
-            return Checked(client)
+            return client, None
         grant = await provider.sign_in_as_service(client, found.resource, profile.scopes or ())
-        return Checked(client, grant)
+        return client, grant
     except CannotRegister:
         raise
     except ProviderError as error:
@@ -391,7 +369,7 @@ async def check_sign_in(
 
 
 def commit_edit(tx: Tx, before: Connector | None, after: Connector, client: Client | None) -> None:
-    """`client` is a newly entered one."""
+    """Update the stored client when a connector is saved. `client` is a newly entered one."""
     if before and _destination(before) != _destination(after):
         if not after.auth.client_id or before.origin != after.origin:
             hand_over(tx, before)
@@ -408,8 +386,23 @@ def commit_edit(tx: Tx, before: Connector | None, after: Connector, client: Clie
             )
 
 
+def _open(tx: Tx, row: Row[Any]) -> Client:
+    return tx.vault.open(oauth_clients.c.secret, row.connector_id, row.secret, Client)
+
+
+def _keep_first(tx: Tx, connector: Connector, seen: Client | None, new: Client) -> Client:
+    """Store a new client, unless another node has just stored one. Returns the one to use."""
+    connectors.lock(tx, connector.id)
+    check_unedited(connectors.get(tx, connector.id), sign_in_settings(connector))
+    held = own(tx, connector.id)
+    if held and held != seen:
+        return held
+    keep(tx, connector.id, new)
+    return new
+
+
 def _destination(connector: Connector) -> tuple[object, ...]:
-    """Everything that has a say in where a client's secret goes."""
+    """Return every setting that affects where a client's secret is sent."""
     auth = connector.auth
     named = (auth.issuer, auth.token_endpoint, auth.revocation_endpoint)
     return (connector.origin, auth.kind, auth.client_id, auth.client_of, *named)

@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Finds a server's authorization server: the SDK's way, then the other places seen in the field.
-Whether a sign-in could work at all. The SDK finds out only when somebody tries one.
-"""
+"""Find a server's authorization server: as the SDK does, then at other URLs that providers use."""
 
 from typing import Any
 
@@ -22,14 +18,80 @@ from trunkline.connections.oauth.errors import CLIENT_ERRORS
 from trunkline.connections.oauth.transport import EgressTransport, TokenTransport, json_object, read
 from trunkline.egress import Egress, Reach, origin
 
+OAUTH = "/.well-known/oauth-authorization-server"
+OPENID = "/.well-known/openid-configuration"
+ENDPOINTS = ("authorization_endpoint", "token_endpoint", "revocation_endpoint")
 
-async def confirm_guess(wire: TokenTransport, token_endpoint: str) -> None:
-    """With no metadata, the SDK takes any 401 to mean the default endpoints of MCP 2025-03-26.
 
-    A real token endpoint objects to a request with no grant (RFC 6749, 5.2), and makes nothing.
+async def discover(egress: Egress, profile: Profile) -> Discovery:
+    """Discover the metadata. Endpoints from an admin or the catalog override published ones."""
+    facts, transport = profile.facts, _DiscoveryTransport(egress, profile)
+    entered: dict[str, Any] = {name: url for name in ENDPOINTS if (url := getattr(facts, name))}
+    if profile.registration_endpoint:
+        entered["registration_endpoint"] = profile.registration_endpoint
+    complete = facts.token_endpoint and (facts.authorization_endpoint or profile.service_account)
+    if complete:
+        entered["code_challenge_methods_supported"] = ("S256",)
+    try:
+        found = await _discover(transport, facts.issuer, facts.resource)
+    except OAuthError as error:
+        unavailable = isinstance(error, OAuthUnavailableError)
+        if not complete or (unavailable and not profile.from_catalog):
+            raise
+        issuer = facts.issuer or origin(facts.authorization_endpoint or entered["token_endpoint"])
+        found = Discovery(
+            authorization_server=AuthorizationServerMetadata(issuer=issuer, **entered),
+            resource=facts.resource or transport.covering_resource() or profile.url,
+            scopes=transport.listed("scopes_supported"),
+        )
+    server = found.authorization_server
+    if not (transport.found_server_metadata or facts.token_endpoint):
+        await _check_default_endpoint(TokenTransport(egress, profile), server.token_endpoint)
+    # The secret was entered for that token endpoint, and not for a host of the server's choosing.
+    if facts.token_endpoint and server.revocation_endpoint and not facts.issuer:
+        same_host = origin(server.revocation_endpoint) == origin(facts.token_endpoint)
+        entered.setdefault("revocation_endpoint", server.revocation_endpoint if same_host else None)
+    server = server.model_copy(update=entered)
+    if not profile.service_account:
+        _check_people_can_sign_in(server, assume_pkce=facts.assume_pkce_support)
+    return found.model_copy(update={"authorization_server": server})
+
+
+async def _discover(
+    transport: "_DiscoveryTransport", issuer: str | None, resource: str | None
+) -> Discovery:
+    settings = ServerSettings(
+        issuer=issuer,
+        resource=resource,
+        skip_issuer_metadata_validation=transport.profile.facts.issuer_varies,
+        allow_insecure_http=True,  # `egress` decides that
+    )
+    context = StepContext(
+        server_url=transport.profile.url, settings=settings, http_client_factory=transport.client
+    )
+    try:
+        return await OAuthSteps().discover(context)
+    except OAuthError as error:
+        if error.reason == "resource_mismatch" and (parent := transport.covering_resource()):
+            return await _discover(transport, issuer, parent)
+        # The SDK refuses an issuer on plain http or a private address, listed or not.
+        if (
+            error.reason == "unsafe_url"
+            and not issuer
+            and (internal := transport.internal_issuer())
+        ):
+            return await _discover(transport, internal, resource)
+        raise
+
+
+async def _check_default_endpoint(transport: TokenTransport, token_endpoint: str) -> None:
+    """Check that a guessed token endpoint exists, by sending it a request with no grant.
+
+    With no metadata, the SDK takes any 401 to mean the default endpoints of MCP 2025-03-26. A real
+    token endpoint answers with an error (RFC 6749, 5.2) and issues nothing.
     """
     try:
-        async with wire.client() as http:
+        async with transport.client() as http:
             response = await http.post(token_endpoint, data={"grant_type": ""})
     except httpx2.HTTPError as failure:
         raise OAuthUnavailableError from failure
@@ -39,7 +101,8 @@ async def confirm_guess(wire: TokenTransport, token_endpoint: str) -> None:
         raise OAuthError(reason="no_oauth")
 
 
-def check_people_can_sign_in(server: AuthorizationServerMetadata, *, assume_pkce: bool) -> None:
+def _check_people_can_sign_in(server: AuthorizationServerMetadata, *, assume_pkce: bool) -> None:
+    """Require an authorization endpoint and PKCE now. The SDK checks only during a sign-in."""
     if not server.authorization_endpoint:
         raise OAuthError(reason="no_authorization_endpoint")
     methods = server.code_challenge_methods_supported
@@ -47,69 +110,9 @@ def check_people_can_sign_in(server: AuthorizationServerMetadata, *, assume_pkce
         raise OAuthError(reason="pkce_not_advertised")
 
 
-OAUTH = "/.well-known/oauth-authorization-server"
-OPENID = "/.well-known/openid-configuration"
-ENDPOINTS = ("authorization_endpoint", "token_endpoint", "revocation_endpoint")
-
-
-async def discover(egress: Egress, profile: Profile) -> Discovery:
-    """What was entered, or is in the catalog, wins over what the server publishes."""
-    facts, wire = profile.facts, _DiscoveryTransport(egress, profile)
-    entered: dict[str, Any] = {name: url for name in ENDPOINTS if (url := getattr(facts, name))}
-    if profile.registration_endpoint:
-        entered["registration_endpoint"] = profile.registration_endpoint
-    complete = facts.token_endpoint and (facts.authorization_endpoint or profile.service_account)
-    if complete:
-        entered["code_challenge_methods_supported"] = ("S256",)
-    try:
-        found = await _discover(wire, facts.issuer, facts.resource)
-    except OAuthError as error:
-        away = isinstance(error, OAuthUnavailableError)
-        if not complete or (away and not profile.from_catalog):
-            raise
-        issuer = facts.issuer or origin(facts.authorization_endpoint or entered["token_endpoint"])
-        found = Discovery(
-            authorization_server=AuthorizationServerMetadata(issuer=issuer, **entered),
-            resource=facts.resource or wire.covering_resource() or profile.url,
-            scopes=wire.listed("scopes_supported"),
-        )
-    server = found.authorization_server
-    if not (wire.found_server_metadata or facts.token_endpoint):
-        await confirm_guess(TokenTransport(egress, profile), server.token_endpoint)
-    # The secret was entered for that token endpoint, and not for a host of the server's choosing.
-    if facts.token_endpoint and server.revocation_endpoint and not facts.issuer:
-        same_host = origin(server.revocation_endpoint) == origin(facts.token_endpoint)
-        entered.setdefault("revocation_endpoint", server.revocation_endpoint if same_host else None)
-    server = server.model_copy(update=entered)
-    if not profile.service_account:
-        check_people_can_sign_in(server, assume_pkce=facts.assume_pkce_support)
-    return found.model_copy(update={"authorization_server": server})
-
-
-async def _discover(
-    wire: "_DiscoveryTransport", issuer: str | None, resource: str | None
-) -> Discovery:
-    settings = ServerSettings(
-        issuer=issuer,
-        resource=resource,
-        skip_issuer_metadata_validation=wire.profile.facts.issuer_varies,
-        allow_insecure_http=True,  # `egress` decides that
-    )
-    context = StepContext(
-        server_url=wire.profile.url, settings=settings, http_client_factory=wire.client
-    )
-    try:
-        return await OAuthSteps().discover(context)
-    except OAuthError as error:
-        if error.reason == "resource_mismatch" and (parent := wire.covering_resource()):
-            return await _discover(wire, issuer, parent)
-        # The SDK refuses an issuer on plain http or a private address, listed or not.
-        if error.reason == "unsafe_url" and not issuer and (internal := wire.internal_issuer()):
-            return await _discover(wire, internal, resource)
-        raise
-
-
 class _DiscoveryTransport(EgressTransport):
+    """A transport that remembers the resource metadata, and tries more URLs than the SDK."""
+
     def __init__(self, egress: Egress, profile: Profile) -> None:
         super().__init__(egress, profile)
         self._resource_metadata: dict[str, Any] = {}
@@ -120,9 +123,10 @@ class _DiscoveryTransport(EgressTransport):
         return tuple(v for v in values if isinstance(v, str)) if isinstance(values, list) else ()
 
     def covering_resource(self) -> str | None:
-        """The published resource, if it is the server's address or a parent of it.
+        """Return the published resource, if it is the server's address or a parent of it.
 
-        RFC 9728, 3.3 wants the very address, but Front, for one, publishes its origin.
+        RFC 9728, 3.3 requires the exact address, but some servers, such as Front, give their
+        origin.
         """
         resource, address = self._resource_metadata.get("resource"), self.profile.url
         if not isinstance(resource, str) or not resource.startswith(origin(address)):
@@ -144,22 +148,24 @@ class _DiscoveryTransport(EgressTransport):
         if "authorization_servers" in document:
             self._resource_metadata = document
         elif str(request.url).endswith(OPENID) and "token_endpoint" not in document:
-            # That was the last place that the SDK tries. It checks the issuer in any document.
-            found = await self._elsewhere(request, str(request.url).removesuffix(OPENID))
+            # That was the last URL that the SDK tries. It checks the issuer in any document.
+            found = await self._search_other_urls(request, str(request.url).removesuffix(OPENID))
             if found:
                 status, document = 200, found
         self.found_server_metadata |= "token_endpoint" in document
         return httpx2.Response(status, json=document)
 
-    async def _elsewhere(self, request: httpx2.Request, issuer: str) -> dict[str, Any] | None:
-        places = [issuer + OAUTH, origin(issuer) + OAUTH, origin(issuer) + OPENID]
+    async def _search_other_urls(
+        self, request: httpx2.Request, issuer: str
+    ) -> dict[str, Any] | None:
+        urls = [issuer + OAUTH, origin(issuer) + OAUTH, origin(issuer) + OPENID]
         for listed in self.listed("authorization_servers")[:1] if self.profile.facts.issuer else ():
             root = origin(listed)
-            places.append(root + OAUTH + listed.removeprefix(root).rstrip("/"))
-        for place in dict.fromkeys(places):
-            _, document = await self._get(request, place)
+            urls.append(root + OAUTH + listed.removeprefix(root).rstrip("/"))
+        for url in dict.fromkeys(urls):
+            _, document = await self._get(request, url)
             # Only the issuer's own host may say where an admin's client secret goes.
-            speaks_for_issuer = origin(place) == origin(issuer) or not self.profile.has_client
+            speaks_for_issuer = origin(url) == origin(issuer) or not self.profile.has_client
             endpoint = str(document.get("token_endpoint", ""))
             if endpoint and (speaks_for_issuer or endpoint.startswith(origin(issuer) + "/")):
                 return document

@@ -1,4 +1,4 @@
-"""Why a provider said no, what can be done about it, and by whom."""
+"""The errors that an OAuth provider can cause, with advice on who can fix each and how."""
 
 from typing import Literal
 
@@ -7,14 +7,14 @@ from trunkline.connectors import Connector
 
 Who = Literal["admin", "person", "provider_admin"]
 
-# How a connector's flag begins.
+# Prefixes of a connector's `attention` message, by which a later success knows to clear it.
 SIGN_IN_FAILS = "Sign-in is failing. "
 REFRESH_FAILS = "Sign-ins cannot be renewed. "
 CLIENT_ERRORS = ("invalid_client", "unauthorized_client")
 
 
 class ProviderError(UpstreamError):
-    """It comes before a call is sent. `detail` is the provider's own text: never show or log it."""
+    """A failure before the call was sent. Never show or log `detail`, the provider's own text."""
 
     cause = "sign_in"
     may_have_run = False
@@ -30,17 +30,17 @@ class ProviderError(UpstreamError):
 
 
 class ProviderUnavailable(ProviderError):
-    """Nothing is known to be wrong with the grant or the client."""
+    """The provider is down or slow. Nothing is known to be wrong with the grant or the client."""
 
     cause = "sign_in_unavailable"
 
 
 class ClientRefused(ProviderError):
-    pass
+    """The provider rejected the client's id or secret."""
 
 
 class GrantRefused(ProviderError):
-    pass
+    """The provider rejected the authorization code or the refresh token."""
 
 
 class CannotRegister(ProviderError):
@@ -56,7 +56,7 @@ class CannotRegister(ProviderError):
 
 
 def advice(connector: Connector, problem: UpstreamError) -> tuple[str, Who]:
-    """The problem's message, followed by the catalog's remedy where one fits."""
+    """Return the problem's message, with the catalog's remedy if one fits, and who can act."""
     text = problem.message
     who: Who = "admin"
     if isinstance(problem, ProviderError):

@@ -1,9 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Call a provider's OAuth endpoints through the SDK's `OAuthSteps`. Load it with `provider_for`.
 
-One connector's provider: the SDK's steps, in Trunkline's own records and errors.
-Revoking at providers that do not follow RFC 7009.
-Trunkline's records in the shapes that the SDK takes.
-The SDK's errors, in words for the people who use Trunkline.
+The SDK's `OAuthApp` is not used, because it reads its own token store on each call. Here tokens
+live in the connection's row, which is cached, and which a disconnect deletes in one transaction.
 """
 
 import contextlib
@@ -29,8 +27,7 @@ from mcp.client.oauth import (
 from msgspec.structs import replace
 
 from trunkline.clock import Clock
-from trunkline.connections.oauth import AuthorizationServer, Client, Grant, Profile
-from trunkline.connections.oauth.clients import CLIENT_NAME
+from trunkline.connections.oauth import CLIENT_NAME, AuthorizationServer, Client, Grant, Profile
 from trunkline.connections.oauth.discovery import discover
 from trunkline.connections.oauth.errors import (
     CLIENT_ERRORS,
@@ -44,61 +41,6 @@ from trunkline.connections.oauth.transport import EgressTransport, TokenTranspor
 from trunkline.connectors.catalog import OAuthFacts
 from trunkline.egress import Blocked, Egress, origin
 from trunkline.egress import client as retry_after
-
-
-def sdk_metadata(client: Client) -> AuthorizationServerMetadata:
-    if client.server is None:
-        raise ProviderError("The connector that holds the client is unchecked. Turn it on first.")
-    return AuthorizationServerMetadata(**msgspec.structs.asdict(client.server))
-
-
-def sdk_client(client: Client) -> RegisteredClient:
-    return RegisteredClient(
-        issuer=sdk_metadata(client).issuer,
-        client_id=client.id,
-        client_secret=client.secret,
-        token_endpoint_auth_method=client.auth_method if client.secret else "none",
-    )
-
-
-def sdk_tokens(grant: Grant, identity: RegisteredClient) -> Tokens:
-    return Tokens(
-        access_token=grant.token or "",
-        refresh_token=grant.refresh_token,
-        requested_scopes=grant.scopes,
-        authorization_server=sdk_metadata(grant.client),
-        resource=grant.resource,
-        client=identity,
-    )
-
-
-async def post_tokens(wire: TokenTransport, grant: Grant) -> None:
-    for token in filter(None, (grant.token, grant.refresh_token)):
-        await _ask(wire, "POST", grant.client, data={"token": token})
-
-
-async def delete_token(wire: TokenTransport, grant: Grant) -> bool:
-    """False if the access token was dead already."""
-    login, body = (grant.client.id, grant.client.secret or ""), {"access_token": grant.token}
-    return await _ask(wire, "DELETE", grant.client, auth=login, json=body)
-
-
-async def _ask(wire: TokenTransport, method: str, client: Client, **request: Any) -> bool:
-    url = (sdk_metadata(client).revocation_endpoint or "").replace("{client_id}", client.id)
-    try:
-        async with wire.client() as http:
-            reply = await http.request(method, url, **request)
-    except httpx2.HTTPError as failure:
-        raise ProviderUnavailable(str(failure)) from None
-    error = reply.json().get("error")
-    if reply.status_code == 404 or error in wire.profile.facts.refused_grant_errors:
-        return False
-    if error or not reply.is_success:
-        refusal = ProviderError(f"The provider did not revoke it (HTTP {reply.status_code}).")
-        refusal.retry_after = retry_after(reply.headers)
-        raise refusal
-    return True
-
 
 _ENTER_ISSUER = "If that is as it should be, enter the provider's issuer in the connector."
 _BY_REASON = {
@@ -117,18 +59,260 @@ _BY_REASON = {
     "redirect_uri_mismatch": "The provider's answer came back to the wrong address.",
 }
 
+REFRESH_SECONDS_EARLY = 60
+TOKEN_SECONDS = 15
+OTHER_METHOD = {
+    "client_secret_basic": "client_secret_post",
+    "client_secret_post": "client_secret_basic",
+}
+_STEPS = OAuthSteps()
+
+
+class Provider:
+    """One connector's authorization server, in terms of Trunkline's own types and errors."""
+
+    def __init__(self, egress: Egress, clock: Clock, profile: Profile) -> None:
+        self._egress = egress
+        self._clock = clock
+        self.profile = profile
+
+    async def discover(self) -> Discovery:
+        with _translated_errors(self.profile.facts):
+            return await discover(self._egress, self.profile)
+
+    def server_of(self, found: Discovery) -> AuthorizationServer:
+        return msgspec.convert(
+            found.authorization_server, AuthorizationServer, from_attributes=True
+        )
+
+    async def scopes(self, found: Discovery, more: Sequence[str]) -> list[str]:
+        context = self._context(additional=(*self.profile.facts.additional_scopes, *more))
+        return await _STEPS.select_scopes(context, found)
+
+    async def register(self, found: Discovery, scopes: Sequence[str], redirect_uri: str) -> Client:
+        with _translated_errors(self.profile.facts):
+            client = await _STEPS.get_client(self._context(redirect_uri), found, scopes)
+        limited_to = client.extra.get("scope")
+        return Client(
+            kind="dynamic",
+            id=client.client_id,
+            server=self.server_of(found),
+            secret=client.client_secret,
+            auth_method=client.token_endpoint_auth_method,
+            redirect_uri=redirect_uri,
+            scopes=(*scopes, *limited_to.split()) if isinstance(limited_to, str) else None,
+            expires_at=client.client_secret_expires_at,
+        )
+
+    async def start(
+        self, found: Discovery, client: Client, scopes: Sequence[str], redirect_uri: str
+    ) -> PendingAuthorization:
+        with _translated_errors(self.profile.facts):
+            context = self._context(redirect_uri)
+            return await _STEPS.start_authorization(context, found, _sdk_client(client), scopes)
+
+    async def exchange(self, started: str, client: Client, callback_url: str) -> Grant:
+        """Redeem the authorization code. `started` is the JSON of what `start` returned."""
+        pending = PendingAuthorization.model_validate_json(started)
+        published = pending.discovery.authorization_server
+        # The issuer stays as it was published, since `iss` is compared with it byte for byte.
+        pinned = published.model_copy(update=_sdk_metadata(client).model_dump(exclude_unset=True))
+        pinned = pinned.model_copy(update={"issuer": published.issuer})
+        found = pending.discovery.model_copy(update={"authorization_server": pinned})
+
+        def request(context: StepContext, registered: RegisteredClient) -> Awaitable[Tokens]:
+            registered = registered.model_copy(update={"issuer": published.issuer})
+            flow = pending.model_copy(update={"discovery": found, "client": registered})
+            return _STEPS.finish_authorization(context, flow, callback_url)
+
+        return await self._request_grant(client, request)
+
+    async def sign_in_as_service(
+        self, client: Client, resource: str, scopes: Sequence[str]
+    ) -> Grant:
+        found = Discovery(authorization_server=_sdk_metadata(client), resource=resource)
+        return await self._request_grant(
+            client,
+            lambda context, registered: _STEPS.request_tokens(
+                context, found, registered, scopes, grant_type="client_credentials"
+            ),
+        )
+
+    async def refresh(self, grant: Grant) -> Grant:
+        if self.profile.service_account:
+            resource = grant.resource or self.profile.url
+            return await self.sign_in_as_service(grant.client, resource, grant.scopes)
+        if not grant.refresh_token:
+            raise GrantRefused("The provider gave no way to renew this sign-in.")
+        if not self.profile.facts.resource_on_refresh:
+            grant = replace(grant, resource=None)
+        try:
+            return await self._refresh(grant)
+        except GrantRefused as refusal:
+            dead = ("invalid_grant", *self.profile.facts.refused_grant_errors)
+            if grant.resource is None or refusal.code in dead:
+                raise
+        # Some providers refuse `resource` on a refresh. The new grant remembers to leave it out.
+        return await self._refresh(replace(grant, resource=None))
+
+    async def revoke(self, grant: Grant) -> None:
+        """Revoke both tokens, since a provider need not end one with the other (RFC 7009, 2.1)."""
+        style, transport = (
+            self.profile.facts.revocation_style,
+            TokenTransport(self._egress, self.profile),
+        )
+        if style == "rfc7009":
+            both = (grant, replace(grant, refresh_token=None)) if grant.refresh_token else (grant,)
+            for one in both:
+                with contextlib.suppress(GrantRefused), _translated_errors(self.profile.facts):
+                    await _STEPS.revoke(self._context(), _sdk_tokens(one, _sdk_client(one.client)))
+        elif style == "token_only":
+            await _post_tokens(transport, grant)
+        elif not await _delete_token(transport, grant) and grant.refresh_token:
+            # Only a live access token can be deleted, and that takes its refresh token along.
+            with contextlib.suppress(GrantRefused):
+                await _delete_token(transport, await self.refresh(grant))
+
+    async def _refresh(self, grant: Grant) -> Grant:
+        return await self._request_grant(
+            grant.client,
+            lambda context, registered: _STEPS.refresh(context, _sdk_tokens(grant, registered)),
+        )
+
+    async def _request_grant(
+        self, client: Client, request: Callable[[StepContext, RegisteredClient], Awaitable[Tokens]]
+    ) -> Grant:
+        """Request tokens. If the client's authentication method is refused, try the other once."""
+        context, now = self._context(transport=TokenTransport, client=client), self._clock.now()
+        try:
+            with _translated_errors(self.profile.facts):
+                tokens = await request(context, _sdk_client(client))
+        except ClientRefused:
+            other = OTHER_METHOD.get(client.auth_method or "")
+            if not (other and client.secret) or self.profile.facts.token_auth_method:
+                raise
+            with _translated_errors(self.profile.facts):
+                tokens = await request(context, _sdk_client(replace(client, auth_method=other)))
+        lifetime = tokens.expires_at and tokens.expires_at - tokens.issued_at
+        refreshable = tokens.refresh_token or self.profile.service_account
+        early = min(REFRESH_SECONDS_EARLY, lifetime / 2) if lifetime and refreshable else 0
+        method = tokens.client and tokens.client.token_endpoint_auth_method
+        # `token_type` is not checked (RFC 6749, 7.1): Slack calls its bearer tokens "user".
+        return Grant(
+            origin(self.profile.url),
+            token=tokens.access_token,
+            expires_at=lifetime and now + lifetime,
+            renew_at=lifetime and now + lifetime - early,
+            client=replace(client, auth_method=method),
+            refresh_token=tokens.refresh_token,
+            resource=tokens.resource,
+            scopes=tokens.requested_scopes,
+        )
+
+    def _context(
+        self,
+        redirect_uri: str | None = None,
+        *,
+        additional: Sequence[str] = (),
+        transport: type[EgressTransport] = EgressTransport,
+        client: Client | None = None,
+    ) -> StepContext:
+        facts = self.profile.facts
+        for_tokens: dict[str, Any] = {}
+        if client:
+            for_tokens = {
+                "issuer": _sdk_metadata(client).issuer,
+                "token_params": facts.token_params,
+            }
+        method = facts.token_auth_method
+        settings = ServerSettings(
+            scopes=self.profile.scopes,
+            redirect_uri=redirect_uri,
+            allow_fixed_redirect_uri=True,  # `clients.redirect_uri` has given the issuer its path
+            allow_insecure_http=True,  # `egress` decides that
+            authorization_params=facts.authorize_params,
+            registration_params={"token_endpoint_auth_method": method} if method else {},
+            assume_pkce_support=facts.assume_pkce_support,
+            token_timeout=TOKEN_SECONDS,
+            **for_tokens,
+        )
+        return StepContext(
+            server_url=self.profile.url,
+            settings=settings,
+            client_name=CLIENT_NAME,
+            additional_scopes=additional,
+            http_client_factory=transport(self._egress, self.profile).client,
+        )
+
+
+def _sdk_metadata(client: Client) -> AuthorizationServerMetadata:
+    if client.server is None:
+        raise ProviderError("The connector that holds the client is unchecked. Turn it on first.")
+    return AuthorizationServerMetadata(**msgspec.structs.asdict(client.server))
+
+
+def _sdk_client(client: Client) -> RegisteredClient:
+    return RegisteredClient(
+        issuer=_sdk_metadata(client).issuer,
+        client_id=client.id,
+        client_secret=client.secret,
+        token_endpoint_auth_method=client.auth_method if client.secret else "none",
+    )
+
+
+def _sdk_tokens(grant: Grant, registered: RegisteredClient) -> Tokens:
+    return Tokens(
+        access_token=grant.token or "",
+        refresh_token=grant.refresh_token,
+        requested_scopes=grant.scopes,
+        authorization_server=_sdk_metadata(grant.client),
+        resource=grant.resource,
+        client=registered,
+    )
+
+
+async def _post_tokens(transport: TokenTransport, grant: Grant) -> None:
+    for token in filter(None, (grant.token, grant.refresh_token)):
+        await _send_revocation(transport, "POST", grant.client, data={"token": token})
+
+
+async def _delete_token(transport: TokenTransport, grant: Grant) -> bool:
+    """Revoke in the `delete_json` style. Returns False if the access token was already invalid."""
+    login, body = (grant.client.id, grant.client.secret or ""), {"access_token": grant.token}
+    return await _send_revocation(transport, "DELETE", grant.client, auth=login, json=body)
+
+
+async def _send_revocation(
+    transport: TokenTransport, method: str, client: Client, **request: Any
+) -> bool:
+    url = (_sdk_metadata(client).revocation_endpoint or "").replace("{client_id}", client.id)
+    try:
+        async with transport.client() as http:
+            reply = await http.request(method, url, **request)
+    except httpx2.HTTPError as failure:
+        raise ProviderUnavailable(str(failure)) from None
+    error = reply.json().get("error")
+    if reply.status_code == 404 or error in transport.profile.facts.refused_grant_errors:
+        return False
+    if error or not reply.is_success:
+        refusal = ProviderError(f"The provider did not revoke it (HTTP {reply.status_code}).")
+        refusal.retry_after = retry_after(reply.headers)
+        raise refusal
+    return True
+
 
 @contextmanager
-def translated(facts: OAuthFacts) -> Iterator[None]:
+def _translated_errors(facts: OAuthFacts) -> Iterator[None]:
+    """Raise the SDK's errors as `ProviderError`, with a message that people can act on."""
     try:
         yield
     except OAuthError as error:
-        explained = _explained(error, facts)
+        explained = _provider_error(error, facts)
         explained.retry_after = error.retry_after
         raise explained from None
 
 
-def _explained(error: OAuthError, facts: OAuthFacts) -> ProviderError:
+def _provider_error(error: OAuthError, facts: OAuthFacts) -> ProviderError:
     code, detail = error.error_code, error.description or ""
     status = error.response.status_code if error.response else None
     said = code or f"HTTP {status}"
@@ -160,184 +344,3 @@ def _explained(error: OAuthError, facts: OAuthFacts) -> ProviderError:
     if error.reason == "issuer_mismatch":
         return ProviderError(f"{error}. {_ENTER_ISSUER}")
     return ProviderError(_BY_REASON.get(error.reason, f"{error}."), code, detail=detail)
-
-
-RENEW_SECONDS_EARLY = 60
-TOKEN_SECONDS = 15
-OTHER_METHOD = {
-    "client_secret_basic": "client_secret_post",
-    "client_secret_post": "client_secret_basic",
-}
-_STEPS = OAuthSteps()
-
-
-class Provider:
-    def __init__(self, egress: Egress, clock: Clock, profile: Profile) -> None:
-        self._egress = egress
-        self._clock = clock
-        self.profile = profile
-
-    async def discover(self) -> Discovery:
-        with translated(self.profile.facts):
-            return await discover(self._egress, self.profile)
-
-    def server_of(self, found: Discovery) -> AuthorizationServer:
-        return msgspec.convert(
-            found.authorization_server, AuthorizationServer, from_attributes=True
-        )
-
-    async def scopes(self, found: Discovery, more: Sequence[str]) -> list[str]:
-        context = self._context(additional=(*self.profile.facts.additional_scopes, *more))
-        return await _STEPS.select_scopes(context, found)
-
-    async def register(self, found: Discovery, scopes: Sequence[str], redirect_uri: str) -> Client:
-        with translated(self.profile.facts):
-            client = await _STEPS.get_client(self._context(redirect_uri), found, scopes)
-        limited_to = client.extra.get("scope")
-        return Client(
-            kind="dynamic",
-            id=client.client_id,
-            server=self.server_of(found),
-            secret=client.client_secret,
-            auth_method=client.token_endpoint_auth_method,
-            redirect_uri=redirect_uri,
-            scopes=(*scopes, *limited_to.split()) if isinstance(limited_to, str) else None,
-            expires_at=client.client_secret_expires_at,
-        )
-
-    async def start(
-        self, found: Discovery, client: Client, scopes: Sequence[str], redirect_uri: str
-    ) -> PendingAuthorization:
-        with translated(self.profile.facts):
-            context = self._context(redirect_uri)
-            return await _STEPS.start_authorization(context, found, sdk_client(client), scopes)
-
-    async def exchange(self, started: str, client: Client, callback_url: str) -> Grant:
-        """`started` is the JSON of what `start` returned."""
-        pending = PendingAuthorization.model_validate_json(started)
-        published = pending.discovery.authorization_server
-        # The issuer stays as it was published, since `iss` is compared with it byte for byte.
-        pinned = published.model_copy(update=sdk_metadata(client).model_dump(exclude_unset=True))
-        pinned = pinned.model_copy(update={"issuer": published.issuer})
-        found = pending.discovery.model_copy(update={"authorization_server": pinned})
-
-        def request(context: StepContext, identity: RegisteredClient) -> Awaitable[Tokens]:
-            identity = identity.model_copy(update={"issuer": published.issuer})
-            flow = pending.model_copy(update={"discovery": found, "client": identity})
-            return _STEPS.finish_authorization(context, flow, callback_url)
-
-        return await self._grant(client, request)
-
-    async def sign_in_as_service(
-        self, client: Client, resource: str, scopes: Sequence[str]
-    ) -> Grant:
-        found = Discovery(authorization_server=sdk_metadata(client), resource=resource)
-        return await self._grant(
-            client,
-            lambda context, identity: _STEPS.request_tokens(
-                context, found, identity, scopes, grant_type="client_credentials"
-            ),
-        )
-
-    async def renew(self, grant: Grant) -> Grant:
-        if self.profile.service_account:
-            resource = grant.resource or self.profile.url
-            return await self.sign_in_as_service(grant.client, resource, grant.scopes)
-        if not grant.refresh_token:
-            raise GrantRefused("The provider gave no way to renew this sign-in.")
-        if not self.profile.facts.resource_on_refresh:
-            grant = replace(grant, resource=None)
-        try:
-            return await self._refresh(grant)
-        except GrantRefused as refusal:
-            dead = ("invalid_grant", *self.profile.facts.refused_grant_errors)
-            if grant.resource is None or refusal.code in dead:
-                raise
-        # Some providers refuse `resource` on a refresh. The new grant remembers to leave it out.
-        return await self._refresh(replace(grant, resource=None))
-
-    async def revoke(self, grant: Grant) -> None:
-        """Both tokens, since a provider need not end one with the other (RFC 7009, 2.1)."""
-        style, wire = (
-            self.profile.facts.revocation_style,
-            TokenTransport(self._egress, self.profile),
-        )
-        if style == "rfc7009":
-            both = (grant, replace(grant, refresh_token=None)) if grant.refresh_token else (grant,)
-            for one in both:
-                with contextlib.suppress(GrantRefused), translated(self.profile.facts):
-                    await _STEPS.revoke(self._context(), sdk_tokens(one, sdk_client(one.client)))
-        elif style == "token_only":
-            await post_tokens(wire, grant)
-        elif not await delete_token(wire, grant) and grant.refresh_token:
-            # Only a live access token can be deleted, and that takes its refresh token along.
-            with contextlib.suppress(GrantRefused):
-                await delete_token(wire, await self.renew(grant))
-
-    async def _refresh(self, grant: Grant) -> Grant:
-        return await self._grant(
-            grant.client,
-            lambda context, identity: _STEPS.refresh(context, sdk_tokens(grant, identity)),
-        )
-
-    async def _grant(
-        self, client: Client, request: Callable[[StepContext, RegisteredClient], Awaitable[Tokens]]
-    ) -> Grant:
-        """A provider may refuse the very method that it names, so the other is tried once."""
-        context, now = self._context(wire=TokenTransport, client=client), self._clock.now()
-        try:
-            with translated(self.profile.facts):
-                tokens = await request(context, sdk_client(client))
-        except ClientRefused:
-            other = OTHER_METHOD.get(client.auth_method or "")
-            if not (other and client.secret) or self.profile.facts.token_auth_method:
-                raise
-            with translated(self.profile.facts):
-                tokens = await request(context, sdk_client(replace(client, auth_method=other)))
-        lifetime = tokens.expires_at and tokens.expires_at - tokens.issued_at
-        renewable = tokens.refresh_token or self.profile.service_account
-        early = min(RENEW_SECONDS_EARLY, lifetime / 2) if lifetime and renewable else 0
-        method = tokens.client and tokens.client.token_endpoint_auth_method
-        # `token_type` is not checked (RFC 6749, 7.1): Slack calls its bearer tokens "user".
-        return Grant(
-            origin(self.profile.url),
-            token=tokens.access_token,
-            expires_at=lifetime and now + lifetime,
-            renew_at=lifetime and now + lifetime - early,
-            client=replace(client, auth_method=method),
-            refresh_token=tokens.refresh_token,
-            resource=tokens.resource,
-            scopes=tokens.requested_scopes,
-        )
-
-    def _context(
-        self,
-        redirect_uri: str | None = None,
-        *,
-        additional: Sequence[str] = (),
-        wire: type[EgressTransport] = EgressTransport,
-        client: Client | None = None,
-    ) -> StepContext:
-        facts = self.profile.facts
-        for_tokens: dict[str, Any] = {}
-        if client:
-            for_tokens = {"issuer": sdk_metadata(client).issuer, "token_params": facts.token_params}
-        method = facts.token_auth_method
-        settings = ServerSettings(
-            scopes=self.profile.scopes,
-            redirect_uri=redirect_uri,
-            allow_fixed_redirect_uri=True,  # `clients.redirect_uri` has given the issuer its path
-            allow_insecure_http=True,  # `egress` decides that
-            authorization_params=facts.authorize_params,
-            registration_params={"token_endpoint_auth_method": method} if method else {},
-            assume_pkce_support=facts.assume_pkce_support,
-            token_timeout=TOKEN_SECONDS,
-            **for_tokens,
-        )
-        return StepContext(
-            server_url=self.profile.url,
-            settings=settings,
-            client_name=CLIENT_NAME,
-            additional_scopes=additional,
-            http_client_factory=wire(self._egress, self.profile).client,
-        )

@@ -1,7 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Refresh a connection's tokens once, however many calls on however many nodes need it.
 
-Renews a connection's tokens: once, however many calls on however many nodes want that.
-What a failed renewal costs: the connection, or only a pause before the next try.
+Calls on one node share a task, and nodes take turns by a lease on the connection's row.
 """
 
 import asyncio
@@ -11,7 +10,7 @@ from collections.abc import Awaitable
 
 from msgspec.structs import replace
 
-from trunkline.connections import connections as registry
+from trunkline.connections import connections, tables
 from trunkline.connections.connections import AccountState, Connection, NeedsReconnecting
 from trunkline.connections.oauth import Backoff, Grant, clients, profile_of, provider_for
 from trunkline.connections.oauth.errors import (
@@ -22,7 +21,6 @@ from trunkline.connections.oauth.errors import (
     ProviderUnavailable,
     advice,
 )
-from trunkline.connections.tables import connections
 from trunkline.connectors import Connector, connectors
 from trunkline.egress import Egress
 from trunkline.errors import Problem, Unavailable
@@ -32,46 +30,6 @@ from trunkline.wording import counted
 
 # None after the first failure: a provider whose reply was lost may briefly honour the spent token.
 PAUSE_SECONDS = (0, 5, 10, 20, 40, 60)
-
-
-def _record_failure(
-    tx: Tx, connector: Connector, connection: Connection, grant: Grant, error: ProviderError
-) -> Problem:
-    """Ends the lease, and returns what to tell the caller."""
-    unchanged = connections.update().filter_by(id=connection.id, secret=connection.secret)
-    tx.execute(unchanged.values(renewing_until=None))
-    if _needs_a_new_sign_in(tx, connector, grant, error):
-        if isinstance(error, ClientRefused):
-            clients.forget(tx, connector.id, only=grant.client)
-        registry.mark_broken(tx, connection)
-        remedy = connector.entry and connector.entry.remedy_for(error.code or "")
-        return NeedsReconnecting(remedy.text) if remedy else NeedsReconnecting()
-    is_outage, message = isinstance(error, ProviderUnavailable), error.message
-    if not is_outage:
-        message = advice(connector, error)[0]
-        connectors.flag(tx, connector.id, REFRESH_FAILS + message)
-        message += " An admin has been told."
-    earlier = grant.setback.count if grant.setback else 0
-    pause = max(PAUSE_SECONDS[min(earlier, len(PAUSE_SECONDS) - 1)], error.retry_after or 0)
-    setback = Backoff(count=earlier + 1, until=tx.now + pause, message=message, is_outage=is_outage)
-    sealed = registry.seal(tx, connection.id, replace(grant, setback=setback))
-    tx.execute(unchanged.values(secret=sealed))
-    return _backoff_error(setback, tx.now)
-
-
-def _backoff_error(setback: Backoff, now: float) -> ProviderError:
-    message = setback.message
-    if (seconds := math.ceil(setback.until - now)) > 0:
-        message += f" The provider is not asked again for {counted(seconds, 'second')}."
-    return ProviderUnavailable(message) if setback.is_outage else ProviderError(message)
-
-
-def _needs_a_new_sign_in(tx: Tx, connector: Connector, grant: Grant, error: ProviderError) -> bool:
-    if isinstance(error, ClientRefused):  # while it is the admin's client, the admin can mend it
-        latest = clients.of(tx, connector)
-        return grant.client.kind == "dynamic" or not (latest and latest.is_same(grant.client))
-    return isinstance(error, GrantRefused) and not profile_of(connector).service_account
-
 
 log = logging.getLogger(__name__)
 
@@ -96,13 +54,13 @@ class TokenRefresher:
         self._running: dict[tuple[str, str | None], asyncio.Task[Connection]] = {}
         self._stopping = False
 
-    async def of(
+    async def refresh(
         self, connector: Connector, connection: Connection, token: str | None
     ) -> Connection:
-        """The connection, once it holds another token. It goes on though its callers give up."""
+        """Return the connection once `token` is replaced. Cancelling does not stop the refresh."""
         key = (connection.id, token)
         if (task := self._running.get(key)) is None:
-            task = asyncio.create_task(self._renew(connector, connection.id, token))
+            task = asyncio.create_task(self._refresh(connector, connection.id, token))
             self._running[key] = task
             task.add_done_callback(lambda _: self._forget(key))
         try:
@@ -115,25 +73,25 @@ class TokenRefresher:
         await asyncio.gather(*self._running.values(), return_exceptions=True)
 
     def _forget(self, key: tuple[str, str | None]) -> None:
-        """Its callers may all have left, and a provider's refusal is no fault to be logged."""
+        """Drop a finished task. Log only unexpected errors, since no caller may be left to."""
         task = self._running.pop(key)
         error = None if task.cancelled() else task.exception()
         if error and not isinstance(error, Problem):
-            log.error("A renewal failed inside Trunkline", exc_info=error)
+            log.error("A token refresh failed inside Trunkline", exc_info=error)
 
-    async def _renew(
+    async def _refresh(
         self, connector: Connector, connection_id: str, token: str | None
     ) -> Connection:
         await self._settings()
         provider = await provider_for(self._egress, self._db.clock, profile_of(connector))
-        connection, grant = await self._await_turn(connector, connection_id, token)
+        connection, grant = await self._acquire_lease(connector, connection_id, token)
         if grant.token != token:
             return connection
         # A node that dies between these two lines of the log may take the only refresh token along.
         log.debug("Token refresh began: %s", connection_id)
         try:
-            renewed = await _ask(provider.renew(grant))
-            saved = await self._save(connector, connection, grant, renewed)
+            refreshed = await _request_tokens(provider.refresh(grant))
+            saved = await self._save(connector, connection, grant, refreshed)
         except ProviderError as error:
             raise await self._db.write(
                 _record_failure, connector, connection, grant, error
@@ -144,18 +102,18 @@ class TokenRefresher:
             raise NeedsReconnecting
         return saved
 
-    async def _await_turn(
+    async def _acquire_lease(
         self, connector: Connector, connection_id: str, token: str | None
     ) -> tuple[Connection, Grant]:
-        """Until this node holds the lease, or another has replaced `token`."""
+        """Wait until this node holds the lease, or another node has replaced `token`."""
         lapsed_for = 0.0  # counted only while the database answers, as the holder needs it too
         for _ in range(int((LEASE_SECONDS + TAKEOVER_SECONDS + 5) / POLL_SECONDS)):
             connection, grant = await self._db.read(_look, connector, connection_id)
             if grant.token != token:
                 return connection, grant
             now = self._db.clock.now()
-            if grant.setback and now < grant.setback.until:
-                raise _backoff_error(grant.setback, now)
+            if grant.backoff and now < grant.backoff.until:
+                raise _backoff_error(grant.backoff, now)
             leased_until = connection.renewing_until
             lapsed_for = lapsed_for + POLL_SECONDS if leased_until and leased_until <= now else 0
             is_free = leased_until is None or lapsed_for > TAKEOVER_SECONDS
@@ -179,15 +137,16 @@ class TokenRefresher:
             await asyncio.sleep(SAVE_RETRY_SECONDS)
 
 
-async def _ask(renewal: Awaitable[Grant]) -> Grant:
+async def _request_tokens(request: Awaitable[Grant]) -> Grant:
     try:
-        return await asyncio.wait_for(renewal, PROVIDER_SECONDS)
+        return await asyncio.wait_for(request, PROVIDER_SECONDS)
     except TimeoutError:
         raise ProviderUnavailable("The sign-in service did not answer. Try again later.") from None
 
 
 def _look(tx: Tx, connector: Connector, connection_id: str) -> tuple[Connection, Grant]:
-    for connection in registry.where(tx, connections.c.id == connection_id):
+    """Read a connection and its grant, or raise if it can no longer be refreshed."""
+    for connection in connections.where(tx, id=connection_id):
         grant = connection.open(tx.vault, Grant)
         if connection.state is AccountState.WORKING and grant.origin == connector.origin:
             return connection, clients.with_latest_secret(tx, connector, grant)
@@ -195,7 +154,7 @@ def _look(tx: Tx, connector: Connector, connection_id: str) -> tuple[Connection,
 
 
 def _take_lease(tx: Tx, seen: Connection) -> bool:
-    unchanged = connections.update().filter_by(
+    unchanged = tables.connections.update().filter_by(
         id=seen.id,
         secret=seen.secret,
         state=AccountState.WORKING,
@@ -207,12 +166,53 @@ def _take_lease(tx: Tx, seen: Connection) -> bool:
 def _keep(
     tx: Tx, connector: Connector, seen: Connection, old: Grant, new: Grant
 ) -> Connection | None:
-    """Only ever an update, so that a connection which ended meanwhile stays ended."""
-    for now in registry.where(tx, connections.c.id == seen.id, locked=True):
+    """Store refreshed tokens. If the connection has ended meanwhile, revoke them instead."""
+    for latest in connections.where(tx, id=seen.id, locked=True):
         if (connector.attention or "").startswith(REFRESH_FAILS):
-            registry.clear_attention(tx, connector.id)
-        if now.open(tx.vault, Grant).token == old.token:
-            registry.update(tx, now, secret=registry.seal(tx, now.id, new), renewing_until=None)
-        return registry.get(tx, now.id)
-    registry.revoke_at_provider(tx, connector, seen, new)
+            connections.clear_attention(tx, connector.id)
+        if latest.open(tx.vault, Grant).token == old.token:
+            connections.update(
+                tx, latest, secret=connections.seal(tx, latest.id, new), renewing_until=None
+            )
+        return connections.get(tx, latest.id)
+    connections.revoke_at_provider(tx, connector, seen, new)
     return None
+
+
+def _record_failure(
+    tx: Tx, connector: Connector, connection: Connection, grant: Grant, error: ProviderError
+) -> Problem:
+    """Release the lease, then back off or mark the connection broken. Returns the error."""
+    unchanged = tables.connections.update().filter_by(id=connection.id, secret=connection.secret)
+    tx.execute(unchanged.values(renewing_until=None))
+    if _needs_a_new_sign_in(tx, connector, grant, error):
+        if isinstance(error, ClientRefused):
+            clients.forget(tx, connector.id, only=grant.client)
+        connections.mark_broken(tx, connection)
+        remedy = connector.entry and connector.entry.remedy_for(error.code or "")
+        return NeedsReconnecting(remedy.text) if remedy else NeedsReconnecting()
+    is_outage, message = isinstance(error, ProviderUnavailable), error.message
+    if not is_outage:
+        message = advice(connector, error)[0]
+        connectors.flag(tx, connector.id, REFRESH_FAILS + message)
+        message += " An admin has been told."
+    earlier = grant.backoff.count if grant.backoff else 0
+    pause = max(PAUSE_SECONDS[min(earlier, len(PAUSE_SECONDS) - 1)], error.retry_after or 0)
+    backoff = Backoff(count=earlier + 1, until=tx.now + pause, message=message, is_outage=is_outage)
+    sealed = connections.seal(tx, connection.id, replace(grant, backoff=backoff))
+    tx.execute(unchanged.values(secret=sealed))
+    return _backoff_error(backoff, tx.now)
+
+
+def _backoff_error(backoff: Backoff, now: float) -> ProviderError:
+    message = backoff.message
+    if (seconds := math.ceil(backoff.until - now)) > 0:
+        message += f" The provider is not asked again for {counted(seconds, 'second')}."
+    return ProviderUnavailable(message) if backoff.is_outage else ProviderError(message)
+
+
+def _needs_a_new_sign_in(tx: Tx, connector: Connector, grant: Grant, error: ProviderError) -> bool:
+    if isinstance(error, ClientRefused):  # while it is the admin's client, the admin can mend it
+        latest = clients.of(tx, connector)
+        return grant.client.kind == "dynamic" or not (latest and latest.is_same(grant.client))
+    return isinstance(error, GrantRefused) and not profile_of(connector).service_account

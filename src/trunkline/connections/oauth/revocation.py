@@ -1,4 +1,4 @@
-"""Tells the provider that a grant has ended. The job holds all that this takes."""
+"""Revoke an ended connection's tokens at the provider, in a job that carries all it needs."""
 
 import logging
 from typing import Any
@@ -43,7 +43,7 @@ def queue(tx: Tx, ended: Ended, *, key: str | None = None, due_at: float | None 
 
 
 def release(tx: Tx, connection_id: str) -> None:
-    """Lets go the revocations that were waiting for this connection to end."""
+    """Make due the revocations that were waiting for this connection to end."""
     jobs.hasten_below(tx, f"{REVOKE}/{connection_id}")
 
 
@@ -61,10 +61,11 @@ async def run(db: Database, settings: Latest, egress: Egress, job: jobs.Job) -> 
 
 
 def _would_end_another(tx: Tx, ended: Ended, job_id: str) -> bool:
-    """A provider may keep one grant for all of an account's sign-ins with one client.
+    """Tell whether revoking could break a working connection, and postpone the job if so.
 
-    So tokens that a reconnection replaced wait until the new connection ends. Where the provider is
-    known to do that, the last connection on the client revokes for the others too.
+    A provider may keep one grant for all of an account's sign-ins with one client. So tokens that a
+    reconnection replaced wait until the new connection ends. Where the catalog says that a provider
+    does so, the last connection on the client revokes for the others too.
     """
     same_holder = [connections.c.person_id == ended.person_id]
     if ended.account:

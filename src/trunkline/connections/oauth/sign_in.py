@@ -1,9 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Run the authorization code flow: `begin` in a browser, `finish` in the same one, `activate`.
 
-Sign-ins that are under way. Each row can be taken once, by whoever it is waiting for.
-A sign-in in three steps: `begin` in a browser, `finish` in the same one, then `activate`.
-
-None of them needs a Trunkline session, so a host app can confirm its user between the last two.
+No step needs a Trunkline session, so a host app can confirm its user between the last two. Between
+steps the state is a row, which can be taken once, by whoever it waits for.
 """
 
 from collections.abc import AsyncIterator
@@ -45,9 +43,11 @@ CONSENT_SECONDS = 30 * 60
 CONFIRM_SECONDS = 10 * 60
 MOST_PER_PERSON = 20
 
+MOST_ROUNDS = 3
+
 
 class Start(Struct, frozen=True, kw_only=True):
-    """Who connects what. `context` is the door's own, and comes back with the outcome."""
+    """Who is connecting what. `context` is the caller's own data, returned with the outcome."""
 
     connector_id: str
     person_id: str
@@ -59,7 +59,7 @@ class Start(Struct, frozen=True, kw_only=True):
 
 
 class AwaitingConsent(Struct, frozen=True, kw_only=True):
-    """The person is at the provider."""
+    """A sign-in whose person has been sent to the provider."""
 
     start: Start
     settings: str  # the connector's `sign_in_settings` at the start
@@ -68,11 +68,17 @@ class AwaitingConsent(Struct, frozen=True, kw_only=True):
 
 
 class AwaitingActivation(Struct, frozen=True, kw_only=True):
-    """The provider has issued tokens, which nothing uses until they are activated."""
+    """A sign-in whose tokens have been issued. Nothing uses them until it is activated."""
 
     start: Start
     settings: str
     grant: Grant
+    account: str | None
+
+
+class Pending(NamedTuple):
+    code: str  # a secret, which `activate` takes once
+    start: Start
     account: str | None
 
 
@@ -82,6 +88,136 @@ class NotWaiting(Problem):
             "This sign-in is finished, has expired, or was started in another browser or by "
             "someone else. Nothing was connected just now. Start again from where you began."
         )
+
+
+class SignInFailed(Problem):
+    """A failed sign-in, with its remedy in the message. If `again` is set, begin that at once."""
+
+    def __init__(self, message: str, who: Who, start: Start, again: Start | None = None) -> None:
+        super().__init__(message)
+        self.who = who
+        self.start = start
+        self.again = again
+
+
+class SignIn:
+    def __init__(self, db: Database, settings: Latest, egress: Egress, linker: Linker) -> None:
+        self._db = db
+        self._settings = settings
+        self._egress = egress
+        self._linker = linker
+        self._identities = Registrar(db)
+
+    async def begin(self, start: Start, browser_id: str) -> str:
+        """Start a sign-in, and return the authorization URL to send the browser to."""
+        async with self._reporting_failures(start):
+            slot, system = await self._prepare(start)
+            connector = slot.connector
+            provider = await provider_for(self._egress, self._db.clock, profile_of(connector))
+            found = await provider.discover()
+            scopes = await provider.scopes(found, (*slot.demanded, *start.demanded))
+            client = await self._identities.client(connector, provider, found, scopes, system)
+            uri = clients.redirect_uri_of(system.public_url, client)
+            request = await provider.start(found, client, scopes, uri)
+            asked = AwaitingConsent(
+                start=replace(start, label=slot.label, connection_id=None),
+                settings=sign_in_settings(connector),
+                client=client,
+                request=request.model_dump_json(),
+            )
+            await self._db.write(_put, request.state, asked, browser_id)
+            return request.url
+
+    async def finish(self, callback_url: str, browser_id: str, person_id: str | None) -> Pending:
+        """Redeem the callback. `person_id` may be None if the person is confirmed later."""
+        state = parse_qs(urlsplit(callback_url).query).get("state", [""])[0]
+        asked = await self._db.write(_take, state, AwaitingConsent, browser_id, person_id)
+        async with self._reporting_failures(start := asked.start):
+            slot, _ = await self._prepare(start, asked.settings)
+            connector, profile = slot.connector, profile_of(slot.connector)
+            provider = await provider_for(self._egress, self._db.clock, profile)
+            try:
+                grant = await provider.exchange(asked.request, asked.client, callback_url)
+            except ClientRefused:
+                if asked.client.kind == "dynamic":  # the next try registers again
+                    await self._db.write(clients.forget, connector.id, only=asked.client)
+                raise
+            name = await self._linker.name_of(connector, grant)
+            granted = AwaitingActivation(
+                start=start, settings=asked.settings, grant=grant, account=name
+            )
+            await self._db.write(_await_activation, code := new_secret(), slot, granted)
+            return Pending(code, start, name)
+
+    async def activate(self, code: str, person_id: str) -> Connection:
+        """List the account's tools and save the connection. If that fails, revoke the tokens."""
+        granted = await self._db.write(_take, code, AwaitingActivation, None, person_id)
+        start, grant, key = granted.start, granted.grant, _revocation_key(code)
+        async with self._reporting_failures(start, grant.scopes):
+            try:
+                slot, _ = await self._prepare(start, granted.settings)
+                # The catalog's own scopes follow Allow changes, and so are not remembered.
+                listed = profile_of(slot.connector).facts.scopes(allow_changes=True) or ()
+                demanded = dict.fromkeys((*slot.demanded, *start.demanded))
+                slot = slot._replace(demanded=tuple(s for s in demanded if s not in listed))
+                return await self._linker.connect(
+                    slot, grant, granted.account, then=lambda tx: _succeed(tx, start, key)
+                )
+            except Problem:
+                await self._db.write(jobs.hasten, key)
+                raise
+
+    async def abandon(self, code: str) -> None:
+        """Revoke now the tokens of a sign-in that will not be activated."""
+        await self._db.write(jobs.hasten, _revocation_key(code))
+
+    async def connect_service_account(self, start: Start) -> Connection:
+        """Connect with client credentials, in one step since nobody has to consent."""
+        async with self._reporting_failures(start):
+            slot, _ = await self._prepare(start, service_account=True)
+            profile = profile_of(slot.connector)
+            provider = await provider_for(self._egress, self._db.clock, profile)
+            found = await provider.discover()
+            client = check_issuer(await self._db.read(clients.of, slot.connector), found)
+            grant = await provider.sign_in_as_service(client, found.resource, profile.scopes or ())
+            return await self._linker.connect(slot, grant, then=lambda tx: _succeed(tx, start))
+
+    async def _prepare(
+        self, start: Start, begun_with: str | None = None, *, service_account: bool = False
+    ) -> tuple[Slot, Settings]:
+        """Check, as each step must, that this person may still connect this connector."""
+        where = (start.person_id, start.connector_id, start.label, start.connection_id)
+        slot = await self._db.read(slot_for, *where)
+        connector, auth = slot.connector, slot.connector.auth
+        is_service = auth.grant == "client_credentials"
+        if begun_with:
+            check_unedited(connector, begun_with)
+        if auth.kind is not AuthKind.OAUTH or service_account != is_service:
+            raise Problem(f"{connector.name} does not sign people in this way.")
+        return slot, await self._settings()
+
+    @asynccontextmanager
+    async def _reporting_failures(
+        self, start: Start, asked_for: tuple[str, ...] | None = None
+    ) -> AsyncIterator[None]:
+        try:
+            yield
+        except Unavailable:
+            raise
+        except UpstreamError as error:
+            again = None
+            if isinstance(error, NeedsScope) and asked_for is not None:
+                wider = connections.widen_scopes(asked_for, error.scope)
+                if wider and start.round < MOST_ROUNDS:
+                    again = replace(start, demanded=wider, round=start.round + 1)
+            message, who = await self._db.write(_report, start.connector_id, error, again is None)
+            raise SignInFailed(message, who, start, again) from None
+        except Problem as problem:
+            raise SignInFailed(problem.message, "person", start) from None
+
+
+def delete_expired(tx: Tx) -> None:
+    tx.execute(sign_ins.delete().where(sign_ins.c.expires_at <= tx.now))
 
 
 def _put(
@@ -112,151 +248,12 @@ def _take(tx: Tx, secret: str, stage: type[T], browser_id: str | None, person_id
     return tx.vault.open(sign_ins.c.secret, row.id, row.secret, stage)
 
 
-def delete_expired(tx: Tx) -> None:
-    tx.execute(sign_ins.delete().where(sign_ins.c.expires_at <= tx.now))
-
-
-MOST_ROUNDS = 3
-
-
-class Pending(NamedTuple):
-    code: str  # a secret, which `activate` takes once
-    start: Start
-    account: str | None
-
-
-class SignInFailed(Problem):
-    """Its message includes the remedy. With `again`, beginning that at once may mend it."""
-
-    def __init__(self, message: str, who: Who, start: Start, again: Start | None = None) -> None:
-        super().__init__(message)
-        self.who = who
-        self.start = start
-        self.again = again
-
-
-class SignIn:
-    def __init__(self, db: Database, settings: Latest, egress: Egress, linker: Linker) -> None:
-        self._db = db
-        self._settings = settings
-        self._egress = egress
-        self._linker = linker
-        self._identities = Registrar(db)
-
-    async def begin(self, start: Start, browser_id: str) -> str:
-        """Returns the provider's address, to send that browser to."""
-        async with self._explaining(start):
-            slot, system = await self._prepare(start)
-            connector = slot.connector
-            provider = await provider_for(self._egress, self._db.clock, profile_of(connector))
-            found = await provider.discover()
-            scopes = await provider.scopes(found, (*slot.demanded, *start.demanded))
-            client = await self._identities.client(connector, provider, found, scopes, system)
-            uri = clients.redirect_uri_of(system.public_url, client)
-            request = await provider.start(found, client, scopes, uri)
-            asked = AwaitingConsent(
-                start=replace(start, label=slot.label, connection_id=None),
-                settings=sign_in_settings(connector),
-                client=client,
-                request=request.model_dump_json(),
-            )
-            await self._db.write(_put, request.state, asked, browser_id)
-            return request.url
-
-    async def finish(self, callback_url: str, browser_id: str, person_id: str | None) -> Pending:
-        """`person_id` is None only where the person is confirmed later, before `activate`."""
-        state = parse_qs(urlsplit(callback_url).query).get("state", [""])[0]
-        asked = await self._db.write(_take, state, AwaitingConsent, browser_id, person_id)
-        async with self._explaining(start := asked.start):
-            slot, _ = await self._prepare(start, asked.settings)
-            connector, profile = slot.connector, profile_of(slot.connector)
-            provider = await provider_for(self._egress, self._db.clock, profile)
-            try:
-                grant = await provider.exchange(asked.request, asked.client, callback_url)
-            except ClientRefused:
-                if asked.client.kind == "dynamic":  # the next try registers again
-                    await self._db.write(clients.forget, connector.id, only=asked.client)
-                raise
-            name = await self._linker.name_of(connector, grant)
-            granted = AwaitingActivation(
-                start=start, settings=asked.settings, grant=grant, account=name
-            )
-            await self._db.write(_hold, code := new_secret(), slot, granted)
-            return Pending(code, start, name)
-
-    async def activate(self, code: str, person_id: str) -> Connection:
-        """Ends with a real listing of tools. Tokens that are never activated are revoked."""
-        granted = await self._db.write(_take, code, AwaitingActivation, None, person_id)
-        start, grant, key = granted.start, granted.grant, _revocation_key(code)
-        async with self._explaining(start, grant.scopes):
-            try:
-                slot, _ = await self._prepare(start, granted.settings)
-                # The catalog's own scopes follow Allow changes, and so are not remembered.
-                listed = profile_of(slot.connector).facts.scopes(allow_changes=True) or ()
-                demanded = dict.fromkeys((*slot.demanded, *start.demanded))
-                slot = slot._replace(demanded=tuple(s for s in demanded if s not in listed))
-                return await self._linker.connect(
-                    slot, grant, granted.account, then=lambda tx: _succeed(tx, start, key)
-                )
-            except Problem:
-                await self._db.write(jobs.hasten, key)
-                raise
-
-    async def abandon(self, code: str) -> None:
-        """Revokes at once tokens that will never be activated."""
-        await self._db.write(jobs.hasten, _revocation_key(code))
-
-    async def connect_service_account(self, start: Start) -> Connection:
-        """With client credentials there is nobody to ask, so this is the whole sign-in."""
-        async with self._explaining(start):
-            slot, _ = await self._prepare(start, service_account=True)
-            profile = profile_of(slot.connector)
-            provider = await provider_for(self._egress, self._db.clock, profile)
-            found = await provider.discover()
-            client = check_issuer(await self._db.read(clients.of, slot.connector), found)
-            grant = await provider.sign_in_as_service(client, found.resource, profile.scopes or ())
-            return await self._linker.connect(slot, grant, then=lambda tx: _succeed(tx, start))
-
-    async def _prepare(
-        self, start: Start, begun_with: str | None = None, *, service_account: bool = False
-    ) -> tuple[Slot, Settings]:
-        """Each step asks again whether this person may connect this connector."""
-        where = (start.person_id, start.connector_id, start.label, start.connection_id)
-        slot = await self._db.read(slot_for, *where)
-        connector, auth = slot.connector, slot.connector.auth
-        if begun_with:
-            check_unedited(connector, begun_with)
-        if auth.kind is not AuthKind.OAUTH or service_account != (
-            auth.grant == "client_credentials"
-        ):
-            raise Problem(f"{connector.name} does not sign people in this way.")
-        return slot, await self._settings()
-
-    @asynccontextmanager
-    async def _explaining(
-        self, start: Start, asked_for: tuple[str, ...] | None = None
-    ) -> AsyncIterator[None]:
-        try:
-            yield
-        except Unavailable:
-            raise
-        except UpstreamError as error:
-            again = None
-            if isinstance(error, NeedsScope) and asked_for is not None:
-                wider = connections.widen_scopes(asked_for, error.scope)
-                if wider and start.round < MOST_ROUNDS:
-                    again = replace(start, demanded=wider, round=start.round + 1)
-            message, who = await self._db.write(_report, start.connector_id, error, again is None)
-            raise SignInFailed(message, who, start, again) from None
-        except Problem as problem:
-            raise SignInFailed(problem.message, "person", start) from None
-
-
 def _revocation_key(code: str) -> str:
     return f"{revocation.REVOKE}.pending/{digest(code)}"
 
 
-def _hold(tx: Tx, code: str, slot: Slot, granted: AwaitingActivation) -> None:
+def _await_activation(tx: Tx, code: str, slot: Slot, granted: AwaitingActivation) -> None:
+    """Store new tokens for `activate`, and queue their revocation in case it never comes."""
     connector, grant = slot.connector, granted.grant
     ended = revocation.Ended(connector, slot.holder_id, slot.label, granted.account, grant)
     unconfirmed_at = tx.now + 2 * CONFIRM_SECONDS
@@ -280,7 +277,7 @@ def _succeed(tx: Tx, start: Start, revocation_key: str | None = None) -> None:
 
 
 def _report(tx: Tx, connector_id: str, error: UpstreamError, is_final: bool) -> tuple[str, Who]:
-    """Flags the connector, unless the person only changed their mind."""
+    """Flag the connector unless the person declined. Returns the message and who can act."""
     if (connector := connectors.find(tx, connector_id)) is None:
         return error.message, "admin"
     message, who = advice(connector, error)

@@ -1,4 +1,4 @@
-"""Carries the SDK's requests through `egress`, and turns odd token replies into standard ones."""
+"""Send the SDK's OAuth requests through `egress`, so that the address guard applies to them."""
 
 import contextlib
 from typing import Any
@@ -31,6 +31,8 @@ class EgressTransport(httpx2.AsyncBaseTransport):
 
 
 class TokenTransport(EgressTransport):
+    """A transport that turns form-encoded and nested token replies into standard JSON."""
+
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         response = await super().handle_async_request(request)
         content = await read(response)

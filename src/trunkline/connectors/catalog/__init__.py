@@ -1,10 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-The services that Trunkline knows how to connect: validated data, one file per provider.
-Reads entries from their files, each on first use.
-The catalog's search box and its categories.
-Tells an admin, before anyone signs in, that a provider will refuse this install's address.
-"""
+"""Load and search the catalog of known providers, which is one validated TOML file each."""
 
 import re
 import tomllib
@@ -16,16 +10,13 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from trunkline.connectors.catalog.entry import (
-    AccountLookup,
-    Entry,
-    OAuthFacts,
-    RedirectRules,
-    Remedy,
-    ToolCorrections,
-)
+from trunkline.connectors.catalog.entry import AccountLookup, Entry, OAuthFacts, ToolCorrections
 
 FOLDER = Path(__file__).parent
+
+_PRIVATE_ENDINGS = (".corp", ".home", ".home.arpa", ".internal", ".lan", ".local", ".test")
+
+__all__ = ["AccountLookup", "Entry", "OAuthFacts", "ToolCorrections"]
 
 
 def find(id: str) -> Entry | None:
@@ -34,8 +25,47 @@ def find(id: str) -> Entry | None:
 
 
 def entries() -> list[Entry]:
-    """The whole catalog, by name."""
+    """Return the whole catalog, sorted by name."""
     return sorted((load(id) for id in _ids()), key=lambda entry: entry.name.casefold())
+
+
+def categories() -> list[str]:
+    return sorted({entry.category for entry in entries()})
+
+
+def search(query: str, category: str | None = None) -> list[Entry]:
+    """Return the entries that contain every word of the query, best name matches first."""
+    words = set(_words(query))
+    wanted = _squash(category or "")
+    found = [
+        entry
+        for entry in entries()
+        if wanted in ("", _squash(entry.category)) and _has_words(entry, words)
+    ]
+    phrase = _squash(query)
+    return sorted(found, key=lambda entry: _rank(entry, phrase))
+
+
+def redirect_warning(entry: Entry, public_url: str) -> str | None:
+    """Say why this provider would refuse a redirect URI under `public_url`, and what to do."""
+    if entry.oauth is None:
+        return None
+    rules = entry.oauth.redirect
+    address = urlsplit(public_url.strip())
+    host = (address.hostname or "").rstrip(".")
+    loopback = _is_loopback(host)
+    if address.scheme != "https" and not (loopback and rules.loopback_http):
+        exception = ", except on localhost" if rules.loopback_http else ", even on localhost"
+        return (
+            f"{entry.name} needs an https redirect URI{exception}. "
+            "Serve Trunkline over https and set public_url to that address."
+        )
+    if rules.public_domain and not loopback and not _is_public_domain(host):
+        return (
+            f"{entry.name} refuses a redirect URI on {host}, which is not a public domain name. "
+            "Give Trunkline a name under your company's domain and set public_url to it."
+        )
+    return None if loopback and rules.loopback_approved else rules.approval
 
 
 @cache
@@ -64,7 +94,7 @@ def _read(folder: Path, name: str) -> dict[str, Any]:
 
 
 def _overlay(family: Any, own: Any) -> Any:
-    """Tables merge, an entry's lists go on from its family's, and any other value replaces."""
+    """Lay an entry over its family: tables merge, lists are appended, other values replace."""
     if isinstance(family, dict) and isinstance(own, dict):
         return family | {key: _overlay(family.get(key), value) for key, value in own.items()}
     if isinstance(family, list) and isinstance(own, list):
@@ -72,24 +102,7 @@ def _overlay(family: Any, own: Any) -> Any:
     return own
 
 
-def categories() -> list[str]:
-    return sorted({entry.category for entry in entries()})
-
-
-def search(query: str, category: str | None = None) -> list[Entry]:
-    """Entries that hold every word of the query, those with it in their name first."""
-    words = set(_words(query))
-    wanted = _squash(category or "")
-    found = [
-        entry
-        for entry in entries()
-        if wanted in ("", _squash(entry.category)) and _holds(entry, words)
-    ]
-    phrase = _squash(query)
-    return sorted(found, key=lambda entry: _rank(entry, phrase))
-
-
-def _holds(entry: Entry, words: set[str]) -> bool:
+def _has_words(entry: Entry, words: set[str]) -> bool:
     # A name matches anywhere ("hub" finds GitHub); prose only at the start of a word.
     name = f"{_squash(entry.name)} {_squash(entry.id)}"
     prose = " ".join(["", *_words(f"{entry.category} {entry.description}")])
@@ -109,31 +122,6 @@ def _squash(text: str) -> str:
     return "".join(_words(text))
 
 
-_PRIVATE_ENDINGS = (".corp", ".home", ".home.arpa", ".internal", ".lan", ".local", ".test")
-
-
-def redirect_warning(entry: Entry, public_url: str) -> str | None:
-    """Why this provider would refuse a redirect URI under `public_url`, and what to do."""
-    if entry.oauth is None:
-        return None
-    rules = entry.oauth.redirect
-    address = urlsplit(public_url.strip())
-    host = (address.hostname or "").rstrip(".")
-    loopback = _is_loopback(host)
-    if address.scheme != "https" and not (loopback and rules.loopback_http):
-        exception = ", except on localhost" if rules.loopback_http else ", even on localhost"
-        return (
-            f"{entry.name} needs an https redirect URI{exception}. "
-            "Serve Trunkline over https and set public_url to that address."
-        )
-    if rules.public_domain and not loopback and not _is_public_domain(host):
-        return (
-            f"{entry.name} refuses a redirect URI on {host}, which is not a public domain name. "
-            "Give Trunkline a name under your company's domain and set public_url to it."
-        )
-    return None if loopback and rules.loopback_approved else rules.approval
-
-
 def _is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
@@ -145,18 +133,3 @@ def _is_public_domain(host: str) -> bool:
     # An IPv4 address ends in a number, and an IPv6 address has no dot or ends in one too.
     _, dot, ending = host.rpartition(".")
     return bool(dot) and not ending.isdigit() and not host.endswith(_PRIVATE_ENDINGS)
-
-
-__all__ = [
-    "AccountLookup",
-    "Entry",
-    "OAuthFacts",
-    "RedirectRules",
-    "Remedy",
-    "ToolCorrections",
-    "categories",
-    "entries",
-    "find",
-    "redirect_warning",
-    "search",
-]

@@ -1,10 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-What every part of a catalog entry is built on.
-What the catalog knows about a provider's tools that the server's own labels do not say.
-How a provider's OAuth works, with a field for each way in which it departs from the standard.
-One provider's hosted MCP server, as the catalog describes it.
-"""
+"""The fields of a catalog entry, with one for each way in which a provider departs from OAuth."""
 
 from datetime import date
 from fnmatch import fnmatchcase
@@ -16,16 +10,40 @@ from msgspec import field
 Address = Annotated[str, msgspec.Meta(pattern=r"^https://[a-z0-9.-]+(/\S*)?\Z")]
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 
+Correction = Literal["reads", "changes", "destructive"]
+
+AuthKind = Literal["oauth", "token", "shared", "none"]
+Category = Literal[
+    "Analytics",
+    "Automation",
+    "Calendar and meetings",
+    "Chat",
+    "Cloud",
+    "Databases",
+    "Design",
+    "Developer tools",
+    "Documents",
+    "Email",
+    "Files",
+    "Finance and payments",
+    "Marketing",
+    "Monitoring",
+    "Projects and tasks",
+    "Recruiting",
+    "Reference",
+    "Sales and CRM",
+    "Support",
+    "Web search",
+    "Websites",
+]
+
 
 class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Immutable because entries are cached; strict so that a misspelt field cannot pass unseen."""
-
-
-Correction = Literal["reads", "changes", "destructive"]
+    """A part of an entry: immutable because entries are cached, and strict to catch typos."""
 
 
 class ToolCorrections(Record, frozen=True, kw_only=True):
-    """Tool names or glob patterns. When a name is in several lists, the stricter one counts."""
+    """Overrides of the server's labels, by tool name or glob. The strictest match counts."""
 
     reads: tuple[Text, ...] = ()
     changes: tuple[Text, ...] = ()
@@ -39,7 +57,7 @@ class ToolCorrections(Record, frozen=True, kw_only=True):
             raise ValueError("reads takes exact tool names, not patterns")
 
     def correction(self, name: str) -> Correction | None:
-        """The class that overrides the server's label, or None to go by that label."""
+        """Return the class that overrides the server's label, or None to go by that label."""
         if _matches(name, self.destructive):
             return "destructive"
         if self.locks(name) or _matches(name, self.changes):
@@ -48,10 +66,6 @@ class ToolCorrections(Record, frozen=True, kw_only=True):
 
     def locks(self, name: str) -> bool:
         return _matches(name, self.locked)
-
-
-def _matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 class AccountLookup(Record, frozen=True, kw_only=True):
@@ -70,7 +84,7 @@ class AccountLookup(Record, frozen=True, kw_only=True):
             raise ValueError("an account lookup has either a url or a tool")
 
     def name_in(self, answer: object) -> str | None:
-        """The account's name in a decoded answer, or None if the answer has another shape."""
+        """Find the account's name in a decoded answer. Returns None if it has another shape."""
         for path in self.paths:
             value = _follow(answer, path)
             if isinstance(value, str) and value.strip():
@@ -90,7 +104,7 @@ class RedirectRules(Record, frozen=True, kw_only=True):
 
 
 class OAuthFacts(Record, frozen=True, kw_only=True):
-    """A field left as None is discovered from the server."""
+    """How a provider's OAuth works. A field left as None is discovered from the server."""
 
     registration: Literal["automatic", "allowlisted", "manual"] = "automatic"
     """`manual`: an admin registers a client. `allowlisted`: automatic, for approved hosts only."""
@@ -136,49 +150,12 @@ class OAuthFacts(Record, frozen=True, kw_only=True):
         return self.registration == "manual"
 
     def scopes(self, *, allow_changes: bool) -> tuple[str, ...] | None:
-        """Everything to ask for, the account lookup's scopes too. None leaves it to the server."""
+        """Return all scopes to request, the account lookup's too. None leaves it to the server."""
         if self.scopes_read is None:
             return None
         for_changes = self.scopes_write if allow_changes else ()
         for_account = self.account.scopes if self.account else ()
         return tuple(dict.fromkeys(self.scopes_read + for_changes + for_account))
-
-
-def _follow(value: object, path: str) -> object:
-    for key in path.split("."):
-        if isinstance(value, dict):
-            value = value.get(key)
-        elif isinstance(value, list) and key.isdigit() and int(key) < len(value):
-            value = value[int(key)]
-        else:
-            return None
-    return value
-
-
-AuthKind = Literal["oauth", "token", "shared", "none"]
-Category = Literal[
-    "Analytics",
-    "Automation",
-    "Calendar and meetings",
-    "Chat",
-    "Cloud",
-    "Databases",
-    "Design",
-    "Developer tools",
-    "Documents",
-    "Email",
-    "Files",
-    "Finance and payments",
-    "Marketing",
-    "Monitoring",
-    "Projects and tasks",
-    "Recruiting",
-    "Reference",
-    "Sales and CRM",
-    "Support",
-    "Web search",
-    "Websites",
-]
 
 
 class Remedy(Record, frozen=True, kw_only=True):
@@ -190,6 +167,8 @@ class Remedy(Record, frozen=True, kw_only=True):
 
 
 class Entry(Record, frozen=True, kw_only=True):
+    """One provider's hosted MCP server."""
+
     id: str
     name: Text
     category: Category
@@ -231,9 +210,24 @@ class Entry(Record, frozen=True, kw_only=True):
             raise ValueError("an entry whose client is registered by hand needs steps")
 
     def remedy_for(self, error_text: str) -> Remedy | None:
-        """The first remedy that fits an error code or message, whatever its letter case."""
+        """Return the first remedy that fits an error code or message, ignoring case."""
         text = error_text.casefold()
         for remedy in self.remedies:
             if any(phrase.casefold() in text for phrase in remedy.match):
                 return remedy
         return None
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _follow(value: object, path: str) -> object:
+    for key in path.split("."):
+        if isinstance(value, dict):
+            value = value.get(key)
+        elif isinstance(value, list) and key.isdigit() and int(key) < len(value):
+            value = value[int(key)]
+        else:
+            return None
+    return value

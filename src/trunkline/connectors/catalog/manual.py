@@ -1,4 +1,4 @@
-"""Writes the providers page of the manual from the catalog, so that the two cannot disagree."""
+"""Generate the manual's providers page from the catalog, so that the two cannot disagree."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -35,7 +35,7 @@ _MAINTENANCE = """\
 ## Adding or correcting an entry
 
 An entry is one TOML file in `src/trunkline/connectors/catalog/entries/`, named after its id.
-`entry.py`, `oauth_facts.py` and `tool_rules.py`, one folder up, define the fields; an unknown
+`entry.py`, one folder up, defines the fields; an unknown
 field is an error. `family = "<name>"` starts an entry from a file in `families/`: tables merge,
 lists are appended to, and other values are replaced.
 
@@ -113,8 +113,8 @@ def _code(names: Iterable[str]) -> str:
 
 
 def _prose(text: str) -> str:
-    """Entries are plain text, in which `<host>` and `/**` are not markup."""
-    return text.translate({ord(mark): f"\\{mark}" for mark in "\\<*|["})
+    """Escape an entry's plain text, in which `<host>` and `/**` are not Markdown."""
+    return text.translate({ord(char): f"\\{char}" for char in "\\<*|["})
 
 
 if __name__ == "__main__":
