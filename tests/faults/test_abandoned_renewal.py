@@ -29,7 +29,7 @@ async def test_a_renewal_that_fails_after_its_caller_left_logs_no_traceback(
         call.cancel()
         await node.core.pipeline.close(grace=0)
         gate.opened.set()
-        while node.core.credentials._renewals._running:
+        while node.core.credentials._refresher._running:
             await asyncio.sleep(0.01)
     finally:
         await provider.stop()

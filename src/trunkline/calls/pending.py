@@ -19,8 +19,8 @@ from trunkline.calls.call import Action, Call
 from trunkline.calls.context import CallerContext
 from trunkline.calls.outcomes import Cause, Outcome, Refused, unknown
 from trunkline.clock import DAY
-from trunkline.connections.tables import connections
-from trunkline.connectors.tables import connectors
+from trunkline.connections import connections
+from trunkline.connectors import connectors
 from trunkline.identity import accounts
 from trunkline.protocol import Json
 from trunkline.store import Database, Tx, as_struct, jobs, new_id
@@ -195,9 +195,8 @@ def has_too_many(tx: Tx, person_id: str) -> bool:
 def add(tx: Tx, kind: type[P], context: CallerContext, action: Action, body: Body) -> P | None:
     """Store a call that waits. Returns None if its connection or connector was just deleted."""
     caller, connection, row_id = context.caller, action.connection, new_id()
-    table = connections if connection else connectors
-    held = select(table.c.id).filter_by(id=(connection or action.connector).id)
-    if tx.first(held.with_for_update(read=True, key_share=True)) is None:
+    prevent_deletion = connections.prevent_deletion if connection else connectors.prevent_deletion
+    if not prevent_deletion(tx, (connection or action.connector).id):
         return None
     about = {"person_id": caller.person_id, "connector_id": action.connector.id}
     body = replace(body, account=context.account_name(action))

@@ -92,7 +92,7 @@ async def _with_tools(
     A server that is down must not hold up the rest of the file, which may be revoking access.
     """
     before, after = plan.before, plan.after
-    unread = after.enabled and not (plan.reading or after.auth.uses_connections)
+    unread = after.enabled and not (plan.discovered or after.auth.uses_connections)
     if before and unread and (entry.url or entry.catalog):
         with contextlib.suppress(Problem, TimeoutError):
             async with asyncio.timeout(READ_AGAIN_SECONDS):
@@ -168,9 +168,9 @@ def _save_connector(
     changed = list(plan.changes) if plan.before else [connector.origin or "no address yet"]
     if plan.before and plan.before.origin != connector.origin and connector.auth.uses_connections:
         changed.append("everyone must connect again")
-    if not connector.proven and plan.reading and changed:
+    if not connector.proven and plan.discovered and changed:
         changed.append("key not yet proven, as the server lists its tools for anyone")
-    if plan.before and plan.reading and _lists_other_tools(tx, plan.before, connector):
+    if plan.before and plan.discovered and _lists_other_tools(tx, plan.before, connector):
         changed.append("the server's tools have changed")
     if granted is not None and grants.replace(tx, connector.id, granted):
         changed.append("access")

@@ -214,7 +214,7 @@ def _save_one(tx: Tx, roster: Roster, planned: Planned, rows: import_sheet.Sheet
         state=ImportState.ON if connector.enabled else ImportState.OFF,
         url=shown_url(connector.url),
         auth=connector.auth.kind,
-        tools=len(listed) if plan.reading else None,
+        tools=len(listed) if plan.discovered else None,
         access=who,
         note=cause,
         gains=gains,
