@@ -301,6 +301,10 @@ def end(tx: Tx, *conditions: ColumnElement[bool], **equal: Any) -> int:
     return len(rows)
 
 
+def end_for_person(tx: Tx, person_id: str) -> None:
+    end(tx, connections.c.person_id == person_id)
+
+
 def revoke_at_provider(tx: Tx, connector: Connector, gone: Connection, grant: Grant) -> None:
     ended = revocation.Ended(connector, gone.person_id, gone.label, gone.account, grant)
     revocation.queue(tx, ended)

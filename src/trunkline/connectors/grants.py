@@ -87,6 +87,11 @@ def is_allowed_to_an_app(tx: Tx, connector_id: str) -> bool:
     return tx.scalar(allowed.limit(1)) is not None
 
 
+def is_granted_by_an_app(tx: Tx, connector_id: str) -> bool:
+    granted = select(grants.c.app_id).filter_by(connector_id=connector_id)
+    return tx.scalar(granted.where(grants.c.app_id.is_not(None)).limit(1)) is not None
+
+
 def allow_to_app(tx: Tx, app_id: str, connector_ids: Collection[str]) -> None:
     """Set the connectors that an app may grant, and take back its grants of any other."""
     tx.lock("grants")

@@ -142,6 +142,12 @@ def held_tools(tx: Tx, connector_id: str) -> ToolNames:
     return ~msgspec.convert(free, ToolNames) if free else NO_TOOLS
 
 
+def classes_by_name(tx: Tx, connector_id: str) -> dict[str, str]:
+    """Return the class of each tool that the connector has ever listed."""
+    query = select(*tables.tools.c["name", "kind"]).filter_by(connector_id=connector_id)
+    return dict(tx.all(query))
+
+
 def place_hold(tx: Tx, connector_id: str, free: ToolNames) -> None:
     """Keep every tool but `free` off until `lift_hold`, including those not listed yet."""
     tx.upsert(tool_holds, connector_id=connector_id, free=msgspec.to_builtins(free))

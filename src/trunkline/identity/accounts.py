@@ -10,7 +10,7 @@ Writes thousands of people in a few statements, since on SQLite every call waits
 The caller has checked what it passes, and records the changes in the admin log.
 """
 
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence, Set
 from enum import StrEnum, auto
 from functools import cache
 from typing import Any, NamedTuple
@@ -134,6 +134,26 @@ def by_ids(tx: Tx, person_ids: Collection[str | None]) -> dict[str, Person]:
 
 def ids_by_email(tx: Tx, emails: Collection[str]) -> dict[str, str]:
     return dict(tx.all(select(people.c.email, people.c.id).where(people.c.email.in_(emails))))
+
+
+def with_email(tx: Tx) -> list[Person]:
+    """Return everyone who has an address, which leaves out apps' people and deleted ones."""
+    return where(tx, people.c.email.is_not(None))
+
+
+def active_roles(tx: Tx, among: Set[str] | None) -> list[tuple[str, str, str]]:
+    """Return the id, address and role of active people: all, or the admins and those `among`.
+
+    These are plain rows, because building thousands of `Person` objects is too slow for a page.
+    """
+    query = select(*people.c["id", "email", "role"]).where(people.c.email.is_not(None))
+    if among is not None and len(among) <= 5000:  # a statement takes only so many parameters
+        query = query.where(people.c.id.in_(among) | (people.c.role == Role.ADMIN))
+    return [
+        (person_id, email, role)
+        for person_id, email, role in tx.all(query.filter_by(active=True).order_by("email"))
+        if among is None or person_id in among or role == Role.ADMIN
+    ]
 
 
 def active_emails(tx: Tx, emails: Collection[str]) -> set[str]:

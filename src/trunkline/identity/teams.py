@@ -1,6 +1,6 @@
 """Groups and workspaces. They differ only in that a workspace can have viewers."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, func, select
@@ -46,6 +46,20 @@ def get(tx: Tx, team_id: str) -> Team:
     for team in where(tx, teams.c.id == team_id):
         return team
     raise NotFound("There is no such group or workspace.")
+
+
+def all_ids(tx: Tx) -> set[str]:
+    return set(tx.scalars(select(teams.c.id)))
+
+
+def by_ids(tx: Tx, team_ids: Collection[str]) -> list[Team]:
+    return where(tx, teams.c.id.in_(team_ids))
+
+
+def memberships_in(tx: Tx, team_ids: Collection[str]) -> list[tuple[str, str]]:
+    """Return a (team id, person id) pair for each member of these teams."""
+    query = select(*memberships.c["team_id", "person_id"])
+    return list(map(tuple, tx.all(query.where(memberships.c.team_id.in_(team_ids)))))
 
 
 def find_id(tx: Tx, kind: Kind, name: str, app_id: str | None = None) -> str | None:

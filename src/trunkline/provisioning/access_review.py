@@ -12,13 +12,11 @@ from operator import and_, or_
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import select, union_all
+from sqlalchemy import select
 
-from trunkline.connectors import grants, tables, tool_rules
+from trunkline.connectors import grants, tool_rules
 from trunkline.connectors.tool_rules import NO_TOOLS, ToolNames
-from trunkline.identity import Role, audit, teams
-from trunkline.identity.tables import memberships, people
-from trunkline.identity.tables import teams as team_table
+from trunkline.identity import Role, accounts, audit, teams
 from trunkline.policy import ToolClass
 from trunkline.provisioning.tables import access_reviews
 from trunkline.store import Tx
@@ -95,14 +93,12 @@ def confirm(tx: Tx, connector_id: str) -> bool:
 def _holders(tx: Tx, connector_id: str, had: Had) -> Iterator[tuple[str, ToolNames]]:
     """Yield everyone who has the connector now, with the tools that they had before."""
     granted = grants.read(tx, connector_id)
-    # Plain rows, because building every `Person` is too slow for a page.
-    named = had.keys() & tx.scalars(select(team_table.c.id))
-    relevant = memberships.c.team_id.in_(granted.teams | named)
-    teams_of = defaultdict(list)
-    for team_id, person_id in tx.all(
-        select(*memberships.c["team_id", "person_id"]).where(relevant)
-    ):
+    relevant = granted.teams | (had.keys() & teams.all_ids(tx))
+    person_ids, teams_of = set(granted.people), defaultdict(list)
+    for team_id, person_id in teams.memberships_in(tx, relevant):
         teams_of[person_id].append(team_id)
+        if team_id in granted.teams:
+            person_ids.add(person_id)
 
     @cache
     def joined(*sets: ToolNames) -> ToolNames:
@@ -111,35 +107,26 @@ def _holders(tx: Tx, connector_id: str, had: Had) -> Iterator[tuple[str, ToolNam
     def through(*subjects: str) -> ToolNames:
         return joined(*(had[subject] for subject in subjects if subject in had))
 
-    active = select(*people.c["id", "email", "role"]).filter_by(active=True).order_by("email")
-    if not granted.everyone:  # an import asks this for each of its servers
-        holding = union_all(
-            select(tables.grants.c.person_id).filter_by(connector_id=connector_id),
-            select(memberships.c.person_id).where(memberships.c.team_id.in_(granted.teams)),
-            select(people.c.id).filter_by(role=Role.ADMIN).correlate(None),
-        )
-        active = active.where(people.c.id.in_(holding))
-    rows = tx.all(active.where(people.c.email.is_not(None)))
+    rows = accounts.active_roles(tx, None if granted.everyone else person_ids)
     for person_id, email, role in rows:
         as_admin = (ADMINS,) if role == Role.ADMIN else ()
         yield email, through(EVERYONE, *as_admin, person_id, *teams_of.get(person_id, ()))
-    for team in teams.where(tx, team_table.c.id.in_(granted.teams)):
+    for team in teams.by_ids(tx, granted.teams):
         if not team.size:
             yield f"The {team.kind} {team.name} (no members yet)", through(EVERYONE, team.id)
-    through_an_app = select(tables.grants.c.app_id).filter_by(connector_id=connector_id)
-    if tx.scalar(through_an_app.where(tables.grants.c.app_id.is_not(None)).limit(1)):
+    if grants.is_granted_by_an_app(tx, connector_id):
         yield "People whom an app has granted it", NO_TOOLS
     if not any(role == Role.ADMIN for *_, role in rows):
         yield "Admins (there are none yet)", through(EVERYONE, ADMINS)
 
 
 def _gains(tx: Tx, connector_id: str, holders: Mapping[str, ToolNames]) -> list[Gain]:
-    rows = tx.all(select(*tables.tools.c["name", "kind"]).filter_by(connector_id=connector_id))
-    usable = sorted(row.name for row in rows if row.kind != ToolClass.DESTRUCTIVE)
+    classes = tool_rules.classes_by_name(tx, connector_id)
+    usable = sorted(name for name, kind in classes.items() if kind != ToolClass.DESTRUCTIVE)
 
     @cache
     def beyond(before: ToolNames) -> tuple[list[str], str]:
-        if rows:
+        if classes:
             gained = [name for name in usable if name not in before]
             return gained, ", ".join(gained)
         named = ", ".join(sorted(before.names))

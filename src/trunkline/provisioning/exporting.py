@@ -8,8 +8,6 @@ import yaml
 from trunkline.connectors import Connector, connectors, drafts, grants, review, tool_rules
 from trunkline.connectors.auth import SECRET_FIELDS
 from trunkline.identity import Person, accounts, teams
-from trunkline.identity.tables import people
-from trunkline.identity.tables import teams as team_table
 from trunkline.provisioning import access_review
 from trunkline.provisioning.redaction import Placeholders, escaped
 from trunkline.provisioning.sections import SECTIONS
@@ -36,28 +34,26 @@ class Export(NamedTuple):
 def export(tx: Tx) -> Export:
     """Build the setup file. It leaves out apps' people and members' own connectors."""
     placeholders = Placeholders()
-    ours = {team.id: team for team in teams.where(tx, team_table.c.app_id.is_(None))}
-    everyone = accounts.where(tx, people.c.email.is_not(None))
+    ours = {team.id: team for team in teams.listed(tx, "group") + teams.listed(tx, "workspace")}
+    everyone = accounts.with_email(tx)
     emails = {person.id: person.label for person in everyone}
     shared = [connector for connector in connectors.by_id(tx).values() if not connector.owner_id]
     # One that reuses another's registered client comes after it.
     shared.sort(key=lambda connector: connector.auth.client_of is not None)
-    # A file cannot hold tools off for review, so it must not carry the grants that await one.
     in_review = access_review.pending(tx)
+
+    def entry(connector: Connector) -> dict[str, Any]:
+        described = _connector(connector, placeholders)
+        # A file cannot hold tools off for review, so it must not carry the grants that await one.
+        if connector.id not in in_review:
+            described["access"] = _access(tx, connector, emails, ours)
+        return described | _given(tools=_tools(tx, connector))
+
     setup = {name: section.export(tx, placeholders) for name, section in SECTIONS.items()} | {
         "groups": [team.name for team in ours.values() if team.kind == "group"],
         "workspaces": [team.name for team in ours.values() if team.kind == "workspace"],
         "people": [_person(person, ours) for person in everyone],
-        "connectors": [
-            _connector(connector, placeholders)
-            | (
-                {}
-                if connector.id in in_review
-                else {"access": _access(tx, connector, emails, ours)}
-            )
-            | _given(tools=_tools(tx, connector))
-            for connector in shared
-        ],
+        "connectors": list(map(entry, shared)),
     }
     return Export(_literal(_given(**setup)), list(placeholders.names))
 
@@ -118,12 +114,11 @@ def _tools(tx: Tx, connector: Connector) -> dict[str, Any]:
         rules, start = tool.rules, tool_rules.starting_rules(tool.accepted, connector.entry)
         relabelled = rules.kind is not start.kind
         if tool.listed and msgspec.structs.replace(rules, locked=start.locked) != start:
+            says_ask_first = relabelled or rules.ask_first != start.ask_first
             chosen[rules.name] = tool_rules.ToolChange(
                 enabled=rules.enabled,
                 kind=rules.kind if relabelled else None,
-                ask_first=rules.ask_first
-                if relabelled or rules.ask_first != start.ask_first
-                else None,
+                ask_first=rules.ask_first if says_ask_first else None,
             )
     return {name: msgspec.to_builtins(chosen[name]) for name in sorted(chosen)}
 

@@ -1,19 +1,16 @@
 """Record what each import did, so that it can be shown again and undone."""
 
-from collections.abc import Iterator
 from enum import StrEnum, auto
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Table, func, select
+from sqlalchemy import select
 
 from trunkline.connections import setup
-from trunkline.connections.tables import connections
+from trunkline.connections.roster import connection_counts
 from trunkline.errors import NotFound
-from trunkline.identity import Role, accounts, audit, teams
-from trunkline.identity.tables import people
-from trunkline.identity.tables import teams as team_table
+from trunkline.identity import accounts, audit, teams
 from trunkline.provisioning import access_review
 from trunkline.provisioning.access_review import Gain
 from trunkline.provisioning.setup_file import Roster
@@ -58,9 +55,7 @@ class Past(NamedTuple):
 
 
 def record(tx: Tx, imported: Imported, roster: Roster) -> Imported:
-    copied = [
-        outcome.id for outcome in imported.outcomes if outcome.state is not ImportState.SKIPPED
-    ]
+    copied = [each.id for each in imported.outcomes if each.state is not ImportState.SKIPPED]
     if not copied:
         return imported
     import_id = new_id()
@@ -81,16 +76,14 @@ def record(tx: Tx, imported: Imported, roster: Roster) -> Imported:
 
 def listed(tx: Tx) -> list[Past]:
     """Return the imports that have something left to undo, the latest first."""
-    held = select(func.count()).where(
-        connections.c.connector_id == imported_connectors.c.connector_id
-    )
     query = select(*imports.c["id", "source", "created_at"], imported_connectors.c.connector_id)
-    query = query.add_columns(held.scalar_subquery()).select_from(imports.join(imported_connectors))
-    found: dict[str, Past] = {}
-    for *about, connector_id, count in tx.all(query.order_by(imports.c.created_at.desc())):
+    query = query.select_from(imports.join(imported_connectors))
+    counts, found = connection_counts(tx), dict[str, Past]()
+    for *about, connector_id in tx.all(query.order_by(imports.c.created_at.desc())):
         past = found.get(about[0]) or Past._make((*about, [], 0))
         past.connectors.append(connector_id)
-        found[past.id] = past._replace(connections=past.connections + count)
+        held = past.connections + counts[connector_id].connections
+        found[past.id] = past._replace(connections=held)
     return list(found.values())
 
 
@@ -121,22 +114,18 @@ def undo(tx: Tx, import_id: str) -> Past:
         return get(tx, import_id)  # another admin undid it first, so this raises
     for connector_id in past.connectors:
         setup.delete(tx, connector_id)
-    untouched = select(people.c.id).filter_by(role=Role.MEMBER, active=True, name="")
-    for person_id in set(added["people"]).intersection(tx.scalars(untouched)) - _used(tx, people):
-        accounts.erase(tx, person_id)
-    existing = tx.scalars(select(team_table.c.id))
-    for team_id in set(added["groups"]).intersection(existing) - _used(tx, team_table):
+    unused = set(added["people"]) - _used(tx, "people")
+    for person in accounts.with_email(tx) if unused else ():
+        if person.id in unused and person.active and not (person.is_admin or person.name):
+            accounts.erase(tx, person.id)
+    for team_id in teams.all_ids(tx).intersection(added["groups"]) - _used(tx, "teams"):
         teams.delete(tx, team_id)
     audit.record(tx, "undid the import of", past.source)
     return past
 
 
-def _used(tx: Tx, table: Table) -> set[str]:
+def _used(tx: Tx, table_name: str) -> set[str]:
     """Return the ids that any other row refers to, such as a token, a membership or a grant."""
-
-    def references() -> Iterator[str]:
-        for other in metadata.tables.values():
-            for key in (key for key in other.foreign_keys if key.references(table)):
-                yield from tx.scalars(select(key.parent).distinct())
-
-    return set(references())
+    keys = (key for table in metadata.tables.values() for key in table.foreign_keys)
+    columns = (key.parent for key in keys if key.column.table.name == table_name)
+    return {value for column in columns for value in tx.scalars(select(column).distinct())}

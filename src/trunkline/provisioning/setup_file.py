@@ -12,7 +12,6 @@ from trunkline.connectors.tool_rules import ToolChange
 from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import Person, Role, accounts, audit, teams
 from trunkline.identity.names import clean_email, clean_name
-from trunkline.identity.tables import people
 from trunkline.provisioning.documents import Document
 from trunkline.provisioning.sections import SECTIONS
 from trunkline.provisioning.validation import Fitter, Mistakes
@@ -81,7 +80,7 @@ class Roster:
     def __init__(self, tx: Tx) -> None:
         self.changes: list[Change] = []
         self._tx = tx
-        self._known = {p.label: p for p in accounts.where(tx, people.c.email.is_not(None))}
+        self._known = {p.label: p for p in accounts.with_email(tx)}
         self._ids = {email: person.id for email, person in self._known.items()}
         self._teams: dict[tuple[str, str], str] = {}
         self._new_people: list[accounts.NewPerson] = []

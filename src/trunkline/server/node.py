@@ -32,7 +32,6 @@ from trunkline.clock import DAY, HOUR, MINUTE, Clock
 from trunkline.connections import connections, tool_discovery
 from trunkline.connections.credentials import session_of
 from trunkline.connections.oauth import revocation, sign_in
-from trunkline.connections.tables import connections as connection_table
 from trunkline.core import Core, open_core
 from trunkline.errors import Unavailable
 from trunkline.features import Features
@@ -104,7 +103,7 @@ async def _end_sessions(core: Core, job: Job) -> None:
 async def _erase_person(core: Core, job: Job) -> None:
     """Erase a deleted person: first their connections and activity, then their row."""
     person_id = job.payload["person_id"]
-    await core.db.write(connections.end, connection_table.c.person_id == person_id)
+    await core.db.write(connections.end_for_person, person_id)
     await activity_log.forget_person(core.db, person_id)
     await core.db.write(history.forget_person, person_id)
     await core.db.write(accounts.erase, person_id)
