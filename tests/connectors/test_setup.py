@@ -187,13 +187,16 @@ async def test_trust_does_not_follow_a_connector_to_another_host(world, desk, st
     ben, cy, elsewhere = await world.person(), await world.person("cy"), await start_desk()
     await world.prefer(ben, "desk", changes=Trust.TRUSTED, tools={"echo": False})
     await world.prefer(cy, "desk", changes=Trust.OFF)
+    di = await world.person("di")  # trusts it too, but holds no content from the first server
+    await world.prefer(di, "desk", changes=Trust.TRUSTED)
     await world.edit("desk", url=desk.url + "?same=host")
     await world.tool("desk", "write", enabled=True, ask_first=False)
     assert isinstance(await world.call(ben, "desk__write", {"text": ""}), Answer)
     await world.allow(elsewhere.url)
     await world.edit("desk", url=elsewhere.url)
     await world.tool("desk", "write", enabled=True, ask_first=False)
-    assert (await world.call(ben, "desk__write", {"text": ""})).reason == "preference"
+    assert (await world.call(di, "desk__write", {"text": ""})).reason == "preference"
+    assert (await world.call(ben, "desk__write", {"text": ""})).reason == "private_content"
     assert (await world.call(ben, "desk__echo", {"text": ""})).reason == "switched_off"
     assert (await world.call(cy, "desk__write", {"text": ""})).reason == "read_only"
 
