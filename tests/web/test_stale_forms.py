@@ -10,6 +10,7 @@ from trunkline.automations import managing, tasks, webhooks
 from trunkline.automations.schedules import Schedule
 from trunkline.connectors import connectors, grants
 from trunkline.identity import Role, accounts, oidc, provider, teams
+from trunkline.web import routing
 
 
 @pytest.fixture
@@ -113,6 +114,45 @@ async def test_access_is_merged_team_by_team(open_page, ana, world, desk):
     await page.check(f"[name=teams][value='{three}']")
     assert await save(page, "who") == 200
     assert (await world.db.read(grants.read, "desk")).teams == {one, three, late}
+
+
+@pytest.fixture
+def after_the_merge(monkeypatch):
+    """Make a change once, between a form's merge and its handler's transaction."""
+    merge, changes = routing._merge_with_saved, []
+
+    async def merge_then_change(page):
+        await merge(page)
+        if changes:
+            await changes.pop()()
+
+    monkeypatch.setattr(routing, "_merge_with_saved", merge_then_change)
+    return changes.append
+
+
+async def test_a_setting_changed_during_a_save_is_kept(
+    open_page, ana, world, desk, after_the_merge
+):
+    page = await open_page(ana, "/admin/connectors/desk/settings")
+    after_the_merge(lambda: world.edit("desk", open_web=True, surfaces=frozenset({"chat"})))
+    assert await save(page, "name", "Help desk") == 200
+    now = await world.db.read(connectors.get, "desk")
+    assert (now.name, now.open_web, now.surfaces) == ("Help desk", True, {"chat"})
+
+
+async def test_a_grant_revoked_during_a_save_stays_revoked(
+    open_page, ana, world, desk, after_the_merge
+):
+    one, two, three = [await world.db.write(teams.ensure, "group", name) for name in "abc"]
+    await world.grant("desk", teams=[one, two])
+    page = await open_page(ana, "/admin/connectors/desk/access")
+    await page.check(f"[name=teams][value='{three}']")
+    after_the_merge(lambda: world.grant("desk", teams=[one]))
+    assert await save(page, "who") == 409
+    await screenshot(page, "access-conflict")
+    assert (await world.db.read(grants.read, "desk")).teams == {one}
+    assert await save(page, "who") == 200
+    assert (await world.db.read(grants.read, "desk")).teams == {one, three}
 
 
 async def test_an_edit_that_no_longer_applies_is_not_reported_as_saved(open_page, ana, world, desk):

@@ -33,6 +33,7 @@ class Form:
     def __init__(self, data: FormData | None = None, untouched: frozenset[str] = frozenset()):
         self.data = data or FormData()
         self._untouched = untouched
+        self.merged_with: Values | None = None  # the saved values that `merge` saw
 
     def __contains__(self, name: str) -> bool:
         return name in self.data
@@ -123,6 +124,7 @@ def merge(posted: Form, current: Rendered) -> tuple[Form, EditConflict | None]:
     kept = [(name, value) for name, value in posted.data.multi_items() if name not in merged]
     kept += [(name, value) for name, values in merged.items() for value in values]
     form = Form(FormData(kept), untouched=frozenset(current.saved.keys() - touched))
+    form.merged_with = current.shown
     changed = [name for name, now in current.shown.items() if set(now) != set(shown.get(name, []))]
     return form, _conflict(form, current, touched, changed)
 

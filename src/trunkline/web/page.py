@@ -1,7 +1,7 @@
 """The object that every route handler receives: the user, the request, and ways to respond."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Self, TypeVar
 from urllib.parse import quote, unquote, urlencode, urlsplit
@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Match
 
+from trunkline.connectors import Connector, connectors
 from trunkline.core import Core
 from trunkline.errors import Problem
 from trunkline.features import Features
@@ -105,6 +106,10 @@ class PageRequest:
     @property
     def client_address(self) -> str:
         return self.request.client.host if self.request.client else ""
+
+    async def connectors(self) -> Mapping[str, Connector]:
+        """Return every connector by id, whether or not this person may use it."""
+        return await connectors.cached(self.core.cache)
 
     def render(self, template: str, /, *, status: int = 200, **values: Any) -> Response:
         return HTMLResponse(templating.render(template, self, values), status)

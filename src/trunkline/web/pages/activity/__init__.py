@@ -13,7 +13,6 @@ from fastapi import Query
 from starlette.responses import Response, StreamingResponse
 
 from trunkline import activity
-from trunkline.activity import Filter, start_of
 from trunkline.clock import DAY, HOUR
 from trunkline.connectors import connectors
 from trunkline.errors import Problem
@@ -21,7 +20,7 @@ from trunkline.identity import accounts, audit
 from trunkline.policy import Reason
 from trunkline.store import Tx
 from trunkline.web import Page, admin_router, member_router
-from trunkline.web.pages.connectors import managed, render_tab
+from trunkline.web.pages.connectors import SharedConnector, managed, render_tab
 
 PERIODS = {
     "1": "Last 24 hours",
@@ -35,7 +34,6 @@ ROWS = 50
 
 for_admins = admin_router("/admin")
 for_members = member_router("/settings/activity")
-changes_router = admin_router("/admin/changes")
 
 
 class Chart(NamedTuple):
@@ -66,8 +64,9 @@ async def of_everyone(page: Page, before: int | None = None) -> Response:
 
 
 @for_admins.get("/connectors/{connector_id}/activity")
-async def of_connector(page: Page, connector_id: str, before: int | None = None) -> Response:
-    connector = await managed(page, connector_id, personal=False)
+async def of_connector(
+    page: Page, connector: SharedConnector, before: int | None = None
+) -> Response:
     log = await _log(page, before, connector_id=connector.id)
     return await render_tab(page, "activity/connector_tab.html", connector, **log)
 
@@ -87,7 +86,7 @@ async def export_own(page: Page) -> Response:
     return _csv(page, await _filter(page, page.person.id))
 
 
-@changes_router.get("")
+@for_admins.get("/changes")
 async def changes(
     page: Page, before: Annotated[int | None, Query(ge=0, lt=2**63)] = None
 ) -> Response:
@@ -106,13 +105,15 @@ def _typed_filters(page: Page) -> dict[str, str]:
     return given | {"period": given["period"] if given["period"] in PERIODS else "7"}
 
 
-async def _filter(page: Page, person_id: str | None = None, connector_id: str = "") -> Filter:
+async def _filter(
+    page: Page, person_id: str | None = None, connector_id: str = ""
+) -> activity.Filter:
     """Build the log's filter from the query string. `person_id` and `connector_id` override it."""
     given = _typed_filters(page)
     if person_id is None and given["person"]:
         person_id = (await page.db.read(accounts.by_email_or_id, given["person"])).id
     since, until = _span(given, page.core.clock.now(), page.person.zone)
-    return Filter(
+    return activity.Filter(
         person_id=person_id,
         connector_id=connector_id or given["connector"],
         tool=given["tool"],
@@ -140,7 +141,7 @@ def _span(given: dict[str, str], now: float, zone: tzinfo) -> tuple[float | None
     if given["period"] == "all":
         return None, None
     if given["period"] == "1":
-        return start_of(now, HOUR, zone) + HOUR - DAY, None
+        return activity.start_of(now, HOUR, zone) + HOUR - DAY, None
     return _midnight(today - timedelta(days=int(given["period"]) - 1), zone), None
 
 
@@ -172,7 +173,7 @@ async def _log(
     page: Page, before: int | None, person_id: str | None = None, connector_id: str = ""
 ) -> dict[str, Any]:
     """Return the values that `log.html` needs."""
-    known = (await connectors.cached(page.core.cache)).values()
+    known = (await page.connectors()).values()
     # A refused call must not reveal to a member the name of a connector that they are not granted.
     named = [c for c in known if person_id is None or c.granted_to(page.person)]
     typed = _typed_filters(page)

@@ -7,11 +7,8 @@ import asyncio
 
 from starlette.responses import JSONResponse, Response
 
-from trunkline.calls import clients
-from trunkline.calls import inbox as approvals
-from trunkline.calls import inbox as cards
+from trunkline.calls import clients, inbox
 from trunkline.calls.inbox import RequestDetails
-from trunkline.connectors import connectors as registry
 from trunkline.web import Page, member_router
 from trunkline.web.pages.approvals import argument_rendering, elicitation_form
 
@@ -19,7 +16,7 @@ router = member_router("/approvals")
 
 
 @router.get("")
-async def inbox(page: Page) -> Response:
+async def inbox_page(page: Page) -> Response:
     return await _render_inbox(page, "approvals/inbox.html")
 
 
@@ -30,7 +27,7 @@ async def inbox_rows(page: Page) -> Response:
 
 @router.get("/count")
 async def count(page: Page) -> Response:
-    return JSONResponse({"count": len(await page.db.read(cards.waiting, page.person.id))})
+    return JSONResponse({"count": len(await page.db.read(inbox.waiting, page.person.id))})
 
 
 @router.get("/{approval_id}")
@@ -45,7 +42,7 @@ async def request_fragment(page: Page, approval_id: str) -> Response:
 
 @router.get("/{approval_id}/state")
 async def state(page: Page, approval_id: str) -> Response:
-    return JSONResponse({"state": await page.db.read(approvals.state, approval_id, page.person.id)})
+    return JSONResponse({"state": await page.db.read(inbox.state, approval_id, page.person.id)})
 
 
 @router.post("/{approval_id}/approve")
@@ -56,37 +53,37 @@ async def approve(page: Page, approval_id: str) -> Response:
 
 @router.post("/{approval_id}/deny")
 async def deny(page: Page, approval_id: str) -> Response:
-    await page.db.write(approvals.deny, approval_id, page.person.id)
+    await page.db.write(inbox.deny, approval_id, page.person.id)
     return _decided(page, approval_id)
 
 
 @router.post("/{approval_id}/answer")
 async def answer(page: Page, approval_id: str) -> Response:
     responses = elicitation_form.responses((await _details(page, approval_id)).questions, page.form)
-    await page.db.write(approvals.answer, approval_id, page.person.id, responses)
+    await page.db.write(inbox.answer, approval_id, page.person.id, responses)
     return _decided(page, approval_id)
 
 
 async def _render_inbox(page: Page, template: str) -> Response:
-    connectors = await registry.cached(page.core.cache)
-    waiting = await page.db.read(cards.waiting, page.person.id)
+    connectors = await page.connectors()
+    waiting = await page.db.read(inbox.waiting, page.person.id)
     rows = [(it, connectors[it.connector_id]) for it in waiting if it.connector_id in connectors]
     return page.render(template, rows=rows, rendering=argument_rendering)
 
 
 async def _details(page: Page, approval_id: str) -> RequestDetails:
-    return await page.db.read(approvals.details, approval_id, page.person.id)
+    return await page.db.read(inbox.details, approval_id, page.person.id)
 
 
 async def _render_request(page: Page, template: str, approval_id: str) -> Response:
-    card = await _details(page, approval_id)
+    request = await _details(page, approval_id)
     return await asyncio.to_thread(  # arguments can be megabytes
         page.render,
         template,
-        card=card,
-        questions=elicitation_form.shown(card.questions),
-        seconds_left=max(0, round(card.expires_at - page.core.clock.now())),
-        ways_to_lift_mark=await page.db.read(clients.ways_to_lift_mark, card),
+        card=request,
+        questions=elicitation_form.shown(request.questions),
+        seconds_left=max(0, round(request.expires_at - page.core.clock.now())),
+        ways_to_lift_mark=await page.db.read(clients.ways_to_lift_mark, request),
         rendering=argument_rendering,
     )
 

@@ -3,7 +3,6 @@
 from starlette.responses import Response
 
 from trunkline import apps
-from trunkline.connectors import connectors
 from trunkline.identity import tokens
 from trunkline.web import Page, admin_router
 
@@ -26,7 +25,7 @@ async def add(page: Page) -> Response:
 @router.get("/{app_id}")
 async def one(page: Page, app_id: str) -> Response:
     app = await page.db.read(apps.get, app_id)
-    shared = [c for c in (await connectors.cached(page.core.cache)).values() if not c.owner_id]
+    shared = [c for c in (await page.connectors()).values() if not c.owner_id]
     return page.render(
         "apps/app.html",
         app=app,

@@ -9,7 +9,6 @@ from starlette.responses import Response
 from trunkline.calls import clients, taint
 from trunkline.calls.clients import Connected
 from trunkline.clock import DAY
-from trunkline.connectors import connectors
 from trunkline.gateway import oauth_grants, oauth_validation
 from trunkline.gateway.oauth_clients import has_document
 from trunkline.gateway.oauth_grants import AuthorizationRequest
@@ -207,6 +206,6 @@ async def _identify(page: Page) -> AuthorizationRequest:
 
 async def _granted_name(page: Page, connector_id: str) -> str | None:
     """Return the connector's name, or None whether it does not exist or is not granted."""
-    connector = (await connectors.cached(page.core.cache)).get(connector_id)
+    connector = (await page.connectors()).get(connector_id)
     is_granted = connector and connector.granted_to(page.person)
     return connector.name if connector and is_granted else None

@@ -20,17 +20,16 @@ from trunkline.connectors.auth import ADDRESS_FIELDS
 from trunkline.errors import Forbidden, NotFound
 from trunkline.provisioning.redaction import shown_url
 from trunkline.web import Page, member_router, public_router
-from trunkline.web.pages import app_connect as app_returning
+from trunkline.web.pages import app_connect
 from trunkline.web.pages.connectors import managed, path_of
 from trunkline.web.security import local_path
 
-router = member_router("/connect")
+router = member_router()
 callback_router = public_router("/connectors/callback")  # an app's users have no session here
 for_providers = public_router(csrf=False)
-redirect_uri_router = member_router("/connectors/redirect-uri")
 
 
-@router.get("/{connector_id}")
+@router.get("/connect/{connector_id}")
 async def connect_page(
     page: Page,
     connector_id: str,
@@ -60,7 +59,7 @@ async def connect_page(
     )
 
 
-@router.post("/{connector_id}")
+@router.post("/connect/{connector_id}")
 async def connect(page: Page, connector_id: str) -> Response:
     """Handle the Connect button of any page."""
     form = page.form
@@ -88,7 +87,7 @@ async def callback(page: Page) -> Response:
     sign_in = page.features.sign_in
     path, query = page.address.partition("?")[0], page.request.scope["query_string"]
     address = f"{page.public_url}{path}?{query.decode('latin-1').replace('?', '%3F')}"
-    if answer := await app_returning.finish_sign_in(page, address):
+    if answer := await app_connect.finish_sign_in(page, address):
         return answer
     if page.visitor is None:  # signing in cannot revive the flow, and app users have no login
         message = "This sign-in is over. Go back to where you started, and connect again."
@@ -115,7 +114,7 @@ async def client_metadata(page: Page) -> Response:
     return JSONResponse(await page.db.read(clients.document, page.settings))
 
 
-@redirect_uri_router.post("")
+@router.post("/connectors/redirect-uri")
 async def look_up_redirect_uri(page: Page) -> Response:
     """Tell a custom connector's form which redirect URI to register, before it is saved.
 

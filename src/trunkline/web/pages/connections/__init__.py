@@ -10,7 +10,7 @@ from trunkline import policy
 from trunkline.calls import CallerContext
 from trunkline.connections import AccountState, Connection, connections
 from trunkline.connections.credentials import KEY_REFUSED
-from trunkline.connectors import Connector, Tool, connectors, preferences
+from trunkline.connectors import Connector, Tool, preferences
 from trunkline.connectors.preferences import Preference
 from trunkline.errors import NotFound
 from trunkline.identity import Caller
@@ -58,7 +58,7 @@ class ToolRow(NamedTuple):
 async def listing(page: Page) -> Response:
     context = await _context(page)
     granted = sorted(context.granted(), key=lambda connector: connector.name.casefold())
-    every = await connectors.cached(page.core.cache)
+    every = await page.connectors()
     held = await page.db.read(connections.of_person, page.person.id)
     return page.render(
         "connections/list.html",

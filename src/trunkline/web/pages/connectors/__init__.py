@@ -5,8 +5,9 @@ same handlers, under Settings. Each tab has its own module.
 """
 
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Annotated, Any
 
+from fastapi import Depends
 from starlette.responses import Response
 
 from trunkline.connections import AccountState, connections
@@ -46,12 +47,22 @@ def path_of(connector: Connector) -> str:
     return f"{OWNERS if connector.owner_id else ADMINS}/{connector.id}"
 
 
-async def managed(page: Page, connector_id: str, *, personal: bool = True) -> Connector:
-    """Return a connector that this person may manage. `personal=False` refuses personal ones."""
-    connector = await connectors.managed(page.core.cache, page.person, connector_id)
-    if connector.owner_id and not personal:
+async def managed(page: Page, connector_id: str) -> Connector:
+    """Return the connector if this person may manage it."""
+    return await connectors.managed(page.core.cache, page.person, connector_id)
+
+
+async def shared(page: Page, connector_id: str) -> Connector:
+    """Return the connector if this person may manage it and it is not a personal one."""
+    connector = await managed(page, connector_id)
+    if connector.owner_id:
         raise NotFound("A personal connector has no such tab.")
     return connector
+
+
+# A parameter of either type loads the connector in the path, and checks it before the handler runs.
+ManagedConnector = Annotated[Connector, Depends(managed)]
+SharedConnector = Annotated[Connector, Depends(shared)]
 
 
 async def render_tab(page: Page, template: str, connector: Connector, **values: Any) -> Response:
@@ -92,7 +103,7 @@ def try_it_caller(page: Page, connector: Connector) -> Caller:
 @icon_router.get("/connectors/{connector_id}/icon")
 async def icon(page: Page, connector_id: str) -> Response:
     """Serve a connector's icon to those who are granted the connector."""
-    connector = (await connectors.cached(page.core.cache)).get(connector_id)
+    connector = (await page.connectors()).get(connector_id)
     may_see = connector is not None and connector.granted_to(page.person)
     if may_see and (found := await page.db.read(icons.read, connector_id)):
         return Response(found.image, media_type=found.media_type, headers=ICON_HEADERS)

@@ -1,7 +1,5 @@
 """A connector's Access tab, and the form fields that say who may use a connector."""
 
-from functools import partial
-
 from starlette.responses import Response
 
 from trunkline.connectors import connectors, grants
@@ -10,15 +8,15 @@ from trunkline.identity import directory, teams
 from trunkline.provisioning import access_review
 from trunkline.store import Tx
 from trunkline.web import Page
-from trunkline.web.forms import Form
+from trunkline.web.forms import EditConflict, Form
 from trunkline.web.page import Paging
 from trunkline.web.pages import people
-from trunkline.web.pages.connectors import for_admins, managed, render_tab
+from trunkline.web.pages.connectors import SharedConnector, for_admins, render_tab
 
 
 @for_admins.get("/{connector_id}/access")
-async def access(page: Page, connector_id: str, q: str = "", review: str = "") -> Response:
-    connector, paging = await managed(page, connector_id, personal=False), page.paging(25)
+async def access(page: Page, connector: SharedConnector, q: str = "", review: str = "") -> Response:
+    paging = page.paging(25)
     granted = await page.core.cache.get(connectors.SCOPE, grants.read, connector.id)
     if q.strip():
         found, total = await page.db.read(directory.search, q, paging.size, paging.offset)
@@ -44,8 +42,7 @@ async def access(page: Page, connector_id: str, q: str = "", review: str = "") -
 
 
 @for_admins.post("/{connector_id}/access")
-async def save(page: Page, connector_id: str) -> Response:
-    connector = await managed(page, connector_id, personal=False)
+async def save(page: Page, connector: SharedConnector) -> Response:
     if await page.db.write(_save, connector.id, page.form):
         return page.back(
             "Access saved, but the review is not finished: there are gains that you had not been "
@@ -56,8 +53,8 @@ async def save(page: Page, connector_id: str) -> Response:
 
 
 @for_admins.post("/{connector_id}/access/person")
-async def grant_person(page: Page, connector_id: str) -> Response:
-    connector, given = await managed(page, connector_id, personal=False), page.form.flag("granted")
+async def grant_person(page: Page, connector: SharedConnector) -> Response:
+    given = page.form.flag("granted")
     await page.db.write(grants.set_person, connector.id, page.form.text("person"), given)
     return page.back("Access given." if given else "Their own grant was removed.")
 
@@ -83,5 +80,13 @@ def read_grants(tx: Tx, form: Form, before: Grants) -> Grants:
 
 
 def _save(tx: Tx, connector_id: str, form: Form) -> bool:
-    change = partial(read_grants, tx, form)
+    def change(before: Grants) -> Grants:
+        # Writing grants that were merged a moment ago would undo a revocation made since.
+        if seen := form.merged_with:
+            ticked = before.teams & {team.id for team in grantable_teams(tx)}
+            was_everyone = seen["who"] == ["everyone"]
+            if (was_everyone, set(seen.get("teams", []))) != (before.everyone, ticked):
+                raise EditConflict("Nothing was saved, because access has just been changed.")
+        return read_grants(tx, form, before)
+
     return access_review.save_access(tx, connector_id, change, form.text("gains_seen") or None)

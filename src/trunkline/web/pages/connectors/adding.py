@@ -6,7 +6,7 @@ from typing import Any
 from starlette.responses import JSONResponse, Response
 
 from trunkline.connections.oauth import clients
-from trunkline.connectors import Auth, AuthKind, Connector, Draft, catalog, connectors, grants
+from trunkline.connectors import Auth, AuthKind, Connector, Draft, catalog, grants
 from trunkline.connectors.naming import suggest_name
 from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.web import Page
@@ -23,7 +23,7 @@ from trunkline.web.pages.connectors import (
 
 @for_admins.get("/new")
 async def browse(page: Page, category: str = "") -> Response:
-    known = await connectors.cached(page.core.cache)
+    known = await page.connectors()
     return page.render(
         "connectors/catalog.html",
         # Entries with setup steps come first: they are the ones that most companies want.
@@ -36,7 +36,7 @@ async def browse(page: Page, category: str = "") -> Response:
 
 @for_admins.get("/new/catalog/{entry_id}")
 async def entry_panel(page: Page, entry_id: str) -> Response:
-    entry, known = _entry(entry_id), await connectors.cached(page.core.cache)
+    entry, known = _entry(entry_id), await page.connectors()
     numbers = itertools.chain([""], map(str, itertools.count(2)))
     number = next(n for n in numbers if f"{entry.id}-{n}".rstrip("-") not in known)
     return page.render(

@@ -2,20 +2,20 @@
 
 from starlette.responses import Response
 
-from trunkline.connections import connections as consent
-from trunkline.connections import connections as registry
-from trunkline.connections import roster
+from trunkline.connections import connections, roster
 from trunkline.connectors import AuthKind
 from trunkline.errors import NotFound
 from trunkline.identity import accounts
 from trunkline.web import Page
-from trunkline.web.pages.connectors import for_admins, managed, render_tab
+from trunkline.web.pages.connectors import SharedConnector, for_admins, render_tab
 from trunkline.wording import counted
 
 
 @for_admins.get("/{connector_id}/connections")
-async def connections(page: Page, connector_id: str, q: str = "", show: str = "") -> Response:
-    connector, paging = await managed(page, connector_id, personal=False), page.paging()
+async def connections_tab(
+    page: Page, connector: SharedConnector, q: str = "", show: str = ""
+) -> Response:
+    paging = page.paging()
     wanted = (connector.id, q.strip(), paging.size, paging.offset)
     missing = show == "missing" and connector.auth.per_person
     found, total = (
@@ -26,7 +26,7 @@ async def connections(page: Page, connector_id: str, q: str = "", show: str = ""
     holders = {row.person_id for row in found if isinstance(row, roster.Holder)}
     people = await page.db.read(accounts.by_ids, holders)
     asked = (
-        set(consent.scopes_to_request(connector) or ())
+        set(connections.scopes_to_request(connector) or ())
         if connector.auth.kind is AuthKind.OAUTH
         else set()
     )
@@ -47,15 +47,14 @@ async def connections(page: Page, connector_id: str, q: str = "", show: str = ""
 
 
 @for_admins.post("/{connector_id}/connections/revoke")
-async def revoke(page: Page, connector_id: str) -> Response:
-    connector, one = await managed(page, connector_id, personal=False), page.form.text("connection")
-    if not one or await page.db.write(registry.revoke, connector.id, one) == 0:
+async def revoke(page: Page, connector: SharedConnector) -> Response:
+    one = page.form.text("connection")
+    if not one or await page.db.write(connections.revoke, connector.id, one) == 0:
         raise NotFound("That connection has already ended.")
     return page.back("The connection was revoked.")
 
 
 @for_admins.post("/{connector_id}/connections/revoke-all")
-async def revoke_all(page: Page, connector_id: str) -> Response:
-    connector = await managed(page, connector_id, personal=False)
-    count = await page.db.write(registry.revoke, connector.id)
+async def revoke_all(page: Page, connector: SharedConnector) -> Response:
+    count = await page.db.write(connections.revoke, connector.id)
     return page.back(f"Revoked {counted(count, 'connection')}.")

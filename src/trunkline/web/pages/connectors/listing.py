@@ -8,7 +8,6 @@ from trunkline import activity
 from trunkline.clock import DAY
 from trunkline.connections import roster
 from trunkline.connectors import Connector, Draft, catalog, review
-from trunkline.connectors import connectors as registry
 from trunkline.identity import accounts
 from trunkline.provisioning import access_review
 from trunkline.store import Tx
@@ -44,8 +43,8 @@ class Line(NamedTuple):
 
 
 @for_admins.get("")
-async def connectors(page: Page) -> Response:
-    known = await registry.cached(page.core.cache)
+async def connector_list(page: Page) -> Response:
+    known = await page.connectors()
     ordered = sorted(known.values(), key=lambda connector: connector.name.casefold())
     personal = [c for c in ordered if c.owner_id]
     paging = page.paging()
@@ -70,11 +69,11 @@ async def mark_open_web(page: Page) -> Response:
     return page.back(f"{connector.name} is {'now' if on else 'no longer'} marked Open web.")
 
 
-def _lines(tx: Tx, connectors: list[Connector]) -> list[Line]:
+def _lines(tx: Tx, shared: list[Connector]) -> list[Line]:
     tools, held, in_review = (
         review.tool_counts(tx),
         roster.connection_counts(tx),
         access_review.pending(tx),
     )
-    today = activity.by_connector(tx, (c.id for c in connectors), tx.now - DAY)
-    return [Line(c, tools[c.id], held[c.id], today[c.id], c.id in in_review) for c in connectors]
+    today = activity.by_connector(tx, (c.id for c in shared), tx.now - DAY)
+    return [Line(c, tools[c.id], held[c.id], today[c.id], c.id in in_review) for c in shared]

@@ -10,20 +10,27 @@ from trunkline.errors import Problem
 from trunkline.policy import Surface
 from trunkline.provisioning.redaction import HIDDEN, shown_auth, shown_url
 from trunkline.web import Page
-from trunkline.web.pages.connectors import ADMINS, auth_form, for_both, managed, path_of, render_tab
+from trunkline.web.pages.connectors import (
+    ADMINS,
+    ManagedConnector,
+    auth_form,
+    for_both,
+    managed,
+    path_of,
+    render_tab,
+)
 from trunkline.web.pages.connectors.adding import sign_in_facts
 
 MOST_NAMED = 5
 
 
 @for_both("GET", "/{connector_id}")
-async def first_tab(page: Page, connector_id: str) -> Response:
-    return page.redirect(f"{path_of(await managed(page, connector_id))}/settings")
+async def first_tab(page: Page, connector: ManagedConnector) -> Response:
+    return page.redirect(f"{path_of(connector)}/settings")
 
 
 @for_both("GET", "/{connector_id}/settings")
-async def settings(page: Page, connector_id: str) -> Response:
-    connector = await managed(page, connector_id)
+async def settings(page: Page, connector: ManagedConnector) -> Response:
     for_changes = set(connections.scopes_to_request(replace(connector, allow_changes=True)) or ())
     return await render_tab(
         page,
@@ -39,13 +46,13 @@ async def settings(page: Page, connector_id: str) -> Response:
 
 
 @for_both("POST", "/{connector_id}/settings")
-async def save(page: Page, connector_id: str) -> Response:
-    connector, form = await managed(page, connector_id), page.form
+async def save(page: Page, connector: ManagedConnector) -> Response:
+    form = page.form
     try:
         timeout = float(form.text("timeout"))
     except ValueError:
         raise Problem("Enter a number of seconds.", field="timeout") from None
-    draft = Draft(
+    edits = form.only_touched(
         name=form.text("name"),
         description=form.text("description"),
         surfaces=frozenset(surface for surface in Surface if surface in form.all("surfaces")),
@@ -53,13 +60,12 @@ async def save(page: Page, connector_id: str) -> Response:
         open_web=None if connector.owner_id else form.flag("open_web"),
         accept_changes=form.flag("accept_changes"),
     )
-    await page.core.setup.edit(connector.id, draft, page.person)
+    await page.core.setup.edit(connector.id, Draft(**edits), page.person)
     return page.back("Settings saved.")
 
 
 @for_both("POST", "/{connector_id}/server")
-async def save_server(page: Page, connector_id: str) -> Response:
-    connector = await managed(page, connector_id)
+async def save_server(page: Page, connector: ManagedConnector) -> Response:
     with auth_form.errors_at_its_fields(page.form):
         url, stored = _new_address(page.form.text("url"), connector), connector.auth
         if url is not None:  # never send a stored secret parameter to another server
@@ -72,8 +78,8 @@ async def save_server(page: Page, connector_id: str) -> Response:
 
 
 @for_both("POST", "/{connector_id}/enabled")
-async def switch(page: Page, connector_id: str) -> Response:
-    connector, on = await managed(page, connector_id), page.form.flag("enabled")
+async def switch(page: Page, connector: ManagedConnector) -> Response:
+    on = page.form.flag("enabled")
     await page.core.setup.edit(connector.id, Draft(enabled=on), page.person)
     if on and not page.settings.connectors_enabled:
         return page.back(f"{connector.name} is set to on, but all connectors are stopped.", "warn")
@@ -81,8 +87,8 @@ async def switch(page: Page, connector_id: str) -> Response:
 
 
 @for_both("POST", "/{connector_id}/allow-changes")
-async def allow_changes(page: Page, connector_id: str) -> Response:
-    connector, allow = await managed(page, connector_id), page.form.flag("allow")
+async def allow_changes(page: Page, connector: ManagedConnector) -> Response:
+    allow = page.form.flag("allow")
     await page.core.setup.edit(connector.id, Draft(allow_changes=allow), page.person)
     return page.back(
         "Sign-in now asks to make changes. Press Reconnect, then turn on the tools you want."
@@ -92,8 +98,7 @@ async def allow_changes(page: Page, connector_id: str) -> Response:
 
 
 @for_both("POST", "/{connector_id}/register")
-async def register_again(page: Page, connector_id: str) -> Response:
-    connector = await managed(page, connector_id)
+async def register_again(page: Page, connector: ManagedConnector) -> Response:
     await page.db.write(clients.register_again, connector.id)
     return page.back("Trunkline will register anew at the next sign-in.")
 

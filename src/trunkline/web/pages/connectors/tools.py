@@ -10,7 +10,12 @@ from trunkline.connectors.tool_rules import ToolChange, loosens_lock
 from trunkline.errors import NotFound, Problem
 from trunkline.policy import ToolClass
 from trunkline.web import Page
-from trunkline.web.pages.connectors import for_both, managed, render_tab, try_it_caller
+from trunkline.web.pages.connectors import (
+    ManagedConnector,
+    for_both,
+    render_tab,
+    try_it_caller,
+)
 from trunkline.wording import counted
 
 CHANGES = {
@@ -25,8 +30,7 @@ DIFFS_ON_A_PAGE = 20
 
 
 @for_both("GET", "/{connector_id}/tools")
-async def tools(page: Page, connector_id: str, q: str = "", show: str = "") -> Response:
-    connector = await managed(page, connector_id)
+async def tools(page: Page, connector: ManagedConnector, q: str = "", show: str = "") -> Response:
     paging = page.paging(DIFFS_ON_A_PAGE) if show == "changed" else page.paging()
     names = await page.db.read(review.tool_names, connector.id, q, show)
     shown = paging.slice(names)
@@ -44,8 +48,7 @@ async def tools(page: Page, connector_id: str, q: str = "", show: str = "") -> R
 
 
 @for_both("GET", "/{connector_id}/tools/one")
-async def tool(page: Page, connector_id: str, name: str = "") -> Response:
-    connector = await managed(page, connector_id)
+async def tool(page: Page, connector: ManagedConnector, name: str = "") -> Response:
     found = await reviewed(page, connector, name)
     definition = json.dumps(found.accepted, indent=2)
     is_held = name in await page.db.read(tool_rules.held_tools, connector.id)
@@ -55,8 +58,8 @@ async def tool(page: Page, connector_id: str, name: str = "") -> Response:
 
 
 @for_both("POST", "/{connector_id}/tools/one")
-async def change(page: Page, connector_id: str) -> Response:
-    connector, form = await managed(page, connector_id), page.form
+async def change(page: Page, connector: ManagedConnector) -> Response:
+    form = page.form
     found = await reviewed(page, connector, form.raw("name"))
     rules, (_, wanted) = found.rules, CHANGES[form.choice("change", *CHANGES)]
     if loosens_lock(rules, wanted) and not form.flag("warned"):
@@ -66,8 +69,8 @@ async def change(page: Page, connector_id: str) -> Response:
 
 
 @for_both("POST", "/{connector_id}/tools/many")
-async def change_many(page: Page, connector_id: str) -> Response:
-    connector, form = await managed(page, connector_id), page.form
+async def change_many(page: Page, connector: ManagedConnector) -> Response:
+    form = page.form
     _, wanted = CHANGES[form.choice("change", *CHANGES)]
     names = form.all("names")
     if form.flag("all_matching"):
@@ -84,8 +87,7 @@ async def change_many(page: Page, connector_id: str) -> Response:
 
 
 @for_both("POST", "/{connector_id}/tools/accept")
-async def accept(page: Page, connector_id: str) -> Response:
-    connector = await managed(page, connector_id)
+async def accept(page: Page, connector: ManagedConnector) -> Response:
     if not (hashes := page.form.words("hashes")):
         raise Problem("Choose the change to accept first.")
     accepted = await page.db.write(review.accept, connector.id, hashes)
@@ -102,8 +104,7 @@ async def accept(page: Page, connector_id: str) -> Response:
 
 
 @for_both("POST", "/{connector_id}/tools/read")
-async def read_again(page: Page, connector_id: str) -> Response:
-    connector = await managed(page, connector_id)
+async def read_again(page: Page, connector: ManagedConnector) -> Response:
     await page.core.linker.read_again(connector.id, page.person.id)
     own = (await page.core.pipeline.context_of(try_it_caller(page, connector))).accounts(connector)
     if connector.auth.per_person and not any(held.state is AccountState.WORKING for held in own):

@@ -19,7 +19,12 @@ from trunkline.errors import Problem
 from trunkline.protocol import Json, TooDeep, decode_json
 from trunkline.web import Page
 from trunkline.web.forms import Form
-from trunkline.web.pages.connectors import for_both, managed, render_tab, try_it_caller
+from trunkline.web.pages.connectors import (
+    ManagedConnector,
+    for_both,
+    render_tab,
+    try_it_caller,
+)
 from trunkline.web.pages.connectors.tools import reviewed
 
 MOST_INPUTS = 100
@@ -42,14 +47,13 @@ class Input(NamedTuple):
 
 
 @for_both("GET", "/{connector_id}/tools/try")
-async def blank_form(page: Page, connector_id: str, name: str = "") -> Response:
-    connector = await managed(page, connector_id)
+async def blank_form(page: Page, connector: ManagedConnector, name: str = "") -> Response:
     return await _show(page, connector, await reviewed(page, connector, name), None)
 
 
 @for_both("POST", "/{connector_id}/tools/try")
-async def run(page: Page, connector_id: str, name: str = "") -> Response:
-    connector, form = await managed(page, connector_id), page.form
+async def run(page: Page, connector: ManagedConnector, name: str = "") -> Response:
+    form = page.form
     tool = await reviewed(page, connector, name)
     arguments = _arguments(form, tool.accepted["inputSchema"])
     call = Call(name, arguments, connector.id, form.text("account") or None)
@@ -58,12 +62,11 @@ async def run(page: Page, connector_id: str, name: str = "") -> Response:
 
 
 @for_both("POST", "/{connector_id}/tools/try/resume")
-async def resume(page: Page, connector_id: str, name: str = "") -> Response:
-    connector, waiting = await managed(page, connector_id), page.form.text("waiting")
+async def resume(page: Page, connector: ManagedConnector, name: str = "") -> Response:
+    waiting = page.form.text("waiting")
     tool, caller = await reviewed(page, connector, name), try_it_caller(page, connector)
-    return await _show(
-        page, connector, tool, await page.core.pipeline.resume(caller, waiting, wait=0)
-    )
+    outcome = await page.core.pipeline.resume(caller, waiting, wait=0)
+    return await _show(page, connector, tool, outcome)
 
 
 def _inputs(schema: Json) -> list[Input]:

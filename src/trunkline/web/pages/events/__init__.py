@@ -7,7 +7,7 @@ from starlette.responses import Response
 from trunkline.automations import events
 from trunkline.automations.events import Source
 from trunkline.web import Page, admin_router, member_router
-from trunkline.web.pages.connectors import managed, render_tab
+from trunkline.web.pages.connectors import render_tab, shared
 
 for_admins = admin_router("/admin/connectors/{connector_id}/events")
 for_owners = member_router("/settings/connections/{connection_id}/events")
@@ -53,7 +53,7 @@ async def _source(page: Page) -> Source:
     """Return the connector or connection that the path names, if this person may manage it."""
     ids = page.request.path_params
     if "connector_id" in ids:
-        connector = await managed(page, ids["connector_id"], personal=False)
+        connector = await shared(page, ids["connector_id"])
         return await page.db.read(events.of_connector, connector.id)
     return await page.db.read(events.of_connection, page.person, ids["connection_id"])
 

@@ -3,7 +3,6 @@
 from starlette.responses import Response
 
 from trunkline.activity.history import as_cell
-from trunkline.connectors import connectors as registry
 from trunkline.errors import Problem
 from trunkline.identity import (
     Person,
@@ -152,7 +151,7 @@ async def team_page(page: Page, team_id: str, q: str = "") -> Response:
     found, total = await page.db.read(
         directory.search, q, paging.size, paging.offset, team_id=None if q else team.id
     )
-    connectors = (await registry.cached(page.core.cache)).values()
+    connectors = (await page.connectors()).values()
     return page.render(
         "people/team.html",
         team=team,

@@ -8,7 +8,6 @@ from typing import Any
 from starlette.responses import Response
 
 from trunkline.automations.suspension import suspend
-from trunkline.connectors import connectors
 from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.identity import accounts, invitations, oidc, passwords, provider, recovery, sessions
 from trunkline.identity.oidc import Attempt, Ticket
@@ -29,7 +28,7 @@ async def home(page: Page) -> Response:
     can_chat = await page.features.assistant.model.choice() is not None
     if not page.person.is_admin:
         return page.redirect("/chat" if can_chat else "/settings/connections")
-    is_set_up = can_chat and await connectors.cached(page.core.cache)
+    is_set_up = can_chat and await page.connectors()
     return page.redirect("/chat" if is_set_up else "/admin/connectors")
 
 
@@ -78,7 +77,7 @@ async def make_first_admin(page: Page, secret: str) -> Response:
         email,
         name,
         password_hash,
-        _arrival(page.browser.secret),
+        Arrival(suspend, page.browser.secret),
     )
     return await _start_session(page, entry)
 
@@ -103,7 +102,7 @@ async def accept_invitation(page: Page, secret: str) -> Response:
     password_hash = await passwords.hash_new(page.form.raw("password"))
     name = page.form.text("name")
     entry = await page.db.write(
-        invitations.accept, secret, name, password_hash, _arrival(page.browser.secret)
+        invitations.accept, secret, name, password_hash, Arrival(suspend, page.browser.secret)
     )
     return await _start_session(page, entry)
 
@@ -124,7 +123,7 @@ async def finish_oidc(page: Page, state: str = "") -> Response:
         next = attempt.next
         claims = await client.claims(attempt, page.request.query_params, core.clock.now())
         entry = await page.db.write(
-            oidc.admit, client.provider, claims, _arrival(page.browser.secret)
+            oidc.admit, client.provider, claims, Arrival(suspend, page.browser.secret)
         )
     except oidc.ConfirmationNeeded as needed:
         ticket = Ticket(claims, next, needed.person.id, core.clock.now())
@@ -149,7 +148,7 @@ async def confirm_oidc(page: Page) -> Response:
         return page.failed(problem, CONFIRM, **await _confirmation(page, saved, ticket))
     try:
         entry = await page.db.write(
-            oidc.admit, saved, ticket.claims, _arrival(proof), confirmed=True
+            oidc.admit, saved, ticket.claims, Arrival(suspend, proof), confirmed=True
         )
     except Problem as problem:
         return _refused(page, problem, ticket.next)
@@ -157,11 +156,6 @@ async def confirm_oidc(page: Page) -> Response:
         if proof not in ("", page.browser.secret):
             await page.db.write(sessions.end, proof)
     return await _start_session(page, entry, ticket.next)
-
-
-def _arrival(session: str = "") -> Arrival:
-    """Describe a sign-in for account recovery. `session` is one that the person already holds."""
-    return Arrival(suspend, session)
 
 
 async def _start_session(page: Page, entry: Entry, next: str = "/") -> Response:

@@ -8,8 +8,16 @@ from markupsafe import Markup
 from starlette.responses import JSONResponse, Response
 
 from trunkline.assistant import markdown
-from trunkline.automations import deliveries, events, managing, needs, runs, schedules, webhooks
-from trunkline.automations import tasks as stored
+from trunkline.automations import (
+    deliveries,
+    events,
+    managing,
+    needs,
+    runs,
+    schedules,
+    tasks,
+    webhooks,
+)
 from trunkline.automations.managing import Draft, Saved
 from trunkline.automations.runs import Need, Run, RunState
 from trunkline.automations.schedules import Preset, Schedule
@@ -24,7 +32,7 @@ router = member_router("/tasks")
 
 @router.get("")
 async def task_list(page: Page) -> Response:
-    own = await page.db.read(stored.of_person, page.person.id)
+    own = await page.db.read(tasks.of_person, page.person.id)
     latest = await page.db.read(runs.last_ended, page.person.id)
     blockers = await _blockers(page, own, latest.values())
     return page.render("tasks/list.html", tasks=own, latest=latest, **blockers)
@@ -34,7 +42,7 @@ async def task_list(page: Page) -> Response:
 async def count(page: Page) -> Response:
     """Count the tasks whose last run failed or still needs its owner, for the sidebar."""
     troubled = await page.db.read(runs.in_trouble, page.person.id)
-    own = await page.db.read(stored.of_person, page.person.id) if troubled else []
+    own = await page.db.read(tasks.of_person, page.person.id) if troubled else []
     unsettled = await _unsettled(page, own, troubled)
     left = [run for run in troubled if run.state is RunState.FAILED or unsettled.get(run.task_id)]
     return JSONResponse({"count": len(left)})
@@ -123,7 +131,7 @@ async def add(page: Page) -> Response:
 
 @router.get("/{task_id}/edit")
 async def change(page: Page, task_id: str) -> Response:
-    task = await page.db.read(stored.own, page.person.id, task_id)
+    task = await page.db.read(tasks.own, page.person.id, task_id)
     return await _render_form(page, task, task.on_event or "")
 
 
@@ -142,7 +150,7 @@ async def next_runs(page: Page) -> Response:
 
 
 async def _own(page: Page, task_id: str) -> Task:
-    return await page.db.read(stored.own, page.person.id, task_id)
+    return await page.db.read(tasks.own, page.person.id, task_id)
 
 
 async def _webhook(page: Page, task_id: str) -> Webhook:

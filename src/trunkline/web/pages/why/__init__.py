@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from trunkline.calls import CallerContext
-from trunkline.calls import why as reasons
+from trunkline.calls import CallerContext, why
+from trunkline.calls.why import Why
 from trunkline.connections import Connection
 from trunkline.connections.connections import labelled
-from trunkline.connectors import Connector, connectors
+from trunkline.connectors import Connector
 from trunkline.errors import Problem
 from trunkline.identity import Caller, Person, accounts, teams
 from trunkline.policy import Surface
@@ -23,12 +23,12 @@ class Answer(NamedTuple):
     connector: Connector | None
     granted: bool
     accounts: Sequence[Connection]
-    why: reasons.Why
+    why: Why
     cause: str  # shown to admins only
 
 
 @about_oneself.get("")
-async def why(page: Page) -> Response:
+async def why_page(page: Page) -> Response:
     return await _explain(page, page.person, for_admin=False)
 
 
@@ -53,7 +53,7 @@ async def _explain(page: Page, person: Person, *, for_admin: bool, problem: str 
         next((w.id for w in workspaces if w.id == asked["workspace"]), None),
     )
     # Admins too may ask only about what they could use: never another's personal connector.
-    known = (await connectors.cached(page.core.cache)).values()
+    known = (await page.connectors()).values()
     visible = {c.id: c for c in known if c.granted_to(page.person)}
     answer = None
     if asked["connector"] and not problem:
@@ -79,6 +79,6 @@ async def _answer(
     held = context.accounts(connector) if connector and granted else ()
     # Ignore an account label left over from the connector that was selected before.
     label = asked["account"] if labelled(held, asked["account"]) else None
-    found = await reasons.ask(context, connector.id if connector else "", asked["tool"], label)
-    cause = reasons.for_an_admin(context, connector, found).why if connector else ""
+    found = await why.ask(context, connector.id if connector else "", asked["tool"], label)
+    cause = why.for_an_admin(context, connector, found).why if connector else ""
     return Answer(connector, granted, held, found, cause)
