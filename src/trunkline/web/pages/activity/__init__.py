@@ -14,13 +14,12 @@ from starlette.responses import Response, StreamingResponse
 
 from trunkline import activity
 from trunkline.clock import DAY, HOUR
-from trunkline.connectors import connectors
 from trunkline.errors import Problem
 from trunkline.identity import accounts, audit
 from trunkline.policy import Reason
 from trunkline.store import Tx
 from trunkline.web import Page, admin_router, member_router
-from trunkline.web.pages.connectors import SharedConnector, managed, render_tab
+from trunkline.web.pages.connectors import SharedConnector, render_tab
 
 PERIODS = {
     "1": "Last 24 hours",

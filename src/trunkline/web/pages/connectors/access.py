@@ -85,7 +85,7 @@ def _save(tx: Tx, connector_id: str, form: Form) -> bool:
         if seen := form.merged_with:
             ticked = before.teams & {team.id for team in grantable_teams(tx)}
             was_everyone = seen["who"] == ["everyone"]
-            if (was_everyone, set(seen.get("teams", []))) != (before.everyone, ticked):
+            if (was_everyone, frozenset(seen.get("teams", []))) != (before.everyone, ticked):
                 raise EditConflict("Nothing was saved, because access has just been changed.")
         return read_grants(tx, form, before)
 
