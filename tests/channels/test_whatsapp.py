@@ -4,7 +4,7 @@ import pytest
 
 from tests.fixtures.web import text_of
 from trunkline.automations import runner
-from trunkline.channels import intake, managing, outbox
+from trunkline.channels import managing, outbox
 from trunkline.errors import Problem
 from trunkline.store import jobs
 
@@ -122,7 +122,7 @@ async def test_a_node_that_lost_its_lease_does_not_double_a_message(core, app, b
     await core.db.write(jobs.enqueue, runner.MESSAGE, payload, secret="Result")
     [stalled] = await core.db.write(jobs.claim, runner.MESSAGE, 1)
     assert await later(jobs.LEASE_SECONDS + 1) == ["Result"]
-    await core.db.write(intake.message_person, stalled)
+    await core.db.write(outbox.message_person, stalled, [app.surface])
     assert await later(5) == []
 
 

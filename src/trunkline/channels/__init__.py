@@ -1,1 +1,18 @@
-"""The assistant in chat apps. Each app has a folder, and what they share is written here once."""
+"""The assistant in chat apps, and the registry of those apps.
+
+To add one:
+
+1. Add its member to `policy.Surface`. Every connector is then off for it, until an admin says so.
+2. Give it a folder here, with a subclass of `Channel` and the `setup.html` of its admin page.
+3. List the class in `CHANNELS`.
+
+The pages, REST, surface labels, webhook route and background jobs all follow from that list.
+"""
+
+from typing import Any
+
+from trunkline.channels.channel import Channel
+from trunkline.channels.telegram import Telegram
+from trunkline.channels.whatsapp import WhatsApp
+
+CHANNELS: tuple[type[Channel[Any]], ...] = (Telegram, WhatsApp)

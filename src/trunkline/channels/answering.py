@@ -1,9 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Serves one chat: sends what waits to be sent, answers the next message, and so on until done.
-What is said in answer to one message from a linked person.
-The connectors whose content a chat may hold, and whether each still runs there.
-"""
+"""Serve one linked chat: send what is in its outbox, answer its next message, and repeat."""
 
 import asyncio
 import logging
@@ -11,14 +6,11 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from trunkline.assistant import Assistant, Reply, conversations, unattended
-from trunkline.assistant.events import Step
-from trunkline.assistant.tables import conversation_rows as table
-from trunkline.calls import Answer, CallerContext, Failed, NeedsConnection, Refused, taint
+from trunkline.assistant import Assistant, Reply, unattended
+from trunkline.calls import CallerContext, NeedsConnection, Refused
 from trunkline.calls.outcomes import Cause
-from trunkline.channels import channel as health
 from trunkline.channels import intake, links, outbox
-from trunkline.channels.channel import Channel, Rejected, Setup, Throttled, TryLater
+from trunkline.channels.channel import Channel, Rejected, Setup, Throttled, TryLater, note_trouble
 from trunkline.channels.intake import HELP, QueuedMessage, command_in
 from trunkline.channels.links import Link
 from trunkline.channels.outbox import Content, Part
@@ -30,32 +22,6 @@ from trunkline.policy import Reason
 from trunkline.store import Tx, jobs
 from trunkline.store.jobs import Job, Retry
 from trunkline.wording import counted
-
-
-def _source_connectors(tx: Tx, caller: Caller) -> tuple[str, ...]:
-    """A mark counts too: it outlasts its turn, and later answers may quote that turn."""
-    own = (table.c.person_id == caller.person_id) & (table.c.context == caller.context)
-    heard = {
-        event.connector
-        for row in conversations.where(tx, own)
-        for event in conversations.log(tx, row.id)
-        if isinstance(event, Step) and isinstance(event.outcome, Answer | Failed)
-    }
-    marks = taint.read(tx, caller.person_id, caller.context).sources
-    heard.update(mark.partition(" ")[0] for mark in marks if not mark.startswith("external:"))
-    return tuple(sorted(heard - {""}))
-
-
-def _first_barred(context: CallerContext, connector_ids: Iterable[str]) -> str | None:
-    """The name of one whose content may no longer go to this person's chat, if there is one."""
-    for connector_id in connector_ids:
-        if context.barred(connector_id):
-            connector = context.connector(connector_id)
-            return connector.name if connector else connector_id
-    return None
-
-
-log = logging.getLogger(__name__)
 
 LONGEST_MINUTES = 10
 MOST_TRIES = 3
@@ -69,11 +35,111 @@ _ADVICE: dict[str, str] = {
     Reason.PREFERENCE: _NEEDS_APPROVAL,
     Cause.NEEDS_INPUT: "A service has a question for you. To answer it, ask in the chat.",
 }
+LONGEST_WAIT = 300
 
 
-async def answer(core: Core, assistant: Assistant, link: Link, question: QueuedMessage) -> Content:
-    caller, message = link.caller, question.message
-    if question.tries > MOST_TRIES:  # a node stopped at each of them
+class ChatWorker:
+    """The handler of the `SERVE_CHAT` job, which runs until its chat has nothing left to do."""
+
+    def __init__(
+        self, core: Core, assistant: Assistant, channels: Mapping[str, Channel[Any]]
+    ) -> None:
+        self._core, self._assistant, self._channels = core, assistant, channels
+
+    async def __call__(self, job: Job) -> None:
+        channel = self._channels[job.payload["channel"]]
+        loop = asyncio.get_running_loop()
+        next_send = 0.0
+        while step := await self._core.db.write(_next_step, job, channel):
+            link, setup, work = step
+            if isinstance(work, QueuedMessage):
+                await self._answer(channel, setup, link, work)
+            elif loop.time() < next_send:
+                await asyncio.sleep(next_send - loop.time())  # and look at the link again
+            elif await self._send(channel, setup, link, work):
+                next_send = loop.time() + channel.pause
+
+    async def _answer(
+        self, channel: Channel[Any], setup: Setup, link: Link, queued: QueuedMessage
+    ) -> None:
+        typing = asyncio.create_task(channel.show_typing(setup, link.account))
+        try:
+            content = await answer(self._core, self._assistant, link, queued)
+        finally:
+            typing.cancel()
+        await self._core.db.write(_finish, link, queued, content)
+
+    async def _send(self, channel: Channel[Any], setup: Setup, link: Link, part: Part) -> bool:
+        """Send one part, or withhold it. Return whether a request went to the app."""
+        db = self._core.db
+        if note := await self._why_withheld(channel, link, part.content):
+            await db.write(outbox.withhold, link, part, note)
+            return False
+        try:
+            await channel.send(setup, link.account, part.content.text, part.id)
+        except Throttled as throttled:
+            raise Retry(throttled.seconds) from None
+        except TryLater as trouble:
+            await db.write(outbox.note_failure, part)
+            await db.write(note_trouble, link.channel, trouble.message)
+            raise Retry(min(5 * 2 ** min(part.tries, 10), LONGEST_WAIT)) from None
+        except Rejected as rejection:
+            await db.write(outbox.hold, link, part, rejection.message)
+        else:
+            await db.write(outbox.note_sent, part, may_bounce=channel.bounces)
+            await db.write(note_trouble, link.channel, None)
+        return True
+
+    async def _why_withheld(self, channel: Channel[Any], link: Link, content: Content) -> str:
+        """Return a note to send instead, if a connector behind this content is now off here.
+
+        It is checked just before sending, because a message can wait for days.
+        """
+        name = _first_barred(await self._core.pipeline.open(link.caller), content.connectors)
+        if name is None:
+            return ""
+        where = f" Read it here: {content.url}" if content.url else ""
+        return f"A message for you draws on {name}, which is not on for {channel.name}.{where}"
+
+
+def _next_step(
+    tx: Tx, job: Job, channel: Channel[Any]
+) -> tuple[Link, Setup, Part | QueuedMessage] | None:
+    """Return the next part to send or message to answer. With neither, finish the job."""
+    links.lock(tx, channel.surface)
+    if not jobs.is_held(tx, job):
+        return None  # another node has taken the chat over
+    setup = channel.section.read(tx)
+    while setup and (link := links.get(tx, job.payload["link_id"])):
+        part = outbox.next_part(tx, link)
+        if part and not channel.is_open(link.wrote_at, tx.now):
+            window = counted(round((channel.window or 0) / HOUR), "hour")
+            reason = f"{channel.name} delivers only within {window} of your last message."
+            outbox.hold(tx, link, part, reason)
+        elif work := part or intake.next_message(tx, link):
+            return link, setup, work
+        else:
+            break
+    # Ended under the lock: a message that comes now finds no job, and so starts the next.
+    jobs.finish(tx, job)
+    return None
+
+
+def _finish(tx: Tx, link: Link, queued: QueuedMessage, content: Content) -> None:
+    links.lock(tx, link.channel)
+    if links.get(tx, link.id) is None:
+        unattended.forget(tx, link.caller)  # this turn was remembered after the link had ended
+    elif intake.finish_message(tx, queued):
+        outbox.add(tx, link, content)
+
+
+log = logging.getLogger(__name__)
+
+
+async def answer(core: Core, assistant: Assistant, link: Link, queued: QueuedMessage) -> Content:
+    """Return the reply to one message: a command's result, the model's answer, or an error."""
+    caller, message = link.caller, queued.message
+    if queued.tries > MOST_TRIES:  # a node died during each earlier try
         return Content(OUR_FAULT)
     if not message.text.strip():
         return Content("I can read only text here. Please type your question.")
@@ -104,7 +170,7 @@ async def answer(core: Core, assistant: Assistant, link: Link, question: QueuedM
         return Content(OUR_FAULT)
     next_steps = _next_steps(reply, (await core.settings()).public_url)
     text = "\n\n".join([reply.text, *next_steps]).strip() or "I have no answer to that."
-    return Content(opening + text, await core.db.read(_source_connectors, caller))
+    return Content(opening + text, await core.db.read(unattended.source_connectors, caller))
 
 
 async def _still_linked(core: Core, link: Link) -> None:
@@ -113,9 +179,12 @@ async def _still_linked(core: Core, link: Link) -> None:
 
 
 async def _start_over_if_barred(core: Core, assistant: Assistant, caller: Caller) -> str:
-    """Or the model could still repeat what a connector said before it was taken away."""
-    heard = await core.db.read(_source_connectors, caller)
-    name = _first_barred(await core.pipeline.open(caller), heard)
+    """Forget a conversation that drew on a connector which is now off here, and say so.
+
+    Otherwise the model could still repeat what that connector returned.
+    """
+    sources = await core.db.read(unattended.source_connectors, caller)
+    name = _first_barred(await core.pipeline.open(caller), sources)
     if name is None:
         return ""
     await assistant.forget(caller)
@@ -123,7 +192,7 @@ async def _start_over_if_barred(core: Core, assistant: Assistant, caller: Caller
 
 
 def _next_steps(reply: Reply, public_url: str) -> list[str]:
-    """The model may leave these out, so they do not depend on it."""
+    """Return what the person must do next, with links, since the model may leave that out."""
     steps = []
     for need in reply.needs:
         if not (isinstance(need, NeedsConnection) and need.url):
@@ -138,92 +207,10 @@ def _next_steps(reply: Reply, public_url: str) -> list[str]:
     return steps
 
 
-LONGEST_WAIT = 300
-
-
-class ChatWorker:
-    def __init__(
-        self, core: Core, assistant: Assistant, channels: Mapping[str, Channel[Any]]
-    ) -> None:
-        self._core, self._assistant, self._channels = core, assistant, channels
-
-    async def __call__(self, job: Job) -> None:
-        channel = self._channels[job.payload["channel"]]
-        loop = asyncio.get_running_loop()
-        next_send = 0.0
-        while step := await self._core.db.write(_next_step, job, channel):
-            link, setup, work = step
-            if isinstance(work, QueuedMessage):
-                await self._answer(channel, setup, link, work)
-            elif loop.time() < next_send:
-                await asyncio.sleep(next_send - loop.time())  # and look at the link again
-            elif await self._send(channel, setup, link, work):
-                next_send = loop.time() + channel.pause
-
-    async def _answer(
-        self, channel: Channel[Any], setup: Setup, link: Link, question: QueuedMessage
-    ) -> None:
-        typing = asyncio.create_task(channel.show_typing(setup, link.account))
-        try:
-            content = await answer(self._core, self._assistant, link, question)
-        finally:
-            typing.cancel()
-        await self._core.db.write(_finish, link, question, content)
-
-    async def _send(self, channel: Channel[Any], setup: Setup, link: Link, part: Part) -> bool:
-        db = self._core.db
-        if note := await self._why_withheld(channel, link, part.content):
-            await db.write(outbox.withhold, link, part, note)
-            return False
-        try:
-            await channel.send(setup, link.account, part.content.text, part.id)
-        except Throttled as throttled:
-            raise Retry(throttled.seconds) from None
-        except TryLater as trouble:
-            await db.write(outbox.note_failure, part)
-            await db.write(health.note_trouble, link.channel, trouble.message)
-            raise Retry(min(5 * 2 ** min(part.tries, 10), LONGEST_WAIT)) from None
-        except Rejected as rejection:
-            await db.write(outbox.hold, link, part, rejection.message)
-        else:
-            await db.write(outbox.note_sent, part, may_bounce=channel.bounces)
-            await db.write(health.note_trouble, link.channel, None)
-        return True
-
-    async def _why_withheld(self, channel: Channel[Any], link: Link, content: Content) -> str:
-        """Judged at the last moment, because a message can wait for days."""
-        name = _first_barred(await self._core.pipeline.open(link.caller), content.connectors)
-        if name is None:
-            return ""
-        where = f" Read it here: {content.url}" if content.url else ""
-        return f"A message for you draws on {name}, which is not on for {channel.name}.{where}"
-
-
-def _next_step(
-    tx: Tx, job: Job, channel: Channel[Any]
-) -> tuple[Link, Setup, Part | QueuedMessage] | None:
-    links.lock(tx, channel.surface)
-    if not jobs.is_held(tx, job):
-        return None  # another node has taken the chat over
-    setup = channel.section.read(tx)
-    while setup and (link := links.get(tx, job.payload["link_id"])):
-        part = outbox.next_part(tx, link)
-        if part and not channel.is_open(link.wrote_at, tx.now):
-            window = counted(round((channel.window or 0) / HOUR), "hour")
-            reason = f"{channel.name} delivers only within {window} of your last message."
-            outbox.hold(tx, link, part, reason)
-        elif work := part or intake.next_message(tx, link):
-            return link, setup, work
-        else:
-            break
-    # Ended under the lock: a message that comes now finds no job, and so starts the next.
-    jobs.finish(tx, job)
+def _first_barred(context: CallerContext, connector_ids: Iterable[str]) -> str | None:
+    """Return the name of the first connector whose content may no longer go to this chat."""
+    for connector_id in connector_ids:
+        if context.barred(connector_id):
+            connector = context.connector(connector_id)
+            return connector.name if connector else connector_id
     return None
-
-
-def _finish(tx: Tx, link: Link, question: QueuedMessage, content: Content) -> None:
-    links.lock(tx, link.channel)
-    if links.get(tx, link.id) is None:
-        unattended.forget(tx, link.caller)  # this turn was remembered after the link had ended
-    elif intake.finish_message(tx, question):
-        outbox.add(tx, link, content)

@@ -1,12 +1,8 @@
-"""MERGED (rewrite this docstring)
-
-What a chat app must provide, and the words in which it speaks to the rest.
-What admins are shown of a channel: when it last heard a message, and what is going wrong.
-"""
+"""The interface that each chat app implements, its message types, and its recorded health."""
 
 import hmac
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -19,11 +15,14 @@ from trunkline.errors import NotFound, Problem
 from trunkline.policy import Surface
 from trunkline.settings import Section
 from trunkline.store import Tx
+from trunkline.store.jobs import Job
 
 PATH = "channels"
 
 
 class Setup(Struct, frozen=True, kw_only=True):
+    """A channel's saved settings. Each channel adds its own secrets in a subclass."""
+
     bot_id: str  # links are to one bot, and end if it is replaced
     handle: str  # what people write to, such as @acme_bot
 
@@ -37,7 +36,7 @@ class Account(Struct, frozen=True):
 
 
 class Message(Struct, frozen=True, kw_only=True):
-    """From a person in a direct chat."""
+    """A message that a person wrote in a direct chat."""
 
     id: str
     account: Account
@@ -48,7 +47,7 @@ class Message(Struct, frozen=True, kw_only=True):
 
 
 class Bounce(Struct, frozen=True):
-    """Word that a part which the app accepted did not arrive."""
+    """A report that a message part, which the app had accepted, was not delivered."""
 
     id: str
     part_id: str
@@ -57,7 +56,7 @@ class Bounce(Struct, frozen=True):
 
 
 class TryLater(Problem):
-    """The app cannot be used at the moment, by anyone."""
+    """The app cannot be used at the moment, for any chat."""
 
 
 class Throttled(TryLater):
@@ -74,16 +73,25 @@ S = TypeVar("S", bound=Setup)
 
 
 class Channel(ABC, Generic[S]):
+    """One chat app's API. Linking, queueing and answering are shared by all channels."""
+
     surface: ClassVar[Surface]
-    name: ClassVar[str]
+    operator: ClassVar[str]  # the company whose servers see the messages
+    requirements: ClassVar[str]  # a sentence for admins on what setting it up takes
+    # What an admin enters, with each field's type for REST. A name has one type in all channels.
+    fields: ClassVar[Mapping[str, object]]
     window: ClassVar[float | None] = None  # seconds after a person's message in which we may write
-    bounces: ClassVar[bool] = False
+    bounces: ClassVar[bool] = False  # whether it can report a failure after accepting a message
     section: Section[S]
-    api: str
+    api: str  # the base URL
     pause: float  # seconds between two messages to one chat
 
     def __init__(self, core: Core) -> None:
         self.core = core
+
+    @property
+    def name(self) -> str:
+        return self.surface.label
 
     async def saved(self) -> S | None:
         await self.core.cache.refresh()
@@ -98,15 +106,16 @@ class Channel(ABC, Generic[S]):
         return f"{public_url}/{PATH}/{self.surface}"
 
     def is_open(self, wrote_at: float, now: float) -> bool:
+        """Whether the app lets us write now to someone who last wrote at `wrote_at`."""
         return self.window is None or now < wrote_at + self.window
 
     @abstractmethod
     async def prepare(self, entered: Mapping[str, str], saved: S | None) -> S:
-        """Proves what an admin entered against the app. An empty secret keeps the saved one."""
+        """Verify what an admin entered with the app. An empty secret keeps the saved one."""
 
     @abstractmethod
     async def check(self, setup: S) -> str:
-        """Says what works, or raises what does not."""
+        """Test the saved setup. Return a sentence on what works, or raise `Problem`."""
 
     @abstractmethod
     def is_authentic(self, setup: S, headers: Mapping[str, str], body: bytes) -> bool: ...
@@ -121,17 +130,21 @@ class Channel(ABC, Generic[S]):
     def deep_link(self, setup: S, code: str) -> str: ...
 
     def challenge(self, query: Mapping[str, str]) -> str | None:
-        """The answer to a GET by which the app tests its webhook, if it is one."""
+        """Return the response to a GET by which the app verifies its webhook, if it is one."""
         return None
 
-    def follow(self, tx: Tx, setup: S | None) -> None:
-        """Starts or stops the background work that this setup calls for."""
+    def job_handlers(self) -> Mapping[str, Callable[[Job], Awaitable[None]]]:
+        """Return this channel's own background jobs by kind. They are retried without limit."""
+        return {}
+
+    def sync_jobs(self, tx: Tx, setup: S | None) -> None:
+        """Queue or cancel the background jobs that this setup calls for."""
 
     async def retire(self, setup: S) -> None:
-        """Tells the app that this bot is no longer ours."""
+        """Unregister a bot that has been removed or replaced."""
 
     async def show_typing(self, setup: S, account: Account) -> None:
-        """Runs while an answer is written, and is then cancelled."""
+        """Show a typing indicator. It is cancelled when the answer is ready."""
 
     async def request(
         self,
@@ -161,6 +174,8 @@ def same_secret(given: str, expected: str) -> bool:
 
 
 class Health(NamedTuple):
+    """What admins see of a channel: when its last message arrived, and its current error."""
+
     heard_at: float | None = None
     trouble: str | None = None
 

@@ -1,10 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Receive what the chat apps deliver: verify it, drop repeats, and queue it for an answer.
 
-`/channels/<name>`, where the apps deliver. A delivery is stored before it is acknowledged.
-Takes in a verified delivery. Only a linked person's message ever gets as far as the model.
-A linked person's messages, kept sealed until each is answered.
-Counts that all nodes share and that lapse by themselves. Hold the channel's lock to add.
-The short jobs: passing on a task's message, telling a stranger, and clearing up.
+Only a linked person's message is queued, so a stranger's never reaches the model.
 """
 
 import contextlib
@@ -17,7 +13,6 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from trunkline.channels import channel as health
 from trunkline.channels import links, outbox
 from trunkline.channels.channel import (
     PATH,
@@ -29,6 +24,8 @@ from trunkline.channels.channel import (
     Setup,
     Throttled,
     TryLater,
+    note_message,
+    note_trouble,
 )
 from trunkline.channels.links import Link
 from trunkline.channels.outbox import Content
@@ -42,69 +39,62 @@ from trunkline.store import Tx, jobs, new_id
 from trunkline.store.jobs import Job, Retry
 
 MOST_WAITING = 20
-
-
-class QueuedMessage(NamedTuple):
-    id: str
-    message: Message
-    tries: int
-
-
-def _enqueue(tx: Tx, link: Link, message: Message) -> bool:
-    """Says whether there was room."""
-    totals = select(func.count(), func.max(inbox.c.position)).filter_by(link_id=link.id)
-    waiting, last = tx.first(totals)
-    if waiting >= MOST_WAITING:
-        return False
-    row_id = new_id()
-    sealed = tx.vault.seal(inbox.c.message, row_id, message)
-    place = {"link_id": link.id, "sent_at": message.sent_at, "position": (last or 0) + 1}
-    tx.insert(inbox, [{"id": row_id, "message": sealed, "tries": 0, **place}])
-    links.wake(tx, link)
-    return True
-
-
-def next_message(tx: Tx, link: Link) -> QueuedMessage | None:
-    """In the order of writing, which is not always that of arrival."""
-    waiting = select(inbox).filter_by(link_id=link.id).order_by("sent_at", "position")
-    row = tx.first(waiting.limit(1))
-    if row is None:
-        return None
-    tx.execute(inbox.update().filter_by(id=row.id).values(tries=row.tries + 1))
-    message = tx.vault.open(inbox.c.message, row.id, row.message, Message)
-    return QueuedMessage(row.id, message, row.tries + 1)
-
-
-def finish_message(tx: Tx, question: QueuedMessage) -> bool:
-    """False if another node has answered it, or its link has ended."""
-    return tx.execute(inbox.delete().filter_by(id=question.id)).rowcount > 0
-
-
-def _count(tx: Tx, *about: str, lasting: float) -> int:
-    """Returns the new count. It lapses `lasting` seconds after it began."""
-    key = tx.vault.fingerprint(about)
-    row = tx.first(select(counters).where(counters.c.key == key, counters.c.expires_at > tx.now))
-    times, expires_at = (row.times + 1, row.expires_at) if row else (1, tx.now + lasting)
-    tx.upsert(counters, key=key, times=times, expires_at=expires_at)
-    return int(times)
-
-
-def _delete_expired_counters(tx: Tx) -> None:
-    tx.execute(counters.delete().where(counters.c.expires_at <= tx.now))
-
-
-TELL_STRANGER = "channel.tell_stranger"  # a job
+TELL_STRANGER = "channel.tell_stranger"  # a job kind
 REDELIVERY_SECONDS = 8 * 24 * HOUR  # WhatsApp repeats a delivery for up to seven days
 GUESSES_AN_HOUR = 5
-
 HOW_TO_LINK = "Get a code in Trunkline under Settings > Chat apps, and send it here."
 HELP = (
     "Ask me about the services that you have connected. I can only read here.\n"
     "/new starts a new conversation, and /unlink ends the link."
 )
+LARGEST_BODY = 3 * 2**20  # WhatsApp's own limit
+
+
+class ChannelEndpoint:
+    """The ASGI app at `/channels/<name>`. It commits a delivery before acknowledging it."""
+
+    def __init__(self, channels: Mapping[str, Channel[Any]]) -> None:
+        self._channels = channels
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await self._accept(Request(scope, receive))
+        except BodyCutShort:
+            return
+        except BodyTooLarge as problem:
+            response = _plain(413, problem.message)
+            response.headers["connection"] = "close"
+            send = lingering(receive, send)
+        except Unavailable as problem:
+            response = _plain(503, problem.message)
+        await response(scope, receive, send)
+
+    async def _accept(self, request: Request) -> Response:
+        channel = self._channels.get(request.scope["path"].removeprefix(f"/{PATH}/").rstrip("/"))
+        setup = await channel.saved() if channel else None
+        if channel is None or setup is None:
+            return _plain(404, "No such channel is set up.")
+        if request.method != "POST":
+            answer = channel.challenge(request.query_params)
+            return _plain(403, "Not verified.") if answer is None else _plain(200, answer)
+        body = await read_body(request.scope, request.receive, LARGEST_BODY)
+        if not channel.is_authentic(setup, request.headers, body):
+            return _plain(403, "Not verified.")
+        try:
+            items = channel.read(setup, body)
+        except msgspec.DecodeError:
+            return _plain(400, f"This is not a delivery from {channel.name}.")
+        if items:
+            await channel.core.db.write(receive, channel, setup, items)
+        return _plain(200, "")
+
+
+def _plain(status: int, text: str) -> Response:
+    return PlainTextResponse(text, status, {"X-Content-Type-Options": "nosniff"})
 
 
 def receive(tx: Tx, channel: Channel[Any], setup: Setup, items: list[Message | Bounce]) -> None:
+    """Handle each item of a verified delivery, unless it has been handled before."""
     surface = channel.surface
     links.lock(tx, surface)
     for item in items:
@@ -113,9 +103,9 @@ def receive(tx: Tx, channel: Channel[Any], setup: Setup, items: list[Message | B
         if isinstance(item, Bounce):
             outbox.hold_bounced(tx, item)
             if item.for_everyone:
-                health.note_trouble(tx, surface, item.reason)
+                note_trouble(tx, surface, item.reason)
             continue
-        health.note_message(tx, surface)
+        note_message(tx, surface)
         if link := _link_of(tx, surface, item):
             _from_person(tx, link, item)
         else:
@@ -123,7 +113,7 @@ def receive(tx: Tx, channel: Channel[Any], setup: Setup, items: list[Message | B
 
 
 def command_in(message: Message) -> str | None:
-    """Only a message that is nothing else: `/gmail any news?` is a question."""
+    """Return the command if the message is only that. `/gmail any news?` is a question."""
     text = message.text.strip().lower().partition("@")[0]
     return text if text.startswith("/") and not message.forwarded else None
 
@@ -176,62 +166,8 @@ def _tell(tx: Tx, channel: Surface, account: Account, text: str) -> None:
     jobs.enqueue(tx, TELL_STRANGER, {"channel": channel, "text": text}, secret=account.id)
 
 
-LARGEST_BODY = 3 * 2**20  # WhatsApp's own limit
-
-
-class ChannelEndpoint:
-    def __init__(self, channels: Mapping[str, Channel[Any]]) -> None:
-        self._channels = channels
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            response = await self._accept(Request(scope, receive))
-        except BodyCutShort:
-            return
-        except BodyTooLarge as problem:
-            response = _plain(413, problem.message)
-            response.headers["connection"] = "close"
-            send = lingering(receive, send)
-        except Unavailable as problem:
-            response = _plain(503, problem.message)
-        await response(scope, receive, send)
-
-    async def _accept(self, request: Request) -> Response:
-        channel = self._channels.get(request.scope["path"].removeprefix(f"/{PATH}/").rstrip("/"))
-        setup = await channel.saved() if channel else None
-        if channel is None or setup is None:
-            return _plain(404, "No such channel is set up.")
-        if request.method != "POST":
-            answer = channel.challenge(request.query_params)
-            return _plain(403, "Not verified.") if answer is None else _plain(200, answer)
-        body = await read_body(request.scope, request.receive, LARGEST_BODY)
-        if not channel.is_authentic(setup, request.headers, body):
-            return _plain(403, "Not verified.")
-        try:
-            items = channel.read(setup, body)
-        except msgspec.DecodeError:
-            return _plain(400, f"This is not a delivery from {channel.name}.")
-        if items:
-            await channel.core.db.write(receive, channel, setup, items)
-        return _plain(200, "")
-
-
-def _plain(status: int, text: str) -> Response:
-    return PlainTextResponse(text, status, {"X-Content-Type-Options": "nosniff"})
-
-
-def message_person(tx: Tx, job: Job) -> None:
-    content = Content(job.secret, tuple(job.payload["connectors"]), job.payload["url"])
-    for channel in links.NAMES:
-        links.lock(tx, channel)
-    if not jobs.is_held(tx, job):
-        return  # another node has taken the job over, and passes the message on
-    for link in links.of_person(tx, job.payload["person_id"]).values():
-        outbox.add(tx, link, content)
-    jobs.finish(tx, job)  # in the same commit, so that a crash cannot double the message
-
-
 async def tell_stranger(channels: Mapping[str, Channel[Any]], job: Job) -> None:
+    """Send a fixed text to an account that has no link, and so no outbox."""
     channel = channels[job.payload["channel"]]
     if setup := await channel.saved():
         try:
@@ -241,7 +177,55 @@ async def tell_stranger(channels: Mapping[str, Channel[Any]], job: Job) -> None:
             raise Retry(later.seconds if isinstance(later, Throttled) else None) from None
 
 
+class QueuedMessage(NamedTuple):
+    id: str
+    message: Message
+    tries: int
+
+
+def _enqueue(tx: Tx, link: Link, message: Message) -> bool:
+    """Queue a message for an answer. Return False if the link's queue is full."""
+    totals = select(func.count(), func.max(inbox.c.position)).filter_by(link_id=link.id)
+    waiting, last = tx.first(totals)
+    if waiting >= MOST_WAITING:
+        return False
+    row_id = new_id()
+    sealed = tx.vault.seal(inbox.c.message, row_id, message)
+    place = {"link_id": link.id, "sent_at": message.sent_at, "position": (last or 0) + 1}
+    tx.insert(inbox, [{"id": row_id, "message": sealed, "tries": 0, **place}])
+    links.wake(tx, link)
+    return True
+
+
+def next_message(tx: Tx, link: Link) -> QueuedMessage | None:
+    """Return the message that was written first, whenever it arrived, and count a try."""
+    waiting = select(inbox).filter_by(link_id=link.id).order_by("sent_at", "position")
+    row = tx.first(waiting.limit(1))
+    if row is None:
+        return None
+    tx.execute(inbox.update().filter_by(id=row.id).values(tries=row.tries + 1))
+    message = tx.vault.open(inbox.c.message, row.id, row.message, Message)
+    return QueuedMessage(row.id, message, row.tries + 1)
+
+
+def finish_message(tx: Tx, queued: QueuedMessage) -> bool:
+    """Remove an answered message. Return False if another node did, or its link has ended."""
+    return tx.execute(inbox.delete().filter_by(id=queued.id)).rowcount > 0
+
+
+def _count(tx: Tx, *about: str, lasting: float) -> int:
+    """Add one to a counter that all nodes share, and return it. Hold the channel's lock.
+
+    The counter expires `lasting` seconds after its first count.
+    """
+    key = tx.vault.fingerprint(about)
+    row = tx.first(select(counters).where(counters.c.key == key, counters.c.expires_at > tx.now))
+    times, expires_at = (row.times + 1, row.expires_at) if row else (1, tx.now + lasting)
+    tx.upsert(counters, key=key, times=times, expires_at=expires_at)
+    return int(times)
+
+
 def delete_expired(tx: Tx) -> None:
     links.delete_expired_codes(tx)
-    _delete_expired_counters(tx)
+    tx.execute(counters.delete().where(counters.c.expires_at <= tx.now))
     outbox.delete_sent(tx)

@@ -1,7 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Link chat accounts to people, one to one on each channel.
 
-Which chat account speaks for which person. Each has at most one of the other on a channel.
-One-time codes, made in a signed-in browser and sent from the chat that is to be linked.
+A person makes a one-time code in a signed-in browser, and sends it from the account to be linked.
 """
 
 import re
@@ -18,9 +17,15 @@ from trunkline.identity.tables import chat_codes, chat_links, people
 from trunkline.policy import Surface
 from trunkline.store import Tx, as_struct, jobs, new_id
 
-# A job, of which a link has at most one, so that its chat is served in order on any node.
+# A link has at most one such job, so its chat is served in order on any node.
 SERVE_CHAT = "channel.attend"
-NAMES = {Surface.TELEGRAM: "Telegram", Surface.WHATSAPP: "WhatsApp"}
+
+
+CODE_MINUTES = 10
+CODE_LENGTH = 10
+CODE_ALPHABET = "BCDFGHJKMNPQRSTVWXZ23456789"  # no vowels, so that no word is taken for a code
+_INTRODUCED = re.compile(r"\s*(/start|/?link)\b", re.IGNORECASE)
+_CODE = re.compile(f"[{CODE_ALPHABET}]{{{CODE_LENGTH}}}")
 
 
 class Link(Struct, frozen=True):
@@ -39,7 +44,7 @@ class Link(Struct, frozen=True):
 
 
 def lock(tx: Tx, channel: str) -> None:
-    """Taken by every change to a channel's links and messages."""
+    """Take the lock that every change to a channel's links and messages must hold."""
     tx.lock(f"channel:{channel}")
 
 
@@ -57,7 +62,7 @@ def of_person(tx: Tx, person_id: str) -> dict[Surface, Link]:
 
 
 def names_of_person(tx: Tx, person_id: str) -> list[str]:
-    return [NAMES[channel] for channel in of_person(tx, person_id)]
+    return [channel.label for channel in of_person(tx, person_id)]
 
 
 def count(tx: Tx, channel: str) -> int:
@@ -66,6 +71,7 @@ def count(tx: Tx, channel: str) -> int:
 
 
 def add(tx: Tx, channel: Surface, person_id: str, account: Account) -> Link:
+    """Link an account to a person, replacing any link that either had on this channel."""
     link_id = new_id()
     known_as = _known_as(tx, channel, link_id, account)
     same_account = chat_links.c.fingerprint == known_as["fingerprint"]
@@ -81,12 +87,13 @@ def update(tx: Tx, link: Link, **values: Any) -> None:
 
 
 def note_message(tx: Tx, link: Link, account: Account, sent_at: float) -> None:
-    """The app's own time counts, since a delivery can be days late."""
+    """Record when the person last wrote, by the app's clock, since a delivery can be days late."""
     wrote_at = max(link.wrote_at, min(sent_at, tx.now))
     update(tx, link, wrote_at=wrote_at, **_known_as(tx, link.channel, link.id, account))
 
 
 def wake(tx: Tx, link: Link) -> None:
+    """Queue the job that serves this chat, unless it has one."""
     payload = {"link_id": link.id, "channel": link.channel}
     jobs.enqueue(tx, SERVE_CHAT, payload, key=f"{SERVE_CHAT}:{link.id}")
 
@@ -100,7 +107,7 @@ def unlink_everyone(tx: Tx, channel: Surface) -> None:
 
 
 def _remove(tx: Tx, channel: Surface, *conditions: ColumnElement[bool]) -> None:
-    """Waiting messages and the remembered conversation go with a link."""
+    """Delete links, and with them their waiting messages and remembered conversations."""
     lock(tx, channel)
     removed = chat_links.delete().filter_by(channel=channel).where(*conditions)
     for person_id in tx.scalars(removed.returning(chat_links.c.person_id)):
@@ -109,7 +116,7 @@ def _remove(tx: Tx, channel: Surface, *conditions: ColumnElement[bool]) -> None:
 
 def _caller(channel: Surface, person_id: str) -> Caller:
     return Caller(
-        person_id=person_id, surface=channel, client_id=channel.value, client_name=NAMES[channel]
+        person_id=person_id, surface=channel, client_id=channel.value, client_name=channel.label
     )
 
 
@@ -121,7 +128,7 @@ def _known_as(tx: Tx, channel: str, link_id: str, account: Account) -> dict[str,
 
 
 def _where(tx: Tx, condition: ColumnElement[bool]) -> list[Link]:
-    """A deactivated person has no links."""
+    """Return the matching links of active people."""
     query = select(chat_links).join(people).where(people.c.active, condition)
     return [
         as_struct(row, Link, account=tx.vault.open(chat_links.c.account, row.id, row.account, dict))
@@ -129,15 +136,8 @@ def _where(tx: Tx, condition: ColumnElement[bool]) -> list[Link]:
     ]
 
 
-CODE_MINUTES = 10
-CODE_LENGTH = 10
-CODE_ALPHABET = "BCDFGHJKMNPQRSTVWXZ23456789"  # no vowels, so that no word is taken for a code
-_INTRODUCED = re.compile(r"\s*(/start|/?link)\b", re.IGNORECASE)
-_CODE = re.compile(f"[{CODE_ALPHABET}]{{{CODE_LENGTH}}}")
-
-
 def create_code(tx: Tx, channel: str, person_id: str) -> str:
-    """Replaces the person's earlier code for this channel."""
+    """Make a link code, replacing the person's earlier one for this channel."""
     code = "".join(secrets.choice(CODE_ALPHABET) for _ in range(CODE_LENGTH))
     tx.upsert(
         chat_codes,
@@ -150,14 +150,17 @@ def create_code(tx: Tx, channel: str, person_id: str) -> str:
 
 
 def code_in(text: str, *, introduced: bool = False) -> str | None:
-    """The code that a message consists of, however it is spaced. It may follow /start or link."""
+    """Return the code that a message consists of, however it is spaced.
+
+    The code may follow `/start` or `link`, and with `introduced` it must.
+    """
     opening = _INTRODUCED.match(text)
     code = re.sub(r"[\W_]", "", text[opening.end() if opening else 0 :]).upper()
     return code if _CODE.fullmatch(code) and (opening or not introduced) else None
 
 
 def redeem_code(tx: Tx, channel: str, code: str) -> str | None:
-    """Uses the code up, and returns whose it was."""
+    """Consume a valid code, and return the id of the person who made it."""
     used = chat_codes.delete().filter_by(fingerprint=tx.vault.fingerprint([channel, code]))
     person_id: str | None = tx.scalar(
         used.where(chat_codes.c.expires_at > tx.now).returning(chat_codes.c.person_id)

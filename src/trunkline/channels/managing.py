@@ -1,12 +1,18 @@
-"""What admins and members do with a channel, for pages and the API alike."""
+"""Set up, test and remove a channel, and invite a person to link, for both pages and REST."""
 
 import contextlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from trunkline.channels import channel as health
 from trunkline.channels import links, outbox
-from trunkline.channels.channel import Channel, Setup
+from trunkline.channels.channel import (
+    Channel,
+    Health,
+    Setup,
+    clear_health,
+    note_trouble,
+    read_health,
+)
 from trunkline.channels.links import Link
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import audit
@@ -16,11 +22,11 @@ from trunkline.store import Tx
 class Status(NamedTuple):
     setup: Any  # None until the channel is set up
     linked_people: int
-    health: health.Health
+    health: Health
 
 
 class LinkStatus(NamedTuple):
-    """One person's place on a channel."""
+    """One person's link to a channel, and how many messages are held for them."""
 
     handle: str | None  # None until the channel is set up
     link: Link | None
@@ -41,9 +47,7 @@ def named(channels: Mapping[str, Channel[Any]], name: str) -> Channel[Any]:
 
 def status(tx: Tx, channel: Channel[Any]) -> Status:
     surface = channel.surface
-    return Status(
-        channel.section.read(tx), links.count(tx, surface), health.read_health(tx, surface)
-    )
+    return Status(channel.section.read(tx), links.count(tx, surface), read_health(tx, surface))
 
 
 def link_status(tx: Tx, channel: Channel[Any], person_id: str) -> LinkStatus:
@@ -52,7 +56,7 @@ def link_status(tx: Tx, channel: Channel[Any], person_id: str) -> LinkStatus:
 
 
 async def set_up(channel: Channel[Any], entered: Mapping[str, str]) -> Setup:
-    """Nothing is saved unless the app accepts it."""
+    """Verify what an admin entered, and save it only if the app accepts it."""
     setup: Setup = await channel.prepare(entered, await channel.saved())
     await _replace(channel, setup)
     return setup
@@ -63,14 +67,14 @@ async def remove(channel: Channel[Any]) -> None:
 
 
 async def test(channel: Channel[Any], person_id: str | None = None) -> str:
-    """Checks the saved setup and, if this person has a linked chat, writes to it."""
+    """Check the saved setup and, if this person has a linked chat, write to it."""
     db, setup = channel.core.db, await channel.required()
     verdict = await channel.check(setup)
     link = (await db.read(link_status, channel, person_id)).link if person_id else None
     if link and channel.is_open(link.wrote_at, channel.core.clock.now()):
         await channel.send(setup, link.account, "This is a test from Trunkline.")
         verdict += " A test message is on its way to your chat."
-    await db.write(health.note_trouble, channel.surface, None)
+    await db.write(note_trouble, channel.surface, None)
     return verdict
 
 
@@ -87,11 +91,11 @@ async def _replace(channel: Channel[Any], setup: Setup | None) -> None:
 
 
 def _store(tx: Tx, channel: Channel[Any], setup: Setup | None) -> Setup | None:
-    """Returns the setup of a bot that is no longer ours."""
+    """Save or clear the setup. If that ends a bot, unlink everyone and return its setup."""
     links.lock(tx, channel.surface)
     before: Setup | None = channel.section.read(tx)
-    channel.follow(tx, setup)
-    health.note_trouble(tx, channel.surface, None)
+    channel.sync_jobs(tx, setup)
+    note_trouble(tx, channel.surface, None)
     if setup:
         channel.section.write(tx, setup)
         audit.record(tx, "set up the channel", channel.name, setup.handle)
@@ -101,5 +105,5 @@ def _store(tx: Tx, channel: Channel[Any], setup: Setup | None) -> Setup | None:
     if before is None or (setup and setup.bot_id == before.bot_id):
         return None
     links.unlink_everyone(tx, channel.surface)
-    health.clear_health(tx, channel.surface)
+    clear_health(tx, channel.surface)
     return before

@@ -1,4 +1,4 @@
-"""Messages on their way in and out, and what is remembered about each channel."""
+"""Tables for queued chat messages, expiring counters, and each channel's health."""
 
 from sqlalchemy import Column, Integer, Table, Text
 

@@ -10,17 +10,25 @@ from msgspec import Struct
 
 
 class Surface(StrEnum):
-    CHAT = auto()
-    AGENT = auto()
-    NOTEBOOK = auto()
-    TASK = auto()
-    TELEGRAM = auto()
-    WHATSAPP = auto()
+    label: str  # its name on pages
+
+    CHAT = "chat", "Chat"
+    AGENT = "agent", "MCP clients"
+    NOTEBOOK = "notebook", "Notebooks"
+    TASK = "task", "Tasks"
+    TELEGRAM = "telegram", "Telegram"
+    WHATSAPP = "whatsapp", "WhatsApp"
+
+    def __new__(cls, value: str, label: str = "") -> "Surface":
+        member = str.__new__(cls, value)
+        member._value_, member.label = value, label
+        return member
 
 
+# A new connector runs on these. Any other surface is off until an admin turns it on.
+DEFAULT_SURFACES = frozenset({Surface.CHAT, Surface.AGENT, Surface.NOTEBOOK, Surface.TASK})
 # Where a person is there to answer, and so the only places where anything can be changed.
 ATTENDED = frozenset({Surface.CHAT, Surface.AGENT})
-DEFAULT_SURFACES = frozenset(Surface) - {Surface.TELEGRAM, Surface.WHATSAPP}
 
 
 class ToolClass(StrEnum):

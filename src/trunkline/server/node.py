@@ -24,7 +24,7 @@ from trunkline.automations import deliveries, events, notices, runner, runs
 from trunkline.automations.intake import EventEndpoint, Intake, commit
 from trunkline.automations.runner import Runner
 from trunkline.calls import pending, taint
-from trunkline.channels import intake, links, telegram
+from trunkline.channels import intake, links, outbox
 from trunkline.channels.answering import ChatWorker
 from trunkline.channels.channel import PATH
 from trunkline.channels.intake import ChannelEndpoint
@@ -162,9 +162,10 @@ def _add_channels(node: Node) -> None:
 
     chat_worker = ChatWorker(core, features.assistant, channels)
     worker.handle(links.SERVE_CHAT, chat_worker, attempts=None, concurrency=32)
-    poll = partial(telegram.poll, features.telegram, core.stopping)
-    worker.handle(telegram.POLL, poll, attempts=None)
-    worker.handle(runner.MESSAGE, lambda job: core.db.write(intake.message_person, job))
+    for channel in channels.values():
+        for kind, handler in channel.job_handlers().items():
+            worker.handle(kind, handler, attempts=None)
+    worker.handle(runner.MESSAGE, lambda job: core.db.write(outbox.message_person, job, channels))
     tell_stranger = partial(intake.tell_stranger, channels)
     worker.handle(intake.TELL_STRANGER, tell_stranger, attempts=3, concurrency=2)
     worker.every(HOUR, "channels.retention", partial(core.db.write, intake.delete_expired))

@@ -14,9 +14,13 @@ import msgspec
 from jinja2.runtime import Macro
 from markupsafe import Markup
 
+from trunkline import channels
+from trunkline.policy import Surface
 from trunkline.web import assets
 from trunkline.wording import counted
 
+# Each chat channel keeps the template of its setup steps beside its code.
+FOLDERS = (assets.ROOT / "templates", assets.ROOT / "pages", *channels.__path__)
 HUES = 8
 PAUSE_SECONDS = 0.02
 
@@ -44,7 +48,7 @@ async def compile_ahead() -> None:
 @cache
 def environment() -> jinja2.Environment:
     jinja = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([assets.ROOT / "templates", assets.ROOT / "pages"]),
+        loader=jinja2.FileSystemLoader(FOLDERS),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -61,6 +65,7 @@ def environment() -> jinja2.Environment:
         utc=lambda seconds: datetime.fromtimestamp(seconds, UTC),
     )
     ui = SimpleNamespace()
+    jinja.globals.update(CHANNELS=channels.CHANNELS, Surface=Surface)
     jinja.globals.update(ui=ui, asset=assets.url, current_page=_page.get, UNSET=msgspec.UNSET)
     for path in (assets.ROOT / "templates" / "ui").glob("*.html"):
         exported = vars(jinja.get_template(f"ui/{path.name}").module)

@@ -1,14 +1,14 @@
-"""Telegram and WhatsApp: their setup, and a person's own links."""
+"""The chat apps: their setup, and a person's own links."""
 
-from typing import Any, Literal
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, defstruct
 from msgspec.structs import asdict
 
 from trunkline.api.authentication import AsPerson, Audience
 from trunkline.api.routing import Router
 from trunkline.api.schemas import Body, Page, Paging
-from trunkline.channels import links, managing
+from trunkline.channels import CHANNELS, links, managing
 from trunkline.channels.channel import Channel
 from trunkline.store import Tx
 
@@ -26,13 +26,16 @@ class ChannelStatus(Struct):
     trouble: str | None
 
 
-class ChannelSetup(Body, frozen=True):
-    """What is left out is kept. `delivery` is Telegram's, and the last two are WhatsApp's."""
-
-    token: str = ""
-    delivery: Literal["", "webhook", "polling"] = ""
-    phone_number_id: str = ""
-    app_secret: str = ""
+_SETUP_HELP = "What is left out is kept. " + " ".join(
+    f"{each.surface.label} takes `{'`, `'.join(each.fields)}`." for each in CHANNELS
+)
+ChannelSetup: Any = defstruct(
+    "ChannelSetup",
+    {name: (name, kind, "") for each in CHANNELS for name, kind in each.fields.items()}.values(),
+    bases=(Body,),
+    namespace={"__doc__": _SETUP_HELP},
+    frozen=True,
+)
 
 
 class ChannelVerdict(Struct):

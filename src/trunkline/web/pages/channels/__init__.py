@@ -1,9 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Telegram and WhatsApp: admins set them up, and each person links their own account.
-The admin's pages: a list of the channels, and the steps for each.
-A person's own chat accounts.
-"""
+"""Pages for the chat apps: admins set each one up, and people link their own accounts."""
 
 from starlette.responses import JSONResponse, Response
 
@@ -12,8 +7,6 @@ from trunkline.connectors import connectors as registry
 from trunkline.web import Page, admin_router, member_router
 
 for_admins = admin_router("/admin/channels")
-
-FIELDS = ("token", "delivery", "phone_number_id", "app_secret")
 
 
 @for_admins.get("")
@@ -27,7 +20,7 @@ async def steps(page: Page, name: str) -> Response:
     channel = managing.named(page.features.channels, name)
     connectors = (await registry.cached(page.core.cache)).values()
     return page.render(
-        f"channels/{channel.surface}.html",
+        "channels/setup.html",
         channel=channel,
         state=await page.db.read(managing.status, channel),
         has_model=await page.features.assistant.model.choice() is not None,
@@ -37,8 +30,8 @@ async def steps(page: Page, name: str) -> Response:
 
 @for_admins.post("/{name}")
 async def save(page: Page, name: str) -> Response:
-    entered = {field: page.form.text(field) for field in FIELDS}
-    setup = await managing.set_up(managing.named(page.features.channels, name), entered)
+    channel = managing.named(page.features.channels, name)
+    setup = await managing.set_up(channel, {each: page.form.text(each) for each in channel.fields})
     return page.back(f"Saved. Trunkline answers as {setup.handle}.")
 
 
@@ -79,13 +72,13 @@ async def make_code(page: Page, name: str) -> Response:
 
 @for_members.get("/{name}/link")
 async def is_linked(page: Page, name: str) -> Response:
-    """The page with the code asks this until its chat is linked."""
+    """Tell the page that shows the code, which polls this, whether the chat is linked yet."""
     if "text/html" in page.request.headers.get("accept", ""):
         return page.redirect("/settings/channels")
-    standing = await page.db.read(
+    status = await page.db.read(
         managing.link_status, managing.named(page.features.channels, name), page.person.id
     )
-    return JSONResponse({"linked": standing.link is not None})
+    return JSONResponse({"linked": status.link is not None})
 
 
 @for_members.post("/{name}/unlink")

@@ -1,22 +1,20 @@
-"""MERGED (rewrite this docstring)
+"""The Telegram channel: a bot on the Bot API, which receives by webhook or by polling.
 
-Telegram's Bot API.
-A Telegram bot. Its token is in every address, so no address is ever logged or shown.
-The Bot API's answers and updates, as far as we read them.
-Fetches a bot's messages, for an installation that Telegram cannot reach.
+The bot's token is in every request's URL, so no URL is ever logged or shown.
 """
 
 import asyncio
 import contextlib
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from types import MappingProxyType
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct, field
 
-from trunkline.channels import channel, intake
+from trunkline.channels import intake
 from trunkline.channels.channel import (
     Account,
     Bounce,
@@ -26,9 +24,9 @@ from trunkline.channels.channel import (
     Setup,
     Throttled,
     TryLater,
+    note_trouble,
     same_secret,
 )
-from trunkline.channels.links import NAMES
 from trunkline.egress import Fetched
 from trunkline.errors import Problem
 from trunkline.policy import Surface
@@ -37,94 +35,10 @@ from trunkline.store import Tx, jobs
 from trunkline.store.jobs import Job, Retry
 from trunkline.vault import new_secret
 
-
-class _Parameters(Struct):
-    retry_after: float = 5
-
-
-class _Answer(Struct):
-    ok: bool
-    result: Any = None
-    description: str = ""
-    parameters: _Parameters = field(default_factory=_Parameters)
-
-
-class _User(Struct):
-    id: int
-    is_bot: bool = False
-    first_name: str = ""
-    username: str = ""
-
-
-class _Chat(Struct):
-    id: int
-    type: str
-
-
-class _Message(Struct):
-    date: int
-    chat: _Chat
-    sender: _User | None = field(name="from", default=None)
-    text: str = ""
-    forward_origin: Any = None
-    via_bot: Any = None  # another bot wrote the text
-    # Telegram's own notes on what a person did in the chat.
-    pinned_message: Any = None
-    message_auto_delete_timer_changed: Any = None
-    chat_background_set: Any = None
-
-    @property
-    def is_note(self) -> bool:
-        timer = self.message_auto_delete_timer_changed
-        return bool(self.pinned_message or timer or self.chat_background_set)
-
-
-class Update(Struct):
-    update_id: int
-    message: _Message | None = None
-
-
-def _result_of(fetched: Fetched, token: str) -> Any:
-    try:
-        answer = msgspec.json.decode(fetched.body, type=_Answer)
-    except msgspec.DecodeError:
-        raise TryLater(f"Telegram is not answering properly (status {fetched.status}).") from None
-    if answer.ok:
-        return answer.result
-    said = "Telegram said: " + answer.description.replace(token, "[token]")[:300]
-    if fetched.status == 429:
-        raise Throttled(said, answer.parameters.retry_after)
-    if fetched.status in (401, 404):
-        message = "Telegram does not accept the bot token. Get the current one from @BotFather."
-        raise TryLater(message, field="token")
-    if fetched.status == 409:
-        raise TryLater(f"Another program is using this bot. Stop it, then save again. {said}")
-    raise Rejected(said) if fetched.status in (400, 403) else TryLater(said)
-
-
-def messages_in(updates: list[Update]) -> list[Message | Bounce]:
-    return list(filter(None, map(_to_message, updates)))
-
-
-def _to_message(update: Update) -> Message | None:
-    message = update.message
-    if message is None or message.chat.type != "private" or message.is_note:
-        return None
-    sender = message.sender
-    if sender is None or sender.id != message.chat.id or sender.is_bot:
-        return None
-    label = f"@{sender.username}" if sender.username else sender.first_name
-    return Message(
-        id=str(update.update_id),
-        account=Account(str(sender.id), label),
-        sent_at=message.date,
-        text=message.text,
-        forwarded=bool(message.forward_origin or message.via_bot),
-    )
-
-
-POLL = "telegram.poll"  # a job, whose lease keeps polling to one node at a time
+POLL = "telegram.poll"  # a job kind, whose lease keeps polling to one node at a time
 _TOKEN = re.compile(r"[0-9]{1,20}:[A-Za-z0-9_-]{30,100}")
+WAIT_SECONDS = 25
+AFTER_TROUBLE = 10
 
 
 class Bot(Setup, frozen=True):
@@ -135,7 +49,9 @@ class Bot(Setup, frozen=True):
 
 class Telegram(Channel[Bot]):
     surface = Surface.TELEGRAM
-    name = NAMES[surface]
+    operator = "Telegram"
+    requirements = "Takes a bot token, and works without a public address."
+    fields = MappingProxyType({"token": str, "delivery": Literal["", "webhook", "polling"]})
     section = Section("telegram", Bot)
     api = "https://api.telegram.org"
     pause = 1.0
@@ -197,7 +113,10 @@ class Telegram(Channel[Bot]):
     def deep_link(self, setup: Bot, code: str) -> str:
         return f"https://t.me/{setup.handle.removeprefix('@')}?start={code}"
 
-    def follow(self, tx: Tx, setup: Bot | None) -> None:
+    def job_handlers(self) -> Mapping[str, Callable[[Job], Awaitable[None]]]:
+        return {POLL: lambda _: poll(self, self.core.stopping)}
+
+    def sync_jobs(self, tx: Tx, setup: Bot | None) -> None:
         if setup and not setup.webhook_url:
             jobs.enqueue(tx, POLL, key=POLL)
         else:
@@ -244,19 +163,15 @@ class Telegram(Channel[Bot]):
 
 
 def _token(text: str) -> str:
-    """People paste BotFather's whole message, too."""
+    """Extract the token from the text, since people also paste BotFather's whole message."""
     if found := _TOKEN.search(text):
         return found[0]
     message = "Paste the token from @BotFather: digits, a colon, then about 35 characters."
     raise Problem(message, field="token")
 
 
-WAIT_SECONDS = 25
-AFTER_TROUBLE = 10
-
-
-async def poll(telegram: Telegram, stopping: asyncio.Event, _job: Job) -> None:
-    """The job comes round until it is cancelled. A node that stops hands it on at once."""
+async def poll(telegram: Telegram, stopping: asyncio.Event) -> None:
+    """Poll once, then requeue the job. A node that is stopping gives the job up at once."""
     work, stop = asyncio.create_task(_round(telegram)), asyncio.create_task(stopping.wait())
     try:
         await asyncio.wait([work, stop], return_when=asyncio.FIRST_COMPLETED)
@@ -267,7 +182,7 @@ async def poll(telegram: Telegram, stopping: asyncio.Event, _job: Job) -> None:
 
 
 async def _round(telegram: Telegram) -> float:
-    """Returns the seconds until the next."""
+    """Fetch updates until there are none, and return the seconds to wait before the next round."""
     bot, trouble, wait = await telegram.saved(), None, 0.0
     if bot is None or bot.webhook_url:
         return AFTER_TROUBLE
@@ -280,7 +195,7 @@ async def _round(telegram: Telegram) -> float:
     except msgspec.ValidationError:
         trouble, wait = "Telegram sent updates that Trunkline cannot read.", AFTER_TROUBLE
     if await telegram.saved() == bot:
-        await telegram.core.db.write(channel.note_trouble, telegram.surface, trouble)
+        await telegram.core.db.write(note_trouble, telegram.surface, trouble)
     return wait
 
 
@@ -301,3 +216,89 @@ async def _fetch_until_quiet(telegram: Telegram, bot: Bot) -> None:
             return
         await telegram.core.db.write(intake.receive, telegram, bot, messages_in(updates))
         offset = updates[-1].update_id + 1
+
+
+class _Parameters(Struct):
+    retry_after: float = 5
+
+
+class _Answer(Struct):
+    ok: bool
+    result: Any = None
+    description: str = ""
+    parameters: _Parameters = field(default_factory=_Parameters)
+
+
+class _User(Struct):
+    id: int
+    is_bot: bool = False
+    first_name: str = ""
+    username: str = ""
+
+
+class _Chat(Struct):
+    id: int
+    type: str
+
+
+class _Message(Struct):
+    date: int
+    chat: _Chat
+    sender: _User | None = field(name="from", default=None)
+    text: str = ""
+    forward_origin: Any = None
+    via_bot: Any = None  # another bot wrote the text
+    # Service messages, which record what a person did in the chat.
+    pinned_message: Any = None
+    message_auto_delete_timer_changed: Any = None
+    chat_background_set: Any = None
+
+    @property
+    def is_service_message(self) -> bool:
+        timer = self.message_auto_delete_timer_changed
+        return bool(self.pinned_message or timer or self.chat_background_set)
+
+
+class Update(Struct):
+    update_id: int
+    message: _Message | None = None
+
+
+def _result_of(fetched: Fetched, token: str) -> Any:
+    """Return the result of an API call, or raise its error as `TryLater` or `Rejected`."""
+    try:
+        answer = msgspec.json.decode(fetched.body, type=_Answer)
+    except msgspec.DecodeError:
+        raise TryLater(f"Telegram is not answering properly (status {fetched.status}).") from None
+    if answer.ok:
+        return answer.result
+    said = "Telegram said: " + answer.description.replace(token, "[token]")[:300]
+    if fetched.status == 429:
+        raise Throttled(said, answer.parameters.retry_after)
+    if fetched.status in (401, 404):
+        message = "Telegram does not accept the bot token. Get the current one from @BotFather."
+        raise TryLater(message, field="token")
+    if fetched.status == 409:
+        raise TryLater(f"Another program is using this bot. Stop it, then save again. {said}")
+    raise Rejected(said) if fetched.status in (400, 403) else TryLater(said)
+
+
+def messages_in(updates: list[Update]) -> list[Message | Bounce]:
+    return list(filter(None, map(_to_message, updates)))
+
+
+def _to_message(update: Update) -> Message | None:
+    message = update.message
+    if message is None or message.chat.type != "private" or message.is_service_message:
+        return None
+    sender = message.sender
+    if sender is None or sender.id != message.chat.id or sender.is_bot:
+        return None
+    label = f"@{sender.username}" if sender.username else sender.first_name
+    return Message(
+        id=str(update.update_id),
+        account=Account(str(sender.id), label),
+        sent_at=message.date,
+        text=message.text,
+        forwarded=bool(message.forward_origin or message.via_bot),
+    )
