@@ -72,8 +72,7 @@ def test_what_may_be_a_secret_in_an_address_becomes_a_placeholder(url, shown):
 
 @pytest.mark.parametrize("opening", ['{"a": [', "a: ["])
 def test_a_file_of_very_many_small_values_is_refused(opening, monkeypatch):
-    for module in (documents, documents):
-        monkeypatch.setattr(module, "MOST_VALUES", 20)
+    monkeypatch.setattr(documents, "MOST_VALUES", 20)
     closing = "]}" if "{" in opening else "]"
     assert read(opening + '"' + "[,{" * 50 + '"' + closing) == {"a": ["[,{" * 50]}
     for value in ("[]", "11"):

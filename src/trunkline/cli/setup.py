@@ -16,7 +16,8 @@ from trunkline.cli.terminal import AsJson, progress, say, say_json, show, tell
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
 from trunkline.provisioning import applying, documents, exporting, import_history, importing
-from trunkline.provisioning.importing import Imported, ImportState, Source
+from trunkline.provisioning.import_history import Imported, ImportState, Outcome
+from trunkline.provisioning.importing import Source
 from trunkline.wording import counted
 
 LONGEST_PLAN = 50  # lines of one kind, after which they are only counted
@@ -96,11 +97,9 @@ async def import_(
             source.answers[blank.name] = secret(f"{blank.name}{about}, or Enter to skip")
     with progress("Trying the servers") as step:
         imported = await importing.run(core, source, dry_run=dry_run, progress=step)
-    return (
-        say_json([_as_json(each) for each in imported.outcomes])
-        if as_json
-        else _report(imported, dry_run)
-    )
+    if as_json:
+        return say_json(list(map(_as_json, imported.outcomes)))
+    return _report(imported, dry_run)
 
 
 def _sheet_beside(file: str) -> str | None:
@@ -122,7 +121,7 @@ def _assignments(path: str) -> dict[str, str]:
     return answers
 
 
-def _as_json(outcome: importing.Outcome) -> dict[str, object]:
+def _as_json(outcome: Outcome) -> dict[str, object]:
     return msgspec.structs.asdict(outcome) | {"gains": [gain._asdict() for gain in outcome.gains]}
 
 
@@ -141,9 +140,7 @@ def _report(imported: Imported, dry_run: bool) -> None:
         if names:
             more_names = f" and {len(names) - MOST_GAINS:,} more" * (len(names) > MOST_GAINS)
             say("", f"New {kind}: {', '.join(names[:MOST_GAINS])}{more_names}.")
-    copied = counted(
-        sum(outcome.state is not ImportState.SKIPPED for outcome in outcomes), "connector"
-    )
+    copied = counted(sum(each.state is not ImportState.SKIPPED for each in outcomes), "connector")
     if dry_run:
         say("", f"Dry run: {copied} would be imported.")
     else:

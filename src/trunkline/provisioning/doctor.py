@@ -177,11 +177,9 @@ async def examine(
             if connector.auth.kind is AuthKind.OAUTH or (is_bare and anonymous is None):
                 await _check_oauth(report, subject, egress, clock, settings)
             with report.step("credential"):
-                reading = await _list_with_credential(
-                    report, upstream, subject, anonymous, clock.now()
-                )
+                listing = await _list_as_caller(report, upstream, subject, anonymous, clock.now())
             with report.step("tools"):
-                report.note(*_tools(reading or anonymous))
+                report.note(*_tools(listing or anonymous))
     return report
 
 
@@ -300,16 +298,16 @@ async def _check_oauth(
 def _client(
     subject: Subject, profile: Profile, found: "Discovery", settings: Settings
 ) -> tuple[Status, str]:
-    way = registration_method(profile, found, settings)
-    if way == "entered":
+    method = registration_method(profile, found, settings)
+    if method == "entered":
         return "ok", f"An admin entered the client {check_issuer(subject.client, found).id}."
     if must_be_entered(profile):
         by_hand = CannotRegister(f"{subject.connector.name} cannot register Trunkline by itself.")
         return "failed" if subject.is_saved else "ok", by_hand.message
-    if way == "metadata_document":
+    if method == "metadata_document":
         document = clients.document_url(settings)
         return "ok", f"The provider will fetch {document}, so it must be able to reach that."
-    if way == "dynamic":
+    if method == "dynamic":
         if subject.client:
             return "ok", f"Trunkline has registered itself, as {subject.client.id[:200]}."
         return "ok", "Trunkline will register itself at the first sign-in."
@@ -344,13 +342,14 @@ def _redirect(
     return "ok", detail
 
 
-async def _list_with_credential(
+async def _list_as_caller(
     report: Report,
     upstream: Backend,
     subject: Subject,
     anonymous: ServerListing | None,
     now: float,
 ) -> ServerListing | None:
+    """List the tools with the subject's credential. Return None if there is none to try."""
     connector, credential = subject.connector, subject.credential
     if credential is None:
         report.note(*_without_credential(subject, anonymous))
@@ -362,7 +361,7 @@ async def _list_with_credential(
         report.note("warning", f"{expired} Make a call with the account, then check again.")
         return None
     try:
-        reading = await read_server(upstream, _target(connector, credential))
+        listing = await read_server(upstream, _target(connector, credential))
     except REFUSALS as refusal:
         refreshes = connector.auth.kind is AuthKind.OAUTH and isinstance(refusal, Unauthorized)
         refusal.message += " A call would renew the token first. If that fails:" * refreshes
@@ -371,8 +370,8 @@ async def _list_with_credential(
     if anonymous:
         report.note("ok", "It was not refused. Only a call proves it: anyone may list the tools.")
     else:
-        report.note("ok", f"It is accepted, over {_dialect(reading.server.dialect)}.")
-    return reading
+        report.note("ok", f"It is accepted, over {_dialect(listing.server.dialect)}.")
+    return listing
 
 
 def _without_credential(subject: Subject, anonymous: ServerListing | None) -> tuple[Status, str]:
@@ -396,12 +395,12 @@ def _how_to_connect(subject: Subject) -> str:
     return "An admin can enter a new key in the connector's settings."
 
 
-def _tools(reading: ServerListing | None) -> tuple[Status, str]:
-    if reading is None:
+def _tools(listing: ServerListing | None) -> tuple[Status, str]:
+    if listing is None:
         return "skipped", "They are listed only with a credential."
-    if not reading.tools:
+    if not listing.tools:
         return "warning", "The server lists none. Check the account's permissions and scopes."
-    return "ok", f"The server lists {len(reading.tools):,}."
+    return "ok", f"The server lists {len(listing.tools):,}."
 
 
 def _target(connector: Connector, credential: Credential | None) -> Target:
