@@ -6,7 +6,7 @@ if TYPE_CHECKING:
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:
-    """What `%load_ext trunkline` calls."""
+    """Register the `%%prompt` cell magic. IPython calls this for `%load_ext trunkline`."""
     from trunkline.client.notebook import PromptCells
 
     shell.register_magic_function(PromptCells(shell).run, "cell", "prompt")

@@ -1,4 +1,4 @@
-"""The time of day, passed in so that tests can move it, and spans of it in seconds."""
+"""The current time, behind an object that tests can replace, and common durations in seconds."""
 
 import time
 from datetime import UTC, datetime
@@ -8,7 +8,7 @@ MINUTE, HOUR, DAY = 60, 3600, 86_400
 
 class Clock:
     def now(self) -> float:
-        """Seconds since the epoch, the form in which every time is stored."""
+        """Return seconds since the epoch, the form in which every time is stored."""
         return time.time()
 
 

@@ -1,11 +1,20 @@
-"""Errors whose message is written for the person who caused them, and is safe to show."""
+"""Errors whose message is written for the person who caused them, and is safe to show.
+
+Code below the interfaces raises these and never formats a response. Pages show the message, REST
+maps the class to a status code, and commands print it. Any other exception is a bug: its text may
+hold private data, so it is neither shown nor logged.
+"""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class Problem(Exception):
-    """What was asked cannot be done. `field` names the input to fix, where there is one."""
+    """A request that cannot be carried out.
+
+    `field` names the input to correct, if there is one, so that a form can show the message beside
+    it.
+    """
 
     def __init__(self, message: str, *, field: str | None = None) -> None:
         super().__init__(message)
@@ -18,13 +27,14 @@ class NotFound(Problem):
 
 
 class Forbidden(Problem):
-    """The thing exists, and this person may not do that to it."""
+    """The thing exists, but this person may not do that to it."""
 
 
 class Unavailable(Problem):
-    """Something that Trunkline depends on is away; the same request may work later."""
+    """Something that Trunkline depends on is down. The same request may work later."""
 
 
 def suggestion(word: str, choices: Iterable[str], otherwise: str = "") -> str:
+    """Return "Did you mean ...?" for the choice closest to `word`, or else `otherwise`."""
     close = get_close_matches(word[:100], list(choices), 1)
     return f"Did you mean {close[0]}?" if close else otherwise

@@ -1,11 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-The environment and the stored settings.
-What must be known before the database can be opened.
-Stored settings.
-Named, typed groups of settings. A feature keeps its own, such as the model and its key.
-The settings of the whole installation.
-"""
+"""Configuration: the environment variables, and the settings that are stored in the database."""
 
 import os
 from collections.abc import Awaitable, Callable, Mapping
@@ -23,9 +16,25 @@ from trunkline.egress import Egress, Network, clean_url, origin, parse_internal_
 from trunkline.errors import Problem, suggestion
 from trunkline.store import Cache, Tx, metadata, sealed
 
+# Every section is sealed whole, so no section has to remember which of its fields are secret.
+sections = Table(
+    "settings",
+    metadata,
+    Column("name", Text, primary_key=True),
+    sealed("value"),
+)
+
+
+T = TypeVar("T")
+
+
+DEFAULT_PORT = 8400
+
 
 @dataclass(frozen=True)
 class Environment:
+    """The environment variables, which are needed before the database can be opened."""
+
     data_dir: Path
     database_url: str = field(repr=False)
     secret_key: str | None = field(default=None, repr=False)
@@ -61,23 +70,9 @@ class Environment:
             ) from None
 
 
-def _variable(name: str) -> str | None:
-    return os.environ.get(name, "").strip() or None
-
-
-# Every section is sealed whole, so no section has to remember which of its fields are secret.
-sections = Table(
-    "settings",
-    metadata,
-    Column("name", Text, primary_key=True),
-    sealed("value"),
-)
-
-
-T = TypeVar("T")
-
-
 class Section(Generic[T]):
+    """A named, typed group of stored settings. A feature declares its own, such as the model's."""
+
     def __init__(self, name: str, shape: type[T]) -> None:
         self._name = name
         self._shape = shape
@@ -100,10 +95,9 @@ class Section(Generic[T]):
         tx.touch(self.scope)
 
 
-DEFAULT_PORT = 8400
-
-
 class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
+    """The system settings, which apply to the whole installation."""
+
     public_url: str = f"http://127.0.0.1:{DEFAULT_PORT}"
     providers_can_reach_us: bool = True
     connectors_enabled: bool = True
@@ -132,13 +126,13 @@ _chosen = Section("system", dict[str, Any])
 _served_url = Section("served_url", str)
 
 
+# Loads the latest settings and applies their proxy and CA. Await it before any outbound request.
+Latest = Callable[[], Awaitable[Settings]]
+
+
 def read(tx: Tx) -> Settings:
     served = _served_url.read(tx)
     return msgspec.convert(({"public_url": served} if served else {}) | chosen(tx), Settings)
-
-
-# Gives the settings as of now, which outbound requests then follow. Await it before making any.
-Latest = Callable[[], Awaitable[Settings]]
 
 
 def current(cache: Cache) -> Awaitable[Settings]:
@@ -146,27 +140,28 @@ def current(cache: Cache) -> Awaitable[Settings]:
 
 
 async def follow(cache: Cache, egress: Egress) -> Settings:
-    """As `current`, and `egress` then goes by their network."""
+    """Load the current settings, and apply their proxy and CA to outbound requests."""
     while True:
         revision = cache.revision
         system = await current(cache)
-        if cache.revision == revision:  # a read that was overtaken would put an older network back
+        if cache.revision == revision:  # otherwise a stale read could restore an older proxy
             egress.configure(system.network)
             return system
 
 
 async def follow_latest(cache: Cache, egress: Egress) -> Settings:
+    """Refresh the cache, then load the settings and apply them to outbound requests."""
     await cache.refresh()
     return await follow(cache, egress)
 
 
 def chosen(tx: Tx) -> dict[str, Any]:
-    """The settings that an admin has set, as opposed to left at their default."""
+    """Return the settings that an admin has set, without those left at their default."""
     return _chosen.read(tx) or {}
 
 
 def update(tx: Tx, changes: Mapping[str, Any]) -> list[str]:
-    """Sets what is given, where None or empty text means the default. Returns what changed."""
+    """Store the changes, and return the names that changed. None or "" restores a default."""
     tx.lock(_chosen.scope)
     before = chosen(tx)
     after = {
@@ -179,17 +174,19 @@ def update(tx: Tx, changes: Mapping[str, Any]) -> list[str]:
 
 
 def preview(settings: Settings, changes: Mapping[str, Any]) -> Settings:
-    """`settings` as they would be after `update`."""
+    """Return the settings as they would be after `update`, without storing anything."""
     merged = msgspec.to_builtins(settings) | checked(changes)
     return msgspec.convert({k: v for k, v in merged.items() if v is not None}, Settings)
 
 
 def note_served_url(tx: Tx, url: str) -> None:
+    """Record the address being served, which is the default for `public_url`."""
     _served_url.write(tx, url)
     tx.touch(_chosen.scope)
 
 
 def checked(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Validate and normalize changes. The error's `field` names the setting at fault."""
     values = {}
     for name, value in changes.items():
         try:
@@ -209,6 +206,10 @@ def clean_domain(text: str) -> str:
 
 
 _LISTS = {"internal_hosts": parse_internal_host, "company_domains": clean_domain}
+
+
+def _variable(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or None
 
 
 def _checked_value(name: str, value: Any) -> Any:

@@ -1,9 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Encrypt stored values, generate secrets, and load the secret keys.
 
-The only place that encrypts and decrypts.
-AES-256-GCM, with each value bound to the column and row that hold it.
-Trunkline's own random secrets, which it stores only as digests.
-Where the secret keys come from: the environment, or a file in the data folder.
+Sealing is AES-256-GCM. Each value is bound to its table, column and row, so a ciphertext that is
+copied elsewhere in the database does not open.
 """
 
 import contextlib
@@ -33,26 +31,31 @@ NONCE_SIZE = 12
 HEADER_SIZE = KEY_ID_SIZE + NONCE_SIZE
 
 
+SHORTEST_KEY = 32
+
+
 class WrongKey(Problem):
-    pass
+    """None of the secret keys opens a sealed value."""
 
 
 class Vault:
     def __init__(self, keys: Sequence[str]) -> None:
         self._ciphers: dict[bytes, AESGCM] = {}
         self.adopt(keys)
-        # The database's own takes its place, so that fingerprints outlast a change of key.
+        # Replaced at start by one that is stored in the database, so fingerprints survive rotation.
         self.fingerprint_key = os.urandom(32)
 
     def adopt(self, keys: Sequence[str]) -> None:
-        """The first key seals from now on. Earlier ones still open what this process holds."""
+        """Seal with the first of these keys from now on. Keys adopted earlier can still open."""
         ciphers = {_derive(key, b"id")[:KEY_ID_SIZE]: AESGCM(_derive(key, b"seal")) for key in keys}
         self._ciphers |= ciphers
         self._sealing = next(iter(ciphers.items()))
         self.key_ids = [key_id.hex() for key_id in ciphers]
 
     def seal(self, column: Column[Any], row: str, value: object) -> bytes:
-        """`row` is the row's primary key; the parts of a composite key are joined by `/`."""
+        """Encrypt a value as JSON. `row` is the primary key, with a composite's parts joined by
+        `/`.
+        """
         (key_id, cipher), nonce = self._sealing, os.urandom(NONCE_SIZE)
         return (
             key_id
@@ -76,17 +79,9 @@ class Vault:
         return msgspec.json.decode(plain, type=shape)
 
     def fingerprint(self, value: object) -> str:
-        """Equal for equal values. It is keyed, so a short value cannot be guessed from it."""
+        """Return an HMAC of a value. It is keyed, so a short value cannot be guessed from it."""
         canonical = msgspec.json.encode(value, order="sorted")
         return hmac.new(self.fingerprint_key, canonical, hashlib.sha256).hexdigest()
-
-
-def _derive(key: str, purpose: bytes) -> bytes:
-    return HKDF(SHA256(), 32, salt=b"trunkline", info=purpose).derive(key.encode())
-
-
-def _associated_data(column: Column[Any], row: str) -> bytes:
-    return f"{column.table.name}.{column.name}/{row}".encode()
 
 
 def new_secret() -> str:
@@ -94,11 +89,8 @@ def new_secret() -> str:
 
 
 def digest(secret: str) -> str:
-    """A fast hash is enough, because the input is 256 random bits and not a password."""
+    """Hash a secret for storage. SHA-256 is enough for 256 random bits, unlike for a password."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
-
-
-SHORTEST_KEY = 32
 
 
 def generate_key() -> str:
@@ -106,7 +98,10 @@ def generate_key() -> str:
 
 
 def load_keys(configured: str | None, key_file: Path) -> list[str]:
-    """The first key seals, and all of them open, so that a key can be replaced in steps."""
+    """Return the keys from the environment, or else from the key file, which is made if missing.
+
+    The first key seals and all of them open, so that a key can be rotated in steps.
+    """
     if configured is not None:
         return _parse(configured, "TRUNKLINE_SECRET_KEY")
     if not key_file.exists():
@@ -124,6 +119,14 @@ def write_key_file(key_file: Path, keys: Sequence[str]) -> None:
     _put(key_file, keys, os.replace)
 
 
+def _derive(key: str, purpose: bytes) -> bytes:
+    return HKDF(SHA256(), 32, salt=b"trunkline", info=purpose).derive(key.encode())
+
+
+def _associated_data(column: Column[Any], row: str) -> bytes:
+    return f"{column.table.name}.{column.name}/{row}".encode()
+
+
 def _parse(text: str, source: str) -> list[str]:
     keys = text.replace(",", " ").split()
     if not keys or any(len(key) < SHORTEST_KEY for key in keys):
@@ -135,6 +138,7 @@ def _parse(text: str, source: str) -> list[str]:
 
 
 def _put(key_file: Path, keys: Sequence[str], place: Callable[[Path, Path], None]) -> None:
+    """Write the key file atomically and durably. `place` moves the finished draft into position."""
     with tempfile.TemporaryDirectory(dir=key_file.parent) as folder:
         draft = Path(folder, "keys")
         draft.touch(0o600)

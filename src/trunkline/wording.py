@@ -1,7 +1,7 @@
-"""Numbers as they are written in a sentence."""
+"""Format a count with its noun, for messages."""
 
 
 def counted(number: float, one: str, many: str | None = None) -> str:
-    """`counted(2, "person", "people")` is "2 people"; a regular plural needs no third word."""
+    """Return "2 people" for `(2, "person", "people")`. A regular plural needs no `many`."""
     digits = f"{number:,.2f}".rstrip("0").rstrip(".")
     return f"{digits} {one if digits == '1' else many or one + 's'}"

@@ -1,9 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Host products that embed Trunkline: their keys, their own people, and their connect links.
-Adding, changing and deleting apps.
-A connector's icon for those who have no sign-in, which its own address needs.
-"""
+"""Add, change and delete apps: the host products that embed Trunkline."""
 
 import base64
 import re
@@ -29,6 +24,9 @@ from trunkline.wording import counted
 
 MOST_RETURN_URLS = 50
 LONGEST_RETURN_URL = 500
+
+
+__all__ = ["App"]
 
 
 class App(Struct, frozen=True):
@@ -85,7 +83,7 @@ def update(
     return_urls: Iterable[str] | None = None,
     connectors: Collection[str] | None = None,
 ) -> App:
-    """Sets what is given. Lists are replaced whole."""
+    """Change the fields that are given. A list replaces the stored one."""
     tx.lock("apps")
     before = get(tx, app_id)
     if name is not None:
@@ -105,7 +103,7 @@ def update(
 
 
 def delete(tx: Tx, app_id: str) -> None:
-    """Its people go with it. Their providers are told, and a job erases each one's activity."""
+    """Delete an app and its people, revoking their connections and queueing their erasure."""
     app = get(tx, app_id)
     for connector_id in app.connectors:  # so that no connection is made between the steps below
         connectors.lock(tx, connector_id)
@@ -120,8 +118,14 @@ def delete(tx: Tx, app_id: str) -> None:
     audit.record(tx, "deleted the app", app.id, f"revoked {revoked}")
 
 
+def inline_icon(tx: Tx, connector_id: str) -> str | None:
+    """Return a connector's icon as a data URL, since an app's people cannot fetch its page URL."""
+    icon = icons.read(tx, connector_id)
+    return icon and f"data:{icon.media_type};base64,{base64.b64encode(icon.image).decode()}"
+
+
 def _checked_return_url(url: str) -> str:
-    """Kept as typed, since a link's address must match it exactly."""
+    """Validate a return URL. It is not normalized, since a link's must match it exactly."""
     try:
         parsed = parse_url(url)
     except Problem as problem:
@@ -137,11 +141,3 @@ def _checked_return_url(url: str) -> str:
     else:
         return url
     raise Problem(f"A return address {fault}.", field="return_urls")
-
-
-__all__ = ["App"]
-
-
-def inline_icon(tx: Tx, connector_id: str) -> str | None:
-    icon = icons.read(tx, connector_id)
-    return icon and f"data:{icon.media_type};base64,{base64.b64encode(icon.image).decode()}"

@@ -1,10 +1,8 @@
-"""MERGED (rewrite this docstring)
+"""Let an app's person connect an account through a link, without signing in to Trunkline.
 
-The two secrets of a connect link: the link itself, and the code that the browser takes back.
-How an app's person connects an account, with no sign-in at Trunkline.
-
-Whoever opens a link can give it an account, and a link can be passed on. So nothing becomes active
-until the host confirms, with the code that the browser brings back, who is signed in there.
+A link can be forwarded, and whoever opens it can authorize an account. So the browser returns to
+the host with a code, and the connection becomes active only when the host presents that code and
+says who is signed in there.
 """
 
 from typing import Literal
@@ -35,7 +33,12 @@ GONE = {
 }
 
 
+PATH = "/app-connect"
+
+
 class Ticket(Struct, frozen=True):
+    """What is stored, sealed, behind a connect link or its confirmation code."""
+
     start: Start  # its context holds `app`, `return_url` and the host's `state`
     grant: str | None = None  # what activates the provider's tokens
     token: str | None = None  # or the personal token that was pasted
@@ -44,45 +47,6 @@ class Ticket(Struct, frozen=True):
     @property
     def app_id(self) -> str:
         return self.start.context["app"]
-
-
-def issue_ticket(tx: Tx, stage: Stage, ticket: Ticket) -> str:
-    secret = new_secret()
-    row_id = digest(secret)
-    owners = {"app_id": ticket.app_id, "person_id": ticket.start.person_id}
-    sealed = tx.vault.seal(tickets.c.secret, row_id, ticket)
-    row = {"id": row_id, "stage": stage, "secret": sealed, "expires_at": tx.now + TICKET_SECONDS}
-    tx.insert(tickets, [row | owners])
-    return secret
-
-
-def peek_ticket(tx: Tx, stage: Stage, secret: str) -> Ticket:
-    return _opened(
-        tx, stage, secret, tx.scalar(select(tickets.c.secret).where(_live(tx, stage, secret)))
-    )
-
-
-def take_ticket(tx: Tx, stage: Stage, secret: str, app_id: str) -> Ticket:
-    taken = tickets.delete().where(_live(tx, stage, secret), tickets.c.app_id == app_id)
-    return _opened(tx, stage, secret, tx.scalar(taken.returning(tickets.c.secret)))
-
-
-def delete_expired(tx: Tx) -> None:
-    tx.execute(tickets.delete().where(tickets.c.expires_at <= tx.now))
-
-
-def _live(tx: Tx, stage: Stage, secret: str) -> ColumnElement[bool]:
-    named = (tickets.c.id == digest(secret)) & (tickets.c.stage == stage)
-    return named & (tickets.c.expires_at > tx.now)
-
-
-def _opened(tx: Tx, stage: Stage, secret: str, sealed: bytes | None) -> Ticket:
-    if sealed is None:
-        raise NotFound(GONE[stage])
-    return tx.vault.open(tickets.c.secret, digest(secret), sealed, Ticket)
-
-
-PATH = "/app-connect"
 
 
 class ConnectLink(Struct, frozen=True):
@@ -100,25 +64,8 @@ def create(
     return _link(tx, start)
 
 
-def return_url_with(tx: Tx, start: Start, **answer: str) -> str:
-    """Checked each time, so that an address which an admin has removed gets no more codes."""
-    url, state = start.context["return_url"], start.context["state"]
-    if url not in apps.get(tx, start.context["app"]).return_urls:
-        message = "That is not one of this app's return addresses. An admin can add it under Apps."
-        raise Problem(message, field="return_url")
-    query = urlencode(answer | ({"state": state} if state else {}))
-    return f"{url}{'&' if '?' in url else '?'}{query}"
-
-
-def began_at_connect_link(tx: Tx, callback_url: str) -> bool:
-    """Whether the sign-in that a provider is answering began at a connect link."""
-    state = parse_qs(urlsplit(callback_url).query).get("state", [""])[0]
-    begun = select(people.c.app_id).join(sign_ins).where(sign_ins.c.id == digest(state))
-    return tx.scalar(begun) is not None
-
-
 class ConnectLinks:
-    """Each step returns the address that the browser goes to next."""
+    """The steps of a connect link. Those that a browser takes return the URL to redirect it to."""
 
     def __init__(self, core: Core, sign_in: SignIn) -> None:
         self._core, self._db, self._sign_in = core, core.db, sign_in
@@ -132,7 +79,7 @@ class ConnectLinks:
         return await self._db.write(_hold, Ticket(pending.start, grant=pending.code))
 
     async def take_token(self, secret: str, link: Ticket, token: str) -> str:
-        """Tried first, so that a mistyped token does not use up the link."""
+        """Accept a pasted token. It is tested first, so that a typo does not use up the link."""
         start = link.start
         connector = await self._db.read(connectable, start.person_id, start.connector_id)
         await self._core.linker.try_token(connector, token)
@@ -144,7 +91,10 @@ class ConnectLinks:
         return await self._db.write(swap)
 
     async def confirm(self, app_id: str, code: str, host_id: str) -> Connection | ConnectLink:
-        """`host_id` is who is signed in at the host. A link means the server wants more scope."""
+        """Activate the connection if the link was made for `host_id`, who is signed in at the host.
+
+        Return another link instead if the server demands more scopes.
+        """
         ticket = await self._db.write(take_ticket, "code", code, app_id)
         start = ticket.start
         if not await self._db.read(_is_for, ticket, host_id):
@@ -170,12 +120,71 @@ class ConnectLinks:
         )
 
 
+def issue_ticket(tx: Tx, stage: Stage, ticket: Ticket) -> str:
+    secret = new_secret()
+    row_id = digest(secret)
+    owners = {"app_id": ticket.app_id, "person_id": ticket.start.person_id}
+    sealed = tx.vault.seal(tickets.c.secret, row_id, ticket)
+    row = {"id": row_id, "stage": stage, "secret": sealed, "expires_at": tx.now + TICKET_SECONDS}
+    tx.insert(tickets, [row | owners])
+    return secret
+
+
+def peek_ticket(tx: Tx, stage: Stage, secret: str) -> Ticket:
+    """Return a ticket without using it up."""
+    return _opened(
+        tx, stage, secret, tx.scalar(select(tickets.c.secret).where(_live(tx, stage, secret)))
+    )
+
+
+def take_ticket(tx: Tx, stage: Stage, secret: str, app_id: str) -> Ticket:
+    """Return a ticket and delete it, so that it works only once."""
+    taken = tickets.delete().where(_live(tx, stage, secret), tickets.c.app_id == app_id)
+    return _opened(tx, stage, secret, tx.scalar(taken.returning(tickets.c.secret)))
+
+
+def delete_expired(tx: Tx) -> None:
+    tx.execute(tickets.delete().where(tickets.c.expires_at <= tx.now))
+
+
+def return_url_with(tx: Tx, start: Start, **answer: str) -> str:
+    """Return the host's return URL with `answer` and the host's state in its query.
+
+    The URL is checked each time, so that one which an admin has removed gets no more codes.
+    """
+    url, state = start.context["return_url"], start.context["state"]
+    if url not in apps.get(tx, start.context["app"]).return_urls:
+        message = "That is not one of this app's return addresses. An admin can add it under Apps."
+        raise Problem(message, field="return_url")
+    query = urlencode(answer | ({"state": state} if state else {}))
+    return f"{url}{'&' if '?' in url else '?'}{query}"
+
+
+def began_at_connect_link(tx: Tx, callback_url: str) -> bool:
+    """Tell whether the OAuth callback at this URL belongs to an app's person."""
+    state = parse_qs(urlsplit(callback_url).query).get("state", [""])[0]
+    begun = select(people.c.app_id).join(sign_ins).where(sign_ins.c.id == digest(state))
+    return tx.scalar(begun) is not None
+
+
+def _live(tx: Tx, stage: Stage, secret: str) -> ColumnElement[bool]:
+    named = (tickets.c.id == digest(secret)) & (tickets.c.stage == stage)
+    return named & (tickets.c.expires_at > tx.now)
+
+
+def _opened(tx: Tx, stage: Stage, secret: str, sealed: bytes | None) -> Ticket:
+    if sealed is None:
+        raise NotFound(GONE[stage])
+    return tx.vault.open(tickets.c.secret, digest(secret), sealed, Ticket)
+
+
 def _link(tx: Tx, start: Start) -> ConnectLink:
     secret = issue_ticket(tx, "link", Ticket(start))
     return ConnectLink(f"{settings.read(tx).public_url}{PATH}/{secret}", tx.now + TICKET_SECONDS)
 
 
 def _hold(tx: Tx, ticket: Ticket) -> str:
+    """Store the ticket behind a confirmation code, and return the URL that takes it to the host."""
     return return_url_with(tx, ticket.start, code=issue_ticket(tx, "code", ticket))
 
 

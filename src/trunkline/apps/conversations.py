@@ -1,4 +1,4 @@
-"""A conversation in a host product: its short-lived tokens, and the rule for the host's writes."""
+"""Mint tokens for a host product's conversation, and check the host's writes against its taint."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,7 +21,10 @@ class WriteCheck(Struct, frozen=True):
 
 
 def caller(app: App, person: Person, conversation: str, surface: Surface = Surface.CHAT) -> Caller:
-    """One client for the whole app, so approvals and marks outlast each short-lived token."""
+    """Return the caller for one conversation.
+
+    The whole app is one client, so approvals and taint outlast each short-lived token.
+    """
     return Caller(
         person_id=person.id,
         surface=surface,
@@ -46,6 +49,6 @@ def check_write(tx: Tx, caller: Caller) -> WriteCheck:
 
 
 def forget(tx: Tx, caller: Caller) -> None:
-    """Its tokens go with its marks, since whatever holds one may still hold the content."""
+    """Clear a conversation's taint, and revoke its tokens, whose holder may keep the content."""
     tokens.revoke_conversation(tx, caller)
     clients.end_context(tx, caller.person_id, caller.context)

@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-An app's own people, groups and workspaces, known only by the host's ids.
-What an app grants its own people, by the host's ids.
-"""
+"""Manage an app's own people, groups, workspaces and grants, all named by the host's ids."""
 
 from collections.abc import Collection, Mapping
 from typing import Literal
@@ -27,7 +23,7 @@ IDS_AT_ONCE = 5000  # both databases limit the values in one statement
 
 
 class PersonChange(Struct, frozen=True, forbid_unknown_fields=True):
-    """What is left out is kept. Groups and workspaces are replaced whole, and made if new."""
+    """A partial update. Groups and workspaces replace the stored ones, and are created if new."""
 
     name: str | None = None
     active: bool | None = None
@@ -36,8 +32,17 @@ class PersonChange(Struct, frozen=True, forbid_unknown_fields=True):
     time_zone: str | None = None
 
 
+class AppAccess(Struct, frozen=True, forbid_unknown_fields=True):
+    """Who may use a connector. `everyone` means all of this app's people, and nobody else."""
+
+    everyone: bool = False
+    people: list[str] = []
+    groups: list[str] = []
+    workspaces: list[str] = []
+
+
 def checked_id(host_id: str, field: str) -> str:
-    """Never trimmed or folded: two ids that the host tells apart must stay two people."""
+    """Validate an id from the host. It is not trimmed or case-folded, so distinct ids stay so."""
     has_controls = any(c < " " or "\x7f" <= c <= "\x9f" for c in host_id)
     if has_controls or not host_id.strip() or len(host_id) > LONGEST_NAME:
         message = f"An id has from 1 to {LONGEST_NAME} characters, and no control characters."
@@ -52,7 +57,7 @@ def person(tx: Tx, app_id: str, host_id: str) -> Person:
 
 
 def approval_owner(tx: Tx, app_id: str, approval_id: str, host_id: str | None) -> Person:
-    """Whose card this is, if they are this app's, active, and the one that the host says."""
+    """Return the person whom an approval is for, if they are this app's, active, and `host_id`."""
     whose = pending.person_asked(tx, approval_id)
     for found in accounts.where(tx, people.c.id == whose, people.c.app_id == app_id):
         if found.active and host_id in (None, found.external_id):
@@ -66,7 +71,7 @@ def listed(tx: Tx, app_id: str, limit: int, offset: int) -> list[Person]:
 
 
 def person_ids(tx: Tx, app_id: str, host_ids: Collection[str], field: str) -> dict[str, str]:
-    """By the host's ids, each of which must be known."""
+    """Map the host's ids to person ids. Raise `NotFound` if any is unknown."""
     wanted, known = list(set(host_ids)), dict[str, str]()
     theirs = select(people.c.external_id, people.c.id).filter_by(app_id=app_id)
     for start in range(0, len(wanted), IDS_AT_ONCE):
@@ -79,21 +84,21 @@ def person_ids(tx: Tx, app_id: str, host_ids: Collection[str], field: str) -> di
 
 
 def team_names(tx: Tx, persons: Collection[Person]) -> dict[str, str]:
-    """The host's id of each team that any of them is in."""
+    """Map the id of each team that these people are in to the host's id for it."""
     theirs = memberships.c.person_id.in_([each.id for each in persons])
     return dict(tx.all(select(*teams_table.c["id", "external_id"]).join(memberships).where(theirs)))
 
 
 def put_person(tx: Tx, app_id: str, host_id: str, change: PersonChange) -> Person:
-    _take_turns(tx, app_id)
+    _lock_directory(tx, app_id)
     person_id = accounts.add_to_app(tx, app_id, checked_id(host_id, "person")).id
     accounts.update(tx, person_id, name=change.name, active=change.active)
     if change.time_zone is not None:
         accounts.set_time_zone(tx, person_id, change.time_zone)
     if change.groups is not None:
-        _seat(tx, app_id, person_id, "group", dict.fromkeys(change.groups, "editor"))
+        _set_teams(tx, app_id, person_id, "group", dict.fromkeys(change.groups, "editor"))
     if change.workspaces is not None:
-        _seat(tx, app_id, person_id, "workspace", change.workspaces)
+        _set_teams(tx, app_id, person_id, "workspace", change.workspaces)
     return accounts.get(tx, person_id)
 
 
@@ -105,7 +110,7 @@ def put_team(
     name: str | None,
     members: Mapping[str, Seat] | None,
 ) -> teams.Team:
-    _take_turns(tx, app_id)
+    _lock_directory(tx, app_id)
     team_id = teams.ensure(tx, kind, checked_id(host_id, "id"), app_id)
     if name is not None:
         teams.rename(tx, team_id, name)
@@ -114,32 +119,6 @@ def put_team(
         viewers = {ids[key]: seat == "viewer" for key, seat in members.items()}
         teams.replace_members(tx, team_id, viewers)
     return teams.get(tx, team_id)
-
-
-def _take_turns(tx: Tx, app_id: str) -> None:
-    """A person's teams and a team's members are the same rows, each replaced whole."""
-    tx.lock("directory:" + app_id)
-
-
-def _seat(tx: Tx, app_id: str, person_id: str, kind: Kind, seats: Mapping[str, str]) -> None:
-    wanted = {
-        teams.ensure(tx, kind, checked_id(host_id, f"{kind}s"), app_id): seat == "viewer"
-        for host_id, seat in sorted(seats.items())
-    }
-    teams.set_for_person(tx, person_id, kind, wanted)
-
-
-def _no_such_person(host_id: str, field: str) -> NotFound:
-    return NotFound(f"This app has no person with the id {host_id[:64]!r}.", field=field)
-
-
-class AppAccess(Struct, frozen=True, forbid_unknown_fields=True):
-    """Replaced whole. `everyone` means all of this app's people, and nobody else."""
-
-    everyone: bool = False
-    people: list[str] = []
-    groups: list[str] = []
-    workspaces: list[str] = []
 
 
 def read_access(tx: Tx, app_id: str, connector_id: str) -> AppAccess:
@@ -165,3 +144,20 @@ def replace_access(tx: Tx, app_id: str, connector_id: str, wanted: AppAccess) ->
     granted = grants.Grants(everyone=wanted.everyone, people=persons, teams=frozenset(team_ids))
     grants.replace(tx, connector_id, granted, app_id)
     return read_access(tx, app_id, connector_id)
+
+
+def _lock_directory(tx: Tx, app_id: str) -> None:
+    """Serialize an app's updates, since a person's teams and a team's members are the same rows."""
+    tx.lock("directory:" + app_id)
+
+
+def _set_teams(tx: Tx, app_id: str, person_id: str, kind: Kind, seats: Mapping[str, str]) -> None:
+    wanted = {
+        teams.ensure(tx, kind, checked_id(host_id, f"{kind}s"), app_id): seat == "viewer"
+        for host_id, seat in sorted(seats.items())
+    }
+    teams.set_for_person(tx, person_id, kind, wanted)
+
+
+def _no_such_person(host_id: str, field: str) -> NotFound:
+    return NotFound(f"This app has no person with the id {host_id[:64]!r}.", field=field)

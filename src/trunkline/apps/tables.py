@@ -1,4 +1,4 @@
-"""Where each app's browsers may be sent back to, and its connect links."""
+"""Tables for apps' return URLs and connect links."""
 
 from sqlalchemy import Column, Table, Text
 

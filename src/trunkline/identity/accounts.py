@@ -1,14 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-People: adding, finding, changing and removing them.
-A person's time zone: learnt from their browser once, and after that changed only by choice.
-
-It does not follow the browser, so that a trip or a borrowed computer does not change what "today"
-means to the person's tasks and chat apps.
-Writes thousands of people in a few statements, since on SQLite every call waits meanwhile.
-
-The caller has checked what it passes, and records the changes in the admin log.
-"""
+"""Add, find, change and remove people."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence, Set
 from enum import StrEnum, auto
@@ -40,8 +30,8 @@ from trunkline.store import Cache, Tx, jobs, new_id
 from trunkline.wording import counted
 
 DELETING = "person.deleting"
-# What else must end in the transaction that ends someone's access. Each is given the person's id,
-# and the `Caller.context` whose tokens ended, or None for all of theirs.
+# Hooks that higher packages register, to run in the transaction that ends someone's access. Each
+# gets the person's id, and the `Caller.context` whose tokens ended, or None for all of theirs.
 WHEN_ACCESS_ENDS: list[Callable[[Tx, str, str | None], None]] = []
 
 
@@ -50,11 +40,19 @@ class Role(StrEnum):
     MEMBER = auto()
 
 
+class PrincipalKind(StrEnum):
+    """What sort of principal a `Person` is. Ask `Person`'s properties what each may do."""
+
+    COMPANY = auto()  # someone at the company, who signs in to Trunkline
+    APP = auto()  # a user of a host product, for whom the app's key acts
+
+
 ADMINS = (people.c.role == Role.ADMIN) & people.c.active
 
 
 class Person(Struct, frozen=True, kw_only=True):
     id: str
+    kind: PrincipalKind
     email: str | None
     name: str
     role: Role
@@ -68,12 +66,30 @@ class Person(Struct, frozen=True, kw_only=True):
 
     @property
     def zone(self) -> ZoneInfo:
-        """The time zone of this person's days and times, which is UTC until theirs is known."""
+        """Return the person's time zone, which is UTC until theirs is known."""
         return ZoneInfo(self.time_zone or "UTC")
 
     @property
     def is_admin(self) -> bool:
         return self.role is Role.ADMIN
+
+    @property
+    def can_sign_in(self) -> bool:
+        """Tell whether this kind of principal uses Trunkline's pages, and so can follow a link."""
+        return self.kind is PrincipalKind.COMPANY
+
+    @property
+    def can_answer_in_client(self) -> bool:
+        """Tell whether an elicitation may be answered through this person's token.
+
+        An app's people answer through the app's key, never through a token that its model holds.
+        """
+        return self.kind is PrincipalKind.COMPANY
+
+    @property
+    def is_audited(self) -> bool:
+        """Tell whether changes to this person are logged. A host's syncs would flood the log."""
+        return self.kind is PrincipalKind.COMPANY
 
     @property
     def workspaces(self) -> frozenset[str]:
@@ -82,6 +98,15 @@ class Person(Struct, frozen=True, kw_only=True):
     @property
     def label(self) -> str:
         return self.email or self.name or self.external_id or self.id
+
+
+class NewPerson(NamedTuple):
+    id: str
+    email: str
+    name: str
+    role: Role
+    active: bool
+    detail: str
 
 
 _ACTIONS: dict[tuple[str, object], str] = {
@@ -93,7 +118,7 @@ _ACTIONS: dict[tuple[str, object], str] = {
 
 
 def scope(person_id: str) -> str:
-    """The cache scope of everything that is one person's own."""
+    """Return the cache scope for everything that belongs to one person."""
     return "person:" + person_id
 
 
@@ -122,7 +147,7 @@ def by_email(tx: Tx, email: str) -> Person:
 
 
 def by_email_or_id(tx: Tx, text: str) -> Person:
-    """An app's people have no address, so links name them by id."""
+    """Find a person by address or id. An app's people have no address, so links use the id."""
     for person in where(tx, (people.c.email == text.lower()) | (people.c.id == text)):
         return person
     raise Problem(f"Nobody here has the address {text[:100]}. Enter a whole address.")
@@ -166,7 +191,7 @@ def active_emails(tx: Tx, emails: Collection[str]) -> set[str]:
 def where(
     tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None, offset: int = 0
 ) -> list[Person]:
-    """People by conditions on the `people` table, in order of address, with their teams."""
+    """Return the people who match SQL conditions, with their teams, ordered by address."""
     query = select(people).where(*conditions).order_by(people.c.email, people.c.id)
     query = query.limit(limit).offset(offset or None)
     rows = tx.all(query)
@@ -177,18 +202,40 @@ def where(
     return [_person(row, joined[row.id]) for row in rows]
 
 
+def new_person(
+    email: str, name: str = "", role: Role = Role.MEMBER, *, active: bool = True, detail: str = ""
+) -> NewPerson:
+    """Validate a person for `add_all`, and give them an id. `detail` goes in the audit log."""
+    email, name = clean_email(email), clean_name(name, required=False)
+    return NewPerson(new_id(), email, name, role, active, detail)
+
+
 def add(tx: Tx, email: str, *, name: str = "", role: Role = Role.MEMBER) -> Person:
-    email = clean_email(email)
-    person_id = _insert(tx, name, email=email, role=role)
-    if person_id is None:
-        raise Problem(f"{email} is already here.", field="email")
-    audit.record(tx, f"added the {role}", email)
-    return get(tx, person_id)
+    new = new_person(email, name, role)
+    add_all(tx, [new])
+    return get(tx, new.id)
+
+
+def add_all(tx: Tx, new: Sequence[NewPerson]) -> None:
+    """Add people in a few statements, since on SQLite every other writer waits meanwhile."""
+    rows = [
+        {"id": p.id, "email": p.email, "name": p.name, "role": p.role, "active": p.active}
+        | {"created_at": tx.now}
+        for p in new
+    ]
+    added = set(tx.insert_all_new(people, rows))
+    for person in new:
+        if person.id not in added:
+            raise Problem(f"{person.email} is already here.", field="email")
+        audit.record(tx, f"added the {person.role}", person.email, person.detail)
 
 
 def add_to_app(tx: Tx, app_id: str, external_id: str, *, name: str = "") -> Person:
-    """The app's person with this id of the host's, added if they are new."""
-    _insert(tx, name, app_id=app_id, external_id=external_id, role=Role.MEMBER)
+    """Return the app's person with this id from the host product, adding them if they are new."""
+    row = {"name": clean_name(name, required=False), "role": Role.MEMBER, "active": True}
+    tx.insert_new(
+        people, id=new_id(), app_id=app_id, external_id=external_id, created_at=tx.now, **row
+    )
     return where(tx, people.c.app_id == app_id, people.c.external_id == external_id)[0]
 
 
@@ -200,12 +247,13 @@ def update(
     role: Role | None = None,
     active: bool | None = None,
 ) -> Person:
+    """Change the fields that are given. Deactivating someone also revokes their credentials."""
     person = get(tx, person_id)
     given = {"name": name and clean_name(name, required=False), "role": role, "active": active}
     changes = {k: v for k, v in given.items() if v is not None and v != getattr(person, k)}
     if not changes:
         return person
-    if role is Role.ADMIN and person.app_id:
+    if role is Role.ADMIN and not person.can_sign_in:
         raise Problem("An app's people cannot be admins.", field="role")
     if role is Role.MEMBER or active is False:
         _keep_an_admin(tx, person)
@@ -215,7 +263,7 @@ def update(
         # Reactivating someone must not bring back a secret that may be why they were stopped.
         revoke_credentials(tx, person_id)
     tx.touch(scope(person_id))
-    for field, value in () if person.app_id else changes.items():
+    for field, value in changes.items() if person.is_audited else ():
         if field == "name":
             audit.record(tx, "set the name of", person.label, str(value))
         else:
@@ -226,7 +274,7 @@ def update(
 
 
 def revoke_credentials(tx: Tx, person_id: str) -> None:
-    """Ends the person's tokens, API keys, browser sessions, links and linked chat accounts."""
+    """Revoke the person's tokens, API keys, browser sessions, links and linked chat accounts."""
     # Consents go first: their lock waits for a refresh under way, whose token then goes too.
     secrets = (tokens, api_keys, browser_sessions, sign_in_links, chat_codes, chat_links)
     for table in (consents, *secrets):
@@ -237,14 +285,17 @@ def revoke_credentials(tx: Tx, person_id: str) -> None:
 
 
 def admin_can_sign_in(tx: Tx, *, besides: str = "") -> bool:
-    """Whether an active admin has a password or uses the provider. An invitation may be lost."""
+    """Tell whether an active admin has a password or uses the sign-in provider.
+
+    An invitation does not count, since it may have been lost.
+    """
     way_in = sign_ins.c.password_hash.is_not(None) | sign_ins.c.used_provider.is_(True)
     admins = select(people.c.id).join(sign_ins).where(ADMINS, way_in, people.c.id != besides)
     return tx.first(admins) is not None
 
 
 def delete(tx: Tx, person_id: str) -> None:
-    """Stops the person at once. A job then tells their providers, and erases their data."""
+    """Deactivate the person now, and queue a job to revoke their connections and erase them."""
     person = update(tx, person_id, active=False)
     # Freeing the address and the host's id lets the same person be added again straight away.
     nameless = {"email": None, "external_id": None, "name": ""}
@@ -253,13 +304,51 @@ def delete(tx: Tx, person_id: str) -> None:
         tx.execute(table.delete().filter_by(person_id=person_id))
     tx.touch(scope(person_id))
     jobs.enqueue(tx, DELETING, {"person_id": person_id})
-    if not person.app_id:
+    if person.is_audited:
         audit.record(tx, "deleted the person", person.label)
 
 
 def erase(tx: Tx, person_id: str) -> None:
+    """Delete the person's row, and by cascade all that they own."""
     tx.execute(people.delete().where(people.c.id == person_id))
     tx.touch(scope(person_id), "connectors")  # their grants and own connectors went with them
+
+
+@cache
+def time_zone_names() -> dict[str, str]:
+    """Return the IANA time zone names, keyed by their lower case."""
+    return {name.lower(): name for name in sorted(available_timezones() - {"localtime", "Factory"})}
+
+
+def clean_time_zone(typed: str) -> str:
+    """Return the IANA name of a zone typed in any letter case, with spaces or underscores."""
+    if name := _find_time_zone(typed):
+        return name
+    raise Problem("Choose a time zone, such as Europe/Paris or UTC.", field="time_zone")
+
+
+def set_time_zone(tx: Tx, person_id: str, typed: str) -> None:
+    tx.execute(people.update().filter_by(id=person_id).values(time_zone=clean_time_zone(typed)))
+    tx.touch(scope(person_id))
+
+
+def learn_time_zone(tx: Tx, person_id: str, reported: str) -> None:
+    """Store the zone that a browser reports, if the person has none yet.
+
+    It does not follow the browser afterwards, so that a trip does not change what "today" means to
+    their tasks. An unknown zone is ignored. So is UTC, which browsers report to hide the real one.
+    """
+    unset = people.update().filter_by(id=person_id, time_zone=None)
+    name = _find_time_zone(reported)
+    if name not in (None, "UTC") and tx.execute(unset.values(time_zone=name)).rowcount:
+        tx.touch(scope(person_id))
+
+
+def rename_all(tx: Tx, names: Mapping[str, str]) -> None:
+    """Set many names, keyed by person id, in one statement. The caller audits the change."""
+    if rows := [{"person_id": person_id, "name": name} for person_id, name in names.items()]:
+        tx.connection.execute(people.update().where(people.c.id == bindparam("person_id")), rows)
+        tx.touch(*map(scope, names))
 
 
 def _credentials_in_words(tx: Tx, person_id: str) -> str:
@@ -275,14 +364,8 @@ def _credentials_in_words(tx: Tx, person_id: str) -> str:
     return f"revoked {' and '.join(held)}" if held else ""
 
 
-def _insert(tx: Tx, name: str, **values: Any) -> str | None:
-    person_id = new_id()
-    name = clean_name(name, required=False)
-    added = tx.insert_new(people, id=person_id, name=name, active=True, created_at=tx.now, **values)
-    return person_id if added else None
-
-
 def _keep_an_admin(tx: Tx, leaving: Person) -> None:
+    """Refuse to demote or deactivate the last admin, or the last one who can sign in."""
     if not (leaving.is_admin and leaving.active):
         return
     tx.lock("admins")
@@ -299,6 +382,7 @@ def _person(row: Any, joined: list[Any]) -> Person:
     workspaces = [membership for membership in joined if membership.kind == "workspace"]
     return Person(
         id=row.id,
+        kind=PrincipalKind.APP if row.app_id else PrincipalKind.COMPANY,
         email=row.email,
         name=row.name,
         role=Role(row.role),
@@ -312,53 +396,5 @@ def _person(row: Any, joined: list[Any]) -> Person:
     )
 
 
-@cache
-def time_zone_names() -> dict[str, str]:
-    """Each IANA name, by its lower case."""
-    return {name.lower(): name for name in sorted(available_timezones() - {"localtime", "Factory"})}
-
-
-def clean_time_zone(typed: str) -> str:
-    """The IANA name of a zone that was typed in any letter case, with spaces or underscores."""
-    if name := _find_time_zone(typed):
-        return name
-    raise Problem("Choose a time zone, such as Europe/Paris or UTC.", field="time_zone")
-
-
-def set_time_zone(tx: Tx, person_id: str, typed: str) -> None:
-    tx.execute(people.update().filter_by(id=person_id).values(time_zone=clean_time_zone(typed)))
-    tx.touch(scope(person_id))
-
-
-def learn_time_zone(tx: Tx, person_id: str, reported: str) -> None:
-    """Takes a browser's zone for a person who has none.
-
-    One that we do not know is passed over. So is UTC, which browsers give to hide the real one.
-    """
-    unset = people.update().filter_by(id=person_id, time_zone=None)
-    name = _find_time_zone(reported)
-    if name not in (None, "UTC") and tx.execute(unset.values(time_zone=name)).rowcount:
-        tx.touch(scope(person_id))
-
-
 def _find_time_zone(typed: str) -> str | None:
     return time_zone_names().get("_".join(typed.lower().split()))
-
-
-class NewPerson(NamedTuple):
-    id: str
-    email: str
-    name: str
-    role: Role
-    active: bool
-
-
-def add_all(tx: Tx, new: Sequence[NewPerson]) -> None:
-    tx.insert(people, [person._asdict() | {"created_at": tx.now} for person in new])
-
-
-def rename_all(tx: Tx, names: Mapping[str, str]) -> None:
-    """`names` are by person id."""
-    if rows := [{"person_id": person_id, "name": name} for person_id, name in names.items()]:
-        tx.connection.execute(people.update().where(people.c.id == bindparam("person_id")), rows)
-        tx.touch(*map(scope, names))

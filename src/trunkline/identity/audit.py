@@ -1,4 +1,4 @@
-"""The log of admin changes, written in the same transaction as each change."""
+"""The audit log of admin changes. Each entry is written in the transaction that it describes."""
 
 from collections.abc import Collection, Iterable
 from contextvars import ContextVar
@@ -9,7 +9,7 @@ from sqlalchemy import select
 from trunkline.identity.tables import admin_changes
 from trunkline.store import Tx
 
-# Set by a door once it knows who is acting, so that no change can be recorded without a name.
+# Who is making the change. Each interface sets it once it has authenticated the request.
 actor: ContextVar[str] = ContextVar("actor", default="Trunkline")
 _LISTS = (tuple, list, set, frozenset)
 
@@ -24,7 +24,7 @@ class Change(NamedTuple):
 
 
 def record(tx: Tx, action: str, subject: str, detail: str = "") -> None:
-    """`action` reads as a sentence with `subject`: "added the connector", "tickets"."""
+    """Add an entry. `action` and `subject` read as a sentence: "added the connector", "tickets"."""
     change = {"actor": actor.get(), "action": action, "subject": subject, "detail": detail[:2000]}
     tx.insert(admin_changes, [{"at": tx.now, **change}])
 
@@ -39,8 +39,9 @@ def record_edit(
     *,
     hidden: Collection[str] = (),
 ) -> None:
-    """Record which attributes of a connector, webhook or app changed. Switching it on or off
-    gets an entry of its own, since that is what an admin looks for.
+    """Record which attributes of a connector, webhook or app changed.
+
+    Turning it on or off gets an entry of its own, since that is what an admin looks for.
     """
     if rest := [name for name in changed if name != "enabled"]:
         record(tx, f"changed the {kind}", subject, differences(before, after, rest, hidden=hidden))

@@ -1,7 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Find the company's own people and teams for the admin pages, and change a person's address.
 
-The people who sign in here, and their teams: not an app's, and not those being deleted.
-Gives a person another address. All that they have is kept under their id, and so stays.
+An app's people and teams are never returned, nor is anyone who is being deleted.
 """
 
 from sqlalchemy import ColumnElement, func, select
@@ -38,7 +37,7 @@ def team(tx: Tx, team_id: str, kind: teams.Kind | None = None) -> teams.Team:
 def search(
     tx: Tx, text: str, limit: int, offset: int, *, only: str = "", team_id: str | None = None
 ) -> tuple[list[Person], int]:
-    """One page of those whose name or address holds every word, and how many there are in all."""
+    """Return one page of the people whose name or address holds every word, and their total."""
     conditions = [people.c.email.is_not(None), has_words(text, people.c.email, people.c.name)]
     if only in FILTERS:
         conditions.append(FILTERS[only])
@@ -50,7 +49,7 @@ def search(
 
 
 def change_email(tx: Tx, person_id: str, text: str) -> bool:
-    """Returns whether the address is another than before."""
+    """Give a person a new address, and return whether it differs. Their data stays with them."""
     person, email = get(tx, person_id), clean_email(text)
     if email == person.email:
         return False
@@ -74,6 +73,7 @@ def change_email(tx: Tx, person_id: str, text: str) -> bool:
 
 
 def _keep_a_way_in(tx: Tx, person_id: str, email: str) -> None:
+    """Refuse an address outside the allowed domains for someone who has no password."""
     saved, past = provider.saved.read(tx), sessions.history(tx, person_id)
     if not (saved and saved.domains and past.used_provider) or past.has_password:
         return

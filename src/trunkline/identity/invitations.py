@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Links with which a person chooses a password: their first, or a new one.
-The link that makes the first admin. It works only while no admin can sign in.
-"""
+"""Invite people, reset passwords and create the first admin, each with a one-time link."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -26,6 +22,13 @@ DEAD = (
 )
 
 
+SETUP_LINK_LIFETIME = DAY
+DEAD_SETUP_LINK = (
+    "This link has been used, or is more than a day old. If there is still no admin who can "
+    "sign in, restart Trunkline and it prints a new one, or run `trunkline invite`."
+)
+
+
 class Invitation(NamedTuple):
     person: Person
     link: str
@@ -45,8 +48,9 @@ def invite(
     role: Role = Role.MEMBER,
     group_id: str | None = None,
 ) -> Invitation:
-    """Adds the person if they are new. Someone already here keeps their role, and gets a link
-    that sets a new password.
+    """Return a password link for the address, adding the person if they are new.
+
+    Someone who is already here keeps their role.
     """
     person = accounts.find(tx, email) or accounts.add(tx, email, name=name, role=role)
     if group_id:
@@ -57,9 +61,10 @@ def invite(
 def invite_all(
     tx: Tx, public_url: str, listed: Sequence[Addressee], role: Role, group_id: str | None = None
 ) -> Invited:
-    """Those who have signed in before, or are deactivated, get no link. All join the group.
+    """Invite a list of people, and add all of them to the group.
 
-    Links that were sent before go on working, since a longer list often repeats a shorter one.
+    Those who have signed in before, or are deactivated, get no link. Earlier links keep working,
+    since a longer list often repeats a shorter one.
     """
     result = Invited([], [])
     for email, name in listed:
@@ -75,23 +80,15 @@ def invite_all(
 
 
 def new_link(tx: Tx, public_url: str, person: Person) -> Invitation:
-    """Replaces any earlier link. A password that the person has works until the link is used."""
+    """Replace the person's links with a new one. Their password works until it is used."""
     if not person.active:
         raise Problem(f"{person.label} is deactivated. Reactivate them first.")
     passwords.revoke_links(tx, person.id)
     return _add_link(tx, public_url, person)
 
 
-def _add_link(tx: Tx, public_url: str, person: Person) -> Invitation:
-    is_reset = sessions.history(tx, person.id).last_at is not None
-    secret = passwords.create_link(
-        tx, person.id, RESET_LIFETIME if is_reset else INVITATION_LIFETIME
-    )
-    audit.record(tx, "made a password link for" if is_reset else "invited", person.label)
-    return Invitation(person, f"{public_url}/invitation/{secret}")
-
-
 def invitee(tx: Tx, secret: str) -> Person:
+    """Return the person whom a valid link is for, or raise `NotFound`."""
     person_id = passwords.link_owner(tx, secret, otherwise=DEAD)
     if person_id is None or not (person := accounts.get(tx, person_id)).active:
         raise NotFound(DEAD)
@@ -99,7 +96,7 @@ def invitee(tx: Tx, secret: str) -> Person:
 
 
 def accept(tx: Tx, secret: str, name: str, password_hash: str, arrival: Arrival) -> Entry:
-    """Sets the password, and starts a session."""
+    """Use a link: set the password and start a session, by account recovery if that is needed."""
     person = invitee(tx, secret)
     audit.actor.set(person.label)
     recovered = recovery.unless_proven(
@@ -109,17 +106,10 @@ def accept(tx: Tx, secret: str, name: str, password_hash: str, arrival: Arrival)
     return Entry(passwords.replace(tx, person.id, password_hash), recovered)
 
 
-SETUP_LINK_LIFETIME = DAY
-DEAD_SETUP_LINK = (
-    "This link has been used, or is more than a day old. If there is still no admin who can "
-    "sign in, restart Trunkline and it prints a new one, or run `trunkline invite`."
-)
-
-
 def first_admin_link(tx: Tx, public_url: str) -> str | None:
-    """None while an admin can sign in, or holds an invitation.
+    """Return a link that creates the first admin, or None if an admin can sign in or is invited.
 
-    Earlier links stay good, because each node prints its own.
+    Earlier links stay valid, because each node prints its own.
     """
     invited = select(people.c.id).join(sign_in_links)
     if not needs_first_admin(tx) or tx.first(
@@ -134,7 +124,7 @@ def needs_first_admin(tx: Tx) -> bool:
 
 
 def check_setup_link(tx: Tx, secret: str) -> accounts.Person | None:
-    """Refuses a dead link. Returns an admin whom a setup file has already named, if any."""
+    """Refuse an invalid setup link. Return the admin whom a setup file has named, if any."""
     if passwords.link_owner(
         tx, secret, otherwise=DEAD_SETUP_LINK
     ) is not None or not needs_first_admin(tx):
@@ -145,7 +135,7 @@ def check_setup_link(tx: Tx, secret: str) -> accounts.Person | None:
 def accept_setup_link(
     tx: Tx, secret: str, email: str, name: str, password_hash: str, arrival: Arrival
 ) -> Entry:
-    """Makes the admin, and starts their session."""
+    """Create the first admin, and start their session."""
     tx.lock("admins")
     check_setup_link(tx, secret)
     passwords.revoke_links(tx, None)
@@ -154,3 +144,12 @@ def accept_setup_link(
     audit.record(tx, "let in the first admin", person.label)
     recovered = recovery.unless_proven(tx, person, arrival, Way.SETUP_LINK)
     return Entry(passwords.replace(tx, person.id, password_hash), recovered)
+
+
+def _add_link(tx: Tx, public_url: str, person: Person) -> Invitation:
+    is_reset = sessions.history(tx, person.id).last_at is not None
+    secret = passwords.create_link(
+        tx, person.id, RESET_LIFETIME if is_reset else INVITATION_LIFETIME
+    )
+    audit.record(tx, "made a password link for" if is_reset else "invited", person.label)
+    return Invitation(person, f"{public_url}/invitation/{secret}")

@@ -1,10 +1,8 @@
-"""MERGED (rewrite this docstring)
+"""Validate names and email addresses, and parse pasted lists of them.
 
-Names and addresses as people type them, made fit to store and compare.
-Reads a list of people as it is pasted from a mail program, a spreadsheet or a document.
-
-An invitation lets its holder in, so a line that could be read in two ways is an error that names
-the line. Nobody is left out, or given another person's name, in silence.
+A list may come from a mail program, a spreadsheet or a document. An invitation lets its holder in,
+so an ambiguous line is an error that names the line: nobody is silently left out or given another
+person's name.
 """
 
 import csv
@@ -19,24 +17,6 @@ from trunkline.errors import Problem
 
 LONGEST_NAME = 200
 EMAIL = re.compile(r'[^\s@<>,;:"()\\]{1,64}@[^\s@<>,;:"()\\/]{1,253}')
-
-
-def clean_email(text: str) -> str:
-    email = unicodedata.normalize("NFC", text).strip().lower()
-    if not (EMAIL.fullmatch(email) and email.isprintable()):
-        raise Problem(f"{text[:100]!r} is not an email address.", field="email")
-    return email
-
-
-def clean_name(text: str, *, field: str = "name", required: bool = True) -> str:
-    name = " ".join(unicodedata.normalize("NFC", text).split())
-    if required and not name:
-        raise Problem("Enter a name.", field=field)
-    if len(name) > LONGEST_NAME:
-        raise Problem(f"A name can have at most {LONGEST_NAME} characters.", field=field)
-    if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
-        raise Problem("A name cannot hold control characters.", field=field)
-    return name
 
 
 MOST_PEOPLE = 500
@@ -71,13 +51,31 @@ class Addressee(NamedTuple):
     name: str
 
 
+def clean_email(text: str) -> str:
+    email = unicodedata.normalize("NFC", text).strip().lower()
+    if not (EMAIL.fullmatch(email) and email.isprintable()):
+        raise Problem(f"{text[:100]!r} is not an email address.", field="email")
+    return email
+
+
+def clean_name(text: str, *, field: str = "name", required: bool = True) -> str:
+    name = " ".join(unicodedata.normalize("NFC", text).split())
+    if required and not name:
+        raise Problem("Enter a name.", field=field)
+    if len(name) > LONGEST_NAME:
+        raise Problem(f"A name can have at most {LONGEST_NAME} characters.", field=field)
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
+        raise Problem("A name cannot hold control characters.", field=field)
+    return name
+
+
 def parse_address_list(text: str) -> list[Addressee]:
     """Return each address once, in order, with its name if the text gives one."""
     if len(text) > LONGEST_LIST:
         raise Problem(f"That list is too long. Enter at most {MOST_PEOPLE} people at a time.")
     lines = unicodedata.normalize("NFC", text).translate(INVISIBLE).splitlines()
     heading = _find_heading(lines)
-    if heading is not None and any(mark in lines[heading] for mark in SEPARATORS):
+    if heading is not None and any(char in lines[heading] for char in SEPARATORS):
         listed = _read_table(lines, heading)
     else:
         listed = _read_lines(lines, heading)
@@ -92,7 +90,9 @@ def parse_address_list(text: str) -> list[Addressee]:
 
 
 def _find_heading(lines: list[str]) -> int | None:
-    """The last line before any address that names an email column. Those above it are a title."""
+    """Return the index of the heading row: the last line before any address to name an email
+    column.
+    """
     found = None
     for index, line in enumerate(lines):
         if "@" in line:
@@ -103,7 +103,11 @@ def _find_heading(lines: list[str]) -> int | None:
 
 
 def _is_heading(line: str) -> bool:
-    """Neither "ana.email.com" nor "Ben (no email yet)" is one: they are people to be corrected."""
+    """Tell whether a line is a heading row.
+
+    "ana.email.com" and "Ben (no email yet)" are not: they are people, and must be reported as
+    errors.
+    """
     cells = [_plain(cell) for cell in re.split(f"[{SEPARATORS}]", line) if not _lacks_at(cell)]
     about_email = [cell for cell in cells if ANY_EMAIL.search(cell)]
     if any(pattern.fullmatch(cell) for cell in about_email for pattern in OWN_EMAIL):
@@ -124,7 +128,7 @@ def _at_line(number: int) -> Iterator[None]:
 
 
 def _read_table(lines: list[str], heading: int) -> Iterator[Addressee]:
-    """Take each row's own name and address: not its team, nor its manager."""
+    """Yield each row's own name and address, ignoring columns such as the manager's."""
     rows = _rows(lines, heading)
     _, titles = next(rows)
     with _at_line(heading + 1):
@@ -144,7 +148,7 @@ def _read_table(lines: list[str], heading: int) -> Iterator[Addressee]:
 def _rows(lines: list[str], heading: int) -> Iterator[tuple[int, list[str]]]:
     """Yield each row with the number of its first line. A quoted cell can span lines."""
     unquoted = QUOTED.sub("", lines[heading])
-    separator = next((mark for mark in SEPARATORS if mark in unquoted), ",")
+    separator = next((char for char in SEPARATORS if char in unquoted), ",")
     source = io.StringIO("\n".join(lines[heading:]))
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
     number = heading + 1

@@ -1,11 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Sign in with OpenID Connect: run the authorization code flow, then match the claims to a person.
 
-One trip to the sign-in provider and back.
-
-Nothing is stored. The state is signed for the browser that set out, and the nonce and the PKCE
-verifier are derived from it. Signing in gives the browser a new id, so a state serves once.
-The OpenID Connect code flow. Authlib checks the ID token, and is imported on first use.
-Decides whom the sign-in provider's word lets in, and as whom.
+Authlib validates the ID token, and is imported on first use.
 """
 
 import base64
@@ -38,14 +33,29 @@ NOT_THIS_BROWSER = "This sign-in was started in another browser, or is already f
 TOO_SLOW = "This sign-in took too long. Start it again."
 
 
+# Public-key algorithms only: never "none", and never one keyed by the client secret.
+ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
+CLOCK_SKEW = 120
+
+
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
 @dataclass(frozen=True)
 class Attempt:
+    """The state, nonce and PKCE verifier of one authorization request.
+
+    Nothing is stored. The state is signed for the browser that started, and the other two are
+    derived from it. Signing in gives the browser a new id, so a state works only once.
+    """
+
     state: str
     nonce: str
     verifier: str
 
     @property
     def next(self) -> str:
+        """Return the page to open after signing in."""
         return base64.urlsafe_b64decode(self.state.rpartition(".")[2] + "==").decode()
 
     @classmethod
@@ -74,7 +84,7 @@ class Attempt:
 
 
 class Ticket(msgspec.Struct, frozen=True):
-    """A provider's verified answer, carried in the form on which the person confirms it."""
+    """Verified claims, signed so that they can travel in the form that asks for confirmation."""
 
     claims: dict[str, Any]
     next: str
@@ -99,17 +109,8 @@ class Ticket(msgspec.Struct, frozen=True):
         return ticket
 
 
-def _ticket_signature(vault: Vault, browser_id: str, provider: Provider, body: str) -> str:
-    issued_by = [provider.endpoints.issuer, provider.client_id]
-    return vault.fingerprint(["sign-in", "ticket", browser_id, *issued_by, body])
-
-
-# Public-key algorithms only: never "none", and never one keyed by the client secret.
-ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
-CLOCK_SKEW = 120
-
-
 async def discover(egress: Egress, text: str) -> Endpoints:
+    """Fetch and check the discovery document of the issuer that an admin typed."""
     try:
         issuer = issuer_of(text)
         document = await _json(egress, "discovery document", issuer + WELL_KNOWN)
@@ -137,7 +138,7 @@ class Client:
     redirect_uri: str
 
     def authorization_url(self, attempt: Attempt, *, another_account: bool = False) -> str:
-        """With `another_account`, the provider asks who it is even if it knows already."""
+        """Return the URL to send the browser to. `another_account` forces a fresh login there."""
         from authlib.oauth2.rfc6749.parameters import prepare_grant_uri
         from authlib.oauth2.rfc7636 import create_s256_code_challenge
 
@@ -162,7 +163,7 @@ class Client:
         return url
 
     async def claims(self, attempt: Attempt, answer: Mapping[str, str], now: float) -> Json:
-        """What the provider vouches for, given the query with which the browser came back."""
+        """Redeem the code in the callback's query, `answer`, and return the verified claims."""
         endpoints = self.provider.endpoints
         names_itself = "iss" in answer or endpoints.authorization_response_iss_parameter_supported
         if names_itself and answer.get("iss") != endpoints.issuer:  # RFC 9207, 2.4
@@ -229,38 +230,8 @@ class Client:
         return token.claims
 
 
-async def _json(
-    egress: Egress,
-    what: str,
-    url: str,
-    headers: Mapping[str, str] | None = None,
-    body: bytes | None = None,
-) -> Json:
-    headers = {"Accept": "application/json", **(headers or {})}
-    method = "POST" if body else "GET"
-    answer = await egress.fetch(method, url, reach=Reach.ANY, headers=headers, body=body)
-    try:
-        document = msgspec.json.decode(answer.body, type=Json)
-    except (msgspec.DecodeError, RecursionError):
-        document = {}
-    if answer.status == 200 and document:
-        return document
-    if document.get("error") == "invalid_client":
-        raise Problem("The provider refused Trunkline's client ID or secret. Tell an admin.")
-    cause = _cause(document) or f"HTTP {answer.status}"
-    raise Problem(f"The provider gave no {what} at {url} ({cause}).")
-
-
-def _cause(answer: Mapping[str, object]) -> str:
-    said = (answer.get("error"), answer.get("error_description"))
-    return ": ".join(str(part)[:200] for part in said if part)
-
-
-CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
 class ConfirmationNeeded(Exception):
-    """The provider's account is new to this person, who has an earlier way in to prove."""
+    """The provider's account is new to this person, who can prove an earlier way to sign in."""
 
     def __init__(self, person: Person) -> None:
         self.person = person
@@ -274,9 +245,9 @@ def admit(
     *,
     confirmed: bool = False,
 ) -> Entry:
-    """Starts a session for the person whom the claims name.
+    """Start a session for the person whom the claims name.
 
-    A session in the browser proves nothing until the person has `confirmed`: any link can send a
+    An existing session counts as proof only once the person has `confirmed`. Any link can send a
     browser through a provider that answers at once, and an admin can set up such a provider.
     """
     audit.actor.set("Sign-in provider")
@@ -316,8 +287,40 @@ def remove_provider(tx: Tx) -> None:
         audit.record(tx, "removed the sign-in provider", provider.endpoints.issuer)
 
 
+def _ticket_signature(vault: Vault, browser_id: str, provider: Provider, body: str) -> str:
+    issued_by = [provider.endpoints.issuer, provider.client_id]
+    return vault.fingerprint(["sign-in", "ticket", browser_id, *issued_by, body])
+
+
+async def _json(
+    egress: Egress,
+    what: str,
+    url: str,
+    headers: Mapping[str, str] | None = None,
+    body: bytes | None = None,
+) -> Json:
+    headers = {"Accept": "application/json", **(headers or {})}
+    method = "POST" if body else "GET"
+    answer = await egress.fetch(method, url, reach=Reach.ANY, headers=headers, body=body)
+    try:
+        document = msgspec.json.decode(answer.body, type=Json)
+    except (msgspec.DecodeError, RecursionError):
+        document = {}
+    if answer.status == 200 and document:
+        return document
+    if document.get("error") == "invalid_client":
+        raise Problem("The provider refused Trunkline's client ID or secret. Tell an admin.")
+    cause = _cause(document) or f"HTTP {answer.status}"
+    raise Problem(f"The provider gave no {what} at {url} ({cause}).")
+
+
+def _cause(answer: Mapping[str, object]) -> str:
+    said = (answer.get("error"), answer.get("error_description"))
+    return ": ".join(str(part)[:200] for part in said if part)
+
+
 def _match(tx: Tx, provider: Provider, subject: str, email: str, name: str) -> Person:
-    """The person with this subject, or else with this address, or else a new member."""
+    """Return the person with this subject, or else with this address, or else a new member."""
     if provider.domains and email.partition("@")[2] not in provider.domains:
         raise Forbidden(f"{email} is not at an allowed domain. Use your work account.")
     if known := identities.identity_by_subject(tx, provider.endpoints.issuer, subject):
@@ -331,9 +334,9 @@ def _match(tx: Tx, provider: Provider, subject: str, email: str, name: str) -> P
 def _new_way(
     tx: Tx, provider: Provider, subject: str, person: Person, signed_in: bool
 ) -> tuple[Way, str | None] | None:
-    """How this differs from the person's own way in, and who arranged that. None if it does not.
+    """Return how this sign-in is new for the person and who arranged that, or None if it is not.
 
-    Refuses another account that has been given their address at the same provider.
+    Refuse a different account that has been given their address at the same provider.
     """
     held = identities.identity_of_person(tx, person.id, provider.endpoints.issuer)
     if held and held.subject in (subject, None):
@@ -382,8 +385,10 @@ def _verified_email(provider: Provider, claims: Mapping[str, Any]) -> str:
 
 
 def _apply_groups(tx: Tx, person: Person, claim: str, claims: Mapping[str, Any]) -> None:
-    """Okta and Keycloak leave the claim out when it would be empty. So for someone who had it
-    last time, none means no groups; for anyone else, that their groups are managed here.
+    """Replace the person's groups with those in the groups claim.
+
+    Okta and Keycloak omit the claim when it would be empty. So a missing claim means no groups for
+    someone who had it last time, and for anyone else that their groups are managed in Trunkline.
     """
     names = claims.get(claim)
     names = [names] if isinstance(names, str) else names

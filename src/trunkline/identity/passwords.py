@@ -1,17 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Signing in with a password, and changing it.
-Argon2id, off the event loop.
-Slows password guessing, across all nodes.
-
-Each guess puts a few seconds of debt on its account, its address and the pair of them, and is
-refused while any of them owes too much. It is charged before the password is checked, so guesses
-made at the same moment count too.
-
-A browser that has signed in to the account before holds a device cookie, and is counted apart from
-strangers, so that their guesses cannot lock its owner out.
-One-time links. Only their digests are stored.
-"""
+"""Sign in with a password: Argon2id hashing, rate limits on guesses, and links that set one."""
 
 import asyncio
 import hmac
@@ -41,37 +28,12 @@ _hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
 _threads = ThreadPoolExecutor(2, "passwords")
 
 
-async def hash_new(password: str) -> str:
-    if not SHORTEST <= len(password) <= LONGEST:
-        bound = f"at least {SHORTEST}" if len(password) < SHORTEST else f"at most {LONGEST}"
-        raise Problem(f"Use {bound} characters.", field="password")
-    if len(set(password)) < 4:
-        raise Problem("That is too easy to guess. Try a few unrelated words.", field="password")
-    return await asyncio.wrap_future(_threads.submit(_hasher.hash, _normal(password)))
-
-
-async def matches(password: str, password_hash: str | None) -> bool:
-    return len(password) <= LONGEST and await asyncio.wrap_future(
-        _threads.submit(_matches, _normal(password), password_hash)
-    )
-
-
-def _matches(password: str, password_hash: str | None) -> bool:
-    if password_hash is None:
-        _hasher.hash(password)  # the same work, so the time taken does not tell who has an account
-        return False
-    try:
-        return _hasher.verify(password_hash, password)
-    except VerifyMismatchError:
-        return False
-
-
-def _normal(password: str) -> str:
-    """Keyboards differ in how they encode the same accented letter."""
-    return unicodedata.normalize("NFKC", password)
+WRONG = "That email and password do not match."
 
 
 class Allowance(NamedTuple):
+    """A leaky bucket: a burst of `at_once` guesses, and then one every `seconds_each`."""
+
     at_once: int
     seconds_each: float
 
@@ -86,12 +48,88 @@ class TooManyGuesses(Problem):
     pass
 
 
+async def sign_in(db: Database, email: str, password: str, address: str, device: str = "") -> str:
+    """Check the password, and return the secret of a new session.
+
+    An unknown email is answered exactly as a wrong password is. `address` is the client's IP
+    address, and `device` its device cookie.
+    """
+    email = clean_email(email)
+    await db.write(charge_guess, email, address, device)
+    held = await db.read(_id_and_hash, email)
+    right = await matches(password, held[1] if held else None)
+
+    def start(tx: Tx) -> str:
+        if held is None or _id_and_hash(tx, email) != held:  # changed while it was being checked
+            raise Problem(WRONG, field="password")
+        refund_guess(tx, email, address, device)
+        return sessions.start(tx, held[0])
+
+    if not right:
+        raise Problem(WRONG, field="password")
+    return await db.write(start)
+
+
+async def change(
+    db: Database, person: Person, current: str, new: str, address: str, device: str = ""
+) -> str:
+    """Change the password, end all the person's sessions, and return the secret of a new one."""
+    email = person.email or ""
+    new_hash = await hash_new(new)
+    await db.write(charge_guess, email, address, device)
+    held = await db.read(_id_and_hash, email)
+    wrong = Problem("That is not your current password.", field="current")
+    if not await matches(current, held[1] if held else None):
+        raise wrong
+
+    def save(tx: Tx) -> str:
+        if _id_and_hash(tx, email) != held:
+            raise wrong
+        refund_guess(tx, email, address, device)
+        return replace(tx, person.id, new_hash)
+
+    return await db.write(save)
+
+
+def replace(tx: Tx, person_id: str, password_hash: str) -> str:
+    """Store a password hash, revoke the person's links and sessions, and start a new session."""
+    tx.upsert(sign_ins, person_id=person_id, password_hash=password_hash)
+    revoke_links(tx, person_id)
+    sessions.end_all(tx, person_id)
+    return sessions.start(tx, person_id)
+
+
+async def hash_new(password: str) -> str:
+    """Check that a new password is acceptable, and hash it off the event loop."""
+    if not SHORTEST <= len(password) <= LONGEST:
+        bound = f"at least {SHORTEST}" if len(password) < SHORTEST else f"at most {LONGEST}"
+        raise Problem(f"Use {bound} characters.", field="password")
+    if len(set(password)) < 4:
+        raise Problem("That is too easy to guess. Try a few unrelated words.", field="password")
+    return await asyncio.wrap_future(_threads.submit(_hasher.hash, _normal(password)))
+
+
+async def matches(password: str, password_hash: str | None) -> bool:
+    return len(password) <= LONGEST and await asyncio.wrap_future(
+        _threads.submit(_matches, _normal(password), password_hash)
+    )
+
+
 def device_cookie(vault: Vault, person_id: str) -> str:
-    """Makes the proof that a browser has signed in as this person. It signs nobody in."""
+    """Return a cookie which proves that a browser has signed in as this person before.
+
+    It signs nobody in. Guesses that carry it are limited separately, so that strangers cannot lock
+    the owner out.
+    """
     return _signed(vault, person_id, new_id())
 
 
 def charge_guess(tx: Tx, email: str, address: str, device: str = "") -> None:
+    """Count a guess against the account, the IP address and the pair, or raise if one is spent.
+
+    Call it before checking the password, so that concurrent guesses count too. The counts are in
+    the database, and so hold across nodes.
+    """
     tx.lock("password_guesses")
     for key, allowance in _allowances(tx, email, address, device).items():
         paid_at = tx.scalar(select(password_guesses.c.expires_at).filter_by(key=key)) or 0
@@ -105,11 +143,64 @@ def charge_guess(tx: Tx, email: str, address: str, device: str = "") -> None:
 
 
 def refund_guess(tx: Tx, email: str, address: str, device: str = "") -> None:
-    """The right password was not a guess."""
+    """Undo `charge_guess` after a correct password."""
     tx.lock("password_guesses")
     for key, allowance in _allowances(tx, email, address, device).items():
         earlier = password_guesses.c.expires_at - allowance.seconds_each
         tx.execute(password_guesses.update().filter_by(key=key).values(expires_at=earlier))
+
+
+def network_of(address: str) -> str:
+    """Return the network to rate-limit by: an IPv4 address, or the /64 of an IPv6 one."""
+    try:
+        parsed = ipaddress.IPv6Address(address)
+    except ValueError:
+        return address
+    return str(parsed.ipv4_mapped or ipaddress.IPv6Network((int(parsed), 64), strict=False))
+
+
+def create_link(tx: Tx, person_id: str | None, lifetime: float) -> str:
+    """Return the secret of a new one-time link. Only the first admin's link has no person."""
+    secret = new_secret()
+    link = {"digest": digest(secret), "person_id": person_id, "expires_at": tx.now + lifetime}
+    tx.insert(sign_in_links, [link | {"made_by": audit.actor.get()}])
+    return secret
+
+
+def link_owner(tx: Tx, secret: str, *, otherwise: str) -> str | None:
+    """Return whose link this is, or raise `NotFound` with the message `otherwise`.
+
+    The row is locked, so the second of two concurrent uses finds it gone.
+    """
+    row = tx.first(select(sign_in_links).where(_live_link(tx, secret)).with_for_update())
+    if row is None:
+        raise NotFound(otherwise)
+    person_id: str | None = row.person_id
+    return person_id
+
+
+def link_maker(tx: Tx, secret: str) -> str | None:
+    made_by: str | None = tx.scalar(select(sign_in_links.c.made_by).where(_live_link(tx, secret)))
+    return made_by
+
+
+def revoke_links(tx: Tx, person_id: str | None) -> None:
+    tx.execute(sign_in_links.delete().filter_by(person_id=person_id))
+
+
+def _matches(password: str, password_hash: str | None) -> bool:
+    if password_hash is None:
+        _hasher.hash(password)  # the same work, so the time taken does not tell who has an account
+        return False
+    try:
+        return _hasher.verify(password_hash, password)
+    except VerifyMismatchError:
+        return False
+
+
+def _normal(password: str) -> str:
+    """Normalize a password, since keyboards encode the same accented letter in different ways."""
+    return unicodedata.normalize("NFKC", password)
 
 
 def _allowances(tx: Tx, email: str, address: str, device: str) -> dict[str, Allowance]:
@@ -138,96 +229,12 @@ def _signed(vault: Vault, person_id: str, nonce: str) -> str:
     return f"{nonce}.{vault.fingerprint(['device cookie', person_id, nonce])}"
 
 
-def network_of(address: str) -> str:
-    """One IPv6 customer holds a whole /64."""
-    try:
-        parsed = ipaddress.IPv6Address(address)
-    except ValueError:
-        return address
-    return str(parsed.ipv4_mapped or ipaddress.IPv6Network((int(parsed), 64), strict=False))
-
-
-def create_link(tx: Tx, person_id: str | None, lifetime: float) -> str:
-    secret = new_secret()
-    link = {"digest": digest(secret), "person_id": person_id, "expires_at": tx.now + lifetime}
-    tx.insert(sign_in_links, [link | {"made_by": audit.actor.get()}])
-    return secret
-
-
-def link_owner(tx: Tx, secret: str, *, otherwise: str) -> str | None:
-    """Whose link this is. The row is held, so of two uses at once the second finds it gone."""
-    row = tx.first(select(sign_in_links).where(_live_link(tx, secret)).with_for_update())
-    if row is None:
-        raise NotFound(otherwise)
-    person_id: str | None = row.person_id
-    return person_id
-
-
-def link_maker(tx: Tx, secret: str) -> str | None:
-    made_by: str | None = tx.scalar(select(sign_in_links.c.made_by).where(_live_link(tx, secret)))
-    return made_by
-
-
-def revoke_links(tx: Tx, person_id: str | None) -> None:
-    tx.execute(sign_in_links.delete().filter_by(person_id=person_id))
-
-
 def _live_link(tx: Tx, secret: str) -> ColumnElement[bool]:
     return (sign_in_links.c.digest == digest(secret)) & (sign_in_links.c.expires_at > tx.now)
 
 
-WRONG = "That email and password do not match."
-
-
-async def sign_in(db: Database, email: str, password: str, address: str, device: str = "") -> str:
-    """The secret of a new session. An unknown email is answered exactly as a wrong password is."""
-    email = clean_email(email)
-    await db.write(charge_guess, email, address, device)
-    held = await db.read(_id_and_hash, email)
-    right = await matches(password, held[1] if held else None)
-
-    def start(tx: Tx) -> str:
-        if held is None or _id_and_hash(tx, email) != held:  # changed while it was being checked
-            raise Problem(WRONG, field="password")
-        refund_guess(tx, email, address, device)
-        return sessions.start(tx, held[0])
-
-    if not right:
-        raise Problem(WRONG, field="password")
-    return await db.write(start)
-
-
-async def change(
-    db: Database, person: Person, current: str, new: str, address: str, device: str = ""
-) -> str:
-    """Ends every session of the person, and returns the secret of a new one."""
-    email = person.email or ""
-    new_hash = await hash_new(new)
-    await db.write(charge_guess, email, address, device)
-    held = await db.read(_id_and_hash, email)
-    wrong = Problem("That is not your current password.", field="current")
-    if not await matches(current, held[1] if held else None):
-        raise wrong
-
-    def save(tx: Tx) -> str:
-        if _id_and_hash(tx, email) != held:
-            raise wrong
-        refund_guess(tx, email, address, device)
-        return replace(tx, person.id, new_hash)
-
-    return await db.write(save)
-
-
-def replace(tx: Tx, person_id: str, password_hash: str) -> str:
-    """Sets the password, ends every other way in that was handed out, and starts a session."""
-    tx.upsert(sign_ins, person_id=person_id, password_hash=password_hash)
-    revoke_links(tx, person_id)
-    sessions.end_all(tx, person_id)
-    return sessions.start(tx, person_id)
-
-
 def _id_and_hash(tx: Tx, email: str) -> tuple[str, str | None] | None:
-    """The person's id and password hash."""
+    """Return the id and password hash of the person with this address, locking their row."""
     query = select(people.c.id, sign_ins.c.password_hash).join(sign_ins)
     row = tx.first(query.where(people.c.email == email).with_for_update(of=sign_ins))
     return (row.id, row.password_hash) if row else None

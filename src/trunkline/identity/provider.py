@@ -1,9 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""The company's OpenID Connect provider, and which account there belongs to which person.
 
-The company's OpenID Connect provider, as an admin has set it up.
-Which account at a sign-in provider is which person: an issuer and a subject, never an email.
-
-OpenID Connect Core 5.7: only that pair is stable, and an address may pass to someone else.
+An account is identified by issuer and subject. Only that pair is stable, since an email address may
+pass to someone else (OpenID Connect Core 5.7).
 """
 
 from collections.abc import Sequence
@@ -25,52 +23,6 @@ from trunkline.store import Tx, as_struct
 SAVED_ISSUER = ""
 
 
-class Identity(Struct, frozen=True):
-    person_id: str
-    subject: str | None
-    client_id: str | None  # some providers give each client other subjects (Core 8.1)
-    trusted: bool
-
-
-def identity_by_subject(tx: Tx, issuer: str, subject: str) -> Identity | None:
-    return _first_identity(tx, identities.c.issuer == issuer, identities.c.subject == subject)
-
-
-def identity_of_person(tx: Tx, person_id: str, issuer: str) -> Identity | None:
-    return _first_identity(tx, _at(person_id, issuer))
-
-
-def bind_identity(tx: Tx, person_id: str, issuer: str, subject: str, client_id: str) -> None:
-    """Makes this the person's one account at the issuer."""
-    tx.execute(identities.delete().where(_at(person_id, issuer)))
-    row = {"person_id": person_id, "issuer": issuer, "subject": subject, "client_id": client_id}
-    tx.insert(identities, [row | {"trusted": True}])
-
-
-def distrust_identities(tx: Tx, person_id: str) -> None:
-    """The subjects are kept, so that a reused address is still told from its earlier holder."""
-    tx.execute(identities.update().filter_by(person_id=person_id).values(trusted=False))
-
-
-def forget_unbound_identity(tx: Tx, person_id: str) -> None:
-    """Withdraws the one match by email that someone from release 0.1.0 still had."""
-    tx.execute(identities.delete().filter_by(person_id=person_id, subject=None))
-
-
-def pin_issuer(tx: Tx, issuer: str) -> None:
-    """Call it with the saved provider's issuer before that is replaced or removed."""
-    tx.execute(identities.update().filter_by(issuer=SAVED_ISSUER).values(issuer=issuer))
-
-
-def _at(person_id: str, issuer: str) -> ColumnElement[bool]:
-    return (identities.c.person_id == person_id) & identities.c.issuer.in_((issuer, SAVED_ISSUER))
-
-
-def _first_identity(tx: Tx, *conditions: ColumnElement[bool]) -> Identity | None:
-    row = tx.first(select(identities).where(*conditions))
-    return as_struct(row, Identity) if row else None
-
-
 CALLBACK_PATH = "/signin/provider/callback"
 GOOGLE = "https://accounts.google.com"
 GROUPS_CLAIM = "groups"
@@ -78,7 +30,11 @@ WELL_KNOWN = "/.well-known/openid-configuration"
 
 
 class Endpoints(msgspec.Struct, frozen=True, kw_only=True):
-    """Read when the provider is saved, so nothing it publishes later can redirect the secret."""
+    """The provider's discovery document.
+
+    It is fetched only when an admin saves, so nothing that the provider publishes later can
+    redirect the client secret.
+    """
 
     issuer: str
     authorization_endpoint: str
@@ -103,6 +59,15 @@ class Provider(msgspec.Struct, frozen=True, kw_only=True):
         return f"Provider({self.endpoints.issuer})"
 
 
+class Identity(Struct, frozen=True):
+    """A person's account at one issuer."""
+
+    person_id: str
+    subject: str | None
+    client_id: str | None  # some providers give each client other subjects (Core 8.1)
+    trusted: bool
+
+
 saved = Section("sign_in_provider", Provider)
 
 
@@ -116,9 +81,11 @@ def save(
     domains: Sequence[str],
     groups_claim: str | None,
 ) -> None:
-    """An empty secret keeps the saved one, as long as it would go to the same place.
+    """Store the provider's settings.
 
-    With None the groups claim stays as it is. Empty, groups are managed here.
+    An empty secret keeps the saved one, provided that the token endpoint is the same. A
+    `groups_claim` of None keeps the saved one, and an empty one means that groups are managed in
+    Trunkline.
     """
     client_id, client_secret = client_id.strip(), client_secret.strip()
     if not client_id:
@@ -152,5 +119,47 @@ def save(
 
 
 def issuer_of(text: str) -> str:
-    """People paste the issuer with or without a last slash, or its discovery address."""
+    """Return the issuer from a pasted URL, which may end in a slash or be the discovery URL."""
     return clean_url(text).removesuffix(WELL_KNOWN).rstrip("/")
+
+
+def identity_by_subject(tx: Tx, issuer: str, subject: str) -> Identity | None:
+    return _first_identity(tx, identities.c.issuer == issuer, identities.c.subject == subject)
+
+
+def identity_of_person(tx: Tx, person_id: str, issuer: str) -> Identity | None:
+    return _first_identity(tx, _at(person_id, issuer))
+
+
+def bind_identity(tx: Tx, person_id: str, issuer: str, subject: str, client_id: str) -> None:
+    """Make this the person's only account at the issuer."""
+    tx.execute(identities.delete().where(_at(person_id, issuer)))
+    row = {"person_id": person_id, "issuer": issuer, "subject": subject, "client_id": client_id}
+    tx.insert(identities, [row | {"trusted": True}])
+
+
+def distrust_identities(tx: Tx, person_id: str) -> None:
+    """Stop accepting the person's provider accounts as proof, after an account recovery.
+
+    The subjects are kept, so that a reused address can still be told from its earlier holder.
+    """
+    tx.execute(identities.update().filter_by(person_id=person_id).values(trusted=False))
+
+
+def forget_unbound_identity(tx: Tx, person_id: str) -> None:
+    """Remove the one-time match by email that a person from release 0.1.0 still has."""
+    tx.execute(identities.delete().filter_by(person_id=person_id, subject=None))
+
+
+def pin_issuer(tx: Tx, issuer: str) -> None:
+    """Fill in the issuer of identities from release 0.1.0. Call it before the provider changes."""
+    tx.execute(identities.update().filter_by(issuer=SAVED_ISSUER).values(issuer=issuer))
+
+
+def _at(person_id: str, issuer: str) -> ColumnElement[bool]:
+    return (identities.c.person_id == person_id) & identities.c.issuer.in_((issuer, SAVED_ISSUER))
+
+
+def _first_identity(tx: Tx, *conditions: ColumnElement[bool]) -> Identity | None:
+    row = tx.first(select(identities).where(*conditions))
+    return as_struct(row, Identity) if row else None

@@ -20,6 +20,8 @@ from trunkline.store import Tx, as_struct, new_id
 
 
 class Way(StrEnum):
+    """The route by which someone signed in without proving an earlier one."""
+
     LINK = auto()
     SETUP_LINK = auto()
     ADDRESS = auto()
@@ -45,10 +47,10 @@ class Recovery(Struct, frozen=True):
 
 
 class Arrival(NamedTuple):
-    """What a sign-in brings besides its link or the provider's claims.
+    """The context of a sign-in, beyond its link or the provider's claims.
 
-    `suspend` stops what higher packages hold for a person, such as connections and tasks. It is
-    passed in, and is no job, because it must commit together with the new session.
+    `suspend` stops what higher packages hold for a person, such as connections and tasks. It is a
+    callback and not a job, because it must commit together with the new session.
     """
 
     suspend: Callable[[Tx, Person], None]
@@ -56,12 +58,14 @@ class Arrival(NamedTuple):
 
 
 class Entry(NamedTuple):
+    """The result of a sign-in: the new session's secret, and whether it took a recovery."""
+
     session: str
     recovered: bool = False
 
 
 def is_needed(tx: Tx, person_id: str, session: str) -> bool:
-    """Whether a new way in would be a recovery, in a browser that holds this session."""
+    """Tell whether a new way to sign in would be a recovery, in the browser with this session."""
     return (
         sessions.history(tx, person_id).last_at is not None
         and sessions.owner(tx, session) != person_id
@@ -71,8 +75,9 @@ def is_needed(tx: Tx, person_id: str, session: str) -> bool:
 def unless_proven(
     tx: Tx, person: Person, arrival: Arrival, way: Way, arranged_by: str | None = None
 ) -> bool:
-    """Recovers the account if that is needed, and says whether it was. Call it before the new way
-    in is stored.
+    """Recover the account unless the browser proves an earlier sign-in. Return whether it did.
+
+    Call it before the new password or identity is stored.
     """
     sessions.lock_sign_ins(tx, person.id)
     if not is_needed(tx, person.id, arrival.session):
@@ -88,6 +93,6 @@ def unless_proven(
 
 
 def recent(tx: Tx, person_id: str, limit: int = 20) -> list[Recovery]:
-    """Newest first. None can be dismissed, since whoever got in would do just that."""
+    """List the latest recoveries, newest first. None can be dismissed, as an intruder would."""
     theirs = select(recoveries).filter_by(person_id=person_id).order_by(recoveries.c.at.desc())
     return [as_struct(row, Recovery) for row in tx.all(theirs.limit(limit))]

@@ -1,8 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Browser sessions, and the record of how and when each person has signed in.
 
-Browser sessions. The browser holds the secret, and the database only its digest.
-Whether, how and when people have signed in.
-Clears away sessions, links and counts of guesses that have run out.
+The browser holds a session's secret, and the database only its digest.
 """
 
 from collections.abc import Collection
@@ -22,9 +20,19 @@ LIFETIME = 14 * DAY
 DEACTIVATED = "This account is deactivated. Ask an admin to reactivate it."
 
 
+class History(NamedTuple):
+    """How a person can sign in, and when they last did."""
+
+    has_password: bool = False
+    used_provider: bool = False
+    last_at: float | None = None
+    address_changed_by: str | None = None
+
+
 def start(tx: Tx, person_id: str) -> str:
+    """Start a session, record the sign-in, and return the secret for the cookie."""
     person = accounts.get(tx, person_id)
-    if not person.active or person.app_id:
+    if not (person.active and person.can_sign_in):
         raise Forbidden(DEACTIVATED)
     # The person's id tells `person_of` which cache scope the end of a session would touch.
     secret = f"{person.id}.{new_secret()}"
@@ -35,7 +43,7 @@ def start(tx: Tx, person_id: str) -> str:
 
 
 async def person_of(cache: Cache, secret: str, now: float) -> Person | None:
-    """Who is signed in with this secret. Await `cache.refresh()` first."""
+    """Return the person who is signed in with this secret. Await `cache.refresh()` first."""
     person_id, dot, _ = secret.partition(".")
     if not dot:
         return None
@@ -47,7 +55,7 @@ async def person_of(cache: Cache, secret: str, now: float) -> Person | None:
 
 
 def owner(tx: Tx, secret: str) -> str | None:
-    """The id of the person whose live session this is."""
+    """Return the id of the person whose unexpired session this is."""
     live = (browser_sessions.c.digest == digest(secret)) & (browser_sessions.c.expires_at > tx.now)
     person_id: str | None = tx.scalar(select(browser_sessions.c.person_id).where(live))
     return person_id
@@ -69,22 +77,8 @@ def end_all(tx: Tx, person_id: str, *, but: str = "") -> None:
     tx.touch(accounts.scope(person_id))
 
 
-def _find(tx: Tx, secret_digest: str) -> tuple[Person, float]:
-    row = tx.first(select(browser_sessions).where(browser_sessions.c.digest == secret_digest))
-    if row is None:
-        raise NotFound("There is no such session.")
-    return accounts.get(tx, row.person_id), row.expires_at
-
-
-class History(NamedTuple):
-    has_password: bool = False
-    used_provider: bool = False
-    last_at: float | None = None
-    address_changed_by: str | None = None
-
-
 def lock_sign_ins(tx: Tx, person_id: str) -> None:
-    """Makes a person's sign-ins take turns, so that none slips past a recovery."""
+    """Serialize a person's sign-ins, so that none commits in the middle of an account recovery."""
     tx.execute(select(sign_ins.c.person_id).filter_by(person_id=person_id).with_for_update())
 
 
@@ -107,5 +101,13 @@ def histories(tx: Tx, person_ids: Collection[str]) -> dict[str, History]:
 
 
 def delete_expired(tx: Tx) -> None:
+    """Delete expired sessions, password links and counts of wrong passwords."""
     for table in (browser_sessions, sign_in_links, password_guesses):
         tx.execute(table.delete().where(table.c.expires_at < tx.now))
+
+
+def _find(tx: Tx, secret_digest: str) -> tuple[Person, float]:
+    row = tx.first(select(browser_sessions).where(browser_sessions.c.digest == secret_digest))
+    if row is None:
+        raise NotFound("There is no such session.")
+    return accounts.get(tx, row.person_id), row.expires_at

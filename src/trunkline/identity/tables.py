@@ -1,10 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Tables for people, teams, their credentials and the audit log.
 
-People, the teams they are in, their tokens, and the log of admin changes.
-The keys with which people and apps manage things through the REST API.
-How people sign in. Kept beside `accounts`, which ends sessions and links on deactivation.
-MCP clients that sign in through OAuth, and what each person has allowed them.
-The chat accounts that speak for people, and the one-time codes that link them.
+OAuth consents and linked chat accounts are declared here, though higher packages use them, because
+deactivating a person deletes them in the same transaction.
 """
 
 from sqlalchemy import JSON, Boolean, Column, Index, Integer, Table, Text, UniqueConstraint

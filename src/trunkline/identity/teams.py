@@ -1,4 +1,4 @@
-"""Groups and workspaces. They differ only in that a workspace can have viewers."""
+"""Groups and workspaces, together called teams. Only a workspace can have viewers."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, NamedTuple
@@ -63,7 +63,7 @@ def memberships_in(tx: Tx, team_ids: Collection[str]) -> list[tuple[str, str]]:
 
 
 def find_id(tx: Tx, kind: Kind, name: str, app_id: str | None = None) -> str | None:
-    """By name in any letter case or, for an app's team, by the host's exact id."""
+    """Find a team by its name in any letter case, or an app's team by the host's exact id."""
     found: str | None = tx.scalar(select(teams.c.id).where(teams.c.key == _key(kind, name, app_id)))
     return found
 
@@ -77,7 +77,7 @@ def id_of(tx: Tx, kind: Kind, name: str, app_id: str | None = None) -> str:
 
 
 def ensure(tx: Tx, kind: Kind, name: str, app_id: str | None = None) -> str:
-    """The id of the team that `find_id` would find, which is made if there is none."""
+    """Return the id of the team with this name, creating the team if there is none."""
     values = {"kind": kind, "app_id": app_id, "external_id": name if app_id else None}
     key = _key(kind, name, app_id)
     if tx.insert_new(teams, id=new_id(), name=clean_name(name), key=key, **values) and not app_id:
@@ -99,7 +99,7 @@ def rename(tx: Tx, team_id: str, name: str) -> None:
 
 
 def delete(tx: Tx, team_id: str) -> None:
-    """Its grants go with it, and so do tokens that were fixed to it."""
+    """Delete a team, with its grants and the tokens that are fixed to it."""
     team = get(tx, team_id)
     _leave(tx, memberships.c.team_id == team_id)
     revoke_where(tx, tokens.c.workspace_id == team_id)
@@ -110,7 +110,7 @@ def delete(tx: Tx, team_id: str) -> None:
 
 
 def members(tx: Tx, team_id: str) -> dict[str, bool]:
-    """Each member's id, and whether they are only a viewer."""
+    """Map each member's id to whether they are only a viewer."""
     rows = tx.all(select(memberships).where(memberships.c.team_id == team_id))
     return {row.person_id: row.viewer for row in rows}
 
@@ -122,12 +122,12 @@ def join(tx: Tx, team_id: str, person_id: str, *, viewer: bool = False) -> None:
     viewer = viewer and team.kind == "workspace"
     tx.upsert(memberships, team_id=team_id, person_id=person_id, viewer=viewer)
     tx.touch(accounts.scope(person_id))
-    if team.app_id:
+    if not person.is_audited:
         return
     place, role = f"the {team.kind} {team.name}", "a viewer" if viewer else "an editor"
     if team_id not in person.groups | person.workspaces:
-        seat = f" as {role}" if team.kind == "workspace" else ""
-        audit.record(tx, "added", person.label, f"to {place}{seat}")
+        as_role = f" as {role}" if team.kind == "workspace" else ""
+        audit.record(tx, "added", person.label, f"to {place}{as_role}")
     elif viewer != (team_id in person.viewer_of):
         audit.record(tx, "changed the role of", person.label, f"to {role} of {place}")
 
@@ -135,12 +135,15 @@ def join(tx: Tx, team_id: str, person_id: str, *, viewer: bool = False) -> None:
 def leave(tx: Tx, team_id: str, person_id: str) -> None:
     team, person = _uncounted(tx, team_id), accounts.get(tx, person_id)
     _leave(tx, (memberships.c.team_id == team_id) & (memberships.c.person_id == person_id))
-    if not team.app_id and team_id in person.groups | person.workspaces:
+    if person.is_audited and team_id in person.groups | person.workspaces:
         audit.record(tx, "removed", person.label, f"from the {team.kind} {team.name}")
 
 
 def set_for_person(tx: Tx, person_id: str, kind: Kind, wanted: Mapping[str, bool]) -> bool:
-    """Replaces the person's teams of one kind with `wanted`: team id to whether as a viewer."""
+    """Replace the person's teams of one kind, and return whether anything changed.
+
+    `wanted` maps each team id to whether the person is only a viewer there.
+    """
     theirs = (memberships.c.person_id == person_id) & (teams.c.kind == kind)
     held = {
         row.team_id: row.viewer for row in tx.all(select(memberships).join(teams).where(theirs))
@@ -153,7 +156,11 @@ def set_for_person(tx: Tx, person_id: str, kind: Kind, wanted: Mapping[str, bool
 
 
 def replace_teams(tx: Tx, teams_of: Mapping[str, Mapping[str, bool]]) -> None:
-    """For each person id, all their teams: team id to whether as a viewer."""
+    """Replace all the teams of many people in a few statements. The caller audits the change.
+
+    `teams_of` maps a person id to their team ids, and each of those to whether they are only a
+    viewer.
+    """
     ids = list(teams_of)
     for start in range(0, len(ids), IDS_AT_ONCE):
         theirs = memberships.c.person_id.in_(ids[start : start + IDS_AT_ONCE])
@@ -168,7 +175,7 @@ def replace_teams(tx: Tx, teams_of: Mapping[str, Mapping[str, bool]]) -> None:
 
 
 def replace_members(tx: Tx, team_id: str, viewers: dict[str, bool]) -> None:
-    """All of a team's people: person id to whether as a viewer."""
+    """Replace a team's members. `viewers` maps each person id to whether they are only a viewer."""
     if changed := members(tx, team_id).items() ^ viewers.items():
         tx.execute(memberships.delete().filter_by(team_id=team_id))
         rows = [{"team_id": team_id, "person_id": p, "viewer": v} for p, v in viewers.items()]
@@ -177,7 +184,7 @@ def replace_members(tx: Tx, team_id: str, viewers: dict[str, bool]) -> None:
 
 
 def _uncounted(tx: Tx, team_id: str) -> Any:
-    """Without its size, which would make seating many people quadratic."""
+    """Return a team's row without counting its members, which would make bulk joins quadratic."""
     if team := tx.first(select(teams).filter_by(id=team_id)):
         return team
     raise NotFound("There is no such group or workspace.")

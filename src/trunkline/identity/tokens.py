@@ -1,8 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Bearer tokens, which call tools, and API keys, which manage things through REST.
 
-Who is calling, and through what. A door builds this from a credential, never a request.
-Bearer tokens, each standing for one caller. Only their digests are stored.
-API keys, a person's or an app's. Unlike a token, a key manages things and calls no tool.
+Only their SHA-256 digests are stored.
 """
 
 from collections.abc import Awaitable
@@ -20,11 +18,22 @@ from trunkline.policy import Surface
 from trunkline.store import Cache, Tx, as_struct, new_id
 from trunkline.vault import digest, new_secret
 
+PERSONAL = "token:"  # the prefix of a personal token's client id
+LONGEST_TOKEN = 100
+
+
+PERSONAL_KEY_PREFIX, APP_KEY_PREFIX = "tlk_", "tla_"
+
 
 class Caller(Struct, frozen=True, kw_only=True):
+    """Who is calling, through which client, and under what restrictions.
+
+    An endpoint builds it from the credential, never from the request's content.
+    """
+
     person_id: str
     surface: Surface
-    client_id: str  # stays the same when a client's token is renewed
+    client_id: str  # stays the same when a client's token is refreshed
     client_name: str
     workspace_id: str | None = None
     conversation: str | None = None
@@ -36,7 +45,7 @@ class Caller(Struct, frozen=True, kw_only=True):
     def looking(
         cls, person_id: str, surface: Surface = Surface.CHAT, workspace_id: str | None = None
     ) -> Self:
-        """For seeing what a person could do. Nothing is called as it."""
+        """Return a caller for previewing what a person could do. No call is made as it."""
         return cls(
             person_id=person_id,
             surface=surface,
@@ -47,16 +56,23 @@ class Caller(Struct, frozen=True, kw_only=True):
 
     @property
     def context(self) -> str:
-        """What approvals and private content belong to: a conversation, or else the client."""
+        """Return the key that approvals and taint are stored under: a conversation or a client."""
         return f"{self.client_id}/{self.conversation}" if self.conversation else self.client_id
-
-
-PERSONAL = "token:"  # how the client id of a token that a person made begins
-LONGEST_TOKEN = 100
 
 
 class Token(NamedTuple):
     caller: Caller
+    created_at: float
+    expires_at: float | None
+
+
+class Key(Struct, frozen=True):
+    """An API key, which belongs to either a person or an app."""
+
+    id: str
+    person_id: str | None
+    app_id: str | None
+    name: str
     created_at: float
     expires_at: float | None
 
@@ -72,7 +88,7 @@ def create(
     list_all: bool = False,
     lifetime: float | None = None,
 ) -> str:
-    """A token that a person pastes into a client. Each one counts as a client of its own."""
+    """Create a personal token for pasting into a client. Each counts as a separate client."""
     caller = Caller(
         person_id=person_id,
         surface=surface,
@@ -88,6 +104,7 @@ def create(
 
 
 def mint(tx: Tx, caller: Caller, lifetime: float | None) -> str:
+    """Store a new token for the caller, and return its secret."""
     person = accounts.get(tx, caller.person_id)
     if not person.active:
         raise Problem(f"{person.label} is deactivated, so they cannot have a token.")
@@ -101,7 +118,7 @@ def mint(tx: Tx, caller: Caller, lifetime: float | None) -> str:
 
 
 async def authenticate(cache: Cache, token: str, now: float) -> Caller | None:
-    """The caller behind a live token. Await `cache.refresh()` first."""
+    """Return the caller that a valid token stands for, or None. Await `cache.refresh()` first."""
     parts = token.split("_", 2)
     if len(parts) != 3 or len(token) > LONGEST_TOKEN or not parts[1].isalnum():
         return None
@@ -117,18 +134,14 @@ def has_any(cache: Cache, caller: Caller) -> Awaitable[bool]:
     return cache.get(accounts.scope(caller.person_id), _has_any, caller)
 
 
-def _has_any(tx: Tx, caller: Caller) -> bool:
-    theirs = select(tokens.c.digest).where(_of_client(caller.person_id, caller.client_id))
-    return tx.first(theirs.filter_by(conversation=caller.conversation).limit(1)) is not None
-
-
 def personal(tx: Tx, person_id: str) -> list[Token]:
+    """List the tokens that the person created by hand."""
     theirs = (tokens.c.person_id == person_id) & tokens.c.client_id.startswith(PERSONAL)
     return [_token(row) for row in tx.all(select(tokens).where(theirs).order_by("created_at"))]
 
 
 def revoke(tx: Tx, person_id: str, client_id: str) -> bool:
-    """Ends every token that this client holds for this person."""
+    """Revoke every token that this client holds for this person."""
     tx.touch(accounts.scope(person_id))  # its consents may have gone, though it held no token
     return revoke_where(tx, _of_client(person_id, client_id))
 
@@ -139,7 +152,10 @@ def revoke_conversation(tx: Tx, caller: Caller) -> None:
 
 
 def revoke_where(tx: Tx, *conditions: ColumnElement[bool]) -> bool:
-    """The way to end live tokens, since every node must then drop them from its cache."""
+    """Revoke the tokens that match, and return whether there were any.
+
+    Every revocation must go through here, so that all nodes drop the tokens from their caches.
+    """
     ended = tx.all(tokens.delete().where(*conditions).returning(tokens))
     tx.touch(*(accounts.scope(row.person_id) for row in ended))
     for row in ended:
@@ -162,33 +178,6 @@ def delete_expired(tx: Tx) -> None:
     tx.execute(tokens.delete().where(tokens.c.expires_at < tx.now))
 
 
-def _of_client(person_id: str, client_id: str) -> ColumnElement[bool]:
-    return (tokens.c.person_id == person_id) & (tokens.c.client_id == client_id)
-
-
-def _by_digest(tx: Tx, token_digest: str) -> Token:
-    row = tx.first(select(tokens).where(tokens.c.digest == token_digest))
-    if row is None or not accounts.get(tx, row.person_id).active:
-        raise NotFound("There is no such token.")
-    return _token(row)
-
-
-def _token(row: Any) -> Token:
-    return Token(as_struct(row, Caller), row.created_at, row.expires_at)
-
-
-PERSONAL_KEY_PREFIX, APP_KEY_PREFIX = "tlk_", "tla_"
-
-
-class Key(Struct, frozen=True):
-    id: str
-    person_id: str | None
-    app_id: str | None
-    name: str
-    created_at: float
-    expires_at: float | None
-
-
 def create_personal_key(tx: Tx, person_id: str, name: str, lifetime: float | None = None) -> str:
     person = accounts.get(tx, person_id)
     if not person.active:
@@ -204,7 +193,7 @@ def create_app_key(tx: Tx, app_id: str, name: str) -> str:
 
 
 def find_key(tx: Tx, secret: str) -> Key | None:
-    """The live key with this secret."""
+    """Return the unexpired API key with this secret, or None."""
     row = tx.first(select(api_keys).filter_by(digest=digest(secret)))
     is_live = row is not None and (row.expires_at is None or tx.now < row.expires_at)
     return as_struct(row, Key) if is_live else None
@@ -216,7 +205,7 @@ def list_keys(tx: Tx, *, person_id: str | None = None, app_id: str | None = None
 
 
 def bind_to_key(tx: Tx, key: Key, token: str) -> str:
-    """Makes a token that was minted in this transaction end when the key does, if not before."""
+    """Make a token minted in this transaction end no later than the API key that minted it."""
     if not tx.first(select(api_keys.c.id).filter_by(id=key.id).with_for_update(read=True)):
         raise Forbidden("This key has just been revoked.")
     tx.insert(key_tokens, [{"digest": digest(token), "key_id": key.id}])
@@ -230,7 +219,10 @@ def bind_to_key(tx: Tx, key: Key, token: str) -> str:
 def revoke_key(
     tx: Tx, key_id: str, *, person_id: str | None = None, app_id: str | None = None
 ) -> None:
-    """The row's lock waits for a token that is being minted, which then goes with the others."""
+    """Revoke an API key and the tokens that it minted.
+
+    Locking the key's row waits for a token that is being minted, so that one is revoked too.
+    """
     theirs = select(api_keys.c.name).filter_by(id=key_id, person_id=person_id, app_id=app_id)
     name = tx.scalar(theirs.with_for_update())
     if name is None:
@@ -242,6 +234,26 @@ def revoke_key(
         audit.record(tx, "revoked a key of the app", app_id, name)
     elif person_id:
         audit.record(tx, "revoked an API key of", accounts.get(tx, person_id).label, name)
+
+
+def _has_any(tx: Tx, caller: Caller) -> bool:
+    theirs = select(tokens.c.digest).where(_of_client(caller.person_id, caller.client_id))
+    return tx.first(theirs.filter_by(conversation=caller.conversation).limit(1)) is not None
+
+
+def _of_client(person_id: str, client_id: str) -> ColumnElement[bool]:
+    return (tokens.c.person_id == person_id) & (tokens.c.client_id == client_id)
+
+
+def _by_digest(tx: Tx, token_digest: str) -> Token:
+    row = tx.first(select(tokens).where(tokens.c.digest == token_digest))
+    if row is None or not accounts.get(tx, row.person_id).active:
+        raise NotFound("There is no such token.")
+    return _token(row)
+
+
+def _token(row: Any) -> Token:
+    return Token(as_struct(row, Caller), row.created_at, row.expires_at)
 
 
 def _create_key(tx: Tx, prefix: str, name: str, **values: object) -> str:

@@ -1,10 +1,9 @@
-"""MERGED (rewrite this docstring)
+"""Batch database work, so that concurrent requests share one statement or one commit.
 
-The two statements on every call's path, each run once for all the calls that wait on it.
-
-They go straight to the driver on a connection of their own, because at thousands of calls a
-second SQLAlchemy's cost per statement would be most of the work.
-Gives many small changes one durable transaction, so that they share its cost.
+`Batcher` serves the two statements that every tool call makes: the cache refresh and the activity
+insert. It uses the driver directly, on a dedicated connection, because at thousands of calls a
+second SQLAlchemy's overhead would be most of the work. `Grouped` batches ordinary, durable
+transactions.
 """
 
 import asyncio
@@ -36,9 +35,9 @@ WITH first_time AS (
 
 
 class Batcher(Generic[Item]):
-    """`submit` resolves after a run of `work` that began later than the `submit`.
+    """Run `work` once for all the items that were submitted while the last batch was running.
 
-    `work` is tried again if its connection fails, so it must be safe to repeat for one `batch`.
+    `work` is retried if its connection fails, so it must be safe to repeat for the same `batch`.
     """
 
     def __init__(self, db: Database, *, threaded: bool) -> None:
@@ -48,7 +47,7 @@ class Batcher(Generic[Item]):
         self._items: list[Item] = []
         self._waiters: Waiters = []
         self._busy = False
-        self.batch = 0  # the number of the batch in hand
+        self.batch = 0  # the number of the current batch
         self._batches: SimpleQueue[tuple[list[Item], Waiters] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._serve, daemon=True) if threaded else None
         if self._thread:
@@ -58,9 +57,10 @@ class Batcher(Generic[Item]):
         raise NotImplementedError
 
     def worked(self, result: Any) -> None:
-        """Runs on the event loop, before the waiters go on."""
+        """Handle the result of `work` on the event loop, before the waiters resume."""
 
     def submit(self, item: Item) -> asyncio.Future[None]:
+        """Return a future that resolves after a run of `work` that started later than this call."""
         waiter: asyncio.Future[None] = self._loop.create_future()
         self._items.append(item)
         self._waiters.append(waiter)
@@ -138,7 +138,7 @@ class Batcher(Generic[Item]):
 
 
 class Appender(Batcher[tuple[Any, ...]]):
-    """Commits rows to one table in groups, each row at most once."""
+    """Insert rows into one table in batches, each row at most once."""
 
     def __init__(self, db: Database, table: Table, columns: Sequence[str]) -> None:
         super().__init__(db, threaded=True)
@@ -175,7 +175,10 @@ LARGEST_GROUP = 200
 
 
 class Grouped(Generic[Item, Result]):
-    """`change` takes the items that are waiting, and returns a result for each, in order."""
+    """Group commit: write many small changes in one transaction.
+
+    `change` takes the waiting items, and returns a result for each, in order.
+    """
 
     def __init__(self, db: Database, change: Callable[[Tx, list[Item]], Sequence[Result]]) -> None:
         self._db, self._change = db, change
@@ -183,7 +186,7 @@ class Grouped(Generic[Item, Result]):
         self._writer: asyncio.Task[None] | None = None
 
     def submit(self, item: Item) -> asyncio.Future[Result]:
-        """Resolves after the commit. Cancelling the wait does not take the item back."""
+        """Return a future that resolves after the commit. Cancelling it leaves the item in."""
         done: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._waiting.append((item, done))
         if self._writer is None or self._writer.done():

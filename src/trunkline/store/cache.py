@@ -1,11 +1,11 @@
-"""What a process remembers of the database, and how it learns at once that this has changed.
+"""Cache database reads in the process, and invalidate them as soon as any node commits a change.
 
 A change calls `Tx.touch(scope)`. A request awaits `Cache.refresh()` once, on arrival, and so sees
-every change that committed before it, on any node.
+every change that committed before it.
 
-A failover or restore can undo commits, and nothing touches the scopes that those had changed. So
-each refresh also checks that the revisions which the cache was filled from are still part of the
-database's history. If one is not, the whole cache is dropped.
+A failover or restore can undo commits without touching the scopes that they changed. So each
+refresh also checks that the revisions from which the cache was filled are still in the database's
+history. If one is not, the whole cache is dropped.
 """
 
 import asyncio
@@ -25,8 +25,8 @@ Revision = tuple[int, str]  # its number and its stamp
 
 _LATEST = "SELECT number, {stamp} FROM revision_stamps ORDER BY number DESC LIMIT 1"
 _CHANGES = (
-    "SELECT number, {stamp}, NULL FROM revision_stamps WHERE number >= {mark} "
-    "UNION ALL SELECT number, NULL, scope FROM revisions WHERE number > {mark}"
+    "SELECT number, {stamp}, NULL FROM revision_stamps WHERE number >= {param} "
+    "UNION ALL SELECT number, NULL, scope FROM revisions WHERE number > {param}"
 )
 # A failover can also undo a commit that made no revision, such as a new token's. So on PostgreSQL
 # a stamp includes the server's start time, and nothing read from another server is kept.
@@ -44,26 +44,31 @@ class Cache(Batcher[None]):
         # A reader of SQLite's write-ahead log never waits, so it needs no thread.
         super().__init__(db, threaded=not db.is_sqlite)
         # Goes up whenever a refresh finds a change. It is this process's own count, not the
-        # database's number, so two equal readings always mean that nothing changed in between.
+        # database's number, so two equal values always mean that nothing changed in between.
         self.revision = 0
         # Each is called with the scopes that a refresh found changed.
         self.observers: list[Callable[[Collection[str]], None]] = []
         self._latest: Revision | None = None
-        # The latest revision, and those that loads have read at since. The lane's thread reads it,
-        # so it is replaced and never changed in place.
+        # The latest revision, and those that loads have read at since. The batcher's thread reads
+        # it, so it is replaced and never changed in place.
         self._relied_on: frozenset[Revision] = frozenset()
         self._scopes: dict[str, dict[object, asyncio.Task[Any]]] = {}
         self._loads = 0
-        stamp, mark = ("stamp", "?") if db.is_sqlite else (_STAMP_AND_SERVER, "%s")
-        self._changes_query = _CHANGES.format(stamp=stamp, mark=mark)
+        stamp, param = ("stamp", "?") if db.is_sqlite else (_STAMP_AND_SERVER, "%s")
+        self._changes_query = _CHANGES.format(stamp=stamp, param=param)
         self._latest_query = _LATEST.format(stamp=stamp)
 
     def refresh(self) -> asyncio.Future[None]:
-        """Raises `Unavailable` when the database is away: nothing is served from memory alone."""
+        """Drop the scopes that have changed. Concurrent refreshes share one query.
+
+        Raise `Unavailable` when the database is down: nothing is served from memory alone.
+        """
         return self.submit(None)
 
     async def get(self, scope: str, load: Callable[[Tx, *Args], T], *args: *Args) -> T:
-        """What `load(tx, *args)` returns, read once per change of `scope`. Never change it."""
+        """Return `load(tx, *args)`, cached until `scope` changes. The value is shared: never mutate
+        it.
+        """
         key = (load, args)
         try:
             loading = self._scopes[scope][key]

@@ -1,9 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Opening SQLite or PostgreSQL, each set up so that the same queries are safe on both.
-One transaction, as the functions that hold a package's queries see it.
-Runs plain query functions in transactions, off the event loop.
-"""
+"""Open SQLite or PostgreSQL, and run query functions in transactions, off the event loop."""
 
 import asyncio
 import contextvars
@@ -38,6 +33,9 @@ from trunkline.store.schema import new_id
 from trunkline.store.tables import revision_stamps, revisions
 from trunkline.vault import Vault
 
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
+
 POOL_SIZE = 8
 SQLITE_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
 # A server that has gone silent must fail a call in seconds, not at TCP's leisure.
@@ -51,49 +49,20 @@ POSTGRES_DEFAULTS = {
     "target_session_attrs": "read-write",
 }
 
-
-def open_engine(address: str) -> Engine:
-    try:
-        url = make_url(address)
-    except (ArgumentError, ValueError):
-        url = make_url("unknown://")
-    shared: dict[str, Any] = {
-        "hide_parameters": True,
-        "pool_size": POOL_SIZE,
-        "json_serializer": lambda value: msgspec.json.encode(value).decode(),
-        "json_deserializer": msgspec.json.decode,
-    }
-    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-        engine = create_engine(url, connect_args={"timeout": 30}, **shared)
-        event.listen(engine, "connect", _prepare_sqlite)
-        return engine
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        url = url.set(drivername="postgresql+psycopg", query={**POSTGRES_DEFAULTS, **url.query})
-        try:
-            return create_engine(url, pool_pre_ping=True, **shared)
-        except ImportError:
-            raise Problem("PostgreSQL needs Trunkline's `postgres` extra. Install it.") from None
-    raise Problem(
-        "TRUNKLINE_DATABASE_URL must look like postgresql://user:password@host/name "
-        "or sqlite:///path/to/file."
-    )
-
-
-def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
-    connection.isolation_level = None  # `Database` begins transactions itself
-    for pragma in SQLITE_PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
-
-
-if TYPE_CHECKING:
-    from sqlalchemy.dialects import postgresql, sqlite
-
 Values = Mapping[str, Any]
 
 STAMPS_KEPT = 1000  # a node that falls further behind than this empties its cache
 
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
 class Tx:
+    """One transaction. Every query function takes it as its first argument."""
+
     def __init__(self, connection: Connection, vault: Vault, now: float) -> None:
         self.connection = connection
         self.vault = vault
@@ -108,7 +77,7 @@ class Tx:
         return self.execute(statement).all()
 
     def first(self, statement: Executable) -> Any:
-        """The first row, or None."""
+        """Return the first row, or None."""
         return self.execute(statement).first()
 
     def scalar(self, statement: Executable) -> Any:
@@ -122,30 +91,31 @@ class Tx:
             self.connection.execute(table.insert(), rows)
 
     def insert_new(self, table: Table, /, **values: Any) -> bool:
-        """Adds the row unless it would repeat a unique key, and says whether it did."""
+        """Insert the row unless it would repeat a unique key. Return whether it was inserted."""
         statement = self._insert(table).values(values).on_conflict_do_nothing()
         return self.first(statement.returning(*table.primary_key)) is not None
 
     def insert_all_new(self, table: Table, rows: Sequence[Values]) -> Sequence[Any]:
-        """As `insert_new`, in one statement. Returns the `id` of each row that was added."""
+        """Insert the rows that repeat no unique key, and return their `id`s."""
         statement = self._insert(table).on_conflict_do_nothing().returning(table.c.id)
         return self.connection.execute(statement, rows).scalars().all() if rows else []
 
     def upsert(self, table: Table, /, **values: Any) -> None:
-        """Adds the row, or overwrites these columns of the one with its primary key."""
+        """Insert the row, or update these columns of the row with the same primary key."""
         statement = self._insert(table).values(values)
         self.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=values))
 
     def lock(self, name: str) -> None:
-        """Makes writers of `name` take turns until commit. On SQLite all writers already do."""
+        """Take an advisory lock until commit. SQLite needs none, as it has one writer at a time."""
         if self.connection.dialect.name == "postgresql":
             self.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(name, 0))))
 
     def touch(self, *scopes: str) -> None:
-        """Says that what `Cache` holds under these scopes is out of date once this commits."""
+        """Invalidate these cache scopes, on every node, when the transaction commits."""
         self._touched.update(scopes)
 
     def publish_revision(self) -> None:
+        """Give the touched scopes a new revision number, just before the commit."""
         # The counter stays locked until commit, so numbers become visible in order. It is taken
         # last, so that nobody waits for another row while holding it.
         if not self._touched:
@@ -168,20 +138,6 @@ class Tx:
         dialect = getattr(dialects, self.connection.dialect.name)
         statement: postgresql.Insert | sqlite.Insert = dialect.insert(table)
         return statement
-
-
-P = ParamSpec("P")
-T = TypeVar("T")
-
-log = logging.getLogger(__name__)
-
-
-def database_away(error: BaseException) -> Unavailable:
-    cause = str(error).partition("\n")[0]
-    log.error("The database cannot be used: %s", cause)
-    problem = Unavailable("Trunkline cannot use its database at the moment. Try again shortly.")
-    problem.add_note(cause)  # for the operator's terminal; doors show only the message
-    return problem
 
 
 class Database:
@@ -207,12 +163,12 @@ class Database:
     async def write(
         self, change: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Commits what `change` did if it returns, and nothing if it raises."""
+        """Run `change` in a transaction. Commit if it returns, and roll back if it raises."""
         return await self._run(lambda tx: change(tx, *args, **kwargs), write=True)
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Tx]:
-        """The blocking form, for code that is not on the event loop."""
+        """Open a blocking transaction, for code that is not on the event loop."""
         try:
             with self.engine.connect() as connection:
                 if self.is_sqlite:
@@ -243,3 +199,46 @@ class Database:
         if queued_jobs:
             self.jobs_queued.set()
         return result
+
+
+def open_engine(address: str) -> Engine:
+    """Create the engine for a database URL, set up so that the same queries are safe on both."""
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError):
+        url = make_url("unknown://")
+    shared: dict[str, Any] = {
+        "hide_parameters": True,
+        "pool_size": POOL_SIZE,
+        "json_serializer": lambda value: msgspec.json.encode(value).decode(),
+        "json_deserializer": msgspec.json.decode,
+    }
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        engine = create_engine(url, connect_args={"timeout": 30}, **shared)
+        event.listen(engine, "connect", _prepare_sqlite)
+        return engine
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        url = url.set(drivername="postgresql+psycopg", query={**POSTGRES_DEFAULTS, **url.query})
+        try:
+            return create_engine(url, pool_pre_ping=True, **shared)
+        except ImportError:
+            raise Problem("PostgreSQL needs Trunkline's `postgres` extra. Install it.") from None
+    raise Problem(
+        "TRUNKLINE_DATABASE_URL must look like postgresql://user:password@host/name "
+        "or sqlite:///path/to/file."
+    )
+
+
+def database_away(error: BaseException) -> Unavailable:
+    """Log why the database cannot be used, and return the error to show to the caller."""
+    cause = str(error).partition("\n")[0]
+    log.error("The database cannot be used: %s", cause)
+    problem = Unavailable("Trunkline cannot use its database at the moment. Try again shortly.")
+    problem.add_note(cause)  # for the operator's terminal; pages and REST show only the message
+    return problem
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.isolation_level = None  # `Database` begins transactions itself
+    for pragma in SQLITE_PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")

@@ -1,9 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""The queue for background jobs, and the worker that runs them.
 
-The one queue for background work. A job is written in the transaction that calls for it.
-Claims due jobs and runs their handlers. A job runs at least once, on one node at a time.
-
-A handler is cancelled when its lease is lost, or runs out because it could not be extended.
+A job is enqueued in the transaction that needs it. It runs at least once, on one node at a time,
+under a lease. Its handler is cancelled if the lease is lost or cannot be extended.
 """
 
 import asyncio
@@ -26,6 +24,13 @@ from trunkline.store.tables import jobs
 LEASE_SECONDS = 60.0
 
 
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 1.0
+LONGEST_BACKOFF = 6 * HOUR
+AFTER_A_FAULT = 10.0
+
+
 @dataclass(frozen=True)
 class Job:
     id: str
@@ -35,6 +40,13 @@ class Job:
     attempt: int  # counted from 1
     owner: str | None
     lease: str
+
+
+class Retry(Exception):
+    """Raised by a handler for an expected failure, to run again after `seconds` or a back-off."""
+
+    def __init__(self, seconds: float | None = None) -> None:
+        self.seconds = seconds
 
 
 def enqueue(
@@ -47,7 +59,7 @@ def enqueue(
     key: str | None = None,
     owner: str | None = None,
 ) -> bool:
-    """Adds a job, unless one with this `key` is waiting or running. `secret` is kept sealed."""
+    """Add a job, unless one with this `key` is waiting or running. `secret` is stored sealed."""
     job_id = new_id()
     tx.queued_jobs = True
     return tx.insert_new(
@@ -64,12 +76,12 @@ def enqueue(
 
 
 def hasten(tx: Tx, key: str) -> None:
-    """Makes the job due now, if it waits for a later time and has never been claimed."""
+    """Make a job due now, if it is scheduled for later and has never been claimed."""
     _hasten(tx, jobs.c.key == key)
 
 
 def hasten_below(tx: Tx, stem: str) -> None:
-    """The same for each job whose key is `stem`, a slash and an id."""
+    """Hasten every job whose key is `stem`, a slash and an id."""
     _hasten(tx, jobs.c.key.between(f"{stem}/0", f"{stem}/z"))  # LIKE would use no index
 
 
@@ -78,7 +90,7 @@ def cancel(tx: Tx, key: str) -> None:
 
 
 def due_kinds(tx: Tx, kinds: list[str]) -> list[str]:
-    """One index probe per kind, however many jobs wait for a later time."""
+    """Return the kinds that have a due job, at the cost of one index probe for each kind."""
     times = tx.first(_earliest(tuple(kinds)))
     return [kind for kind, at in zip(kinds, times, strict=True) if at is not None and at <= tx.now]
 
@@ -86,7 +98,7 @@ def due_kinds(tx: Tx, kinds: list[str]) -> list[str]:
 def claim(
     tx: Tx, kind: str, most: int, share: int | None = None, running: Iterable[Job] = ()
 ) -> list[Job]:
-    """Oldest first, but no owner gets more than `share`, counting those already `running`."""
+    """Lease due jobs, oldest first. No owner gets more than `share`, counting those `running`."""
     held = Counter(job.owner for job in running)
     leased = jobs.update().where(jobs.c.id.in_(_choose(tx, kind, most, share, held)))
     leased = leased.values(
@@ -125,52 +137,6 @@ def finish(tx: Tx, job: Job) -> None:
     tx.execute(jobs.delete().where(_still_held(job)))
 
 
-def _hasten(tx: Tx, which: ColumnElement[bool]) -> None:
-    waiting = jobs.update().where(which, jobs.c.attempts == 0, jobs.c.due_at > tx.now)
-    tx.queued_jobs |= bool(tx.execute(waiting.values(due_at=tx.now)).rowcount)
-
-
-@lru_cache(maxsize=16)  # building it costs ten times as much as running it
-def _earliest(kinds: tuple[str, ...]) -> Executable:
-    earliest = (select(func.min(jobs.c.due_at)).where(jobs.c.kind == kind) for kind in kinds)
-    return select(*(query.scalar_subquery() for query in earliest))
-
-
-def _choose(tx: Tx, kind: str, most: int, share: int | None, held: Counter[Any]) -> list[str]:
-    due = select(jobs.c.id, jobs.c.owner).where(jobs.c.kind == kind, jobs.c.due_at <= tx.now)
-    due = due.order_by(jobs.c.due_at).with_for_update(skip_locked=True)
-    if share is None:
-        return list(tx.scalars(due.limit(most)))
-    chosen: list[str] = []
-    while len(chosen) < most:
-        full = [owner for owner, count in held.items() if owner and count >= share]
-        row = tx.first(due.where(jobs.c.id.not_in(chosen), jobs.c.owner.not_in(full)).limit(1))
-        if row is None:
-            break
-        chosen.append(row.id)
-        held[row.owner] += 1
-    return chosen
-
-
-def _still_held(job: Job) -> ColumnElement[bool]:
-    """A node that lost its lease must not touch the job that another node has since claimed."""
-    return (jobs.c.id == job.id) & (jobs.c.lease == job.lease)
-
-
-log = logging.getLogger(__name__)
-
-POLL_SECONDS = 1.0
-LONGEST_BACKOFF = 6 * HOUR
-AFTER_A_FAULT = 10.0
-
-
-class Retry(Exception):
-    """Raised by a handler for an expected failure, to run again after `seconds` or a back-off."""
-
-    def __init__(self, seconds: float | None = None) -> None:
-        self.seconds = seconds
-
-
 def backoff(attempt: int) -> float:
     return min(5.0 * 3.0 ** min(attempt - 1, 10), LONGEST_BACKOFF)
 
@@ -200,16 +166,16 @@ class Worker:
         concurrency: int = 8,
         share: int | None = None,
     ) -> None:
-        """With `attempts=None` a job is never given up, and does not back off.
+        """Register the handler for a kind of job.
 
-        `concurrency` is per kind, so that slow jobs of one kind hold up no other. One owner's jobs
-        take at most `share` of it.
+        With `attempts=None` a job is retried for ever, without backoff. `concurrency` is per kind,
+        so that slow jobs of one kind hold up no other. One owner's jobs take at most `share` of it.
         """
         self._kinds[kind] = _Kind(handler, attempts, concurrency, share)
 
-    def every(self, seconds: float, kind: str, chore: Callable[[], Awaitable[object]]) -> None:
-        """Runs `chore` on one of the nodes, with `seconds` between runs."""
-        self._kinds[kind] = _Kind(lambda _job: chore(), None, 1, period=seconds)
+    def every(self, seconds: float, kind: str, run: Callable[[], Awaitable[object]]) -> None:
+        """Register a periodic job, which runs on one of the nodes with `seconds` between runs."""
+        self._kinds[kind] = _Kind(lambda _job: run(), None, 1, period=seconds)
 
     async def start(self) -> None:
         for name, kind in self._kinds.items():
@@ -218,7 +184,7 @@ class Worker:
         self._polling = asyncio.create_task(self._poll())
 
     async def drain(self) -> None:
-        """Runs jobs until none is due or running."""
+        """Run jobs until none is due or running."""
         # A job that ends during the claim may have queued another, so look before it too.
         while any([self._running(), await self._claim_due(), self._running()]):
             if running := self._running():
@@ -291,7 +257,9 @@ class Worker:
                 await self._db.write(postpone, job, again_in)
 
     async def _attempt(self, kind: _Kind, job: Job) -> float | None:
-        """Returns the seconds until the job should run again, if it should."""
+        """Run the handler. Return the seconds until the job should run again, or None if it is
+        done.
+        """
         wait = None
         try:
             await kind.handler(job)
@@ -318,3 +286,35 @@ class Worker:
                 is_held = await self._db.write(extend_lease, job)
                 if not lease.expired():
                     lease.reschedule(asked_at + LEASE_SECONDS if is_held else asked_at)
+
+
+def _hasten(tx: Tx, which: ColumnElement[bool]) -> None:
+    waiting = jobs.update().where(which, jobs.c.attempts == 0, jobs.c.due_at > tx.now)
+    tx.queued_jobs |= bool(tx.execute(waiting.values(due_at=tx.now)).rowcount)
+
+
+@lru_cache(maxsize=16)  # building it costs ten times as much as running it
+def _earliest(kinds: tuple[str, ...]) -> Executable:
+    earliest = (select(func.min(jobs.c.due_at)).where(jobs.c.kind == kind) for kind in kinds)
+    return select(*(query.scalar_subquery() for query in earliest))
+
+
+def _choose(tx: Tx, kind: str, most: int, share: int | None, held: Counter[Any]) -> list[str]:
+    due = select(jobs.c.id, jobs.c.owner).where(jobs.c.kind == kind, jobs.c.due_at <= tx.now)
+    due = due.order_by(jobs.c.due_at).with_for_update(skip_locked=True)
+    if share is None:
+        return list(tx.scalars(due.limit(most)))
+    chosen: list[str] = []
+    while len(chosen) < most:
+        full = [owner for owner, count in held.items() if owner and count >= share]
+        row = tx.first(due.where(jobs.c.id.not_in(chosen), jobs.c.owner.not_in(full)).limit(1))
+        if row is None:
+            break
+        chosen.append(row.id)
+        held[row.owner] += 1
+    return chosen
+
+
+def _still_held(job: Job) -> ColumnElement[bool]:
+    """Match the job only under this lease, since another node may have claimed it since."""
+    return (jobs.c.id == job.id) & (jobs.c.lease == job.lease)

@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-What every package's tables are made from.
-What a search box means, as a condition on text columns.
-"""
+"""Helpers for declaring tables, and for querying them alike on both databases."""
 
 import secrets
 from importlib import import_module
@@ -41,6 +37,10 @@ Time = Double  # seconds since the epoch
 Serial = BigInteger().with_variant(Integer(), "sqlite")  # SQLite counts up only in an INTEGER
 
 
+MOST_WORDS = 8
+LONGEST_WORD = 200
+
+
 def all_tables() -> list[Table]:
     """Import the modules that declare tables, and return all tables in dependency order."""
     package = Path(__file__).parents[1]
@@ -54,27 +54,23 @@ def new_id() -> str:
 
 
 def reference(name: str, target: str, *, nullable: bool = False, **options: Any) -> Column[str]:
-    """An indexed foreign key whose row is deleted with the row that it points to."""
+    """Return an indexed foreign key column that cascades on delete."""
     key = ForeignKey(target, ondelete="CASCADE")
     return Column(name, Text, key, nullable=nullable, index=True, **options)
 
 
 def sealed(name: str, *, nullable: bool = False) -> Column[bytes]:
-    """A column of values from `Vault.seal`, marked so that key rotation finds it."""
+    """Return a column for values from `Vault.seal`, tagged so that key rotation finds it."""
     return Column(name, LargeBinary, nullable=nullable, info={"sealed": True})
 
 
 def as_struct(row: Any, shape: type[T], **extra: Any) -> T:
-    """A row as a msgspec struct, from the columns that the struct has fields for."""
+    """Convert a row to a msgspec struct, ignoring columns that the struct has no field for."""
     return msgspec.convert(dict(zip(map(str, row._fields), row, strict=True), **extra), shape)
 
 
-MOST_WORDS = 8
-LONGEST_WORD = 200
-
-
 def has_words(text: str, *columns: ColumnElement[Any]) -> ColumnElement[bool]:
-    """Each word of `text` is in one of the columns. With no words, every row matches."""
+    """Match rows in which each word of a search is in one of the columns."""
     words = text.split()[:MOST_WORDS]
     return and_(true(), *(_has(word[:LONGEST_WORD], columns) for word in words))
 

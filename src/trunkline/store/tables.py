@@ -1,4 +1,4 @@
-"""The store's own tables."""
+"""Tables for cache revisions, batched inserts, the key check and jobs."""
 
 from sqlalchemy import JSON, BigInteger, Column, Index, Integer, Table, Text
 

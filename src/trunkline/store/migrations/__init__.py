@@ -1,4 +1,4 @@
-"""Brings a database up to this version, once, however many nodes start together."""
+"""Migrate a database to this version. Nodes that start together take turns, so it runs once."""
 
 import os
 from pathlib import Path
@@ -14,7 +14,7 @@ FOLDER = Path(__file__).parent
 
 
 def prepare(tx: Tx) -> None:
-    """Migrates, and stops at a secret key that is not this database's."""
+    """Migrate, seed the store's own rows, and raise if the secret key is not this database's."""
     tx.lock("migrations")
     migrate(tx)
     tx.insert_new(revisions, scope="", number=0)
