@@ -54,7 +54,7 @@ def _report(
 ) -> None:
     """`for_chat` is the result's text without its Markdown."""
     page = f"{settings.read(tx).public_url}/tasks/{task.id}/runs/{run.number}"
-    link = None if owner.app_id else page
+    link = page if owner.can_sign_in else None
     if webhook := webhooks.of_task(tx, task.id):
         data = {
             "task": {"id": task.id, "name": task.name},

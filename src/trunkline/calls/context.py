@@ -236,7 +236,7 @@ class CallerContext:
 
     def page(self, path: str) -> str | None:
         """Return the URL of one of our pages, or None for someone who cannot sign in to them."""
-        return None if self.person.app_id else self.settings.public_url + path
+        return self.settings.public_url + path if self.person.can_sign_in else None
 
     def lacks_taint(self, action: Action) -> bool:
         """Tell whether this call's answer would be the caller's first from a private source."""

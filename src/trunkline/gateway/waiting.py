@@ -102,11 +102,6 @@ def _server_url_error(outcome: NeedsInput) -> RpcError:
     return RpcError(URL_ELICITATION_REQUIRED, message, data)
 
 
-def _may_answer(context: CallerContext) -> bool:
-    """An app's people answer through the app's key, never through a token that its model holds."""
-    return not context.person.app_id
-
-
 async def take(request: Request, row_id: str, given: Json) -> None:
     """A modern client's responses. Without one for each question, they are all put again."""
     await request.core.db.write(_answer, request.context, row_id, given)
@@ -160,7 +155,9 @@ def _allow_repeat(tx: Tx, context: CallerContext, row_id: str) -> bool:
 
 def _open_elicitation(tx: Tx, context: CallerContext, row_id: str) -> ElicitationBody | None:
     row = _pending(tx, context, row_id)
-    return row.body if isinstance(row, Elicitation) and _may_answer(context) else None
+    return (
+        row.body if isinstance(row, Elicitation) and context.person.can_answer_in_client else None
+    )
 
 
 def _pending(tx: Tx, context: CallerContext, row_id: str) -> PendingCall | None:
@@ -306,7 +303,7 @@ async def _authenticate_again(request: Request) -> None:
 
 
 def _can_show(request: Request, outcome: Waiting) -> bool:
-    if not (isinstance(outcome, NeedsInput) and _may_answer(request.context)):
+    if not (isinstance(outcome, NeedsInput) and request.context.person.can_answer_in_client):
         return False
     fits = request.modern or (request.can_stream and len(outcome.questions) == 1)
     return fits and all(map(request.client.can_show, outcome.questions.values()))

@@ -15,7 +15,7 @@ from trunkline.identity.names import clean_email, clean_name
 from trunkline.provisioning.documents import Document
 from trunkline.provisioning.sections import SECTIONS
 from trunkline.provisioning.validation import Fitter, Mistakes
-from trunkline.store import Tx, new_id
+from trunkline.store import Tx
 
 MOST_COMPARED = 500
 
@@ -133,17 +133,15 @@ class Roster:
         self._write_people()
 
     def _add(self, email: str, entry: PersonEntry) -> None:
-        person_id, role = new_id(), entry.role or Role.MEMBER
-        name = clean_name(entry.name or "", required=False)
-        active = entry.active is not False
-        self._new_people.append(accounts.NewPerson(person_id, email, name, role, active))
-        self._ids[email] = person_id
-        self._new_teams_of[person_id] = (self._groups(entry) or {}) | (
-            self._workspaces(entry) or {}
+        role, active = entry.role or Role.MEMBER, entry.active is not False
+        joined = _teams_in_words(entry, "groups", "workspaces")
+        new = accounts.new_person(
+            email, entry.name or "", role, active=active, detail="; ".join(joined)
         )
-        detail = "; ".join([role, *_teams_in_words(entry, "groups", "workspaces")])
-        audit.record(self._tx, f"added the {role}", email, detail.partition("; ")[2])
-        self.changes.append(Change("add", "person", email, detail))
+        self._new_people.append(new)
+        self._ids[email] = new.id
+        self._new_teams_of[new.id] = (self._groups(entry) or {}) | (self._workspaces(entry) or {})
+        self.changes.append(Change("add", "person", email, "; ".join([role, *joined])))
 
     def _change(self, person: Person, entry: PersonEntry) -> None:
         name = entry.name and clean_name(entry.name, required=False)
