@@ -2,10 +2,16 @@
 
 import os
 import pkgutil
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+# Python's container images turn bytecode off. Every worker would then rewrite the assertions of
+# every test, and every process that a test starts would compile Trunkline again.
+sys.dont_write_bytecode = False
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 pytest_plugins = [
     f"tests.fixtures.{module.name}"
