@@ -109,15 +109,15 @@ async def off(core: Core, connector: ConnectorId) -> None:
 async def read(core: Core, connector: ConnectorId) -> None:
     """Read a connector's tools again, with every account that is connected."""
     found = await core.db.read(connectors.named, connector)
-    held = await core.db.read(tool_discovery.readable_ids, found.id)
+    held = await core.db.read(tool_discovery.readable, found.id)
     failures = []
     with progress(f"Reading the tools of {found.id}") as step:
         if not held:
             await core.linker.read_again(found.id, "")
-        for number, connection_id in enumerate(held, 1):
+        for number, connection in enumerate(held, 1):
             step(f"Reading with account {number} of {len(held)}")
             try:
-                await core.linker.read_tools(found.id, connection_id)
+                await core.linker.read_tools(found.id, connection.id)
             except Problem as problem:
                 failures.append(problem.message)
     if failures:

@@ -10,7 +10,7 @@ from trunkline.backends import Backend, Target, Unauthorized
 from trunkline.connections import connections, tables, tool_discovery
 from trunkline.connections.connections import AccountState, Connection, Slot, replaced_by, slot_for
 from trunkline.connections.credentials import Credentials, target_of
-from trunkline.connections.oauth import Grant, Profile, profile_of
+from trunkline.connections.oauth import Grant, profile_of
 from trunkline.connections.tool_discovery import ServerListing, read_server, store_listing
 from trunkline.connectors import AuthKind, Connector, Credential, connectors, icons
 from trunkline.connectors.auth import clean_token
@@ -63,9 +63,26 @@ class Linker:
 
     async def name_of(self, connector: Connector, credential: Credential) -> str | None:
         """Return the account's name at the provider, if the catalog says how to look it up."""
+        profile = profile_of(connector)
+        if (lookup := profile.facts.account) is None:
+            return None
         await self._settings()
         target = target_of(connector, credential, new_id())
-        return await _look_up_account(self._egress, self._upstream, profile_of(connector), target)
+        try:
+            if lookup.url:
+                fetched = await self._egress.fetch(
+                    lookup.method,
+                    lookup.url,
+                    reach=profile.reach_of(self._egress, lookup.url),
+                    headers={**target.headers, "Accept": "application/json"},
+                    timeout=LOOKUP_SECONDS,
+                )
+                name = lookup.name_in(msgspec.json.decode(fetched.body))
+            else:
+                name = await _account_from_tool(self._upstream, lookup, target)
+        except (Problem, msgspec.DecodeError, RecursionError):
+            return None  # a missing name must not stop a sign-in
+        return name[:LONGEST_NAME] if name and name.isprintable() else None
 
     async def connect(
         self,
@@ -178,29 +195,6 @@ def add_connection(
     connection = connections.get(tx, connection_id)
     tx.touch(connection.scope)
     return connection
-
-
-async def _look_up_account(
-    egress: Egress, upstream: Backend, profile: Profile, target: Target
-) -> str | None:
-    """Ask the provider for the account's name. Any failure gives None, so that sign-in goes on."""
-    if (lookup := profile.facts.account) is None:
-        return None
-    try:
-        if lookup.url:
-            fetched = await egress.fetch(
-                lookup.method,
-                lookup.url,
-                reach=profile.reach_of(egress, lookup.url),
-                headers={**target.headers, "Accept": "application/json"},
-                timeout=LOOKUP_SECONDS,
-            )
-            name = lookup.name_in(msgspec.json.decode(fetched.body))
-        else:
-            name = await _account_from_tool(upstream, lookup, target)
-    except (Problem, msgspec.DecodeError, RecursionError):
-        return None
-    return name[:LONGEST_NAME] if name and name.isprintable() else None
 
 
 async def _account_from_tool(

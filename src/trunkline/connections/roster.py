@@ -5,16 +5,17 @@ from collections import defaultdict
 from collections.abc import Set
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, Text, cast, func, literal, select, union
+from sqlalchemy import Select, Text, cast, func, select
 
 from trunkline.connections.connections import AccountState
 from trunkline.connections.tables import connections
-from trunkline.connectors.tables import grants
-from trunkline.identity import Role
-from trunkline.identity.tables import memberships, people
+from trunkline.connectors import grants
+from trunkline.identity import accounts
 from trunkline.store import Tx, has_words
 
-WHO = func.coalesce(people.c.email, func.nullif(people.c.name, ""), people.c.external_id)
+_PEOPLE = accounts.summaries()
+_WHO = _PEOPLE.c.display_name
+_WITH_HOLDERS = connections.outerjoin(_PEOPLE, _PEOPLE.c.id == connections.c.person_id)
 
 
 class ConnectionCounts(NamedTuple):
@@ -45,12 +46,14 @@ def connected(
 ) -> tuple[list[Holder], int]:
     """Return one page of a connector's connections, and how many match in all."""
     held = connections.c
-    query = select(held.id, held.person_id, WHO, *held["label", "account", "state", "last_used_at"])
-    query = query.outerjoin(people).where(held.connector_id == connector_id)
+    query = select(
+        held.id, held.person_id, _WHO, *held["label", "account", "state", "last_used_at"]
+    )
+    query = query.select_from(_WITH_HOLDERS).where(held.connector_id == connector_id)
     if only_broken:
         query = query.where(held.state == AccountState.NEEDS_RECONNECTING)
-    query = query.where(has_words(text, WHO, people.c.name, held.account))
-    rows, total = _page(tx, query.order_by(WHO, held.label), limit, offset)
+    query = query.where(has_words(text, _WHO, _PEOPLE.c.name, held.account))
+    rows, total = _page(tx, query.order_by(_WHO, held.label), limit, offset)
     return [Holder(*row) for row in rows], total
 
 
@@ -59,8 +62,8 @@ def lacking(tx: Tx, connector_id: str, scopes: Set[str], limit: int) -> tuple[li
     asked, theirs = cast(connections.c.scopes, Text), connections.c.connector_id == connector_id
     variants = tx.scalars(select(asked).where(theirs).distinct())
     too_few = [text for text in variants if not scopes <= set(json.loads(text))]
-    query = select(WHO).select_from(connections.outerjoin(people)).where(theirs, asked.in_(too_few))
-    rows, total = _page(tx, query.distinct().order_by(WHO), limit, 0)
+    query = select(_WHO).select_from(_WITH_HOLDERS).where(theirs, asked.in_(too_few))
+    rows, total = _page(tx, query.distinct().order_by(_WHO), limit, 0)
     return [who for (who,) in rows], total
 
 
@@ -68,20 +71,11 @@ def not_connected(
     tx: Tx, connector_id: str, text: str, limit: int, offset: int
 ) -> tuple[list[tuple[str, str]], int]:
     """Return one page of the people with access but no connection, and how many there are."""
-    subjects = select(grants.c.subject).filter_by(connector_id=connector_id)
-    everyone = func.coalesce(literal("everyone:").concat(people.c.app_id), "everyone")
-    # Set operations, because PostgreSQL may run an OR of subqueries once for every person.
-    granted = union(
-        subjects,
-        select(memberships.c.person_id).where(memberships.c.team_id.in_(subjects)),
-        select(people.c.id).where(everyone.in_(subjects)),
-        select(people.c.id).filter_by(role=Role.ADMIN),
-    )
     holders = select(connections.c.person_id).filter_by(connector_id=connector_id)
-    missing = select(granted.subquery()).except_(holders)
-    query = select(people.c.id, WHO).where(people.c.active, people.c.id.in_(missing))
-    query = query.where(has_words(text, WHO, people.c.name))
-    return _page(tx, query.order_by(WHO, people.c.id), limit, offset)
+    missing = select(grants.select_grantees(connector_id)).except_(holders)
+    query = select(_PEOPLE.c.id, _WHO).where(_PEOPLE.c.active, _PEOPLE.c.id.in_(missing))
+    query = query.where(has_words(text, _WHO, _PEOPLE.c.name))
+    return _page(tx, query.order_by(_WHO, _PEOPLE.c.id), limit, offset)
 
 
 def _page(tx: Tx, query: Select[Any], limit: int, offset: int) -> tuple[list[Any], int]:

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from trunkline import settings
 from trunkline.backends import Backend, Denied, NeedsScope, Unauthorized, UpstreamError
-from trunkline.clock import Clock
 from trunkline.connections import connections
 from trunkline.connections.connections import Slot
 from trunkline.connections.credentials import KEY_REFUSED, Credentials, target_of
@@ -62,13 +61,6 @@ class Plan(NamedTuple):
         """The names of the settings that differ."""
         changed = [n for n in EDITABLE if getattr(self.before, n, None) != getattr(self.after, n)]
         return [*changed, "credential"] if self.credential or self.client else changed
-
-
-class _Trial(NamedTuple):
-    discovered: ServerListing | None
-    proven: bool
-    client: Client | None = None  # now pinned to its endpoints
-    service_account: tuple[Grant, ServerListing] | None = None
 
 
 class Setup:
@@ -126,18 +118,24 @@ class Setup:
             raise Problem("Give the server's address, or a catalog entry.", field="url")
         if after.auth.client_of:
             client = await self._db.read(clients.of, after)
-        tried = await _try_connector(after, credential, client, system, self._db.clock)
-        if after.auth.client_id and tried.client != stored:
-            plan = plan._replace(client=tried.client)
+        service_account = None
+        async with isolated_egress(system.network) as (egress, upstream):
+            discovered, proven = await _try_server(upstream, after, credential)
+            if after.auth.kind is AuthKind.OAUTH:
+                clock = self._db.clock
+                client, grant = await clients.check_sign_in(egress, clock, system, after, client)
+                service_account = (grant, await _read(upstream, after, grant)) if grant else None
+        if after.auth.client_id and client != stored:  # it is now pinned to its endpoints
+            plan = plan._replace(client=client)
         # Earlier calls may have proven this key, even if the server lists its tools for anyone.
         proven_by_calls = recheck and not differs and after.checked and after.proven
-        proven = tried.proven or (proven_by_calls and after.attention != KEY_REFUSED)
+        proven = proven or (proven_by_calls and after.attention != KEY_REFUSED)
         still_refused = after.attention == KEY_REFUSED and not (differs or proven)
         attention = KEY_REFUSED if still_refused else None
         return plan._replace(
             after=replace(after, checked=True, proven=proven, attention=attention),
-            discovered=tried.discovered,
-            service_account=tried.service_account,
+            discovered=discovered,
+            service_account=service_account,
         )
 
     def _shared_credential(
@@ -233,23 +231,6 @@ async def isolated_egress(
     finally:
         await upstream.close()
         await egress.close()
-
-
-async def _try_connector(
-    connector: Connector,
-    credential: Credential | None,
-    client: Client | None,
-    system: Settings,
-    clock: Clock,
-) -> _Trial:
-    """Try an unsaved connector against its server and, for OAuth, its provider."""
-    async with isolated_egress(system.network) as (egress, upstream):
-        discovered, proven = await _try_server(upstream, connector, credential)
-        if connector.auth.kind is not AuthKind.OAUTH:
-            return _Trial(discovered, proven)
-        client, grant = await clients.check_sign_in(egress, clock, system, connector, client)
-        service_account = (grant, await _read(upstream, connector, grant)) if grant else None
-        return _Trial(discovered, proven, client, service_account)
 
 
 async def _try_server(

@@ -16,7 +16,6 @@ from trunkline.connectors import Connector, connectors, listings
 from trunkline.connectors.listings import well_formed
 from trunkline.errors import Problem
 from trunkline.identity import accounts
-from trunkline.identity.tables import people
 from trunkline.protocol import Json
 from trunkline.store import Tx, jobs
 
@@ -24,7 +23,8 @@ READ_TOOLS = "tools.read"
 FETCH_ICON = "connector.fetch_icon"
 
 _COLUMNS = tables.connections.c
-_DEACTIVATED = select(people.c.id).where(~people.c.active)
+_PEOPLE = accounts.summaries().c
+_DEACTIVATED = select(_PEOPLE.id).where(~_PEOPLE.active)
 # The connections that may be read with. Nothing is done in a deactivated person's name.
 READABLE = (_COLUMNS.state == AccountState.WORKING) & (
     _COLUMNS.person_id.is_(None) | _COLUMNS.person_id.not_in(_DEACTIVATED)
@@ -85,10 +85,6 @@ def update_listing(
 
 def readable(tx: Tx, connector_id: str) -> list[connections.Connection]:
     return connections.where(tx, READABLE, connector_id=connector_id)
-
-
-def readable_ids(tx: Tx, connector_id: str) -> Sequence[str]:
-    return tx.scalars(select(_COLUMNS.id).filter_by(connector_id=connector_id).where(READABLE))
 
 
 def lacks_grant(tx: Tx, connection_id: str) -> bool:

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Collection
 
 from msgspec import Struct, structs
-from sqlalchemy import select
+from sqlalchemy import Subquery, func, literal, select, union
 
 from trunkline.connectors import connectors
 from trunkline.connectors.connectors import everyone_of
 from trunkline.connectors.tables import app_connectors, grants
 from trunkline.errors import NotFound, Problem
-from trunkline.identity import Person, accounts, audit
-from trunkline.identity.tables import people, teams
+from trunkline.identity import Person, Role, accounts, audit, teams
 from trunkline.store import Tx
 from trunkline.wording import counted
 
@@ -42,12 +41,12 @@ def replace(tx: Tx, connector_id: str, wanted: Grants, app_id: str | None = None
         raise Problem("A personal connector cannot be granted to anyone else.")
     if wanted == read(tx, connector_id, app_id):
         return False
-    for table, ids in ((people, wanted.people), (teams, wanted.teams)):
-        known = select(table.c.id).where(table.c.app_id == app_id)
-        if len(ids) <= MOST_LOOKED_UP:
-            known = known.where(table.c.id.in_(ids))
-        if ids and not ids <= set(tx.scalars(known)):
-            raise NotFound("One of those people, groups or workspaces does not exist.")
+    people = accounts.summaries().c
+    known = select(people.id).where(people.app_id == app_id)
+    if len(wanted.people) <= MOST_LOOKED_UP:
+        known = known.where(people.id.in_(wanted.people))
+    if wanted.people - set(tx.scalars(known)) or wanted.teams - teams.ids_in_app(tx, app_id):
+        raise NotFound("One of those people, groups or workspaces does not exist.")
     base = {"connector_id": connector_id, "app_id": app_id, "person_id": None, "team_id": None}
     rows = [base | {"subject": everyone_of(app_id)}] if wanted.everyone else []
     rows += [base | {"subject": id_, "person_id": id_} for id_ in wanted.people]
@@ -75,7 +74,21 @@ def set_person(tx: Tx, connector_id: str, person_id: str, granted: bool) -> None
 
 def named_people(tx: Tx, connector_id: str, limit: int, offset: int) -> list[Person]:
     theirs = select(grants.c.person_id).filter_by(connector_id=connector_id, app_id=None)
-    return accounts.where(tx, people.c.id.in_(theirs), limit=limit, offset=offset)
+    return accounts.among(tx, theirs, limit, offset)
+
+
+def select_grantees(connector_id: str) -> Subquery:
+    """Return a subquery that includes the id of everyone with access, admins too."""
+    people = accounts.summaries().c
+    subjects = select(grants.c.subject).filter_by(connector_id=connector_id)
+    everyone = func.coalesce(literal("everyone:").concat(people.app_id), "everyone")
+    # Set operations, because PostgreSQL may run an OR of subqueries once for every person.
+    return union(
+        subjects,
+        teams.select_members(subjects),
+        select(people.id).where(everyone.in_(subjects)),
+        select(people.id).where(people.role == Role.ADMIN),
+    ).subquery()
 
 
 def allowed_to_app(tx: Tx, app_id: str) -> frozenset[str]:
@@ -108,7 +121,7 @@ def allow_to_app(tx: Tx, app_id: str, connector_ids: Collection[str]) -> None:
 def _summary(tx: Tx, wanted: Grants) -> str:
     """Describe grants for the audit log. People are only counted, since they can be erased."""
     parts = ["everyone"] if wanted.everyone else []
-    parts += tx.scalars(select(teams.c.name).where(teams.c.id.in_(wanted.teams)).order_by("name"))
+    parts += sorted(team.name for team in teams.by_ids(tx, wanted.teams))
     if wanted.people:
         parts.append(counted(len(wanted.people), "person", "people"))
     return ", ".join(parts) or "admins only"

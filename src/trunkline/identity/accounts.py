@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, bindparam, select
+from sqlalchemy import ColumnElement, Select, Subquery, bindparam, func, select
 
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import audit
@@ -155,6 +155,18 @@ def by_email_or_id(tx: Tx, text: str) -> Person:
 
 def by_ids(tx: Tx, person_ids: Collection[str | None]) -> dict[str, Person]:
     return {person.id: person for person in where(tx, people.c.id.in_(person_ids))}
+
+
+def summaries() -> Subquery:
+    """Return a subquery of all people, for another package to join its own rows to."""
+    label = func.coalesce(people.c.email, func.nullif(people.c.name, ""), people.c.external_id)
+    columns = people.c["id", "name", "role", "active", "app_id"]
+    return select(*columns, label.label("display_name")).subquery()
+
+
+def among(tx: Tx, ids: Select[Any], limit: int, offset: int) -> list[Person]:
+    """Return one page of the people whose ids a query selects."""
+    return where(tx, people.c.id.in_(ids), limit=limit, offset=offset)
 
 
 def ids_by_email(tx: Tx, emails: Collection[str]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, Select, func, select
 
 from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import accounts, audit
@@ -54,6 +54,15 @@ def all_ids(tx: Tx) -> set[str]:
 
 def by_ids(tx: Tx, team_ids: Collection[str]) -> list[Team]:
     return where(tx, teams.c.id.in_(team_ids))
+
+
+def ids_in_app(tx: Tx, app_id: str | None) -> set[str]:
+    return set(tx.scalars(select(teams.c.id).filter_by(app_id=app_id)))
+
+
+def select_members(team_ids: Select[Any]) -> Select[Any]:
+    """Return a query for the ids of the members of the teams that `team_ids` selects."""
+    return select(memberships.c.person_id).where(memberships.c.team_id.in_(team_ids))
 
 
 def memberships_in(tx: Tx, team_ids: Collection[str]) -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ from tests.support.provider import Gate, answering
 from tests.support.sign_in import BROWSER, begin
 from trunkline.calls.outcomes import NeedsConnection
 from trunkline.connections import connections, setup
-from trunkline.errors import Problem
+from trunkline.connections.oauth.sign_in import NotWaiting
 from trunkline.identity import accounts
 
 BEN = "ben@example.com"
@@ -101,11 +101,11 @@ async def test_a_grant_that_nobody_confirms_is_never_usable_and_is_revoked(scene
     callback = await scene.provider.sign_in(await begin(node, scene.ben, "desk"), BEN)
     pending = await sign_in.finish(callback, BROWSER, None)
     assert (await scene.call()).reason == "not_connected"
-    with pytest.raises(Problem, match="someone else"):
+    with pytest.raises(NotWaiting):
         await sign_in.activate(pending.code, (await scene.world.person("cleo")).id)
     clock.advance(1200)
     await node.core.worker.drain()
-    with pytest.raises(Problem, match="expired"):
+    with pytest.raises(NotWaiting):
         await sign_in.activate(pending.code, scene.ben.id)
     assert not scene.provider.live(BEN)
 
