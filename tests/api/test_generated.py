@@ -27,7 +27,7 @@ AREAS = {
 
 
 @pytest.fixture
-def database_kind():
+def database_kind(postgres):
     """The stricter of the two about what it is given."""
     return "postgres"
 

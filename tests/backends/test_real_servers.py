@@ -166,6 +166,7 @@ async def test_the_reference_server_works_on_both_transports(upstream, aim, requ
 
 
 @pytest.mark.parametrize("transport", ["streamableHttp", "sse"])
+@pytest.mark.usefixtures("nodejs")
 async def test_a_change_goes_through_after_the_reference_server_restarts(upstream, aim, transport):
     port = free_port()
     for _ in range(2):

@@ -17,7 +17,7 @@ WAITING = text(
 
 
 @pytest.fixture
-def database_kind():
+def database_kind(postgres):
     return "postgres"
 
 

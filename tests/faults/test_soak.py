@@ -120,6 +120,7 @@ CREATE TRIGGER stall BEFORE UPDATE OF secret ON connections
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.usefixtures("postgres")
 async def test_a_node_killed_before_its_commit_explains_a_loss_though_its_socket_had_closed(
     tmp_path,
 ):
@@ -170,6 +171,7 @@ async def test_a_node_killed_before_its_commit_explains_a_loss_though_its_socket
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.usefixtures("postgres")
 async def test_a_short_soak_keeps_every_promise(tmp_path):
     options = ("--seconds", "25", "--people", "12", "--output", tmp_path)
     pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.STDOUT}

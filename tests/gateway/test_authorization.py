@@ -192,6 +192,7 @@ async def test_racing_refreshes_share_one_successor_and_a_late_one_ends_it(app, 
 
 
 @on_sqlite
+@pytest.mark.usefixtures("nodejs")
 async def test_the_typescript_client_stays_signed_in_through_parallel_requests(
     app, bens, base_url, clock
 ):

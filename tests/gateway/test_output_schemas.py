@@ -55,6 +55,7 @@ def test_a_sound_schema_is_kept_as_it_is(schema):
 
 
 @pytest.mark.parametrize("database_kind", ["sqlite"])
+@pytest.mark.usefixtures("nodejs")
 async def test_the_typescript_clients_list_and_call_every_tool(
     world, base_url, start_peer, ben_token
 ):

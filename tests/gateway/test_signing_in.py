@@ -84,6 +84,7 @@ async def test_the_python_client(ben, base_url, clock):
 
 
 @on_sqlite
+@pytest.mark.usefixtures("nodejs")
 async def test_the_typescript_client(ben, base_url, start_peer):
     async def callback(_request):
         return web.Response(text="Signed in")

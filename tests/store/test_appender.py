@@ -15,7 +15,7 @@ notes = Table("notes", MetaData(), Column("text", Text))
 
 
 @pytest.fixture
-def database_kind():
+def database_kind(postgres):
     return "postgres"
 
 

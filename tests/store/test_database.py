@@ -81,6 +81,7 @@ async def test_no_change_is_missed_among_concurrent_writers(db, cache):
     await asyncio.gather(*map(rename_and_look, people))
 
 
+@pytest.mark.usefixtures("postgres")
 async def test_a_database_that_is_away_refuses_and_then_recovers(clock):
     from tests.support.postgres import Postgres
 

@@ -9,6 +9,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.support.needs import require
 from tests.support.ports import free_port
 
 NODE_DIR = Path(__file__).parents[1] / "node"
@@ -16,6 +17,7 @@ NODE_MODULES = NODE_DIR / "node_modules"
 
 
 def node_command(script, *arguments):
+    require("nodejs")
     node = shutil.which("node")
     assert node and NODE_MODULES.exists(), "Install Node.js, then run `npm install` in tests/node"
     return [node, "--require", str(NODE_DIR / "loopback.cjs"), str(script), *map(str, arguments)]

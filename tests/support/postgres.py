@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psycopg
 
+from tests.support.needs import require
 from tests.support.ports import free_port
 
 
@@ -21,6 +22,7 @@ def find_program(name):
 
 class Postgres:
     def __init__(self, *, durable=False, standby_of=None):
+        require("postgres")
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="trunkline-postgres-"))
         self.options = f"-h 127.0.0.1 -p {self.port} -k {self.folder} -c max_connections=200"

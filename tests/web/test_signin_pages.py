@@ -64,7 +64,7 @@ async def test_a_reset_link_and_then_the_account_page_change_a_password(open_pag
 
 
 @pytest.fixture
-def issuer(base_url):
+def issuer(base_url, nodejs):
     env = {"REDIRECT_URI": f"{base_url}/signin/provider/callback"}
     with node_server(NODE_DIR / "signin-provider.mjs", env=env) as origin:
         yield origin

@@ -16,7 +16,7 @@ from trunkline.connections.oauth import Grant
 
 
 @pytest.fixture(scope="module")
-def issuer():
+def issuer(nodejs):
     with node_server(NODE_DIR / "mail-provider.mjs") as origin:
         yield origin
 
