@@ -25,7 +25,7 @@ from trunkline.automations.tables import delivery_rows as rows
 from trunkline.automations.webhooks import Target, Webhook
 from trunkline.clock import HOUR, iso
 from trunkline.core import Core
-from trunkline.egress import EgressError, Reach, client
+from trunkline.egress import EgressError, Reach, retry_after
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import accounts
 from trunkline.store import Tx, as_struct, jobs, new_id
@@ -168,7 +168,7 @@ async def post(core: Core, target: Target, message_id: str, body: bytes) -> Repl
     response.close()  # unread, so the log cannot become a way to read an internal server
     if 200 <= response.status < 300:
         return Reply(response.status, None)
-    return Reply(response.status, _explained(response.status), client(response.headers) or 0)
+    return Reply(response.status, _explained(response.status), retry_after(response.headers) or 0)
 
 
 def _explained(status: int) -> str:

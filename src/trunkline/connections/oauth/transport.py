@@ -8,7 +8,7 @@ import httpx2
 import msgspec
 
 from trunkline.connections.oauth import Profile
-from trunkline.egress import Egress, client
+from trunkline.egress import Egress, retry_after
 from trunkline.errors import Problem
 
 LONGEST_REPLY = 256 * 1024
@@ -42,7 +42,7 @@ class TokenTransport(EgressTransport):
         nested = reply.get(self.profile.facts.token_nested_under or "")
         if isinstance(nested, dict) and not reply.get("access_token"):
             reply |= nested
-        wait = client(response.headers)
+        wait = retry_after(response.headers)
         headers = {"Retry-After": str(wait)} if wait else {}
         return httpx2.Response(response.status_code, headers=headers, json=reply)
 
