@@ -125,7 +125,7 @@ async def test_a_slow_broken_or_sloppy_server_spoils_no_list(
     await world.db.write(connectors.update, "sloppy", capabilities={"resources": {}})
     (await start_library("broken")).broken = True
     (await start_library("slow")).open.clear()
-    monkeypatch.setattr("trunkline.gateway.resources.PATIENCE_SECONDS", 2)
+    monkeypatch.setattr("trunkline.gateway.resources.LIST_SECONDS", 2)
     listed = (await plain().send("resources/list")).json()["result"]
     assert listed["resources"] == [{"uri": "trunkline://sloppy/a:b", "name": "b"}]
     assert listed["_meta"]["trunkline/unavailable"] == ["broken", "slow"]

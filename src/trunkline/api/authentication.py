@@ -1,5 +1,7 @@
-"""Which credential may use which route. Each route has one audience, and no credential has two
-kinds of power: what calls tools cannot manage, and what manages one's own cannot approve.
+"""Authenticate a REST request, and check that its credential is the kind that the route takes.
+
+Each route has one audience, and no credential has two kinds of power: a token that calls tools
+cannot manage, and a personal key cannot approve.
 """
 
 from dataclasses import dataclass
@@ -53,7 +55,7 @@ class AsApp(Requester):
 
 @dataclass(slots=True)
 class AsPerson(Requester):
-    """By their own key or, for an app's person, by that app's."""
+    """A request for a person, made with their own key or with their app's."""
 
     key: tokens.Key
     person: Person
@@ -90,6 +92,7 @@ async def authenticate(
 
 
 async def context_of(core: Core, token: str) -> CallerContext:
+    """Load the caller behind an assistant's token, unless OAuth issued that for `/mcp`."""
     context = await core.pipeline.authenticate(token) if token else None
     if context is None or context.caller.client_id.startswith(SIGNED_IN_CLIENT):
         raise _unauthorized(had_one=bool(token))

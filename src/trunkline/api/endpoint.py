@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-The ASGI app behind `/api`: finds the route, admits the credential, and answers in JSON.
-A request's body and query as the arguments of its handler.
-"""
+"""Serve `/api` as an ASGI app: find the route, authenticate, parse the input, and respond."""
 
 import logging
 import re
@@ -22,57 +18,15 @@ from trunkline.core import Core
 from trunkline.errors import Problem
 from trunkline.features import Features
 from trunkline.protocol import decode_json
-from trunkline.protocol.bodies import BodyCutShort, BodyTooLarge, is_small, lingering, read_body
-
-_NULL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")
-_PLACE = re.compile(r"at `\$\.(.+)`$")
-_NAMED = re.compile(r"field `(.+?)`")
-
-
-async def body_of(scope: Scope, receive: Receive, largest: int) -> bytes:
-    try:
-        return await read_body(scope, receive, largest)
-    except BodyTooLarge as problem:
-        raise ApiError(413, problem.message, headers={"Connection": "close"}) from None
-    except BodyCutShort as problem:
-        raise ApiError(400, problem.message) from None
-
-
-def _arguments(route: Route, path: dict[str, str], query: bytes, body: bytes) -> dict[str, Any]:
-    given = {name: _converted(path[name], kind) for name, kind in route.passed.items()}
-    if query or route.singles or route.groups:
-        if b"%00" in query:
-            raise ApiError(400, "Remove the null character from the query.")
-        # A blank is kept: `person=` names nobody, and must not pass as a check that was left out.
-        pairs = parse_qsl(query.decode("latin-1"), keep_blank_values=True)
-        asked = _converted(dict(pairs), route.query)
-        given |= {name: getattr(asked, name) for name in route.singles}
-        given |= {name: shown(group, asked) for name, group in route.groups.items()}
-    if route.body:
-        # PostgreSQL stores no null character. A tool's arguments are only passed on.
-        if route.audience is not Audience.ASSISTANT and _NULL.search(body):
-            raise Problem("Remove the null character from the body.")
-        try:
-            decoded = decode_json(body or b"{}")
-        except Problem as problem:
-            raise ApiError(400, problem.message) from None
-        given["body"] = _converted(decoded, route.body, strict=True)
-    return given
-
-
-def _converted(value: Any, shape: Any, *, strict: bool = False) -> Any:
-    try:
-        return msgspec.convert(value, shape, strict=strict)
-    except msgspec.ValidationError as error:
-        message = str(error)[:500]
-        parts = [found[1] for found in (_PLACE.search(message), _NAMED.search(message)) if found]
-        raise Problem(message + ".", field=".".join(parts) or None) from None
-
+from trunkline.protocol.bodies import is_small, read_body
 
 log = logging.getLogger(__name__)
 
 PAGES = ("/api", "/api/docs")
 HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
+_NULL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")
+_ERROR_PATH = re.compile(r"at `\$\.(.+)`$")
+_ERROR_FIELD = re.compile(r"field `(.+?)`")
 
 
 class Endpoint:
@@ -90,8 +44,6 @@ class Endpoint:
             log.exception("An API request failed")
             response = schemas.error_response(ApiError(500, "Trunkline had an error of its own."))
         response.raw_headers += HEADERS
-        if response.status_code == 413:
-            send = lingering(receive, send)
         return await response(scope, receive, send)
 
     async def _answer(self, scope: Scope, receive: Receive) -> object:
@@ -105,9 +57,9 @@ class Endpoint:
         body = b""
         if route.body:
             if not is_small(scope):
-                await authenticate(*who)  # a stranger gets no room for a large body
-            body = await body_of(scope, receive, route.largest_body)
-        # After the body, so that holding a request half-sent does not outlast a revocation.
+                await authenticate(*who)  # before a large body is held in memory
+            body = await read_body(scope, receive, route.largest_body)
+        # This follows the body, so that a request held half-sent cannot outlast a revocation.
         by = await authenticate(*who)
         return await route.handler(by, **_arguments(route, path, scope["query_string"], body))
 
@@ -116,3 +68,40 @@ def _success(answer: object) -> Response:
     if answer is None:
         return Response(status_code=204)
     return answer if isinstance(answer, Response) else JsonResponse(answer)
+
+
+def _arguments(route: Route, path: dict[str, str], query: bytes, body: bytes) -> dict[str, Any]:
+    """Parse the path, the query and the body into the keyword arguments of the route's handler."""
+    given = {name: _converted(path[name], kind) for name, kind in route.passed.items()}
+    if query or route.singles or route.groups:
+        if b"%00" in query:
+            raise ApiError(400, "Remove the null character from the query.")
+        # Blanks are kept, or an empty `person=` would skip the check that it asks for.
+        pairs = parse_qsl(query.decode("latin-1"), keep_blank_values=True)
+        asked = _converted(dict(pairs), route.query)
+        given |= {name: getattr(asked, name) for name in route.singles}
+        given |= {name: shown(group, asked) for name, group in route.groups.items()}
+    if route.body:
+        # PostgreSQL stores no null character. A tool's arguments are only passed on.
+        if route.audience is not Audience.ASSISTANT and _NULL.search(body):
+            raise Problem("Remove the null character from the body.")
+        try:
+            decoded = decode_json(body or b"{}")
+        except Problem as problem:
+            raise ApiError(400, problem.message) from None
+        given["body"] = _converted(decoded, route.body, strict=True)
+    return given
+
+
+def _converted(value: Any, shape: Any, *, strict: bool = False) -> Any:
+    """Convert input to a type, or raise a problem that names the field at fault."""
+    try:
+        return msgspec.convert(value, shape, strict=strict)
+    except msgspec.ValidationError as error:
+        message = str(error)[:500]
+        parts = [
+            found[1]
+            for found in (_ERROR_PATH.search(message), _ERROR_FIELD.search(message))
+            if found
+        ]
+        raise Problem(message + ".", field=".".join(parts) or None) from None

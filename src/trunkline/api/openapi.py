@@ -1,4 +1,4 @@
-"""The OpenAPI document, made from the handlers' own signatures."""
+"""Generate the OpenAPI document from the signatures and docstrings of the route handlers."""
 
 import inspect
 import re

@@ -1,7 +1,8 @@
-"""Routes: a handler's signature says what it takes and returns, for parsing and for OpenAPI alike.
+"""Declare REST routes. A handler's signature drives both parsing and the OpenAPI document.
 
-The first parameter is who asks. Then come `body` and the path's names. The rest are the query,
-where a struct, such as `Paging`, stands for each of its fields.
+The first parameter is the authenticated requester. `body` is the JSON body, and a parameter named
+in the path comes from there. The rest are the query, in which a struct such as `Paging` stands for
+each of its fields.
 """
 
 import inspect
@@ -48,6 +49,7 @@ class Route:
         self.query = msgspec.defstruct("Query", fields, kw_only=True, forbid_unknown_fields=True)
 
     def match(self, segments: list[str]) -> dict[str, str] | None:
+        """Return the path's parameters if it matches this route, or else None."""
         if len(segments) != len(self.segments):
             return None
         values = {}
@@ -76,5 +78,5 @@ class Router:
         return register
 
 
-# Where a member's own things are, and the same things of an app's person.
+# The prefixes of routes that a member uses for themselves, and an app for one of its people.
 PERSONAL = {"/me": Audience.MEMBER, "/app/people/{person}": Audience.APP_PERSON}

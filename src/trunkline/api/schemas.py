@@ -1,26 +1,45 @@
-"""MERGED (rewrite this docstring)
+"""Define the bodies that all REST routes share: lists, errors and the outcomes of calls.
 
-What request and response bodies are made from.
-The one shape of every list.
-The one shape of every error.
+Here and in `routes`, the docstring of a body or a handler is published in the OpenAPI document.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Annotated, Any, Generic, TypeVar
+from functools import partial, reduce
+from operator import or_
+from typing import Annotated, Any, Generic, TypeVar, get_args
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, defstruct
+from msgspec.structs import asdict
 from starlette.responses import Response, StreamingResponse
 
+from trunkline import calls
+from trunkline.assistant.prompts import result_text
 from trunkline.errors import Forbidden, NotFound, Problem, Unavailable
 from trunkline.identity import Role
 from trunkline.protocol import encode_json
 
 S = TypeVar("S", bound=Struct)
+T = TypeVar("T")
+Row = TypeVar("Row")
+
+CODES = {
+    400: "bad_request",
+    401: "unauthorized",
+    403: "forbidden",
+    404: "not_found",
+    405: "method_not_allowed",
+    409: "conflict",
+    413: "too_large",
+    422: "invalid",
+    429: "rate_limited",
+    500: "internal_error",
+    503: "unavailable",
+}
+_STATUSES = ((NotFound, 404), (Forbidden, 403), (Unavailable, 503))
 
 
 class Body(Struct, frozen=True, forbid_unknown_fields=True):
-    """A misspelt field is an error, since ignoring it could leave something wider open."""
+    """The base of request bodies. An unknown field is an error: ignoring it could grant more."""
 
 
 class JsonResponse(Response):
@@ -31,7 +50,7 @@ class JsonResponse(Response):
 
 
 class Csv(StreamingResponse):
-    """The one answer that is not JSON."""
+    """The only response that is not JSON."""
 
     media_type = "text/csv"
 
@@ -51,17 +70,13 @@ class Member(Struct):
 
 
 def shown(shape: type[S], source: object, **others: Any) -> S:
-    """Only the fields that `shape` names, so one added to `source` later is not given away."""
+    """Build `shape` from the same-named attributes of `source`, so that no other field leaks."""
     copied = (name for name in shape.__struct_fields__ if name not in others)
     return shape(**{name: getattr(source, name) for name in copied}, **others)
 
 
 def showing(shape: type[S]) -> Callable[[object], S]:
     return partial(shown, shape)
-
-
-T = TypeVar("T")
-Row = TypeVar("Row")
 
 
 class Page(Struct, Generic[T]):
@@ -81,40 +96,25 @@ class Paging(Struct, frozen=True):
 
     @property
     def wanted(self) -> int:
-        """One more than a page, which tells whether another follows."""
+        """How many rows to read: one more than a page, to learn whether another follows."""
         return self.limit + 1
 
     def for_large_items(self) -> "Paging":
-        """For what can hold megabytes each."""
+        """Limit the page to 20 items, for those that can each hold megabytes."""
         return Paging(min(self.limit, 20), self.cursor)
 
     def of_all(self, rows: Sequence[Row], show: Callable[[Row], T]) -> Page[T]:
         return self.of_wanted(rows[self.offset : self.offset + self.wanted], show)
 
     def of_wanted(self, rows: Sequence[Row], show: Callable[[Row], T]) -> Page[T]:
-        """`rows` were read with `wanted` and `offset`."""
+        """Make a page of rows that were read with `wanted` and `offset`."""
         following = str(self.offset + self.limit) if len(rows) > self.limit else None
         return Page([show(row) for row in rows[: self.limit]], following)
 
     def of_log(self, rows: Sequence[Any], show: Callable[[Any], T]) -> Page[T]:
-        """Newest first, where the cursor is an id, so that new rows shift no page."""
+        """Make a page of a log, newest first. The cursor is an id, so new rows shift nothing."""
         following = str(rows[self.limit - 1].id) if len(rows) > self.limit else None
         return Page([show(row) for row in rows[: self.limit]], following)
-
-
-CODES = {
-    400: "bad_request",
-    401: "unauthorized",
-    403: "forbidden",
-    404: "not_found",
-    405: "method_not_allowed",
-    413: "too_large",
-    422: "invalid",
-    429: "rate_limited",
-    500: "internal_error",
-    503: "unavailable",
-}
-_STATUSES = ((NotFound, 404), (Forbidden, 403), (Unavailable, 503))
 
 
 class Error(Struct):
@@ -132,7 +132,7 @@ class Failure(Struct):
 
 
 class ApiError(Problem):
-    """A problem that knows its own status."""
+    """A problem with an HTTP status of its own."""
 
     def __init__(
         self,
@@ -154,3 +154,32 @@ def error_response(problem: Problem) -> JsonResponse:
     details = getattr(problem, "__notes__", [])
     error = Error(CODES[status], problem.message, problem.field, reason, details)
     return JsonResponse(Failure(error), status, headers)
+
+
+# What the OpenAPI document says of each outcome of a call.
+_OUTCOME_DOCS = {
+    calls.Answer: "`result` is the MCP result, which is external data. `text` is the same, fenced.",
+    calls.Refused: "The call did not run. `reason` is the policy's.",
+    calls.NeedsConnection: "Show `url`. For an app's person it is null, and the app makes a connect link.",
+    calls.NeedsApproval: "Once the person has decided, resume the call by its `id`.",
+    calls.NeedsInput: "The server has questions for the person. Once they have answered, resume by `id`.",
+    calls.Failed: "The call did not run, or it only read.",
+    calls.Unknown: "A change was sent and its answer was lost. Do not repeat it.",
+}
+_OUTCOME_BODIES = {
+    kind: defstruct(
+        kind.__name__,
+        [("text", str)],
+        bases=(kind,),
+        namespace={"__doc__": _OUTCOME_DOCS[kind]},
+        kw_only=True,
+        tag=kind.__struct_config__.tag,
+    )
+    for kind in get_args(calls.Outcome)
+}
+Outcome: Any = reduce(or_, _OUTCOME_BODIES.values())
+
+
+def presented(outcome: calls.Outcome) -> Outcome:
+    """Return the pipeline's outcome with one more field, the `text` to give a model."""
+    return _OUTCOME_BODIES[type(outcome)](**asdict(outcome), text=result_text(outcome))

@@ -1,8 +1,13 @@
-"""Requests under way on this node, so that a client can cancel its own, through any node."""
+"""Let a client cancel its own requests, through any node.
+
+A modern client closes the connection. A legacy one sends `notifications/cancelled`, which is passed
+through the database if the request is not on this node.
+"""
 
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import select
@@ -18,13 +23,12 @@ POLL_SECONDS = 0.5
 KEPT_SECONDS = 10
 
 
+@dataclass(slots=True, eq=False)
 class Running:
-    __slots__ = ("cancelled", "request", "task", "watcher")
-
-    def __init__(self, request: Request, task: asyncio.Task[Any]) -> None:
-        self.request, self.task = request, task
-        self.cancelled = False
-        self.watcher: asyncio.Task[None] | None = None
+    request: Request
+    task: asyncio.Task[Any]
+    cancelled: bool = False
+    watcher: asyncio.Task[None] | None = None
 
     def cancel(self) -> None:
         if not self.cancelled:
@@ -33,6 +37,8 @@ class Running:
 
 
 class InFlight:
+    """The requests that are under way on this node."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
         self._running: set[Running] = set()
@@ -44,7 +50,7 @@ class InFlight:
         assert task is not None
         self._running.add(running := Running(request, task))
         if self._sweep is None:
-            self._sweep = task.get_loop().call_later(WATCH_AFTER, self._watch_the_slow)
+            self._sweep = task.get_loop().call_later(WATCH_AFTER, self._watch_slow_requests)
         return running
 
     def remove(self, running: Running) -> None:
@@ -52,13 +58,13 @@ class InFlight:
         if running.watcher:
             running.watcher.cancel()
 
-    async def cancel(self, notice: Request, request_id: object) -> None:
-        """A legacy client cancels by notification. Only a session makes its ids unique."""
-        name = _name(notice, request_id)
-        if self._cancel_named({name}) or not notice.exchange.session:
+    async def cancel(self, notification: Request, request_id: object) -> None:
+        """Act on `notifications/cancelled`. Without a session, ids are too common to publish."""
+        name = _name(notification, request_id)
+        if self._cancel_named({name}) or not notification.exchange.session:
             return
-        if not notice.core.pipeline.throttle(notice.context):
-            await self._db.write(_leave, name)
+        if not notification.core.pipeline.throttle(notification.context):
+            await self._db.write(_publish, name)
 
     def _cancel_named(self, names: set[str]) -> bool:
         named = [r for r in self._running if _name(r.request, r.request.id) in names]
@@ -66,26 +72,26 @@ class InFlight:
             running.cancel()
         return bool(named)
 
-    def _watch_the_slow(self) -> None:
-        # Watching for a cancellation takes a task, which the many calls that are over within a
-        # moment are spared.
+    def _watch_slow_requests(self) -> None:
+        """Start watching for cancellations. That takes a task, which quick calls are spared."""
         self._sweep = None
         for running in self._running:
             if running.request.modern:
-                running.watcher = running.watcher or asyncio.create_task(_on_hang_up(running))
+                running.watcher = running.watcher or asyncio.create_task(
+                    _cancel_on_disconnect(running)
+                )
             elif self._poller is None or self._poller.done():
-                self._poller = asyncio.create_task(self._hear_other_nodes())
+                self._poller = asyncio.create_task(self._poll_other_nodes())
 
-    async def _hear_other_nodes(self) -> None:
+    async def _poll_other_nodes(self) -> None:
         while not all(running.request.modern for running in self._running):
             with suppress(Unavailable):
-                if names := await self._db.read(_left):
+                if names := await self._db.read(_published):
                     self._cancel_named(set(names))
             await asyncio.sleep(POLL_SECONDS)
 
 
-async def _on_hang_up(running: Running) -> None:
-    """That is how a modern client cancels."""
+async def _cancel_on_disconnect(running: Running) -> None:
     await running.request.exchange.disconnected()
     running.cancel()
 
@@ -95,11 +101,11 @@ def _name(request: Request, request_id: object) -> str:
     return digest(repr((caller.person_id, caller.context, request.exchange.session, request_id)))
 
 
-def _leave(tx: Tx, name: str) -> None:
+def _publish(tx: Tx, name: str) -> None:
     tx.execute(cancellations.delete().where(cancellations.c.sent_at <= tx.now - KEPT_SECONDS))
     tx.insert_new(cancellations, digest=name, sent_at=tx.now)
 
 
-def _left(tx: Tx) -> Sequence[str]:
+def _published(tx: Tx) -> Sequence[str]:
     recent = cancellations.c.sent_at > tx.now - KEPT_SECONDS
     return tx.scalars(select(cancellations.c.digest).where(recent))

@@ -1,9 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-The ASGI app behind `/mcp`: admits a request, reads its JSON-RPC, and answers.
-The methods of each era, and the handshakes.
-Legacy sessions. One holds no state but its stream of notices, and that it has been ended.
-"""
+"""Serve `/mcp` as an ASGI app: authenticate a request, parse its JSON-RPC, and dispatch it."""
 
 import asyncio
 import logging
@@ -28,7 +23,16 @@ from trunkline.gateway.waiting import UrlElicitationRequired
 from trunkline.protocol import Json, RpcError
 from trunkline.protocol.bodies import is_small
 
+log = logging.getLogger(__name__)
+
 Handlers = dict[str, Callable[[Request], Awaitable[Json]]]
+Reply = tuple[int, Any]  # an HTTP status, and a JSON-RPC message if there is one
+
+LARGEST_BATCH = 100
+MOST_ENDED_SESSIONS = 10_000
+ACCEPTED: Reply = (202, None)
+_RETRY_SOON = [(b"retry-after", b"5")]
+_MODERN_STATUS = {protocol.METHOD_NOT_FOUND: 404, protocol.INTERNAL_ERROR: 200}
 
 SERVER_INFO = {"name": "trunkline", "title": "Trunkline", "version": version("trunkline")}
 _SIGNATURE = {protocol.META_SERVER_INFO: Raw(protocol.encode_json(SERVER_INFO))}
@@ -50,8 +54,12 @@ NO_SUCH_CONNECTOR = (
 )
 
 
-class Methods:
-    def __init__(self, notices: Notifier) -> None:
+class Endpoint:
+    def __init__(self, core: Core, notifier: Notifier) -> None:
+        self._core, self._notifier = core, notifier
+        self._in_flight = InFlight(core.db)
+        # A session id is not a credential, so it does no harm that other nodes still accept it.
+        self._ended_sessions: dict[int, None] = {}
         common: Handlers = {
             "tools/list": tools.list_tools,
             "tools/call": tools.call_tool,
@@ -63,19 +71,145 @@ class Methods:
         self._legacy = common | {"initialize": initialize, "ping": ping}
         self._modern = common | {
             "server/discover": discover,
-            "subscriptions/listen": notices.listen,
+            "subscriptions/listen": notifier.listen,
         }
 
-    async def dispatch(self, request: Request) -> Json:
-        modern = request.modern
-        handler = (self._modern if modern else self._legacy).get(request.method)
-        if handler is None:
-            raise RpcError(protocol.METHOD_NOT_FOUND, "Method not found")
-        result = await handler(request)
-        if not modern:
-            return result
-        meta = result["_meta"] | _SIGNATURE if "_meta" in result else _SIGNATURE
-        return {"resultType": "complete", **result, "_meta": meta}
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        exchange = Exchange(scope, receive, send)
+        respond = self._post if scope["method"] == "POST" else self._session_request
+        try:
+            await exchange.reply(*await respond(exchange))
+        except HttpError as error:
+            await exchange.reply(error.status, _invalid(None, error.message), error.headers)
+        except Unavailable as problem:
+            refusal = _error(None, RpcError(protocol.INTERNAL_ERROR, problem.message))
+            await exchange.reply(503, refusal, _RETRY_SOON)
+
+    async def _post(self, exchange: Exchange) -> Reply:
+        if not is_small(exchange.scope):
+            await authenticate(self._core, exchange)  # before a large body is held in memory
+        body = await exchange.body()
+        # This follows the body, so that a request held half-sent cannot outlast a revocation.
+        context = await authenticate(self._core, exchange)
+        try:
+            message = protocol.decode_json(body)
+        except Problem as problem:
+            return 400, _error(None, RpcError(protocol.PARSE_ERROR, problem.message))
+        if isinstance(message, list):
+            return await self._batch(exchange, context, message)
+        return await self._handle(exchange, context, message)
+
+    async def _session_request(self, exchange: Exchange) -> Reply:
+        """Serve a legacy session's GET, which streams notifications, or its DELETE."""
+        method, context = exchange.scope["method"], await authenticate(self._core, exchange)
+        self._check_session(exchange, context)
+        listens = method == "GET" and exchange.can_stream
+        if not (exchange.session and (listens or method == "DELETE")):
+            raise HttpError(405, "Send MCP messages here by POST.", [(b"allow", b"POST")])
+        self._notifier.end_session(context.caller, exchange.session)  # it has one stream at most
+        if listens:
+            await self._notifier.serve(Stream(exchange, context.caller), context)
+        else:
+            self._ended_sessions[hash((context.person.id, exchange.session))] = None
+            if len(self._ended_sessions) > MOST_ENDED_SESSIONS:
+                del self._ended_sessions[next(iter(self._ended_sessions))]
+        return 200, None
+
+    def _check_session(self, exchange: Exchange, context: CallerContext) -> None:
+        if hash((context.person.id, exchange.session)) in self._ended_sessions:
+            raise HttpError(404, "This session has ended. Send initialize to begin another.")
+
+    async def _batch(
+        self, exchange: Exchange, context: CallerContext, messages: list[Any]
+    ) -> Reply:
+        if exchange.header(b"mcp-protocol-version") not in (None, "2025-03-26"):
+            raise HttpError(400, "Only revision 2025-03-26 has batches.")
+        if not 0 < len(messages) <= LARGEST_BATCH:
+            raise HttpError(400, f"A batch holds from 1 to {LARGEST_BATCH} messages.")
+        handled = [self._handle(exchange, context, one, True) for one in messages]
+        replies = [reply for _, reply in await asyncio.gather(*handled) if reply]
+        return (200, replies) if replies else ACCEPTED
+
+    async def _handle(
+        self, exchange: Exchange, context: CallerContext, message: Any, in_batch: bool = False
+    ) -> Reply:
+        """Handle one JSON-RPC message: a request, a notification, or a response to our own."""
+        if not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
+            return 400, _invalid(None, "This is not JSON-RPC 2.0.")
+        method, request_id = message.get("method"), message.get("id", "")
+        params = {} if message.get("params") is None else message["params"]
+        if method is None and ("result" in message or "error" in message):
+            await waiting.accept_response(self._core, context, message)
+            return ACCEPTED
+        if (
+            type(request_id) not in (str, int)
+            or type(method) is not str
+            or type(params) is not dict
+        ):
+            needs = "a method, an id of text or a whole number, and object params"
+            return 400, _invalid(None, f"A request needs {needs}.")
+        try:
+            is_notification = "id" not in message
+            client = (
+                requests.ANY_CLIENT
+                if is_notification
+                else requests.client_of(exchange, method, params)
+            )
+        except RpcError as error:
+            return 400, _error(request_id, error)
+        if self._ended_sessions and method != "initialize":
+            self._check_session(exchange, context)
+        request = Request(
+            self._core, context, exchange, client, request_id, method, params, in_batch
+        )
+        if not is_notification:
+            return await self._answer(request)
+        if method == "notifications/cancelled":
+            await self._in_flight.cancel(request, params.get("requestId"))
+        return ACCEPTED
+
+    async def _answer(self, request: Request) -> Reply:
+        """Run a request's handler, and turn its result or its failure into a response."""
+        running = self._in_flight.add(request)
+        try:
+            modern = request.modern
+            if (handler := (self._modern if modern else self._legacy).get(request.method)) is None:
+                raise RpcError(protocol.METHOD_NOT_FOUND, "Method not found")
+            result = await handler(request)
+            if modern:
+                meta = result["_meta"] | _SIGNATURE if "_meta" in result else _SIGNATURE
+                result = {"resultType": "complete", **result, "_meta": meta}
+            return 200, {"jsonrpc": "2.0", "id": request.id, "result": result}
+        except RpcError as error:
+            if isinstance(error, UrlElicitationRequired):
+                self._notifier.follow(request, error)
+            status = _MODERN_STATUS.get(error.code, 400) if request.modern else 200
+            return status, _error(request.id, error)
+        except asyncio.CancelledError:
+            if not running.cancelled:
+                raise
+            running.task.uncancel()
+            if request.can_stream:  # a stream, unlike JSON, can end without a response
+                request.exchange.keep_alive()
+                return 200, None
+            return 200, _error(request.id, RpcError(protocol.INTERNAL_ERROR, "It was cancelled."))
+        except Unavailable as problem:
+            request.exchange.reply_headers = _RETRY_SOON
+            return 503, _error(request.id, RpcError(protocol.INTERNAL_ERROR, problem.message))
+        except Problem as problem:
+            refusal = RpcError(protocol.INVALID_PARAMS, problem.message)
+            return 400 if request.modern else 200, _error(request.id, refusal)
+        except HttpError as error:
+            if not (request.exchange.is_streaming or request.in_batch):
+                raise
+            # Too late for a status, and a client would wait for ever on an error with no id.
+            return 200, _invalid(request.id, error.message)
+        except Exception:
+            log.exception("An MCP request failed")
+            failure = RpcError(protocol.INTERNAL_ERROR, "Trunkline had an error of its own.")
+            return 500, _error(request.id, failure)
+        finally:
+            self._in_flight.remove(running)
 
 
 async def initialize(request: Request) -> Json:
@@ -105,187 +239,6 @@ async def ping(_request: Request) -> Json:
 def _instructions(request: Request) -> str:
     is_misaddressed = request.connector and not request.context.connector(request.connector)
     return NO_SUCH_CONNECTOR if is_misaddressed else INSTRUCTIONS
-
-
-MOST_REMEMBERED = 10_000
-
-
-class Sessions:
-    def __init__(self, notices: Notifier) -> None:
-        self._notices = notices
-        # An id proves nothing, so no harm comes of another node still serving one that has ended.
-        self._ended: dict[int, None] = {}
-
-    def check(self, exchange: Exchange, context: CallerContext) -> None:
-        if self._ended and _key(exchange, context) in self._ended:
-            raise HttpError(404, "This session has ended. Send initialize to begin another.")
-
-    async def listen(self, exchange: Exchange, context: CallerContext) -> None:
-        if not (exchange.session and exchange.can_stream):
-            raise only_post()
-        self._notices.end_session(context.caller, exchange.session)  # no notice may go out twice
-        await self._notices.serve(Stream(exchange, context.caller), context)
-
-    def end(self, exchange: Exchange, context: CallerContext) -> None:
-        if not exchange.session:
-            raise only_post()
-        self._ended[_key(exchange, context)] = None
-        if len(self._ended) > MOST_REMEMBERED:
-            del self._ended[next(iter(self._ended))]
-        self._notices.end_session(context.caller, exchange.session)
-
-
-def only_post() -> HttpError:
-    return HttpError(405, "Send MCP messages here by POST.", [(b"allow", b"POST")])
-
-
-def _key(exchange: Exchange, context: CallerContext) -> int:
-    return hash((context.person.id, exchange.session))
-
-
-log = logging.getLogger(__name__)
-
-LARGEST_BATCH = 100
-Reply = tuple[int, Any]  # an HTTP status, and a JSON-RPC message if there is one
-ACCEPTED: Reply = (202, None)
-_RETRY_SOON = [(b"retry-after", b"5")]
-_MODERN_STATUS = {protocol.METHOD_NOT_FOUND: 404, protocol.INTERNAL_ERROR: 200}
-
-
-class Endpoint:
-    def __init__(self, core: Core, notices: Notifier) -> None:
-        self._core = core
-        self._notices = notices
-        self._methods = Methods(notices)
-        self._sessions = Sessions(notices)
-        self._in_flight = InFlight(core.db)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange = Exchange(scope, receive, send)
-        connector = scope["path"][len("/mcp/") :].rstrip("/").lower() or None
-        try:
-            await exchange.reply(*await self._respond(scope["method"], exchange, connector))
-        except HttpError as error:
-            await exchange.reply(error.status, _invalid(None, error.message), error.headers)
-        except Unavailable as problem:
-            refusal = _error(None, RpcError(protocol.INTERNAL_ERROR, problem.message))
-            await exchange.reply(503, refusal, _RETRY_SOON)
-
-    async def _respond(self, method: str, exchange: Exchange, connector: str | None) -> Reply:
-        if method != "POST":
-            return await self._without_body(method, exchange, connector)
-        if not is_small(exchange.scope):
-            await authenticate(
-                self._core, exchange, connector
-            )  # a stranger gets no room for a large body
-        body = await exchange.body()
-        # After the body, so that holding a request half-sent does not outlast a revocation.
-        context = await authenticate(self._core, exchange, connector)
-        try:
-            message = protocol.decode_json(body)
-        except Problem as problem:
-            return 400, _error(None, RpcError(protocol.PARSE_ERROR, problem.message))
-        if isinstance(message, list):
-            return await self._batch(exchange, context, connector, message)
-        return await self._handle(exchange, context, connector, message)
-
-    async def _without_body(self, method: str, exchange: Exchange, connector: str | None) -> Reply:
-        context = await authenticate(self._core, exchange, connector)
-        self._sessions.check(exchange, context)
-        if method == "GET":
-            await self._sessions.listen(exchange, context)
-        elif method == "DELETE":
-            self._sessions.end(exchange, context)
-        else:
-            raise only_post()
-        return 200, None
-
-    async def _batch(
-        self, exchange: Exchange, context: CallerContext, connector: str | None, messages: list[Any]
-    ) -> Reply:
-        if exchange.header(b"mcp-protocol-version") not in (None, "2025-03-26"):
-            raise HttpError(400, "Only revision 2025-03-26 has batches.")
-        if not 0 < len(messages) <= LARGEST_BATCH:
-            raise HttpError(400, f"A batch holds from 1 to {LARGEST_BATCH} messages.")
-        handled = [self._handle(exchange, context, connector, one, True) for one in messages]
-        replies = [reply for _, reply in await asyncio.gather(*handled) if reply]
-        return (200, replies) if replies else ACCEPTED
-
-    async def _handle(
-        self,
-        exchange: Exchange,
-        context: CallerContext,
-        connector: str | None,
-        message: Any,
-        in_batch: bool = False,
-    ) -> Reply:
-        if not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
-            return 400, _invalid(None, "This is not JSON-RPC 2.0.")
-        method, request_id = message.get("method"), message.get("id", "")
-        params = {} if message.get("params") is None else message["params"]
-        if method is None and ("result" in message or "error" in message):
-            await waiting.accept_response(self._core, context, message)
-            return ACCEPTED
-        if (
-            type(request_id) not in (str, int)
-            or type(method) is not str
-            or type(params) is not dict
-        ):
-            needs = "a method, an id of text or a whole number, and object params"
-            return 400, _invalid(None, f"A request needs {needs}.")
-        try:
-            is_notice = "id" not in message
-            client = (
-                requests.ANY_CLIENT if is_notice else requests.client_of(exchange, method, params)
-            )
-        except RpcError as error:
-            return 400, _error(request_id, error)
-        if b"mcp-session-id" in exchange.headers and method != "initialize":
-            self._sessions.check(exchange, context)
-        request = Request(
-            self._core, context, exchange, client, request_id, method, params, connector, in_batch
-        )
-        if not is_notice:
-            return await self._answer(request)
-        if method == "notifications/cancelled":
-            await self._in_flight.cancel(request, params.get("requestId"))
-        return ACCEPTED
-
-    async def _answer(self, request: Request) -> Reply:
-        running = self._in_flight.add(request)
-        try:
-            result = await self._methods.dispatch(request)
-            return 200, {"jsonrpc": "2.0", "id": request.id, "result": result}
-        except RpcError as error:
-            if isinstance(error, UrlElicitationRequired):
-                self._notices.follow(request, error)
-            status = _MODERN_STATUS.get(error.code, 400) if request.modern else 200
-            return status, _error(request.id, error)
-        except asyncio.CancelledError:
-            if not running.cancelled:
-                raise
-            running.task.uncancel()
-            if request.can_stream:  # a stream, unlike JSON, can end without a response
-                request.exchange.keep_alive()
-                return 200, None
-            return 200, _error(request.id, RpcError(protocol.INTERNAL_ERROR, "It was cancelled."))
-        except Unavailable as problem:
-            request.exchange.reply_headers = _RETRY_SOON
-            return 503, _error(request.id, RpcError(protocol.INTERNAL_ERROR, problem.message))
-        except Problem as problem:
-            refusal = RpcError(protocol.INVALID_PARAMS, problem.message)
-            return 400 if request.modern else 200, _error(request.id, refusal)
-        except HttpError as error:
-            if not (request.exchange.is_streaming or request.in_batch):
-                raise
-            # Too late for a status, and a client would wait for ever on an error with no id.
-            return 200, _invalid(request.id, error.message)
-        except Exception:
-            log.exception("An MCP request failed")
-            failure = RpcError(protocol.INTERNAL_ERROR, "Trunkline had an error of its own.")
-            return 500, _error(request.id, failure)
-        finally:
-            self._in_flight.remove(running)
 
 
 def _invalid(request_id: str | int | None, why: str) -> Json:

@@ -1,7 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Read, authenticate and answer one HTTP request to `/mcp`.
 
-One HTTP request and its reply, which is JSON unless something must be said before the end.
-Who gets in: a live token for this address, and never another site's page.
+The response is plain JSON, unless a message has to go out before the result. Then it becomes a
+stream of server-sent events.
 """
 
 import asyncio
@@ -37,22 +37,13 @@ class HttpError(Exception):
 
 
 class Exchange:
-    __slots__ = (
-        "_over",
-        "_pump",
-        "_queue",
-        "_receive",
-        "_send",
-        "headers",
-        "reply_headers",
-        "scope",
-    )
-
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.scope = scope
+        self.connector: str | None = scope["path"][len("/mcp/") :].rstrip("/").lower() or None
+        self.session = self.headers.get(b"mcp-session-id")
         self.reply_headers: Headers = ()
-        self._over = False
+        self._replied = False
         self._receive, self._send = receive, send
         self._queue: deque[bytes] | None = None
         self._pump: asyncio.Task[None] | None = None
@@ -64,10 +55,6 @@ class Exchange:
     def bearer(self) -> str:
         scheme, _, token = self.headers.get(b"authorization", b"").partition(b" ")
         return token.strip().decode("latin-1") if scheme.lower() == b"bearer" else ""
-
-    @property
-    def session(self) -> bytes | None:
-        return self.headers.get(b"mcp-session-id")
 
     @property
     def can_stream(self) -> bool:
@@ -87,18 +74,19 @@ class Exchange:
             raise HttpError(400, problem.message) from None
 
     async def disconnected(self) -> None:
+        """Return when the client has closed the connection."""
         while (await self._receive())["type"] != "http.disconnect":
             pass
 
-    def tell(self, message: Json) -> None:
-        """Sends a message ahead of the reply. A client that does not read loses the oldest."""
+    def send_event(self, message: Json) -> None:
+        """Send a message ahead of the reply. A client that does not read loses the oldest."""
         self._push(sse_event(encode_json({"jsonrpc": "2.0", **message})))
 
     def keep_alive(self) -> None:
         self._push(b": keep-alive\n\n")
 
     async def reply(self, status: int, message: object = None, headers: Headers = ()) -> None:
-        self._over = True  # a call that is held for a question goes on reporting progress
+        self._replied = True  # a call that is held open for an elicitation still reports progress
         body = b"" if message is None else encode_json(message)
         if self._pump:
             await self._pump
@@ -111,7 +99,7 @@ class Exchange:
         await self._send({"type": "http.response.body", "body": body})
 
     def _push(self, data: bytes) -> None:
-        if self._over:
+        if self._replied:
             return
         if self._queue is None:
             self._queue = deque(maxlen=MOST_QUEUED)
@@ -127,12 +115,13 @@ class Exchange:
             await self._send(event)
 
 
-async def authenticate(core: Core, exchange: Exchange, connector: str | None) -> CallerContext:
-    token = exchange.bearer()
+async def authenticate(core: Core, exchange: Exchange) -> CallerContext:
+    """Load the caller whose token is live for this address, and refuse cross-site requests."""
+    token, connector = exchange.bearer(), exchange.connector
     context = await core.pipeline.authenticate(token) if token else None
     system = context.settings if context else await core.settings()
     origin = exchange.header(b"origin")
-    if origin is not None and not _is_own(origin, system.public_url):
+    if origin is not None and not _is_own_origin(origin, system.public_url):
         raise HttpError(403, "Requests from other sites' pages are refused.")
     if context is None or context.caller.only_connector not in (None, connector):
         raise _unauthorized(system.public_url, exchange.scope["path"], had_token=bool(token))
@@ -141,8 +130,8 @@ async def authenticate(core: Core, exchange: Exchange, connector: str | None) ->
     return context
 
 
-def _is_own(origin: str, public_url: str) -> bool:
-    """A page that reached this node by rebinding a name of its own has that name as its origin."""
+def _is_own_origin(origin: str, public_url: str) -> bool:
+    """Tell whether `origin` is ours. A page that uses DNS rebinding still sends its own name."""
     try:
         hosts = urlsplit(origin).hostname, urlsplit(public_url).hostname
     except ValueError:

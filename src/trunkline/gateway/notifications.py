@@ -1,7 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Notify listening clients when their tools change, or a URL elicitation completes.
 
-One client's open stream of notices, and what it has been told so far.
-Tells listening clients when their tools change. One watcher serves all of a node's streams.
+One watcher task serves all of a node's streams.
 """
 
 import asyncio
@@ -30,54 +29,56 @@ SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 
 @dataclass(slots=True, eq=False, repr=False)
 class Stream:
+    """One client's open stream of notifications, and what it has been told so far."""
+
     exchange: Exchange
     caller: Caller
     subscription: str | int | None = None  # the id of a modern client's `subscriptions/listen`
     wants_tools: bool = True
-    listed: int | None = None
+    listed: int | None = None  # a hash of the tools as they were last seen
     open_pages: dict[str, Waiting | NeedsConnection] = field(default_factory=dict)
-    hang_up: asyncio.Task[None] | None = None
+    disconnect: asyncio.Task[None] | None = None
 
     def begin(self) -> None:
-        self.hang_up = asyncio.create_task(self.exchange.disconnected())
+        self.disconnect = asyncio.create_task(self.exchange.disconnected())
         if self.subscription is None:
             self.exchange.keep_alive()
         else:
             honoured = {"toolsListChanged": True} if self.wants_tools else {}
-            self.tell("notifications/subscriptions/acknowledged", {"notifications": honoured})
+            self.notify("notifications/subscriptions/acknowledged", {"notifications": honoured})
 
     def end(self) -> None:
-        if self.hang_up:
-            self.hang_up.cancel()
+        if self.disconnect:
+            self.disconnect.cancel()
 
     async def ended(self) -> None:
-        if self.hang_up:
-            await asyncio.wait([self.hang_up])
+        if self.disconnect:
+            await asyncio.wait([self.disconnect])
 
-    def tell(self, method: str, params: Json) -> None:
+    def notify(self, method: str, params: Json) -> None:
         if self.subscription is not None:
             params = params | {"_meta": {SUBSCRIPTION: self.subscription}}
-        self.exchange.tell({"method": method, "params": params})
+        self.exchange.send_event({"method": method, "params": params})
 
-    async def look_at_tools(self, context: CallerContext) -> None:
+    async def check_tools(self, context: CallerContext) -> None:
         if self.wants_tools:
             listed = hash(encode_json(await tools.listed(context, MODERN)))
             if self.listed not in (None, listed):
-                self.tell("notifications/tools/list_changed", {})
+                self.notify("notifications/tools/list_changed", {})
             self.listed = listed
 
-    async def look_at_pages(self, db: Database, context: CallerContext) -> None:
-        """A 2025-11-25 client that opened one of our pages can repeat its call when told this."""
+    async def check_pages(self, db: Database, context: CallerContext) -> None:
+        """Tell a 2025-11-25 client that its person has finished with a page that it opened."""
         for elicitation_id, outcome in list(self.open_pages.items()):
             if isinstance(outcome, Waiting):
                 row = await db.read(pending.status, outcome.id, context.person.id)
                 finished = row is None or pending.is_decided(row)
             else:
-                offer = builtins.connect(context, outcome.connector)
-                finished = not isinstance(offer, NeedsConnection)
+                link = builtins.connect(context, outcome.connector)
+                finished = not isinstance(link, NeedsConnection)
             if finished and elicitation_id in self.open_pages:
                 del self.open_pages[elicitation_id]
-                self.tell("notifications/elicitation/complete", {"elicitationId": elicitation_id})
+                self.notify("notifications/elicitation/complete", {"elicitationId": elicitation_id})
 
 
 log = logging.getLogger(__name__)
@@ -85,7 +86,7 @@ log = logging.getLogger(__name__)
 MOST_PER_PERSON = 50
 MOST_OPEN_PAGES = 5
 TICK_SECONDS = 0.5
-REST_PER_WORK = 4  # however often things change, calls keep four fifths of the time
+REST_PER_WORK = 4  # the watcher uses at most a fifth of the time, however much changes
 
 
 class Notifier:
@@ -93,14 +94,14 @@ class Notifier:
         self._core = core
         self._streams: dict[str, set[Stream]] = {}
         self._watcher: asyncio.Task[None] | None = None
-        self._changed: set[str] = set()  # cache scopes that the streams have yet to hear about
+        self._changed: set[str] = set()  # cache scopes that have changed since the last tick
         self._kept_alive_at = 0.0
         core.cache.observers.append(self._note_changes)
 
     async def serve(self, stream: Stream, context: CallerContext) -> None:
-        """Returns when the client hangs up, its token stops working, or the node stops."""
+        """Keep a stream open until the client leaves, its token ends, or the node stops."""
         person_id = stream.caller.person_id
-        await stream.look_at_tools(context)
+        await stream.check_tools(context)
         own = self._streams.setdefault(person_id, set())
         if len(own) >= MOST_PER_PERSON:
             message = f"One person can have {MOST_PER_PERSON} streams open. Close a client first."
@@ -111,7 +112,7 @@ class Notifier:
             if self._watcher is None or self._watcher.done():
                 self._kept_alive_at = self._now()
                 self._watcher = asyncio.create_task(self._watch())
-            await self._look(stream)  # for a change between admission and now
+            await self._check(stream)  # for a change since the request was authenticated
             await stream.ended()
         finally:
             stream.end()
@@ -124,14 +125,14 @@ class Notifier:
             stream.end()
 
     def follow(self, request: Request, page: UrlElicitationRequired) -> None:
-        """If the session listens on this node, it hears when the person is done with the page."""
+        """Have the session's stream, if it is on this node, report when the page is finished."""
         for stream in self._of_session(request.context.caller, request.exchange.session):
             stream.open_pages[page.page_id] = page.about
             if len(stream.open_pages) > MOST_OPEN_PAGES:
                 del stream.open_pages[next(iter(stream.open_pages))]
 
     async def listen(self, request: Request) -> Json:
-        """`subscriptions/listen`. Its result says that the stream ended in good order."""
+        """Handle `subscriptions/listen`. Its result says that the stream ended normally."""
         if not request.can_stream:
             raise RpcError(INVALID_REQUEST, "To listen, accept text/event-stream.")
         wants_tools = request.object("notifications").get("toolsListChanged") is True
@@ -176,7 +177,7 @@ class Notifier:
         try:
             for stream in self._all():
                 if stream.open_pages or stream.caller.person_id in people:
-                    await self._look(stream)
+                    await self._check(stream)
                     await asyncio.sleep(0)
                 elif is_due:  # a token's expiry changes no revision
                     await self._caller(stream)
@@ -184,13 +185,14 @@ class Notifier:
             self._changed |= changed
             raise
 
-    async def _look(self, stream: Stream) -> None:
+    async def _check(self, stream: Stream) -> None:
         if caller := await self._caller(stream):
             context = await self._core.pipeline.context_of(caller)
-            await stream.look_at_tools(context)
-            await stream.look_at_pages(self._core.db, context)
+            await stream.check_tools(context)
+            await stream.check_pages(self._core.db, context)
 
     async def _caller(self, stream: Stream) -> Caller | None:
+        """Authenticate the stream's token again, and end the stream if that fails."""
         caller = await tokens.authenticate(self._core.cache, stream.exchange.bearer(), self._now())
         if caller is None:
             stream.end()
@@ -211,7 +213,7 @@ class Notifier:
 
 
 def _affected(scopes: set[str], listening: set[str]) -> set[str]:
-    """Those whose tools may have changed. Private content makes a tool ask, and never hides it."""
+    """Return the people whose tools may have changed. A taint never hides a tool."""
     people, personal = set(), accounts.scope("")
     for scope in scopes:
         if scope.startswith(personal):

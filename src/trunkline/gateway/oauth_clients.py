@@ -1,8 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Identify OAuth clients, by dynamic registration (RFC 7591) or by a metadata document.
 
-What a client says of itself, in a registration or in a metadata document.
-Dynamic client registration (RFC 7591). Anyone may register, so what is unused is bounded.
-Clients whose id is the address of a document that describes them.
+Anyone may register, so registrations that no person has allowed are limited and soon expire.
 """
 
 import hmac
@@ -25,6 +23,21 @@ from trunkline.vault import digest, new_secret
 
 LARGEST_METADATA = 16 * 1024
 LONGEST_NAME = 80
+AUTH_METHODS = ("none", "client_secret_basic", "client_secret_post")
+GRANT_TYPES = ("authorization_code", "refresh_token")
+
+UNUSED_SECONDS = 24 * HOUR
+USED_SECONDS = 365 * 24 * HOUR
+MOST_UNUSED_IN_AN_HOUR = 60  # from one network; one that a person allows no longer counts
+MOST_UNUSED = 5000
+
+CACHED_SECONDS = 600
+MOST_CACHED = 200
+FETCH_SECONDS = 5
+
+_HAS_PATH = re.compile(r"https://[^/?]+/[^?]+(\?.*)?")
+_DOT_SEGMENT = re.compile(r"/(\.|%2e){1,2}(/|\?|$)", re.I)
+_CACHE_LIMIT = re.compile(r"no-store|no-cache|max-age=([0-9]{1,9})", re.I)
 
 
 class Client(Struct, frozen=True):
@@ -41,51 +54,43 @@ class ClientMetadata(Struct, frozen=True):
     token_endpoint_auth_methods_supported: tuple[str, ...] = ()
 
     def as_client(self, client_id: str) -> Client:
-        drawn = "".join(filter(str.isprintable, " ".join((self.client_name or "").split())))
-        name = drawn[:LONGEST_NAME].strip() or "Unnamed client"
+        printable = "".join(filter(str.isprintable, " ".join((self.client_name or "").split())))
+        name = printable[:LONGEST_NAME].strip() or "Unnamed client"
         return Client(client_id, name, self.redirect_uris)
 
 
 def parse_metadata(body: bytes) -> ClientMetadata:
     try:
-        description = msgspec.json.decode(body, type=ClientMetadata)
+        metadata = msgspec.json.decode(body, type=ClientMetadata)
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
         message = f"The client's description cannot be read: {error}."
         raise OAuthError("invalid_client_metadata", message) from None
-    if not all(map(oauth_validation.is_acceptable, description.redirect_uris)):
+    if not all(map(oauth_validation.is_acceptable, metadata.redirect_uris)):
         raise OAuthError(
             "invalid_redirect_uri",
             "Each redirect URI must be https, http on localhost, or the app's own scheme, "
             "with no user name and no fragment.",
         )
-    return description
+    return metadata
 
 
 def has_document(client_id: str) -> bool:
+    """Tell whether a client id is the URL of a client ID metadata document."""
     return client_id.startswith("https://")
 
 
 def caller_id(client_id: str) -> str:
-    """The same at each sign-in, so that a client cannot shed its private-content mark that way."""
+    """Return the id that its tokens carry. It is stable, so signing in again keeps the taint."""
     return "oauth:" + digest(client_id)[:32]
 
 
-AUTH_METHODS = ("none", "client_secret_basic", "client_secret_post")
-GRANT_TYPES = ("authorization_code", "refresh_token")
-
-UNUSED_SECONDS = 24 * HOUR
-USED_SECONDS = 365 * 24 * HOUR
-MOST_UNUSED_IN_AN_HOUR = 60  # from one network; one that a person allows no longer counts
-MOST_UNUSED = 5000
-
-
-def register(tx: Tx, description: ClientMetadata, network: str) -> Json:
-    method = description.token_endpoint_auth_method or "client_secret_basic"
+def register(tx: Tx, metadata: ClientMetadata, network: str) -> Json:
+    method = metadata.token_endpoint_auth_method or "client_secret_basic"
     if method not in AUTH_METHODS:
         message = f"token_endpoint_auth_method must be one of: {', '.join(AUTH_METHODS)}."
         raise OAuthError("invalid_client_metadata", message)
     _make_room(tx, network)
-    client, secret = description.as_client(new_id()), None if method == "none" else new_secret()
+    client, secret = metadata.as_client(new_id()), None if method == "none" else new_secret()
     tx.insert_new(
         registrations,
         id=client.id,
@@ -111,13 +116,14 @@ def registered(tx: Tx, client_id: str) -> Client:
 
 
 def authenticate(tx: Tx, client_id: str, secret: str) -> None:
-    """A client with a metadata document is public: its code verifier is all its proof."""
+    """Check a client's secret. One with a metadata document is public, and relies on PKCE."""
     expected = None if has_document(client_id) else _row(tx, client_id).secret_digest
     if expected and not hmac.compare_digest(expected, digest(secret)):
         raise OAuthError("invalid_client", "The client secret is wrong or missing.")
 
 
 def mark_used(tx: Tx, client_id: str) -> None:
+    """Keep a registration for another year, and stop counting it against the limits."""
     if not has_document(client_id):
         in_use = {"network": None, "expires_at": tx.now + USED_SECONDS}
         tx.execute(registrations.update().filter_by(id=client_id).values(in_use))
@@ -147,37 +153,30 @@ def _make_room(tx: Tx, network: str) -> None:
     if tx.scalar(recent) >= MOST_UNUSED_IN_AN_HOUR:
         message = "Too many clients have registered from this address. Try again in an hour."
         raise OAuthError("too_many_requests", message)
-    # The oldest give way: refusing instead would let strangers lock every new client out.
+    # The oldest are deleted, because refusing would let strangers lock every new client out.
     unused = select(registrations.c.id).where(registrations.c.network.is_not(None))
     surplus = unused.order_by(registrations.c.expires_at.desc()).offset(MOST_UNUSED - 1)
     tx.execute(registrations.delete().where(registrations.c.id.in_(surplus)))
 
 
-KEPT_SECONDS = 600
-MOST_KEPT = 200
-FETCH_SECONDS = 5
-
-_HAS_PATH = re.compile(r"https://[^/?]+/[^?]+(\?.*)?")
-_DOT_SEGMENT = re.compile(r"/(\.|%2e){1,2}(/|\?|$)", re.I)
-_CACHE_LIMIT = re.compile(r"no-store|no-cache|max-age=([0-9]{1,9})", re.I)
-
-
 class ClientDocuments:
+    """Fetches and caches client ID metadata documents."""
+
     def __init__(self, egress: Egress, clock: Clock) -> None:
         self._egress, self._clock = egress, clock
-        self._kept: dict[str, tuple[Client, float]] = {}
+        self._cache: dict[str, tuple[Client, float]] = {}
 
     async def get(self, url: str) -> Client:
-        client, until = self._kept.get(url, (None, 0.0))
+        client, until = self._cache.get(url, (None, 0.0))
         if client is None or until <= self._clock.now():
             client, seconds = await self._fetch(url)
-            self._kept[url] = client, self._clock.now() + seconds
-            if len(self._kept) > MOST_KEPT:
-                del self._kept[next(iter(self._kept))]
+            self._cache[url] = client, self._clock.now() + seconds
+            if len(self._cache) > MOST_CACHED:
+                del self._cache[next(iter(self._cache))]
         return client
 
     async def _fetch(self, url: str) -> tuple[Client, int]:
-        """With the seconds for which it may be kept."""
+        """Return the client that a document describes, and how many seconds to cache it."""
         has_plain_path = _HAS_PATH.fullmatch(url) and not _DOT_SEGMENT.search(url)
         if not (oauth_validation.is_acceptable(url) and has_plain_path):
             raise Problem("The client's id is not a plain https address with a path.")
@@ -189,7 +188,7 @@ class ClientDocuments:
                 headers={"Accept": "application/json"},
                 timeout=FETCH_SECONDS,
                 max_bytes=LARGEST_METADATA,
-                follow_redirects=False,  # or another host would speak under the one shown
+                follow_redirects=False,  # the consent page vouches for this host only
             )
         except Problem as problem:
             raise Problem(
@@ -198,17 +197,17 @@ class ClientDocuments:
             ) from None
         if fetched.status != 200:
             raise Problem("There is no description of the client at the address that is its id.")
-        description = parse_metadata(fetched.body)
-        if description.client_id != url:
+        metadata = parse_metadata(fetched.body)
+        if metadata.client_id != url:
             raise Problem("The client's description names a different client id.")
-        if not description.client_name:
+        if not metadata.client_name:
             raise Problem("The client's description has no client_name.")
-        method = description.token_endpoint_auth_method or "none"
-        if "none" not in (method, *description.token_endpoint_auth_methods_supported):
+        method = metadata.token_endpoint_auth_method or "none"
+        if "none" not in (method, *metadata.token_endpoint_auth_methods_supported):
             raise Problem("A client with a metadata document must allow the auth method `none`.")
-        return description.as_client(url), _lifetime(fetched.headers.get("Cache-Control", ""))
+        return metadata.as_client(url), _lifetime(fetched.headers.get("Cache-Control", ""))
 
 
 def _lifetime(cache_control: str) -> int:
     limits = [int(seconds or 0) for seconds in _CACHE_LIMIT.findall(cache_control)]
-    return min([KEPT_SECONDS, *limits])
+    return min([CACHED_SECONDS, *limits])

@@ -1,11 +1,9 @@
-"""MERGED (rewrite this docstring)
+"""Check authorization requests, and issue, rotate and revoke codes and tokens.
 
-A client's request for a person's consent, checked before the person is asked.
-What a person allowed a client: a code that works once, then refresh tokens that rotate.
-
-A refresh token is `<family>.<secret>`. The family finds the consent, so one row is enough to
-recognise every earlier token of it, and to end the consent when one comes back. Each secret is a
-keyed hash of the token before, so refreshes that race get the same one and a family never forks.
+Each consent is one row: first a code that works once, then a family of refresh tokens. A refresh
+token is `<family>.<secret>`. The family finds the row, so any earlier token is recognised as a
+replay, which ends the consent. Each secret is a keyed hash of the token before it, so refreshes
+that race get the same token and a family never forks.
 """
 
 import base64
@@ -32,12 +30,16 @@ from trunkline.protocol import Json
 from trunkline.store import Database, Tx
 from trunkline.vault import digest, new_secret
 
+CODE_SECONDS = 300
+ACCESS_SECONDS = HOUR
+IDLE_SECONDS = 90 * DAY
+RACE_SECONDS = 30
 _S256 = re.compile(r"[\w-]{43}", re.A)
 
 
 @dataclass(frozen=True)
 class AuthorizationRequest:
-    """Its client and redirect URI are known to belong together, so it can be answered."""
+    """A request whose redirect URI is known to belong to its client, so it can be answered."""
 
     client: Client
     redirect_uri: str
@@ -45,7 +47,7 @@ class AuthorizationRequest:
     parameters: dict[str, str]
 
     def terms(self) -> tuple[str, str | None]:
-        """The code challenge, and the one connector that the token is to be for, if only one."""
+        """Return the code challenge, and the connector that the token is limited to, if any."""
         given = self.parameters.get
         if required(self.parameters, "response_type") != "code":
             raise OAuthError("unsupported_response_type", "The response_type must be code.")
@@ -55,7 +57,7 @@ class AuthorizationRequest:
         return challenge, oauth_validation.connector_of(given("resource", self.issuer), self.issuer)
 
     def answer(self, fields: dict[str, str]) -> str:
-        """The address that takes an answer to the client, saying who it is from (RFC 9207)."""
+        """Return the redirect that carries `fields` to the client, with `iss` (RFC 9207)."""
         state = {"state": self.parameters["state"]} if "state" in self.parameters else {}
         return oauth_validation.with_query(self.redirect_uri, fields | state | {"iss": self.issuer})
 
@@ -63,7 +65,7 @@ class AuthorizationRequest:
 async def parse_request(
     db: Database, documents: ClientDocuments, issuer: str, query: Sequence[tuple[str, str]]
 ) -> AuthorizationRequest:
-    """A problem here is for the person to see, and never redirected (RFC 6749, 4.1.2.1)."""
+    """Find the client and its redirect URI. Never redirect an error (RFC 6749, 4.1.2.1)."""
     parameters = each_once(query)
     client_id = required(parameters, "client_id")
     if oauth_clients.has_document(client_id):
@@ -83,7 +85,7 @@ async def parse_request(
 
 
 def each_once(pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
-    """An empty parameter counts as absent, and none may be repeated (RFC 6749, 3.1)."""
+    """Collect parameters, dropping empty ones and refusing repeated ones (RFC 6749, 3.1)."""
     given = [(name, value) for name, value in pairs if value]
     if len(parameters := dict(given)) < len(given):
         raise OAuthError("invalid_request", "The client sent a parameter more than once.")
@@ -96,48 +98,45 @@ def required(form: dict[str, str], name: str) -> str:
     return form[name]
 
 
-CODE_SECONDS = 300
-ACCESS_SECONDS = HOUR
-IDLE_SECONDS = 90 * DAY
-RACE_SECONDS = 30
-
-
 def issue_code(
-    tx: Tx, person_id: str, asking: AuthorizationRequest, read_only: bool, workspace_id: str | None
+    tx: Tx, person_id: str, request: AuthorizationRequest, read_only: bool, workspace_id: str | None
 ) -> str:
-    """Returns the code."""
-    challenge, only_connector = asking.terms()
-    person, client_id = accounts.get(tx, person_id), oauth_clients.caller_id(asking.client.id)
+    """Record the person's consent, and return its authorization code."""
+    challenge, only_connector = request.terms()
+    person, client_id = accounts.get(tx, person_id), oauth_clients.caller_id(request.client.id)
     if workspace_id and workspace_id not in person.workspaces:
         raise Problem("You are not in that workspace.", field="workspace")
     earlier = [row for row in live_consents(tx, person_id) if row.client_id == client_id]
-    if not earlier:  # a waiver that Settings has stopped showing must not come back unseen
+    if not earlier:  # Settings no longer shows an old waiver, so it must not apply again
         taint.set_waived(tx, person_id, client_id, False)
-    oauth_clients.mark_used(tx, asking.client.id)
+    oauth_clients.mark_used(tx, request.client.id)
     code = new_secret()
     tx.insert_new(
         consents,
         code_digest=digest(code),
         person_id=person_id,
         client_id=client_id,
-        client_name=asking.client.name,
+        client_name=request.client.name,
         workspace_id=workspace_id,
         only_connector=only_connector,
         read_only=read_only,
         list_all=any(row.list_all for row in earlier),
-        redirect_uri=asking.redirect_uri,
+        redirect_uri=request.redirect_uri,
         code_challenge=challenge,
         created_at=tx.now,
         expires_at=tx.now + CODE_SECONDS,
     )
-    audit.record(tx, "let a client act for", person.label, asking.client.name)
+    audit.record(tx, "let a client act for", person.label, request.client.name)
     if only_connector:
         taint.share(tx, person_id, client_id)
     return code
 
 
 def redeem(tx: Tx, client_id: str, form: dict[str, str], issuer: str) -> Json | OAuthError:
-    """A replay is returned and not raised, so that the revocation it causes is committed."""
+    """Exchange a code or a refresh token for new tokens.
+
+    A replay is returned and not raised, so that the revocation it causes is committed.
+    """
     grant_type = required(form, "grant_type")
     if grant_type == "authorization_code":
         row = _by_code(tx, client_id, form)
@@ -168,7 +167,7 @@ def redeem(tx: Tx, client_id: str, form: dict[str, str], issuer: str) -> Json | 
 
 
 def revoke_token(tx: Tx, client_id: str, token: str) -> None:
-    """An unknown token is no error (RFC 7009, 2.2), but another client's is (2.1)."""
+    """Revoke a token. An unknown one is no error, but another client's is (RFC 7009, 2.1, 2.2)."""
     consent = tx.first(select(consents).where(_of_family(token)))
     row = consent or tx.first(select(access_tokens).filter_by(digest=digest(token)))
     if row and row.client_id != oauth_clients.caller_id(client_id):
@@ -184,7 +183,7 @@ def delete_expired(tx: Tx) -> None:
 
 
 def _by_code(tx: Tx, client_id: str, form: dict[str, str]) -> Any:
-    """All else is checked before a replay counts, so a glimpsed code cannot sign anyone out."""
+    """Find a code's consent. PKCE comes first, so replaying a stolen code revokes nothing."""
     row = _find(tx, client_id, consents.c.code_digest == digest(required(form, "code")))
     hashed = hashlib.sha256(required(form, "code_verifier").encode()).digest()
     challenge = base64.urlsafe_b64encode(hashed).decode().rstrip("=")
@@ -204,7 +203,7 @@ def _find(tx: Tx, client_id: str, which: ColumnElement[bool]) -> Any:
 
 
 def _was_just_issued(tx: Tx, row: Any, refresh_token: str) -> bool:
-    """A client's parallel requests each refresh by themselves, as the TypeScript SDK's do."""
+    """Tell whether this repeats the last refresh, as the TypeScript SDK's parallel calls do."""
     is_recent = tx.now < row.expires_at - IDLE_SECONDS + RACE_SECONDS
     return is_recent and hmac.compare_digest(row.refresh_digest, digest(refresh_token))
 
@@ -226,7 +225,7 @@ def _access_token(tx: Tx, row: Any) -> str:
 
 
 def _end(tx: Tx, row: Any) -> None:
-    """The client's other consents lose their access tokens too, and simply refresh."""
+    """End a consent. The client's other consents lose their access tokens too, and refresh."""
     tx.execute(consents.delete().filter_by(code_digest=row.code_digest))
     audit.record(tx, "revoked a client of", accounts.get(tx, row.person_id).label, row.client_name)
     tokens.revoke(tx, row.person_id, row.client_id)

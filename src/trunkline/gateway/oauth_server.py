@@ -1,12 +1,8 @@
-"""MERGED (rewrite this docstring)
+"""Serve the OAuth 2.1 endpoints that a client calls itself, so it needs only the `/mcp` URL.
 
-Trunkline as an OAuth 2.1 server, so that an MCP client needs only the address of `/mcp`.
-
-client ──▶ metadata ──▶ registration, or its own metadata document
-       ──▶ /authorize: the person signs in and allows it ──▶ code
-       ──▶ /oauth/token: code or refresh token ──▶ an access token like any other
-The ASGI app for what clients call by themselves: metadata, registration, tokens, revocation.
-The documents under `/.well-known` by which a client finds everything else.
+metadata ──▶ /oauth/register, or the client's own metadata document
+         ──▶ /authorize (a page in `web`): the person signs in and consents ──▶ code
+         ──▶ /oauth/token: code or refresh token ──▶ an access token like any other
 """
 
 import base64
@@ -27,50 +23,7 @@ from trunkline.protocol.bodies import BodyCutShort, BodyTooLarge, lingering, rea
 
 SERVER_METADATA = "/.well-known/oauth-authorization-server"
 RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
-
-
-def _metadata(path: str, public_url: str) -> Json | None:
-    """It answers for any connector id, so that a stranger cannot learn which ones exist."""
-    if path == SERVER_METADATA:
-        return _server_metadata(public_url)
-    below = path.removeprefix(RESOURCE_METADATA)
-    return (
-        _resource_metadata(public_url, below)
-        if oauth_validation.RESOURCE_PATH.fullmatch(below or "/mcp")
-        else None
-    )
-
-
-def _resource_metadata(public_url: str, path: str) -> Json:
-    """A client discards this unless it names the very address that was asked (RFC 9728, 3.3)."""
-    return {
-        "resource": public_url + path,
-        "resource_name": "Trunkline",
-        "authorization_servers": [public_url],
-        "bearer_methods_supported": ["header"],
-    }
-
-
-def _server_metadata(public_url: str) -> Json:
-    """RFC 8414. There are no scopes: the person, and not the client, chooses what it may do."""
-    return {
-        "issuer": public_url,
-        "authorization_endpoint": public_url + "/authorize",
-        "token_endpoint": public_url + "/oauth/token",
-        "registration_endpoint": public_url + "/oauth/register",
-        "revocation_endpoint": public_url + "/oauth/revoke",
-        "response_types_supported": ["code"],
-        "response_modes_supported": ["query"],
-        "grant_types_supported": oauth_clients.GRANT_TYPES,
-        "code_challenge_methods_supported": ["S256"],
-        "token_endpoint_auth_methods_supported": oauth_clients.AUTH_METHODS,
-        "revocation_endpoint_auth_methods_supported": oauth_clients.AUTH_METHODS,
-        "client_id_metadata_document_supported": True,
-        "authorization_response_iss_parameter_supported": True,
-    }
-
-
-# No cookie counts here, so a page of any origin may call.
+# Cookies are ignored here, so a page of any origin may call.
 HEADERS = {
     "access-control-allow-origin": "*",
     "access-control-allow-methods": "GET, POST",
@@ -163,3 +116,44 @@ def _basic_credentials(request: Request) -> tuple[str, str] | None:
 def _refusal(error: OAuthError) -> Response:
     headers = {401: {"www-authenticate": 'Basic realm="Trunkline"'}, 429: {"retry-after": "3600"}}
     return JSONResponse(error.fields(), error.status, headers.get(error.status))
+
+
+def _metadata(path: str, public_url: str) -> Json | None:
+    """Return a well-known document. Any connector id gets one, to hide which of them exist."""
+    if path == SERVER_METADATA:
+        return _server_metadata(public_url)
+    below = path.removeprefix(RESOURCE_METADATA)
+    return (
+        _resource_metadata(public_url, below)
+        if oauth_validation.RESOURCE_PATH.fullmatch(below or "/mcp")
+        else None
+    )
+
+
+def _resource_metadata(public_url: str, path: str) -> Json:
+    """Describe the exact address that was asked for, or clients discard it (RFC 9728, 3.3)."""
+    return {
+        "resource": public_url + path,
+        "resource_name": "Trunkline",
+        "authorization_servers": [public_url],
+        "bearer_methods_supported": ["header"],
+    }
+
+
+def _server_metadata(public_url: str) -> Json:
+    """Describe this server (RFC 8414). It has no scopes: the person chooses what is allowed."""
+    return {
+        "issuer": public_url,
+        "authorization_endpoint": public_url + "/authorize",
+        "token_endpoint": public_url + "/oauth/token",
+        "registration_endpoint": public_url + "/oauth/register",
+        "revocation_endpoint": public_url + "/oauth/revoke",
+        "response_types_supported": ["code"],
+        "response_modes_supported": ["query"],
+        "grant_types_supported": oauth_clients.GRANT_TYPES,
+        "code_challenge_methods_supported": ["S256"],
+        "token_endpoint_auth_methods_supported": oauth_clients.AUTH_METHODS,
+        "revocation_endpoint_auth_methods_supported": oauth_clients.AUTH_METHODS,
+        "client_id_metadata_document_supported": True,
+        "authorization_response_iss_parameter_supported": True,
+    }

@@ -1,9 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-A refusal with the error code that OAuth gives it.
-The addresses that a token can be for: `/mcp`, and `/mcp/<connector id>` (RFC 8707).
-Where a code may be sent: https, a port on the person's own computer, or an app's own scheme.
-"""
+"""Validate the resource and the redirect URI of an OAuth request, and define its errors."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -12,34 +7,7 @@ from urllib.parse import urlencode, urlsplit
 from trunkline.egress.guard import LOOPBACK_NAMES
 from trunkline.errors import Problem
 
-_STATUSES = {"invalid_client": 401, "too_many_requests": 429, "temporarily_unavailable": 503}
-
-
-class OAuthError(Problem):
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.code = code
-        self.status = _STATUSES.get(code, 400)
-
-    def fields(self) -> dict[str, str]:
-        return {"error": self.code, "error_description": self.message}
-
-
 RESOURCE_PATH = re.compile(r"/mcp(?:/([a-z0-9_-]{1,64}))?/*", re.A | re.I)
-
-
-def connector_of(resource: str, public_url: str) -> str | None:
-    """The one connector that `resource` names, or None for all of them."""
-    origin, path = resource[: len(public_url)], resource[len(public_url) :]
-    found = RESOURCE_PATH.fullmatch(path.rstrip("/") or "/mcp")
-    if origin.lower() != public_url or not found:
-        raise OAuthError(
-            "invalid_target",
-            f"Tokens from here are only for {public_url}/mcp. Give the client that address.",
-        )
-    return found[1] and found[1].lower()
-
-
 LONGEST_URI = 1000
 
 # Only the characters of RFC 3986, and no fragment, so that we and a browser read it alike.
@@ -52,9 +20,35 @@ _NOT_AN_APP = re.compile(
     r"(https?|javascript|vbscript|data|blob|file|filesystem|about|view-source|s?ftps?|wss?|smb"
     r"|mailto|tel|sms|intent|jar|chrome.*|edge|microsoft-edge|x-safari-.*|search-ms|ms-.*)"
 )
+_STATUSES = {"invalid_client": 401, "too_many_requests": 429, "temporarily_unavailable": 503}
+
+
+class OAuthError(Problem):
+    """A refusal, with its OAuth error code."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.status = _STATUSES.get(code, 400)
+
+    def fields(self) -> dict[str, str]:
+        return {"error": self.code, "error_description": self.message}
+
+
+def connector_of(resource: str, public_url: str) -> str | None:
+    """Return the connector that a resource indicator (RFC 8707) names, or None for all."""
+    origin, path = resource[: len(public_url)], resource[len(public_url) :]
+    found = RESOURCE_PATH.fullmatch(path.rstrip("/") or "/mcp")
+    if origin.lower() != public_url or not found:
+        raise OAuthError(
+            "invalid_target",
+            f"Tokens from here are only for {public_url}/mcp. Give the client that address.",
+        )
+    return found[1] and found[1].lower()
 
 
 def is_acceptable(uri: str) -> bool:
+    """Tell whether a redirect URI is https, http on loopback, or an app's own scheme."""
     if len(uri) > LONGEST_URI or not _URI.fullmatch(uri):
         return False
     try:
@@ -65,7 +59,7 @@ def is_acceptable(uri: str) -> bool:
 
 
 def is_registered(uri: str, registered: Iterable[str]) -> bool:
-    """Exactly, but for the port of a loopback address (RFC 8252, 7.3)."""
+    """Match a redirect URI exactly, except for a loopback port (RFC 8252, 7.3)."""
     return is_acceptable(uri) and _without_loopback_port(uri) in map(
         _without_loopback_port, registered
     )
@@ -76,13 +70,13 @@ def is_loopback(uri: str) -> bool:
 
 
 def is_on_device(uri: str) -> bool:
-    """Whether a program on the person's device gets the code. Any program can ask for that."""
+    """Tell whether the code goes to a program on the person's device, which any can claim."""
     parts = urlsplit(uri)
     return parts.scheme != "https" or parts.hostname in LOOPBACK_NAMES
 
 
 def destination(uri: str) -> str:
-    """What a person is told. The host after an app's scheme means nothing, so it is left out."""
+    """Return where the code goes, for display. A host after an app's scheme means nothing."""
     parts = urlsplit(uri)
     return parts.netloc if parts.scheme in ("http", "https") else parts.scheme + "://"
 

@@ -1,7 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Describe one JSON-RPC request, and the revision and capabilities of its client.
 
-What a client speaks and can show, known from each request alone so that any node will do.
-One JSON-RPC request, with everything that its handler needs.
+These are worked out from each request alone, so that any node can serve it.
 """
 
 import secrets
@@ -23,16 +22,16 @@ SUPPORTED = (MODERN, *LEGACY)
 
 class Client(NamedTuple):
     revision: str
-    forms: bool = False  # form elicitation
-    urls: bool = False
+    forms: bool = False  # it declared form elicitation
+    urls: bool = False  # it declared URL elicitation
 
-    def can_show(self, question: Json) -> bool:
-        return self.urls if question["mode"] == "url" else self.forms
+    def supports(self, elicitation: Json) -> bool:
+        return self.urls if elicitation["mode"] == "url" else self.forms
 
 
 ANY_CLIENT = Client(LEGACY[-1])  # for a notification, which gets no answer
 
-# A legacy session id only carries what `initialize` declared. It proves nothing.
+# A legacy session id begins with what `initialize` declared. It is not a credential.
 _SESSION_PREFIXES = {
     client: f"{client.revision}.{client.forms:d}{client.urls:d}."
     for revision in LEGACY
@@ -43,27 +42,74 @@ _BY_PREFIX = {prefix.encode(): client for client, prefix in _SESSION_PREFIXES.it
 _PREFIX_LENGTH = len(next(iter(_BY_PREFIX)))
 
 
+class Request(Struct):
+    core: Core
+    context: CallerContext
+    exchange: Exchange
+    client: Client
+    id: str | int
+    method: str
+    params: Json
+    in_batch: bool = False
+
+    @property
+    def connector(self) -> str | None:
+        """The id in `/mcp/<connector id>`, where names are the server's own. None on `/mcp`."""
+        return self.exchange.connector
+
+    @property
+    def modern(self) -> bool:
+        return self.client.revision == MODERN
+
+    @property
+    def can_stream(self) -> bool:
+        return self.exchange.can_stream and not self.in_batch
+
+    def text(self, name: str) -> str:
+        if isinstance(value := self.params.get(name), str):
+            return value
+        raise RpcError(INVALID_PARAMS, f"params.{name} must be a string.")
+
+    def object(self, name: str) -> Json:
+        value = self.params.get(name)
+        if value is None or isinstance(value, dict):
+            return value or {}
+        raise RpcError(INVALID_PARAMS, f"params.{name} must be an object.")
+
+    def on_progress(self) -> OnProgress | None:
+        """Return a callback that forwards progress, if the client asked for it and can stream."""
+        token = self.object("_meta").get("progressToken") if "_meta" in self.params else None
+        return None if token is None or not self.can_stream else partial(self._progress, token)
+
+    def cacheable(self, result: Json) -> Json:
+        """Add the cache hints: a result depends on its caller, and revocation is immediate."""
+        return result | {"ttlMs": 0, "cacheScope": "private"} if self.modern else result
+
+    def _progress(self, token: str | int, params: Json) -> None:
+        self.exchange.send_event(
+            {"method": "notifications/progress", "params": {"progressToken": token, **params}}
+        )
+
+
 def new_session_id(client: Client) -> bytes:
     return (_SESSION_PREFIXES[client] + secrets.token_hex(16)).encode()
 
 
-def _initializing(params: Json) -> Client:
-    wanted = params.get("protocolVersion")
-    return _declared(wanted if wanted in LEGACY else LEGACY[0], params.get("capabilities"))
-
-
 def client_of(exchange: Exchange, method: str, params: Json) -> Client:
+    """Read a client's revision and capabilities from its request, or else from its session id."""
     meta, revision = params.get("_meta"), exchange.header(b"mcp-protocol-version")
     if isinstance(meta, dict) and protocol.META_PROTOCOL_VERSION in meta:
         return _modern(exchange, method, params, meta)
     if method == "initialize":
-        return _initializing(params)
+        wanted = params.get("protocolVersion")
+        return _declared(wanted if wanted in LEGACY else LEGACY[0], params.get("capabilities"))
     if revision == MODERN:
         raise _missing(protocol.META_PROTOCOL_VERSION)
     if revision is not None and revision not in LEGACY:
         raise _unsupported(revision)
-    session = exchange.headers.get(b"mcp-session-id", b"")
-    return _BY_PREFIX.get(session[:_PREFIX_LENGTH]) or Client(revision or LEGACY[-1])
+    return _BY_PREFIX.get((exchange.session or b"")[:_PREFIX_LENGTH]) or Client(
+        revision or LEGACY[-1]
+    )
 
 
 def check_header(exchange: Exchange, name: str, expected: object) -> None:
@@ -72,6 +118,7 @@ def check_header(exchange: Exchange, name: str, expected: object) -> None:
 
 
 def _modern(exchange: Exchange, method: str, params: Json, meta: Json) -> Client:
+    """Check that the `_meta` of a modern request is complete and that its headers match it."""
     revision = meta[protocol.META_PROTOCOL_VERSION]
     capabilities = meta.get(protocol.META_CLIENT_CAPABILITIES)
     if not isinstance(capabilities, dict):
@@ -100,47 +147,3 @@ def _missing(key: str) -> RpcError:
 def _unsupported(revision: object) -> RpcError:
     data = {"supported": SUPPORTED, "requested": revision}
     return RpcError(protocol.UNSUPPORTED_VERSION, "Unsupported protocol version", data)
-
-
-class Request(Struct):
-    core: Core
-    context: CallerContext
-    exchange: Exchange
-    client: Client
-    id: str | int
-    method: str
-    params: Json
-    connector: str | None  # set on `/mcp/<connector id>`, where names are the server's own
-    in_batch: bool = False
-
-    @property
-    def modern(self) -> bool:
-        return self.client.revision == MODERN
-
-    @property
-    def can_stream(self) -> bool:
-        return self.exchange.can_stream and not self.in_batch
-
-    def text(self, name: str) -> str:
-        if isinstance(value := self.params.get(name), str):
-            return value
-        raise RpcError(INVALID_PARAMS, f"params.{name} must be a string.")
-
-    def object(self, name: str) -> Json:
-        value = self.params.get(name)
-        if value is None or isinstance(value, dict):
-            return value or {}
-        raise RpcError(INVALID_PARAMS, f"params.{name} must be an object.")
-
-    def on_progress(self) -> OnProgress | None:
-        token = self.object("_meta").get("progressToken") if "_meta" in self.params else None
-        return None if token is None or not self.can_stream else partial(self._progress, token)
-
-    def cacheable(self, result: Json) -> Json:
-        """Every list depends on who asks, and a revocation must show at once."""
-        return result | {"ttlMs": 0, "cacheScope": "private"} if self.modern else result
-
-    def _progress(self, token: str | int, params: Json) -> None:
-        self.exchange.tell(
-            {"method": "notifications/progress", "params": {"progressToken": token, **params}}
-        )

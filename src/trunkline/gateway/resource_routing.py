@@ -1,7 +1,8 @@
-"""Whose a resource or a prompt is.
+"""Route resource URIs and prompt names to the connector and account that own them.
 
-On `/mcp` a listed URI or name says so itself. A link in an answer reaches the client unchanged, so
-its place is remembered: asking each server in turn would show them one another's URIs.
+On `/mcp`, a listed URI or name carries its source as a prefix. A resource link in an answer reaches
+the client unchanged, so its source is stored: trying each server in turn would show them one
+another's URIs.
 """
 
 from contextlib import suppress
@@ -26,11 +27,13 @@ LINKS_KEPT_SECONDS = 30 * DAY
 
 
 class Source(NamedTuple):
+    """A connector, with the label of an account if the person has several."""
+
     connector: str
     account: str | None = None
 
     def uri(self, own_uri: str) -> str:
-        """Only a prefix, so that a template still expands."""
+        """Namespace a server's URI. It only adds a prefix, so that a template still expands."""
         account = f"{quote(self.account, safe='')}@" if self.account else ""
         return f"{SCHEME}{account}{self.connector}/{own_uri}"
 
@@ -51,7 +54,7 @@ def usable_sources(context: CallerContext, connector: Connector) -> list[Source]
 
 
 def route_prompt(request: Request, name: str) -> tuple[Source, str]:
-    """With the server's own name."""
+    """Return a prompt's source, and the server's own name for it."""
     if request.connector:
         return _first(request.context, request.connector), name
     connector_id, _, own_name = name.partition("__")
@@ -59,24 +62,24 @@ def route_prompt(request: Request, name: str) -> tuple[Source, str]:
 
 
 async def route_resource(request: Request, uri: str) -> tuple[Source | None, str]:
-    """With the server's own URI."""
+    """Return a resource's source if that is known, and the server's own URI for it."""
     if uri.startswith(SCHEME) and not request.connector:
         authority, _, own_uri = uri.removeprefix(SCHEME).partition("/")
         account, _, connector_id = authority.rpartition("@")
         return Source(connector_id, unquote(account) or None), own_uri
-    place = await request.core.db.read(_recall, request.context.person.id, uri)
-    if request.connector and (place is None or place.connector != request.connector):
-        place = _first(request.context, request.connector)
-    return place, uri
+    source = await request.core.db.read(_recall, request.context.person.id, uri)
+    if request.connector and (source is None or source.connector != request.connector):
+        source = _first(request.context, request.connector)
+    return source, uri
 
 
 async def remember_links(request: Request, answer: Answer, blocks: list[Json]) -> None:
     if uris := {block["uri"] for block in blocks if block["type"] == "resource_link"}:
         connector = request.context.connector(answer.connector)
         if connector and "resources" in connector.capabilities:
-            place = Source(answer.connector, answer.account)
+            source = Source(answer.connector, answer.account)
             with suppress(Unavailable, IntegrityError):  # the answer matters more than its links
-                await request.core.db.write(_remember, request.context.person.id, place, uris)
+                await request.core.db.write(_remember, request.context.person.id, source, uris)
 
 
 def forget_old_links(tx: Tx) -> None:
@@ -89,12 +92,12 @@ def _first(context: CallerContext, connector_id: str) -> Source:
     return next(iter(usable_sources(context, connector) if connector else ()), Source(connector_id))
 
 
-def _remember(tx: Tx, person_id: str, place: Source, uris: set[str]) -> None:
+def _remember(tx: Tx, person_id: str, source: Source, uris: set[str]) -> None:
     tx.lock("links:" + person_id)
     fingerprints = [tx.vault.fingerprint(uri) for uri in uris]
     known = resource_links.c.fingerprint.in_(fingerprints)
     tx.execute(resource_links.delete().filter_by(person_id=person_id).where(known))
-    row = {"person_id": person_id, "connector_id": place.connector, "account": place.account}
+    row = {"person_id": person_id, "connector_id": source.connector, "account": source.account}
     tx.insert(resource_links, [row | {"fingerprint": f, "given_at": tx.now} for f in fingerprints])
 
 

@@ -1,7 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Handle the methods for resources, prompts and completions.
 
-The lists of resources, templates and prompts, gathered from every server that has them.
-`resources/read`, `prompts/get` and `completion/complete`: reads, under the policy for tools.
+Each is a read that goes through the call pipeline, under the same policy as a tool.
 """
 
 import asyncio
@@ -22,96 +21,44 @@ from trunkline.protocol import (
     encode_json,
 )
 
-PATIENCE_SECONDS = 5.0
+LIST_SECONDS = 5.0
 LEFT_OUT = "trunkline/unavailable"
+NO_COMPLETIONS: Json = {"completion": {"values": []}}
 
 
 async def list_page(request: Request) -> Json:
-    """A cursor is a place, and how many of its entries have been given."""
+    """Return one page of resources, templates or prompts, gathered from every server."""
     key = LISTS[request.method].key
     start, given = _cursor(request)
-    sources = [place for place in _sources(request) if place.uri("") >= start]
+    sources = [source for source in _sources(request) if source.uri("") >= start]
     page: Json = {key: []}
     room = request.context.settings.longest_answer
-    for place, outcome in zip(sources, await _ask_all(request, sources), strict=True):
+    for source, outcome in zip(sources, await _list_each(request, sources), strict=True):
         if not isinstance(outcome, Answer):
-            _note_failure(request, page, place, outcome)
+            _note_failure(request, page, source, outcome)
             continue
-        first = given if place.uri("") == start else 0
+        first = given if source.uri("") == start else 0
         for position, entry in enumerate(outcome.result[key][first:], first):
-            shown = entry if request.connector else _namespaced(place, entry)
+            shown = entry if request.connector else _namespaced(source, entry)
             if (room := room - len(encode_json(shown))) < 0 and page[key]:
-                return request.cacheable(page | {"nextCursor": f"{position} {place.uri('')}"})
+                return request.cacheable(page | {"nextCursor": f"{position} {source.uri('')}"})
             page[key].append(shown)
     return request.cacheable(page)
 
 
-def _sources(request: Request) -> list[Source]:
-    capability, context = request.method.partition("/")[0], request.context
-    # Only a namespaced URI has room for an account.
-    most_accounts = None if capability == "resources" and not request.connector else 1
-    found = [
-        place
-        for connector in context.granted()
-        if capability in connector.capabilities
-        for place in resource_routing.usable_sources(context, connector)[:most_accounts]
-    ]
-    return sorted(found, key=lambda place: place.uri(""))
-
-
-async def _ask_all(request: Request, sources: list[Source]) -> list[Outcome]:
-    async def ask(place: Source) -> Outcome:
-        try:
-            async with asyncio.timeout(None if request.connector else PATIENCE_SECONDS):
-                return await request.core.pipeline.run(
-                    request.context, place.read(request.method, {})
-                )
-        except TimeoutError:
-            return Failed(Cause.TIMEOUT, "The server was too slow.")
-
-    return await asyncio.gather(*map(ask, sources))
-
-
-def _note_failure(request: Request, page: Json, place: Source, outcome: Outcome) -> None:
-    if isinstance(outcome, Refused) and outcome.reason != Cause.RATE_LIMITED:
-        return  # policy hides it
-    if request.connector and not isinstance(outcome, Answer):
-        raise results.error(outcome)
-    page.setdefault("_meta", {LEFT_OUT: []})[LEFT_OUT].append(place.connector)
-
-
-def _namespaced(place: Source, entry: Json) -> Json:
-    for field in ("uri", "uriTemplate"):
-        if field in entry:
-            return entry | {field: place.uri(entry[field])}
-    return entry | {"name": place.name(entry["name"])}
-
-
-def _cursor(request: Request) -> tuple[str, int]:
-    if not request.params.get("cursor"):
-        return "", 0
-    given, _, start = request.text("cursor").partition(" ")
-    if not (given.isdecimal() and len(given) < 10 and start.startswith(resource_routing.SCHEME)):
-        raise RpcError(INVALID_PARAMS, "This cursor is not from here. List again without one.")
-    return start, int(given)
-
-
-NO_COMPLETIONS: Json = {"completion": {"values": []}}
-
-
 async def read_resource(request: Request) -> Json:
     uri = request.text("uri")
-    place, own_uri = await resource_routing.route_resource(request, uri)
-    if place is None or _lacks(request, place, "resources"):
+    source, own_uri = await resource_routing.route_resource(request, uri)
+    if source is None or _lacks(request, source, "resources"):
         raise _resource_error(request, uri, NO_ACCESS)
-    outcome = await waiting.run(request, place.read(request.method, {"uri": own_uri}))
+    outcome = await waiting.run(request, source.read(request.method, {"uri": own_uri}))
     if isinstance(outcome, dict):
         return outcome
     if not isinstance(outcome, Answer):
         raise _resource_error(request, uri, outcome)
     contents = outcome.result["contents"]
     if uri != own_uri:
-        contents = [part | {"uri": place.uri(part["uri"])} for part in contents]
+        contents = [part | {"uri": source.uri(part["uri"])} for part in contents]
     if any(part.get("text") is not None for part in contents):
         notice = answers.notice(outcome.connector_name)
         contents = [*contents, {"uri": uri, "mimeType": "text/plain", "text": notice}]
@@ -119,12 +66,12 @@ async def read_resource(request: Request) -> Json:
 
 
 async def get_prompt(request: Request) -> Json:
-    """A prompt is instructions that the person picked, so it gets no notice."""
-    place, name = resource_routing.route_prompt(request, request.text("name"))
-    if _lacks(request, place, "prompts"):
+    """Return a prompt. The person chose it as instructions, so it is not marked as external."""
+    source, name = resource_routing.route_prompt(request, request.text("name"))
+    if _lacks(request, source, "prompts"):
         raise results.error(NO_ACCESS)
     params = {"name": name, "arguments": request.object("arguments")}
-    outcome = await waiting.run(request, place.read(request.method, params))
+    outcome = await waiting.run(request, source.read(request.method, params))
     if isinstance(outcome, dict):
         return outcome
     if not isinstance(outcome, Answer):
@@ -135,30 +82,81 @@ async def get_prompt(request: Request) -> Json:
 
 
 async def complete(request: Request) -> Json:
-    place: Source | None
+    source: Source | None
     match request.object("ref"):
         case {"type": "ref/prompt", "name": str(name)}:
-            place, name = resource_routing.route_prompt(request, name)
+            source, name = resource_routing.route_prompt(request, name)
             ref = {"type": "ref/prompt", "name": name}
         case {"type": "ref/resource", "uri": str(uri)}:
-            place, uri = await resource_routing.route_resource(request, uri)
+            source, uri = await resource_routing.route_resource(request, uri)
             ref = {"type": "ref/resource", "uri": uri}
         case _:
             raise RpcError(INVALID_PARAMS, "params.ref must name a prompt or a resource template.")
-    if place is None or _lacks(request, place, "completions"):
+    if source is None or _lacks(request, source, "completions"):
         return NO_COMPLETIONS
     params = {"ref": ref, "argument": request.object("argument")}
     if context := request.object("context"):
         params["context"] = context
-    outcome = await request.core.pipeline.run(request.context, place.read(request.method, params))
+    outcome = await request.core.pipeline.run(request.context, source.read(request.method, params))
     if isinstance(outcome, Failed):
         raise results.error(outcome)
     return outcome.result if isinstance(outcome, Answer) else NO_COMPLETIONS
 
 
-def _lacks(request: Request, place: Source, capability: str) -> bool:
-    """Where the connector is not the caller's, or has never been read, the pipeline says so."""
-    connector = request.context.connector(place.connector)
+def _sources(request: Request) -> list[Source]:
+    capability, context = request.method.partition("/")[0], request.context
+    # Only a namespaced URI has room for an account.
+    most_accounts = None if capability == "resources" and not request.connector else 1
+    found = [
+        source
+        for connector in context.granted()
+        if capability in connector.capabilities
+        for source in resource_routing.usable_sources(context, connector)[:most_accounts]
+    ]
+    return sorted(found, key=lambda source: source.uri(""))
+
+
+async def _list_each(request: Request, sources: list[Source]) -> list[Outcome]:
+    async def list_one(source: Source) -> Outcome:
+        try:
+            async with asyncio.timeout(None if request.connector else LIST_SECONDS):
+                return await request.core.pipeline.run(
+                    request.context, source.read(request.method, {})
+                )
+        except TimeoutError:
+            return Failed(Cause.TIMEOUT, "The server was too slow.")
+
+    return await asyncio.gather(*map(list_one, sources))
+
+
+def _note_failure(request: Request, page: Json, source: Source, outcome: Outcome) -> None:
+    if isinstance(outcome, Refused) and outcome.reason != Cause.RATE_LIMITED:
+        return  # policy hides it
+    if request.connector and not isinstance(outcome, Answer):
+        raise results.error(outcome)
+    page.setdefault("_meta", {LEFT_OUT: []})[LEFT_OUT].append(source.connector)
+
+
+def _namespaced(source: Source, entry: Json) -> Json:
+    for field in ("uri", "uriTemplate"):
+        if field in entry:
+            return entry | {field: source.uri(entry[field])}
+    return entry | {"name": source.name(entry["name"])}
+
+
+def _cursor(request: Request) -> tuple[str, int]:
+    """Parse a cursor into the source to start at, and how many of its entries to skip."""
+    if not request.params.get("cursor"):
+        return "", 0
+    given, _, start = request.text("cursor").partition(" ")
+    if not (given.isdecimal() and len(given) < 10 and start.startswith(resource_routing.SCHEME)):
+        raise RpcError(INVALID_PARAMS, "This cursor is not from here. List again without one.")
+    return start, int(given)
+
+
+def _lacks(request: Request, source: Source, capability: str) -> bool:
+    """Tell whether the server is known to lack a capability. If unknown, the pipeline decides."""
+    connector = request.context.connector(source.connector)
     return bool(connector and connector.dialect and capability not in connector.capabilities)
 
 

@@ -1,4 +1,4 @@
-"""What `/mcp` must remember for a later request, which may reach any node."""
+"""The tables that hold what a later request needs, since it may reach any node."""
 
 from sqlalchemy import Column, Table, Text
 
@@ -15,7 +15,7 @@ resource_links = Table(
     Column("given_at", Time, nullable=False, index=True),
 )
 
-# A legacy client's cancellation, left for a moment for the node that has its request.
+# A legacy client's cancellation, kept briefly for the node that runs its request.
 cancellations = Table(
     "cancellations",
     metadata,

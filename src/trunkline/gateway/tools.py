@@ -1,21 +1,14 @@
-"""`tools/list` and `tools/call`."""
+"""Handle `tools/list` and `tools/call`."""
 
 from functools import reduce
 from operator import getitem
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from trunkline import protocol
-from trunkline.calls import (
-    Action,
-    Answer,
-    Call,
-    CallerContext,
-    NeedsConnection,
-    Outcome,
-    builtins,
-    visible_tools,
-)
+from trunkline.calls import Action, Call, CallerContext, answers, builtins, visible_tools
+from trunkline.calls.outcomes import Answer, NeedsConnection, Outcome
 from trunkline.calls.visible_tools import VisibleTool
 from trunkline.gateway import requests, resource_routing, results, waiting
 from trunkline.gateway.requests import Request
@@ -27,19 +20,20 @@ async def list_tools(request: Request) -> Json:
 
 
 async def listed(context: CallerContext, revision: str) -> list[Raw | Json]:
-    menu, own_name = (
-        await visible_tools.tool_list(context),
-        context.caller.only_connector is not None,
-    )
+    """Return the definitions of the caller's visible tools, followed by the built-in ones."""
+    visible = await visible_tools.tool_list(context)
+    own_name = context.caller.only_connector is not None
     if own_name:
-        menu = menu._replace(direct=menu.searchable or menu.direct, searchable=[])
-    ours = builtins.definitions(menu)
-    if menu.connectable or any(o.can_wait(context) for o in menu.searchable or menu.direct):
+        visible = visible._replace(direct=visible.searchable or visible.direct, searchable=[])
+    ours = builtins.definitions(visible)
+    if visible.connectable or any(
+        each.can_wait(context) for each in visible.searchable or visible.direct
+    ):
         ours.append(builtins.RESUME_TOOL)
     if own_name and ours:
-        taken = {offer.tool.rules.name for offer in menu.direct}
+        taken = {each.tool.rules.name for each in visible.direct}
         ours = [tool for tool in ours if tool["name"] not in taken]
-    theirs = [offer.remembered(_encoded, revision, own_name) for offer in menu.direct]
+    theirs = [each.remembered(_encoded, revision, own_name) for each in visible.direct]
     return [*theirs, *(downgrade_tool(tool, revision) for tool in ours)]
 
 
@@ -58,12 +52,23 @@ async def call_tool(request: Request) -> Json:
         return outcome if isinstance(outcome, dict) else results.without_answer(outcome)
     if outcome.is_builtin:
         return protocol.downgrade_result(outcome.result, request.client.revision)
-    answer = results.as_tool_answer(outcome) if resumes else outcome
+    answer = _as_tool_answer(outcome) if resumes else outcome
     for block in answer.result["content"]:
         if block["type"] == "resource_link":
             await resource_routing.remember_links(request, answer, answer.result["content"])
             break
-    return results.of_answer(request, answer)
+    result = protocol.downgrade_result(answer.result, request.client.revision)
+    return answers.with_notice(result, answer.connector_name)
+
+
+def _as_tool_answer(answer: Answer) -> Answer:
+    """Turn a resumed `resources/read` or `prompts/get` into the result of a tool, `resume_call`."""
+    result = answer.result
+    if "content" in result:
+        return answer
+    blocks = [{"type": "resource", "resource": part} for part in result.get("contents", ())]
+    blocks += [message["content"] for message in result.get("messages", ())]
+    return replace(answer, result={"content": blocks})
 
 
 async def _connect(request: Request, call: Call) -> Outcome | Json:
@@ -77,7 +82,7 @@ async def _connect(request: Request, call: Call) -> Outcome | Json:
 
 
 async def _check_param_headers(request: Request, call: Call) -> None:
-    """Something between the client and here may have routed or judged by these headers."""
+    """Check `Mcp-Param-*` headers against the arguments, as a proxy may have acted on them."""
     action = await request.context.resolve(call)
     if isinstance(action, Action) and action.decision.usable and (plan := action.tool.header_plan):
         expected = protocol.param_headers(plan, call.arguments)
@@ -89,10 +94,10 @@ async def _check_param_headers(request: Request, call: Call) -> None:
 
 
 def _is_same_number(header: str | None, argument: object) -> bool:
-    """42 and 42.0 are one integer, and clients write either."""
+    """Tell whether a header holds this integer, which clients write as 42 or as 42.0."""
     whole = str(argument).removesuffix(".0") if type(argument) in (int, float) else None
     return whole is not None and header in (whole, whole + ".0")
 
 
-def _encoded(offer: VisibleTool, revision: str, own_name: bool) -> Raw:
-    return Raw(encode_json(downgrade_tool(offer.definition(own_name=own_name), revision)))
+def _encoded(tool: VisibleTool, revision: str, own_name: bool) -> Raw:
+    return Raw(encode_json(downgrade_tool(tool.definition(own_name=own_name), revision)))

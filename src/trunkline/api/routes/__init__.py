@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-One module for each topic. Every router in them is served.
-Every route, found in the modules of `routes` when the first request comes.
-"""
+"""Find the route for a request. Every `Router` in the modules of this package is served."""
 
 import importlib
 import pkgutil

@@ -1,4 +1,4 @@
-"""The activity log, as pages, counts or CSV, and the log of admin changes."""
+"""Routes for the activity log, as pages, counts or CSV, and for the log of admin changes."""
 
 from datetime import UTC
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""Approval and question cards. Only an app's key says yes, in place of its person's browser."""
+"""Routes for pending approvals and elicitations. Only an app's key can approve or answer."""
 
 from typing import Annotated
 

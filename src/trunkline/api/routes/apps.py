@@ -1,4 +1,4 @@
-"""An admin's apps and their keys."""
+"""Routes with which an admin manages apps and their keys."""
 
 from msgspec import Struct
 from msgspec.structs import asdict

@@ -1,9 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-A token's tools in the format of MCP or of a model API, and their arguments on the way back.
-What an assistant does with its token: list, search, call and resume.
-A question that Trunkline's own assistant answers, with read-only tools.
-"""
+"""Routes for an assistant's token: list, search and call tools, and prompt our own assistant."""
 
 import asyncio
 from collections.abc import Sequence
@@ -15,9 +10,8 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 from trunkline.api.authentication import AsAssistant, Audience, context_of
-from trunkline.api.outcomes import Outcome, presented
 from trunkline.api.routing import Router
-from trunkline.api.schemas import ApiError, Body, shown
+from trunkline.api.schemas import ApiError, Body, Outcome, presented, shown
 from trunkline.apps.conversations import WriteCheck, check_write
 from trunkline.assistant import markdown, mentions, prompts
 from trunkline.assistant.schemas import Adapted, Api, adapt
@@ -28,38 +22,12 @@ from trunkline.identity.names import clean_name
 from trunkline.policy import Reason, Surface
 from trunkline.protocol import Json
 
-Format = Literal["mcp", "openai", "anthropic"]
-
-
-async def _definitions(context: CallerContext, named: Sequence[str], form: Format) -> list[Json]:
-    """Without `resume_call`: the host shows the card and resumes, and the model gets no id."""
-    if form == "mcp":
-        menu = await visible_tools.tool_list(context, named)
-        return [offer.definition() for offer in menu.direct] + builtins.definitions(menu)
-    specs = (await prompts.select_tools(context, named, form)).tools
-    specs.pop(prompts.ACTIVATE, None)  # it needs a conversation that Trunkline keeps
-    described = [(name, spec.description, spec.adapted.schema) for name, spec in specs.items()]
-    if form == "anthropic":
-        return [{"name": n, "description": d, "input_schema": s} for n, d, s in described]
-    return [
-        {"type": "function", "function": {"name": n, "description": d, "parameters": s}}
-        for n, d, s in described
-    ]
-
-
-async def _restored(context: CallerContext, call: Call, form: Format) -> Call:
-    """With the server's own names for the properties that `definitions` had to rename."""
-    if form == "mcp" or not isinstance(action := await context.resolve(call), Action):
-        return call
-    adapted = action.tool.remembered(_adapted, form)
-    return replace(call, arguments=adapted.restore(call.arguments)) if adapted else call
-
-
-def _adapted(tool: Tool, api: Api) -> Adapted | None:
-    return adapt(tool.definition["inputSchema"] | {"type": "object"}, api)
-
-
 route = Router("Tools", {"": Audience.ASSISTANT})
+Format = Literal["mcp", "openai", "anthropic"]
+NEEDS_NOTEBOOK_TOKEN = (
+    'A prompt takes a notebook token. Make one for "A notebook" under Settings › MCP clients, '
+    "or with `trunkline token create EMAIL --surface notebook`."
+)
 
 
 class MenuRequest(Body, frozen=True):
@@ -114,8 +82,7 @@ async def list_tools(by: AsAssistant, body: MenuRequest) -> Menu:
 @route("POST", "/tools/search")
 async def search(by: AsAssistant, body: Search) -> Found:
     """Search the tools that this token may use, best first."""
-    if refused := by.core.pipeline.throttle(by.context):
-        raise ApiError(429, refused.message, refused.reason)
+    _throttle(by)
     found = await builtins.search(by.core.search, by.context, asdict(body))
     return msgspec.convert(found, Found)
 
@@ -135,7 +102,7 @@ async def call_tool(by: AsAssistant, body: CallRequest) -> Outcome:
 async def resume(by: AsAssistant, id: str, body: Resume) -> Outcome:
     """Finish a call that waited for the person's approval or answer."""
     await by.core.pipeline.wait_for_decision(by.context.caller, id, body.wait)
-    context = await context_of(by.core, by.token)  # one revoked while it waited makes no call
+    context = await context_of(by.core, by.token)  # the token may have been revoked meanwhile
     return presented(await by.core.pipeline.run(context, builtins.resume_call(id)))
 
 
@@ -143,12 +110,6 @@ async def resume(by: AsAssistant, id: str, body: Resume) -> Outcome:
 async def write_check(by: AsAssistant) -> WriteCheck:
     """Whether the host must ask before this assistant writes a record, note or email of its own."""
     return await by.db.read(check_write, by.context.caller)
-
-
-NOT_A_NOTEBOOKS = (
-    'A prompt takes a notebook token. Make one for "A notebook" under Settings › MCP clients, '
-    "or with `trunkline token create EMAIL --surface notebook`."
-)
 
 
 class External(Body, frozen=True):
@@ -191,9 +152,8 @@ async def prompt(by: AsAssistant, body: Prompt) -> Reply:
     """
     caller = by.context.caller
     if caller.surface is not Surface.NOTEBOOK:
-        raise ApiError(403, NOT_A_NOTEBOOKS, Reason.WRONG_SURFACE)
-    if refused := by.core.pipeline.throttle(by.context):
-        raise ApiError(429, refused.message, refused.reason)
+        raise ApiError(403, NEEDS_NOTEBOOK_TOKEN, Reason.WRONG_SURFACE)
+    _throttle(by)
     external = [(clean_name(each.source, field="external"), each.text) for each in body.external]
     assistant = by.features.assistant
     reply = await assistant.ask(
@@ -205,7 +165,40 @@ async def prompt(by: AsAssistant, body: Prompt) -> Reply:
 
 
 async def _still_wanted(by: AsAssistant) -> None:
-    """Nothing more is read for a token that was revoked, or for a cell that was interrupted."""
+    """Stop the prompt if its token has been revoked, or its client has disconnected."""
     await context_of(by.core, by.token)
     if await by.request.is_disconnected():
         raise ApiError(400, "The request ended before its answer did.")
+
+
+def _throttle(by: AsAssistant) -> None:
+    if refused := by.core.pipeline.throttle(by.context):
+        raise ApiError(429, refused.message, refused.reason)
+
+
+async def _definitions(context: CallerContext, named: Sequence[str], form: Format) -> list[Json]:
+    """Return the visible tools in a format. `resume_call` is left out, since the host resumes."""
+    if form == "mcp":
+        visible = await visible_tools.tool_list(context, named)
+        return [tool.definition() for tool in visible.direct] + builtins.definitions(visible)
+    specs = (await prompts.select_tools(context, named, form)).tools
+    specs.pop(prompts.ACTIVATE, None)  # it needs a conversation that Trunkline keeps
+    described = [(name, spec.description, spec.adapted.schema) for name, spec in specs.items()]
+    if form == "anthropic":
+        return [{"name": n, "description": d, "input_schema": s} for n, d, s in described]
+    return [
+        {"type": "function", "function": {"name": n, "description": d, "parameters": s}}
+        for n, d, s in described
+    ]
+
+
+async def _restored(context: CallerContext, call: Call, form: Format) -> Call:
+    """Give back the server's names to the arguments that were renamed for a model's API."""
+    if form == "mcp" or not isinstance(action := await context.resolve(call), Action):
+        return call
+    adapted = action.tool.remembered(_adapted, form)
+    return replace(call, arguments=adapted.restore(call.arguments)) if adapted else call
+
+
+def _adapted(tool: Tool, api: Api) -> Adapted | None:
+    return adapt(tool.definition["inputSchema"] | {"type": "object"}, api)

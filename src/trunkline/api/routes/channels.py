@@ -1,4 +1,4 @@
-"""The chat apps: their setup, and a person's own links."""
+"""Routes with which an admin sets up chat channels, and a member sees and unlinks their own."""
 
 from typing import Any
 

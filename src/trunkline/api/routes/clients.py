@@ -1,4 +1,4 @@
-"""A member's account, and the tokens, clients and keys that act for them."""
+"""Routes for a member's account, and for the tokens, clients and keys that act for them."""
 
 from typing import Annotated, Literal
 
@@ -116,7 +116,7 @@ async def change(by: AsPerson, id: str, body: ClientChange) -> Client:
 
 
 @route("DELETE", "/clients/{id}/private-content")
-async def clear_mark(by: AsPerson, id: str) -> None:
+async def clear_taint(by: AsPerson, id: str) -> None:
     """Clear a client's private-content mark."""
     await by.db.read(clients.get, by.person.id, id)
     await by.db.write(taint.clear, by.person.id, id)

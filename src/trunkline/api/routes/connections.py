@@ -1,10 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-A person's connectors and accounts as the API shows them.
-A person's connectors, accounts and preferences, for them or for their app.
-Why a tool can or cannot be used.
-Connectors' icons, for the cards and lists that a host draws.
-"""
+"""Routes for a person's connectors: their accounts, their preferences, and what policy allows."""
 
 from typing import Any, Literal
 
@@ -25,6 +19,11 @@ from trunkline.errors import NotFound, Problem
 from trunkline.identity import Caller, Person, accounts, teams
 from trunkline.policy import Access, Reason, Surface, ToolClass, Trust, Verdict
 
+route = Router("Connections", PERSONAL)
+own = Router("Connections", {"/me": Audience.MEMBER})
+why_route = Router("Why", PERSONAL)
+admin_why = Router("Why", {"/admin": Audience.ADMIN})
+
 
 class Account(Struct):
     id: str
@@ -34,24 +33,6 @@ class Account(Struct):
     state: AccountState
     created_at: float
     last_used_at: float | None
-
-
-async def view_of(
-    by: AsPerson, surface: Surface = Surface.CHAT, workspace_id: str | None = None
-) -> CallerContext:
-    return await by.core.pipeline.context_of(Caller.looking(by.person.id, surface, workspace_id))
-
-
-async def granted(by: AsPerson, connector_id: str) -> tuple[CallerContext, Connector]:
-    context = await view_of(by)
-    if connector := context.connector(connector_id):
-        return context, connector
-    message = "There is no such connector, or this person does not have access to it."
-    raise ApiError(404, message, Reason.NO_ACCESS)
-
-
-route = Router("Connections", PERSONAL)
-own = Router("Connections", {"/me": Audience.MEMBER})
 
 
 class Service(Struct):
@@ -98,7 +79,7 @@ class Label(Body, frozen=True):
 @route("GET", "/connectors")
 async def services(by: AsPerson, paging: Paging) -> Page[Service]:
     """The connectors that the person is granted, with their accounts and preferences."""
-    context = await view_of(by)
+    context = await _context(by)
     return paging.of_all(context.granted(), lambda connector: _service(context, connector))
 
 
@@ -172,10 +153,6 @@ def _tool(action: Action) -> JudgedTool:
     return JudgedTool(rules.name, action.tool.title, rules.kind, label, *decided)
 
 
-why_route = Router("Why", PERSONAL)
-admin_why = Router("Why", {"/admin": Audience.ADMIN})
-
-
 class Question(Struct, frozen=True):
     connector: str
     tool: str
@@ -233,3 +210,16 @@ async def icon(by: AsPerson, connector: str) -> Icon:
     """The icon of a connector that the person is granted."""
     _, found = await granted(by, connector)
     return Icon(await by.db.read(inline_icon, found.id))
+
+
+async def _context(by: AsPerson) -> CallerContext:
+    return await by.core.pipeline.context_of(Caller.looking(by.person.id, Surface.CHAT, None))
+
+
+async def granted(by: AsPerson, connector_id: str) -> tuple[CallerContext, Connector]:
+    """Return the person's context and a connector, or raise 404 if they are not granted it."""
+    context = await _context(by)
+    if connector := context.connector(connector_id):
+        return context, connector
+    message = "There is no such connector, or this person does not have access to it."
+    raise ApiError(404, message, Reason.NO_ACCESS)

@@ -1,9 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Routes for managing connectors: the catalog, settings, tool review, grants and connections.
 
-Who manages which connector: admins the shared ones, and a member their own.
-Adding, changing and deleting connectors, and the catalog that they come from.
-Reviewing a connector's tools.
-Who is granted a connector, and who has connected to it.
+An admin manages the shared connectors, and a member their own.
 """
 
 from typing import Literal
@@ -26,14 +23,13 @@ from trunkline.provisioning import access_review
 from trunkline.provisioning.redaction import shown_url
 
 MANAGERS = {"/admin/connectors": Audience.ADMIN, "/me/own-connectors": Audience.MEMBER}
-
-
-async def _managed(by: AsPerson, connector_id: str) -> Connector:
-    return await connectors.managed(by.core.cache, by.person, connector_id)
-
-
 route = Router("Connectors", MANAGERS)
 admin = Router("Connectors", {"/admin": Audience.ADMIN})
+tool_route = Router(
+    "Reviewing tools", {f"{p}/{{connector}}/tools": who for p, who in MANAGERS.items()}
+)
+access_route = Router("Access", {"/admin/connectors/{connector}": Audience.ADMIN})
+View = Literal["all", "on", "off", "new", "changed", "locked", "reads", "changes", "destructive"]
 
 
 class SignInMethod(Struct):
@@ -154,13 +150,6 @@ def _saved(connector: Connector) -> SavedConnector:
     return shown(SavedConnector, connector, shown_url=shown_url(connector.url), auth=auth)
 
 
-tool_route = Router(
-    "Reviewing tools", {f"{p}/{{connector}}/tools": who for p, who in MANAGERS.items()}
-)
-
-View = Literal["all", "on", "off", "new", "changed", "locked", "reads", "changes", "destructive"]
-
-
 class ReviewedTool(Struct, kw_only=True):
     """Assistants see `accepted`. `pending` holds changed definitions, by their hashes."""
 
@@ -232,9 +221,6 @@ async def read_again(by: AsPerson, connector: str) -> None:
 
 def _reviewed(tool: review.ToolReview) -> ReviewedTool:
     return shown(ReviewedTool, tool, **asdict(tool.rules))
-
-
-access_route = Router("Access", {"/admin/connectors/{connector}": Audience.ADMIN})
 
 
 class Granted(Body, frozen=True):
@@ -332,3 +318,7 @@ async def revoke(by: AsPerson, connector: str, id: str) -> None:
     await _managed(by, connector)
     if not await by.db.write(connections.revoke, connector, id):
         raise NotFound("There is no such connection.")
+
+
+async def _managed(by: AsPerson, connector_id: str) -> Connector:
+    return await connectors.managed(by.core.cache, by.person, connector_id)

@@ -1,13 +1,12 @@
-"""A member's conversations in Trunkline's own chat."""
+"""Routes for a member's conversations in Trunkline's own chat."""
 
 from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
 from trunkline.api.authentication import AsPerson, Audience
-from trunkline.api.outcomes import Outcome, presented
 from trunkline.api.routing import Router
-from trunkline.api.schemas import Body, Page, Paging, showing, shown
+from trunkline.api.schemas import Body, Outcome, Page, Paging, presented, showing, shown
 from trunkline.assistant import conversations, events
 from trunkline.protocol import Json
 

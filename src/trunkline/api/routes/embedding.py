@@ -1,10 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-An app keeps its people, groups and workspaces in step, by its own ids.
-An app grants its people the connectors that an admin has allowed it.
-Connect links for a host's pages and chat.
-An app's short-lived tokens, and the private-content rule for its own writes.
-"""
+"""Routes for an app's key: sync its people, grant connectors, connect accounts, mint tokens."""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal
@@ -27,6 +21,10 @@ from trunkline.store import Tx
 
 route = Router("An app's people", {"/app": Audience.APP})
 one = Router("An app's people", {"/app/people/{person}": Audience.APP_PERSON})
+connector_route = Router("An app's connectors", {"/app/connectors": Audience.APP})
+links = Router("Connect links", {"/app/people/{person}": Audience.APP_PERSON})
+codes = Router("Connect links", {"/app": Audience.APP})
+conversation_route = Router("An app's conversations", {"/app/people/{person}": Audience.APP_PERSON})
 
 
 class AppPerson(Struct):
@@ -144,9 +142,6 @@ def _people(tx: Tx, found: Sequence[Person]) -> list[AppPerson]:
     ]
 
 
-connector_route = Router("An app's connectors", {"/app/connectors": Audience.APP})
-
-
 class AppConnector(Struct):
     id: str
     name: str
@@ -166,22 +161,22 @@ async def list_connectors(by: AsApp, paging: Paging) -> Page[AppConnector]:
 @connector_route("GET", "/{connector}/access")
 async def read_grants(by: AsApp, connector: str) -> AppAccess:
     """Which of the app's people may use a connector."""
-    return await by.db.read(directory.read_access, by.app.id, allowed(by, connector))
+    return await by.db.read(directory.read_access, by.app.id, _allowed(by, connector))
 
 
 @connector_route("PUT", "/{connector}/access")
 async def grant(by: AsApp, connector: str, body: AppAccess) -> AppAccess:
     """Set which of the app's people may use a connector."""
-    return await by.db.write(directory.replace_access, by.app.id, allowed(by, connector), body)
+    return await by.db.write(directory.replace_access, by.app.id, _allowed(by, connector), body)
 
 
 @connector_route("GET", "/{connector}/icon")
 async def apps_icon(by: AsApp, connector: str) -> Icon:
     """The icon of a connector that the app may use."""
-    return Icon(await by.db.read(inline_icon, allowed(by, connector)))
+    return Icon(await by.db.read(inline_icon, _allowed(by, connector)))
 
 
-def allowed(by: AsApp, connector_id: str) -> str:
+def _allowed(by: AsApp, connector_id: str) -> str:
     if connector_id not in by.app.connectors:
         hint = suggestion(
             connector_id.lower(), by.app.connectors, "An admin can add one under Apps."
@@ -189,10 +184,6 @@ def allowed(by: AsApp, connector_id: str) -> str:
         message = f"This app has no connector with the id {connector_id[:64]}. {hint}"
         raise ApiError(404, message, Reason.NO_ACCESS)
     return connector_id
-
-
-links = Router("Connect links", {"/app/people/{person}": Audience.APP_PERSON})
-codes = Router("Connect links", {"/app": Audience.APP})
 
 
 class LinkRequest(Body, frozen=True):
@@ -236,9 +227,6 @@ async def confirm(by: AsApp, body: Confirmation) -> Confirmed:
     if isinstance(made, ConnectLink):
         return Confirmed(None, made)
     return Confirmed(shown(Account, made), None)
-
-
-conversation_route = Router("An app's conversations", {"/app/people/{person}": Audience.APP_PERSON})
 
 
 class AppTokenRequest(Body, frozen=True):

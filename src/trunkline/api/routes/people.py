@@ -1,7 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Routes for Trunkline's own people, groups and workspaces, and for how they sign in.
 
-Trunkline's own people, groups and workspaces. An app's are reached only with its key.
-How people sign in: the OpenID Connect provider, and links that set a password.
+An app's people are reached only with its key, in `embedding`.
 """
 
 from typing import Annotated
@@ -29,6 +28,7 @@ from trunkline.identity.names import clean_email
 from trunkline.store import Tx
 
 route = Router("People", {"/admin": Audience.ADMIN})
+sign_in = Router("Signing in", {"/admin": Audience.ADMIN})
 
 
 class NewMember(Body, frozen=True):
@@ -160,9 +160,6 @@ def _serve_teams(kind: teams.Kind) -> None:
 
 _serve_teams("group")
 _serve_teams("workspace")
-
-
-sign_in = Router("Signing in", {"/admin": Audience.ADMIN})
 
 
 class SignInProvider(Struct):

@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-The installation's settings, and the assistant's model.
-Applying and exporting a setup file, and importing another product's configuration.
-"""
+"""Routes for the whole installation: settings, the model, setup files and imports."""
 
 import asyncio
 from typing import Any
@@ -24,10 +20,12 @@ from trunkline.provisioning.sections import SECTIONS, save_settings
 from trunkline.settings import Settings
 
 route = Router("System", {"/admin": Audience.ADMIN})
+setup_route = Router("Setup files", {"/admin": Audience.ADMIN})
+WITH_ESCAPES = 41  # megabytes: a file of 20, as a JSON string
 
 
 def _change_of(section: str) -> Any:
-    """The keys of that section of a setup file, where null means the default."""
+    """Make a body with the keys of one section of a setup file, where null means the default."""
     fields = [(name, kind | None, UNSET) for name, kind in SECTIONS[section].keys.items()]
     return msgspec.defstruct(f"{section.title()}Change", fields, bases=(Body,))
 
@@ -94,11 +92,6 @@ async def _saved(by: AsPerson) -> model_choice.ModelChoice:
 
 def _given(body: Struct) -> dict[str, Any]:
     return {name: value for name, value in asdict(body).items() if value is not UNSET}
-
-
-setup_route = Router("Setup files", {"/admin": Audience.ADMIN})
-
-WITH_ESCAPES = 41  # megabytes: a file of 20, as a JSON string
 
 
 class File(Body, frozen=True):

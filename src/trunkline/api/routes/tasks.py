@@ -1,4 +1,4 @@
-"""A member's tasks and their runs."""
+"""Routes for a member's tasks and their runs."""
 
 from typing import Annotated
 

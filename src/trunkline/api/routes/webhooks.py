@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Inbound event URLs: an admin's for a connector, and a member's for their own connection.
-Signed webhooks, an admin's or a task's, and their deliveries.
-"""
+"""Routes for webhooks in both directions: inbound event URLs, and signed outbound deliveries."""
 
 from collections.abc import Callable
 from typing import Annotated, Literal
@@ -22,6 +18,9 @@ from trunkline.store import Tx
 
 connector_events = Router("Events", {"/admin/connectors/{id}": Audience.ADMIN})
 connection_events = Router("Events", {"/me/connections/{id}": Audience.MEMBER})
+route = Router("Webhooks", {"/admin/webhooks": Audience.ADMIN})
+admins = Router("Webhooks", {"/admin/webhooks/{id}": Audience.ADMIN})
+tasks = Router("Tasks", {"/me/tasks/{id}/webhook": Audience.MEMBER})
 
 
 class EventUrl(Struct):
@@ -99,11 +98,6 @@ def _change_event_url(tx: Tx, source: events.Source, change: EventUrlChange) -> 
 
 _serve_events(connector_events, lambda tx, _, connector_id: events.of_connector(tx, connector_id))
 _serve_events(connection_events, events.of_connection)
-
-
-route = Router("Webhooks", {"/admin/webhooks": Audience.ADMIN})
-admins = Router("Webhooks", {"/admin/webhooks/{id}": Audience.ADMIN})
-tasks = Router("Tasks", {"/me/tasks/{id}/webhook": Audience.MEMBER})
 
 
 class Webhook(Struct):
