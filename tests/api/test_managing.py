@@ -8,6 +8,9 @@ from tests.support import scripted_model
 from tests.support.rest import call, ok, refused
 from trunkline.api import routes
 from trunkline.api.authentication import Audience
+from trunkline.connections.credentials import KEY_REFUSED
+from trunkline.connectors import connectors
+from trunkline.provisioning import access_review
 
 
 @pytest.fixture
@@ -204,3 +207,36 @@ async def test_switching_off_a_misspelt_tool_is_an_error(admin, world, start_des
     await ok(admin.patch(tools + "/echo", json={"enabled": False}))
     off = (await ok(admin.get(tools, params={"show": "off"})))["items"]
     assert [tool["name"] for tool in off if tool["class"] == "reads"] == ["echo"]
+
+
+async def test_a_review_is_not_confirmed_for_gains_that_were_not_seen(admin, world, start_desk):
+    await world.connector("desk", (await start_desk()).url)
+    await world.db.write(access_review.begin, "desk", {})
+    path = "/admin/connectors/desk/access/review"
+    seen = (await ok(admin.get(path)))["items"][0]["digest"]
+    await world.person("cy", admin=True)
+
+    for stale in (seen, ""):
+        assert (await refused(409, admin.post(path, json={"digest": stale})))["code"] == "conflict"
+        assert await world.db.read(access_review.pending) == {"desk"}
+    (digest,) = {gain["digest"] for gain in (await ok(admin.get(path)))["items"]}
+    await ok(admin.post(path, json={"digest": digest}))
+    assert await world.db.read(access_review.pending) == set()
+
+    await world.db.write(access_review.begin, "desk", {})
+    await ok(admin.post(path))  # with no digest, it agrees to the gains as they are now
+    assert await world.db.read(access_review.pending) == set()
+
+
+async def test_a_connector_is_not_usable_while_its_key_is_refused(admin, world, start_desk):
+    await world.connector("desk", (await start_desk()).url)
+
+    async def shown():
+        (service,) = (await ok(admin.get("/me/connectors")))["items"]
+        tools = (await ok(admin.get("/me/connectors/desk/tools")))["items"]
+        (tool,) = (each for each in tools if each["name"] == "whoami")
+        return service["usable"], service["reason"], tool["verdict"], tool["reason"]
+
+    assert await shown() == (True, None, "run", None)
+    await world.db.write(connectors.flag, "desk", KEY_REFUSED)
+    assert await shown() == (False, "needs_reconnecting", "refuse", "needs_reconnecting")

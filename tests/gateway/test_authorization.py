@@ -9,8 +9,9 @@ from tests.support.node import node_output
 from tests.support.oauth_client import CALLBACK, OAuthClient, answer_in
 from trunkline.calls import taint
 from trunkline.gateway import oauth_clients, oauth_grants
+from trunkline.gateway.tables import client_registrations
 from trunkline.identity import accounts, teams
-from trunkline.identity import tables as authorization_tables
+from trunkline.identity.tables import consents
 
 on_sqlite = pytest.mark.parametrize("database_kind", ["sqlite"])
 
@@ -281,7 +282,7 @@ async def test_a_secret_is_needed_once_given_and_nothing_is_stored_in_the_clear(
     issued = (await app.exchange(code)).json()
     form = {"grant_type": "refresh_token", "refresh_token": issued["refresh_token"]}
     renewed = (await app.http.post("/oauth/token", data=form, auth=(app.id, app.secret))).json()
-    tables = (authorization_tables.consents, authorization_tables.client_registrations)
+    tables = (consents, client_registrations)
     stored = await core.db.read(lambda tx: str([tx.all(select(table)) for table in tables]))
     for secret in (app.secret, code, *renewed["refresh_token"].split(".")):
         assert secret not in stored
@@ -318,6 +319,6 @@ async def test_unused_registrations_are_limited_and_lapse(core, app, bens, clock
     clock.advance(oauth_clients.UNUSED_SECONDS)
     assert error_of(await third.exchange("code")) == (401, "invalid_client")
     await core.db.write(oauth_clients.delete_expired)
-    ids = select(authorization_tables.client_registrations.c.id)
+    ids = select(client_registrations.c.id)
     assert await core.db.read(lambda tx: tx.scalars(ids)) == [app.id]
     assert (await app.refresh(issued)).status_code == 200

@@ -10,15 +10,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from trunkline.api import openapi, routes, schemas
+from trunkline.api import openapi, routes
 from trunkline.api.authentication import Audience, authenticate
 from trunkline.api.routing import Route
-from trunkline.api.schemas import ApiError, JsonResponse, shown
+from trunkline.api.schemas import ApiError, JsonResponse, error_response, shown
 from trunkline.core import Core
 from trunkline.errors import Problem
 from trunkline.features import Features
 from trunkline.protocol import decode_json
-from trunkline.protocol.bodies import is_small, read_body
+from trunkline.protocol.bodies import BodyCutShort, BodyTooLarge, is_small, lingering, read_body
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +38,16 @@ class Endpoint:
             return await self._pages(scope, receive, send)
         try:
             response = _success(await self._answer(scope, receive))
+        except BodyTooLarge as problem:
+            response = error_response(ApiError(413, problem.message))
+            send = lingering(receive, send)
+        except BodyCutShort as problem:
+            response = error_response(ApiError(400, problem.message))
         except Problem as problem:
-            response = schemas.error_response(problem)
+            response = error_response(problem)
         except Exception:
             log.exception("An API request failed")
-            response = schemas.error_response(ApiError(500, "Trunkline had an error of its own."))
+            response = error_response(ApiError(500, "Trunkline had an error of its own."))
         response.raw_headers += HEADERS
         return await response(scope, receive, send)
 

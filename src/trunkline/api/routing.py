@@ -12,9 +12,9 @@ from typing import Any, TypeVar, get_type_hints
 import msgspec
 
 from trunkline.api.authentication import Audience
+from trunkline.protocol.bodies import MEGABYTE
 
 PREFIX = "/api/v1"
-MEGABYTE = 1 << 20
 
 Handler = Callable[..., Awaitable[Any]]
 H = TypeVar("H", bound=Handler)

@@ -160,9 +160,13 @@ def error_response(problem: Problem) -> JsonResponse:
 _OUTCOME_DOCS = {
     calls.Answer: "`result` is the MCP result, which is external data. `text` is the same, fenced.",
     calls.Refused: "The call did not run. `reason` is the policy's.",
-    calls.NeedsConnection: "Show `url`. For an app's person it is null, and the app makes a connect link.",
+    calls.NeedsConnection: (
+        "Show `url`. For an app's person it is null, and the app makes a connect link."
+    ),
     calls.NeedsApproval: "Once the person has decided, resume the call by its `id`.",
-    calls.NeedsInput: "The server has questions for the person. Once they have answered, resume by `id`.",
+    calls.NeedsInput: (
+        "The server has questions for the person. Once they have answered, resume by `id`."
+    ),
     calls.Failed: "The call did not run, or it only read.",
     calls.Unknown: "A change was sent and its answer was lost. Do not repeat it.",
 }

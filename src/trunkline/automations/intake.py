@@ -82,7 +82,7 @@ class EventEndpoint:
         except events.BadSignature as problem:
             response = _refusal(401, problem.message)
         except BodyTooLarge as problem:
-            response = _refusal(413, problem.message, {"Connection": "close"})
+            response = _refusal(413, problem.message)
             send = lingering(receive, send)
         except Unavailable as problem:
             response = _refusal(503, problem.message, {"Retry-After": "60"})

@@ -16,9 +16,9 @@ from trunkline.calls import CallerContext
 from trunkline.core import Core
 from trunkline.egress.guard import LOOPBACK_NAMES
 from trunkline.protocol import Json, encode_json, sse_event
-from trunkline.protocol.bodies import BodyCutShort, BodyTooLarge, lingering, read_body
+from trunkline.protocol.bodies import MEGABYTE, BodyCutShort, BodyTooLarge, lingering, read_body
 
-LARGEST_BODY = 10 * 1024 * 1024
+LARGEST_BODY = 10 * MEGABYTE
 MOST_QUEUED = 1000
 KEEP_ALIVE_SECONDS = 25
 Headers = Sequence[tuple[bytes, bytes]]
@@ -69,7 +69,7 @@ class Exchange:
             return await read_body(self.scope, self._receive, LARGEST_BODY)
         except BodyTooLarge as problem:
             self._send = lingering(self._receive, self._send)
-            raise HttpError(413, problem.message, [(b"connection", b"close")]) from None
+            raise HttpError(413, problem.message) from None
         except BodyCutShort as problem:
             raise HttpError(400, problem.message) from None
 

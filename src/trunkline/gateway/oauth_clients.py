@@ -16,7 +16,7 @@ from trunkline.egress import Egress, Reach
 from trunkline.errors import Problem
 from trunkline.gateway import oauth_validation
 from trunkline.gateway.oauth_validation import OAuthError
-from trunkline.identity.tables import client_registrations as registrations
+from trunkline.gateway.tables import client_registrations as registrations
 from trunkline.protocol import Json
 from trunkline.store import Tx, as_struct, new_id
 from trunkline.vault import digest, new_secret

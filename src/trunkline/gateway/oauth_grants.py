@@ -14,8 +14,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, select
-
 from trunkline.calls import taint
 from trunkline.calls.clients import caller_of, live_consents
 from trunkline.clock import DAY, HOUR
@@ -23,9 +21,7 @@ from trunkline.errors import Problem
 from trunkline.gateway import oauth_clients, oauth_validation
 from trunkline.gateway.oauth_clients import Client, ClientDocuments
 from trunkline.gateway.oauth_validation import OAuthError
-from trunkline.identity import accounts, audit, tokens
-from trunkline.identity.tables import consents
-from trunkline.identity.tables import tokens as access_tokens
+from trunkline.identity import accounts, audit, consents, tokens
 from trunkline.protocol import Json
 from trunkline.store import Database, Tx
 from trunkline.vault import digest, new_secret
@@ -111,8 +107,8 @@ def issue_code(
         taint.set_waived(tx, person_id, client_id, False)
     oauth_clients.mark_used(tx, request.client.id)
     code = new_secret()
-    tx.insert_new(
-        consents,
+    consents.add(
+        tx,
         code_digest=digest(code),
         person_id=person_id,
         client_id=client_id,
@@ -123,7 +119,6 @@ def issue_code(
         list_all=any(row.list_all for row in earlier),
         redirect_uri=request.redirect_uri,
         code_challenge=challenge,
-        created_at=tx.now,
         expires_at=tx.now + CODE_SECONDS,
     )
     audit.record(tx, "let a client act for", person.label, request.client.name)
@@ -144,20 +139,21 @@ def redeem(tx: Tx, client_id: str, form: dict[str, str], issuer: str) -> Json | 
         is_unused = row.family_digest is None
     elif grant_type == "refresh_token":
         given = required(form, "refresh_token")
-        row = _find(tx, client_id, _of_family(given))
+        row = _find(tx, client_id, family_digest=digest(_family(given)))
         refresh_token = f"{_family(given)}.{tx.vault.fingerprint(['refresh', given])}"
         is_unused = hmac.compare_digest(row.refresh_digest, digest(given))
     else:
         raise OAuthError("unsupported_grant_type", "Use authorization_code or refresh_token.")
     if not (is_unused or _was_just_issued(tx, row, refresh_token)):
-        _end(tx, row)
+        consents.end(tx, row)
         return _invalid("This was used before, so everything issued from it is now revoked.")
     resource = form.get("resource")
     if resource and oauth_validation.connector_of(resource, issuer) != row.only_connector:
         raise OAuthError("invalid_target", "The person allowed this client a different resource.")
     oauth_clients.mark_used(tx, client_id)
     if is_unused:
-        _rotate(tx, row, refresh_token)
+        family = digest(_family(refresh_token))
+        consents.rotate(tx, row, family, digest(refresh_token), IDLE_SECONDS)
     return {
         "access_token": _access_token(tx, row),
         "token_type": "Bearer",
@@ -168,23 +164,23 @@ def redeem(tx: Tx, client_id: str, form: dict[str, str], issuer: str) -> Json | 
 
 def revoke_token(tx: Tx, client_id: str, token: str) -> None:
     """Revoke a token. An unknown one is no error, but another client's is (RFC 7009, 2.1, 2.2)."""
-    consent = tx.first(select(consents).where(_of_family(token)))
-    row = consent or tx.first(select(access_tokens).filter_by(digest=digest(token)))
-    if row and row.client_id != oauth_clients.caller_id(client_id):
+    consent = consents.of_family(tx, digest(_family(token)))
+    holder = consent.client_id if consent else tokens.client_of(tx, token)
+    if holder not in (None, oauth_clients.caller_id(client_id)):
         raise OAuthError("invalid_grant", "This is another client's token, and is not revoked.")
     if consent:
-        _end(tx, consent)
-    elif row:
-        tokens.revoke_where(tx, access_tokens.c.digest == row.digest)
+        consents.end(tx, consent)
+    elif holder:
+        tokens.revoke_one(tx, token)
 
 
 def delete_expired(tx: Tx) -> None:
-    tx.execute(consents.delete().where(consents.c.expires_at <= tx.now))
+    consents.delete_expired(tx)
 
 
 def _by_code(tx: Tx, client_id: str, form: dict[str, str]) -> Any:
     """Find a code's consent. PKCE comes first, so replaying a stolen code revokes nothing."""
-    row = _find(tx, client_id, consents.c.code_digest == digest(required(form, "code")))
+    row = _find(tx, client_id, code_digest=digest(required(form, "code")))
     hashed = hashlib.sha256(required(form, "code_verifier").encode()).digest()
     challenge = base64.urlsafe_b64encode(hashed).decode().rstrip("=")
     if not hmac.compare_digest(challenge, row.code_challenge):
@@ -195,9 +191,8 @@ def _by_code(tx: Tx, client_id: str, form: dict[str, str]) -> Any:
     return row
 
 
-def _find(tx: Tx, client_id: str, which: ColumnElement[bool]) -> Any:
-    theirs = select(consents).filter_by(client_id=oauth_clients.caller_id(client_id))
-    if row := tx.first(theirs.where(which, consents.c.expires_at > tx.now).with_for_update()):
+def _find(tx: Tx, client_id: str, **digests: str) -> Any:
+    if row := consents.lock_unexpired(tx, oauth_clients.caller_id(client_id), **digests):
         return row
     raise _invalid("This is wrong, expired, revoked, or another client's.")
 
@@ -208,31 +203,11 @@ def _was_just_issued(tx: Tx, row: Any, refresh_token: str) -> bool:
     return is_recent and hmac.compare_digest(row.refresh_digest, digest(refresh_token))
 
 
-def _rotate(tx: Tx, row: Any, refresh_token: str) -> None:
-    rotated = {
-        "family_digest": digest(_family(refresh_token)),
-        "refresh_digest": digest(refresh_token),
-        "expires_at": tx.now + IDLE_SECONDS,
-    }
-    tx.execute(consents.update().filter_by(code_digest=row.code_digest).values(rotated))
-
-
 def _access_token(tx: Tx, row: Any) -> str:
     try:
         return tokens.mint(tx, caller_of(row), ACCESS_SECONDS)
     except Problem:
         raise _invalid("The person no longer has the access that they allowed.") from None
-
-
-def _end(tx: Tx, row: Any) -> None:
-    """End a consent. The client's other consents lose their access tokens too, and refresh."""
-    tx.execute(consents.delete().filter_by(code_digest=row.code_digest))
-    audit.record(tx, "revoked a client of", accounts.get(tx, row.person_id).label, row.client_name)
-    tokens.revoke(tx, row.person_id, row.client_id)
-
-
-def _of_family(refresh_token: str) -> ColumnElement[bool]:
-    return consents.c.family_digest == digest(_family(refresh_token))
 
 
 def _family(refresh_token: str) -> str:

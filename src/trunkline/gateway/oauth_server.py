@@ -52,7 +52,6 @@ class OAuthServer:
             return
         except BodyTooLarge as problem:
             response = _refusal(OAuthError("invalid_request", problem.message))
-            response.headers["connection"] = "close"
             send = lingering(receive, send)
         except Unavailable as problem:
             response = _refusal(OAuthError("temporarily_unavailable", problem.message))

@@ -1,8 +1,23 @@
-"""The tables that hold what a later request needs, since it may reach any node."""
+"""The gateway's tables. They hold what a later request needs, since it may reach any node.
 
-from sqlalchemy import Column, Table, Text
+Consents and tokens belong to `identity`, because they end with their person's access.
+"""
+
+from sqlalchemy import JSON, Column, Table, Text
 
 from trunkline.store import Time, metadata, reference
+
+# The OAuth clients that have registered dynamically (RFC 7591).
+client_registrations = Table(
+    "client_registrations",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("redirect_uris", JSON, nullable=False),
+    Column("secret_digest", Text),
+    Column("network", Text, index=True),  # where it registered from, until a person allows it
+    Column("expires_at", Time, nullable=False, index=True),
+)
 
 # Which account gave each resource link, so that a client on `/mcp` can read it.
 resource_links = Table(

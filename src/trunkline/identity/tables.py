@@ -4,7 +4,7 @@ OAuth consents and linked chat accounts are declared here, though higher package
 deactivating a person deletes them in the same transaction.
 """
 
-from sqlalchemy import JSON, Boolean, Column, Index, Integer, Table, Text, UniqueConstraint
+from sqlalchemy import Boolean, Column, Index, Integer, Table, Text, UniqueConstraint
 
 from trunkline.store import Serial, Time, metadata, reference, sealed
 
@@ -160,17 +160,6 @@ password_guesses = Table(
     Column("expires_at", Time, nullable=False),
 )
 
-
-client_registrations = Table(
-    "client_registrations",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("name", Text, nullable=False),
-    Column("redirect_uris", JSON, nullable=False),
-    Column("secret_digest", Text),
-    Column("network", Text, index=True),  # where it registered from, until a person allows it
-    Column("expires_at", Time, nullable=False, index=True),
-)
 
 # One for each Allow on the consent page: first a code, then a family of refresh tokens.
 consents = Table(

@@ -146,6 +146,16 @@ def revoke(tx: Tx, person_id: str, client_id: str) -> bool:
     return revoke_where(tx, _of_client(person_id, client_id))
 
 
+def client_of(tx: Tx, token: str) -> str | None:
+    """Return the id of the client that holds a token, or None if there is no such token."""
+    client_id: str | None = tx.scalar(select(tokens.c.client_id).filter_by(digest=digest(token)))
+    return client_id
+
+
+def revoke_one(tx: Tx, token: str) -> None:
+    revoke_where(tx, tokens.c.digest == digest(token))
+
+
 def revoke_conversation(tx: Tx, caller: Caller) -> None:
     theirs = _of_client(caller.person_id, caller.client_id)
     revoke_where(tx, theirs, tokens.c.conversation == caller.conversation)

@@ -1,12 +1,17 @@
-"""Reads a request's body within a limit, and lets a client that is still sending hear a refusal."""
+"""Limit the size of request bodies, for every interface that reads one.
+
+An interface only chooses the limit, and the form in which it reports `BodyTooLarge`.
+"""
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from trunkline.errors import Problem
 
+MEGABYTE = 1 << 20
 LINGER_SECONDS = 2
 SMALL_BODY = 100_000
 
@@ -23,33 +28,52 @@ class BodyCutShort(Problem):
 
 
 def is_small(scope: Scope) -> bool:
-    """Whether the body can be given room before its sender is known."""
+    """Tell whether the body is small enough to read before its sender is authenticated."""
     headers = dict(scope["headers"])
     stated = int(headers.get(b"content-length", 0))
     return stated <= SMALL_BODY and b"transfer-encoding" not in headers
 
 
-async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
+def limited(
+    scope: Scope, receive: Receive, limit: int, error: Callable[[int], Exception] = BodyTooLarge
+) -> Receive:
+    """Wrap `receive` to raise `error(limit)` past the limit, or now if that length is declared."""
     if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
-        raise BodyTooLarge(limit)
-    chunks, size = [], 0
+        raise error(limit)
+    room = limit
+
+    async def receive_within_limit() -> Message:
+        nonlocal room
+        message = await receive()
+        if (room := room - len(message.get("body", b""))) < 0:
+            raise error(limit)
+        return message
+
+    return receive_within_limit
+
+
+async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
+    receive, chunks = limited(scope, receive, limit), []
     while True:
         message = await receive()
         if message["type"] == "http.disconnect":
             raise BodyCutShort
         chunks.append(message.get("body", b""))
-        if (size := size + len(chunks[-1])) > limit:
-            raise BodyTooLarge(limit)
         if not message.get("more_body"):
             return b"".join(chunks)
 
 
 def lingering(receive: Receive, send: Send) -> Send:
-    """The reply goes at once, but closing on unread data would reset it (RFC 9112, 9.6)."""
+    """Wrap `send` for a response that refuses a body, and then closes the connection.
+
+    The response goes at once, and the rest of the request is discarded for a moment, because
+    closing with unread data would reset the connection and lose the response (RFC 9112, 9.6).
+    """
 
     async def send_and_discard(message: Message) -> None:
-        if message["type"] != "http.response.body":
-            return await send(message)
+        if message["type"] == "http.response.start":
+            headers = [*message["headers"], (b"connection", b"close")]
+            return await send({**message, "headers": headers})
         await send({**message, "more_body": True})
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(LINGER_SECONDS):
@@ -58,3 +82,25 @@ def lingering(receive: Receive, send: Send) -> Send:
         return await send({"type": "http.response.body"})
 
     return send_and_discard
+
+
+class Lingering:
+    """Middleware that lingers after any response sent before the whole request has come."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        unread = scope["method"] not in ("GET", "HEAD")
+
+        async def read() -> Message:
+            nonlocal unread
+            message = await receive()
+            unread = message.get("more_body", False)
+            return message
+
+        async def answer(message: Message) -> None:
+            is_last = message["type"] == "http.response.body" and not message.get("more_body")
+            await (lingering(receive, send) if unread and is_last else send)(message)
+
+        await self.app(scope, read, answer)

@@ -11,8 +11,8 @@ from starlette.exceptions import HTTPException
 from trunkline.core import Core
 from trunkline.errors import Unavailable
 from trunkline.features import Features
+from trunkline.protocol.bodies import Lingering
 from trunkline.web import assets, failures, pages
-from trunkline.web.body_limit import Lingering
 from trunkline.web.routing import GuardedRoute
 from trunkline.web.security import SecurityHeaders
 

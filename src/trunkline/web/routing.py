@@ -9,12 +9,13 @@ from typing import Any, ClassVar, Literal
 
 from fastapi import APIRouter
 from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from trunkline.errors import Forbidden, Problem, Unavailable
+from trunkline.protocol.bodies import MEGABYTE, limited
 from trunkline.web import failures
-from trunkline.web.body_limit import MEGABYTE, limited
 from trunkline.web.forms import SHOWN, Form, Forms, merge
 from trunkline.web.page import PageRequest
 from trunkline.web.security import comes_from_another_site
@@ -35,7 +36,8 @@ class GuardedRoute(APIRoute):
         handler = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            request = limited(request, self.body_megabytes)
+            scope, limit = request.scope, self.body_megabytes * MEGABYTE
+            request = Request(scope, limited(scope, request.receive, limit, _too_large))
             page = await PageRequest.open(request, use_session=self.csrf)
             try:
                 self._admit(page)
@@ -76,6 +78,10 @@ class GuardedRoute(APIRoute):
         for name in data:
             if any("\0" in value for value in form.all(name)):
                 raise Problem("Remove the null character from this text.", field=name)
+
+
+def _too_large(limit: int) -> HTTPException:
+    return HTTPException(413, f"That is more than {limit // MEGABYTE} MB in all. Send less.")
 
 
 async def _merge_with_saved(page: PageRequest) -> None:

@@ -13,11 +13,12 @@ from trunkline.calls import Action, CallerContext
 from trunkline.calls import why as reasons
 from trunkline.connections import AccountState
 from trunkline.connections import connections as registry
+from trunkline.connections.credentials import KEY_REFUSED
 from trunkline.connectors import Connector, connectors, preferences
 from trunkline.connectors.preferences import Preference
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import Caller, Person, accounts, teams
-from trunkline.policy import Access, Reason, Surface, ToolClass, Trust, Verdict
+from trunkline.policy import Access, Decision, Reason, Surface, ToolClass, Trust, Verdict
 
 route = Router("Connections", PERSONAL)
 own = Router("Connections", {"/me": Audience.MEMBER})
@@ -128,7 +129,7 @@ async def connect(by: AsPerson, connector: str, body: PersonalToken) -> Account:
 
 def _service(context: CallerContext, connector: Connector) -> Service:
     held = context.accounts(connector)
-    decisions = [action.decision for action in context.judge_accounts(connector)]
+    decisions = [_decision(action) for action in context.judge_accounts(connector)]
     usable = any(decision.usable for decision in decisions)
     return shown(
         Service,
@@ -149,8 +150,17 @@ async def _judged(context: CallerContext, connector: Connector) -> list[Action]:
 
 def _tool(action: Action) -> JudgedTool:
     rules, label = action.tool.rules, action.connection.label if action.connection else None
-    decided = (action.decision.verdict, action.decision.reason)
-    return JudgedTool(rules.name, action.tool.title, rules.kind, label, *decided)
+    decided = _decision(action)
+    return JudgedTool(
+        rules.name, action.tool.title, rules.kind, label, decided.verdict, decided.reason
+    )
+
+
+def _decision(action: Action) -> Decision:
+    """Return policy's decision, unless the server is known to refuse the connector's shared key."""
+    if action.decision.usable and action.connector.attention == KEY_REFUSED:
+        return Decision(Verdict.REFUSE, Reason.NEEDS_RECONNECTING)
+    return action.decision
 
 
 class Question(Struct, frozen=True):

@@ -5,12 +5,12 @@ An admin manages the shared connectors, and a member their own.
 
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import asdict
 
 from trunkline.api.authentication import AsPerson, Audience
 from trunkline.api.routing import Router
-from trunkline.api.schemas import Body, Page, Paging, showing, shown
+from trunkline.api.schemas import ApiError, Body, Page, Paging, showing, shown
 from trunkline.connections import connections, roster, setup
 from trunkline.connections.oauth import clients
 from trunkline.connectors import Connector, Draft, catalog, connectors, grants, review
@@ -232,9 +232,18 @@ class Granted(Body, frozen=True):
 
 
 class ToolGain(Struct):
+    """`digest` identifies the whole list, and is the same in each of its items."""
+
     who: str
     tools: list[str]
     summary: str
+    digest: str
+
+
+class SeenGains(Body, frozen=True):
+    """`digest` is that of the gains you saw, or empty for none. Left out, nothing is checked."""
+
+    digest: str | UnsetType = UNSET
 
 
 class Holder(Struct):
@@ -271,14 +280,18 @@ async def grant(by: AsPerson, connector: str, body: Granted) -> Granted:
 async def gains(by: AsPerson, connector: str, paging: Paging) -> Page[ToolGain]:
     """After an import: who would gain which tools."""
     await _managed(by, connector)
-    return paging.of_all(await by.db.read(access_review.gains, connector), showing(ToolGain))
+    found = await by.db.read(access_review.gains, connector)
+    digest = access_review.digest(found)
+    return paging.of_all(found, lambda gain: shown(ToolGain, gain, digest=digest))
 
 
 @access_route("POST", "/access/review")
-async def confirm(by: AsPerson, connector: str) -> None:
+async def confirm(by: AsPerson, connector: str, body: SeenGains) -> None:
     """Agree to those gains, which releases the tools that were held off."""
     await _managed(by, connector)
-    await by.db.write(access_review.confirm, connector)
+    seen = None if body.digest is UNSET else body.digest
+    if await by.db.write(access_review.save_access, connector, lambda same: same, seen):
+        raise ApiError(409, "The gains have changed since you read them. Read them again.")
 
 
 @access_route("GET", "/connections")
