@@ -63,7 +63,6 @@ class ChannelEndpoint:
             return
         except BodyTooLarge as problem:
             response = _plain(413, problem.message)
-            response.headers["connection"] = "close"
             send = lingering(receive, send)
         except Unavailable as problem:
             response = _plain(503, problem.message)
