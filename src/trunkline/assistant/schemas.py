@@ -1,15 +1,11 @@
-"""MERGED (rewrite this docstring)
-
-Tool schemas as model APIs accept them, and arguments as the tool's server expects them.
-A tool's schema rewritten into the plain subset that model APIs accept.
+"""Rewrite a tool's schema into the subset that model APIs accept, and undo that on arguments.
 
 One bad schema fails a whole request. pydantic-ai tidies a well-formed schema for each provider, but
 raises on a malformed one and passes on what is rewritten here: references, choices at the root,
-arrays without items, boolean schemas, union types and odd property names. The result only guides
-the model, so it may be looser than the original, against which the broker checks every call.
-Offer it with `strict=False`: strict mode would make optional arguments required.
-Any JSON Schema, well-formed or not, said again in a few keywords and without references.
-Renames the properties that a model API would refuse, and gives the server its names back.
+arrays without items, boolean schemas, union types and odd property names.
+
+The result only guides the model, so it may be looser than the original, against which every call is
+validated. Send it with `strict=False`: strict mode would make optional arguments required.
 """
 
 import itertools
@@ -20,8 +16,9 @@ from typing import Any, Literal
 
 import msgspec
 
-from trunkline.calls.arguments import RULES, TYPES, is_well_formed, pattern_cost, referred_to
+from trunkline.calls.arguments import pattern_cost
 from trunkline.protocol import Json
+from trunkline.protocol.json_schema import RULES, TYPES, OverBudget, Rewriter, is_well_formed
 
 _LARGEST = 60_000  # Characters, roughly, with references written out.
 _MOST_STEPS = 40  # Nested references and choices, which add no depth.
@@ -30,22 +27,88 @@ _ANNOTATIONS = ("description", "format")
 _KEPT = {*RULES, *_ANNOTATIONS, "default"} - {"dependentRequired"}
 
 
-class TooLarge(Exception):
-    pass
+Api = Literal["openai", "anthropic", "gemini", "compatible"]
+_DEPTHS = (16, 8, 5, 3, 1)
+_GEMINI_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]{0,63}")
+_PROPERTY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 
 
-def plain(schema: Json, depth: int) -> Json:
-    """Down to `depth` levels of properties and items. Below that, anything goes."""
-    return _Simplifier(schema).simplify(schema, depth, ())
+@dataclass
+class Renaming:
+    """The properties that were renamed in one object of the arguments, and in those below it."""
+
+    originals: dict[str, str] = field(default_factory=dict)
+    properties: dict[str, "Renaming"] = field(default_factory=dict)
+    others: "Renaming | None" = None
+    items: "Renaming | None" = None
+
+    def undo(self, arguments: Json) -> Json:
+        return {
+            self.originals.get(name, name): _undone(value, self.properties.get(name, self.others))
+            for name, value in arguments.items()
+        }
 
 
-class _Simplifier:
-    def __init__(self, root: Json) -> None:
-        self.root = root
-        self.room = _LARGEST
+@dataclass(frozen=True)
+class Adapted:
+    schema: Json
+    renaming: Renaming
+
+    def restore(self, arguments: Json) -> Json:
+        """Return the model's arguments under the server's own property names."""
+        return self.renaming.undo(arguments)
+
+
+def adapt(schema: Any, api: Api) -> Adapted | None:
+    """Adapt a schema for one API. Return None if it takes no object, or is too large even so."""
+    if not isinstance(schema, dict):
+        return None
+    for depth in _DEPTHS:
+        try:
+            root = _as_one_object(_Simplifier(schema, _LARGEST).simplify(schema, depth, ()))
+        except OverBudget:
+            continue
+        if root is None:
+            return None
+        # Unlike a deep copy, this shares no part between two places, so it can be edited.
+        root = msgspec.json.decode(msgspec.json.encode(root))
+        # A compatible address may lead to any model, so it gets the narrowest rule.
+        allowed = _GEMINI_NAME if api in ("gemini", "compatible") else _PROPERTY_NAME
+        return Adapted(root, _rename([root], allowed))
+    return None
+
+
+def _as_one_object(schema: Json) -> Json | None:
+    """Pool the properties of a root's alternatives, since no API takes a choice at the root."""
+    if schema.get("type", "object") != "object":
+        return None
+    root: Json = {"type": "object", "properties": schema.get("properties", {})}
+    root |= {key: schema[key] for key in ("description", "additionalProperties") if key in schema}
+    required = schema.get("required", [])
+    if "anyOf" in schema:
+        choices = [choice for choice in map(_as_one_object, schema["anyOf"]) if choice]
+        if not choices:
+            return None
+        pooled: dict[str, list[Json]] = {}
+        for choice in choices:
+            for name, part in choice["properties"].items():
+                pooled.setdefault(name, []).extend([part] if part else [])
+        shared = {name: _either(parts or [{}]) for name, parts in pooled.items()}
+        root["properties"] = shared | root["properties"]
+        needs = [choice.get("required", []) for choice in choices]
+        always = set(needs[0]).intersection(*needs)
+        required = list(dict.fromkeys([*required, *(name for name in needs[0] if name in always)]))
+        if all(set(names) > always for names in needs):
+            options = " or ".join(f"({', '.join(names)})" for names in needs)
+            root["description"] = f"{root.get('description', '')} Give {options}.".strip()
+    return _completed(root | {"required": required} if required else root)
+
+
+class _Simplifier(Rewriter):
+    """Restates any schema, well-formed or not, in a few keywords and without references."""
 
     def simplify(self, schema: Any, depth: int, trail: tuple[int, ...]) -> Json:
-        """`trail` identifies the schemas that this one is within."""
+        """Simplify down to `depth` levels. `trail` holds the ids of the enclosing schemas."""
         self.spend(10)
         if not isinstance(schema, dict):
             return {}
@@ -54,13 +117,13 @@ class _Simplifier:
             return {"type": "object"} if schema.get("type") == "object" else {}
         trail = (*trail, id(schema))
         simple = self.rules(schema) | self.members(schema, depth - 1, trail)
-        for part in [referred_to(self.root, schema.get("$ref")), *_listed(schema.get("allOf"))]:
+        for part in [self.resolve(schema.get("$ref")), *_listed(schema.get("allOf"))]:
             if part is not None:
                 simple = _merged(self.simplify(part, depth, trail), simple)
         choices = _listed(schema.get("anyOf")) or _listed(schema.get("oneOf"))
         if choices := [self.simplify(c, depth, trail) for c in choices if c is not False]:
             simple["anyOf"] = choices
-        return completed(simple)
+        return _completed(simple)
 
     def rules(self, schema: Json) -> Json:
         given = {key: value for key, value in schema.items() if key in _KEPT}
@@ -91,23 +154,18 @@ class _Simplifier:
         elif isinstance(others, bool) and "patternProperties" not in schema:
             members["additionalProperties"] = others
         items = schema.get("items")
-        places = [*_listed(schema.get("prefixItems")), *_listed(items)]
-        places += [items] if isinstance(items, dict) else []
-        if places:
-            members["items"] = either([self.simplify(place, depth, trail) for place in places])
+        parts = [*_listed(schema.get("prefixItems")), *_listed(items)]
+        parts += [items] if isinstance(items, dict) else []
+        if parts:
+            members["items"] = _either([self.simplify(part, depth, trail) for part in parts])
         return members
-
-    def spend(self, characters: int) -> None:
-        self.room -= characters
-        if self.room < 0:
-            raise TooLarge
 
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-def either(choices: list[Json]) -> Json:
+def _either(choices: list[Json]) -> Json:
     distinct = list({msgspec.json.encode(choice): choice for choice in choices}.values())
     return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
 
@@ -124,15 +182,15 @@ def _merged(base: Json, own: Json) -> Json:
     return merged
 
 
-def completed(schema: Json) -> Json:
-    """With one type at most, and with what that type needs."""
+def _completed(schema: Json) -> Json:
+    """Turn a list of types into `anyOf`, and add the keywords that APIs require of each type."""
     if isinstance(types := schema.get("type"), list):
         del schema["type"]
         if len(types) == 1:
-            return completed(schema | {"type": types[0]})
+            return _completed(schema | {"type": types[0]})
         owned = {"array": ("items",), "object": ("properties", "required", "additionalProperties")}
         choices = [
-            completed({"type": t} | {k: schema.pop(k) for k in owned.get(t, ()) if k in schema})
+            _completed({"type": t} | {k: schema.pop(k) for k in owned.get(t, ()) if k in schema})
             for t in TYPES
             if t in types
         ]
@@ -150,28 +208,8 @@ def completed(schema: Json) -> Json:
     return schema
 
 
-@dataclass
-class Renaming:
-    """What was renamed at one place in the arguments, and below it."""
-
-    originals: dict[str, str] = field(default_factory=dict)
-    properties: dict[str, "Renaming"] = field(default_factory=dict)
-    others: "Renaming | None" = None
-    items: "Renaming | None" = None
-
-    def undo(self, arguments: Json) -> Json:
-        return {
-            self.originals.get(name, name): _undone(value, self.properties.get(name, self.others))
-            for name, value in arguments.items()
-        }
-
-
-def rename_properties(schema: Json, allowed: re.Pattern[str]) -> Renaming:
-    """Edits a plain schema in place."""
-    return _rename([schema], allowed)
-
-
 def _rename(schemas: list[Json], allowed: re.Pattern[str]) -> Renaming:
+    """Rename, in place, the properties whose names do not match `allowed`."""
     # Alternatives describe the same value, so they must agree on its names.
     schemas = [choice for schema in schemas for choice in _alternatives(schema)]
     described: dict[str, list[Json]] = {}
@@ -190,7 +228,7 @@ def _rename(schemas: list[Json], allowed: re.Pattern[str]) -> Renaming:
             )
             fitted[name] = next(free)
             renaming.originals[fitted[name]] = name
-            for part in parts:  # A name in another script leaves nothing to go by.
+            for part in parts:  # The new name may have lost its meaning.
                 part["description"] = f"({name}) {part.get('description', '')}".strip()
         renaming.properties[fitted[name]] = _rename(parts, allowed)
     for schema in schemas:
@@ -226,65 +264,3 @@ def _undone(value: Any, renaming: Renaming | None) -> Any:
     if renaming and isinstance(value, list):
         return [_undone(item, renaming.items) for item in value]
     return value
-
-
-Api = Literal["openai", "anthropic", "gemini", "compatible"]
-
-_DEPTHS = (16, 8, 5, 3, 1)
-_GEMINI_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]{0,63}")
-_PROPERTY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
-
-
-@dataclass(frozen=True)
-class Adapted:
-    schema: Json
-    renaming: Renaming
-
-    def restore(self, arguments: Json) -> Json:
-        """The model's arguments under the server's own property names."""
-        return self.renaming.undo(arguments)
-
-
-def adapt(schema: Any, api: Api) -> Adapted | None:
-    """None if the tool cannot be offered: it takes no object, or is too large even in outline."""
-    if not isinstance(schema, dict):
-        return None
-    for depth in _DEPTHS:
-        try:
-            root = _as_one_object(plain(schema, depth))
-        except TooLarge:
-            continue
-        if root is None:
-            return None
-        # Unlike a deep copy, this shares no part between two places, so it can be edited.
-        root = msgspec.json.decode(msgspec.json.encode(root))
-        # A compatible address may lead to any model, so it gets the narrowest rule.
-        allowed = _GEMINI_NAME if api in ("gemini", "compatible") else _PROPERTY_NAME
-        return Adapted(root, rename_properties(root, allowed))
-    return None
-
-
-def _as_one_object(schema: Json) -> Json | None:
-    """No API takes a choice at the root, so the alternatives' properties are pooled."""
-    if schema.get("type", "object") != "object":
-        return None
-    root: Json = {"type": "object", "properties": schema.get("properties", {})}
-    root |= {key: schema[key] for key in ("description", "additionalProperties") if key in schema}
-    required = schema.get("required", [])
-    if "anyOf" in schema:
-        choices = [choice for choice in map(_as_one_object, schema["anyOf"]) if choice]
-        if not choices:
-            return None
-        pooled: dict[str, list[Json]] = {}
-        for choice in choices:
-            for name, part in choice["properties"].items():
-                pooled.setdefault(name, []).extend([part] if part else [])
-        shared = {name: either(parts or [{}]) for name, parts in pooled.items()}
-        root["properties"] = shared | root["properties"]
-        needs = [choice.get("required", []) for choice in choices]
-        always = set(needs[0]).intersection(*needs)
-        required = list(dict.fromkeys([*required, *(name for name in needs[0] if name in always)]))
-        if all(set(names) > always for names in needs):
-            options = " or ".join(f"({', '.join(names)})" for names in needs)
-            root["description"] = f"{root.get('description', '')} Give {options}.".strip()
-    return completed(root | {"required": required} if required else root)

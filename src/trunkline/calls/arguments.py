@@ -9,21 +9,13 @@ server to check. The copy may therefore accept more than the original, and never
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 import jsonschema_rs
 import msgspec
 from jsonschema_rs import ValidationError, ValidationErrorKind
 
 from trunkline.protocol import Json
-
-TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
-_COUNTS = {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"}
-_BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
-# The rules that hold no schema of their own.
-RULES = (
-    _COUNTS | _BOUNDS | {"const", "dependentRequired", "enum", "required", "type", "uniqueItems"}
-)
+from trunkline.protocol.json_schema import RULES, OverBudget, Rewriter, is_well_formed
 
 _PATTERN_SIZES = (1_000, 10_000, 100_000)  # Bytes, compiled.
 _BYTES_A_STATE = 30
@@ -59,50 +51,6 @@ def _states(pattern: str) -> int | None:
     return None
 
 
-def referred_to(root: Any, reference: Any) -> Any:
-    """Resolve a `$ref` within `root`. Returns None if it points anywhere else."""
-    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
-        return None
-    target = root
-    for step in unquote(reference[:1000]).split("/")[1:]:
-        key = step.replace("~1", "/").replace("~0", "~")
-        try:
-            target = target[int(key) if isinstance(target, list) else key]
-        except (LookupError, TypeError, ValueError):
-            return None
-    return target
-
-
-def is_well_formed(keyword: str, value: Any) -> bool:
-    """Tell whether JSON Schema allows this value for a keyword in `RULES`."""
-    if keyword in _COUNTS:
-        return type(value) is int and 0 <= value < 2**63
-    if keyword in _BOUNDS:
-        return type(value) in (int, float) and abs(value) < 1e308
-    match keyword:
-        case "type":
-            names = value if isinstance(value, list) else [value]
-            return bool(names) and _are_names(names) and all(name in TYPES for name in names)
-        case "required":
-            return _are_names(value)
-        case "dependentRequired":
-            return isinstance(value, dict) and all(map(_are_names, value.values()))
-        case "enum":
-            return isinstance(value, list) and bool(value)
-        case "uniqueItems":
-            return isinstance(value, bool)
-    return keyword == "const"
-
-
-def _are_names(value: Any) -> bool:
-    is_texts = isinstance(value, list) and all(isinstance(name, str) for name in value)
-    return is_texts and len(set(value)) == len(value)
-
-
-class _TooCostly(Exception):
-    pass
-
-
 class Bounded(NamedTuple):
     schema: Json
     passes: int  # The most steps that a check takes for each byte of a value.
@@ -119,18 +67,17 @@ def bounded(schema: Any, *, branching: bool = True) -> Bounded:
         copier = _Copier(schema, branching)
         try:
             return Bounded(copier.copy(schema, depth), copier.passes, copier.choices)
-        except _TooCostly:
+        except OverBudget:
             continue
     return Bounded({}, 1, 0)
 
 
-class _Copier:
+class _Copier(Rewriter):
     """Makes one bounded copy of a schema, and counts what checking against it will cost."""
 
     def __init__(self, root: Any, branching: bool) -> None:
-        self.root = root
+        super().__init__(root, _BUDGET)
         self.branching = branching
-        self.budget = _BUDGET
         self.passes = 1
         self.choices = 0
         # Counts what was left out. Under not, if and oneOf a looser part makes a stricter whole.
@@ -160,7 +107,7 @@ class _Copier:
         return {name: self.copy(schema, depth) for name, schema in schemas.items()}
 
     def unfold(self, schema: Json, depth: int) -> Json:
-        target = self.copy(referred_to(self.root, schema["$ref"]), depth - 1)
+        target = self.copy(self.resolve(schema["$ref"]), depth - 1)
         beside = {keyword: value for keyword, value in schema.items() if keyword != "$ref"}
         if not (rest := self.copy(beside, depth)):
             return target
@@ -233,11 +180,6 @@ class _Copier:
     def omit(self) -> Json:
         self.omissions += 1
         return {}
-
-    def spend(self, cost: int) -> None:
-        self.budget -= cost
-        if self.budget < 0:
-            raise _TooCostly
 
 
 class ArgumentCheck:

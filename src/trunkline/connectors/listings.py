@@ -8,7 +8,7 @@ review.
 import contextlib
 import hashlib
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import Any, Literal
 from urllib.parse import unquote
@@ -24,7 +24,7 @@ from trunkline.connectors.naming import exposed_name
 from trunkline.connectors.tables import definitions, listings, tool_presets
 from trunkline.errors import Problem
 from trunkline.policy import ToolClass, ToolRules
-from trunkline.protocol import Json, header_params
+from trunkline.protocol import Json, header_params, json_schema
 from trunkline.store import Tx, as_struct
 
 
@@ -184,11 +184,6 @@ MOST_PARTS = 300  # a client compiles them by recursion
 _DEFAULT = "https://json-schema.org/draft/2020-12/schema"
 _DRAFT_7 = "http://json-schema.org/draft-07/schema"  # as which older clients read every schema
 _DIALECTS = (_DEFAULT, "https://json-schema.org/draft/2019-09/schema", _DRAFT_7)
-_MAPS = {
-    *("$defs", "definitions", "dependencies", "dependentSchemas"),
-    *("properties", "patternProperties"),
-}
-_DATA = {"const", "default", "enum", "examples"}
 # Names that a client shares among all its tools, and keywords that validators read differently.
 _UNPORTABLE = {
     *("id", "$id", "$anchor", "$dynamicAnchor", "$dynamicRef", "$recursiveAnchor", "$recursiveRef"),
@@ -212,7 +207,8 @@ def portable(schema: Json) -> Json | None:
     """
     schema = {key: value for key, value in schema.items() if key != "$id"}
     dialect = str(schema.get("$schema", _DEFAULT)).removesuffix("#")
-    parts = dict(islice(_parts(schema, "#"), MOST_PARTS + 1))
+    found = islice(json_schema.walk(schema, any_keyword=True), MOST_PARTS + 1)
+    parts = {json_schema.pointer(path): part for path, part in found}
     pointers = {unquote(str(part["$ref"])) for part in parts.values() if "$ref" in part}
     if dialect not in _DIALECTS or len(parts) > MOST_PARTS or not pointers <= parts.keys():
         return None
@@ -223,25 +219,6 @@ def portable(schema: Json) -> Json | None:
         and all(map(_is_portable, parts.values()))
     )
     return schema if is_sound else None
-
-
-def _parts(node: Any, pointer: str) -> Iterator[tuple[str, Json]]:
-    """Yield every object that a client may take for a schema, with its JSON pointer."""
-    if isinstance(node, list):
-        for position, inner in enumerate(node):
-            yield from _parts(inner, f"{pointer}/{position}")
-    elif isinstance(node, dict):
-        yield pointer, node
-        for keyword, value in node.items():
-            if isinstance(value, dict) and keyword in _MAPS:
-                for name, inner in value.items():
-                    yield from _parts(inner, f"{pointer}/{keyword}/{_step(name)}")
-            elif keyword not in _DATA:
-                yield from _parts(value, f"{pointer}/{_step(keyword)}")
-
-
-def _step(name: str) -> str:
-    return name.replace("~", "~0").replace("/", "~1")
 
 
 def _is_valid(part: Json, dialect: str) -> bool:

@@ -19,6 +19,7 @@ from typing import Any
 import msgspec
 
 from trunkline.errors import Problem
+from trunkline.protocol.json_schema import walk
 from trunkline.protocol.sse import SseEvent, SseParser, sse_event
 
 Json = dict[str, Any]
@@ -132,12 +133,6 @@ NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"
 _MARKER = "x-mcp-header"
 _OPEN, _CLOSE = "=?base64?", "?="
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_NAMED_SCHEMAS = {"$defs", "definitions", "dependentSchemas", "patternProperties"}
-_INNER_SCHEMAS = {
-    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema"),
-    *("items", "prefixItems", "contains", "unevaluatedItems"),
-    *("additionalProperties", "propertyNames", "unevaluatedProperties"),
-}
 
 
 def encode_header_value(value: str) -> str:
@@ -165,7 +160,7 @@ def _wrapped(value: str) -> bool:
 def header_params(input_schema: Any) -> HeaderPlan:
     """Which arguments travel in headers too. A tool for which this raises must be hidden."""
     plan: dict[str, tuple[tuple[str, ...], str]] = {}
-    for path, schema in _marked(input_schema, ()):
+    for path, schema in _marked(input_schema):
         name = schema[_MARKER]
         if not path:
             raise Problem(f"The tool's schema has {_MARKER} on something that is not a property.")
@@ -179,25 +174,15 @@ def header_params(input_schema: Any) -> HeaderPlan:
     return tuple(plan.values())
 
 
-def _marked(
-    schema: Any, path: tuple[str, ...] | None
-) -> Iterator[tuple[tuple[str, ...] | None, Json]]:
-    """Every marked schema with its path, which is None off a pure chain of `properties`."""
-    if isinstance(schema, list):
-        for inner in schema:
-            yield from _marked(inner, None)
-    if not isinstance(schema, dict):
-        return
-    for keyword, value in schema.items():
-        if keyword == _MARKER:
-            yield path, schema
-        elif keyword == "properties" and isinstance(value, dict):
-            for name, inner in value.items():
-                yield from _marked(inner, None if path is None else (*path, name))
-        elif keyword in _NAMED_SCHEMAS and isinstance(value, dict):
-            yield from _marked(list(value.values()), None)
-        elif keyword in _INNER_SCHEMAS:
-            yield from _marked(value, None)
+def _marked(schema: Any) -> Iterator[tuple[tuple[str, ...] | None, Json]]:
+    """Yield each subschema that asks for a header, with the property names that lead to it.
+
+    The names are None unless the subschema is reached through `properties` alone.
+    """
+    for path, inner in walk(schema):
+        if _MARKER in inner:
+            is_property = all(keyword == "properties" for keyword in path[::2])
+            yield tuple(map(str, path[1::2])) if is_property else None, inner
 
 
 def param_headers(plan: HeaderPlan, arguments: Mapping[str, Any]) -> dict[str, str]:
