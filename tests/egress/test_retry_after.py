@@ -1,6 +1,6 @@
 import pytest
 
-from trunkline.egress import client
+from trunkline.egress import retry_after
 
 NOON = "Sat, 02 Jan 2027 12:00:00 GMT"
 
@@ -19,4 +19,4 @@ NOON = "Sat, 02 Jan 2027 12:00:00 GMT"
     ],
 )
 def test_a_wait_is_given_in_seconds_or_as_a_date(asked, seconds):
-    assert client({"Retry-After": asked, "Date": NOON}) == seconds
+    assert retry_after({"Retry-After": asked, "Date": NOON}) == seconds

@@ -31,6 +31,7 @@ from trunkline.backends.mcp import Backend
 
 __all__ = [
     "HTTP_SSE",
+    "Backend",
     "Confirmation",
     "Delivery",
     "Denied",
@@ -48,6 +49,5 @@ __all__ = [
     "TimedOut",
     "TooLarge",
     "Unauthorized",
-    "Backend",
     "UpstreamError",
 ]

@@ -15,7 +15,7 @@ from trunkline import protocol
 from trunkline.backends import errors
 from trunkline.backends.errors import TooLarge
 from trunkline.backends.interface import Target, of_type
-from trunkline.egress import MAX_ANSWER_BYTES, Response, client, origin, resolve_link
+from trunkline.egress import MAX_ANSWER_BYTES, Response, origin, resolve_link, retry_after
 from trunkline.egress.urls import keys_in
 from trunkline.errors import Problem
 from trunkline.protocol import Json, SseEvent, SseParser, decode_json
@@ -173,7 +173,7 @@ def _refusal_by_headers(response: Response) -> errors.UpstreamError | None:
     if status == 407:
         return errors.Rejected("The proxy did not accept its user name and password.", status)
     if status == 429:
-        return errors.RateLimited(client(headers))
+        return errors.RateLimited(retry_after(headers))
     return None
 
 
