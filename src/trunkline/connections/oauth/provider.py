@@ -39,8 +39,7 @@ from trunkline.connections.oauth.errors import (
 )
 from trunkline.connections.oauth.transport import EgressTransport, TokenTransport, json_object
 from trunkline.connectors.catalog import OAuthFacts
-from trunkline.egress import Blocked, Egress, origin
-from trunkline.egress import client as retry_after
+from trunkline.egress import Blocked, Egress, origin, retry_after
 
 _ENTER_ISSUER = "If that is as it should be, enter the provider's issuer in the connector."
 _BY_REASON = {
