@@ -37,7 +37,9 @@ async def apply(
 ) -> None:
     with progress(f"Reading {file}") as step:
         document = documents.parse(*common.read_file(file))
-        changes = await applying.apply(core, document, os.environ, dry_run=dry_run, progress=step)
+        changes = await applying.apply(
+            core, document, os.environ, dry_run=dry_run, on_server=True, progress=step
+        )
     if as_json:
         return say_json([change._asdict() for change in changes])
     for warning in (change for change in changes if change.action == "warn"):
@@ -96,7 +98,7 @@ async def import_(
             about = f" ({blank.prompt})" if blank.prompt else ""
             source.answers[blank.name] = secret(f"{blank.name}{about}, or Enter to skip")
     with progress("Trying the servers") as step:
-        imported = await importing.run(core, source, dry_run=dry_run, progress=step)
+        imported = await importing.run(core, source, dry_run=dry_run, on_server=True, progress=step)
     if as_json:
         return say_json(list(map(_as_json, imported.outcomes)))
     return _report(imported, dry_run)

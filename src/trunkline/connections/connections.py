@@ -13,10 +13,11 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, select
 
 from trunkline import settings
-from trunkline.connections.oauth import Grant, profile_of, revocation
+from trunkline.connections.oauth import Client, Grant, profile_of, revocation
 from trunkline.connections.oauth.errors import REFRESH_FAILS, SIGN_IN_FAILS
 from trunkline.connections.tables import connections, slots
 from trunkline.connectors import AuthKind, Connector, Credential, connectors, listings
+from trunkline.egress.urls import keys_in
 from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.identity import accounts, audit
 from trunkline.identity.names import clean_name
@@ -79,6 +80,12 @@ class Connection(Struct, frozen=True, kw_only=True):
     def scope(self) -> str:
         """The cache scope that a change to this connection invalidates."""
         return accounts.scope(self.person_id) if self.person_id else connectors.SCOPE
+
+
+class _AnyCredential(Credential, frozen=True):
+    """Decodes both a pasted token and an OAuth `Grant`."""
+
+    client: Client | None = None
 
 
 class Slot(NamedTuple):
@@ -175,6 +182,21 @@ def connect_path(
     """Return the path of the Connect page. It is no secret: only its person can use it."""
     query = {"for": person_id, "connection": connection_id, "label": label}
     return f"/connect/{connector_id}?{urlencode({k: v for k, v in query.items() if v})}"
+
+
+def personal_credential_urls(tx: Tx) -> set[str]:
+    """Return every URL or origin to which a credential of one person's own is sent."""
+    urls = {
+        connector.origin
+        for connector in connectors.by_id(tx).values()
+        if connector.owner_id and (connector.secret or keys_in(connector.url))
+    }
+    for connection in where(tx, connections.c.person_id.is_not(None)):
+        credential = connection.open(tx.vault, _AnyCredential)
+        urls.add(credential.origin)
+        if server := credential.client and credential.client.server:
+            urls.update(filter(None, (server.token_endpoint, server.revocation_endpoint)))
+    return urls
 
 
 def clean_label(text: str) -> str:

@@ -6,7 +6,6 @@ Everything that needs the network is checked first. One transaction then saves t
 import asyncio
 import contextlib
 from collections.abc import Collection, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,7 +20,7 @@ from trunkline.identity import teams
 from trunkline.provisioning import checking, setup_file
 from trunkline.provisioning.checking import Progress
 from trunkline.provisioning.documents import Document, Place
-from trunkline.provisioning.sections import SECTIONS
+from trunkline.provisioning.sections import SECTIONS, refuse_interception
 from trunkline.provisioning.setup_file import Access, Change, ConnectorEntry, Lists, Roster
 from trunkline.provisioning.validation import Mistakes
 from trunkline.store import Tx
@@ -35,18 +34,23 @@ async def apply(
     variables: Mapping[str, str],
     *,
     dry_run: bool = False,
+    on_server: bool = False,
     progress: Progress = lambda _: None,
 ) -> list[Change]:
     """Apply a setup file, and return the changes. `variables` fill each `${NAME}`.
 
-    A bad file raises one `Problem`, with a note for each mistake.
+    A bad file raises one `Problem`, with a note for each mistake. Only a command that runs
+    `on_server` may set a proxy that can read people's credentials.
     """
     mistakes = Mistakes(document)
     sections, lists = setup_file.read(document, variables, mistakes)
-    system = await core.settings()
+    system = current = await core.settings()
     for name, value in sections.get("settings", {}).items():
         with mistakes.at("settings", name):
             system = settings.preview(system, {name: value})
+    if not on_server:  # before any request, since even a dry run goes through the file's proxy
+        with mistakes.at("settings"):
+            await core.db.read(refuse_interception, current, system)
     mistakes.raise_any()  # connectors are checked under the file's settings, so stop here
     for name, values in sections.items():
         if look_up := SECTIONS[name].look_up:
@@ -55,7 +59,14 @@ async def apply(
     mistakes.raise_any()
     plans = await _check(core, lists.connectors, system, progress)
     progress("Saving")
-    save = partial(_save, sections=sections, lists=lists, plans=plans, mistakes=mistakes)
+
+    def save(tx: Tx) -> list[Change]:
+        before = settings.read(tx)
+        changes = _save(tx, sections, lists, plans, mistakes)
+        if not on_server:  # again, since the settings may have changed during the checks
+            refuse_interception(tx, before, settings.read(tx))
+        return changes
+
     return await checking.write(core.db, save, dry_run=dry_run)
 
 

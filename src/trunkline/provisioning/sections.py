@@ -12,8 +12,10 @@ from msgspec import UNSET
 from trunkline import settings
 from trunkline.assistant import model_choice
 from trunkline.assistant.schemas import Api
+from trunkline.connections import connections
 from trunkline.connections.setup import isolated_egress
 from trunkline.core import Core
+from trunkline.egress import origin
 from trunkline.errors import Problem
 from trunkline.identity import audit, oidc, provider
 from trunkline.identity.provider import Provider, issuer_of
@@ -60,6 +62,37 @@ def save_settings(tx: Tx, form: dict[str, Any]) -> None:
         or getattr(wanted, name) != getattr(now, name)
     }
     _apply_settings(tx, meant)
+    refuse_interception(tx, now, settings.read(tx))
+
+
+def refuse_interception(tx: Tx, before: Settings, after: Settings) -> None:
+    """Refuse a change that would let a proxy read people's credentials or forge their sign-ins.
+
+    Pages and REST call this, since an admin must not get into someone's accounts from there.
+    `trunkline apply` does not: whoever can run it holds the secret key anyway.
+    """
+    new_proxy = after.proxy != before.proxy
+    new_ca = after.ca_certificates not in (None, before.ca_certificates)
+    if not (after.proxy and (new_proxy or new_ca)):
+        return
+    if not (urls := connections.personal_credential_urls(tx)):
+        return
+    if saved := provider.saved.read(tx):
+        endpoints = saved.endpoints
+        urls |= {endpoints.token_endpoint, endpoints.jwks_uri, endpoints.userinfo_endpoint or ""}
+    # internal_hosts is ignored here, since an admin could list a host again afterwards.
+    plain = sorted(origin(url) for url in urls if url.lower().startswith("http:"))
+    if after.ca_certificates:
+        risk = "A proxy together with a private CA could read people's credentials"
+    elif plain:
+        risk = f"A proxy could read the credentials that go to {plain[0]} over plain http"
+    else:
+        return
+    raise Problem(
+        f"{risk}. People have connected their own accounts, so this change is accepted only on "
+        "the server: put it under `settings` in a setup file, and run `trunkline apply` there.",
+        field="proxy" if new_proxy else "ca_certificates",
+    )
 
 
 def _apply_settings(tx: Tx, given: dict[str, Any]) -> list[str]:
