@@ -208,11 +208,7 @@ class Blocking(Transport):
     _http: "httpx2.Client"
 
     def __init__(
-        self,
-        url: Setting = ...,
-        token: Setting = ...,
-        *,
-        http: "httpx2.Client | None" = None,
+        self, url: Setting = ..., token: Setting = ..., *, http: "httpx2.Client | None" = None
     ) -> None:
         super().__init__(url, token, http, "Client")
 
@@ -244,11 +240,7 @@ class Awaiting(Transport):
     _http: "httpx2.AsyncClient"
 
     def __init__(
-        self,
-        url: Setting = ...,
-        token: Setting = ...,
-        *,
-        http: "httpx2.AsyncClient | None" = None,
+        self, url: Setting = ..., token: Setting = ..., *, http: "httpx2.AsyncClient | None" = None
     ) -> None:
         super().__init__(url, token, http, "AsyncClient")
 

@@ -71,10 +71,7 @@ async def apply(
 
 
 async def _check(
-    core: Core,
-    entries: Sequence[ConnectorEntry],
-    system: settings.Settings,
-    progress: Progress,
+    core: Core, entries: Sequence[ConnectorEntry], system: settings.Settings, progress: Progress
 ) -> list[setup.Plan | Problem]:
     """Try each entry's server, and return a plan to save or the problem with it."""
     known, seen = await core.db.read(connectors.by_id), set()

@@ -343,11 +343,7 @@ def _redirect(
 
 
 async def _list_as_caller(
-    report: Report,
-    upstream: Backend,
-    subject: Subject,
-    anonymous: ServerListing | None,
-    now: float,
+    report: Report, upstream: Backend, subject: Subject, anonymous: ServerListing | None, now: float
 ) -> ServerListing | None:
     """List the tools with the subject's credential. Return None if there is none to try."""
     connector, credential = subject.connector, subject.credential
