@@ -7,18 +7,17 @@ from collections.abc import Collection, Iterable
 from urllib.parse import urlsplit
 
 from msgspec import Struct
-from sqlalchemy import func, select
+from sqlalchemy import select
 
+from trunkline.apps.tables import apps
 from trunkline.apps.tables import return_urls as urls_table
 from trunkline.connections import connections
-from trunkline.connections.tables import connections as connections_table
 from trunkline.connectors import connectors, grants, icons
 from trunkline.egress.guard import LOOPBACK_NAMES
 from trunkline.egress.urls import parse_url
 from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import accounts, audit, tokens
 from trunkline.identity.names import clean_name
-from trunkline.identity.tables import apps, people
 from trunkline.store import Tx, as_struct, jobs, new_id
 from trunkline.wording import counted
 
@@ -52,8 +51,7 @@ def get(tx: Tx, app_id: str) -> App:
 
 
 def count_people(tx: Tx, app_id: str) -> int:
-    theirs = (people.c.app_id == app_id) & people.c.external_id.is_not(None)
-    return int(tx.scalar(select(func.count()).where(theirs)))
+    return accounts.count_in_app(tx, app_id)
 
 
 def add(
@@ -107,9 +105,9 @@ def delete(tx: Tx, app_id: str) -> None:
     app = get(tx, app_id)
     for connector_id in app.connectors:  # so that no connection is made between the steps below
         connectors.lock(tx, connector_id)
-    theirs = select(people.c.id).filter_by(app_id=app.id)
+    theirs = select(accounts.summaries().c.id).filter_by(app_id=app.id)
     person_ids = tx.scalars(theirs)
-    connections.end(tx, connections_table.c.person_id.in_(theirs))
+    connections.end_for_people(tx, theirs)
     for person_id in person_ids:
         jobs.enqueue(tx, accounts.DELETING, {"person_id": person_id})
     revoked = counted(len(tokens.list_keys(tx, app_id=app.id)), "key")

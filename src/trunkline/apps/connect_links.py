@@ -16,11 +16,11 @@ from trunkline.apps import App, directory
 from trunkline.apps.tables import tickets
 from trunkline.connections import Connection, SignIn, SignInFailed, Start
 from trunkline.connections.connections import connectable, slot_for
-from trunkline.connections.tables import sign_ins
+from trunkline.connections.oauth.sign_in import started_by
 from trunkline.connectors.auth import AuthKind
 from trunkline.core import Core
 from trunkline.errors import Forbidden, NotFound, Problem
-from trunkline.identity.tables import people
+from trunkline.identity import PrincipalKind, accounts
 from trunkline.store import Tx
 from trunkline.vault import digest, new_secret
 
@@ -163,8 +163,8 @@ def return_url_with(tx: Tx, start: Start, **answer: str) -> str:
 def began_at_connect_link(tx: Tx, callback_url: str) -> bool:
     """Tell whether the OAuth callback at this URL belongs to an app's person."""
     state = parse_qs(urlsplit(callback_url).query).get("state", [""])[0]
-    begun = select(people.c.app_id).join(sign_ins).where(sign_ins.c.id == digest(state))
-    return tx.scalar(begun) is not None
+    person_id = started_by(tx, state)
+    return person_id is not None and accounts.get(tx, person_id).kind is PrincipalKind.APP
 
 
 def _live(tx: Tx, stage: Stage, secret: str) -> ColumnElement[bool]:

@@ -4,22 +4,16 @@ from collections.abc import Collection, Mapping
 from typing import Literal
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Table, select
 
 from trunkline.calls import pending
 from trunkline.connectors import grants
-from trunkline.connectors.tables import grants as grants_table
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import Person, accounts, teams
 from trunkline.identity.names import LONGEST_NAME
-from trunkline.identity.tables import memberships, people
-from trunkline.identity.tables import teams as teams_table
 from trunkline.identity.teams import Kind
 from trunkline.store import Tx
 
 Seat = Literal["editor", "viewer"]
-
-IDS_AT_ONCE = 5000  # both databases limit the values in one statement
 
 
 class PersonChange(Struct, frozen=True, forbid_unknown_fields=True):
@@ -51,32 +45,26 @@ def checked_id(host_id: str, field: str) -> str:
 
 
 def person(tx: Tx, app_id: str, host_id: str) -> Person:
-    for found in accounts.where(tx, people.c.app_id == app_id, people.c.external_id == host_id):
+    if found := accounts.find_in_app(tx, app_id, host_id):
         return found
     raise _no_such_person(host_id, "person")
 
 
 def approval_owner(tx: Tx, app_id: str, approval_id: str, host_id: str | None) -> Person:
     """Return the person whom an approval is for, if they are this app's, active, and `host_id`."""
-    whose = pending.person_asked(tx, approval_id)
-    for found in accounts.where(tx, people.c.id == whose, people.c.app_id == app_id):
-        if found.active and host_id in (None, found.external_id):
+    for found in accounts.by_ids(tx, [pending.person_asked(tx, approval_id)]).values():
+        if found.app_id == app_id and found.active and host_id in (None, found.external_id):
             return found
     raise NotFound("There is no such approval, or it is someone else's.")
 
 
 def listed(tx: Tx, app_id: str, limit: int, offset: int) -> list[Person]:
-    theirs = (people.c.app_id == app_id) & people.c.external_id.is_not(None)
-    return accounts.where(tx, theirs, limit=limit, offset=offset)
+    return accounts.of_app(tx, app_id, limit, offset)
 
 
 def person_ids(tx: Tx, app_id: str, host_ids: Collection[str], field: str) -> dict[str, str]:
     """Map the host's ids to person ids. Raise `NotFound` if any is unknown."""
-    wanted, known = list(set(host_ids)), dict[str, str]()
-    theirs = select(people.c.external_id, people.c.id).filter_by(app_id=app_id)
-    for start in range(0, len(wanted), IDS_AT_ONCE):
-        some = people.c.external_id.in_(wanted[start : start + IDS_AT_ONCE])
-        known.update(tx.all(theirs.where(some)))
+    known = accounts.ids_by_external_id(tx, app_id, "external_id", set(host_ids))
     for host_id in host_ids:
         if host_id not in known:
             raise _no_such_person(host_id, field)
@@ -85,8 +73,7 @@ def person_ids(tx: Tx, app_id: str, host_ids: Collection[str], field: str) -> di
 
 def team_names(tx: Tx, persons: Collection[Person]) -> dict[str, str]:
     """Map the id of each team that these people are in to the host's id for it."""
-    theirs = memberships.c.person_id.in_([each.id for each in persons])
-    return dict(tx.all(select(*teams_table.c["id", "external_id"]).join(memberships).where(theirs)))
+    return teams.external_ids(tx, {t for each in persons for t in each.groups | each.workspaces})
 
 
 def put_person(tx: Tx, app_id: str, host_id: str, change: PersonChange) -> Person:
@@ -122,18 +109,12 @@ def put_team(
 
 
 def read_access(tx: Tx, app_id: str, connector_id: str) -> AppAccess:
-    def granted(table: Table, *conditions: ColumnElement[bool]) -> list[str]:
-        subjects = select(grants_table.c.subject).filter_by(
-            connector_id=connector_id, app_id=app_id
-        )
-        named = select(table.c.external_id).where(table.c.id.in_(subjects), *conditions)
-        return sorted(filter(None, tx.scalars(named)))
-
+    granted = grants.read(tx, connector_id, app_id)
     return AppAccess(
-        grants.read(tx, connector_id, app_id).everyone,
-        granted(people),
-        granted(teams_table, teams_table.c.kind == "group"),
-        granted(teams_table, teams_table.c.kind == "workspace"),
+        granted.everyone,
+        sorted(accounts.ids_by_external_id(tx, app_id, "id", granted.people)),
+        sorted(teams.external_ids(tx, granted.teams, kind="group").values()),
+        sorted(teams.external_ids(tx, granted.teams, kind="workspace").values()),
     )
 
 

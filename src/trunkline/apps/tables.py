@@ -1,8 +1,17 @@
-"""Tables for apps' return URLs and connect links."""
+"""Tables for apps, their return URLs and their connect links."""
 
 from sqlalchemy import Column, Table, Text
 
 from trunkline.store import Time, metadata, reference, sealed
+
+# A host product. Its people and teams carry its id, and are known by the host's own ids.
+apps = Table(
+    "apps",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("created_at", Time, nullable=False),
+)
 
 return_urls = Table(
     "app_return_urls",

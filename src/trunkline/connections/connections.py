@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Select, select
 
 from trunkline import settings
 from trunkline.connections.oauth import Client, Grant, profile_of, revocation
@@ -321,6 +321,10 @@ def end(tx: Tx, *conditions: ColumnElement[bool], **equal: Any) -> int:
     for connector_id in by_id:
         retire_listings(tx, connector_id)
     return len(rows)
+
+
+def end_for_people(tx: Tx, person_ids: Select[Any]) -> None:
+    end(tx, connections.c.person_id.in_(person_ids))
 
 
 def end_for_person(tx: Tx, person_id: str) -> None:

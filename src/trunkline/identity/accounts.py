@@ -1,9 +1,9 @@
 """Add, find, change and remove people."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence, Set
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence, Set
 from enum import StrEnum, auto
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
 from msgspec import Struct
@@ -26,7 +26,7 @@ from trunkline.identity.tables import (
     teams,
     tokens,
 )
-from trunkline.store import Cache, Tx, jobs, new_id
+from trunkline.store import Cache, Tx, in_chunks, jobs, new_id
 from trunkline.wording import counted
 
 DELETING = "person.deleting"
@@ -242,6 +242,26 @@ def add_all(tx: Tx, new: Sequence[NewPerson]) -> None:
         audit.record(tx, f"added the {person.role}", person.email, person.detail)
 
 
+def find_in_app(tx: Tx, app_id: str, external_id: str) -> Person | None:
+    found = where(tx, people.c.app_id == app_id, people.c.external_id == external_id)
+    return next(iter(found), None)
+
+
+def of_app(tx: Tx, app_id: str, limit: int, offset: int) -> list[Person]:
+    return where(tx, _in_app(app_id), limit=limit, offset=offset)
+
+
+def count_in_app(tx: Tx, app_id: str) -> int:
+    return int(tx.scalar(select(func.count()).where(_in_app(app_id))))
+
+
+def ids_by_external_id(tx: Tx, app_id: str, column: Literal["id", "external_id"], ids: Iterable[str]) -> dict[str, str]:
+    """Map the host's id to ours for an app's people whose `id` or `external_id` is in `ids`."""
+    query = select(people.c.external_id, people.c.id).where(_in_app(app_id))
+    chunks = (tx.all(query.where(people.c[column].in_(some))) for some in in_chunks(ids))
+    return {row.external_id: row.id for rows in chunks for row in rows}
+
+
 def add_to_app(tx: Tx, app_id: str, external_id: str, *, name: str = "") -> Person:
     """Return the app's person with this id from the host product, adding them if they are new."""
     row = {"name": clean_name(name, required=False), "role": Role.MEMBER, "active": True}
@@ -374,6 +394,11 @@ def _credentials_in_words(tx: Tx, person_id: str) -> str:
     counts = {"client": clients, "API key": distinct(api_keys.c.id)}
     held = [counted(count, noun) for noun, count in counts.items() if count]
     return f"revoked {' and '.join(held)}" if held else ""
+
+
+def _in_app(app_id: str) -> ColumnElement[bool]:
+    """Match an app's people, except those who are being deleted."""
+    return (people.c.app_id == app_id) & people.c.external_id.is_not(None)
 
 
 def _keep_an_admin(tx: Tx, leaving: Person) -> None:

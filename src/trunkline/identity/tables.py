@@ -8,15 +8,6 @@ from sqlalchemy import Boolean, Column, Index, Integer, Table, Text, UniqueConst
 
 from trunkline.store import Serial, Time, metadata, reference, sealed
 
-# A host product. Its people and teams carry its id, and are known by the host's own ids.
-apps = Table(
-    "apps",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("name", Text, nullable=False),
-    Column("created_at", Time, nullable=False),
-)
-
 people = Table(
     "people",
     metadata,

@@ -1,6 +1,6 @@
 """Groups and workspaces, together called teams. Only a workspace can have viewers."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Collection, Mapping
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, func, select
@@ -11,11 +11,9 @@ from trunkline.identity.accounts import Person
 from trunkline.identity.names import clean_name
 from trunkline.identity.tables import memberships, teams, tokens
 from trunkline.identity.tokens import revoke_where
-from trunkline.store import Tx, new_id
+from trunkline.store import Tx, in_chunks, new_id
 
 Kind = Literal["group", "workspace"]
-
-IDS_AT_ONCE = 5000  # both databases limit the values in one statement
 
 
 class Team(NamedTuple):
@@ -40,6 +38,13 @@ def where(tx: Tx, *conditions: ColumnElement[bool]) -> list[Team]:
     columns = [teams.c[name] for name in Team._fields[:-1]]
     rows = tx.all(select(*columns, size).where(*conditions).order_by(teams.c.key))
     return [Team(*row) for row in rows]
+
+
+def external_ids(tx: Tx, team_ids: Iterable[str], **equal: str) -> dict[str, str]:
+    """Map the ids of an app's teams to the host's ids for them."""
+    query = select(teams.c.id, teams.c.external_id).filter_by(**equal)
+    chunks = (tx.all(query.where(teams.c.id.in_(ids))) for ids in in_chunks(team_ids))
+    return {row.id: row.external_id for rows in chunks for row in rows}
 
 
 def get(tx: Tx, team_id: str) -> Team:
@@ -170,17 +175,15 @@ def replace_teams(tx: Tx, teams_of: Mapping[str, Mapping[str, bool]]) -> None:
     `teams_of` maps a person id to their team ids, and each of those to whether they are only a
     viewer.
     """
-    ids = list(teams_of)
-    for start in range(0, len(ids), IDS_AT_ONCE):
-        theirs = memberships.c.person_id.in_(ids[start : start + IDS_AT_ONCE])
-        tx.execute(memberships.delete().where(theirs))
+    for ids in in_chunks(teams_of):
+        tx.execute(memberships.delete().where(memberships.c.person_id.in_(ids)))
     rows = [
         {"person_id": person_id, "team_id": team_id, "viewer": viewer}
         for person_id, joined in teams_of.items()
         for team_id, viewer in joined.items()
     ]
     tx.insert(memberships, rows)
-    tx.touch(*map(accounts.scope, ids))
+    tx.touch(*map(accounts.scope, teams_of))
 
 
 def replace_members(tx: Tx, team_id: str, viewers: dict[str, bool]) -> None:

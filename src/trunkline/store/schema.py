@@ -1,7 +1,9 @@
 """Helpers for declaring tables, and for querying them alike on both databases."""
 
 import secrets
+from collections.abc import Iterable, Iterator
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -67,6 +69,13 @@ def sealed(name: str, *, nullable: bool = False) -> Column[bytes]:
 def as_struct(row: Any, shape: type[T], **extra: Any) -> T:
     """Convert a row to a msgspec struct, ignoring columns that the struct has no field for."""
     return msgspec.convert(dict(zip(map(str, row._fields), row, strict=True), **extra), shape)
+
+
+def in_chunks(values: Iterable[T]) -> Iterator[list[T]]:
+    """Split the values for an `IN` clause, since both databases limit a statement's parameters."""
+    rest = iter(values)
+    while chunk := list(islice(rest, 5000)):
+        yield chunk
 
 
 def has_words(text: str, *columns: ColumnElement[Any]) -> ColumnElement[bool]:

@@ -216,6 +216,12 @@ class SignIn:
             raise SignInFailed(problem.message, "person", start) from None
 
 
+def started_by(tx: Tx, state: str) -> str | None:
+    """Return the id of the person whose sign-in has this OAuth `state`, if it is stored."""
+    person_id: str | None = tx.scalar(select(sign_ins.c.person_id).filter_by(id=digest(state)))
+    return person_id
+
+
 def delete_expired(tx: Tx) -> None:
     tx.execute(sign_ins.delete().where(sign_ins.c.expires_at <= tx.now))
 
