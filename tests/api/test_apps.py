@@ -6,7 +6,6 @@ import pytest
 
 from tests.support.rest import app_token, call, ok, refused
 from trunkline import apps
-from trunkline.apps import directory
 from trunkline.calls import pending
 
 
@@ -92,7 +91,7 @@ async def test_a_host_that_names_nobody_as_its_user_gets_no_card(host, api):
 
 
 async def test_a_group_is_given_more_members_than_one_query_looks_up(host, monkeypatch):
-    monkeypatch.setattr(directory, "IDS_AT_ONCE", 2)
+    monkeypatch.setattr("trunkline.store.schema.IDS_AT_ONCE", 2)
     members = [f"u{number}" for number in range(5)]
     for member in members:
         await ok(host.put(f"/app/people/{member}"))

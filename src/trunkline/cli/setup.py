@@ -98,7 +98,7 @@ async def import_(
             about = f" ({blank.prompt})" if blank.prompt else ""
             source.answers[blank.name] = secret(f"{blank.name}{about}, or Enter to skip")
     with progress("Trying the servers") as step:
-        imported = await importing.run(core, source, dry_run=dry_run, on_server=True, progress=step)
+        imported = await importing.run(core, source, dry_run=dry_run, progress=step)
     if as_json:
         return say_json(list(map(_as_json, imported.outcomes)))
     return _report(imported, dry_run)

@@ -255,7 +255,9 @@ def count_in_app(tx: Tx, app_id: str) -> int:
     return int(tx.scalar(select(func.count()).where(_in_app(app_id))))
 
 
-def ids_by_external_id(tx: Tx, app_id: str, column: Literal["id", "external_id"], ids: Iterable[str]) -> dict[str, str]:
+def ids_by_external_id(
+    tx: Tx, app_id: str, column: Literal["id", "external_id"], ids: Iterable[str]
+) -> dict[str, str]:
     """Map the host's id to ours for an app's people whose `id` or `external_id` is in `ids`."""
     query = select(people.c.external_id, people.c.id).where(_in_app(app_id))
     chunks = (tx.all(query.where(people.c[column].in_(some))) for some in in_chunks(ids))

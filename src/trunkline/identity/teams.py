@@ -1,6 +1,6 @@
 """Groups and workspaces, together called teams. Only a workspace can have viewers."""
 
-from collections.abc import Iterable, Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, func, select

@@ -35,6 +35,8 @@ metadata = MetaData(
     }
 )
 
+IDS_AT_ONCE = 5000
+
 Time = Double  # seconds since the epoch
 Serial = BigInteger().with_variant(Integer(), "sqlite")  # SQLite counts up only in an INTEGER
 
@@ -74,7 +76,7 @@ def as_struct(row: Any, shape: type[T], **extra: Any) -> T:
 def in_chunks(values: Iterable[T]) -> Iterator[list[T]]:
     """Split the values for an `IN` clause, since both databases limit a statement's parameters."""
     rest = iter(values)
-    while chunk := list(islice(rest, 5000)):
+    while chunk := list(islice(rest, IDS_AT_ONCE)):
         yield chunk
 
 
