@@ -50,7 +50,8 @@ async def test_from_a_new_connector_to_a_revoked_client(admin, member, api, worl
     older = await ok(admin.get("/admin/activity", params={"cursor": newest["next"]}))
     assert [row["tool"] for row in newest["items"] + older["items"]] == ["write", "whoami"]
     assert (await ok(admin.get("/me/activity")))["items"] == []
-    assert (await ok(admin.get("/admin/changes")))["items"][0]["actor"] == "ana@example.com (API)"
+    actors = [change["actor"] for change in (await ok(admin.get("/admin/changes")))["items"]]
+    assert actors[:2] == ["ben@example.com (API)", "ana@example.com (API)"]  # his token, her switch
 
     (client,) = (await ok(member.get("/me/clients")))["items"]
     assert client["private_content"]

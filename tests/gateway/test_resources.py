@@ -111,7 +111,9 @@ async def test_a_private_resource_makes_a_trusted_change_ask(sdk, world, ben, st
     await world.trust(ben, "desk", "write")
     async with sdk() as client:
         await client.read_resource("trunkline://library/book://emma")
-        assert "content from Library" in said(await client.call_tool("desk__write", {"text": "x"}))
+        asked = await client.call_tool("desk__write", {"text": "x"})
+        assert asked.meta["trunkline/reason"] == "private_content"
+        assert "Library" in said(asked)
 
 
 async def test_a_slow_broken_or_sloppy_server_spoils_no_list(

@@ -7,7 +7,7 @@ from types import NoneType
 
 import msgspec
 
-from trunkline.api import routes as table
+from trunkline.api import routes
 from trunkline.api.authentication import Audience
 from trunkline.api.routing import PREFIX, Route
 from trunkline.api.schemas import Csv, Failure
@@ -35,14 +35,14 @@ NAMES = {"State": "CardState"}
 
 @cache
 def document() -> Json:
-    routes = table.all_routes()
-    used = [Failure, *(route.body for route in routes), *(route.returns for route in routes)]
-    used += [field.type for route in routes for field in msgspec.structs.fields(route.query)]
+    served = routes.all_routes()
+    used = [Failure, *(route.body for route in served), *(route.returns for route in served)]
+    used += [field.type for route in served for field in msgspec.structs.fields(route.query)]
     types = [each for each in dict.fromkeys(used) if each not in (None, Csv)]
     made, components = _described(types)
     schemas = dict(zip(types, made, strict=True))
     paths: dict[str, Json] = {}
-    for route in routes:
+    for route in served:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
     bearer = {"type": "http", "scheme": "bearer"}
     return {
