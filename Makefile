@@ -3,8 +3,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(if $(shell command -v uv),uv pip install --python $(BIN)/python,$(BIN)/python -m pip install) \
 	--quiet --constraint constraints.txt
+NEED := PYTHON="$(PYTHON)" tests/install-programs.sh
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: run demo test lint bench conformance soak
+.PHONY: run demo check test lint bench conformance soak
 
 run: .venv/run.installed
 	$(BIN)/trunkline serve $(ARGS)
@@ -12,12 +14,12 @@ run: .venv/run.installed
 demo: .venv/run.installed
 	$(BIN)/python -m examples.demo $(ARGS)
 
+check: lint build/embedding-model/.installed
+	$(PYTEST) -m "not external" $(ARGS)
+
 test: lint tests/node/node_modules/.installed build/embedding-model/.installed
-	@command -v chromium >/dev/null || { echo "The tests need Chromium: apt-get install chromium"; exit 1; }
-	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || \
-		{ echo "The tests need PostgreSQL's server: apt-get install postgresql"; exit 1; }
-	@PATH="$$PATH:/usr/sbin" command -v nginx >/dev/null || { echo "The tests need nginx: apt-get install nginx-light"; exit 1; }
-	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
+	@$(NEED) chromium postgresql nginx npm
+	$(PYTEST) $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
@@ -32,9 +34,11 @@ conformance: .venv/dev.installed tests/node/node_modules/.installed
 	$(BIN)/python -m conformance $(ARGS)
 
 soak: .venv/dev.installed
+	@$(NEED) postgresql nginx
 	$(BIN)/python -m soak $(ARGS)
 
 $(BIN)/python:
+	@$(NEED) venv
 	$(PYTHON) -m venv .venv
 
 .venv/run.installed: pyproject.toml constraints.txt | $(BIN)/python
@@ -46,7 +50,9 @@ $(BIN)/python:
 	@touch $@
 
 tests/node/node_modules/.installed: tests/node/package.json
-	@command -v npm >/dev/null || { echo "The tests need Node.js 20 or later, with npm."; exit 1; }
+	@$(NEED) npm
+	@node -e 'process.exit(+(parseInt(process.versions.node) < 20))' || \
+		{ echo "The tests need Node.js 20 or later, and this is $$(node -v)."; exit 1; }
 	cd tests/node && npm install --no-package-lock --no-audit --no-fund --loglevel error
 	@touch $@
 
