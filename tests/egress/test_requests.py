@@ -3,7 +3,9 @@
 import asyncio
 import base64
 import gzip
+import socket
 import ssl
+import zlib
 
 import httpx2
 import pytest
@@ -11,6 +13,7 @@ import trustme
 from aiohttp import web
 from yarl import URL
 
+from tests.fixtures import loopback
 from tests.support.inspecting_proxy import pipe
 from tests.support.mcp_servers import serve_http
 from trunkline.egress import (
@@ -144,6 +147,131 @@ async def test_a_change_does_not_risk_a_connection_that_has_idled(egress, site, 
     assert seen[0][1] == seen[1][1] != seen[2][1]
 
 
+async def test_a_change_leaves_the_warm_connections_to_reads(egress, site, monkeypatch):
+    url, seen = await site()
+
+    def burst():
+        return asyncio.gather(*(egress.fetch("GET", url, reach=Reach.ANY) for _ in range(8)))
+
+    await burst()
+    later = client.monotonic() + 2
+    monkeypatch.setattr(client, "monotonic", lambda: later)
+    await egress.fetch("POST", url, reach=Reach.ANY)
+    await burst()
+    ports = [peer for _, peer in seen]
+    assert ports[8] not in ports[:8]
+    assert len(set(ports)) == 9
+
+
+@pytest.mark.parametrize(("method", "arrivals"), [("GET", 3), ("POST", 2), ("DELETE", 2)])
+async def test_only_a_read_is_repeated_when_a_reused_connection_drops(
+    egress, start_peer, method, arrivals
+):
+    seen = []
+
+    async def drops(request):
+        seen.append(request.method)
+        if len(seen) > 1:
+            request.transport.close()
+            await asyncio.Future()
+        return web.Response()
+
+    url = await start_peer(serve_http(drops))
+    await egress.fetch("GET", url, reach=Reach.ANY)
+    with pytest.raises(Disconnected) as raised:
+        await egress.fetch(method, url, reach=Reach.ANY)
+    assert (raised.value.sent, len(seen)) == (True, arrivals)
+
+
+async def test_a_stalled_tls_handshake_has_sent_nothing(egress):
+    held = []
+    async with await asyncio.start_server(lambda _, w: held.append(w), "127.0.0.1", 0) as server:
+        url = f"https://tools.test:{server.sockets[0].getsockname()[1]}"
+        with pytest.raises(TimedOut) as raised:
+            await egress.fetch("POST", url, reach=Reach.ANY, timeout=0.2)
+        for writer in held:
+            writer.close()
+    assert not raised.value.sent
+
+
+async def test_a_burst_shares_one_look_up_and_falls_back_to_the_next_address(site):
+    (url, seen), asked = await site(), []
+
+    async def resolver(host):
+        asked.append(host)
+        return ["127.0.0.2", "127.0.0.1"]
+
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.2", URL(url).port))
+        egress = Egress(resolver)
+        await asyncio.gather(*(egress.fetch("GET", url, reach=Reach.ANY) for _ in range(4)))
+        await egress.close()
+    assert (asked, len(seen)) == (["tools.test"], 4)
+
+
+async def test_the_suites_loopback_check_sees_every_dial(egress, site, monkeypatch):
+    url, seen = await site()
+    with monkeypatch.context() as patch:
+        patch.setattr(loopback, "is_loopback", lambda _: False)
+        patch.setattr(loopback, "attempts", attempts := [])
+        with pytest.raises(Unreachable):
+            await egress.fetch("GET", url, reach=Reach.ANY)
+    assert (set(attempts), seen) == ({"127.0.0.1"}, [])
+
+
+OK = b"HTTP/1.1 200 OK\r\n"
+CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
+
+
+def encoded(encoding, body):
+    return OK + b"Content-Encoding: %b\r\nContent-Length: %d\r\n\r\n%b" % (
+        encoding,
+        len(body),
+        body,
+    )
+
+
+@pytest.mark.parametrize("step", [1, 1000])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        b"HTTP/1.1 103 Early Hints\r\nEarly: 1\r\n\r\n" + encoded(b"identity", b"hello"),
+        b"HTTP/1.0 200 OK\nServer: old\n\nhello",
+        CHUNKED + b"2 \r\nhe\r\n3\r\nllo\r\n0\r\nEarly: trailer\r\n\r\n",
+        encoded(b"GZIP", gzip.compress(b"he") + gzip.compress(b"") + gzip.compress(b"llo")),
+        encoded(b"deflate", zlib.compress(b"hello")),
+        encoded(b"deflate", zlib.compress(b"hello", wbits=-15)),
+    ],
+    ids=["interim", "old", "chunked", "members", "zlib", "raw"],
+)
+async def test_every_framing_is_read_however_it_is_cut(egress, start_peer, answer, step):
+    async def raw(request):
+        for start in range(0, len(answer), step):
+            request.transport.write(answer[start : start + step])
+            await asyncio.sleep(0)
+        request.transport.close()
+        await asyncio.Future()
+
+    fetched = await egress.fetch("GET", await start_peer(serve_http(raw)), reach=Reach.ANY)
+    assert (fetched.status, fetched.body, fetched.headers.get("Early")) == (200, b"hello", None)
+
+
+async def test_a_connection_is_reused_after_head(egress, site):
+    url, seen = await site()
+    bodies = [(await egress.fetch(verb, url, reach=Reach.ANY)).body for verb in ("HEAD", "GET")]
+    assert (bodies, seen[0][1]) == ([b"", b"hello"], seen[1][1])
+
+
+@pytest.mark.parametrize("start", [OK + b"X: ", CHUNKED + b"0\r\nX: "], ids=["header", "trailer"])
+async def test_endless_headers_are_cut_off(egress, start_peer, start):
+    async def endless(request):
+        request.transport.write(start + b"x" * 2**20)
+        await asyncio.Future()
+
+    with pytest.raises(Disconnected):
+        await egress.fetch("GET", await start_peer(serve_http(endless)), reach=Reach.ANY)
+
+
 async def test_an_answer_that_nobody_asked_for_reaches_nobody(egress, start_peer):
     async def twice(request):
         answer = b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\n"
@@ -156,7 +284,16 @@ async def test_an_answer_that_nobody_asked_for_reaches_nobody(egress, start_peer
 
 
 @pytest.mark.parametrize(
-    "answer", [b"", b"SSH-2.0\r\n\r\n", b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\ncut"]
+    "answer",
+    [
+        b"",
+        b"SSH-2.0\r\n\r\n",
+        OK + b"Content-Length: 9\r\n\r\ncut",
+        CHUNKED + b"3\r\ncut\r\n",
+        encoded(b"gzip", gzip.compress(b"cut", mtime=0)[:-4]),
+        encoded(b"gzip", b"not gzip"),
+        b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n",
+    ],
 )
 async def test_a_broken_answer_is_never_taken_for_a_whole_one(egress, start_peer, answer):
     async def broken(request):
@@ -170,8 +307,9 @@ async def test_a_broken_answer_is_never_taken_for_a_whole_one(egress, start_peer
 
 @pytest.mark.parametrize("encoding", ["gzip", "identity"])
 @pytest.mark.parametrize("sized", [True, False])
+@pytest.mark.parametrize("secure", [True, False])
 async def test_a_long_answer_is_whole_though_the_server_hangs_up_after_it(
-    egress, start_peer, encoding, sized
+    egress, start_peer, private_ca, encoding, sized, secure
 ):
     content = b"0123456789" * 800_000
 
@@ -183,7 +321,9 @@ async def test_a_long_answer_is_whole_though_the_server_hangs_up_after_it(
         request.transport.close()
         await asyncio.Future()
 
-    url = await start_peer(serve_http(hasty))
+    url = await start_peer(serve_http(hasty, tls=private_ca[1] if secure else None))
+    url = url.replace("127.0.0.1", "tools.test")
+    egress.configure(Network(ca_certificates=private_ca[0]))
     body = (await egress.fetch("GET", url, reach=Reach.ANY, max_bytes=len(content))).body
     assert (len(body), body[-10:]) == (len(content), b"0123456789")
 

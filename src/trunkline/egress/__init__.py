@@ -1,4 +1,4 @@
-"""The only place that opens outbound connections, each judged by the address actually dialled."""
+"""All outbound HTTP. The address guard judges every IP address before it is dialled."""
 
 from trunkline.egress.client import Egress, Fetched, retry_after
 from trunkline.egress.dialling import Resolver

@@ -1,11 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Send HTTP requests under the network settings, on pooled connections.
 
-Outbound HTTP under the network settings: no cookies, and no proxy but the one that was set.
-Kept-alive connections to one origin under one reach.
-
-aiohttp dials, parses and decompresses. Requests are written here, because its session layer costs
-several times the rest of an exchange, and does not tell whether a connection had been used before.
-How long a server asks to be left alone (RFC 9110, 10.2.3).
+Redirects are followed here, so that each is judged. No cookies are kept, and no proxy is used but
+the one in the settings.
 """
 
 import asyncio
@@ -19,112 +15,23 @@ from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakSet
 
-from aiohttp import ClientError, EofStream, StreamReader
-from aiohttp.connector import Connection
-from aiohttp.http import HttpProcessingError
-from multidict import CIMultiDictProxy
+from multidict import CIMultiDict
 
 from trunkline.clock import DAY
 from trunkline.egress.dialling import Dialler, Resolver, system_resolver
 from trunkline.egress.errors import Blocked, Disconnected, EgressError, Refusal, TimedOut
 from trunkline.egress.guard import Guard, Network, Reach
-from trunkline.egress.http1 import Response, frame, opening_lines
+from trunkline.egress.http1 import Connection, Response, encode_request, request_prefix
 from trunkline.egress.urls import host_and_port, origin, parse_url, resolve_link
 from trunkline.errors import Problem
+
+if TYPE_CHECKING:
+    import httpx2
 
 IDLE_SECONDS = 30
 # Servers close idle connections after two seconds or more. A request that cannot be sent twice
 # must not race with that, so it takes only a connection that was in use a moment ago.
 FRESH_SECONDS = 1
-_LONGEST_HEADER = 32 * 1024
-
-
-class Pool:
-    def __init__(self, dialler: Dialler) -> None:
-        self.dialler = dialler
-        self.host = dialler.host
-        self.used_at = monotonic()
-        self._idle: deque[tuple[Connection, float]] = deque()
-        self._retired = False
-
-    async def exchange(
-        self, request: bytes, repeatable: bool, on_sent: Callable[[], None] | None
-    ) -> Response:
-        connection = self._take(IDLE_SECONDS if repeatable else FRESH_SECONDS)
-        may_repeat = repeatable and connection is not None
-        while True:
-            connection = connection or await self.dialler.dial()
-            protocol = connection.protocol
-            try:
-                if protocol is None or protocol.transport is None or connection.closed:
-                    raise ConnectionResetError
-                protocol.set_response_params(
-                    skip_payload=request.startswith(b"HEAD "),
-                    read_until_eof=True,
-                    max_field_size=_LONGEST_HEADER,
-                )
-                if on_sent:
-                    on_sent()
-                protocol.transport.write(request)
-                head, body = await protocol.read()
-                while head.code < 200:
-                    head, body = await protocol.read()
-                return Response(head.code, head.headers, body, connection, self)
-            except (ClientError, HttpProcessingError, EofStream, OSError):
-                self.discard(connection)
-                if not may_repeat:
-                    raise Disconnected(self.host) from None
-                connection, may_repeat = None, False
-            except BaseException:
-                self.discard(connection)
-                raise
-
-    def _take(self, longest_idle: float) -> Connection | None:
-        self.used_at = now = monotonic()
-        while self._idle:
-            connection, since = self._idle.pop()
-            protocol = connection.protocol
-            # should_close also covers bytes that nobody asked for, which must answer nobody.
-            healthy = protocol is not None and protocol.is_connected() and not protocol.should_close
-            if healthy and now - since < longest_idle:
-                return connection
-            self.discard(connection)
-        return None
-
-    def release(self, connection: Connection) -> None:
-        if self._retired:
-            self.discard(connection)
-        else:
-            self._idle.append((connection, monotonic()))
-
-    def release_at_end(self, connection: Connection, body: StreamReader) -> None:
-        """Keep the connection if the rest of the body, which nobody needs, comes at once."""
-        timer = asyncio.get_running_loop().call_later(FRESH_SECONDS, self.discard, connection)
-
-        def ended() -> None:
-            timer.cancel()
-            self.release(connection)
-
-        body.on_eof(ended)
-
-    def discard(self, connection: Connection) -> None:
-        if connection.protocol is not None:
-            connection.protocol.abort()
-        connection.close()
-
-    def close_idle(self, before: float) -> None:
-        while self._idle and self._idle[0][1] <= before:
-            self.discard(self._idle.popleft()[0])
-
-    def retire(self) -> None:
-        """Let the requests in flight finish, and keep no connection."""
-        self._retired = True
-        self.close_idle(monotonic())
-
-
-if TYPE_CHECKING:
-    import httpx2
-
 _MAX_REDIRECTS = 5
 _MAX_ROUTES = 4096
 _SAFE_METHODS = ("GET", "HEAD")
@@ -133,12 +40,73 @@ _HARMLESS_HEADERS = ("accept", "accept-language")
 
 class Fetched(NamedTuple):
     status: int
-    headers: CIMultiDictProxy[str]
+    headers: CIMultiDict[str]
     body: bytes
     url: str
 
 
+class Pool:
+    """The kept-alive connections to one origin under one reach."""
+
+    def __init__(self, dialler: Dialler) -> None:
+        self.used_at = monotonic()
+        self._dialler = dialler
+        self._idle: deque[tuple[Connection, float]] = deque()  # longest idle first
+        self._retired = False
+
+    async def exchange(
+        self, request: bytes, repeatable: bool, on_sent: Callable[[], None] | None
+    ) -> Response:
+        """Send a request. If a reused connection drops, only a `repeatable` one is sent again."""
+        connection = self._take(IDLE_SECONDS if repeatable else FRESH_SECONDS)
+        may_repeat = repeatable and connection is not None
+        while True:
+            if connection is None:
+                connection = await self._dialler.dial()
+                connection.on_idle = self._release
+            if on_sent:
+                on_sent()
+            try:
+                return await connection.send(request)
+            except Disconnected:
+                if not may_repeat:
+                    raise
+                connection, may_repeat = None, False
+
+    def _take(self, longest_idle: float) -> Connection | None:
+        self.used_at = now = monotonic()
+        while self._idle:
+            connection, since = self._idle[-1]
+            if now - since >= longest_idle:
+                # The rest still serve reads. The oldest makes way for the one about to be dialled.
+                self._idle.popleft()[0].close()
+                break
+            self._idle.pop()
+            if not connection.transport.is_closing():
+                return connection
+        return None
+
+    def _release(self, connection: Connection) -> None:
+        # A server may answer before it has read the whole request.
+        unsent = connection.transport.get_write_buffer_size()
+        if connection.keep_alive and not (self._retired or unsent):
+            self._idle.append((connection, monotonic()))
+        else:
+            connection.close()
+
+    def close_idle(self, before: float) -> None:
+        while self._idle and self._idle[0][1] <= before:
+            self._idle.popleft()[0].close()
+
+    def retire(self) -> None:
+        """Let the requests in flight finish, and keep no connection."""
+        self._retired = True
+        self.close_idle(monotonic())
+
+
 class Egress:
+    """The HTTP client for every outbound request."""
+
     def __init__(self, resolver: Resolver | None = None) -> None:
         self._resolver = resolver or system_resolver
         self._pools: dict[tuple[str, Reach], Pool] = {}
@@ -162,7 +130,7 @@ class Egress:
         return host_and_port(parse_url(url)) in self._listed
 
     def reach_named_by(self, url: str, reach: Reach) -> Reach:
-        """The reach of addresses named by the server at `url`: a public one names none inside."""
+        """Return the reach for links that come from `url`. A public server's must be public."""
         return Reach.PUBLIC if reach is Reach.LISTED and not self.is_internal(url) else reach
 
     async def send(
@@ -176,21 +144,20 @@ class Egress:
         on_sent: Callable[[], None] | None = None,
         follow_redirects: bool = True,
     ) -> Response:
-        """One request, with no time limit. Only redirects within the origin are followed."""
+        """Send a request with no time limit, following redirects only within its origin."""
         for _ in range(_MAX_REDIRECTS + 1):
-            pool, opening = self._routes.get((url, reach)) or self._route(url, reach)
-            response = await pool.exchange(
-                frame(method, opening, headers, body), repeatable, on_sent
-            )
+            pool, prefix = self._routes.get((url, reach)) or self._route(url, reach)
+            request = encode_request(method, prefix, headers, body)
+            response = await pool.exchange(request, repeatable, on_sent)
             response.url = url
-            moved = (
-                _redirect(method, response) if response.status > 300 and follow_redirects else None
-            )
+            if response.status < 300 or not follow_redirects:
+                return response
+            moved = _redirect_target(method, response)
             if moved is None or origin(moved) != origin(url):
                 return response
             response.close(nearly_over=True)
             url = moved
-        raise _endless_redirects(response)
+        raise _too_many_redirects(response)
 
     async def fetch(
         self,
@@ -204,7 +171,10 @@ class Egress:
         max_bytes: int = 2**20,
         follow_redirects: bool = True,
     ) -> Fetched:
-        """A whole answer. Only a GET or HEAD goes on to another origin, without its credentials."""
+        """Send a request and read the whole response.
+
+        Only a GET or HEAD follows a redirect to another origin, and without its credentials.
+        """
         headers, repeatable, sent = headers or {}, method in _SAFE_METHODS, False
 
         def on_sent() -> None:
@@ -218,18 +188,18 @@ class Egress:
                         method, url, reach, headers, body, repeatable, on_sent, follow_redirects
                     )
                     with response:
-                        moved = _redirect(method, response) if follow_redirects else None
+                        moved = _redirect_target(method, response) if follow_redirects else None
                         if moved is None:
                             content = await response.read(max_bytes)
                             return Fetched(response.status, response.headers, content, response.url)
-                    headers = _headers_for_elsewhere(method, headers, body, moved)
+                    headers = _headers_for_another_origin(method, headers, body, moved)
                     url, reach = moved, self.reach_named_by(url, reach)
         except TimeoutError:
             raise TimedOut(host_and_port(parse_url(url)), timeout, sent=sent) from None
-        raise _endless_redirects(response)
+        raise _too_many_redirects(response)
 
     def httpx_client(self, reach: Reach) -> "httpx2.AsyncClient":
-        """For libraries that want one. It fails with httpx2's errors, caused by ours."""
+        """Return a guarded httpx2 client, for libraries that need one."""
         from trunkline.egress.httpx_clients import GuardedClient
 
         return GuardedClient(self, reach)
@@ -241,6 +211,7 @@ class Egress:
             await dialler.close()
 
     def _route(self, text: str, reach: Reach) -> tuple[Pool, str]:
+        """Return the pool and the request prefix for a URL, and cache them."""
         try:
             url = parse_url(text)
         except Problem as problem:
@@ -255,7 +226,7 @@ class Egress:
             self._sweep_later()
         if len(self._routes) >= _MAX_ROUTES:
             self._routes.clear()
-        route = self._routes[text, reach] = (self._pools[key], opening_lines(url, self._proxy))
+        route = self._routes[text, reach] = (self._pools[key], request_prefix(url, self._proxy))
         return route
 
     def _sweep_later(self) -> None:
@@ -281,8 +252,8 @@ class Egress:
             self._sweeper = None
 
 
-def _redirect(method: str, response: Response) -> str | None:
-    """Where to repeat the request. Only 307 and 308 say that a change was not carried out."""
+def _redirect_target(method: str, response: Response) -> str | None:
+    """Return the URL to repeat the request at. Only 307 and 308 say that a change did not run."""
     statuses = (301, 302, 303, 307, 308) if method in _SAFE_METHODS else (307, 308)
     if response.status not in statuses or "Location" not in response.headers:
         return None
@@ -292,7 +263,7 @@ def _redirect(method: str, response: Response) -> str | None:
         return None
 
 
-def _headers_for_elsewhere(
+def _headers_for_another_origin(
     method: str, headers: Mapping[str, str], body: bytes | None, moved: str
 ) -> Mapping[str, str]:
     if body or method not in _SAFE_METHODS:
@@ -304,23 +275,23 @@ def _headers_for_elsewhere(
     return {name: value for name, value in headers.items() if name.lower() in _HARMLESS_HEADERS}
 
 
-def _endless_redirects(response: Response) -> Blocked:
+def _too_many_redirects(response: Response) -> Blocked:
     return Blocked(
         f"{response.host} redirects more than {_MAX_REDIRECTS} times. Check the address.",
         Refusal.REDIRECT,
     )
 
 
-LONGEST_SECONDS = DAY
-
-
 def retry_after(headers: Mapping[str, str]) -> int | None:
-    """In seconds. A date is measured from the answer's own, so the two clocks need not agree."""
+    """Return the seconds that Retry-After asks for, up to a day (RFC 9110, 10.2.3).
+
+    A date is measured from the response's own Date, so the two clocks need not agree.
+    """
     asked = headers.get("Retry-After", "")
     if re.fullmatch("[0-9]{1,18}", asked):
-        return min(int(asked), LONGEST_SECONDS)
+        return min(int(asked), DAY)
     try:
         wait = parsedate_to_datetime(asked) - parsedate_to_datetime(headers.get("Date", ""))
     except (ValueError, TypeError, OverflowError):
         return None
-    return min(max(int(wait.total_seconds()), 0), LONGEST_SECONDS)
+    return min(max(int(wait.total_seconds()), 0), DAY)

@@ -1,58 +1,35 @@
-"""Opening a connection to one origin: names, the guard, the proxy and TLS."""
+"""Open a connection to one origin: resolve its name, judge the addresses, then connect.
+
+Only judged IP addresses reach the socket, so a name that changes its answer gains nothing.
+"""
 
 import asyncio
 import socket
 import ssl
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from time import monotonic
+from weakref import WeakSet
 
-import aiohttp
-from aiohttp.abc import AbstractResolver, ResolveResult
-from aiohttp.connector import Connection
-from aiohttp.helpers import is_ip_address
+from aiohappyeyeballs import AddrInfoType, start_connection
 from yarl import URL
 
-from trunkline.egress.errors import EgressError, TimedOut, TlsFailed, Unreachable
+from trunkline.egress.errors import Disconnected, EgressError, TimedOut, TlsFailed, Unreachable
 from trunkline.egress.guard import Guard, Reach
-from trunkline.egress.http1 import proxy_login
+from trunkline.egress.http1 import Connection, encode_connect
+from trunkline.egress.urls import host_and_port, is_ip_address
 
-# From a host name to its IP addresses; raises OSError when there are none.
+# Returns the IP addresses of a host name, and raises OSError when there are none.
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
 
 CONNECT_SECONDS = 10
-_NO_TIMEOUT = aiohttp.ClientTimeout()
+_DNS_CACHE_SECONDS = 10
 _UNKNOWN_ISSUER = (2, 18, 19, 20, 21)  # OpenSSL's codes for a chain that ends in no trusted CA.
 
 
 async def system_resolver(host: str) -> Sequence[str]:
     found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return [str(info[4][0]) for info in found]
-
-
-class _GuardedResolver(AbstractResolver):
-    """Refuses a name if any of its addresses is refused, and says why."""
-
-    def __init__(self, resolver: Resolver, guard: Guard) -> None:
-        self._resolver = resolver
-        self._guard = guard
-
-    async def resolve(
-        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
-    ) -> list[ResolveResult]:
-        try:
-            addresses = [host] if is_ip_address(host) else await self._resolver(host)
-        except OSError:
-            addresses = []
-        if not addresses:
-            raise Unreachable(f"The name {host} could not be found. Check its spelling.")
-        for address in addresses:
-            self._guard.check_address(address)
-        return [
-            ResolveResult(hostname=host, host=address, port=port, family=family, proto=0, flags=0)
-            for address in addresses
-        ]
-
-    async def close(self) -> None:
-        pass
 
 
 class Dialler:
@@ -64,76 +41,136 @@ class Dialler:
         proxy: URL | None,
         tls_context: Callable[[], ssl.SSLContext],
     ) -> None:
-        self.host = guard.host
-        self._url = url.origin()
-        self._proxy = proxy
-        self._tls_context = tls_context
-        self._target = _GuardedResolver(resolver, guard)
-        self._first_hop = Guard(proxy, Reach.ANY) if proxy else guard
-        self._connector = aiohttp.TCPConnector(
-            limit=0,
-            resolver=_GuardedResolver(resolver, self._first_hop),
-            socket_factory=self._guarded_socket,
-        )
-
-    def _guarded_socket(self, info: aiohttp.AddrInfoType) -> socket.socket:
-        """Every socket is made here, also for literal addresses, which skip the resolver."""
-        family, kind, protocol, _, address = info
-        self._first_hop.check_address(address[0])
-        return socket.socket(family, kind, protocol)
+        self._url, self._guard, self._proxy = url.origin(), guard, proxy
+        self._resolver, self._tls_context = resolver, tls_context
+        self._lookups: dict[str, tuple[asyncio.Task[Sequence[str]], float]] = {}
+        self._opened: WeakSet[Connection] = WeakSet()
 
     async def dial(self) -> Connection:
-        secure = "https" in (self._url.scheme, self._proxy and self._proxy.scheme)
-        request = aiohttp.ClientRequest(
-            "GET",
-            self._url,
-            loop=asyncio.get_running_loop(),
-            proxy=self._proxy and self._proxy.origin(),
-            proxy_headers=proxy_login(self._proxy) if self._proxy else None,
-            ssl=self._tls_context() if secure else True,
-        )
+        url, proxy = self._url, self._proxy
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                if self._proxy:
-                    await self._target.resolve(self._url.raw_host or "")
-                return await self._connector.connect(request, [], _NO_TIMEOUT)
-        except (aiohttp.ClientError, OSError) as error:
+                addresses = await self._resolve(url, self._guard)  # Judged behind a proxy too.
+                if not proxy:
+                    return await self._connect(url, addresses)
+                return await self._connect_through(proxy)
+        except (OSError, Disconnected) as error:
             raise self._explain(error) from None
 
+    async def close(self) -> None:
+        """Close every connection that this has opened, in use or not."""
+        for connection in list(self._opened):
+            connection.close()
+        await asyncio.sleep(0)  # Sockets close on the loop's next turn.
+
+    async def _resolve(self, url: URL, guard: Guard) -> Sequence[str]:
+        """Return the addresses of a host, refusing it if the guard refuses any of them."""
+        host = url.raw_host or ""
+        addresses = [host] if is_ip_address(host) else await self._look_up(host)
+        if not addresses:
+            self._lookups.pop(host, None)
+            raise Unreachable(f"The name {host} could not be found. Check its spelling.")
+        for address in addresses:
+            guard.check_address(address)
+        return addresses
+
+    def _look_up(self, host: str) -> Awaitable[Sequence[str]]:
+        """Share one look-up among a burst of dials, since each takes a thread."""
+
+        async def look_up() -> Sequence[str]:
+            try:
+                return await self._resolver(host)
+            except OSError:
+                return []
+
+        task, expires = self._lookups.get(host, (None, 0))
+        if task is None or (task.done() and monotonic() > expires):
+            task = asyncio.create_task(look_up())
+            self._lookups[host] = (task, monotonic() + _DNS_CACHE_SECONDS)
+        return asyncio.shield(task)
+
+    async def _connect(self, url: URL, addresses: Sequence[str]) -> Connection:
+        candidates = [_address_info(address, url.port or 0) for address in addresses]
+        tls = self._tls_context() if url.scheme == "https" else None
+        with _explaining_tls(url):
+            _, connection = await asyncio.get_running_loop().create_connection(
+                lambda: Connection(self._guard.host),
+                sock=await start_connection(candidates, happy_eyeballs_delay=0.25),
+                ssl=tls,
+                server_hostname=_tls_name(url) if tls else None,
+            )
+        self._opened.add(connection)
+        return connection
+
+    async def _connect_through(self, proxy: URL) -> Connection:
+        addresses = await self._resolve(proxy, Guard(proxy, Reach.ANY))
+        try:
+            connection = await self._connect(proxy, addresses)
+        except OSError:
+            raise Unreachable(
+                f"The proxy at {host_and_port(proxy)} could not be reached. Check the setting."
+            ) from None
+        try:
+            if self._url.scheme == "https":
+                await self._tunnel(connection, proxy)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    async def _tunnel(self, connection: Connection, proxy: URL) -> None:
+        status = (await connection.send(encode_connect(self._url, proxy))).status
+        if status != 200:
+            advice = "its user name and password" if status == 407 else "its rules"
+            raise Unreachable(
+                f"The proxy refused to connect to {connection.host} (HTTP {status}). "
+                f"Check {advice}."
+            )
+        if connection.transport.is_closing():
+            raise ConnectionResetError
+        with _explaining_tls(self._url):
+            secured = await asyncio.get_running_loop().start_tls(
+                connection.transport,
+                connection,
+                self._tls_context(),
+                server_hostname=_tls_name(self._url),
+            )
+        if secured is None:
+            raise ConnectionResetError
+        connection.transport = secured
+
     def _explain(self, error: Exception) -> EgressError:
-        host = self.host
-        if isinstance(error, aiohttp.ClientSSLError):
-            at_target = (error.host, error.port) == (self._url.raw_host, self._url.port)
-            return _tls_failure(error, host if at_target else self._first_hop.host)
-        if isinstance(error, aiohttp.ClientHttpProxyError):
-            advice = "its user name and password" if error.status == 407 else "its rules"
-            return Unreachable(
-                f"The proxy refused to connect to {host} (HTTP {error.status}). Check {advice}."
-            )
-        if isinstance(error, aiohttp.ClientProxyConnectionError):
-            return Unreachable(
-                f"The proxy at {self._first_hop.host} could not be reached. Check the setting."
-            )
+        host = self._guard.host
         if self._proxy:
-            host += f", through the proxy at {self._first_hop.host},"
+            host += f", through the proxy at {host_and_port(self._proxy)},"
         if isinstance(error, TimeoutError):
             return TimedOut(host, CONNECT_SECONDS, sent=False)
         return Unreachable(
             f"{host} could not be reached. Check the address, and that the server is running."
         )
 
-    async def close(self) -> None:
-        await self._connector.close()
+
+def _address_info(address: str, port: int) -> AddrInfoType:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    return (family, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (address, port))
 
 
-def _tls_failure(error: aiohttp.ClientSSLError, host: str) -> TlsFailed:
-    cause = getattr(error, "certificate_error", None)
-    if not isinstance(cause, ssl.SSLCertVerificationError):
-        return TlsFailed(f"{host} did not agree on TLS. Check that it serves https there.")
-    advice = (
-        "If a private CA signed it, an admin can add that CA under Admin › System › Network."
-        if cause.verify_code in _UNKNOWN_ISSUER
-        else "Check the address, or ask whoever runs the server for a valid certificate."
-    )
-    why = cause.verify_message.rstrip(".")
-    return TlsFailed(f"The certificate of {host} is not trusted: {why}. {advice}")
+def _tls_name(url: URL) -> str:
+    return (url.raw_host or "").removesuffix(".")
+
+
+@contextmanager
+def _explaining_tls(url: URL) -> Iterator[None]:
+    host = host_and_port(url)
+    try:
+        yield
+    except ssl.SSLCertVerificationError as error:
+        advice = (
+            "If a private CA signed it, an admin can add that CA under Admin › System › Network."
+            if error.verify_code in _UNKNOWN_ISSUER
+            else "Check the address, or ask whoever runs the server for a valid certificate."
+        )
+        why = error.verify_message.rstrip(".")
+        raise TlsFailed(f"The certificate of {host} is not trusted: {why}. {advice}") from None
+    except ssl.SSLError:
+        raise TlsFailed(f"{host} did not agree on TLS. Check that it serves https there.") from None

@@ -1,4 +1,7 @@
-"""Why a request failed. Messages name a host at most: a path or query may hold a secret."""
+"""The ways an outbound request fails.
+
+Messages name a host at most, because a path or query may hold a secret.
+"""
 
 from enum import StrEnum
 
@@ -17,7 +20,7 @@ class Refusal(StrEnum):
 
 
 class EgressError(Problem):
-    """`sent` is false only when the server cannot have received the request."""
+    """A request failed. `sent` is false only when the server cannot have received it."""
 
     cause = "network"
 

@@ -1,8 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Decide which addresses a request may reach, given the network settings and who named them.
 
-The address rule: a pure function from an IP address to the reason that it is not public.
-The network settings, and how far a request may reach under them.
-What one host may resolve to, given who named it.
+Nothing here does I/O: `dialling` asks before it opens a socket.
 """
 
 import ssl
@@ -59,7 +57,7 @@ _ENDING_IN_IPV4 = [ip_network(n) for n in ("::/96", "::ffff:0:0:0/96", "64:ff9b:
 
 
 def classify(text: str) -> Refusal | None:
-    """Why this IP address is not public, or None if it is."""
+    """Return the reason that an IP address is not public, or None if it is public."""
     address = ip_address(text.partition("%")[0])
     reason = next((reason for network, reason in _RANGES if address in network), None)
     if isinstance(address, IPv4Address) or (reason and not address.teredo):
@@ -79,6 +77,8 @@ def _last_four_bytes(address: IPv6Address) -> str:
 
 
 class Reach(Enum):
+    """Which addresses a request may go to. It depends on who entered the URL."""
+
     PUBLIC = "public"  # https on a public address: what a member entered.
     LISTED = "listed"  # Also the internal hosts: what an admin entered.
     ANY = "any"  # All but metadata addresses: the model and the sign-in provider.
@@ -141,6 +141,8 @@ class Network(msgspec.Struct, frozen=True):
 
 
 class Guard:
+    """Checks the scheme and the IP addresses of one host against a reach."""
+
     def __init__(self, url: URL, reach: Reach, listed: frozenset[str] = frozenset()) -> None:
         self.host = host_and_port(url)
         self._secure = url.scheme == "https"

@@ -1,10 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-An httpx2 client whose every request goes through the guard.
-A blocking httpx2 client under the network settings, for a library that downloads in a thread.
-
-It dials by itself, so each request and redirect is judged first, as behind a proxy.
-"""
+"""httpx2 clients that obey the address guard and the network settings, for libraries."""
 
 import asyncio
 import socket
@@ -41,9 +35,9 @@ class _Transport(httpx2.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         method, body = request.method, await request.aread()
-        patience = request.extensions.get("timeout", {}).get("read")
+        read_timeout = request.extensions.get("timeout", {}).get("read")
         with _as_httpx_errors(request):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(read_timeout):
                 response = await self._egress.send(
                     method, str(request.url), self._reach, request.headers, body, method == "GET"
                 )
@@ -54,20 +48,22 @@ class _Transport(httpx2.AsyncBaseTransport):
         return httpx2.Response(
             response.status,
             headers=[header for header in headers if header[0].lower() not in _WITHHELD],
-            stream=_Body(request, response, patience),
+            stream=_Body(request, response, read_timeout),
         )
 
 
 class _Body(httpx2.AsyncByteStream):
-    def __init__(self, request: httpx2.Request, response: Response, patience: float | None) -> None:
+    def __init__(
+        self, request: httpx2.Request, response: Response, read_timeout: float | None
+    ) -> None:
         self._request = request
         self._response = response
-        self._patience = patience
+        self._read_timeout = read_timeout
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         with self._response, _as_httpx_errors(self._request):
             while True:
-                async with asyncio.timeout(self._patience):
+                async with asyncio.timeout(self._read_timeout):
                     chunk = await self._response.read_chunk()
                 if not chunk:
                     return
@@ -90,7 +86,11 @@ def _as_httpx_errors(request: httpx2.Request) -> Iterator[None]:
 
 
 def blocking_client(network: Network, site: str) -> httpx2.Client:
-    """`site` is the operator's choice and needs no listing. Where it redirects to does."""
+    """Return a blocking client, for a library that downloads from `site` in a thread.
+
+    It dials by itself, so each request and redirect is judged first, as behind a proxy. `site` is
+    the operator's choice and need not be in `internal_hosts`; a host that it redirects to must be.
+    """
     listed, proxy, trusted = network.listed(), network.proxy_url(), network.tls_context()
 
     def judge(request: httpx2.Request) -> None:

@@ -1,7 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Parse and check URLs, and recognise the keys that some providers put in them.
 
-The one URL parser, so that the host which is checked is the host which is dialled.
-Some providers put the key in the address. This tells such parts from the ordinary ones.
+There is one parser, so that the host which is checked is the host which is dialled.
 """
 
 import re
@@ -22,7 +21,7 @@ _LONGEST = 8192
 
 
 def parse_url(text: str, *, allow_login: bool = False) -> URL:
-    """An http(s) URL with its host in canonical form. Errors never quote it."""
+    """Parse an http(s) URL, with its host in canonical form. Errors never quote the URL."""
     if len(text) > _LONGEST:
         raise Problem(f"The address is longer than {_LONGEST:,} characters.")
     if _UNSAFE.search(text):
@@ -42,7 +41,7 @@ def parse_url(text: str, *, allow_login: bool = False) -> URL:
 
 
 def _with_original_escapes(url: URL, text: str) -> URL:
-    """Normalising %2F to / would break a signed address."""
+    """Restore the path and query as written: turning %2F into / would break a signed URL."""
     rest = _AFTER_HOST.search(text, len(url.scheme) + len("://"))
     return URL(f"{url.scheme}://{url.raw_authority}{rest[0] if rest else ''}", encoded=True)
 
@@ -58,7 +57,7 @@ def _canonical_host(host: str) -> str:
 
 
 def clean_url(text: str) -> str:
-    """A URL as someone typed it, checked and in the form that is stored."""
+    """Check a URL that someone typed, and return it in the form that is stored."""
     url = parse_url(text.strip())
     if url.raw_fragment:
         raise Problem("Take the # and what follows it out of the address: servers never see it.")
@@ -70,7 +69,7 @@ def origin(url: str) -> str:
 
 
 def resolve_link(base: str, link: str) -> str:
-    """The URL that `link`, which may be relative, names on the page at `base`."""
+    """Return the URL that `link`, which may be relative, names on the page at `base`."""
     try:
         joined = urljoin(base, link).partition("#")[0]
     except ValueError:
@@ -78,12 +77,17 @@ def resolve_link(base: str, link: str) -> str:
     return str(parse_url(joined))
 
 
+def is_ip_address(host: str) -> bool:
+    """Tell whether the host of a URL from `parse_url` is an IP address and not a name."""
+    return ":" in host or bool(_ENDS_IN_NUMBER.search(host))
+
+
 def host_and_port(url: URL) -> str:
     return f"{url.host_subcomponent}".removesuffix(".") + f":{url.port}"
 
 
 def parse_internal_host(text: str) -> str:
-    """`host:port` from that form or from a pasted URL."""
+    """Return `host:port`, given that form or a pasted URL."""
     text = text.strip()
     if "://" in text:
         return host_and_port(parse_url(text))
@@ -97,7 +101,7 @@ def parse_internal_host(text: str) -> str:
 
 
 SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|sig|credential|assertion|^code$", re.I)
-# Words and versions do not look like this.
+# A long mix of letters and digits, unlike any word or version number.
 LOOKS_RANDOM = re.compile(r"(?=.*\d.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z\d]{12})[\w=%+.~-]{20,2000}")
 
 
