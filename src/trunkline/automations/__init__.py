@@ -1,1 +1,1 @@
-"""What happens with nobody at the screen: inbound events, outgoing webhooks and tasks."""
+"""Work that nobody watches: tasks, the inbound events that trigger them, and outgoing webhooks."""

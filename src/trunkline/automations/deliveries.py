@@ -1,8 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Queue, send, retry and log webhook deliveries.
 
-The log of deliveries. A webhook with some waiting has one job, due when the first is.
-A webhook's job: sends a batch of what is due, and then makes way for other webhooks.
-Posts one message, signed as Standard Webhooks says, through the address guard.
+A webhook with deliveries waiting has one job, due when the first of them is.
 """
 
 import asyncio
@@ -19,9 +17,8 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, func, select
 from standardwebhooks import Webhook as Signer
 
-from trunkline.automations import webhooks as endpoints
+from trunkline.automations import webhooks
 from trunkline.automations.tables import delivery_rows, webhook_rows
-from trunkline.automations.tables import delivery_rows as rows
 from trunkline.automations.webhooks import Target, Webhook
 from trunkline.clock import HOUR, iso
 from trunkline.core import Core
@@ -34,6 +31,12 @@ from trunkline.store.jobs import Job
 SEND = "webhook.send"
 
 Messages = Mapping[str, Mapping[str, Any]]  # the `data` of each, by its id
+
+
+TIMEOUT_SECONDS = 15
+BATCH_MESSAGES, BATCH_BYTES, BATCH_SECONDS = 200, 2**20, 1.0
+AT_ONCE = 16
+RETRY_AFTER = (5, 60, 5 * 60, 30 * 60, *(hours * HOUR for hours in (2, 5, 10, 14, 20, 24)))
 
 
 class DeliveryState(StrEnum):
@@ -61,7 +64,7 @@ _SUMMARY = select(*(delivery_rows.c[name] for name in Delivery.__struct_fields__
 def add(
     tx: Tx, webhook: Webhook, topic: str, messages: Messages, due_at: float | None = None
 ) -> Sequence[str]:
-    """Returns a delivery for each message that this webhook lacked."""
+    """Store a delivery of each message that this webhook has not had, and return their ids."""
     shared = {
         "webhook_id": webhook.id,
         "topic": topic,
@@ -79,13 +82,13 @@ def add(
 
 
 def queue(tx: Tx, webhook: Webhook, topic: str, messages: Messages) -> None:
-    if endpoints.lock(tx, webhook) and add(tx, webhook, topic, messages, tx.now):
+    if webhooks.lock(tx, webhook) and add(tx, webhook, topic, messages, tx.now):
         _wake(tx, webhook)
 
 
 def replay(tx: Tx, webhook: Webhook, delivery_id: str) -> None:
-    """Sends it again now. If that fails, it is retried like any other."""
-    endpoints.lock(tx, webhook)
+    """Send a delivery again now. If that fails, it is retried like any other."""
+    webhooks.lock(tx, webhook)
     delivery = get(tx, webhook, delivery_id)
     if not webhook.enabled:
         raise Problem("This webhook is off. Turn it on first.")
@@ -95,7 +98,7 @@ def replay(tx: Tx, webhook: Webhook, delivery_id: str) -> None:
 
 
 def plan_next(tx: Tx, webhook: Webhook) -> None:
-    """Hold the webhook's lock, or one that is queued meanwhile could be left with no job."""
+    """Queue the job for the next due delivery. Hold the webhook's lock, or one could be missed."""
     if first := tx.scalar(
         select(func.min(delivery_rows.c.due_at)).filter_by(webhook_id=webhook.id)
     ):
@@ -140,16 +143,132 @@ def _key(webhook: Webhook) -> str:
     return f"{SEND}/{webhook.id}"
 
 
-TIMEOUT_SECONDS = 15
-
-
 class Reply(NamedTuple):
     status: int | None
     error: str | None
-    wait: int = 0  # what the receiver asked for
+    wait: int = 0  # seconds, from Retry-After
+
+
+_OFF = Reply(None, "The webhook was off.")
+
+
+class _Message(NamedTuple):
+    delivery_id: str
+    message_id: str
+    attempts: int
+    body: bytes
+
+
+async def send(core: Core, job: Job) -> None:
+    """Send one batch of a webhook's due deliveries, then make way for other webhooks."""
+    webhook = await core.db.read(_effective_webhook, job.payload["webhook_id"])
+    if webhook is None:
+        return
+    due = await core.db.read(_batch, webhook, delivery_rows.c.due_at <= core.clock.now())
+    replies = await _post_all(core, webhook, due) if webhook.enabled else dict.fromkeys(due, _OFF)
+    await core.db.write(_end, job, webhook, replies)
+
+
+async def send_test(core: Core, webhook: Webhook) -> Delivery:
+    """Send a test message now, once, even if the webhook is off."""
+    db = core.db
+    (delivery_id,) = await db.write(add, webhook, webhooks.TEST, {new_id(): {}})
+    if current := await db.read(_effective_webhook, webhook.id):
+        batch = await db.read(_batch, current, delivery_rows.c.id == delivery_id)
+        await db.write(_record, current, await _post_all(core, current, batch), retrying=False)
+    return await db.read(get, webhook, delivery_id)
+
+
+def _effective_webhook(tx: Tx, webhook_id: str) -> Webhook | None:
+    """Load a webhook. A task's is limited to what its owner is allowed now."""
+    webhook = next(iter(webhooks.where(tx, webhook_rows.c.id == webhook_id)), None)
+    if webhook is None or webhook.person_id is None:
+        return webhook
+    owner = accounts.get(tx, webhook.person_id)
+    target = webhook.target if owner.is_admin else replace(webhook.target, reach=Reach.PUBLIC)
+    return replace(webhook, target=target, enabled=webhook.enabled and owner.active)
+
+
+def _batch(tx: Tx, webhook: Webhook, which: ColumnElement[bool]) -> list[_Message]:
+    sizes = select(delivery_rows.c.id, func.length(delivery_rows.c.payload).label("size"))
+    sizes = sizes.filter_by(webhook_id=webhook.id).where(which).order_by(delivery_rows.c.due_at)
+    found = tx.all(sizes.limit(BATCH_MESSAGES))
+    before = accumulate((row.size for row in found), initial=0)
+    ids = [row.id for row, taken in zip(found, before, strict=False) if taken < BATCH_BYTES]
+    whole = select(
+        delivery_rows.c.id,
+        delivery_rows.c.message_id,
+        delivery_rows.c.attempts,
+        delivery_rows.c.payload,
+    )
+    return [
+        _Message(
+            id_,
+            message_id,
+            attempts,
+            tx.vault.open(delivery_rows.c.payload, id_, body, str).encode(),
+        )
+        for id_, message_id, attempts, body in tx.all(
+            whole.where(delivery_rows.c.id.in_(ids)).order_by(delivery_rows.c.due_at)
+        )
+    ]
+
+
+async def _post_all(core: Core, webhook: Webhook, batch: list[_Message]) -> dict[_Message, Reply]:
+    """Post a batch concurrently. Those not started within `BATCH_SECONDS` stay due."""
+    await core.settings()  # gives `egress` the proxy and the internal hosts as they are now
+    waiting, replies = iter(batch), {}
+    until = core.clock.now() + BATCH_SECONDS
+
+    async def worker() -> None:
+        for message in waiting:
+            reply = await post(core, webhook.target, message.message_id, message.body)
+            replies[message] = reply
+            if reply.status == HTTPStatus.GONE or core.clock.now() > until:
+                return
+
+    await asyncio.gather(*(worker() for _ in batch[:AT_ONCE]))
+    return replies
+
+
+def _end(tx: Tx, job: Job, webhook: Webhook, replies: Mapping[_Message, Reply]) -> None:
+    _record(tx, webhook, replies, retrying=webhook.enabled)
+    jobs.finish(tx, job)
+    plan_next(tx, webhook)
+
+
+def _record(tx: Tx, webhook: Webhook, replies: Mapping[_Message, Reply], *, retrying: bool) -> None:
+    webhooks.lock(tx, webhook)
+    alike: dict[tuple[Reply, int | None], list[str]] = defaultdict(list)
+    for message, reply in replies.items():
+        alike[reply, _wait(message, reply) if retrying else None].append(message.delivery_id)
+    for (reply, wait), ids in alike.items():
+        outcome = {
+            "state": DeliveryState.WAITING
+            if wait
+            else DeliveryState.FAILED
+            if reply.error
+            else DeliveryState.DELIVERED,
+            "attempts": delivery_rows.c.attempts + 1,
+            "status": reply.status,
+            "error": reply.error,
+            "due_at": wait and tx.now + wait,
+        }
+        tx.execute(delivery_rows.update().where(delivery_rows.c.id.in_(ids)).values(outcome))
+        if reply.status == HTTPStatus.GONE:
+            tx.execute(webhook_rows.update().filter_by(id=webhook.id).values(enabled=False))
+
+
+def _wait(message: _Message, reply: Reply) -> int | None:
+    """Return the seconds until the next try, or None. A replay after the last starts over."""
+    retries = message.attempts % (len(RETRY_AFTER) + 1)
+    if reply.error is None or reply.status == HTTPStatus.GONE or retries == len(RETRY_AFTER):
+        return None
+    return max(RETRY_AFTER[retries], reply.wait)
 
 
 async def post(core: Core, target: Target, message_id: str, body: bytes) -> Reply:
+    """Post one message, signed as Standard Webhooks specifies, through the address guard."""
     now = int(core.clock.now())
     signature = Signer(target.secret).sign(message_id, datetime.fromtimestamp(now, UTC), body)
     headers = {
@@ -177,113 +296,3 @@ def _explained(status: int) -> str:
     if 300 <= status < 400:
         return f"The receiver answered {status}, a redirect. Enter the address that it leads to."
     return f"The receiver answered {status}."
-
-
-RETRY_AFTER = (5, 60, 5 * 60, 30 * 60, *(hours * HOUR for hours in (2, 5, 10, 14, 20, 24)))
-BATCH_MESSAGES, BATCH_BYTES, BATCH_SECONDS = 200, 2**20, 1.0
-AT_ONCE = 16
-_OFF = Reply(None, "The webhook was off.")
-
-
-class _Message(NamedTuple):
-    delivery_id: str
-    message_id: str
-    attempts: int
-    body: bytes
-
-
-async def send(core: Core, job: Job) -> None:
-    webhook = await core.db.read(_effective_webhook, job.payload["webhook_id"])
-    if webhook is None:
-        return
-    due = await core.db.read(_batch, webhook, rows.c.due_at <= core.clock.now())
-    replies = await _post_all(core, webhook, due) if webhook.enabled else dict.fromkeys(due, _OFF)
-    await core.db.write(_end, job, webhook, replies)
-
-
-async def send_test(core: Core, webhook: Webhook) -> Delivery:
-    """Sends a test message now, once, even if the webhook is off."""
-    db = core.db
-    (delivery_id,) = await db.write(add, webhook, endpoints.TEST, {new_id(): {}})
-    if current := await db.read(_effective_webhook, webhook.id):
-        batch = await db.read(_batch, current, rows.c.id == delivery_id)
-        await db.write(_record, current, await _post_all(core, current, batch), retrying=False)
-    return await db.read(get, webhook, delivery_id)
-
-
-def _effective_webhook(tx: Tx, webhook_id: str) -> Webhook | None:
-    """A task's webhook has no more right than its owner has now."""
-    webhook = next(iter(endpoints.where(tx, webhook_rows.c.id == webhook_id)), None)
-    if webhook is None or webhook.person_id is None:
-        return webhook
-    owner = accounts.get(tx, webhook.person_id)
-    target = webhook.target if owner.is_admin else replace(webhook.target, reach=Reach.PUBLIC)
-    return replace(webhook, target=target, enabled=webhook.enabled and owner.active)
-
-
-def _batch(tx: Tx, webhook: Webhook, which: ColumnElement[bool]) -> list[_Message]:
-    sizes = select(rows.c.id, func.length(rows.c.payload).label("size"))
-    sizes = sizes.filter_by(webhook_id=webhook.id).where(which).order_by(rows.c.due_at)
-    found = tx.all(sizes.limit(BATCH_MESSAGES))
-    before = accumulate((row.size for row in found), initial=0)
-    ids = [row.id for row, taken in zip(found, before, strict=False) if taken < BATCH_BYTES]
-    whole = select(rows.c.id, rows.c.message_id, rows.c.attempts, rows.c.payload)
-    return [
-        _Message(id_, message_id, attempts, tx.vault.open(rows.c.payload, id_, body, str).encode())
-        for id_, message_id, attempts, body in tx.all(
-            whole.where(rows.c.id.in_(ids)).order_by(rows.c.due_at)
-        )
-    ]
-
-
-async def _post_all(core: Core, webhook: Webhook, batch: list[_Message]) -> dict[_Message, Reply]:
-    """Those that a slow receiver leaves no time for stay due."""
-    await core.settings()  # gives `egress` the proxy and the internal hosts as they are now
-    waiting, replies = iter(batch), {}
-    until = core.clock.now() + BATCH_SECONDS
-
-    async def take_turns() -> None:
-        for message in waiting:
-            reply = await post(core, webhook.target, message.message_id, message.body)
-            replies[message] = reply
-            if reply.status == HTTPStatus.GONE or core.clock.now() > until:
-                return
-
-    await asyncio.gather(*(take_turns() for _ in batch[:AT_ONCE]))
-    return replies
-
-
-def _end(tx: Tx, job: Job, webhook: Webhook, replies: Mapping[_Message, Reply]) -> None:
-    _record(tx, webhook, replies, retrying=webhook.enabled)
-    jobs.finish(tx, job)
-    plan_next(tx, webhook)
-
-
-def _record(tx: Tx, webhook: Webhook, replies: Mapping[_Message, Reply], *, retrying: bool) -> None:
-    endpoints.lock(tx, webhook)
-    alike: dict[tuple[Reply, int | None], list[str]] = defaultdict(list)
-    for message, reply in replies.items():
-        alike[reply, _wait(message, reply) if retrying else None].append(message.delivery_id)
-    for (reply, wait), ids in alike.items():
-        outcome = {
-            "state": DeliveryState.WAITING
-            if wait
-            else DeliveryState.FAILED
-            if reply.error
-            else DeliveryState.DELIVERED,
-            "attempts": rows.c.attempts + 1,
-            "status": reply.status,
-            "error": reply.error,
-            "due_at": wait and tx.now + wait,
-        }
-        tx.execute(rows.update().where(rows.c.id.in_(ids)).values(outcome))
-        if reply.status == HTTPStatus.GONE:
-            tx.execute(webhook_rows.update().filter_by(id=webhook.id).values(enabled=False))
-
-
-def _wait(message: _Message, reply: Reply) -> int | None:
-    """Seconds until the next try, if there is one. A replay after the last starts a new round."""
-    retries = message.attempts % (len(RETRY_AFTER) + 1)
-    if reply.error is None or reply.status == HTTPStatus.GONE or retries == len(RETRY_AFTER):
-        return None
-    return max(RETRY_AFTER[retries], reply.wait)

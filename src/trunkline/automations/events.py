@@ -1,28 +1,18 @@
-"""MERGED (rewrite this docstring)
+"""Manage the secret URLs that services post events to, and store those events.
 
-Inbound events: a secret URL for each source, and what is posted to it.
-Inbound URLs. Only a URL's hash is kept, so it can be replaced but never shown again.
-The optional check that a post was signed by its sender.
-What a post says: its body as JSON or text, and the headers that senders describe it with.
-Stored events: adding, reading and forgetting them.
-Forgets events and webhook deliveries after `event_days`.
+An inbox is one such URL with its settings. Only the URL's hash is kept, so it can be replaced but
+never shown again.
 """
 
-import codecs
-import contextlib
 import hmac
 import re
-from collections.abc import AsyncGenerator, Awaitable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Mapping, Sequence
 from typing import Any, Literal
-from urllib.parse import parse_qsl
 
 import msgspec
 from msgspec import Struct
-from python_multipart.multipart import parse_options_header
 from sqlalchemy import Column, ColumnElement, select
 from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook, WebhookVerificationError
-from starlette.datastructures import Headers
-from starlette.formparsers import MultiPartException, MultiPartParser
 
 from trunkline import settings
 from trunkline.automations.tables import delivery_rows, event_rows, inbox_rows
@@ -32,7 +22,6 @@ from trunkline.connectors import Connector, connectors
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import Person, audit
-from trunkline.protocol import decode_json
 from trunkline.store import Cache, Tx, as_struct
 from trunkline.vault import digest, new_secret
 
@@ -40,60 +29,44 @@ DEFAULT_HEADER = "X-Hub-Signature-256"
 LONGEST_SECRET = 1000
 
 
-class BadSignature(Problem):
-    pass
-
-
-class Signature(Struct, frozen=True):
-    scheme: Literal["standard", "hmac"]
-    secret: str
-    header: str = DEFAULT_HEADER  # where `hmac` looks
-
-
-def checked_signature(scheme: str, secret: str, header: str = "") -> Signature:
-    secret, header = secret.strip(), header.strip().removesuffix(":") or DEFAULT_HEADER
-    if not 0 < len(secret) <= LONGEST_SECRET:
-        raise Problem("Enter the signing secret that the sender uses.", field="secret")
-    if scheme == "hmac":
-        if not re.fullmatch(r"[\w-]{1,100}", header, re.ASCII):
-            raise Problem(f"Enter a header's name, such as {DEFAULT_HEADER}.", field="header")
-        return Signature("hmac", secret, header)
-    if scheme != "standard":
-        raise Problem("Choose standard or hmac.", field="scheme")
-    try:
-        Webhook(secret)
-    except (ValueError, EmptyWebhookSecretError):
-        message = "A Standard Webhooks secret is base64, usually after whsec_. Copy it again."
-        raise Problem(message, field="secret") from None
-    return Signature("standard", secret)
-
-
-def verify_signature(signature: Signature, headers: Mapping[str, str], body: bytes) -> str:
-    """Checks a post's signature, and returns what a replay of that post cannot change.
-
-    That is the message id under Standard Webhooks. A plain HMAC covers the body and no header, so
-    there it is the HMAC itself. `headers` has its names in lower case.
-    """
-    if signature.scheme == "standard":
-        # Svix, which many services send through, uses the same scheme under its own names.
-        renamed = {re.sub("^svix-", "webhook-", name): value for name, value in headers.items()}
-        try:
-            Webhook(signature.secret).verify(body, renamed, json_parse=False)
-        except WebhookVerificationError as error:
-            raise BadSignature(f"The Standard Webhooks signature was refused: {error}.") from None
-        return renamed["webhook-id"]
-    given = headers.get(signature.header.lower(), "").strip().lower().removeprefix("sha256=")
-    expected = hmac.new(signature.secret.encode(), body, "sha256").hexdigest()
-    if not hmac.compare_digest(given.encode(), expected.encode()):
-        raise BadSignature(f"{signature.header} must hold the body's HMAC-SHA256, in hex.")
-    return expected
-
-
 SCOPE = "event_inboxes"
 PATH = "events"
 SHARED_PER_MINUTE = 120_000
 OWN_PER_MINUTE = 600
 MOST_PER_MINUTE = 10_000_000
+DELETE_BATCH = 1000
+
+
+class Signature(Struct, frozen=True):
+    """How an inbox requires its sender to sign each post."""
+
+    scheme: Literal["standard", "hmac"]
+    secret: str
+    header: str = DEFAULT_HEADER  # where `hmac` looks
+
+
+class Content(msgspec.Struct, frozen=True):
+    """An event's body, which is external data. A form is held as the JSON of its fields."""
+
+    format: Literal["json", "form", "text"]
+    text: str
+    kind: str | None = None  # the sender's name for what happened, where a header gives it
+
+    @property
+    def value(self) -> msgspec.Raw | str:
+        """The body for embedding in JSON, with numbers and key order exactly as they came."""
+        return self.text if self.format == "text" else msgspec.Raw(self.text)
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    id: str
+    inbox_id: str
+    connector_id: str
+    person_id: str | None
+    received_at: float
+    size: int
+    content: Content
+    signed_digest: str | None = None
 
 
 class Source(Struct, frozen=True):
@@ -122,7 +95,7 @@ class Inbox(Struct, frozen=True, kw_only=True):
 
 
 def of_connector(tx: Tx, connector_id: str) -> Source:
-    """For an admin. Its events reach everyone who is granted the connector."""
+    """Return the source that an admin manages. Its events reach everyone with the connector."""
     connector = connectors.named(tx, connector_id)
     if connector.owner_id:
         raise Problem(f"{connector.id} is a personal connector, so its events are its owner's.")
@@ -130,7 +103,7 @@ def of_connector(tx: Tx, connector_id: str) -> Source:
 
 
 def of_connection(tx: Tx, person: Person, connection_id: str) -> Source:
-    """A person's own connection. Its events reach only them."""
+    """Return the source of a person's own connection. Its events reach only them."""
     connection = connections.get(tx, connection_id)
     connector = connectors.get(tx, connection.connector_id)
     if connection.person_id != person.id or not connector.granted_to(person):
@@ -144,18 +117,21 @@ def find_inbox(tx: Tx, source: Source) -> Inbox | None:
 
 
 def connectors_with_url(tx: Tx, person_id: str) -> set[str]:
-    """The connectors that have a URL for everyone, or one of this person's own."""
+    """Return the connectors that have a URL for everyone, or one of this person's own."""
     theirs = inbox_rows.c.person_id.is_(None) | (inbox_rows.c.person_id == person_id)
     return set(tx.scalars(select(inbox_rows.c.connector_id).where(theirs)))
 
 
 def cached_inboxes(cache: Cache) -> Awaitable[dict[str, Inbox]]:
-    """By digest. One that went with its connection may linger here, so storing checks again."""
+    """Return the inboxes by the digest of their URL.
+
+    One that was deleted with its connection may linger here, so storing an event checks again.
+    """
     return cache.get(SCOPE, _by_digest)
 
 
 def new_url(tx: Tx, source: Source) -> str:
-    """Makes the URL, or replaces it and keeps its other settings."""
+    """Make the URL, or replace it and keep the inbox's other settings."""
     secret = new_secret()
     fresh = {"digest": digest(secret), "created_at": tx.now}
     added = tx.insert_new(
@@ -179,7 +155,7 @@ def remove_url(tx: Tx, source: Source) -> None:
 def set_signature(
     tx: Tx, source: Source, scheme: str | None, secret: str = "", header: str = ""
 ) -> None:
-    """No `scheme` turns the check off, and an empty `secret` keeps the stored one."""
+    """Set the signature check. No `scheme` turns it off; an empty `secret` keeps the old one."""
     inbox, sealed = find_inbox(tx, source), None
     if scheme:
         kept = inbox.signature.secret if inbox and inbox.signature else ""
@@ -218,121 +194,8 @@ def _inbox(tx: Tx, row: Any) -> Inbox:
     return as_struct(row, Inbox, signature=signature)
 
 
-# A sender repeats these when it retries, and at no other time. Different events can share an
-# X-Request-Id, X-Webhook-Id or X-Gitlab-Event-UUID, so trusting those would lose some.
-DELIVERY_HEADERS = (
-    "webhook-id",
-    "svix-id",
-    "idempotency-key",
-    "x-idempotency-key",
-    "x-github-delivery",
-    "x-atlassian-webhook-identifier",
-    "x-shopify-webhook-id",
-    "linear-delivery",
-    "x-delivery-id",
-)
-KIND_HEADERS = (
-    "x-github-event",
-    "x-gitlab-event",
-    "x-shopify-topic",
-    "linear-event",
-    "x-event-key",
-    "x-event-type",
-)
-
-
-class Content(msgspec.Struct, frozen=True):
-    """External data. A form is held as the JSON of its fields."""
-
-    format: Literal["json", "form", "text"]
-    text: str
-    kind: str | None = None  # the sender's name for what happened, where a header gives it
-
-    @property
-    def value(self) -> msgspec.Raw | str:
-        """For putting into JSON, with numbers and key order exactly as they came."""
-        return self.text if self.format == "text" else msgspec.Raw(self.text)
-
-
-def delivery_id_in(headers: Mapping[str, str]) -> str | None:
-    return _first(headers, DELIVERY_HEADERS)
-
-
-async def read_content(headers: Mapping[str, str], body: bytes) -> Content:
-    if headers.get("content-encoding", "identity").lower() != "identity":
-        raise Problem("Send the body without compression.")
-    media_type, options = parse_options_header(headers.get("content-type", "").lower())
-    kind = _first(headers, KIND_HEADERS)
-    if media_type == b"multipart/form-data":
-        return Content("form", _as_json(await _parts(headers, body)), kind)
-    charset = options.get(b"charset", b"utf-8").decode("latin-1")
-    try:
-        if codecs.lookup(charset).name in ("punycode", "idna"):  # for host names, and quadratic
-            raise LookupError
-        text = body.removeprefix(codecs.BOM_UTF8).decode(charset)
-        text.encode()
-    except (LookupError, ValueError):
-        raise Problem(
-            "The body is not text in the charset of its Content-Type, or UTF-8."
-        ) from None
-    if media_type.endswith((b"/json", b"+json")) and text:
-        return Content("json", _valid_json(text), kind)
-    if media_type != b"application/x-www-form-urlencoded":
-        return Content("text", text, kind)
-    with contextlib.suppress(Problem):  # `curl -d` calls everything a form
-        return Content("json", _valid_json(text), kind)
-    fields = parse_qsl(text, keep_blank_values=True, encoding=charset)
-    return Content("form", _as_json(fields), kind)
-
-
-def _first(headers: Mapping[str, str], names: tuple[str, ...]) -> str | None:
-    return next((headers[name] for name in names if headers.get(name)), None)
-
-
-def _valid_json(text: str) -> str:
-    try:
-        decode_json(text.encode())
-    except Problem:
-        raise Problem("The body is not valid JSON, or is nested more than 128 deep.") from None
-    return text
-
-
-async def _parts(headers: Mapping[str, str], body: bytes) -> list[tuple[str, str]]:
-    async def stream() -> AsyncGenerator[bytes]:
-        yield body
-
-    try:
-        form = await MultiPartParser(Headers(headers), stream()).parse()
-    except (MultiPartException, ValueError):
-        raise Problem("The body is not a valid multipart form.") from None
-    await form.close()
-    return [
-        (name, value if isinstance(value, str) else f"(a file: {value.filename})")
-        for name, value in form.multi_items()
-    ]
-
-
-def _as_json(fields: list[tuple[str, str]]) -> str:
-    values: dict[str, list[str]] = {}
-    for name, value in fields:
-        values.setdefault(name, []).append(value)
-    flat = {name: given[0] if len(given) == 1 else given for name, given in values.items()}
-    return msgspec.json.encode(flat).decode()
-
-
-class Event(Struct, frozen=True, kw_only=True):
-    id: str
-    inbox_id: str
-    connector_id: str
-    person_id: str | None
-    received_at: float
-    size: int
-    content: Content
-    signed_digest: str | None = None
-
-
 def add(tx: Tx, posted: Sequence[Event]) -> list[Event]:
-    """Stores and returns the events whose id and signed digest are both new."""
+    """Store and return the events whose id and signed digest are both new."""
     by_id = {event.id: event for event in reversed(posted)}
     rows = [
         {
@@ -360,7 +223,7 @@ def stored_ids(tx: Tx, ids: Collection[str]) -> set[str]:
 def where(
     tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None, offset: int | None = None
 ) -> list[Event]:
-    """Newest first."""
+    """Return the matching events, newest first."""
     query = select(event_rows).where(*conditions).order_by(event_rows.c.received_at.desc())
     return [
         as_struct(
@@ -374,10 +237,8 @@ def recent(tx: Tx, source: Source, limit: int = 20, offset: int = 0) -> list[Eve
     return where(tx, event_rows.c.inbox_id == source.inbox_id, limit=limit, offset=offset)
 
 
-DELETE_BATCH = 1000
-
-
 async def delete_expired(core: Core) -> None:
+    """Delete events and webhook deliveries older than `event_days`, in batches."""
     oldest = core.clock.now() - (await core.settings()).event_days * DAY
     for time in (event_rows.c.received_at, delivery_rows.c.created_at):
         while await core.db.write(_delete_some, time, oldest):
@@ -388,3 +249,46 @@ def _delete_some(tx: Tx, time: Column[float], oldest: float) -> int:
     table = time.table
     some = select(table.c.id).where(time < oldest).limit(DELETE_BATCH)
     return tx.execute(table.delete().where(table.c.id.in_(some))).rowcount
+
+
+class BadSignature(Problem):
+    pass
+
+
+def checked_signature(scheme: str, secret: str, header: str = "") -> Signature:
+    secret, header = secret.strip(), header.strip().removesuffix(":") or DEFAULT_HEADER
+    if not 0 < len(secret) <= LONGEST_SECRET:
+        raise Problem("Enter the signing secret that the sender uses.", field="secret")
+    if scheme == "hmac":
+        if not re.fullmatch(r"[\w-]{1,100}", header, re.ASCII):
+            raise Problem(f"Enter a header's name, such as {DEFAULT_HEADER}.", field="header")
+        return Signature("hmac", secret, header)
+    if scheme != "standard":
+        raise Problem("Choose standard or hmac.", field="scheme")
+    try:
+        Webhook(secret)
+    except (ValueError, EmptyWebhookSecretError):
+        message = "A Standard Webhooks secret is base64, usually after whsec_. Copy it again."
+        raise Problem(message, field="secret") from None
+    return Signature("standard", secret)
+
+
+def verify_signature(signature: Signature, headers: Mapping[str, str], body: bytes) -> str:
+    """Verify a post's signature, and return an id that a replay of the post cannot change.
+
+    That is the message id under Standard Webhooks. A plain HMAC covers the body and no header, so
+    there it is the HMAC itself. `headers` has its names in lower case.
+    """
+    if signature.scheme == "standard":
+        # Svix, which many services send through, uses the same scheme under its own names.
+        renamed = {re.sub("^svix-", "webhook-", name): value for name, value in headers.items()}
+        try:
+            Webhook(signature.secret).verify(body, renamed, json_parse=False)
+        except WebhookVerificationError as error:
+            raise BadSignature(f"The Standard Webhooks signature was refused: {error}.") from None
+        return renamed["webhook-id"]
+    given = headers.get(signature.header.lower(), "").strip().lower().removeprefix("sha256=")
+    expected = hmac.new(signature.secret.encode(), body, "sha256").hexdigest()
+    if not hmac.compare_digest(given.encode(), expected.encode()):
+        raise BadSignature(f"{signature.header} must hold the body's HMAC-SHA256, in hex.")
+    return expected

@@ -1,29 +1,67 @@
-"""MERGED (rewrite this docstring)
+"""Receive an event at `POST /events/<secret>`: check it, parse its body and commit it.
 
-`POST /events/<secret>`, as a plain ASGI app. Nothing here logs, because the path is a secret.
-Commits events in groups, each with the runs and deliveries that it calls for.
+Events are committed in groups, together with the runs and deliveries that they trigger. Nothing
+here logs, because the path is a secret.
 """
 
-from collections.abc import Sequence
+import codecs
+import contextlib
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
+from urllib.parse import parse_qsl
 
+import msgspec
+from python_multipart.multipart import parse_options_header
 from sqlalchemy import select
+from starlette.datastructures import Headers
+from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from trunkline.automations import events, notices, runs
-from trunkline.automations.events import Event, Inbox
+from trunkline.automations.events import Content, Event, Inbox
 from trunkline.automations.tables import inbox_rows
 from trunkline.calls.limits import RateLimit
 from trunkline.connectors import connectors
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem, Unavailable
 from trunkline.identity import accounts
+from trunkline.protocol import decode_json
 from trunkline.protocol.bodies import BodyCutShort, BodyTooLarge, lingering, read_body
 from trunkline.store import Grouped, Tx, new_id
 from trunkline.vault import digest
+
+LARGEST_BODY = 1024 * 1024
+NO_SUCH_URL = "There is no such event URL. It may have been replaced."
+REPLAYED = (
+    "This signed post has come before, under another delivery id, and was not stored again. If it "
+    "is a new event, put an id or a time in its body."
+)
+
+
+# A sender repeats these when it retries, and at no other time. Different events can share an
+# X-Request-Id, X-Webhook-Id or X-Gitlab-Event-UUID, so trusting those would lose some.
+DELIVERY_HEADERS = (
+    "webhook-id",
+    "svix-id",
+    "idempotency-key",
+    "x-idempotency-key",
+    "x-github-delivery",
+    "x-atlassian-webhook-identifier",
+    "x-shopify-webhook-id",
+    "linear-delivery",
+    "x-delivery-id",
+)
+KIND_HEADERS = (
+    "x-github-event",
+    "x-gitlab-event",
+    "x-shopify-topic",
+    "linear-event",
+    "x-event-key",
+    "x-event-type",
+)
 
 
 class Post(NamedTuple):
@@ -38,33 +76,6 @@ class Receipt(Enum):
 
 
 Intake = Grouped[Post, Receipt]
-
-
-def commit(tx: Tx, posts: Sequence[Post]) -> list[Receipt]:
-    """Stores the new events among these posts, and says what became of each post."""
-    used = inbox_rows.c.digest.in_({post.digest for post in posts})
-    live = set(tx.scalars(select(inbox_rows.c.digest).where(used)))
-    posted = [post.event for post in posts if post.digest in live]
-    if new := events.add(tx, posted):
-        runs.trigger_on_events(tx, new)
-        notices.events_received(tx, new)
-    left_out = {event.id for event in posted} - {event.id for event in new}
-    replayed = left_out - events.stored_ids(tx, left_out)
-
-    def receipt(post: Post) -> Receipt:
-        if post.digest not in live:
-            return Receipt.URL_GONE
-        return Receipt.REPLAYED if post.event.id in replayed else Receipt.STORED
-
-    return [receipt(post) for post in posts]
-
-
-LARGEST_BODY = 1024 * 1024
-NO_SUCH_URL = "There is no such event URL. It may have been replaced."
-REPLAYED = (
-    "This signed post has come before, under another delivery id, and was not stored again. If it "
-    "is a new event, put an id or a time in its body."
-)
 
 
 class EventEndpoint:
@@ -101,7 +112,7 @@ class EventEndpoint:
         headers = dict(request.headers.items())
         body = await read_body(request.scope, request.receive, LARGEST_BODY)
         signed = inbox.signature and events.verify_signature(inbox.signature, headers, body)
-        delivery_id = events.delivery_id_in(headers) or signed
+        delivery_id = _first(headers, DELIVERY_HEADERS) or signed
         event = Event(
             id=digest(f"{inbox.id}/{delivery_id}")[:32] if delivery_id else new_id(),
             inbox_id=inbox.id,
@@ -109,7 +120,7 @@ class EventEndpoint:
             person_id=inbox.person_id,
             received_at=self._core.clock.now(),
             size=len(body),
-            content=await events.read_content(headers, body),
+            content=await _read_content(headers, body),
             signed_digest=None if signed is None else digest(f"{inbox.id}/{signed}"),
         )
         receipt = await self._intake.submit(Post(inbox.digest, event))
@@ -134,5 +145,87 @@ class EventEndpoint:
         return inbox
 
 
+def commit(tx: Tx, posts: Sequence[Post]) -> list[Receipt]:
+    """Store the new events among these posts, and return what became of each post."""
+    used = inbox_rows.c.digest.in_({post.digest for post in posts})
+    live = set(tx.scalars(select(inbox_rows.c.digest).where(used)))
+    posted = [post.event for post in posts if post.digest in live]
+    if new := events.add(tx, posted):
+        runs.trigger_on_events(tx, new)
+        notices.events_received(tx, new)
+    left_out = {event.id for event in posted} - {event.id for event in new}
+    replayed = left_out - events.stored_ids(tx, left_out)
+
+    def receipt(post: Post) -> Receipt:
+        if post.digest not in live:
+            return Receipt.URL_GONE
+        return Receipt.REPLAYED if post.event.id in replayed else Receipt.STORED
+
+    return [receipt(post) for post in posts]
+
+
 def _refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
     return JSONResponse({"error": message}, status, headers)
+
+
+async def _read_content(headers: Mapping[str, str], body: bytes) -> Content:
+    """Parse a body as JSON, a form or text, according to its Content-Type."""
+    if headers.get("content-encoding", "identity").lower() != "identity":
+        raise Problem("Send the body without compression.")
+    media_type, options = parse_options_header(headers.get("content-type", "").lower())
+    kind = _first(headers, KIND_HEADERS)
+    if media_type == b"multipart/form-data":
+        return Content("form", _as_json(await _parts(headers, body)), kind)
+    charset = options.get(b"charset", b"utf-8").decode("latin-1")
+    try:
+        if codecs.lookup(charset).name in ("punycode", "idna"):  # for host names, and quadratic
+            raise LookupError
+        text = body.removeprefix(codecs.BOM_UTF8).decode(charset)
+        text.encode()
+    except (LookupError, ValueError):
+        raise Problem(
+            "The body is not text in the charset of its Content-Type, or UTF-8."
+        ) from None
+    if media_type.endswith((b"/json", b"+json")) and text:
+        return Content("json", _valid_json(text), kind)
+    if media_type != b"application/x-www-form-urlencoded":
+        return Content("text", text, kind)
+    with contextlib.suppress(Problem):  # `curl -d` calls everything a form
+        return Content("json", _valid_json(text), kind)
+    fields = parse_qsl(text, keep_blank_values=True, encoding=charset)
+    return Content("form", _as_json(fields), kind)
+
+
+def _first(headers: Mapping[str, str], names: tuple[str, ...]) -> str | None:
+    return next((headers[name] for name in names if headers.get(name)), None)
+
+
+def _valid_json(text: str) -> str:
+    try:
+        decode_json(text.encode())
+    except Problem:
+        raise Problem("The body is not valid JSON, or is nested more than 128 deep.") from None
+    return text
+
+
+async def _parts(headers: Mapping[str, str], body: bytes) -> list[tuple[str, str]]:
+    async def stream() -> AsyncGenerator[bytes]:
+        yield body
+
+    try:
+        form = await MultiPartParser(Headers(headers), stream()).parse()
+    except (MultiPartException, ValueError):
+        raise Problem("The body is not a valid multipart form.") from None
+    await form.close()
+    return [
+        (name, value if isinstance(value, str) else f"(a file: {value.filename})")
+        for name, value in form.multi_items()
+    ]
+
+
+def _as_json(fields: list[tuple[str, str]]) -> str:
+    values: dict[str, list[str]] = {}
+    for name, value in fields:
+        values.setdefault(name, []).append(value)
+    flat = {name: given[0] if len(given) == 1 else given for name, given in values.items()}
+    return msgspec.json.encode(flat).decode()

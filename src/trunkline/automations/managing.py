@@ -1,4 +1,4 @@
-"""What a person does with their own tasks: save, pause, run and delete them."""
+"""Create, edit, pause, run and delete a person's own tasks, for both pages and REST."""
 
 from typing import Any, NamedTuple
 
@@ -8,9 +8,7 @@ from sqlalchemy import func, select
 
 from trunkline.assistant import mentions
 from trunkline.assistant.events import checked_message
-from trunkline.automations import events as records
-from trunkline.automations import runs, schedules, webhooks
-from trunkline.automations import tasks as stored
+from trunkline.automations import events, runs, schedules, tasks, webhooks
 from trunkline.automations.events import Event
 from trunkline.automations.runs import Run, RunState, Trigger
 from trunkline.automations.schedules import Schedule
@@ -28,7 +26,7 @@ MOST_TASKS = 200
 
 
 class Draft(msgspec.Struct, frozen=True, kw_only=True):
-    """A whole task. It has either a `schedule` or `on_event`, a connector's id."""
+    """A task as its owner entered it. It has either a `schedule` or `on_event`, a connector id."""
 
     name: str
     prompt: str
@@ -44,18 +42,18 @@ class Saved(NamedTuple):
 
 
 def event_sources(tx: Tx, person: Person) -> list[Connector]:
-    """The connectors whose events this person may trigger on."""
+    """Return the connectors whose events this person's tasks may trigger on."""
     return [connector for connector in _granted(tx, person) if Surface.TASK in connector.surfaces]
 
 
 def events_shown(tx: Tx, person: Person, run: Run) -> list[Event]:
-    """The events of the person's run, but not those of a connector that they have since lost."""
+    """Return the events of a run, except those of a connector that the person has since lost."""
     granted = {connector.id for connector in _granted(tx, person)}
     return [event for event in runs.events_of(tx, run) if event.connector_id in granted]
 
 
 def own_webhook(tx: Tx, person: Person, task_id: str) -> webhooks.Webhook:
-    if webhook := webhooks.of_task(tx, stored.own(tx, person.id, task_id).id):
+    if webhook := webhooks.of_task(tx, tasks.own(tx, person.id, task_id).id):
         return webhook
     raise NotFound("This task has no webhook.")
 
@@ -69,19 +67,19 @@ def add(tx: Tx, person: Person, draft: Draft) -> Saved:
     tx.insert(
         task_rows, [new | {"connectors_used": []} | _checked(tx, person, task_id, draft, None)]
     )
-    task = stored.own(tx, person.id, task_id)
-    _note_reliance(tx, person, task)
+    task = tasks.own(tx, person.id, task_id)
+    _record_dependencies(tx, person, task)
     runs.schedule_next(tx, task, tx.now)
     return _with_webhook(tx, person, task_id, draft)
 
 
 def edit(tx: Tx, person: Person, task_id: str, draft: Draft) -> Saved:
-    before = _own(tx, person, task_id)
-    stored.update(tx, before, **_checked(tx, person, task_id, draft, before))
-    task = stored.own(tx, person.id, task_id)
+    before = _lock_own(tx, person, task_id)
+    tasks.update(tx, before, **_checked(tx, person, task_id, draft, before))
+    task = tasks.own(tx, person.id, task_id)
     if task.prompt != before.prompt:
         task = replace(task, connectors_used=(), tools_used=())
-    _note_reliance(tx, person, task)
+    _record_dependencies(tx, person, task)
     if task.schedule != before.schedule:
         runs.schedule_next(tx, task, tx.now)
     if task.on_event != before.on_event:
@@ -90,11 +88,15 @@ def edit(tx: Tx, person: Person, task_id: str, draft: Draft) -> Saved:
 
 
 def set_paused(tx: Tx, person: Person, task_id: str, paused: bool) -> None:
-    """A run under way finishes. Events that already wait are kept, and new ones pass it by."""
-    task = _own(tx, person, task_id)
+    """Pause or resume a task.
+
+    A run under way finishes, and waiting events are kept. Events that arrive during the pause are
+    not queued for it.
+    """
+    task = _lock_own(tx, person, task_id)
     if task.paused == paused:
         return
-    stored.update(tx, task, paused=paused)
+    tasks.update(tx, task, paused=paused)
     runs.schedule_next(tx, replace(task, paused=paused), tx.now)
     if paused:
         tx.execute(run_rows.delete().filter_by(task_id=task.id, state=RunState.QUEUED))
@@ -103,8 +105,8 @@ def set_paused(tx: Tx, person: Person, task_id: str, paused: bool) -> None:
 
 
 def run_now(tx: Tx, person: Person, task_id: str, *, again: int | None = None) -> int:
-    """Returns the run's number. It gets the events of run `again`, or else the latest event."""
-    task = _own(tx, person, task_id)
+    """Queue a run with the events of run `again`, or else the latest event. Return its number."""
+    task = _lock_own(tx, person, task_id)
     if again is not None:
         run = runs.get(tx, task, again)
         given = runs.events_of(tx, run)
@@ -112,7 +114,7 @@ def run_now(tx: Tx, person: Person, task_id: str, *, again: int | None = None) -
             raise Problem("This run's events have gone to a later run, or are no longer kept.")
     elif task.on_event and not runs.has_waiting_events(tx, task):
         visible = event_rows.c.person_id.is_(None) | (event_rows.c.person_id == person.id)
-        given = records.where(tx, event_rows.c.connector_id == task.on_event, visible, limit=1)
+        given = events.where(tx, event_rows.c.connector_id == task.on_event, visible, limit=1)
     else:
         given = []
     allowed = {connector.id for connector in event_sources(tx, person)}
@@ -124,7 +126,7 @@ def run_now(tx: Tx, person: Person, task_id: str, *, again: int | None = None) -
 
 
 def delete(tx: Tx, person: Person, task_id: str) -> None:
-    task = _own(tx, person, task_id)
+    task = _lock_own(tx, person, task_id)
     runs.unschedule(tx, task)
     tx.execute(task_rows.delete().filter_by(id=task.id))
 
@@ -133,15 +135,16 @@ def _granted(tx: Tx, person: Person) -> list[Connector]:
     return [c for c in connectors.by_id(tx).values() if c.granted_to(person)]
 
 
-def _note_reliance(tx: Tx, person: Person, task: Task) -> None:
-    """Stores what the task relies on, the loss of which is told at each run.
+def _record_dependencies(tx: Tx, person: Person, task: Task) -> None:
+    """Store the connectors and tools that the task depends on, which each run then checks.
 
-    A connector that is lost already is let go, and so is a tool that the last run missed.
+    Saving drops a connector that is already lost, and a tool that the last run lacked. That is how
+    the owner tells a task to go on without them.
     """
     granted, connected = _granted(tx, person), connections.of_person(tx, person.id)
-    meant = {*task.connectors_used, *mentions.mentioned(granted, task.prompt)}
-    meant.update(mentions.in_words([c for c in granted if c.id in connected], task.prompt))
-    kept = sorted(c.id for c in granted if c.id in meant)
+    wanted = {*task.connectors_used, *mentions.mentioned(granted, task.prompt)}
+    wanted.update(mentions.in_words([c for c in granted if c.id in connected], task.prompt))
+    kept = sorted(c.id for c in granted if c.id in wanted)
     ended = (run_rows.c.task_id == task.id) & run_rows.c.state.not_in(runs.OPEN)
     missed = {(n.connector, n.tool) for r in runs.where(tx, ended, limit=1) for n in r.result.needs}
     tools = [
@@ -149,17 +152,18 @@ def _note_reliance(tx: Tx, person: Person, task: Task) -> None:
         for use in task.tools_used
         if use.connector in kept and not missed & {(use.connector, use.tool), (use.connector, None)}
     ]
-    stored.update(tx, task, connectors_used=kept, tools_used=tools)
+    tasks.update(tx, task, connectors_used=kept, tools_used=tools)
 
 
-def _own(tx: Tx, person: Person, task_id: str) -> Task:
-    stored.locked(tx, task_rows.c.id == task_id, task_rows.c.person_id == person.id)
-    return stored.own(tx, person.id, task_id)
+def _lock_own(tx: Tx, person: Person, task_id: str) -> Task:
+    tasks.locked(tx, task_rows.c.id == task_id, task_rows.c.person_id == person.id)
+    return tasks.own(tx, person.id, task_id)
 
 
 def _checked(
     tx: Tx, person: Person, task_id: str, draft: Draft, before: Task | None
 ) -> dict[str, Any]:
+    """Validate a draft, and return the column values to store."""
     name, on_event = clean_name(draft.name), (draft.on_event or "").strip().lower() or None
     try:
         prompt = checked_message(draft.prompt)
@@ -187,4 +191,4 @@ def _with_webhook(tx: Tx, person: Person, task_id: str, draft: Draft) -> Saved:
         secret = webhooks.set_for_task(tx, person, task_id, draft.webhook_url)
     elif webhook := webhooks.of_task(tx, task_id):
         webhooks.delete(tx, webhook)
-    return Saved(stored.own(tx, person.id, task_id), secret)
+    return Saved(tasks.own(tx, person.id, task_id), secret)

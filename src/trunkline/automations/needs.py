@@ -1,7 +1,8 @@
-"""What keeps a task from its work: what its owner can settle, each with a link, and what failed.
+"""Work out why a task cannot do its work: the needs that a person can fix, and the failures.
 
-A model is not offered a tool that it cannot use, so it often answers without meeting the trouble.
-That is why a task remembers what its runs have used, and all of that is checked after each run.
+A model is not given a tool that it cannot use, so it often answers without running into the
+problem. A task therefore remembers what its runs have used, and all of that is checked after each
+run.
 """
 
 from collections.abc import Iterable, Sequence
@@ -31,12 +32,12 @@ from trunkline.connectors import Connector
 from trunkline.policy import NEEDS_AN_ANSWER, Reason, Verdict
 
 _OUTAGES = (Cause.UNAVAILABLE, Cause.TIMEOUT, Cause.RATE_LIMITED, Cause.INTERNAL_ERROR)
-_SETTLED_BY_A_PERSON = (*NEEDS_AN_ANSWER, *BARRING, Reason.TOOL_OFF)
+_FIXABLE_BY_A_PERSON = (*NEEDS_AN_ANSWER, *BARRING, Reason.TOOL_OFF)
 _OR_SAVE = "save the task again to go on without it."
 
 
 def barring_events(context: CallerContext, connector_id: str) -> Need | None:
-    """Why this connector's events cannot be given to the person's tasks now, if they cannot."""
+    """Return why this connector's events cannot go to the person's tasks now, if they cannot."""
     barred = context.barred(connector_id)
     if barred and barred.reason == Reason.NO_ACCESS:
         message = (
@@ -50,7 +51,7 @@ def barring_events(context: CallerContext, connector_id: str) -> Need | None:
 
 
 def before_events(context: CallerContext, connector_id: str, with_url: set[str]) -> Need | None:
-    """Why a task that listens to this connector would wait for ever, if it would."""
+    """Return why a task that listens to this connector would never be triggered, if so."""
     barred, connector = barring_events(context, connector_id), context.connector(connector_id)
     if barred or connector is None or connector_id in with_url:
         return barred
@@ -65,7 +66,7 @@ def before_events(context: CallerContext, connector_id: str, with_url: set[str])
 
 
 async def tools_used(context: CallerContext, reply: Reply) -> list[ToolUse]:
-    """The tools that answered in this run."""
+    """Return the tools that answered in this run, each with the account used."""
     found: list[ToolUse] = []
     for call in reply.calls:
         action = await context.resolve(Call(call.name, call.arguments))
@@ -77,21 +78,21 @@ async def tools_used(context: CallerContext, reply: Reply) -> list[ToolUse]:
 
 
 async def after(context: CallerContext, task: Task, reply: Reply) -> tuple[Need, ...]:
-    """What the run met, and what it could not meet because the tools were not even offered."""
+    """Return a run's needs: those that it ran into, and those of tools that it was not given."""
     wanted = [need.connector for need in reply.needs if isinstance(need, NeedsConnection)]
     if not any(isinstance(call.outcome, Answer) for call in reply.calls):
         wanted += mentions.in_words(context.granted(), task.prompt)
     found = await _current_needs(context, task, wanted)
-    met: list[tuple[str, Outcome]] = [("", outcome) for outcome in reply.needs]
-    met += [(call.connector, call.outcome) for call in reply.calls]
-    for need in filter(None, (_need(context, *each) for each in met)):
+    seen: list[tuple[str, Outcome]] = [("", outcome) for outcome in reply.needs]
+    seen += [(call.connector, call.outcome) for call in reply.calls]
+    for need in filter(None, (_need(context, *each) for each in seen)):
         if not any(_is_same(need, known) for known in found):
             found.append(need)
     return tuple(found)
 
 
 async def unsettled(context: CallerContext, task: Task, run: Run) -> list[Need]:
-    """The run's needs, without those that the owner or an admin has settled since."""
+    """Return the run's needs, without those that have been fixed since."""
     about = [need.connector for need in run.result.needs if need.connector]
     now = await _current_needs(context, task, about) if about else []
     if task.on_event and (barred := barring_events(context, task.on_event)):
@@ -101,21 +102,21 @@ async def unsettled(context: CallerContext, task: Task, run: Run) -> list[Need]:
 
 
 def failure(reply: Reply, needs: Sequence[Need]) -> str | None:
-    """Why the run's answer cannot be relied on, if it cannot, whatever the model made of it.
+    """Return why the run's answer cannot be relied on, whatever the model wrote, or None.
 
-    A mistake that the model recovered from is no failure.
+    A mistake that the model recovered from is not a failure.
     """
     by_connector: dict[str, list[ToolCall]] = {}
     for call in reply.calls:
         by_connector.setdefault(call.connector, []).append(call)
     if len(by_connector) > 1 or needs:
-        by_connector.pop("", None)  # names that are no tool's: put right, or explained by a need
+        by_connector.pop("", None)  # unknown tool names, since corrected or explained by a need
     found = [*map(_failure_at, by_connector.values()), reply.stopped_because]
     return " ".join(dict.fromkeys(filter(None, found))) or None
 
 
 def _failure_at(calls: list[ToolCall]) -> str | None:
-    """Of one connector's calls: an outage that no later try got past, or errors and no answer."""
+    """Describe one connector's failure: an outage that no retry got past, or only errors."""
     name = calls[0].connector_name
     for last in {call.name: call.outcome for call in calls}.values():
         is_down = isinstance(last, Failed) and last.server_error is None
@@ -136,7 +137,7 @@ def _is_error(outcome: Outcome) -> bool:
 
 
 async def _current_needs(context: CallerContext, task: Task, wanted: Iterable[str]) -> list[Need]:
-    """What is in the way now, at the connectors that the task relies on and at those `wanted`."""
+    """Return what now blocks the connectors that the task depends on, and those `wanted`."""
     named = mentions.mentioned(context.granted(), task.prompt)
     found: list[Need] = []
     for connector_id in sorted({*task.connectors_used, *named, *wanted}):
@@ -194,12 +195,13 @@ async def _at_tool(
 
 
 def _label_now(context: CallerContext, connector: Connector, use: ToolUse) -> str | None:
+    """Return the current label of the account that was used, which may have been renamed."""
     same = (held.label for held in context.accounts(connector) if held.id == use.connection_id)
     return next(same, use.label)
 
 
-def _is_same(met: Need, known: Need) -> bool:
-    return (met.url is not None and met.url == known.url) or met.message in known.message
+def _is_same(seen: Need, known: Need) -> bool:
+    return (seen.url is not None and seen.url == known.url) or seen.message in known.message
 
 
 def _edit(context: CallerContext, task: Task, message: str) -> Need:
@@ -212,7 +214,7 @@ def _need(context: CallerContext, connector_id: str, outcome: Outcome) -> Need |
         return Need(outcome.message, outcome.url, f"{verb} {outcome.connector_name}")
     if isinstance(outcome, Refused) and outcome.reason == Cause.NEEDS_INPUT:
         return Need(outcome.message, context.page("/chat"), "Open the chat")
-    if isinstance(outcome, Refused) and outcome.reason in _SETTLED_BY_A_PERSON:
+    if isinstance(outcome, Refused) and outcome.reason in _FIXABLE_BY_A_PERSON:
         return _why(context, connector_id, outcome.message)
     return None
 

@@ -1,4 +1,7 @@
-"""What the admins' webhooks are told. Never an argument's value, nor one person's own event."""
+"""Queue the admins' webhooks for events, waiting approvals and broken connections.
+
+A payload never holds an argument's value, or an event from one person's own connection.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +14,6 @@ from trunkline.calls import pending
 from trunkline.clock import iso
 from trunkline.connections import AccountState, connections
 from trunkline.connections.connections import connect_path
-from trunkline.connections.tables import connections as connection_rows
 from trunkline.connectors import connectors
 from trunkline.identity import Person, accounts
 from trunkline.store import Tx
@@ -48,10 +50,9 @@ def approval_waiting(tx: Tx, job: Job) -> None:
 
 
 def needs_reconnecting(tx: Tx, job: Job) -> None:
+    connection_id = job.payload["connection_id"]
     for connection in connections.where(
-        tx,
-        connection_rows.c.id == job.payload["connection_id"],
-        connection_rows.c.state == AccountState.NEEDS_RECONNECTING,
+        tx, id=connection_id, state=AccountState.NEEDS_RECONNECTING
     ):
         person = accounts.get(tx, connection.person_id) if connection.person_id else None
         path = connect_path(connection.connector_id, connection.person_id, connection.id)

@@ -1,10 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Run a task as its owner on the `task` surface, and report how the run ended.
 
-Carries out a run, as the task's owner on the `task` surface.
-
-A run only reads, so if its node dies another takes up the same run from the start. Only the latest
-attempt may end it, and an attempt that has been overtaken stops itself.
-Passes on how a run ended: to the task's webhook, and to its owner's linked chat.
+A run only reads, so if its node dies another starts the same run over. Only the latest attempt may
+end the run, and an attempt that has been superseded stops itself.
 """
 
 import asyncio
@@ -18,8 +15,7 @@ from sqlalchemy import select
 
 from trunkline import settings
 from trunkline.assistant import Assistant, markdown
-from trunkline.automations import deliveries, needs, runs, webhooks
-from trunkline.automations import tasks as stored
+from trunkline.automations import deliveries, needs, runs, tasks, webhooks
 from trunkline.automations.events import Event
 from trunkline.automations.runs import Result, Run, RunState, Step, Trigger
 from trunkline.automations.tables import run_rows, task_rows
@@ -29,69 +25,20 @@ from trunkline.clock import HOUR
 from trunkline.core import Core
 from trunkline.errors import Problem, Unavailable
 from trunkline.identity import Person, accounts
-from trunkline.identity.tables import people
 from trunkline.store import Tx, jobs
 from trunkline.store.jobs import Job, Retry
 
-# A job, whose secret is a text for a person's linked chats. Its payload has person_id, the
+# A job kind, whose secret is a text for a person's linked chats. Its payload has person_id, the
 # connectors whose content may be in the text, and a url where it can be read instead.
 MESSAGE = "person.message"
 QUIET_SECONDS = HOUR
 
-# Names a person's linked chats, which `channels` keeps, a row above.
+# Returns the names of a person's linked chat apps. It is passed in, since `channels` is above us.
 LinkedChats = Callable[[Tx, str], Sequence[str]]
 
 
-def _report(
-    tx: Tx,
-    chats: LinkedChats,
-    owner: Person,
-    task: Task,
-    run: Run,
-    state: RunState,
-    result: Result,
-    for_chat: str,
-) -> None:
-    """`for_chat` is the result's text without its Markdown."""
-    page = f"{settings.read(tx).public_url}/tasks/{task.id}/runs/{run.number}"
-    link = page if owner.can_sign_in else None
-    if webhook := webhooks.of_task(tx, task.id):
-        data = {
-            "task": {"id": task.id, "name": task.name},
-            "run": run.number,
-            "cause": run.cause,
-            "state": state,
-            "text": result.text,
-            "error": result.error,
-            "needs": [{"message": need.message, "url": need.url} for need in result.needs],
-            "url": link,
-        }
-        deliveries.queue(tx, webhook, webhooks.TASK_FINISHED, {f"{task.id}{run.number}": data})
-    parts = [for_chat] if task.to_chat and for_chat else []
-    if state is RunState.DONE:
-        stored.update(tx, task, warned_at=None)
-    elif _is_news(tx, task, run, result):
-        # Trouble is told whether or not results go to the chat, though the same only hourly.
-        stored.update(tx, task, warned_at=tx.now)
-        parts += [f"It failed. {result.error}"] if result.error else []
-        parts += [f"{need.message} {need.url or ''}".strip() for need in result.needs]
-        parts += [link] if link else []
-    if parts and chats(tx, owner.id):
-        text = "\n\n".join([f"Task: {task.name}", *parts])
-        sources = result.sources if task.to_chat and for_chat else ()
-        about = {"person_id": owner.id, "connectors": sources, "url": link}
-        jobs.enqueue(tx, MESSAGE, about, secret=text)
-
-
-def _is_news(tx: Tx, task: Task, run: Run, result: Result) -> bool:
-    if task.warned_at is None or task.warned_at <= tx.now - QUIET_SECONDS:
-        return True
-    earlier = (run_rows.c.task_id == task.id) & (run_rows.c.number < run.number)
-    told = [(last.result.error, last.result.needs) for last in runs.where(tx, earlier, limit=1)]
-    return (result.error, result.needs) not in told
-
-
 log = logging.getLogger(__name__)
+
 
 RETRY_AFTER = (60, 600)
 LONGEST_RUN_MINUTES = 30
@@ -105,6 +52,8 @@ class _Attempt(NamedTuple):
 
 
 class Runner:
+    """The handler of the `RUN` job."""
+
     def __init__(self, core: Core, assistant: Assistant, chats: LinkedChats) -> None:
         self._core, self._assistant, self._chats = core, assistant, chats
 
@@ -132,9 +81,9 @@ class Runner:
         except TimeoutError:
             return Result(error=f"It was stopped after {LONGEST_RUN_MINUTES} minutes.")
         except Problem as problem:
-            may_pass = isinstance(problem, Unavailable) and await self._assistant.model.choice()
+            is_transient = isinstance(problem, Unavailable) and await self._assistant.model.choice()
             # Someone who pressed Run now is watching, and would rather hear at once.
-            if may_pass and attempt.run.cause is not Trigger.MANUAL and _has_retries(job):
+            if is_transient and attempt.run.cause is not Trigger.MANUAL and _has_retries(job):
                 await self._core.db.write(_note_retry, job, problem)
                 raise Retry(RETRY_AFTER[job.attempt - 1]) from None
             return Result(error=problem.message)
@@ -163,8 +112,10 @@ class Runner:
         tools = await needs.tools_used(context, reply)
         task = await self._core.db.write(_note_uses, task, tried, tools)
         waiting = await needs.after(await self._core.pipeline.open(task.caller), task, reply)
-        heard = {step.connector for step in steps if step.outcome in ("answer", "error", "failed")}
-        sources = sorted(heard.union(event.connector_id for event in events) - {""})
+        answered = {
+            step.connector for step in steps if step.outcome in ("answer", "error", "failed")
+        }
+        sources = sorted(answered.union(event.connector_id for event in events) - {""})
         return Result(
             text=reply.text,
             error=needs.failure(reply, waiting),
@@ -174,7 +125,8 @@ class Runner:
         )
 
     def _begin(self, tx: Tx, job: Job) -> _Attempt | None:
-        task, run = _held(tx, job)
+        """Mark the run as running and load its events. Return None if there is nothing to do."""
+        task, run = _lock_run(tx, job)
         if not (task and run and run.attempt < job.attempt):
             return None
         runs.update(tx, run.number, state=RunState.RUNNING, attempt=job.attempt, started_at=tx.now)
@@ -192,7 +144,8 @@ class Runner:
         return _Attempt(task, run, events)
 
     def _end(self, tx: Tx, job: Job, result: Result | None, for_chat: str = "") -> None:
-        task, run = _held(tx, job)
+        """Store and report the result, unless a later attempt has taken over. None means stopped."""
+        task, run = _lock_run(tx, job)
         if not (task and run and run.attempt == job.attempt):
             return
         owner = accounts.get(tx, task.person_id)
@@ -216,37 +169,92 @@ def _has_retries(job: Job) -> bool:
     return job.attempt <= len(RETRY_AFTER)
 
 
-def _held(tx: Tx, job: Job) -> tuple[Task | None, Run | None]:
-    task = stored.lock(tx, job.payload["task_id"])
+def _lock_run(tx: Tx, job: Job) -> tuple[Task | None, Run | None]:
+    """Lock the job's task, and return it with the run if that is still open."""
+    task = tasks.lock(tx, job.payload["task_id"])
     found = runs.where(tx, run_rows.c.number == job.payload["run"], run_rows.c.state.in_(runs.OPEN))
     return task, found[0] if found else None
 
 
 def _note_uses(tx: Tx, ran: Task, connectors: set[str], tools: list[ToolUse]) -> Task:
-    """Adds to what the task relies on, unless its prompt was rewritten during the run."""
-    task = stored.lock(tx, ran.id)
+    """Add to what the task depends on, unless its prompt was rewritten during the run."""
+    task = tasks.lock(tx, ran.id)
     if task is None or task.prompt != ran.prompt:
         return ran
     earlier = [use for use in task.tools_used if not any(map(use.is_like, tools))]
     relied_on = sorted(connectors.union(task.connectors_used))
-    stored.update(tx, task, connectors_used=relied_on, tools_used=earlier + tools)
-    return stored.own(tx, task.person_id, task.id)
+    tasks.update(tx, task, connectors_used=relied_on, tools_used=earlier + tools)
+    return tasks.own(tx, task.person_id, task.id)
 
 
 def _note_retry(tx: Tx, job: Job, problem: Problem) -> None:
-    _, run = _held(tx, job)
+    _, run = _lock_run(tx, job)
     if run and run.attempt == job.attempt:
         runs.update(tx, run.number, result=Result(error=f"{problem.message} It will be retried."))
 
 
 def _may_go_on(tx: Tx, job: Job) -> bool:
-    """Not once the task is deleted, its owner deactivated, or the run taken up elsewhere."""
-    ours = select(run_rows.c.number).filter_by(number=job.payload["run"], attempt=job.attempt)
-    with_owner = ours.select_from(run_rows.join(task_rows).join(people))
-    return tx.first(with_owner.where(people.c.active)) is not None
+    """Return False once the task is deleted, its owner deactivated, or the run taken over."""
+    owner = select(task_rows.c.person_id).join(run_rows)
+    ours = (run_rows.c.number == job.payload["run"]) & (run_rows.c.attempt == job.attempt)
+    person_id = tx.scalar(owner.where(ours))
+    return any(person.active for person in accounts.by_ids(tx, [person_id]).values())
 
 
 def _described(event: Event, zone: ZoneInfo) -> str:
     kind = f" ({event.content.kind})" if event.content.kind else ""
     received = datetime.fromtimestamp(event.received_at, zone).isoformat(timespec="seconds")
     return f"Received at {received}{kind}:\n{event.content.text}"
+
+
+def _report(
+    tx: Tx,
+    chats: LinkedChats,
+    owner: Person,
+    task: Task,
+    run: Run,
+    state: RunState,
+    result: Result,
+    for_chat: str,
+) -> None:
+    """Send a run's result to the task's webhook and its owner's linked chats.
+
+    `for_chat` is the result's text without its Markdown.
+    """
+    page = f"{settings.read(tx).public_url}/tasks/{task.id}/runs/{run.number}"
+    link = page if owner.can_sign_in else None
+    if webhook := webhooks.of_task(tx, task.id):
+        data = {
+            "task": {"id": task.id, "name": task.name},
+            "run": run.number,
+            "cause": run.cause,
+            "state": state,
+            "text": result.text,
+            "error": result.error,
+            "needs": [{"message": need.message, "url": need.url} for need in result.needs],
+            "url": link,
+        }
+        deliveries.queue(tx, webhook, webhooks.TASK_FINISHED, {f"{task.id}{run.number}": data})
+    parts = [for_chat] if task.to_chat and for_chat else []
+    if state is RunState.DONE:
+        tasks.update(tx, task, warned_at=None)
+    elif _is_news(tx, task, run, result):
+        # Trouble is reported whether or not results go to the chat, though the same only hourly.
+        tasks.update(tx, task, warned_at=tx.now)
+        parts += [f"It failed. {result.error}"] if result.error else []
+        parts += [f"{need.message} {need.url or ''}".strip() for need in result.needs]
+        parts += [link] if link else []
+    if parts and chats(tx, owner.id):
+        text = "\n\n".join([f"Task: {task.name}", *parts])
+        sources = result.sources if task.to_chat and for_chat else ()
+        about = {"person_id": owner.id, "connectors": sources, "url": link}
+        jobs.enqueue(tx, MESSAGE, about, secret=text)
+
+
+def _is_news(tx: Tx, task: Task, run: Run, result: Result) -> bool:
+    """Whether this problem differs from the last run's, or was last reported an hour ago."""
+    if task.warned_at is None or task.warned_at <= tx.now - QUIET_SECONDS:
+        return True
+    earlier = (run_rows.c.task_id == task.id) & (run_rows.c.number < run.number)
+    reported = [(last.result.error, last.result.needs) for last in runs.where(tx, earlier, limit=1)]
+    return (result.error, result.needs) not in reported

@@ -1,9 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""Queue and store a task's runs, and trigger them from due times and events.
 
-A task's runs. At most one is under way and one waits, and only the first of those has a job.
-What starts a run: a due time, or an event.
-
-A schedule is one job, due at its next time, so any number of them cost nothing until then.
+At most one run of a task is under way and one waits, and only the earlier of the two has a job. A
+schedule is one job, due at its next time, so any number of them cost nothing until then.
 """
 
 from collections import defaultdict
@@ -15,22 +13,24 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import ColumnElement, select
 
-from trunkline.automations import events as records
-from trunkline.automations import tasks as stored
+from trunkline.automations import events, tasks
 from trunkline.automations.events import Event
 from trunkline.automations.tables import event_rows, run_rows, task_events, task_rows
 from trunkline.automations.tasks import Task
 from trunkline.connectors import connectors
 from trunkline.errors import NotFound
 from trunkline.identity import accounts
-from trunkline.identity.tables import people
 from trunkline.store import Tx, as_struct, jobs
 from trunkline.store.jobs import Job
 
 RUN = "task.run"
 KEPT = 200
 MOST_EVENTS = 20
-PACE_SECONDS = 1.0  # or runs that fail at once would spin, using up events as fast as they come
+PACE_SECONDS = 1.0  # between event runs, so that quick failures do not burn through events
+
+
+DUE = "task.due"
+MOST_COUNTED = 1000
 
 
 class Trigger(StrEnum):
@@ -52,9 +52,9 @@ OPEN = (RunState.QUEUED, RunState.RUNNING)
 
 
 class Need(Struct, frozen=True):
-    """Something that only the owner can settle, and where.
+    """Something that a person must fix before the task can work, with a link to where.
 
-    `connector` and `tool` say what it is about, where it can be checked again without a run.
+    `connector` and `tool` are set if the need can be checked again without a run.
     """
 
     message: str
@@ -86,7 +86,7 @@ class Run(Struct, frozen=True, kw_only=True):
     state: RunState
     attempt: int
     due_at: float
-    merged: int  # later due times that it stands for too
+    merged: int  # how many later due times were merged into it
     started_at: float | None
     ended_at: float | None
     result: Result
@@ -99,7 +99,7 @@ class Run(Struct, frozen=True, kw_only=True):
 def where(
     tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None, offset: int | None = None
 ) -> list[Run]:
-    """Newest first."""
+    """Return the matching runs, newest first."""
     query = select(run_rows).where(*conditions).order_by(run_rows.c.number.desc())
     return [_run(tx, row) for row in tx.all(query.limit(limit).offset(offset))]
 
@@ -116,12 +116,12 @@ def get(tx: Tx, task: Task, number: int) -> Run:
 
 
 def last_ended(tx: Tx, person_id: str) -> dict[str, Run]:
-    """For each of the person's tasks that has run."""
+    """Return the latest finished run of each of the person's tasks, by task id."""
     return {run.task_id: run for run in where(tx, _is_last_ended(person_id))}
 
 
 def in_trouble(tx: Tx, person_id: str) -> list[Run]:
-    """The last runs that failed or needed the person, of their tasks that are not paused."""
+    """Return the latest runs that failed or need the person, of tasks that are not paused."""
     going = run_rows.c.task_id.in_(
         select(task_rows.c.id).filter_by(person_id=person_id, paused=False)
     )
@@ -130,13 +130,13 @@ def in_trouble(tx: Tx, person_id: str) -> list[Run]:
 
 
 def events_of(tx: Tx, run: Run) -> list[Event]:
-    """Oldest first."""
+    """Return the events that a run was given, oldest first."""
     given = select(task_events.c.event_id).filter_by(task_id=run.task_id, run=run.number)
-    return records.where(tx, event_rows.c.id.in_(given))[::-1]
+    return events.where(tx, event_rows.c.id.in_(given))[::-1]
 
 
 def request(tx: Tx, task: Task, cause: Trigger, due_at: float, missed: int = 0) -> int:
-    """Queues a run, or joins the one that already waits. Hold the task's lock."""
+    """Queue a run, or join the one that waits, and return its number. Hold the task's lock."""
     open_runs = _open(tx, task)
     if number := open_runs.get(RunState.QUEUED):
         if cause is Trigger.SCHEDULE:
@@ -151,7 +151,7 @@ def request(tx: Tx, task: Task, cause: Trigger, due_at: float, missed: int = 0) 
 
 
 def busy_tasks(tx: Tx, task_ids: list[str]) -> set[str]:
-    """Those of these tasks that have a run waiting or under way."""
+    """Return those of these tasks that have a run waiting or under way."""
     query = select(run_rows.c.task_id).where(
         run_rows.c.task_id.in_(task_ids), run_rows.c.state.in_(OPEN)
     )
@@ -159,7 +159,7 @@ def busy_tasks(tx: Tx, task_ids: list[str]) -> set[str]:
 
 
 def take_events(tx: Tx, task: Task, run: Run, room: int) -> None:
-    """Gives the run the oldest waiting events: at least one, and more while they fit in `room`."""
+    """Give the run the oldest waiting events: at least one, and more while they fit in `room`."""
     waiting = select(event_rows.c.id, event_rows.c.size).join(task_events).where(_waiting(task))
     taken: list[str] = []
     for event_id, size in tx.all(waiting.order_by(task_events.c.received_at).limit(MOST_EVENTS)):
@@ -179,7 +179,7 @@ def drop_waiting_events(tx: Tx, task: Task) -> None:
 
 
 def end(tx: Tx, task: Task, run: Run, state: RunState, result: Result) -> None:
-    """Also starts the next run, if one is called for."""
+    """Store how a run ended, start the next if one is called for, and delete the oldest."""
     update(tx, run.number, state=state, ended_at=tx.now, result=result)
     if queued := _open(tx, task).get(RunState.QUEUED):
         _enqueue(tx, task, queued, tx.now)
@@ -197,42 +197,11 @@ def update(tx: Tx, number: int, /, **values: Any) -> None:
     tx.execute(run_rows.update().filter_by(number=number).values(values))
 
 
-def _open(tx: Tx, task: Task) -> dict[str, int]:
-    query = select(run_rows.c.state, run_rows.c.number).filter_by(task_id=task.id)
-    return dict(tx.all(query.where(run_rows.c.state.in_(OPEN))))
-
-
-def _is_last_ended(person_id: str) -> ColumnElement[bool]:
-    """Looks at each task's newest runs alone, since every open page asks once a minute."""
-    run, task = run_rows.alias(), task_rows.alias()
-    ended = select(run.c.number).where(run.c.task_id == task.c.id, run.c.state.not_in(OPEN))
-    last = ended.order_by(run.c.number.desc()).limit(1).scalar_subquery()
-    return run_rows.c.number.in_(select(last).where(task.c.person_id == person_id))
-
-
-def _waiting(task: Task) -> ColumnElement[bool]:
-    return (task_events.c.task_id == task.id) & task_events.c.run.is_(None)
-
-
-def _enqueue(tx: Tx, task: Task, number: int, due_at: float) -> None:
-    payload = {"task_id": task.id, "run": number}
-    jobs.enqueue(tx, RUN, payload, due_at=due_at, key=f"{RUN}/{number}", owner=task.person_id)
-
-
-def _run(tx: Tx, row: Any) -> Run:
-    result = row.result and tx.vault.open(run_rows.c.result, str(row.number), row.result, Result)
-    return as_struct(row, Run, result=result or Result())
-
-
-DUE = "task.due"
-MOST_COUNTED = 1000
-
-
 def schedule_next(tx: Tx, task: Task, after: float) -> None:
-    """Replaces the task's next due time, with none if it is paused or has no schedule."""
+    """Replace the task's next due time, with none if it is paused or has no schedule."""
     unschedule(tx, task)
     due = next(task.schedule.after(after), None) if task.schedule and not task.paused else None
-    stored.update(tx, task, next_run_at=due)
+    tasks.update(tx, task, next_run_at=due)
     if due:
         jobs.enqueue(tx, DUE, {"task_id": task.id, "at": due}, due_at=due, key=_due_key(task, due))
 
@@ -243,8 +212,8 @@ def unschedule(tx: Tx, task: Task) -> None:
 
 
 def fall_due(tx: Tx, job: Job) -> None:
-    """The run and the next due time are written together, so no time starts two runs or none."""
-    task, due = stored.lock(tx, job.payload["task_id"]), job.payload["at"]
+    """Queue a scheduled run and the next due time in one transaction, so each time runs once."""
+    task, due = tasks.lock(tx, job.payload["task_id"]), job.payload["at"]
     if task is None or task.schedule is None or task.next_run_at != due:
         return
     if accounts.get(tx, task.person_id).active:
@@ -253,10 +222,10 @@ def fall_due(tx: Tx, job: Job) -> None:
     schedule_next(tx, task, max(due, tx.now))
 
 
-def trigger_on_events(tx: Tx, events: Sequence[Event]) -> None:
-    """Hands new events to the tasks of the people who may see them now."""
+def trigger_on_events(tx: Tx, received: Sequence[Event]) -> None:
+    """Give new events to the listening tasks whose owners may see them, and queue runs."""
     by_source: dict[tuple[str, str | None], list[Event]] = defaultdict(list)
-    for event in events:
+    for event in received:
         by_source[event.connector_id, event.person_id].append(event)
     listening = [
         task_rows.c.on_event.in_({connector for connector, _ in by_source}),
@@ -264,11 +233,10 @@ def trigger_on_events(tx: Tx, events: Sequence[Event]) -> None:
     ]
     if None not in (addressees := {person_id for _, person_id in by_source}):
         listening.append(task_rows.c.person_id.in_(addressees))
-    listeners = stored.locked(tx, *listening)
+    listeners = tasks.locked(tx, *listening)
     if not listeners:
         return
-    owner_ids = people.c.id.in_({task.person_id for task in listeners})
-    owners = {person.id: person for person in accounts.where(tx, owner_ids)}
+    owners = accounts.by_ids(tx, {task.person_id for task in listeners})
     sources = {id_: connectors.get(tx, id_) for id_ in {id_ for id_, _ in by_source}}
     given: list[tuple[Task, Event]] = []
     busy = busy_tasks(tx, [task.id for task in listeners])  # those look for events as a run ends
@@ -289,3 +257,30 @@ def assign_events(tx: Tx, given: Sequence[tuple[Task, Event]]) -> None:
 
 def _due_key(task: Task, due: float) -> str:
     return f"{DUE}/{task.id}/{due:.0f}"
+
+
+def _open(tx: Tx, task: Task) -> dict[str, int]:
+    query = select(run_rows.c.state, run_rows.c.number).filter_by(task_id=task.id)
+    return dict(tx.all(query.where(run_rows.c.state.in_(OPEN))))
+
+
+def _is_last_ended(person_id: str) -> ColumnElement[bool]:
+    """Match each task's latest finished run, without a scan: open pages poll this every minute."""
+    run, task = run_rows.alias(), task_rows.alias()
+    ended = select(run.c.number).where(run.c.task_id == task.c.id, run.c.state.not_in(OPEN))
+    last = ended.order_by(run.c.number.desc()).limit(1).scalar_subquery()
+    return run_rows.c.number.in_(select(last).where(task.c.person_id == person_id))
+
+
+def _waiting(task: Task) -> ColumnElement[bool]:
+    return (task_events.c.task_id == task.id) & task_events.c.run.is_(None)
+
+
+def _enqueue(tx: Tx, task: Task, number: int, due_at: float) -> None:
+    payload = {"task_id": task.id, "run": number}
+    jobs.enqueue(tx, RUN, payload, due_at=due_at, key=f"{RUN}/{number}", owner=task.person_id)
+
+
+def _run(tx: Tx, row: Any) -> Run:
+    result = row.result and tx.vault.open(run_rows.c.result, str(row.number), row.result, Result)
+    return as_struct(row, Run, result=result or Result())

@@ -1,4 +1,4 @@
-"""When a cron expression next falls due in a time zone, and the presets that stand for one."""
+"""Validate cron schedules, compute their due times, and convert them to and from presets."""
 
 import re
 from collections.abc import Iterator
@@ -26,15 +26,19 @@ _ALIASES = {
 }
 
 
+MONTH_DAYS = (*map(str, range(1, 29)), LAST_DAY)  # those that every month has
+
+
 class Schedule(Struct, frozen=True, forbid_unknown_fields=True):
     cron: str
     time_zone: str = ""  # if left out, `checked` fills it in
 
     def after(self, moment: float) -> Iterator[float]:
-        """Every due time later than `moment`, in order.
+        """Yield every due time later than `moment`, in order.
 
-        Across a daylight-saving change, what runs every hour keeps its pace. What names its hours
-        runs once for each: a repeated time at its first passing, a missing one as the clocks jump.
+        Across a daylight-saving change, a schedule that runs every hour keeps its pace. One that
+        names its hours runs once for each: a repeated time the first time round, and a skipped time
+        as the clocks jump.
         """
         zone = ZoneInfo(self.time_zone)
         start = datetime.fromtimestamp(moment, zone)
@@ -65,6 +69,8 @@ class Schedule(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Preset(Struct, frozen=True):
+    """A schedule as the task form shows it."""
+
     repeat: str = "weekdays"  # hourly, daily, weekdays, weekly, monthly; cron where none fits
     time: str = "09:00"
     weekday: int = 1
@@ -102,11 +108,8 @@ class Preset(Struct, frozen=True):
         return f"{int(time[2])} {int(time[1])} {days[self.repeat]}"
 
 
-MONTH_DAYS = (*map(str, range(1, 29)), LAST_DAY)  # those that every month has
-
-
 def checked(schedule: Schedule, now: float, usual_zone: str = "UTC") -> Schedule:
-    """The schedule as it is stored, from one as it was typed."""
+    """Validate a schedule as it was typed, and return it as it is stored."""
     zone = accounts.clean_time_zone(schedule.time_zone.strip() or usual_zone)
     cron = re.sub(" ?, ?", ",", " ".join(schedule.cron.split()))
     cron = _ALIASES.get(cron.lower(), cron.upper())
@@ -127,6 +130,7 @@ def checked(schedule: Schedule, now: float, usual_zone: str = "UTC") -> Schedule
 
 
 def _first_passing(time: datetime, zone: ZoneInfo) -> float:
+    """Return when a wall-clock time first occurs, or the next minute that does if it is skipped."""
     while True:
         moment = time.replace(tzinfo=zone, fold=0).timestamp()
         if datetime.fromtimestamp(moment, zone).replace(tzinfo=None) == time:

@@ -1,7 +1,7 @@
-"""Suspends everything that reaches a person's accounts, or works unattended in their name.
+"""Suspend everything that reaches a person's accounts, or works unattended in their name.
 
-This is the part of an account recovery (`people.signin.recovery`) that lies above `people`.
-It removes credentials and keeps what the person wrote.
+This is the part of an account recovery (`identity.recovery`) that lies above `identity`. It removes
+credentials and keeps what the person wrote.
 """
 
 import re
@@ -9,8 +9,6 @@ from urllib.parse import urlsplit
 
 from trunkline.automations import events, managing, tasks, webhooks
 from trunkline.connections import connections
-from trunkline.connections.tables import connections as connection_rows
-from trunkline.connections.tables import sign_ins as pending_sign_ins
 from trunkline.connectors import Connector, connectors
 from trunkline.egress.urls import keys_in
 from trunkline.identity import Person
@@ -23,8 +21,8 @@ def suspend(tx: Tx, person: Person) -> None:
     for connector in connectors.by_id(tx).values():
         if connector.owner_id == person.id:
             _remove_key(tx, connector)
-    tx.execute(pending_sign_ins.delete().filter_by(person_id=person.id))
-    for connection in connections.where(tx, connection_rows.c.person_id == person.id, locked=True):
+    CANCEL
+    for connection in connections.where(tx, person_id=person.id, locked=True):
         connections.mark_broken(tx, connection)
         # Its events hold the account's content, and would go on arriving.
         events.remove_url(
@@ -38,7 +36,7 @@ def suspend(tx: Tx, person: Person) -> None:
 
 
 def _remove_key(tx: Tx, connector: Connector) -> None:
-    """A personal connector may hold its owner's key itself, in a header or in its address."""
+    """Remove the key that a personal connector holds in a header or its URL, and turn it off."""
     url = _without_keys(connector.url)
     if connector.secret or url != connector.url:
         connectors.lock(tx, connector.id)

@@ -1,9 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Inbound URLs, and the events posted to them.
-Tasks, their runs, and the events that each run is for.
-Where webhooks go, and what was sent there.
-"""
+"""Tables for event URLs and events, tasks and their runs, and webhooks and their deliveries."""
 
 from sqlalchemy import (
     JSON,
@@ -90,7 +85,7 @@ task_events = Table(
     Column("event_id", Text, ForeignKey("events.id", ondelete="CASCADE"), primary_key=True),
     Column("task_id", Text, ForeignKey("tasks.id", ondelete="CASCADE"), primary_key=True),
     Column("received_at", Time, nullable=False),
-    Column("run", Serial),  # empty while it waits for one
+    Column("run", Serial),  # null while the event waits for a run
     Index(None, "task_id", "run", "received_at"),
 )
 

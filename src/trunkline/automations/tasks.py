@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Tasks: a prompt that runs as its owner, on a schedule or on an event, and only reads.
-A task, and reading one.
-"""
+"""Read and lock tasks. A task is a prompt that runs as its owner, on a schedule or an event."""
 
 from typing import Any
 
@@ -22,11 +18,12 @@ class ToolUse(Struct, frozen=True):
 
     connector: str
     tool: str  # the server's own name
-    # The id outlasts a new label, and the label outlasts disconnecting and connecting again.
+    # Both are kept: the id survives a rename, and the label survives a disconnect and reconnect.
     connection_id: str | None = None
     label: str | None = None
 
     def is_like(self, other: "ToolUse") -> bool:
+        """Whether both are the same tool on the same account, by its id or by its label."""
         same_account = self.connection_id == other.connection_id or self.label == other.label
         return same_account and (self.connector, self.tool) == (other.connector, other.tool)
 
@@ -66,14 +63,17 @@ def of_person(tx: Tx, person_id: str) -> list[Task]:
 
 
 def own(tx: Tx, person_id: str, task_id: str) -> Task:
-    """Anyone else's task, to an admin too, is one that does not exist."""
+    """Return the person's task. Anyone else's is reported as not found, even to an admin."""
     if row := tx.first(select(task_rows).filter_by(id=task_id, person_id=person_id)):
         return _task(tx, row)
     raise NotFound("There is no such task.")
 
 
 def locked(tx: Tx, *conditions: ColumnElement[bool]) -> list[Task]:
-    """Whoever changes a task or its runs holds its row, which is what keeps runs apart."""
+    """Lock and return the matching tasks.
+
+    Every change to a task or its runs holds this lock, which is what keeps runs from overlapping.
+    """
     query = select(task_rows).where(*conditions).order_by(task_rows.c.id)
     return [_task(tx, row) for row in tx.all(query.with_for_update(key_share=True))]
 

@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-Outgoing webhooks: signed, retried and logged.
-The addresses that webhooks are sent to: the admins', and each task's own.
-"""
+"""Manage outgoing webhooks: the admins' own, and the one that each task can have."""
 
 import base64
 import contextlib
@@ -34,7 +30,7 @@ TEST = "webhook.test"
 
 
 class Target(Struct, frozen=True):
-    """Sealed whole, since many services put a secret in the address."""
+    """A webhook's URL and signing secret. Both are sealed, since many URLs hold a secret too."""
 
     url: str
     secret: str
@@ -53,7 +49,7 @@ class Webhook(Struct, frozen=True, kw_only=True):
 
     @property
     def origin(self) -> str:
-        """As much of the address as is ever shown again."""
+        """The only part of the URL that is shown after it is saved."""
         return origin(self.target.url)
 
 
@@ -69,7 +65,7 @@ def where(tx: Tx, *conditions: ColumnElement[bool]) -> list[Webhook]:
 
 
 def listed(tx: Tx) -> list[Webhook]:
-    """The admins' webhooks. A task's is its owner's alone."""
+    """Return the admins' webhooks. A task's webhook is visible only to its owner."""
     return where(tx, webhook_rows.c.task_id.is_(None))
 
 
@@ -84,17 +80,17 @@ def of_task(tx: Tx, task_id: str) -> Webhook | None:
 
 
 def lock(tx: Tx, webhook: Webhook) -> bool:
-    """Taken to change what waits to be sent to it. False if it has been deleted."""
+    """Lock a webhook before changing its queue. Return False if it has been deleted."""
     row = select(webhook_rows.c.id).filter_by(id=webhook.id)
     return tx.first(row.with_for_update(key_share=True)) is not None
 
 
 def add(tx: Tx, url: str, topics: Collection[str], name: str = "") -> Webhook:
-    """Show its `target.secret` now, and never again."""
-    target = Target(_allowed(tx, url, Reach.LISTED, "url"), _new_secret(), Reach.LISTED)
+    """Add an admins' webhook. Show its `target.secret` now, and never again."""
+    target = Target(_checked_url(tx, url, Reach.LISTED, "url"), _new_secret(), Reach.LISTED)
     name = clean_name(name, required=False) or parse_url(target.url).host or ""
     audit.record(tx, "added the webhook", name, origin(target.url))
-    return _insert(tx, target, name=name, topics=_known(topics))
+    return _insert(tx, target, name=name, topics=_checked_topics(topics))
 
 
 def update(
@@ -106,17 +102,17 @@ def update(
     topics: Collection[str] | None = None,
     enabled: bool | None = None,
 ) -> Webhook:
-    """Sets what is given. An empty `url` keeps the address."""
+    """Change the fields that are given. An empty `url` keeps the address."""
     webhook = get(tx, webhook_id)
     target = webhook.target
     if url:
-        target = replace(target, url=_allowed(tx, url, Reach.LISTED, "url"))
+        target = replace(target, url=_checked_url(tx, url, Reach.LISTED, "url"))
     store(
         tx,
         webhook,
         target,
         name=webhook.name if name is None else clean_name(name),
-        topics=webhook.topics if topics is None else _known(topics),
+        topics=webhook.topics if topics is None else _checked_topics(topics),
         enabled=webhook.enabled if enabled is None else enabled,
     )
     after = get(tx, webhook_id)
@@ -141,12 +137,12 @@ def delete(tx: Tx, webhook: Webhook) -> None:
 
 
 def set_for_task(tx: Tx, owner: Person, task_id: str, url: str) -> str | None:
-    """Returns the signing secret if the webhook is new. An empty `url` keeps the address."""
+    """Set a task's webhook, and return its secret if it is new. An empty `url` keeps the old."""
     webhook, reach = of_task(tx, task_id), Reach.LISTED if owner.is_admin else Reach.PUBLIC
     if webhook and not url.strip():
         store(tx, webhook, webhook.target, enabled=True)
         return None
-    url = _allowed(tx, url, reach, "webhook_url")
+    url = _checked_url(tx, url, reach, "webhook_url")
     if webhook:
         store(tx, webhook, Target(url, webhook.target.secret, reach), enabled=True)
         return None
@@ -172,14 +168,14 @@ def _new_secret() -> str:
     return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
-def _known(topics: Collection[str]) -> list[str]:
+def _checked_topics(topics: Collection[str]) -> list[str]:
     if not topics or not set(topics) <= set(TOPICS):
         raise Problem(f"Choose at least one of: {', '.join(TOPICS)}.", field="topics")
     return [topic for topic in TOPICS if topic in topics]
 
 
-def _allowed(tx: Tx, text: str, reach: Reach, field: str) -> str:
-    """Refuses now what the guard is sure to refuse later. Names are judged as they are dialled."""
+def _checked_url(tx: Tx, text: str, reach: Reach, field: str) -> str:
+    """Refuse a URL that the address guard is sure to refuse. Host names are checked on sending."""
     try:
         url = parse_url(clean_url(text))
         guard = Guard(url, reach, settings.read(tx).network.listed())
