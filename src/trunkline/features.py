@@ -7,11 +7,12 @@ from typing import Any, Self
 from trunkline.apps.connect_links import ConnectLinks
 from trunkline.assistant import Assistant
 from trunkline.automations.runner import LinkedChats
-from trunkline.channels import CHANNELS, links
+from trunkline.channels import CHANNELS
 from trunkline.channels.channel import Channel
 from trunkline.connections import SignIn
 from trunkline.core import Core
 from trunkline.gateway.oauth_clients import ClientDocuments
+from trunkline.identity import chat_links
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,6 @@ class Features:
             connect_links=ConnectLinks(core, sign_in),
             assistant=Assistant(core),
             channels={kind.surface.value: kind(core) for kind in CHANNELS},
-            linked_chats=links.names_of_person,
+            linked_chats=chat_links.names_of_person,
             client_documents=ClientDocuments(core.egress, core.clock),
         )

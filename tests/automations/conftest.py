@@ -5,7 +5,7 @@ import pytest
 from tests.support.mcp_servers import until
 from trunkline.automations import runner
 from trunkline.channels import links
-from trunkline.channels.channel import Account
+from trunkline.identity.chat_links import Account
 from trunkline.policy import Surface
 
 

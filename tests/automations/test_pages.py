@@ -8,7 +8,7 @@ from tests.support.scripted_model import call
 from tests.support.sign_in import connect
 from trunkline.automations import managing
 from trunkline.channels import links
-from trunkline.channels.channel import Account
+from trunkline.identity.chat_links import Account
 from trunkline.policy import Surface
 
 

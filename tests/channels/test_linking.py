@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from trunkline.channels import links, managing
-from trunkline.identity import accounts
+from trunkline.channels import managing
+from trunkline.identity import accounts, chat_links
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def database_kind():
     "text", ["BCDFG-23456", " bcdfg 23456\n", "/start BCDFG-23456", "Link: bcdfg\u201323456."]
 )
 def test_a_code_is_read_as_people_type_it(text):
-    assert links.code_in(text) == "BCDFG23456"
+    assert chat_links.code_in(text) == "BCDFG23456"
 
 
 async def test_strangers_and_groups_get_no_data_and_cost_no_model_call(app, chat, ben, model):
@@ -34,7 +34,7 @@ async def test_a_code_works_once_briefly_and_on_its_own_channel(app, chat, core,
     other = "whatsapp" if app.surface == "telegram" else "telegram"
     expired = (await managing.invite(app.channel, ana.id)).code
     clock.advance(601)
-    for code in (expired, await core.db.write(links.create_code, other, ana.id)):
+    for code in (expired, await core.db.write(chat_links.create_code, other, ana.id)):
         assert "wrong, used or expired" in (await chat(code))[0]
     code = (await managing.invite(app.channel, ana.id)).code
     assert "now linked" in (await chat(code))[0]
@@ -79,7 +79,7 @@ async def test_deactivation_stops_even_an_answer_under_way(core, app, chat, ben,
     assert "private" in (await chat("Any mail?"))[0]
     assert len(model.requests) == 1
     await core.db.write(accounts.update, ben.id, active=True)
-    assert await core.db.read(links.of_person, ben.id) == {}
+    assert await core.db.read(chat_links.of_person, ben.id) == {}
 
 
 async def test_forged_oversized_and_malformed_deliveries_are_refused(core, app, ben, model):
@@ -91,4 +91,4 @@ async def test_forged_oversized_and_malformed_deliveries_are_refused(core, app, 
     assert (model.requests, app.sent) == ([], [])
     await managing.remove(app.channel)
     assert await app.deliver(delivery) == 404
-    assert await core.db.read(links.of_person, ben.id) == {}
+    assert await core.db.read(chat_links.of_person, ben.id) == {}

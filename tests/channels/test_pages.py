@@ -4,7 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.fixtures.browser import assert_accessible, screenshot
-from trunkline.channels import links
+from trunkline.identity import chat_links
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ async def test_an_admin_sets_up_both_apps_and_links_an_account(core, world, fake
     await page.get_by_role("button", name="Unlink").click()
     await page.get_by_role("dialog").get_by_role("button", name="Unlink").click()
     await expect(page.get_by_text("WhatsApp is unlinked.")).to_be_visible()
-    assert await core.db.read(links.of_person, ana.id) == {}
+    assert await core.db.read(chat_links.of_person, ana.id) == {}
 
 
 async def test_members_cannot_manage_channels_or_link_to_one_that_is_not_set_up(world, http_as):

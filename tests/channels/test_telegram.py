@@ -3,8 +3,9 @@
 import pytest
 
 from tests.support.mcp_servers import until
-from trunkline.channels import channel, links, managing, telegram
+from trunkline.channels import channel, managing, telegram
 from trunkline.errors import Problem
+from trunkline.identity import chat_links
 from trunkline.store import jobs
 
 
@@ -82,7 +83,7 @@ async def test_links_outlast_a_new_token_but_not_a_new_bot(core, app, ben):
     for token, linked in [("", 1), (app.token + "new", 1), ("9" + app.token, 0)]:
         app.tokens.add(token)
         await managing.set_up(app.channel, {"token": token})
-        assert await core.db.read(links.count, "telegram") == linked
+        assert await core.db.read(chat_links.count, "telegram") == linked
 
 
 async def test_a_fault_of_ours_stops_polling_only_briefly(core, fakes, clock, monkeypatch):

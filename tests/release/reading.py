@@ -11,8 +11,7 @@ from tests.support.world import World
 from trunkline.assistant import conversations
 from trunkline.automations import webhooks
 from trunkline.calls import Call, inbox
-from trunkline.channels import links
-from trunkline.identity import accounts, passwords
+from trunkline.identity import accounts, chat_links, passwords
 
 ADMIN_PAGES = {
     "activity": "ben@example.com",
@@ -80,7 +79,7 @@ class Reader:
         host = self.http("/api/v1/app", facts["app_key"])
         assert (await ok(host.get("/people/u1")))["name"] == "Una"
         assert (await ok(host.get("/connectors/mail/access")))["people"] == ["u1"]
-        linked = await self.db.read(links.of_account, "whatsapp", "US.1349120865")
+        linked = await self.db.read(chat_links.of_account, "whatsapp", "US.1349120865")
         assert linked.person_id == self.ben.id
         await self.shows("/settings/channels", "Ben <b>")
         await self.shows("/settings/connections/desk", "Head office")

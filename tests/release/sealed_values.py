@@ -14,7 +14,7 @@ from trunkline.channels.whatsapp import Number
 from trunkline.connections import oauth
 from trunkline.connections.oauth import revocation, sign_in
 from trunkline.connectors import Credential
-from trunkline.identity import provider
+from trunkline.identity import chat_links, provider
 from trunkline.operations.rotation import sealed_columns
 from trunkline.provisioning.importing import Upload
 from trunkline.settings import Settings
@@ -32,7 +32,7 @@ SHAPES = {
     "approvals.body": pending.ApprovalBody,
     "elicitations.body": pending.ElicitationBody,
     "chat_inbox.message": channel.Message,
-    "chat_links.account": channel.Account,
+    "chat_links.account": chat_links.Account,
     "chat_outbox.content": outbox.Content,
     "connectors.secret": Credential,
     "connectors.url": str,

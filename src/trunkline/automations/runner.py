@@ -144,7 +144,7 @@ class Runner:
         return _Attempt(task, run, events)
 
     def _end(self, tx: Tx, job: Job, result: Result | None, for_chat: str = "") -> None:
-        """Store and report the result, unless a later attempt has taken over. None means stopped."""
+        """Store and report the result, if this is still the latest attempt. None means stopped."""
         task, run = _lock_run(tx, job)
         if not (task and run and run.attempt == job.attempt):
             return
@@ -239,7 +239,7 @@ def _report(
     if state is RunState.DONE:
         tasks.update(tx, task, warned_at=None)
     elif _is_news(tx, task, run, result):
-        # Trouble is reported whether or not results go to the chat, though the same only hourly.
+        # Problems go to the chat even if results do not, but the same one only once an hour.
         tasks.update(tx, task, warned_at=tx.now)
         parts += [f"It failed. {result.error}"] if result.error else []
         parts += [f"{need.message} {need.url or ''}".strip() for need in result.needs]

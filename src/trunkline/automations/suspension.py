@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from trunkline.automations import events, managing, tasks, webhooks
 from trunkline.connections import connections
+from trunkline.connections.oauth import sign_in
 from trunkline.connectors import Connector, connectors
 from trunkline.egress.urls import keys_in
 from trunkline.identity import Person
@@ -21,13 +22,12 @@ def suspend(tx: Tx, person: Person) -> None:
     for connector in connectors.by_id(tx).values():
         if connector.owner_id == person.id:
             _remove_key(tx, connector)
-    CANCEL
+    sign_in.cancel_all(tx, person.id)
     for connection in connections.where(tx, person_id=person.id, locked=True):
         connections.mark_broken(tx, connection)
         # Its events hold the account's content, and would go on arriving.
-        events.remove_url(
-            tx, events.Source(connectors.get(tx, connection.connector_id), connection)
-        )
+        source = events.Source(connectors.get(tx, connection.connector_id), connection)
+        events.remove_url(tx, source)
     # A task that someone else left behind would send them what it reads after the next reconnect.
     for task in tasks.of_person(tx, person.id):
         managing.set_paused(tx, person, task.id, True)

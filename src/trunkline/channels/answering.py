@@ -12,12 +12,12 @@ from trunkline.calls.outcomes import Cause
 from trunkline.channels import intake, links, outbox
 from trunkline.channels.channel import Channel, Rejected, Setup, Throttled, TryLater, note_trouble
 from trunkline.channels.intake import HELP, QueuedMessage, command_in
-from trunkline.channels.links import Link
 from trunkline.channels.outbox import Content, Part
 from trunkline.clock import HOUR
 from trunkline.core import Core
 from trunkline.errors import Problem
-from trunkline.identity import Caller
+from trunkline.identity import Caller, chat_links
+from trunkline.identity.chat_links import Link
 from trunkline.policy import Reason
 from trunkline.store import Tx, jobs
 from trunkline.store.jobs import Job, Retry
@@ -95,7 +95,7 @@ class ChatWorker:
 
         It is checked just before sending, because a message can wait for days.
         """
-        name = _first_barred(await self._core.pipeline.open(link.caller), content.connectors)
+        name = _first_barred(await self._core.pipeline.open(links.caller(link)), content.connectors)
         if name is None:
             return ""
         where = f" Read it here: {content.url}" if content.url else ""
@@ -110,7 +110,7 @@ def _next_step(
     if not jobs.is_held(tx, job):
         return None  # another node has taken the chat over
     setup = channel.section.read(tx)
-    while setup and (link := links.get(tx, job.payload["link_id"])):
+    while setup and (link := chat_links.get(tx, job.payload["link_id"])):
         part = outbox.next_part(tx, link)
         if part and not channel.is_open(link.wrote_at, tx.now):
             window = counted(round((channel.window or 0) / HOUR), "hour")
@@ -127,8 +127,10 @@ def _next_step(
 
 def _finish(tx: Tx, link: Link, queued: QueuedMessage, content: Content) -> None:
     links.lock(tx, link.channel)
-    if links.get(tx, link.id) is None:
-        unattended.forget(tx, link.caller)  # this turn was remembered after the link had ended
+    if chat_links.get(tx, link.id) is None:
+        unattended.forget(
+            tx, links.caller(link)
+        )  # this turn was remembered after the link had ended
     elif intake.finish_message(tx, queued):
         outbox.add(tx, link, content)
 
@@ -138,7 +140,7 @@ log = logging.getLogger(__name__)
 
 async def answer(core: Core, assistant: Assistant, link: Link, queued: QueuedMessage) -> Content:
     """Return the reply to one message: a command's result, the model's answer, or an error."""
-    caller, message = link.caller, queued.message
+    caller, message = links.caller(link), queued.message
     if queued.tries > MOST_TRIES:  # a node died during each earlier try
         return Content(OUR_FAULT)
     if not message.text.strip():
@@ -174,7 +176,7 @@ async def answer(core: Core, assistant: Assistant, link: Link, queued: QueuedMes
 
 
 async def _still_linked(core: Core, link: Link) -> None:
-    if await core.db.read(links.get, link.id) is None:
+    if await core.db.read(chat_links.get, link.id) is None:
         raise Problem("This chat is no longer linked.")
 
 

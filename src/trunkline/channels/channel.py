@@ -12,6 +12,7 @@ from trunkline.channels.tables import health
 from trunkline.core import Core
 from trunkline.egress import EgressError, Fetched, Reach
 from trunkline.errors import NotFound, Problem
+from trunkline.identity.chat_links import Account
 from trunkline.policy import Surface
 from trunkline.settings import Section
 from trunkline.store import Tx
@@ -28,11 +29,6 @@ class Setup(Struct, frozen=True, kw_only=True):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.handle!r})"  # the other fields are secrets
-
-
-class Account(Struct, frozen=True):
-    id: str
-    label: str
 
 
 class Message(Struct, frozen=True, kw_only=True):

@@ -16,7 +16,6 @@ from starlette.types import Receive, Scope, Send
 from trunkline.channels import links, outbox
 from trunkline.channels.channel import (
     PATH,
-    Account,
     Bounce,
     Channel,
     Message,
@@ -27,12 +26,12 @@ from trunkline.channels.channel import (
     note_message,
     note_trouble,
 )
-from trunkline.channels.links import Link
 from trunkline.channels.outbox import Content
 from trunkline.channels.tables import counters, inbox
 from trunkline.clock import HOUR
 from trunkline.errors import Unavailable
-from trunkline.identity import accounts
+from trunkline.identity import accounts, chat_links
+from trunkline.identity.chat_links import Account, Link
 from trunkline.policy import Surface
 from trunkline.protocol.bodies import BodyCutShort, BodyTooLarge, lingering, read_body
 from trunkline.store import Tx, jobs, new_id
@@ -119,7 +118,9 @@ def command_in(message: Message) -> str | None:
 
 def _link_of(tx: Tx, channel: Surface, message: Message) -> Link | None:
     known = (
-        links.of_account(tx, channel, id) for id in (message.account.id, message.former_id) if id
+        chat_links.of_account(tx, channel, id)
+        for id in (message.account.id, message.former_id)
+        if id
     )
     return next(filter(None, known), None)
 
@@ -129,9 +130,9 @@ def _from_person(tx: Tx, link: Link, message: Message) -> None:
         links.unlink(tx, link.channel, link.person_id)
         _tell(tx, link.channel, message.account, "This chat is no longer linked.")
         return
-    links.note_message(tx, link, message.account, message.sent_at)
+    chat_links.note_message(tx, link, message.account, message.sent_at)
     outbox.release(tx, link)
-    if links.code_in(message.text, introduced=True):
+    if chat_links.code_in(message.text, introduced=True):
         owner = accounts.get(tx, link.person_id).label
         note = f"This chat is already linked to {owner}. To change that, send /unlink first."
         outbox.add(tx, link, Content(note))
@@ -142,7 +143,7 @@ def _from_person(tx: Tx, link: Link, message: Message) -> None:
 
 def _from_stranger(tx: Tx, channel: Surface, message: Message) -> None:
     account = message.account
-    code = links.code_in(message.text)
+    code = chat_links.code_in(message.text)
     if code is None:
         if _count(tx, "greeting", channel, account.id, lasting=HOUR) == 1:
             _tell(tx, channel, account, f"This assistant is private. {HOW_TO_LINK}")
@@ -152,7 +153,7 @@ def _from_stranger(tx: Tx, channel: Surface, message: Message) -> None:
         if guesses == GUESSES_AN_HOUR + 1:
             _tell(tx, channel, account, "That is too many codes. Try again in an hour.")
         return
-    person_id = links.redeem_code(tx, channel, code)
+    person_id = chat_links.redeem_code(tx, channel, code)
     person = accounts.get(tx, person_id) if person_id else None
     if person and person.active:
         link = links.add(tx, channel, person.id, account)
@@ -225,6 +226,6 @@ def _count(tx: Tx, *about: str, lasting: float) -> int:
 
 
 def delete_expired(tx: Tx) -> None:
-    links.delete_expired_codes(tx)
+    chat_links.delete_expired_codes(tx)
     tx.execute(counters.delete().where(counters.c.expires_at <= tx.now))
     outbox.delete_sent(tx)

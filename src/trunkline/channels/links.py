@@ -1,46 +1,15 @@
-"""Link chat accounts to people, one to one on each channel.
+"""Start and end a person's link to a chat, together with the conversation that belongs to it."""
 
-A person makes a one-time code in a signed-in browser, and sends it from the account to be linked.
-"""
-
-import re
-import secrets
-from typing import Any
-
-from msgspec import Struct
-from sqlalchemy import ColumnElement, func, select
+from collections.abc import Iterable
 
 from trunkline.assistant import unattended
-from trunkline.channels.channel import Account
-from trunkline.identity import Caller
-from trunkline.identity.tables import chat_codes, chat_links, people
+from trunkline.identity import Caller, chat_links
+from trunkline.identity.chat_links import Account, Link
 from trunkline.policy import Surface
-from trunkline.store import Tx, as_struct, jobs, new_id
+from trunkline.store import Tx, jobs
 
 # A link has at most one such job, so its chat is served in order on any node.
 SERVE_CHAT = "channel.attend"
-
-
-CODE_MINUTES = 10
-CODE_LENGTH = 10
-CODE_ALPHABET = "BCDFGHJKMNPQRSTVWXZ23456789"  # no vowels, so that no word is taken for a code
-_INTRODUCED = re.compile(r"\s*(/start|/?link)\b", re.IGNORECASE)
-_CODE = re.compile(f"[{CODE_ALPHABET}]{{{CODE_LENGTH}}}")
-
-
-class Link(Struct, frozen=True):
-    id: str
-    person_id: str
-    channel: Surface
-    account: Account
-    linked_at: float
-    wrote_at: float
-    held_because: str | None
-    dropped: int
-
-    @property
-    def caller(self) -> Caller:
-        return _caller(self.channel, self.person_id)
 
 
 def lock(tx: Tx, channel: str) -> None:
@@ -48,48 +17,23 @@ def lock(tx: Tx, channel: str) -> None:
     tx.lock(f"channel:{channel}")
 
 
-def get(tx: Tx, link_id: str) -> Link | None:
-    return next(iter(_where(tx, chat_links.c.id == link_id)), None)
-
-
-def of_account(tx: Tx, channel: str, account_id: str) -> Link | None:
-    fingerprint = tx.vault.fingerprint([channel, account_id])
-    return next(iter(_where(tx, chat_links.c.fingerprint == fingerprint)), None)
-
-
-def of_person(tx: Tx, person_id: str) -> dict[Surface, Link]:
-    return {link.channel: link for link in _where(tx, chat_links.c.person_id == person_id)}
-
-
-def names_of_person(tx: Tx, person_id: str) -> list[str]:
-    return [channel.label for channel in of_person(tx, person_id)]
-
-
-def count(tx: Tx, channel: str) -> int:
-    linked = select(func.count()).select_from(chat_links.join(people)).where(people.c.active)
-    return int(tx.scalar(linked.where(chat_links.c.channel == channel)))
-
-
 def add(tx: Tx, channel: Surface, person_id: str, account: Account) -> Link:
     """Link an account to a person, replacing any link that either had on this channel."""
-    link_id = new_id()
-    known_as = _known_as(tx, channel, link_id, account)
-    same_account = chat_links.c.fingerprint == known_as["fingerprint"]
-    _remove(tx, channel, same_account | (chat_links.c.person_id == person_id))
-    unattended.forget(tx, _caller(channel, person_id))
-    row = {"id": link_id, "person_id": person_id, "channel": channel, "dropped": 0}
-    tx.insert(chat_links, [row | known_as | {"linked_at": tx.now, "wrote_at": tx.now}])
-    return Link(link_id, person_id, channel, account, tx.now, tx.now, None, 0)
+    lock(tx, channel)
+    chat_links.delete(tx, channel, person_id=person_id)
+    _forget(tx, channel, [person_id, *chat_links.delete(tx, channel, account_id=account.id)])
+    return chat_links.insert(tx, channel, person_id, account)
 
 
-def update(tx: Tx, link: Link, **values: Any) -> None:
-    tx.execute(chat_links.update().filter_by(id=link.id).values(values))
+def unlink(tx: Tx, channel: Surface, person_id: str) -> None:
+    """End a link, dropping its waiting messages and its conversation."""
+    lock(tx, channel)
+    _forget(tx, channel, chat_links.delete(tx, channel, person_id=person_id))
 
 
-def note_message(tx: Tx, link: Link, account: Account, sent_at: float) -> None:
-    """Record when the person last wrote, by the app's clock, since a delivery can be days late."""
-    wrote_at = max(link.wrote_at, min(sent_at, tx.now))
-    update(tx, link, wrote_at=wrote_at, **_known_as(tx, link.channel, link.id, account))
+def unlink_everyone(tx: Tx, channel: Surface) -> None:
+    lock(tx, channel)
+    _forget(tx, channel, chat_links.delete(tx, channel))
 
 
 def wake(tx: Tx, link: Link) -> None:
@@ -98,19 +42,12 @@ def wake(tx: Tx, link: Link) -> None:
     jobs.enqueue(tx, SERVE_CHAT, payload, key=f"{SERVE_CHAT}:{link.id}")
 
 
-def unlink(tx: Tx, channel: Surface, person_id: str) -> None:
-    _remove(tx, channel, chat_links.c.person_id == person_id)
+def caller(link: Link) -> Caller:
+    return _caller(link.channel, link.person_id)
 
 
-def unlink_everyone(tx: Tx, channel: Surface) -> None:
-    _remove(tx, channel)
-
-
-def _remove(tx: Tx, channel: Surface, *conditions: ColumnElement[bool]) -> None:
-    """Delete links, and with them their waiting messages and remembered conversations."""
-    lock(tx, channel)
-    removed = chat_links.delete().filter_by(channel=channel).where(*conditions)
-    for person_id in tx.scalars(removed.returning(chat_links.c.person_id)):
+def _forget(tx: Tx, channel: Surface, person_ids: Iterable[str]) -> None:
+    for person_id in person_ids:
         unattended.forget(tx, _caller(channel, person_id))
 
 
@@ -118,55 +55,3 @@ def _caller(channel: Surface, person_id: str) -> Caller:
     return Caller(
         person_id=person_id, surface=channel, client_id=channel.value, client_name=channel.label
     )
-
-
-def _known_as(tx: Tx, channel: str, link_id: str, account: Account) -> dict[str, Any]:
-    return {
-        "fingerprint": tx.vault.fingerprint([channel, account.id]),
-        "account": tx.vault.seal(chat_links.c.account, link_id, account),
-    }
-
-
-def _where(tx: Tx, condition: ColumnElement[bool]) -> list[Link]:
-    """Return the matching links of active people."""
-    query = select(chat_links).join(people).where(people.c.active, condition)
-    return [
-        as_struct(row, Link, account=tx.vault.open(chat_links.c.account, row.id, row.account, dict))
-        for row in tx.all(query.order_by(chat_links.c.channel))
-    ]
-
-
-def create_code(tx: Tx, channel: str, person_id: str) -> str:
-    """Make a link code, replacing the person's earlier one for this channel."""
-    code = "".join(secrets.choice(CODE_ALPHABET) for _ in range(CODE_LENGTH))
-    tx.upsert(
-        chat_codes,
-        person_id=person_id,
-        channel=channel,
-        fingerprint=tx.vault.fingerprint([channel, code]),
-        expires_at=tx.now + CODE_MINUTES * 60,
-    )
-    return f"{code[:5]}-{code[5:]}"
-
-
-def code_in(text: str, *, introduced: bool = False) -> str | None:
-    """Return the code that a message consists of, however it is spaced.
-
-    The code may follow `/start` or `link`, and with `introduced` it must.
-    """
-    opening = _INTRODUCED.match(text)
-    code = re.sub(r"[\W_]", "", text[opening.end() if opening else 0 :]).upper()
-    return code if _CODE.fullmatch(code) and (opening or not introduced) else None
-
-
-def redeem_code(tx: Tx, channel: str, code: str) -> str | None:
-    """Consume a valid code, and return the id of the person who made it."""
-    used = chat_codes.delete().filter_by(fingerprint=tx.vault.fingerprint([channel, code]))
-    person_id: str | None = tx.scalar(
-        used.where(chat_codes.c.expires_at > tx.now).returning(chat_codes.c.person_id)
-    )
-    return person_id
-
-
-def delete_expired_codes(tx: Tx) -> None:
-    tx.execute(chat_codes.delete().where(chat_codes.c.expires_at <= tx.now))

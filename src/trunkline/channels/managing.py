@@ -13,9 +13,9 @@ from trunkline.channels.channel import (
     note_trouble,
     read_health,
 )
-from trunkline.channels.links import Link
 from trunkline.errors import NotFound, Problem
-from trunkline.identity import audit
+from trunkline.identity import audit, chat_links
+from trunkline.identity.chat_links import Link
 from trunkline.store import Tx
 
 
@@ -47,11 +47,11 @@ def named(channels: Mapping[str, Channel[Any]], name: str) -> Channel[Any]:
 
 def status(tx: Tx, channel: Channel[Any]) -> Status:
     surface = channel.surface
-    return Status(channel.section.read(tx), links.count(tx, surface), read_health(tx, surface))
+    return Status(channel.section.read(tx), chat_links.count(tx, surface), read_health(tx, surface))
 
 
 def link_status(tx: Tx, channel: Channel[Any], person_id: str) -> LinkStatus:
-    setup, link = channel.section.read(tx), links.of_person(tx, person_id).get(channel.surface)
+    setup, link = channel.section.read(tx), chat_links.of_person(tx, person_id).get(channel.surface)
     return LinkStatus(setup and setup.handle, link, outbox.count_held(tx, link) if link else 0)
 
 
@@ -80,7 +80,7 @@ async def test(channel: Channel[Any], person_id: str | None = None) -> str:
 
 async def invite(channel: Channel[Any], person_id: str) -> Invitation:
     setup = await channel.required()
-    code = await channel.core.db.write(links.create_code, channel.surface, person_id)
+    code = await channel.core.db.write(chat_links.create_code, channel.surface, person_id)
     return Invitation(code, setup.handle, channel.deep_link(setup, code))
 
 

@@ -13,9 +13,10 @@ from sqlalchemy import func, select
 
 from trunkline.channels import links
 from trunkline.channels.channel import Bounce
-from trunkline.channels.links import Link
 from trunkline.channels.tables import outbox
 from trunkline.clock import DAY
+from trunkline.identity import chat_links
+from trunkline.identity.chat_links import Link
 from trunkline.store import Tx, jobs, new_id
 from trunkline.store.jobs import Job
 
@@ -64,7 +65,7 @@ def message_person(tx: Tx, job: Job, channels: Iterable[str]) -> None:
         links.lock(tx, channel)
     if not jobs.is_held(tx, job):
         return  # another node has taken the job over, and passes the message on
-    for link in links.of_person(tx, job.payload["person_id"]).values():
+    for link in chat_links.of_person(tx, job.payload["person_id"]).values():
         add(tx, link, content)
     jobs.finish(tx, job)  # in the same commit, so that a crash cannot double the message
 
@@ -107,20 +108,20 @@ def hold(tx: Tx, link: Link, part: Part, reason: str) -> None:
     _update(tx, rest, state=PartState.HELD)
     too_old = _held_messages(tx, link)[:-MOST_HELD]
     tx.execute(outbox.delete().filter_by(link_id=link.id).where(outbox.c.message_id.in_(too_old)))
-    links.update(tx, link, held_because=reason, dropped=link.dropped + len(too_old))
+    chat_links.update(tx, link, held_because=reason, dropped=link.dropped + len(too_old))
 
 
 def hold_bounced(tx: Tx, bounce: Bounce) -> None:
     link_id = tx.scalar(select(outbox.c.link_id).filter_by(id=bounce.part_id))
-    if link := link_id and links.get(tx, link_id):
+    if link := link_id and chat_links.get(tx, link_id):
         _update(tx, {"id": bounce.part_id}, state=PartState.HELD)
-        links.update(tx, link, held_because=bounce.reason)
+        chat_links.update(tx, link, held_because=bounce.reason)
 
 
 def release(tx: Tx, link: Link) -> None:
     """Queue the held messages again, and tell the person how many were dropped."""
     _update(tx, {"link_id": link.id, "state": PartState.HELD}, state=PartState.WAITING)
-    links.update(tx, link, held_because=None, dropped=0)
+    chat_links.update(tx, link, held_because=None, dropped=0)
     if link.dropped:
         note = f"Older messages that could not be delivered were dropped ({link.dropped})."
         add(tx, link, Content(f"{note} Every result is still under Tasks in Trunkline."))

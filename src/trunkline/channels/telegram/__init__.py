@@ -16,7 +16,6 @@ from msgspec import Struct, field
 
 from trunkline.channels import intake
 from trunkline.channels.channel import (
-    Account,
     Bounce,
     Channel,
     Message,
@@ -29,6 +28,7 @@ from trunkline.channels.channel import (
 )
 from trunkline.egress import Fetched
 from trunkline.errors import Problem
+from trunkline.identity.chat_links import Account
 from trunkline.policy import Surface
 from trunkline.settings import Section, Settings
 from trunkline.store import Tx, jobs

@@ -10,7 +10,6 @@ import msgspec
 from msgspec import Struct, field
 
 from trunkline.channels.channel import (
-    Account,
     Bounce,
     Channel,
     Message,
@@ -24,6 +23,7 @@ from trunkline.clock import HOUR
 from trunkline.connectors.auth import clean_token
 from trunkline.egress import Fetched
 from trunkline.errors import Problem
+from trunkline.identity.chat_links import Account
 from trunkline.policy import Surface
 from trunkline.settings import Section
 

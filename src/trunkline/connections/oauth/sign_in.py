@@ -222,6 +222,11 @@ def started_by(tx: Tx, state: str) -> str | None:
     return person_id
 
 
+def cancel_all(tx: Tx, person_id: str) -> None:
+    """Delete the sign-ins that a person has started and not finished."""
+    tx.execute(sign_ins.delete().filter_by(person_id=person_id))
+
+
 def delete_expired(tx: Tx) -> None:
     tx.execute(sign_ins.delete().where(sign_ins.c.expires_at <= tx.now))
 

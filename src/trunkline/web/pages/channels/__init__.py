@@ -4,6 +4,7 @@ from starlette.responses import JSONResponse, Response
 
 from trunkline.channels import links, managing
 from trunkline.connectors import connectors as registry
+from trunkline.identity import chat_links
 from trunkline.web import Page, admin_router, member_router
 
 for_admins = admin_router("/admin/channels")
@@ -66,7 +67,10 @@ async def make_code(page: Page, name: str) -> Response:
     channel = managing.named(page.features.channels, name)
     invitation = await managing.invite(channel, page.person.id)
     return page.render(
-        "channels/code.html", channel=channel, invitation=invitation, minutes=links.CODE_MINUTES
+        "channels/code.html",
+        channel=channel,
+        invitation=invitation,
+        minutes=chat_links.CODE_MINUTES,
     )
 
 
