@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,7 +21,7 @@ from trunkline.web import assets
 from trunkline.wording import counted
 
 # Each chat channel keeps the template of its setup steps beside its code.
-FOLDERS = (assets.ROOT / "templates", assets.ROOT / "pages", *channels.__path__)
+FOLDERS = (assets.ROOT / "templates", assets.ROOT / "pages", Path(channels.__file__).parent)
 HUES = 8
 PAUSE_SECONDS = 0.02
 
