@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from time import monotonic
 from typing import NamedTuple, Self
 
+from msgspec.structs import replace
+
 from trunkline import policy
 from trunkline.calls import taint
 from trunkline.calls.call import (
@@ -30,6 +32,7 @@ from trunkline.store import Cache, Database, Tx
 
 ANY_TOOL = stand_in("")
 NO_ACCESS = Refused(Reason.NO_ACCESS, str(policy.NO_ACCESS))
+MOST_KEPT_ACTIONS = 32
 FRESH_SECONDS = 0.5  # during a longer call, the person may have cleared the taint
 BARRING = (Reason.CONNECTOR_OFF, Reason.WRONG_SURFACE, Reason.SWITCHED_OFF)
 
@@ -63,6 +66,7 @@ class CallerContext:
     __slots__ = (
         "_common",
         "_own",
+        "_resolved",
         "by_token",
         "cache",
         "caller",
@@ -83,6 +87,7 @@ class CallerContext:
         state: ContextState,
     ) -> None:
         self.cache, self._common, self._own = cache, common, own
+        self._resolved: dict[object, Action] = {}
         self.loaded_at = monotonic()
         self.by_token = False  # whether the caller presented a bearer token
         self.revoked = False  # whether that token's client has lost its access since
@@ -96,6 +101,14 @@ class CallerContext:
         own = await cache.get(accounts.scope(person_id), _load_own, person_id)
         state = await cache.get(taint.SCOPE + person_id, taint.read, person_id, caller.context)
         return cls(cache, caller, settings, common, own, state)
+
+    def for_new_request(self) -> Self:
+        """Copy this snapshot, for a later request that has found nothing changed since."""
+        copy = type(self)(
+            self.cache, self.caller, self.settings, self._common, self._own, self.state
+        )
+        copy.by_token, copy._resolved = self.by_token, self._resolved
+        return copy
 
     async def fresh(self) -> Self:
         """Load the same caller again, seeing every change committed until now."""
@@ -201,6 +214,24 @@ class CallerContext:
             connection = _chosen_account(held, call)
             if connection is None:
                 return self._which_account(connector, held)
+        # Within one snapshot, the decision about a tool depends on nothing else.
+        key = (
+            call.name,
+            call.connector,
+            call.method,
+            self.caller.only_connector,
+            connection and connection.id,
+        )
+        if (action := self._resolved.get(key)) is None:
+            if (action := await self._find_tool(call, connector, connection)) is None:
+                return NO_ACCESS
+            if action.decision.usable and len(self._resolved) < MOST_KEPT_ACTIONS:
+                self._resolved[key] = action
+        return replace(action, arguments=arguments)
+
+    async def _find_tool(
+        self, call: Call, connector: Connector, connection: Connection | None
+    ) -> Action | None:
         policy_input = self.policy_input(connector, connection)
         tool: Tool | None
         if call.method != TOOLS_CALL:
@@ -214,8 +245,8 @@ class CallerContext:
             tool = toolset.find(call.name, exposed=not call.connector)
         decision = policy.decide(policy_input, tool.rules if tool else None)
         if tool is None or decision.reason is Reason.NO_ACCESS:
-            return NO_ACCESS
-        return Action(connector, connection, tool, policy_input, decision, call.method, arguments)
+            return None
+        return Action(connector, connection, tool, policy_input, decision, call.method)
 
     def stopped(self, action: Action) -> Refused | NeedsConnection:
         """Build the outcome of an action that policy neither runs nor asks about."""

@@ -10,6 +10,7 @@ needed, and the interface presents it.
 import asyncio
 import logging
 from functools import partial
+from math import inf
 from time import perf_counter
 
 from msgspec.structs import replace
@@ -37,11 +38,13 @@ from trunkline.errors import NotFound, Problem, Unavailable
 from trunkline.identity import Caller, tokens
 from trunkline.search import ToolSearch
 from trunkline.store import Cache, Database, Tx
+from trunkline.vault import digest
 from trunkline.wording import counted
 
 log = logging.getLogger(__name__)
 
 RESUME_SECONDS = 50.0
+MOST_KEPT_CONTEXTS = 10_000
 _SENT = unknown("")  # how a change stands in the log until its answer is in, and so after a crash
 
 
@@ -68,6 +71,9 @@ class Pipeline:
         self._slots = Slots()
         self._rate_limit = RateLimit(lambda who, at: db.read(activity.count_since, who, at))
         self._recorder = Recorder(db)
+        # Each token's expiry and loaded context, by its digest, until anything at all changes.
+        self._by_token: dict[str, tuple[float, CallerContext]] = {}
+        cache.observers.append(lambda _scopes: self._by_token.clear())
         self._in_flight = 0
         self._relayed: set[asyncio.Task[None]] = set()
         self.observers = self._recorder.observers
@@ -75,10 +81,16 @@ class Pipeline:
     async def authenticate(self, token: str) -> CallerContext | None:
         """Load the caller behind a bearer token, or return None if the token is not live."""
         await self._cache.refresh()
-        if (caller := await tokens.authenticate(self._cache, token, self._db.clock.now())) is None:
+        key, now = digest(token), self._db.clock.now()
+        if (known := self._by_token.get(key)) and now < known[0]:
+            return known[1].for_new_request()
+        revision = self._cache.revision
+        if (found := await tokens.find_live(self._cache, token, now)) is None:
             return None
-        context = await self.context_of(caller)
+        context = await self.context_of(found.caller)
         context.by_token = True
+        if self._cache.revision == revision and len(self._by_token) < MOST_KEPT_CONTEXTS:
+            self._by_token[key] = (found.expires_at or inf, context.for_new_request())
         return context
 
     async def open(self, caller: Caller) -> CallerContext:

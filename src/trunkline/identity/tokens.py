@@ -119,6 +119,12 @@ def mint(tx: Tx, caller: Caller, lifetime: float | None) -> str:
 
 async def authenticate(cache: Cache, token: str, now: float) -> Caller | None:
     """Return the caller that a valid token stands for, or None. Await `cache.refresh()` first."""
+    found = await find_live(cache, token, now)
+    return found.caller if found else None
+
+
+async def find_live(cache: Cache, token: str, now: float) -> Token | None:
+    """Find a token that has neither expired nor been revoked. Await `cache.refresh()` first."""
     parts = token.split("_", 2)
     if len(parts) != 3 or len(token) > LONGEST_TOKEN or not parts[1].isalnum():
         return None
@@ -126,7 +132,7 @@ async def authenticate(cache: Cache, token: str, now: float) -> Caller | None:
         found = await cache.get(accounts.scope(parts[1]), _by_digest, digest(token))
     except NotFound:
         return None
-    return found.caller if found.expires_at is None or now < found.expires_at else None
+    return found if found.expires_at is None or now < found.expires_at else None
 
 
 def has_any(cache: Cache, caller: Caller) -> Awaitable[bool]:
