@@ -1,7 +1,8 @@
 import pytest
 
 from tests.support.mcp_servers import ScriptedServer, serve_http
-from trunkline.backends import Backend, Target
+from trunkline.backends import Target
+from trunkline.backends.mcp import McpBackend
 from trunkline.egress import Egress, Reach
 
 
@@ -11,7 +12,7 @@ async def make_upstream(start_peer):
     egress, made = Egress(), []
 
     def make(**limits):
-        made.append(Backend(egress, **limits))
+        made.append(McpBackend(egress, **limits))
         return made[-1]
 
     yield make

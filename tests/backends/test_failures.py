@@ -10,7 +10,13 @@ from msgspec.structs import replace
 
 from tests.support.mcp_servers import reply, serve_http, until
 from tests.support.ports import free_port
-from trunkline.backends import NeedsScope, ServerRefused, Unauthorized, UpstreamError
+from trunkline.backends import (
+    NeedsScope,
+    RequestOptions,
+    ServerRefused,
+    Unauthorized,
+    UpstreamError,
+)
 from trunkline.backends.mcp import session
 from trunkline.egress import Reach
 
@@ -20,7 +26,9 @@ ZIPPED = {"Content-Encoding": "gzip"}
 
 async def failure(upstream, target, repeatable=False):
     with pytest.raises(UpstreamError) as raised:
-        await upstream.request(target, "tools/call", {"name": "save"}, repeatable=repeatable)
+        await upstream.request(
+            target, "tools/call", {"name": "save"}, RequestOptions(repeatable=repeatable)
+        )
     return raised.value
 
 
@@ -86,7 +94,9 @@ async def test_a_bad_answer_fails_that_call_alone(upstream, scripted, script, ca
     error = await failure(upstream, target)
     assert (error.cause, error.may_have_run) == (cause, may_have_run)
     assert len(server.calls) == 1
-    fine = await upstream.request(target, "tools/call", {"name": "fine"}, repeatable=False)
+    fine = await upstream.request(
+        target, "tools/call", {"name": "fine"}, RequestOptions(repeatable=False)
+    )
     assert fine == {"fine": True}
 
 
@@ -110,7 +120,7 @@ def rpc_error(code):
 )
 async def test_a_refusal_says_what_to_do(upstream, scripted, script, words):
     _, target = await scripted(script)
-    message = (await failure(upstream, target, repeatable=True)).message
+    message = (await failure(upstream, target, RequestOptions(repeatable=True))).message
     assert words in message
     assert "s3cret" not in message
 
@@ -118,7 +128,10 @@ async def test_a_refusal_says_what_to_do(upstream, scripted, script, words):
 @pytest.mark.parametrize("script", [answering(502), answering(body=bomb, headers=ZIPPED)])
 async def test_nobody_is_invited_to_repeat_a_change_that_may_have_run(upstream, scripted, script):
     _, target = await scripted(script)
-    read, change = await failure(upstream, target, repeatable=True), await failure(upstream, target)
+    read, change = (
+        await failure(upstream, target, RequestOptions(repeatable=True)),
+        await failure(upstream, target),
+    )
     assert read.message.removeprefix(change.message) in (" Try again later.", " Ask for less.")
 
 
@@ -156,7 +169,9 @@ async def test_a_read_survives_a_kept_connection_that_has_died(upstream, scripte
         return {"read": True}
 
     server, target = await scripted(drop_the_first)
-    assert await upstream.request(target, "tools/call", {}, repeatable=True) == {"read": True}
+    assert await upstream.request(target, "tools/call", {}, RequestOptions(repeatable=True)) == {
+        "read": True
+    }
     assert len(server.calls) == 2
 
 
@@ -169,7 +184,7 @@ async def test_a_slow_call_times_out_and_is_cancelled_at_the_server(upstream, sc
     assert server.notices[-1]["params"] == {"requestId": server.calls[0]["id"]}
 
 
-async def test_two_thousand_calls_to_a_stalled_server_hold_up_no_other(upstream, scripted):
+async def test_calls_to_a_stalled_server_share_a_session_and_hold_up_no_other(upstream, scripted):
     released = asyncio.Event()
 
     async def stall(request, message):
@@ -178,12 +193,14 @@ async def test_two_thousand_calls_to_a_stalled_server_hold_up_no_other(upstream,
 
     slow_server, slow = await scripted(stall, "slow")
     _, fast = await scripted(answering(), "fast")
-    numbered = [{"number": number} for number in range(2000)]
-    waiting = asyncio.gather(*(upstream.request(slow, "x", p, repeatable=False) for p in numbered))
-    await until(lambda: len(slow_server.calls) >= 100)
-    assert await upstream.request(fast, "x", {"name": "fine"}, repeatable=True) == {"fine": True}
-    queued = await failure(upstream, replace(slow, timeout=0.01))
-    assert (queued.cause, queued.may_have_run, len(slow_server.calls)) == ("timeout", False, 100)
+    numbered = [{"number": number} for number in range(200)]
+    waiting = asyncio.gather(
+        *(upstream.request(slow, "x", p, RequestOptions(repeatable=False)) for p in numbered)
+    )
+    await until(lambda: len(slow_server.calls) == len(numbered))
+    assert await upstream.request(fast, "x", {"name": "fine"}, RequestOptions(repeatable=True)) == {
+        "fine": True
+    }
     released.set()
     assert await waiting == numbered
     assert slow_server.handshakes == 1
@@ -217,7 +234,9 @@ async def test_a_cut_stream_is_resumed_and_the_call_is_not_sent_again(upstream, 
 
     cut = answering(body=b"id: first\nretry: 1\ndata:\n\n", headers=STREAM)
     server, target = await scripted(cut, on_get=resume)
-    assert await upstream.request(target, "x", {}, repeatable=False) == {"resumed": True}
+    assert await upstream.request(target, "x", {}, RequestOptions(repeatable=False)) == {
+        "resumed": True
+    }
     assert len(server.calls) == 1
 
     server.on_get = answering(401)
@@ -238,13 +257,13 @@ async def test_a_server_that_sets_the_usual_retry_time_is_polled_until_it_answer
 
     cut = answering(body=b"id: 1\nretry: 50\n\n", headers=STREAM)
     server, target = await scripted(cut, on_get=resume)
-    assert await upstream.request(target, "x", {}, repeatable=False) == {}
+    assert await upstream.request(target, "x", {}, RequestOptions(repeatable=False)) == {}
 
 
 async def test_plain_words_in_a_stream_do_not_cost_the_answer(upstream, scripted):
     body = b'data: ping\n\ndata:\ndata:\n\ndata: {"id": $ID, "result": {"n": 1}}\n\n'
     _, target = await scripted(answering(body=body, headers=STREAM))
-    assert await upstream.request(target, "x", {}, repeatable=False) == {"n": 1}
+    assert await upstream.request(target, "x", {}, RequestOptions(repeatable=False)) == {"n": 1}
 
 
 async def test_requests_never_go_to_an_endpoint_on_another_origin(upstream, aim, start_peer):
@@ -269,7 +288,9 @@ async def test_requests_never_go_to_an_endpoint_on_another_origin(upstream, aim,
 async def test_bytes_in_an_event_that_are_not_utf8_cost_only_themselves(upstream, scripted):
     body = b'data: {"id": $ID, "result": {"name": "caf\xe9 \xc3\xa9"}}\n\n'
     _, target = await scripted(answering(body=body, headers=STREAM))
-    result = await upstream.request(target, "tools/call", {"name": "save"}, repeatable=False)
+    result = await upstream.request(
+        target, "tools/call", {"name": "save"}, RequestOptions(repeatable=False)
+    )
     assert result == {"name": "caf\N{REPLACEMENT CHARACTER} é"}
 
 

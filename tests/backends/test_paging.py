@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 from msgspec.structs import replace
 
-from trunkline.backends import UpstreamError
+from trunkline.backends import UpstreamError, mcp
 
 
 async def test_pages_are_joined(upstream, scripted):
@@ -15,7 +15,7 @@ async def test_pages_are_joined(upstream, scripted):
         return {"tools": [{"name": page}], "nextCursor": str(page + 1) if page < 2 else None}
 
     _, target = await scripted(pages)
-    assert await upstream.list(target, "tools/list", "tools") == [{"name": n} for n in range(3)]
+    assert await upstream.list(target, "tools") == [{"name": n} for n in range(3)]
 
 
 @pytest.mark.parametrize(
@@ -29,13 +29,15 @@ async def test_pages_are_joined(upstream, scripted):
         (lambda n: {}, "bad_answer"),
     ],
 )
-async def test_a_list_without_end_or_sense_is_refused(upstream, scripted, page, cause):
+async def test_a_list_without_end_or_sense_is_refused(upstream, scripted, monkeypatch, page, cause):
+    monkeypatch.setattr(mcp, "MAX_LISTED", 10)
+
     async def pages(request, message):
         return page(message["id"])
 
     _, target = await scripted(pages)
     with pytest.raises(UpstreamError) as raised:
-        await upstream.list(target, "tools/list", "tools", limit=10)
+        await upstream.list(target, "tools")
     assert raised.value.cause == cause
 
 
@@ -59,7 +61,7 @@ async def test_a_cursor_is_opaque_and_no_item_is_lost_or_doubled(upstream, scrip
         return pages[len(server.calls) - 1] or web.json_response(refusal)
 
     server, target = await scripted(next_page)
-    assert await upstream.list(target, "tools/list", "tools") == [{"name": n} for n in names]
+    assert await upstream.list(target, "tools") == [{"name": n} for n in names]
     sent = [call["params"].get("cursor") for call in server.calls]
     assert sent == [None, *(each["nextCursor"] for each in pages[:-1])]
 
@@ -70,4 +72,4 @@ async def test_a_list_that_stalls_names_the_whole_time_limit(upstream, scripted)
 
     _, target = await scripted(stall)
     with pytest.raises(UpstreamError, match=r"within 1 second\."):
-        await upstream.list(replace(target, timeout=1), "tools/list", "tools")
+        await upstream.list(replace(target, timeout=1), "tools")

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 from tests.support.mcp_servers import serve_mcp
 from tests.support.node import server_everything
 from tests.support.ports import free_port
-from trunkline.backends import HTTP_SSE, ServerRefused
-from trunkline.protocol import METHOD_NOT_FOUND, MODERN, header_params, param_headers
+from trunkline.backends import HTTP_SSE, RequestOptions, ServerRefused, ToolCall
+from trunkline.protocol import METHOD_NOT_FOUND, MODERN
 
 MODES = {
     "modern-json": (MODERN, {"json_response": True}),
@@ -62,8 +62,8 @@ def notes_server():
 
 
 async def call(upstream, target, name, arguments=None, **options):
-    params = {"name": name, "arguments": arguments or {}}
-    result = await upstream.request(target, "tools/call", params, repeatable=False, **options)
+    tool = ToolCall({"name": name}, arguments or {})
+    result = await upstream.call(target, tool, RequestOptions(repeatable=False, **options))
     return result["content"][0]["text"]
 
 
@@ -83,22 +83,24 @@ async def test_an_sdk_server_is_described_listed_and_called(upstream, notes, mod
     assert (about.dialect, about.name, about.title) == (MODES[mode][0], "notes", "Notes")
     assert about.instructions == "Keep notes."
     assert "tools" in about.capabilities
-    tools = await upstream.list(target, "tools/list", "tools")
+    tools = await upstream.list(target, "tools")
     assert [tool["name"] for tool in tools] == ["echo", "locate", "count", "hang", "ask"]
     texts = [f"é\u2028{number}\r\n" * 20**number for number in range(5)]
     calls = (call(upstream, target, "echo", {"text": text}) for text in texts)
     assert await asyncio.gather(*calls) == texts
     with pytest.raises(ServerRefused) as refused:
-        await upstream.request(target, "no/such", {}, repeatable=True)
+        await upstream.request(target, "no/such", {}, RequestOptions(repeatable=True))
     assert (refused.value.code, refused.value.may_have_run) == (METHOD_NOT_FOUND, False)
 
 
 async def test_marked_arguments_travel_in_headers_that_the_sdk_accepts(upstream, notes):
     _, target = await notes("modern-json")
-    schema = (await upstream.list(target, "tools/list", "tools"))[1]["inputSchema"]
-    arguments = {"region": " Zürich\n"}
-    headers = param_headers(header_params(schema), arguments)
-    assert await call(upstream, target, "locate", arguments, headers=headers) == " Zürich\n"
+    definition, cache = (await upstream.list(target, "tools"))[1], {}
+    for region in ("Bern", " Zürich\n"):
+        arguments = {"region": region}
+        tool = ToolCall(definition, arguments, cache)
+        result = await upstream.call(target, tool, RequestOptions(repeatable=False))
+        assert result["content"][0]["text"] == region
     with pytest.raises(ServerRefused):
         await call(upstream, target, "locate", arguments)
 
@@ -127,8 +129,8 @@ async def test_a_question_in_mid_stream_is_answered_or_cancelled(upstream, notes
     async def fail(params):
         raise RuntimeError
 
-    assert await call(upstream, target, "ask", on_question=answer) == "teal"
-    assert await call(upstream, target, "ask", on_question=fail) == "cancel"
+    assert await call(upstream, target, "ask", on_elicitation=answer) == "teal"
+    assert await call(upstream, target, "ask", on_elicitation=fail) == "cancel"
     assert await call(upstream, target, "ask") == "cancel"
 
 
@@ -148,7 +150,7 @@ async def test_the_reference_server_works_on_both_transports(upstream, aim, requ
     assert (await upstream.describe(target)).dialect == dialect
     assert await call(upstream, target, "echo", {"message": "hi"}) == "Echo: hi"
     assert "PATH" not in await call(upstream, target, "get-env")
-    prompts = await upstream.list(target, "prompts/list", "prompts")
+    prompts = await upstream.list(target, "prompts")
     assert "simple-prompt" in [prompt["name"] for prompt in prompts]
 
     steps, questions = [], []
@@ -160,7 +162,7 @@ async def test_the_reference_server_works_on_both_transports(upstream, aim, requ
         questions.append(params)
         return {"action": "decline"}
 
-    text = await call(upstream, target, "trigger-elicitation-request", on_question=decline)
+    text = await call(upstream, target, "trigger-elicitation-request", on_elicitation=decline)
     assert "declined" in text
     assert "requestedSchema" in questions[0]
 

@@ -8,8 +8,9 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from tests.support.mcp_servers import reply, serve_http, until
-from trunkline.backends import UpstreamError
-from trunkline.protocol import LEGACY_REVISIONS, META_CLIENT_CAPABILITIES, MODERN, sse_event
+from trunkline.backends import RequestOptions, UpstreamError
+from trunkline.protocol import LEGACY_REVISIONS, META_CLIENT_CAPABILITIES, MODERN
+from trunkline.protocol.sse import sse_event
 
 QUESTION = {"id": "q", "method": "elicitation/create", "params": {"message": "Sure?"}}
 
@@ -19,7 +20,9 @@ async def headers_seen(request, message):
 
 
 async def session_of(upstream, target):
-    return (await upstream.request(target, "x", {}, repeatable=False))["mcp-session-id"]
+    return (await upstream.request(target, "x", {}, RequestOptions(repeatable=False)))[
+        "mcp-session-id"
+    ]
 
 
 async def open_stream(request):
@@ -40,7 +43,7 @@ def answers_to(server):
 async def test_the_revision_that_a_server_chooses_is_spoken(upstream, scripted, revision):
     _, target = await scripted(headers_seen, revision=revision)
     assert (await upstream.describe(target)).dialect == revision
-    seen = await upstream.request(target, "x", {}, repeatable=True)
+    seen = await upstream.request(target, "x", {}, RequestOptions(repeatable=True))
     assert seen["mcp-protocol-version"] == revision
 
 
@@ -55,7 +58,9 @@ async def test_each_call_carries_its_own_credential_and_it_replaces_no_header(up
     _, target = await scripted(headers_seen)
     for token in ("old", "new"):
         headers = {"Authorization": token, "mcp-session-id": "theirs", "content-type": "text/x"}
-        seen = await upstream.request(replace(target, headers=headers), "x", {}, repeatable=True)
+        seen = await upstream.request(
+            replace(target, headers=headers), "x", {}, RequestOptions(repeatable=True)
+        )
         assert (seen["authorization"], seen["mcp-session-id"]) == (token, "session-1")
         assert seen["content-type"] == "application/json"
 
@@ -121,7 +126,7 @@ async def test_ping_is_answered_and_sampling_and_roots_are_refused(upstream, scr
         return stream
 
     server, target = await scripted(demanding)
-    await upstream.request(target, "x", {}, repeatable=False)
+    await upstream.request(target, "x", {}, RequestOptions(repeatable=False))
     answers = answers_to(server)
     assert answers.pop("ping")["result"] == {}
     assert [answer["error"]["code"] for answer in answers.values()] == [-32601, -32601]
@@ -146,14 +151,16 @@ async def test_a_question_stops_the_clock(make_upstream, scripted, on_own_stream
         return stream
 
     async def slow_person(params):
-        await upstream.request(target, "other", {}, repeatable=True)
+        await upstream.request(target, "other", {}, RequestOptions(repeatable=True))
         await asyncio.sleep(hurried.timeout)
         return {"action": "accept"}
 
     server, target = await scripted(asking, on_get=listen)
     await upstream.describe(target)
     hurried = replace(target, timeout=1.5)
-    result = await upstream.request(hurried, "x", {}, repeatable=False, on_question=slow_person)
+    result = await upstream.request(
+        hurried, "x", {}, RequestOptions(repeatable=False, on_elicitation=slow_person)
+    )
     assert result == {"action": "accept"}
 
 
@@ -167,7 +174,10 @@ async def test_a_modern_server_gets_its_envelope_and_its_result_is_whole(upstrea
 
     target = aim(await start_peer(serve_http(modern)), dialect=MODERN)
     params = {"name": "größe", "requestState": "r", "_meta": {"trace": "t"}}
-    assert await upstream.request(target, "tools/call", params, repeatable=False) == interim
+    assert (
+        await upstream.request(target, "tools/call", params, RequestOptions(repeatable=False))
+        == interim
+    )
     [(headers, message)] = received
     assert headers["Mcp-Name"] == "=?base64?Z3LDtsOfZQ==?="
     meta = message["params"]["_meta"]

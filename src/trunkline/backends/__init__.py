@@ -1,8 +1,4 @@
-"""MERGED (rewrite this docstring)
-
-The servers behind connectors.
-Speaking MCP to a remote server, in every revision.
-"""
+"""Reach the services behind connectors, through the one `Backend` interface."""
 
 from trunkline.backends.errors import (
     Denied,
@@ -21,13 +17,17 @@ from trunkline.backends.errors import (
 )
 from trunkline.backends.interface import (
     HTTP_SSE,
+    Backend,
     Confirmation,
     Delivery,
     OnProgress,
+    RequestOptions,
     ServerDescription,
     Target,
+    ToolCall,
 )
-from trunkline.backends.mcp import Backend
+from trunkline.backends.mcp import McpBackend
+from trunkline.egress import Egress
 
 __all__ = [
     "HTTP_SSE",
@@ -42,12 +42,20 @@ __all__ = [
     "OnProgress",
     "RateLimited",
     "Rejected",
+    "RequestOptions",
     "ServerDescription",
     "ServerFailed",
     "ServerRefused",
     "Target",
     "TimedOut",
     "TooLarge",
+    "ToolCall",
     "Unauthorized",
     "UpstreamError",
+    "create_backend",
 ]
+
+
+def create_backend(egress: Egress) -> Backend:
+    """Return the backend for all connectors. Nothing else names an implementation."""
+    return McpBackend(egress)

@@ -1,4 +1,4 @@
-"""Why a request to a server failed. Messages are our own words, never the server's."""
+"""The ways a request to a service fails. Messages are in our own words, never the server's."""
 
 from typing import Any
 
@@ -28,18 +28,18 @@ _EXPLAINED = {
 
 
 class UpstreamError(Problem):
-    """`may_have_run` is false only when the server cannot have acted on the request."""
+    """A request failed. `may_have_run` is false only if the server cannot have acted on it."""
 
     cause = "upstream"  # For the activity log.
     may_have_run = True
 
     def drop_advice(self) -> None:
-        """For a change that may have run: what follows the first sentence invites a repeat."""
+        """Keep only the first sentence, since the rest invites repeating a change."""
         self.message = self.message.partition(". ")[0].removesuffix(".") + "."
 
 
 class NetworkFailed(UpstreamError):
-    """The cause is the network's: blocked, unreachable, tls, timeout, disconnected, too_large."""
+    """Wraps an `EgressError`, and keeps its cause."""
 
     def __init__(self, error: EgressError) -> None:
         super().__init__(error.message)
@@ -77,7 +77,7 @@ class ServerFailed(UpstreamError):
 
 
 class Rejected(UpstreamError):
-    """An HTTP status that turned the request away."""
+    """The server turned the request away with an HTTP status."""
 
     cause = "rejected"
     may_have_run = False
@@ -96,7 +96,7 @@ class Redirected(Rejected):
 
 
 class Misunderstood(Rejected):
-    """Turned away as a server does that speaks another dialect."""
+    """The status suggests that the server speaks another revision or transport of MCP."""
 
 
 class SessionLost(Misunderstood):

@@ -1,29 +1,32 @@
-"""MERGED (rewrite this docstring)
+"""The interface through which Trunkline reaches the service behind a connector.
 
-Whom to call and as whom, and what a server says of itself.
-One request on its way: its clock, its place in the connector's queue, and who hears of it.
+Tools, results and errors have MCP's shapes, whatever the service itself speaks.
 """
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
 from trunkline.egress import Reach
 from trunkline.protocol import Json
 
-# A dialect is the revision spoken over Streamable HTTP, or this for the older transport.
+# A dialect is the MCP revision spoken over Streamable HTTP, or this for the older transport.
 HTTP_SSE = "http+sse"
+
+OnProgress = Callable[[Json], None]
+OnElicitation = Callable[[Json], Awaitable[Json]]
 
 
 class Target(msgspec.Struct, frozen=True):
+    """Which server to call, and with whose credential."""
+
     connector_id: str
     url: str
     reach: Reach
-    headers: Mapping[str, str]  # The credential.
-    session_key: str  # Calls share a session on the server only if this is the same.
+    headers: Mapping[str, str]  # the credential
+    session_key: str  # calls share a session on the server only if this is the same
     timeout: float = 120
     dialect: str | None = None
 
@@ -40,25 +43,12 @@ class ServerDescription(msgspec.Struct, frozen=True):
     icons: list[Json] = []
 
 
-def description_from(dialect: str, result: Json, server_info: Any) -> ServerDescription:
-    info = of_type(dict, server_info)
-    return ServerDescription(
-        dialect,
-        name=of_type(str, info.get("name")),
-        title=of_type(str, info.get("title")),
-        instructions=of_type(str, result.get("instructions")),
-        capabilities=of_type(dict, result.get("capabilities")),
-        icons=[icon for icon in of_type(list, info.get("icons")) if isinstance(icon, dict)],
-    )
-
-
-def of_type(kind: type, value: Any) -> Any:
-    """An optional field from a server, or an empty one if it is anything else."""
-    return value if isinstance(value, kind) else kind()
-
-
-OnProgress = Callable[[Json], None]
-OnQuestion = Callable[[Json], Awaitable[Json]]
+@dataclass(slots=True, repr=False)
+class ToolCall:
+    definition: Json  # as an admin accepted it
+    arguments: Json
+    # Lives as long as the definition, for whatever a backend works out from it.
+    cache: dict[object, Any] = field(default_factory=dict)
 
 
 class Confirmation(NamedTuple):
@@ -68,14 +58,12 @@ class Confirmation(NamedTuple):
     check: Callable[[], Awaitable[None]]
 
 
+@dataclass(slots=True)
 class Delivery:
-    """What the transport knows of whether a call reached its server. Only it writes here."""
+    """Records whether a call reached its server. Only the transport writes to it."""
 
-    __slots__ = ("answered", "sent")
-
-    def __init__(self) -> None:
-        self.sent = False  # the latest request went out, and no refusal shows that it did not run
-        self.answered = False  # the server has returned a result, in this round or an earlier one
+    sent: bool = False  # the latest request went out, and no refusal shows that it did not run
+    answered: bool = False  # the server has returned a result, in this round or an earlier one
 
     @property
     def may_have_run(self) -> bool:
@@ -85,31 +73,38 @@ class Delivery:
         self.sent = True
 
 
-@dataclass(slots=True, repr=False, eq=False)
-class Call:
-    target: Target
-    method: str
-    params: Json
-    repeatable: bool = True
-    headers: Mapping[str, str] | None = None
-    on_progress: OnProgress | None = None
-    on_question: OnQuestion | None = None
+@dataclass(slots=True, repr=False)
+class RequestOptions:
+    repeatable: bool  # false for a change, which is never sent again if it may have run
     delivery: Delivery = field(default_factory=Delivery)
-    clock: asyncio.Timeout | None = None
-    questions: tuple[asyncio.Task[None], ...] = ()  # each is named by the `repr` of its id
-    _seconds_left: float = 0
-    _open_questions: int = 0
+    time_spent: float = 0  # taken off the target's time limit
+    confirm: Confirmation | None = None
+    continuation: Json | None = None  # `inputResponses` and `requestState`, for a further round
+    on_progress: OnProgress | None = None
+    on_elicitation: OnElicitation | None = None  # must end by itself: it pauses the time limit
 
-    async def ask(self, on_question: OnQuestion, params: Json) -> Json:
-        """Wait for the person's answer, with the call's clock paused."""
-        now = asyncio.get_running_loop().time
-        if self.clock and not self.clock.expired() and (deadline := self.clock.when()):
-            self._seconds_left = deadline - now()
-            self.clock.reschedule(None)
-        self._open_questions += 1
-        try:
-            return await on_question(params)
-        finally:
-            self._open_questions -= 1
-            if self.clock and not self._open_questions and self.clock.when() is None:
-                self.clock.reschedule(now() + self._seconds_left)
+
+class Backend(Protocol):
+    """Reaches services. Every request ends within `target.timeout`, or raises `UpstreamError`."""
+
+    async def describe(self, target: Target) -> ServerDescription:
+        """Ask the service afresh for its name and capabilities."""
+
+    async def list(self, target: Target, kind: str) -> list[Json]:
+        """Return all of its `tools`, `prompts`, `resources` or `resourceTemplates`."""
+
+    async def call(self, target: Target, tool: ToolCall, options: RequestOptions) -> Json:
+        """Call a tool, and return the whole result."""
+
+    async def read(
+        self, target: Target, method: str, params: Json, options: RequestOptions
+    ) -> Json:
+        """Answer `resources/read`, `prompts/get` or `completion/complete`."""
+
+    def may_elicit(self, connector_id: str) -> bool:
+        """Tell whether this connector's service could send an elicitation in mid-call."""
+
+    async def forget(self, connector_id: str, session_key: str | None = None) -> None:
+        """Drop what is kept for a connector, or for one session key of it."""
+
+    async def close(self) -> None: ...

@@ -4,7 +4,16 @@ from collections.abc import Awaitable
 from functools import partial
 
 from trunkline import protocol
-from trunkline.backends import Backend, Confirmation, Delivery, OnProgress, ServerRefused, Target
+from trunkline.backends import (
+    Backend,
+    Confirmation,
+    Delivery,
+    OnProgress,
+    RequestOptions,
+    ServerRefused,
+    Target,
+    ToolCall,
+)
 from trunkline.calls import answers, authorization, elicitation, resource_answers
 from trunkline.calls import elicitation_messages as messages
 from trunkline.calls.call import TOOLS_CALL, Action
@@ -27,9 +36,9 @@ _NUMBERS = (int, float)
 
 
 class Sender:
-    def __init__(self, db: Database, upstream: Backend, credentials: Credentials) -> None:
+    def __init__(self, db: Database, backend: Backend, credentials: Credentials) -> None:
         self._db = db
-        self._upstream = upstream
+        self._backend = backend
         self._credentials = credentials
 
     async def send(
@@ -43,20 +52,20 @@ class Sender:
         relay: Relay | None,
     ) -> Json:
         """Return the server's final result, calling again for as long as it asks for that."""
-        continuation = permit.continuation
-        options = {
-            "repeatable": not action.changes,
-            "delivery": delivery,
-            "time_spent": slot.waited,
-            "confirm": Confirmation(
+        options = RequestOptions(
+            repeatable=not action.changes,
+            delivery=delivery,
+            time_spent=slot.waited,
+            confirm=Confirmation(
                 context.loaded_at + AUTHORIZED_SECONDS,
                 partial(self._confirm, context, action, permit),
             ),
-            "on_progress": on_progress and partial(_forward_progress, context, action, on_progress),
-            "on_question": relay and partial(relay.ask, action, permit, slot),
-        }
+            continuation=permit.continuation,
+            on_progress=on_progress and partial(_forward_progress, context, action, on_progress),
+            on_elicitation=partial(relay.ask, action, permit, slot) if relay else None,
+        )
+        request = partial(self._request, action, options)
         for _ in range(MOST_ROUNDS):
-            request = partial(self._request, action, continuation, options)
             try:
                 result = await self._credentials.use(
                     action.connector, action.connection, context.person.id, request
@@ -78,7 +87,7 @@ class Sender:
             if asked := messages.from_requests(result.get("inputRequests") or {}):
                 body = {"questions": asked, "request_state": state}
                 raise Stop(await elicitation.ask(self._db, context, action, permit, **body))
-            continuation = {} if state is None else {"requestState": state}
+            options.continuation = {} if state is None else {"requestState": state}
         raise Problem("The server kept asking to be called again, and never answered.")
 
     async def shape(self, context: CallerContext, action: Action, result: Json) -> Answer:
@@ -97,27 +106,16 @@ class Sender:
         account = action.connection.label if action.connection else None
         return Answer(result, connector.id, connector.name, account)
 
-    def _request(
-        self, action: Action, continuation: Json, options: Json, target: Target
-    ) -> Awaitable[Json]:
-        tool, params, headers = action.tool, action.arguments, None
+    def _request(self, action: Action, options: RequestOptions, target: Target) -> Awaitable[Json]:
         if action.method == TOOLS_CALL:
-            params = {"name": tool.rules.name, "arguments": action.arguments}
-            if tool.header_plan:
-                headers = protocol.param_headers(tool.header_plan, action.arguments)
-        elif action.method in LISTS:
-            return self._list(target, action.method)
-        params = params | continuation if continuation else params
-        return self._upstream.request(target, action.method, params, headers=headers, **options)
+            tool = ToolCall(action.tool.definition, action.arguments, action.tool.derived)
+            return self._backend.call(target, tool, options)
+        if action.method in LISTS:
+            return self._list(target, LISTS[action.method].key)
+        return self._backend.read(target, action.method, action.arguments, options)
 
-    async def _list(self, target: Target, method: str) -> Json:
-        key = LISTS[method].key
-        try:
-            return {key: await self._upstream.list(target, method, key)}
-        except ServerRefused as refusal:
-            if refusal.code != protocol.METHOD_NOT_FOUND:
-                raise
-            return {key: []}  # many servers with resources have no list of templates
+    async def _list(self, target: Target, kind: str) -> Json:
+        return {kind: await self._backend.list(target, kind)}
 
     async def _confirm(self, context: CallerContext, action: Action, permit: Permit) -> None:
         """Authorize a call once more, after a slow token refresh or handshake has delayed it."""

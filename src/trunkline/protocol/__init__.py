@@ -1,13 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""MCP's wire shapes, shared by the MCP backend and the gateway.
 
-MCP wire shapes, shared by the client that calls servers and the gateway that serves clients.
-Revisions, reserved names and error codes of MCP, and its JSON.
-The parts of a request that revision 2026-07-28 repeats in HTTP headers.
-
-The SDK has these rules in `mcp.shared.inbound`, but takes over a second to import. Tests compare
-the two.
-Whether a result's text blocks already say what its structured content does.
-Results and tools restated for a client on an older revision. Inputs are never changed.
+In order: revisions and error codes, bounded JSON, the headers that repeat parts of a request, and
+restating results and tools for a client on an older revision.
 """
 
 import base64
@@ -20,7 +14,6 @@ import msgspec
 
 from trunkline.errors import Problem
 from trunkline.protocol.json_schema import walk
-from trunkline.protocol.sse import SseEvent, SseParser, sse_event
 
 Json = dict[str, Any]
 
@@ -80,6 +73,7 @@ class TooManyContainers(Problem):
 
 
 def decode_json(data: bytes) -> Any:
+    """Parse untrusted JSON, within limits on its depth and its number of containers."""
     if len(data) > MAX_CONTAINERS and _brackets(data) > MAX_CONTAINERS:
         _check_containers(data)
     try:
@@ -103,7 +97,7 @@ def decode_json(data: bytes) -> Any:
 
 
 def _with_whole_characters(data: bytes) -> bytes:
-    """JavaScript can cut a string in the middle of an emoji. The half becomes U+FFFD."""
+    """Replace lone surrogates with U+FFFD: JavaScript can cut a string inside an emoji."""
     # With escaped backslashes spelled out, every backslash that is left begins an escape.
     return _LONE_SURROGATE.sub(rb"\\ufffd", data.replace(rb"\\", rb"\u005c"))
 
@@ -113,7 +107,7 @@ def _brackets(data: bytes) -> int:
 
 
 def _check_containers(data: bytes) -> None:
-    """Counts the brackets outside strings, a slice at a time so that counting takes no room."""
+    """Count the brackets outside strings, a slice at a time so as to use little memory."""
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     found = in_string = 0
     for start in range(0, len(unescaped), _SLICE):
@@ -124,13 +118,16 @@ def _check_containers(data: bytes) -> None:
             raise TooManyContainers
 
 
-# For each marked argument: the property names that lead to it, and its header.
+# Revision 2026-07-28 repeats parts of a request in HTTP headers. The SDK has these rules in
+# `mcp.shared.inbound`, but takes over a second to import. Tests compare the two.
+
+# For each argument with `x-mcp-header`: the property names that lead to it, and its header.
 HeaderPlan = tuple[tuple[tuple[str, ...], str], ...]
 
 # The parameter that each method repeats in Mcp-Name.
 NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 
-_MARKER = "x-mcp-header"
+_HEADER_KEYWORD = "x-mcp-header"
 _OPEN, _CLOSE = "=?base64?", "?="
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
@@ -142,7 +139,7 @@ def encode_header_value(value: str) -> str:
 
 
 def decode_header_value(value: str | None) -> str | None:
-    """None for a missing or malformed header, which then matches nothing in the body."""
+    """Return None for a missing or malformed header, which then matches nothing in the body."""
     if value is None or not _wrapped(value):
         return value
     payload = value[len(_OPEN) : -len(_CLOSE)]
@@ -158,14 +155,18 @@ def _wrapped(value: str) -> bool:
 
 
 def header_params(input_schema: Any) -> HeaderPlan:
-    """Which arguments travel in headers too. A tool for which this raises must be hidden."""
+    """Return the arguments that also travel in headers. If this raises, hide the tool."""
     plan: dict[str, tuple[tuple[str, ...], str]] = {}
-    for path, schema in _marked(input_schema):
-        name = schema[_MARKER]
+    for path, schema in _header_schemas(input_schema):
+        name = schema[_HEADER_KEYWORD]
         if not path:
-            raise Problem(f"The tool's schema has {_MARKER} on something that is not a property.")
+            raise Problem(
+                f"The tool's schema has {_HEADER_KEYWORD} on something that is not a property."
+            )
         if not isinstance(name, str) or not _TOKEN.fullmatch(name):
-            raise Problem(f"The tool's schema has an {_MARKER} that is not a valid header name.")
+            raise Problem(
+                f"The tool's schema has an {_HEADER_KEYWORD} that is not a valid header name."
+            )
         if schema.get("type") not in ("string", "integer", "boolean"):
             raise Problem(f"The header {name} is not for a string, an integer or a boolean.")
         if name.lower() in plan:
@@ -174,13 +175,13 @@ def header_params(input_schema: Any) -> HeaderPlan:
     return tuple(plan.values())
 
 
-def _marked(schema: Any) -> Iterator[tuple[tuple[str, ...] | None, Json]]:
+def _header_schemas(schema: Any) -> Iterator[tuple[tuple[str, ...] | None, Json]]:
     """Yield each subschema that asks for a header, with the property names that lead to it.
 
     The names are None unless the subschema is reached through `properties` alone.
     """
     for path, inner in walk(schema):
-        if _MARKER in inner:
+        if _HEADER_KEYWORD in inner:
             is_property = all(keyword == "properties" for keyword in path[::2])
             yield tuple(map(str, path[1::2])) if is_property else None, inner
 
@@ -201,6 +202,7 @@ def param_headers(plan: HeaderPlan, arguments: Mapping[str, Any]) -> dict[str, s
 
 
 def repeats(blocks: list[Json], structured: Any, as_text: str) -> bool:
+    """Tell whether a result's text blocks already say what its structured content does."""
     texts = [block["text"] for block in blocks if block["type"] == "text"]
     if as_text in texts:
         return True
@@ -226,6 +228,7 @@ _MODERN_FIELDS = ("resultType", "ttlMs", "cacheScope")
 
 
 def downgrade_result(result: Json, revision: str) -> Json:
+    """Restate a result for a client on an older revision, leaving the original unchanged."""
     if revision >= MODERN:
         return result
     older = result.copy()
@@ -289,7 +292,7 @@ def downgrade_tool(definition: Json, revision: str) -> Json:
 
 
 def _without_boolean_properties(schema: Json) -> Json:
-    """Legacy revisions want an object for each property; clients refuse the whole list if not."""
+    """Spell boolean schemas as objects, or legacy clients refuse the whole list of tools."""
     properties = schema.get("properties")
     if not isinstance(properties, dict) or bool not in map(type, properties.values()):
         return schema
@@ -300,42 +303,3 @@ def _without_boolean_properties(schema: Json) -> Json:
             for name, inner in properties.items()
         }
     }
-
-
-__all__ = [
-    "HEADER_MISMATCH",
-    "INTERNAL_ERROR",
-    "INVALID_PARAMS",
-    "INVALID_REQUEST",
-    "LEGACY_REVISIONS",
-    "MAX_NESTING",
-    "META_CLIENT_CAPABILITIES",
-    "META_CLIENT_INFO",
-    "META_PROTOCOL_VERSION",
-    "META_SERVER_INFO",
-    "METHOD_NOT_FOUND",
-    "MISSING_CAPABILITY",
-    "MODERN",
-    "NAMED_BY",
-    "PARSE_ERROR",
-    "RESOURCE_NOT_FOUND",
-    "UNSUPPORTED_VERSION",
-    "URL_ELICITATION_REQUIRED",
-    "HeaderPlan",
-    "Json",
-    "RpcError",
-    "SseEvent",
-    "SseParser",
-    "TooDeep",
-    "TooManyContainers",
-    "decode_header_value",
-    "decode_json",
-    "downgrade_result",
-    "downgrade_tool",
-    "encode_header_value",
-    "encode_json",
-    "header_params",
-    "param_headers",
-    "repeats",
-    "sse_event",
-]

@@ -1,49 +1,232 @@
-"""MERGED (rewrite this docstring)
+"""The MCP backend: detect a server's dialect, keep sessions open, and send requests.
 
-Requests to servers: timed, and repeated only where that is safe.
-The open sessions: one per connector, address and person, bounded in number and idle time.
-Starting a session: in the dialect that is remembered, or in whichever the server speaks.
-A list that a server sends in pages, joined within the limits on its length and size.
+A request is sent a second time only when the server cannot have run it, or when it is a read.
 """
 
 import asyncio
-import builtins
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from functools import partial
 from time import monotonic
 from weakref import WeakValueDictionary
 
 from trunkline.backends import errors
-from trunkline.backends.errors import Nonsense, ServerRefused, TooLarge
 from trunkline.backends.interface import (
     HTTP_SSE,
-    Call,
-    Confirmation,
-    Delivery,
-    OnProgress,
-    OnQuestion,
+    RequestOptions,
     ServerDescription,
     Target,
-    of_type,
+    ToolCall,
 )
-from trunkline.backends.mcp.replies import suggests_another_dialect
-from trunkline.backends.mcp.session import Background, HttpSseSession, Session, StreamableSession
+from trunkline.backends.mcp.replies import of_type, suggests_another_dialect
+from trunkline.backends.mcp.session import (
+    Background,
+    Call,
+    HttpSseSession,
+    Session,
+    StreamableSession,
+)
 from trunkline.egress import MAX_ANSWER_BYTES, Disconnected, Egress, EgressError, Reach
-from trunkline.protocol import MODERN, UNSUPPORTED_VERSION, Json, encode_json
+from trunkline.protocol import (
+    METHOD_NOT_FOUND,
+    MODERN,
+    UNSUPPORTED_VERSION,
+    Json,
+    encode_json,
+    header_params,
+    param_headers,
+)
 from trunkline.wording import counted
 
+MAX_LISTED = 5000
+_IDLE_STREAM_SECONDS = 30
 _PROBE_SECONDS = 10
+_LIST_METHODS = {
+    "tools": "tools/list",
+    "prompts": "prompts/list",
+    "resources": "resources/list",
+    "resourceTemplates": "resources/templates/list",
+}
 _NOT_THIS_DIALECT = (errors.Misunderstood, errors.ServerRefused, errors.Nonsense)
 # Legacy servers meet a method that they do not know in all of these ways, silence included.
 _NOT_MODERN = (errors.Rejected, errors.ServerFailed, errors.Interrupted, Disconnected, TimeoutError)
 _NOT_HTTP_SSE = (errors.Misunderstood, errors.ServerRefused, errors.ServerFailed, TimeoutError)
 
 Started = tuple[Session, ServerDescription]
+Key = tuple[str, str, str, Reach]
 
 
-class Starter:
+class McpBackend:
+    """Implements `Backend` for remote MCP servers, in every revision."""
+
+    def __init__(
+        self, egress: Egress, *, max_sessions: int = 5000, idle_seconds: float = 600
+    ) -> None:
+        self._background = Background()
+        self._sessions = SessionCache(
+            SessionStarter(egress, self._background), max_sessions, idle_seconds
+        )
+
+    async def describe(self, target: Target) -> ServerDescription:
+        try:
+            async with asyncio.timeout(target.timeout):
+                return (await self._sessions.detect(target))[1]
+        except (errors.UpstreamError, EgressError, TimeoutError) as error:
+            raise _explained(error, target, sent=False) from None
+
+    async def list(self, target: Target, kind: str) -> list[Json]:
+        def page(params: Json) -> Awaitable[Json]:
+            return self.request(target, _LIST_METHODS[kind], params, RequestOptions(True))
+
+        try:
+            async with asyncio.timeout(target.timeout):
+                return await _all_pages(page, kind)
+        except TimeoutError as error:
+            raise _explained(error, target, sent=True) from None
+        except errors.ServerRefused as refusal:
+            if kind == "tools" or refusal.code != METHOD_NOT_FOUND:
+                raise
+            return []  # Many servers with resources have no list of templates.
+
+    async def call(self, target: Target, tool: ToolCall, options: RequestOptions) -> Json:
+        if (plan := tool.cache.get(header_params)) is None:
+            plan = tool.cache[header_params] = header_params(tool.definition.get("inputSchema"))
+        params = {"name": tool.definition["name"], "arguments": tool.arguments}
+        headers = param_headers(plan, tool.arguments) if plan else None
+        return await self.request(target, "tools/call", params, options, headers)
+
+    async def request(
+        self,
+        target: Target,
+        method: str,
+        params: Json,
+        options: RequestOptions,
+        headers: Mapping[str, str] | None = None,
+    ) -> Json:
+        """Send one JSON-RPC request within the time limit, and return its result."""
+        if options.continuation:
+            params = params | options.continuation
+        call, delivery = Call(target, method, params, options, headers), options.delivery
+        try:
+            async with asyncio.timeout(target.timeout - options.time_spent) as call.clock:
+                result = await self._send(call)
+        except (errors.UpstreamError, EgressError, TimeoutError) as error:
+            explained = _explained(error, target, sent=delivery.sent, repeatable=options.repeatable)
+            delivery.sent = explained.may_have_run
+            raise explained from None
+        finally:
+            call.clock = None
+        delivery.sent, delivery.answered = False, True
+        return result
+
+    read = request
+
+    async def _send(self, call: Call) -> Json:
+        """Send on the open session, and once more on a new one if the server turns that away."""
+        target, sessions, confirm = call.target, self._sessions, call.options.confirm
+        session = sessions.warm(target) or await sessions.start(target)
+        if confirm and monotonic() > confirm.due:
+            await confirm.check()
+        try:
+            return await session.request(call)
+        except errors.SessionLost:
+            call.options.delivery.sent = False
+            session.end()
+            successor = await sessions.start(target)
+        except errors.UpstreamError as error:
+            if not suggests_another_dialect(error):
+                raise
+            call.options.delivery.sent = False
+            successor, _ = await sessions.detect(target)
+            if successor.dialect == session.dialect:
+                raise
+        finally:
+            if session.may_elicit:
+                sessions.never_elicit.discard(target.connector_id)
+        if confirm and monotonic() > confirm.due:
+            await confirm.check()
+        return await successor.request(call)
+
+    def may_elicit(self, connector_id: str) -> bool:
+        return connector_id not in self._sessions.never_elicit
+
+    async def forget(self, connector_id: str, session_key: str | None = None) -> None:
+        self._sessions.forget(connector_id, session_key)  # Servers are told in the background.
+
+    async def close(self) -> None:
+        self._sessions.close()
+        await self._background.close()
+
+
+def _explained(
+    error: Exception, target: Target, *, sent: bool, repeatable: bool = True
+) -> errors.UpstreamError:
+    if isinstance(error, EgressError):
+        error = errors.NetworkFailed(error)
+    elif not isinstance(error, errors.UpstreamError):
+        limit = counted(target.timeout, "second")
+        error = errors.TimedOut(
+            f"The server did not answer within {limit}. "
+            "If it needs longer, an admin can raise the connector's time limit."
+            if sent
+            else f"The server was too slow or too busy to take the request within {limit}. "
+            "Try again later."
+        )
+    if not sent:  # It was the handshake that failed.
+        error.may_have_run = False
+    if error.may_have_run and not repeatable and not isinstance(error, errors.TimedOut):
+        error.drop_advice()
+    return error
+
+
+async def _all_pages(ask: Callable[[Json], Awaitable[Json]], key: str) -> list[Json]:
+    """Join the pages of a list, within the limits on its length and size.
+
+    An empty cursor is valid, so it is followed. Some servers mean "no more" by it, which shows
+    when they refuse it or start over.
+    """
+    items: list[Json] = []
+    seen: set[int] = set()
+    cursor = None
+    size = 0
+    while True:
+        try:
+            page = await ask({} if cursor is None else {"cursor": cursor})
+        except errors.ServerRefused:
+            if cursor == "":
+                return items
+            raise
+        found = _items_of(page, key)
+        content = encode_json([found, page.get("nextCursor")])
+        again = hash(content) in seen
+        if cursor == "" and (again or (found and found[0] in items)):
+            return items
+        if again:
+            raise errors.Nonsense(f"sent a list of {key} whose pages never end")
+        seen.add(hash(content))
+        items += found
+        size += len(content)
+        if len(items) > MAX_LISTED or len(seen) > MAX_LISTED + 1 or size > MAX_ANSWER_BYTES:
+            raise errors.TooLarge(
+                f"The server lists more than {MAX_LISTED:,} {key}, or more than "
+                f"{MAX_ANSWER_BYTES >> 20} MB of them. Use an address that offers fewer."
+            )
+        if (cursor := page.get("nextCursor")) is None:
+            return items
+
+
+def _items_of(page: Json, key: str) -> list[Json]:
+    found = page.get(key)
+    if found is None and key in page:
+        return []  # How Go writes an empty list.
+    if not isinstance(found, list) or not all(isinstance(item, dict) for item in found):
+        raise errors.Nonsense(f"sent no list of {key}")
+    return found
+
+
+class SessionStarter:
+    """Starts a session in the remembered dialect, or in whichever the server speaks."""
+
     def __init__(self, egress: Egress, background: Background) -> None:
         self._egress = egress
         self._background = background
@@ -67,10 +250,11 @@ class Starter:
                 session = self._modern(target)
                 if description := await session.discover(target):
                     return session, description
-            # One that has read the handshake and refused it may open a stream, and stay silent.
+            # A server that understood the handshake is unlikely to speak HTTP+SSE, and may open
+            # a stream that stays silent, so its time is limited.
             likely = isinstance(refusal, errors.Misunderstood)
             with suppress(*_NOT_HTTP_SSE):
-                async with asyncio.timeout(None if likely else _patience(target)):
+                async with asyncio.timeout(None if likely else _probe_timeout(target)):
                     return await self._handshake(HttpSseSession, target)
             raise
 
@@ -82,7 +266,7 @@ class Starter:
     async def _probe(self, target: Target, *, again: bool = True) -> Started | None:
         session = self._modern(target)
         try:
-            async with asyncio.timeout(_patience(target)):
+            async with asyncio.timeout(_probe_timeout(target)):
                 description = await session.discover(target)
         except (errors.Unauthorized, errors.NeedsScope, errors.RateLimited):
             raise
@@ -107,8 +291,8 @@ class Starter:
             raise
 
 
-def _patience(target: Target) -> float:
-    """The seconds for a guess, which must leave time for what follows it."""
+def _probe_timeout(target: Target) -> float:
+    """Return the seconds allowed for trying one dialect, leaving time for the next."""
     return min(_PROBE_SECONDS, target.timeout / 2)
 
 
@@ -120,20 +304,17 @@ def _offers_modern(error: errors.UpstreamError) -> bool:
     )
 
 
-REST_SECONDS = 30
+class SessionCache:
+    """The open sessions, by connector, URL and session key, bounded in number and age."""
 
-Key = tuple[str, str, str, Reach]
-
-
-class Sessions:
-    def __init__(self, starter: Starter, limit: int, idle_seconds: float) -> None:
+    def __init__(self, starter: SessionStarter, limit: int, idle_seconds: float) -> None:
         self._starter = starter
         self._limit = limit
         self._idle_seconds = idle_seconds
         self._open: OrderedDict[Key, Session] = OrderedDict()  # Least recently used first.
         self._starting: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()
         self._dialects: dict[str, tuple[str, str]] = {}  # By connector: its URL and dialect.
-        self.never_elicit: set[str] = set()  # connectors whose servers cannot ask in mid-stream
+        self.never_elicit: set[str] = set()  # connectors whose servers cannot elicit in mid-call
         self._sweeper: asyncio.TimerHandle | None = None
 
     def warm(self, target: Target) -> Session | None:
@@ -145,7 +326,7 @@ class Sessions:
         return session
 
     async def start(self, target: Target) -> Session:
-        """Calls that arrive together share one handshake."""
+        """Start a session. Calls that arrive together share one handshake."""
         async with self._starting.setdefault(_key(target), asyncio.Lock()):
             if session := self.warm(target):
                 return session
@@ -154,7 +335,7 @@ class Sessions:
             return self._keep(target, await self._starter.start(target, known))
 
     async def detect(self, target: Target) -> tuple[Session, ServerDescription]:
-        """Ask afresh. A session that is open in the same dialect stays, with what it holds."""
+        """Detect the dialect afresh. An open session in the same dialect is kept."""
         fresh, description = await self._starter.detect(target)
         current = self.warm(target)
         if current and current.dialect == fresh.dialect:
@@ -195,7 +376,7 @@ class Sessions:
 
     def _sweep_later(self) -> None:
         if self._open and self._sweeper is None:
-            delay = min(REST_SECONDS, self._idle_seconds)
+            delay = min(_IDLE_STREAM_SECONDS, self._idle_seconds)
             self._sweeper = asyncio.get_running_loop().call_later(delay, self._sweep)
 
     def _sweep(self) -> None:
@@ -205,176 +386,10 @@ class Sessions:
             idle = 0 if session.calls else now - session.used_at
             if idle >= self._idle_seconds or not session.alive:
                 self._open.pop(key).end()
-            elif idle >= REST_SECONDS:
-                session.rest()
+            elif idle >= _IDLE_STREAM_SECONDS:
+                session.go_idle()
         self._sweep_later()
 
 
 def _key(target: Target) -> Key:
     return (target.connector_id, target.session_key, target.url, target.reach)
-
-
-async def joined_pages(ask: Callable[[Json], Awaitable[Json]], key: str, limit: int) -> list[Json]:
-    """An empty cursor is valid, and so it is followed.
-
-    Some servers mean "no more" by it. They show that by refusing it, or by starting over.
-    """
-    items: list[Json] = []
-    seen: set[int] = set()
-    cursor = None
-    size = 0
-    while True:
-        try:
-            page = await ask({} if cursor is None else {"cursor": cursor})
-        except ServerRefused:
-            if cursor == "":
-                return items
-            raise
-        found = _items_of(page, key)
-        content = encode_json([found, page.get("nextCursor")])
-        again = hash(content) in seen
-        if cursor == "" and (again or (found and found[0] in items)):
-            return items
-        if again:
-            raise Nonsense(f"sent a list of {key} whose pages never end")
-        seen.add(hash(content))
-        items += found
-        size += len(content)
-        if len(items) > limit or len(seen) > limit + 1 or size > MAX_ANSWER_BYTES:
-            raise TooLarge(
-                f"The server lists more than {limit:,} {key}, or more than "
-                f"{MAX_ANSWER_BYTES >> 20} MB of them. Use an address that offers fewer."
-            )
-        if (cursor := page.get("nextCursor")) is None:
-            return items
-
-
-def _items_of(page: Json, key: str) -> list[Json]:
-    found = page.get(key)
-    if found is None and key in page:
-        return []  # How Go writes an empty list.
-    if not isinstance(found, list) or not all(isinstance(item, dict) for item in found):
-        raise Nonsense(f"sent no list of {key}")
-    return found
-
-
-class Backend:
-    def __init__(
-        self,
-        egress: Egress,
-        *,
-        max_sessions: int = 5000,
-        idle_seconds: float = 600,
-    ) -> None:
-        self._background = Background()
-        self._sessions = Sessions(Starter(egress, self._background), max_sessions, idle_seconds)
-
-    def may_elicit(self, connector_id: str) -> bool:
-        """Tell whether this connector's server could ask a question in mid-stream."""
-        return connector_id not in self._sessions.never_elicit
-
-    async def describe(self, target: Target) -> ServerDescription:
-        try:
-            async with asyncio.timeout(target.timeout):
-                return (await self._sessions.detect(target))[1]
-        except (errors.UpstreamError, EgressError, TimeoutError) as error:
-            raise _explained(error, target, sent=False) from None
-
-    async def request(
-        self,
-        target: Target,
-        method: str,
-        params: Json,
-        *,
-        repeatable: bool,
-        headers: Mapping[str, str] | None = None,
-        on_progress: OnProgress | None = None,
-        on_question: OnQuestion | None = None,
-        delivery: Delivery | None = None,
-        time_spent: float = 0,
-        confirm: Confirmation | None = None,
-    ) -> Json:
-        """Send one request, and return the server's whole result.
-
-        `time_spent` is taken off the time limit. `on_question` must end by itself, because the
-        clock is paused while it runs.
-        """
-        delivery = delivery or Delivery()
-        call = Call(target, method, params, repeatable, headers, on_progress, on_question, delivery)
-        try:
-            async with asyncio.timeout(target.timeout - time_spent) as call.clock:
-                result = await self._send(call, confirm)
-        except (errors.UpstreamError, EgressError, TimeoutError) as error:
-            explained = _explained(error, target, sent=delivery.sent, repeatable=repeatable)
-            delivery.sent = explained.may_have_run
-            raise explained from None
-        finally:
-            call.clock = None
-        delivery.sent, delivery.answered = False, True
-        return result
-
-    async def _send(self, call: Call, confirm: Confirmation | None) -> Json:
-        target, sessions = call.target, self._sessions
-        session = sessions.warm(target) or await sessions.start(target)
-        if confirm and monotonic() > confirm.due:
-            await confirm.check()
-        try:
-            return await session.request(call)
-        except errors.SessionLost:
-            call.delivery.sent = False
-            session.end()
-            successor = await sessions.start(target)
-        except errors.UpstreamError as error:
-            if not suggests_another_dialect(error):
-                raise
-            call.delivery.sent = False
-            successor, _ = await sessions.detect(target)
-            if successor.dialect == session.dialect:
-                raise
-        finally:
-            if session.may_elicit:
-                sessions.never_elicit.discard(target.connector_id)
-        if confirm and monotonic() > confirm.due:
-            await confirm.check()
-        return await successor.request(call)
-
-    async def list(
-        self, target: Target, method: str, key: str, *, limit: int = 5000
-    ) -> builtins.list[Json]:
-        """Every page of a list, all within one call's time and one answer's size."""
-        try:
-            async with asyncio.timeout(target.timeout):
-                return await joined_pages(
-                    partial(self.request, target, method, repeatable=True), key, limit
-                )
-        except TimeoutError as error:
-            raise _explained(error, target, sent=True) from None
-
-    async def forget(self, connector_id: str, session_key: str | None = None) -> None:
-        """End a connector's sessions, or one person's. The server is told in the background."""
-        self._sessions.forget(connector_id, session_key)
-
-    async def close(self) -> None:
-        self._sessions.close()
-        await self._background.close()
-
-
-def _explained(
-    error: Exception, target: Target, *, sent: bool, repeatable: bool = True
-) -> errors.UpstreamError:
-    if isinstance(error, EgressError):
-        error = errors.NetworkFailed(error)
-    elif not isinstance(error, errors.UpstreamError):
-        limit = counted(target.timeout, "second")
-        error = errors.TimedOut(
-            f"The server did not answer within {limit}. "
-            "If it needs longer, an admin can raise the connector's time limit."
-            if sent
-            else f"The server was too slow or too busy to take the request within {limit}. "
-            "Try again later."
-        )
-    if not sent:  # It was the handshake that failed.
-        error.may_have_run = False
-    if error.may_have_run and not repeatable and not isinstance(error, errors.TimedOut):
-        error.drop_advice()
-    return error

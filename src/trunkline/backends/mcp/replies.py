@@ -1,8 +1,6 @@
-"""MERGED (rewrite this docstring)
+"""Read what an MCP server sends back: messages, event streams and HTTP refusals.
 
-Reading what a server sent back: a result, or the error that it amounts to.
-Reading a server's event streams.
-What an HTTP status other than success means, and whether the request may have run.
+Each becomes a result, or an error that says whether the request may have run.
 """
 
 import re
@@ -13,94 +11,12 @@ from typing import Any
 
 from trunkline import protocol
 from trunkline.backends import errors
-from trunkline.backends.errors import TooLarge
-from trunkline.backends.interface import Target, of_type
+from trunkline.backends.interface import ServerDescription, Target
 from trunkline.egress import MAX_ANSWER_BYTES, Response, origin, resolve_link, retry_after
 from trunkline.egress.urls import keys_in
 from trunkline.errors import Problem
-from trunkline.protocol import Json, SseEvent, SseParser, decode_json
-
-
-def messages_in(data: bytes) -> list[Json]:
-    try:
-        value = decode_json(data)
-    except (protocol.TooDeep, protocol.TooManyContainers) as limit:
-        raise errors.TooLarge(f"{limit.message} Ask the server for less.") from None
-    except Problem:
-        raise errors.Nonsense("sent something that is not JSON") from None
-    if isinstance(value, dict):
-        return [value]
-    if isinstance(value, list) and all(isinstance(message, dict) for message in value):
-        return value  # A batch, as 2025-03-26 allows.
-    raise errors.Nonsense("sent JSON that is not an MCP message")
-
-
-def answers(message: Json, request_id: int) -> bool:
-    """An error without an id is about the request that it came back on."""
-    if "method" in message:
-        return False
-    found = message.get("id")
-    return found == request_id or (found is None and "error" in message)
-
-
-def result_of(message: Json, target: Target) -> Json:
-    result = message.get("result")
-    if isinstance(result, dict) and not message.get("error"):
-        return _without(_secrets(target), result) if result.get("isError") else result
-    raise rpc_error(message, target) or errors.Nonsense("sent neither a result nor an error")
-
-
-def rpc_error(message: Json, target: Target) -> errors.ServerRefused | None:
-    error = message.get("error")
-    if not isinstance(error, dict) or not isinstance(code := error.get("code"), int):
-        return None
-    secrets = _secrets(target)
-    detail = _without(secrets, of_type(str, error.get("message")))
-    return errors.ServerRefused(code, detail, _without(secrets, error.get("data")))
-
-
-def _secrets(target: Target) -> list[str]:
-    """Servers quote a key that they dislike, and a shared key is not the caller's to see."""
-    words = [word for value in target.headers.values() for word in value.split()]
-    return [word for word in (*words, *keys_in(target.url)) if len(word) > 7]
-
-
-def _without(secrets: list[str], value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _without(secrets, inner) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [_without(secrets, inner) for inner in value]
-    if isinstance(value, str):
-        for secret in secrets:
-            value = value.replace(secret, "[hidden]")
-    return value
-
-
-def is_event_stream(response: Response) -> bool:
-    return response.headers.get("Content-Type", "").lower().startswith("text/event-stream")
-
-
-async def lasting_events(response: Response) -> AsyncIterator[SseEvent]:
-    """The events of a stream that outlives calls, where the size limit is for each event."""
-    parser = SseParser()
-    while chunk := await response.read_chunk(inf):
-        events = parser.feed(chunk)
-        if max(parser.pending, 0, *(len(event.data) for event in events)) > MAX_ANSWER_BYTES:
-            raise TooLarge(
-                f"The server's answer is over {MAX_ANSWER_BYTES >> 20} MB. Ask for less."
-            )
-        for event in events:
-            yield event
-
-
-def messages_of(event: SseEvent) -> list[Json]:
-    """Servers also send plain words as events, to greet a client or to keep a stream alive."""
-    data = event.data
-    if event.type != b"message" or not data.lstrip().startswith((b"{", b"[")):
-        return []
-    # The HTML standard has a stream's stray bytes replaced, and not refused.
-    return messages_in(data if data.isascii() else data.decode(errors="replace").encode())
-
+from trunkline.protocol import Json, decode_json
+from trunkline.protocol.sse import SseEvent, SseParser
 
 _ERROR_BODY_BYTES = 256 * 1024
 _ABOUT_SESSION = re.compile(
@@ -128,7 +44,106 @@ _ADVICE = {
 }
 
 
+def of_type(kind: type, value: Any) -> Any:
+    """Return a server's optional field if it has this type, and otherwise an empty value."""
+    return value if isinstance(value, kind) else kind()
+
+
+def description_from(dialect: str, result: Json, server_info: Any) -> ServerDescription:
+    info = of_type(dict, server_info)
+    return ServerDescription(
+        dialect,
+        name=of_type(str, info.get("name")),
+        title=of_type(str, info.get("title")),
+        instructions=of_type(str, result.get("instructions")),
+        capabilities=of_type(dict, result.get("capabilities")),
+        icons=[icon for icon in of_type(list, info.get("icons")) if isinstance(icon, dict)],
+    )
+
+
+def messages_in(data: bytes) -> list[Json]:
+    try:
+        value = decode_json(data)
+    except (protocol.TooDeep, protocol.TooManyContainers) as limit:
+        raise errors.TooLarge(f"{limit.message} Ask the server for less.") from None
+    except Problem:
+        raise errors.Nonsense("sent something that is not JSON") from None
+    if isinstance(value, dict):
+        return [value]
+    if isinstance(value, list) and all(isinstance(message, dict) for message in value):
+        return value  # A batch, as 2025-03-26 allows.
+    raise errors.Nonsense("sent JSON that is not an MCP message")
+
+
+def answers(message: Json, request_id: int) -> bool:
+    """Tell whether a message answers this request. An error without an id counts."""
+    if "method" in message:
+        return False
+    found = message.get("id")
+    return found == request_id or (found is None and "error" in message)
+
+
+def result_of(message: Json, target: Target) -> Json:
+    result = message.get("result")
+    if isinstance(result, dict) and not message.get("error"):
+        return _redacted(_secrets(target), result) if result.get("isError") else result
+    raise rpc_error(message, target) or errors.Nonsense("sent neither a result nor an error")
+
+
+def rpc_error(message: Json, target: Target) -> errors.ServerRefused | None:
+    error = message.get("error")
+    if not isinstance(error, dict) or not isinstance(code := error.get("code"), int):
+        return None
+    secrets = _secrets(target)
+    detail = _redacted(secrets, of_type(str, error.get("message")))
+    return errors.ServerRefused(code, detail, _redacted(secrets, error.get("data")))
+
+
+def _secrets(target: Target) -> list[str]:
+    """Return the strings to hide in errors: servers quote keys, which callers must not see."""
+    words = [word for value in target.headers.values() for word in value.split()]
+    return [word for word in (*words, *keys_in(target.url)) if len(word) > 7]
+
+
+def _redacted(secrets: list[str], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _redacted(secrets, inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_redacted(secrets, inner) for inner in value]
+    if isinstance(value, str):
+        for secret in secrets:
+            value = value.replace(secret, "[hidden]")
+    return value
+
+
+def is_event_stream(response: Response) -> bool:
+    return response.headers.get("Content-Type", "").lower().startswith("text/event-stream")
+
+
+async def stream_events(response: Response) -> AsyncIterator[SseEvent]:
+    """Yield the events of a stream that outlives calls. The size limit is for each event."""
+    parser = SseParser()
+    while chunk := await response.read_chunk(inf):
+        events = parser.feed(chunk)
+        if max(parser.pending, 0, *(len(event.data) for event in events)) > MAX_ANSWER_BYTES:
+            raise errors.TooLarge(
+                f"The server's answer is over {MAX_ANSWER_BYTES >> 20} MB. Ask for less."
+            )
+        for event in events:
+            yield event
+
+
+def messages_of(event: SseEvent) -> list[Json]:
+    """Return an event's JSON-RPC messages, skipping plain-text greetings and keep-alives."""
+    data = event.data
+    if event.type != b"message" or not data.lstrip().startswith((b"{", b"[")):
+        return []
+    # The HTML standard has a stream's stray bytes replaced, and not refused.
+    return messages_in(data if data.isascii() else data.decode(errors="replace").encode())
+
+
 async def refusal(response: Response, target: Target, *, in_session: bool) -> errors.UpstreamError:
+    """Return the error that an HTTP status of 300 or more amounts to."""
     status = response.status
     if status < 400:
         return errors.Redirected(status, _advice_on_redirect(response, target.url))
@@ -178,7 +193,7 @@ def _refusal_by_headers(response: Response) -> errors.UpstreamError | None:
 
 
 def _advice_on_redirect(response: Response, url: str) -> str:
-    """It names an origin at most, since a path may hold a key."""
+    """Say how to fix the address. Name an origin at most, since a path may hold a key."""
     with suppress(Problem):
         moved = resolve_link(response.url, response.headers.get("Location", ""))
         # A server behind a TLS proxy often names itself with http:// in such a redirect.

@@ -1,16 +1,11 @@
-"""MERGED (rewrite this docstring)
-
-Work that no caller waits for: open streams, answers to questions, and parting notices.
-One person's conversation with one server: what both transports have in common.
-Streamable HTTP: a POST per request, answered with JSON or with a stream of events.
-The 2024-11-05 transport: requests are posted, and all answers come on one lasting stream.
-"""
+"""One person's session with one MCP server, over Streamable HTTP or the older HTTP+SSE."""
 
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Coroutine, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from itertools import count
 from time import monotonic
@@ -26,21 +21,21 @@ from trunkline.backends.errors import (
 )
 from trunkline.backends.interface import (
     HTTP_SSE,
-    Call,
-    OnQuestion,
+    OnElicitation,
+    RequestOptions,
     ServerDescription,
     Target,
-    description_from,
-    of_type,
 )
 from trunkline.backends.mcp.replies import (
     answers,
+    description_from,
     is_event_stream,
-    lasting_events,
     messages_in,
     messages_of,
+    of_type,
     refusal,
     result_of,
+    stream_events,
 )
 from trunkline.egress import MAX_ANSWER_BYTES, Disconnected, Egress, Response, origin, resolve_link
 from trunkline.errors import Problem
@@ -50,18 +45,39 @@ from trunkline.protocol import (
     MODERN,
     NAMED_BY,
     Json,
-    SseEvent,
-    SseParser,
     encode_header_value,
     encode_json,
 )
+from trunkline.protocol.sse import SseEvent, SseParser
 
 log = logging.getLogger(__name__)
 
-_PARTING_SECONDS = 2
+
+_SHUTDOWN_SECONDS = 2
+NOTICE_SECONDS = 10
+_MAX_OPEN_ELICITATIONS = 8
+_CLIENT_INFO = {"name": "trunkline", "title": "Trunkline", "version": version("trunkline")}
+_CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}}
+_MODERN_META = {
+    protocol.META_PROTOCOL_VERSION: MODERN,
+    protocol.META_CLIENT_CAPABILITIES: _CAPABILITIES,
+    protocol.META_CLIENT_INFO: _CLIENT_INFO,
+}
+# We set these ourselves, though copied configurations often list them beside the credential.
+PROTOCOL_HEADERS = {
+    *("accept", "content-type", "last-event-id"),
+    *("mcp-session-id", "mcp-protocol-version", "mcp-method", "mcp-name"),
+}
+_CANCEL = {"action": "cancel"}
+_ELICITATION_SINCE = "2025-06-18"
+_LISTENER_WAIT_SECONDS = 1
+_DEFAULT_RETRY_MS, _SHORTEST_RETRY_MS = 500, 50
+_MAX_FRUITLESS_RESUMPTIONS = 3
 
 
 class Background:
+    """Runs the tasks that no caller waits for: open streams, elicitations and notifications."""
+
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -79,30 +95,44 @@ class Background:
 
     async def close(self) -> None:
         if self._tasks:
-            _, late = await asyncio.wait(self._tasks, timeout=_PARTING_SECONDS)
+            _, late = await asyncio.wait(self._tasks, timeout=_SHUTDOWN_SECONDS)
             for task in late:
                 task.cancel()
             await asyncio.gather(*late, return_exceptions=True)
 
 
-NOTICE_SECONDS = 10
-_MAX_OPEN_QUESTIONS = 8
-_CLIENT_INFO = {"name": "trunkline", "title": "Trunkline", "version": version("trunkline")}
-_CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}}
-_MODERN_META = {
-    protocol.META_PROTOCOL_VERSION: MODERN,
-    protocol.META_CLIENT_CAPABILITIES: _CAPABILITIES,
-    protocol.META_CLIENT_INFO: _CLIENT_INFO,
-}
-# Copied configurations often list these beside the credential.
-PROTOCOL_HEADERS = {
-    *("accept", "content-type", "last-event-id"),
-    *("mcp-session-id", "mcp-protocol-version", "mcp-method", "mcp-name"),
-}
-_CANCEL = {"action": "cancel"}
+@dataclass(slots=True, repr=False, eq=False)
+class Call:
+    """One JSON-RPC request in flight, with its time limit and its open elicitations."""
+
+    target: Target
+    method: str
+    params: Json
+    options: RequestOptions = field(default_factory=lambda: RequestOptions(repeatable=True))
+    headers: Mapping[str, str] | None = None
+    clock: asyncio.Timeout | None = None
+    elicitations: tuple[asyncio.Task[None], ...] = ()  # each is named by the `repr` of its id
+    _seconds_left: float = 0
+    _pauses: int = 0
+
+    async def elicit(self, on_elicitation: OnElicitation, params: Json) -> Json:
+        """Wait for the person's answer, with the call's time limit paused."""
+        now = asyncio.get_running_loop().time
+        if self.clock and not self.clock.expired() and (deadline := self.clock.when()):
+            self._seconds_left = deadline - now()
+            self.clock.reschedule(None)
+        self._pauses += 1
+        try:
+            return await on_elicitation(params)
+        finally:
+            self._pauses -= 1
+            if self.clock and not self._pauses and self.clock.when() is None:
+                self.clock.reschedule(now() + self._seconds_left)
 
 
 class Session(ABC):
+    """What both transports share: the handshake, request ids, and messages from the server."""
+
     def __init__(self, egress: Egress, background: Background, target: Target) -> None:
         self.dialect = ""
         self.alive = True
@@ -116,7 +146,7 @@ class Session(ABC):
             "Content-Type": "application/json",
             "Accept": "application/json, text/event-stream",
         }
-        self._has_id = False
+        self._has_session_id = False
         self._ids = count(1)
         self._stream: asyncio.Task[None] | None = None
 
@@ -124,17 +154,17 @@ class Session(ABC):
     async def _exchange(self, call: Call, request_id: int, body: bytes) -> Json:
         """Send one request and wait for its result."""
 
-    def rest(self) -> None:  # noqa: B027
-        """Give up what an idle session can do without."""
+    def go_idle(self) -> None:  # noqa: B027
+        """Close the stream of an idle session, if the transport can reopen it."""
 
     def end(self) -> None:
-        """Take no more calls, and leave once those in flight are over."""
+        """Take no more calls, and close once those in flight are over."""
         self.alive = False
         if not self.calls:
-            self._leave()
+            self._close()
 
     @abstractmethod
-    def _leave(self) -> None:
+    def _close(self) -> None:
         """Let the server know that the session is over."""
 
     def _close_stream(self) -> None:
@@ -153,17 +183,17 @@ class Session(ABC):
             raise Nonsense("speaks no revision of MCP that Trunkline knows")
         self._headers["MCP-Protocol-Version"] = revision
         self.dialect = self.dialect or revision
-        await self._tell(target, {"method": "notifications/initialized"})
+        await self._notify(target, {"method": "notifications/initialized"})
         return description_from(self.dialect, result, result.get("serverInfo"))
 
     async def request(self, call: Call) -> Json:
         request_id = next(self._ids)
         params = call.params
-        if call.on_progress or self.dialect == MODERN:
+        if call.options.on_progress or self.dialect == MODERN:
             meta = of_type(dict, params.get("_meta")).copy()
             if self.dialect == MODERN:
                 meta.update(_MODERN_META)
-            if call.on_progress:
+            if call.options.on_progress:
                 meta["progressToken"] = request_id
             params = {**params, "_meta": meta}
         message = {"jsonrpc": "2.0", "id": request_id, "method": call.method, "params": params}
@@ -171,16 +201,20 @@ class Session(ABC):
         try:
             return await self._exchange(call, request_id, encode_json(message))
         except asyncio.CancelledError:
-            # A modern server takes the closed connection for the notice.
-            if call.delivery.sent and self.dialect != MODERN and call.method != "initialize":
+            # To a modern server, the closed connection itself means cancellation.
+            if (
+                call.options.delivery.sent
+                and self.dialect != MODERN
+                and call.method != "initialize"
+            ):
                 notice = {"method": "notifications/cancelled", "params": {"requestId": request_id}}
-                self._background.start(self._tell_briefly(call.target, notice))
+                self._background.start(self._notify_with_timeout(call.target, notice))
             raise
         finally:
             del self.calls[request_id]
             self.used_at = monotonic()
-            for question in call.questions:
-                _cancel_once(question)
+            for task in call.elicitations:
+                _cancel_once(task)
             if not self.alive:
                 self.end()
 
@@ -191,7 +225,7 @@ class Session(ABC):
                 headers[name] = value
         return headers
 
-    async def _tell(self, target: Target, message: Json) -> None:
+    async def _notify(self, target: Target, message: Json) -> None:
         """Send a notification, or the answer to a server's request."""
         headers = self._headers_for(target)
         if "method" in message:
@@ -201,24 +235,23 @@ class Session(ABC):
             await self._expect_success(answer, target)
             answer.close(nearly_over=True)
 
-    async def _tell_briefly(self, target: Target, message: Json) -> None:
+    async def _notify_with_timeout(self, target: Target, message: Json) -> None:
         async with asyncio.timeout(NOTICE_SECONDS):
-            await self._tell(target, message)
+            await self._notify(target, message)
 
-    async def _post(self, call: Call, body: bytes) -> Response:
+    def _post(self, call: Call, body: bytes) -> Awaitable[Response]:
         headers = self._headers_for(call.target)
         headers["Mcp-Method"] = call.method
         if isinstance(name := call.params.get(NAMED_BY.get(call.method, "")), str):
             headers["Mcp-Name"] = encode_header_value(name)
         if call.headers:
             headers.update(call.headers)
-        return await self._egress.send(
-            "POST", self._url, self._reach, headers, body, call.repeatable, call.delivery.mark_sent
-        )
+        repeatable, on_sent = call.options.repeatable, call.options.delivery.mark_sent
+        return self._egress.send("POST", self._url, self._reach, headers, body, repeatable, on_sent)
 
     async def _expect_success(self, response: Response, target: Target) -> None:
         if response.status >= 300:
-            raise await refusal(response, target, in_session=self._has_id)
+            raise await refusal(response, target, in_session=self._has_session_id)
 
     async def _open_stream(self, target: Target, last_event_id: str | None = None) -> Response:
         headers = self._headers_for(target) | {"Accept": "text/event-stream"}
@@ -232,18 +265,18 @@ class Session(ABC):
             await self._expect_success(response, target)
         raise Misunderstood("The server did not open an event stream.", response.status)
 
-    async def _hear(self, message: Json, target: Target, call: Call | None = None) -> None:
+    async def _on_message(self, message: Json, target: Target, call: Call | None = None) -> None:
         """Act on a server's notification or request; `call` is the one whose stream carried it."""
         method, params = message.get("method"), of_type(dict, message.get("params"))
         if method == "notifications/progress":
             about = self.calls.get(of_type(int, params.get("progressToken")))
-            if about and about.on_progress:
-                about.on_progress(params)
+            if about and about.options.on_progress:
+                about.options.on_progress(params)
         elif method == "notifications/cancelled":
-            self._withdraw_question(params.get("requestId"))
+            self._cancel_elicitation(params.get("requestId"))
         if method is None or message.get("id") is None or self.dialect == MODERN:
             return
-        call = call or self._likeliest_asker()
+        call = call or self._likeliest_call()
         reply: Json = {"id": message["id"]}
         if method == "ping":
             reply["result"] = {}
@@ -251,58 +284,62 @@ class Session(ABC):
             reply["error"] = {"code": protocol.METHOD_NOT_FOUND, "message": "Method not found"}
         elif params.get("mode") not in (None, *_CAPABILITIES["elicitation"]):
             reply["error"] = {"code": protocol.INVALID_PARAMS, "message": "Unsupported mode"}
-        elif call and call.on_question and _waiting(call) < _MAX_OPEN_QUESTIONS:
-            relay = self._background.start(self._relay(call, call.on_question, params, reply))
+        elif (
+            call
+            and call.options.on_elicitation
+            and _open_elicitations(call) < _MAX_OPEN_ELICITATIONS
+        ):
+            relay = self._background.start(
+                self._relay(call, call.options.on_elicitation, params, reply)
+            )
             relay.set_name(repr(message["id"]))
-            call.questions = (*(task for task in call.questions if not task.done()), relay)
+            call.elicitations = (*(task for task in call.elicitations if not task.done()), relay)
             return
         else:
             reply["result"] = _CANCEL
-        # If this is refused, the call may still be running: that refusal must not pass for its own.
+        # The call may still be running, so a failure to send this reply must not fail the call.
         with suppress(Problem, TimeoutError):
-            await self._tell_briefly(call.target if call else target, reply)
+            await self._notify_with_timeout(call.target if call else target, reply)
 
-    def _withdraw_question(self, request_id: object) -> None:
+    def _cancel_elicitation(self, request_id: object) -> None:
         for call in self.calls.values():
-            for question in call.questions:
-                if question.get_name() == repr(request_id):
-                    _cancel_once(question)
+            for task in call.elicitations:
+                if task.get_name() == repr(request_id):
+                    _cancel_once(task)
 
-    def _likeliest_asker(self) -> Call | None:
-        """A shared stream does not say which call a question is for. All are one person's."""
-        able = [call for call in reversed(self.calls.values()) if call.on_question]
-        return min(able, key=_waiting, default=None)
+    def _likeliest_call(self) -> Call | None:
+        """Guess which call an elicitation on a shared stream is for. All are one person's."""
+        able = [call for call in reversed(self.calls.values()) if call.options.on_elicitation]
+        return min(able, key=_open_elicitations, default=None)
 
-    async def _relay(self, call: Call, on_question: OnQuestion, params: Json, reply: Json) -> None:
+    async def _relay(
+        self, call: Call, on_elicitation: OnElicitation, params: Json, reply: Json
+    ) -> None:
         try:
-            answer = await call.ask(on_question, params)
+            answer = await call.elicit(on_elicitation, params)
         except Exception:
-            await self._tell_briefly(call.target, reply | {"result": _CANCEL})
+            await self._notify_with_timeout(call.target, reply | {"result": _CANCEL})
             raise
-        await self._tell_briefly(call.target, reply | {"result": answer})
+        await self._notify_with_timeout(call.target, reply | {"result": answer})
 
 
-def _waiting(call: Call) -> int:
-    return sum(not question.done() for question in call.questions)
+def _open_elicitations(call: Call) -> int:
+    return sum(not task.done() for task in call.elicitations)
 
 
-def _cancel_once(question: asyncio.Task[None]) -> None:
-    """A second time would interrupt it as it takes the question back from the person."""
-    if not question.cancelling():
-        question.cancel()
-
-
-_ELICITATION_SINCE = "2025-06-18"
-_LISTENER_WAIT_SECONDS = 1
-_DEFAULT_RETRY_MS, _SHORTEST_RETRY_MS = 500, 50
-_MAX_FRUITLESS_RESUMPTIONS = 3
+def _cancel_once(task: asyncio.Task[None]) -> None:
+    """Cancel an elicitation, unless it is already being withdrawn from the person."""
+    if not task.cancelling():
+        task.cancel()
 
 
 class StreamableSession(Session):
+    """Streamable HTTP: a POST for each request, answered with JSON or a stream of events."""
+
     def __init__(self, egress: Egress, background: Background, target: Target) -> None:
         super().__init__(egress, background, target)
-        # Kept only where the server holds a session, which takes a credential to end.
-        self._farewell: Target | None = None
+        # The latest credential, kept only if the server holds a session: DELETE needs one.
+        self._last_target: Target | None = None
         self._listening: asyncio.Event | None = None
         self._listener_wait = _LISTENER_WAIT_SECONDS
 
@@ -310,7 +347,7 @@ class StreamableSession(Session):
         self.dialect = self._headers["MCP-Protocol-Version"] = MODERN
 
     async def discover(self, target: Target) -> ServerDescription | None:
-        """None if the server answers, but offers only legacy revisions."""
+        """Send `server/discover`. Return None if the server offers only legacy revisions."""
         result = await self.request(Call(target, "server/discover", {}))
         if MODERN not in of_type(list, result.get("supportedVersions")):
             return None
@@ -318,18 +355,18 @@ class StreamableSession(Session):
         return description_from(MODERN, result, info)
 
     async def _exchange(self, call: Call, request_id: int, body: bytes) -> Json:
-        if self._has_id:
-            self._farewell = call.target
-            if call.on_question and not (self._listening and self._listening.is_set()):
+        if self._has_session_id:
+            self._last_target = call.target
+            if call.options.on_elicitation and not (self._listening and self._listening.is_set()):
                 await self._listen(call.target)
         with await self._post(call, body) as response:
             if response.status != 200:
-                if response.status == 404 and self._has_id:
+                if response.status == 404 and self._has_session_id:
                     self.alive = False  # Whatever the body says, the next call starts a new one.
                 await self._expect_success(response, call.target)
             if call.method == "initialize" and (issued := response.headers.get("Mcp-Session-Id")):
                 self._headers["Mcp-Session-Id"] = issued
-                self._has_id, self._farewell, self.may_elicit = True, call.target, True
+                self._has_session_id, self._last_target, self.may_elicit = True, call.target, True
             if is_event_stream(response):
                 self.may_elicit = self.dialect != MODERN
                 return result_of(await self._follow(response, call, request_id), call.target)
@@ -371,17 +408,17 @@ class StreamableSession(Session):
                 for message in messages_of(event):
                     if answers(message, request_id):
                         return message
-                    await self._hear(message, call.target, call)
+                    await self._on_message(message, call.target, call)
         return None
 
     async def _listen(self, target: Target) -> None:
-        """Many servers ask questions on the session's own stream, and drop them without one."""
+        """Open the session's GET stream: many servers send elicitations only there."""
         if self._listening is None:
             self._listening = asyncio.Event()
             if self.dialect < _ELICITATION_SINCE:
                 self._listening.set()
                 return
-            self._stream = self._background.start(self._read_own_stream(target, self._listening))
+            self._stream = self._background.start(self._read_get_stream(target, self._listening))
         listening = self._listening
         try:
             async with asyncio.timeout(self._listener_wait):
@@ -390,27 +427,27 @@ class StreamableSession(Session):
             self._listener_wait = 0
             listening.set()
 
-    async def _read_own_stream(self, target: Target, listening: asyncio.Event) -> None:
+    async def _read_get_stream(self, target: Target, listening: asyncio.Event) -> None:
         try:
             response = await self._open_stream(target)
         finally:
             listening.set()
         with response, suppress(Problem):
-            async for event in lasting_events(response):
+            async for event in stream_events(response):
                 for message in messages_of(event):
-                    await self._hear(message, self._farewell or target)
+                    await self._on_message(message, self._last_target or target)
         await asyncio.sleep(_LISTENER_WAIT_SECONDS)
         self._listening = None  # The next call opens it again.
 
-    def rest(self) -> None:
+    def go_idle(self) -> None:
         self._close_stream()
         self._stream = self._listening = None
 
-    def _leave(self) -> None:
-        self.rest()
-        if self._farewell:
-            self._background.start(self._delete(self._farewell))
-            self._farewell = None
+    def _close(self) -> None:
+        self.go_idle()
+        if self._last_target:
+            self._background.start(self._delete(self._last_target))
+            self._last_target = None
 
     async def _delete(self, target: Target) -> None:
         headers = self._headers_for(target)
@@ -422,6 +459,8 @@ class StreamableSession(Session):
 
 
 class HttpSseSession(Session):
+    """The 2024-11-05 transport: requests are posted, and all answers come on one stream."""
+
     def __init__(self, egress: Egress, background: Background, target: Target) -> None:
         super().__init__(egress, background, target)
         self.dialect, self.may_elicit = HTTP_SSE, True
@@ -429,13 +468,13 @@ class HttpSseSession(Session):
 
     async def connect(self, target: Target) -> None:
         response = await self._open_stream(target)
-        events = lasting_events(response)
+        events = stream_events(response)
         try:
             self._url = await _endpoint(events, target.url)
         except BaseException:
             response.close()
             raise
-        self._has_id = True
+        self._has_session_id = True
         self._stream = self._background.start(self._read(events, target))
         self._stream.add_done_callback(lambda _: response.close())
 
@@ -454,7 +493,7 @@ class HttpSseSession(Session):
             raise answer
         return result_of(answer, call.target)
 
-    def _leave(self) -> None:
+    def _close(self) -> None:
         self._close_stream()
 
     async def _read(self, events: AsyncIterator[SseEvent], target: Target) -> None:
@@ -473,7 +512,7 @@ class HttpSseSession(Session):
 
     async def _deliver(self, message: Json, target: Target) -> None:
         if "method" in message:
-            await self._hear(message, target)
+            await self._on_message(message, target)
         elif (awaited := self._awaited.get(of_type(int, message.get("id")))) and not awaited.done():
             awaited.set_result(message)
 
