@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from trunkline.backends import Backend
+from trunkline.backends import Backend, create_backend
 from trunkline.calls import Pipeline
 from trunkline.clock import Clock
 from trunkline.connections import Credentials, Linker, Setup
@@ -52,7 +52,7 @@ async def open_core(environment: Environment, clock: Clock | None = None) -> Asy
         await db.write(migrations.prepare)
         cache, egress = Cache(db), Egress()
         settings = partial(follow_latest, cache, egress)
-        upstream, credentials = Backend(egress), Credentials(db, settings, egress)
+        upstream, credentials = create_backend(egress), Credentials(db, settings, egress)
         stopping = asyncio.Event()
         search = ToolSearch(
             environment.data_dir / "models", StoredVectors(db), clock, lambda: egress.network

@@ -18,6 +18,7 @@ from trunkline.calls import answers
 from trunkline.calls import elicitation_messages as questions
 from trunkline.egress import Reach
 from trunkline.errors import Problem
+from trunkline.protocol.sse import SseParser
 from trunkline.provisioning import documents, import_sheet, importing, setup_file
 from trunkline.provisioning.importing import Source
 from trunkline.provisioning.validation import Mistakes
@@ -126,7 +127,7 @@ def database_kind():
 @fuzz
 @given(st.lists(damaged(b'id: 1\r\nretry: 5\ndata: {"id":1,"error":{"code":1}}\n\n'), max_size=4))
 def test_a_stream_of_messages(chunks):
-    parser = protocol.SseParser()
+    parser = SseParser()
     for event in (event for chunk in chunks for event in parser.feed(chunk)):
         with suppress(Problem):
             for message in replies.messages_in(event.data):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import msgspec
 
-from trunkline.backends import Backend, Target, Unauthorized
+from trunkline.backends import Backend, RequestOptions, Target, ToolCall, Unauthorized
 from trunkline.connections import connections, tables, tool_discovery
 from trunkline.connections.connections import AccountState, Connection, Slot, replaced_by, slot_for
 from trunkline.connections.credentials import Credentials, target_of
@@ -201,9 +201,9 @@ async def _account_from_tool(
     upstream: Backend, lookup: AccountLookup, target: Target
 ) -> str | None:
     target = msgspec.structs.replace(target, timeout=LOOKUP_SECONDS)
-    params = {"name": lookup.tool, "arguments": lookup.arguments}
+    tool = ToolCall({"name": lookup.tool}, lookup.arguments)
     try:
-        result = await upstream.request(target, "tools/call", params, repeatable=True)
+        result = await upstream.call(target, tool, RequestOptions(repeatable=True))
     finally:
         await upstream.forget(target.connector_id, target.session_key)
     if result.get("isError"):

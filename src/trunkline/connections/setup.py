@@ -11,7 +11,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from trunkline import settings
-from trunkline.backends import Backend, Denied, NeedsScope, Unauthorized, UpstreamError
+from trunkline.backends import (
+    Backend,
+    Denied,
+    NeedsScope,
+    Unauthorized,
+    UpstreamError,
+    create_backend,
+)
 from trunkline.connections import connections
 from trunkline.connections.connections import Slot
 from trunkline.connections.credentials import KEY_REFUSED, Credentials, target_of
@@ -225,7 +232,7 @@ async def isolated_egress(
     """Open a separate outbound client, so that unsaved network settings never affect calls."""
     egress = Egress(resolver)
     egress.configure(network)
-    upstream = Backend(egress)
+    upstream = create_backend(egress)
     try:
         yield egress, upstream
     finally:
@@ -252,7 +259,7 @@ async def _try_server(
     if credential is None:
         return discovered, True
     try:
-        await upstream.list(anonymous, "tools/list", "tools")
+        await upstream.list(anonymous, "tools")
     except UpstreamError:
         return discovered, True
     return discovered, False

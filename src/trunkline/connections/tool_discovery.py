@@ -40,7 +40,7 @@ async def read_server(upstream: Backend, target: Target) -> ServerListing:
     server = await upstream.describe(target)
     if "tools" not in server.capabilities and server.capabilities.keys() & {"resources", "prompts"}:
         return ServerListing(server, [])
-    listed = await upstream.list(target, "tools/list", "tools")
+    listed = await upstream.list(target, "tools")
     return ServerListing(server, await asyncio.to_thread(well_formed, listed))
 
 

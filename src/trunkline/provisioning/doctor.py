@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from aiohttp.helpers import is_ip_address
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -57,7 +56,7 @@ from trunkline.core import Core
 from trunkline.egress import Egress, Network, Resolver, Unreachable
 from trunkline.egress.dialling import CONNECT_SECONDS, Dialler, system_resolver
 from trunkline.egress.guard import Guard
-from trunkline.egress.urls import parse_url
+from trunkline.egress.urls import is_ip_address, parse_url
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import Person, accounts
 from trunkline.provisioning.checking import Progress, check_each

@@ -1,0 +1,20 @@
+"""The bound on a connector's calls in flight."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from trunkline.calls.limits import Slots
+from trunkline.calls.outcomes import Cause, Stop
+
+
+async def test_a_full_connector_times_out_its_queue_and_holds_up_no_other():
+    slots = Slots()
+    slow, fast = (SimpleNamespace(id=name, name=name, timeout=0.01) for name in ("slow", "fast"))
+    held = [await slots.take(slow) for _ in range(100)]
+    assert (await slots.take(fast)).waited == 0
+    with pytest.raises(Stop) as raised:
+        await slots.take(slow)
+    assert raised.value.outcome.reason == Cause.TIMEOUT
+    held[0].release()
+    assert (await slots.take(slow)).waited == 0
