@@ -40,6 +40,15 @@ def test_help_and_key_generation_load_no_database_code():
     assert len(bytes.fromhex(ran.stdout)) == 32
 
 
+@pytest.mark.parametrize("name", ["activity", "apps", "backup", "connectors", "token", "tools"])
+def test_a_command_loads_neither_the_web_framework_nor_the_yaml_parser(name):
+    command = [sys.executable, "-X", "importtime", COMMAND, name, "--help"]
+    ran = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert "trunkline.core" in loaded
+    assert not loaded & {"starlette", "yaml"}
+
+
 def test_a_closed_pipe_is_quiet():
     reading, writing = os.pipe()
     os.close(reading)

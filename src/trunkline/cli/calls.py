@@ -20,7 +20,6 @@ from trunkline.errors import Problem
 from trunkline.identity import accounts
 from trunkline.policy import Surface
 from trunkline.protocol import Json, TooDeep, decode_json
-from trunkline.provisioning.documents import decode
 
 EXIT_CODES = {
     "answer": 0,
@@ -206,6 +205,8 @@ def _row(record: history.Record) -> dict[str, Any]:
 def parse_arguments(words: list[str], schema: Json) -> Json:
     """Parse a tool's arguments: `name=value` pairs, one JSON object, or `-` for stdin."""
     if words == ["-"]:
+        from trunkline.provisioning.documents import decode  # loads the YAML parser
+
         return _object(decode(*common.read_file("-")))
     if words and words[0].lstrip().startswith("{"):
         return _object(" ".join(words))

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from trunkline.automations import events
 from trunkline.cli.common import (
     Account,
     ConnectorId,
@@ -265,6 +264,8 @@ async def doctor(
 @with_core
 async def new_url(core: Core, connector: ConnectorId) -> None:
     """Print a new inbound URL. It cannot be shown again, and the one before stops working."""
+    from trunkline.automations import events  # loads the web framework
+
     say(await core.db.write(lambda tx: events.new_url(tx, events.of_connector(tx, connector))))
 
 
@@ -272,4 +273,6 @@ async def new_url(core: Core, connector: ConnectorId) -> None:
 @with_core
 async def remove(core: Core, connector: ConnectorId) -> None:
     """Remove a connector's inbound URL."""
+    from trunkline.automations import events  # loads the web framework
+
     await core.db.write(lambda tx: events.remove_url(tx, events.of_connector(tx, connector)))
