@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from tests.support.mcp_servers import reply, serve_http, until
 from trunkline.backends import RequestOptions, UpstreamError
-from trunkline.protocol import LEGACY_REVISIONS, META_CLIENT_CAPABILITIES, MODERN
-from trunkline.protocol.sse import sse_event
+from trunkline.protocol import LEGACY_REVISIONS, META_CLIENT_CAPABILITIES, MODERN, sse_event
 
 QUESTION = {"id": "q", "method": "elicitation/create", "params": {"message": "Sure?"}}
 

@@ -18,7 +18,7 @@ from trunkline.calls import answers
 from trunkline.calls import elicitation_messages as questions
 from trunkline.egress import Reach
 from trunkline.errors import Problem
-from trunkline.protocol.sse import SseParser
+from trunkline.protocol import SseParser
 from trunkline.provisioning import documents, import_sheet, importing, setup_file
 from trunkline.provisioning.importing import Source
 from trunkline.provisioning.validation import Mistakes

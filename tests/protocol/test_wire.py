@@ -9,8 +9,7 @@ from mcp.shared import inbound
 
 from trunkline import protocol
 from trunkline.errors import Problem
-from trunkline.protocol import decode_json, downgrade_result, downgrade_tool
-from trunkline.protocol.sse import SseParser, sse_event
+from trunkline.protocol import SseParser, decode_json, downgrade_result, downgrade_tool, sse_event
 
 
 def parse(stream, cuts=()):

@@ -15,9 +15,8 @@ from starlette.types import Receive, Scope, Send
 from trunkline.calls import CallerContext
 from trunkline.core import Core
 from trunkline.egress.guard import LOOPBACK_NAMES
-from trunkline.protocol import Json, encode_json
+from trunkline.protocol import Json, encode_json, sse_event
 from trunkline.protocol.bodies import MEGABYTE, BodyCutShort, BodyTooLarge, lingering, read_body
-from trunkline.protocol.sse import sse_event
 
 LARGEST_BODY = 10 * MEGABYTE
 MOST_QUEUED = 1000

@@ -15,8 +15,7 @@ from trunkline.backends.interface import ServerDescription, Target
 from trunkline.egress import MAX_ANSWER_BYTES, Response, origin, resolve_link, retry_after
 from trunkline.egress.urls import keys_in
 from trunkline.errors import Problem
-from trunkline.protocol import Json, decode_json
-from trunkline.protocol.sse import SseEvent, SseParser
+from trunkline.protocol import Json, SseEvent, SseParser, decode_json
 
 _ERROR_BODY_BYTES = 256 * 1024
 _ABOUT_SESSION = re.compile(

@@ -45,10 +45,11 @@ from trunkline.protocol import (
     MODERN,
     NAMED_BY,
     Json,
+    SseEvent,
+    SseParser,
     encode_header_value,
     encode_json,
 )
-from trunkline.protocol.sse import SseEvent, SseParser
 
 log = logging.getLogger(__name__)
 
