@@ -2,8 +2,9 @@ import asyncio
 
 import pytest
 
-from trunkline.errors import NotFound, Problem
-from trunkline.identity import Role, accounts, audit, teams, tokens
+from trunkline import apps
+from trunkline.errors import Forbidden, NotFound, Problem
+from trunkline.identity import PrincipalKind, Role, accounts, audit, sessions, teams, tokens
 
 
 async def signs_in(core, token):
@@ -22,7 +23,7 @@ async def test_addresses_and_team_names_ignore_case_and_spaces(db):
 
 @pytest.mark.parametrize("text", ["", "ana", "a b@example.com", "a@b@c", "ana\0@example.com"])
 async def test_what_is_no_address_is_refused(db, text):
-    with pytest.raises(Problem, match="not an email address"):
+    with pytest.raises(Problem, check=lambda problem: problem.field == "email"):
         await db.write(accounts.add, text)
 
 
@@ -66,7 +67,7 @@ async def test_a_token_cannot_be_moved_to_another_person(core, world):
 async def test_a_token_fixed_to_a_workspace_ends_with_it(core, world):
     ben = await world.person()
     workspace = await world.db.write(teams.ensure, "workspace", "Launch")
-    with pytest.raises(Problem, match="not in that workspace"):
+    with pytest.raises(Problem, check=lambda problem: problem.field == "workspace"):
         await world.token(ben, workspace_id=workspace)
     await world.db.write(teams.join, workspace, ben.id)
     token = await world.token(ben, workspace_id=workspace)
@@ -117,3 +118,28 @@ async def test_the_admin_log_tells_what_changed_and_skips_what_did_not(db):
         ("made an API key for", "Script"),
         ("revoked an API key of", "Script"),
     ]
+
+
+async def test_only_the_companys_people_sign_in_answer_and_are_audited(db):
+    app = await db.write(apps.add, "Notes")
+    ours = await db.write(accounts.add, "ana@example.com")
+    theirs = await db.write(accounts.add_to_app, app.id, "u1")
+    assert (ours.kind, theirs.kind) == (PrincipalKind.COMPANY, PrincipalKind.APP)
+    assert (ours.can_answer_in_client, theirs.can_answer_in_client) == (True, False)
+
+    assert await db.write(sessions.start, ours.id)
+    with pytest.raises(Forbidden):
+        await db.write(sessions.start, theirs.id)
+
+    logged = len(await db.read(audit.recent))
+    for person in (ours, theirs):
+        await db.write(accounts.update, person.id, name="Renamed")
+    assert [change.subject for change in (await db.read(audit.recent))[:-logged]] == [ours.email]
+
+
+async def test_a_batch_with_a_known_address_adds_nobody(db):
+    await db.write(accounts.add, "ana@example.com")
+    batch = [accounts.new_person("ben@example.com"), accounts.new_person(" Ana@Example.com")]
+    with pytest.raises(Problem, check=lambda problem: problem.field == "email"):
+        await db.write(accounts.add_all, batch)
+    assert await db.read(accounts.find, "ben@example.com") is None

@@ -24,7 +24,7 @@ async def test_they_keep_their_session_password_and_access(world, http_as, desk)
     assert NEW in text_of(await browser.get("/settings/account"))
     assert (await browser.get("/settings/connections/desk")).status_code == 200
     assert (await passwords.sign_in(world.db, NEW, PASSWORD, "127.0.0.1")).startswith(ben.id)
-    with pytest.raises(Problem, match="do not match"):
+    with pytest.raises(Problem, check=lambda problem: problem.field == "password"):
         await passwords.sign_in(world.db, ben.email, PASSWORD, "127.0.0.1")
     logged = (await world.db.read(audit.recent))[0]
     assert logged[2:] == ("ana@example.com", "changed the address of", ben.email, f"to {NEW}")

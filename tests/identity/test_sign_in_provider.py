@@ -161,7 +161,7 @@ async def test_the_secret_does_not_follow_an_edit_to_another_provider(db):
     await db.write(provider.save, endpoints(), client_secret=SECRET, **form)
     await db.write(provider.save, endpoints(), client_secret="", **form)
     assert (await db.read(provider.saved.read)).client_secret == SECRET
-    with pytest.raises(Problem, match="Enter the client secret"):
+    with pytest.raises(Problem, check=lambda problem: problem.field == "client_secret"):
         await db.write(provider.save, endpoints("https://other.example"), client_secret="", **form)
 
 

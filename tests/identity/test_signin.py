@@ -91,7 +91,7 @@ async def test_changing_the_password_ends_sessions_and_links(db, ben, signed_in)
     old = await attempt(db)
     assert await signed_in(old)
     link = (await db.write(invitations.invite, URL, ben.email)).link
-    with pytest.raises(Problem, match="not your current password"):
+    with pytest.raises(Problem, check=lambda problem: problem.field == "current"):
         await passwords.change(db, ben, "wrong", "some other words", "")
     new = await passwords.change(db, ben, PASSWORD, "some other words", "")
     assert (await signed_in(old), await signed_in(new)) == (None, ben.id)

@@ -27,6 +27,7 @@ from trunkline.identity.tables import (
     tokens,
 )
 from trunkline.store import Cache, Tx, in_chunks, jobs, new_id
+from trunkline.store.schema import IDS_AT_ONCE
 from trunkline.wording import counted
 
 DELETING = "person.deleting"
@@ -184,7 +185,7 @@ def active_roles(tx: Tx, among: Set[str] | None) -> list[tuple[str, str, str]]:
     These are plain rows, because building thousands of `Person` objects is too slow for a page.
     """
     query = select(*people.c["id", "email", "role"]).where(people.c.email.is_not(None))
-    if among is not None and len(among) <= 5000:  # a statement takes only so many parameters
+    if among is not None and len(among) <= IDS_AT_ONCE:
         query = query.where(people.c.id.in_(among) | (people.c.role == Role.ADMIN))
     return [
         (person_id, email, role)

@@ -78,8 +78,8 @@ def refuse_interception(tx: Tx, before: Settings, after: Settings) -> None:
     if not (urls := connections.personal_credential_urls(tx)):
         return
     if saved := provider.saved.read(tx):
-        endpoints = saved.endpoints
-        urls |= {endpoints.token_endpoint, endpoints.jwks_uri, endpoints.userinfo_endpoint or ""}
+        at = saved.endpoints
+        urls |= {at.issuer, at.token_endpoint, at.jwks_uri, at.userinfo_endpoint or ""}
     # internal_hosts is ignored here, since an admin could list a host again afterwards.
     plain = sorted(origin(url) for url in urls if url.lower().startswith("http:"))
     if after.ca_certificates:
