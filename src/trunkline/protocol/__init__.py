@@ -1,10 +1,7 @@
-"""MERGED (rewrite this docstring)
+"""MCP's wire shapes, shared by the MCP backend and the gateway.
 
-MCP's wire shapes, shared by the MCP backend and the gateway.
-
-In order: revisions and error codes, bounded JSON, the headers that repeat parts of a request, and
-restating results and tools for a client on an older revision.
-Server-sent events, read from chunks cut anywhere, in time linear in their size.
+In order: revisions and error codes, bounded JSON, the headers that repeat parts of a request,
+restating results and tools for a client on an older revision, and server-sent events.
 """
 
 import base64
@@ -315,7 +312,10 @@ class SseEvent(NamedTuple):
 
 
 class SseParser:
-    """Follows the HTML standard's event stream rules; events without data are left out."""
+    """Parses server-sent events from chunks cut anywhere, in time linear in their size.
+
+    It follows the HTML standard, and leaves out events without data.
+    """
 
     __slots__ = ("_after_cr", "_bom", "_data", "_id", "_line", "_type", "last_id", "retry_ms")
 
