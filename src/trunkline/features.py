@@ -1,4 +1,7 @@
-"""The features built on top of the core, once for each node, for pages and REST to share."""
+"""The features built on top of the core, once for each node, for pages and REST to share.
+
+This module sits below `web` and `api` so that they can name its type. `server.node` builds it.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
