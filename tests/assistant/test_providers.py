@@ -211,7 +211,7 @@ def test_a_saved_key_stays_with_its_address():
 
 
 def test_no_model_library_is_imported_at_start_up():
-    code = "import sys, trunkline.app.wiring.assistant; sys.exit('pydantic_ai' in sys.modules)"
+    code = "import sys, trunkline.server.node; sys.exit('pydantic_ai' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
@@ -219,7 +219,7 @@ def test_only_the_chosen_providers_library_is_loaded():
     code = """
 import sys
 from trunkline.assistant import model, model_choice
-from trunkline.assistant.providers.rehearsal import rehearse
+from trunkline.assistant.providers import rehearse
 choice = model_choice.checked("compatible", "m", "http://127.0.0.1")
 rehearse(choice, model.short_prompt(choice))
 print(*sys.modules.keys() & {"openai", "anthropic", "google.genai", "tiktoken", "mcp", "numpy"})

@@ -10,7 +10,8 @@ from typing import Annotated, Any
 from fastapi import Depends
 from starlette.responses import Response
 
-from trunkline.connections import AccountState, connections
+from trunkline.connections import AccountState
+from trunkline.connections.connections import needs_more_scopes
 from trunkline.connectors import Connector, connectors, icons, review
 from trunkline.errors import NotFound
 from trunkline.identity import Caller
@@ -79,8 +80,7 @@ async def render_tab(page: Page, template: str, connector: Connector, **values: 
         to_reconnect=[
             held
             for held in accounts
-            if held.state is not AccountState.WORKING
-            or connections.needs_more_scopes(connector, held)
+            if held.state is not AccountState.WORKING or needs_more_scopes(connector, held)
         ],
         **values,
     )
