@@ -234,4 +234,4 @@ async def test_a_key_in_the_address_is_a_credential(world, start_peer):
     await world.connector("keyed", origin + "/mcp?api_key=hunter2-hunter2")
     ben = await world.person()
     assert words(await world.call(ben, "keyed__read")) == "Bad request for /mcp?api_key=[hidden]"
-    assert (await world.core.pipeline.open(world.caller(ben))).context.sources
+    assert (await world.core.pipeline.open(world.caller(ben))).state.sources

@@ -203,7 +203,7 @@ async def test_private_content_makes_a_trusted_call_ask(plain, world, ben, start
         return [name for name, result in results.items() if result.get("isError")]
 
     assert await asking(client) == []
-    [token] = [each for each in await world.db.read(clients.listed, ben.id) if each.mark.sources]
+    [token] = [each for each in await world.db.read(clients.listed, ben.id) if each.state.sources]
     await world.db.write(taint.clear, ben.id, token.caller.client_id)
     await client.call("mail__whoami")
     assert await asking(client) == ["web__echo", "tickets__write"]

@@ -178,4 +178,4 @@ async def test_lists_that_clients_fetch_by_themselves_neither_taint_nor_are_logg
     for method in ("resources/templates/list", "prompts/list"):
         await client.send(method)
     [connected] = await world.db.read(clients.listed, ben.id)
-    assert (connected.mark.sources, await world.activity()) == ({}, [])
+    assert (connected.state.sources, await world.activity()) == ({}, [])

@@ -4,10 +4,10 @@ Pages and user docs call a taint the private-content mark, as the tables do.
 """
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, exists, select
+from sqlalchemy import ColumnElement, select
 
 from trunkline.calls.tables import approvals, elicitations, private_marks, private_waivers
-from trunkline.identity.tables import consents, tokens
+from trunkline.identity import consents, tokens
 from trunkline.identity.tokens import PERSONAL
 from trunkline.store import Tx
 
@@ -80,9 +80,8 @@ def set_waived(tx: Tx, person_id: str, context: str, waived: bool) -> None:
 def forget_ended_tokens(tx: Tx) -> None:
     """Delete the taints and waivers of pasted tokens that have expired or been revoked."""
     for table in (private_marks, private_waivers):
-        own = (tokens.c.person_id == table.c.person_id) & (tokens.c.client_id == table.c.context)
         is_token = table.c.context.startswith(PERSONAL) & ~table.c.context.contains("/")
-        tx.execute(table.delete().where(is_token, ~exists().where(own)))
+        tx.execute(table.delete().where(is_token, table.c.context.not_in(tokens.live_client_ids())))
 
 
 def warning(names: list[str], has_outside_address: bool = False) -> str:
@@ -106,6 +105,5 @@ def _sharing(tx: Tx, person_id: str, context: str) -> list[str]:
     alone would know only one source. So a person's clients of that kind share. Each keeps a copy,
     because the assistant still has the content when one of its sign-ins ends.
     """
-    partial = select(consents.c.client_id).filter_by(person_id=person_id)
-    sharing = tx.scalars(partial.where(consents.c.only_connector.is_not(None)))
-    return sorted(set(sharing)) if context in sharing else [context]
+    sharing = consents.single_connector_clients(tx, person_id)
+    return sorted(sharing) if context in sharing else [context]

@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from trunkline.calls import taint
-from trunkline.calls.clients import caller_of, live_consents
 from trunkline.clock import DAY, HOUR
 from trunkline.errors import Problem
 from trunkline.gateway import oauth_clients, oauth_validation
@@ -102,7 +101,7 @@ def issue_code(
     person, client_id = accounts.get(tx, person_id), oauth_clients.caller_id(request.client.id)
     if workspace_id and workspace_id not in person.workspaces:
         raise Problem("You are not in that workspace.", field="workspace")
-    earlier = [row for row in live_consents(tx, person_id) if row.client_id == client_id]
+    earlier = [row for row in consents.live(tx, person_id) if row.client_id == client_id]
     if not earlier:  # Settings no longer shows an old waiver, so it must not apply again
         taint.set_waived(tx, person_id, client_id, False)
     oauth_clients.mark_used(tx, request.client.id)
@@ -205,7 +204,7 @@ def _was_just_issued(tx: Tx, row: Any, refresh_token: str) -> bool:
 
 def _access_token(tx: Tx, row: Any) -> str:
     try:
-        return tokens.mint(tx, caller_of(row), ACCESS_SECONDS)
+        return tokens.mint(tx, consents.caller_of(row), ACCESS_SECONDS)
     except Problem:
         raise _invalid("The person no longer has the access that they allowed.") from None
 

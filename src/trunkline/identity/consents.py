@@ -6,7 +6,9 @@ from sqlalchemy import select
 
 from trunkline.identity import accounts, audit, tokens
 from trunkline.identity.tables import consents
-from trunkline.store import Tx
+from trunkline.identity.tokens import Caller
+from trunkline.policy import Surface
+from trunkline.store import Tx, as_struct
 
 
 def add(tx: Tx, **columns: object) -> None:
@@ -40,3 +42,31 @@ def end(tx: Tx, row: Any) -> None:
 
 def delete_expired(tx: Tx) -> None:
     tx.execute(consents.delete().where(consents.c.expires_at <= tx.now))
+
+
+def live(tx: Tx, person_id: str) -> list[Any]:
+    """List the person's unexpired consents whose code was redeemed, oldest first."""
+    in_use = (consents.c.expires_at > tx.now) & consents.c.family_digest.is_not(None)
+    query = select(consents).filter_by(person_id=person_id).where(in_use).order_by("created_at")
+    return list(tx.all(query))
+
+
+def caller_of(row: Any) -> Caller:
+    return as_struct(row, Caller, surface=Surface.AGENT)
+
+
+def single_connector_clients(tx: Tx, person_id: str) -> set[str]:
+    """Return the ids of the person's clients that signed in to `/mcp/<connector id>`."""
+    theirs = select(consents.c.client_id).filter_by(person_id=person_id)
+    return set(tx.scalars(theirs.where(consents.c.only_connector.is_not(None))))
+
+
+def set_list_all(tx: Tx, person_id: str, client_id: str, list_all: bool) -> None:
+    theirs = consents.update().filter_by(person_id=person_id, client_id=client_id)
+    tx.execute(theirs.values(list_all=list_all))
+
+
+def end_all(tx: Tx, person_id: str, client_id: str) -> str | None:
+    """Delete a client's consents. Returns its name, or None if it had none."""
+    theirs = consents.delete().filter_by(person_id=person_id, client_id=client_id)
+    return next(iter(tx.scalars(theirs.returning(consents.c.client_name))), None)

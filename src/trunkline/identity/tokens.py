@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Select, select
 
 from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.identity import accounts, audit
@@ -277,3 +277,8 @@ def _create_key(tx: Tx, prefix: str, name: str, **values: object) -> str:
     row = {"id": new_id(), "digest": digest(secret), "name": clean_name(name)}
     tx.insert(api_keys, [{**row, "created_at": tx.now, **values}])
     return secret
+
+
+def live_client_ids() -> Select[Any]:
+    """Build the subquery of the clients that hold a token, for a clean-up to compare against."""
+    return select(tokens.c.client_id)

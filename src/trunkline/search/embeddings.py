@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from trunkline.connectors.naming import split_words
 from trunkline.search.keywords import Document
-from trunkline.search.semantic import TOKENIZER, WEIGHTS
 
 _WIDTH = 384
 _MOST_TOKENS = 128
@@ -42,14 +41,14 @@ class Meaning(NamedTuple):
 
 
 class Embedder:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, tokenizer_file: Path, weights_file: Path) -> None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read on import.
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
-        with (folder / WEIGHTS).open("rb") as weights:
+        with weights_file.open("rb") as weights:
             self.name = f"{hashlib.file_digest(weights, 'sha256').hexdigest()[:32]}-{_METHOD}"
-        tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
+        tokenizer = Tokenizer.from_file(str(tokenizer_file))
         tokenizer.padding, tokenizer.truncation = None, Truncation(_MOST_TOKENS)
         self._tokenizer = tokenizer.compile()
         onnxruntime.disable_telemetry_events()
@@ -57,7 +56,7 @@ class Embedder:
         options.intra_op_num_threads = 1  # The other cores are for calls.
         options.enable_cpu_mem_arena = False
         self._session = onnxruntime.InferenceSession(
-            str(folder / WEIGHTS), options, providers=["CPUExecutionProvider"]
+            str(weights_file), options, providers=["CPUExecutionProvider"]
         )
         self.embed("")  # A model of another shape fails here, and not in somebody's search.
 

@@ -177,7 +177,7 @@ class Semantic:
 def _open_model(folder: Path) -> Embedder:
     from trunkline.search.embeddings import Embedder  # Slow, so done off the event loop.
 
-    return Embedder(folder)
+    return Embedder(folder / TOKENIZER, folder / WEIGHTS)
 
 
 async def _abandonable(work: Callable[[], T]) -> T:

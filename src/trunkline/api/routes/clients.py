@@ -147,8 +147,8 @@ def _client(client: clients.Connected) -> Client:
     return shown(
         Client,
         client.caller,
-        private_content=list(client.mark.sources.values()),
-        waived=client.mark.waived,
+        private_content=list(client.state.sources.values()),
+        waived=client.state.waived,
         created_at=client.created_at,
         expires_at=client.expires_at,
     )

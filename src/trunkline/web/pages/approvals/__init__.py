@@ -83,7 +83,7 @@ async def _render_request(page: Page, template: str, approval_id: str) -> Respon
         card=request,
         questions=elicitation_form.shown(request.questions),
         seconds_left=max(0, round(request.expires_at - page.core.clock.now())),
-        ways_to_lift_mark=await page.db.read(clients.ways_to_lift_mark, request),
+        ways_to_lift_taint=await page.db.read(clients.ways_to_lift_taint, request),
         rendering=argument_rendering,
     )
 
