@@ -19,7 +19,7 @@ from trunkline.cli.terminal import AsJson, progress, say, show, tell
 from trunkline.connections import connections, roster, setup, tool_discovery
 from trunkline.connections.connections import connect_path, slot_for
 from trunkline.connectors import Auth, AuthKind, Connector, Draft, catalog, connectors, grants
-from trunkline.connectors import review as overview
+from trunkline.connectors.review import tool_counts
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import accounts, audit
@@ -167,7 +167,7 @@ async def _switch(core: Core, connector: str, enabled: bool) -> None:
 
 
 def _rows(tx: Tx) -> list[dict[str, Any]]:
-    tools = overview.tool_counts(tx)
+    tools = tool_counts(tx)
     held, in_review = roster.connection_counts(tx), access_review.pending(tx)
     return [
         {

@@ -39,7 +39,6 @@ from trunkline.connectors import (
     drafts,
     listings,
     preferences,
-    tables,
 )
 from trunkline.egress import Egress, Network, Resolver
 from trunkline.errors import NotFound, Problem
@@ -170,8 +169,7 @@ def commit(tx: Tx, plan: Plan) -> Connector:
         grant, discovered = plan.service_account
         add_connection(tx, Slot(after, None), new_id(), grant, None, discovered)
     if plan.credential:
-        secret = tx.vault.seal(tables.connectors.c.secret, after.id, plan.credential)
-        connectors.update(tx, after.id, secret=secret)
+        connectors.set_secret(tx, after.id, plan.credential)
     if plan.discovered:
         previous = connectors.get(tx, after.id).listing
         listing = store_listing(tx, after, plan.discovered, previous)

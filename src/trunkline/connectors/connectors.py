@@ -221,6 +221,10 @@ def update(tx: Tx, /, connector_id: str, **values: Any) -> None:
     tx.touch(SCOPE)
 
 
+def set_secret(tx: Tx, connector_id: str, credential: Credential) -> None:
+    update(tx, connector_id, secret=tx.vault.seal(connectors.c.secret, connector_id, credential))
+
+
 def flag(tx: Tx, connector_id: str, attention: str | None) -> None:
     """Set the message that asks admins to look at a connector, or clear it with None."""
     connector = find(tx, connector_id)

@@ -212,7 +212,7 @@ def _backoff_error(backoff: Backoff, now: float) -> ProviderError:
 
 
 def _needs_a_new_sign_in(tx: Tx, connector: Connector, grant: Grant, error: ProviderError) -> bool:
-    if isinstance(error, ClientRefused):  # while it is the admin's client, the admin can mend it
+    if isinstance(error, ClientRefused):  # while it is the admin's client, the admin can fix it
         latest = clients.of(tx, connector)
         return grant.client.kind == "dynamic" or not (latest and latest.is_same(grant.client))
     return isinstance(error, GrantRefused) and not profile_of(connector).service_account

@@ -3,7 +3,7 @@
 from starlette.responses import JSONResponse, Response
 
 from trunkline.channels import links, managing
-from trunkline.connectors import connectors as registry
+from trunkline.connectors import connectors
 from trunkline.identity import chat_links
 from trunkline.web import Page, admin_router, member_router
 
@@ -19,13 +19,13 @@ async def channel_list(page: Page) -> Response:
 @for_admins.get("/{name}")
 async def steps(page: Page, name: str) -> Response:
     channel = managing.named(page.features.channels, name)
-    connectors = (await registry.cached(page.core.cache)).values()
+    installed = (await connectors.cached(page.core.cache)).values()
     return page.render(
         "channels/setup.html",
         channel=channel,
         state=await page.db.read(managing.status, channel),
         has_model=await page.features.assistant.model.choice() is not None,
-        connectors=[c.name for c in connectors if channel.surface in c.surfaces and not c.owner_id],
+        connectors=[c.name for c in installed if channel.surface in c.surfaces and not c.owner_id],
     )
 
 
