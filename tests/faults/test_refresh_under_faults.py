@@ -9,8 +9,7 @@ from tests.support.provider import Gate, Provider
 from trunkline.backends import Unauthorized
 from trunkline.calls import Call
 from trunkline.calls.outcomes import Answer
-from trunkline.connections import AccountState, connections
-from trunkline.connections.oauth import refresh
+from trunkline.connections import AccountState, connections, refresh
 from trunkline.connectors import connectors
 from trunkline.errors import Unavailable
 from trunkline.server.node import open_node

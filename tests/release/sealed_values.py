@@ -11,8 +11,8 @@ from trunkline.calls import pending
 from trunkline.channels import channel, outbox
 from trunkline.channels.telegram import Bot
 from trunkline.channels.whatsapp import Number
-from trunkline.connections import oauth
-from trunkline.connections.oauth import revocation, sign_in
+from trunkline.connections import oauth, sign_in
+from trunkline.connections.oauth import revocation
 from trunkline.connectors import Credential
 from trunkline.identity import chat_links, provider
 from trunkline.operations.rotation import sealed_columns

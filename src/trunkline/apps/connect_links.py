@@ -16,7 +16,7 @@ from trunkline.apps import App, directory
 from trunkline.apps.tables import tickets
 from trunkline.connections import Connection, SignIn, SignInFailed, Start
 from trunkline.connections.connections import connectable, slot_for
-from trunkline.connections.oauth.sign_in import started_by
+from trunkline.connections.sign_in import started_by
 from trunkline.connectors.auth import AuthKind
 from trunkline.core import Core
 from trunkline.errors import Forbidden, NotFound, Problem

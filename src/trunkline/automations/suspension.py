@@ -8,8 +8,7 @@ import re
 from urllib.parse import urlsplit
 
 from trunkline.automations import events, managing, tasks, webhooks
-from trunkline.connections import connections
-from trunkline.connections.oauth import sign_in
+from trunkline.connections import connections, sign_in
 from trunkline.connectors import Connector, connectors
 from trunkline.egress.urls import keys_in
 from trunkline.identity import Person

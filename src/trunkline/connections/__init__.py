@@ -4,8 +4,8 @@ from trunkline.connections.connections import AccountState, Connection, NeedsRec
 from trunkline.connections.credentials import Credentials
 from trunkline.connections.linking import Linker
 from trunkline.connections.oauth.errors import CannotRegister
-from trunkline.connections.oauth.sign_in import Pending, SignIn, SignInFailed, Start
 from trunkline.connections.setup import Plan, Setup
+from trunkline.connections.sign_in import Pending, SignIn, SignInFailed, Start
 
 __all__ = [
     "AccountState",

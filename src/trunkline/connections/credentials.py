@@ -9,7 +9,7 @@ from trunkline.backends import NeedsScope, Target, Unauthorized
 from trunkline.connections import connections, tables
 from trunkline.connections.connections import AccountState, Connection, NeedsReconnecting
 from trunkline.connections.oauth.errors import SIGN_IN_FAILS, ProviderError, advice
-from trunkline.connections.oauth.refresh import TokenRefresher
+from trunkline.connections.refresh import TokenRefresher
 from trunkline.connectors import AuthKind, Connector, Credential, connectors
 from trunkline.egress import Egress
 from trunkline.errors import Unavailable

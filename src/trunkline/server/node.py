@@ -29,9 +29,9 @@ from trunkline.channels.answering import ChatWorker
 from trunkline.channels.channel import PATH
 from trunkline.channels.intake import ChannelEndpoint
 from trunkline.clock import DAY, HOUR, MINUTE, Clock
-from trunkline.connections import connections, tool_discovery
+from trunkline.connections import connections, sign_in, tool_discovery
 from trunkline.connections.credentials import session_of
-from trunkline.connections.oauth import revocation, sign_in
+from trunkline.connections.oauth import revocation
 from trunkline.core import Core, open_core
 from trunkline.errors import Unavailable
 from trunkline.features import Features

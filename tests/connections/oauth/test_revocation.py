@@ -8,7 +8,7 @@ from tests.support.provider import Gate, answering
 from tests.support.sign_in import BROWSER, begin
 from trunkline.calls.outcomes import NeedsConnection
 from trunkline.connections import connections, setup
-from trunkline.connections.oauth.sign_in import NotWaiting
+from trunkline.connections.sign_in import NotWaiting
 from trunkline.identity import accounts
 
 BEN = "ben@example.com"
