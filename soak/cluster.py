@@ -25,7 +25,7 @@ READY_SECONDS = 120
 # The `trunkline` command, with the debug lines that tell which token refreshes it has under way.
 NODE = """
 import logging, sys, trunkline.cli
-logging.getLogger("trunkline.connections.oauth").setLevel(logging.DEBUG)
+logging.getLogger("trunkline.connections.refresh").setLevel(logging.DEBUG)
 sys.exit(trunkline.cli.main())
 """
 REFRESH = re.compile(r"^(\S+) DEBUG \S+ Token refresh (began|ended): (\w+)$", re.MULTILINE)
