@@ -2,6 +2,7 @@
 
 import pytest
 
+from trunkline.api import openapi
 from trunkline.channels import CHANNELS
 from trunkline.policy import ATTENDED, DEFAULT_SURFACES, Surface
 from trunkline.web import templating
@@ -22,7 +23,7 @@ async def test_rest_lists_a_channel_and_takes_its_fields(channel, world, api, pe
     client = api(await personal_key(await world.person("ana", admin=True)))
     listed = (await client.get("/admin/channels")).json()["items"]
     assert channel.surface in [each["id"] for each in listed]
-    schemas = (await client.get("/openapi.json")).json()["components"]["schemas"]
+    schemas = openapi.document()["components"]["schemas"]
     assert channel.fields.keys() <= schemas["ChannelSetup"]["properties"].keys()
 
 
