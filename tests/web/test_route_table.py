@@ -1,5 +1,6 @@
 """Walks every route of every page folder, whoever wrote it."""
 
+import ast
 import re
 from pathlib import Path
 from urllib.parse import quote
@@ -107,3 +108,17 @@ def test_a_route_that_does_not_say_who_may_use_it_stops_the_start():
     router.get("/open")(lambda: "open")
     with pytest.raises(TypeError, match="who may use it"):
         list(application.guarded_routes(router))
+
+
+def test_no_page_module_hides_a_name_in_its_folders_init():
+    """Importing `folder.x` rebinds `x` in the folder's `__init__.py`, and mypy does not see it."""
+    hidden = []
+    for init in Path(pages.__file__).parent.glob("*/__init__.py"):
+        package, names = f"{pages.__name__}.{init.parent.name}", set()
+        for node in ast.parse(init.read_text()).body:
+            if isinstance(node, ast.ImportFrom) and node.module != package:
+                names.update(alias.asname or alias.name for alias in node.names)
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                names.add(node.name)
+        hidden += [path for path in init.parent.glob("*.py") if path.stem in names]
+    assert hidden == []

@@ -86,7 +86,7 @@ def _save(tx: Tx, connector_id: str, form: Form) -> bool:
             ticked = before.teams & {team.id for team in grantable_teams(tx)}
             was_everyone = seen["who"] == ["everyone"]
             if (was_everyone, frozenset(seen.get("teams", []))) != (before.everyone, ticked):
-                raise EditConflict("Nothing was saved, because access has just been changed.")
+                raise EditConflict("Nothing was saved: access has just changed. Reload to see it.")
         return read_grants(tx, form, before)
 
     return access_review.save_access(tx, connector_id, change, form.text("gains_seen") or None)
