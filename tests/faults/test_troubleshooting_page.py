@@ -12,7 +12,7 @@ BASE_CLASS = {"upstream"}  # never raised itself
 def test_the_page_lists_exactly_the_reasons_that_a_call_can_carry():
     package = Path(trunkline.__file__).parent
     sources = [
-        f for p in ("egress", "upstream", "connections") for f in (package / p).rglob("*.py")
+        f for p in ("egress", "backends", "connections") for f in (package / p).rglob("*.py")
     ]
     causes = {c for file in sources for c in re.findall(r'\bcause = "(\w+)"', file.read_text())}
     listed = re.findall(r"^\| `(\w+)` \|", PAGE.read_text().partition("## Reasons")[2], re.M)

@@ -21,9 +21,9 @@ def quietly(_progress):
     pass
 
 
-@pytest.fixture(params=["to sqlite", "to postgres"])
+@pytest.fixture(params=["sqlite", "postgres"], ids="to {}".format)
 def empty_url(request, tmp_path):
-    if request.param == "to sqlite":
+    if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/restored.db"
     server, name = request.getfixturevalue("postgres"), f"restored_{uuid.uuid4().hex}"
     server.execute(f"CREATE DATABASE {name}")
