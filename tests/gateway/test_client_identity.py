@@ -116,7 +116,7 @@ async def test_a_client_signs_in_by_its_metadata_document(publisher, app, bens, 
     assert await app.works((await app.refresh(await app.sign_in(bens))).json())
     assert publisher.reaches == [Reach.PUBLIC]
     publisher.document["redirect_uris"] = [SITE + "/back"]
-    clock.advance(oauth_clients.KEPT_SECONDS)
+    clock.advance(oauth_clients.CACHED_SECONDS)
     assert "has not registered" in text_of(await bens.get(app.consent_page()))
 
 

@@ -122,7 +122,7 @@ async def test_a_person_has_a_limited_number_of_streams(plain, world, node, monk
                 client.stream("subscriptions/listen", notifications=TOOLS)
             )
         assert (await bens.send("subscriptions/listen", notifications=TOOLS)).status_code == 429
-    await until(lambda: not node.endpoints["mcp"]._notices._streams)
+    await until(lambda: not node.endpoints["mcp"]._notifier._streams)
 
 
 async def test_deleting_a_session_ends_it_and_no_other(plain, world):

@@ -7,7 +7,8 @@ from sqlalchemy import JSON, Column, Table, Text
 
 from trunkline.store import Time, metadata, reference
 
-# The OAuth clients that have registered dynamically (RFC 7591).
+# The OAuth clients that have registered dynamically (RFC 7591). A client with a metadata document
+# has no row here, and a public client has no `secret_digest`.
 client_registrations = Table(
     "client_registrations",
     metadata,

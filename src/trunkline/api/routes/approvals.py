@@ -8,8 +8,7 @@ from trunkline.api.authentication import AsApp, AsPerson, Audience
 from trunkline.api.routing import PERSONAL, Router
 from trunkline.api.schemas import Body, Page, Paging, shown
 from trunkline.apps import directory
-from trunkline.calls import inbox as approvals
-from trunkline.calls import pending
+from trunkline.calls import inbox, pending
 from trunkline.identity import Person
 from trunkline.protocol import Json
 
@@ -56,10 +55,10 @@ class Answers(Decision, frozen=True, kw_only=True):
 
 
 @personal("GET", "/approvals")
-async def inbox(by: AsPerson, paging: Paging) -> Page[Card]:
+async def listed(by: AsPerson, paging: Paging) -> Page[Card]:
     """The cards that wait for the person, newest first, at most 20 a page."""
     paging = paging.for_large_items()
-    cards = await by.db.read(approvals.listed, by.person.id, paging.wanted, paging.offset)
+    cards = await by.db.read(inbox.listed, by.person.id, paging.wanted, paging.offset)
     return paging.of_wanted(cards, lambda card: _shown(card, by.person))
 
 
@@ -72,7 +71,7 @@ async def own_card(by: AsPerson, id: str) -> Card:
 @own("POST", "/deny")
 async def deny_own(by: AsPerson, id: str) -> Card:
     """Deny one of your calls."""
-    await by.db.write(approvals.deny, id, by.person.id)
+    await by.db.write(inbox.deny, id, by.person.id)
     return await _card(by, id, by.person)
 
 
@@ -86,7 +85,7 @@ async def card(by: AsApp, id: str, person: str | None = None) -> Card:
 async def approve(by: AsApp, id: str, body: Decision) -> Card:
     """Report that the person approved. Their assistant then resumes the call."""
     person = await _decider(by, id, body)
-    await by.db.write(approvals.approve, id, person.id)
+    await by.db.write(inbox.approve, id, person.id)
     return await _card(by, id, person)
 
 
@@ -94,7 +93,7 @@ async def approve(by: AsApp, id: str, body: Decision) -> Card:
 async def deny(by: AsApp, id: str, body: Decision) -> Card:
     """Report that the person denied the call, or declined to answer."""
     person = await _decider(by, id, body)
-    await by.db.write(approvals.deny, id, person.id)
+    await by.db.write(inbox.deny, id, person.id)
     return await _card(by, id, person)
 
 
@@ -102,7 +101,7 @@ async def deny(by: AsApp, id: str, body: Decision) -> Card:
 async def answer(by: AsApp, id: str, body: Answers) -> Card:
     """Report the person's answers to a server's questions."""
     person = await _decider(by, id, body)
-    await by.db.write(approvals.answer, id, person.id, body.responses)
+    await by.db.write(inbox.answer, id, person.id, body.responses)
     return await _card(by, id, person)
 
 
@@ -112,9 +111,9 @@ async def _decider(by: AsApp, approval_id: str, decision: Decision) -> Person:
 
 
 async def _card(by: AsApp | AsPerson, approval_id: str, person: Person) -> Card:
-    return _shown(await by.db.read(approvals.details, approval_id, person.id), person)
+    return _shown(await by.db.read(inbox.details, approval_id, person.id), person)
 
 
-def _shown(card: approvals.RequestDetails, person: Person) -> Card:
+def _shown(card: inbox.RequestDetails, person: Person) -> Card:
     conversation = card.context.removeprefix(card.client_id)[1:] or None
     return shown(Card, card, person=person.external_id or person.id, conversation=conversation)

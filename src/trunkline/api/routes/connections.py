@@ -9,10 +9,8 @@ from trunkline.api.authentication import AsPerson, Audience
 from trunkline.api.routing import PERSONAL, Router
 from trunkline.api.schemas import ApiError, Body, Page, Paging, showing, shown
 from trunkline.apps import inline_icon
-from trunkline.calls import Action, CallerContext
-from trunkline.calls import why as reasons
-from trunkline.connections import AccountState
-from trunkline.connections import connections as registry
+from trunkline.calls import Action, CallerContext, why
+from trunkline.connections import AccountState, connections
 from trunkline.connections.credentials import KEY_REFUSED
 from trunkline.connectors import Connector, connectors, preferences
 from trunkline.connectors.preferences import Preference
@@ -102,22 +100,22 @@ async def prefer(by: AsPerson, connector: str, body: PreferenceChange) -> Prefer
 
 
 @route("GET", "/connections")
-async def connections(by: AsPerson, paging: Paging) -> Page[Account]:
+async def list_connections(by: AsPerson, paging: Paging) -> Page[Account]:
     """The person's accounts, those at connectors that they are no longer granted too."""
-    held = await by.db.read(registry.of_person, by.person.id)
+    held = await by.db.read(connections.of_person, by.person.id)
     return paging.of_all([each for some in held.values() for each in some], showing(Account))
 
 
 @route("PATCH", "/connections/{id}")
 async def rename(by: AsPerson, id: str, body: Label) -> None:
     """Change an account's label."""
-    await by.db.write(registry.rename, by.person.id, id, body.label)
+    await by.db.write(connections.rename, by.person.id, id, body.label)
 
 
 @route("DELETE", "/connections/{id}")
 async def disconnect(by: AsPerson, id: str) -> None:
     """Forget an account's tokens at once, and tell its provider."""
-    await by.db.write(registry.disconnect, by.person.id, id)
+    await by.db.write(connections.disconnect, by.person.id, id)
 
 
 @own("POST", "/connectors/{connector}/connections")
@@ -182,7 +180,7 @@ class Why(Struct):
 
 
 @why_route("GET", "/why")
-async def why(by: AsPerson, asked: Question) -> Why:
+async def own_why(by: AsPerson, asked: Question) -> Why:
     """Why a tool, given by its name or title, runs, asks or is refused."""
     _, found = await _ask(by, by.person, asked)
     return Why(found.decision.verdict, found.decision.reason, *found.told)
@@ -195,18 +193,18 @@ async def why_for(by: AsPerson, id: str, asked: Question) -> Why:
     if connector is None or not connector.granted_to(by.person):
         raise NotFound("There is no such connector.")
     context, found = await _ask(by, await by.db.read(accounts.get, id), asked)
-    told = reasons.for_an_admin(context, connector, found)
+    told = why.for_an_admin(context, connector, found)
     return Why(found.decision.verdict, found.decision.reason, *told)
 
 
-async def _ask(by: AsPerson, person: Person, asked: Question) -> tuple[CallerContext, reasons.Why]:
+async def _ask(by: AsPerson, person: Person, asked: Question) -> tuple[CallerContext, why.Why]:
     workspace_id = None
     if asked.workspace:
         workspace_id = await by.db.read(teams.id_of, "workspace", asked.workspace, person.app_id)
     context = await by.core.pipeline.context_of(
         Caller.looking(person.id, asked.surface, workspace_id)
     )
-    return context, await reasons.ask(context, asked.connector, asked.tool, asked.account)
+    return context, await why.ask(context, asked.connector, asked.tool, asked.account)
 
 
 class Icon(Struct):
