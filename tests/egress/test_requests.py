@@ -76,7 +76,7 @@ def private_ca():
 
 
 @pytest.fixture
-async def proxy():
+async def proxy(request, private_ca):
     """A forwarding proxy for loopback that wants ana:p@sß€. Yields its port and what it saw."""
     seen = []
 
@@ -98,7 +98,8 @@ async def proxy():
             pipe(reader, far_writer), pipe(far_reader, writer), return_exceptions=True
         )
 
-    server = await asyncio.start_server(forward, "127.0.0.1", 0)
+    tls = private_ca[1] if getattr(request, "param", None) == "https" else None
+    server = await asyncio.start_server(forward, "127.0.0.1", 0, ssl=tls)
     yield server.sockets[0].getsockname()[1], seen
     server.close()
 
@@ -384,6 +385,22 @@ async def test_the_proxy_carries_every_request_after_its_target_is_judged(
     egress.configure(Network(proxy=f"http://ana:wrong@proxy.test:{port}"))
     with pytest.raises(Unreachable, match="password"):
         await egress.fetch("GET", secure, reach=Reach.ANY)
+
+
+@pytest.mark.parametrize("proxy", ["https"], indirect=True)
+async def test_a_tunnel_runs_inside_the_proxys_own_tls(egress, site, proxy, private_ca):
+    (port, at_proxy), (url, _) = proxy, await site(private_ca[1])
+    egress.configure(Network((), f"https://ana:p%40sß€@tools.test:{port}", private_ca[0]))
+    for _ in range(2):
+        assert (await egress.fetch("GET", url, reach=Reach.ANY)).body == b"hello"
+    assert at_proxy == ["CONNECT"]
+
+
+async def test_the_certificate_is_checked_inside_a_tunnel(egress, site, proxy, private_ca):
+    (port, _), (url, _) = proxy, await site(private_ca[1])
+    egress.configure(Network((), f"http://ana:p%40sß€@proxy.test:{port}", private_ca[0]))
+    with pytest.raises(TlsFailed, match=r"certificate of other\.test"):
+        await egress.fetch("GET", url.replace("tools.test", "other.test"), reach=Reach.ANY)
 
 
 async def test_an_issuing_ca_is_trusted_without_its_root(egress, site):

@@ -202,7 +202,7 @@ class Egress:
         """Return a guarded httpx2 client, for libraries that need one."""
         from trunkline.egress.httpx_clients import GuardedClient
 
-        return GuardedClient(self, reach)
+        return GuardedClient(self.send, reach)
 
     async def close(self) -> None:
         diallers = list(self._diallers)

@@ -2,25 +2,26 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import httpx2
 
-from trunkline.egress.client import Egress
 from trunkline.egress.errors import EgressError
 from trunkline.egress.guard import Guard, Network, Reach
 from trunkline.egress.http1 import Response
 from trunkline.egress.urls import origin, parse_url
+
+Send = Callable[..., Awaitable[Response]]  # `Egress.send`
 
 # The body arrives decompressed, and a cookie would pass from one person's request to the next.
 _WITHHELD = (b"content-encoding", b"content-length", b"transfer-encoding", b"set-cookie")
 
 
 class GuardedClient(httpx2.AsyncClient):
-    def __init__(self, egress: Egress, reach: Reach) -> None:
-        super().__init__(transport=_Transport(egress, reach), trust_env=False, timeout=30)
+    def __init__(self, send: Send, reach: Reach) -> None:
+        super().__init__(transport=_Transport(send, reach), trust_env=False, timeout=30)
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         # httpx2 would take a body, or a key in a header of another name, to another origin.
@@ -29,8 +30,8 @@ class GuardedClient(httpx2.AsyncClient):
 
 
 class _Transport(httpx2.AsyncBaseTransport):
-    def __init__(self, egress: Egress, reach: Reach) -> None:
-        self._egress = egress
+    def __init__(self, send: Send, reach: Reach) -> None:
+        self._send = send
         self._reach = reach
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
@@ -38,7 +39,7 @@ class _Transport(httpx2.AsyncBaseTransport):
         read_timeout = request.extensions.get("timeout", {}).get("read")
         with _as_httpx_errors(request):
             async with asyncio.timeout(read_timeout):
-                response = await self._egress.send(
+                response = await self._send(
                     method, str(request.url), self._reach, request.headers, body, method == "GET"
                 )
         headers = [
