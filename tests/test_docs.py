@@ -1,6 +1,7 @@
 """The manual names everything that the product has, and nothing that it lacks."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,7 @@ def code_in(page):
     return [line for text in quoted for line in text.replace("\\\n", " ").splitlines()]
 
 
+@cache
 def anchors(page):
     parsed = list(tokens(page))
     titles = (parsed[i + 1].content for i, t in enumerate(parsed) if t.type == "heading_open")

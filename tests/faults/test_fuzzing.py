@@ -152,10 +152,10 @@ def test_a_servers_answer(content):
 def test_only_brackets_outside_strings_count_as_containers(items, slice_bytes):
     data, containers = json.dumps(items).encode(), 1 + sum(type(i) is not str for i in items)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(protocol.messages, "_SLICE", slice_bytes)
-        patch.setattr(protocol.messages, "MAX_CONTAINERS", containers)
+        patch.setattr(protocol, "_SLICE", slice_bytes)
+        patch.setattr(protocol, "MAX_CONTAINERS", containers)
         assert protocol.decode_json(data) == items
-        patch.setattr(protocol.messages, "MAX_CONTAINERS", containers - 1)
+        patch.setattr(protocol, "MAX_CONTAINERS", containers - 1)
         with pytest.raises(protocol.TooManyContainers):
             protocol.decode_json(data)
 
