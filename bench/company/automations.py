@@ -63,7 +63,11 @@ def _tasks(tx: Tx, count: int) -> list[str]:
     """Every other one shows a schedule, but has no job that would run it."""
     usual = {"person_id": MEMBER, "to_chat": False, "paused": False, "connectors_used": [BIG]}
     triggers = [
-        {"schedule": Schedule("0 9 * * 1-5"), "on_event": None, "next_run_at": tx.now + 86_400},
+        {
+            "schedule": Schedule("0 9 * * 1-5", "UTC"),
+            "on_event": None,
+            "next_run_at": tx.now + 86_400,
+        },
         {"schedule": None, "on_event": BIG, "next_run_at": None},
     ]
     rows = [

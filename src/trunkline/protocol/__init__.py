@@ -344,7 +344,7 @@ class SseParser:
         lines = chunk.splitlines()
         unfinished = lines.pop() if lines and chunk[-1] not in b"\r\n" else b""
         if lines and self._line:
-            lines[0] = bytes(self._line) + lines[0]
+            lines[0] = b"".join((self._line, lines[0]))
             self._line.clear()
         if lines and self._bom:
             lines[0], self._bom = lines[0].removeprefix(self._bom), b""
@@ -363,12 +363,13 @@ class SseParser:
         return events
 
     def _read_field(self, line: bytes) -> None:
+        if line.startswith(b"data:") or line == b"data":  # may be megabytes, so it is not sliced
+            self._data += memoryview(line)[6 if line.startswith(b"data: ") else 5 :]
+            self._data += b"\n"
+            return
         name, _, value = line.partition(b":")
         value = value.removeprefix(b" ")
-        if name == b"data":
-            self._data += value
-            self._data += b"\n"
-        elif name == b"event":
+        if name == b"event":
             self._type = value
         elif name == b"id" and b"\0" not in value:
             self._id = value
