@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from trunkline.calls.arguments import ArgumentCheck
 from trunkline.connections import Connection
 from trunkline.connectors import Connector, Tool
 from trunkline.policy import (
@@ -55,6 +56,7 @@ class Action(Struct, frozen=True):
     method: str = TOOLS_CALL
     arguments: Json = {}
     facts: ArgumentFacts = NO_ARGUMENTS
+    check: ArgumentCheck | None = None  # set by `resolve`, for a tool that may be used
 
     @property
     def asks(self) -> bool:

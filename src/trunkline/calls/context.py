@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from trunkline import policy
 from trunkline.calls import taint
+from trunkline.calls.arguments import ArgumentCheck
 from trunkline.calls.call import (
     ACCOUNT_ARGUMENT,
     OTHER_READS,
@@ -246,7 +247,8 @@ class CallerContext:
         decision = policy.decide(policy_input, tool.rules if tool else None)
         if tool is None or decision.reason is Reason.NO_ACCESS:
             return None
-        return Action(connector, connection, tool, policy_input, decision, call.method)
+        check = tool.remembered(_argument_check) if decision.usable else None
+        return Action(connector, connection, tool, policy_input, decision, call.method, check=check)
 
     def stopped(self, action: Action) -> Refused | NeedsConnection:
         """Build the outcome of an action that policy neither runs nor asks about."""
@@ -290,6 +292,10 @@ class CallerContext:
             return _refusal(action)
         labels = ", ".join(connection.label for connection in held)
         return Refused(Cause.INVALID_ARGUMENTS, f"Set {ACCOUNT_ARGUMENT} to one of: {labels}.")
+
+
+def _argument_check(tool: Tool) -> ArgumentCheck:
+    return ArgumentCheck(tool.definition["inputSchema"])
 
 
 def _refusal(action: Action) -> Refused:

@@ -12,8 +12,9 @@ call's outcome back.
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -108,27 +109,27 @@ async def collect(db: Database, held: Held, person_id: str, seconds: float) -> O
 class Relay:
     """Runs one call whose server may elicit in mid-stream, so that it can outlive its caller."""
 
-    def __init__(self, db: Database, context: CallerContext) -> None:
-        self.refusal: Outcome | None = None  # set for a read, if nobody could be asked
-        self._db, self._context = db, context
-        self._first_outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-        self._open_id: str | None = None
-        self._one_at_a_time = asyncio.Lock()  # a server may ask several things at once
+    refusal: Outcome | None = None  # set for a read, if nobody could be asked
+    _open_id: str | None = None
 
-    async def run(
-        self,
-        call: Callable[["Relay"], Coroutine[Any, Any, Outcome]],
-        tasks: set[asyncio.Task[None]],
-    ) -> Outcome:
-        """Return the call's outcome or its first elicitation. `tasks` holds it until it ends."""
-        task = asyncio.create_task(self._finish(call))
-        tasks.add(task)
-        task.add_done_callback(tasks.discard)
+    def __init__(self, db: Database, context: CallerContext, running: set["Relay"]) -> None:
+        self._db, self._context, self._running = db, context, running
+
+    async def run(self, call: Callable[["Relay"], Awaitable[Outcome]]) -> Outcome:
+        """Return the call's outcome or its first elicitation. It is in `running` until it ends."""
+        loop = asyncio.get_running_loop()
+        self._first_outcome: asyncio.Future[Outcome] = loop.create_future()
+        self.task = loop.create_task(self._finish(call))
+        self._running.add(self)
         try:
             return await self._first_outcome
         except asyncio.CancelledError:
-            task.get_loop().call_soon(task.cancel)  # after its first step, so that it is recorded
+            loop.call_soon(self.task.cancel)  # after its first step, so that it is recorded
             raise
+
+    @cached_property
+    def _one_at_a_time(self) -> asyncio.Lock:
+        return asyncio.Lock()  # a server may ask several things at once
 
     async def ask(self, action: Action, permit: Permit, slot: Slot, params: Json) -> Json:
         """Hand an elicitation to the caller, wait for the person, and return their response."""
@@ -151,11 +152,13 @@ class Relay:
                 return messages.CANCELLED
             return response
 
-    async def _finish(self, call: Callable[["Relay"], Coroutine[Any, Any, Outcome]]) -> None:
+    async def _finish(self, call: Callable[["Relay"], Awaitable[Outcome]]) -> None:
         try:
-            with suppress(Unavailable):
-                await self._deliver(await call(self))
+            await self._deliver(await call(self))
+        except Unavailable:
+            pass  # the outcome could not be stored, so the caller will be told that it is unknown
         finally:
+            self._running.discard(self)
             self._first_outcome.cancel()  # whatever went wrong, the caller does not wait for ever
 
     async def _deliver(self, outcome: Outcome) -> None:

@@ -20,7 +20,6 @@ from trunkline.activity import log as activity
 from trunkline.activity.log import Entry
 from trunkline.backends import Backend, Delivery, OnProgress, UpstreamError
 from trunkline.calls import approvals, builtins, elicitation, pending, recording
-from trunkline.calls.arguments import ArgumentCheck
 from trunkline.calls.authorization import authorize, authorize_again
 from trunkline.calls.call import Action, Call
 from trunkline.calls.context import NO_ACCESS, CallerContext
@@ -32,7 +31,6 @@ from trunkline.calls.recording import Recorder
 from trunkline.calls.resource_answers import LISTS
 from trunkline.calls.sending import Sender
 from trunkline.connections import Credentials
-from trunkline.connectors import Tool
 from trunkline.egress import Egress
 from trunkline.errors import NotFound, Problem, Unavailable
 from trunkline.identity import Caller, tokens
@@ -75,7 +73,7 @@ class Pipeline:
         self._by_token: dict[str, tuple[float, CallerContext]] = {}
         cache.observers.append(lambda _scopes: self._by_token.clear())
         self._in_flight = 0
-        self._relayed: set[asyncio.Task[None]] = set()
+        self._relayed: set[Relay] = set()
         self.observers = self._recorder.observers
 
     async def authenticate(self, token: str) -> CallerContext | None:
@@ -131,7 +129,7 @@ class Pipeline:
             call = result
         if self._upstream.may_elicit(call.connector_id):
             stages = partial(self._run_stages, context, call, on_progress)
-            return await Relay(self._db, context).run(stages, self._relayed)
+            return await Relay(self._db, context, self._relayed).run(stages)
         return await self._run_stages(context, call, on_progress, None)
 
     async def _run_stages(
@@ -262,20 +260,17 @@ class Pipeline:
         deadline = perf_counter() + grace
         while (self._in_flight or self._relayed) and perf_counter() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.005)
-        for task in self._relayed:
+        tasks = [relay.task for relay in self._relayed]
+        for task in tasks:
             task.cancel()
-        await asyncio.gather(*self._relayed, return_exceptions=True)
+        await asyncio.gather(*tasks, return_exceptions=True)
         await self._recorder.close()
 
 
 def _validate(action: Action) -> None:
     """Stop a call whose arguments do not fit the tool's accepted schema."""
-    if problem := action.tool.remembered(_argument_check).problem(action.arguments):
+    if problem := action.check and action.check.problem(action.arguments):
         raise Stop(Refused(Cause.INVALID_ARGUMENTS, problem))
-
-
-def _argument_check(tool: Tool) -> ArgumentCheck:
-    return ArgumentCheck(tool.definition["inputSchema"])
 
 
 def _may_be_pending(context: CallerContext, call: Call, action: Action) -> bool:

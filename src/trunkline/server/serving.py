@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import gc
 import logging
 import multiprocessing
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 20
 RESTART_PAUSE = 1.0
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 class Ready(NamedTuple):
@@ -88,11 +90,19 @@ def url_of(listener: socket.socket) -> str:
 
 
 def prepare_process(environment: Environment) -> None:
-    """Configure logging, and raise the limit on open files."""
+    """Configure logging and the allocator, and raise the limit on open files."""
     logs.configure(environment.log_format)
+    _keep_freed_memory()
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(ValueError, OSError):  # each waiting call holds two sockets
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 20), most_files))
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning memory to the kernel after each long answer, only to ask again."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_TRIM_THRESHOLD, 16 << 20)
+        mallopt(M_MMAP_THRESHOLD, 1 << 20)
 
 
 def register_url(tx: Tx, url: str) -> Ready:
