@@ -8,7 +8,7 @@ import pytest
 import typer
 from markdown_it import MarkdownIt
 
-from trunkline.calls.outcomes import Cause
+from trunkline.calls.call import Cause
 from trunkline.cli import app
 from trunkline.policy import Reason
 from trunkline.settings import SETTING_TYPES

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from trunkline.calls.call import Cause, Stop
 from trunkline.calls.limits import Slots
-from trunkline.calls.outcomes import Cause, Stop
 
 
 async def test_a_full_connector_times_out_its_queue_and_holds_up_no_other():

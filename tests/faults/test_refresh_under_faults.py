@@ -8,7 +8,7 @@ from tests.support import sign_in
 from tests.support.provider import Gate, Provider
 from trunkline.backends import Unauthorized
 from trunkline.calls import Call
-from trunkline.calls.outcomes import Answer
+from trunkline.calls.call import Answer
 from trunkline.connections import AccountState, connections, refresh
 from trunkline.connectors import connectors
 from trunkline.errors import Unavailable

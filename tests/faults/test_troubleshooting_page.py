@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 import trunkline
-from trunkline.calls.outcomes import Cause
+from trunkline.calls.call import Cause
 from trunkline.policy import Reason
 
 PAGE = Path(__file__).parents[2] / "docs" / "troubleshooting.md"

@@ -12,7 +12,7 @@ from trunkline.assistant.model import Model
 from trunkline.assistant.model_choice import PROVIDERS
 from trunkline.assistant.prompts import Prompt, Rejected, TooLong
 from trunkline.calls import CallerContext, Refused
-from trunkline.calls.outcomes import Cause
+from trunkline.calls.call import Cause
 from trunkline.core import Core
 from trunkline.errors import Forbidden
 from trunkline.identity import Caller

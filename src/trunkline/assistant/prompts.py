@@ -23,7 +23,7 @@ from trunkline.calls import (
     visible_tools,
 )
 from trunkline.calls.builtins import CONNECT
-from trunkline.calls.outcomes import Cause
+from trunkline.calls.call import Cause
 from trunkline.calls.visible_tools import ToolList, VisibleTool
 from trunkline.errors import Unavailable
 from trunkline.policy import ATTENDED, Surface

@@ -24,7 +24,7 @@ from trunkline.calls import (
     pending,
 )
 from trunkline.calls.builtins import CONNECT, SEARCH
-from trunkline.calls.outcomes import Cause, Waiting, unknown
+from trunkline.calls.call import Cause, Waiting, unknown
 from trunkline.connections import AccountState
 from trunkline.connectors import Connector
 from trunkline.core import Core

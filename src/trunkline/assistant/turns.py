@@ -13,7 +13,7 @@ from trunkline.assistant.conversations import Conversation, ConversationState
 from trunkline.assistant.events import Answered, Event, Notice, Retried, Said, Step
 from trunkline.assistant.tables import conversation_rows
 from trunkline.calls import NeedsConnection, Refused, pending
-from trunkline.calls.outcomes import Cause, unknown
+from trunkline.calls.call import Cause, unknown
 from trunkline.errors import Problem
 from trunkline.identity import Caller
 from trunkline.store import Tx, jobs, new_id

@@ -23,11 +23,10 @@ from trunkline.calls import (
     NeedsConnection,
     Outcome,
     Refused,
-    outcomes,
     visible_tools,
 )
+from trunkline.calls.call import Cause, NoAnswer, name_of
 from trunkline.calls.context import BARRING
-from trunkline.calls.outcomes import Cause, NoAnswer
 from trunkline.connectors import Connector
 from trunkline.policy import NEEDS_AN_ANSWER, Reason, Verdict
 
@@ -123,7 +122,7 @@ def _failure_at(calls: list[ToolCall]) -> str | None:
         if isinstance(last, NoAnswer) and (is_down or last.reason in _OUTAGES):
             is_named = name in last.message
             return last.message if is_named else f"{name}: {last.message}"
-    if any(outcomes.name_of(call.outcome) == "answer" for call in calls):
+    if any(name_of(call.outcome) == "answer" for call in calls):
         return None
     if any(_is_error(call.outcome) for call in calls):
         return f"No call to {name or 'a tool'} succeeded."
@@ -133,7 +132,7 @@ def _failure_at(calls: list[ToolCall]) -> str | None:
 def _is_error(outcome: Outcome) -> bool:
     if isinstance(outcome, Refused):
         return outcome.reason in (Cause.INVALID_ARGUMENTS, Reason.NO_ACCESS)
-    return outcomes.name_of(outcome) in ("error", "failed")
+    return name_of(outcome) in ("error", "failed")
 
 
 async def _current_needs(context: CallerContext, task: Task, wanted: Iterable[str]) -> list[Need]:

@@ -20,7 +20,7 @@ from trunkline.automations.events import Event
 from trunkline.automations.runs import Result, Run, RunState, Step, Trigger
 from trunkline.automations.tables import run_rows, task_rows
 from trunkline.automations.tasks import Task, ToolUse
-from trunkline.calls import outcomes
+from trunkline.calls.call import name_of
 from trunkline.clock import HOUR
 from trunkline.core import Core
 from trunkline.errors import Problem, Unavailable
@@ -105,7 +105,7 @@ class Runner:
             task.caller, task.prompt, external=external, time_zone=zone
         )
         steps = [
-            Step(call.connector, call.connector_name, call.title, outcomes.name_of(call.outcome))
+            Step(call.connector, call.connector_name, call.title, name_of(call.outcome))
             for call in reply.calls
         ]
         tried = {step.connector for step in steps if step.outcome != "refused"} - {""}

@@ -3,10 +3,10 @@
 Start with `pipeline.py`.
 """
 
-from trunkline.calls.call import Action, Call
-from trunkline.calls.context import CallerContext
-from trunkline.calls.outcomes import (
+from trunkline.calls.call import (
+    Action,
     Answer,
+    Call,
     Failed,
     NeedsApproval,
     NeedsConnection,
@@ -15,6 +15,7 @@ from trunkline.calls.outcomes import (
     Refused,
     Unknown,
 )
+from trunkline.calls.context import CallerContext
 from trunkline.calls.pipeline import Pipeline
 
 __all__ = [

@@ -11,10 +11,10 @@ The person's side, where they approve or deny, is in `inbox.py`.
 """
 
 from trunkline.calls import pending, taint
-from trunkline.calls.call import Action, Call
-from trunkline.calls.context import CallerContext
-from trunkline.calls.outcomes import (
+from trunkline.calls.call import (
+    Action,
     Answer,
+    Call,
     Cause,
     Failed,
     NeedsApproval,
@@ -24,6 +24,7 @@ from trunkline.calls.outcomes import (
     Unknown,
     Waiting,
 )
+from trunkline.calls.context import CallerContext
 from trunkline.calls.pending import ApprovalBody, ApprovalRequest, Permit, State
 from trunkline.policy import Reason
 from trunkline.store import Tx

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from trunkline.calls import pending, visible_tools
 from trunkline.calls.arguments import ArgumentCheck
-from trunkline.calls.call import Call
+from trunkline.calls.call import Answer, Call, Cause, NeedsConnection, Outcome, Refused
 from trunkline.calls.context import NO_ACCESS, CallerContext
-from trunkline.calls.outcomes import Answer, Cause, NeedsConnection, Outcome, Refused
 from trunkline.calls.visible_tools import ToolList
 from trunkline.connectors import Connector
 from trunkline.policy import Verdict

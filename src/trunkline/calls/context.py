@@ -1,4 +1,4 @@
-"""What one caller can reach: their connectors, accounts, preferences and taint."""
+"""What one caller can reach, and the resolve and authorize stages that hold a call to that."""
 
 from collections.abc import Sequence
 from time import monotonic
@@ -13,12 +13,17 @@ from trunkline.calls.call import (
     ACCOUNT_ARGUMENT,
     OTHER_READS,
     TOOLS_CALL,
+    UNPROMPTED,
     Action,
     Call,
+    Cause,
+    Failed,
+    NeedsConnection,
+    Refused,
+    Stop,
     source_of,
     stand_in,
 )
-from trunkline.calls.outcomes import Cause, NeedsConnection, Refused
 from trunkline.calls.resource_answers import LISTS
 from trunkline.calls.taint import ContextState
 from trunkline.connections import AccountState, Connection, connections
@@ -26,13 +31,24 @@ from trunkline.connections.connections import connect_path
 from trunkline.connectors import Connector, Tool, connectors, preferences, tools
 from trunkline.connectors.naming import readable_title
 from trunkline.connectors.preferences import Preference
-from trunkline.identity import Caller, Person, accounts, tokens
-from trunkline.policy import Access, ConnectionState, PolicyInput, Reason, Verdict
+from trunkline.errors import NotFound
+from trunkline.identity import Caller, Person, accounts, provider, tokens
+from trunkline.policy import (
+    Access,
+    ArgumentFacts,
+    ConnectionState,
+    PolicyInput,
+    Reason,
+    Verdict,
+    addresses,
+)
+from trunkline.policy.addresses import Address, Perimeter, normal_host
 from trunkline.settings import Settings, current
 from trunkline.store import Cache, Database, Tx
 
 ANY_TOOL = stand_in("")
 NO_ACCESS = Refused(Reason.NO_ACCESS, str(policy.NO_ACCESS))
+MOST_ADDRESSES = 200  # that are looked up among the people here, or listed for the person
 MOST_KEPT_ACTIONS = 32
 FRESH_SECONDS = 0.5  # during a longer call, the person may have cleared the taint
 BARRING = (Reason.CONNECTOR_OFF, Reason.WRONG_SURFACE, Reason.SWITCHED_OFF)
@@ -311,3 +327,56 @@ def _chosen_account(held: Sequence[Connection], call: Call) -> Connection | None
     if label is None:
         return held[0] if len(held) == 1 or call.method != TOOLS_CALL else None
     return connections.labelled(held, str(label))
+
+
+async def authorize(db: Database, context: CallerContext, action: Action) -> Action:
+    """Return the action with its final decision, or stop a call that may neither run nor ask."""
+    if action.policy_input.tainted and action.decision.usable and (found := _addresses(action)):
+        facts = ArgumentFacts(await _outside(db, context, action, found))
+        decision = policy.decide(action.policy_input, action.tool.rules, facts)
+        action = replace(action, facts=facts, decision=decision)
+    if not action.decision.usable or (action.method in UNPROMPTED and action.asks):
+        raise Stop(context.stopped(action))
+    return action
+
+
+async def authorize_again(
+    db: Database, context: CallerContext, action: Action
+) -> tuple[CallerContext, Action]:
+    """Authorize a call under the grants and settings of this moment."""
+    try:
+        context = await context.fresh()
+    except NotFound:  # the person has been erased
+        raise Stop(NO_ACCESS) from None
+    now = await context.resolve(action.call)
+    if not isinstance(now, Action):
+        raise Stop(now)
+    now = await authorize(db, context, now)
+    if (now.source, now.tool.hash) != (action.source, action.tool.hash):
+        message = "The account or the tool changed while this call waited, so it was not made."
+        raise Stop(Failed(Cause.UNAVAILABLE, f"{message} Call again."))
+    return context, now
+
+
+def _addresses(action: Action) -> list[Address]:
+    if action.changes:
+        return addresses.addresses_in_change(action.arguments)
+    return addresses.addresses_to_fetch(action.tool.rules.name, action.arguments)
+
+
+async def _outside(
+    db: Database, context: CallerContext, action: Action, found: list[Address]
+) -> tuple[str, ...]:
+    """Keep the addresses that are not the company's, a person's here or the service's own."""
+    settings = context.settings
+    sign_in = await context.cache.get(provider.saved.scope, provider.saved.read)
+    perimeter = Perimeter(
+        domains=frozenset((*settings.company_domains, *(sign_in.domains if sign_in else ()))),
+        hosts=action.connector.service_hosts.union(map(normal_host, settings.internal_hosts)),
+    )
+    outside = list(dict.fromkeys(each.text for each in found if not perimeter.holds(each)))
+    emails = [
+        text.lower() for text in outside[:MOST_ADDRESSES] if "@" in text and text.isprintable()
+    ]
+    known = await db.read(accounts.active_emails, emails) if emails else ()
+    return tuple(text for text in outside if text.lower() not in known)[:MOST_ADDRESSES]

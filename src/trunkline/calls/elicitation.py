@@ -19,12 +19,22 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from trunkline.calls import authorization, pending
 from trunkline.calls import elicitation_messages as messages
-from trunkline.calls.call import TOOLS_CALL, UNPROMPTED, Action
-from trunkline.calls.context import CallerContext
+from trunkline.calls import pending
+from trunkline.calls.call import (
+    TOOLS_CALL,
+    UNPROMPTED,
+    Action,
+    Cause,
+    Failed,
+    NeedsInput,
+    Outcome,
+    Refused,
+    Stop,
+    unknown,
+)
+from trunkline.calls.context import CallerContext, authorize_again
 from trunkline.calls.limits import Slot
-from trunkline.calls.outcomes import Cause, Failed, NeedsInput, Outcome, Refused, Stop, unknown
 from trunkline.calls.pending import (
     RUNNING_GRACE,
     UNSENT,
@@ -147,7 +157,7 @@ class Relay:
             self._open_id = waiting.id
             response = await self._await_response(waiting.id, action.connector.timeout)
             try:
-                await authorization.authorize_again(self._db, self._context, action)
+                await authorize_again(self._db, self._context, action)
             except Stop:
                 return messages.CANCELLED
             return response

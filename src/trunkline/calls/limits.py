@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable
 from time import perf_counter
 
-from trunkline.calls.outcomes import Cause, Failed, Stop
+from trunkline.calls.call import Cause, Failed, Stop
 from trunkline.connectors import Connector
 from trunkline.errors import Unavailable
 from trunkline.wording import counted

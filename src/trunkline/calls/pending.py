@@ -15,9 +15,8 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Table, false, func, null, select
 
 from trunkline.calls import tables, taint
-from trunkline.calls.call import Action, Call
+from trunkline.calls.call import Action, Call, Cause, Outcome, Refused, unknown
 from trunkline.calls.context import CallerContext
-from trunkline.calls.outcomes import Cause, Outcome, Refused, unknown
 from trunkline.clock import DAY
 from trunkline.connections import connections
 from trunkline.connectors import connectors

@@ -20,12 +20,10 @@ from trunkline.activity import log as activity
 from trunkline.activity.log import Entry
 from trunkline.backends import Backend, Delivery, OnProgress, UpstreamError
 from trunkline.calls import approvals, builtins, elicitation, pending, recording
-from trunkline.calls.authorization import authorize, authorize_again
-from trunkline.calls.call import Action, Call
-from trunkline.calls.context import NO_ACCESS, CallerContext
+from trunkline.calls.call import Action, Call, Cause, Failed, Outcome, Refused, Stop, unknown
+from trunkline.calls.context import NO_ACCESS, CallerContext, authorize, authorize_again
 from trunkline.calls.elicitation import Held, Relay
 from trunkline.calls.limits import RateLimit, Slots
-from trunkline.calls.outcomes import Cause, Failed, Outcome, Refused, Stop, unknown
 from trunkline.calls.pending import NOTHING_TO_SETTLE, Elicitation, PendingCall, Permit
 from trunkline.calls.recording import Recorder
 from trunkline.calls.resource_answers import LISTS

@@ -8,9 +8,8 @@ from itertools import islice
 from trunkline.activity import log
 from trunkline.activity.log import Entry
 from trunkline.calls import approvals, pending
-from trunkline.calls.call import Action, Call
+from trunkline.calls.call import Action, Answer, Call, NeedsConnection, Outcome, Refused, name_of
 from trunkline.calls.context import CallerContext
-from trunkline.calls.outcomes import Answer, NeedsConnection, Outcome, Refused, name_of
 from trunkline.calls.pending import Permit
 from trunkline.identity import Caller
 from trunkline.policy import Reason

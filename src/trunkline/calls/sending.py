@@ -14,13 +14,12 @@ from trunkline.backends import (
     Target,
     ToolCall,
 )
-from trunkline.calls import answers, authorization, elicitation, resource_answers
+from trunkline.calls import answers, elicitation, resource_answers
 from trunkline.calls import elicitation_messages as messages
-from trunkline.calls.call import TOOLS_CALL, Action
-from trunkline.calls.context import CallerContext
+from trunkline.calls.call import TOOLS_CALL, Action, Answer, Cause, Failed, Outcome, Stop
+from trunkline.calls.context import CallerContext, authorize_again
 from trunkline.calls.elicitation import Relay
 from trunkline.calls.limits import Slot
-from trunkline.calls.outcomes import Answer, Cause, Failed, Outcome, Stop
 from trunkline.calls.pending import Permit
 from trunkline.calls.resource_answers import LISTS
 from trunkline.connections import Credentials, NeedsReconnecting
@@ -119,7 +118,7 @@ class Sender:
 
     async def _confirm(self, context: CallerContext, action: Action, permit: Permit) -> None:
         """Authorize a call once more, after a slow token refresh or handshake has delayed it."""
-        _, now = await authorization.authorize_again(self._db, context, action)
+        _, now = await authorize_again(self._db, context, action)
         if now.asks and not (action.asks or permit.approved):
             message = "This call came to need approval while it waited, so it was not made."
             raise Stop(Failed(Cause.UNAVAILABLE, f"{message} Call again."))

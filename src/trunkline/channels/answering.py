@@ -8,7 +8,7 @@ from typing import Any
 
 from trunkline.assistant import Assistant, Reply, unattended
 from trunkline.calls import CallerContext, NeedsConnection, Refused
-from trunkline.calls.outcomes import Cause
+from trunkline.calls.call import Cause
 from trunkline.channels import intake, links, outbox
 from trunkline.channels.channel import Channel, Rejected, Setup, Throttled, TryLater, note_trouble
 from trunkline.channels.intake import HELP, QueuedMessage, command_in

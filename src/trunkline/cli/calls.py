@@ -9,8 +9,10 @@ import msgspec
 import typer
 
 from trunkline import activity as history
-from trunkline.calls import Action, Answer, Failed, Outcome, outcomes
+from trunkline.calls import Action, Answer, Failed, Outcome
+from trunkline.calls import call as outcomes
 from trunkline.calls import why as reasons
+from trunkline.calls.call import name_of
 from trunkline.cli import common
 from trunkline.cli.common import Account, Email, ToolName, Workspace, call_of, caller_for, with_core
 from trunkline.cli.terminal import AsJson, inert, progress, say, say_json, show, tell, timestamp
@@ -82,10 +84,10 @@ async def call(
         with progress("Waiting for the decision"):
             outcome = await core.pipeline.resume(caller, resume.strip(), wait=wait)
     if as_json:
-        say_json({"outcome": outcomes.name_of(outcome), **msgspec.structs.asdict(outcome)})
+        say_json({"outcome": name_of(outcome), **msgspec.structs.asdict(outcome)})
     else:
         _present(outcome, email)
-    raise typer.Exit(EXIT_CODES[outcomes.name_of(outcome)])
+    raise typer.Exit(EXIT_CODES[name_of(outcome)])
 
 
 def _present(outcome: Outcome, email: str) -> None:
@@ -98,7 +100,7 @@ def _present(outcome: Outcome, email: str) -> None:
         say(outcome.url or "")
         tell(f"Then run: trunkline call {email} --resume {outcome.id}")
     else:
-        ending = outcomes.name_of(outcome).replace("_", " ").capitalize()
+        ending = name_of(outcome).replace("_", " ").capitalize()
         tell(f"{ending} ({outcome.reason}): {outcome.message}")
         if isinstance(outcome, outcomes.NeedsConnection) and outcome.url:
             say(outcome.url)

@@ -92,6 +92,11 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
         return catalog.find(self.catalog_id) if self.catalog_id else None
 
     @property
+    def page_path(self) -> str:
+        """The page on which this connector is managed."""
+        return f"{'/settings/connectors' if self.owner_id else '/admin/connectors'}/{self.id}"
+
+    @property
     def icon_path(self) -> str | None:
         return f"/connectors/{self.id}/icon" if self.has_icon else None
 

@@ -13,7 +13,7 @@ from time import perf_counter
 from msgspec.structs import replace
 
 from trunkline.calls import CallerContext, NeedsConnection, builtins, pending, taint
-from trunkline.calls.outcomes import Waiting
+from trunkline.calls.call import Waiting
 from trunkline.core import Core
 from trunkline.errors import Unavailable
 from trunkline.gateway import tools

@@ -6,8 +6,8 @@ Each is a read that goes through the call pipeline, under the same policy as a t
 import asyncio
 
 from trunkline.calls import Answer, Failed, Outcome, Refused, answers
+from trunkline.calls.call import Cause, NoAnswer
 from trunkline.calls.context import NO_ACCESS
-from trunkline.calls.outcomes import Cause, NoAnswer
 from trunkline.calls.resource_answers import LISTS
 from trunkline.gateway import resource_routing, results, waiting
 from trunkline.gateway.requests import Request

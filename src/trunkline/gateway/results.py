@@ -1,7 +1,7 @@
 """Present a call that got no answer, as a tool result or as a JSON-RPC error."""
 
 from trunkline.calls import Failed, NeedsConnection, answers
-from trunkline.calls.outcomes import Cause, NoAnswer, Waiting
+from trunkline.calls.call import Cause, NoAnswer, Waiting
 from trunkline.policy import Reason
 from trunkline.protocol import INTERNAL_ERROR, INVALID_PARAMS, RESOURCE_NOT_FOUND, Json, RpcError
 

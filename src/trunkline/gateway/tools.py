@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from trunkline import protocol
 from trunkline.calls import Action, Call, CallerContext, answers, builtins, visible_tools
-from trunkline.calls.outcomes import Answer, NeedsConnection, Outcome
+from trunkline.calls.call import Answer, NeedsConnection, Outcome
 from trunkline.calls.visible_tools import VisibleTool
 from trunkline.gateway import requests, resource_routing, results, waiting
 from trunkline.gateway.requests import Request

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from trunkline import protocol
 from trunkline.calls import Call, CallerContext, builtins, elicitation_messages, inbox, pending
-from trunkline.calls.outcomes import Cause, NeedsConnection, NeedsInput, Outcome, Refused, Waiting
+from trunkline.calls.call import Cause, NeedsConnection, NeedsInput, Outcome, Refused, Waiting
 from trunkline.calls.pending import Elicitation, ElicitationBody, PendingCall, State
 from trunkline.calls.pipeline import RESUME_SECONDS
 from trunkline.core import Core

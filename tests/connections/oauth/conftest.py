@@ -2,7 +2,7 @@ import pytest
 
 from tests.support import sign_in
 from tests.support.provider import CLIENT_ID, CLIENT_SECRET, Provider
-from trunkline.calls.outcomes import Answer
+from trunkline.calls.call import Answer
 from trunkline.connections import connections
 from trunkline.connectors import connectors
 

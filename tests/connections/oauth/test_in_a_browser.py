@@ -4,7 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.fixtures.browser import assert_accessible, screenshot
-from trunkline.calls.outcomes import Answer
+from trunkline.calls.call import Answer
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 
 from tests.fixtures.web import text_of
 from tests.support.provider import query_of
-from trunkline.calls.outcomes import NeedsConnection
+from trunkline.calls.call import NeedsConnection
 
 BEN = "ben@example.com"
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.provider import Gate, answering
 from trunkline.calls import Call
-from trunkline.calls.outcomes import Answer, Failed, NeedsConnection
+from trunkline.calls.call import Answer, Failed, NeedsConnection
 from trunkline.connections import AccountState
 from trunkline.server.node import open_node
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.provider import Gate, answering
 from tests.support.sign_in import BROWSER, begin
-from trunkline.calls.outcomes import NeedsConnection
+from trunkline.calls.call import NeedsConnection
 from trunkline.connections import connections, setup
 from trunkline.connections.sign_in import NotWaiting
 from trunkline.identity import accounts

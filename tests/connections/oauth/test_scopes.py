@@ -2,7 +2,7 @@
 
 import pytest
 
-from trunkline.calls.outcomes import Failed, NeedsConnection
+from trunkline.calls.call import Failed, NeedsConnection
 from trunkline.connections import SignInFailed, connections
 
 BEN = "ben@example.com"

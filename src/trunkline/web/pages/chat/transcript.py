@@ -15,7 +15,7 @@ from starlette.responses import Response
 from trunkline.assistant import conversations, events, markdown, tool_calls
 from trunkline.assistant.events import Answered, Event, Notice, Said, Step
 from trunkline.calls import Answer, Call, Failed, NeedsConnection, Outcome, Unknown
-from trunkline.calls.outcomes import Cause, Waiting
+from trunkline.calls.call import Cause, Waiting
 from trunkline.errors import NotFound, Problem
 from trunkline.protocol import Json, decode_json, encode_json
 from trunkline.web import Page, member_router

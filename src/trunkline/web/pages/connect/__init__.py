@@ -21,7 +21,6 @@ from trunkline.errors import Forbidden, NotFound
 from trunkline.provisioning.redaction import shown_url
 from trunkline.web import Page, member_router, public_router
 from trunkline.web.pages import app_connect
-from trunkline.web.pages.connectors import managed, path_of
 from trunkline.web.security import local_path
 
 router = member_router()
@@ -122,7 +121,8 @@ async def look_up_redirect_uri(page: Page) -> Response:
     permission checks as saving the form, and contacts nothing that saving would not.
     """
     form, settings = page.form, await page.core.settings()
-    before = await managed(page, form.text("connector")) if form.text("connector") else None
+    edited = form.text("connector")
+    before = await connectors.managed(page.core.cache, page.person, edited) if edited else None
     entered = {name: form.text(name) or None for name in ADDRESS_FIELDS}
     draft = Draft(url=form.text("url"), auth=replace(Auth(kind=AuthKind.OAUTH), **entered))
     if before and draft.url == shown_url(before.url):
@@ -189,7 +189,7 @@ def _ended(
         failure=failure,
         next=context.get("next", ""),
         popup=context.get("popup", ""),
-        manage=path_of(connector),
+        manage=connector.page_path,
         offer=_connect_page_path(connector.id, context),
     )
 

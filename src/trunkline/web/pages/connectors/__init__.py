@@ -44,10 +44,6 @@ def for_both(method: str, path: str) -> Callable[[Handler], Handler]:
     return register
 
 
-def path_of(connector: Connector) -> str:
-    return f"{OWNERS if connector.owner_id else ADMINS}/{connector.id}"
-
-
 async def managed(page: Page, connector_id: str) -> Connector:
     """Return the connector if this person may manage it."""
     return await connectors.managed(page.core.cache, page.person, connector_id)
@@ -73,7 +69,7 @@ async def render_tab(page: Page, template: str, connector: Connector, **values: 
     return page.render(
         template,
         connector=connector,
-        here=path_of(connector),
+        here=connector.page_path,
         counts=(await page.db.read(review.tool_counts, connector.id))[connector.id],
         needs_review=connector.id in await page.db.read(access_review.pending),
         accounts=accounts,

@@ -17,7 +17,6 @@ from trunkline.web.pages.connectors import (
     auth_form,
     for_admins,
     for_owners,
-    path_of,
 )
 
 
@@ -117,7 +116,7 @@ async def _add(page: Page, entry_id: str | None) -> Response:
 
 async def _onwards(page: Page, connector: Connector) -> Response:
     """Go on from a new connector to its sign-in if it needs one, or else to its tools."""
-    tools, auth = f"{path_of(connector)}/tools", connector.auth
+    tools, auth = f"{connector.page_path}/tools", connector.auth
     if not auth.uses_connections or auth.grant == "client_credentials":
         return page.redirect(tools, f"{connector.name} was added. It starts read-only.")
     try:

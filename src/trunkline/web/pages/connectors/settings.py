@@ -16,7 +16,6 @@ from trunkline.web.pages.connectors import (
     auth_form,
     for_both,
     managed,
-    path_of,
     render_tab,
 )
 from trunkline.web.pages.connectors.adding import sign_in_facts
@@ -26,7 +25,7 @@ MOST_NAMED = 5
 
 @for_both("GET", "/{connector_id}")
 async def first_tab(page: Page, connector: ManagedConnector) -> Response:
-    return page.redirect(f"{path_of(connector)}/settings")
+    return page.redirect(f"{connector.page_path}/settings")
 
 
 @for_both("GET", "/{connector_id}/settings")

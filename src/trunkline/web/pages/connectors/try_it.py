@@ -12,7 +12,7 @@ import msgspec
 from starlette.responses import Response
 
 from trunkline.calls import Call, Outcome
-from trunkline.calls.outcomes import name_of
+from trunkline.calls.call import name_of
 from trunkline.connectors import Connector
 from trunkline.connectors.review import ToolReview
 from trunkline.errors import Problem
