@@ -93,7 +93,7 @@ class Backend(Protocol):
     async def list(self, target: Target, kind: str) -> list[Json]:
         """Return all of its `tools`, `prompts`, `resources` or `resourceTemplates`."""
 
-    async def call(self, target: Target, tool: ToolCall, options: RequestOptions) -> Json:
+    def call(self, target: Target, tool: ToolCall, options: RequestOptions) -> Awaitable[Json]:
         """Call a tool, and return the whole result."""
 
     async def read(

@@ -57,16 +57,25 @@ class Credentials:
         self._used: set[str] = set()
         self._noting_use: asyncio.Task[None] | None = None
 
-    async def use(
+    def use(
         self,
         connector: Connector,
         connection: Connection | None,
         person_id: str,
         request: Callable[[Target], Awaitable[T]],
-    ) -> T:
+    ) -> Awaitable[T]:
         """Run `request` with this person's credential. After a 401, refresh it and retry once."""
         if connection is None:
-            return await self._use_shared(connector, person_id, request)
+            return self._use_shared(connector, person_id, request)
+        return self._use_account(connector, connection, person_id, request)
+
+    async def _use_account(
+        self,
+        connector: Connector,
+        connection: Connection,
+        person_id: str,
+        request: Callable[[Target], Awaitable[T]],
+    ) -> T:
         vault, session_key = self._db.vault, session_of(person_id, connection.id)
         credential = vault.open(_SECRET, connection.id, connection.secret, Credential)
         if credential.renew_at is not None and credential.renew_at <= self._db.clock.now():

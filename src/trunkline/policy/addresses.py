@@ -109,7 +109,8 @@ def _texts(arguments: Any) -> Iterator[tuple[str, str]]:
                 yield name, value
         elif isinstance(value, dict):
             unread += value.items()
-            unread += [("", key) for key in value if not key.isidentifier()]
+            if not all(map(str.isidentifier, value)):
+                unread += [("", key) for key in value]
         elif isinstance(value, list):
             unread += [(name, item) for item in value]
 

@@ -11,13 +11,14 @@ import resource
 import signal
 import socket
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import uvicorn
 import uvloop
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from trunkline import settings
 from trunkline.errors import Problem
@@ -44,8 +45,16 @@ class Server(uvicorn.Server):
 
     def __init__(self, node: Node) -> None:
         # No access log: some paths are secrets, and calls have the activity log.
+        forwarded = ProxyHeadersMiddleware(node, os.environ.get("FORWARDED_ALLOW_IPS", "127.0.0.1"))  # type: ignore[arg-type]
+        mcp = node.endpoints["mcp"]
+
+        def app(scope: Any, receive: Any, send: Any) -> Awaitable[None]:
+            # `/mcp` has no use for the client's address, so its calls skip reading it.
+            return (mcp if scope["path"] == "/mcp" else forwarded)(scope, receive, send)
+
         config = uvicorn.Config(
-            node,
+            app,
+            proxy_headers=False,
             http="httptools",
             ws="none",
             lifespan="off",

@@ -88,12 +88,12 @@ class McpBackend:
                 raise
             return []  # Many servers with resources have no list of templates.
 
-    async def call(self, target: Target, tool: ToolCall, options: RequestOptions) -> Json:
+    def call(self, target: Target, tool: ToolCall, options: RequestOptions) -> Awaitable[Json]:
         if (plan := tool.cache.get(header_params)) is None:
             plan = tool.cache[header_params] = header_params(tool.definition.get("inputSchema"))
         params = {"name": tool.definition["name"], "arguments": tool.arguments}
         headers = param_headers(plan, tool.arguments) if plan else None
-        return await self.request(target, "tools/call", params, options, headers)
+        return self.request(target, "tools/call", params, options, headers)
 
     async def request(
         self,
