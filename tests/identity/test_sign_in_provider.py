@@ -56,7 +56,7 @@ async def come_back(fake, key=KEY, alg="ES256", at=None, **changes):
     fake.answers["token"] = {"id_token": jwt.encode({"alg": alg}, claims, key)}
     published = msgspec.structs.replace(endpoints(fake.url), **at or {})
     client = oidc.Client(fake.egress, configured(published), "https://t.example/back")
-    return await client.claims(ATTEMPT, {"code": "code"}, 1010)
+    return (await client.redeem(ATTEMPT, {"code": "code"}, 1010))[0]
 
 
 async def test_a_sound_id_token_gives_its_claims(fake):
@@ -110,10 +110,10 @@ async def test_an_answer_must_name_an_issuer_that_has_promised_to(fake):
     found = await oidc.discover(fake.egress, fake.url)
     client = oidc.Client(fake.egress, configured(found), "https://t.example/back")
     await come_back(fake)
-    assert await client.claims(ATTEMPT, {"code": "code", "iss": fake.url}, 1010)
+    assert await client.redeem(ATTEMPT, {"code": "code", "iss": fake.url}, 1010)
     for named in ({}, {"iss": "https://other.example"}):
         with pytest.raises(Problem, match="does not name the provider"):
-            await client.claims(ATTEMPT, {"code": "code", **named}, 1010)
+            await client.redeem(ATTEMPT, {"code": "code", **named}, 1010)
 
 
 async def test_entras_word_for_verified_does_not_vouch_for_another_address(fake):
@@ -128,7 +128,7 @@ async def test_a_refusal_is_told_in_the_providers_words(fake):
     client = oidc.Client(fake.egress, configured(endpoints(fake.url)), "https://t.example/back")
     refusal = {"error": "access_denied", "error_description": "User is not assigned"}
     with pytest.raises(Problem, match="access_denied: User is not assigned"):
-        await client.claims(ATTEMPT, refusal, 1010)
+        await client.redeem(ATTEMPT, refusal, 1010)
 
 
 @pytest.mark.parametrize(

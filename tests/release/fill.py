@@ -17,7 +17,7 @@ from sqlalchemy import select
 
 import trunkline
 from tests.fixtures import embedding, loopback  # noqa: F401  (both keep the process on loopback)
-from tests.release import company, work
+from tests.release import company, signin, work
 from tests.release.stage import PASSWORD, SAMPLE_KEY, open_stage
 from trunkline.assistant import conversations
 from trunkline.automations import runs
@@ -29,6 +29,7 @@ from trunkline.store import all_tables, metadata
 SAMPLES = Path(__file__).with_name("samples")
 SCENES = (
     company.people,
+    signin.provider_tokens,
     company.connectors,
     company.an_import,
     work.an_expired_approval,

@@ -15,6 +15,7 @@ from trunkline.connections import oauth, sign_in
 from trunkline.connections.oauth import revocation
 from trunkline.connectors import Credential
 from trunkline.identity import chat_links, provider
+from trunkline.identity.provider_tokens import ProviderTokens
 from trunkline.operations.rotation import sealed_columns
 from trunkline.provisioning.importing import Upload
 from trunkline.settings import Settings
@@ -44,6 +45,7 @@ SHAPES = {
     "import_uploads.source": Upload,
     "key_check.proof": bytes,
     "oauth_clients.secret": oauth.Client,
+    "provider_tokens.secret": ProviderTokens,
     "task_runs.result": runs.Result,
     "tasks.prompt": str,
     "webhook_deliveries.payload": str,

@@ -21,6 +21,7 @@ from trunkline.identity.tables import (
     identities,
     memberships,
     people,
+    provider_tokens,
     sign_in_links,
     sign_ins,
     teams,
@@ -312,7 +313,7 @@ def revoke_credentials(tx: Tx, person_id: str) -> None:
     """Revoke the person's tokens, API keys, browser sessions, links and linked chat accounts."""
     # Consents go first: their lock waits for a refresh under way, whose token then goes too.
     secrets = (tokens, api_keys, browser_sessions, sign_in_links, chat_codes, chat_links)
-    for table in (consents, *secrets):
+    for table in (consents, *secrets, provider_tokens):
         tx.execute(table.delete().filter_by(person_id=person_id))
     for end in WHEN_ACCESS_ENDS:
         end(tx, person_id, None)

@@ -1,7 +1,4 @@
-"""Sign in with OpenID Connect: run the authorization code flow, then match the claims to a person.
-
-Authlib validates the ID token, and is imported on first use.
-"""
+"""Sign in with OpenID Connect: run the authorization code flow, and match claims to a person."""
 
 import base64
 import hmac
@@ -9,33 +6,45 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
-from urllib.parse import quote_plus, urlencode
 
 import msgspec
 from sqlalchemy import select
 
-from trunkline.egress import Egress, Reach, clean_url
+from trunkline.egress import Egress, clean_url
 from trunkline.errors import Forbidden, Problem
-from trunkline.identity import accounts, audit, invitations, passwords, recovery, sessions, teams
+from trunkline.identity import (
+    accounts,
+    audit,
+    invitations,
+    passwords,
+    provider_tokens,
+    recovery,
+    sessions,
+    teams,
+)
 from trunkline.identity import provider as identities
 from trunkline.identity.accounts import Person
 from trunkline.identity.names import LONGEST_NAME, clean_email
 from trunkline.identity.provider import GOOGLE, WELL_KNOWN, Endpoints, Provider, issuer_of, saved
+from trunkline.identity.provider_requests import (
+    ProviderError,
+    cause_of,
+    get_json,
+    id_token_claims,
+    request_tokens,
+)
+from trunkline.identity.provider_tokens import ProviderTokens
 from trunkline.identity.recovery import Arrival, Entry, Way
+from trunkline.identity.tables import provider_tokens as tokens_table
 from trunkline.identity.tables import sign_ins
 from trunkline.protocol import Json
 from trunkline.store import Tx, new_id
-from trunkline.vault import Vault
+from trunkline.vault import Vault, WrongKey
 
 ATTEMPT_LIFETIME = 1800
 TICKET_LIFETIME = 600
 NOT_THIS_BROWSER = "This sign-in was started in another browser, or is already finished."
 TOO_SLOW = "This sign-in took too long. Start it again."
-
-
-# Public-key algorithms only: never "none", and never one keyed by the client secret.
-ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
-CLOCK_SKEW = 120
 
 
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -84,26 +93,27 @@ class Attempt:
 
 
 class Ticket(msgspec.Struct, frozen=True):
-    """Verified claims, signed so that they can travel in the form that asks for confirmation."""
+    """A provider's verified answer, sealed to travel in the form that asks for confirmation."""
 
     claims: dict[str, Any]
+    tokens: ProviderTokens
     next: str
     person_id: str
     issued_at: float
 
-    def signed(self, vault: Vault, browser_id: str, provider: Provider) -> str:
-        body = base64.urlsafe_b64encode(msgspec.json.encode(self)).decode()
-        return f"{_ticket_signature(vault, browser_id, provider, body)}.{body}"
+    def sealed(self, vault: Vault, browser_id: str, provider: Provider) -> str:
+        sealed = vault.seal(tokens_table.c.secret, _ticket_binding(browser_id, provider), self)
+        return base64.urlsafe_b64encode(sealed).decode()
 
     @classmethod
-    def verified(
+    def opened(
         cls, vault: Vault, browser_id: str, provider: Provider, text: str, now: float
     ) -> Self:
-        signature, _, body = text.partition(".")
-        expected = _ticket_signature(vault, browser_id, provider, body)
-        if not hmac.compare_digest(signature.encode(), expected.encode()):
-            raise Forbidden(NOT_THIS_BROWSER)
-        ticket = msgspec.json.decode(base64.urlsafe_b64decode(body), type=cls)
+        binding = _ticket_binding(browser_id, provider)
+        try:
+            ticket = vault.open(tokens_table.c.secret, binding, base64.urlsafe_b64decode(text), cls)
+        except (WrongKey, ValueError):
+            raise Forbidden(NOT_THIS_BROWSER) from None
         if now > ticket.issued_at + TICKET_LIFETIME:
             raise Forbidden(TOO_SLOW)
         return ticket
@@ -113,7 +123,7 @@ async def discover(egress: Egress, text: str) -> Endpoints:
     """Fetch and check the discovery document of the issuer that an admin typed."""
     try:
         issuer = issuer_of(text)
-        document = await _json(egress, "discovery document", issuer + WELL_KNOWN)
+        document = await get_json(egress, "discovery document", issuer + WELL_KNOWN)
         endpoints = msgspec.convert(document, Endpoints)
         if "{tenantid}" in endpoints.issuer:
             own = endpoints.issuer[:200].replace("{tenantid}", "<your tenant's ID>")
@@ -162,22 +172,37 @@ class Client:
         )
         return url
 
-    async def claims(self, attempt: Attempt, answer: Mapping[str, str], now: float) -> Json:
-        """Redeem the code in the callback's query, `answer`, and return the verified claims."""
+    async def redeem(
+        self, attempt: Attempt, answer: Mapping[str, str], now: float
+    ) -> tuple[Json, ProviderTokens]:
+        """Redeem the code in the callback's query, `answer`, for verified claims and tokens."""
         endpoints = self.provider.endpoints
         names_itself = "iss" in answer or endpoints.authorization_response_iss_parameter_supported
         if names_itself and answer.get("iss") != endpoints.issuer:  # RFC 9207, 2.4
             raise Problem("The answer does not name the provider that was asked. Tell an admin.")
         if "code" not in answer:
-            raise Problem(f"The provider did not sign you in ({_cause(answer) or 'no reason'}).")
-        tokens = await self._redeem(answer["code"], attempt.verifier)
-        keys = await _json(self.egress, "keys", endpoints.jwks_uri)
-        claims = self._verified(tokens, keys, attempt.nonce, now)
+            message = f"The provider did not sign you in ({cause_of(answer) or 'no reason'})."
+            raise ProviderError(message, answer.get("error"))
+        grant = {
+            "grant_type": "authorization_code",
+            "code": answer["code"],
+            "code_verifier": attempt.verifier,
+            "redirect_uri": self.redirect_uri,
+        }
+        response = await request_tokens(self.egress, self.provider, grant)
+        keys = await get_json(self.egress, "keys", endpoints.jwks_uri)
+        claims = id_token_claims(self.provider, response, keys, now, attempt.nonce)
+        tokens = ProviderTokens.issued(self.provider, response, claims, now)
+        return await self._with_user_info(claims, tokens.access_token), tokens
+
+    async def _with_user_info(self, claims: Json, access_token: str) -> Json:
+        """Fill in the claims that the ID token lacks."""
+        endpoints = self.provider.endpoints
         wanted = {"email", "email_verified", self.provider.groups_claim} - {""}
         if not endpoints.userinfo_endpoint or wanted <= claims.keys():
             return claims
-        bearer = {"Authorization": f"Bearer {tokens.get('access_token')}"}
-        more = await _json(self.egress, "user info", endpoints.userinfo_endpoint, bearer)
+        bearer = {"Authorization": f"Bearer {access_token}"}
+        more = await get_json(self.egress, "user info", endpoints.userinfo_endpoint, bearer)
         if more.get("sub") != claims["sub"]:  # OpenID Connect Core 5.3.2
             raise Problem("The provider's user info is about someone else.")
         if claims.get("email") != more.get("email"):
@@ -185,49 +210,6 @@ class Client:
             for verdict in ("email_verified", "xms_edov"):  # they speak of another address
                 unused.pop(verdict, None)
         return more | claims
-
-    async def _redeem(self, code: str, verifier: str) -> Json:
-        provider, endpoints = self.provider, self.provider.endpoints
-        headers = {"Content-Type": "application/x-www-form-urlencoded"}
-        form = {
-            "grant_type": "authorization_code",
-            "code": code,
-            "code_verifier": verifier,
-            "redirect_uri": self.redirect_uri,
-        }
-        if "client_secret_basic" in endpoints.token_endpoint_auth_methods_supported:
-            pair = f"{quote_plus(provider.client_id)}:{quote_plus(provider.client_secret)}"
-            headers["Authorization"] = "Basic " + base64.b64encode(pair.encode()).decode()
-        else:
-            form |= {"client_id": provider.client_id, "client_secret": provider.client_secret}
-        body = urlencode(form).encode()
-        return await _json(self.egress, "tokens", endpoints.token_endpoint, headers, body)
-
-    def _verified(self, tokens: Json, keys: Any, nonce: str, now: float) -> Json:
-        from authlib.oidc.core import CodeIDToken
-        from joserfc import jwt
-        from joserfc.errors import JoseError
-        from joserfc.jwk import KeySet
-        from joserfc.jws import JWSRegistry
-
-        client_id, issuer = self.provider.client_id, self.provider.endpoints.issuer
-        issuers = [issuer, "accounts.google.com"] if issuer == GOOGLE else [issuer]
-        expected = {
-            "iss": {"essential": True, "values": issuers},
-            # Further audiences pass where `azp` is this client: ZITADEL adds its project.
-            "aud": {"essential": True, "value": client_id},
-        }
-        sent = {"nonce": nonce, "client_id": client_id, "access_token": tokens.get("access_token")}
-        registry = JWSRegistry(algorithms=ALGORITHMS, strict_check_header=False)
-        try:
-            token = jwt.decode(tokens["id_token"], KeySet.import_key_set(keys), registry=registry)
-            CodeIDToken(token.claims, token.header, expected, sent).validate(int(now), CLOCK_SKEW)
-        except (JoseError, KeyError, TypeError, ValueError) as error:
-            cause = str(error)[:100] if isinstance(error, JoseError) else "malformed"
-            raise Problem(
-                f"The provider's ID token is not valid ({cause}). Tell an admin."
-            ) from None
-        return token.claims
 
 
 class ConfirmationNeeded(Exception):
@@ -242,6 +224,7 @@ def admit(
     provider: Provider,
     claims: Mapping[str, Any],
     arrival: Arrival,
+    tokens: ProviderTokens | None = None,
     *,
     confirmed: bool = False,
 ) -> Entry:
@@ -269,6 +252,8 @@ def admit(
     identities.bind_identity(tx, person.id, issuer, subject, provider.client_id)
     session = sessions.start(tx, person.id)
     tx.upsert(sign_ins, person_id=person.id, used_provider=True, address_changed_by=None)
+    if tokens:
+        provider_tokens.store(tx, person.id, tokens)
     if not person.name:
         accounts.update(tx, person.id, name=name)
     if provider.groups_claim:
@@ -282,41 +267,14 @@ def remove_provider(tx: Tx) -> None:
         saved.clear(tx)
         identities.pin_issuer(tx, provider.endpoints.issuer)
         tx.execute(sign_ins.update().values(used_provider=False))
+        tx.execute(tokens_table.delete())
         if invitations.needs_first_admin(tx):
             raise Problem("No admin has a password. Make yourself a link under People first.")
         audit.record(tx, "removed the sign-in provider", provider.endpoints.issuer)
 
 
-def _ticket_signature(vault: Vault, browser_id: str, provider: Provider, body: str) -> str:
-    issued_by = [provider.endpoints.issuer, provider.client_id]
-    return vault.fingerprint(["sign-in", "ticket", browser_id, *issued_by, body])
-
-
-async def _json(
-    egress: Egress,
-    what: str,
-    url: str,
-    headers: Mapping[str, str] | None = None,
-    body: bytes | None = None,
-) -> Json:
-    headers = {"Accept": "application/json", **(headers or {})}
-    method = "POST" if body else "GET"
-    answer = await egress.fetch(method, url, reach=Reach.ANY, headers=headers, body=body)
-    try:
-        document = msgspec.json.decode(answer.body, type=Json)
-    except (msgspec.DecodeError, RecursionError):
-        document = {}
-    if answer.status == 200 and document:
-        return document
-    if document.get("error") == "invalid_client":
-        raise Problem("The provider refused Trunkline's client ID or secret. Tell an admin.")
-    cause = _cause(document) or f"HTTP {answer.status}"
-    raise Problem(f"The provider gave no {what} at {url} ({cause}).")
-
-
-def _cause(answer: Mapping[str, object]) -> str:
-    said = (answer.get("error"), answer.get("error_description"))
-    return ": ".join(str(part)[:200] for part in said if part)
+def _ticket_binding(browser_id: str, provider: Provider) -> str:
+    return f"ticket {browser_id} {provider.endpoints.issuer} {provider.client_id}"
 
 
 def _match(tx: Tx, provider: Provider, subject: str, email: str, name: str) -> Person:

@@ -117,6 +117,16 @@ identities = Table(
     UniqueConstraint("issuer", "subject"),
 )
 
+# What the provider issued at a person's latest sign-in there, or at the latest refresh since.
+provider_tokens = Table(
+    "provider_tokens",
+    metadata,
+    reference("person_id", "people.id", primary_key=True),
+    sealed("secret"),
+    Column("version", Text, nullable=False),
+    Column("leased_until", Time, nullable=False),  # while one node refreshes them
+)
+
 recoveries = Table(
     "account_recoveries",
     metadata,

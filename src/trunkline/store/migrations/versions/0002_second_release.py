@@ -4,6 +4,8 @@ import msgspec
 import sqlalchemy as sa
 from alembic import context, op
 
+from trunkline.store.migrations.second_release import signin
+
 revision = "0002"
 down_revision = "0001"
 
@@ -16,6 +18,7 @@ def upgrade() -> None:
     _tools_that_stay_off()
     _failover()
     _replays_of_signed_events()
+    signin.create()
 
 
 def _replays_of_signed_events() -> None:

@@ -121,12 +121,12 @@ async def finish_oidc(page: Page, state: str = "") -> Response:
     try:
         attempt = Attempt.resume(core.vault, page.browser.id, state, core.clock.now())
         next = attempt.next
-        claims = await client.claims(attempt, page.request.query_params, core.clock.now())
+        claims, tokens = await client.redeem(attempt, page.request.query_params, core.clock.now())
         entry = await page.db.write(
-            oidc.admit, client.provider, claims, Arrival(suspend, page.browser.secret)
+            oidc.admit, client.provider, claims, Arrival(suspend, page.browser.secret), tokens
         )
     except oidc.ConfirmationNeeded as needed:
-        ticket = Ticket(claims, next, needed.person.id, core.clock.now())
+        ticket = Ticket(claims, tokens, next, needed.person.id, core.clock.now())
         return page.render(CONFIRM, **await _confirmation(page, client.provider, ticket))
     except Problem as problem:
         return _refused(page, problem, next)
@@ -139,7 +139,7 @@ async def confirm_oidc(page: Page) -> Response:
     core, saved = page.core, (await _oidc_client(page)).provider
     try:
         text = page.form.text("ticket")
-        ticket = Ticket.verified(core.vault, page.browser.id, saved, text, core.clock.now())
+        ticket = Ticket.opened(core.vault, page.browser.id, saved, text, core.clock.now())
     except Problem as problem:
         return _refused(page, problem, "/")
     try:
@@ -148,7 +148,7 @@ async def confirm_oidc(page: Page) -> Response:
         return page.failed(problem, CONFIRM, **await _confirmation(page, saved, ticket))
     try:
         entry = await page.db.write(
-            oidc.admit, saved, ticket.claims, Arrival(suspend, proof), confirmed=True
+            oidc.admit, saved, ticket.claims, Arrival(suspend, proof), ticket.tokens, confirmed=True
         )
     except Problem as problem:
         return _refused(page, problem, ticket.next)
@@ -198,7 +198,7 @@ async def _confirmation(page: Page, saved: Provider, ticket: Ticket) -> dict[str
         "person": await page.db.read(accounts.get, ticket.person_id),
         "signed_in": page.visitor is not None and page.visitor.id == ticket.person_id,
         "recoveries": await page.db.read(recovery.recent, ticket.person_id),
-        "ticket": ticket.signed(page.core.vault, page.browser.id, saved),
+        "ticket": ticket.sealed(page.core.vault, page.browser.id, saved),
     }
 
 
