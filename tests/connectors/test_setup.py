@@ -42,13 +42,12 @@ async def test_a_key_is_not_proven_by_a_list_that_anyone_gets(world, start_desk)
         ({"bearer": " Bearer abc\r\n"}, {"Authorization": "Bearer abc"}),
         ({"api_key": "abc", "header": "X-Key "}, {"X-Key": "abc"}),
         ({"username": "a", "password": "b"}, {"Authorization": "Basic YTpi"}),
-        ({"headers": {"X-A": "1", "X-B": "2"}}, {"X-A": "1", "X-B": "2"}),
     ],
 )
 def test_each_form_of_shared_auth(auth, headers):
     auth = Auth(kind=AuthKind.SHARED, **auth)
     auth.check()
-    assert Connector(id="c", name="C", url="", auth=auth.blanked()).shared_headers(auth) == headers
+    assert Connector(id="c", name="C", url="", auth=auth.blanked()).key_headers(auth) == headers
 
 
 @pytest.mark.parametrize(

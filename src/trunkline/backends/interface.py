@@ -105,6 +105,6 @@ class Backend(Protocol):
         """Tell whether this connector's service could send an elicitation in mid-call."""
 
     async def forget(self, connector_id: str, session_key: str | None = None) -> None:
-        """Drop what is kept for a connector, or for one session key of it."""
+        """Drop what is kept for a connector, or for a session key with any `#suffix`."""
 
     async def close(self) -> None: ...

@@ -39,6 +39,9 @@ def target_of(connector: Connector, credential: Credential | None, session_key: 
         headers = credential.headers
     else:
         headers = connector.token_headers(credential.token)
+    if fixed := connector.fixed_headers:
+        headers = fixed | headers
+        session_key += f"#{hash(tuple(fixed.items()))}"  # another tenant is another session
     return Target(
         connector.id,
         connector.url,

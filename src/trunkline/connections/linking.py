@@ -69,12 +69,16 @@ class Linker:
         await self._settings()
         target = target_of(connector, credential, new_id())
         try:
-            if lookup.url:
+            if lookup.url:  # on another host, which the fixed headers are not for
+                bare = msgspec.structs.replace(connector, fixed_headers={})
                 fetched = await self._egress.fetch(
                     lookup.method,
                     lookup.url,
                     reach=profile.reach_of(self._egress, lookup.url),
-                    headers={**target.headers, "Accept": "application/json"},
+                    headers={
+                        **target_of(bare, credential, "").headers,
+                        "Accept": "application/json",
+                    },
                     timeout=LOOKUP_SECONDS,
                 )
                 name = lookup.name_in(msgspec.json.decode(fetched.body))
@@ -201,11 +205,12 @@ async def _account_from_tool(
     upstream: Backend, lookup: AccountLookup, target: Target
 ) -> str | None:
     target = msgspec.structs.replace(target, timeout=LOOKUP_SECONDS)
+    session_key = target.session_key.partition("#")[0]
     tool = ToolCall({"name": lookup.tool}, lookup.arguments)
     try:
         result = await upstream.call(target, tool, RequestOptions(repeatable=True))
     finally:
-        await upstream.forget(target.connector_id, target.session_key)
+        await upstream.forget(target.connector_id, session_key)
     if result.get("isError"):
         return None
     if name := lookup.name_in(result.get("structuredContent")):

@@ -31,6 +31,7 @@ from trunkline.connections.tool_discovery import (
     store_listing,
 )
 from trunkline.connectors import (
+    Auth,
     AuthKind,
     Connector,
     Credential,
@@ -40,6 +41,7 @@ from trunkline.connectors import (
     listings,
     preferences,
 )
+from trunkline.connectors.auth import clean_secret
 from trunkline.egress import Egress, Network, Resolver
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import Person, audit
@@ -105,8 +107,9 @@ class Setup:
         if draft.open_web is None:
             after = replace(after, open_web=drafts.default_open_web(before, after, system.network))
         drafts.check_allowed(before, after, by, system)
-        credential = self._shared_credential(draft, before, after)
-        is_new_key = credential != (self._credentials.open_shared(before) if before else None)
+        held = self._credentials.open_shared(before) if before else None
+        credential = _secret_after(draft.auth or after.auth, before, after, held)
+        after, is_new_key = after.with_fixed_headers(credential), credential != held
         stored = await self._db.read(clients.own, before.id) if before else None
         client = clients.entered_client(draft.auth, before, after, stored)
         if client and not client.secret:
@@ -144,17 +147,32 @@ class Setup:
             service_account=service_account,
         )
 
-    def _shared_credential(
-        self, draft: Draft, before: Connector | None, after: Connector
-    ) -> Credential | None:
-        if after.auth.kind is not AuthKind.SHARED:
-            return None
-        if draft.auth and draft.auth != after.auth:
-            return Credential(after.origin, after.shared_headers(draft.auth))
-        if before and before.auth == after.auth and before.origin == after.origin:
-            return self._credentials.open_shared(before)
-        why = " again: it never follows a change of host" if before and before.secret else ""
+
+def _secret_after(
+    given: Auth, before: Connector | None, after: Connector, held: Credential | None
+) -> Credential | None:
+    """Return the shared key and the fixed headers. A blank one keeps its value in `held`."""
+    if not (after.auth.has_key or after.auth.headers):
+        return None
+    stays = before is not None and before.origin == after.origin
+    if before and stays and before.auth == after.auth == given:
+        return held
+    earlier = before.auth if before and stays else Auth(kind=AuthKind.NONE)
+    kept = held.headers if held and stays else {}
+    why = " again: it never follows a change of host" if held and not stays else ""
+    key, key_name = replace(given, headers=None), given.credential_header
+    if not given.has_key or key != key.blanked():
+        headers = after.key_headers(given)
+    elif key == replace(earlier, headers=None) and key_name and key_name in kept:
+        headers = {key_name: kept[key_name]}
+    else:
         raise Problem(f"Enter the connector's key or password{why}.", field="auth")
+    for name, value in (given.headers or {}).items():
+        name = name.strip()
+        if not value.strip() and not (name in kept and name in (earlier.headers or ())):
+            raise Problem(f"Enter the value of the {name} header{why}.", field="headers")
+        headers[name] = clean_secret(value.strip() or kept[name], "headers")
+    return Credential(after.origin, headers)
 
 
 def commit(tx: Tx, plan: Plan) -> Connector:
@@ -206,7 +224,7 @@ def _edit(tx: Tx, plan: Plan, before: Connector) -> None:
     ):
         attention = after.attention if plan.discovered else None
         values |= {"checked": after.checked, "proven": after.proven, "attention": attention}
-    if after.auth.kind is not AuthKind.SHARED:
+    if not (after.auth.has_key or after.auth.headers):
         values["secret"] = None
     if after.auth.uses_connections:
         values["listing"] = None
@@ -254,7 +272,7 @@ async def _try_server(
             raise Problem(error.message, field="url") from None
         return None, True
     discovered = await _read(upstream, connector, credential)
-    if credential is None:
+    if connector.auth.kind is AuthKind.NONE or credential is None:
         return discovered, True
     try:
         await upstream.list(anonymous, "tools")

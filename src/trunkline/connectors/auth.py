@@ -44,12 +44,12 @@ class Auth(
 
     kind: AuthKind
     header: str | None = None
+    headers: dict[str, str] | None = None  # fixed ones, such as a tenant, for any kind
 
     bearer: str | None = None
     api_key: str | None = None
     username: str | None = None
     password: str | None = None
-    headers: dict[str, str] | None = None
 
     shared: bool = False
     grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
@@ -75,6 +75,18 @@ class Auth(
     def per_person(self) -> bool:
         return self.uses_connections and not self.shared and self.grant == "authorization_code"
 
+    @cached_property
+    def has_key(self) -> bool:
+        """Whether it names a shared bearer token, API key or password."""
+        return (self.bearer, self.api_key, self.password) != (None, None, None)
+
+    @cached_property
+    def credential_header(self) -> str | None:
+        """The header that carries the token or key, if there is one."""
+        if not (self.uses_connections or self.has_key):
+            return None
+        return (self.header or "").strip() or "Authorization"
+
     def blanked(self) -> "Auth":
         """Return the form that is stored: secrets blanked, and the other fields trimmed."""
         changes: dict[str, Any] = {n: "" for n in SECRET_FIELDS if getattr(self, n) is not None}
@@ -86,14 +98,15 @@ class Auth(
             changes["scopes"] = tuple(
                 dict.fromkeys(" ".join(self.scopes).replace(",", " ").split())
             )
-        headers = self.headers and dict.fromkeys(self.headers, "")
+        headers = self.headers and dict.fromkeys(map(str.strip, self.headers), "")
         return msgspec.structs.replace(self, headers=headers, **changes)
 
     def check(self) -> None:
-        given = msgspec.to_builtins(self).keys() - {"kind"}
+        given = msgspec.to_builtins(self).keys() - {"kind", "headers"}
         for field in sorted(given - FIELDS_OF[self.kind]):
             raise Problem(f"{field} does not belong to auth of kind {self.kind}.", field=field)
-        if self.kind is AuthKind.SHARED and given not in SHARED_FORMS:
+        only_headers = self.headers is not None and not given
+        if self.kind is AuthKind.SHARED and not (given in SHARED_FORMS or only_headers):
             raise Problem(
                 "Shared auth takes one of: bearer, api_key with header, username with password, "
                 "or headers.",
@@ -103,8 +116,14 @@ class Auth(
             raise Problem("Give at least one header.", field="headers")
         if ":" in (self.username or ""):
             raise Problem("A username cannot hold a colon.", field="username")
-        for name in (*(self.headers or ()), *([] if self.header is None else [self.header])):
-            _check_header_name(name.strip())
+        if self.header is not None:
+            _check_header_name(self.header.strip(), "header")
+        taken = {(self.credential_header or "").lower()}
+        for name in map(str.strip, self.headers or ()):
+            _check_header_name(name, "headers")
+            if name.lower() in taken:
+                raise Problem(f"The {name} header would be sent twice.", field="headers")
+            taken.add(name.lower())
         if self.kind is AuthKind.OAUTH:
             _check_oauth(self.blanked(), has_secret=bool(self.client_secret))
 
@@ -124,7 +143,7 @@ OWN_PARAMETERS = {
     *("grant_type", "code", "code_challenge", "code_challenge_method", "code_verifier"),
     "refresh_token",
 }
-SHARED_FORMS = ({"bearer"}, {"api_key", "header"}, {"username", "password"}, {"headers"})
+SHARED_FORMS = ({"bearer"}, {"api_key", "header"}, {"username", "password"})
 _SHARED_FIELDS = set[str]().union(*SHARED_FORMS)
 FIELDS_OF = {
     AuthKind.NONE: set[str](),
@@ -179,8 +198,8 @@ def _check_oauth(auth: Auth, *, has_secret: bool) -> None:
             raise Problem(f"Trunkline sets the {own} parameter itself.", field=name)
 
 
-def _check_header_name(name: str) -> None:
+def _check_header_name(name: str, field: str) -> None:
     if not HEADER_NAME.fullmatch(name):
-        raise Problem(f"{name[:60]!r} is not a header name, such as X-Api-Key.", field="header")
+        raise Problem(f"{name[:60]!r} is not a header name, such as X-Api-Key.", field=field)
     if RESERVED_HEADER.fullmatch(name):
-        raise Problem(f"Trunkline sets the {name} header itself.", field="header")
+        raise Problem(f"Trunkline sets the {name} header itself.", field=field)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import select
 
 from trunkline.connectors import catalog, tools
@@ -42,7 +43,8 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
     description: str = ""
     catalog_id: str | None = None
     owner_id: str | None = None  # set for a member's own connector
-    secret: bytes | None = None  # the sealed `Credential` of shared auth
+    secret: bytes | None = None  # the sealed `Credential`: a shared key and fixed headers
+    fixed_headers: dict[str, str] = {}  # opened from `secret`, and sent beside any credential
     enabled: bool = True
     open_web: bool = False
     surfaces: frozenset[Surface] = DEFAULT_SURFACES
@@ -60,6 +62,9 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
     has_icon: bool = False
     subjects: frozenset[str] = frozenset()  # who it is granted to: see `tables.grants`
 
+    def __repr__(self) -> str:
+        return f"Connector({self.id!r}, ...)"  # the URL and the headers may be secret
+
     @cached_property
     def origin(self) -> str:
         return origin(self.url) if self.url else ""
@@ -72,8 +77,8 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
     def returns_private_content(self) -> bool:
         if self.auth.per_person or not self.open_web:
             return True
-        # A key in the address may open somebody's account, though the connector has no sign-in.
-        has_key = self.auth.kind is AuthKind.NONE and bool(keys_in(self.url))
+        # A key in the address or a header may open somebody's account, even with no sign-in.
+        has_key = self.auth.kind is AuthKind.NONE and bool(keys_in(self.url) or self.auth.headers)
         return has_key and not (self.entry and self.entry.open_web)
 
     @cached_property
@@ -101,10 +106,17 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
         return f"/connectors/{self.id}/icon" if self.has_icon else None
 
     def open_secret(self, vault: Vault) -> Credential | None:
-        """Decrypt the credential of shared auth, if there is one."""
+        """Decrypt the shared key and the fixed headers, if there are any."""
         if self.secret is None:
             return None
         return vault.open(connectors.c.secret, self.id, self.secret, Credential)
+
+    def with_fixed_headers(self, secret: Credential | None) -> "Connector":
+        """Return a copy that holds the values of `auth.headers`, if they are for this origin."""
+        names = {name.strip() for name in self.auth.headers or ()}
+        are_the_key = self.auth.kind is AuthKind.SHARED and not self.auth.has_key
+        held = secret.headers if secret and secret.origin == self.origin and not are_the_key else {}
+        return replace(self, fixed_headers={n: v for n, v in held.items() if n in names})
 
     def token_headers(self, token: str) -> dict[str, str]:
         """Return the headers that carry a person's token or a shared API key."""
@@ -114,8 +126,8 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
         prefix = entry.header_prefix if entry and entry.header == header else ""
         return {header: prefix + token.removeprefix(prefix)}
 
-    def shared_headers(self, auth: Auth) -> dict[str, str]:
-        """Return the headers for shared `auth`, which must still hold its secrets."""
+    def key_headers(self, auth: Auth) -> dict[str, str]:
+        """Return the header for a shared key or password. `auth` must still hold the secret."""
         if auth.bearer is not None:
             return self.token_headers(clean_token(auth.bearer, "bearer"))
         if auth.api_key is not None:
@@ -123,8 +135,7 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
         if auth.username is not None:
             pair = base64.b64encode(f"{auth.username}:{auth.password}".encode()).decode()
             return {"Authorization": f"Basic {pair}"}
-        pairs = (auth.headers or {}).items()
-        return {name.strip(): clean_secret(value, "headers") for name, value in pairs}
+        return {}
 
     def managed_by(self, person: Person) -> bool:
         """Tell whether a person may edit it. Admins can only list and remove a personal one."""
@@ -170,7 +181,7 @@ def by_id(tx: Tx, only: str | None = None) -> dict[str, Connector]:
     subjects = defaultdict(list)
     for connector_id, subject in tx.all(granted):
         subjects[connector_id].append(subject)
-    return {
+    found = {
         row.id: as_struct(
             row,
             Connector,
@@ -179,6 +190,8 @@ def by_id(tx: Tx, only: str | None = None) -> dict[str, Connector]:
         )
         for row in tx.all(rows)
     }
+    with_headers = (each for each in found.values() if each.auth.headers)
+    return found | {c.id: c.with_fixed_headers(c.open_secret(tx.vault)) for c in with_headers}
 
 
 def find(tx: Tx, connector_id: str) -> Connector | None:

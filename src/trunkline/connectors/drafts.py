@@ -130,7 +130,7 @@ def default_open_web(before: Connector | None, after: Connector, network: Networ
         return after.open_web or before is None or before.origin != after.origin
     if not is_custom(after):
         return after.open_web
-    if before and (before.origin, before.auth.kind) == (after.origin, after.auth.kind):
+    if before and _entrance(before) == _entrance(after):
         return after.open_web
     if _is_open_to_anyone(after, network):
         return True
@@ -167,8 +167,13 @@ def _with_defaults(draft: Draft, connector_id: str, owner_id: str | None) -> Con
     )
 
 
+def _entrance(connector: Connector) -> tuple[str, AuthKind, bool]:
+    return connector.origin, connector.auth.kind, bool(connector.auth.headers)
+
+
 def _is_open_to_anyone(connector: Connector, network: Network) -> bool:
-    anonymous = connector.auth.kind is AuthKind.NONE and bool(connector.url)
+    auth = connector.auth
+    anonymous = auth.kind is AuthKind.NONE and not auth.headers and bool(connector.url)
     return anonymous and host_and_port(parse_url(connector.url)) not in network.listed()
 
 

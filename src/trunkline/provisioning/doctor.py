@@ -134,6 +134,8 @@ async def subject_named(core: Core, name: str, email: str | None, label: str | N
     saved = await core.db.read(_saved, name.strip().lower(), email, label)
     if saved.connection:
         return saved._replace(credential=saved.connection.open(core.vault, Credential))
+    if saved.connector.auth.kind is not AuthKind.SHARED:
+        return saved
     return saved._replace(credential=core.credentials.open_shared(saved.connector))
 
 

@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from trunkline.connectors import Auth, AuthKind
 from trunkline.connectors.auth import RESERVED_HEADER
 from trunkline.connectors.drafts import LONGEST_TIMEOUT
@@ -343,10 +345,14 @@ def _read_auth(entry: Entry, filler: Filler, obstacles: list[str]) -> Auth | Non
             "Choose how it signs in."
         )
     if auth and shared:
-        obstacles.append(
-            f"It also sent {', '.join(shared)}, which Trunkline cannot add to a person's sign-in. "
-            "Turn it on if the server works without."
-        )
+        taken = (auth.credential_header or "").lower()
+        fixed = {name: value for name, value in shared.items() if name.lower() != taken}
+        if fixed != shared:
+            obstacles.append(
+                f"It also sent a fixed {auth.credential_header} header, where each person's own "
+                "token goes. Turn it on if the server works without."
+            )
+        auth = replace(auth, headers=fixed or None)
     obstacles += (cause for key, cause in NOT_CARRIED_OVER.items() if entry.get(key))
     return auth or _shared(shared)
 

@@ -361,7 +361,7 @@ class SessionCache:
 
     def forget(self, connector_id: str, session_key: str | None) -> None:
         for key in list(self._open):
-            if key[0] == connector_id and session_key in (None, key[1]):
+            if key[0] == connector_id and session_key in (None, key[1].partition("#")[0]):
                 self._open.pop(key).end()
         if session_key is None:
             self._dialects.pop(connector_id, None)

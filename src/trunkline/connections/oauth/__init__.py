@@ -96,6 +96,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     registration_endpoint: str | None = None
     has_client: bool = False  # entered by an admin
     service_account: bool = False
+    fixed_headers: dict[str, str] = {}  # for the server's own origin only
 
     def reach_of(self, egress: Egress, url: str) -> Reach:
         """Decide whether `url` may be internal. One that a public server named may not."""
@@ -132,6 +133,7 @@ def profile_of(connector: Connector) -> Profile:
         registration_endpoint=auth.registration_endpoint,
         has_client=bool(auth.client_id or auth.client_of),
         service_account=auth.grant == "client_credentials",
+        fixed_headers=connector.fixed_headers,
     )
 
 

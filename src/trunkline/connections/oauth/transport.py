@@ -8,7 +8,7 @@ import httpx2
 import msgspec
 
 from trunkline.connections.oauth import Profile
-from trunkline.egress import Egress, retry_after
+from trunkline.egress import Egress, origin, retry_after
 from trunkline.errors import Problem
 
 LONGEST_REPLY = 256 * 1024
@@ -27,6 +27,9 @@ class EgressTransport(httpx2.AsyncBaseTransport):
             reach = self.profile.reach_of(self.egress, str(request.url))
         except Problem as problem:
             raise httpx2.ConnectError(problem.message) from None
+        if self.profile.fixed_headers and origin(str(request.url)) == origin(self.profile.url):
+            for name, value in self.profile.fixed_headers.items():
+                request.headers.setdefault(name, value)  # redirects stay within the origin
         return await self.egress.httpx_client(reach).send(request, stream=True)
 
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from msgspec.structs import replace
+
 from trunkline.connectors import Auth, AuthKind
 from trunkline.connectors.auth import ADDRESS_FIELDS
 from trunkline.errors import Problem
@@ -17,15 +19,24 @@ SECRET_OF = {"bearer": "bearer", "api_key": "api_key", "basic": "password", "hea
 
 def read(form: Form, stored: Auth | None = None) -> Auth:
     kind = AuthKind(form.choice("kind", *AuthKind))
+    saved_headers = stored.headers if stored and not _headers_are_the_key(stored) else None
     stored = stored if stored and stored.kind is kind else Auth(kind=kind)
     match kind:
         case AuthKind.OAUTH:
-            return _oauth(form, stored)
+            auth = _oauth(form, stored)
         case AuthKind.TOKEN:
-            return Auth(kind=kind, header=form.text("token_header") or None)
+            auth = Auth(kind=kind, header=form.text("token_header") or None)
         case AuthKind.SHARED:
-            return _shared(form, stored)
-    return Auth(kind=kind)
+            auth = _shared(form, stored)
+        case _:
+            auth = Auth(kind=kind)
+    kept = None if form.flag("drop_headers") else saved_headers
+    fixed = (kept or {}) | _pairs(form, "fixed_headers", ":")
+    return replace(auth, headers=fixed | (auth.headers or {})) if fixed else auth
+
+
+def _headers_are_the_key(auth: Auth) -> bool:
+    return auth.kind is AuthKind.SHARED and not auth.has_key
 
 
 @contextmanager
@@ -39,8 +50,8 @@ def errors_at_its_fields(form: Form) -> Iterator[None]:
             problem.field = SECRET_OF.get(form.text("scheme")) if kind == "shared" else "kind"
         elif problem.field == "header" and kind == "token":
             problem.field = "token_header"
-        elif problem.field == "header" and form.text("scheme") == "headers":
-            problem.field = "headers"
+        elif problem.field == "headers" and (kind, form.text("scheme")) != ("shared", "headers"):
+            problem.field = "fixed_headers"
         raise
 
 
@@ -54,7 +65,8 @@ def _shared(form: Form, stored: Auth) -> Auth:
         case "basic":
             given = {"username": form.text("username"), "password": form.raw("password")}
         case _:
-            given = {"headers": _pairs(form, "headers", ":") or stored.headers or {}}
+            kept = stored.headers if _headers_are_the_key(stored) else None
+            given = {"headers": _pairs(form, "headers", ":") or kept or {}}
     return Auth(kind=AuthKind.SHARED, **given)
 
 
