@@ -17,7 +17,7 @@ from sqlalchemy import select
 
 import trunkline
 from tests.fixtures import embedding, loopback  # noqa: F401  (both keep the process on loopback)
-from tests.release import company, signin, work
+from tests.release import company, notices, signin, work
 from tests.release.stage import PASSWORD, SAMPLE_KEY, open_stage
 from trunkline.assistant import conversations
 from trunkline.automations import runs
@@ -41,6 +41,7 @@ SCENES = (
     work.automations,
     work.under_way,
     work.waiting_jobs,
+    notices.waiting_mail,
 )
 
 

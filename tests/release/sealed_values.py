@@ -2,6 +2,7 @@
 
 from sqlalchemy import select
 
+from trunkline import mail
 from trunkline.apps.connect_links import Ticket
 from trunkline.assistant import events, model_choice
 from trunkline.automations import events as content
@@ -25,6 +26,8 @@ SECTIONS = {
     "served_url": str,
     "model": model_choice.ModelChoice,
     "sign_in_provider": provider.Provider,
+    "mail": mail.Server,
+    "mail_trouble": str,
     "telegram": Bot,
     "whatsapp": Number,
 }
@@ -51,9 +54,10 @@ SHAPES = {
     "webhook_deliveries.payload": str,
     "webhooks.target": webhooks.Target,
 }
+JOB_SECRETS = {revocation.REVOKE: revocation.Ended, mail.SEND: mail.Mail}
 SHAPES_BY_ROW = {
     "connections.secret": lambda row: oauth.Grant if row.connector_id == "mail" else Credential,
-    "jobs.secret": lambda row: revocation.Ended if row.kind == revocation.REVOKE else str,
+    "jobs.secret": lambda row: JOB_SECRETS.get(row.kind, str),
     "oauth_sign_ins.secret": lambda row: (
         sign_in.AwaitingConsent if row.browser_id else sign_in.AwaitingActivation
     ),

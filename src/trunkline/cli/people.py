@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from trunkline import mail
 from trunkline.calls import clients
 from trunkline.cli.common import Email, Workspace, with_core, workspace_id
 from trunkline.cli.terminal import AsJson, say, show, tell, timestamp
@@ -74,6 +75,8 @@ async def invite(
     for person, _ in invited.invitations:
         if role is Role.ADMIN and not person.is_admin:
             tell(f"{person.label} was already here and stays a member. A setup file changes roles.")
+    if invited.invitations and await core.db.read(mail.is_set_up):
+        tell("Each link is also queued as a mail, which the running server sends.")
     if single and not as_json:
         say(invited.invitations[0].link)
     else:

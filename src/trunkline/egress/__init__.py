@@ -1,4 +1,4 @@
-"""All outbound HTTP. The address guard judges every IP address before it is dialled."""
+"""All outbound connections. The address guard judges every IP address before it is dialled."""
 
 from trunkline.egress.client import Egress, Fetched, retry_after
 from trunkline.egress.dialling import Resolver

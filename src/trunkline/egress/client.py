@@ -6,6 +6,7 @@ the one in the settings.
 
 import asyncio
 import re
+import socket
 import ssl
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -197,6 +198,18 @@ class Egress:
         except TimeoutError:
             raise TimedOut(host_and_port(parse_url(url)), timeout, sent=sent) from None
         raise _too_many_redirects(response)
+
+    async def open_socket(self, url: str, reach: Reach) -> socket.socket:
+        """Connect to the host and port of `url`, for a library that speaks another protocol.
+
+        The address guard and the proxy apply. The library's transport takes the socket over, closes
+        it and, for an https URL, must start TLS on it with `network.tls_context()`.
+        """
+        parsed = parse_url(url)
+        guard = Guard(parsed, reach, self._listed)
+        guard.check_scheme()
+        dialler = Dialler(parsed, guard, self._resolver, self._proxy, self._tls_context)
+        return await dialler.open_socket()
 
     def httpx_client(self, reach: Reach) -> "httpx2.AsyncClient":
         """Return a guarded httpx2 client, for libraries that need one."""

@@ -4,6 +4,7 @@ Only judged IP addresses reach the socket, so a name that changes its answer gai
 """
 
 import asyncio
+import re
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -24,6 +25,7 @@ Resolver = Callable[[str], Awaitable[Sequence[str]]]
 
 CONNECT_SECONDS = 10
 _DNS_CACHE_SECONDS = 10
+_LONGEST_PROXY_ANSWER = 8192
 _UNKNOWN_ISSUER = (2, 18, 19, 20, 21)  # OpenSSL's codes for a chain that ends in no trusted CA.
 
 
@@ -55,6 +57,26 @@ class Dialler:
                     return await self._connect(url, addresses)
                 return await self._connect_through(proxy)
         except (OSError, Disconnected) as error:
+            raise self._explain(error) from None
+
+    async def open_socket(self) -> socket.socket:
+        """Return a connected TCP socket, tunnelled through the proxy if there is one."""
+        proxy = self._proxy
+        if proxy and proxy.scheme == "https":
+            raise Unreachable(f"{self._guard.host} can be reached only through an http:// proxy.")
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                addresses = await self._resolve(self._url, self._guard)
+                if not proxy:
+                    return await _start(self._url, addresses)
+                sock = await _start(proxy, await self._resolve(proxy, Guard(proxy, Reach.ANY)))
+                try:
+                    self._check_tunnel(await _request_tunnel(sock, self._url, proxy))
+                except BaseException:
+                    sock.close()
+                    raise
+                return sock
+        except OSError as error:
             raise self._explain(error) from None
 
     async def close(self) -> None:
@@ -90,12 +112,11 @@ class Dialler:
         return asyncio.shield(task)
 
     async def _connect(self, url: URL, addresses: Sequence[str]) -> Connection:
-        candidates = [_address_info(address, url.port or 0) for address in addresses]
         tls = self._tls_context() if url.scheme == "https" else None
         with _explaining_tls(url):
             _, connection = await asyncio.get_running_loop().create_connection(
                 lambda: Connection(self._guard.host),
-                sock=await start_connection(candidates, happy_eyeballs_delay=0.25),
+                sock=await _start(url, addresses),
                 ssl=tls,
                 server_hostname=_tls_name(url) if tls else None,
             )
@@ -118,14 +139,16 @@ class Dialler:
             raise
         return connection
 
-    async def _tunnel(self, connection: Connection, proxy: URL) -> None:
-        status = (await connection.send(encode_connect(self._url, proxy))).status
+    def _check_tunnel(self, status: int) -> None:
         if status != 200:
             advice = "its user name and password" if status == 407 else "its rules"
             raise Unreachable(
-                f"The proxy refused to connect to {connection.host} (HTTP {status}). "
+                f"The proxy refused to connect to {self._guard.host} (HTTP {status}). "
                 f"Check {advice}."
             )
+
+    async def _tunnel(self, connection: Connection, proxy: URL) -> None:
+        self._check_tunnel((await connection.send(encode_connect(self._url, proxy))).status)
         if connection.transport.is_closing():
             raise ConnectionResetError
         with _explaining_tls(self._url):
@@ -148,6 +171,26 @@ class Dialler:
         return Unreachable(
             f"{host} could not be reached. Check the address, and that the server is running."
         )
+
+
+async def _start(url: URL, addresses: Sequence[str]) -> socket.socket:
+    candidates = [_address_info(address, url.port or 0) for address in addresses]
+    return await start_connection(candidates, happy_eyeballs_delay=0.25)
+
+
+async def _request_tunnel(sock: socket.socket, url: URL, proxy: URL) -> int:
+    """Send CONNECT on a bare socket, and return the proxy's status."""
+    loop, head = asyncio.get_running_loop(), b""
+    await loop.sock_sendall(sock, encode_connect(url, proxy))
+    # Byte by byte, because what follows the headers is the server's, such as an SMTP greeting.
+    while not head.endswith(b"\r\n\r\n"):
+        byte = await loop.sock_recv(sock, 1)
+        if not byte or len(head) > _LONGEST_PROXY_ANSWER:
+            raise ConnectionResetError
+        head += byte
+    if status := re.match(rb"HTTP/1\.[01] (\d{3})", head):
+        return int(status[1])
+    raise ConnectionResetError
 
 
 def _address_info(address: str, port: int) -> AddrInfoType:

@@ -1,10 +1,14 @@
-"""Invite people, reset passwords and create the first admin, each with a one-time link."""
+"""Invite people, reset passwords and create the first admin, each with a one-time link.
+
+If a mail server is set up, a person's link is also mailed to them.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import select
 
+from trunkline import mail
 from trunkline.clock import DAY
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import accounts, audit, passwords, recovery, sessions, teams
@@ -26,6 +30,19 @@ SETUP_LINK_LIFETIME = DAY
 DEAD_SETUP_LINK = (
     "This link has been used, or is more than a day old. If there is still no admin who can "
     "sign in, restart Trunkline and it prints a new one, or run `trunkline invite`."
+)
+
+_INVITATION_MAIL = (
+    "You are invited to Trunkline",
+    "Trunkline connects your AI assistants to the services that you work in. "
+    "Choose your password here:\n\n{link}\n\nThe link works once, for 7 days.",
+)
+_RESET_MAIL = (
+    "Choose a new password for Trunkline",
+    "An admin has made a link with which you can choose a new password:\n\n{link}\n\n"
+    "It works once, for a day. If you can, open it in a browser where you are still signed in. "
+    "Otherwise you will have to reconnect your accounts.\n\n"
+    "If you did not ask for this, tell an admin.",
 )
 
 
@@ -152,4 +169,7 @@ def _add_link(tx: Tx, public_url: str, person: Person) -> Invitation:
         tx, person.id, RESET_LIFETIME if is_reset else INVITATION_LIFETIME
     )
     audit.record(tx, "made a password link for" if is_reset else "invited", person.label)
-    return Invitation(person, f"{public_url}/invitation/{secret}")
+    link = f"{public_url}/invitation/{secret}"
+    subject, text = _RESET_MAIL if is_reset else _INVITATION_MAIL
+    mail.queue(tx, person.email, subject, text.format(link=link))
+    return Invitation(person, link)

@@ -1,4 +1,4 @@
-"""Apply and export the `settings`, `model` and `sign_in` sections of a setup file.
+"""Apply and export the `settings`, `model`, `mail` and `sign_in` sections of a setup file.
 
 To give another feature a section, add a row to `SECTIONS`.
 """
@@ -19,6 +19,7 @@ from trunkline.egress import origin
 from trunkline.errors import Problem
 from trunkline.identity import audit, oidc, provider
 from trunkline.identity.provider import Provider, issuer_of
+from trunkline.provisioning import mail_server
 from trunkline.provisioning.redaction import Placeholders
 from trunkline.settings import Settings
 from trunkline.store import Tx
@@ -175,5 +176,6 @@ def _sign_in_values(saved: Provider | None) -> dict[str, Any]:
 SECTIONS = {
     "settings": FileSection(settings.SETTING_TYPES, _apply_settings, _export_settings),
     "model": FileSection(MODEL_KEYS, _apply_model, _export_model),
+    "mail": FileSection(mail_server.KEYS, mail_server.apply, mail_server.export),
     "sign_in": FileSection(SIGN_IN_KEYS, _apply_sign_in, _export_sign_in, _discover_sign_in),
 }

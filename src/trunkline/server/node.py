@@ -15,7 +15,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from trunkline import activity as history
-from trunkline import web
+from trunkline import mail, web
 from trunkline.activity import log as activity_log
 from trunkline.api import Endpoint as RestEndpoint
 from trunkline.apps import connect_links
@@ -38,6 +38,7 @@ from trunkline.features import Features
 from trunkline.gateway import Endpoint, Notifier, oauth_clients, oauth_grants, resource_routing
 from trunkline.gateway.oauth_server import OAuthServer
 from trunkline.identity import accounts, sessions, tokens
+from trunkline.mail import smtp
 from trunkline.provisioning import importing
 from trunkline.settings import Environment
 from trunkline.store import Tx
@@ -86,6 +87,8 @@ def _add_core_jobs(node: Node) -> None:
     worker.handle(accounts.DELETING, partial(_erase_person, core), attempts=None)
     revoke = partial(revocation.run, core.db, core.settings, core.egress)
     worker.handle(revocation.REVOKE, revoke, attempts=revocation.ATTEMPTS)
+    send_mail = partial(smtp.run, core.db, core.settings, core.egress)
+    worker.handle(mail.SEND, send_mail, attempts=None, concurrency=4)
     worker.every(HOUR, "oauth.sweep", partial(core.db.write, sign_in.delete_expired))
     worker.every(HOUR, "tools.daily", core.linker.queue_daily_reads)
     worker.every(MINUTE, "approvals.sweep", partial(core.db.write, pending.sweep))

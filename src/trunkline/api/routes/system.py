@@ -24,14 +24,14 @@ setup_route = Router("Setup files", {"/admin": Audience.ADMIN})
 WITH_ESCAPES = 41  # megabytes: a file of 20, as a JSON string
 
 
-def _change_of(section: str) -> Any:
+def change_of(section: str) -> Any:
     """Make a body with the keys of one section of a setup file, where null means the default."""
     fields = [(name, kind | None, UNSET) for name, kind in SECTIONS[section].keys.items()]
     return msgspec.defstruct(f"{section.title()}Change", fields, bases=(Body,))
 
 
-SettingsChange: Any = _change_of("settings")
-ModelChange: Any = _change_of("model")
+SettingsChange: Any = change_of("settings")
+ModelChange: Any = change_of("model")
 
 
 class SavedModel(Struct):
@@ -51,7 +51,7 @@ async def settings(by: AsPerson) -> Settings:
 @route("PATCH", "/settings")
 async def change_settings(by: AsPerson, body: SettingsChange) -> Settings:
     """Set what is given. Null brings back the default."""
-    given = _given(body)
+    given = given_in(body)
     if given.get("proxy", UNSET) == (await settings(by)).proxy:
         del given["proxy"]  # sent back as it was shown, which must not overwrite its password
     await by.db.write(save_settings, given)
@@ -68,7 +68,7 @@ async def model(by: AsPerson) -> SavedModel:
 @route("PATCH", "/model")
 async def change_model(by: AsPerson, body: ModelChange) -> SavedModel:
     """Set what is given. A saved key never follows a change of address."""
-    await by.db.write(SECTIONS["model"].apply, _given(body))
+    await by.db.write(SECTIONS["model"].apply, given_in(body))
     return await model(by)
 
 
@@ -90,7 +90,7 @@ async def _saved(by: AsPerson) -> model_choice.ModelChoice:
     raise NotFound("No model is set.")
 
 
-def _given(body: Struct) -> dict[str, Any]:
+def given_in(body: Struct) -> dict[str, Any]:
     return {name: value for name, value in asdict(body).items() if value is not UNSET}
 
 

@@ -2,6 +2,7 @@
 
 from starlette.responses import Response
 
+from trunkline import mail
 from trunkline.activity.history import as_cell
 from trunkline.errors import Problem
 from trunkline.identity import (
@@ -71,6 +72,7 @@ async def invite(page: Page) -> Response:
         "people/invited.html",
         role=role,
         as_cell=as_cell,
+        mailed=await page.db.read(mail.is_set_up),
         invited=await page.db.write(invitations.invite_all, page.public_url, listed, role, group),
         provider=await provider.saved.cached(page.core.cache),
     )
@@ -235,6 +237,7 @@ async def _render_person(page: Page, person_id: str, link: str | None) -> Respon
         groups=await page.db.read(teams.listed, "group"),
         workspaces=await page.db.read(teams.listed, "workspace"),
         link=link,
+        mailed=await page.db.read(mail.is_set_up),
     )
 
 
