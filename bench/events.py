@@ -65,7 +65,7 @@ def posting(child: Child, path: str) -> Load:
     async def workload(connection: Connection) -> Operation:
         async def post() -> None:
             reply = await connection.send(b"%b\r\nwebhook-id: %d" % (head, next(deliveries)), BODY)
-            if reply.status != 202:
+            if reply.status != 200:
                 raise BenchError(f"An event was answered with {reply.status}: {reply.body!r}")
 
         return post

@@ -37,7 +37,7 @@ def change(core):
 async def test_an_event_is_stored_sealed_and_its_url_only_as_a_hash(core, url, sender, caplog):
     caplog.set_level(logging.DEBUG, "trunkline")
     answer = await sender.post(url, json={"subject": "a private subject"})
-    assert answer.status_code == 202
+    assert answer.status_code == 200
     (row,) = await core.db.read(lambda tx: tx.all(select(event_rows)))
     assert row.id == answer.json()["id"]
     kept = repr([row, await core.db.read(lambda tx: tx.all(select(inbox_rows)))])
@@ -52,7 +52,7 @@ async def test_a_replaced_or_unknown_url_is_not_found(url, event_url, sender, st
         assert (await sender.post(gone, json={})).status_code == 404
     assert (await sender.get(new)).status_code == 405
     assert await stored() == []
-    assert (await sender.post(new + "/", json={})).status_code == 202
+    assert (await sender.post(new + "/", json={})).status_code == 200
 
 
 async def test_json_forms_and_text_are_accepted(url, sender, stored):
@@ -67,7 +67,7 @@ async def test_json_forms_and_text_are_accepted(url, sender, stored):
         {"content": b"caf\xe9\x00", "headers": latin},
         {},
     ):
-        assert (await sender.post(url, **request)).status_code == 202
+        assert (await sender.post(url, **request)).status_code == 200
     assert [(e.content.format, e.content.text, e.content.kind) for e in await stored()] == [
         ("json", '{"n": 1.10}', None),
         ("form", '{"a":["1","2"],"b":"café x","c":""}', None),
@@ -98,7 +98,7 @@ async def test_a_megabyte_is_the_limit_however_it_is_sent(url, sender, stored):
         for _ in range(17):
             yield b"x" * 2**16
 
-    assert (await sender.post(url, content=b"x" * 2**20)).status_code == 202
+    assert (await sender.post(url, content=b"x" * 2**20)).status_code == 200
     assert (await sender.post(url, content=b"x" * (2**20 + 1))).status_code == 413
     assert (await sender.post(url, content=chunks())).status_code == 413
     assert len(await stored()) == 1
@@ -110,7 +110,7 @@ async def test_a_repeated_delivery_is_acknowledged_and_dropped(url, sender, stor
         for n in range(30)
     ]
     answers = await asyncio.gather(*posts)
-    assert {answer.status_code for answer in answers} == {202}
+    assert {answer.status_code for answer in answers} == {200}
     assert sorted(json.loads(event.content.text)["n"] for event in await stored()) == [*range(5)]
 
 
@@ -124,9 +124,9 @@ async def test_an_id_that_different_events_can_share_drops_none(url, sender, sto
 async def test_a_sender_past_the_rate_is_told_when_to_return(url, change, sender, clock):
     await change(inboxes.set_rate, 2)
     answers = [await sender.post(url) for _ in range(3)]
-    assert [answer.status_code for answer in answers] == [202, 202, 429]
+    assert [answer.status_code for answer in answers] == [200, 200, 429]
     clock.advance(int(answers[2].headers["retry-after"]))
-    assert (await sender.post(url)).status_code == 202
+    assert (await sender.post(url)).status_code == 200
 
 
 async def test_a_standard_webhooks_signature_is_checked(url, change, sender, stored):
@@ -141,7 +141,7 @@ async def test_a_standard_webhooks_signature_is_checked(url, change, sender, sto
     now = int(datetime.now(UTC).timestamp())
     assert (await sender.post(url, content="signed")).status_code == 401
     assert [await status("altered", now), await status("signed", now - 3600)] == [401, 401]
-    assert [await status("signed", now), await status("signed", now, "svix")] == [202, 202]
+    assert [await status("signed", now), await status("signed", now, "svix")] == [200, 200]
     assert [event.content.text for event in await stored()] == ["signed"]
 
 
@@ -149,8 +149,8 @@ async def test_a_hex_signature_is_checked_and_outlives_a_new_url(url, change, se
     await change(inboxes.set_signature, "hmac", "shared", "Linear-Signature")
     url, right = await event_url("desk"), hmac.new(b"shared", b"body", "sha256").hexdigest()
     for given, status in (
-        (right, 202),
-        (f"sha256={right.upper()}", 202),
+        (right, 200),
+        (f"sha256={right.upper()}", 200),
         (b"\xe9", 401),
         ("", 401),
     ):
@@ -166,12 +166,12 @@ async def test_a_captured_hmac_post_cannot_be_replayed(url, change, sender, stor
         headers |= {"x-github-delivery": delivery_id} if delivery_id else {}
         return (await sender.post(url, content=body, headers=headers)).status_code
 
-    assert [await status(b"paid", "1"), await status(b"paid", "1")] == [202, 202]
+    assert [await status(b"paid", "1"), await status(b"paid", "1")] == [200, 200]
     assert [await status(b"paid", "2"), await status(b"paid")] == [409, 409]
-    assert await status(b"paid, second try", "1") == 202
-    assert [await status(b"no id"), await status(b"no id")] == [202, 202]
+    assert await status(b"paid, second try", "1") == 200
+    assert [await status(b"no id"), await status(b"no id")] == [200, 200]
     together = await asyncio.gather(*(status(b"sent", f"copy {n}") for n in range(5)))
-    assert sorted(together) == [202, 409, 409, 409, 409]
+    assert sorted(together) == [200, 409, 409, 409, 409]
     assert sorted(event.content.text for event in await stored()) == ["no id", "paid", "sent"]
 
 
@@ -183,7 +183,7 @@ async def test_an_unsigned_id_does_not_make_a_standard_post_new(url, change, sen
         "svix-timestamp": str(int(now.timestamp())),
         "svix-signature": Webhook(secret).sign("m1", now, "paid"),
     }
-    assert (await sender.post(url, content="paid", headers=signed)).status_code == 202
+    assert (await sender.post(url, content="paid", headers=signed)).status_code == 200
     replay = await sender.post(url, content="paid", headers={"webhook-id": "m2", **signed})
     assert replay.status_code == 409
     assert len(await stored()) == 1
@@ -217,7 +217,7 @@ async def test_an_own_url_ends_with_its_connection_its_grant_or_its_owner(
         await allow(False)
         assert (await sender.post(url)).status_code == 404
         await allow(True)
-        assert (await sender.post(url)).status_code == 202
+        assert (await sender.post(url)).status_code == 200
     await world.db.write(connections.disconnect, ben.id, connection.id)
     assert (await sender.post(url)).status_code == 404
 
@@ -238,9 +238,9 @@ async def test_an_own_url_keeps_its_settings_and_events_through_reconnections(
         return (await sender.post(url, content=text, headers=headers)).status_code
 
     for text in ("first", "second"):
-        assert await post(text) == 202
+        assert await post(text) == 200
         connection = await connect(node, ben, "mail", mail_service)
-    assert await post("first") == 202  # known as a repeat
+    assert await post("first") == 200  # known as a repeat
     assert (await sender.post(url, content="unsigned")).status_code == 401
     source = await world.db.read(inboxes.of_connection, ben, connection.id)
     listed = await world.db.read(records.recent, source)

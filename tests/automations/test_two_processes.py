@@ -34,7 +34,7 @@ async def test_each_due_time_runs_once_and_no_event_is_lost_in_a_kill(
     path = urlsplit(url.strip()).path
     listening, slow = await add_task(ben, "Slow", on_event="desk"), await overdue("Slow")
     doomed = await processes.serve()
-    assert (await sender.post(doomed.url + path, content="(0)")).status_code == 202
+    assert (await sender.post(doomed.url + path, content="(0)")).status_code == 200
     await until(lambda: len(model.requests) == 2, 120)
 
     survivor = await processes.serve()
@@ -47,7 +47,7 @@ async def test_each_due_time_runs_once_and_no_event_is_lost_in_a_kill(
         for n in range(1, 31)
         for served in (doomed, survivor)
     ]
-    assert {answer.status_code for answer in await asyncio.gather(*posts)} == {202}
+    assert {answer.status_code for answer in await asyncio.gather(*posts)} == {200}
     await doomed.kill()
     killed = True
     leases_run_out = jobs.update().filter_by(kind=runs.RUN).values(due_at=0)

@@ -109,7 +109,7 @@ async def test_a_broken_connection_is_announced_but_its_own_events_are_not(
     ben = await world.person()
     await world.connector("mail", mail_service.url, auth={"kind": "oauth"})
     connection = await connect(node, ben, "mail", mail_service)
-    assert (await sender.post(await event_url(connection.id, ben), json={})).status_code == 202
+    assert (await sender.post(await event_url(connection.id, ben), json={})).status_code == 200
     await mail_service.revoke(ben.email)
     await world.call(ben, "mail__search_mail", {"query": "invoice"})
     await node.core.worker.drain()

@@ -160,7 +160,7 @@ async def test_requests_past_a_limit_are_refused(capped, world):
         assert await asyncio.to_thread(status_after_sending, capped, path, 11 * MB) == 413
         status, text = await capped.post(path, unannounced(limit + 1))
         assert (status, f"{limit // MB} MB" in text) == (413, True)
-    assert (await capped.post(event, b'"%b"' % (b"a" * (MB - 2))))[0] == 202
+    assert (await capped.post(event, b'"%b"' % (b"a" * (MB - 2))))[0] == 200
     bodies = {
         b"[" * 129 + b"]" * 129: "128 levels",
         b"[" * MB: "128 levels",

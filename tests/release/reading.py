@@ -108,7 +108,7 @@ class Reader:
         await self.shows(f"/tasks/{task['id']}/runs/{done['number']}", "All quiet.")
         (webhook,) = await self.db.read(webhooks.listed)
         assert webhook.target.secret == self.facts["webhook_secret"]
-        assert (await self.http().post(self.facts["event_path"], json={})).status_code == 202
+        assert (await self.http().post(self.facts["event_path"], json={})).status_code == 200
 
     async def clients(self):
         """An equal call finds its approval by a keyed fingerprint, which must outlast the key."""

@@ -4,17 +4,15 @@ An inbox is one such URL with its settings. Only the URL's hash is kept, so it c
 never shown again.
 """
 
-import hmac
-import re
-from collections.abc import Awaitable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Sequence
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 from sqlalchemy import Column, ColumnElement, select
-from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook, WebhookVerificationError
 
 from trunkline import settings
+from trunkline.automations.senders import Signature, checked_signature
 from trunkline.automations.tables import delivery_rows, event_rows, inbox_rows
 from trunkline.clock import DAY
 from trunkline.connections import Connection, connections
@@ -25,24 +23,12 @@ from trunkline.identity import Person, audit
 from trunkline.store import Cache, Tx, as_struct
 from trunkline.vault import digest, new_secret
 
-DEFAULT_HEADER = "X-Hub-Signature-256"
-LONGEST_SECRET = 1000
-
-
 SCOPE = "event_inboxes"
 PATH = "events"
 SHARED_PER_MINUTE = 120_000
 OWN_PER_MINUTE = 600
 MOST_PER_MINUTE = 10_000_000
 DELETE_BATCH = 1000
-
-
-class Signature(Struct, frozen=True):
-    """How an inbox requires its sender to sign each post."""
-
-    scheme: Literal["standard", "hmac"]
-    secret: str
-    header: str = DEFAULT_HEADER  # where `hmac` looks
 
 
 class Content(msgspec.Struct, frozen=True):
@@ -249,46 +235,3 @@ def _delete_some(tx: Tx, time: Column[float], oldest: float) -> int:
     table = time.table
     some = select(table.c.id).where(time < oldest).limit(DELETE_BATCH)
     return tx.execute(table.delete().where(table.c.id.in_(some))).rowcount
-
-
-class BadSignature(Problem):
-    pass
-
-
-def checked_signature(scheme: str, secret: str, header: str = "") -> Signature:
-    secret, header = secret.strip(), header.strip().removesuffix(":") or DEFAULT_HEADER
-    if not 0 < len(secret) <= LONGEST_SECRET:
-        raise Problem("Enter the signing secret that the sender uses.", field="secret")
-    if scheme == "hmac":
-        if not re.fullmatch(r"[\w-]{1,100}", header, re.ASCII):
-            raise Problem(f"Enter a header's name, such as {DEFAULT_HEADER}.", field="header")
-        return Signature("hmac", secret, header)
-    if scheme != "standard":
-        raise Problem("Choose standard or hmac.", field="scheme")
-    try:
-        Webhook(secret)
-    except (ValueError, EmptyWebhookSecretError):
-        message = "A Standard Webhooks secret is base64, usually after whsec_. Copy it again."
-        raise Problem(message, field="secret") from None
-    return Signature("standard", secret)
-
-
-def verify_signature(signature: Signature, headers: Mapping[str, str], body: bytes) -> str:
-    """Verify a post's signature, and return an id that a replay of the post cannot change.
-
-    That is the message id under Standard Webhooks. A plain HMAC covers the body and no header, so
-    there it is the HMAC itself. `headers` has its names in lower case.
-    """
-    if signature.scheme == "standard":
-        # Svix, which many services send through, uses the same scheme under its own names.
-        renamed = {re.sub("^svix-", "webhook-", name): value for name, value in headers.items()}
-        try:
-            Webhook(signature.secret).verify(body, renamed, json_parse=False)
-        except WebhookVerificationError as error:
-            raise BadSignature(f"The Standard Webhooks signature was refused: {error}.") from None
-        return renamed["webhook-id"]
-    given = headers.get(signature.header.lower(), "").strip().lower().removeprefix("sha256=")
-    expected = hmac.new(signature.secret.encode(), body, "sha256").hexdigest()
-    if not hmac.compare_digest(given.encode(), expected.encode()):
-        raise BadSignature(f"{signature.header} must hold the body's HMAC-SHA256, in hex.")
-    return expected

@@ -20,7 +20,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from trunkline.automations import events, notices, runs
+from trunkline.automations import events, notices, runs, senders
 from trunkline.automations.events import Content, Event, Inbox
 from trunkline.automations.tables import inbox_rows
 from trunkline.calls.limits import RateLimit
@@ -41,19 +41,6 @@ REPLAYED = (
 )
 
 
-# A sender repeats these when it retries, and at no other time. Different events can share an
-# X-Request-Id, X-Webhook-Id or X-Gitlab-Event-UUID, so trusting those would lose some.
-DELIVERY_HEADERS = (
-    "webhook-id",
-    "svix-id",
-    "idempotency-key",
-    "x-idempotency-key",
-    "x-github-delivery",
-    "x-atlassian-webhook-identifier",
-    "x-shopify-webhook-id",
-    "linear-delivery",
-    "x-delivery-id",
-)
 KIND_HEADERS = (
     "x-github-event",
     "x-gitlab-event",
@@ -90,7 +77,7 @@ class EventEndpoint:
             return
         except NotFound:
             response = _refusal(404, NO_SUCH_URL)
-        except events.BadSignature as problem:
+        except senders.BadSignature as problem:
             response = _refusal(401, problem.message)
         except BodyTooLarge as problem:
             response = _refusal(413, problem.message)
@@ -106,13 +93,16 @@ class EventEndpoint:
         inbox = await self._inbox(secret)
         if request.method != "POST":
             return _refusal(405, "Send events with POST.", {"Allow": "POST"})
-        if wait := self._rate.wait(inbox.id, inbox.per_minute, self._core.clock.now()):
+        now = self._core.clock.now()
+        if wait := self._rate.wait(inbox.id, inbox.per_minute, now):
             message = f"This URL takes {inbox.per_minute:,} events a minute."
             return _refusal(429, message, {"Retry-After": str(wait)})
         headers = dict(request.headers.items())
         body = await read_body(request.scope, request.receive, LARGEST_BODY)
-        signed = inbox.signature and events.verify_signature(inbox.signature, headers, body)
-        delivery_id = _first(headers, DELIVERY_HEADERS) or signed
+        signed = inbox.signature and senders.verify(inbox.signature, headers, body, now)
+        if response := senders.challenge_response(request.query_params, headers, body):
+            return response
+        delivery_id = senders.delivery_id(headers, body) or signed
         event = Event(
             id=digest(f"{inbox.id}/{delivery_id}")[:32] if delivery_id else new_id(),
             inbox_id=inbox.id,
@@ -128,7 +118,7 @@ class EventEndpoint:
             raise NotFound(NO_SUCH_URL)
         if receipt is Receipt.REPLAYED:
             return _refusal(409, REPLAYED)
-        return JSONResponse({"id": event.id}, 202)
+        return JSONResponse({"id": event.id})  # not 202, which Linear counts as a failure
 
     async def _inbox(self, secret: str) -> Inbox:
         settings, cache = await self._core.settings(), self._core.cache
@@ -173,7 +163,7 @@ async def _read_content(headers: Mapping[str, str], body: bytes) -> Content:
     if headers.get("content-encoding", "identity").lower() != "identity":
         raise Problem("Send the body without compression.")
     media_type, options = parse_options_header(headers.get("content-type", "").lower())
-    kind = _first(headers, KIND_HEADERS)
+    kind = next((headers[name] for name in KIND_HEADERS if headers.get(name)), None)
     if media_type == b"multipart/form-data":
         return Content("form", _as_json(await _parts(headers, body)), kind)
     charset = options.get(b"charset", b"utf-8").decode("latin-1")
@@ -194,10 +184,6 @@ async def _read_content(headers: Mapping[str, str], body: bytes) -> Content:
         return Content("json", _valid_json(text), kind)
     fields = parse_qsl(text, keep_blank_values=True, encoding=charset)
     return Content("form", _as_json(fields), kind)
-
-
-def _first(headers: Mapping[str, str], names: tuple[str, ...]) -> str | None:
-    return next((headers[name] for name in names if headers.get(name)), None)
 
 
 def _valid_json(text: str) -> str:

@@ -38,7 +38,7 @@ class EventUrlSettings(Struct):
 class EventUrlChange(Body, frozen=True):
     """What is left out is kept, and so is the saved secret where `secret` is empty."""
 
-    signature: Literal["none", "standard", "hmac"] | None = None
+    signature: Literal["none", "standard", "hmac", "slack", "stripe"] | None = None
     secret: str = ""
     header: str = ""
     per_minute: Annotated[int, Meta(ge=1, le=events.MOST_PER_MINUTE)] | None = None
