@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests.support.desk import READS, tool
+from tests.support.model_apis import DIALECTS
 from tests.support.ports import free_port
 from tests.support.scripted_model import HANG_UP, KEY, Ending, Refusal, call
 from trunkline.assistant import ModelFailed, model_choice
@@ -22,7 +23,7 @@ def database_kind():
     return "sqlite"
 
 
-@pytest.fixture(params=list(PROVIDERS))
+@pytest.fixture(params=list(DIALECTS))
 def model_api(request):
     return request.param
 

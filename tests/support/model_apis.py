@@ -131,6 +131,8 @@ class Responses:
                 asked.add("call", item["name"])
             elif item.get("type") == "function_call_output":
                 asked.add("result", item["output"])
+            elif item.get("type") == "reasoning":
+                asked.add("reasoning", item.get("encrypted_content"))
             elif item["role"] in ("system", "developer"):
                 asked.instructions += _text(item["content"])
             else:
@@ -151,6 +153,11 @@ class Responses:
     def call(self, call):
         ids = {"id": "fc_" + _new_id(), "call_id": _new_id()}
         return self._added({"type": "function_call", **ids, **call._asdict()})
+
+    def reasoning(self, encrypted):
+        item = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": encrypted}
+        (added,) = self._added(item)
+        return [added, added | {"type": "response.output_item.done"}]
 
     def end(self, early=None):
         if reason := {"length": "max_output_tokens", "filter": "content_filter"}.get(early):

@@ -21,6 +21,15 @@ from tests.support.model_rules import violations
 
 KEY = "scripted-model-key"
 HANG_UP = object()
+CLOUDS = {
+    "azure": {"/openai/v1/responses": "openai"},
+    "bedrock": {
+        "/anthropic/v1/messages": "anthropic",
+        "/openai/v1/responses": "openai",
+        "/v1/chat/completions": "compatible",
+    },
+}
+CLOUD_KEY_HEADERS = {"azure": "api-key", "bedrock": "Authorization"}
 
 
 def call(name, /, **arguments):
@@ -34,6 +43,10 @@ class Refusal(NamedTuple):
     message: str = "Refused."
     code: str | None = None
     retry_after_ms: int = 1
+
+
+class Reasoning(NamedTuple):
+    encrypted: str  # only the Responses API has this
 
 
 class Ending(NamedTuple):
@@ -51,10 +64,10 @@ class ScriptedModel:
     def will(self, *replies):
         self.replies += replies
 
-    def choice(self, api="compatible"):
+    def choice(self, api="compatible", name="scripted"):
         from trunkline.assistant import model_choice
 
-        return model_choice.checked(api, "scripted", f"{self.url}/{api}", KEY)
+        return model_choice.checked(api, name, f"{self.url}/{api}", KEY)
 
     @asynccontextmanager
     async def serving(self):
@@ -70,13 +83,16 @@ class ScriptedModel:
             await runner.cleanup()
 
     async def _handle(self, request):
-        api = request.match_info["api"]
+        api = cloud = request.match_info["api"]
+        if cloud in CLOUDS:
+            api = CLOUDS[cloud]["/" + request.match_info["endpoint"]]
         dialect, body = DIALECTS[api], await request.json()
         asked = dialect.read(body, request.headers)
         self.requests.append(asked)
         if not request.path.endswith(dialect.endpoint):
             return _refusal(Refusal(404, "No such endpoint."))
-        if request.headers.get(dialect.key_header, "").removeprefix("Bearer ") != KEY:
+        key_header = CLOUD_KEY_HEADERS.get(cloud, dialect.key_header)
+        if request.headers.get(key_header, "").removeprefix("Bearer ") != KEY:
             return _refusal(Refusal(401, "Incorrect API key.", "invalid_api_key"))
         if faults := violations(api, body.get("tools", [])) + asked.faults():
             self.rejected += faults
@@ -109,9 +125,15 @@ async def _stream(request, dialect, parts):
         if isinstance(part, asyncio.Event):
             await part.wait()
         else:
-            await send(dialect.call(part) if isinstance(part, Call) else dialect.text(part))
+            await send(_events(dialect, part))
     await send(dialect.end())
     return response
+
+
+def _events(dialect, part):
+    if isinstance(part, Reasoning):
+        return dialect.reasoning(part.encrypted)
+    return dialect.call(part) if isinstance(part, Call) else dialect.text(part)
 
 
 def _refusal(refusal):

@@ -1,5 +1,6 @@
 """Validate and store the admin's choice of model."""
 
+import re
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -26,6 +27,8 @@ PROVIDERS: dict[Api, Provider] = {
     "openai": Provider("OpenAI", "https://api.openai.com/v1", 128),
     "anthropic": Provider("Anthropic", "https://api.anthropic.com", 512),
     "gemini": Provider("Gemini", "https://generativelanguage.googleapis.com", 512),
+    "azure": Provider("Azure OpenAI", "", 128),
+    "bedrock": Provider("Amazon Bedrock", "", 128),
     "compatible": Provider("OpenAI-compatible", "", 128),
 }
 
@@ -35,6 +38,15 @@ class ModelChoice(Struct, frozen=True):
     name: str
     address: str
     key: str = ""
+
+    @property
+    def wire_api(self) -> Api:
+        """The API whose wire format is spoken. A cloud serves each model in its maker's."""
+        if self.api != "bedrock":
+            return "openai" if self.api == "azure" else self.api
+        if "anthropic." in self.name:
+            return "anthropic"
+        return "openai" if re.match(r"openai\.gpt-\d", self.name) else "compatible"
 
     def __repr__(self) -> str:
         return f"ModelChoice({self.api!r}, {self.name!r})"
@@ -83,16 +95,28 @@ _ENDINGS: dict[Api, tuple[str, ...]] = {
     "compatible": ("/chat/completions",),
     "anthropic": ("/messages", "/v1"),
     "gemini": ("/models", "/v1beta"),
+    "bedrock": ("/messages", "/responses", "/chat/completions", "/v1", "/anthropic", "/openai"),
 }
+_MISSING_ADDRESS: dict[Api, str] = {
+    "compatible": "Enter the address, such as http://localhost:11434/v1.",
+    "azure": "Enter the resource's endpoint, such as https://acme.openai.azure.com.",
+    "bedrock": "Enter the AWS region, such as us-east-1, as the address.",
+}
+_AWS_REGION = re.compile(r"[a-z]{2}(-[a-z]+)+-\d", re.I)
 
 
 def _base_address(api: Api, text: str) -> str:
     if not text:
-        raise Problem("Enter the address, such as http://localhost:11434/v1.", field="address")
+        raise Problem(_MISSING_ADDRESS[api], field="address")
+    if api == "bedrock" and _AWS_REGION.fullmatch(text):
+        return f"https://bedrock-mantle.{text.lower()}.api.aws"
     try:
         address = clean_url(text).rstrip("/")
     except Problem as problem:
         raise Problem(problem.message, field="address") from None
+    if api == "azure":  # the portal shows a deployment's whole address, with an api-version
+        resource = re.sub(r"/(openai|api/projects)(/.*)?$|/$", "", address.partition("?")[0])
+        return f"{resource}/openai/v1"
     if "?" in address:
         raise Problem("Take the ? and what follows it out of the address.", field="address")
     for ending in _ENDINGS[api]:

@@ -34,7 +34,7 @@ os.environ["PYDANTIC_AI_NO_VERSION_CHECK"] = "1"
 SILENCE_SECONDS = 300  # a local model can read a long prompt for minutes before its first word
 _HEADERS = {"host", "accept", "content-type", "content-length", "user-agent"}
 _HEADERS |= {"anthropic-version", "anthropic-beta"}
-_KEY_HEADER = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
+_KEY_HEADER = {"anthropic": "x-api-key", "gemini": "x-goog-api-key", "azure": "api-key"}
 _UNUSED = "unused"  # given no key, a client looks for one in the environment
 
 
@@ -48,12 +48,29 @@ BROKE_OFF = "The model's answer broke off or could not be read. Try again."
 NO_ROOM = "The model used up the longest answer that it can write. Ask for less at once."
 # Local servers answer 500 to an image that their model cannot take.
 _REJECTIONS = (ai_errors.ModelRequestRejectedError, ai_errors.ModelServerError)
+# How servers say that a prompt does not fit, where pydantic-ai does not recognise it.
+_OVERFLOW = re.compile(
+    r"exceed_context_size|exceeds the available context|context size has been exceeded"  # llama.cpp
+    r"|ContextWindowExceeded"  # LiteLLM
+    r"|input token count.{0,40}exceeds the maximum"  # Gemini
+    r"|maximum (context|model) length|context length of only"  # vLLM, Mistral, LM Studio
+    r"|(input|prompt) is too long",  # Bedrock
+    re.I,
+)
+_OPENAI_NAME = re.compile(r"gpt-\d|o\d|chatgpt-")  # pydantic-ai knows which of these reason
+_NO_ANSWER = "[No answer was given to this.]"
 
 
 class Client:
     def __init__(self, choice: ModelChoice, http: httpx2.AsyncClient) -> None:
         self._choice = choice
+        _send_own_headers_only(choice, http)
         self._model = _build_model(choice, http)
+        # A deployment's name does not say whether its model reasons, so assume it until refused.
+        self._without_reasoning: Model | None = None
+        if choice.api in ("openai", "azure") and not _OPENAI_NAME.match(choice.name):
+            self._without_reasoning = self._model
+            self._model = _responses(choice, http, replay_reasoning=True)
 
     async def respond(self, prompt: Prompt, on_text: Callable[[str], None]) -> Answered:
         """Stream one answer. Raises `ModelFailed` unless it has text or whole tool calls."""
@@ -84,6 +101,20 @@ class Client:
         return Answered(text, requests, original)
 
     async def _stream(self, prompt: Prompt, on_text: Callable[[str], None]) -> ai.ModelResponse:
+        try:
+            return await self._stream_from(self._model, prompt, on_text)
+        except ai_errors.ModelHTTPError as error:
+            cannot_reason = re.search("encrypted.content", str(error.body), re.I)
+            if not (self._without_reasoning and error.status_code == 400 and cannot_reason):
+                raise
+        response = await self._stream_from(self._without_reasoning, prompt, on_text)
+        if not any(isinstance(part, ai.ThinkingPart) for part in response.parts):
+            self._model = self._without_reasoning
+        return response
+
+    async def _stream_from(
+        self, model: Model, prompt: Prompt, on_text: Callable[[str], None]
+    ) -> ai.ModelResponse:
         tools = [
             ToolDefinition(
                 name=name,
@@ -97,7 +128,7 @@ class Client:
             function_tools=tools, instruction_parts=[ai.InstructionPart(prompt.instructions)]
         )
         async with model_request_stream(
-            self._model, _history(prompt), model_request_parameters=parameters, instrument=False
+            model, _history(prompt), model_request_parameters=parameters, instrument=False
         ) as stream:
             shown = unshown = 0
             async for event in stream:
@@ -155,6 +186,9 @@ def _history(prompt: Prompt) -> list[ai.ModelMessage]:
             part = ai.ToolReturnPart(message.request.name, content, message.request.id)
         else:
             part = ai.UserPromptPart(message)
+            if history and isinstance(history[-1], ai.ModelRequest):
+                # The turn before was stopped or failed. Mistral's templates demand alternation.
+                history.append(ai.ModelResponse([ai.TextPart(_NO_ANSWER)]))
         if history and isinstance(history[-1], ai.ModelRequest):
             history[-1].parts = [*history[-1].parts, part]
         else:
@@ -176,8 +210,8 @@ def _request(call: ai.ToolCallPart, prompt: Prompt) -> Request:
     return Request(new_id(), call.tool_call_id, call.tool_name, arguments)
 
 
-def _build_model(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
-    """Build the provider's client so that it sends only the credentials that an admin entered."""
+def _send_own_headers_only(choice: ModelChoice, http: httpx2.AsyncClient) -> None:
+    """Make the HTTP client send only the credentials that an admin entered."""
 
     async def own_headers_only(request: httpx2.Request) -> None:
         # The clients add keys, organisations and other headers from environment variables.
@@ -190,34 +224,70 @@ def _build_model(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
 
     http.event_hooks["request"].append(own_headers_only)
     http.timeout = httpx2.Timeout(SILENCE_SECONDS)
-    return {"anthropic": _anthropic, "gemini": _gemini}.get(choice.api, _openai)(choice, http)
 
 
-def _openai(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
-    from openai.types import chat, responses
-    from pydantic_ai.models import openai
+def _build_model(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
+    builders = {"anthropic": _anthropic, "gemini": _gemini, "compatible": _chat_completions}
+    return (
+        builders[choice.wire_api](choice, http)
+        if choice.wire_api in builders
+        else _responses(choice, http)
+    )
+
+
+def _chat_completions(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
+    from openai.types import chat
+    from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    provider = OpenAIProvider(choice.address, _UNUSED, http_client=http)
-    if choice.api == "compatible":
-        _build_validators(chat.ChatCompletionChunk)
-        # A gateway ends its stream cleanly even when its own source broke off.
-        strict = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
-        return openai.OpenAIChatModel(choice.name, provider=provider, profile=strict)
+    _build_validators(chat.ChatCompletionChunk)
+    address = f"{choice.address}/v1" if choice.api == "bedrock" else choice.address
+    provider = OpenAIProvider(address, _UNUSED, http_client=http)
+    # A gateway ends its stream cleanly even when its own source broke off.
+    strict = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
+    return OpenAIChatModel(choice.name, provider=provider, profile=strict)
+
+
+def _responses(
+    choice: ModelChoice, http: httpx2.AsyncClient, *, replay_reasoning: bool = False
+) -> Model:
+    from openai import AsyncOpenAI
+    from openai.types import responses
+    from pydantic_ai.models.bedrock_mantle import BedrockMantleResponsesModel
+    from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+    from pydantic_ai.providers.azure import AzureProvider
+    from pydantic_ai.providers.bedrock_mantle import BedrockMantleProvider
+    from pydantic_ai.providers.openai import OpenAIProvider
+
     _build_validators(
         responses.Response, responses.ResponseOutputItem, responses.ResponseStreamEvent
     )
-    unstored = openai.OpenAIResponsesModelSettings(openai_store=False)
-    return openai.OpenAIResponsesModel(choice.name, provider=provider, settings=unstored)
+    client = AsyncOpenAI(base_url=choice.address, api_key=_UNUSED, http_client=http)
+    unstored = OpenAIResponsesModelSettings(openai_store=False)
+    if choice.api == "bedrock":
+        mantle = BedrockMantleProvider(openai_client=client)
+        return BedrockMantleResponsesModel(choice.name, provider=mantle, settings=unstored)
+    provider = (AzureProvider if choice.api == "azure" else OpenAIProvider)(openai_client=client)
+    profile = OpenAIModelProfile()
+    if replay_reasoning:
+        profile["openai_supports_encrypted_reasoning_content"] = True
+    return OpenAIResponsesModel(choice.name, provider=provider, profile=profile, settings=unstored)
 
 
 def _anthropic(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
+    from anthropic import AsyncAnthropicBedrockMantle
     from anthropic.types import beta
     from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
-    provider = AnthropicProvider(api_key=_UNUSED, base_url=choice.address, http_client=http)
+    if choice.api == "bedrock":
+        address = f"{choice.address}/anthropic"
+        mantle = AsyncAnthropicBedrockMantle(api_key=_UNUSED, base_url=address, http_client=http)
+        provider = AnthropicProvider(anthropic_client=mantle)
+    else:
+        provider = AnthropicProvider(api_key=_UNUSED, base_url=choice.address, http_client=http)
     _build_validators(beta.BetaContentBlock, beta.BetaMessage, beta.BetaRawMessageStreamEvent)
     # Other providers cache by default. Per-block cache control also gets through a gateway.
     cached = AnthropicModelSettings(
@@ -260,7 +330,8 @@ def _as_model_failure(error: Exception, choice: ModelChoice) -> ModelFailed:
     log.warning("The model did not answer: %s %s", type(error).__name__, status or "")
     detail = _provider_text(getattr(error, "body", None))
     detail = (detail.replace(choice.key, "…") if choice.key else detail)[:500]
-    if isinstance(error, ai_errors.ModelContextWindowExceededError) or status == 413:
+    overflows = status != 429 and _OVERFLOW.search(str(getattr(error, "body", "")))
+    if isinstance(error, ai_errors.ModelContextWindowExceededError) or status == 413 or overflows:
         return TooLong(
             "This is more than the model can take in at once. Ask for less, or start a new chat.",
             detail,
@@ -334,7 +405,7 @@ def rehearse(choice: ModelChoice, prompt: Prompt) -> str:
     The libraries build validators and resolve type hints during their first request. Done in the
     loading thread, that work neither stalls the event loop nor delays anyone's first message.
     """
-    stream = b"".join(map(_event, _STREAMS[choice.api]))
+    stream = b"".join(map(_event, _STREAMS[choice.wire_api]))
     headers = {"content-type": "text/event-stream"}
     in_memory = httpx2.MockTransport(
         lambda _: httpx2.Response(200, content=stream, headers=headers)

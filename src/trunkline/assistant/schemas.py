@@ -27,7 +27,7 @@ _ANNOTATIONS = ("description", "format")
 _KEPT = {*RULES, *_ANNOTATIONS, "default"} - {"dependentRequired"}
 
 
-Api = Literal["openai", "anthropic", "gemini", "compatible"]
+Api = Literal["openai", "anthropic", "gemini", "compatible", "azure", "bedrock"]
 _DEPTHS = (16, 8, 5, 3, 1)
 _GEMINI_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]{0,63}")
 _PROPERTY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
