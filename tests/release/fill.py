@@ -42,6 +42,7 @@ SCENES = (
     work.under_way,
     work.waiting_jobs,
     notices.waiting_mail,
+    notices.waiting_notices,
 )
 
 

@@ -1,8 +1,11 @@
 """The scenes of mail and notices."""
 
 from tests.support.smtp import MailServer
-from trunkline import mail
+from trunkline import mail, notices
+from trunkline.identity import chat_links
+from trunkline.notices import waiting
 from trunkline.provisioning import mail_server
+from trunkline.store import jobs
 
 
 async def waiting_mail(stage):
@@ -11,3 +14,13 @@ async def waiting_mail(stage):
     await stage.db.write(mail_server.apply, smtp.entered)
     await stage.db.write(mail.queue, stage.ben.email, "Hello", "A mail that waits.")
     await stage.db.write(mail.note_trouble, "The mail server was away.")
+
+
+async def waiting_notices(stage):
+    db, ben, channels = stage.db, stage.ben, stage.node.features.channels
+    await db.write(notices.choose, channels, ben.id, {"browser": False})
+    await db.write(waiting.mark_seen, ben.id, (await db.read(waiting.summary, ben.id)).waiting[:1])
+    await db.write(waiting.schedule, channels, ben.id)
+    link = (await db.read(chat_links.of_person, ben.id))["telegram"]
+    notice = {"link_id": link.id, "text": "A call waits.", "expires_at": stage.core.clock.now()}
+    await db.write(jobs.enqueue, waiting.TO_CHAT, notice)

@@ -39,6 +39,7 @@ from trunkline.gateway import Endpoint, Notifier, oauth_clients, oauth_grants, r
 from trunkline.gateway.oauth_server import OAuthServer
 from trunkline.identity import accounts, sessions, tokens
 from trunkline.mail import smtp
+from trunkline.notices import reconnecting, waiting
 from trunkline.provisioning import importing
 from trunkline.settings import Environment
 from trunkline.store import Tx
@@ -72,6 +73,7 @@ async def open_node(environment: Environment, clock: Clock | None = None) -> Asy
         _add_assistant(node)
         _add_automations(node)
         _add_channels(node)
+        _add_notices(node)
         _add_gateway(node)
         _add_monitoring(node)
         _add_pages_and_api(node)
@@ -153,8 +155,6 @@ def _add_automations(node: Node) -> None:
 
     send = partial(deliveries.send, core)
     worker.handle(deliveries.SEND, send, attempts=None, concurrency=16, share=2)
-    worker.handle(pending.WAITING, in_transaction(notices.approval_waiting))
-    worker.handle(connections.BROKEN, in_transaction(notices.needs_reconnecting))
     worker.every(HOUR, "events.retention", partial(events.delete_expired, core))
 
 
@@ -172,6 +172,25 @@ def _add_channels(node: Node) -> None:
     tell_stranger = partial(intake.tell_stranger, channels)
     worker.handle(intake.TELL_STRANGER, tell_stranger, attempts=3, concurrency=2)
     worker.every(HOUR, "channels.retention", partial(core.db.write, intake.delete_expired))
+
+
+def _add_notices(node: Node) -> None:
+    """Pass waiting calls and broken connections on, to webhooks and to their people."""
+    core, worker, channels = node.core, node.core.worker, node.features.channels
+
+    def call_waits(tx: Tx, job: Job) -> None:
+        notices.approval_waiting(tx, job)
+        waiting.schedule(tx, channels, job.payload["person_id"])
+
+    def connection_broke(tx: Tx, job: Job) -> None:
+        notices.needs_reconnecting(tx, job)
+        reconnecting.notify(tx, job.payload["connection_id"])
+
+    worker.handle(pending.WAITING, partial(core.db.write, call_waits))
+    worker.handle(connections.BROKEN, partial(core.db.write, connection_broke))
+    worker.handle(waiting.GATHER, lambda job: core.db.write(waiting.gather, job, channels))
+    worker.handle(waiting.TO_CHAT, partial(waiting.send_to_chat, core, channels))
+    worker.every(HOUR, "notices.retention", partial(core.db.write, waiting.delete_expired))
 
 
 def _add_gateway(node: Node) -> None:
