@@ -21,7 +21,6 @@ async def test_pages_are_joined(upstream, scripted):
 @pytest.mark.parametrize(
     ("page", "cause"),
     [
-        (lambda n: {"tools": [], "nextCursor": "again"}, "bad_answer"),
         (lambda n: {"tools": [], "nextCursor": str(n)}, "too_large"),
         (lambda n: {"tools": [{}] * 11}, "too_large"),
         (lambda n: {"tools": [{"name": "x" * 2**24}], "nextCursor": str(n)}, "too_large"),
@@ -51,6 +50,8 @@ def page(name, cursor=None):
         pytest.param([page("a", ""), page("b")], "ab", id="an empty cursor leads on"),
         pytest.param([page("a", "x"), page("b", "x"), page("c")], "abc", id="so does the same one"),
         pytest.param([page("a", "x"), page("b", ""), page("a", "y")], "ab", id="it starts over"),
+        pytest.param([page("a", "x"), page("b", "x"), page("b", "x")], "ab", id="the last repeats"),
+        pytest.param([page("a", "x"), page("a", "x")], "a", id="it ignores its cursor"),
         pytest.param([page(None, ""), page(None, "")], "", id="it starts over with nothing"),
         pytest.param([page("a", ""), None], "a", id="it refuses its own empty cursor"),
     ],

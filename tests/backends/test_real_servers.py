@@ -167,6 +167,17 @@ async def test_the_reference_server_works_on_both_transports(upstream, aim, requ
     assert "requestedSchema" in questions[0]
 
 
+@pytest.mark.parametrize("peer", ["everything_url", "everything_sse_url"])
+async def test_a_tool_that_runs_only_as_a_task_gives_its_result(upstream, aim, request, peer):
+    target = aim(request.getfixturevalue(peer))
+    listed = await upstream.list(target, "tools")
+    [tool] = [t for t in listed if t.get("execution", {}).get("taskSupport") == "required"]
+    asked = ToolCall(tool, {"topic": "otters"})
+    result = await upstream.call(target, asked, RequestOptions(repeatable=False))
+    assert not result.get("isError")
+    assert "otters" in result["content"][0]["text"]
+
+
 @pytest.mark.parametrize("transport", ["streamableHttp", "sse"])
 @pytest.mark.usefixtures("nodejs")
 async def test_a_change_goes_through_after_the_reference_server_restarts(upstream, aim, transport):

@@ -74,6 +74,7 @@ class ServerFailed(UpstreamError):
 
     def __init__(self, status: int) -> None:
         super().__init__(f"The server had an error of its own (HTTP {status}). Try again later.")
+        self.status = status
 
 
 class Rejected(UpstreamError):

@@ -80,6 +80,7 @@ class RequestOptions:
     time_spent: float = 0  # taken off the target's time limit
     confirm: Confirmation | None = None
     continuation: Json | None = None  # `inputResponses` and `requestState`, for a further round
+    as_task: bool = False  # set by the MCP backend, to declare the tasks extension
     on_progress: OnProgress | None = None
     on_elicitation: OnElicitation | None = None  # must end by itself: it pauses the time limit
 

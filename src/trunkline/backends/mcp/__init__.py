@@ -18,11 +18,12 @@ from trunkline.backends.interface import (
     Target,
     ToolCall,
 )
+from trunkline.backends.mcp import tasks
+from trunkline.backends.mcp.http_sse import HttpSseSession
 from trunkline.backends.mcp.replies import of_type, suggests_another_dialect
 from trunkline.backends.mcp.session import (
     Background,
     Call,
-    HttpSseSession,
     Session,
     StreamableSession,
 )
@@ -39,7 +40,10 @@ from trunkline.protocol import (
 from trunkline.wording import counted
 
 MAX_LISTED = 5000
+MAX_IDLE_STREAMS = 256
 _IDLE_STREAM_SECONDS = 30
+# A session with state is kept for an hour, so that a call that awaited approval finds that state.
+_STATEFUL_IDLE_FACTOR = 6
 _PROBE_SECONDS = 10
 _LIST_METHODS = {
     "tools": "tools/list",
@@ -93,6 +97,10 @@ class McpBackend:
             plan = tool.cache[header_params] = header_params(tool.definition.get("inputSchema"))
         params = {"name": tool.definition["name"], "arguments": tool.arguments}
         headers = param_headers(plan, tool.arguments) if plan else None
+        execution = tool.definition.get("execution")
+        if execution and of_type(dict, execution).get("taskSupport") == "required":
+            task = tasks.TaskCall(self.request, self._background, target, options)
+            return task.run(params | {"task": {}}, headers)
         return self.request(target, "tools/call", params, options, headers)
 
     async def request(
@@ -113,11 +121,15 @@ class McpBackend:
         except (errors.UpstreamError, EgressError, TimeoutError) as error:
             explained = _explained(error, target, sent=delivery.sent, repeatable=options.repeatable)
             delivery.sent = explained.may_have_run
-            raise explained from None
+            if options.as_task or method != "tools/call" or not tasks.is_demanded(explained):
+                raise explained from None
+        else:
+            delivery.sent, delivery.answered = False, True
+            return result
         finally:
             call.clock = None
-        delivery.sent, delivery.answered = False, True
-        return result
+        task = tasks.TaskCall(self.request, self._background, target, options)
+        return await task.run(params, headers)
 
     read = request
 
@@ -163,6 +175,9 @@ def _explained(
 ) -> errors.UpstreamError:
     if isinstance(error, EgressError):
         error = errors.NetworkFailed(error)
+    elif isinstance(error, errors.SessionLost) and error.status in (401, 403):
+        # A new session was refused too, so the "session" that the server means is the sign-in.
+        error = errors.Unauthorized() if error.status == 401 else errors.Denied()
     elif not isinstance(error, errors.UpstreamError):
         limit = counted(target.timeout, "second")
         error = errors.TimedOut(
@@ -183,7 +198,7 @@ async def _all_pages(ask: Callable[[Json], Awaitable[Json]], key: str) -> list[J
     """Join the pages of a list, within the limits on its length and size.
 
     An empty cursor is valid, so it is followed. Some servers mean "no more" by it, which shows
-    when they refuse it or start over.
+    when they refuse it or start over. A page that comes a second time ends the list too.
     """
     items: list[Json] = []
     seen: set[int] = set()
@@ -199,10 +214,8 @@ async def _all_pages(ask: Callable[[Json], Awaitable[Json]], key: str) -> list[J
         found = _items_of(page, key)
         content = encode_json([found, page.get("nextCursor")])
         again = hash(content) in seen
-        if cursor == "" and (again or (found and found[0] in items)):
+        if again or (cursor == "" and found and found[0] in items):
             return items
-        if again:
-            raise errors.Nonsense(f"sent a list of {key} whose pages never end")
         seen.add(hash(content))
         items += found
         size += len(content)
@@ -381,13 +394,16 @@ class SessionCache:
 
     def _sweep(self) -> None:
         self._sweeper = None
-        now = monotonic()
-        for key, session in list(self._open.items()):
+        now, idle_streams = monotonic(), 0
+        for key, session in reversed(list(self._open.items())):
             idle = 0 if session.calls else now - session.used_at
-            if idle >= self._idle_seconds or not session.alive:
+            longest = self._idle_seconds * (_STATEFUL_IDLE_FACTOR if session.has_state else 1)
+            if idle >= longest or not session.alive:
                 self._open.pop(key).end()
-            elif idle >= _IDLE_STREAM_SECONDS:
-                session.go_idle()
+            elif idle >= _IDLE_STREAM_SECONDS and session.is_streaming:
+                idle_streams += 1
+                if idle_streams > MAX_IDLE_STREAMS:
+                    session.go_idle()
         self._sweep_later()
 
 

@@ -3,11 +3,14 @@
 Each becomes a result, or an error that says whether the request may have run.
 """
 
+import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from math import inf
 from typing import Any
+from urllib.parse import urlsplit
 
 from trunkline import protocol
 from trunkline.backends import errors
@@ -21,6 +24,12 @@ _ERROR_BODY_BYTES = 256 * 1024
 _ABOUT_SESSION = re.compile(
     r"session.?id|(unknown|invalid|expired|no valid) session|not initiali[sz]ed"
     r"|session (not found|(has )?expired|(has been )?terminated)",
+    re.IGNORECASE,
+)
+# The whole of what a transport says. A tool's own error about some other session says more.
+_NO_SESSION = re.compile(
+    r"(bad request: |unauthorized: )?((no valid|unknown|invalid( or missing)?) session( id)?"
+    r"( provided)?|session not found|server not initiali[sz]ed)\.?",
     re.IGNORECASE,
 )
 _ABOUT_DIALECT = re.compile(r"protocol.?version|_meta", re.IGNORECASE)
@@ -62,7 +71,12 @@ def description_from(dialect: str, result: Json, server_info: Any) -> ServerDesc
 
 def messages_in(data: bytes) -> list[Json]:
     try:
-        value = decode_json(data)
+        try:
+            value = decode_json(data)
+        except (protocol.TooDeep, protocol.TooManyContainers):
+            raise
+        except Problem:
+            value = decode_json(_repaired(data))
     except (protocol.TooDeep, protocol.TooManyContainers) as limit:
         raise errors.TooLarge(f"{limit.message} Ask the server for less.") from None
     except Problem:
@@ -74,12 +88,30 @@ def messages_in(data: bytes) -> list[Json]:
     raise errors.Nonsense("sent JSON that is not an MCP message")
 
 
+def _repaired(data: bytes) -> bytes:
+    """Rewrite nearly valid JSON: a byte-order mark, NaN, raw control characters or stray bytes."""
+    text = data.decode("utf-8-sig", "replace")
+    try:
+        return json.dumps(json.loads(text, strict=False, parse_constant=lambda _: None)).encode()
+    except (ValueError, RecursionError):
+        return data
+
+
+def number_in(echoed: Any) -> int:
+    """Return the request id or progress token that a server echoes, perhaps as text, or else 0."""
+    if isinstance(echoed, str) and re.fullmatch("[0-9]{1,18}", echoed):
+        return int(echoed)
+    return echoed if isinstance(echoed, int) else 0
+
+
 def answers(message: Json, request_id: int) -> bool:
     """Tell whether a message answers this request. An error without an id counts."""
     if "method" in message:
         return False
     found = message.get("id")
-    return found == request_id or (found is None and "error" in message)
+    return found == request_id or (
+        "error" in message if found is None else found == str(request_id)
+    )
 
 
 def result_of(message: Json, target: Target) -> Json:
@@ -134,11 +166,8 @@ async def stream_events(response: Response) -> AsyncIterator[SseEvent]:
 
 def messages_of(event: SseEvent) -> list[Json]:
     """Return an event's JSON-RPC messages, skipping plain-text greetings and keep-alives."""
-    data = event.data
-    if event.type != b"message" or not data.lstrip().startswith((b"{", b"[")):
-        return []
-    # The HTML standard has a stream's stray bytes replaced, and not refused.
-    return messages_in(data if data.isascii() else data.decode(errors="replace").encode())
+    is_json = event.data.lstrip().startswith((b"{", b"[", BOM_UTF8))
+    return messages_in(event.data) if event.type == b"message" and is_json else []
 
 
 async def refusal(response: Response, target: Target, *, in_session: bool) -> errors.UpstreamError:
@@ -146,20 +175,27 @@ async def refusal(response: Response, target: Target, *, in_session: bool) -> er
     status = response.status
     if status < 400:
         return errors.Redirected(status, _advice_on_redirect(response, target.url))
-    if error := _refusal_by_headers(response):
+    error = _refusal_by_headers(response)
+    # Without a challenge, a 401 or 403 may be about the session and not the credential.
+    doubtful = in_session and status in (401, 403) and "WWW-Authenticate" not in response.headers
+    if error and not doubtful:
         return error
     body, message = b"", {}
     with suppress(Problem):
         body = await response.read(_ERROR_BODY_BYTES)
-        message = of_type(dict, decode_json(body))
+        message = of_type(dict, decode_json(body.removeprefix(BOM_UTF8)))
     refused = rpc_error(message, target)
+    text = refused.detail if refused else body.decode(errors="replace")
+    if error:
+        return errors.SessionLost(status) if _ABOUT_SESSION.search(text) else error
+    if in_session and status == 400 and _NO_SESSION.fullmatch(text):
+        return errors.SessionLost(status)
     # An error that carries the request's id comes from the handler, which may have begun its work.
-    handled = refused is not None and isinstance(message.get("id"), int)
+    handled = refused is not None and bool(number_in(message.get("id")))
     if status >= 500:
         failure = refused if refused and handled else errors.ServerFailed(status)
         failure.may_have_run = True
         return failure
-    text = refused.detail if refused else body.decode(errors="replace")
     if refused and handled and refused.may_have_run and status != 404:
         return refused
     if in_session and (
@@ -177,7 +213,7 @@ async def refusal(response: Response, target: Target, *, in_session: bool) -> er
 def _refusal_by_headers(response: Response) -> errors.UpstreamError | None:
     status, headers = response.status, response.headers
     challenge = ", ".join(headers.getall("WWW-Authenticate", ()))
-    if status == 401:
+    if status == 401 or (status in (400, 403) and "invalid_token" in challenge):
         return errors.Unauthorized()
     if status == 403 and "insufficient_scope" in challenge:
         scope = _SCOPE.search(challenge)
@@ -196,7 +232,8 @@ def _advice_on_redirect(response: Response, url: str) -> str:
     with suppress(Problem):
         moved = resolve_link(response.url, response.headers.get("Location", ""))
         # A server behind a TLS proxy often names itself with http:// in such a redirect.
-        old, new = (each.partition("://")[2].partition("?")[0] for each in (url, moved))
+        # It may give its inner port too.
+        old, new = (f"{part.hostname}{part.path}" for part in map(urlsplit, (url, moved)))
         if new == old + "/":
             return "Add a / to the end of the address's path."
         if old == new + "/":

@@ -1,43 +1,44 @@
-"""One person's session with one MCP server, over Streamable HTTP or the older HTTP+SSE."""
+"""One person's session with one MCP server, and how it runs over Streamable HTTP."""
 
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Coroutine, Mapping
+from collections.abc import Awaitable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from itertools import count
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trunkline import protocol
 from trunkline.backends.errors import (
     Interrupted,
     Misunderstood,
     Nonsense,
+    ServerFailed,
+    ServerRefused,
     SessionLost,
-    UpstreamError,
 )
 from trunkline.backends.interface import (
-    HTTP_SSE,
     OnElicitation,
     RequestOptions,
     ServerDescription,
     Target,
 )
+from trunkline.backends.mcp.handshake import CAPABILITIES, MODERN_META, TASK_META, negotiate
 from trunkline.backends.mcp.replies import (
     answers,
     description_from,
     is_event_stream,
     messages_in,
     messages_of,
+    number_in,
     of_type,
     refusal,
     result_of,
     stream_events,
 )
-from trunkline.egress import MAX_ANSWER_BYTES, Disconnected, Egress, Response, origin, resolve_link
+from trunkline.egress import MAX_ANSWER_BYTES, Disconnected, Egress, Response
 from trunkline.errors import Problem
 from trunkline.protocol import (
     LEGACY_REVISIONS,
@@ -45,11 +46,13 @@ from trunkline.protocol import (
     MODERN,
     NAMED_BY,
     Json,
-    SseEvent,
     SseParser,
     encode_header_value,
     encode_json,
 )
+
+if TYPE_CHECKING:
+    from trunkline.backends.mcp.cookies import Cookies
 
 log = logging.getLogger(__name__)
 
@@ -57,13 +60,6 @@ log = logging.getLogger(__name__)
 _SHUTDOWN_SECONDS = 2
 NOTICE_SECONDS = 10
 _MAX_OPEN_ELICITATIONS = 8
-_CLIENT_INFO = {"name": "trunkline", "title": "Trunkline", "version": version("trunkline")}
-_CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}}
-_MODERN_META = {
-    protocol.META_PROTOCOL_VERSION: MODERN,
-    protocol.META_CLIENT_CAPABILITIES: _CAPABILITIES,
-    protocol.META_CLIENT_INFO: _CLIENT_INFO,
-}
 # We set these ourselves, though copied configurations often list them beside the credential.
 PROTOCOL_HEADERS = {
     *("accept", "content-type", "last-event-id"),
@@ -148,12 +144,22 @@ class Session(ABC):
             "Accept": "application/json, text/event-stream",
         }
         self._has_session_id = False
+        self._cookies: Cookies | None = None
         self._ids = count(1)
         self._stream: asyncio.Task[None] | None = None
 
     @abstractmethod
     async def _exchange(self, call: Call, request_id: int, body: bytes) -> Json:
         """Send one request and wait for its result."""
+
+    @property
+    def has_state(self) -> bool:
+        """Whether the server keeps something for this session, which a new one would lack."""
+        return self._has_session_id
+
+    @property
+    def is_streaming(self) -> bool:
+        return self._stream is not None and not self._stream.done()
 
     def go_idle(self) -> None:  # noqa: B027
         """Close the stream of an idle session, if the transport can reopen it."""
@@ -173,19 +179,23 @@ class Session(ABC):
             self._stream.cancel()
 
     async def initialize(self, target: Target) -> ServerDescription:
-        hello = {
-            "protocolVersion": LEGACY_REVISIONS[0],
-            "capabilities": _CAPABILITIES,
-            "clientInfo": _CLIENT_INFO,
-        }
-        result = await self.request(Call(target, "initialize", hello))
+        result = await negotiate(lambda hello: self._offer(target, hello))
         revision = result.get("protocolVersion")
         if revision not in LEGACY_REVISIONS:
             raise Nonsense("speaks no revision of MCP that Trunkline knows")
         self._headers["MCP-Protocol-Version"] = revision
         self.dialect = self.dialect or revision
-        await self._notify(target, {"method": "notifications/initialized"})
+        try:
+            await self._notify(target, {"method": "notifications/initialized"})
+        except SessionLost:
+            raise
+        except (Misunderstood, ServerRefused, ServerFailed):
+            pass  # Some servers refuse every notification, and serve requests all the same.
         return description_from(self.dialect, result, result.get("serverInfo"))
+
+    def _offer(self, target: Target, hello: Json) -> Awaitable[Json]:
+        self._headers.pop("Mcp-Session-Id", None)  # one may have come with a refusal
+        return self.request(Call(target, "initialize", hello))
 
     async def request(self, call: Call) -> Json:
         request_id = next(self._ids)
@@ -193,7 +203,7 @@ class Session(ABC):
         if call.options.on_progress or self.dialect == MODERN:
             meta = of_type(dict, params.get("_meta")).copy()
             if self.dialect == MODERN:
-                meta.update(_MODERN_META)
+                meta.update(TASK_META if call.options.as_task else MODERN_META)
             if call.options.on_progress:
                 meta["progressToken"] = request_id
             params = {**params, "_meta": meta}
@@ -224,7 +234,15 @@ class Session(ABC):
         for name, value in target.headers.items():
             if name.lower() not in PROTOCOL_HEADERS:
                 headers[name] = value
+        if self._cookies:
+            self._cookies.add_to(headers, self._url)
         return headers
+
+    def _keep_cookies(self, response: Response) -> None:
+        from trunkline.backends.mcp.cookies import Cookies  # few servers set any
+
+        self._cookies = self._cookies or Cookies()
+        self._cookies.keep(response)
 
     async def _notify(self, target: Target, message: Json) -> None:
         """Send a notification, or the answer to a server's request."""
@@ -251,6 +269,8 @@ class Session(ABC):
         return self._egress.send("POST", self._url, self._reach, headers, body, repeatable, on_sent)
 
     async def _expect_success(self, response: Response, target: Target) -> None:
+        if "Set-Cookie" in response.headers:
+            self._keep_cookies(response)
         if response.status >= 300:
             raise await refusal(response, target, in_session=self._has_session_id)
 
@@ -261,6 +281,7 @@ class Session(ABC):
             headers["Last-Event-ID"] = last_event_id
         response = await self._egress.send("GET", target.url, self._reach, headers, None, True)
         if response.status == 200 and is_event_stream(response):
+            await self._expect_success(response, target)
             return response
         with response:
             await self._expect_success(response, target)
@@ -270,7 +291,7 @@ class Session(ABC):
         """Act on a server's notification or request; `call` is the one whose stream carried it."""
         method, params = message.get("method"), of_type(dict, message.get("params"))
         if method == "notifications/progress":
-            about = self.calls.get(of_type(int, params.get("progressToken")))
+            about = self.calls.get(number_in(params.get("progressToken")))
             if about and about.options.on_progress:
                 about.options.on_progress(params)
         elif method == "notifications/cancelled":
@@ -283,7 +304,7 @@ class Session(ABC):
             reply["result"] = {}
         elif method != "elicitation/create":
             reply["error"] = {"code": protocol.METHOD_NOT_FOUND, "message": "Method not found"}
-        elif params.get("mode") not in (None, *_CAPABILITIES["elicitation"]):
+        elif params.get("mode") not in (None, *CAPABILITIES["elicitation"]):
             reply["error"] = {"code": protocol.INVALID_PARAMS, "message": "Unsupported mode"}
         elif (
             call
@@ -358,10 +379,11 @@ class StreamableSession(Session):
     async def _exchange(self, call: Call, request_id: int, body: bytes) -> Json:
         if self._has_session_id:
             self._last_target = call.target
-            if call.options.on_elicitation and not (self._listening and self._listening.is_set()):
+            listens = call.options.on_elicitation or call.method == "tools/call"
+            if listens and not (self._listening and self._listening.is_set()):
                 await self._listen(call.target)
         with await self._post(call, body) as response:
-            if response.status != 200:
+            if response.status != 200 or "Set-Cookie" in response.headers:
                 if response.status == 404 and self._has_session_id:
                     self.alive = False  # Whatever the body says, the next call starts a new one.
                 await self._expect_success(response, call.target)
@@ -413,13 +435,17 @@ class StreamableSession(Session):
         return None
 
     async def _listen(self, target: Target) -> None:
-        """Open the session's GET stream: many servers send elicitations only there."""
+        """Open the session's GET stream.
+
+        Many servers send elicitations only there. Some, such as Playwright's, also ping there, and
+        end a session that does not answer.
+        """
         if self._listening is None:
             self._listening = asyncio.Event()
+            self._stream = self._background.start(self._read_get_stream(target, self._listening))
             if self.dialect < _ELICITATION_SINCE:
                 self._listening.set()
                 return
-            self._stream = self._background.start(self._read_get_stream(target, self._listening))
         listening = self._listening
         try:
             async with asyncio.timeout(self._listener_wait):
@@ -429,15 +455,24 @@ class StreamableSession(Session):
             listening.set()
 
     async def _read_get_stream(self, target: Target, listening: asyncio.Event) -> None:
+        """Read the GET stream, and reopen it when a proxy or the server cuts it."""
         try:
             response = await self._open_stream(target)
         finally:
             listening.set()
-        with response, suppress(Problem):
-            async for event in stream_events(response):
-                for message in messages_of(event):
-                    await self._on_message(message, self._last_target or target)
-        await asyncio.sleep(_LISTENER_WAIT_SECONDS)
+        short_lived = 0
+        with suppress(Problem):
+            while True:
+                opened = monotonic()
+                with response, suppress(Problem):
+                    async for event in stream_events(response):
+                        for message in messages_of(event):
+                            await self._on_message(message, self._last_target or target)
+                short_lived = short_lived + 1 if monotonic() - opened < NOTICE_SECONDS else 0
+                await asyncio.sleep(_LISTENER_WAIT_SECONDS)
+                if short_lived > _MAX_FRUITLESS_RESUMPTIONS:
+                    break
+                response = await self._open_stream(self._last_target or target)
         self._listening = None  # The next call opens it again.
 
     def go_idle(self) -> None:
@@ -457,76 +492,3 @@ class StreamableSession(Session):
                 "DELETE", self._url, self._reach, headers, None, True
             )
         response.close(nearly_over=True)
-
-
-class HttpSseSession(Session):
-    """The 2024-11-05 transport: requests are posted, and all answers come on one stream."""
-
-    def __init__(self, egress: Egress, background: Background, target: Target) -> None:
-        super().__init__(egress, background, target)
-        self.dialect, self.may_elicit = HTTP_SSE, True
-        self._awaited: dict[int, asyncio.Future[Json | UpstreamError]] = {}
-
-    async def connect(self, target: Target) -> None:
-        response = await self._open_stream(target)
-        events = stream_events(response)
-        try:
-            self._url = await _endpoint(events, target.url)
-        except BaseException:
-            response.close()
-            raise
-        self._has_session_id = True
-        self._stream = self._background.start(self._read(events, target))
-        self._stream.add_done_callback(lambda _: response.close())
-
-    async def _exchange(self, call: Call, request_id: int, body: bytes) -> Json:
-        if self._stream and self._stream.done():
-            raise SessionLost(404)
-        awaited = self._awaited[request_id] = asyncio.get_running_loop().create_future()
-        try:
-            with await self._post(call, body) as response:
-                await self._expect_success(response, call.target)
-                response.close(nearly_over=True)
-            answer = await awaited
-        finally:
-            del self._awaited[request_id]
-        if isinstance(answer, UpstreamError):
-            raise answer
-        return result_of(answer, call.target)
-
-    def _close(self) -> None:
-        self._close_stream()
-
-    async def _read(self, events: AsyncIterator[SseEvent], target: Target) -> None:
-        failure: UpstreamError = Interrupted()
-        try:
-            async for event in events:
-                for message in messages_of(event):
-                    await self._deliver(message, target)
-        except UpstreamError as error:
-            failure = error
-        finally:
-            self.alive = False
-            for awaited in self._awaited.values():
-                if not awaited.done():
-                    awaited.set_result(failure)
-
-    async def _deliver(self, message: Json, target: Target) -> None:
-        if "method" in message:
-            await self._on_message(message, target)
-        elif (awaited := self._awaited.get(of_type(int, message.get("id")))) and not awaited.done():
-            awaited.set_result(message)
-
-
-async def _endpoint(events: AsyncIterator[SseEvent], url: str) -> str:
-    async for event in events:
-        if event.type != b"endpoint":
-            continue
-        try:
-            endpoint = resolve_link(url, event.data.decode(errors="replace").strip())
-        except Problem:
-            break
-        if origin(endpoint) != origin(url):
-            raise Nonsense("wants requests sent to another site, where credentials do not follow")
-        return endpoint
-    raise Nonsense("did not say where to send requests")

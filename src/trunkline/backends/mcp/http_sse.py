@@ -1,0 +1,85 @@
+"""A session over HTTP+SSE, the transport of MCP 2024-11-05."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from trunkline.backends.errors import Interrupted, Nonsense, SessionLost, UpstreamError
+from trunkline.backends.interface import HTTP_SSE, Target
+from trunkline.backends.mcp.replies import messages_of, number_in, result_of, stream_events
+from trunkline.backends.mcp.session import Background, Call, Session
+from trunkline.egress import Egress, origin, resolve_link
+from trunkline.errors import Problem
+from trunkline.protocol import Json, SseEvent
+
+
+class HttpSseSession(Session):
+    """Requests are posted, and all answers come on one stream."""
+
+    def __init__(self, egress: Egress, background: Background, target: Target) -> None:
+        super().__init__(egress, background, target)
+        self.dialect, self.may_elicit = HTTP_SSE, True
+        self._awaited: dict[int, asyncio.Future[Json | UpstreamError]] = {}
+
+    async def connect(self, target: Target) -> None:
+        response = await self._open_stream(target)
+        events = stream_events(response)
+        try:
+            self._url = await _endpoint(events, target.url)
+        except BaseException:
+            response.close()
+            raise
+        self._has_session_id = True
+        self._stream = self._background.start(self._read(events, target))
+        self._stream.add_done_callback(lambda _: response.close())
+
+    async def _exchange(self, call: Call, request_id: int, body: bytes) -> Json:
+        if self._stream and self._stream.done():
+            raise SessionLost(404)
+        awaited = self._awaited[request_id] = asyncio.get_running_loop().create_future()
+        try:
+            with await self._post(call, body) as response:
+                await self._expect_success(response, call.target)
+                response.close(nearly_over=True)
+            answer = await awaited
+        finally:
+            del self._awaited[request_id]
+        if isinstance(answer, UpstreamError):
+            raise answer
+        return result_of(answer, call.target)
+
+    def _close(self) -> None:
+        self._close_stream()
+
+    async def _read(self, events: AsyncIterator[SseEvent], target: Target) -> None:
+        failure: UpstreamError = Interrupted()
+        try:
+            async for event in events:
+                for message in messages_of(event):
+                    await self._deliver(message, target)
+        except UpstreamError as error:
+            failure = error
+        finally:
+            self.alive = False
+            for awaited in self._awaited.values():
+                if not awaited.done():
+                    awaited.set_result(failure)
+
+    async def _deliver(self, message: Json, target: Target) -> None:
+        if "method" in message:
+            await self._on_message(message, target)
+        elif (awaited := self._awaited.get(number_in(message.get("id")))) and not awaited.done():
+            awaited.set_result(message)
+
+
+async def _endpoint(events: AsyncIterator[SseEvent], url: str) -> str:
+    async for event in events:
+        if event.type != b"endpoint":
+            continue
+        try:
+            endpoint = resolve_link(url, event.data.decode(errors="replace").strip())
+        except Problem:
+            break
+        if origin(endpoint) != origin(url):
+            raise Nonsense("wants requests sent to another site, where credentials do not follow")
+        return endpoint
+    raise Nonsense("did not say where to send requests")
