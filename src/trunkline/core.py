@@ -11,6 +11,7 @@ from trunkline.calls import Pipeline
 from trunkline.clock import Clock
 from trunkline.connections import Credentials, Linker, Setup
 from trunkline.egress import Egress
+from trunkline.fairness import Memory
 from trunkline.search import StoredVectors, ToolSearch
 from trunkline.settings import Environment, Latest, follow_latest
 from trunkline.store import Cache, Database, migrations
@@ -34,6 +35,7 @@ class Core:
     setup: Setup
     pipeline: Pipeline
     search: ToolSearch
+    memory: Memory
     stopping: asyncio.Event  # set at shutdown, to end open streams and waits for a person
 
 
@@ -53,7 +55,7 @@ async def open_core(environment: Environment, clock: Clock | None = None) -> Asy
         cache, egress = Cache(db), Egress()
         settings = partial(follow_latest, cache, egress)
         upstream, credentials = create_backend(egress), Credentials(db, settings, egress)
-        stopping = asyncio.Event()
+        stopping, memory = asyncio.Event(), Memory()
         search = ToolSearch(
             environment.data_dir / "models", StoredVectors(db), clock, lambda: egress.network
         )
@@ -75,5 +77,6 @@ async def open_core(environment: Environment, clock: Clock | None = None) -> Asy
             setup=Setup(db, credentials),
             pipeline=pipeline,
             search=search,
+            memory=memory,
             stopping=stopping,
         )

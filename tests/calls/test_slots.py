@@ -6,12 +6,17 @@ import pytest
 
 from trunkline.calls.call import Cause, Stop
 from trunkline.calls.limits import Slots
+from trunkline.fairness import Memory, Usage, current_usage
 
 
 async def test_a_full_connector_times_out_its_queue_and_holds_up_no_other():
     slots = Slots()
     slow, fast = (SimpleNamespace(id=name, name=name, timeout=0.01) for name in ("slow", "fast"))
-    held = [await slots.take(slow) for _ in range(100)]
+    held = []
+    for person in range(100):
+        current_usage.set(Usage(Memory(), str(person)))
+        held.append(await slots.take(slow))
+    current_usage.set(Usage(Memory(), "late"))
     assert (await slots.take(fast)).waited == 0
     with pytest.raises(Stop) as raised:
         await slots.take(slow)

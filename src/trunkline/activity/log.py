@@ -6,9 +6,10 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, bindparam, func, select
 
 from trunkline.activity.tables import activity
+from trunkline.clock import MINUTE
 from trunkline.store import Appender, Database, Tx
 
-DELETED_AT_ONCE = 10_000
+DELETED_AT_ONCE = 2000
 _INSERT = activity.insert().returning(activity.c.id)
 _OVERWRITE = activity.update().where(activity.c.id == bindparam("row"))
 
@@ -59,6 +60,7 @@ def count_since(tx: Tx, person_id: str, since: float) -> int:
     counted = select(func.count()).where(
         activity.c.person_id == person_id,
         activity.c.id >= first.scalar_subquery(),
+        activity.c.at.between(since, tx.now + MINUTE),  # not those from before a clock was set back
         activity.c.reason.is_distinct_from("rate_limited"),
     )
     count: int = tx.scalar(counted)

@@ -11,14 +11,31 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from trunkline.api import openapi, routes
-from trunkline.api.authentication import Audience, authenticate
+from trunkline.api.authentication import (
+    AsApp,
+    AsAssistant,
+    AsPerson,
+    Audience,
+    Requester,
+    authenticate,
+)
 from trunkline.api.routing import Route
 from trunkline.api.schemas import ApiError, JsonResponse, error_response, shown
 from trunkline.core import Core
 from trunkline.errors import Problem
+from trunkline.fairness import FREE_REQUEST, Busy, Usage, current_usage
 from trunkline.features import Features
 from trunkline.protocol import decode_json
-from trunkline.protocol.bodies import BodyCutShort, BodyTooLarge, is_small, lingering, read_body
+from trunkline.protocol.bodies import (
+    PIECE,
+    BodyCutShort,
+    BodyTooLarge,
+    is_small,
+    lingering,
+    make_room,
+    paced,
+    read_body,
+)
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +53,18 @@ class Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"] in PAGES:
             return await self._pages(scope, receive, send)
+        current_usage.set(usage := Usage(self._core.memory, ""))
         try:
-            response = _success(await self._answer(scope, receive))
+            return await self._respond(scope, receive, send, usage)
+        finally:
+            usage.release()
+
+    async def _respond(self, scope: Scope, receive: Receive, send: Send, usage: Usage) -> None:
+        try:
+            response = _success(await self._answer(scope, receive, usage))
+        except Busy as problem:
+            response = error_response(problem)
+            send = send if usage.held or is_small(scope) else lingering(receive, send)
         except BodyTooLarge as problem:
             response = error_response(ApiError(413, problem.message))
             send = lingering(receive, send)
@@ -49,9 +76,10 @@ class Endpoint:
             log.exception("An API request failed")
             response = error_response(ApiError(500, "Trunkline had an error of its own."))
         response.raw_headers += HEADERS
-        return await response(scope, receive, send)
+        is_large = len(getattr(response, "body", b"")) > PIECE
+        await response(scope, receive, paced(send) if is_large else send)
 
-    async def _answer(self, scope: Scope, receive: Receive) -> object:
+    async def _answer(self, scope: Scope, receive: Receive, usage: Usage) -> object:
         # RFC 9110, 9.3.2: HEAD is GET without the content, which the server leaves out.
         method = "GET" if scope["method"] == "HEAD" else scope["method"]
         if (method, scope["path"]) == ("GET", openapi.PATH):
@@ -62,11 +90,22 @@ class Endpoint:
         body = b""
         if route.body:
             if not is_small(scope):
-                await authenticate(*who)  # before a large body is held in memory
+                usage.person_id = _owner(await authenticate(*who))  # before it takes any memory
+                await make_room(scope, usage, route.largest_body)
             body = await read_body(scope, receive, route.largest_body)
         # This follows the body, so that a request held half-sent cannot outlast a revocation.
         by = await authenticate(*who)
+        usage.person_id = usage.person_id or _owner(by)
+        if len(body) > FREE_REQUEST:
+            usage.weigh_request(body)
         return await route.handler(by, **_arguments(route, path, scope["query_string"], body))
+
+
+def _owner(by: Requester) -> str:
+    """Return whose share of the node a request takes: a person's, or else an app's."""
+    if isinstance(by, AsAssistant):
+        return by.context.person.id
+    return by.person.id if isinstance(by, AsPerson) else by.app.id if isinstance(by, AsApp) else ""
 
 
 def _success(answer: object) -> Response:

@@ -30,6 +30,8 @@ _NOT_KEPT = {
     *("maxContains", "minContains", "unevaluatedItems", "unevaluatedProperties"),
 }
 _FEW_PASSES = 8
+# uniqueItems can compare every pair, so it is left to the server in arguments over about 4 KB.
+_UNIQUE_PASSES = 2500
 # Work is the arguments' size in bytes, times the passes that the schema makes over them.
 _MOST_WORK = 10_000_000
 _MOST_WORK_TO_EXPLAIN = 20_000  # Explaining a failed choice collects every miss within it.
@@ -137,6 +139,10 @@ class _Copier(Rewriter):
         self.spend(len(msgspec.json.encode(value)) // 200)
         if not is_well_formed(keyword, value):
             return self.omit()
+        if keyword == "uniqueItems" and value:
+            if not self.branching:
+                return self.omit()
+            self.passes = max(self.passes, _UNIQUE_PASSES)
         self.passes += len(value) // 8 if keyword == "enum" else 0
         return {keyword: value}
 

@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable
-from time import perf_counter
+from time import monotonic, perf_counter
 
 from trunkline.calls.call import Cause, Failed, Stop
 from trunkline.connectors import Connector
 from trunkline.errors import Unavailable
+from trunkline.fairness import Pool, current_usage
+from trunkline.store.health import Health
 from trunkline.wording import counted
 
 CALLS_PER_CONNECTOR = 100
@@ -40,9 +42,13 @@ class RateLimit:
         self._count_since = count_since
         self._recent: dict[str, _Recent] = {}
         self._swept_at = 0
+        self._latest = self._set_back = 0.0
 
     def wait(self, key: str, per_minute: int, now: float) -> int:
         """Count a call and return 0, or return the seconds until there is room for one."""
+        if now < self._latest - 1:  # the window goes by a time that never runs backwards
+            self._set_back += self._latest - now
+        self._latest, since, now = now, now - WINDOW, now + self._set_back
         second = int(now)
         if second - self._swept_at > WINDOW:
             self._sweep(second)
@@ -56,7 +62,7 @@ class RateLimit:
                 recent.elsewhere = 0  # too old to hold against anyone
             if recent.elsewhere or recent.total * BUSY_SHARE >= per_minute:
                 recent.next_look = now + max(1, recent.total / ROWS_COUNTED_A_SECOND)
-                everywhere = self._count_since(key, now - WINDOW)
+                everywhere = self._count_since(key, since)
                 recent.looking = asyncio.create_task(_learn(recent, recent.total, everywhere))
         if recent.total + recent.elsewhere >= per_minute:
             return seconds[0] + WINDOW - second if seconds else 1
@@ -85,16 +91,17 @@ async def _learn(recent: _Recent, here: int, everywhere: Awaitable[int]) -> None
 class Slot:
     """One of a connector's slots, held while a call is at its server."""
 
-    __slots__ = ("_semaphore", "waited")
+    __slots__ = ("_person_id", "_pool", "waited")
 
-    def __init__(self, semaphore: asyncio.Semaphore, waited: float) -> None:
-        self._semaphore: asyncio.Semaphore | None = semaphore
+    def __init__(self, pool: Pool, person_id: str, waited: float) -> None:
+        self._pool: Pool | None = pool
+        self._person_id = person_id
         self.waited = waited  # in seconds, and exactly 0 if a slot was free
 
     def release(self) -> None:
-        if self._semaphore:
-            self._semaphore.release()
-            self._semaphore = None
+        if self._pool:
+            self._pool.give_back(self._person_id)
+            self._pool = None
 
     def __enter__(self) -> "Slot":
         return self
@@ -104,27 +111,38 @@ class Slot:
 
 
 class Slots:
-    """Bounds the calls that each connector has under way on this node. Further calls queue."""
+    """Bounds the calls that each connector has under way on this node, with a share per person."""
 
-    def __init__(self) -> None:
-        self._by_connector: defaultdict[str, asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(CALLS_PER_CONNECTOR)
-        )
+    def __init__(self, health: Health | None = None) -> None:
+        self._health = health
+        self._by_connector: defaultdict[str, Pool] = defaultdict(lambda: Pool(CALLS_PER_CONNECTOR))
 
     async def take(self, connector: Connector) -> Slot:
-        """Wait for a free slot, for at most the connector's time limit."""
-        semaphore = self._by_connector[connector.id]
-        if not semaphore.locked():
-            await semaphore.acquire()
-            return Slot(semaphore, 0)
-        queued_at = perf_counter()
+        """Wait for a slot, for at most the connector's time limit.
+
+        Raises `Unavailable` while writes fail, since the call could not be recorded.
+        """
+        pool, health, queued_at = self._by_connector[connector.id], self._health, perf_counter()
+        person_id = usage.person_id if (usage := current_usage.get()) else ""
+        is_free = pool.try_take(person_id)
+        if not is_free:
+            await self._queue(pool, connector, person_id)
+        if health and (health.in_doubt or monotonic() > health.stalls_at):
+            is_free = False
+            try:
+                await health.confirm()
+            except BaseException:
+                pool.give_back(person_id)
+                raise
+        return Slot(pool, person_id, 0 if is_free else perf_counter() - queued_at)
+
+    async def _queue(self, pool: Pool, connector: Connector, person_id: str) -> None:
         try:
             async with asyncio.timeout(connector.timeout):
-                await semaphore.acquire()
+                await pool.take(person_id)
         except TimeoutError:
             limit = counted(connector.timeout, "second")
             message = f"The server was too slow or too busy to take the request within {limit}."
             raise Stop(
                 Failed(Cause.TIMEOUT, f"{connector.name}: {message} Try again later.")
             ) from None
-        return Slot(semaphore, perf_counter() - queued_at)

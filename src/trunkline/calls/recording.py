@@ -8,13 +8,25 @@ from itertools import islice
 from trunkline.activity import log
 from trunkline.activity.log import Entry
 from trunkline.calls import approvals, pending
-from trunkline.calls.call import Action, Answer, Call, NeedsConnection, Outcome, Refused, name_of
+from trunkline.calls.call import (
+    Action,
+    Answer,
+    Call,
+    Cause,
+    NeedsConnection,
+    Outcome,
+    Refused,
+    name_of,
+)
 from trunkline.calls.context import CallerContext
+from trunkline.calls.limits import RateLimit
 from trunkline.calls.pending import Permit
 from trunkline.identity import Caller
 from trunkline.policy import Reason
 from trunkline.store import Database, Grouped, Tx
 
+# Rows a minute for one person's calls that the rate limit refused, and that it does not count.
+MOST_RATE_LIMITED, MOST_TURNED_AWAY = 60, 600
 MOST_NAMES = 50
 LONGEST_TEXT = 1000
 # A client chooses every name, and a model may put a value where one belongs: an address as a key,
@@ -35,6 +47,7 @@ class Recorder:
         self._appended = log.appender(db)
         self._begun = Grouped(db, log.insert)
         self._ended = Grouped(db, log.overwrite)
+        self._refusals = RateLimit()
         # Each is told of every call, and whether its connector and tool are real ones.
         self.observers: list[Callable[[Entry, bool], None]] = []
 
@@ -46,7 +59,16 @@ class Recorder:
         """Record a call that ended before it was resolved to a tool."""
         for observe in self.observers:
             observe(row, False)
-        return self._appended.submit(row)
+        return self._append_refusal(row)
+
+    def _append_refusal(self, row: Entry) -> asyncio.Future[None]:
+        """Record a call that was never sent, unless its person has had too many of those."""
+        most = MOST_RATE_LIMITED if row.reason == Cause.RATE_LIMITED else MOST_TURNED_AWAY
+        if not self._refusals.wait(f"{most}/{row.person_id}", most, self._db.clock.now()):
+            return self._appended.submit(row)
+        skipped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        skipped.set_result(None)
+        return skipped
 
     def finish(
         self,
@@ -61,6 +83,8 @@ class Recorder:
         """Record how a call ended, and end its approval. A cancellation stops neither."""
         for observe in self.observers:
             observe(row, action is not None)
+        if action is None and row.reason == Cause.RATE_LIMITED:
+            return self._append_refusal(row)
         refused = isinstance(outcome, Refused | NeedsConnection) and row.reason in _POLICY_REASONS
         if not (permit.pending or (refused and context.state.has_open_approval)):
             if permit.activity_id is None:

@@ -3,6 +3,7 @@
 Only the module of the subcommand that is run gets imported, so that `--help` answers at once.
 """
 
+import errno
 import importlib
 import io
 import logging
@@ -63,6 +64,8 @@ class LazyCommands(TyperGroup):
         return super().resolve_command(ctx, args)
 
 
+_OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 app = typer.Typer(
     cls=LazyCommands,
     no_args_is_help=True,
@@ -108,6 +111,9 @@ def run(arguments: Sequence[str]) -> None:
         tell("Error: The input is not UTF-8 text.")
         sys.exit(1)
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in _OUT_OF_ROOM:
+            tell(f"Error: {error.strerror}. Make room, and run the command again.")
+            sys.exit(1)
         # Only the kind and the place, because an exception's text can quote a secret.
         frames = traceback.extract_tb(error.__traceback__)
         place = [frame for frame in frames if "trunkline" in frame.filename][-1]

@@ -11,6 +11,7 @@ from base64 import b64encode
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from importlib.metadata import version
+from math import inf
 from typing import Any, Self
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
@@ -18,6 +19,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from trunkline.egress.errors import Disconnected, EgressError, TooLarge
+from trunkline.fairness import FREE_ANSWER, current_usage
 
 MAX_ANSWER_BYTES = 32 * 2**20
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -242,6 +244,11 @@ class Response:
         self.received += len(chunk)
         if self.received > max_bytes:
             raise TooLarge(self.host, int(max_bytes))
+        if self.received > FREE_ANSWER and max_bytes < inf and (usage := current_usage.get()):
+            # While this waits, the socket is not read, so the rest stays at the server.
+            stated = "" if self._inflater else self.headers.get("Content-Length", "")
+            length = int(stated) if stated.isdecimal() else 0
+            await usage.admit_answer(length or self.received, int(min(length or inf, max_bytes)))
         return chunk
 
     async def _read_raw(self) -> bytes:

@@ -14,6 +14,7 @@ from trunkline.calls import CallerContext
 from trunkline.calls.resource_answers import LISTS
 from trunkline.core import Core
 from trunkline.errors import Problem, Unavailable
+from trunkline.fairness import FREE_ANSWER, FREE_REQUEST, Usage, current_usage
 from trunkline.gateway import requests, resources, tools, waiting
 from trunkline.gateway.cancellation import InFlight
 from trunkline.gateway.exchange import Exchange, HttpError, authenticate
@@ -21,7 +22,6 @@ from trunkline.gateway.notifications import Notifier, Stream
 from trunkline.gateway.requests import Request
 from trunkline.gateway.waiting import UrlElicitationRequired
 from trunkline.protocol import Json, RpcError
-from trunkline.protocol.bodies import is_small
 
 log = logging.getLogger(__name__)
 
@@ -84,15 +84,28 @@ class Endpoint:
         except Unavailable as problem:
             refusal = _error(None, RpcError(protocol.INTERNAL_ERROR, problem.message))
             await exchange.reply(503, refusal, _RETRY_SOON)
+        finally:
+            if usage := exchange.usage:
+                usage.ended = True
+                if usage.held:
+                    usage.release()
 
     async def _post(self, exchange: Exchange) -> Reply:
-        if not is_small(exchange.scope):
-            await authenticate(self._core, exchange)  # before a large body is held in memory
-        body = await exchange.body()
+        if exchange.is_small:
+            body = await exchange.small_body()
+        else:
+            sender = await authenticate(self._core, exchange)  # before the body takes any memory
+            exchange.usage = Usage(self._core.memory, sender.person.id)
+            body = await exchange.large_body(exchange.usage)
         # This follows the body, so that a request held half-sent cannot outlast a revocation.
         context = await authenticate(self._core, exchange)
+        usage = exchange.usage = exchange.usage or Usage(self._core.memory, context.person.id)
+        current_usage.set(usage)
+        if len(body) > FREE_REQUEST:
+            usage.weigh_request(body)
         try:
             message = protocol.decode_json(body)
+            del body
         except Problem as problem:
             return 400, _error(None, RpcError(protocol.PARSE_ERROR, problem.message))
         if isinstance(message, list):
@@ -126,8 +139,23 @@ class Endpoint:
             raise HttpError(400, "Only revision 2025-03-26 has batches.")
         if not 0 < len(messages) <= LARGEST_BATCH:
             raise HttpError(400, f"A batch holds from 1 to {LARGEST_BATCH} messages.")
-        handled = [self._handle(exchange, context, one, True) for one in messages]
-        replies = [reply for _, reply in await asyncio.gather(*handled) if reply]
+        sending = asyncio.Lock()
+
+        async def handle(message: Any) -> Raw | None:
+            """Return a short reply. A long one is sent at once, to free its memory for the next."""
+            current_usage.set(usage := Usage(self._core.memory, context.person.id))
+            try:
+                if not (reply := (await self._handle(exchange, context, message, True))[1]):
+                    return None
+                async with sending:
+                    if len(encoded := protocol.encode_json(reply)) <= FREE_ANSWER:
+                        return Raw(encoded)
+                    await exchange.reply_in_part(encoded)
+                    return None
+            finally:
+                usage.release()
+
+        replies = [reply for reply in await asyncio.gather(*map(handle, messages)) if reply]
         return (200, replies) if replies else ACCEPTED
 
     async def _handle(

@@ -15,8 +15,19 @@ from starlette.types import Receive, Scope, Send
 from trunkline.calls import CallerContext
 from trunkline.core import Core
 from trunkline.egress.guard import LOOPBACK_NAMES
+from trunkline.fairness import Busy, Usage
 from trunkline.protocol import Json, encode_json, sse_event
-from trunkline.protocol.bodies import MEGABYTE, BodyCutShort, BodyTooLarge, lingering, read_body
+from trunkline.protocol.bodies import (
+    MEGABYTE,
+    PIECE,
+    SMALL_BODY,
+    BodyCutShort,
+    BodyTooLarge,
+    lingering,
+    make_room,
+    paced,
+    read_body,
+)
 
 LARGEST_BODY = 10 * MEGABYTE
 MOST_QUEUED = 1000
@@ -43,7 +54,8 @@ class Exchange:
         self.connector: str | None = scope["path"][len("/mcp/") :].rstrip("/").lower() or None
         self.session = self.headers.get(b"mcp-session-id")
         self.reply_headers: Headers = ()
-        self._replied = False
+        self.usage: Usage | None = None
+        self._replied = self._has_parts = False
         self._receive, self._send = receive, send
         self._queue: deque[bytes] | None = None
         self._pump: asyncio.Task[None] | None = None
@@ -64,12 +76,30 @@ class Exchange:
     def is_streaming(self) -> bool:
         return self._pump is not None
 
-    async def body(self) -> bytes:
+    @property
+    def is_small(self) -> bool:
+        """Whether the body has a stated length that needs no limit and no room in the budget."""
+        stated = int(self.headers.get(b"content-length", 0))
+        return stated <= SMALL_BODY and b"transfer-encoding" not in self.headers
+
+    async def small_body(self) -> bytes:
+        chunks = []
+        while (message := await self._receive())["type"] != "http.disconnect":
+            chunks.append(message.get("body", b""))
+            if not message.get("more_body"):
+                return b"".join(chunks)
+        raise HttpError(400, BodyCutShort().message)
+
+    async def large_body(self, usage: Usage) -> bytes:
         try:
+            await make_room(self.scope, usage, LARGEST_BODY)
             return await read_body(self.scope, self._receive, LARGEST_BODY)
         except BodyTooLarge as problem:
             self._send = lingering(self._receive, self._send)
             raise HttpError(413, problem.message) from None
+        except Busy:
+            self._send = lingering(self._receive, self._send)
+            raise
         except BodyCutShort as problem:
             raise HttpError(400, problem.message) from None
 
@@ -85,9 +115,24 @@ class Exchange:
     def keep_alive(self) -> None:
         self._push(b": keep-alive\n\n")
 
+    async def reply_in_part(self, encoded: bytes) -> None:
+        """Send one of a batch's replies now. `reply` then sends the list of the rest."""
+        if not self._has_parts:
+            self._send, self._replied = paced(self._send), True
+            await self._send({"type": "http.response.start", "status": 200, "headers": [_JSON]})
+        for piece in (b"," if self._has_parts else b"[", encoded):
+            await self._send({"type": "http.response.body", "body": piece, "more_body": True})
+        self._has_parts = True
+
     async def reply(self, status: int, message: object = None, headers: Headers = ()) -> None:
         self._replied = True  # a call that is held open for an elicitation still reports progress
         body = b"" if message is None else encode_json(message)
+        if self._has_parts:
+            rest = b"," + body[1:] if message else b"]"
+            await self._send({"type": "http.response.body", "body": rest})
+            return
+        if len(body) > PIECE:
+            self._send = paced(self._send)
         if self._pump:
             await self._pump
             await self._send({"type": "http.response.body", "body": body and sse_event(body)})

@@ -5,11 +5,13 @@ Sealed values stay sealed, and the key is never in it.
 """
 
 import gzip
+import os
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 from sqlalchemy import JSON, Integer, LargeBinary, MetaData, Table, func, inspect, select, text
@@ -18,7 +20,7 @@ from trunkline import settings
 from trunkline.errors import Problem
 from trunkline.identity import audit
 from trunkline.operations import nodes
-from trunkline.store import Database, Tx, migrations
+from trunkline.store import Database, Tx, migrations, rows_at_once
 from trunkline.vault import WrongKey
 
 FORMAT = "trunkline-backup-1"
@@ -59,15 +61,34 @@ def write(db: Database, path: Path, progress: Progress) -> int:
     if path.exists():
         raise Problem(f"{path} exists already. Choose another name, or remove it.")
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, "backup")
-            draft.touch(0o600)
-            with gzip.open(draft, "wb", compresslevel=1) as file, db.transaction(write=False) as tx:
-                total = _dump(tx, file.write, progress)
-            draft.rename(path)
+        with (
+            _whole_or_absent(path) as draft,
+            gzip.GzipFile("", "wb", compresslevel=1, fileobj=draft) as file,
+            db.transaction(write=False) as tx,
+        ):
+            return _dump(tx, file.write, progress)
     except OSError as error:
         raise Problem(f"{path} cannot be written: {error.strerror}.") from None
-    return total
+
+
+@contextmanager
+def _whole_or_absent(path: Path) -> Iterator[BinaryIO]:
+    """Write a private file that gets its name last. On Linux even a kill leaves nothing behind."""
+    try:
+        unnamed = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o600)
+    except (AttributeError, OSError):  # another system, or a file system without unnamed files
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            (draft := Path(folder, "backup")).touch(0o600)
+            with draft.open("wb") as named:
+                yield named
+            draft.rename(path)
+        return
+    with os.fdopen(unnamed, "wb") as file:
+        yield file
+        file.flush()
+        os.fsync(unnamed)
+        # Only with a descriptor does Python call linkat, which can follow the link (see open(2)).
+        os.link(f"/proc/self/fd/{unnamed}", path, src_dir_fd=unnamed)
 
 
 def restore(
@@ -131,7 +152,8 @@ def _dump(tx: Tx, out: Callable[[bytes], object], progress: Progress) -> int:
     total = 0
     for table in _tables(tx).values():
         columns = [str(column.name) for column in table.columns]
-        for batch in tx.execute(select(table).execution_options(yield_per=BATCH)).partitions():
+        size = rows_at_once(tx.connection, table, BATCH)
+        for batch in tx.execute(select(table).execution_options(yield_per=size)).partitions(size):
             out(msgspec.json.encode(Rows(str(table.name), columns, list(map(list, batch)))) + b"\n")
             total += len(batch)
             progress(f"Backing up: {total:,} rows, now {table.name}")

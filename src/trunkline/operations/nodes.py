@@ -2,9 +2,12 @@
 
 import asyncio
 import contextlib
+import errno
+import logging
 import os
 import socket
 from collections.abc import AsyncIterator
+from time import monotonic
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -15,6 +18,8 @@ from trunkline.errors import Problem, Unavailable
 from trunkline.operations.tables import nodes
 from trunkline.store import Tx, new_id
 from trunkline.vault import read_key_file
+
+log = logging.getLogger(__name__)
 
 BEAT_SECONDS = 15.0
 GONE_AFTER = 3 * BEAT_SECONDS
@@ -65,16 +70,28 @@ async def announced(core: Core, url: str) -> AsyncIterator[None]:
 
 async def _keep_beating(core: Core, node_id: str, url: str) -> None:
     """Send heartbeats, and reload the key file so that `key rotate` needs no restart."""
-    told, told_at = core.vault.key_ids, core.clock.now()
+    told, told_at, had_files = core.vault.key_ids, monotonic(), True
     while True:
         await asyncio.sleep(KEY_FILE_SECONDS)
+        had_files = _check_open_files(had_files)
         with contextlib.suppress(Problem, OSError):
             if core.environment.secret_key is None:
                 core.vault.adopt(read_key_file(core.environment.key_file))
         with contextlib.suppress(Unavailable):
-            if core.vault.key_ids != told or core.clock.now() - told_at > BEAT_SECONDS:
+            if core.vault.key_ids != told or monotonic() - told_at > BEAT_SECONDS:
                 await core.db.write(_beat, node_id, url)
-                told, told_at = core.vault.key_ids, core.clock.now()
+                told, told_at = core.vault.key_ids, monotonic()
+
+
+def _check_open_files(had_files: bool) -> bool:
+    """Log that file descriptors have run out. The event loop drops new connections silently."""
+    try:
+        os.close(os.open(os.devnull, os.O_RDONLY))
+    except OSError as error:
+        if had_files and error.errno in (errno.EMFILE, errno.ENFILE):
+            log.error("Out of file descriptors, so connections are dropped. Raise `ulimit -n`.")
+        return False
+    return True
 
 
 def _beat(tx: Tx, node_id: str, url: str) -> None:

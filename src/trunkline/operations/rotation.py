@@ -15,11 +15,12 @@ from trunkline.core import Core
 from trunkline.errors import Problem
 from trunkline.identity import audit
 from trunkline.operations import nodes
-from trunkline.store import Tx, all_tables
+from trunkline.store import Tx, all_tables, rows_at_once
 from trunkline.store.cache import EVERYTHING
 from trunkline.vault import KEY_ID_SIZE, generate_key, read_key_file, write_key_file
 
 BATCH = 200
+PAUSE_SECONDS = 0.03  # between batches: a node only polls for SQLite's write lock
 Progress = Callable[[str], None]
 
 
@@ -84,17 +85,25 @@ async def _reseal_all(core: Core, progress: Progress) -> int:
         before = total
         for column in sealed_columns():
             after: tuple[Any, ...] | None = None
-            while keys := await core.db.write(_reseal, column, after):
+            size = await core.db.read(_batch_size, column)
+            while keys := await core.db.write(_reseal, column, after, size):
+                await asyncio.sleep(PAUSE_SECONDS)
                 total, after = total + len(keys), keys[-1]
                 progress(f"Sealing again: {total:,} values, now {column.table.name}")
     await core.db.write(_finish, total)
     return total
 
 
-def _reseal(tx: Tx, column: Column[Any], after: tuple[Any, ...] | None) -> list[tuple[Any, ...]]:
+def _batch_size(tx: Tx, column: Column[Any]) -> int:
+    return rows_at_once(tx.connection, column.table, BATCH)
+
+
+def _reseal(
+    tx: Tx, column: Column[Any], after: tuple[Any, ...] | None, size: int
+) -> list[tuple[Any, ...]]:
     table, key = column.table, list(column.table.primary_key)
     is_old = func.substr(column, 1, KEY_ID_SIZE) != bytes.fromhex(tx.vault.key_ids[0])
-    batch = select(column, *key).where(is_old).order_by(*key).limit(BATCH).with_for_update()
+    batch = select(column, *key).where(is_old).order_by(*key).limit(size).with_for_update()
     rows = tx.all(batch if after is None else batch.where(tuple_(*key) > after))
     for sealed, *parts in rows:
         resealed = tx.vault.reseal(column, "/".join(map(str, parts)), sealed)

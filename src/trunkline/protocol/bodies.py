@@ -1,4 +1,4 @@
-"""Limit the size of request bodies, for every interface that reads one.
+"""Bound the memory that HTTP bodies take, for every interface that reads or sends a large one.
 
 An interface only chooses the limit, and the form in which it reports `BodyTooLarge`.
 """
@@ -10,10 +10,13 @@ from collections.abc import Callable
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from trunkline.errors import Problem
+from trunkline.fairness import Usage
 
 MEGABYTE = 1 << 20
 LINGER_SECONDS = 2
 SMALL_BODY = 100_000
+PIECE = 256 << 10
+UNREAD_SECONDS = 30
 
 
 class BodyTooLarge(Problem):
@@ -32,6 +35,41 @@ def is_small(scope: Scope) -> bool:
     headers = dict(scope["headers"])
     stated = int(headers.get(b"content-length", 0))
     return stated <= SMALL_BODY and b"transfer-encoding" not in headers
+
+
+async def make_room(scope: Scope, usage: Usage, limit: int) -> None:
+    """Wait until the node's memory budget has room for this request's body."""
+    stated = int(dict(scope["headers"]).get(b"content-length", limit))
+    if stated <= limit:  # a longer one is refused unread
+        await usage.admit_request(stated)
+
+
+def paced(send: Send) -> Send:
+    """Wrap `send` to pass a large body on only as fast as the client reads it.
+
+    The server would otherwise buffer it whole, outside the memory budget. A client that stops
+    reading is given up on: the response is left unfinished, which closes the connection.
+    """
+    is_abandoned = False
+
+    async def send_in_pieces(message: Message) -> None:
+        nonlocal is_abandoned
+        body = message.get("body", b"")
+        if is_abandoned:
+            return
+        try:
+            while len(body) > PIECE:
+                body = memoryview(body)
+                async with asyncio.timeout(UNREAD_SECONDS):
+                    await send({**message, "body": bytes(body[:PIECE]), "more_body": True})
+                await asyncio.sleep(0)
+                body = body[PIECE:]
+            async with asyncio.timeout(UNREAD_SECONDS):
+                await send({**message, "body": bytes(body)} if body else message)
+        except TimeoutError:
+            is_abandoned = True
+
+    return send_in_pieces
 
 
 def limited(

@@ -83,12 +83,12 @@ async def open_node(environment: Environment, clock: Clock | None = None) -> Asy
 
 def _add_core_jobs(node: Node) -> None:
     core, worker = node.core, node.core.worker
-    worker.handle(tool_discovery.READ_TOOLS, core.linker.run_read, concurrency=4)
+    worker.handle(tool_discovery.READ_TOOLS, core.linker.run_read, concurrency=8, share=2)
     worker.handle(tool_discovery.FETCH_ICON, core.linker.run_icon_fetch, concurrency=2)
     worker.handle(connections.ENDED, partial(_end_sessions, core))
     worker.handle(accounts.DELETING, partial(_erase_person, core), attempts=None)
     revoke = partial(revocation.run, core.db, core.settings, core.egress)
-    worker.handle(revocation.REVOKE, revoke, attempts=revocation.ATTEMPTS)
+    worker.handle(revocation.REVOKE, revoke, attempts=revocation.ATTEMPTS, share=4)
     send_mail = partial(smtp.run, core.db, core.settings, core.egress)
     worker.handle(mail.SEND, send_mail, attempts=None, concurrency=4)
     worker.every(HOUR, "oauth.sweep", partial(core.db.write, sign_in.delete_expired))
@@ -150,7 +150,7 @@ def _add_automations(node: Node) -> None:
     node.closing.push_async_callback(intake.close)
 
     runner = Runner(core, node.features.assistant, node.features.linked_chats)
-    worker.handle(runs.DUE, in_transaction(runs.fall_due), attempts=None)
+    worker.handle(runs.DUE, in_transaction(runs.fall_due), attempts=None, by_calendar=True)
     worker.handle(runs.RUN, runner, attempts=None, concurrency=16, share=2)
 
     send = partial(deliveries.send, core)
@@ -214,7 +214,7 @@ def _add_monitoring(node: Node) -> None:
 
     async def health(scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            await node.core.cache.refresh()
+            await node.core.db.health.confirm()
             response = JSONResponse({"status": "ready"})
         except Unavailable:
             response = JSONResponse({"status": "the database is away"}, 503)

@@ -10,6 +10,7 @@ import os
 import resource
 import signal
 import socket
+import sys
 import tempfile
 from collections.abc import Awaitable, Callable, Iterator
 from multiprocessing.connection import Connection, wait
@@ -102,6 +103,8 @@ def prepare_process(environment: Environment) -> None:
     """Configure logging and the allocator, and raise the limit on open files."""
     logs.configure(environment.log_format)
     _keep_freed_memory()
+    # The event loop waits this long for a busy thread after each system call. The default is 5 ms.
+    sys.setswitchinterval(0.001)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(ValueError, OSError):  # each waiting call holds two sockets
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 20), most_files))

@@ -19,6 +19,7 @@ from trunkline.store.schema import (
     metadata,
     new_id,
     reference,
+    rows_at_once,
     sealed,
 )
 
@@ -37,5 +38,6 @@ __all__ = [
     "metadata",
     "new_id",
     "reference",
+    "rows_at_once",
     "sealed",
 ]

@@ -10,14 +10,19 @@ import asyncio
 import sqlite3
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
+from math import inf
 from queue import SimpleQueue
+from time import monotonic
 from typing import Any, Generic, TypeVar
 
 import msgspec
 from sqlalchemy import Table, exc
 
 from trunkline.clock import DAY
+from trunkline.fairness import current_usage
 from trunkline.store.database import Database, Tx, database_away
+from trunkline.store.health import STALL_SECONDS
 from trunkline.store.schema import new_id
 
 Item = TypeVar("Item")
@@ -98,7 +103,7 @@ class Batcher(Generic[Item]):
         except Exception as error:
             self._disconnect()
             # A connection that sat idle may have outlived a restart of the server.
-            if reused:
+            if reused and not self._db.is_sqlite:
                 return self._attempt(items)
             return database_away(
                 error.orig or error if isinstance(error, exc.DBAPIError) else error
@@ -159,9 +164,21 @@ class Appender(Batcher[tuple[Any, ...]]):
         self._id = new_id()
 
     def work(self, connection: Any, items: list[tuple[Any, ...]]) -> None:
-        rows = msgspec.json.encode(items).decode()
+        rows, health = msgspec.json.encode(items).decode(), self._db.health
+        try:
+            with self._db.turn_to_write():
+                health.stalls_at = monotonic() + STALL_SECONDS
+                self._insert(connection, rows)
+        except Exception:
+            health.in_doubt = True
+            raise
+        finally:
+            health.stalls_at = inf
+
+    def _insert(self, connection: Any, rows: str) -> None:
         if self._db.is_sqlite:  # here a statement that fails has not committed
-            connection.execute(self._statement, (rows,))
+            insert = partial(connection.execute, self._statement, (rows,))
+            self._db.when_unlocked(insert, monotonic())
             return
         now = self._db.clock.now()
         if self.batch == 1:
@@ -198,6 +215,7 @@ class Grouped(Generic[Item, Result]):
             await self._writer
 
     async def _write(self) -> None:
+        current_usage.set(None)  # the group is everyone's, and must not queue behind one person
         while group := self._waiting[:LARGEST_GROUP]:
             del self._waiting[:LARGEST_GROUP]
             try:

@@ -12,6 +12,7 @@ import asyncio
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
+from trunkline.fairness import current_usage
 from trunkline.store.batching import Batcher
 from trunkline.store.database import Database, Tx
 
@@ -107,6 +108,7 @@ class Cache(Batcher[None]):
         def read(tx: Tx) -> tuple[T, Any]:
             return load(tx), tx.connection.exec_driver_sql(self._latest_query).one()
 
+        current_usage.set(None)  # others may wait for this load, so it joins no person's queue
         value, (number, stamp) = await self._db.read(read)
         self._relied_on |= {(number, stamp)}
         return value

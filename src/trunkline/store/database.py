@@ -4,11 +4,15 @@ import asyncio
 import contextvars
 import logging
 import sqlite3
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from weakref import WeakValueDictionary
 
 import msgspec
 from sqlalchemy import (
@@ -29,15 +33,26 @@ from sqlalchemy.exc import ArgumentError
 
 from trunkline.clock import Clock
 from trunkline.errors import Problem, Unavailable
+from trunkline.fairness import current_usage
+from trunkline.store.health import CANNOT_USE, Health
 from trunkline.store.schema import new_id
-from trunkline.store.tables import revision_stamps, revisions
+from trunkline.store.tables import appended_batches, revision_stamps, revisions
 from trunkline.vault import Vault
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql, sqlite
 
 POOL_SIZE = 8
-SQLITE_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
+SQLITE_PRAGMAS = (
+    "journal_mode=WAL",
+    "synchronous=FULL",
+    "foreign_keys=ON",
+    "secure_delete=ON",
+    f"journal_size_limit={32 << 20}",  # or the log stays as large as it has ever been
+    "busy_timeout=3000",  # of one try for the write lock: see `Database.when_unlocked`
+)
+LOCK_SECONDS = 20.0
+READ_ONLY = "25006"  # the SQLSTATE of a hosted PostgreSQL that has run out of disk
 # A server that has gone silent must fail a call in seconds, not at TCP's leisure.
 POSTGRES_DEFAULTS = {
     "connect_timeout": "5",
@@ -56,6 +71,7 @@ STAMPS_KEPT = 1000  # a node that falls further behind than this empties its cac
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 log = logging.getLogger(__name__)
 
@@ -154,6 +170,11 @@ class Database:
         self._readers = ThreadPoolExecutor(POOL_SIZE // 2, "db-read")
         # SQLite has one writer at a time, and queueing here is cheaper than its busy-wait.
         self._writers = ThreadPoolExecutor(1 if self.is_sqlite else POOL_SIZE // 2, "db-write")
+        self.health = Health(self._test_write)
+        self._next_writer, self._writer = threading.Lock(), threading.Lock()
+        self._shares: WeakValueDictionary[tuple[str, bool], asyncio.Semaphore] = (
+            WeakValueDictionary()
+        )
 
     async def read(
         self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
@@ -166,20 +187,70 @@ class Database:
         """Run `change` in a transaction. Commit if it returns, and roll back if it raises."""
         return await self._run(lambda tx: change(tx, *args, **kwargs), write=True)
 
+    async def write_in_batches(
+        self, change: Callable[[Tx, Sequence[Item]], T], items: Sequence[Item], size: int
+    ) -> list[T]:
+        """Run `change` on `size` items at a time, so that other writes get their turn in between.
+
+        Each batch commits by itself, so a failure leaves the earlier ones done.
+        """
+        starts = range(0, len(items), size)
+        return [await self.write(change, items[start : start + size]) for start in starts]
+
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[Tx]:
+    def turn_to_write(self) -> Iterator[None]:
+        """Make this process's SQLite writers take turns.
+
+        SQLite's own lock is polled, so a stream of transactions would starve the activity insert.
+        """
+        if not self.is_sqlite:
+            yield
+            return
+        with self._next_writer:  # whoever has just written queues here, behind the one who waits
+            if not self._writer.acquire(timeout=LOCK_SECONDS):
+                raise database_away(TimeoutError("another write is taking too long"))
+        try:
+            yield
+        finally:
+            self._writer.release()
+
+    def when_unlocked(self, statement: Callable[[], object], asked_at: float) -> None:
+        """Run a statement that needs SQLite's write lock, which another process may hold."""
+        while True:
+            try:
+                statement()
+                return
+            except (exc.OperationalError, sqlite3.OperationalError) as error:
+                self.health.in_doubt = True
+                code = getattr(getattr(error, "orig", error), "sqlite_errorcode", 0)
+                if code & 0xFF != sqlite3.SQLITE_BUSY or monotonic() > asked_at + LOCK_SECONDS:
+                    raise
+
+    @contextmanager
+    def transaction(self, *, write: bool, asked_at: float | None = None) -> Iterator[Tx]:
         """Open a blocking transaction, for code that is not on the event loop."""
         try:
-            with self.engine.connect() as connection:
-                if self.is_sqlite:
-                    connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            with self.engine.connect() as connection, ExitStack() as turn:
+                if self.is_sqlite and write:
+                    turn.enter_context(self.turn_to_write())
+                    turn.callback(connection.rollback)
+                    begin = partial(connection.exec_driver_sql, "BEGIN IMMEDIATE")
+                    self.when_unlocked(begin, asked_at or monotonic())
+                elif self.is_sqlite:
+                    connection.exec_driver_sql("BEGIN")
                 tx = Tx(connection, self.vault, self.clock.now())
                 yield tx
                 if write:
                     tx.publish_revision()
                     connection.commit()
         except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+            self.health.in_doubt |= write
             raise database_away(getattr(error, "orig", error)) from None
+        except exc.InternalError as error:
+            if getattr(error.orig, "sqlstate", None) != READ_ONLY:
+                raise
+            self.health.in_doubt = True
+            raise database_away(error.orig or error) from None
         except exc.DataError:
             raise Problem("A value is out of range, or holds a NUL character.") from None
 
@@ -188,14 +259,39 @@ class Database:
         self._writers.shutdown()
         self.engine.dispose()
 
+    async def _test_write(self) -> None:
+        """Write and delete some rows. After a failure they are many, as a nearly full disk takes
+        a small write and still refuses a call's.
+        """
+        current_usage.set(None)
+        names = [new_id() * 100 for _ in range(32)] if self.health.in_doubt else [new_id()]
+
+        def write(tx: Tx) -> None:
+            tx.insert(appended_batches, [{"appender": n, "batch": 0, "at": tx.now} for n in names])
+            tx.execute(appended_batches.delete().where(appended_batches.c.appender.in_(names)))
+
+        await self.write(write)
+
+    def _share(self, write: bool) -> AbstractAsyncContextManager[None]:
+        """Let one person's queries take at most half the threads, and queue among themselves."""
+        if (usage := current_usage.get()) is None or not usage.person_id:
+            return nullcontext()
+        most = 1 if write and self.is_sqlite else POOL_SIZE // 4
+        return self._shares.setdefault((usage.person_id, write), asyncio.Semaphore(most))
+
     async def _run(self, work: Callable[[Tx], T], *, write: bool) -> T:
+        asked_at = monotonic()
+
         def run() -> tuple[T, bool]:
-            with self.transaction(write=write) as tx:
+            if write and self.health.in_doubt and monotonic() > asked_at + LOCK_SECONDS:
+                raise Unavailable(CANNOT_USE)  # or each write in the queue would wait in its turn
+            with self.transaction(write=write, asked_at=asked_at) as tx:
                 return work(tx), tx.queued_jobs
 
-        result, queued_jobs = await asyncio.get_running_loop().run_in_executor(
-            self._writers if write else self._readers, contextvars.copy_context().run, run
-        )
+        async with self._share(write):
+            result, queued_jobs = await asyncio.get_running_loop().run_in_executor(
+                self._writers if write else self._readers, contextvars.copy_context().run, run
+            )
         if queued_jobs:
             self.jobs_queued.set()
         return result
@@ -233,7 +329,7 @@ def database_away(error: BaseException) -> Unavailable:
     """Log why the database cannot be used, and return the error to show to the caller."""
     cause = str(error).partition("\n")[0]
     log.error("The database cannot be used: %s", cause)
-    problem = Unavailable("Trunkline cannot use its database at the moment. Try again shortly.")
+    problem = Unavailable(CANNOT_USE)
     problem.add_note(cause)  # for the operator's terminal; pages and REST show only the message
     return problem
 

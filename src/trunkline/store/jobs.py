@@ -8,15 +8,16 @@ import asyncio
 import contextlib
 import logging
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from time import monotonic
 from typing import Any
 
 from sqlalchemy import ColumnElement, Executable, func, select
 
 from trunkline.clock import HOUR
-from trunkline.errors import Unavailable
+from trunkline.errors import Problem, Unavailable
 from trunkline.store.database import Database, Tx
 from trunkline.store.schema import new_id
 from trunkline.store.tables import jobs
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 1.0
 LONGEST_BACKOFF = 6 * HOUR
 AFTER_A_FAULT = 10.0
+CLOCK_STEP = 5.0  # the clock has been set back if it falls this far behind a monotonic one
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,12 @@ def enqueue(
     )
 
 
+def enqueue_all(tx: Tx, kind: str, added: Sequence[Mapping[str, Any]]) -> None:
+    """Add many jobs in one statement. Each gives a `payload`, and may give a `key` and `owner`."""
+    usual = {"kind": kind, "key": None, "owner": None, "due_at": tx.now, "attempts": 0}
+    tx.queued_jobs |= bool(tx.insert_all_new(jobs, [{"id": new_id(), **usual, **j} for j in added]))
+
+
 def hasten(tx: Tx, key: str) -> None:
     """Make a job due now, if it is scheduled for later and has never been claimed."""
     _hasten(tx, jobs.c.key == key)
@@ -99,23 +107,43 @@ def claim(
     tx: Tx, kind: str, most: int, share: int | None = None, running: Iterable[Job] = ()
 ) -> list[Job]:
     """Lease due jobs, oldest first. No owner gets more than `share`, counting those `running`."""
-    held = Counter(job.owner for job in running)
-    leased = jobs.update().where(jobs.c.id.in_(_choose(tx, kind, most, share, held)))
+    return _lease(tx, kind, _choose(tx, kind, most, share, running))
+
+
+def _lease(tx: Tx, kind: str, ids: list[str]) -> list[Job]:
+    """Lease those of these jobs that are still due. One that cannot be decrypted is put off."""
+    leased = jobs.update().where(jobs.c.id.in_(ids), jobs.c.due_at <= tx.now)
     leased = leased.values(
         due_at=tx.now + LEASE_SECONDS, attempts=jobs.c.attempts + 1, lease=new_id()
     )
-    return [
-        Job(
-            row.id,
-            kind,
-            row.payload,
-            row.secret and tx.vault.open(jobs.c.secret, row.id, row.secret, object),
-            row.attempts,
-            row.owner,
-            row.lease,
-        )
-        for row in tx.all(leased.returning(jobs))
-    ]
+    claimed = []
+    for row in tx.all(leased.returning(jobs)):
+        job = Job(row.id, kind, row.payload, None, row.attempts, row.owner, row.lease)
+        try:
+            secret = row.secret and tx.vault.open(jobs.c.secret, row.id, row.secret, object)
+        except Problem:  # it is kept, since the key may yet be supplied
+            log.error("Job %s (%s) cannot be decrypted, and is put off", kind, row.id)
+            postpone(tx, job, backoff(job.attempt))
+        else:
+            claimed.append(replace(job, secret=secret))
+    return claimed
+
+
+def _follow_clock(tx: Tx, kinds: list[str], step: float) -> None:
+    """Bring jobs forward after the clock was set back, so that each waits as long as was meant."""
+    later = jobs.update().where(jobs.c.due_at > tx.now)
+    waiting = later.where(jobs.c.kind.in_(kinds), jobs.c.lease.is_(None))
+    tx.execute(waiting.values(due_at=jobs.c.due_at - step))
+    lease_ends = tx.now + LEASE_SECONDS
+    leased = later.where(jobs.c.lease.is_not(None), jobs.c.due_at > lease_ends)
+    tx.execute(leased.values(due_at=lease_ends))
+
+
+def _schedule(tx: Tx, kind: str, period: float) -> None:
+    """Queue a periodic job. One that is due too far ahead dates from a clock that was wrong."""
+    enqueue(tx, kind, key=kind)
+    too_late = jobs.c.due_at > tx.now + max(period, LEASE_SECONDS) + CLOCK_STEP
+    tx.execute(jobs.update().where(jobs.c.key == kind, too_late).values(due_at=tx.now))
 
 
 def is_held(tx: Tx, job: Job) -> bool:
@@ -148,6 +176,7 @@ class _Kind:
     concurrency: int
     share: int | None = None
     period: float | None = None
+    by_calendar: bool = False
     running: dict[asyncio.Task[None], Job] = field(default_factory=dict)
 
 
@@ -156,6 +185,7 @@ class Worker:
         self._db = db
         self._kinds: dict[str, _Kind] = {}
         self._polling: asyncio.Task[None] | None = None
+        self._clock_lead = db.clock.now() - monotonic()
 
     def handle(
         self,
@@ -165,13 +195,15 @@ class Worker:
         attempts: int | None = 10,
         concurrency: int = 8,
         share: int | None = None,
+        by_calendar: bool = False,
     ) -> None:
         """Register the handler for a kind of job.
 
         With `attempts=None` a job is retried for ever, without backoff. `concurrency` is per kind,
         so that slow jobs of one kind hold up no other. One owner's jobs take at most `share` of it.
+        Jobs `by_calendar` are due at a time of day, and so stay put when the clock is set back.
         """
-        self._kinds[kind] = _Kind(handler, attempts, concurrency, share)
+        self._kinds[kind] = _Kind(handler, attempts, concurrency, share, by_calendar=by_calendar)
 
     def every(self, seconds: float, kind: str, run: Callable[[], Awaitable[object]]) -> None:
         """Register a periodic job, which runs on one of the nodes with `seconds` between runs."""
@@ -180,7 +212,7 @@ class Worker:
     async def start(self) -> None:
         for name, kind in self._kinds.items():
             if kind.period:
-                await self._db.write(enqueue, name, key=name)
+                await self._db.write(_schedule, name, kind.period)
         self._polling = asyncio.create_task(self._poll())
 
     async def drain(self) -> None:
@@ -222,15 +254,33 @@ class Worker:
                 async with asyncio.timeout(POLL_SECONDS):
                     await self._db.jobs_queued.wait()
 
+    async def _notice_clock_step(self) -> None:
+        lead = self._db.clock.now() - monotonic()
+        if (step := self._clock_lead - lead) > CLOCK_STEP:
+            kinds = [name for name, kind in self._kinds.items() if not kind.by_calendar]
+            await self._db.write(_follow_clock, kinds, step)
+            log.warning("The clock was set back by %d seconds", step)
+        self._clock_lead = lead
+
+    async def _claim(self, name: str, kind: _Kind) -> list[Job]:
+        room = max(kind.concurrency - len(kind.running), 0)
+        if kind.share is None:
+            return await self._db.write(claim, name, room)
+        # Looking past one owner's backlog can take a while, so it is done without the write lock.
+        ids = await self._db.read(_choose, name, room, kind.share, list(kind.running.values()))
+        claimed = await self._db.write(_lease, name, ids) if ids else []
+        if len(claimed) < len(ids):  # another node was quicker, and there may be more
+            self._db.jobs_queued.set()
+        return claimed
+
     async def _claim_due(self) -> int:
+        await self._notice_clock_step()
         free = [name for name, kind in self._kinds.items() if len(kind.running) < kind.concurrency]
         claimed = 0
         for name in await self._db.read(due_kinds, free) if free else ():
             kind = self._kinds[name]
-            room = max(kind.concurrency - len(kind.running), 0)
-            running = list(kind.running.values())
             leased_until = asyncio.get_running_loop().time() + LEASE_SECONDS
-            for job in await self._db.write(claim, name, room, kind.share, running):
+            for job in await self._claim(name, kind):
                 task = asyncio.create_task(self._run(kind, job, leased_until))
                 kind.running[task] = job
                 task.add_done_callback(kind.running.pop)
@@ -299,7 +349,8 @@ def _earliest(kinds: tuple[str, ...]) -> Executable:
     return select(*(query.scalar_subquery() for query in earliest))
 
 
-def _choose(tx: Tx, kind: str, most: int, share: int | None, held: Counter[Any]) -> list[str]:
+def _choose(tx: Tx, kind: str, most: int, share: int | None, running: Iterable[Job]) -> list[str]:
+    held = Counter(job.owner for job in running)
     due = select(jobs.c.id, jobs.c.owner).where(jobs.c.kind == kind, jobs.c.due_at <= tx.now)
     due = due.order_by(jobs.c.due_at).with_for_update(skip_locked=True)
     if share is None:
@@ -307,7 +358,8 @@ def _choose(tx: Tx, kind: str, most: int, share: int | None, held: Counter[Any])
     chosen: list[str] = []
     while len(chosen) < most:
         full = [owner for owner, count in held.items() if owner and count >= share]
-        row = tx.first(due.where(jobs.c.id.not_in(chosen), jobs.c.owner.not_in(full)).limit(1))
+        has_room = jobs.c.owner.is_(None) | jobs.c.owner.not_in(full)
+        row = tx.first(due.where(jobs.c.id.not_in(chosen), has_room).limit(1))
         if row is None:
             break
         chosen.append(row.id)

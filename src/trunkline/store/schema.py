@@ -12,6 +12,7 @@ from sqlalchemy import (
     BigInteger,
     Column,
     ColumnElement,
+    Connection,
     Double,
     ForeignKey,
     Integer,
@@ -20,7 +21,9 @@ from sqlalchemy import (
     Table,
     Text,
     and_,
+    func,
     or_,
+    select,
     true,
 )
 
@@ -36,6 +39,7 @@ metadata = MetaData(
 )
 
 IDS_AT_ONCE = 5000
+BYTES_AT_ONCE = 4 << 20
 
 Time = Double  # seconds since the epoch
 Serial = BigInteger().with_variant(Integer(), "sqlite")  # SQLite counts up only in an INTEGER
@@ -78,6 +82,13 @@ def in_chunks(values: Iterable[T]) -> Iterator[list[T]]:
     rest = iter(values)
     while chunk := list(islice(rest, IDS_AT_ONCE)):
         yield chunk
+
+
+def rows_at_once(connection: Connection, table: Table, most: int) -> int:
+    """Return how many of a table's rows to handle together, so that they fit in a few megabytes."""
+    blobs = [column for column in table.columns if isinstance(column.type, LargeBinary)]
+    largest = sum(connection.scalar(select(func.max(func.length(blob)))) or 0 for blob in blobs)
+    return max(1, min(most, BYTES_AT_ONCE // (largest + 1)))
 
 
 def has_words(text: str, *columns: ColumnElement[Any]) -> ColumnElement[bool]:

@@ -14,7 +14,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from trunkline.errors import Forbidden, Problem, Unavailable
-from trunkline.protocol.bodies import MEGABYTE, limited
+from trunkline.fairness import Usage, current_usage
+from trunkline.protocol.bodies import MEGABYTE, is_small, limited, make_room
 from trunkline.web import failures
 from trunkline.web.forms import SHOWN, Form, Forms, merge
 from trunkline.web.page import PageRequest
@@ -39,8 +40,13 @@ class GuardedRoute(APIRoute):
             scope, limit = request.scope, self.body_megabytes * MEGABYTE
             request = Request(scope, limited(scope, request.receive, limit, _too_large))
             page = await PageRequest.open(request, use_session=self.csrf)
+            current_usage.set(usage := Usage(page.core.memory, ""))
             try:
                 self._admit(page)
+                if self.access != "public":
+                    usage.person_id = page.person.id
+                    if not is_small(scope):
+                        await make_room(scope, usage, limit)
                 if page.posted and self.csrf:
                     await self._read_form(page)
                 if SHOWN in page.form and self.access != "public":
@@ -49,6 +55,7 @@ class GuardedRoute(APIRoute):
             except Problem as problem:
                 response = await failures.answer(page, problem)
             finally:
+                usage.release()
                 await page.request.close()
             page.browser.write_cookies(response)
             return response
