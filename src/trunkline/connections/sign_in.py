@@ -28,7 +28,13 @@ from trunkline.connections.oauth import (
     sign_in_settings,
 )
 from trunkline.connections.oauth.clients import Registrar, check_issuer
-from trunkline.connections.oauth.errors import SIGN_IN_FAILS, ClientRefused, Who, advice
+from trunkline.connections.oauth.errors import (
+    SIGN_IN_FAILS,
+    ClientRefused,
+    ParameterRefused,
+    Who,
+    advice,
+)
 from trunkline.connections.tables import sign_ins
 from trunkline.connectors import AuthKind, Connector, connectors
 from trunkline.egress import Egress
@@ -55,6 +61,7 @@ class Start(Struct, frozen=True, kw_only=True):
     connection_id: str | None = None  # the account to connect again
     context: dict[str, str] = {}
     demanded: tuple[str, ...] = ()  # scopes that the server asked for during this sign-in
+    without: tuple[str, ...] = ()  # parameters that the provider refused during this sign-in
     round: int = 1
 
 
@@ -118,7 +125,7 @@ class SignIn:
             scopes = await provider.scopes(found, (*slot.demanded, *start.demanded))
             client = await self._identities.client(connector, provider, found, scopes, system)
             uri = clients.redirect_uri_of(system.public_url, client)
-            request = await provider.start(found, client, scopes, uri)
+            request = await provider.start(found, client, scopes, uri, start.without)
             asked = AwaitingConsent(
                 start=replace(start, label=slot.label, connection_id=None),
                 settings=sign_in_settings(connector),
@@ -210,6 +217,8 @@ class SignIn:
                 wider = connections.widen_scopes(asked_for, error.scope)
                 if wider and start.round < MOST_ROUNDS:
                     again = replace(start, demanded=wider, round=start.round + 1)
+            elif isinstance(error, ParameterRefused) and error.parameter not in start.without:
+                again = replace(start, without=(*start.without, error.parameter))
             message, who = await self._db.write(_report, start.connector_id, error, again is None)
             raise SignInFailed(message, who, start, again) from None
         except Problem as problem:

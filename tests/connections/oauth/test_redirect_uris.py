@@ -34,6 +34,22 @@ async def test_entered_clients_get_one_uri_for_each_issuer(scene, world, start_p
     assert await uri_of(scene) == f"https://moved.example{SHARED}" + desk.partition(SHARED)[2]
 
 
+async def test_a_catalog_connector_at_another_host_gets_its_own_path(scene, world, open_page):
+    await world.allow(scene.provider.url)
+    ana = await world.person("ana", admin=True)
+    page = await open_page(ana, "/admin/connectors/new/catalog/github")
+    shown = page.locator("[data-redirect-uri] pre")
+    assert (await shown.inner_text()).endswith(SHARED)
+    await page.get_by_label("Server address").fill(scene.provider.url)
+    await page.keyboard.press("Tab")
+    await world.connector("desk", scene.provider.url, catalog="github", auth=ENTERED)
+    uri = await uri_of(scene)
+    assert f"{SHARED}/" in uri
+    await expect(shown).to_have_text(uri)
+    await page.get_by_text("Fixed headers").click()
+    await screenshot(page, "redirect-uri-of-a-moved-entry")
+
+
 @pytest.mark.parametrize("names_the_honest_issuer", [False, True])
 async def test_one_providers_code_never_reaches_another(
     scene, world, start_provider, names_the_honest_issuer

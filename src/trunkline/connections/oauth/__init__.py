@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 
 CLIENT_NAME = "Trunkline"
+NO_RESOURCE = "none"  # as `auth.resource`, for a provider that refuses the parameter
 ADDRESSES = ("issuer", "authorization_endpoint", "token_endpoint", "revocation_endpoint")
 
 
@@ -74,6 +75,7 @@ class Grant(Credential, frozen=True, kw_only=True, omit_defaults=True):
     refresh_token: str | None = None
     resource: str | None = None
     scopes: tuple[str, ...] = ()  # as asked for
+    refresh_scope: str | None = None  # as granted; None where a refresh names no scope
     backoff: Backoff | None = msgspec.field(default=None, name="setback")  # its stored name
 
     def __repr__(self) -> str:
@@ -96,6 +98,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     registration_endpoint: str | None = None
     has_client: bool = False  # entered by an admin
     service_account: bool = False
+    sends_resource: bool = True
     fixed_headers: dict[str, str] = {}  # for the server's own origin only
 
     def reach_of(self, egress: Egress, url: str) -> Reach:
@@ -123,6 +126,9 @@ def profile_of(connector: Connector) -> Profile:
         authorize_params=facts.authorize_params | (auth.authorize_params or {}),
         token_params=facts.token_params | (auth.token_params or {}),
     )
+    sends_resource = (facts.resource or "").lower() != NO_RESOURCE
+    if not sends_resource:  # the SDK needs one, though no request will name it
+        facts = replace(facts, resource=connector.url.partition("?")[0])
     suggested = facts.scopes(allow_changes=connector.allow_changes)
     return Profile(
         url=connector.url,
@@ -133,6 +139,7 @@ def profile_of(connector: Connector) -> Profile:
         registration_endpoint=auth.registration_endpoint,
         has_client=bool(auth.client_id or auth.client_of),
         service_account=auth.grant == "client_credentials",
+        sends_resource=sends_resource,
         fixed_headers=connector.fixed_headers,
     )
 

@@ -278,7 +278,7 @@ def gets_own_path(connector: Connector, earlier: Client | None) -> bool:
     the provider's records still say so, and a new secret must not break sign-in.
     """
     keeps_shared = earlier is not None and earlier.kind == "entered" and not earlier.own_path
-    return connector.catalog_id is None and not keeps_shared
+    return not (profile_of(connector).from_catalog or keeps_shared)
 
 
 def entered_uri(tx: Tx, public_url: str, connector_id: str) -> str | None:

@@ -13,7 +13,7 @@ from mcp.client.oauth import (
     StepContext,
 )
 
-from trunkline.connections.oauth import Profile
+from trunkline.connections.oauth import Profile, metadata
 from trunkline.connections.oauth.errors import CLIENT_ERRORS
 from trunkline.connections.oauth.transport import EgressTransport, TokenTransport, json_object, read
 from trunkline.egress import Egress, Reach, origin
@@ -128,11 +128,8 @@ class _DiscoveryTransport(EgressTransport):
         RFC 9728, 3.3 requires the exact address, but some servers, such as Front, give their
         origin.
         """
-        resource, address = self._resource_metadata.get("resource"), self.profile.url
-        if not isinstance(resource, str) or not resource.startswith(origin(address)):
-            return None
-        path = address.partition("?")[0] + "/"
-        return resource if path.startswith(resource.removesuffix("/") + "/") else None
+        resource = self._resource_metadata.get("resource")
+        return resource if metadata.covers(resource, self.profile.url) else None
 
     def internal_issuer(self) -> str | None:
         for issuer in self.listed("authorization_servers")[:1]:
@@ -146,6 +143,7 @@ class _DiscoveryTransport(EgressTransport):
             return await super().handle_async_request(request)
         status, document = await self._get(request, str(request.url))
         if "authorization_servers" in document:
+            document = metadata.of_resource(document, self.profile.url, self.profile.facts.resource)
             self._resource_metadata = document
         elif str(request.url).endswith(OPENID) and "token_endpoint" not in document:
             # That was the last URL that the SDK tries. It checks the issuer in any document.
@@ -176,4 +174,5 @@ class _DiscoveryTransport(EgressTransport):
         request.headers.update({name: like.headers[name] for name in ("Accept", "User-Agent")})
         response = await super().handle_async_request(request)
         content = await read(response)
-        return response.status_code, json_object(content) if response.is_success else {}
+        document = json_object(content) if response.is_success else {}
+        return response.status_code, metadata.of_server(document, url)

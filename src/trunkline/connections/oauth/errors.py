@@ -43,6 +43,14 @@ class GrantRefused(ProviderError):
     """The provider rejected the authorization code or the refresh token."""
 
 
+class ParameterRefused(ProviderError):
+    """The provider objected to an optional `parameter`. A sign-in without it may work."""
+
+    def __init__(self, parameter: str, refusal: ProviderError) -> None:
+        super().__init__(refusal.message, refusal.code, who=refusal.who, detail=refusal.detail)
+        self.parameter = parameter
+
+
 class CannotRegister(ProviderError):
     def __init__(
         self, why: str = "This server cannot register Trunkline by itself.", redirect_uri: str = ""

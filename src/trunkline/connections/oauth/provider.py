@@ -5,9 +5,11 @@ live in the connection's row, which is cached, and which a disconnect deletes in
 """
 
 import contextlib
+import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
 import httpx2
 import msgspec
@@ -27,13 +29,21 @@ from mcp.client.oauth import (
 from msgspec.structs import replace
 
 from trunkline.clock import Clock
-from trunkline.connections.oauth import CLIENT_NAME, AuthorizationServer, Client, Grant, Profile
+from trunkline.connections.oauth import (
+    CLIENT_NAME,
+    AuthorizationServer,
+    Client,
+    Grant,
+    Profile,
+    metadata,
+)
 from trunkline.connections.oauth.discovery import discover
 from trunkline.connections.oauth.errors import (
     CLIENT_ERRORS,
     CannotRegister,
     ClientRefused,
     GrantRefused,
+    ParameterRefused,
     ProviderError,
     ProviderUnavailable,
 )
@@ -65,6 +75,14 @@ OTHER_METHOD = {
     "client_secret_post": "client_secret_basic",
 }
 _STEPS = OAuthSteps()
+# Providers' own words for `invalid_grant`, which may come with HTTP 200.
+_DEAD_GRANT = re.compile(
+    r"invalid_(grant|code)|bad_verification_code|(bad|invalid|expired|revoked)_refresh_token"
+    r"|(refresh_)?token_(expired|revoked|not_found)",
+    re.IGNORECASE,
+)
+_REGISTRATION_DETAILS = ("invalid_client_metadata", "invalid_scope", "insufficient_scope")
+_NO_CONSENT_PAGE = ("consent_required", "interaction_required", "admin_consent_required")
 
 
 class Provider:
@@ -90,7 +108,19 @@ class Provider:
 
     async def register(self, found: Discovery, scopes: Sequence[str], redirect_uri: str) -> Client:
         with _translated_errors(self.profile.facts):
-            client = await _STEPS.get_client(self._context(redirect_uri), found, scopes)
+            try:
+                client = await _STEPS.get_client(self._context(redirect_uri), found, scopes)
+            except OAuthError as error:
+                if error.error_code not in _REGISTRATION_DETAILS:
+                    raise
+                # Some take no `scope`, and some refuse their own default authentication method.
+                server = found.authorization_server
+                methods = server.token_endpoint_auth_methods_supported or ("none",)
+                server = server.model_copy(
+                    update={"token_endpoint_auth_methods_supported": methods}
+                )
+                plain = found.model_copy(update={"authorization_server": server})
+                client = await _STEPS.get_client(self._context(redirect_uri), plain, ())
         limited_to = client.extra.get("scope")
         return Client(
             kind="dynamic",
@@ -104,11 +134,24 @@ class Provider:
         )
 
     async def start(
-        self, found: Discovery, client: Client, scopes: Sequence[str], redirect_uri: str
+        self,
+        found: Discovery,
+        client: Client,
+        scopes: Sequence[str],
+        redirect_uri: str,
+        without: Sequence[str] = (),
     ) -> PendingAuthorization:
+        """Build the authorization request. `without` names parameters that were refused."""
+        omitted: dict[str, None] = dict.fromkeys(without)
+        if not self.profile.sends_resource:
+            omitted["resource"] = None
+        # The SDK adds prompt=consent to offline_access. Entra then ignores an admin's consent.
+        is_entra = metadata.is_entra(found.authorization_server.model_extra or {})
+        if is_entra and "prompt" not in self.profile.facts.authorize_params:
+            omitted["prompt"] = None
         with _translated_errors(self.profile.facts):
-            context = self._context(redirect_uri)
-            return await _STEPS.start_authorization(context, found, _sdk_client(client), scopes)
+            context, registered = self._context(redirect_uri), _sdk_client(client)
+            return await _STEPS.start_authorization(context, found, registered, scopes, **omitted)
 
     async def exchange(self, started: str, client: Client, callback_url: str) -> Grant:
         """Redeem the authorization code. `started` is the JSON of what `start` returned."""
@@ -119,23 +162,66 @@ class Provider:
         pinned = pinned.model_copy(update={"issuer": published.issuer})
         found = pending.discovery.model_copy(update={"authorization_server": pinned})
 
+        asked = parse_qs(urlsplit(pending.url.rpartition("#")[2]).query)
+        params: dict[str, str | None] = {} if "resource" in asked else {"resource": None}
+
         def request(context: StepContext, registered: RegisteredClient) -> Awaitable[Tokens]:
             registered = registered.model_copy(update={"issuer": published.issuer})
             flow = pending.model_copy(update={"discovery": found, "client": registered})
-            return _STEPS.finish_authorization(context, flow, callback_url)
+            return _STEPS.finish_authorization(context, flow, callback_url, **params)
 
-        return await self._request_grant(client, request)
+        try:
+            grant = await self._request_grant(client, request)
+        except ProviderError as refusal:
+            if self._objects_to_resource(refusal, client) and "resource" in asked:
+                params["resource"] = None
+                try:
+                    grant = await self._request_grant(client, request)
+                except ProviderError:  # the authorization was refused, or the code is spent
+                    raise ParameterRefused("resource", refusal) from None
+            elif self._objects_to_prompt(refusal) and "prompt" in asked:
+                raise ParameterRefused("prompt", refusal) from None
+            elif _misses_scope(refusal) and pending.scopes:
+                params["scope"] = " ".join(pending.scopes)
+                grant = await self._request_grant(client, request)
+            else:
+                raise
+        return replace(grant, resource=None) if "resource" in params else grant
+
+    def _objects_to_resource(self, refusal: ProviderError, client: Client) -> bool:
+        """Tell whether `resource` was refused, and may be left out unasked.
+
+        The refusal is also how a provider keeps its tokens from a server that it does not know. So
+        it is overruled only where an admin has paired the two, or they are on one origin.
+        """
+        same_origin = origin(_sdk_metadata(client).token_endpoint) == origin(self.profile.url)
+        paired = self.profile.has_client or same_origin
+        return refusal.code == "invalid_target" and paired
+
+    def _objects_to_prompt(self, refusal: ProviderError) -> bool:
+        is_ours = "prompt" not in self.profile.facts.authorize_params
+        by_entra = refusal.code == "access_denied" and "AADSTS" in refusal.detail
+        return is_ours and (by_entra or refusal.code in _NO_CONSENT_PAGE)
 
     async def sign_in_as_service(
         self, client: Client, resource: str, scopes: Sequence[str]
     ) -> Grant:
         found = Discovery(authorization_server=_sdk_metadata(client), resource=resource)
-        return await self._request_grant(
-            client,
-            lambda context, registered: _STEPS.request_tokens(
-                context, found, registered, scopes, grant_type="client_credentials"
-            ),
-        )
+
+        def request(**params: str | None) -> Awaitable[Grant]:
+            return self._request_grant(
+                client,
+                lambda context, registered: _STEPS.request_tokens(
+                    context, found, registered, scopes, grant_type="client_credentials", **params
+                ),
+            )
+
+        try:
+            return await (request() if self.profile.sends_resource else request(resource=None))
+        except ProviderError as refusal:
+            if not (self.profile.sends_resource and self._objects_to_resource(refusal, client)):
+                raise
+        return await request(resource=None)
 
     async def refresh(self, grant: Grant) -> Grant:
         if self.profile.service_account:
@@ -143,16 +229,22 @@ class Provider:
             return await self.sign_in_as_service(grant.client, resource, grant.scopes)
         if not grant.refresh_token:
             raise GrantRefused("The provider gave no way to renew this sign-in.")
-        if not self.profile.facts.resource_on_refresh:
+        if not (self.profile.facts.resource_on_refresh and self.profile.sends_resource):
             grant = replace(grant, resource=None)
-        try:
-            return await self._refresh(grant)
-        except GrantRefused as refusal:
-            dead = ("invalid_grant", *self.profile.facts.refused_grant_errors)
-            if grant.resource is None or refusal.code in dead:
-                raise
-        # Some providers refuse `resource` on a refresh. The new grant remembers to leave it out.
-        return await self._refresh(replace(grant, resource=None))
+        # Some providers need `resource` or `scope` here, and some refuse one. The new grant
+        # remembers which to leave out.
+        *attempts, plainest = (
+            replace(grant, resource=resource, refresh_scope=scope)
+            for scope in dict.fromkeys((grant.refresh_scope, None))
+            for resource in dict.fromkeys((grant.resource, None))
+        )
+        for attempt in attempts:
+            try:
+                return await self._refresh(attempt)
+            except GrantRefused as refusal:
+                if _is_dead_grant(refusal.code, self.profile.facts):
+                    raise
+        return await self._refresh(plainest)
 
     async def revoke(self, grant: Grant) -> None:
         """Revoke both tokens, since a provider need not end one with the other (RFC 7009, 2.1)."""
@@ -173,10 +265,12 @@ class Provider:
                 await _delete_token(transport, await self.refresh(grant))
 
     async def _refresh(self, grant: Grant) -> Grant:
-        return await self._request_grant(
+        params = {"scope": grant.refresh_scope} if grant.refresh_scope else {}
+        refreshed = await self._request_grant(
             grant.client,
-            lambda context, registered: _STEPS.refresh(context, _sdk_tokens(grant, registered)),
+            lambda context, client: _STEPS.refresh(context, _sdk_tokens(grant, client), **params),
         )
+        return replace(refreshed, refresh_scope=grant.refresh_scope)
 
     async def _request_grant(
         self, client: Client, request: Callable[[StepContext, RegisteredClient], Awaitable[Tokens]]
@@ -206,6 +300,7 @@ class Provider:
             refresh_token=tokens.refresh_token,
             resource=tokens.resource,
             scopes=tokens.requested_scopes,
+            refresh_scope=None if self.profile.from_catalog else _granted_scope(tokens),
         )
 
     def _context(
@@ -242,6 +337,26 @@ class Provider:
             additional_scopes=additional,
             http_client_factory=transport(self._egress, self.profile).client,
         )
+
+
+def _granted_scope(tokens: Tokens) -> str | None:
+    """Return the scope to name in a refresh. Without one, Entra renews for another audience."""
+    granted = " ".join(tokens.scopes).replace(",", " ").split()
+    offline = [scope for scope in tokens.requested_scopes if scope == "offline_access" and granted]
+    return " ".join(dict.fromkeys((*granted, *offline))) or None
+
+
+def _misses_scope(refusal: ProviderError) -> bool:
+    """Tell whether the token endpoint wants the scope again with the code, as Azure's may."""
+    return (
+        isinstance(refusal, GrantRefused)
+        and refusal.code in ("invalid_request", "invalid_scope")
+        and "scope" in f"{refusal.code} {refusal.detail}".lower()
+    )
+
+
+def _is_dead_grant(code: str | None, facts: OAuthFacts) -> bool:
+    return code in facts.refused_grant_errors or bool(_DEAD_GRANT.fullmatch(code or ""))
 
 
 def _sdk_metadata(client: Client) -> AuthorizationServerMetadata:
@@ -337,7 +452,9 @@ def _provider_error(error: OAuthError, facts: OAuthFacts) -> ProviderError:
         message = f"The provider refused ({said if code or status else 'it gave no reason'})."
         # An unknown error under HTTP 200 may be a rate limit, and a bare page a firewall's.
         refused = status in (400, 401) and error.response and json_object(error.response.content)
-        if refused or code in ("invalid_grant", *facts.refused_grant_errors):
+        if code == "invalid_target":
+            message += " If this server takes its tokens, set the connector's resource to none."
+        if refused or _is_dead_grant(code, facts):
             return GrantRefused(message, code, detail=detail)
         return ProviderError(message, code, detail=detail)
     if error.reason == "issuer_mismatch":

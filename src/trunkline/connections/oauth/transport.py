@@ -42,7 +42,7 @@ class TokenTransport(EgressTransport):
         reply = json_object(content)
         if "form-urlencoded" in response.headers.get("Content-Type", "") and not reply:
             reply = dict(parse_qsl(content.decode(errors="replace")))
-        nested = reply.get(self.profile.facts.token_nested_under or "")
+        nested = reply.get(self.profile.facts.token_nested_under or "authed_user")
         if isinstance(nested, dict) and not reply.get("access_token"):
             reply |= nested
         wait = retry_after(response.headers)

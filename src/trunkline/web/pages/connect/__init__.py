@@ -115,7 +115,7 @@ async def client_metadata(page: Page) -> Response:
 
 @router.post("/connectors/redirect-uri")
 async def look_up_redirect_uri(page: Page) -> Response:
-    """Tell a custom connector's form which redirect URI to register, before it is saved.
+    """Tell a connector's form which redirect URI to register, before it is saved.
 
     The URI depends on the issuer, which has to be discovered from the server. This has the same
     permission checks as saving the form, and contacts nothing that saving would not.
@@ -125,6 +125,8 @@ async def look_up_redirect_uri(page: Page) -> Response:
     before = await connectors.managed(page.core.cache, page.person, edited) if edited else None
     entered = {name: form.text(name) or None for name in ADDRESS_FIELDS}
     draft = Draft(url=form.text("url"), auth=replace(Auth(kind=AuthKind.OAUTH), **entered))
+    if entry_id := form.text("catalog"):
+        draft = replace(draft, catalog=entry_id)
     if before and draft.url == shown_url(before.url):
         draft = replace(draft, url=None)
     connector = drafts.revise(before or drafts.new_connector(draft, page.person), draft)

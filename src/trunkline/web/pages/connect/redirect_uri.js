@@ -1,4 +1,4 @@
-// Updates the redirect URI in a custom connector's form when the form names another server.
+// Updates the redirect URI in a connector's form when the form names another server.
 import { post } from "../../static/js/post.js";
 
 const DECIDING = ["url", "issuer", "resource", "authorization_endpoint", "token_endpoint"];
@@ -22,7 +22,7 @@ async function refresh() {
   if (!fields.url) return show("", "Enter the server's address to see the redirect URI to register.");
   show("", "Asking the server where people sign in…");
   try {
-    const answer = await post("/connectors/redirect-uri", { ...fields, connector: box.dataset.redirectUri });
+    const answer = await post("/connectors/redirect-uri", { ...fields, connector: box.dataset.redirectUri, catalog: box.dataset.catalog });
     const { redirect_uri: address } = await answer.json();
     if (key === shownFor) show(address, "");
   } catch ({ message }) {

@@ -86,6 +86,9 @@ async def sign_in_facts(page: Page, entry: catalog.Entry | None) -> dict[str, An
     """Return the values that the macros in `auth.html` need, other than the `Auth` itself."""
     uri = clients.redirect_uri(page.public_url) if entry else None
     if connector_id := page.request.path_params.get("connector_id"):
+        saved = (await page.connectors()).get(connector_id)
+        if saved and clients.gets_own_path(saved, None):  # the page looks it up
+            uri = None
         uri = await page.db.read(clients.entered_uri, page.public_url, connector_id) or uri
     return {
         "entry": entry,
