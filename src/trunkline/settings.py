@@ -123,6 +123,7 @@ SETTING_TYPES = {field.name: field.type for field in msgspec.structs.fields(Sett
 
 # Only what an admin chose is stored, so a default can improve in a later release.
 _chosen = Section("system", dict[str, Any])
+SCOPE = _chosen.scope
 _served_url = Section("served_url", str)
 
 

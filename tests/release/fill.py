@@ -36,6 +36,7 @@ SCENES = (
     company.clients,
     company.an_app,
     work.cards,
+    work.rules_and_an_allowance,
     work.chats,
     work.chat_apps,
     work.automations,

@@ -9,6 +9,7 @@ from trunkline.automations import events as content
 from trunkline.automations import events as signatures
 from trunkline.automations import runs, webhooks
 from trunkline.calls import pending
+from trunkline.calls.allowances import Terms
 from trunkline.channels import channel, outbox
 from trunkline.channels.telegram import Bot
 from trunkline.channels.whatsapp import Number
@@ -33,6 +34,7 @@ SECTIONS = {
 }
 SHAPES = {
     "app_connect_tickets.secret": Ticket,
+    "allowances.terms": Terms,
     "approvals.body": pending.ApprovalBody,
     "elicitations.body": pending.ElicitationBody,
     "chat_inbox.message": channel.Message,

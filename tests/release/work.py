@@ -14,7 +14,10 @@ from trunkline.automations.schedules import Schedule
 from trunkline.calls import inbox, pending
 from trunkline.channels import managing as channels
 from trunkline.connections import connections, tool_discovery
+from trunkline.connectors import rules
+from trunkline.connectors.rules import RuleEntry
 from trunkline.identity import accounts
+from trunkline.policy.rules import Condition
 
 
 async def ask_to_write(stage, text, decide=None):
@@ -52,6 +55,15 @@ async def cards(stage):
     answered = await stage.call(ben, "library__enrol")
     answers = {key: {"action": "accept", "content": {"name": "Ben"}} for key in answered.questions}
     await stage.db.write(inbox.answer, answered.id, ben.id, answers)
+
+
+async def rules_and_an_allowance(stage):
+    never = Condition(arguments=("text",), one_of=("forbidden",))
+    rule = RuleEntry(name="Not that", tools=("write",), when=(never,), then="refuse")
+    await stage.db.write(rules.put, "desk", rule)
+    elsewhere = stage.caller(stage.ben, client_id="allowed")
+    asked = await stage.call(elsewhere, "desk__write", {"text": "and more like it"})
+    await stage.db.write(inbox.approve, asked.id, stage.ben.id, allow=True)
 
 
 async def chat(stage, text, *replies):

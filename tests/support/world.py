@@ -8,7 +8,7 @@ from sqlalchemy import select
 from trunkline import settings
 from trunkline.activity.tables import activity
 from trunkline.calls import Call
-from trunkline.connectors import Draft, grants, preferences, review
+from trunkline.connectors import Draft, grants, preferences, review, rules
 from trunkline.connectors.tool_rules import ToolChange
 from trunkline.identity import Caller, Role, accounts, tokens
 from trunkline.policy import Surface, Trust
@@ -51,6 +51,15 @@ class World:
 
     async def tool(self, connector_id, name, **change):
         await self.db.write(review.change_or_preset, connector_id, name, ToolChange(**change))
+
+    async def rules(self, connector_id, *written):
+        """Each rule is a mapping, as in a setup file."""
+
+        def save(tx):
+            entries = msgspec.convert(written, list[rules.RuleEntry])
+            rules.replace_all(tx, connector_id, [rules.checked(tx, entry) for entry in entries])
+
+        await self.db.write(save)
 
     async def prefer(self, person, connector_id, **choices):
         await self.db.write(preferences.update, person.id, connector_id, **choices)

@@ -53,6 +53,7 @@ COLUMNS = (
     "reason",
     "duration_ms",
     "argument_names",
+    "rule",
 )
 # Where lists are separated by semicolons or tabs, a spreadsheet starts a new cell at each.
 FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-+=@\uff0b\uff0d\uff1d\uff20])""")
@@ -154,6 +155,7 @@ class Record(NamedTuple):
     reason: str | None
     duration_ms: float
     argument_names: str
+    rule: str | None
     person: str  # their address or name
 
 
@@ -211,7 +213,17 @@ def _cells(record: Record) -> list[object]:
     chosen = (record.person, record.connector_id, record.tool, record.client, record.argument_names)
     person, connector, tool, client, names = map(as_cell, chosen)
     ending = (record.outcome, record.reason, record.duration_ms)
-    return [time, person, connector, tool, record.surface, client, *ending, names]
+    return [
+        time,
+        person,
+        connector,
+        tool,
+        record.surface,
+        client,
+        *ending,
+        names,
+        as_cell(record.rule or ""),
+    ]
 
 
 def _lines(rows: Iterable[Iterable[object]]) -> str:

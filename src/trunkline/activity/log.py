@@ -25,6 +25,7 @@ class Entry(NamedTuple):
     reason: str | None
     duration_ms: float
     argument_names: str
+    rule: str | None = None
 
 
 def appender(db: Database) -> Appender:

@@ -22,6 +22,7 @@ activity = Table(
     Column("reason", Text),
     Column("duration_ms", Double, nullable=False),
     Column("argument_names", Text, nullable=False),
+    Column("rule", Text),  # the name of the rule on arguments that applied
     Index(None, "person_id", "id"),
     Index(None, "connector_id", "id"),
 )

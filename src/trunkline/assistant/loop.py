@@ -11,8 +11,9 @@ from trunkline.assistant.events import Answered, Event, Journal, Notice, Request
 from trunkline.assistant.model import Model
 from trunkline.assistant.model_choice import PROVIDERS
 from trunkline.assistant.prompts import Prompt, Rejected, TooLong
-from trunkline.calls import CallerContext, Refused
+from trunkline.calls import Call, CallerContext, NeedsApproval, Refused
 from trunkline.calls.call import Cause
+from trunkline.calls.inbox import MOST_TOGETHER
 from trunkline.core import Core
 from trunkline.errors import Forbidden
 from trunkline.identity import Caller
@@ -54,7 +55,7 @@ async def run(
                     tool_calls.refuse(core, context, *each, _TOO_MANY_CALLS) for each in pending
                 )
                 await journal.add(*await asyncio.gather(*refusing))
-            elif not (await _advance(core, context, journal, *pending[0])).finished:
+            elif not (await _advance(core, context, journal, pending)).finished:
                 return None
         elif answers and not answers[-1].requests:
             return None
@@ -74,15 +75,23 @@ async def open_context(core: Core, caller: Caller) -> CallerContext:
 
 
 async def _advance(
-    core: Core, context: CallerContext, journal: Journal, request: Request, before: Step | None
+    core: Core,
+    context: CallerContext,
+    journal: Journal,
+    unfinished: Sequence[tuple[Request, Step | None]],
 ) -> Step:
-    """Make or resume one tool call, and record its step."""
+    """Make or resume the first of the unfinished tool calls, and record its step."""
+    request, before = unfinished[0]
     if before and (refusal := tool_calls.connect_timed_out(before, context)):
         step = tool_calls.closed(request, before, refusal)
     else:
         step = await tool_calls.run(core, context, journal, request, before)
     if journal.attended:
         step = tool_calls.pause_if_needed(step, context, core.clock.now())
+    if isinstance(step.outcome, NeedsApproval) and before is None:
+        for later, _ in unfinished[1:MOST_TOGETHER]:
+            if isinstance(call := tool_calls.call_of(later), Call):
+                await core.pipeline.ask_ahead(context, call)
     await journal.add(step)
     return step
 

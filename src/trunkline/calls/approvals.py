@@ -10,7 +10,9 @@ A pending request goes straight to running if policy no longer asks when its cal
 The person's side, where they approve or deny, is in `inbox.py`.
 """
 
-from trunkline.calls import pending, taint
+from msgspec.structs import replace
+
+from trunkline.calls import allowances, pending, taint
 from trunkline.calls.call import (
     Action,
     Answer,
@@ -27,6 +29,7 @@ from trunkline.calls.call import (
 from trunkline.calls.context import CallerContext
 from trunkline.calls.pending import ApprovalBody, ApprovalRequest, Permit, State
 from trunkline.policy import Reason
+from trunkline.protocol import encode_json
 from trunkline.store import Tx
 
 # The server has said no to this very call, so the same call is not worth another try.
@@ -78,6 +81,18 @@ def final_state(outcome: Outcome, may_have_run: bool) -> State | None:
     return State.FAILED
 
 
+def with_edit_note(outcome: Outcome, action: Action) -> Outcome:
+    """Tell the assistant what was sent, where the person edited its arguments."""
+    note = "The person edited the arguments before approving, to: "
+    note += encode_json(action.arguments).decode()
+    if isinstance(outcome, Answer):
+        result = outcome.result
+        content = [*result.get("content", ()), {"type": "text", "text": note}]
+        meta = {**result.get("_meta", {}), "trunkline/editedArguments": action.arguments}
+        return replace(outcome, result={**result, "content": content, "_meta": meta})
+    return replace(outcome, message=f"{outcome.message} {note}")
+
+
 def _ask(tx: Tx, context: CallerContext, action: Action) -> Outcome:
     if pending.has_too_many(tx, context.person.id):
         return pending.TOO_MANY
@@ -86,7 +101,14 @@ def _ask(tx: Tx, context: CallerContext, action: Action) -> Outcome:
         sources = context.state.in_force.items()
         names = [name for key, name in sources if outside or key != action.source]
         why = taint.warning(names, has_outside_address=bool(outside))
-    body = ApprovalBody(call=action.call, why=why, outside_addresses=outside)
+    body = ApprovalBody(
+        call=action.call,
+        why=why,
+        outside_addresses=outside,
+        rule=action.decision.rule,
+        tool_hash=action.tool.hash,
+        terms=allowances.terms_of(action, context.state.in_force),
+    )
     if request := pending.add(tx, ApprovalRequest, context, action, body):
         return _waiting(context, request)
     message = "The connection ended or was replaced just now, so the call was not made."

@@ -159,7 +159,7 @@ async def _stored_call(db: Database, context: CallerContext, row_id: str) -> Cal
     row = await db.read(pending.find, row_id, context.person.id)
     if row is None or row.context != context.caller.context:
         return pending.NO_SUCH_APPROVAL
-    if row.body:
+    if row.body and row.state is not pending.State.DENIED:
         return replace(row.body.call, resumes=row.id)
     outcome = await db.write(pending.report_ended, row)
     return Ended(Call(row.tool, connector=row.connector_id), outcome)

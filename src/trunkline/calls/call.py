@@ -18,6 +18,7 @@ from trunkline.policy import (
     Verdict,
     explain,
 )
+from trunkline.policy.rules import Rule
 from trunkline.protocol import Json
 
 TOOLS_CALL = "tools/call"
@@ -59,6 +60,8 @@ class Action(Struct, frozen=True):
     arguments: Json = {}
     facts: ArgumentFacts = NO_ARGUMENTS
     check: ArgumentCheck | None = None  # set by `resolve`, for a tool that may be used
+    rules: tuple[Rule, ...] = ()  # those on arguments that are for this tool and person
+    asked_for: Json | None = None  # the assistant's own arguments, if the person has edited them
 
     @property
     def asks(self) -> bool:
@@ -80,7 +83,8 @@ class Action(Struct, frozen=True):
     def call(self) -> Call:
         """The call that resolves to this action again, with its account spelled out."""
         account = self.connection.label if self.connection else None
-        return Call(self.tool.rules.name, self.arguments, self.connector.id, account, self.method)
+        arguments = self.arguments if self.asked_for is None else self.asked_for
+        return Call(self.tool.rules.name, arguments, self.connector.id, account, self.method)
 
 
 def source_of(connector: Connector, connection: Connection | None) -> str:
@@ -197,8 +201,9 @@ Outcome = Answer | Refused | NeedsConnection | NeedsApproval | NeedsInput | Fail
 class Stop(Exception):
     """Raised by a stage of the pipeline to end the call with this outcome."""
 
-    def __init__(self, outcome: Outcome) -> None:
+    def __init__(self, outcome: Outcome, action: Action | None = None) -> None:
         self.outcome = outcome
+        self.action = action  # as it was last decided, for the activity log
 
 
 def unknown(what_happened: str) -> Unknown:

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from trunkline.calls import inbox, pending, taint
+from trunkline.calls import allowances, inbox, pending, taint
 from trunkline.calls.inbox import RequestDetails
 from trunkline.calls.taint import ContextState
 from trunkline.errors import NotFound
 from trunkline.identity import Caller, accounts, audit, consents, tokens
 from trunkline.policy import Reason
+from trunkline.protocol import Json
 from trunkline.store import Tx
 
 
@@ -17,6 +18,7 @@ def end_context(tx: Tx, person_id: str, context: str) -> None:
     Its id may come back, as when a client signs in again, and must then start clean.
     """
     pending.cancel_all(tx, person_id, context)
+    allowances.end_all(tx, person_id, context)
     taint.clear(tx, person_id, context)
     taint.set_waived(tx, person_id, context, False)
 
@@ -82,12 +84,20 @@ def ways_to_lift_taint(tx: Tx, request: RequestDetails) -> tuple[str, ...]:
     return ("clear", "waive") if known else ("clear",)
 
 
-def approve(tx: Tx, approval_id: str, person_id: str, lift: str) -> None:
+def approve(
+    tx: Tx,
+    approval_id: str,
+    person_id: str,
+    lift: str,
+    *,
+    allow: bool = False,
+    edited: Json | None = None,
+) -> None:
     """Approve a call, and clear or waive the client's taint if the person chose that.
 
     The two go together: lifting the taint alone would let a repeat of this call through unapproved.
     """
-    inbox.approve(tx, approval_id, person_id)
+    inbox.approve(tx, approval_id, person_id, allow=allow, edited=edited)
     request = inbox.details(tx, approval_id, person_id)
     if lift not in ways_to_lift_taint(tx, request):
         return

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from msgspec.structs import replace
 
 from trunkline import policy
-from trunkline.calls import taint
+from trunkline.calls import allowances, taint
 from trunkline.calls.arguments import ArgumentCheck
 from trunkline.calls.call import (
     ACCOUNT_ARGUMENT,
@@ -41,14 +41,14 @@ from trunkline.policy import (
     Reason,
     Verdict,
     addresses,
+    rules,
 )
-from trunkline.policy.addresses import Address, Perimeter, normal_host
+from trunkline.policy.addresses import MOST_ADDRESSES, Address, Perimeter, normal_host
 from trunkline.settings import Settings, current
 from trunkline.store import Cache, Database, Tx
 
 ANY_TOOL = stand_in("")
 NO_ACCESS = Refused(Reason.NO_ACCESS, str(policy.NO_ACCESS))
-MOST_ADDRESSES = 200  # that are looked up among the people here, or listed for the person
 MOST_KEPT_ACTIONS = 32
 FRESH_SECONDS = 0.5  # during a longer call, the person may have cleared the taint
 BARRING = (Reason.CONNECTOR_OFF, Reason.WRONG_SURFACE, Reason.SWITCHED_OFF)
@@ -116,7 +116,7 @@ class CallerContext:
         person_id = caller.person_id
         common = await cache.get(connectors.SCOPE, _load_common)
         own = await cache.get(accounts.scope(person_id), _load_own, person_id)
-        state = await cache.get(taint.SCOPE + person_id, taint.read, person_id, caller.context)
+        state = await cache.get(allowances.SCOPE + person_id, taint.read, person_id, caller.context)
         return cls(cache, caller, settings, common, own, state)
 
     def for_new_request(self) -> Self:
@@ -162,8 +162,13 @@ class CallerContext:
     def preference(self, connector: Connector) -> Preference:
         return self._own.preferences.get(connector.id, preferences.DEFAULT)
 
-    def policy_input(self, connector: Connector, connection: Connection | None) -> PolicyInput:
-        """Gather the facts that policy needs about this caller, connector and account."""
+    def policy_input(
+        self, connector: Connector, connection: Connection | None, *, of_tool: bool = True
+    ) -> PolicyInput:
+        """Gather the facts that policy needs about this caller, connector and account.
+
+        Rules on arguments are left out unless the decision will be about a real tool.
+        """
         state = ConnectionState.WORKING
         if connection is None and connector.auth.uses_connections:
             state = ConnectionState.MISSING
@@ -185,6 +190,7 @@ class CallerContext:
             holds_other_content=len(sources) > (source_of(connector, connection) in sources),
             reads=preference.reads,
             changes=preference.changes,
+            rules=connector.rules_for(self.person) if of_tool and connector.rules else (),
         )
 
     async def toolset(self, connector: Connector, connection: Connection | None) -> tools.Toolset:
@@ -205,7 +211,7 @@ class CallerContext:
 
     def judge_connector(self, connector: Connector, connection: Connection | None) -> Action:
         """Decide whether the connector can be used at all, by judging a placeholder read."""
-        policy_input = self.policy_input(connector, connection)
+        policy_input = self.policy_input(connector, connection, of_tool=False)
         decision = policy.decide(policy_input, ANY_TOOL.rules)
         return Action(connector, connection, ANY_TOOL, policy_input, decision)
 
@@ -249,7 +255,7 @@ class CallerContext:
     async def _find_tool(
         self, call: Call, connector: Connector, connection: Connection | None
     ) -> Action | None:
-        policy_input = self.policy_input(connector, connection)
+        policy_input = self.policy_input(connector, connection, of_tool=call.method == TOOLS_CALL)
         tool: Tool | None
         if call.method != TOOLS_CALL:
             tool = OTHER_READS.get(call.method)
@@ -264,7 +270,16 @@ class CallerContext:
         if tool is None or decision.reason is Reason.NO_ACCESS:
             return None
         check = tool.remembered(_argument_check) if decision.usable else None
-        return Action(connector, connection, tool, policy_input, decision, call.method, check=check)
+        return Action(
+            connector,
+            connection,
+            tool,
+            policy_input,
+            decision,
+            call.method,
+            check=check,
+            rules=rules.for_tool(policy_input.rules, tool.rules.name),
+        )
 
     def stopped(self, action: Action) -> Refused | NeedsConnection:
         """Build the outcome of an action that policy neither runs nor asks about."""
@@ -331,12 +346,21 @@ def _chosen_account(held: Sequence[Connection], call: Call) -> Connection | None
 
 async def authorize(db: Database, context: CallerContext, action: Action) -> Action:
     """Return the action with its final decision, or stop a call that may neither run nor ask."""
-    if action.policy_input.tainted and action.decision.usable and (found := _addresses(action)):
-        facts = ArgumentFacts(await _outside(db, context, action, found))
-        decision = policy.decide(action.policy_input, action.tool.rules, facts)
-        action = replace(action, facts=facts, decision=decision)
+    if action.decision.usable:
+        found = _addresses(action) if action.policy_input.tainted else None
+        if found or action.rules:
+            outside = await _outside(db, context, action, found) if found else ()
+            facts = ArgumentFacts(outside, rules.apply(action.rules, action.arguments))
+            decision = policy.decide(action.policy_input, action.tool.rules, facts)
+            action = replace(action, facts=facts, decision=decision)
+        if (
+            context.state.allowances
+            and action.asks
+            and _is_allowed(context, action, db.clock.now())
+        ):
+            action = replace(action, decision=replace(policy.RUN, rule=action.decision.rule))
     if not action.decision.usable or (action.method in UNPROMPTED and action.asks):
-        raise Stop(context.stopped(action))
+        raise Stop(context.stopped(action), action)
     return action
 
 
@@ -351,11 +375,21 @@ async def authorize_again(
     now = await context.resolve(action.call)
     if not isinstance(now, Action):
         raise Stop(now)
+    if action.asked_for is not None:
+        now = replace(now, arguments=action.arguments, asked_for=action.asked_for)
     now = await authorize(db, context, now)
     if (now.source, now.tool.hash) != (action.source, action.tool.hash):
         message = "The account or the tool changed while this call waited, so it was not made."
         raise Stop(Failed(Cause.UNAVAILABLE, f"{message} Call again."))
     return context, now
+
+
+def _is_allowed(context: CallerContext, action: Action, now: float) -> bool:
+    """Tell whether an allowance covers a call that would otherwise ask."""
+    terms = allowances.terms_of(action, context.state.in_force)
+    return terms is not None and any(
+        now < each.expires_at and each.terms.cover(terms) for each in context.state.allowances
+    )
 
 
 def _addresses(action: Action) -> list[Address]:

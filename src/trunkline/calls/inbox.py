@@ -4,12 +4,17 @@ An interface calls `approve` only for the person in their own browser, or for th
 token that made the call must never get here.
 """
 
+from collections.abc import Sequence
+from typing import Literal
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from trunkline import settings
+from trunkline.calls import allowances, pending
 from trunkline.calls import elicitation_messages as messages
-from trunkline.calls import pending
+from trunkline.calls.arguments import ArgumentCheck
+from trunkline.calls.call import ACCOUNT_ARGUMENT, TOOLS_CALL, Call
 from trunkline.calls.pending import (
     ApprovalBody,
     ApprovalRequest,
@@ -19,11 +24,16 @@ from trunkline.calls.pending import (
     PendingCall,
     State,
 )
-from trunkline.connectors import connectors
+from trunkline.connectors import connectors, tools
 from trunkline.errors import NotFound, Problem
+from trunkline.identity import accounts
+from trunkline.policy import rules
 from trunkline.protocol import Json
 from trunkline.store import Tx
 
+SMALL_BODY = 32_000  # bytes; a larger one is opened only for its own page
+MOST_TOGETHER = 50
+LONGEST_REASON = 2000
 _NOT_YOURS = "There is no such approval, or it is someone else's."
 
 
@@ -46,6 +56,9 @@ class RequestDetails(Struct, frozen=True, kw_only=True):
     reason: str | None
     why: str
     outside_addresses: tuple[str, ...]
+    rule: str | None
+    may_allow: Literal["chat", "hour"] | None  # for how long an approval can cover later calls
+    edited: bool
     arguments: Json | None  # None once it has ended
     questions: dict[str, Json]
     follows_unknown: bool  # the same call was sent before, and may have run
@@ -64,13 +77,39 @@ def state(tx: Tx, approval_id: str, person_id: str) -> State:
     raise NotFound(_NOT_YOURS)
 
 
-def waiting(tx: Tx, person_id: str) -> list[PendingCall]:
-    """List what waits for a person, newest first. It opens no arguments, so pages can poll it."""
+def waiting(tx: Tx, person_id: str, with_body: bool | int = False) -> list[PendingCall]:
+    """List what waits for a person, newest first. By default it opens no arguments."""
+    return _in_states(tx, person_id, [State.PENDING], with_body)
+
+
+def unsent(tx: Tx, person_id: str) -> list[PendingCall]:
+    """List what waits for a person, and what they have decided but the assistant has not used."""
+    return _in_states(tx, person_id, pending.UNSENT, SMALL_BODY)
+
+
+def waiting_with(tx: Tx, request: RequestDetails) -> list[RequestDetails]:
+    """List the other approval requests of the same conversation or client, oldest first.
+
+    They are to be shown in full beside it, so there are only a few, and none is huge.
+    """
+    if (request.kind, request.state) != (Kind.APPROVAL, State.PENDING):
+        return []
+    others = [
+        row
+        for row in reversed(waiting(tx, request.person_id, SMALL_BODY))
+        if row.body and (row.kind, row.context) == (request.kind, request.context)
+    ]
+    return [_details(tx, row) for row in others[:MOST_TOGETHER] if row.id != request.id]
+
+
+def _in_states(
+    tx: Tx, person_id: str, states: Sequence[State], with_body: bool | int
+) -> list[PendingCall]:
     found: list[PendingCall] = []
     for kind in pending.KINDS:
-        in_time, theirs = kind.table.c.expires_at > tx.now, {"person_id": person_id}
-        found += pending.where(tx, kind, in_time, with_body=False, state=State.PENDING, **theirs)
-    return sorted(found, key=lambda row: row.created_at, reverse=True)
+        current = (kind.table.c.expires_at > tx.now) & kind.table.c.state.in_(states)
+        found += pending.where(tx, kind, current, with_body=with_body, person_id=person_id)
+    return sorted(found, key=lambda row: row.created_at)[::-1]
 
 
 def listed(tx: Tx, person_id: str, limit: int = 20, offset: int = 0) -> list[RequestDetails]:
@@ -80,22 +119,89 @@ def listed(tx: Tx, person_id: str, limit: int = 20, offset: int = 0) -> list[Req
     ]
 
 
-def approve(tx: Tx, approval_id: str, person_id: str) -> None:
-    """Approve a call. It then has `approval_minutes` in which to be made."""
+def approve(
+    tx: Tx, approval_id: str, person_id: str, *, allow: bool = False, edited: Json | None = None
+) -> None:
+    """Approve a call. It then has `approval_minutes` in which to be made.
+
+    With `allow`, later calls like it need no approval. With `edited`, those arguments are sent.
+    """
     row = _own(tx, approval_id, person_id)
-    if isinstance(row, Elicitation):
+    if not isinstance(row, ApprovalRequest):
         raise Problem("This is a question from the server. Answer it, or decline.")
-    _decide(tx, row, State.APPROVED, expires_at=_time_to_use(tx))
+    if row.state is not State.PENDING or row.body is None:
+        sent = row.body and (
+            row.body.call.arguments if row.body.edited is None else row.body.edited
+        )
+        if row.state is State.APPROVED and edited in (None, sent):
+            return  # a second click
+        raise _too_late(row)
+    body = row.body
+    if edited is not None and edited != body.call.arguments:
+        if allow:
+            raise Problem("An edited call is approved once. Allow later calls on their own card.")
+        body = replace(body, edited=_checked_edit(tx, row, body, edited))
+    _decide(tx, row, State.APPROVED, body=body, expires_at=_time_to_use(tx))
+    if allow:
+        _allow(tx, row, body)
 
 
-def deny(tx: Tx, approval_id: str, person_id: str) -> None:
-    """Deny a call, take back an approval that has not been used, or decline an elicitation."""
-    row = _own(tx, approval_id, person_id)
+def approve_all(tx: Tx, approval_ids: Sequence[str], person_id: str) -> None:
+    """Approve several calls, or none if one of them can no longer be approved."""
+    if len(approval_ids) > pending.MOST_PENDING:
+        raise Problem(f"At most {pending.MOST_PENDING} calls can be approved together.")
+    for approval_id in approval_ids:
+        approve(tx, approval_id, person_id)
+
+
+def deny(tx: Tx, approval_id: str, person_id: str, reason: str = "") -> None:
+    """Deny a call, take back an approval that has not been used, or decline an elicitation.
+
+    The assistant is given the `reason` for a denial.
+    """
+    row, reason = _own(tx, approval_id, person_id), reason.strip()
+    if len(reason) > LONGEST_REASON:
+        raise Problem(f"A reason can have at most {LONGEST_REASON:,} characters.", field="reason")
     if isinstance(row, Elicitation):
         asked = row.body.questions if row.body else {}
-        answer(tx, approval_id, person_id, dict.fromkeys(asked, messages.DECLINED))
-    elif not (row.state is State.APPROVED and pending.move(tx, row, State.DENIED, body=None)):
-        _decide(tx, row, State.DENIED, body=None)
+        return answer(tx, approval_id, person_id, dict.fromkeys(asked, messages.DECLINED))
+    body = ApprovalBody(call=Call(row.tool), denial=reason) if reason else None
+    if not (row.state is State.APPROVED and pending.move(tx, row, State.DENIED, body=body)):
+        _decide(tx, row, State.DENIED, body=body)
+    return None
+
+
+def _allow(tx: Tx, row: ApprovalRequest, body: ApprovalBody) -> None:
+    """Store an allowance, and approve the waiting calls that it covers."""
+    if body.terms is None:
+        raise Problem("This call asks every time, so it can only be approved once.")
+    seconds = allowances.CLIENT_SECONDS if row.context == row.client_id else allowances.CHAT_SECONDS
+    shown = {
+        name: getattr(row, name)
+        for name in ("context", "client_name", "connector_id", "tool", "title")
+    }
+    allowances.add(tx, row.person_id, body.terms, seconds, **shown)
+    alike = {"person_id": row.person_id, "context": row.context, "tool": row.tool}
+    for other in pending.where(
+        tx, ApprovalRequest, with_body=SMALL_BODY, state=State.PENDING, **alike
+    ):
+        if other.body and other.body.terms and body.terms.cover(other.body.terms):
+            pending.move(tx, other, State.APPROVED, expires_at=_time_to_use(tx))
+
+
+def _checked_edit(tx: Tx, row: ApprovalRequest, body: ApprovalBody, edited: Json) -> Json:
+    """Refuse an edit that could not be sent, while the person can still correct it."""
+    if body.call.method != TOOLS_CALL:
+        raise Problem("Only a tool's arguments can be edited.")
+    if ACCOUNT_ARGUMENT in edited:
+        raise Problem("An edit cannot change the account. Deny the call, and say which to use.")
+    definition = tools.definition_of(tx, row.connector_id, body.tool_hash) or {}
+    if problem := ArgumentCheck(definition.get("inputSchema", {})).problem(edited):
+        raise Problem(problem, field="arguments")
+    theirs = connectors.get(tx, row.connector_id).rules_for(accounts.get(tx, row.person_id))
+    if (ruling := rules.apply(rules.for_tool(theirs, row.tool), edited)).effect == "refuse":
+        raise Problem(f"The rule “{ruling.name}” does not allow that.", field="arguments")
+    return edited
 
 
 def answer(tx: Tx, approval_id: str, person_id: str, responses: Json) -> None:
@@ -141,7 +247,10 @@ def _time_to_use(tx: Tx) -> float:
 
 
 def _details(tx: Tx, row: PendingCall) -> RequestDetails:
-    connector, body = connectors.get(tx, row.connector_id), row.body
+    connector = connectors.get(tx, row.connector_id)
+    body = None if row.state is State.DENIED else row.body
+    asked = body if isinstance(body, ApprovalBody) else ApprovalBody(call=Call(""))
+    period: Literal["chat", "hour"] = "hour" if row.context == row.client_id else "chat"
     sent = ApprovalRequest.table.c.state.in_([State.RUNNING, State.UNKNOWN])
     lost = pending.where(tx, ApprovalRequest, sent, with_body=False, fingerprint=row.fingerprint)
     return RequestDetails(
@@ -151,9 +260,12 @@ def _details(tx: Tx, row: PendingCall) -> RequestDetails:
         icon_path=connector.icon_path,
         account=body.account if body else None,
         kind=row.kind,
-        why=body.why if isinstance(body, ApprovalBody) else "",
-        outside_addresses=body.outside_addresses if isinstance(body, ApprovalBody) else (),
-        arguments=body.call.arguments if body else None,
+        why=asked.why,
+        outside_addresses=asked.outside_addresses,
+        rule=asked.rule,
+        may_allow=period if asked.terms else None,
+        edited=bool(body and body.edited is not None),
+        arguments=(body.call.arguments if body.edited is None else body.edited) if body else None,
         questions=body.questions if isinstance(body, ElicitationBody) else {},
         follows_unknown=any(each.id != row.id for each in lost),
     )

@@ -12,9 +12,10 @@ from typing import Any, ClassVar, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Table, false, func, null, select
+from sqlalchemy import ColumnElement, Table, case, false, func, null, select
 
 from trunkline.calls import tables, taint
+from trunkline.calls.allowances import Terms
 from trunkline.calls.call import Action, Call, Cause, Outcome, Refused, unknown
 from trunkline.calls.context import CallerContext
 from trunkline.clock import DAY
@@ -74,11 +75,16 @@ class Body(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     call: Call
     account: str | None = None
+    edited: Json | None = None  # the arguments that the person approved, if not the call's own
 
 
 class ApprovalBody(Body, frozen=True, kw_only=True):
     why: str = ""
     outside_addresses: tuple[str, ...] = ()
+    rule: str | None = None
+    tool_hash: str = ""
+    terms: Terms | None = None  # those of an allowance, if one may cover calls like this
+    denial: str = ""  # the person's reason, kept until the assistant has been told
 
 
 class ElicitationBody(Body, frozen=True, kw_only=True):
@@ -131,6 +137,10 @@ class Permit(Struct, frozen=True):
     continuation: Json = {}  # the parameters that carry the call on from an elicitation
     activity_id: int | None = None  # a change is recorded before it is sent
 
+    @property
+    def edited(self) -> Json | None:
+        return self.pending.body.edited if self.pending and self.pending.body else None
+
 
 NOTHING_TO_SETTLE = Permit()
 KINDS = (ApprovalRequest, Elicitation)
@@ -138,11 +148,21 @@ P = TypeVar("P", bound=PendingCall)
 
 
 def where(
-    tx: Tx, kind: type[P], *conditions: ColumnElement[bool], with_body: bool = True, **equal: Any
+    tx: Tx,
+    kind: type[P],
+    *conditions: ColumnElement[bool],
+    with_body: bool | int = True,
+    **equal: Any,
 ) -> list[P]:
-    """Read rows of one kind. Leave out the body when polling, since it may be megabytes."""
+    """Read rows of one kind. Leave out the body when polling, since it may be megabytes.
+
+    A number for `with_body` reads only the bodies of at most so many bytes.
+    """
     columns = [column for column in kind.table.c if column.name != "body"]
-    query = select(*columns, kind.table.c.body if with_body else null().label("body"))
+    body: ColumnElement[Any] = kind.table.c.body if with_body else null()
+    if not isinstance(with_body, bool):
+        body = case((func.length(body) <= with_body, body))
+    query = select(*columns, body.label("body"))
     query = query.select_from(kind.table).filter_by(**equal).where(*conditions)
     return [_opened(tx, kind, row) for row in tx.all(query.order_by(kind.table.c.created_at))]
 
@@ -177,7 +197,7 @@ def for_call(tx: Tx, kind: type[P], fingerprint: str, row_id: str | None) -> P |
 def fingerprint_of(tx: Tx, context: CallerContext, action: Action) -> str:
     """Identify a call by its person, client, account, tool definition and exact arguments."""
     who = (context.person.id, context.caller.context)
-    return tx.vault.fingerprint([*who, action.source, action.tool.hash, action.arguments])
+    return tx.vault.fingerprint([*who, action.source, action.tool.hash, action.call.arguments])
 
 
 def has_too_many(tx: Tx, person_id: str) -> bool:
@@ -198,7 +218,11 @@ def add(tx: Tx, kind: type[P], context: CallerContext, action: Action, body: Bod
     if not prevent_deletion(tx, (connection or action.connector).id):
         return None
     about = {"person_id": caller.person_id, "connector_id": action.connector.id}
-    body = replace(body, account=context.account_name(action))
+    body = replace(
+        body,
+        account=context.account_name(action),
+        edited=None if action.asked_for is None else action.arguments,
+    )
     values = {
         "id": row_id,
         "state": State.PENDING,
@@ -317,6 +341,9 @@ def outcome_of_ended(row: PendingCall) -> Outcome:
             "no answer. The server already had the call: before you repeat a change, check what "
             "it did.",
         )
+    if isinstance(row.body, ApprovalBody) and row.body.denial:
+        message = f"The person denied this call, and it was not made. They said: {row.body.denial}"
+        return Refused(Cause.DENIED, message)
     return _ENDED.get(row.state) or unknown(
         "This call was sent, and no answer to it has been recorded."
     )

@@ -9,6 +9,7 @@ needed, and the interface presents it.
 
 import asyncio
 import logging
+from contextlib import suppress
 from functools import partial
 from math import inf
 from time import perf_counter
@@ -145,7 +146,7 @@ class Pipeline:
             action = await authorize(self._db, context, action)
             _validate(action)
             if _may_be_pending(context, call, action):
-                await self._approve(context, call, action)
+                action = await self._approve(context, call, action)
             with await self._slots.take(action.connector) as slot:
                 if slot.waited:
                     context, action = await authorize_again(self._db, context, action)
@@ -165,6 +166,7 @@ class Pipeline:
             return collected.outcome
         except (Exception, asyncio.CancelledError) as error:
             cancelled = cancelled or isinstance(error, asyncio.CancelledError)
+            action = (isinstance(error, Stop) and error.action) or action
             outcome = _outcome_of(error, action, delivery)
         finally:
             self._in_flight -= 1
@@ -179,6 +181,8 @@ class Pipeline:
                 outcome = Failed(Cause.UNAVAILABLE, problem.message)
         if cancelled and relay is None:
             raise asyncio.CancelledError
+        if action and action.asked_for is not None:
+            return approvals.with_edit_note(outcome, action)
         return outcome
 
     async def _resolve(self, context: CallerContext, call: Call) -> Action:
@@ -188,11 +192,30 @@ class Pipeline:
             raise Stop(action)
         return action
 
-    async def _approve(self, context: CallerContext, call: Call, action: Action) -> None:
-        """Stop a call that still waits for its person, asking them if that has not been done."""
-        await self._permit_or_stop(
-            context, action, await self._db.write(_check, context, call, action)
+    async def _approve(self, context: CallerContext, call: Call, action: Action) -> Action:
+        """Stop a call that still waits for its person, asking them if that has not been done.
+
+        If they edited its arguments, return the edited action, authorized and validated afresh.
+        """
+        checked = await self._db.write(_check, context, call, action)
+        if (edited := (await self._permit_or_stop(context, action, checked)).edited) is None:
+            return action
+        action = replace(
+            await self._resolve(context, call), arguments=edited, asked_for=action.arguments
         )
+        _validate(action := await authorize(self._db, context, action))
+        return action
+
+    async def ask_ahead(self, context: CallerContext, call: Call) -> None:
+        """Create a call's approval request now, if it will need one, and send nothing.
+
+        Calls that a model has asked for together can then be approved together.
+        """
+        with suppress(Stop):
+            if isinstance(action := await context.resolve(call), Action):
+                _validate(action := await authorize(self._db, context, action))
+                if action.asks:
+                    await self._db.write(_ask_once, context, action)
 
     async def _begin(
         self, context: CallerContext, call: Call, action: Action, sent: Entry
@@ -290,11 +313,20 @@ def _check(tx: Tx, context: CallerContext, call: Call, action: Action) -> Permit
     return approvals.check(tx, context, action, fingerprint, resumes)
 
 
+def _ask_once(tx: Tx, context: CallerContext, action: Action) -> None:
+    fingerprint = pending.fingerprint_of(tx, context, action)
+    tx.lock("approval:" + fingerprint)
+    if pending.for_call(tx, pending.ApprovalRequest, fingerprint, None) is None:
+        approvals.check(tx, context, action, fingerprint, None)
+
+
 def _use(
     tx: Tx, context: CallerContext, call: Call, action: Action, sent: Entry
 ) -> Permit | Held | Outcome:
     """Use up the call's approval or elicitation, and record a change, in one transaction."""
     while isinstance(permit := _check(tx, context, call, action), Permit):
+        if permit.edited is not None and permit.edited != action.arguments:
+            return Failed(Cause.UNAVAILABLE, "The person has just edited this call. Call again.")
         # If the row has moved since it was read, the person decided in this very moment.
         if permit.pending is None or pending.use(tx, permit.pending, action.connector.timeout):
             activity_id = activity.insert(tx, [sent])[0] if action.changes else None

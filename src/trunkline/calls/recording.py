@@ -134,6 +134,7 @@ def entry(
         None if isinstance(outcome, Answer) else outcome.reason,
         round(seconds * 1000, 2),
         _argument_names(call.arguments, declared if isinstance(declared, dict) else ()),
+        action.decision.rule if action else None,
     )
 
 

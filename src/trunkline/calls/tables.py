@@ -33,6 +33,22 @@ def _pending_calls(name: str) -> Table:
 approvals = _pending_calls("approvals")
 elicitations = _pending_calls("elicitations")
 
+allowances = Table(
+    "allowances",
+    metadata,
+    Column("id", Text, primary_key=True),
+    reference("person_id", "people.id"),
+    Column("context", Text, nullable=False),
+    Column("client_name", Text, nullable=False),
+    reference("connector_id", "connectors.id"),
+    reference("connection_id", "connections.id", nullable=True),
+    Column("tool", Text, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("stamp", Text, nullable=False),  # a digest of the access under which it was given
+    sealed("terms"),
+    Column("expires_at", Time, nullable=False),
+)
+
 private_marks = Table(
     "private_marks",
     metadata,

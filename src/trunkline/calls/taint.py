@@ -6,12 +6,12 @@ Pages and user docs call a taint the private-content mark, as the tables do.
 from msgspec import Struct
 from sqlalchemy import ColumnElement, select
 
+from trunkline.calls import allowances
+from trunkline.calls.allowances import Allowance
 from trunkline.calls.tables import approvals, elicitations, private_marks, private_waivers
 from trunkline.identity import consents, tokens
 from trunkline.identity.tokens import PERSONAL
 from trunkline.store import Tx
-
-SCOPE = "contexts:"
 
 
 class ContextState(Struct, frozen=True):
@@ -20,12 +20,13 @@ class ContextState(Struct, frozen=True):
     sources: dict[str, str]  # each source's name, by its key
     waived: bool
     in_force: dict[str, str]  # `sources`, or nothing while the rule is waived
+    allowances: list[Allowance]
     has_open_approval: bool
     has_open_elicitation: bool  # then even a read must look for an answer that is waiting for it
 
 
 def scope(person_id: str) -> str:
-    return SCOPE + person_id
+    return allowances.SCOPE + person_id
 
 
 def read(tx: Tx, person_id: str, context: str) -> ContextState:
@@ -41,6 +42,7 @@ def read(tx: Tx, person_id: str, context: str) -> ContextState:
         sources=sources,
         waived=waived,
         in_force={} if waived else sources,
+        allowances=allowances.of_person(tx, person_id, context=context),
         has_open_approval=approval is not None,
         has_open_elicitation=elicitation is not None,
     )

@@ -58,6 +58,7 @@ class VisibleTool(NamedTuple):
         return (
             rules.kind is not ToolClass.READS
             or rules.ask_first
+            or bool(connector.rules)
             or connector.open_web
             or connector.auth.kind is AuthKind.OAUTH
             or context.preference(connector).reads is Trust.ASK

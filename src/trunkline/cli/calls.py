@@ -201,6 +201,7 @@ def _row(record: history.Record) -> dict[str, Any]:
         "reason": record.reason,
         "duration_ms": round(record.duration_ms),
         "argument_names": record.argument_names,
+        "rule": record.rule,
     }
 
 

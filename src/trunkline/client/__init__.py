@@ -4,6 +4,7 @@ from trunkline.client.app import AppClient, AsyncAppClient
 from trunkline.client.person import AsyncPersonClient, PersonClient, tool_message
 from trunkline.client.records import (
     Account,
+    Allowance,
     Answer,
     Card,
     ConnectLink,
@@ -21,6 +22,7 @@ from trunkline.client.transport import AnswerLost, TrunklineError, Unreachable
 
 __all__ = [
     "Account",
+    "Allowance",
     "Answer",
     "AnswerLost",
     "AppClient",

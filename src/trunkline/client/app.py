@@ -9,6 +9,7 @@ from trunkline.client.person import AsyncPersonClient, PersonClient
 from trunkline.client.records import (
     Access,
     Account,
+    Allowance,
     Card,
     ConnectLink,
     Connector,
@@ -206,14 +207,32 @@ class AppOperations(DirectoryOperations, Transport, Generic[PersonClientT]):
         return send(Card, "GET", f"/approvals/{segment(approval)}?person={segment(person)}")
 
     @operation
-    def approve(self, person: str, approval: str) -> Steps[Card]:
-        """Report that `person`, whose card it must be, approved."""
-        return _decide(approval, "approve", person=person)
+    def approve(
+        self, person: str, approval: str, *, allow: bool = False, arguments: Json | None = None
+    ) -> Steps[Card]:
+        """Report that `person`, whose card it must be, approved.
+
+        With `allow`, later calls like it run unasked. With `arguments`, those are sent instead.
+        """
+        return _decide(approval, "approve", person=person, allow=allow, arguments=arguments)
 
     @operation
-    def deny(self, person: str, approval: str) -> Steps[Card]:
-        """Report that they denied the call, or declined to answer."""
-        return _decide(approval, "deny", person=person)
+    def approve_all(self, person: str, approvals: Collection[str]) -> Steps[None]:
+        """Report that they approved several cards together, having seen each in full."""
+        return send(type(None), "POST", "/approvals/approve", {"person": person, "ids": approvals})
+
+    @operation
+    def deny(self, person: str, approval: str, reason: str = "") -> Steps[Card]:
+        """Report that they denied the call, or declined to answer. The model gets the reason."""
+        return _decide(approval, "deny", person=person, reason=reason)
+
+    @operation
+    def allowances(self, person: str) -> Steps[list[Allowance]]:
+        return every(Allowance, f"/app/people/{segment(person)}/allowances")
+
+    @operation
+    def end_allowance(self, person: str, allowance: str) -> Steps[None]:
+        return delete(f"/app/people/{segment(person)}/allowances/{segment(allowance)}")
 
     @operation
     def answer(self, person: str, approval: str, responses: Mapping[str, Json]) -> Steps[Card]:

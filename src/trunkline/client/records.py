@@ -168,6 +168,19 @@ class Card(Struct, frozen=True):
     questions: dict[str, Json]
     follows_unknown: bool  # the same call was sent before, and may have run
     expires_at: float
+    outside_addresses: tuple[str, ...] = ()  # mark each of these
+    rule: str | None = None
+    may_allow: Literal["chat", "hour"] | None = None  # offer to allow later calls for this long
+
+
+class Allowance(Struct, frozen=True):
+    """Calls to this tool, in one conversation, run without asking until it ends."""
+
+    id: str
+    connector_id: str
+    tool: str
+    title: str
+    expires_at: float
 
 
 class WriteCheck(Struct, frozen=True):

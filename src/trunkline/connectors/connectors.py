@@ -15,13 +15,14 @@ from sqlalchemy import select
 
 from trunkline.connectors import catalog, tools
 from trunkline.connectors.auth import Auth, AuthKind, Credential, clean_secret, clean_token
-from trunkline.connectors.tables import connectors, grants, icons
+from trunkline.connectors.tables import argument_rules, connectors, grants, icons
 from trunkline.egress import Reach, origin
 from trunkline.egress.urls import keys_in
 from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import Person, audit
 from trunkline.policy import DEFAULT_SURFACES, Access, Surface
 from trunkline.policy.addresses import normal_host
+from trunkline.policy.rules import Rule
 from trunkline.store import Cache, Tx, as_struct
 from trunkline.vault import Vault
 
@@ -61,6 +62,7 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
     created_at: float = 0.0
     has_icon: bool = False
     subjects: frozenset[str] = frozenset()  # who it is granted to: see `tables.grants`
+    rules: tuple[Rule, ...] = ()
 
     def __repr__(self) -> str:
         return f"Connector({self.id!r}, ...)"  # the URL and the headers may be secret
@@ -137,6 +139,11 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
             return {"Authorization": f"Basic {pair}"}
         return {}
 
+    def rules_for(self, person: Person) -> tuple[Rule, ...]:
+        """Select the rules on arguments that are for everyone, this person or their groups."""
+        ids = {person.id, *person.groups}
+        return tuple(rule for rule in self.rules if rule.subjects is None or rule.subjects & ids)
+
     def managed_by(self, person: Person) -> bool:
         """Tell whether a person may edit it. Admins can only list and remove a personal one."""
         return person.id == self.owner_id if self.owner_id else person.is_admin
@@ -173,7 +180,11 @@ async def managed(cache: Cache, person: Person, connector_id: str) -> Connector:
 
 def by_id(tx: Tx, only: str | None = None) -> dict[str, Connector]:
     has_icon = connectors.c.id.in_(select(icons.c.connector_id)).label("has_icon")
-    rows = select(connectors, has_icon).order_by(connectors.c.id)
+    rows = (
+        select(connectors, has_icon, argument_rules.c.rules)
+        .outerjoin(argument_rules)
+        .order_by(connectors.c.id)
+    )
     granted = select(grants.c.connector_id, grants.c.subject)
     if only is not None:
         rows = rows.where(connectors.c.id == only)
@@ -186,6 +197,7 @@ def by_id(tx: Tx, only: str | None = None) -> dict[str, Connector]:
             row,
             Connector,
             subjects=subjects[row.id],
+            rules=row.rules or (),
             url=tx.vault.open(connectors.c.url, row.id, row.url, str),
         )
         for row in tx.all(rows)

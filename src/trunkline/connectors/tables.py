@@ -31,6 +31,13 @@ connectors = Table(
     Column("created_at", Time, nullable=False),
 )
 
+argument_rules = Table(
+    "argument_rules",
+    metadata,
+    reference("connector_id", "connectors.id", primary_key=True),
+    Column("rules", JSON, nullable=False),  # a list of `policy.rules.Rule`
+)
+
 icons = Table(
     "connector_icons",
     metadata,
@@ -79,6 +86,7 @@ tools = Table(
     Column("locked", Boolean, nullable=False),
     Column("enabled", Boolean, nullable=False),
     Column("ask_first", Boolean, nullable=False),
+    Column("ask_every_time", Boolean, nullable=False, server_default=false()),
     Column("is_new", Boolean, nullable=False),
     # Whether an admin chose off. A tool that is only held for Review access is off without this.
     Column("turned_off", Boolean, nullable=False, server_default=false()),
@@ -92,6 +100,7 @@ tool_restrictions = Table(
     Column("name", Text, primary_key=True),
     Column("off", Boolean, nullable=False),
     Column("ask_first", Boolean, nullable=False),
+    Column("ask_every_time", Boolean, nullable=False, server_default=false()),
     Column("kind", Text, nullable=False),
 )
 

@@ -24,6 +24,7 @@ class ToolChange(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
     enabled: bool | None = None
     kind: ToolClass | None = msgspec.field(default=None, name="class")
     ask_first: bool | None = None
+    ask_every_time: bool | None = None
 
     @property
     def in_words(self) -> str:
@@ -31,6 +32,9 @@ class ToolChange(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
             {True: "on", False: "off", None: ""}[self.enabled],
             self.kind and f"classed as {self.kind.title()}",
             {True: "set to ask first", False: "set not to ask first", None: ""}[self.ask_first],
+            {True: "set to ask every time", False: "open to allowances", None: ""}[
+                self.ask_every_time
+            ],
         )
         return ", ".join(filter(None, words))
 
@@ -84,6 +88,10 @@ def apply_change(rules: ToolRules, change: ToolChange, *, singly: bool) -> ToolR
         after = replace(after, enabled=change.enabled)
     if change.ask_first is not None:
         after = replace(after, ask_first=change.ask_first)
+    if change.ask_every_time:
+        after = replace(after, ask_first=True, ask_every_time=True)
+    elif change.ask_every_time is False or not after.ask_first:
+        after = replace(after, ask_every_time=False)
     if objection := _objection(rules, after, singly):
         raise Problem(f"{rules.name} {objection}", field="tools")
     return after
@@ -176,6 +184,7 @@ class Restriction(Struct, frozen=True, kw_only=True):
 
     off: bool = False
     ask_first: bool = False
+    ask_every_time: bool = False
     kind: ToolClass = ToolClass.READS
 
     def applied_to(self, rules: ToolRules) -> ToolRules:
@@ -185,7 +194,8 @@ class Restriction(Struct, frozen=True, kw_only=True):
             rules,
             kind=kind,
             enabled=rules.enabled and reads and not self.off,
-            ask_first=rules.ask_first or self.ask_first or not reads,
+            ask_first=rules.ask_first or self.ask_first or self.ask_every_time or not reads,
+            ask_every_time=self.ask_every_time,
         )
 
 
@@ -206,12 +216,18 @@ def save_restrictions(tx: Tx, connector_id: str) -> None:
         found[row.name] = Restriction(
             off=earlier.off if preset.enabled is None else not preset.enabled,
             ask_first=earlier.ask_first if preset.ask_first is None else preset.ask_first,
+            ask_every_time=earlier.ask_every_time
+            if preset.ask_every_time is None
+            else preset.ask_every_time,
             kind=preset.kind or earlier.kind,
         )
     for row in tx.all(select(tables.tools).filter_by(connector_id=connector_id)):
         only_held = row.name in held and not (row.turned_off or row.is_new)
         found[row.name] = Restriction(
-            off=not (row.enabled or only_held), ask_first=row.ask_first, kind=ToolClass(row.kind)
+            off=not (row.enabled or only_held),
+            ask_first=row.ask_first,
+            ask_every_time=row.ask_every_time,
+            kind=ToolClass(row.kind),
         )
     tx.execute(tool_restrictions.delete().filter_by(connector_id=connector_id))
     rows = [

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 from weakref import WeakValueDictionary
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from trunkline.connectors.naming import readable_title
 from trunkline.connectors.tables import definitions, listings, tools
@@ -97,6 +97,20 @@ def shown(tx: Tx, connector_id: str, listing: str | None) -> Toolset:
     by_exposed_name = {tool.exposed_name: tool for tool in by_name.values()}
     unaccepted = {name: exposed for name, exposed in changed.items() if name not in by_name}
     return Toolset(by_name, by_exposed_name, {}, new, unaccepted)
+
+
+def definition_of(tx: Tx, connector_id: str, tool_hash: str) -> Json | None:
+    query = select(definitions.c.body).filter_by(connector_id=connector_id, hash=tool_hash)
+    found: Json | None = tx.scalar(query)
+    return found
+
+
+def review_state(tx: Tx, connector_id: str, name: str) -> tuple[ToolRules | None, float | None]:
+    """Return a tool's settings, and when a definition of it was last accepted."""
+    this = {"connector_id": connector_id, "name": name}
+    row = tx.first(select(tools).filter_by(**this))
+    accepted_at = tx.scalar(select(func.max(definitions.c.accepted_at)).filter_by(**this))
+    return as_struct(row, ToolRules) if row else None, accepted_at
 
 
 def hashes_of(tx: Tx, connector_id: str, listing: str | None) -> list[str]:

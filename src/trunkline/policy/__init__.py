@@ -8,6 +8,9 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from trunkline.policy import rules
+from trunkline.policy.rules import NO_RULING, Rule, Ruling
+
 
 class Surface(StrEnum):
     label: str  # its name on pages
@@ -80,6 +83,7 @@ class Reason(StrEnum):
     DESTRUCTIVE = auto()
     TOOL_OFF = auto()
     READ_ONLY = auto()
+    RULE = auto()
     PRIVATE_CONTENT = auto()
     ASK_FIRST = auto()
     PREFERENCE = auto()
@@ -102,6 +106,7 @@ class PolicyInput(Struct, frozen=True, kw_only=True):
     holds_other_content: bool  # some of it came through another connector or account
     reads: Trust
     changes: Trust
+    rules: tuple[Rule, ...] = ()  # the connector's rules on arguments that are for this person
 
 
 class ToolRules(Struct, frozen=True, kw_only=True):
@@ -112,12 +117,14 @@ class ToolRules(Struct, frozen=True, kw_only=True):
     enabled: bool
     locked: bool
     ask_first: bool
+    ask_every_time: bool = False  # no allowance covers it
 
 
 class ArgumentFacts(Struct, frozen=True):
     """What policy needs to know about one call's arguments."""
 
     outside_addresses: tuple[str, ...] = ()
+    ruling: Ruling = NO_RULING
 
 
 NO_ARGUMENTS = ArgumentFacts()
@@ -127,6 +134,7 @@ class Decision(Struct, frozen=True):
     verdict: Verdict
     reason: Reason | None = None
     usable: bool = False  # whether an assistant is shown the tool
+    rule: str | None = None  # the name of the rule on arguments that applied
 
 
 RUN = Decision(Verdict.RUN, usable=True)
@@ -160,10 +168,29 @@ def decide(
     changes = tool.kind is not ToolClass.READS
     if changes and _is_read_only(policy_input):
         return REFUSE[Reason.READ_ONLY]
+    ruling = arguments.ruling
+    if policy_input.rules and arguments is NO_ARGUMENTS:
+        ruling = rules.apply(rules.for_tool(policy_input.rules, tool.name), None)
+    decision = _run_or_ask(policy_input, tool, arguments, ruling)
+    if ruling.effect:
+        return Decision(decision.verdict, decision.reason, decision.usable, ruling.name)
+    return decision
+
+
+def _run_or_ask(
+    policy_input: PolicyInput, tool: ToolRules, arguments: ArgumentFacts, ruling: Ruling
+) -> Decision:
+    """Apply the last rows of the table, to a tool that the caller may use."""
+    if ruling.effect == "refuse":
+        return REFUSE[Reason.RULE]
+    if ruling.effect == "ask":
+        return _ask(policy_input, Reason.RULE)
+    changes = tool.kind is not ToolClass.READS
     crosses_sources = policy_input.holds_other_content and (changes or policy_input.open_web)
-    if crosses_sources or (policy_input.tainted and arguments.outside_addresses):
+    could_leak = crosses_sources or (policy_input.tainted and arguments.outside_addresses)
+    if could_leak and not ruling.lifts_private_content:
         return _ask(policy_input, Reason.PRIVATE_CONTENT)
-    if tool.locked or tool.ask_first:
+    if (tool.locked or tool.ask_first) and ruling.effect != "allow":
         return _ask(policy_input, Reason.ASK_FIRST)
     if (policy_input.changes if changes else policy_input.reads) is not Trust.TRUSTED:
         return _ask(policy_input, Reason.PREFERENCE)
@@ -231,6 +258,11 @@ BY_REASON = {
         "Use one that allows changes.",
         "person",
     ),
+    Reason.RULE: Explanation(
+        "The rule “{rule}” does not allow this call.",
+        "An admin can change it, on the Rules tab of {name}.",
+        "admin",
+    ),
     Reason.PRIVATE_CONTENT: Explanation(
         "The assistant has read private content, and this call could pass it on.",
         "Start a new conversation, or clear the mark on an MCP client, to stop being asked.",
@@ -256,12 +288,14 @@ def explain(decision: Decision, policy_input: PolicyInput, connector_name: str) 
     why, remedy, who = BY_REASON[decision.reason]
     if decision.reason is Reason.READ_ONLY:
         why, remedy, who = _read_only(policy_input)
+    elif decision.reason is Reason.RULE and decision.verdict is Verdict.ASK:
+        why = "The rule “{rule}” asks about this call."
     elif decision.reason is Reason.CONNECTOR_OFF and policy_input.all_stopped:
         why, remedy = "All connectors are stopped.", "An admin can turn them on, under System."
     elif decision.verdict is Verdict.REFUSE and decision.reason in NEEDS_AN_ANSWER:
         why += " Nobody can answer on the {surface} surface."
         remedy = "Ask in Trunkline's chat or an MCP client, where you can approve it."
-    words = {"name": connector_name, "surface": policy_input.surface}
+    words = {"name": connector_name, "surface": policy_input.surface, "rule": decision.rule}
     return Explanation(why.format(**words), remedy.format(**words), who)
 
 

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+MOST_ADDRESSES = 200  # that are looked up among the people here, or shown to the person
+
 _LABEL = r"[^\W_](?:[\w-]{0,62})"
 _DOMAIN = rf"{_LABEL}(?:\.{_LABEL}){{1,20}}"
 _SCHEME = r"(?:https?|wss?|ftps?):[/\\]{0,8}"

@@ -12,11 +12,12 @@ from msgspec.structs import replace
 
 from trunkline import settings
 from trunkline.connections import setup
-from trunkline.connectors import Connector, connectors, grants, review, tools
+from trunkline.connectors import Connector, connectors, grants, review, rules, tools
 from trunkline.connectors.tool_rules import ToolChange
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import teams
+from trunkline.policy.rules import Rule
 from trunkline.provisioning import checking, setup_file
 from trunkline.provisioning.checking import Progress
 from trunkline.provisioning.documents import Document, Place
@@ -187,9 +188,28 @@ def _save_connector(
             change = ToolChange(enabled=wanted) if isinstance(wanted, bool) else wanted
             if review.change_or_preset(tx, connector.id, name, change):
                 changed.append(f"tool {name}")
+    if entry.rules is not None and rules.replace_all(
+        tx, connector.id, _rules(tx, entry, place, mistakes)
+    ):
+        changed.append("rules")
     change_of = Change("change" if plan.before else "add", "connector", connector.id)
     made = [change_of._replace(detail=", ".join(changed))] if changed else []
+    if entry.rules:
+        flagged = rules.warnings(tx, connector.id, connectors.get(tx, connector.id).rules)
+        made += [
+            Change("warn", "connector", connector.id, f"Rule {name}: {flag}")
+            for name, flags in flagged.items()
+            for flag in flags
+        ]
     return made + _unknown_tools(tx, connector.id, entry.tools)
+
+
+def _rules(tx: Tx, entry: ConnectorEntry, place: Place, mistakes: Mistakes) -> list[Rule]:
+    found = []
+    for index, written in enumerate(entry.rules or ()):
+        with mistakes.at(*place, "rules", index):
+            found.append(rules.checked(tx, written))
+    return found
 
 
 def _lists_other_tools(tx: Tx, before: Connector, after: Connector) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import msgspec
 import yaml
 
-from trunkline.connectors import Connector, connectors, drafts, grants, review, tool_rules
+from trunkline.connectors import Connector, connectors, drafts, grants, review, rules, tool_rules
 from trunkline.connectors.auth import SECRET_FIELDS
 from trunkline.identity import Person, accounts, teams
 from trunkline.provisioning import access_review
@@ -47,7 +47,7 @@ def export(tx: Tx) -> Export:
         # A file cannot hold tools off for review, so it must not carry the grants that await one.
         if connector.id not in in_review:
             described["access"] = _access(tx, connector, emails, ours)
-        return described | _given(tools=_tools(tx, connector))
+        return described | _given(tools=_tools(tx, connector), rules=_rules(tx, connector))
 
     setup = {name: section.export(tx, placeholders) for name, section in SECTIONS.items()} | {
         "groups": [team.name for team in ours.values() if team.kind == "group"],
@@ -111,16 +111,23 @@ def _tools(tx: Tx, connector: Connector) -> dict[str, Any]:
     """Return the rules of the tools that differ from their defaults."""
     chosen = review.waiting_choices(tx, connector)
     for tool in review.listed(tx, connector.id):
-        rules, start = tool.rules, tool_rules.starting_rules(tool.accepted, connector.entry)
-        relabelled = rules.kind is not start.kind
-        if tool.listed and msgspec.structs.replace(rules, locked=start.locked) != start:
-            says_ask_first = relabelled or rules.ask_first != start.ask_first
-            chosen[rules.name] = tool_rules.ToolChange(
-                enabled=rules.enabled,
-                kind=rules.kind if relabelled else None,
-                ask_first=rules.ask_first if says_ask_first else None,
+        now, start = tool.rules, tool_rules.starting_rules(tool.accepted, connector.entry)
+        relabelled = now.kind is not start.kind
+        if tool.listed and msgspec.structs.replace(now, locked=start.locked) != start:
+            says_ask_first = relabelled or now.ask_first != start.ask_first
+            chosen[now.name] = tool_rules.ToolChange(
+                enabled=now.enabled,
+                kind=now.kind if relabelled else None,
+                ask_first=now.ask_first if says_ask_first else None,
+                ask_every_time=now.ask_every_time or None,
             )
     return {name: msgspec.to_builtins(chosen[name]) for name in sorted(chosen)}
+
+
+def _rules(tx: Tx, connector: Connector) -> list[Any]:
+    """Return the rules on arguments, without any whose people and groups are all gone."""
+    written = (rules.written(tx, rule) for rule in connector.rules)
+    return [msgspec.to_builtins(each) for each in written if each.subjects != rules.Subjects()]
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct, inspect
 
 from trunkline.connectors import Draft
+from trunkline.connectors.rules import RuleEntry
 from trunkline.connectors.tool_rules import ToolChange
 from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import Person, Role, accounts, audit, teams
@@ -39,6 +40,7 @@ class Access(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class ConnectorEntry(Draft, frozen=True, kw_only=True):
     check: bool = True
     access: Access | None = None
+    rules: list[RuleEntry] | None = None
     tools: dict[str, ToolChange | bool] = msgspec.field(default_factory=dict)
 
 

@@ -23,7 +23,7 @@ from trunkline.assistant import turns
 from trunkline.automations import deliveries, events, notices, runner, runs
 from trunkline.automations.intake import EventEndpoint, Intake, commit
 from trunkline.automations.runner import Runner
-from trunkline.calls import pending, taint
+from trunkline.calls import allowances, pending, taint
 from trunkline.channels import intake, links, outbox
 from trunkline.channels.answering import ChatWorker
 from trunkline.channels.channel import PATH
@@ -116,6 +116,7 @@ async def _erase_person(core: Core, job: Job) -> None:
 
 async def _apply_retention(core: Core) -> None:
     await core.db.write(tokens.delete_expired)
+    await core.db.write(allowances.delete_expired)
     await core.db.write(taint.forget_ended_tokens)
     await core.db.write(sessions.delete_expired)
     await core.db.write(importing.delete_expired_uploads)

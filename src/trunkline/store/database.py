@@ -5,13 +5,13 @@ import contextvars
 import logging
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, ParamSpec, TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -79,6 +79,9 @@ log = logging.getLogger(__name__)
 class Tx:
     """One transaction. Every query function takes it as its first argument."""
 
+    # Each is called with the touched scopes just before a commit, and may write in the transaction.
+    BEFORE_COMMIT: ClassVar[list[Callable[["Tx", Collection[str]], None]]] = []
+
     def __init__(self, connection: Connection, vault: Vault, now: float) -> None:
         self.connection = connection
         self.vault = vault
@@ -136,6 +139,8 @@ class Tx:
         # last, so that nobody waits for another row while holding it.
         if not self._touched:
             return
+        for follow in self.BEFORE_COMMIT:
+            follow(self, frozenset(self._touched))
         counter = revisions.update().where(revisions.c.scope == "")
         number = self.scalar(
             counter.values(number=revisions.c.number + 1).returning(revisions.c.number)

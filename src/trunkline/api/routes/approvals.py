@@ -1,6 +1,6 @@
 """Routes for pending approvals and elicitations. Only an app's key can approve or answer."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
@@ -8,13 +8,14 @@ from trunkline.api.authentication import AsApp, AsPerson, Audience
 from trunkline.api.routing import PERSONAL, Router
 from trunkline.api.schemas import Body, Page, Paging, shown
 from trunkline.apps import directory
-from trunkline.calls import inbox, pending
+from trunkline.calls import allowances, inbox, pending
 from trunkline.identity import Person
 from trunkline.protocol import Json
 
 personal = Router("Approvals", PERSONAL)
 own = Router("Approvals", {"/me/approvals/{id}": Audience.MEMBER})
 of_app = Router("Approvals", {"/approvals/{id}": Audience.APP})
+several = Router("Approvals", {"/approvals/approve": Audience.APP})
 
 
 class Card(Struct):
@@ -37,6 +38,12 @@ class Card(Struct):
     reason: str | None
     why: str
     outside_addresses: tuple[str, ...]
+    rule: str | None
+    may_allow: Annotated[
+        Literal["chat", "hour"] | None,
+        Meta(description="Offer to allow later calls for this long. Null: it asks every time."),
+    ]
+    edited: bool
     arguments: Json | None
     questions: dict[str, Json]
     follows_unknown: bool
@@ -48,6 +55,34 @@ class Decision(Body, frozen=True):
     """`person` is who decided, and it must be their card. It can be left out, but not null."""
 
     person: str | UnsetType = UNSET
+
+
+class Approval(Decision, frozen=True):
+    allow: Annotated[bool, Meta(description="Also allow later calls, for `may_allow`.")] = False
+    arguments: Annotated[Json | None, Meta(description="Send these instead.")] = None
+
+
+class Approvals(Decision, frozen=True, kw_only=True):
+    ids: Annotated[list[str], Meta(min_length=1, max_length=pending.MOST_PENDING)]
+
+
+class Reason(Body, frozen=True):
+    reason: Annotated[str, Meta(description="The assistant is told this.")] = ""
+
+
+class Denial(Decision, frozen=True):
+    reason: Annotated[str, Meta(description="The assistant is told this.")] = ""
+
+
+class Allowance(Struct):
+    """Calls to this tool, from this conversation or client, run without asking until it ends."""
+
+    id: str
+    client_name: str
+    connector_id: str
+    tool: str
+    title: str
+    expires_at: float
 
 
 class Answers(Decision, frozen=True, kw_only=True):
@@ -69,9 +104,9 @@ async def own_card(by: AsPerson, id: str) -> Card:
 
 
 @own("POST", "/deny")
-async def deny_own(by: AsPerson, id: str) -> Card:
+async def deny_own(by: AsPerson, id: str, body: Reason) -> Card:
     """Deny one of your calls."""
-    await by.db.write(inbox.deny, id, by.person.id)
+    await by.db.write(inbox.deny, id, by.person.id, body.reason)
     return await _card(by, id, by.person)
 
 
@@ -82,18 +117,18 @@ async def card(by: AsApp, id: str, person: str | None = None) -> Card:
 
 
 @of_app("POST", "/approve")
-async def approve(by: AsApp, id: str, body: Decision) -> Card:
+async def approve(by: AsApp, id: str, body: Approval) -> Card:
     """Report that the person approved. Their assistant then resumes the call."""
     person = await _decider(by, id, body)
-    await by.db.write(inbox.approve, id, person.id)
+    await by.db.write(inbox.approve, id, person.id, allow=body.allow, edited=body.arguments)
     return await _card(by, id, person)
 
 
 @of_app("POST", "/deny")
-async def deny(by: AsApp, id: str, body: Decision) -> Card:
+async def deny(by: AsApp, id: str, body: Denial) -> Card:
     """Report that the person denied the call, or declined to answer."""
     person = await _decider(by, id, body)
-    await by.db.write(inbox.deny, id, person.id)
+    await by.db.write(inbox.deny, id, person.id, body.reason)
     return await _card(by, id, person)
 
 
@@ -103,6 +138,26 @@ async def answer(by: AsApp, id: str, body: Answers) -> Card:
     person = await _decider(by, id, body)
     await by.db.write(inbox.answer, id, person.id, body.responses)
     return await _card(by, id, person)
+
+
+@several("POST")
+async def approve_all(by: AsApp, body: Approvals) -> None:
+    """Report that one person approved several calls, having seen each in full. All or nothing."""
+    person = await _decider(by, body.ids[0], body)
+    await by.db.write(inbox.approve_all, body.ids, person.id)
+
+
+@personal("GET", "/allowances")
+async def list_allowances(by: AsPerson, paging: Paging) -> Page[Allowance]:
+    """What the person has allowed for a chat or for an hour."""
+    found = await by.db.read(allowances.of_person, by.person.id)
+    return paging.of_all(found, lambda each: shown(Allowance, each))
+
+
+@personal("DELETE", "/allowances/{id}")
+async def end_allowance(by: AsPerson, id: str) -> None:
+    """End an allowance, so that its tool asks again."""
+    await by.db.write(allowances.end, by.person.id, id)
 
 
 async def _decider(by: AsApp, approval_id: str, decision: Decision) -> Person:

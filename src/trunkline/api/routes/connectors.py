@@ -160,6 +160,7 @@ class ReviewedTool(Struct, kw_only=True):
     enabled: bool
     locked: bool
     ask_first: bool
+    ask_every_time: bool
     is_new: bool
     accepted: Json
     pending: dict[str, Json]

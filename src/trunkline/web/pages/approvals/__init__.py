@@ -4,20 +4,29 @@ A request is also served as an HTML fragment, which the chat and Try it embed.
 """
 
 import asyncio
+from typing import Any
 
 from starlette.responses import JSONResponse, Response
 
-from trunkline.calls import clients, inbox
+from trunkline.calls import allowances, clients, inbox
 from trunkline.calls.inbox import RequestDetails
+from trunkline.store import Tx
 from trunkline.web import Page, member_router
-from trunkline.web.pages.approvals import argument_rendering, elicitation_form
+from trunkline.web.pages.approvals import argument_rendering, editing, elicitation_form
 
 router = member_router("/approvals")
 
 
 @router.get("")
 async def inbox_page(page: Page) -> Response:
-    return await _render_inbox(page, "approvals/inbox.html")
+    allowed = await page.db.read(allowances.of_person, page.person.id)
+    return await _render_inbox(page, "approvals/inbox.html", allowances=allowed)
+
+
+@router.post("/allowances/{allowance_id}/end")
+async def end_allowance(page: Page, allowance_id: str) -> Response:
+    await page.db.write(allowances.end, page.person.id, allowance_id)
+    return page.back("That tool asks again.")
 
 
 @router.get("/waiting")
@@ -47,13 +56,22 @@ async def state(page: Page, approval_id: str) -> Response:
 
 @router.post("/{approval_id}/approve")
 async def approve(page: Page, approval_id: str) -> Response:
-    await page.db.write(clients.approve, approval_id, page.person.id, page.form.text("mark"))
+    form, person_id, how = page.form, page.person.id, page.form.text("how")
+
+    def decide(tx: Tx) -> None:
+        arguments = inbox.details(tx, approval_id, person_id).arguments if how == "edited" else None
+        edited = None if arguments is None else editing.edited(arguments, form)
+        lift = form.text("mark")
+        clients.approve(tx, approval_id, person_id, lift, allow=how == "allow", edited=edited)
+        inbox.approve_all(tx, form.all("together") if how == "together" else (), person_id)
+
+    await page.db.write(decide)
     return _decided(page, approval_id)
 
 
 @router.post("/{approval_id}/deny")
 async def deny(page: Page, approval_id: str) -> Response:
-    await page.db.write(inbox.deny, approval_id, page.person.id)
+    await page.db.write(inbox.deny, approval_id, page.person.id, page.form.text("reason"))
     return _decided(page, approval_id)
 
 
@@ -64,11 +82,13 @@ async def answer(page: Page, approval_id: str) -> Response:
     return _decided(page, approval_id)
 
 
-async def _render_inbox(page: Page, template: str) -> Response:
+async def _render_inbox(page: Page, template: str, **values: Any) -> Response:
     connectors = await page.connectors()
-    waiting = await page.db.read(inbox.waiting, page.person.id)
+    waiting = await page.db.read(inbox.unsent, page.person.id)
     rows = [(it, connectors[it.connector_id]) for it in waiting if it.connector_id in connectors]
-    return page.render(template, rows=rows, rendering=argument_rendering)
+    return page.render(
+        template, rows=rows, connectors=connectors, rendering=argument_rendering, **values
+    )
 
 
 async def _details(page: Page, approval_id: str) -> RequestDetails:
@@ -81,6 +101,8 @@ async def _render_request(page: Page, template: str, approval_id: str) -> Respon
         page.render,
         template,
         card=request,
+        others=await page.db.read(inbox.waiting_with, request),
+        edit_fields=editing.fields,
         questions=elicitation_form.shown(request.questions),
         seconds_left=max(0, round(request.expires_at - page.core.clock.now())),
         ways_to_lift_taint=await page.db.read(clients.ways_to_lift_taint, request),

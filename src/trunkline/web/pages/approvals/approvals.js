@@ -14,6 +14,16 @@ class ApprovalCard extends HTMLElement {
   constructor() {
     super();
     this.addEventListener("submit", (event) => this.#decide(event));
+    // Enter in the reason must deny, though the form's first button approves.
+    this.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" || event.target.name !== "reason") return;
+      event.preventDefault();
+      this.querySelector("[formaction$='/deny']").click();
+    });
+    // While the arguments are being edited, the only way to approve is with the edits.
+    this.addEventListener("toggle", ({ target }) => {
+      if (target.matches(".edit")) for (const button of this.querySelectorAll("[data-unedited]")) button.hidden = target.open;
+    }, true);
     this.addEventListener("click", ({ target }) => {
       const address = target.closest("[data-visit]")?.dataset.visit;
       if (address) open(address, "_blank", "noopener,noreferrer");
@@ -74,7 +84,7 @@ class ApprovalCard extends HTMLElement {
     const form = event.target;
     if (form.ariaBusy) return;
     form.ariaBusy = "true";
-    const fields = new FormData(form);
+    const fields = new FormData(form, event.submitter);
     for (const { name, value } of form.querySelectorAll("[type=datetime-local]")) {
       if (value) fields.set(name, fromLocal(value).toISOString());
     }

@@ -6,6 +6,7 @@ cut short.
 
 import re
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Any
 
 from markupsafe import Markup, escape
@@ -23,6 +24,13 @@ LONGEST_LABELLED_END = 8
 _BLANKS = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
     "\U0001d159\U000e0100-\U000e01ef]"
+)
+MOST_HIGHLIGHTS, LONGEST_HIGHLIGHT = 3, 80
+# Words in the names of arguments, most telling first: who receives it, which record, what about.
+_LEADING = (
+    {"to", "cc", "bcc", "recipient", "recipients", "attendees", "channel", "assignee", "email"},
+    {"id", "key", "number", "ticket", "issue", "repo", "project", "path", "url", "file", "page"},
+    {"subject", "title", "summary", "name", "amount"},
 )
 _NAMES = {"\t": "tab", "\n": "new line", "\r": "return", " ": "space"}
 
@@ -109,3 +117,27 @@ def _ends_apart(text: str) -> tuple[str, str, str]:
 def _labelled(text: str, characters: Iterable[str]) -> str:
     labels = {ord(c): f"<mark>{_NAMES.get(c, f'U+{ord(c):04X}')}</mark>" for c in characters}
     return str(escape(text)).translate(labels)
+
+
+def highlights(arguments: dict[str, Any]) -> list[tuple[str, str]]:
+    """Pick the few short values that say who receives a call and which record it touches.
+
+    They only lead the eye, so they may be cut: every argument is shown in full below them.
+    """
+    flat = list(arguments.items())[:MOST_ITEMS]
+    for name, given in flat[:]:
+        if isinstance(given, dict):
+            flat += [(f"{name}.{key}", inner) for key, inner in islice(given.items(), 50)]
+    found = []
+    for name, given in flat:
+        items = given if isinstance(given, list) else [given]
+        if items and all(isinstance(item, str | int | float) and item != "" for item in items[:20]):
+            words = set(
+                re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:100]).lower())
+            )
+            rank = next((n for n, known in enumerate(_LEADING) if words & known), len(_LEADING))
+            text = " ".join(", ".join(str(item)[:200] for item in items[:20]).split())
+            cut = len(text) > LONGEST_HIGHLIGHT or len(items) > 20
+            found.append((rank, name[:60], text[:LONGEST_HIGHLIGHT] + "…" * cut))
+    found.sort(key=lambda each: each[0])
+    return [(name, text) for _, name, text in found[:MOST_HIGHLIGHTS]]

@@ -3,7 +3,7 @@ import { enhance } from "../../static/js/enhance.js";
 import { poll } from "./polling.js";
 
 const inbox = document.getElementById("inbox");
-const linksIn = (root) => [...root.querySelectorAll("a")].map((link) => link.getAttribute("href")).join();
+const linksIn = (root) => [...root.querySelectorAll("a, .badge")].map((it) => it.getAttribute("href") ?? it.textContent).join();
 
 poll("/approvals/waiting", 2000, (html) => {
   const rows = document.createRange().createContextualFragment(html);

@@ -23,6 +23,8 @@ CHANGES = {
     "off": ("Turn off", ToolChange(enabled=False)),
     "ask": ("Ask first", ToolChange(ask_first=True)),
     "do_not_ask": ("Do not ask first", ToolChange(ask_first=False)),
+    "every_time": ("Ask every time", ToolChange(ask_every_time=True)),
+    "not_every_time": ("Let people allow it for a while", ToolChange(ask_every_time=False)),
     **{kind.value: (f"Class as {kind.title()}", ToolChange(kind=kind)) for kind in ToolClass},
     "seen": ("Clear the New mark", ToolChange()),
 }

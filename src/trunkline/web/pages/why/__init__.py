@@ -13,6 +13,7 @@ from trunkline.connectors import Connector
 from trunkline.errors import Problem
 from trunkline.identity import Caller, Person, accounts, teams
 from trunkline.policy import Surface
+from trunkline.policy.rules import Rule, for_tool
 from trunkline.web import Page, admin_router, member_router
 
 about_oneself = member_router("/why")
@@ -25,6 +26,7 @@ class Answer(NamedTuple):
     accounts: Sequence[Connection]
     why: Why
     cause: str  # shown to admins only
+    rules: Sequence[Rule]  # those on the arguments of the tool that was asked about
 
 
 @about_oneself.get("")
@@ -81,4 +83,6 @@ async def _answer(
     label = asked["account"] if labelled(held, asked["account"]) else None
     found = await why.ask(context, connector.id if connector else "", asked["tool"], label)
     cause = why.for_an_admin(context, connector, found).why if connector else ""
-    return Answer(connector, granted, held, found, cause)
+    theirs = connector.rules_for(context.person) if connector and granted else ()
+    rules = for_tool(theirs, found.tool.rules.name) if found.tool else ()
+    return Answer(connector, granted, held, found, cause, rules)

@@ -1,0 +1,162 @@
+"""Let one approval cover later calls to the same tool: for a chat, or for an hour.
+
+An allowance holds only while everything that the person saw when they gave it still holds. Its
+stamp records their access and the tool's settings, and any transaction that changes those ends it.
+"""
+
+from collections.abc import Collection
+from functools import cache
+
+from msgspec import Struct
+from sqlalchemy import select
+
+from trunkline import settings
+from trunkline.calls.call import TOOLS_CALL, Action
+from trunkline.calls.tables import allowances
+from trunkline.clock import DAY, HOUR
+from trunkline.connectors import connectors, preferences, tools
+from trunkline.errors import NotFound
+from trunkline.identity import accounts
+from trunkline.policy import Reason
+from trunkline.policy.addresses import MOST_ADDRESSES
+from trunkline.store import Tx, as_struct, new_id
+
+SCOPE = "contexts:"  # with a person's id, the cache scope of their conversations and clients
+CLIENT_SECONDS, CHAT_SECONDS = HOUR, DAY
+
+
+class Terms(Struct, frozen=True, kw_only=True):
+    """What was true of a call when the person was asked about it."""
+
+    source: str  # the account
+    connection_id: str | None
+    tool_hash: str
+    private_sources: frozenset[str]  # its own account is one, since the call reads from that too
+    outside_addresses: frozenset[str]
+
+    def cover(self, call: "Terms") -> bool:
+        return (
+            (call.source, call.tool_hash) == (self.source, self.tool_hash)
+            and call.private_sources <= self.private_sources
+            and call.outside_addresses <= self.outside_addresses
+        )
+
+
+class Allowance(Struct, frozen=True, kw_only=True):
+    id: str
+    context: str
+    client_name: str
+    connector_id: str
+    tool: str
+    title: str
+    expires_at: float
+    terms: Terms
+
+
+def terms_of(action: Action, private_sources: Collection[str]) -> Terms | None:
+    """Describe a call that asks, or return None if no allowance may cover it."""
+    rules = action.tool.rules
+    may_hide_addresses = len(action.facts.outside_addresses) >= MOST_ADDRESSES
+    always_asks = rules.locked or rules.ask_every_time or action.decision.reason is Reason.RULE
+    if always_asks or may_hide_addresses or action.method != TOOLS_CALL:
+        return None
+    return Terms(
+        source=action.source,
+        connection_id=action.connection.id if action.connection else None,
+        tool_hash=action.tool.hash,
+        private_sources=frozenset((*private_sources, action.source)),
+        outside_addresses=frozenset(action.facts.outside_addresses),
+    )
+
+
+def add(tx: Tx, person_id: str, terms: Terms, seconds: float, **shown: str) -> None:
+    """Store an allowance. `shown` has its context, client name, connector id, tool and title."""
+    row_id, stamp = new_id(), _Stamps(tx).of(person_id, shown["connector_id"], shown["tool"])
+    row = {
+        "id": row_id,
+        "person_id": person_id,
+        "connection_id": terms.connection_id,
+        "stamp": stamp,
+        "terms": tx.vault.seal(allowances.c.terms, row_id, terms),
+        "expires_at": tx.now + seconds,
+    }
+    tx.insert(allowances, [row | shown])
+    tx.touch(SCOPE + person_id)
+
+
+def of_person(tx: Tx, /, person_id: str, **equal: str) -> list[Allowance]:
+    """List a person's allowances that have not expired, those that end soonest first."""
+    query = select(allowances).filter_by(person_id=person_id, **equal)
+    rows = tx.all(query.where(allowances.c.expires_at > tx.now).order_by("expires_at", "id"))
+    return [
+        as_struct(row, Allowance, terms=tx.vault.open(allowances.c.terms, row.id, row.terms, dict))
+        for row in rows
+    ]
+
+
+def end(tx: Tx, person_id: str, allowance_id: str) -> None:
+    if not (allowance_id.isprintable() and _delete(tx, person_id=person_id, id=allowance_id)):
+        raise NotFound("You have no such allowance. It may have ended already.")
+
+
+def end_all(tx: Tx, person_id: str, context: str | None = None) -> None:
+    """End the allowances of one conversation or client, or all of a person's."""
+    _delete(tx, person_id=person_id, **({} if context is None else {"context": context}))
+
+
+def delete_expired(tx: Tx) -> None:
+    tx.execute(allowances.delete().where(allowances.c.expires_at <= tx.now))
+
+
+def end_outdated(tx: Tx, scopes: Collection[str]) -> None:
+    """End each allowance whose person's access, or whose tool, this transaction has changed."""
+    kinds = [scope.partition(":") for scope in scopes]
+    people = [key for kind, _, key in kinds if accounts.scope("") == kind + ":"]
+    changed = [key for kind, _, key in kinds if tools.scope("") == kind + ":"]
+    everyones = connectors.SCOPE in scopes or settings.SCOPE in scopes or len(people) > 500
+    if not (everyones or people or changed):
+        return
+    query = select(*allowances.c["id", "person_id", "connector_id", "tool", "stamp"])
+    query = query.where(allowances.c.expires_at > tx.now)
+    if not everyones:
+        query = query.where(
+            allowances.c.person_id.in_(people) | allowances.c.connector_id.in_(changed)
+        )
+    stamps = _Stamps(tx)
+    for row in tx.all(query):
+        if stamps.of(row.person_id, row.connector_id, row.tool) != row.stamp:
+            _delete(tx, person_id=row.person_id, id=row.id)
+
+
+class _Stamps:
+    """Digests a person's access to a tool, reading each person, connector and tool once."""
+
+    def __init__(self, tx: Tx) -> None:
+        self._tx = tx
+        self._system = cache(lambda: settings.read(tx))
+        self._person = cache(lambda key: (accounts.get(tx, key), preferences.of_person(tx, key)))
+        self._connector = cache(lambda key: connectors.get(tx, key))
+        self._tool = cache(lambda *key: tools.review_state(tx, *key))
+
+    def of(self, person_id: str, connector_id: str, tool: str) -> str:
+        (person, chosen), connector = self._person(person_id), self._connector(connector_id)
+        preference = chosen.get(connector_id, preferences.DEFAULT)
+        on = connector.enabled and self._system().connectors_enabled and preference.enabled
+        access = (
+            connector.access(person),
+            person.editor_of & connector.subjects,
+            connector.surfaces,
+        )
+        own = (preference.reads, preference.changes, tool in preference.tools_off)
+        return self._tx.vault.fingerprint([on, access, own, self._tool(connector_id, tool)])
+
+
+def _delete(tx: Tx, person_id: str, **equal: str) -> bool:
+    theirs = allowances.delete().filter_by(person_id=person_id, **equal)
+    if deleted := tx.execute(theirs).rowcount > 0:
+        tx.touch(SCOPE + person_id)
+    return deleted
+
+
+accounts.WHEN_ACCESS_ENDS.append(end_all)
+Tx.BEFORE_COMMIT.append(end_outdated)
