@@ -19,6 +19,7 @@ Benchmark = Callable[[Plan], Iterable[Row]]
 BENCHMARKS: dict[str, Benchmark] = {
     "gateway": gateway.headline,
     "postgres": gateway.on_postgres,
+    "rules": gateway.with_rules,
     "slow": slow.run,
     "oauth": oauth.run,
     "tenfold": gateway.tenfold,

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 from bench.installation import Installation
 from bench.load import Connection, Operation, Sample
@@ -147,3 +148,28 @@ def tenfold(plan: Plan) -> Iterator[Row]:
         yield running.grown("Calls a second, and the cost of a KB", answers, work=10)
         yield running.grown("Listing in ms, and the cost of a tool", lists, work=5)
         yield running.memory(target=None)
+
+
+def with_rules(plan: Plan) -> Iterator[Row]:
+    """Two nodes alike, one of which has twenty rules, none of which stops the call."""
+    tests = [{"one_of": ["1", "5"]}, {"at_most": 50}, {"matches": r"order \d+"}, {"at_most": 9}]
+    cases = {"spread over the connector's tools": 4, "all on the called tool": 20}
+    with staged() as stage, contest(alone := replace(plan, alone=True), stage) as plain:
+        for title, on_tool in cases.items():
+            rules = [
+                {
+                    "name": f"Rule {n}",
+                    "tools": ["short_answer" if n < on_tool else "make_change"],
+                    "unless": [{"arguments": ["query" if "matches" in test else "limit"], **test}],
+                    "then": "refuse",
+                }
+                for n, test in zip(range(20), cycle(tests), strict=False)
+            ]
+            with contest(alone, stage) as ruled:
+                ruled.installation.apply({"connectors": [{"id": "few", "rules": rules}]})
+                loads = {
+                    name: each._load(OURS, CALLS, MODERN)
+                    for name, each in {"twenty rules": ruled, "none": plain}.items()
+                }
+                samples = take_turns(plan, loads)
+                yield ratio(f"Calls a second with rules {title}", samples, Target("at least", 0.95))

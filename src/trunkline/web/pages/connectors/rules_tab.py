@@ -101,6 +101,7 @@ async def try_arguments(page: Page, connector: SharedConnector) -> Response:
     ruling = apply(for_tool(facts.rules, tool.name), given)
     decision = policy.decide(facts, tool, ArgumentFacts(ruling=ruling))
     rule = f"The rule “{ruling.name}” applies." if ruling.effect else "No rule applies."
+    rule = "" if decision.reason is policy.Reason.RULE else rule
     why = policy.explain(decision, facts, connector.name).why
     return JSONResponse({"verdict": decision.verdict, "rule": rule, "why": why})
 
