@@ -75,7 +75,12 @@ class ConnectLinks:
         return await self._sign_in.begin(link.start, browser_id)
 
     async def finish(self, callback_url: str, browser_id: str) -> str:
-        pending = await self._sign_in.finish(callback_url, browser_id, None)
+        try:
+            pending = await self._sign_in.finish(callback_url, browser_id, None)
+        except SignInFailed as failure:
+            if failure.again is None:
+                raise
+            return await self._sign_in.begin(failure.again, browser_id)
         return await self._db.write(_hold, Ticket(pending.start, grant=pending.code))
 
     async def take_token(self, secret: str, link: Ticket, token: str) -> str:

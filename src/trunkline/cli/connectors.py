@@ -75,6 +75,9 @@ async def add(
     draft = Draft(id=id_, name=name, url=url, catalog=entry_id, auth=credential)
     with progress("Checking the server"):
         plan = await core.setup.check(draft, None)
+        if auth is None and await core.setup.calls_need_sign_in(plan.after):
+            signing_in = msgspec.structs.replace(draft, auth=Auth(kind=AuthKind.OAUTH))
+            plan = await core.setup.check(signing_in, None)
 
     def save(tx: Tx) -> Connector:
         connector = setup.commit(tx, plan)

@@ -15,7 +15,14 @@ from trunkline.cli.common import DryRun, Yes, confirm, secret, with_core
 from trunkline.cli.terminal import AsJson, progress, say, say_json, show, tell
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
-from trunkline.provisioning import applying, documents, exporting, import_history, importing
+from trunkline.provisioning import (
+    applying,
+    documents,
+    exporting,
+    import_history,
+    importing,
+    stdio_bridge,
+)
 from trunkline.provisioning.import_history import Imported, ImportState, Outcome
 from trunkline.provisioning.importing import Source
 from trunkline.wording import counted
@@ -124,7 +131,8 @@ def _assignments(path: str) -> dict[str, str]:
 
 
 def _as_json(outcome: Outcome) -> dict[str, object]:
-    return msgspec.structs.asdict(outcome) | {"gains": [gain._asdict() for gain in outcome.gains]}
+    gains, bridge = [gain._asdict() for gain in outcome.gains], msgspec.to_builtins(outcome.bridge)
+    return msgspec.structs.asdict(outcome) | {"gains": gains, "bridge": bridge}
 
 
 def _report(imported: Imported, dry_run: bool) -> None:
@@ -132,6 +140,15 @@ def _report(imported: Imported, dry_run: bool) -> None:
     show(list(map(_as_json, outcomes)), columns=("id", "state", "auth", "tools", "access", "url"))
     if notes := [f"{outcome.id}: {outcome.note}" for outcome in outcomes if outcome.note]:
         say("", *notes)
+    bridges = {outcome.id: outcome.bridge for outcome in outcomes if outcome.bridge}
+    for connector_id, bridge in bridges.items():
+        say("", f"{connector_id}: to serve it at {bridge.url}, run", f"  {bridge.command}")
+        say(f"Or, for {bridge.compose_url}, add this under services in compose.yaml:")
+        say(*(f"  {line}" for line in bridge.compose.splitlines()))
+    if bridges:
+        say(
+            "", stdio_bridge.WARNING, "Then list the host in internal_hosts, and enter the address."
+        )
     for outcome in (outcome for outcome in outcomes if outcome.gains):
         say("", f"{outcome.id}: Review access. These tools stay off until an admin agrees.")
         say(*(f"  {gain.who} gains {gain.summary}" for gain in outcome.gains[:MOST_GAINS]))

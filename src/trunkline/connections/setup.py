@@ -15,6 +15,8 @@ from trunkline.backends import (
     Backend,
     Denied,
     NeedsScope,
+    RequestOptions,
+    ToolCall,
     Unauthorized,
     UpstreamError,
     create_backend,
@@ -23,7 +25,7 @@ from trunkline.connections import connections
 from trunkline.connections.connections import Slot
 from trunkline.connections.credentials import KEY_REFUSED, Credentials, target_of
 from trunkline.connections.linking import add_connection
-from trunkline.connections.oauth import Client, Grant, clients
+from trunkline.connections.oauth import Client, Grant, clients, profile_of, provider_for
 from trunkline.connections.tool_discovery import (
     ServerListing,
     queue_icon_fetch,
@@ -146,6 +148,28 @@ class Setup:
             discovered=discovered,
             service_account=service_account,
         )
+
+    async def calls_need_sign_in(self, connector: Connector) -> bool:
+        """Tell whether a server that lists its tools for anyone wants OAuth for calls.
+
+        One that publishes OAuth metadata is asked for a tool that no server has, so nothing runs.
+        """
+        if connector.auth.kind is not AuthKind.NONE or connector.entry:
+            return False
+        connector = replace(connector, timeout=CHECK_SECONDS)
+        async with isolated_egress((await self._db.read(settings.read)).network) as (
+            egress,
+            upstream,
+        ):
+            try:
+                await (await provider_for(egress, self._db.clock, profile_of(connector))).discover()
+                nothing = ToolCall({"name": f"no_such_tool_{new_id()}"}, {})
+                await upstream.call(
+                    target_of(connector, None, "check"), nothing, RequestOptions(True)
+                )
+            except UpstreamError as error:
+                return isinstance(error, Unauthorized)
+        return False
 
 
 def _secret_after(

@@ -1,4 +1,4 @@
-"""Parse YAML, or JSON as editors write it, into dicts, lists and text.
+"""Parse YAML, Codex's TOML, or JSON as editors write it, into dicts, lists and text.
 
 Numbers stay as the text that was typed, and in YAML so do `off` and `no`: only the field that
 takes a value knows whether 0123 is a number or a password. No message here quotes a value.
@@ -7,6 +7,7 @@ takes a value knows whether 0123 is a number or a password. No message here quot
 import contextlib
 import json
 import re
+import tomllib
 import unicodedata
 from collections.abc import Collection, Iterator, Set
 from dataclasses import dataclass
@@ -39,6 +40,10 @@ UP_TO_AN_EXTRA = [
 FENCE = re.compile(r"\A(\s*+)```\w*$|^```\s*+\Z", re.M)
 HARD_SPACES = re.compile(r"(?:^[ -]*+|:)\xa0[ \xa0-]*+", re.M)
 STARTS_AS_JSON = re.compile(r'\s*+(?:/[/*]|[{\[]\s*+["/{}\]])')
+TOML_SERVERS = re.compile(
+    r"^[ \t]*+(?:\[[ \t]*+mcp_servers[.\]]|mcp_servers[.\w-]*+[ \t]*+=)", re.M
+)
+LARGEST_TOML = 1 << 20  # its parser is slow
 
 
 @dataclass(frozen=True)
@@ -98,6 +103,8 @@ def decode(name: str, content: bytes) -> str:
 def parse(name: str, content: bytes) -> Document:
     text = HARD_SPACES.sub(lambda found: found[0].replace("\xa0", " "), decode(name, content))
     if not STARTS_AS_JSON.match(text):
+        if name.lower().endswith(".toml") or TOML_SERVERS.search(text):
+            return Document(name, _read_toml(name, text), text)
         return Document(name, YamlTree(name).read(text), text)
     values = (found for found in BEFORE_A_VALUE.finditer(text) if found[1])
     if next(islice(values, MOST_VALUES, None), None):
@@ -105,6 +112,19 @@ def parse(name: str, content: bytes) -> Document:
     for pattern in UP_TO_AN_EXTRA:
         text = pattern.sub(lambda found: found[1] + _blanked(found[2]), text)
     return Document(name, _read_json(name, text), text)
+
+
+def _read_toml(name: str, text: str) -> Any:
+    if len(text) > LARGEST_TOML:
+        raise Problem(f"{name} is larger than {LARGEST_TOML >> 20} MB, the most for TOML.")
+    try:
+        as_json = json.dumps(tomllib.loads(text), default=str)
+        return json.loads(as_json, parse_int=str, parse_float=str, parse_constant=str)
+    except ValueError as error:  # its message may quote the file
+        line = re.search(r"at line (\d+)", str(error))
+        raise Problem(f"{name}{f':{line[1]}' if line else ''}: This is not valid TOML.") from None
+    except RecursionError:
+        raise Problem(f"{name} is nested too deeply.") from None
 
 
 def _blanked(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Read the MCP servers in a file of Claude, Cursor, VS Code, LibreChat or LiteLLM.
+"""Read the MCP servers in a file of Claude, Codex, Cursor, Gemini, VS Code, LibreChat or LiteLLM.
 
 Each entry becomes a `Server`, in Trunkline's terms. Whatever cannot be carried over is listed in
 its `obstacles`. Placeholders are asked for, and never read from Trunkline's own environment.
@@ -21,6 +21,7 @@ from trunkline.connectors.drafts import LONGEST_TIMEOUT
 from trunkline.connectors.tool_rules import ALL_TOOLS, ToolNames
 from trunkline.errors import Problem
 from trunkline.provisioning.documents import Document
+from trunkline.provisioning.stdio_bridge import Program
 from trunkline.provisioning.validation import TRUTH
 
 # ${NAME}, ${env:NAME}, ${input:id} and ${NAME:-default}; and LiteLLM's os.environ/NAME.
@@ -28,6 +29,9 @@ PLACEHOLDER = re.compile(
     r"\$\{(?:env:|input:)?(?P<name>[^${}]{1,200}?)(?::-(?P<default>[^${}]*))?\}"
     r"|^os\.environ/(?P<variable>\w{1,200})$"
 )
+# Gemini also takes $NAME. Only a whole word in capitals counts, since a key may hold a $.
+BARE_VARIABLE = re.compile(r"(?<![^\s=/:])\$([A-Z_][A-Z0-9_]{1,199})(?![^\s&/:])")
+WELL_KNOWN = re.compile(r"/\.well-known/(oauth-authorization-server|openid-configuration)")
 MOST_SERVERS = 1000
 SERVER_LISTS = ("mcpservers", "servers", "mcp.servers")
 WRAPPER = re.compile(r"(?:^|[/\\])mcp-remote(?:@[\w.^~-]+|\.cmd|\.exe)?$")
@@ -94,6 +98,10 @@ def _expand(variables: Mapping[str, str], text: str) -> str:
     return re.sub(r"\$\{(\w+)\}", lambda found: variables.get(found[1]) or found[0], text)
 
 
+def _braced(text: str) -> str:
+    return BARE_VARIABLE.sub(r"${\1}", text)
+
+
 class Filler:
     """Fills the placeholders of one server, and records those it met and those it lacks."""
 
@@ -119,7 +127,7 @@ class Filler:
                 self.missing[name], complete = None, False
             return answer or ""
 
-        filled = PLACEHOLDER.sub(value, text.strip())
+        filled = PLACEHOLDER.sub(value, _braced(text.strip()))
         return filled if complete else None
 
 
@@ -176,7 +184,7 @@ def servers_in(document: Document) -> list[tuple[str, Entry]]:
         raise Problem(f"{document.name} is a Trunkline setup file. Use `trunkline apply` for it.")
     raise Problem(
         f"{document.name} has no MCP servers. They are looked for by name under mcpServers "
-        "(Claude, Cursor, LibreChat), servers (VS Code) and mcp_servers (LiteLLM)."
+        "(Claude, Cursor, Gemini, LibreChat), servers (VS Code) and mcp_servers (Codex, LiteLLM)."
     )
 
 
@@ -224,6 +232,7 @@ class Server:
     ignored: list[str] = field(default_factory=list)  # patterns of tools that nobody had
     groups: list[str] = field(default_factory=list)
     everyone: bool = False
+    program: Program | None = field(default=None, repr=False)  # of a stdio entry
 
 
 def read_server(key: str, entry: Entry, filler: Filler) -> Server:
@@ -247,7 +256,7 @@ def read_server(key: str, entry: Entry, filler: Filler) -> Server:
 
 def _read_access(server: Server, entry: Entry) -> None:
     server.tools = ToolNames()  # none, in case the lists turn out to be unreadable
-    allowed = entry.texts("allowed_tools", "include_tools")
+    allowed = entry.texts("allowed_tools", "include_tools", "enabled_tools")
     blocked = entry.texts("disallowed_tools", "disabled_tools", "exclude_tools") or []
     # Trunkline cannot limit a tool's arguments, so a tool that had such a limit counts as a gain.
     blocked += entry.part("allowed_params").data
@@ -265,7 +274,7 @@ def _read_description(server: Server, entry: Entry) -> None:
     server.description = entry.text("description") or entry.part("mcp_info").text("description")
     server.enabled = not entry.flag("disabled") and entry.flag("enabled") is not False
     # Some products count milliseconds and others seconds. If it could be either, take seconds.
-    if re.fullmatch(r"[1-9]\d{0,9}(\.\d+)?", timeout := entry.text("timeout")):
+    if re.fullmatch(r"[1-9]\d{0,9}(\.\d+)?", timeout := entry.text("timeout", "tool_timeout_sec")):
         seconds = float(timeout) / (1000 if float(timeout) > LONGEST_TIMEOUT else 1)
         server.timeout = min(seconds, LONGEST_TIMEOUT)
 
@@ -273,6 +282,7 @@ def _read_description(server: Server, entry: Entry) -> None:
 def _read_address(server: Server, entry: Entry, filler: Filler) -> None:
     url = entry.text("url", "server_url", "http_url")
     if entry.text("type", "transport").lower() == "stdio" or (entry.get("command") and not url):
+        server.program = _program(entry)
         raise Problem(STDIO)
     if entry.get("spec_path"):
         raise Problem("It is an OpenAPI service, not an MCP server. Enter an MCP server's URL.")
@@ -282,6 +292,23 @@ def _read_address(server: Server, entry: Entry, filler: Filler) -> None:
         raise Problem("Its address differs for each person. Enter one address for everyone.")
     server.url = filler.fill(url) or ""
     server.auth = _read_auth(entry, filler, server.obstacles)
+
+
+def _program(entry: Entry) -> Program | None:
+    command, given = entry.text("command"), entry.get("args")
+    if not command:
+        return None
+    arguments = [_text(each, "args") for each in given] if isinstance(given, list) else []
+    # Cursor takes a whole command line. With `args`, a space is part of the program's path.
+    try:
+        words = (
+            [command] if isinstance(given, list) else shlex.split(f"{command} {entry.text('args')}")
+        )
+    except ValueError:
+        raise Problem("Its command has a quote that is not closed.") from None
+    passed = entry.get("env_vars")  # Codex's names of variables to pass on
+    names = [name for name in passed if isinstance(name, str)] if isinstance(passed, list) else []
+    return Program(list(map(_braced, words + arguments)), [*entry.pairs("env"), *names])
 
 
 def _unwrap_mcp_remote(entry: Entry) -> Entry | None:
@@ -336,7 +363,7 @@ def _read_auth(entry: Entry, filler: Filler, obstacles: list[str]) -> Auth | Non
     personal = {name: value for name, value in headers.items() if PER_PERSON.search(value)}
     filled = {name: filler.fill(value) for name, value in headers.items() if name not in personal}
     shared = {name: SCHEME_TWICE.sub("", value) for name, value in filled.items() if value}
-    auth = _oauth(entry, filler)
+    auth = _oauth(entry, filler, obstacles)
     if auth is None and len(personal) == 1 and (auth := _own_token(*next(iter(personal.items())))):
         personal = {}
     if personal:
@@ -358,13 +385,16 @@ def _read_auth(entry: Entry, filler: Filler, obstacles: list[str]) -> Auth | Non
 
 
 def _headers(entry: Entry, obstacles: list[str]) -> dict[str, str]:
-    headers = entry.pairs("headers") | _static_headers(entry)
+    headers = entry.pairs("headers", "http_headers") | _static_headers(entry)
+    headers |= {name: f"${{{held}}}" for name, held in entry.pairs("env_http_headers").items()}
+    if variable := entry.text("bearer_token_env_var"):
+        headers[AUTHORIZATION] = f"Bearer ${{{variable}}}"
     for forwarded in entry.texts("extra_headers") or ():
         scheme = "Bearer " if forwarded.lower() == "authorization" else ""
         headers.setdefault(forwarded, scheme + THEIR_TOKEN)
     api_key = Entry(entry.get("api_key"))
     kind = (api_key.text("authorization_type") or entry.text("auth_type")).lower()
-    key = api_key.text("key") or entry.text("authentication_token", "auth_value")
+    key = api_key.text("key") or entry.text("authentication_token", "auth_value", "bearer_token")
     if api_key.text("source").lower() == "user":
         key = THEIR_TOKEN
     if key and (scheme_of := SCHEMES.get(kind or "bearer")):
@@ -388,15 +418,29 @@ def _static_headers(entry: Entry) -> dict[str, str]:
     return {name: _expand(values, text) for name, text in entry.pairs("static_headers").items()}
 
 
-def _oauth(entry: Entry, filler: Filler) -> Auth | None:
+def _oauth(entry: Entry, filler: Filler, obstacles: list[str]) -> Auth | None:
     is_litellm = entry.text("auth_type").lower() == "oauth2"
     given = entry if is_litellm else entry.part("oauth") or entry.part("auth")
-    if not (given or entry.flag("requires_oauth")):
+    if entry.get("scopes", "oauth_resource") and not is_litellm:  # Codex has these at the top
+        beside = {"scopes": entry.get("scopes"), "resource": entry.get("oauth_resource")}
+        given = Entry(beside | given.data)
+    if not (given or entry.flag("requires_oauth")) or (
+        given is not entry and given.flag("enabled") is False
+    ):
         return None
     values = {name: filler.fill(given.text(*keys)) for name, keys in OAUTH_FIELDS.items()}
     fields: dict[str, Any] = {name: value for name, value in values.items() if value}
     if fields.get("resource") == "auto":  # LiteLLM's word for the server's own address
         del fields["resource"]
+    if metadata_url := filler.fill(given.text("auth_server_metadata_url")):
+        issuer, found = WELL_KNOWN.subn("", metadata_url, count=1)
+        if found and "?" not in issuer:
+            fields.setdefault("issuer", issuer)
+        else:
+            obstacles.append(
+                "Its authServerMetadataUrl is not a well-known address. Enter the issuer or the "
+                "endpoints that the document names."
+            )
     if scopes := " ".join(given.texts("scopes", "scope") or ()).split():
         fields["scopes"] = tuple(scopes)
     if given.text("oauth2_flow").lower() == "client_credentials":

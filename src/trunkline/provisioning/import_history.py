@@ -14,6 +14,7 @@ from trunkline.identity import accounts, audit, teams
 from trunkline.provisioning import access_review
 from trunkline.provisioning.access_review import Gain
 from trunkline.provisioning.setup_file import Roster
+from trunkline.provisioning.stdio_bridge import Bridge
 from trunkline.provisioning.tables import imported_connectors, imports
 from trunkline.store import Tx, metadata, new_id
 
@@ -34,6 +35,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     access: str = ""
     note: str = ""
     gains: list[Gain] = []
+    bridge: Bridge | None = None  # for a stdio entry
 
 
 class Imported(NamedTuple):
@@ -64,7 +66,11 @@ def record(tx: Tx, imported: Imported, roster: Roster) -> Imported:
         "groups": [roster.team_id("group", name) for name in imported.new_groups],
     }
     # Gains name people, whose data can be erased, so they are worked out again when shown.
-    outcomes = [msgspec.structs.replace(each, gains=[], access="") for each in imported.outcomes]
+    # A bridge's arguments may hold a key that was not recognised, so they are not kept.
+    outcomes = [
+        msgspec.structs.replace(each, gains=[], access="", bridge=None)
+        for each in imported.outcomes
+    ]
     row = {"id": import_id, "source": imported.source, "created_at": tx.now}
     tx.insert(imports, [row | {"added": added, "outcomes": msgspec.to_builtins(outcomes)}])
     tx.insert(

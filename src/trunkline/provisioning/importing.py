@@ -5,6 +5,7 @@ The import page works in two steps, so a file and its preview are kept, sealed, 
 
 import asyncio
 from collections.abc import Container, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatch
 from functools import partial
 from itertools import count
@@ -22,6 +23,7 @@ from trunkline.connectors.naming import LONGEST_ID, fit_connector_id
 from trunkline.connectors.tool_rules import ALL_TOOLS, NO_TOOLS, ToolNames
 from trunkline.core import Core
 from trunkline.egress import clean_url, origin
+from trunkline.egress.urls import is_key
 from trunkline.errors import NotFound, Problem
 from trunkline.provisioning import (
     access_review,
@@ -30,6 +32,7 @@ from trunkline.provisioning import (
     import_formats,
     import_history,
     import_sheet,
+    stdio_bridge,
 )
 from trunkline.provisioning.access_review import ADMINS, EVERYONE, Gain
 from trunkline.provisioning.checking import Progress
@@ -136,12 +139,24 @@ async def _plan(core: Core, server: Server, connector_id: str, existing: Contain
 
 async def _checked(core: Core, server: Server, draft: Draft) -> Plan:
     try:
-        return await core.setup.check(draft, None)
+        plan = await core.setup.check(draft, None)
+        if server.auth or not await core.setup.calls_need_sign_in(plan.after):
+            return plan
     except Problem as problem:
         if server.auth or problem.field != "auth":
-            raise
+            return await _with_sign_in_beside_headers(core, draft, problem)
     # The file names no credential and the server wants one, so the old client used OAuth.
     return await core.setup.check(replace(draft, auth=SIGN_IN), None)
+
+
+async def _with_sign_in_beside_headers(core: Core, draft: Draft, refusal: Problem) -> Plan:
+    """Try OAuth where the file's headers were refused: they may be only a tenant, and no key."""
+    headers = draft.auth.headers if draft.auth and draft.auth.kind is AuthKind.SHARED else None
+    if headers and refusal.field == "auth" and not any(is_key(*each) for each in headers.items()):
+        with suppress(Problem):
+            beside = replace(draft, auth=replace(SIGN_IN, headers=headers))
+            return await core.setup.check(beside, None)
+    raise refusal
 
 
 def _draft(server: Server, connector_id: str) -> Draft:
@@ -181,7 +196,11 @@ def _save(tx: Tx, name: str, planned: Sequence[Planned], rows: import_sheet.Shee
     roster = Roster(tx)
     named = (subject for each in planned if each.plan for subject in rows.get(each.server.key, {}))
     roster.add_missing([subject.name for subject in named if subject.kind == "person"])
-    outcomes = [_save_one(tx, roster, each, rows) for each in planned]
+    outcomes, ports = [], count(stdio_bridge.FIRST_PORT)
+    for each in planned:
+        program = each.server.program
+        bridge = stdio_bridge.bridge(program, each.id, next(ports)) if program else None
+        outcomes.append(replace(_save_one(tx, roster, each, rows), bridge=bridge))
     added = {
         kind: [change.name for change in roster.changes if change.kind == kind]
         for kind in ("person", "group")
