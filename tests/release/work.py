@@ -170,6 +170,6 @@ async def waiting_jobs(stage):
     await sign_in.begin(node, ben, "mail", label="At the provider")
     callback = await mail.sign_in(await sign_in.begin(node, stage.ana, "mail"))
     await node.features.sign_in.finish(callback, sign_in.BROWSER, stage.ana.id)
-    await db.write(tool_discovery.queue_reads, [("library", None)])
+    await tool_discovery.queue_reads(db, [("library", None)])
     await db.write(tool_discovery.queue_icon_fetch, "library")
     await db.write(accounts.delete, (await stage.person("dan")).id)

@@ -159,7 +159,7 @@ class RunningTurn(Journal):
     attended = True
 
     def __init__(self, core: Core, model: Model, lease: Lease, changed: Callable[[], None]) -> None:
-        super().__init__(lease.log)
+        super().__init__([])
         self.held = lease.conversation
         self.draft = ""
         self._core, self._model, self._changed = core, model, changed
@@ -171,6 +171,7 @@ class RunningTurn(Journal):
         async with self._writing:
             await self._core.db.write(turns.record, self.held, added)
             self.events += added
+            events.drop_old_files(self.events)
             self.draft = ""
         self._changed()
 
@@ -188,7 +189,7 @@ class RunningTurn(Journal):
                 raise
 
     async def _answer(self) -> None:
-        work = asyncio.create_task(loop.run(self._core, self._model, self.held.caller, self))
+        work = asyncio.create_task(self._work())
         try:
             while not (await asyncio.wait([work], timeout=HEARTBEAT_SECONDS))[0]:
                 await self._heartbeat()
@@ -206,6 +207,11 @@ class RunningTurn(Journal):
             await self._core.db.write(turns.release, self.held, state)
         finally:
             work.cancel()
+
+    async def _work(self) -> None:
+        # A long log takes a while to read, so that is not done in the transaction that leases it.
+        self.events = await self._core.db.read(conversations.log_for_model, self.held)
+        await loop.run(self._core, self._model, self.held.caller, self)
 
     async def _heartbeat(self) -> None:
         """Renew the lease, store the draft for other nodes, and notice a stop or deactivation."""

@@ -1,13 +1,13 @@
 """Store and read conversations. Only the owner of one can tell that it exists."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import StrEnum, auto
 from typing import Any, cast
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, select
 
-from trunkline.assistant.events import Event
+from trunkline.assistant.events import Answered, Event, Said, drop_old_files, without_files
 from trunkline.assistant.tables import conversation_events, conversation_rows
 from trunkline.calls import clients
 from trunkline.errors import NotFound
@@ -17,6 +17,8 @@ from trunkline.policy import Surface
 from trunkline.store import Tx, as_struct, new_id
 
 LONGEST_TITLE = 60
+EVENTS_AT_ONCE = 8  # each can hold 2 MB of files
+_NO_END = 2**31 - 1
 _EVENT = cast(type[Event], Event)
 
 
@@ -121,12 +123,53 @@ def append(tx: Tx, conversation_id: str, events: Sequence[Event]) -> None:
     tx.insert(conversation_events, rows)
 
 
-def log(tx: Tx, conversation_id: str, cursor: int = 0) -> list[Event]:
-    """Return the events from number `cursor` on. They are numbered from 0."""
+def stored(tx: Tx, conversation_id: str, numbers: range) -> Iterator[Event]:
+    """Yield the events with these numbers whole, in the order of the range, reading few at once."""
+    if not numbers:
+        return
+    columns, is_backwards = conversation_events.c, numbers.step < 0
     query = select(conversation_events).filter_by(conversation_id=conversation_id)
-    rows = tx.all(query.where(conversation_events.c.number >= cursor).order_by("number"))
-    body = conversation_events.c.body
-    return [tx.vault.open(body, f"{conversation_id}/{r.number}", r.body, _EVENT) for r in rows]
+    query = query.where(columns.number.between(*sorted((numbers[0], numbers[-1]))))
+    query = query.order_by(columns.number.desc() if is_backwards else columns.number)
+    with tx.execute(query.execution_options(yield_per=EVENTS_AT_ONCE)) as rows:
+        for row in rows:
+            yield tx.vault.open(columns.body, f"{conversation_id}/{row.number}", row.body, _EVENT)
+
+
+def log(tx: Tx, conversation_id: str, cursor: int = 0) -> list[Event]:
+    """Return the events from number `cursor` on, without their files. They are numbered from 0."""
+    return list(map(without_files, stored(tx, conversation_id, range(cursor, _NO_END))))
+
+
+def log_for_model(tx: Tx, conversation: Conversation) -> list[Event]:
+    """Return all the events, with only those files that the model may be shown."""
+    found: list[Event] = []
+    for event in stored(tx, conversation.id, range(conversation.length)):
+        found.append(event)
+        if without_files(event) is not event:
+            drop_old_files(found)
+    drop_old_files(found)
+    return found
+
+
+def last_round(tx: Tx, conversation: Conversation) -> list[Event]:
+    """Return the events from the model's latest response on. No earlier request is still open."""
+    found: list[Event] = []
+    for event in stored(tx, conversation.id, range(conversation.length - 1, -1, -1)):
+        found.append(without_files(event))
+        if isinstance(event, Answered | Said):
+            break
+    return found[::-1]
+
+
+def with_files(tx: Tx, conversation_id: str, numbers: range, most: int = 1) -> list[Event]:
+    """Return these events whole, stopping at the first with files beyond `most` such events."""
+    found: list[Event] = []
+    for event in stored(tx, conversation_id, numbers):
+        found.append(event)
+        if (most := most - (without_files(event) is not event)) < 0:
+            break
+    return found
 
 
 def since(

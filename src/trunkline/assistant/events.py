@@ -17,6 +17,7 @@ from trunkline.errors import Problem
 from trunkline.protocol import Json, encode_json
 
 MOST_FILE_CHARACTERS = 2_000_000  # of base64, from one result
+MOST_IMAGES = 8  # in one prompt
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _TOO_LARGE = {"type": "text", "text": "[A file too large to keep.]"}
 _ATTACHED = {"type": "text", "text": "[An image, which is attached to this result.]"}
@@ -134,6 +135,31 @@ def storable(event: Event) -> Event:
     return replace(event, outcome=replace(event.outcome, result=result))
 
 
+def without_files(event: Event) -> Event:
+    """Return the event with its files emptied. Their blocks stay, so it reads the same as text."""
+    if not (isinstance(event, Step) and isinstance(event.outcome, Answer)):
+        return event
+    result = event.outcome.result
+    if not any(map(file_in, result["content"])):
+        return event
+    emptied = result | {"content": list(map(_emptied, result["content"]))}
+    return replace(event, outcome=replace(event.outcome, result=emptied))
+
+
+def drop_old_files(log: list[Event]) -> None:
+    """Empty the files that no model will be shown: all but the latest turn's newest images."""
+    room = MOST_IMAGES
+    for position in reversed(range(len(log))):
+        event = log[position]
+        if isinstance(event, Said):
+            room = 0
+        elif isinstance(event, Step) and isinstance(event.outcome, Answer):
+            images = sum(map(_is_image, event.outcome.result["content"]))
+            if not (images and room > 0):
+                log[position] = without_files(event)
+            room -= images
+
+
 def turns(events: Sequence[Event]) -> list[list[Event]]:
     """Group events by turn, leaving out the endings that a retry has replaced.
 
@@ -241,10 +267,23 @@ def _without_large_files(result: Json) -> Json:
     return result | {"content": kept}
 
 
-def _image(block: Json) -> Image | None:
+def _emptied(block: Json) -> Json:
+    if not file_in(block):
+        return block
+    if block["type"] == "resource":
+        return block | {"resource": block["resource"] | {"blob": ""}}
+    return block | {"data": ""}
+
+
+def _is_image(block: Json) -> bool:
     media_type, encoded = file_in(block) or ("", "")
-    if media_type not in IMAGE_TYPES or len(encoded) > MOST_FILE_CHARACTERS:
+    return media_type in IMAGE_TYPES and 0 < len(encoded) <= MOST_FILE_CHARACTERS
+
+
+def _image(block: Json) -> Image | None:
+    if not _is_image(block):
         return None
+    media_type, encoded = file_in(block) or ("", "")
     try:
         return Image(media_type, b64decode(encoded))
     except ValueError:

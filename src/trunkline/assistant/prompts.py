@@ -42,7 +42,9 @@ ACTIVATE = "activate_connector"
 BUILTIN_TOOL_COUNT = 4
 LONGEST_DESCRIPTION = 8000
 MOST_CHARACTERS = 400_000
-ROOM_FOR_AN_IMAGE = 50_000  # so a model that takes less text is given fewer
+ROOM_FOR_AN_IMAGE = (
+    MOST_CHARACTERS // events.MOST_IMAGES
+)  # so a model that takes less text is given fewer
 SHORT_RESULT = 1000  # not worth cutting or leaving out
 _LEFT_OUT = "[This result is no longer shown, to save room.]"
 _AWAY = "But the person seems to be away, so do not call it again until they write."

@@ -34,7 +34,6 @@ _IS_OPEN = conversation_rows.c.state.in_([ConversationState.RUNNING, Conversatio
 
 class Lease(NamedTuple):
     conversation: Conversation
-    log: list[Event]
 
 
 class LeaseLost(Exception):
@@ -176,10 +175,7 @@ def _lease(tx: Tx, conversation: Conversation, **values: object) -> Lease:
         "held_until": tx.now + LEASE_SECONDS,
     }
     conversations.update(tx, conversation.id, **held, **values, draft=None)
-    lease = Lease(
-        conversations.get(tx, conversation.id, conversation.person_id),
-        conversations.log(tx, conversation.id),
-    )
+    lease = Lease(conversations.get(tx, conversation.id, conversation.person_id))
     tx.lock(WATCH)
     jobs.enqueue(tx, WATCH, key=WATCH, due_at=tx.now + 1)
     return lease
@@ -194,7 +190,7 @@ def _as_holder(tx: Tx, held: Conversation, **values: object) -> None:
 def _close(tx: Tx, conversation: Conversation) -> list[Event]:
     """Cancel what waits for the person, and return a final step for each open request."""
     pending.cancel_all(tx, conversation.person_id, conversation.context)
-    turn = events.last_turn(conversations.log(tx, conversation.id))
+    turn = conversations.last_round(tx, conversation)
     return [
         tool_calls.closed(request, step, _CUT_OFF if step and step.may_have_changed else _CANCELLED)
         for request, step in events.unfinished(turn)

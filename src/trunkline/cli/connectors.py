@@ -158,7 +158,7 @@ async def delete(core: Core, connector: ConnectorId, yes: Yes = False) -> None:
         (await core.db.read(roster.connection_counts))[found.id].connections, "connection"
     )
     confirm(f"This deletes {found.id} for good, with its settings and {held}.", yes)
-    await core.db.write(setup.delete, found.id)
+    await core.setup.delete(found.id)
     say(f"Deleted {found.id}.")
 
 

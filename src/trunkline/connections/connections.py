@@ -21,7 +21,7 @@ from trunkline.egress.urls import keys_in
 from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.identity import accounts, audit
 from trunkline.identity.names import clean_name
-from trunkline.store import Tx, as_struct, jobs
+from trunkline.store import Database, Tx, as_struct, in_chunks, jobs
 from trunkline.vault import Vault
 
 C = TypeVar("C", bound=Credential)
@@ -33,6 +33,7 @@ ENDED = "connection.ended"
 BROKEN = "connection.needs_reconnecting"
 
 MOST_ACCOUNTS = 20
+ENDED_AT_ONCE = 50
 
 LONGEST_DEMANDS = 2000  # characters: they all go into the address of the consent page
 
@@ -302,25 +303,61 @@ def revoke(tx: Tx, connector_id: str, connection_id: str | None = None) -> int:
     return count
 
 
+async def revoke_all(db: Database, connector_id: str) -> int:
+    """End all of a connector's connections for an admin, and return how many."""
+    ended = await end_in_batches(db, connector_id)
+
+    def finish(tx: Tx) -> int:
+        if count := ended + end(tx, connector_id=connector_id):  # any that were made meanwhile
+            audit.record(tx, "revoked connections to", connector_id, str(count))
+        return count
+
+    return await db.write(finish)
+
+
+async def end_in_batches(db: Database, connector_id: str) -> int:
+    """End a connector's present connections in short transactions, and return how many."""
+    theirs = select(connections.c.id).filter_by(connector_id=connector_id)
+    ids = await db.read(Tx.scalars, theirs)
+    counts = await db.write_in_batches(
+        lambda tx, batch: len(_delete(tx, connections.c.id.in_(batch))), ids, ENDED_AT_ONCE
+    )
+    if ids:
+        await db.write(_retire_under_lock, connector_id)
+    return sum(counts)
+
+
+def _retire_under_lock(tx: Tx, connector_id: str) -> None:
+    connectors.lock(tx, connector_id)
+    retire_listings(tx, connector_id)
+
+
 def end(tx: Tx, *conditions: ColumnElement[bool], **equal: Any) -> int:
     """Delete connections and queue the revocation of their tokens. Returns how many there were."""
+    ended = _delete(tx, *conditions, **equal)
+    for connector_id in {connection.connector_id for connection in ended}:
+        retire_listings(tx, connector_id)
+    return len(ended)
+
+
+def _delete(tx: Tx, *conditions: ColumnElement[bool], **equal: Any) -> list[Connection]:
     affected = select(connections.c.connector_id).filter_by(**equal).where(*conditions)
     for connector_id in sorted(tx.scalars(affected.distinct())):
         connectors.lock(tx, connector_id)
     rows = tx.all(connections.delete().filter_by(**equal).where(*conditions).returning(connections))
     by_id = {key: connectors.get(tx, key) for key in {row.connector_id for row in rows}}
-    for row in rows:
-        connection, connector = as_struct(row, Connection), by_id[row.connector_id]
+    ended = [as_struct(row, Connection) for row in rows]
+    for connection in ended:
+        connector = by_id[connection.connector_id]
         if connector.auth.kind is AuthKind.OAUTH:
             revoke_at_provider(tx, connector, connection, connection.open(tx.vault, Grant))
             revocation.release(tx, connection.id)
-        successor = select(connections).filter_by(slot_id=connection.slot_id).exists()
-        tx.execute(slots.delete().filter_by(id=connection.slot_id).where(~successor))
         tx.touch(connection.scope)
-        jobs.enqueue(tx, ENDED, _job_payload(connection))
-    for connector_id in by_id:
-        retire_listings(tx, connector_id)
-    return len(rows)
+    has_successor = select(connections).where(connections.c.slot_id == slots.c.id).exists()
+    for slot_ids in in_chunks(connection.slot_id for connection in ended):
+        tx.execute(slots.delete().where(slots.c.id.in_(slot_ids), ~has_successor))
+    jobs.enqueue_all(tx, ENDED, [{"payload": _job_payload(connection)} for connection in ended])
+    return ended
 
 
 def end_for_people(tx: Tx, person_ids: Select[Any]) -> None:

@@ -119,8 +119,8 @@ class Linker:
                 f"Connect an account to {connector.name} first: it lists tools per account."
             )
         own = [connection for connection in held if connection.person_id in (person_id, None)]
-        await self._db.write(
-            tool_discovery.queue_reads, [(connector_id, c.id) for c in held if c not in own]
+        await tool_discovery.queue_reads(
+            self._db, [(connector_id, c.id) for c in held if c not in own]
         )
         for connection in own:
             await self.read_tools(connector_id, connection.id)
@@ -138,7 +138,7 @@ class Linker:
         await self._db.write(tool_discovery.update_listing, connector, connection_id, discovered)
 
     async def queue_daily_reads(self) -> None:
-        await self._db.write(tool_discovery.queue_stale_reads)
+        await tool_discovery.queue_reads(self._db, await self._db.read(tool_discovery.stale_reads))
 
     async def run_read(self, job: jobs.Job) -> None:
         connector_id, connection_id = job.payload["connector_id"], job.payload["connection_id"]

@@ -89,6 +89,12 @@ class Setup:
         before = await self._db.read(connectors.get, connector_id)
         return await self._db.write(commit, await self.check(draft, before, by, recheck=recheck))
 
+    async def delete(self, connector_id: str, by: Person | None = None) -> None:
+        """Delete a connector, after ending its connections in batches."""
+        await self._db.read(_deletable, connector_id, by)
+        await connections.end_in_batches(self._db, connector_id)
+        await self._db.write(delete, connector_id, by)
+
     async def check(
         self,
         draft: Draft,
@@ -222,11 +228,16 @@ def commit(tx: Tx, plan: Plan) -> Connector:
     return connectors.get(tx, after.id)
 
 
-def delete(tx: Tx, connector_id: str, by: Person | None = None) -> None:
-    connectors.lock(tx, connector_id)
+def _deletable(tx: Tx, connector_id: str, by: Person | None) -> Connector:
     connector = connectors.get(tx, connector_id)
     if by and not (by.is_admin or connector.managed_by(by)):
         raise NotFound(f"There is no connector called {connector_id}.")
+    return connector
+
+
+def delete(tx: Tx, connector_id: str, by: Person | None = None) -> None:
+    connectors.lock(tx, connector_id)
+    connector = _deletable(tx, connector_id, by)
     connections.end(tx, connector_id=connector_id)
     clients.hand_over(tx, connector)
     preferences.forget(tx, connector_id)

@@ -17,10 +17,11 @@ from trunkline.connectors.listings import well_formed
 from trunkline.errors import Problem
 from trunkline.identity import accounts
 from trunkline.protocol import Json
-from trunkline.store import Tx, jobs
+from trunkline.store import Database, Tx, jobs
 
 READ_TOOLS = "tools.read"
 FETCH_ICON = "connector.fetch_icon"
+QUEUED_AT_ONCE = 500
 
 _COLUMNS = tables.connections.c
 _PEOPLE = accounts.summaries().c
@@ -95,10 +96,10 @@ def lacks_grant(tx: Tx, connection_id: str) -> bool:
     return holder is not None and not connector.granted_to(holder)
 
 
-def queue_stale_reads(tx: Tx) -> None:
-    """Queue tool discovery for each connection and connector that was last read over a day ago."""
+def stale_reads(tx: Tx) -> list[tuple[str, str | None]]:
+    """List the connections and connectors whose tools were last read over a day ago."""
     if not settings.read(tx).connectors_enabled:
-        return
+        return []
     gone = set(tx.scalars(_DEACTIVATED))
     on = {c.id: c for c in connectors.by_id(tx).values() if c.enabled and c.owner_id not in gone}
     stale = select(_COLUMNS.connector_id, _COLUMNS.id).where(READABLE)
@@ -107,13 +108,29 @@ def queue_stale_reads(tx: Tx) -> None:
     for connector in on.values():
         if not connector.auth.uses_connections and (connector.tools_read_at or 0) < tx.now - DAY:
             reads.append((connector.id, None))
-    queue_reads(tx, reads)
+    return reads
 
 
-def queue_reads(tx: Tx, reads: list[tuple[str, str | None]]) -> None:
-    for connector_id, connection_id in reads:
-        payload = {"connector_id": connector_id, "connection_id": connection_id}
-        jobs.enqueue(tx, READ_TOOLS, payload, key=f"{READ_TOOLS}/{connector_id}/{connection_id}")
+async def queue_reads(db: Database, reads: Sequence[tuple[str, str | None]]) -> None:
+    """Queue tool discovery for pairs of a connector's id and a connection's.
+
+    A job counts against its connector's share of the workers, or its owner's if it is personal.
+    So a server that hangs holds up no other.
+    """
+    owners = {c.id: c.owner_id for c in (await db.read(connectors.by_id)).values()}
+
+    def queue(tx: Tx, batch: Sequence[tuple[str, str | None]]) -> None:
+        added = [
+            {
+                "payload": {"connector_id": connector_id, "connection_id": connection_id},
+                "key": f"{READ_TOOLS}/{connector_id}/{connection_id}",
+                "owner": owners.get(connector_id) or connector_id,
+            }
+            for connector_id, connection_id in batch
+        ]
+        jobs.enqueue_all(tx, READ_TOOLS, added)
+
+    await db.write_in_batches(queue, reads, QUEUED_AT_ONCE)
 
 
 def queue_icon_fetch(

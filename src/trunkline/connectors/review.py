@@ -3,7 +3,7 @@
 import difflib
 import json
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,7 +18,9 @@ from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import audit
 from trunkline.policy import ToolClass, ToolRules
 from trunkline.protocol import Json
-from trunkline.store import Tx, as_struct, has_words
+from trunkline.store import Database, Tx, as_struct, has_words, in_chunks
+
+CHANGED_AT_ONCE = 500
 
 VIEWS: dict[str, ColumnElement[bool]] = {
     "on": tables.tools.c.enabled,
@@ -121,30 +123,48 @@ def change(
     tx: Tx, connector_id: str, name: str, wanted: ToolChange, *, reviewed: bool = True
 ) -> bool:
     """Change one tool, and return whether anything changed. `reviewed` clears its New flag."""
-    known = _rows(tx, connector_id, name=name)
+    known = _rows(tx, connector_id, [name])
     if name not in known:
         hint = suggestion(name, _rows(tx, connector_id), "Check its name.")
         raise NotFound(f"{connector_id} has no tool called {name[:64]}. {hint}", field="tools")
-    if changed := _store(tx, known[name], wanted, singly=True, reviewed=reviewed):
+    held = tool_rules.held_tools(tx, connector_id)
+    values, changed = _revised(known[name], wanted, held, singly=True, reviewed=reviewed)
+    _store(tx, connector_id, {name: values})
+    if changed:
         audit.record(tx, "changed a tool of", connector_id, f"{name}: {wanted.in_words}")
     return changed
 
 
 def change_many(tx: Tx, connector_id: str, names: Collection[str], wanted: ToolChange) -> list[str]:
     """Change the tools that may be changed in bulk, and return why each other one was not."""
-    known, skipped, done = _rows(tx, connector_id), [], []
+    known, skipped, done, revised = _rows(tx, connector_id, names), [], [], {}
+    held = tool_rules.held_tools(tx, connector_id)
     for name in sorted(set(names)):
         if name not in known:
             skipped.append(f"There is no tool called {name[:64]}.")
             continue
         try:
-            if _store(tx, known[name], wanted, singly=False, reviewed=True):
+            revised[name], changed = _revised(known[name], wanted, held, singly=False)
+            if changed:
                 done.append(name)
         except Problem as problem:
             skipped.append(problem.message)
+    _store(tx, connector_id, revised)
     if done:
         audit.record(tx, "changed tools of", connector_id, f"{wanted.in_words}: {', '.join(done)}")
     return skipped
+
+
+async def change_in_batches(
+    db: Database, connector_id: str, names: Collection[str], wanted: ToolChange
+) -> list[str]:
+    """Run `change_many` in short transactions."""
+    skipped = await db.write_in_batches(
+        lambda tx, batch: change_many(tx, connector_id, batch, wanted),
+        sorted(set(names)),
+        CHANGED_AT_ONCE,
+    )
+    return [why for batch in skipped for why in batch]
 
 
 def change_or_preset(tx: Tx, connector_id: str, name: str, wanted: ToolChange) -> bool:
@@ -152,7 +172,7 @@ def change_or_preset(tx: Tx, connector_id: str, name: str, wanted: ToolChange) -
 
     An export lists New tools as off, so only a choice that turns a tool on counts as its review.
     """
-    if _rows(tx, connector_id, name=name) or _all_known(connectors.get(tx, connector_id)):
+    if _rows(tx, connector_id, [name]) or _all_known(connectors.get(tx, connector_id)):
         return change(tx, connector_id, name, wanted, reviewed=bool(wanted.enabled))
     before = presets(tx, connector_id, name=name).get(name, ToolChange())
     merged = msgspec.to_builtins(before) | msgspec.to_builtins(wanted)
@@ -209,17 +229,34 @@ def _all_known(connector: Connector) -> bool:
     return connector.tools_read_at is not None and not connector.auth.uses_connections
 
 
-def _rows(tx: Tx, connector_id: str, **only: str) -> dict[str, Row[Any]]:
+def _rows(tx: Tx, connector_id: str, names: Collection[str] | None = None) -> dict[str, Row[Any]]:
     connectors.lock(tx, connector_id)
-    rows = tx.all(select(tables.tools).filter_by(connector_id=connector_id, **only))
-    return {row.name: row for row in rows}
+    query = select(tables.tools).filter_by(connector_id=connector_id)
+    if names is None:
+        return {row.name: row for row in tx.all(query)}
+    queries = (query.where(tables.tools.c.name.in_(chunk)) for chunk in in_chunks(names))
+    return {row.name: row for each in queries for row in tx.all(each)}
 
 
-def _store(tx: Tx, row: Row[Any], wanted: ToolChange, *, singly: bool, reviewed: bool) -> bool:
-    """Store a change, and return whether it makes a difference now or when Review access ends."""
+def _store(tx: Tx, connector_id: str, revised: dict[str, dict[str, Any]]) -> None:
+    """Write tools' new values, by name, with one statement for all that become alike."""
+    alike = defaultdict(list)
+    for name, values in revised.items():
+        alike[tuple(values.items())].append(name)
+    theirs = tables.tools.update().filter_by(connector_id=connector_id)
+    for pairs, names in alike.items():
+        for chunk in in_chunks(names):
+            tx.execute(theirs.where(tables.tools.c.name.in_(chunk)).values(dict(pairs)))
+        tx.touch(tools.scope(connector_id))
+
+
+def _revised(
+    row: Row[Any], wanted: ToolChange, held: Container[str], *, singly: bool, reviewed: bool = True
+) -> tuple[dict[str, Any], bool]:
+    """Return a tool's new values, and whether they matter now or when Review access ends."""
     connector_id, before = row.connector_id, as_struct(row, ToolRules)
     rules = tool_rules.apply_change(before, wanted, singly=singly)
-    is_held = rules.name in tool_rules.held_tools(tx, connector_id)
+    is_held = rules.name in held
     if rules.enabled and is_held:
         raise Problem(
             f"{rules.name} stays off until access is reviewed. Save the Access tab, or run "
@@ -231,10 +268,9 @@ def _store(tx: Tx, row: Row[Any], wanted: ToolChange, *, singly: bool, reviewed:
         "is_new": row.is_new and not reviewed,
         "turned_off": not rules.enabled and (row.turned_off or chose_off),
     }
-    this_tool = tables.tools.update().filter_by(connector_id=connector_id, name=rules.name)
-    tx.execute(this_tool.values(**flags, **msgspec.structs.asdict(rules)))
-    tx.touch(tools.scope(connector_id))
-    return rules != before or (is_held and flags["turned_off"] != row.turned_off)
+    values = flags | msgspec.structs.asdict(rules)
+    del values["name"]
+    return values, rules != before or (is_held and flags["turned_off"] != row.turned_off)
 
 
 def _changed_tools(tx: Tx, only: str | None) -> defaultdict[str, set[str]]:

@@ -60,9 +60,11 @@ class Stream:
             params = params | {"_meta": {SUBSCRIPTION: self.subscription}}
         self.exchange.send_event({"method": method, "params": params})
 
-    async def check_tools(self, context: CallerContext) -> None:
+    async def check_tools(self, context: CallerContext, known: dict[Caller, int]) -> None:
+        """Notify the client if its tools have changed. `known` has the hashes worked out so far."""
         if self.wants_tools:
-            listed = hash(encode_json(await tools.listed(context, MODERN)))
+            if (listed := known.get(self.caller)) is None:
+                listed = known[self.caller] = hash(encode_json(await tools.listed(context, MODERN)))
             if self.listed not in (None, listed):
                 self.notify("notifications/tools/list_changed", {})
             self.listed = listed
@@ -86,7 +88,7 @@ log = logging.getLogger(__name__)
 MOST_PER_PERSON = 50
 MOST_OPEN_PAGES = 5
 TICK_SECONDS = 0.5
-REST_PER_WORK = 4  # the watcher uses at most a fifth of the time, however much changes
+CHECKING_SECONDS = 0.1  # of a tick, for comparing lists of tools. The rest wait for the next
 
 
 class Notifier:
@@ -96,12 +98,13 @@ class Notifier:
         self._watcher: asyncio.Task[None] | None = None
         self._changed: set[str] = set()  # cache scopes that have changed since the last tick
         self._kept_alive_at = 0.0
+        self._stale: dict[Stream, None] = {}  # those whose tools may have changed, oldest first
         core.cache.observers.append(self._note_changes)
 
     async def serve(self, stream: Stream, context: CallerContext) -> None:
         """Keep a stream open until the client leaves, its token ends, or the node stops."""
         person_id = stream.caller.person_id
-        await stream.check_tools(context)
+        await stream.check_tools(context, {})
         own = self._streams.setdefault(person_id, set())
         if len(own) >= MOST_PER_PERSON:
             message = f"One person can have {MOST_PER_PERSON} streams open. Close a client first."
@@ -112,11 +115,12 @@ class Notifier:
             if self._watcher is None or self._watcher.done():
                 self._kept_alive_at = self._now()
                 self._watcher = asyncio.create_task(self._watch())
-            await self._check(stream)  # for a change since the request was authenticated
+            await self._check(stream, {})  # for a change since the request was authenticated
             await stream.ended()
         finally:
             stream.end()
             own.remove(stream)
+            self._stale.pop(stream, None)
             if not own:
                 del self._streams[person_id]
 
@@ -150,16 +154,13 @@ class Notifier:
             self._changed.update(scopes)
 
     async def _watch(self) -> None:
-        rest = TICK_SECONDS
         try:
             while self._streams:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._core.stopping.wait(), rest)
+                    await asyncio.wait_for(self._core.stopping.wait(), TICK_SECONDS)
                     return
-                started = perf_counter()
                 with contextlib.suppress(Unavailable):
                     await self._tick()
-                rest = max(TICK_SECONDS, (perf_counter() - started) * REST_PER_WORK)
         except Exception:
             log.exception("Watching for changed tools failed")
         finally:
@@ -167,28 +168,34 @@ class Notifier:
                 stream.end()
 
     async def _tick(self) -> None:
-        if is_due := self._now() - self._kept_alive_at >= KEEP_ALIVE_SECONDS:
+        if is_due := abs(self._now() - self._kept_alive_at) >= KEEP_ALIVE_SECONDS:
             self._kept_alive_at = self._now()
             for stream in self._all():
                 stream.exchange.keep_alive()
         await self._core.cache.refresh()
         changed, self._changed = self._changed, set()
         people = _affected(changed, set(self._streams))
+        streams = self._all()
+        self._stale |= {s: None for s in streams if s.open_pages or s.caller.person_id in people}
+        # Ending revoked streams is cheap, so it never waits behind the lists of tools.
         try:
-            for stream in self._all():
-                if stream.open_pages or stream.caller.person_id in people:
-                    await self._check(stream)
-                    await asyncio.sleep(0)
-                elif is_due:  # a token's expiry changes no revision
+            for stream in streams:
+                if is_due or stream.caller.person_id in people:  # an expiry changes no revision
                     await self._caller(stream)
         except Unavailable:
             self._changed |= changed
             raise
+        known: dict[Caller, int] = {}
+        until = perf_counter() + CHECKING_SECONDS
+        while self._stale and perf_counter() < until:
+            await self._check(stream := next(iter(self._stale)), known)
+            self._stale.pop(stream, None)
+            await asyncio.sleep(0)
 
-    async def _check(self, stream: Stream) -> None:
+    async def _check(self, stream: Stream, known: dict[Caller, int]) -> None:
         if caller := await self._caller(stream):
             context = await self._core.pipeline.context_of(caller)
-            await stream.check_tools(context)
+            await stream.check_tools(context, known)
             await stream.check_pages(self._core.db, context)
 
     async def _caller(self, stream: Stream) -> Caller | None:

@@ -16,7 +16,7 @@ from trunkline.identity.accounts import ADMINS, Person, Role
 from trunkline.identity.names import Addressee
 from trunkline.identity.recovery import Arrival, Entry, Way
 from trunkline.identity.tables import people, sign_in_links
-from trunkline.store import Tx
+from trunkline.store import Database, Tx
 
 INVITATION_LIFETIME = 7 * DAY
 RESET_LIFETIME = DAY
@@ -26,6 +26,7 @@ DEAD = (
 )
 
 
+INVITED_AT_ONCE = 10
 SETUP_LINK_LIFETIME = DAY
 DEAD_SETUP_LINK = (
     "This link has been used, or is more than a day old. If there is still no admin who can "
@@ -94,6 +95,23 @@ def invite_all(
         else:
             result.invitations.append(_add_link(tx, public_url, person))
     return result
+
+
+async def invite_in_batches(
+    db: Database,
+    public_url: str,
+    listed: Sequence[Addressee],
+    role: Role,
+    group_id: str | None = None,
+) -> Invited:
+    """Run `invite_all` in short transactions. After a failure, the same list can be sent again."""
+    batches = await db.write_in_batches(
+        lambda tx, batch: invite_all(tx, public_url, batch, role, group_id), listed, INVITED_AT_ONCE
+    )
+    return Invited(
+        [invitation for batch in batches for invitation in batch.invitations],
+        [person for batch in batches for person in batch.already_here],
+    )
 
 
 def new_link(tx: Tx, public_url: str, person: Person) -> Invitation:

@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 import logging
+import random
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +22,7 @@ T = TypeVar("T")
 
 _LONGEST_QUERY = 1000
 _MOST_LISTS = 64
-_MOST_TOOLS = 12_000  # In all lists together, at a few KB each.
+_MOST_TOOLS = 24_000  # In all lists together, at a few KB each.
 _PATIENCE = 0.2  # Seconds. Enough for a new list of tools that are nearly all embedded already.
 
 
@@ -45,7 +46,7 @@ class ToolSearch:
         network: Callable[[], Network] = Network,
     ) -> None:
         self._semantic = Semantic(model_folder, store, clock or Clock(), network)
-        self._indexes: dict[tuple[Document, ...], _Index] = {}  # Least recently used first.
+        self._indexes: dict[tuple[Document, ...], _Index] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def search(self, query: str, documents: Sequence[Document], limit: int) -> list[int]:
@@ -87,23 +88,24 @@ class ToolSearch:
 
     def _index(self, documents: Sequence[Document]) -> _Index:
         key = tuple(documents)
-        index = self._indexes.pop(key, None)
+        index = self._indexes.get(key)
         if index is None:
             self._make_room(len(key))
             index = _Index(key, self._start(KeywordIndex.build(key)), {})
             for position, each in enumerate(key):
                 if not each.name.isalpha() or not each.name.islower():  # Not just a word.
                     index.named.setdefault(each.name, []).append(position)
-        self._indexes[key] = index
+            self._indexes[key] = index
         return index
 
     def _make_room(self, tools: int) -> None:
         while self._indexes and (
             len(self._indexes) >= _MOST_LISTS or tools + sum(map(len, self._indexes)) > _MOST_TOOLS
         ):
-            oldest = self._indexes.pop(next(iter(self._indexes)))
-            if oldest.embedding and self._semantic.embedder:  # A download is left to finish.
-                oldest.embedding.cancel()
+            # When people take turns, the least recently used list is the next to be wanted.
+            dropped = self._indexes.pop(random.choice(list(self._indexes)))
+            if dropped.embedding and self._semantic.embedder:  # A download is left to finish.
+                dropped.embedding.cancel()
 
     def _start_embedding(self, index: _Index) -> asyncio.Task[None] | None:
         is_under_way = index.embedding and not index.embedding.done()

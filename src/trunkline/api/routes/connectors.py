@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from trunkline.api.authentication import AsPerson, Audience
 from trunkline.api.routing import Router
 from trunkline.api.schemas import ApiError, Body, Page, Paging, showing, shown
-from trunkline.connections import connections, roster, setup
+from trunkline.connections import connections, roster
 from trunkline.connections.oauth import clients
 from trunkline.connectors import Connector, Draft, catalog, connectors, grants, review
 from trunkline.connectors.auth import AuthKind
@@ -124,7 +124,7 @@ async def edit(by: AsPerson, connector: str, body: Draft) -> SavedConnector:
 @route("DELETE", "/{connector}")
 async def delete(by: AsPerson, connector: str) -> None:
     """Delete its settings, connections and stored tokens."""
-    await by.db.write(setup.delete, connector, by.person)
+    await by.core.setup.delete(connector, by.person)
 
 
 @route("DELETE", "/{connector}/registration")
@@ -196,7 +196,7 @@ async def list_tools(
 async def change_many(by: AsPerson, connector: str, body: BulkChange) -> Objections:
     """Change several tools."""
     await _managed(by, connector)
-    return Objections(await by.db.write(review.change_many, connector, body.names, body.change))
+    return Objections(await review.change_in_batches(by.db, connector, body.names, body.change))
 
 
 @tool_route("PATCH", "/{tool}")
@@ -323,7 +323,7 @@ async def not_connected(
 async def revoke_all(by: AsPerson, connector: str) -> None:
     """End everyone's connections, and tell the provider."""
     await _managed(by, connector)
-    await by.db.write(connections.revoke, connector)
+    await connections.revoke_all(by.db, connector)
 
 
 @access_route("DELETE", "/connections/{id}")

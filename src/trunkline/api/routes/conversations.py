@@ -12,6 +12,8 @@ from trunkline.protocol import Json
 
 route = Router("Conversations", {"/me/conversations": Audience.MEMBER})
 
+MOST_FILES_ON_A_PAGE = 10  # entries with files, each of up to 2 MB
+
 
 class Conversation(Struct):
     id: str
@@ -68,7 +70,10 @@ async def entries(by: AsPerson, id: str, paging: Paging) -> Page[Entry]:
     """What has been said and done, oldest first."""
     _, log = await by.db.read(conversations.since, id, by.person.id)
     sent = {request.key: request.arguments for request, _ in events.requests(log)}
-    return paging.of_all(log, lambda event: _entry(event, sent))
+    numbers = range(len(log))[paging.offset : paging.offset + paging.wanted]
+    whole = await by.db.read(conversations.with_files, id, numbers, MOST_FILES_ON_A_PAGE)
+    cut = Paging(len(whole) - 1, paging.cursor) if len(whole) < len(numbers) else paging
+    return cut.of_wanted(whole, lambda event: _entry(event, sent))
 
 
 @route("POST", "/{id}/messages")

@@ -92,7 +92,7 @@ async def invite(by: AsPerson, body: Invitees) -> Invitations:
     emails = dict.fromkeys(map(clean_email, body.emails))
     addressees = [names.Addressee(email, "") for email in emails]
     public_url = (await by.core.settings()).public_url
-    invited = await by.db.write(invitations.invite_all, public_url, addressees, body.role)
+    invited = await invitations.invite_in_batches(by.db, public_url, addressees, body.role)
     return Invitations({person.label: link for person, link in invited.invitations})
 
 

@@ -119,10 +119,11 @@ class McpBackend:
             async with asyncio.timeout(target.timeout - options.time_spent) as call.clock:
                 result = await self._send(call)
         except (errors.UpstreamError, EgressError, TimeoutError) as error:
-            explained = _explained(error, target, sent=delivery.sent, repeatable=options.repeatable)
-            delivery.sent = explained.may_have_run
-            if options.as_task or method != "tools/call" or not tasks.is_demanded(explained):
-                raise explained from None
+            # Any other name would outlive this block, in a cycle that keeps the answer in memory.
+            error = _explained(error, target, sent=delivery.sent, repeatable=options.repeatable)
+            delivery.sent = error.may_have_run
+            if options.as_task or method != "tools/call" or not tasks.is_demanded(error):
+                raise error from None
         else:
             delivery.sent, delivery.answered = False, True
             return result

@@ -39,7 +39,7 @@ def queue(tx: Tx, ended: Ended, *, key: str | None = None, due_at: float | None 
         connector = replace(ended.connector, subjects=frozenset(), capabilities={})
         secret = replace(ended, connector=connector, grant=grant)
         payload = {"connector_id": connector.id}
-        jobs.enqueue(tx, REVOKE, payload, secret=secret, key=key, due_at=due_at)
+        jobs.enqueue(tx, REVOKE, payload, secret=secret, key=key, due_at=due_at, owner=connector.id)
 
 
 def release(tx: Tx, connection_id: str) -> None:

@@ -93,10 +93,13 @@ async def result(page: Page, chat_id: str, key: str) -> Response:
     _, log = await page.db.read(conversations.since, chat_id, page.person.id)
     for request, step in events.requests(log):
         if request.key == key and step and step.outcome:
+            number = log.index(step)
+            whole = await page.db.read(conversations.with_files, chat_id, range(number, number + 1))
+            outcome = next((e.outcome for e in whole if isinstance(e, Step)), None) or step.outcome
             call = tool_calls.call_of(request)
             arguments = call.arguments if isinstance(call, Call) else request.arguments
             sent = _indented(arguments) if arguments else None
-            return page.render("chat/result.html", sent=sent, parts=_parts(step.outcome))
+            return page.render("chat/result.html", sent=sent, parts=_parts(outcome))
     raise NotFound("There is no such call in this chat.")
 
 

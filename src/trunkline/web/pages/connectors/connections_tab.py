@@ -56,5 +56,5 @@ async def revoke(page: Page, connector: SharedConnector) -> Response:
 
 @for_admins.post("/{connector_id}/connections/revoke-all")
 async def revoke_all(page: Page, connector: SharedConnector) -> Response:
-    count = await page.db.write(connections.revoke, connector.id)
+    count = await connections.revoke_all(page.db, connector.id)
     return page.back(f"Revoked {counted(count, 'connection')}.")

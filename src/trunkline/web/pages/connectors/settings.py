@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from trunkline.connections import connections, roster, setup
+from trunkline.connections import connections, roster
 from trunkline.connections.oauth import clients
 from trunkline.connectors import Connector, Draft
 from trunkline.errors import Problem
@@ -106,7 +106,7 @@ async def register_again(page: Page, connector: ManagedConnector) -> Response:
 async def delete(page: Page, connector_id: str) -> Response:
     if not page.person.is_admin:
         await managed(page, connector_id)
-    await page.db.write(setup.delete, connector_id, page.person)
+    await page.core.setup.delete(connector_id, page.person)
     listing = ADMINS if page.person.is_admin else "/settings/connections"
     return page.redirect(listing, "The connector was deleted.")
 

@@ -80,7 +80,7 @@ async def change_many(page: Page, connector: ManagedConnector) -> Response:
         names = await page.db.read(review.tool_names, *matching)
     if not names:
         raise Problem("Select the tools to change first.")
-    skipped = await page.db.write(review.change_many, connector.id, names, wanted)
+    skipped = await review.change_in_batches(page.db, connector.id, names, wanted)
     as_wanted = counted(len(set(names)) - len(skipped), "tool is", "tools are")
     done = f"{as_wanted} {wanted.in_words or 'not marked New'}."
     if skipped:

@@ -73,7 +73,7 @@ async def invite(page: Page) -> Response:
         role=role,
         as_cell=as_cell,
         mailed=await page.db.read(mail.is_set_up),
-        invited=await page.db.write(invitations.invite_all, page.public_url, listed, role, group),
+        invited=await invitations.invite_in_batches(page.db, page.public_url, listed, role, group),
         provider=await provider.saved.cached(page.core.cache),
     )
 
