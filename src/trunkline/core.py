@@ -59,7 +59,7 @@ async def open_core(environment: Environment, clock: Clock | None = None) -> Asy
         search = ToolSearch(
             environment.data_dir / "models", StoredVectors(db), clock, lambda: egress.network
         )
-        pipeline = Pipeline(db, cache, egress, upstream, credentials, search, stopping)
+        pipeline = Pipeline(db, cache, egress, upstream, credentials, search, stopping, memory)
         for part in (cache, egress, upstream, credentials, search, pipeline):
             closing.push_async_callback(part.close)
         yield Core(

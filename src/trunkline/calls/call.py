@@ -62,6 +62,7 @@ class Action(Struct, frozen=True):
     check: ArgumentCheck | None = None  # set by `resolve`, for a tool that may be used
     rules: tuple[Rule, ...] = ()  # those on arguments that are for this tool and person
     asked_for: Json | None = None  # the assistant's own arguments, if the person has edited them
+    fingerprint: str | None = None  # worked out ahead, to spare a write transaction the hashing
 
     @property
     def asks(self) -> bool:

@@ -8,7 +8,9 @@ once, on whichever node.
 import asyncio
 from collections.abc import Callable
 from enum import StrEnum, auto
+from math import inf
 from typing import Any, ClassVar, TypeVar
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,19 +23,22 @@ from trunkline.calls.context import CallerContext
 from trunkline.clock import DAY
 from trunkline.connections import connections
 from trunkline.connectors import connectors
+from trunkline.fairness import current_usage
 from trunkline.identity import accounts
 from trunkline.protocol import Json
-from trunkline.store import Database, Tx, as_struct, jobs, new_id
+from trunkline.store import Database, Tx, as_struct, in_chunks, jobs, new_id
 
 WAITING = "approval.waiting"  # a job, whose payload has approval_id, person_id and connector_id
 KEPT_SECONDS = 7 * DAY
 MOST_PENDING = 100
 RUNNING_GRACE = 60.0
-FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.02, 0.4
+MOST_STORED_BYTES = 32 << 20  # once one person's waiting calls hold this much, no more are taken
+POLL_SECONDS = 0.1
 
 TOO_MANY = Refused(
     Cause.RATE_LIMITED,
-    f"{MOST_PENDING} calls already wait for this person. Let them answer those first.",
+    f"{MOST_PENDING} calls, or {MOST_STORED_BYTES >> 20} MB of arguments, already wait for this "
+    "person. Let them answer those first.",
 )
 NO_SUCH_APPROVAL = Refused(
     Cause.NO_SUCH_APPROVAL,
@@ -197,7 +202,15 @@ def for_call(tx: Tx, kind: type[P], fingerprint: str, row_id: str | None) -> P |
 def fingerprint_of(tx: Tx, context: CallerContext, action: Action) -> str:
     """Identify a call by its person, client, account, tool definition and exact arguments."""
     who = (context.person.id, context.caller.context)
-    return tx.vault.fingerprint([*who, action.source, action.tool.hash, action.call.arguments])
+    return action.fingerprint or tx.vault.fingerprint(
+        [*who, action.source, action.tool.hash, action.call.arguments]
+    )
+
+
+async def fingerprinted(db: Database, context: CallerContext, action: Action) -> Action:
+    """Return the action with its fingerprint. Hashing megabytes takes a thread a while."""
+    fingerprint = await db.read(fingerprint_of, context, action)
+    return replace(action, fingerprint=fingerprint)
 
 
 def has_too_many(tx: Tx, person_id: str) -> bool:
@@ -208,7 +221,14 @@ def has_too_many(tx: Tx, person_id: str) -> bool:
         .where(kind.table.c.expires_at > tx.now)
         for kind in KINDS
     )
-    return sum(map(tx.scalar, counts)) >= MOST_PENDING
+    sizes = (
+        select(func.coalesce(func.sum(func.length(kind.table.c.body)), 0))
+        .where(kind.table.c.person_id == person_id, kind.table.c.live)
+        .where(kind.table.c.expires_at > tx.now)
+        for kind in KINDS
+    )
+    is_too_large = sum(map(tx.scalar, sizes)) >= MOST_STORED_BYTES
+    return bool(is_too_large or sum(map(tx.scalar, counts)) >= MOST_PENDING)
 
 
 def add(tx: Tx, kind: type[P], context: CallerContext, action: Action, body: Body) -> P | None:
@@ -242,7 +262,7 @@ def add(tx: Tx, kind: type[P], context: CallerContext, action: Action, body: Bod
     tx.insert(kind.table, [about | values])
     tx.touch(taint.scope(caller.person_id))
     jobs.enqueue(tx, WAITING, {"approval_id": row_id, **about})
-    return where(tx, kind, id=row_id)[0]
+    return replace(where(tx, kind, with_body=False, id=row_id)[0], body=body)
 
 
 def move(tx: Tx, /, row: PendingCall, state: State, **values: Any) -> bool:
@@ -305,18 +325,54 @@ def sweep(tx: Tx) -> None:
         tx.execute(table.delete().where(table.c.expires_at < tx.now - KEPT_SECONDS))
 
 
+class _Poller:
+    """Reads the rows that all of a node's waiting calls watch, in one query at a time."""
+
+    def __init__(self) -> None:
+        self.watched: dict[asyncio.Future[None], tuple[str, Callable[[PendingCall], bool]]] = {}
+        self.task: asyncio.Task[None] | None = None
+
+    async def run(self, db: Database) -> None:
+        current_usage.set(None)
+        while self.watched:
+            await asyncio.sleep(POLL_SECONDS * (1 + len(self.watched) / 200))
+            if not (watched := dict(self.watched)):
+                return
+            try:
+                rows = await db.read(_statuses, {row_id for row_id, _ in watched.values()})
+            except Exception:  # each caller's own last read reports the failure
+                rows = {}
+            for over, (row_id, until) in watched.items():
+                if not over.done() and (row_id not in rows or until(rows[row_id])):
+                    over.set_result(None)
+
+
+_pollers: WeakKeyDictionary[Database, _Poller] = WeakKeyDictionary()
+
+
+def _statuses(tx: Tx, row_ids: set[str]) -> dict[str, PendingCall]:
+    return {
+        row.id: row
+        for kind in KINDS
+        for chunk in in_chunks(row_ids)
+        for row in where(tx, kind, kind.table.c.id.in_(chunk), with_body=False)
+    }
+
+
 async def watch(
     db: Database, row_id: str, person_id: str, until: Callable[[PendingCall], bool], seconds: float
 ) -> PendingCall | None:
     """Return a row once `until` holds or the time is up, or None if there is no such row."""
-    clock = asyncio.get_running_loop().time
-    deadline, pause = clock() + seconds, FIRST_POLL_SECONDS
-    while clock() < deadline:
-        row = await db.read(status, row_id, person_id)
-        if row is None or until(row):
-            break
-        await asyncio.sleep(pause)
-        pause = min(pause * 2, LONGEST_POLL_SECONDS)
+    row = await db.read(status, row_id, person_id)
+    if row and seconds > 0 and not until(row):
+        poller, over = _pollers.setdefault(db, _Poller()), asyncio.Future[None]()
+        poller.watched[over] = (row_id, until)
+        if poller.task is None or poller.task.done():
+            poller.task = asyncio.create_task(poller.run(db))
+        try:
+            await asyncio.wait([over], timeout=seconds if seconds < inf else None)
+        finally:
+            del poller.watched[over]
     return await db.read(find, row_id, person_id)
 
 

@@ -32,6 +32,7 @@ from trunkline.calls.sending import Sender
 from trunkline.connections import Credentials
 from trunkline.egress import Egress
 from trunkline.errors import NotFound, Problem, Unavailable
+from trunkline.fairness import Memory, Usage, current_usage
 from trunkline.identity import Caller, tokens
 from trunkline.search import ToolSearch
 from trunkline.store import Cache, Database, Tx
@@ -61,11 +62,13 @@ class Pipeline:
         credentials: Credentials,
         search: ToolSearch,
         stopping: asyncio.Event,
+        memory: Memory,
     ) -> None:
         self._db, self._cache, self._egress, self._upstream = db, cache, egress, upstream
         self._search, self._stopping = search, stopping
         self._sender = Sender(db, upstream, credentials)
-        self._slots = Slots()
+        self._slots = Slots(db.health)
+        self._memory = memory
         self._rate_limit = RateLimit(lambda who, at: db.read(activity.count_since, who, at))
         self._recorder = Recorder(db)
         # Each token's expiry and loaded context, by its digest, until anything at all changes.
@@ -116,6 +119,15 @@ class Pipeline:
         self, context: CallerContext, call: Call, on_progress: OnProgress | None = None
     ) -> Outcome:
         """Run one call to a server's tool or a built-in one, and return how it ended."""
+        usage = current_usage.get()
+        if usage is None or usage.ended or usage.person_id != context.person.id:
+            # No request holds the answer's memory, as in a chat or a task, so the call does.
+            outer = current_usage.set(usage := Usage(self._memory, context.person.id))
+            try:
+                return await self.run(context, call, on_progress)
+            finally:
+                usage.release()
+                current_usage.reset(outer)
         if call.name in builtins.SCHEMAS and await builtins.is_meant(context, call):
             throttled = self.throttle(context) if call.name == builtins.SEARCH else None
             result = throttled or await builtins.dispatch(self._db, self._search, context, call)
@@ -146,6 +158,7 @@ class Pipeline:
             action = await authorize(self._db, context, action)
             _validate(action)
             if _may_be_pending(context, call, action):
+                action = await pending.fingerprinted(self._db, context, action)
                 action = await self._approve(context, call, action)
             with await self._slots.take(action.connector) as slot:
                 if slot.waited:
