@@ -18,7 +18,7 @@ check: lint build/embedding-model/.installed
 	$(PYTEST) -m "not external" $(ARGS)
 
 test: lint tests/node/node_modules/.installed build/embedding-model/.installed
-	@$(NEED) chromium postgresql nginx npm
+	@$(NEED) chromium postgresql pgbouncer nginx npm
 	$(PYTEST) $(ARGS)
 
 lint: .venv/dev.installed

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs those of the named programs that are missing: venv, chromium, postgresql, nginx, npm.
+# Installs those of the named programs that are missing: venv, chromium, postgresql, pgbouncer,
+# nginx, npm.
 set -eu
 
 is_installed() {
@@ -7,7 +8,7 @@ is_installed() {
     venv) "${PYTHON:-python3}" -c 'import ensurepip' ;;
     chromium) command -v chromium || command -v chromium-browser || command -v google-chrome ;;
     postgresql) command -v initdb || ls /usr/lib/postgresql/*/bin/initdb ;;
-    nginx) PATH="$PATH:/usr/sbin" command -v nginx ;;
+    nginx | pgbouncer) PATH="$PATH:/usr/sbin" command -v "$1" ;;
     *) command -v "$1" ;;
   esac >/dev/null 2>&1
 }

@@ -1,6 +1,7 @@
 """Configuration: the environment variables, and the settings that are stored in the database."""
 
 import os
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +13,7 @@ import msgspec.inspect
 from msgspec import Meta
 from sqlalchemy import Column, Table, Text, select
 
-from trunkline.egress import Egress, Network, clean_url, origin, parse_internal_host
+from trunkline.egress import Egress, Network, clean_url, origin, parse_bypass, parse_internal_host
 from trunkline.errors import Problem, suggestion
 from trunkline.store import Cache, Tx, metadata, sealed
 
@@ -41,6 +42,7 @@ class Environment:
     log_format: str = "text"
     metrics_token: str | None = field(default=None, repr=False)
     exports_traces: bool = False
+    chat_app_apis: Mapping[str, str] = field(default_factory=dict)  # base URLs, by the app's name
 
     @property
     def key_file(self) -> Path:
@@ -58,6 +60,7 @@ class Environment:
             log_format=(_variable("TRUNKLINE_LOG_FORMAT") or "text").lower(),
             metrics_token=_variable("TRUNKLINE_METRICS_TOKEN"),
             exports_traces=any(map(_variable, collectors)),
+            chat_app_apis=_chat_app_apis(),
         )
 
     def make_data_dir(self) -> None:
@@ -105,6 +108,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     internal_hosts: tuple[str, ...] = ()
     company_domains: tuple[str, ...] = ()
     proxy: str | None = None
+    proxy_bypass: tuple[str, ...] = ()
     ca_certificates: str | None = None
     tool_search_above: Annotated[int, Meta(ge=0, le=1_000_000)] = 40
     longest_answer: Annotated[int, Meta(ge=100, le=100_000_000)] = 100_000
@@ -116,7 +120,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def network(self) -> Network:
-        return Network(self.internal_hosts, self.proxy, self.ca_certificates)
+        return Network(self.internal_hosts, self.proxy, self.ca_certificates, self.proxy_bypass)
 
 
 SETTING_TYPES = {field.name: field.type for field in msgspec.structs.fields(Settings)}
@@ -206,11 +210,30 @@ def clean_domain(text: str) -> str:
     return domain
 
 
-_LISTS = {"internal_hosts": parse_internal_host, "company_domains": clean_domain}
+_LISTS = {
+    "internal_hosts": parse_internal_host,
+    "company_domains": clean_domain,
+    "proxy_bypass": parse_bypass,
+}
 
 
 def _variable(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
+
+
+def _chat_app_apis() -> dict[str, str]:
+    """Read `TRUNKLINE_<APP>_API_URL`.
+
+    These are not stored settings, because whoever answers there can write as any linked person.
+    """
+    found = {}
+    for name in os.environ:
+        if (match := re.fullmatch("TRUNKLINE_([A-Z]+)_API_URL", name)) and (url := _variable(name)):
+            try:
+                found[match[1].lower()] = clean_url(url).rstrip("/")
+            except Problem as problem:
+                raise Problem(f"{name} cannot be used. {problem.message}") from None
+    return found
 
 
 def _checked_value(name: str, value: Any) -> Any:

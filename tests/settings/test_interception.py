@@ -133,3 +133,13 @@ async def test_a_dry_run_sends_nothing_through_a_refused_proxy(
     assert "trunkline apply" in str(error)
     assert proxy.visits == 0
     assert (await ok(rest.get("/admin/settings")))["proxy"] is None
+
+
+async def test_a_host_cannot_be_moved_back_behind_an_intercepting_proxy(
+    world, change, proxy, store_credential
+):
+    await world.settings(proxy=proxy.url, ca_certificates=CA, proxy_bypass="mail.example")
+    await store_credential(Credential(SECURE))
+    assert not await change(proxy_bypass=["wiki.example"])
+    await world.settings(proxy_bypass=None)
+    assert await change(proxy_bypass=["wiki.example"])

@@ -84,6 +84,7 @@ class Channel(ABC, Generic[S]):
 
     def __init__(self, core: Core) -> None:
         self.core = core
+        self.api = core.environment.chat_app_apis.get(self.surface, self.api)
 
     @property
     def name(self) -> str:

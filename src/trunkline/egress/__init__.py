@@ -12,7 +12,7 @@ from trunkline.egress.errors import (
     TooLarge,
     Unreachable,
 )
-from trunkline.egress.guard import Network, Reach, classify
+from trunkline.egress.guard import Network, Reach, classify, parse_bypass
 from trunkline.egress.http1 import MAX_ANSWER_BYTES, Response
 from trunkline.egress.urls import clean_url, origin, parse_internal_host, resolve_link
 
@@ -35,6 +35,7 @@ __all__ = [
     "classify",
     "clean_url",
     "origin",
+    "parse_bypass",
     "parse_internal_host",
     "resolve_link",
     "retry_after",

@@ -123,7 +123,7 @@ class Egress:
         self.network = network
 
     def _adopt(self, network: Network) -> None:
-        self._listed, self._proxy = network.listed(), network.proxy_url()
+        self._listed, self._proxy_for = network.listed(), network.proxy_for
         self._tls_context: Callable[[], ssl.SSLContext] = cache(network.tls_context)
         self._retire_pools()
 
@@ -208,7 +208,7 @@ class Egress:
         parsed = parse_url(url)
         guard = Guard(parsed, reach, self._listed)
         guard.check_scheme()
-        dialler = Dialler(parsed, guard, self._resolver, self._proxy, self._tls_context)
+        dialler = Dialler(parsed, guard, self._resolver, self._proxy_for(parsed), self._tls_context)
         return await dialler.open_socket()
 
     def httpx_client(self, reach: Reach) -> "httpx2.AsyncClient":
@@ -229,17 +229,17 @@ class Egress:
             url = parse_url(text)
         except Problem as problem:
             raise EgressError(problem.message) from None
-        key = (str(url.origin()), reach)
+        key, proxy = (str(url.origin()), reach), self._proxy_for(url)
         if key not in self._pools:
             guard = Guard(url, reach, self._listed)
             guard.check_scheme()
-            dialler = Dialler(url, guard, self._resolver, self._proxy, self._tls_context)
+            dialler = Dialler(url, guard, self._resolver, proxy, self._tls_context)
             self._diallers.add(dialler)
             self._pools[key] = Pool(dialler)
             self._sweep_later()
         if len(self._routes) >= _MAX_ROUTES:
             self._routes.clear()
-        route = self._routes[text, reach] = (self._pools[key], request_prefix(url, self._proxy))
+        route = self._routes[text, reach] = (self._pools[key], request_prefix(url, proxy))
         return route
 
     def _sweep_later(self) -> None:

@@ -3,7 +3,9 @@
 Nothing here does I/O: `dialling` asks before it opens a socket.
 """
 
+import re
 import ssl
+from contextlib import suppress
 from enum import Enum
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
@@ -11,7 +13,7 @@ import msgspec
 from yarl import URL
 
 from trunkline.egress.errors import Blocked, Refusal
-from trunkline.egress.urls import host_and_port, parse_internal_host, parse_url
+from trunkline.egress.urls import host_and_port, is_ip_address, parse_internal_host, parse_url
 from trunkline.errors import Problem
 
 # How a browser or a client names its own machine.
@@ -88,6 +90,7 @@ class Network(msgspec.Struct, frozen=True):
     internal_hosts: tuple[str, ...] = ()
     proxy: str | None = None
     ca_certificates: str | None = None
+    proxy_bypass: tuple[str, ...] = ()  # each as `parse_bypass` returns it
 
     def __repr__(self) -> str:
         return f"Network(internal_hosts={self.internal_hosts}, ...)"  # The proxy has a password.
@@ -115,6 +118,11 @@ class Network(msgspec.Struct, frozen=True):
                 field="proxy",
             ) from None
 
+    def proxy_for(self, url: URL) -> URL | None:
+        """Return the proxy for requests to `url`, or None if they go direct."""
+        bypassed = any(_bypasses(entry, url) for entry in self.proxy_bypass)
+        return None if bypassed else self.proxy_url()
+
     def tls_context(self) -> ssl.SSLContext:
         context = ssl.create_default_context()
         # The same on every Python: a company's issuing CA will do without its root, and so will
@@ -138,6 +146,30 @@ class Network(msgspec.Struct, frozen=True):
                 "-----BEGIN CERTIFICATE----- to -----END CERTIFICATE-----.",
                 field="ca_certificates",
             ) from None
+
+
+def parse_bypass(text: str) -> str:
+    """Normalize an entry of the proxy's bypass list: a domain, a `host:port` or an IP range."""
+    text = text.strip()
+    with suppress(ValueError):
+        return str(ip_network(text.strip("[]"), strict=False))
+    name = text.removeprefix("*").removeprefix(".")
+    with suppress(Problem):
+        if ":" in name:
+            return parse_internal_host(name)
+        if re.fullmatch(r"[\w.-]+", name):
+            return host_and_port(parse_url(f"http://{name}")).removesuffix(":80")
+    raise Problem(
+        f"{text[:100]!r} is not a domain, a host:port or an IP range, such as corp.example, "
+        "tools.corp.example:8443 or 10.0.0.0/8."
+    )
+
+
+def _bypasses(entry: str, url: URL) -> bool:
+    host = (url.raw_host or "").removesuffix(".")
+    if "/" in entry:
+        return is_ip_address(host) and ip_address(host) in ip_network(entry)
+    return entry in (host, host_and_port(url)) or host.endswith(f".{entry}")
 
 
 class Guard:

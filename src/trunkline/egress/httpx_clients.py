@@ -91,8 +91,10 @@ def blocking_client(network: Network, site: str) -> httpx2.Client:
 
     It dials by itself, so each request and redirect is judged first, as behind a proxy. `site` is
     the operator's choice and need not be in `internal_hosts`; a host that it redirects to must be.
+    Whether `site` bypasses the proxy also decides for those hosts.
     """
-    listed, proxy, trusted = network.listed(), network.proxy_url(), network.tls_context()
+    listed, trusted = network.listed(), network.tls_context()
+    proxy = network.proxy_for(parse_url(site))
 
     def judge(request: httpx2.Request) -> None:
         url = parse_url(str(request.url))

@@ -8,6 +8,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from yarl import URL
+
 from trunkline.activity.log import Entry
 from trunkline.egress import Network
 from trunkline.errors import Problem
@@ -61,7 +63,7 @@ class _NetworkSession(Session):
             self._adapter = _NetworkAdapter(network)
             for scheme in ("http://", "https://"):
                 self.mount(scheme, self._adapter)
-        proxy = network.proxy_url()
+        proxy = network.proxy_for(URL(request.url or ""))
         options["proxies"] = {"all": str(proxy)} if proxy else {}
         return super().send(request, **options)
 

@@ -229,7 +229,7 @@ async def _check_network(
         else:
             report.note("ok", f"{host} is {', '.join(await _look_up(host, guard, resolver))}.")
     with report.step("connection"):
-        proxy = network.proxy_url()
+        proxy = network.proxy_for(url)
         dialler = Dialler(url, guard, resolver, proxy, network.tls_context)
         async with contextlib.AsyncExitStack() as closing:
             closing.push_async_callback(dialler.close)

@@ -72,7 +72,7 @@ def refuse_interception(tx: Tx, before: Settings, after: Settings) -> None:
     Pages and REST call this, since an admin must not get into someone's accounts from there.
     `trunkline apply` does not: whoever can run it holds the secret key anyway.
     """
-    new_proxy = after.proxy != before.proxy
+    new_proxy = after.proxy != before.proxy or set(before.proxy_bypass) - set(after.proxy_bypass)
     new_ca = after.ca_certificates not in (None, before.ca_certificates)
     if not (after.proxy and (new_proxy or new_ca)):
         return

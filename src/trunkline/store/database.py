@@ -321,9 +321,11 @@ def open_engine(address: str) -> Engine:
     if url.get_backend_name() in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg", query={**POSTGRES_DEFAULTS, **url.query})
         try:
-            return create_engine(url, pool_pre_ping=True, **shared)
+            engine = create_engine(url, pool_pre_ping=True, **shared)
         except ImportError:
             raise Problem("PostgreSQL needs Trunkline's `postgres` extra. Install it.") from None
+        event.listen(engine, "connect", _prepare_postgres, insert=True)
+        return engine
     raise Problem(
         "TRUNKLINE_DATABASE_URL must look like postgresql://user:password@host/name "
         "or sqlite:///path/to/file."
@@ -337,6 +339,17 @@ def database_away(error: BaseException) -> Unavailable:
     problem = Unavailable(CANNOT_USE)
     problem.add_note(cause)  # for the operator's terminal; pages and REST show only the message
     return problem
+
+
+def _prepare_postgres(connection: Any, _record: object) -> None:
+    """Turn off prepared statements behind a pooler, where each transaction may get another backend.
+
+    A pooler such as PgBouncer makes up the process id that it gives when a client connects.
+    """
+    (backend,) = connection.execute("SELECT pg_backend_pid()").fetchone()
+    connection.rollback()
+    if backend != connection.info.backend_pid:
+        connection.prepare_threshold = None
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
