@@ -11,7 +11,7 @@ from trunkline.assistant.events import Answered, Event, Journal, Notice, Request
 from trunkline.assistant.model import Model
 from trunkline.assistant.model_choice import PROVIDERS
 from trunkline.assistant.prompts import Prompt, Rejected, TooLong
-from trunkline.calls import Call, CallerContext, NeedsApproval, Refused
+from trunkline.calls import Call, CallerContext, NeedsApproval, Refused, instructions
 from trunkline.calls.call import Cause
 from trunkline.calls.inbox import MOST_TOGETHER
 from trunkline.core import Core
@@ -107,6 +107,7 @@ async def _respond(core: Core, model: Model, context: CallerContext, journal: Jo
         await _tell_once(journal, Notice("info", text))
     zone = context.person.time_zone or said.time_zone
     preamble = prompts.instructions(context, named, core.clock.now(), zone)
+    preamble = await instructions.appended(preamble, context, named)
     room, with_images = prompts.MOST_CHARACTERS, True
     messages, shortened = prompts.history(journal.events, room, with_images)
     while True:

@@ -49,6 +49,8 @@ async def list_(
         raise Problem("--workspace needs --as, since only a person is in a workspace.")
     empty = "No tools yet. Where people sign in, they are read when the first one connects."
     columns = ("name", "class", "state", "ask_first", "locked", "marks", "title")
+    for line in (await core.db.read(review.current_notes, only)).left_out if only else ():
+        tell(f"Left out: {line}")
     return show(await core.db.read(_as_admin, only), as_json, columns=columns, empty=empty)
 
 
@@ -103,6 +105,26 @@ async def accept(core: Core, connector: ConnectorId, names: SomeNames = None) ->
     hashes = [body_hash for tool in changed for body_hash in tool.pending]
     if accepted := await core.db.write(review.accept, connector_id, hashes):
         tell(f"Accepted {', '.join(tool.rules.name for tool in accepted)}.")
+
+
+@tools_app.command()
+@with_core
+async def instructions(
+    core: Core,
+    connector: ConnectorId,
+    accept: Annotated[bool, typer.Option("--accept", help="Accept what is printed.")] = False,
+) -> None:
+    """Show the server's instructions, and how any that await review differ."""
+    connector_id = (await core.db.read(connectors.named, connector)).id
+    notes = await core.db.read(review.current_notes, connector_id)
+    for pending in notes.pending:
+        say(*notes.diff(pending), "")
+    if not notes.pending:
+        say(*"\n\n".join(notes.instructions).splitlines())
+        tell("Nothing awaits review." if notes.instructions else "The server gives none.")
+    elif accept:
+        await core.db.write(review.accept, connector_id, list(notes.pending))
+        tell("Accepted.")
 
 
 async def _change(

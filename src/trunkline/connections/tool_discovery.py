@@ -12,7 +12,7 @@ from trunkline.clock import DAY
 from trunkline.connections import connections, tables
 from trunkline.connections.connections import AccountState
 from trunkline.connections.credentials import KEY_REFUSED
-from trunkline.connectors import Connector, connectors, listings
+from trunkline.connectors import Connector, connectors, listings, notes
 from trunkline.connectors.listings import well_formed
 from trunkline.errors import Problem
 from trunkline.identity import accounts
@@ -35,6 +35,7 @@ READABLE = (_COLUMNS.state == AccountState.WORKING) & (
 class ServerListing(NamedTuple):
     server: ServerDescription
     tools: list[Json]
+    left_out: Sequence[str] = ()
 
 
 async def read_server(upstream: Backend, target: Target) -> ServerListing:
@@ -42,7 +43,7 @@ async def read_server(upstream: Backend, target: Target) -> ServerListing:
     if "tools" not in server.capabilities and server.capabilities.keys() & {"resources", "prompts"}:
         return ServerListing(server, [])
     listed = await upstream.list(target, "tools")
-    return ServerListing(server, await asyncio.to_thread(well_formed, listed))
+    return ServerListing(server, *await asyncio.to_thread(well_formed, listed))
 
 
 def store_listing(
@@ -60,7 +61,8 @@ def store_listing(
         )
     if connector.tools_read_at is None:
         queue_icon_fetch(tx, connector.id, server.icons)
-    return listings.record(tx, connector.id, discovered.tools, previous)
+    beside = notes.as_definitions(server.instructions, discovered.left_out)
+    return listings.record(tx, connector.id, [*discovered.tools, *beside], previous)
 
 
 def update_listing(

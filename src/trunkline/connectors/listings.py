@@ -18,7 +18,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 from sqlalchemy import Row, select
 
-from trunkline.connectors import connectors, review, tables, tool_rules, tools
+from trunkline.connectors import connectors, notes, review, tables, tool_rules, tools
 from trunkline.connectors.connectors import Connector
 from trunkline.connectors.naming import exposed_name
 from trunkline.connectors.tables import definitions, listings, tool_presets
@@ -29,12 +29,14 @@ from trunkline.store import Tx, as_struct
 
 
 def record(tx: Tx, connector_id: str, listed: Iterable[Json], previous: str | None) -> str:
-    """Store `well_formed` tools, and return the digest to pass as `previous` next time."""
+    """Store `well_formed` tools and notes. Returns the digest to pass as `previous` next time."""
     connectors.lock(tx, connector_id)
     connector = connectors.get(tx, connector_id)
     latest = {_hash(body): body for body in listed}
     before = tools.hashes_of(tx, connector_id, previous)
-    added = _record_tools(tx, connector, latest.values(), before)
+    listed_tools = (body for body in latest.values() if body["name"] not in notes.NAMES)
+    added = _record_tools(tx, connector, listed_tools, before)
+    added |= {*notes.NAMES} if connector.tools_read_at is None else {notes.LEFT_OUT}
     accepted = _record_definitions(tx, connector, latest, before, added)
     # Until a changed definition is accepted, the account keeps the one that it was last shown.
     meanwhile = {accepted[earlier]: earlier for earlier in reversed(before) if earlier in accepted}
@@ -259,17 +261,34 @@ _ANNOTATION_FIELDS = {"title": str, **dict.fromkeys(_HINTS, bool)}
 _SCHEMA_FIELDS = {"$schema": str, "properties": dict, "required": list[str]}
 
 
-def well_formed(listed: Iterable[Any]) -> list[Json]:
-    """Drop uncallable tools and mistyped fields, since clients refuse a whole list for one."""
+def well_formed(listed: Iterable[Json]) -> tuple[list[Json], list[str]]:
+    """Drop uncallable tools and mistyped fields, since clients refuse a whole list for one.
+
+    Returns the tools, and a sentence about each that was left out.
+    """
     by_name: dict[str, Json] = {}
+    left_out = []
     for body in listed:
-        match body:
-            case {"name": str(name), "inputSchema": dict(schema)} if name.isprintable():
-                with contextlib.suppress(Problem):
-                    header_params(schema)
-                    if 0 < len(name) <= LONGEST_NAME and name not in by_name:
-                        by_name[name] = _tool(body)
-    return list(by_name.values())
+        name = body.get("name")
+        try:
+            tool = _callable(body)
+            if by_name.setdefault(tool["name"], tool) != tool:
+                raise Problem("An earlier tool has the same name.")
+        except Problem as problem:
+            left_out.append(f"{name!a:.80}: {problem.message}")
+    return list(by_name.values()), left_out
+
+
+def _callable(body: Json) -> Json:
+    name, schema = body.get("name"), body.get("inputSchema")
+    if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= LONGEST_NAME):
+        raise Problem(f"Its name is not 1 to {LONGEST_NAME} printable characters.")
+    if schema in (None, []):  # it takes no arguments; PHP writes an empty object as a list
+        schema = {"type": "object"}
+    if not isinstance(schema, dict):
+        raise Problem("Its inputSchema is not an object.")
+    header_params(schema)
+    return _tool(body | {"inputSchema": schema})
 
 
 def _tool(body: Json) -> Json:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import ColumnElement, Row, func, select
 
-from trunkline.connectors import connectors, tables, tool_rules, tools
+from trunkline.connectors import connectors, notes, tables, tool_rules, tools
 from trunkline.connectors.connectors import Connector
 from trunkline.connectors.naming import readable_title
 from trunkline.connectors.tables import definitions, listings, tool_presets
@@ -59,6 +59,7 @@ class ToolCounts(NamedTuple):
     on: int = 0
     new: int = 0
     changed: int = 0
+    instructions_changed: bool = False
 
 
 def listed(tx: Tx, connector_id: str, names: Collection[str] | None = None) -> list[ToolReview]:
@@ -95,8 +96,16 @@ def tool_counts(tx: Tx, only: str | None = None) -> defaultdict[str, ToolCounts]
     )
     changed = _changed_tools(tx, only)
     rows = tx.all(query.filter_by(connector_id=only) if only else query)
-    counts = {id_: ToolCounts(total, on, new, len(changed[id_])) for id_, total, on, new in rows}
-    return defaultdict(ToolCounts, counts)
+    counts = defaultdict[str, ToolCounts](ToolCounts)
+    for id_, total, on, new in rows:
+        instructions = notes.INSTRUCTIONS in changed[id_]
+        counts[id_] = ToolCounts(total, on, new, len(changed[id_]) - instructions, instructions)
+    return counts
+
+
+def current_notes(tx: Tx, connector_id: str) -> notes.Notes:
+    """Return the server's instructions, and the tools that were left out of its lists."""
+    return notes.among(tx, connector_id, _current_hashes(tx, connector_id))
 
 
 def tool_names(tx: Tx, connector_id: str, text: str = "", view: str = "") -> list[str]:
@@ -215,7 +224,10 @@ def accept(tx: Tx, connector_id: str, hashes: Collection[str]) -> list[ToolRevie
     pending = pending.values(accepted_at=tx.now)
     if names := tx.scalars(pending.returning(definitions.c.name)):
         tx.touch(tools.scope(connector_id))
-        audit.record(tx, "accepted changed tools of", connector_id, ", ".join(sorted(set(names))))
+        if notes.INSTRUCTIONS in names:
+            audit.record(tx, "accepted the instructions of", connector_id)
+        if changed := sorted(set(names) - {notes.INSTRUCTIONS}):
+            audit.record(tx, "accepted changed tools of", connector_id, ", ".join(changed))
     return listed(tx, connector_id, tx.scalars(select(definitions.c.name).where(these)))
 
 

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 from sqlalchemy import func, select
 
+from trunkline.connectors import notes
 from trunkline.connectors.naming import readable_title
 from trunkline.connectors.tables import definitions, listings, tools
 from trunkline.policy import ToolRules
@@ -50,6 +51,7 @@ class Toolset(NamedTuple):
     offered: dict[object, Any]  # a cache for `calls`: the visible tools, by policy input
     new: dict[str, Tool]  # by name, and without any of the server's unreviewed text
     unaccepted: dict[str, str]  # name to exposed name, where no definition is accepted for it
+    instructions: str = ""  # the server's, as accepted
 
     def find(self, name: str, *, exposed: bool) -> Tool | None:
         """Find the tool that a call names. A New one is found too, to be refused as off."""
@@ -96,7 +98,9 @@ def shown(tx: Tx, connector_id: str, listing: str | None) -> Toolset:
             by_name[tool.rules.name] = tool
     by_exposed_name = {tool.exposed_name: tool for tool in by_name.values()}
     unaccepted = {name: exposed for name, exposed in changed.items() if name not in by_name}
-    return Toolset(by_name, by_exposed_name, {}, new, unaccepted)
+    has_notes = len(rows) < len(hashes)
+    instructions = notes.among(tx, connector_id, hashes).instructions if has_notes else []
+    return Toolset(by_name, by_exposed_name, {}, new, unaccepted, "".join(instructions[-1:]))
 
 
 def definition_of(tx: Tx, connector_id: str, tool_hash: str) -> Json | None:

@@ -10,7 +10,7 @@ from msgspec import Raw
 from starlette.types import Receive, Scope, Send
 
 from trunkline import protocol
-from trunkline.calls import CallerContext
+from trunkline.calls import CallerContext, instructions
 from trunkline.calls.resource_answers import LISTS
 from trunkline.core import Core
 from trunkline.errors import Problem, Unavailable
@@ -246,7 +246,7 @@ async def initialize(request: Request) -> Json:
         "protocolVersion": request.client.revision,
         "capabilities": CAPABILITIES,
         "serverInfo": SERVER_INFO,
-        "instructions": _instructions(request),
+        "instructions": await _instructions(request),
     }
 
 
@@ -255,7 +255,7 @@ async def discover(request: Request) -> Json:
         {
             "supportedVersions": requests.SUPPORTED,
             "capabilities": CAPABILITIES,
-            "instructions": _instructions(request),
+            "instructions": await _instructions(request),
         }
     )
 
@@ -264,9 +264,10 @@ async def ping(_request: Request) -> Json:
     return {}
 
 
-def _instructions(request: Request) -> str:
-    is_misaddressed = request.connector and not request.context.connector(request.connector)
-    return NO_SUCH_CONNECTOR if is_misaddressed else INSTRUCTIONS
+async def _instructions(request: Request) -> str:
+    if request.connector and not request.context.connector(request.connector):
+        return NO_SUCH_CONNECTOR
+    return await instructions.appended(INSTRUCTIONS, request.context, only=request.connector)
 
 
 def _invalid(request_id: str | int | None, why: str) -> Json:

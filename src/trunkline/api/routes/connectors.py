@@ -192,6 +192,21 @@ async def list_tools(
     return Page(list(map(_reviewed, found)), names.next)
 
 
+class ServerNotes(Struct):
+    """Assistants get `instructions`. `pending` holds changed ones, by the hashes to accept."""
+
+    instructions: list[str]
+    pending: dict[str, str]
+    left_out: list[str]
+
+
+@route("GET", "/{connector}/notes")
+async def notes(by: AsPerson, connector: str) -> ServerNotes:
+    """The server's instructions, and the tools that it lists but that cannot be offered."""
+    await _managed(by, connector)
+    return ServerNotes(*await by.db.read(review.current_notes, connector))
+
+
 @tool_route("PATCH")
 async def change_many(by: AsPerson, connector: str, body: BulkChange) -> Objections:
     """Change several tools."""

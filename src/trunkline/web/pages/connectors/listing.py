@@ -36,6 +36,7 @@ class Line(NamedTuple):
         flags = (
             self.tools.new,
             self.tools.changed,
+            self.tools.instructions_changed,
             self.connections.broken,
             self.connector.attention,
         )

@@ -41,6 +41,7 @@ async def tools(page: Page, connector: ManagedConnector, q: str = "", show: str 
         "connectors/tools.html",
         connector,
         tools=await page.db.read(review.listed, connector.id, shown),
+        notes=await page.db.read(review.current_notes, connector.id),
         total=len(names),
         paging=paging,
         changes=[(key, label) for key, (label, _) in CHANGES.items()],
@@ -93,6 +94,8 @@ async def accept(page: Page, connector: ManagedConnector) -> Response:
     if not (hashes := page.form.words("hashes")):
         raise Problem("Choose the change to accept first.")
     accepted = await page.db.write(review.accept, connector.id, hashes)
+    if not accepted:
+        return page.back("The instructions are accepted.")
     done = f"Accepted the change to {counted(len(accepted), 'tool')}."
     still_changed = await page.db.read(review.tool_names, connector.id, "", "changed")
     if any(tool.pending for tool in accepted) or (still_changed and len(accepted) < len(hashes)):
@@ -113,6 +116,7 @@ async def read_again(page: Page, connector: ManagedConnector) -> Response:
         return page.back("You have no working account here. Other people's will be read shortly.")
     counts = (await page.db.read(review.tool_counts, connector.id))[connector.id]
     others = " Other people's accounts follow shortly." if connector.auth.per_person else ""
+    others += " Its instructions await review." * counts.instructions_changed
     return page.back(f"Read again: {counts.new:,} new, {counts.changed:,} changed.{others}")
 
 
