@@ -42,6 +42,7 @@ SCENES = (
     work.automations,
     work.under_way,
     work.waiting_jobs,
+    notices.slack,
     notices.waiting_mail,
     notices.waiting_notices,
 )

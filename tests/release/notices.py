@@ -1,7 +1,9 @@
 """The scenes of mail and notices."""
 
+from tests.support.slack import FakeSlack
 from tests.support.smtp import MailServer
 from trunkline import mail, notices
+from trunkline.channels import managing
 from trunkline.identity import chat_links
 from trunkline.notices import waiting
 from trunkline.provisioning import mail_server
@@ -14,6 +16,15 @@ async def waiting_mail(stage):
     await stage.db.write(mail_server.apply, smtp.entered)
     await stage.db.write(mail.queue, stage.ben.email, "Hello", "A mail that waits.")
     await stage.db.write(mail.note_trouble, "The mail server was away.")
+
+
+async def slack(stage):
+    """Run it after the last drain, which the job that listens would never let end."""
+    fake = await stage.start(FakeSlack(stage.core.clock, stage.url).serving())
+    channel = stage.node.features.channels["slack"]
+    channel.api = fake.url
+    await stage.allow(fake.url)
+    await managing.set_up(channel, fake.entered)
 
 
 async def waiting_notices(stage):

@@ -11,6 +11,7 @@ from trunkline.automations import runs, webhooks
 from trunkline.calls import pending
 from trunkline.calls.allowances import Terms
 from trunkline.channels import channel, outbox
+from trunkline.channels.slack import App
 from trunkline.channels.telegram import Bot
 from trunkline.channels.whatsapp import Number
 from trunkline.connections import oauth, sign_in
@@ -29,6 +30,7 @@ SECTIONS = {
     "sign_in_provider": provider.Provider,
     "mail": mail.Server,
     "mail_trouble": str,
+    "slack": App,
     "telegram": Bot,
     "whatsapp": Number,
 }

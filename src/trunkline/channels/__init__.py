@@ -12,7 +12,8 @@ The pages, REST, surface labels, webhook route and background jobs all follow fr
 from typing import Any
 
 from trunkline.channels.channel import Channel
+from trunkline.channels.slack import Slack
 from trunkline.channels.telegram import Telegram
 from trunkline.channels.whatsapp import WhatsApp
 
-CHANNELS: tuple[type[Channel[Any]], ...] = (Telegram, WhatsApp)
+CHANNELS: tuple[type[Channel[Any]], ...] = (Telegram, WhatsApp, Slack)

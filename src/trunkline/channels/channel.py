@@ -1,8 +1,9 @@
 """The interface that each chat app implements, its message types, and its recorded health."""
 
+import asyncio
 import hmac
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -16,7 +17,7 @@ from trunkline.identity.chat_links import Account
 from trunkline.policy import Surface
 from trunkline.settings import Section
 from trunkline.store import Tx
-from trunkline.store.jobs import Job
+from trunkline.store.jobs import Job, Retry
 
 PATH = "channels"
 
@@ -78,6 +79,7 @@ class Channel(ABC, Generic[S]):
     fields: ClassVar[Mapping[str, object]]
     window: ClassVar[float | None] = None  # seconds after a person's message in which we may write
     bounces: ClassVar[bool] = False  # whether it can report a failure after accepting a message
+    link_carries_code: ClassVar[bool] = True  # whether `deep_link` fills in the link code
     section: Section[S]
     api: str  # the base URL
     pause: float  # seconds between two messages to one chat
@@ -164,6 +166,20 @@ class Channel(ABC, Generic[S]):
             )
         except EgressError as error:  # its message names the host, never the path
             raise TryLater(error.message) from None
+
+
+async def run_round(listening: Coroutine[None, None, float], stopping: asyncio.Event) -> None:
+    """Run one round of a listening job, then requeue it after the seconds that the round returns.
+
+    A node that is stopping gives the job up at once.
+    """
+    work, stop = asyncio.create_task(listening), asyncio.create_task(stopping.wait())
+    try:
+        await asyncio.wait([work, stop], return_when=asyncio.FIRST_COMPLETED)
+        raise Retry(work.result() if work.done() else 1)
+    finally:
+        work.cancel()
+        stop.cancel()
 
 
 def same_secret(given: str, expected: str) -> bool:

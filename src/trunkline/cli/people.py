@@ -75,7 +75,8 @@ async def invite(
     for person, _ in invited.invitations:
         if role is Role.ADMIN and not person.is_admin:
             tell(f"{person.label} was already here and stays a member. A setup file changes roles.")
-    if invited.invitations and await core.db.read(mail.is_set_up):
+    is_mailed = await core.db.read(mail.is_set_up)
+    if is_mailed and invited.invitations:
         tell("Each link is also queued as a mail, which the running server sends.")
     if single and not as_json:
         say(invited.invitations[0].link)

@@ -21,6 +21,7 @@ class Surface(StrEnum):
     TASK = "task", "Tasks"
     TELEGRAM = "telegram", "Telegram"
     WHATSAPP = "whatsapp", "WhatsApp"
+    SLACK = "slack", "Slack"
 
     def __new__(cls, value: str, label: str = "") -> "Surface":
         member = str.__new__(cls, value)

@@ -187,8 +187,8 @@ def _add_notices(node: Node) -> None:
         notices.needs_reconnecting(tx, job)
         reconnecting.notify(tx, job.payload["connection_id"])
 
-    worker.handle(pending.WAITING, partial(core.db.write, call_waits))
-    worker.handle(connections.BROKEN, partial(core.db.write, connection_broke))
+    worker.handle(pending.WAITING, lambda job: core.db.write(call_waits, job))
+    worker.handle(connections.BROKEN, lambda job: core.db.write(connection_broke, job))
     worker.handle(waiting.GATHER, lambda job: core.db.write(waiting.gather, job, channels))
     worker.handle(waiting.TO_CHAT, partial(waiting.send_to_chat, core, channels))
     worker.every(HOUR, "notices.retention", partial(core.db.write, waiting.delete_expired))

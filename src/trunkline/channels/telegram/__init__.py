@@ -24,6 +24,7 @@ from trunkline.channels.channel import (
     Throttled,
     TryLater,
     note_trouble,
+    run_round,
     same_secret,
 )
 from trunkline.egress import Fetched
@@ -32,7 +33,7 @@ from trunkline.identity.chat_links import Account
 from trunkline.policy import Surface
 from trunkline.settings import Section, Settings
 from trunkline.store import Tx, jobs
-from trunkline.store.jobs import Job, Retry
+from trunkline.store.jobs import Job
 from trunkline.vault import new_secret
 
 POLL = "telegram.poll"  # a job kind, whose lease keeps polling to one node at a time
@@ -114,7 +115,7 @@ class Telegram(Channel[Bot]):
         return f"https://t.me/{setup.handle.removeprefix('@')}?start={code}"
 
     def job_handlers(self) -> Mapping[str, Callable[[Job], Awaitable[None]]]:
-        return {POLL: lambda _: poll(self, self.core.stopping)}
+        return {POLL: lambda _: run_round(_round(self), self.core.stopping)}
 
     def sync_jobs(self, tx: Tx, setup: Bot | None) -> None:
         if setup and not setup.webhook_url:
@@ -168,17 +169,6 @@ def _token(text: str) -> str:
         return found[0]
     message = "Paste the token from @BotFather: digits, a colon, then about 35 characters."
     raise Problem(message, field="token")
-
-
-async def poll(telegram: Telegram, stopping: asyncio.Event) -> None:
-    """Poll once, then requeue the job. A node that is stopping gives the job up at once."""
-    work, stop = asyncio.create_task(_round(telegram)), asyncio.create_task(stopping.wait())
-    try:
-        await asyncio.wait([work, stop], return_when=asyncio.FIRST_COMPLETED)
-        raise Retry(work.result() if work.done() else 1)
-    finally:
-        work.cancel()
-        stop.cancel()
 
 
 async def _round(telegram: Telegram) -> float:
