@@ -66,9 +66,7 @@ class Recorder:
         most = MOST_RATE_LIMITED if row.reason == Cause.RATE_LIMITED else MOST_TURNED_AWAY
         if not self._refusals.wait(f"{most}/{row.person_id}", most, self._db.clock.now()):
             return self._appended.submit(row)
-        skipped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        skipped.set_result(None)
-        return skipped
+        return _done()
 
     def finish(
         self,
@@ -85,6 +83,10 @@ class Recorder:
             observe(row, action is not None)
         if action is None and row.reason == Cause.RATE_LIMITED:
             return self._append_refusal(row)
+        is_unsent = not (may_have_run or permit.pending or permit.activity_id)
+        if is_unsent and row.reason == Cause.UNAVAILABLE and self._db.health.in_doubt:
+            self._appended.submit(row).cancel()  # it is tried, but the refusal does not wait
+            return _done()
         refused = isinstance(outcome, Refused | NeedsConnection) and row.reason in _POLICY_REASONS
         if not (permit.pending or (refused and context.state.has_open_approval)):
             if permit.activity_id is None:
@@ -106,6 +108,12 @@ class Recorder:
     async def close(self) -> None:
         for writer in (self._begun, self._ended, self._appended):
             await writer.close()
+
+
+def _done() -> asyncio.Future[None]:
+    done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    done.set_result(None)
+    return done
 
 
 def entry(

@@ -28,6 +28,7 @@ class Health:
         """Raise `Unavailable` unless writes work. Concurrent callers share one test write."""
         now = monotonic()
         if now > self.stalls_at:
+            self.in_doubt = True
             raise Unavailable(CANNOT_USE)
         if self._probe is None or (
             self._probe.done() and (self.in_doubt or now > self._probed_at + TRUSTED_SECONDS)
