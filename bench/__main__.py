@@ -10,7 +10,21 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench import chat, cli, events, gateway, oauth, pages, report, rest, sdk, search, slow, startup
+from bench import (
+    chat,
+    cli,
+    events,
+    fairness,
+    gateway,
+    oauth,
+    pages,
+    report,
+    rest,
+    sdk,
+    search,
+    slow,
+    startup,
+)
 from bench.plan import Plan
 from bench.processes import OUTPUT, BenchError
 from bench.report import Outcome, Row
@@ -32,6 +46,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "search": search.run,
     "chat": chat.run,
     "events": events.run,
+    "fairness": fairness.run,
 }
 
 
@@ -45,6 +60,9 @@ def parse(arguments: list[str]) -> tuple[list[str], Plan]:
     add("--postgres", action="store_true", help="in place of SQLite, for every benchmark")
     add("--alone", action="store_true", help="leave FastMCP out")
     add("--profile", type=Path, metavar="FILE", help="py-spy's stacks, or its flame graph if .svg")
+    add("--load", action="append", choices=fairness.LOADS, metavar="NAME", help="of fairness")
+    add("--size", action="append", type=int, choices=(1, 10), help="of fairness (default: both)")
+    add("--database", action="append", choices=fairness.DATABASES, help="of fairness")
     options = vars(parser.parse_intermixed_args(arguments))
     names, plan = options.pop("names") or list(BENCHMARKS), Plan(**options)
     if unknown := [name for name in names if name not in BENCHMARKS]:

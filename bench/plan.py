@@ -22,6 +22,9 @@ class Plan:
     postgres: bool = False
     alone: bool = False
     profile: Path | None = None
+    load: list[str] | None = None  # these three narrow `fairness`
+    size: list[int] | None = None
+    database: list[str] | None = None
     closing: ExitStack = field(default_factory=ExitStack)
     _companies: list[Company] = field(default_factory=list)
 

@@ -241,7 +241,7 @@ def add_all(tx: Tx, new: Sequence[NewPerson]) -> None:
     for person in new:
         if person.id not in added:
             raise Problem(f"{person.email} is already here.", field="email")
-        audit.record(tx, f"added the {person.role}", person.email, person.detail)
+    audit.record_all(tx, ((f"added the {p.role}", p.email, p.detail) for p in new))
 
 
 def find_in_app(tx: Tx, app_id: str, external_id: str) -> Person | None:

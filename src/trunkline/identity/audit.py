@@ -25,8 +25,17 @@ class Change(NamedTuple):
 
 def record(tx: Tx, action: str, subject: str, detail: str = "") -> None:
     """Add an entry. `action` and `subject` read as a sentence: "added the connector", "tickets"."""
-    change = {"actor": actor.get(), "action": action, "subject": subject, "detail": detail[:2000]}
-    tx.insert(admin_changes, [{"at": tx.now, **change}])
+    record_all(tx, [(action, subject, detail)])
+
+
+def record_all(tx: Tx, entries: Iterable[tuple[str, str, str]]) -> None:
+    """Add many entries in one statement. Each is an action, a subject and a detail."""
+    common = {"at": tx.now, "actor": actor.get()}
+    rows = [
+        {"action": action, "subject": subject, "detail": detail[:2000], **common}
+        for action, subject, detail in entries
+    ]
+    tx.insert(admin_changes, rows)
 
 
 def record_edit(
