@@ -1,7 +1,6 @@
 """Configuration: the environment variables, and the settings that are stored in the database."""
 
 import os
-import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -30,6 +29,10 @@ T = TypeVar("T")
 
 
 DEFAULT_PORT = 8400
+_CHAT_APP_VARIABLES = {
+    "telegram": "TRUNKLINE_TELEGRAM_API_URL",
+    "whatsapp": "TRUNKLINE_WHATSAPP_API_URL",
+}
 
 
 @dataclass(frozen=True)
@@ -222,15 +225,15 @@ def _variable(name: str) -> str | None:
 
 
 def _chat_app_apis() -> dict[str, str]:
-    """Read `TRUNKLINE_<APP>_API_URL`.
+    """Read the addresses that replace the chat apps' own.
 
     These are not stored settings, because whoever answers there can write as any linked person.
     """
     found = {}
-    for name in os.environ:
-        if (match := re.fullmatch("TRUNKLINE_([A-Z]+)_API_URL", name)) and (url := _variable(name)):
+    for app, name in _CHAT_APP_VARIABLES.items():
+        if url := _variable(name):
             try:
-                found[match[1].lower()] = clean_url(url).rstrip("/")
+                found[app] = clean_url(url).rstrip("/")
             except Problem as problem:
                 raise Problem(f"{name} cannot be used. {problem.message}") from None
     return found

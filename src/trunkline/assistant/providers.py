@@ -269,7 +269,11 @@ def _responses(
     if choice.api == "bedrock":
         mantle = BedrockMantleProvider(openai_client=client)
         return BedrockMantleResponsesModel(choice.name, provider=mantle, settings=unstored)
-    provider = (AzureProvider if choice.api == "azure" else OpenAIProvider)(openai_client=client)
+    provider = (
+        AzureProvider(azure_endpoint=choice.address, api_key=_UNUSED, http_client=http)
+        if choice.api == "azure"
+        else OpenAIProvider(openai_client=client)
+    )
     profile = OpenAIModelProfile()
     if replay_reasoning:
         profile["openai_supports_encrypted_reasoning_content"] = True
