@@ -129,7 +129,8 @@ def stored(tx: Tx, conversation_id: str, numbers: range) -> Iterator[Event]:
         return
     columns, is_backwards = conversation_events.c, numbers.step < 0
     query = select(conversation_events).filter_by(conversation_id=conversation_id)
-    query = query.where(columns.number.between(*sorted((numbers[0], numbers[-1]))))
+    first, last = sorted((numbers[0], numbers[-1]))
+    query = query.where(columns.number.between(first, last))
     query = query.order_by(columns.number.desc() if is_backwards else columns.number)
     with tx.execute(query.execution_options(yield_per=EVENTS_AT_ONCE)) as rows:
         for row in rows:

@@ -3,7 +3,7 @@
 import difflib
 import json
 from collections import defaultdict
-from collections.abc import Collection, Container
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,7 +13,7 @@ from trunkline.connectors import connectors, notes, tables, tool_rules, tools
 from trunkline.connectors.connectors import Connector
 from trunkline.connectors.naming import readable_title
 from trunkline.connectors.tables import definitions, listings, tool_presets
-from trunkline.connectors.tool_rules import ToolChange
+from trunkline.connectors.tool_rules import ToolChange, ToolNames
 from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import audit
 from trunkline.policy import ToolClass, ToolRules
@@ -263,7 +263,7 @@ def _store(tx: Tx, connector_id: str, revised: dict[str, dict[str, Any]]) -> Non
 
 
 def _revised(
-    row: Row[Any], wanted: ToolChange, held: Container[str], *, singly: bool, reviewed: bool = True
+    row: Row[Any], wanted: ToolChange, held: ToolNames, *, singly: bool, reviewed: bool = True
 ) -> tuple[dict[str, Any], bool]:
     """Return a tool's new values, and whether they matter now or when Review access ends."""
     connector_id, before = row.connector_id, as_struct(row, ToolRules)
