@@ -27,7 +27,7 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/dev.installed
+bench: .venv/dev.installed tests/node/node_modules/.installed
 	$(BIN)/python -m bench $(ARGS)
 
 conformance: .venv/dev.installed tests/node/node_modules/.installed

@@ -30,17 +30,21 @@ def installed_python() -> Path:
     return python
 
 
-@contextmanager
-def fastmcp(stage: Stage, toolsets: Iterable[str]) -> Iterator[Gateway]:
-    """One proxy for each toolset, so that a long tool list does not slow its calls."""
-    python, endpoint = installed_python(), Endpoint("/mcp", token_urlsafe())
-    env = stage.env | {
-        "BENCH_TOKEN": endpoint.token,
+def peer_environment(stage: Stage, token: str) -> dict[str, str]:
+    return stage.env | {
+        "BENCH_TOKEN": token,
         "FASTMCP_CHECK_FOR_UPDATES": "off",
         "FASTMCP_TELEMETRY_MODE": "off",
         "FASTMCP_LOG_LEVEL": "WARNING",
         "FASTMCP_HOME": str(stage.folder / "fastmcp"),
     }
+
+
+@contextmanager
+def fastmcp(stage: Stage, toolsets: Iterable[str]) -> Iterator[Gateway]:
+    """One proxy for each toolset, so that a long tool list does not slow its calls."""
+    python, endpoint = installed_python(), Endpoint("/mcp", token_urlsafe())
+    env = peer_environment(stage, endpoint.token)
     with ExitStack() as proxies:
         gateway = {}
         for toolset in toolsets:

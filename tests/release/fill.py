@@ -17,7 +17,7 @@ from sqlalchemy import select
 
 import trunkline
 from tests.fixtures import embedding, loopback  # noqa: F401  (both keep the process on loopback)
-from tests.release import company, notices, signin, work
+from tests.release import company, notices, rest_api, signin, work
 from tests.release.stage import PASSWORD, SAMPLE_KEY, open_stage
 from trunkline.assistant import conversations
 from trunkline.automations import runs
@@ -31,6 +31,7 @@ SCENES = (
     company.people,
     signin.provider_tokens,
     company.connectors,
+    rest_api.an_openapi_connector,
     company.an_import,
     work.an_expired_approval,
     company.clients,

@@ -8,6 +8,7 @@ from trunkline.assistant import events, model_choice
 from trunkline.automations import events as content
 from trunkline.automations import events as signatures
 from trunkline.automations import runs, webhooks
+from trunkline.backends.openapi_source import OpenApiSource
 from trunkline.calls import pending
 from trunkline.calls.allowances import Terms
 from trunkline.channels import channel, outbox
@@ -42,6 +43,7 @@ SHAPES = {
     "chat_inbox.message": channel.Message,
     "chat_links.account": chat_links.Account,
     "chat_outbox.content": outbox.Content,
+    "connectors.openapi": OpenApiSource,
     "connectors.secret": Credential,
     "connectors.url": str,
     "conversation_events.body": events.Event,

@@ -1,10 +1,10 @@
-"""What a test may need beyond Python: a browser, Node or PostgreSQL.
+"""What a test may need beyond Python: a browser, Gitea, Node or PostgreSQL.
 
 A test declares a need by using the fixture of that name, directly or through another fixture.
 It then gets the marker of that name, and the marker `external`, which `make check` leaves out.
 """
 
-NEEDS = ("browser", "nodejs", "postgres")
+NEEDS = ("browser", "gitea", "nodejs", "postgres")
 
 running = []  # the test in progress; empty when the soak or the conformance run uses a helper
 

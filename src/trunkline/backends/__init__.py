@@ -17,7 +17,10 @@ from trunkline.backends.errors import (
 )
 from trunkline.backends.interface import (
     HTTP_SSE,
+    IN_QUERY,
+    OPENAPI,
     Backend,
+    BackendRouter,
     Confirmation,
     Delivery,
     OnProgress,
@@ -31,6 +34,8 @@ from trunkline.egress import Egress
 
 __all__ = [
     "HTTP_SSE",
+    "IN_QUERY",
+    "OPENAPI",
     "Backend",
     "Confirmation",
     "Delivery",
@@ -58,4 +63,10 @@ __all__ = [
 
 def create_backend(egress: Egress) -> Backend:
     """Return the backend for all connectors. Nothing else names an implementation."""
-    return McpBackend(egress)
+
+    def create_openapi() -> Backend:
+        from trunkline.backends.openapi import OpenApiBackend
+
+        return OpenApiBackend(egress)
+
+    return BackendRouter(McpBackend(egress), create_openapi)

@@ -9,11 +9,15 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
+from trunkline.backends.openapi_source import OpenApiSource
 from trunkline.egress import Reach
 from trunkline.protocol import Json
 
 # A dialect is the MCP revision spoken over Streamable HTTP, or this for the older transport.
 HTTP_SSE = "http+sse"
+OPENAPI = "openapi"  # the dialect of a REST API
+# Among a target's headers, a name that starts with this is that of a query parameter.
+IN_QUERY = "?"
 
 OnProgress = Callable[[Json], None]
 OnElicitation = Callable[[Json], Awaitable[Json]]
@@ -29,6 +33,7 @@ class Target(msgspec.Struct, frozen=True):
     session_key: str  # calls share a session on the server only if this is the same
     timeout: float = 120
     dialect: str | None = None
+    openapi: OpenApiSource | None = None  # set for a REST API
 
     def __repr__(self) -> str:
         return f"Target({self.connector_id!r}, ...)"  # The headers and the URL may be secret.
@@ -109,3 +114,47 @@ class Backend(Protocol):
         """Drop what is kept for a connector, or for a session key with any `#suffix`."""
 
     async def close(self) -> None: ...
+
+
+class BackendRouter:
+    """A `Backend` that passes each request to the MCP or the OpenAPI one, as its target says."""
+
+    def __init__(self, mcp: Backend, create_openapi: Callable[[], Backend]) -> None:
+        self._mcp = mcp
+        self._create_openapi = create_openapi
+        self._openapi: Backend | None = None
+        self._rest_apis: set[str] = set()  # connector ids
+
+    def _for(self, target: Target) -> Backend:
+        if target.openapi is None:
+            self._rest_apis.discard(target.connector_id)
+            return self._mcp
+        self._rest_apis.add(target.connector_id)
+        self._openapi = self._openapi or self._create_openapi()
+        return self._openapi
+
+    async def describe(self, target: Target) -> ServerDescription:
+        return await self._for(target).describe(target)
+
+    async def list(self, target: Target, kind: str) -> list[Json]:
+        return await self._for(target).list(target, kind)
+
+    def call(self, target: Target, tool: ToolCall, options: RequestOptions) -> Awaitable[Json]:
+        return self._for(target).call(target, tool, options)
+
+    async def read(
+        self, target: Target, method: str, params: Json, options: RequestOptions
+    ) -> Json:
+        return await self._for(target).read(target, method, params, options)
+
+    def may_elicit(self, connector_id: str) -> bool:
+        return connector_id not in self._rest_apis and self._mcp.may_elicit(connector_id)
+
+    async def forget(self, connector_id: str, session_key: str | None = None) -> None:
+        self._rest_apis.discard(connector_id)
+        await self._mcp.forget(connector_id, session_key)
+
+    async def close(self) -> None:
+        await self._mcp.close()
+        if self._openapi:
+            await self._openapi.close()

@@ -1,10 +1,12 @@
 """Commands for connectors and people's connections to them, with `doctor` and `events`."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 import typer
 
+from trunkline.backends.openapi_source import LARGEST_DOCUMENT, Operations, check_size
 from trunkline.cli.common import (
     Account,
     ConnectorId,
@@ -16,7 +18,7 @@ from trunkline.cli.common import (
     with_core,
 )
 from trunkline.cli.terminal import AsJson, progress, say, show, tell
-from trunkline.connections import connections, roster, setup, tool_discovery
+from trunkline.connections import connections, openapi, roster, setup, tool_discovery
 from trunkline.connections.connections import connect_path, slot_for
 from trunkline.connectors import Auth, AuthKind, Connector, Draft, catalog, connectors, grants
 from trunkline.connectors.review import tool_counts
@@ -62,6 +64,13 @@ async def add(
     ] = None,
     header: Annotated[str | None, typer.Option(help="For a key that is not a bearer.")] = None,
     everyone: Annotated[bool, typer.Option("--everyone", help="Grant it to everyone.")] = False,
+    document: Annotated[
+        str | None,
+        typer.Option("--openapi", metavar="URL_OR_FILE", help="For a REST API: its document."),
+    ] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="Pick this tag's operations.")] = None,
+    operation: Annotated[list[str] | None, typer.Option(help="Pick this operation.")] = None,
+    query: Annotated[str | None, typer.Option(help="For a key that goes in the query.")] = None,
 ) -> None:
     """Add a connector, once its server has answered. A setup file can say more."""
     is_url = any(character in what for character in ":/.")
@@ -69,10 +78,22 @@ async def add(
     kind = auth or AuthKind(entry.auth if entry else "none")
     if entry and kind in (AuthKind.SHARED, AuthKind.TOKEN):
         header = header or entry.header
-    key = {"api_key" if header else "bearer": secret("Key")} if kind is AuthKind.SHARED else {}
-    credential = msgspec.convert({"kind": kind, "header": header, **key}, Auth)
+    key = (
+        {"api_key" if header or query else "bearer": secret("Key")}
+        if kind is AuthKind.SHARED
+        else {}
+    )
+    credential = msgspec.convert({"kind": kind, "header": header, "query": query, **key}, Auth)
     url, entry_id = (what, None) if is_url else (None, what)
     draft = Draft(id=id_, name=name, url=url, catalog=entry_id, auth=credential)
+    if document:
+        given, picked = (
+            _document(document),
+            Operations(tags=(*(tag or ()),), names=(*(operation or ()),)),
+        )
+        draft = msgspec.structs.replace(draft, **given, operations=picked)
+    elif tag or operation:
+        raise Problem("--tag and --operation pick from a document. Give it with --openapi.")
     with progress("Checking the server"):
         plan = await core.setup.check(draft, None)
         if auth is None and await core.setup.calls_need_sign_in(plan.after):
@@ -88,8 +109,46 @@ async def add(
     say(f"Added {added.id}, read-only, for {'everyone' if everyone else 'admins only'}.")
     if not added.proven:
         say("The key is not yet proven: the server lists its tools for anyone.")
+    if added.openapi:
+        say(f"`trunkline connectors operations {added.id}` names any that cannot be used.")
     if added.auth.uses_connections:
         say(f"Next: trunkline connect EMAIL {added.id}")
+
+
+@connectors_app.command()
+@with_core
+async def operations(
+    core: Core,
+    what: Annotated[
+        str, typer.Argument(metavar="CONNECTOR_URL_OR_FILE", help="A connector, or a document.")
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """List a REST API's operations, with the base URL and sign-in that its document proposes."""
+    system = await core.settings()
+    with progress("Reading the document"):
+        if any(character in what for character in ":/."):
+            found = await openapi.preview(core.egress, system, Draft(**_document(what)), None)
+        else:
+            saved = await core.db.read(connectors.named, what)
+            found = await openapi.survey(core.db, core.egress, core.credentials, saved, "")
+    columns = ("name", "method", "path", "tags", "picked", "problem")
+    show(msgspec.to_builtins(found.operations), as_json, columns=columns, empty="It has none.")
+    auth = ", ".join(f"{name}: {value}" for name, value in found.auth.items() if value)
+    tell(f"The document proposes the base URL {found.urls[0] or '/'}, and auth of {auth}.")
+
+
+def _document(given: str) -> dict[str, Any]:
+    """Return the field of a draft that gives this OpenAPI document: an address, or a file."""
+    if "://" in given:
+        return {"openapi": given}
+    try:
+        with Path(given).expanduser().open("rb") as file:
+            content = file.read(LARGEST_DOCUMENT + 1)
+    except OSError as error:
+        raise Problem(f"{given} could not be read: {error.strerror}.") from None
+    check_size(content)
+    return {"openapi_document": openapi.text_of(content)}
 
 
 @connectors_app.command()

@@ -50,6 +50,7 @@ def target_of(connector: Connector, credential: Credential | None, session_key: 
         session_key,
         connector.timeout,
         connector.dialect,
+        openapi=connector.openapi,
     )
 
 

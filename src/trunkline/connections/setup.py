@@ -21,7 +21,7 @@ from trunkline.backends import (
     UpstreamError,
     create_backend,
 )
-from trunkline.connections import connections
+from trunkline.connections import connections, openapi
 from trunkline.connections.connections import Slot
 from trunkline.connections.credentials import KEY_REFUSED, Credentials, target_of
 from trunkline.connections.linking import add_connection
@@ -29,6 +29,7 @@ from trunkline.connections.oauth import Client, Grant, clients, profile_of, prov
 from trunkline.connections.tool_discovery import (
     ServerListing,
     queue_icon_fetch,
+    queue_reads_of,
     read_server,
     store_listing,
 )
@@ -53,7 +54,7 @@ from trunkline.store import Database, Tx, new_id
 CHECK_SECONDS = 30
 LEAST_SECONDS = 5  # a check is many requests, so a short limit on one call must not fail it
 
-EDITABLE = ("name", "description", "url", "auth", *drafts.PLAIN_FIELDS)
+EDITABLE = ("name", "description", "url", "openapi", "auth", *drafts.PLAIN_FIELDS)
 
 
 class Plan(NamedTuple):
@@ -112,6 +113,7 @@ class Setup:
         """
         system = under or await self._db.read(settings.read)
         after = drafts.revise(before or drafts.new_connector(draft, by), draft)
+        after = await openapi.revised(after, draft, is_new=before is None)
         if draft.open_web is None:
             after = replace(after, open_web=drafts.default_open_web(before, after, system.network))
         drafts.check_allowed(before, after, by, system)
@@ -124,6 +126,7 @@ class Setup:
             after = replace(after, auth=replace(after.auth, client_secret=None))
         is_new_client = client is not None and client != stored
         moved = before is None or (before.url, before.auth) != (after.url, after.auth)
+        moved = moved or (before is not None and before.openapi != after.openapi)
         plan = Plan(before, after, credential if is_new_key else None)
         plan = plan._replace(client=client if is_new_client else None)
         if unchecked:
@@ -137,6 +140,7 @@ class Setup:
             client = await self._db.read(clients.of, after)
         service_account = None
         async with isolated_egress(system.network) as (egress, upstream):
+            await openapi.check_choices(egress, before, after, credential)
             discovered, proven = await _try_server(upstream, after, credential)
             if after.auth.kind is AuthKind.OAUTH:
                 clock = self._db.clock
@@ -248,7 +252,7 @@ def _edit(tx: Tx, plan: Plan, before: Connector) -> None:
     after = plan.after
     connectors.lock(tx, after.id)
     now = connectors.get(tx, after.id)
-    if (now.url, now.auth) != (before.url, before.auth):
+    if (now.url, now.openapi, now.auth) != (before.url, before.openapi, before.auth):
         raise Problem(f"{now.name} was edited meanwhile. Look at it again, then save.")
     values = {name: getattr(after, name) for name in plan.changes if name in EDITABLE}
     if (
@@ -271,8 +275,10 @@ def _edit(tx: Tx, plan: Plan, before: Connector) -> None:
     if before.origin not in ("", after.origin):
         listings.reset(tx, after.id)
         preferences.withdraw_trust(tx, after.id)
+    if "openapi" in values:  # each account has its own list
+        queue_reads_of(tx, after)
     changed = plan.changes + ["origin"] * (before.origin != after.origin)
-    hidden = ("url", "auth", "credential", "description")
+    hidden = ("url", "openapi", "auth", "credential", "description")
     audit.record_edit(tx, "connector", after.id, before, after, changed, hidden=hidden)
 
 
@@ -304,7 +310,7 @@ async def _try_server(
         except (Unauthorized, Denied):
             pass
         except UpstreamError as error:
-            raise Problem(error.message, field="url") from None
+            raise Problem(error.message, field=error.field or "url") from None
         return None, True
     discovered = await _read(upstream, connector, credential)
     if connector.auth.kind is AuthKind.NONE or credential is None:
@@ -325,4 +331,4 @@ async def _read(
         hint = "Check the key." if credential else "Choose how this connector signs in."
         raise Problem(f"{refusal.message} {hint}", field="auth") from None
     except UpstreamError as error:
-        raise Problem(error.message, field="url") from None
+        raise Problem(error.message, field=error.field or "url") from None

@@ -52,7 +52,7 @@ def store_listing(
     """Store a server's capabilities and tools, and return the digest of the tool list."""
     connectors.lock(tx, read_from.id)
     connector, server = connectors.get(tx, read_from.id), discovered.server
-    now, then = ((c.url, c.auth.kind, c.auth.per_person) for c in (connector, read_from))
+    now, then = ((c.url, c.openapi, c.auth.kind, c.auth.per_person) for c in (connector, read_from))
     if now != then:
         raise Problem(f"{connector.name} was edited meanwhile. Try again.")
     if (connector.dialect, connector.capabilities) != (server.dialect, server.capabilities):
@@ -122,17 +122,26 @@ async def queue_reads(db: Database, reads: Sequence[tuple[str, str | None]]) -> 
     owners = {c.id: c.owner_id for c in (await db.read(connectors.by_id)).values()}
 
     def queue(tx: Tx, batch: Sequence[tuple[str, str | None]]) -> None:
-        added = [
-            {
-                "payload": {"connector_id": connector_id, "connection_id": connection_id},
-                "key": f"{READ_TOOLS}/{connector_id}/{connection_id}",
-                "owner": owners.get(connector_id) or connector_id,
-            }
-            for connector_id, connection_id in batch
-        ]
+        added = [_read_job(of, connection_id, owners.get(of)) for of, connection_id in batch]
         jobs.enqueue_all(tx, READ_TOOLS, added)
 
     await db.write_in_batches(queue, reads, QUEUED_AT_ONCE)
+
+
+def queue_reads_of(tx: Tx, connector: Connector) -> None:
+    """Queue tool discovery for each of a connector's accounts, as part of an edit."""
+    held = readable(tx, connector.id)
+    jobs.enqueue_all(
+        tx, READ_TOOLS, [_read_job(connector.id, c.id, connector.owner_id) for c in held]
+    )
+
+
+def _read_job(connector_id: str, connection_id: str | None, owner_id: str | None) -> dict[str, Any]:
+    return {
+        "payload": {"connector_id": connector_id, "connection_id": connection_id},
+        "key": f"{READ_TOOLS}/{connector_id}/{connection_id}",
+        "owner": owner_id or connector_id,
+    }
 
 
 def queue_icon_fetch(

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from trunkline.backends import IN_QUERY
 from trunkline.backends.mcp.session import PROTOCOL_HEADERS
 from trunkline.egress import clean_url
 from trunkline.egress.http1 import FRAMING_HEADERS, HEADER_NAME
@@ -44,6 +45,7 @@ class Auth(
 
     kind: AuthKind
     header: str | None = None
+    query: str | None = None  # for a REST API: the query parameter to use in place of a header
     headers: dict[str, str] | None = None  # fixed ones, such as a tenant, for any kind
 
     bearer: str | None = None
@@ -85,6 +87,8 @@ class Auth(
         """The header that carries the token or key, if there is one."""
         if not (self.uses_connections or self.has_key):
             return None
+        if self.query:
+            return IN_QUERY + self.query.strip()
         return (self.header or "").strip() or "Authorization"
 
     def blanked(self) -> "Auth":
@@ -108,14 +112,16 @@ class Auth(
         only_headers = self.headers is not None and not given
         if self.kind is AuthKind.SHARED and not (given in SHARED_FORMS or only_headers):
             raise Problem(
-                "Shared auth takes one of: bearer, api_key with header, username with password, "
-                "or headers.",
+                "Shared auth takes one of: bearer, api_key with header or query, username with "
+                "password, or headers.",
                 field="auth",
             )
         if self.headers == {}:
             raise Problem("Give at least one header.", field="headers")
         if ":" in (self.username or ""):
             raise Problem("A username cannot hold a colon.", field="username")
+        if self.query is not None:
+            _check_query_name(self.query.strip(), self.header)
         if self.header is not None:
             _check_header_name(self.header.strip(), "header")
         taken = {(self.credential_header or "").lower()}
@@ -143,11 +149,11 @@ OWN_PARAMETERS = {
     *("grant_type", "code", "code_challenge", "code_challenge_method", "code_verifier"),
     "refresh_token",
 }
-SHARED_FORMS = ({"bearer"}, {"api_key", "header"}, {"username", "password"})
+SHARED_FORMS = ({"bearer"}, {"api_key", "header"}, {"api_key", "query"}, {"username", "password"})
 _SHARED_FIELDS = set[str]().union(*SHARED_FORMS)
 FIELDS_OF = {
     AuthKind.NONE: set[str](),
-    AuthKind.TOKEN: {"header"},
+    AuthKind.TOKEN: {"query", "header"},
     AuthKind.SHARED: _SHARED_FIELDS,
     AuthKind.OAUTH: set(Auth.__struct_fields__) - _SHARED_FIELDS,
 }
@@ -196,6 +202,13 @@ def _check_oauth(auth: Auth, *, has_secret: bool) -> None:
     for name in ("authorize_params", "token_params"):
         for own in sorted(OWN_PARAMETERS.intersection(getattr(auth, name) or ())):
             raise Problem(f"Trunkline sets the {own} parameter itself.", field=name)
+
+
+def _check_query_name(name: str, header: str | None) -> None:
+    if header is not None:
+        raise Problem("Give a header or a query parameter, not both.", field="query")
+    if not re.fullmatch(r"[\w.$\[\]-]{1,100}", name, re.ASCII):
+        raise Problem(f"{name[:60]!r} is not a parameter's name, such as api_key.", field="query")
 
 
 def _check_header_name(name: str, field: str) -> None:

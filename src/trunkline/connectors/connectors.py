@@ -13,6 +13,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import select
 
+from trunkline.backends import IN_QUERY
+from trunkline.backends.openapi_source import OpenApiSource
 from trunkline.connectors import catalog, tools
 from trunkline.connectors.auth import Auth, AuthKind, Credential, clean_secret, clean_token
 from trunkline.connectors.tables import argument_rules, connectors, grants, icons
@@ -46,6 +48,7 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
     owner_id: str | None = None  # set for a member's own connector
     secret: bytes | None = None  # the sealed `Credential`: a shared key and fixed headers
     fixed_headers: dict[str, str] = {}  # opened from `secret`, and sent beside any credential
+    openapi: OpenApiSource | None = None  # set for a REST API, whose base is `url`
     enabled: bool = True
     open_web: bool = False
     surfaces: frozenset[Surface] = DEFAULT_SURFACES
@@ -122,6 +125,8 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
 
     def token_headers(self, token: str) -> dict[str, str]:
         """Return the headers that carry a person's token or a shared API key."""
+        if self.auth.query:
+            return {IN_QUERY + self.auth.query.strip(): token}
         header, entry = (self.auth.header or "").strip(), self.entry
         if not header:
             return {"Authorization": "Bearer " + token}
@@ -199,6 +204,8 @@ def by_id(tx: Tx, only: str | None = None) -> dict[str, Connector]:
             subjects=subjects[row.id],
             rules=row.rules or (),
             url=tx.vault.open(connectors.c.url, row.id, row.url, str),
+            openapi=row.openapi
+            and tx.vault.open(connectors.c.openapi, row.id, row.openapi, OpenApiSource),
         )
         for row in tx.all(rows)
     }
@@ -271,4 +278,6 @@ def delete(tx: Tx, connector: Connector) -> None:
 def _stored(tx: Tx, connector_id: str, values: dict[str, Any]) -> dict[str, Any]:
     if "url" in values:
         values["url"] = tx.vault.seal(connectors.c.url, connector_id, values["url"])
+    if values.get("openapi"):
+        values["openapi"] = tx.vault.seal(connectors.c.openapi, connector_id, values["openapi"])
     return values

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from trunkline.backends.openapi_source import Operations
 from trunkline.connectors import catalog
 from trunkline.connectors.auth import Auth, AuthKind
 from trunkline.connectors.connectors import Connector
@@ -32,6 +33,9 @@ class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     name: str | None = None
     description: str | None = None
     url: str | None = None
+    openapi: str | None = None  # the address of a REST API's document; `url` is then its base
+    openapi_document: str | None = None  # or the document itself
+    operations: Operations | None = None
     auth: Auth | None = None
     enabled: bool | None = None
     open_web: bool | None = None
@@ -53,6 +57,8 @@ class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
 
     def address(self) -> str:
         if not (self.url and self.url.strip()):
+            if self.openapi or self.openapi_document:
+                raise Problem("Give the API's base URL.", field="url")
             raise Problem("Give the server's address, or a catalog entry.", field="url")
         try:
             return clean_url(self.url)

@@ -164,6 +164,7 @@ def _record_definitions(
     for body_hash in latest.keys() - accepted.keys():
         body = latest[body_hash]
         accept = connector.accept_changes or body["name"] in added
+        accept = accept or _is_only_edited(tx, connector, body)
         if accept:
             accepted[body_hash] = body["name"]
         key = {"connector_id": connector.id, "hash": body_hash}
@@ -175,6 +176,15 @@ def _record_definitions(
             tx.touch(tools.scope(connector.id))
     tx.insert(definitions, rows)
     return accepted
+
+
+def _is_only_edited(tx: Tx, connector: Connector, body: Json) -> bool:
+    """Tell whether a REST API's tool differs from an accepted one only by an admin's own edits."""
+    if connector.openapi is None:
+        return False
+    query = select(definitions.c.body).filter_by(connector_id=connector.id, name=body["name"])
+    accepted = tx.scalars(query.where(definitions.c.accepted_at.is_not(None)))
+    return any(earlier["execution"] == body["execution"] for earlier in accepted)
 
 
 def _hash(value: object) -> str:

@@ -15,6 +15,7 @@ connectors = Table(
     reference("owner_id", "people.id", nullable=True),
     Column("auth", JSON, nullable=False),
     sealed("secret", nullable=True),
+    sealed("openapi", nullable=True),
     Column("enabled", Boolean, nullable=False),
     Column("open_web", Boolean, nullable=False),
     Column("surfaces", JSON, nullable=False),

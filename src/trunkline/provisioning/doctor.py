@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from trunkline.backends import (
     HTTP_SSE,
+    OPENAPI,
     Backend,
     Denied,
     NeedsScope,
@@ -406,4 +407,6 @@ def _target(connector: Connector, credential: Credential | None) -> Target:
 
 
 def _dialect(dialect: str) -> str:
+    if dialect == OPENAPI:
+        return "plain HTTP, as its OpenAPI document describes"
     return "the older HTTP+SSE" if dialect == HTTP_SSE else f"Streamable HTTP, revision {dialect}"

@@ -78,10 +78,23 @@ def _connector(connector: Connector, placeholders: Placeholders) -> dict[str, An
         description=connector.description,
         url=placeholders.in_url(connector.url, connector.id),
         auth=_auth(connector, placeholders),
-    )
+    ) | _openapi(connector, placeholders)
     surfaces = sorted(surface.value for surface in connector.surfaces)
     unchecked = {} if connector.checked else {"check": False}
     return described | plain | {"surfaces": surfaces} | unchecked
+
+
+def _openapi(connector: Connector, placeholders: Placeholders) -> dict[str, Any]:
+    if (source := connector.openapi) is None:
+        return {}
+    operations = msgspec.to_builtins(source.operations)
+    for fixed in (edit.get("fixed", {}) for edit in operations.get("edits", {}).values()):
+        for name, value in fixed.items():
+            fixed[name] = placeholders.if_secret(connector.id, name, value)
+    return {"operations": operations} | _given(
+        openapi=placeholders.in_url(source.address, connector.id),
+        openapi_document=source.uploaded().decode(),
+    )
 
 
 def _auth(connector: Connector, placeholders: Placeholders) -> dict[str, Any]:

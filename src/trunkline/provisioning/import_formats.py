@@ -223,6 +223,7 @@ class Server:
     name: str = ""
     description: str = ""
     url: str = ""
+    openapi: str | None = None  # set for a REST API: its document's address, or "" if it has none
     auth: Auth | None = field(default=None, repr=False)  # None where the file names no credential
     timeout: float | None = None
     enabled: bool = True
@@ -285,7 +286,7 @@ def _read_address(server: Server, entry: Entry, filler: Filler) -> None:
         server.program = _program(entry)
         raise Problem(STDIO)
     if entry.get("spec_path"):
-        raise Problem("It is an OpenAPI service, not an MCP server. Enter an MCP server's URL.")
+        _read_spec_path(server, entry, filler)
     if not url:
         raise Problem("The entry has no url. Enter the server's address.")
     if PER_PERSON.search(url):
@@ -309,6 +310,19 @@ def _program(entry: Entry) -> Program | None:
     passed = entry.get("env_vars")  # Codex's names of variables to pass on
     names = [name for name in passed if isinstance(name, str)] if isinstance(passed, list) else []
     return Program(list(map(_braced, words + arguments)), [*entry.pairs("env"), *names])
+
+
+def _read_spec_path(server: Server, entry: Entry, filler: Filler) -> None:
+    """Read the address of a REST API's document. A path on LiteLLM's own disk is never opened."""
+    server.openapi = ""
+    if (spec := filler.fill(entry.text("spec_path"))) is None:
+        return
+    if spec.lower().startswith(("https://", "http://")):
+        server.openapi = spec
+    else:
+        server.obstacles.append(
+            "Its OpenAPI document is a file (spec_path). Upload that on the Operations tab."
+        )
 
 
 def _unwrap_mcp_remote(entry: Entry) -> Entry | None:

@@ -15,6 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import select
 
+from trunkline.backends.openapi_source import Operations
 from trunkline.clock import HOUR
 from trunkline.connections import setup
 from trunkline.connections.setup import Plan
@@ -128,7 +129,13 @@ async def _plan(core: Core, server: Server, connector_id: str, existing: Contain
     # Save it switched off, dropping one part after another until the rest is valid.
     plain = replace(draft, name=None, description=None)
     no_auth, no_url = replace(plain, auth=NO_AUTH), replace(plain, url=None)
-    for attempt in (draft, plain, no_auth, no_url, Draft(id=connector_id)):
+    for attempt in (
+        draft,
+        plain,
+        no_auth,
+        no_url,
+        Draft(id=connector_id, operations=draft.operations),
+    ):
         try:
             off = await core.setup.check(attempt, None, unchecked=True)
             return Planned(server, connector_id, off, " ".join(dict.fromkeys(causes)))
@@ -143,7 +150,7 @@ async def _checked(core: Core, server: Server, draft: Draft) -> Plan:
         if server.auth or not await core.setup.calls_need_sign_in(plan.after):
             return plan
     except Problem as problem:
-        if server.auth or problem.field != "auth":
+        if server.auth or server.openapi or problem.field != "auth":
             return await _with_sign_in_beside_headers(core, draft, problem)
     # The file names no credential and the server wants one, so the old client used OAuth.
     return await core.setup.check(replace(draft, auth=SIGN_IN), None)
@@ -160,13 +167,15 @@ async def _with_sign_in_beside_headers(core: Core, draft: Draft, refusal: Proble
 
 
 def _draft(server: Server, connector_id: str) -> Draft:
-    entry = catalog_entry(server.url)
+    entry = catalog_entry(server.url) if server.openapi is None else None
     return Draft(
         id=connector_id,
         catalog=entry.id if entry else None,
         name=server.name or (None if entry else server.key.strip() or None),
         description=server.description or None,
         url=server.url or None,
+        openapi=server.openapi or None,
+        operations=None if server.openapi is None else Operations(),
         auth=server.auth or (SIGN_IN if entry and entry.auth == "oauth" else NO_AUTH),
         timeout=server.timeout,
     )

@@ -11,7 +11,8 @@ from msgspec.structs import asdict
 from trunkline.api.authentication import AsPerson, Audience
 from trunkline.api.routing import Router
 from trunkline.api.schemas import ApiError, Body, Page, Paging, showing, shown
-from trunkline.connections import connections, roster
+from trunkline.backends.openapi_source import Operations, Survey
+from trunkline.connections import connections, openapi, roster
 from trunkline.connections.oauth import clients
 from trunkline.connectors import Connector, Draft, catalog, connectors, grants, review
 from trunkline.connectors.auth import AuthKind
@@ -37,9 +38,24 @@ class SignInMethod(Struct):
     shared: bool
     grant: str
     header: str | None
+    query: str | None
     client_id: str | None
     client_of: str | None
     scopes: tuple[str, ...] | None
+
+
+class SavedOpenApi(Struct):
+    """A REST API's document. It has no `shown_address` if it was uploaded."""
+
+    shown_address: str | None
+    operations: Operations
+
+
+class GivenDocument(Body, frozen=True):
+    """An OpenAPI document: its address, or its text."""
+
+    openapi: str | None = None
+    openapi_document: str | None = None
 
 
 class SavedConnector(Struct):
@@ -49,6 +65,7 @@ class SavedConnector(Struct):
     name: str
     description: str
     shown_url: str
+    openapi: SavedOpenApi | None
     auth: SignInMethod
     catalog_id: str | None
     owner_id: str | None
@@ -103,10 +120,25 @@ async def listed(by: AsPerson, paging: Paging) -> Page[SavedConnector]:
     )
 
 
-@route("POST")
+@route("POST", megabytes=30)
 async def add(by: AsPerson, body: Draft) -> SavedConnector:
     """Check that the server answers and accepts the credential, and then save it, read-only."""
     return _saved(await by.core.setup.add(body, by.person))
+
+
+@route("POST", "/openapi-preview", megabytes=30)
+async def preview_openapi(by: AsPerson, body: GivenDocument) -> Survey:
+    """Read an OpenAPI document: its operations, and a base URL and sign-in to confirm."""
+    draft = Draft(openapi=body.openapi, openapi_document=body.openapi_document)
+    return await openapi.preview(by.core.egress, await by.core.settings(), draft, by.person)
+
+
+@route("GET", "/{connector}/operations")
+async def list_operations(by: AsPerson, connector: str) -> Survey:
+    """A REST API's operations: which are picked, and why any cannot be used."""
+    core, found = by.core, await _managed(by, connector)
+    await core.settings()
+    return await openapi.survey(core.db, core.egress, core.credentials, found, by.person.id)
 
 
 @route("GET", "/{connector}")
@@ -115,7 +147,7 @@ async def one(by: AsPerson, connector: str) -> SavedConnector:
     return _saved(await _managed(by, connector))
 
 
-@route("PATCH", "/{connector}")
+@route("PATCH", "/{connector}", megabytes=30)
 async def edit(by: AsPerson, connector: str, body: Draft) -> SavedConnector:
     """Set what is given. A new origin drops the connector's credentials."""
     return _saved(await by.core.setup.edit((await _managed(by, connector)).id, body, by.person))
@@ -146,8 +178,11 @@ def _entry(entry: catalog.Entry, public_url: str) -> CatalogEntry:
 
 
 def _saved(connector: Connector) -> SavedConnector:
-    auth = shown(SignInMethod, connector.auth)
-    return shown(SavedConnector, connector, shown_url=shown_url(connector.url), auth=auth)
+    auth, source = shown(SignInMethod, connector.auth), connector.openapi
+    api = source and SavedOpenApi(shown_url(source.address) or None, source.operations)
+    return shown(
+        SavedConnector, connector, shown_url=shown_url(connector.url), openapi=api, auth=auth
+    )
 
 
 class ReviewedTool(Struct, kw_only=True):

@@ -4,7 +4,7 @@ import msgspec
 import sqlalchemy as sa
 from alembic import context, op
 
-from trunkline.store.migrations.second_release import notices, rules, signin
+from trunkline.store.migrations.second_release import notices, openapi, rules, signin
 
 revision = "0002"
 down_revision = "0001"
@@ -19,6 +19,7 @@ def upgrade() -> None:
     _failover()
     _replays_of_signed_events()
     signin.create()
+    openapi.create()
     rules.create()
     notices.create()
 

@@ -114,10 +114,10 @@ async def _add(page: Page, entry_id: str | None) -> Response:
         connector = await page.core.setup.add(draft, page.person)
     if wanted:
         await page.db.write(grants.replace, connector.id, wanted)
-    return await _onwards(page, connector)
+    return await onwards(page, connector)
 
 
-async def _onwards(page: Page, connector: Connector) -> Response:
+async def onwards(page: Page, connector: Connector) -> Response:
     """Go on from a new connector to its sign-in if it needs one, or else to its tools."""
     tools, auth = f"{connector.page_path}/tools", connector.auth
     if not auth.uses_connections or auth.grant == "client_credentials":

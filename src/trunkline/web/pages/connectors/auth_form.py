@@ -25,7 +25,11 @@ def read(form: Form, stored: Auth | None = None) -> Auth:
         case AuthKind.OAUTH:
             auth = _oauth(form, stored)
         case AuthKind.TOKEN:
-            auth = Auth(kind=kind, header=form.text("token_header") or None)
+            auth = Auth(
+                kind=kind,
+                header=form.text("token_header") or None,
+                query=form.text("token_query") or None,
+            )
         case AuthKind.SHARED:
             auth = _shared(form, stored)
         case _:
@@ -48,8 +52,8 @@ def errors_at_its_fields(form: Form) -> Iterator[None]:
         kind = form.text("kind")
         if problem.field == "auth":
             problem.field = SECRET_OF.get(form.text("scheme")) if kind == "shared" else "kind"
-        elif problem.field == "header" and kind == "token":
-            problem.field = "token_header"
+        elif problem.field in ("header", "query") and kind == "token":
+            problem.field = f"token_{problem.field}"
         elif problem.field == "headers" and (kind, form.text("scheme")) != ("shared", "headers"):
             problem.field = "fixed_headers"
         raise
@@ -61,7 +65,9 @@ def _shared(form: Form, stored: Auth) -> Auth:
         case "bearer":
             given = {"bearer": form.text("bearer")}
         case "api_key":
-            given = {"api_key": form.text("api_key"), "header": form.text("header")}
+            query = form.text("query") or None
+            header = form.text("header") or (None if query else "")
+            given = {"api_key": form.text("api_key"), "header": header, "query": query}
         case "basic":
             given = {"username": form.text("username"), "password": form.raw("password")}
         case _:
