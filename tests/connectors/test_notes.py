@@ -1,12 +1,13 @@
 """A server's instructions, and the tools that cannot be offered."""
 
 import pytest
-from aiohttp import web
+from aiohttp import ClientSession, web
 
 from tests.fixtures.browser import assert_accessible, screenshot
 from tests.support.mcp_servers import reply, serve_http
 from trunkline.calls import instructions, visible_tools
 from trunkline.connectors import review
+from trunkline.policy import Surface
 
 READS = {"annotations": {"readOnlyHint": True}}
 OWN = "Ours."
@@ -126,3 +127,17 @@ async def test_the_tools_tab_names_what_was_left_out_and_accepts(world, server, 
     await page.get_by_role("button", name="Accept this change").click()
     await page.get_by_text("which assistants are given").wait_for()
     assert "<i>cite</i>" in await told(world, ana)
+
+
+async def test_they_reach_the_chat_and_mcp_clients(world, server, model, assistant, base_url):
+    await world.connector("desk", server.url)
+    ben, note = await world.person(), "> Search before you fetch."
+    await assistant.ask(world.caller(ben, Surface.TASK), "Hello")
+    assert note in model.requests[0].instructions
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "a"}}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
+    headers = {"Authorization": f"Bearer {await world.token(ben)}"}
+    async with ClientSession(base_url, headers=headers) as http:
+        for path in ("/mcp", "/mcp/desk"):
+            answer = await (await http.post(path, json=message)).json()
+            assert note in answer["result"]["instructions"]

@@ -104,3 +104,19 @@ async def test_one_that_cannot_be_sent_is_refused(world, recording, auth):
     with pytest.raises(Problem) as raised:
         await world.connector("desk", url, auth=auth)
     assert raised.value.field == "headers"
+
+
+async def test_the_form_adds_keeps_and_removes_them(world, recording, http_as):
+    _, url = await recording()
+    await world.connector("desk", url)
+    ana = await http_as(await world.person("ana", admin=True))
+    for fields, saved in (
+        ({"fixed_headers": "X-Tenant: north-7c1f\r\n"}, TENANT),
+        ({}, TENANT),
+        ({"drop_headers": "on"}, {}),
+    ):
+        await ana.post(
+            "/admin/connectors/desk/server", data={"url": url, "kind": "token", **fields}
+        )
+        assert (await world.db.read(connectors.get, "desk")).fixed_headers == saved
+        assert "north-7c1f" not in (await ana.get("/admin/connectors/desk/settings")).text
