@@ -295,7 +295,7 @@ async def test_their_password_carries_everything_over_to_a_provider(office):
     await confirm(browser, "password", password=PASSWORD)
     assert "on 1 other browser" in await account_page(browser)  # where he set the password
     assert await account_page(await office.through_provider())
-    assert await account_page(await office.with_password(PASSWORD))
+    assert not await account_page(await office.with_password(PASSWORD))  # the provider's now
     assert await office.access() == INTACT
 
 

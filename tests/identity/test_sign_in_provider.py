@@ -204,7 +204,7 @@ async def test_a_claim_that_stops_coming_takes_its_groups_along(db, left_out):
     assert told == ("_claim_names" in left_out)
 
 
-async def test_groups_follow_the_claim_only_when_there_is_one(db):
+async def test_groups_follow_the_claim_beside_those_given_by_hand(db):
     ben = await db.write(accounts.add, "ben@example.com")
     await db.write(teams.join, await db.write(teams.ensure, "group", "Own"), ben.id)
 
@@ -213,9 +213,9 @@ async def test_groups_follow_the_claim_only_when_there_is_one(db):
         return [team.name for team in await db.read(teams.listed, "group") if team.size]
 
     assert await groups_after() == await groups_after() == ["Own"]
-    assert await groups_after(groups=["Sales", "sales", "Support"]) == ["Sales", "Support"]
-    assert await groups_after(groups="support") == ["Support"]
-    assert await groups_after(groups=[]) == []
+    assert await groups_after(groups=["Sales", "sales", "Support"]) == ["Own", "Sales", "Support"]
+    assert await groups_after(groups="support") == ["Own", "Support"]
+    assert await groups_after(groups=[]) == ["Own"]
     await db.write(accounts.update, ben.id, active=False)
     with pytest.raises(Forbidden, match="deactivated"):
         await groups_after()

@@ -103,7 +103,7 @@ def _holder(tx: Tx, secret: str) -> tuple[tokens.Key, App | Person]:
     key = tokens.find_key(tx, secret)
     if key and key.app_id:
         return key, apps.get(tx, key.app_id)
-    if key and key.person_id and (person := accounts.get(tx, key.person_id)).active:
+    if key and key.person_id and (person := accounts.get(tx, key.person_id)).has_access:
         return key, person
     raise _unauthorized(had_one=True)
 

@@ -67,10 +67,12 @@ async def run(
 
 
 async def open_context(core: Core, caller: Caller) -> CallerContext:
-    """Load the caller's context, and refuse a person who has been deactivated."""
+    """Load the caller's context, and refuse a person who is deactivated or paused."""
     context = await core.pipeline.open(caller)
     if not context.person.active:
         raise Forbidden("This account has been deactivated.")
+    if context.person.paused:
+        raise Forbidden("Your access is paused. Sign in to Trunkline through your provider again.")
     return context
 
 

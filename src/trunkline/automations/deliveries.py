@@ -186,7 +186,7 @@ def _effective_webhook(tx: Tx, webhook_id: str) -> Webhook | None:
         return webhook
     owner = accounts.get(tx, webhook.person_id)
     target = webhook.target if owner.is_admin else replace(webhook.target, reach=Reach.PUBLIC)
-    return replace(webhook, target=target, enabled=webhook.enabled and owner.active)
+    return replace(webhook, target=target, enabled=webhook.enabled and owner.has_access)
 
 
 def _batch(tx: Tx, webhook: Webhook, which: ColumnElement[bool]) -> list[_Message]:

@@ -133,7 +133,7 @@ class Runner:
         if run.state is RunState.QUEUED:
             runs.take_events(tx, task, run, settings.read(tx).longest_answer)
         events = runs.events_of(tx, run)
-        if not accounts.get(tx, task.person_id).active or (
+        if not accounts.get(tx, task.person_id).has_access or (
             run.cause is Trigger.EVENT and not events
         ):
             self._end(tx, job, None)
@@ -149,9 +149,9 @@ class Runner:
         if not (task and run and run.attempt == job.attempt):
             return
         owner = accounts.get(tx, task.person_id)
-        if not owner.active:
+        if not owner.has_access:
             runs.drop_waiting_events(tx, task)
-        if result is None or not owner.active:
+        if result is None or not owner.has_access:
             runs.end(tx, task, run, RunState.STOPPED, Result())
             return
         state = (
@@ -198,7 +198,7 @@ def _may_go_on(tx: Tx, job: Job) -> bool:
     owner = select(task_rows.c.person_id).join(run_rows)
     ours = (run_rows.c.number == job.payload["run"]) & (run_rows.c.attempt == job.attempt)
     person_id = tx.scalar(owner.where(ours))
-    return any(person.active for person in accounts.by_ids(tx, [person_id]).values())
+    return any(person.has_access for person in accounts.by_ids(tx, [person_id]).values())
 
 
 def _described(event: Event, zone: ZoneInfo) -> str:

@@ -216,7 +216,7 @@ def fall_due(tx: Tx, job: Job) -> None:
     task, due = tasks.lock(tx, job.payload["task_id"]), job.payload["at"]
     if task is None or task.schedule is None or task.next_run_at != due:
         return
-    if accounts.get(tx, task.person_id).active:
+    if accounts.get(tx, task.person_id).has_access:
         missed = takewhile(lambda later: later <= tx.now, task.schedule.after(due))
         request(tx, task, Trigger.SCHEDULE, due, len(list(islice(missed, MOST_COUNTED))))
     schedule_next(tx, task, max(due, tx.now))

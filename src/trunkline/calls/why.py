@@ -55,6 +55,9 @@ def for_an_admin(context: CallerContext, connector: Connector, why: Why) -> Expl
         return why.told
     if not person.active:
         return Explanation(f"{person.label} is deactivated.", "An admin can undo that.", "admin")
+    if person.paused:
+        remedy = "They can sign in through the provider again."
+        return Explanation(f"The access of {person.label} is paused.", remedy, "admin")
     if context.connector(connector.id):
         cause = f"{person.label} has {connector.name}, but it offers them no such tool."
         return Explanation(cause, "Check the name against its list of tools.", "admin")

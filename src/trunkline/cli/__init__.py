@@ -42,6 +42,7 @@ COMMANDS = {
     "serve": ("operations", "Run Trunkline: the pages, /mcp and the background work."),
     "token": ("people", "Create, list and revoke the tokens that MCP clients use."),
     "tools": ("tools", "List a connector's tools, switch and relabel them, accept changed ones."),
+    "unlock": ("people", "Let in someone who is locked out, such as the only admin."),
     "why": ("calls", "Say why a person can or cannot use a tool, and who can change that."),
 }
 

@@ -12,7 +12,16 @@ from trunkline.cli.terminal import AsJson, say, show, tell, timestamp
 from trunkline.clock import DAY
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
-from trunkline.identity import Role, accounts, invitations, names, teams, tokens
+from trunkline.identity import (
+    Role,
+    accounts,
+    confirmations,
+    invitations,
+    names,
+    passwords,
+    teams,
+    tokens,
+)
 from trunkline.policy import Surface
 from trunkline.store import Tx
 
@@ -83,6 +92,35 @@ async def invite(
     else:
         rows = [{"email": person.email, "link": link} for person, link in invited.invitations]
         show(rows, as_json, empty="Nobody needed a link.")
+
+
+@app.command()
+@with_core
+async def unlock(
+    core: Core,
+    email: Email,
+    without_provider: Annotated[
+        bool, typer.Option("--without-provider", help="Also lift a pause, and allow a password.")
+    ] = False,
+) -> None:
+    """Lift the limits on someone's guesses, and print a password link that needs no second factor.
+
+    Nothing else changes until the link is used. Using it removes their second factor, and is an
+    account recovery unless the browser is still signed in as them.
+    """
+    public_url = (await core.settings()).public_url
+
+    def let_in(tx: Tx) -> str:
+        person = accounts.by_email(tx, email)
+        passwords.lift_limits(tx, person)
+        if without_provider:
+            confirmations.release(tx, person)
+        return invitations.new_link(tx, public_url, person, reset_second_factor=True).link
+
+    say(await core.db.write(let_in))
+    tell(
+        "They may try their password again now. If it or their second factor is lost, use the link."
+    )
 
 
 @token_app.command("create")

@@ -158,7 +158,7 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
         return self.access(person) is not Access.NONE
 
     def access(self, person: Person, workspace_id: str | None = None) -> Access:
-        if not person.active:
+        if not person.has_access:
             return Access.NONE
         if self.owner_id or person.is_admin:
             return Access.FULL if self.managed_by(person) else Access.NONE

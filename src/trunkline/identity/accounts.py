@@ -22,6 +22,7 @@ from trunkline.identity.tables import (
     memberships,
     people,
     provider_tokens,
+    scim_users,
     sign_in_links,
     sign_ins,
     teams,
@@ -65,6 +66,14 @@ class Person(Struct, frozen=True, kw_only=True):
     editor_of: frozenset[str]
     viewer_of: frozenset[str]
     time_zone: str | None = None
+    provided_groups: frozenset[str] = frozenset()  # those of `groups` that the provider put them in
+    paused: bool = False  # until they sign in through the provider again
+    pauses_at: float | None = None
+
+    @property
+    def has_access(self) -> bool:
+        """Tell whether the person's tokens, keys, linked chat accounts and tasks work now."""
+        return self.active and not self.paused
 
     @property
     def zone(self) -> ZoneInfo:
@@ -336,7 +345,7 @@ def delete(tx: Tx, person_id: str) -> None:
     # Freeing the address and the host's id lets the same person be added again straight away.
     nameless = {"email": None, "external_id": None, "name": ""}
     tx.execute(people.update().where(people.c.id == person_id).values(nameless))
-    for table in (memberships, identities):
+    for table in (memberships, identities, scim_users):
         tx.execute(table.delete().filter_by(person_id=person_id))
     tx.touch(scope(person_id))
     jobs.enqueue(tx, DELETING, {"person_id": person_id})
@@ -431,6 +440,9 @@ def _person(row: Any, joined: list[Any]) -> Person:
         app_id=row.app_id,
         external_id=row.external_id,
         time_zone=row.time_zone,
+        paused=row.paused,
+        pauses_at=row.pauses_at,
+        provided_groups=frozenset(m.team_id for m in joined if m.source),
         groups=frozenset(m.team_id for m in joined if m.kind == "group"),
         editor_of=frozenset(m.team_id for m in workspaces if not m.viewer),
         viewer_of=frozenset(m.team_id for m in workspaces if m.viewer),

@@ -1,6 +1,7 @@
 """The audit log of admin changes. Each entry is written in the transaction that it describes."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -21,6 +22,16 @@ class Change(NamedTuple):
     action: str
     subject: str
     detail: str
+
+
+@contextmanager
+def acting_as(name: str) -> Iterator[None]:
+    """Attribute the changes in this block to someone other than the request's actor."""
+    before = actor.set(name)
+    try:
+        yield
+    finally:
+        actor.reset(before)
 
 
 def record(tx: Tx, action: str, subject: str, detail: str = "") -> None:

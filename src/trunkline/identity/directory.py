@@ -16,6 +16,7 @@ from trunkline.store import Tx, has_words
 FILTERS: dict[str, ColumnElement[bool]] = {
     "admins": people.c.role == Role.ADMIN,
     "invited": people.c.active & people.c.id.not_in(select(sign_ins.c.person_id)),
+    "paused": people.c.active & people.c.paused,
     "deactivated": ~people.c.active,
 }
 

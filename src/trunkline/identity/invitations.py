@@ -11,7 +11,7 @@ from sqlalchemy import select
 from trunkline import mail
 from trunkline.clock import DAY
 from trunkline.errors import NotFound, Problem
-from trunkline.identity import accounts, audit, passwords, recovery, sessions, teams
+from trunkline.identity import accounts, audit, passwords, recovery, second_factor, sessions, teams
 from trunkline.identity.accounts import ADMINS, Person, Role
 from trunkline.identity.names import Addressee
 from trunkline.identity.recovery import Arrival, Entry, Way
@@ -114,12 +114,18 @@ async def invite_in_batches(
     )
 
 
-def new_link(tx: Tx, public_url: str, person: Person) -> Invitation:
-    """Replace the person's links with a new one. Their password works until it is used."""
+def new_link(
+    tx: Tx, public_url: str, person: Person, *, reset_second_factor: bool = False
+) -> Invitation:
+    """Replace the person's links with a new one. Their password works until it is used.
+
+    A second factor is reset only by such a link. Were it simply removed, an admin who had learnt
+    the password could sign in without an account recovery.
+    """
     if not person.active:
         raise Problem(f"{person.label} is deactivated. Reactivate them first.")
     passwords.revoke_links(tx, person.id)
-    return _add_link(tx, public_url, person)
+    return _add_link(tx, public_url, person, reset_second_factor)
 
 
 def invitee(tx: Tx, secret: str) -> Person:
@@ -130,10 +136,30 @@ def invitee(tx: Tx, secret: str) -> Person:
     return person
 
 
+def needs_code(tx: Tx, secret: str, session: str) -> bool:
+    """Tell whether a link works, in the browser with this session, only with a second factor."""
+    person = invitee(tx, secret)
+    return (
+        second_factor.status(tx, person.id).is_on
+        and not passwords.link_resets_second_factor(tx, secret)
+        and sessions.owner(tx, session) != person.id
+    )
+
+
+def accept_with_code(tx: Tx, secret: str, password_hash: str) -> Entry:
+    """Use a link in the transaction that used up a code, which proves an earlier way to sign in."""
+    return Entry(passwords.replace(tx, invitee(tx, secret).id, password_hash))
+
+
 def accept(tx: Tx, secret: str, name: str, password_hash: str, arrival: Arrival) -> Entry:
     """Use a link: set the password and start a session, by account recovery if that is needed."""
     person = invitee(tx, secret)
     audit.actor.set(person.label)
+    sessions.lock_sign_ins(tx, person.id)
+    if needs_code(tx, secret, arrival.session):
+        raise Problem("Enter the code from your authenticator app.", field="code")
+    if passwords.link_resets_second_factor(tx, secret):
+        second_factor.turn_off(tx, person)
     recovered = recovery.unless_proven(
         tx, person, arrival, Way.LINK, passwords.link_maker(tx, secret)
     )
@@ -181,12 +207,18 @@ def accept_setup_link(
     return Entry(passwords.replace(tx, person.id, password_hash), recovered)
 
 
-def _add_link(tx: Tx, public_url: str, person: Person) -> Invitation:
+def _add_link(
+    tx: Tx, public_url: str, person: Person, resets_second_factor: bool = False
+) -> Invitation:
     is_reset = sessions.history(tx, person.id).last_at is not None
     secret = passwords.create_link(
-        tx, person.id, RESET_LIFETIME if is_reset else INVITATION_LIFETIME
+        tx,
+        person.id,
+        RESET_LIFETIME if is_reset else INVITATION_LIFETIME,
+        resets_second_factor=resets_second_factor,
     )
-    audit.record(tx, "made a password link for" if is_reset else "invited", person.label)
+    detail = "It also resets their second factor." if resets_second_factor else ""
+    audit.record(tx, "made a password link for" if is_reset else "invited", person.label, detail)
     link = f"{public_url}/invitation/{secret}"
     subject, text = _RESET_MAIL if is_reset else _INVITATION_MAIL
     mail.queue(tx, person.email, subject, text.format(link=link))

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from trunkline.errors import Problem
 
 LONGEST_NAME = 200
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 EMAIL = re.compile(r'[^\s@<>,;:"()\\]{1,64}@[^\s@<>,;:"()\\/]{1,253}')
 
 

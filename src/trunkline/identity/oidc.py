@@ -8,23 +8,23 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import msgspec
-from sqlalchemy import select
 
 from trunkline.egress import Egress, clean_url
 from trunkline.errors import Forbidden, Problem
 from trunkline.identity import (
     accounts,
     audit,
+    confirmations,
     invitations,
     passwords,
+    provider_groups,
     provider_tokens,
     recovery,
     sessions,
-    teams,
 )
 from trunkline.identity import provider as identities
 from trunkline.identity.accounts import Person
-from trunkline.identity.names import LONGEST_NAME, clean_email
+from trunkline.identity.names import CONTROLS, LONGEST_NAME, clean_email
 from trunkline.identity.provider import GOOGLE, WELL_KNOWN, Endpoints, Provider, issuer_of, saved
 from trunkline.identity.provider_requests import (
     ProviderError,
@@ -32,6 +32,7 @@ from trunkline.identity.provider_requests import (
     get_json,
     id_token_claims,
     request_tokens,
+    with_user_info,
 )
 from trunkline.identity.provider_tokens import ProviderTokens
 from trunkline.identity.recovery import Arrival, Entry, Way
@@ -47,7 +48,11 @@ NOT_THIS_BROWSER = "This sign-in was started in another browser, or is already f
 TOO_SLOW = "This sign-in took too long. Start it again."
 
 
-CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+# A provider may refuse an optional scope that it lists: Keycloak does, if the client lacks it. So a
+# sign-in is tried again without each of these sets in turn.
+SCOPES_LEFT_OUT = ((), ("groups",), ("offline_access",), ("groups", "offline_access"))
+SCOPE_ERRORS = ("invalid_scope", "not_allowed")
+MICROSOFT = re.compile(r"https://[^/]*\b(microsoftonline|ciamlogin|b2clogin|windows)\.")
 
 
 @dataclass(frozen=True)
@@ -67,11 +72,16 @@ class Attempt:
         """Return the page to open after signing in."""
         return base64.urlsafe_b64decode(self.state.rpartition(".")[2] + "==").decode()
 
+    @property
+    def retry(self) -> int:
+        """Return the index in `SCOPES_LEFT_OUT` of the scopes that this attempt does without."""
+        return int(self.state.split(".")[-2])
+
     @classmethod
-    def begin(cls, vault: Vault, browser_id: str, next: str, now: float) -> Self:
+    def begin(cls, vault: Vault, browser_id: str, next: str, now: float, retry: int = 0) -> Self:
         # Some providers decode the state once too often, so it holds nothing that needs escaping.
         packed = base64.urlsafe_b64encode(next.encode()).decode().rstrip("=")
-        return cls._derive(vault, browser_id, f"{new_id()}.{int(now)}.{packed}")
+        return cls._derive(vault, browser_id, f"{new_id()}.{int(now)}.{retry}.{packed}")
 
     @classmethod
     def resume(cls, vault: Vault, browser_id: str, state: str, now: float) -> Self:
@@ -153,11 +163,15 @@ class Client:
         from authlib.oauth2.rfc7636 import create_s256_code_challenge
 
         endpoints = self.provider.endpoints
-        scopes = ["openid", "email", "profile"]
-        if self.provider.groups_claim and "groups" in endpoints.scopes_supported:
-            scopes.append("groups")
+        is_google = endpoints.issuer == GOOGLE
+        optional = self._optional_scopes() - set(SCOPES_LEFT_OUT[attempt.retry])
+        scopes = ["openid", "email", "profile", *sorted(optional)]
         # Providers must support "login" (OpenID Connect Core 15.1); Google has its chooser.
-        prompt = "select_account" if endpoints.issuer == GOOGLE else "login"
+        prompts = ["select_account" if is_google else "login"] if another_account else []
+        # A refresh token needs consent (Core 11). Entra gives one without, and with this prompt
+        # would stop everyone who may not consent by themselves.
+        if is_google or ("offline_access" in scopes and not MICROSOFT.match(endpoints.issuer)):
+            prompts.append("consent")
         url: str = prepare_grant_uri(
             endpoints.authorization_endpoint,
             self.provider.client_id,
@@ -166,11 +180,23 @@ class Client:
             scopes,
             attempt.state,
             nonce=attempt.nonce,
-            prompt=prompt if another_account else None,
+            prompt=" ".join(prompts) or None,
+            access_type="offline" if is_google else None,
             code_challenge=create_s256_code_challenge(attempt.verifier),
             code_challenge_method="S256",
         )
         return url
+
+    def retry_after(self, attempt: Attempt, problem: Problem) -> int | None:
+        """Return the `retry` with which to start again if a scope was refused, or else None."""
+        if not (isinstance(problem, ProviderError) and problem.code in SCOPE_ERRORS):
+            return None
+        later = range(attempt.retry + 1, len(SCOPES_LEFT_OUT))
+        return next((n for n in later if self._optional_scopes() >= set(SCOPES_LEFT_OUT[n])), None)
+
+    def _optional_scopes(self) -> set[str]:
+        wanted = {"offline_access", "groups"} if self.provider.groups_claim else {"offline_access"}
+        return wanted.intersection(self.provider.endpoints.scopes_supported)
 
     async def redeem(
         self, attempt: Attempt, answer: Mapping[str, str], now: float
@@ -193,23 +219,7 @@ class Client:
         keys = await get_json(self.egress, "keys", endpoints.jwks_uri)
         claims = id_token_claims(self.provider, response, keys, now, attempt.nonce)
         tokens = ProviderTokens.issued(self.provider, response, claims, now)
-        return await self._with_user_info(claims, tokens.access_token), tokens
-
-    async def _with_user_info(self, claims: Json, access_token: str) -> Json:
-        """Fill in the claims that the ID token lacks."""
-        endpoints = self.provider.endpoints
-        wanted = {"email", "email_verified", self.provider.groups_claim} - {""}
-        if not endpoints.userinfo_endpoint or wanted <= claims.keys():
-            return claims
-        bearer = {"Authorization": f"Bearer {access_token}"}
-        more = await get_json(self.egress, "user info", endpoints.userinfo_endpoint, bearer)
-        if more.get("sub") != claims["sub"]:  # OpenID Connect Core 5.3.2
-            raise Problem("The provider's user info is about someone else.")
-        if claims.get("email") != more.get("email"):
-            unused = more if "email" in claims else claims
-            for verdict in ("email_verified", "xms_edov"):  # they speak of another address
-                unused.pop(verdict, None)
-        return more | claims
+        return await with_user_info(self.egress, self.provider, claims, tokens.access_token), tokens
 
 
 class ConfirmationNeeded(Exception):
@@ -237,7 +247,8 @@ def admit(
     issuer, subject = provider.endpoints.issuer, _subject(claims)
     name = claims.get("name")
     name = CONTROLS.sub(" ", name[:LONGEST_NAME]) if isinstance(name, str) else ""
-    person = _match(tx, provider, subject, _verified_email(provider, claims), name)
+    email, is_verified = _address(provider, claims)
+    person = _match(tx, provider, subject, email, name)
     if not person.active:
         raise Forbidden(sessions.DEACTIVATED)
     sessions.lock_sign_ins(tx, person.id)
@@ -245,19 +256,20 @@ def admit(
     signed_in = sessions.owner(tx, arrival.session) == person.id
     if past.last_at is None:
         passwords.revoke_links(tx, person.id)  # an invitation that was not needed must not linger
-    elif new_way := _new_way(tx, provider, subject, person, signed_in):
+    elif new_way := _new_way(tx, provider, subject, person, signed_in, is_verified):
         if not confirmed and (signed_in or past.has_password):
             raise ConfirmationNeeded(person)
         recovered = recovery.unless_proven(tx, person, arrival, *new_way)
     identities.bind_identity(tx, person.id, issuer, subject, provider.client_id)
     session = sessions.start(tx, person.id)
     tx.upsert(sign_ins, person_id=person.id, used_provider=True, address_changed_by=None)
+    confirmations.confirm(tx, person.id)
     if tokens:
         provider_tokens.store(tx, person.id, tokens)
     if not person.name:
         accounts.update(tx, person.id, name=name)
     if provider.groups_claim:
-        _apply_groups(tx, person, provider.groups_claim, claims)
+        provider_groups.apply_claim(tx, person.id, provider.groups_claim, claims)
     return Entry(session, recovered)
 
 
@@ -266,8 +278,7 @@ def remove_provider(tx: Tx) -> None:
         tx.lock("admins")
         saved.clear(tx)
         identities.pin_issuer(tx, provider.endpoints.issuer)
-        tx.execute(sign_ins.update().values(used_provider=False))
-        tx.execute(tokens_table.delete())
+        confirmations.release_everyone(tx)
         if invitations.needs_first_admin(tx):
             raise Problem("No admin has a password. Make yourself a link under People first.")
         audit.record(tx, "removed the sign-in provider", provider.endpoints.issuer)
@@ -290,14 +301,14 @@ def _match(tx: Tx, provider: Provider, subject: str, email: str, name: str) -> P
 
 
 def _new_way(
-    tx: Tx, provider: Provider, subject: str, person: Person, signed_in: bool
+    tx: Tx, provider: Provider, subject: str, person: Person, signed_in: bool, is_verified: bool
 ) -> tuple[Way, str | None] | None:
     """Return how this sign-in is new for the person and who arranged that, or None if it is not.
 
     Refuse a different account that has been given their address at the same provider.
     """
     held = identities.identity_of_person(tx, person.id, provider.endpoints.issuer)
-    if held and held.subject in (subject, None):
+    if held and (held.subject == subject or (held.subject is None and is_verified)):
         return None if held.trusted else (Way.RETURN, None)
     if changed_by := sessions.history(tx, person.id).address_changed_by:
         return Way.ADDRESS, changed_by
@@ -318,49 +329,38 @@ def _subject(claims: Mapping[str, Any]) -> str:
     return subject
 
 
-def _verified_email(provider: Provider, claims: Mapping[str, Any]) -> str:
-    if not isinstance(claims.get("email"), str):
-        raise Forbidden("The provider sent no email address. An admin must let it send one.")
-    email = clean_email(claims["email"])
+def _address(provider: Provider, claims: Mapping[str, Any]) -> tuple[str, bool]:
+    """Return the person's address, and whether the provider marks it as verified.
+
+    One that it does not is accepted only under `trust_email`. So is the sign-in name of an Entra
+    account that has no mailbox.
+    """
+    names = ("email", "upn", "preferred_username") if provider.trust_email else ("email",)
+    name = next((n for n in names if isinstance(claims.get(n), str) and "@" in claims[n]), None)
+    if name is None:
+        raise Forbidden(
+            "The provider sent no email address. An admin must let it send one, or trust it for "
+            "your domain."
+        )
+    email = clean_email(claims[name])
     # Case folding turns the Kelvin sign into k, which would match somebody else's account.
-    if email.isascii() and not claims["email"].isascii():
+    if email.isascii() and not claims[name].isascii():
         raise Forbidden(
             f"The provider sent an address that only looks like {email}. Tell an admin."
         )
     verified = claims.get("email_verified", claims.get("xms_edov"))
-    if verified is None:
+    # Cognito and Entra may send it as text.
+    is_verified = name == "email" and str(verified).lower() in ("true", "1")
+    if verified is None and not provider.trust_email:
         raise Forbidden(
             f"The provider did not say whether {email} is verified. An admin must let it send "
-            "email_verified or, at Microsoft Entra, the optional claim xms_edov."
+            "email_verified or, at Microsoft Entra, the optional claim xms_edov, or trust it for "
+            "your domain."
         )
-    if str(verified).lower() not in ("true", "1"):  # Cognito and Entra may send it as text
+    if not (is_verified or provider.trust_email):
         raise Forbidden(f"The provider has not verified {email}. Verify it there and try again.")
     # Anyone can keep a personal Google account on a work address after leaving the company.
     is_personal = provider.endpoints.issuer == GOOGLE and not claims.get("hd")
     if is_personal and not email.endswith("@gmail.com"):
         raise Forbidden(f"{email} is a personal Google account. Use your company's account.")
-    return email
-
-
-def _apply_groups(tx: Tx, person: Person, claim: str, claims: Mapping[str, Any]) -> None:
-    """Replace the person's groups with those in the groups claim.
-
-    Okta and Keycloak omit the claim when it would be empty. So a missing claim means no groups for
-    someone who had it last time, and for anyone else that their groups are managed in Trunkline.
-    """
-    names = claims.get(claim)
-    names = [names] if isinstance(names, str) else names
-    had_claim = tx.scalar(select(sign_ins.c.had_groups_claim).filter_by(person_id=person.id))
-    tx.upsert(sign_ins, person_id=person.id, had_groups_claim=isinstance(names, list))
-    if isinstance(names, list):
-        texts = {name for name in names if isinstance(name, str) and name.strip()}
-        # Tidied or cut, such a name could become that of another group.
-        named = (name for name in texts if len(name) <= LONGEST_NAME and not CONTROLS.search(name))
-        wanted = {teams.ensure(tx, "group", name): False for name in sorted(named)}
-        teams.set_for_person(tx, person.id, "group", wanted)
-    elif had_claim:
-        teams.set_for_person(tx, person.id, "group", {})
-    # Past 200 groups, Entra only says where they could be fetched (OpenID Connect Core 5.6.2).
-    if claim in (claims.get("_claim_names") or ()):
-        remedy = "They have too many. Have the provider send only those assigned to Trunkline."
-        audit.record(tx, "withheld the groups of", person.label, remedy)
+    return email, is_verified

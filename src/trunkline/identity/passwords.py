@@ -12,8 +12,8 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerifyMismatchError
 from sqlalchemy import ColumnElement, select
 
-from trunkline.errors import NotFound, Problem
-from trunkline.identity import accounts, audit, sessions
+from trunkline.errors import Forbidden, NotFound, Problem
+from trunkline.identity import accounts, audit, confirmations, second_factor, sessions
 from trunkline.identity.accounts import Person
 from trunkline.identity.names import clean_email
 from trunkline.identity.tables import password_guesses, people, sign_in_links, sign_ins
@@ -29,6 +29,7 @@ _threads = ThreadPoolExecutor(2, "passwords")
 
 
 WRONG = "That email and password do not match."
+USE_THE_PROVIDER = "You sign in through your company's provider now, and not with a password."
 
 
 class Allowance(NamedTuple):
@@ -42,14 +43,52 @@ class Allowance(NamedTuple):
 PER_PAIR = Allowance(5, 120)
 PER_ACCOUNT = Allowance(20, 60)
 PER_ADDRESS = Allowance(50, 10)
+# Only someone who has the password, a link or a session gets to guess at codes.
+CODES = Allowance(5, 600)
 
 
 class TooManyGuesses(Problem):
     pass
 
 
+class Checked(NamedTuple):
+    """Whose password was right, and a value that changes when the password does."""
+
+    person_id: str
+    version: str
+
+
+class SecondFactorNeeded(Problem):
+    """The password is right, and `challenges` must finish the sign-in."""
+
+    def __init__(self, checked: Checked) -> None:
+        super().__init__("This account needs a second factor.")
+        self.checked = checked
+
+
+class ProviderRequired(Forbidden):
+    """The password is right, but the person must sign in through the provider."""
+
+
 async def sign_in(db: Database, email: str, password: str, address: str, device: str = "") -> str:
-    """Check the password, and return the secret of a new session.
+    """Check the password, and return the secret of a new session if that is all it takes."""
+    checked = await check(db, email, password, address, device)
+
+    def start(tx: Tx) -> str:
+        if current(tx, checked.person_id) != checked:  # changed while it was being checked
+            raise Problem(WRONG, field="password")
+        person = accounts.get(tx, checked.person_id)
+        if person.active and confirmations.is_required(tx, person):
+            raise ProviderRequired(USE_THE_PROVIDER)
+        if person.active and second_factor.is_needed(tx, person.id):
+            raise SecondFactorNeeded(checked)
+        return sessions.start(tx, person.id)
+
+    return await db.write(start)
+
+
+async def check(db: Database, email: str, password: str, address: str, device: str = "") -> Checked:
+    """Check a password under the limits on guesses.
 
     An unknown email is answered exactly as a wrong password is. `address` is the client's IP
     address, and `device` its device cookie.
@@ -57,17 +96,16 @@ async def sign_in(db: Database, email: str, password: str, address: str, device:
     email = clean_email(email)
     await db.write(charge_guess, email, address, device)
     held = await db.read(_id_and_hash, email)
-    right = await matches(password, held[1] if held else None)
-
-    def start(tx: Tx) -> str:
-        if held is None or _id_and_hash(tx, email) != held:  # changed while it was being checked
-            raise Problem(WRONG, field="password")
-        refund_guess(tx, email, address, device)
-        return sessions.start(tx, held[0])
-
-    if not right:
+    if not await matches(password, held[1] if held else None) or held is None:
         raise Problem(WRONG, field="password")
-    return await db.write(start)
+    await db.write(refund_guess, email, address, device)
+    return Checked(held[0], db.vault.fingerprint(held))
+
+
+def current(tx: Tx, person_id: str) -> Checked:
+    """Return the present version of the person's password, and hold it until commit."""
+    theirs = select(sign_ins.c.password_hash).filter_by(person_id=person_id).with_for_update()
+    return Checked(person_id, tx.vault.fingerprint([person_id, tx.scalar(theirs)]))
 
 
 async def change(
@@ -92,7 +130,8 @@ async def change(
 
 
 def replace(tx: Tx, person_id: str, password_hash: str) -> str:
-    """Store a password hash, revoke the person's links and sessions, and start a new session."""
+    """Store a password hash, end the person's links, sessions and guess limits, and sign in."""
+    lift_limits(tx, accounts.get(tx, person_id))
     tx.upsert(sign_ins, person_id=person_id, password_hash=password_hash)
     revoke_links(tx, person_id)
     sessions.end_all(tx, person_id)
@@ -130,15 +169,35 @@ def charge_guess(tx: Tx, email: str, address: str, device: str = "") -> None:
     Call it before checking the password, so that concurrent guesses count too. The counts are in
     the database, and so hold across nodes.
     """
+    _charge(tx, _allowances(tx, email, address, device), "passwords")
+
+
+def charge_code_guess(tx: Tx, person: Person) -> None:
+    """Count a guess at the person's second factor, or raise if there have been too many."""
+    _charge(tx, {_code_key(tx, person): CODES}, "codes")
+
+
+def forget_code_guesses(tx: Tx, person: Person) -> None:
+    tx.execute(password_guesses.delete().filter_by(key=_code_key(tx, person)))
+
+
+def lift_limits(tx: Tx, person: Person) -> None:
+    """Forget the wrong guesses at this account. Those counted per network address stay."""
+    stem = _account_key(tx, person.email or "")
     tx.lock("password_guesses")
-    for key, allowance in _allowances(tx, email, address, device).items():
+    tx.execute(password_guesses.delete().where(password_guesses.c.key.startswith(stem)))
+
+
+def _charge(tx: Tx, allowances: dict[str, Allowance], what: str) -> None:
+    tx.lock("password_guesses")
+    for key, allowance in allowances.items():
         paid_at = tx.scalar(select(password_guesses.c.expires_at).filter_by(key=key)) or 0
         debt = max(paid_at - tx.now, 0) + allowance.seconds_each
         wait = debt - allowance.at_once * allowance.seconds_each
         if wait > 0:
             minutes = math.ceil(wait / 60)
             when = "a minute" if minutes == 1 else f"{minutes} minutes"
-            raise TooManyGuesses(f"Too many wrong passwords. Try again in {when}.")
+            raise TooManyGuesses(f"Too many wrong {what}. Try again in {when}.")
         tx.upsert(password_guesses, key=key, expires_at=tx.now + debt)
 
 
@@ -159,11 +218,14 @@ def network_of(address: str) -> str:
     return str(parsed.ipv4_mapped or ipaddress.IPv6Network((int(parsed), 64), strict=False))
 
 
-def create_link(tx: Tx, person_id: str | None, lifetime: float) -> str:
+def create_link(
+    tx: Tx, person_id: str | None, lifetime: float, *, resets_second_factor: bool = False
+) -> str:
     """Return the secret of a new one-time link. Only the first admin's link has no person."""
     secret = new_secret()
     link = {"digest": digest(secret), "person_id": person_id, "expires_at": tx.now + lifetime}
-    tx.insert(sign_in_links, [link | {"made_by": audit.actor.get()}])
+    terms = {"made_by": audit.actor.get(), "resets_second_factor": resets_second_factor}
+    tx.insert(sign_in_links, [link | terms])
     return secret
 
 
@@ -182,6 +244,11 @@ def link_owner(tx: Tx, secret: str, *, otherwise: str) -> str | None:
 def link_maker(tx: Tx, secret: str) -> str | None:
     made_by: str | None = tx.scalar(select(sign_in_links.c.made_by).where(_live_link(tx, secret)))
     return made_by
+
+
+def link_resets_second_factor(tx: Tx, secret: str) -> bool:
+    query = select(sign_in_links.c.resets_second_factor).where(_live_link(tx, secret))
+    return bool(tx.scalar(query))
 
 
 def revoke_links(tx: Tx, person_id: str | None) -> None:
@@ -205,18 +272,27 @@ def _normal(password: str) -> str:
 
 def _allowances(tx: Tx, email: str, address: str, device: str) -> dict[str, Allowance]:
     # Keys are fingerprints, since people do type their password into the email field.
-    key, network = tx.vault.fingerprint, network_of(address)
+    key, account, network = tx.vault.fingerprint, _account_key(tx, email), network_of(address)
     if _has_signed_in(tx, email, device):
         # Someone who once knew the password may have gathered many cookies, so they share a limit.
         return {
-            key(["device", email, device]): PER_PAIR,
-            key(["devices", email, None]): PER_ACCOUNT,
+            account + key(["device", device]): PER_PAIR,
+            account + "devices": PER_ACCOUNT,
         }
     return {
-        key([email, network]): PER_PAIR,
-        key([email, None]): PER_ACCOUNT,
+        account + key(network): PER_PAIR,
+        account: PER_ACCOUNT,
         key([None, network]): PER_ADDRESS,
     }
+
+
+def _account_key(tx: Tx, email: str) -> str:
+    """Return the start of the key of every count that is kept for one account."""
+    return tx.vault.fingerprint([email, None])
+
+
+def _code_key(tx: Tx, person: Person) -> str:
+    return _account_key(tx, person.email or "") + "codes"
 
 
 def _has_signed_in(tx: Tx, email: str, device: str) -> bool:

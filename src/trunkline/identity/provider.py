@@ -53,7 +53,8 @@ class Provider(msgspec.Struct, frozen=True, kw_only=True):
     client_secret: str
     domains: tuple[str, ...]
     groups_claim: str
-    set_by: str | None = None  # who chose this issuer and client
+    trust_email: bool = False  # it vouches for every address at `domains`, verified or not
+    set_by: str | None = None  # who chose this issuer and client, or to trust its addresses
 
     def __repr__(self) -> str:
         return f"Provider({self.endpoints.issuer})"
@@ -80,12 +81,13 @@ def save(
     client_secret: str,
     domains: Sequence[str],
     groups_claim: str | None,
+    trust_email: bool | None = None,
 ) -> None:
     """Store the provider's settings.
 
     An empty secret keeps the saved one, provided that the token endpoint is the same. A
     `groups_claim` of None keeps the saved one, and an empty one means that groups are managed in
-    Trunkline.
+    Trunkline. A `trust_email` of None keeps the saved choice, unless the issuer is another.
     """
     client_id, client_secret = client_id.strip(), client_secret.strip()
     if not client_id:
@@ -97,10 +99,17 @@ def save(
         raise Problem("Enter the client secret for this provider.", field="client_secret")
     if groups_claim is None:
         groups_claim = before.groups_claim if before else GROUPS_CLAIM
+    if trust_email is None:
+        trust_email = bool(before and before.trust_email)
+        trust_email &= bool(before and before.endpoints.issuer == endpoints.issuer)
+    if trust_email and not domains:
+        raise Problem("List the domains that the provider vouches for.", field="domains")
     set_by: str | None = audit.actor.get()
     if before:
         pin_issuer(tx, before.endpoints.issuer)
-        if (before.endpoints, before.client_id) == (endpoints, client_id):
+        if (before.endpoints, before.client_id) == (endpoints, client_id) and (
+            before.trust_email or not trust_email
+        ):
             set_by = before.set_by
     provider = Provider(
         name=clean_name(name, required=False) or "single sign-on",
@@ -109,12 +118,14 @@ def save(
         client_secret=client_secret,
         domains=tuple(dict.fromkeys(map(clean_domain, domains))),
         groups_claim=groups_claim.strip(),
+        trust_email=trust_email,
         set_by=set_by,
     )
     if provider == before:
         return
     saved.write(tx, provider)
     admitted = ", ".join(provider.domains) or "none"
+    admitted += "; unverified addresses are trusted" if trust_email else ""
     audit.record(tx, "set the sign-in provider", endpoints.issuer, f"allowed domains: {admitted}")
 
 

@@ -80,6 +80,24 @@ def id_token_claims(
     return token.claims
 
 
+async def with_user_info(
+    egress: Egress, provider: Provider, claims: Json, access_token: str
+) -> Json:
+    """Fill in the claims that an ID token lacks, from the UserInfo endpoint."""
+    url = provider.endpoints.userinfo_endpoint
+    wanted = {"email", "email_verified", provider.groups_claim} - {""}
+    if not url or wanted <= claims.keys():
+        return claims
+    more = await get_json(egress, "user info", url, {"Authorization": f"Bearer {access_token}"})
+    if more.get("sub") != claims["sub"]:  # OpenID Connect Core 5.3.2
+        raise Problem("The provider's user info is about someone else.")
+    if claims.get("email") != more.get("email"):
+        unused = more if "email" in claims else claims
+        for verdict in ("email_verified", "xms_edov"):  # they speak of another address
+            unused.pop(verdict, None)
+    return more | claims
+
+
 def cause_of(answer: Mapping[str, object]) -> str:
     """Return an OAuth error's code and description, as one line."""
     said = (answer.get("error"), answer.get("error_description"))

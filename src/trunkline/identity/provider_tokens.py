@@ -14,6 +14,7 @@ from sqlalchemy import select
 
 from trunkline.egress import Egress
 from trunkline.errors import Forbidden, Problem, Unavailable
+from trunkline.identity import confirmations, sessions
 from trunkline.identity.provider import Provider, saved
 from trunkline.identity.provider_requests import (
     ProviderError,
@@ -36,6 +37,10 @@ class SignInNeeded(Forbidden):
 
     def __init__(self) -> None:
         super().__init__("Sign in to Trunkline again, through your company's sign-in provider.")
+
+
+class RefreshRejected(Unavailable):
+    """The provider is up and rejected a refresh, for a reason that may not concern the person."""
 
 
 class ProviderTokens(Struct, frozen=True, kw_only=True):
@@ -97,8 +102,8 @@ async def fresh(
     """Return the person's tokens, refreshing them first if they are about to expire or if forced.
 
     One refresh runs at a time across all nodes, and concurrent callers share its result. Raise
-    `SignInNeeded` if there are no tokens or the provider refuses them, and `Unavailable` if it
-    cannot be asked. The caller must have applied the network settings to `egress`.
+    `SignInNeeded` if there are no tokens or the provider refuses them, which also pauses the
+    person. Raise `Unavailable` if it cannot be asked. `egress` must have the network settings.
     """
     first = held = await db.read(_held, person_id)
     with contextlib.suppress(TimeoutError):
@@ -133,15 +138,16 @@ async def _refresh(db: Database, egress: Egress, person_id: str, held: _Held) ->
         response = await request_tokens(egress, provider, grant)
     except Problem as problem:
         if _is_refusal(problem):
-            await db.write(_forget, person_id, version)
+            await db.write(_pause, person_id, version)
             raise SignInNeeded from None
         await db.write(_release_lease, person_id, version)
-        raise Unavailable(f"{provider.name} could not be asked. {problem.message}") from None
+        failure = RefreshRejected if _is_rejection(problem) else Unavailable
+        raise failure(f"{provider.name} could not be asked. {problem.message}") from None
     now, claims = db.clock.now(), None
     with contextlib.suppress(Problem):  # there may be no ID token (OpenID Connect Core 12.2)
         claims = id_token_claims(provider, response, keys, now)
     if claims and str(claims["sub"]) != tokens.subject:
-        await db.write(_forget, person_id, version)
+        await db.write(_pause, person_id, version)
         raise SignInNeeded
     await db.write(_keep, person_id, version, tokens.updated(response, claims, now))
 
@@ -153,6 +159,15 @@ def _is_refusal(problem: Problem) -> bool:
         isinstance(problem, ProviderError)
         and problem.status in (400, 401, 403)
         and problem.code in about_the_person
+    )
+
+
+def _is_rejection(problem: Problem) -> bool:
+    about_everyone = (None, "invalid_client", "server_error", "temporarily_unavailable")
+    return (
+        isinstance(problem, ProviderError)
+        and problem.status == 400
+        and problem.code not in about_everyone
     )
 
 
@@ -181,13 +196,18 @@ def _release_lease(tx: Tx, person_id: str, version: str) -> None:
 
 def _keep(tx: Tx, person_id: str, version: str, tokens: ProviderTokens) -> None:
     """Store refreshed tokens, unless a sign-in or a revocation has come in between."""
+    sessions.lock_sign_ins(tx, person_id)
     secret = tx.vault.seal(provider_tokens.c.secret, person_id, tokens)
     theirs = provider_tokens.update().filter_by(person_id=person_id, version=version)
-    tx.execute(theirs.values(secret=secret, version=new_id(), leased_until=0))
+    if tx.execute(theirs.values(secret=secret, version=new_id(), leased_until=0)).rowcount:
+        confirmations.confirm(tx, person_id)
 
 
-def _forget(tx: Tx, person_id: str, version: str) -> None:
-    tx.execute(provider_tokens.delete().filter_by(person_id=person_id, version=version))
+def _pause(tx: Tx, person_id: str, version: str) -> None:
+    """Pause a person whom the provider has refused, unless they have signed in meanwhile."""
+    sessions.lock_sign_ins(tx, person_id)
+    if tx.first(select(provider_tokens).filter_by(person_id=person_id, version=version)):
+        confirmations.pause(tx, person_id, "The provider no longer confirms them.")
 
 
 def _seconds(value: object) -> float:

@@ -1,9 +1,10 @@
 """Account recovery: signing in by a way that an admin could have arranged.
 
-An admin can make a password link, change an address or set up another provider, so none of these
-shows who is arriving. Unless they also prove an earlier way to sign in, they get the account
-without its credentials, and every earlier way in ends. That holds in both directions: when the
-owner comes back after an admin, whatever the admin left behind ends too.
+An admin can make a password link, reset a second factor, change an address (by hand or over SCIM)
+or set up another provider, so none of these shows who is arriving. Unless they also prove an
+earlier way to sign in, they get the account without its credentials, and every earlier way in ends.
+That holds in both directions: when the owner comes back after an admin, whatever the admin left
+behind ends too.
 """
 
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from sqlalchemy import select
 
-from trunkline.identity import accounts, audit, provider, sessions
+from trunkline.identity import accounts, audit, provider, second_factor, sessions
 from trunkline.identity.accounts import Person
 from trunkline.identity.tables import recoveries, sign_ins
 from trunkline.store import Tx, as_struct, new_id
@@ -83,6 +84,7 @@ def unless_proven(
     if not is_needed(tx, person.id, arrival.session):
         return False
     tx.upsert(sign_ins, person_id=person.id, password_hash=None)
+    second_factor.turn_off(tx, person)
     provider.distrust_identities(tx, person.id)
     accounts.revoke_credentials(tx, person.id)
     arrival.suspend(tx, person)

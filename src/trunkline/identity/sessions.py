@@ -27,6 +27,7 @@ class History(NamedTuple):
     used_provider: bool = False
     last_at: float | None = None
     address_changed_by: str | None = None
+    confirmed_at: float | None = None
 
 
 def start(tx: Tx, person_id: str) -> str:
@@ -94,7 +95,11 @@ def histories(tx: Tx, person_ids: Collection[str]) -> dict[str, History]:
     rows = tx.all(select(sign_ins).where(sign_ins.c.person_id.in_(person_ids)))
     return dict.fromkeys(person_ids, History()) | {
         row.person_id: History(
-            bool(row.password_hash), bool(row.used_provider), row.last_at, row.address_changed_by
+            bool(row.password_hash),
+            bool(row.used_provider),
+            row.last_at,
+            row.address_changed_by,
+            row.confirmed_at,
         )
         for row in rows
     }

@@ -4,7 +4,18 @@ OAuth consents and linked chat accounts are declared here, though higher package
 deactivating a person deletes them in the same transaction.
 """
 
-from sqlalchemy import Boolean, Column, Index, Integer, Table, Text, UniqueConstraint
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    Table,
+    Text,
+    UniqueConstraint,
+    false,
+)
 
 from trunkline.store import Serial, Time, metadata, reference, sealed
 
@@ -20,6 +31,8 @@ people = Table(
     Column("active", Boolean, nullable=False),
     Column("created_at", Time, nullable=False),
     Column("time_zone", Text),  # an IANA name; empty until it is learnt or chosen
+    Column("paused", Boolean, nullable=False, server_default=false()),  # see `confirmations`
+    Column("pauses_at", Time),  # set once they have been warned
     UniqueConstraint("app_id", "external_id"),
 )
 
@@ -32,6 +45,7 @@ teams = Table(
     Column("external_id", Text),
     Column("name", Text, nullable=False),
     Column("key", Text, nullable=False, unique=True),
+    Column("claim_name", Text, index=True, unique=True),  # in the groups claim, case-folded
 )
 
 memberships = Table(
@@ -40,6 +54,7 @@ memberships = Table(
     reference("team_id", "teams.id", primary_key=True),
     reference("person_id", "people.id", primary_key=True),
     Column("viewer", Boolean, nullable=False),
+    Column("source", Text),  # "claim" or "scim"; empty if it was made here
 )
 
 tokens = Table(
@@ -101,7 +116,7 @@ sign_ins = Table(
     Column("password_hash", Text),
     Column("used_provider", Boolean),
     Column("last_at", Time),
-    Column("had_groups_claim", Boolean),  # at their last sign-in through the provider
+    Column("confirmed_at", Time),  # by the provider; empty if they are not checked there
     Column("address_changed_by", Text),  # since their last sign-in through the provider
 )
 
@@ -125,6 +140,39 @@ provider_tokens = Table(
     sealed("secret"),
     Column("version", Text, nullable=False),
     Column("leased_until", Time, nullable=False),  # while one node refreshes them
+)
+
+second_factors = Table(
+    "second_factors",
+    metadata,
+    reference("person_id", "people.id", primary_key=True),
+    sealed("secret"),
+    Column("last_step", BigInteger, nullable=False),  # of the latest code, so none works twice
+    Column("recovery_codes", JSON, nullable=False),  # keyed hashes of the unused ones
+)
+
+# What a SCIM client has said of a person or a group.
+scim_users = Table(
+    "scim_users",
+    metadata,
+    reference("person_id", "people.id", primary_key=True),
+    Column("name_key", Text, nullable=False, unique=True),  # `userName`, case-folded
+    Column("external_id", Text, index=True),
+    Column("attributes", JSON, nullable=False),
+    Column("created_at", Time, nullable=False),
+    Column("updated_at", Time, nullable=False),
+    Column("deactivated", Boolean, nullable=False, server_default=false()),  # by SCIM
+)
+
+scim_groups = Table(
+    "scim_groups",
+    metadata,
+    reference("team_id", "teams.id", primary_key=True),
+    Column("name_key", Text, nullable=False, unique=True),  # `displayName`, case-folded
+    Column("external_id", Text, index=True),
+    Column("attributes", JSON, nullable=False),
+    Column("created_at", Time, nullable=False),
+    Column("updated_at", Time, nullable=False),
 )
 
 recoveries = Table(
@@ -152,6 +200,7 @@ sign_in_links = Table(
     reference("person_id", "people.id", nullable=True),  # none on the first admin's link
     Column("expires_at", Time, nullable=False),
     Column("made_by", Text),
+    Column("resets_second_factor", Boolean, nullable=False, server_default=false()),
 )
 
 password_guesses = Table(

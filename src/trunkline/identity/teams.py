@@ -9,7 +9,7 @@ from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import accounts, audit
 from trunkline.identity.accounts import Person
 from trunkline.identity.names import clean_name
-from trunkline.identity.tables import memberships, teams, tokens
+from trunkline.identity.tables import memberships, scim_groups, teams, tokens
 from trunkline.identity.tokens import revoke_where
 from trunkline.store import Tx, in_chunks, new_id
 
@@ -23,6 +23,7 @@ class Team(NamedTuple):
     external_id: str | None
     name: str
     size: int
+    from_provider: bool  # the groups claim or SCIM fills it
 
 
 def listed(tx: Tx, kind: Kind, app_id: str | None = None) -> list[Team]:
@@ -35,8 +36,9 @@ def of_person(tx: Tx, person: Person, kind: Kind) -> list[Team]:
 
 def where(tx: Tx, *conditions: ColumnElement[bool]) -> list[Team]:
     size = select(func.count()).where(memberships.c.team_id == teams.c.id).scalar_subquery()
-    columns = [teams.c[name] for name in Team._fields[:-1]]
-    rows = tx.all(select(*columns, size).where(*conditions).order_by(teams.c.key))
+    columns = [teams.c[name] for name in Team._fields[:-2]]
+    provided = teams.c.claim_name.is_not(None) | teams.c.id.in_(select(scim_groups.c.team_id))
+    rows = tx.all(select(*columns, size, provided).where(*conditions).order_by(teams.c.key))
     return [Team(*row) for row in rows]
 
 
@@ -173,14 +175,19 @@ def replace_teams(tx: Tx, teams_of: Mapping[str, Mapping[str, bool]]) -> None:
     """Replace all the teams of many people in a few statements. The caller audits the change.
 
     `teams_of` maps a person id to their team ids, and each of those to whether they are only a
-    viewer.
+    viewer. Memberships that come from the sign-in provider stay.
     """
+    provided: set[tuple[str, str]] = set()
     for ids in in_chunks(teams_of):
-        tx.execute(memberships.delete().where(memberships.c.person_id.in_(ids)))
+        theirs = memberships.c.person_id.in_(ids)
+        tx.execute(memberships.delete().where(theirs).filter_by(source=None))
+        kept = tx.all(select(*memberships.c["person_id", "team_id"]).where(theirs))
+        provided.update(map(tuple, kept))
     rows = [
         {"person_id": person_id, "team_id": team_id, "viewer": viewer}
         for person_id, joined in teams_of.items()
         for team_id, viewer in joined.items()
+        if (person_id, team_id) not in provided
     ]
     tx.insert(memberships, rows)
     tx.touch(*map(accounts.scope, teams_of))

@@ -108,6 +108,8 @@ def mint(tx: Tx, caller: Caller, lifetime: float | None) -> str:
     person = accounts.get(tx, caller.person_id)
     if not person.active:
         raise Problem(f"{person.label} is deactivated, so they cannot have a token.")
+    if person.paused:
+        raise Problem(f"{person.label} is paused until they sign in through the provider again.")
     if caller.workspace_id and caller.workspace_id not in person.workspaces:
         raise Problem(f"{person.label} is not in that workspace.", field="workspace")
     # The person's id tells `authenticate` which cache scope a revocation would touch.
@@ -263,7 +265,7 @@ def _of_client(person_id: str, client_id: str) -> ColumnElement[bool]:
 
 def _by_digest(tx: Tx, token_digest: str) -> Token:
     row = tx.first(select(tokens).where(tokens.c.digest == token_digest))
-    if row is None or not accounts.get(tx, row.person_id).active:
+    if row is None or not accounts.get(tx, row.person_id).has_access:
         raise NotFound("There is no such token.")
     return _token(row)
 

@@ -64,7 +64,7 @@ def _person(person: Person, ours: Teams) -> dict[str, Any]:
         email=person.email,
         name=person.name,
         role=person.role.value,
-        groups=sorted(ours[team_id].name for team_id in person.groups),
+        groups=sorted(ours[team_id].name for team_id in person.groups - person.provided_groups),
         workspaces=dict(sorted((ours[team_id].name, role) for team_id, role in roles.items())),
     ) | ({} if person.active else {"active": False})
 

@@ -17,7 +17,7 @@ from trunkline.connections.setup import isolated_egress
 from trunkline.core import Core
 from trunkline.egress import origin
 from trunkline.errors import Problem
-from trunkline.identity import audit, oidc, provider
+from trunkline.identity import audit, oidc, provider, second_factor
 from trunkline.identity.provider import Provider, issuer_of
 from trunkline.provisioning import mail_server
 from trunkline.provisioning.redaction import Placeholders
@@ -31,6 +31,7 @@ SIGN_IN_KEYS = {
     "name": str,
     "domains": list[str],
     "groups_claim": str,
+    "trust_email": bool,
 }
 MODEL_KEYS = {"api": Api, "name": str, "address": str, "key": str}
 
@@ -156,9 +157,11 @@ def _apply_sign_in(tx: Tx, given: dict[str, Any]) -> list[str]:
     texts = {key: wanted.get(key) or "" for key in ("name", "client_id", "groups_claim")}
     texts["client_secret"] = given.get("client_secret") or ""
     if any(wanted.get(key) != before.get(key) for key in SIGN_IN_KEYS):
-        provider.save(tx, given["endpoints"], domains=wanted.get("domains") or (), **texts)
+        trust_email = bool(given["trust_email"]) if "trust_email" in given else None
+        domains = wanted.get("domains") or ()
+        provider.save(tx, given["endpoints"], domains=domains, trust_email=trust_email, **texts)
     after = _sign_in_values(provider.saved.read(tx))
-    return [key for key in SIGN_IN_KEYS if after[key] != before.get(key)]
+    return [key for key in SIGN_IN_KEYS if after[key] != before.get(key, False)]
 
 
 def _export_sign_in(tx: Tx, placeholders: Placeholders) -> dict[str, Any]:
@@ -173,9 +176,18 @@ def _sign_in_values(saved: Provider | None) -> dict[str, Any]:
     return {key: found[key] if key in found else getattr(saved, key) for key in SIGN_IN_KEYS}
 
 
+def _apply_passwords(tx: Tx, given: dict[str, Any]) -> list[str]:
+    return list(given) if second_factor.set_required(tx, any(given.values())) else []
+
+
+def _export_passwords(tx: Tx, _placeholders: Placeholders) -> dict[str, Any]:
+    return {"require_second_factor": True} if second_factor.is_required(tx) else {}
+
+
 SECTIONS = {
     "settings": FileSection(settings.SETTING_TYPES, _apply_settings, _export_settings),
     "model": FileSection(MODEL_KEYS, _apply_model, _export_model),
     "mail": FileSection(mail_server.KEYS, mail_server.apply, mail_server.export),
+    "passwords": FileSection({"require_second_factor": bool}, _apply_passwords, _export_passwords),
     "sign_in": FileSection(SIGN_IN_KEYS, _apply_sign_in, _export_sign_in, _discover_sign_in),
 }

@@ -1,6 +1,6 @@
 """Read a setup file into typed entries, and apply its people, groups and workspaces."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
@@ -155,11 +155,14 @@ class Roster:
         elif differing:
             accounts.update(self._tx, person.id, **differing)
         held = {
-            "groups": dict.fromkeys(person.groups, False),
+            "groups": dict.fromkeys(person.groups - person.provided_groups, False),
             "workspaces": dict.fromkeys(person.editor_of, False)
             | dict.fromkeys(person.viewer_of, True),
         }
-        wanted = {"groups": self._groups(entry), "workspaces": self._workspaces(entry)}
+        wanted = {
+            "groups": self._groups(entry, person.provided_groups),
+            "workspaces": self._workspaces(entry),
+        }
         moved = {k: v for k, v in wanted.items() if v is not None and v != held[k]}
         words = _teams_in_words(entry, *moved)
         if moved:
@@ -169,10 +172,15 @@ class Roster:
         if words := [*(f"{k}: {v}" for k, v in differing.items()), *words]:
             self.changes.append(Change("change", "person", person.label, "; ".join(words)))
 
-    def _groups(self, entry: PersonEntry) -> dict[str, bool] | None:
+    def _groups(
+        self, entry: PersonEntry, provided: Set[str] = frozenset()
+    ) -> dict[str, bool] | None:
+        """Return the entry's groups, except those that the provider has put the person in."""
         if entry.groups is None:
             return None
-        return {self.team_id("group", name): False for name in entry.groups}
+        return dict.fromkeys(
+            {self.team_id("group", name) for name in entry.groups} - provided, False
+        )
 
     def _workspaces(self, entry: PersonEntry) -> dict[str, bool] | None:
         if entry.workspaces is None:

@@ -37,7 +37,7 @@ from trunkline.errors import Unavailable
 from trunkline.features import Features
 from trunkline.gateway import Endpoint, Notifier, oauth_clients, oauth_grants, resource_routing
 from trunkline.gateway.oauth_server import OAuthServer
-from trunkline.identity import accounts, sessions, tokens
+from trunkline.identity import accounts, leavers, sessions, tokens
 from trunkline.mail import smtp
 from trunkline.notices import reconnecting, waiting
 from trunkline.provisioning import importing
@@ -95,6 +95,7 @@ def _add_core_jobs(node: Node) -> None:
     worker.every(HOUR, "tools.daily", core.linker.queue_daily_reads)
     worker.every(MINUTE, "approvals.sweep", partial(core.db.write, pending.sweep))
     worker.every(5 * MINUTE, "activity.roll_up", partial(history.roll_up, core.db))
+    worker.every(leavers.CHECK_EVERY, leavers.CHECK, partial(_check_for_leavers, core))
     worker.every(HOUR, "retention", partial(_apply_retention, core))
 
 
@@ -112,6 +113,11 @@ async def _erase_person(core: Core, job: Job) -> None:
     await activity_log.forget_person(core.db, person_id)
     await core.db.write(history.forget_person, person_id)
     await core.db.write(accounts.erase, person_id)
+
+
+async def _check_for_leavers(core: Core) -> None:
+    await core.settings()
+    await leavers.check(core.db, core.egress)
 
 
 async def _apply_retention(core: Core) -> None:

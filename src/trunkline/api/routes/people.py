@@ -16,11 +16,14 @@ from trunkline.identity import (
     Person,
     Role,
     accounts,
+    confirmations,
     directory,
     invitations,
     names,
     oidc,
     provider,
+    second_factor,
+    sessions,
     teams,
 )
 from trunkline.identity.directory import change_email
@@ -61,6 +64,7 @@ class Team(Struct):
     id: str
     name: str
     size: int
+    from_provider: bool
 
 
 class TeamName(Body, frozen=True):
@@ -170,6 +174,7 @@ class SignInProvider(Struct):
     client_id: str
     domains: tuple[str, ...]
     groups_claim: str
+    trust_email: bool
     redirect_uri: str
 
 
@@ -177,6 +182,7 @@ class ProviderSetup(Body, frozen=True):
     """An empty `client_secret` keeps the saved one, unless the token endpoint is another.
 
     Left out, `groups_claim` is kept, or is `groups` at first. Empty, no groups are taken.
+    `trust_email` accepts addresses at `domains` that the provider does not mark as verified.
     """
 
     issuer: str
@@ -185,6 +191,20 @@ class ProviderSetup(Body, frozen=True):
     name: str = ""
     domains: tuple[str, ...] = ()
     groups_claim: str | None = None
+    trust_email: bool | None = None
+
+
+class PasswordRules(Body, frozen=True):
+    require_second_factor: bool
+
+
+class SignInState(Struct):
+    """`paused` lasts until the person signs in through the provider again."""
+
+    has_password: bool
+    second_factor: bool
+    must_use_provider: bool
+    paused: bool
 
 
 class PasswordLink(Struct):
@@ -219,10 +239,47 @@ async def remove_provider(by: AsPerson) -> None:
 
 
 @sign_in("POST", "/people/{id}/password-link")
-async def password_link(by: AsPerson, id: str) -> PasswordLink:
+async def password_link(by: AsPerson, id: str, reset_second_factor: bool = False) -> PasswordLink:
     """A link on which someone else sets a password. It replaces any earlier one."""
     person = await by.db.read(directory.get, id)
     if person.id == by.person.id:
         raise Forbidden("A key cannot set its own person's password. Do that in your browser.")
     public_url = (await by.core.settings()).public_url
-    return PasswordLink((await by.db.write(invitations.new_link, public_url, person)).link)
+    invitation = await by.db.write(
+        invitations.new_link, public_url, person, reset_second_factor=reset_second_factor
+    )
+    return PasswordLink(invitation.link)
+
+
+@sign_in("GET", "/people/{id}/sign-in")
+async def sign_in_state(by: AsPerson, id: str) -> SignInState:
+    """How a person can sign in, and whether their access is paused."""
+
+    def read(tx: Tx) -> SignInState:
+        person = directory.get(tx, id)
+        return SignInState(
+            has_password=sessions.history(tx, id).has_password,
+            second_factor=second_factor.status(tx, id).is_on,
+            must_use_provider=confirmations.is_required(tx, person),
+            paused=person.paused,
+        )
+
+    return await by.db.read(read)
+
+
+@sign_in("POST", "/people/{id}/allow-password")
+async def allow_password(by: AsPerson, id: str) -> None:
+    """Lift any pause and allow a password, until the person next signs in through the provider."""
+    await by.db.write(lambda tx: confirmations.release(tx, directory.get(tx, id)))
+
+
+@sign_in("GET", "/passwords")
+async def password_rules(by: AsPerson) -> PasswordRules:
+    """Whether everyone who signs in with a password needs a second factor."""
+    return PasswordRules(require_second_factor=await by.db.read(second_factor.is_required))
+
+
+@sign_in("PUT", "/passwords")
+async def save_password_rules(by: AsPerson, body: PasswordRules) -> None:
+    """Require a second factor or not. Those who lack one add it at their next sign-in."""
+    await by.db.write(second_factor.set_required, body.require_second_factor)

@@ -44,6 +44,6 @@ def migrate(tx: Tx, target: str | None = None) -> None:
     from alembic import command
     from alembic.config import Config
 
-    config = Config(attributes={"connection": tx.connection, "vault": tx.vault})
+    config = Config(attributes={"connection": tx.connection, "vault": tx.vault, "now": tx.now})
     config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
     command.upgrade(config, target)

@@ -3,7 +3,17 @@
 from starlette.responses import Response
 
 from trunkline.clock import DAY
-from trunkline.identity import accounts, passwords, provider, recovery, sessions, teams, tokens
+from trunkline.identity import (
+    accounts,
+    confirmations,
+    passwords,
+    provider,
+    recovery,
+    second_factor,
+    sessions,
+    teams,
+    tokens,
+)
 from trunkline.web import Page, member_router
 
 API_KEYS = "/settings/api-keys"
@@ -22,6 +32,9 @@ async def account(page: Page) -> Response:
         workspaces=await page.db.read(teams.of_person, me, "workspace"),
         history=await page.db.read(sessions.history, me.id),
         provider=await provider.saved.cached(page.core.cache),
+        must_use_provider=await page.db.read(confirmations.is_required, me),
+        factor_required=await page.db.read(second_factor.is_required),
+        factor=await page.db.read(second_factor.status, me.id),
         recoveries=await page.db.read(recovery.recent, me.id),
         other_browsers=await page.db.read(sessions.count, me.id) - 1,
         zones=accounts.time_zone_names().values(),

@@ -9,10 +9,12 @@ from trunkline.identity import (
     Person,
     Role,
     accounts,
+    confirmations,
     directory,
     invitations,
     names,
     provider,
+    second_factor,
     sessions,
     teams,
 )
@@ -106,8 +108,18 @@ async def set_email(page: Page, person_id: str) -> Response:
 @person_router.post("/link")
 async def new_link(page: Page, person_id: str) -> Response:
     person = await page.db.read(directory.get, person_id)
-    invitation = await page.db.write(invitations.new_link, page.public_url, person)
+    reset = page.form.flag("reset_second_factor")
+    invitation = await page.db.write(
+        invitations.new_link, page.public_url, person, reset_second_factor=reset
+    )
     return await _render_person(page, person_id, link=invitation.link)
+
+
+@person_router.post("/allow-password")
+async def allow_password(page: Page, person_id: str) -> Response:
+    person = await page.db.read(directory.get, person_id)
+    await page.db.write(confirmations.release, person)
+    return page.back(f"{person.label} may use a password, until they next use the provider.")
 
 
 @person_router.post("/active")
@@ -236,6 +248,7 @@ async def _render_person(page: Page, person_id: str, link: str | None) -> Respon
         history=await page.db.read(sessions.history, person_id),
         groups=await page.db.read(teams.listed, "group"),
         workspaces=await page.db.read(teams.listed, "workspace"),
+        factor=await page.db.read(second_factor.status, person_id),
         link=link,
         mailed=await page.db.read(mail.is_set_up),
     )

@@ -3,20 +3,35 @@
 The one-time links are the first admin's and invitations. Opening one does not use it up.
 """
 
+from functools import partial
 from typing import Any
+from urllib.parse import urlencode
 
 from starlette.responses import Response
 
 from trunkline.automations.suspension import suspend
 from trunkline.errors import Forbidden, NotFound, Problem
-from trunkline.identity import accounts, invitations, oidc, passwords, provider, recovery, sessions
+from trunkline.identity import (
+    accounts,
+    challenges,
+    confirmations,
+    invitations,
+    oidc,
+    passwords,
+    provider,
+    recovery,
+    second_factor,
+    sessions,
+)
+from trunkline.identity.challenges import Challenge
 from trunkline.identity.oidc import Attempt, Ticket
 from trunkline.identity.provider import Provider
 from trunkline.identity.recovery import Arrival, Entry
 from trunkline.web import Page, member_router, public_router
+from trunkline.web.pages.signin.factor_pages import CODES, challenge_values, posted_challenge
 from trunkline.web.security import local_path
 
-CONFIRM = "signin/confirm.html"
+CONFIRM, CHALLENGE = "signin/confirm.html", "signin/second_factor.html"
 
 for_members = member_router()
 router = public_router()
@@ -47,10 +62,29 @@ async def sign_in_page(page: Page, next: str = "/") -> Response:
 @router.post("/signin")
 async def sign_in(page: Page) -> Response:
     email, password = page.form.text("email"), page.form.raw("password")
-    session = await passwords.sign_in(
-        page.db, email, password, page.client_address, page.browser.device
-    )
-    return await _start_session(page, Entry(session), page.form.text("next"))
+    next = page.form.text("next")
+    try:
+        session = await passwords.sign_in(
+            page.db, email, password, page.client_address, page.browser.device
+        )
+    except passwords.SecondFactorNeeded as needed:
+        return await _ask_for_code(page, await page.db.read(challenges.begin, needed.checked), next)
+    return await _start_session(page, Entry(session), next)
+
+
+@router.post("/signin/code")
+async def sign_in_with_code(page: Page) -> Response:
+    next = local_path(page.form.text("next"))
+    try:
+        challenge = posted_challenge(page)
+        entry, codes = await challenges.answer(page.db, challenge, page.form.text("code"))
+    except Forbidden as problem:
+        return page.redirect("/signin?" + urlencode({"next": next}), problem.message, "warn")
+    except Problem as problem:
+        return page.failed(problem, CHALLENGE, next=next, **await challenge_values(page, challenge))
+    if not codes:
+        return await _start_session(page, entry, next)
+    return page.render(CODES, codes=codes, next=next, warning=await _set_cookies(page, entry))
 
 
 @router.post("/signout")
@@ -79,7 +113,7 @@ async def make_first_admin(page: Page, secret: str) -> Response:
         password_hash,
         Arrival(suspend, page.browser.secret),
     )
-    return await _start_session(page, entry)
+    return await _finish_link(page, entry)
 
 
 @router.get("/invitation/{secret}")
@@ -91,6 +125,9 @@ async def invitation_page(page: Page, secret: str) -> Response:
         returning=(await page.db.read(sessions.history, invitee.id)).last_at is not None,
         made_by=await page.db.read(passwords.link_maker, secret),
         is_recovery=await page.db.read(recovery.is_needed, invitee.id, page.browser.secret),
+        needs_code=await page.db.read(invitations.needs_code, secret, page.browser.secret),
+        resets_second_factor=await page.db.read(passwords.link_resets_second_factor, secret),
+        must_use_provider=await page.db.read(confirmations.is_required, invitee),
         provider=await provider.saved.cached(page.core.cache),
         shortest=passwords.SHORTEST,
     )
@@ -98,13 +135,18 @@ async def invitation_page(page: Page, secret: str) -> Response:
 
 @router.post("/invitation/{secret}")
 async def accept_invitation(page: Page, secret: str) -> Response:
-    await page.db.read(invitations.invitee, secret)
+    invitee = await page.db.read(invitations.invitee, secret)
     password_hash = await passwords.hash_new(page.form.raw("password"))
+    if code := page.form.text("code"):
+        accept = partial(invitations.accept_with_code, secret=secret, password_hash=password_hash)
+        return await _start_session(
+            page, await challenges.with_code(page.db, invitee, code, accept)
+        )
     name = page.form.text("name")
     entry = await page.db.write(
         invitations.accept, secret, name, password_hash, Arrival(suspend, page.browser.secret)
     )
-    return await _start_session(page, entry)
+    return await _finish_link(page, entry)
 
 
 @router.get("/signin/provider")
@@ -117,10 +159,13 @@ async def start_oidc(page: Page, next: str = "/", another_account: bool = False)
 
 @router.get(provider.CALLBACK_PATH)
 async def finish_oidc(page: Page, state: str = "") -> Response:
-    core, client, next = page.core, await _oidc_client(page), "/"
+    core, client = page.core, await _oidc_client(page)
     try:
         attempt = Attempt.resume(core.vault, page.browser.id, state, core.clock.now())
-        next = attempt.next
+    except Problem as problem:
+        return _refused(page, problem, "/")
+    next = attempt.next
+    try:
         claims, tokens = await client.redeem(attempt, page.request.query_params, core.clock.now())
         entry = await page.db.write(
             oidc.admit, client.provider, claims, Arrival(suspend, page.browser.secret), tokens
@@ -129,6 +174,9 @@ async def finish_oidc(page: Page, state: str = "") -> Response:
         ticket = Ticket(claims, tokens, next, needed.person.id, core.clock.now())
         return page.render(CONFIRM, **await _confirmation(page, client.provider, ticket))
     except Problem as problem:
+        if retry := client.retry_after(attempt, problem):
+            again = Attempt.begin(core.vault, page.browser.id, next, core.clock.now(), retry)
+            return page.leave(client.authorization_url(again))
         return _refused(page, problem, next)
     return await _start_session(page, entry, next)
 
@@ -158,15 +206,29 @@ async def confirm_oidc(page: Page) -> Response:
     return await _start_session(page, entry, ticket.next)
 
 
+async def _finish_link(page: Page, entry: Entry) -> Response:
+    if challenge := await page.db.write(challenges.instead_of_session, entry):
+        return await _ask_for_code(page, challenge, "/")
+    return await _start_session(page, entry)
+
+
+async def _ask_for_code(page: Page, challenge: Challenge, next: str) -> Response:
+    return page.render(CHALLENGE, next=next, **await challenge_values(page, challenge))
+
+
 async def _start_session(page: Page, entry: Entry, next: str = "/") -> Response:
-    """Finish any kind of sign-in: set the cookies, and warn if it was an account recovery."""
+    return page.redirect(next, await _set_cookies(page, entry), "warn")
+
+
+async def _set_cookies(page: Page, entry: Entry) -> str | None:
+    """Finish any kind of sign-in. Return a warning to show if it was an account recovery."""
     if page.visitor:
         await page.db.write(sessions.end, page.browser.secret)
     page.browser.replace_secret(entry.session)
     person_id = await page.db.read(sessions.owner, entry.session) or ""
     page.browser.remember_device(passwords.device_cookie(page.core.vault, person_id))
     if not entry.recovered:
-        return page.redirect(next)
+        return None
     latest, *earlier = await page.db.read(recovery.recent, person_id)
     notice = (
         f"You signed in {latest.how}. To protect your accounts, your connections need "
@@ -174,16 +236,16 @@ async def _start_session(page: Page, entry: Entry, next: str = "/") -> Response:
     )
     if earlier:
         notice += f" Before that, someone signed in as you {earlier[0].how}."
-    return page.redirect(next, f"{notice} See Settings › Account.", "warn")
+    return f"{notice} See Settings › Account."
 
 
 async def _proof(page: Page, person_id: str) -> str:
     """Return a session that proves an earlier way to sign in, or "" if the person offers none."""
     match page.form.choice("proof", "password", "session", "none"):
         case "password":
-            email = (await page.db.read(accounts.get, person_id)).email or ""
-            password = page.form.raw("password")
-            return await passwords.sign_in(page.db, email, password, page.client_address)
+            person = await page.db.read(accounts.get, person_id)
+            password, code = page.form.raw("password"), page.form.text("code")
+            return await challenges.prove(page.db, person, password, code, page.client_address)
         case "session" if page.visitor is None:
             raise Forbidden("You have been signed out meanwhile.")
         case "session":
@@ -197,6 +259,7 @@ async def _confirmation(page: Page, saved: Provider, ticket: Ticket) -> dict[str
         "provider": saved,
         "person": await page.db.read(accounts.get, ticket.person_id),
         "signed_in": page.visitor is not None and page.visitor.id == ticket.person_id,
+        "needs_code": (await page.db.read(second_factor.status, ticket.person_id)).is_on,
         "recoveries": await page.db.read(recovery.recent, ticket.person_id),
         "ticket": ticket.sealed(page.core.vault, page.browser.id, saved),
     }

@@ -6,7 +6,7 @@ from trunkline import settings
 from trunkline.assistant import ModelFailed, model_choice
 from trunkline.assistant.model_choice import ASK_AN_ADMIN, PROVIDERS, ModelChoice
 from trunkline.errors import Problem
-from trunkline.identity import oidc, provider
+from trunkline.identity import oidc, provider, second_factor
 from trunkline.operations import nodes
 from trunkline.provisioning.sections import save_settings
 from trunkline.store import Tx
@@ -49,6 +49,7 @@ async def provider_page(page: Page) -> Response:
     return page.render(
         "system/provider.html",
         provider=await provider.saved.cached(page.core.cache),
+        factor_required=await page.db.read(second_factor.is_required),
         redirect_uri=page.public_url + provider.CALLBACK_PATH,
     )
 
@@ -71,10 +72,17 @@ async def save_provider(page: Page) -> Response:
             client_secret=form.text("client_secret"),
             domains=form.words("domains"),
             groups_claim=form.text("groups_claim"),
+            trust_email=form.flag("trust_email"),
         )
 
     await page.db.write(store)
     return page.back("Saved. Try it in a private window before you rely on it.")
+
+
+@provider_router.post("/passwords")
+async def save_password_rules(page: Page) -> Response:
+    await page.db.write(second_factor.set_required, page.form.flag("require_second_factor"))
+    return page.back("Settings saved.")
 
 
 @provider_router.post("/remove")

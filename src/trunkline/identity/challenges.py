@@ -1,0 +1,130 @@
+"""Ask for the second factor between a right password and a session, and limit guesses at codes."""
+
+import base64
+from collections.abc import Callable
+from typing import Self, TypeVar
+
+from msgspec import Struct
+
+from trunkline.errors import Forbidden
+from trunkline.identity import accounts, audit, passwords, second_factor, sessions
+from trunkline.identity.accounts import Person
+from trunkline.identity.recovery import Entry
+from trunkline.identity.tables import second_factors
+from trunkline.store import Database, Tx
+from trunkline.vault import Vault, WrongKey
+
+T = TypeVar("T")
+
+LIFETIME = 900
+EXPIRED = "This took too long, or your password has changed meanwhile. Start again."
+
+
+class Challenge(Struct, frozen=True):
+    """Evidence that a browser has given a person's password. It travels sealed, in a form."""
+
+    person_id: str
+    password_version: str
+    issued_at: float
+    new_key: str | None  # set if they have no second factor yet, and are to add this one
+    recovered: bool = False
+
+    def sealed(self, vault: Vault, browser_id: str) -> str:
+        sealed = vault.seal(second_factors.c.secret, f"challenge {browser_id}", self)
+        return base64.urlsafe_b64encode(sealed).decode()
+
+    @classmethod
+    def opened(cls, vault: Vault, browser_id: str, text: str) -> Self:
+        try:
+            sealed = base64.urlsafe_b64decode(text)
+            return vault.open(second_factors.c.secret, f"challenge {browser_id}", sealed, cls)
+        except (WrongKey, ValueError):
+            raise Forbidden(EXPIRED) from None
+
+
+def begin(tx: Tx, checked: passwords.Checked, *, recovered: bool = False) -> Challenge:
+    is_on = second_factor.status(tx, checked.person_id).is_on
+    new_key = None if is_on else second_factor.new_key()
+    return Challenge(checked.person_id, checked.version, tx.now, new_key, recovered)
+
+
+def instead_of_session(tx: Tx, entry: Entry) -> Challenge | None:
+    """Take back the session from a password link, if its person must first add a second factor."""
+    person_id = sessions.owner(tx, entry.session)
+    if not (person_id and second_factor.is_needed(tx, person_id)):
+        return None
+    if second_factor.status(tx, person_id).is_on:
+        return None
+    sessions.end(tx, entry.session)
+    return begin(tx, passwords.current(tx, person_id), recovered=entry.recovered)
+
+
+async def answer(db: Database, challenge: Challenge, code: str) -> tuple[Entry, list[str]]:
+    """Check the code and start a session. If that added a second factor, return recovery codes."""
+
+    def start(tx: Tx, person: Person) -> Entry:
+        return Entry(sessions.start(tx, person.id), challenge.recovered)
+
+    def add_and_start(tx: Tx) -> tuple[Entry, list[str]]:
+        codes = add_factor(tx, challenge, code)
+        return start(tx, _person_of(tx, challenge)), codes
+
+    if challenge.new_key:
+        return await db.write(add_and_start)
+    person = await db.write(_person_of, challenge)
+    return await with_code(db, person, code, lambda tx: start(tx, _person_of(tx, challenge))), []
+
+
+def add_factor(tx: Tx, challenge: Challenge, code: str) -> list[str]:
+    """Turn on the second factor that a challenge offers, and return its recovery codes."""
+    person = _person_of(tx, challenge)
+    if challenge.new_key is None:
+        raise Forbidden("You already have a second factor.")
+    return second_factor.turn_on(tx, person, challenge.new_key, code)
+
+
+def remove_factor(tx: Tx, person: Person) -> None:
+    if second_factor.is_required(tx):
+        raise Forbidden("An admin requires a second factor, so it stays on.")
+    second_factor.turn_off(tx, person)
+
+
+async def with_code(db: Database, person: Person, code: str, then: Callable[[Tx], T]) -> T:
+    """Check a code, and run `then` in the transaction that uses it up.
+
+    The guess is counted first, in a transaction of its own, so that a wrong one stays counted.
+    """
+    await db.write(passwords.charge_code_guess, person)
+
+    def use(tx: Tx) -> T:
+        audit.actor.set(person.label)
+        sessions.lock_sign_ins(tx, person.id)
+        second_factor.use_code(tx, person, code)
+        passwords.forget_code_guesses(tx, person)
+        return then(tx)
+
+    return await db.write(use)
+
+
+async def prove(db: Database, person: Person, password: str, code: str, address: str) -> str:
+    """Return a session that proves the person's password, and their second factor if any.
+
+    It links them to a provider, so it works even if their password no longer signs them in.
+    """
+    checked = await passwords.check(db, person.email or "", password, address)
+    challenge = await db.read(begin, checked)
+    if challenge.new_key is None:
+        return (await answer(db, challenge, code))[0].session
+    return await db.write(lambda tx: sessions.start(tx, _person_of(tx, challenge).id))
+
+
+def _person_of(tx: Tx, challenge: Challenge) -> Person:
+    """Return whose challenge this is, unless it has expired or their password has changed."""
+    version = passwords.current(tx, challenge.person_id).version
+    if version != challenge.password_version or tx.now > challenge.issued_at + LIFETIME:
+        raise Forbidden(EXPIRED)
+    person = accounts.get(tx, challenge.person_id)
+    if not person.active:
+        raise Forbidden(sessions.DEACTIVATED)
+    audit.actor.set(person.label)
+    return person
