@@ -18,7 +18,7 @@ check: lint build/embedding-model/.installed
 	$(PYTEST) -m "not external" $(ARGS)
 
 test: lint tests/node/node_modules/.installed build/embedding-model/.installed
-	@$(NEED) chromium postgresql pgbouncer nginx npm
+	@$(NEED) chromium postgresql pgbouncer nginx npm lemonldap
 	$(PYTEST) $(ARGS)
 
 lint: .venv/dev.installed

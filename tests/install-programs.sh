@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs those of the named programs that are missing: venv, chromium, postgresql, pgbouncer,
-# nginx, npm.
+# nginx, npm, lemonldap.
 set -eu
 
 is_installed() {
@@ -8,6 +8,7 @@ is_installed() {
     venv) "${PYTHON:-python3}" -c 'import ensurepip' ;;
     chromium) command -v chromium || command -v chromium-browser || command -v google-chrome ;;
     postgresql) command -v initdb || ls /usr/lib/postgresql/*/bin/initdb ;;
+    lemonldap) command -v plackup && ls /usr/share/lemonldap-ng/portal ;;
     nginx | pgbouncer) PATH="$PATH:/usr/sbin" command -v "$1" ;;
     *) command -v "$1" ;;
   esac >/dev/null 2>&1
@@ -18,6 +19,9 @@ for program in "$@"; do
   is_installed "$program" && continue
   case $program in
     venv) packages="$packages python3-venv" ;;
+    lemonldap)
+      packages="$packages liblemonldap-ng-portal-perl libplack-perl"
+      packages="$packages libgd-securityimage-perl libimage-magick-perl" ;;
     nginx) packages="$packages nginx-light" ;;
     npm) packages="$packages nodejs npm" ;;
     *) packages="$packages $program" ;;

@@ -8,9 +8,9 @@ from sqlalchemy import text
 
 from tests.fixtures.database import SECRET_KEY
 from tests.identity.test_sign_in_provider import ARRIVAL, BEN, SECRET, configured, endpoints
-from trunkline.clock import Clock
+from trunkline.clock import DAY, Clock
 from trunkline.errors import Forbidden
-from trunkline.identity import oidc, provider
+from trunkline.identity import accounts, confirmations, oidc, provider, sessions, teams
 from trunkline.identity.directory import change_email
 from trunkline.store import Database, migrations
 from trunkline.vault import Vault
@@ -29,7 +29,10 @@ def upgraded(database_kind, request, tmp_path):
             for row in (
                 "people (id, email, name, role, active, created_at) "
                 "VALUES ('ben', 'ben@example.com', 'Ben', 'member', true, 1)",
-                "sign_ins (person_id, used_provider, last_at) VALUES ('ben', true, 1)",
+                "sign_ins (person_id, used_provider, had_groups_claim, last_at) "
+                "VALUES ('ben', true, true, 1)",
+                "teams (id, kind, name, key) VALUES ('sales', 'group', 'Sales', 'group//sales')",
+                "memberships (team_id, person_id, viewer) VALUES ('sales', 'ben', false)",
             ):
                 tx.execute(text(f"INSERT INTO {row}"))
             provider.saved.write(tx, configured())
@@ -68,3 +71,26 @@ async def test_that_match_does_not_pass_to_another_provider(upgraded):
 async def test_that_match_does_not_pass_to_another_address(upgraded):
     await upgraded.write(change_email, "ben", "spare@example.com")
     assert (await sign_in(upgraded, email="spare@example.com")).recovered
+
+
+async def test_an_unverified_address_does_not_get_that_match(upgraded):
+    form = {"name": "", "client_id": "trunkline", "domains": ["example.com"], "groups_claim": ""}
+    await upgraded.write(provider.save, endpoints(), client_secret="", trust_email=True, **form)
+    assert (await sign_in(upgraded, email_verified=False)).recovered
+
+
+async def test_the_upgrade_starts_the_14_days_and_ends_no_password(upgraded):
+    ben = await upgraded.read(accounts.get, "ben")
+    confirmed_at = (await upgraded.read(sessions.history, "ben")).confirmed_at
+    assert confirmed_at > upgraded.clock.now() - DAY
+    assert not await upgraded.read(confirmations.is_required, ben)
+    await sign_in(upgraded, groups=["Ops"])
+    assert await upgraded.read(confirmations.is_required, ben)
+
+
+async def test_groups_that_the_claim_had_filled_still_follow_it(upgraded):
+    await upgraded.write(teams.rename, "sales", "Revenue")
+    await sign_in(upgraded, groups=["Sales"])
+    assert (await upgraded.read(accounts.get, "ben")).groups == {"sales"}
+    await sign_in(upgraded, groups=[])
+    assert (await upgraded.read(accounts.get, "ben")).groups == set()

@@ -30,6 +30,8 @@ SAMPLES = Path(__file__).with_name("samples")
 SCENES = (
     company.people,
     signin.provider_tokens,
+    signin.a_second_factor,
+    signin.scim,
     company.connectors,
     rest_api.an_openapi_connector,
     company.an_import,

@@ -20,6 +20,7 @@ from trunkline.connections.oauth import revocation
 from trunkline.connectors import Credential
 from trunkline.identity import chat_links, provider
 from trunkline.identity.provider_tokens import ProviderTokens
+from trunkline.identity.scim_token import ScimToken
 from trunkline.operations.rotation import sealed_columns
 from trunkline.provisioning.importing import Upload
 from trunkline.settings import Settings
@@ -32,6 +33,8 @@ SECTIONS = {
     "mail": mail.Server,
     "mail_trouble": str,
     "slack": App,
+    "require_second_factor": bool,
+    "scim": ScimToken,
     "telegram": Bot,
     "whatsapp": Number,
 }
@@ -55,6 +58,7 @@ SHAPES = {
     "key_check.proof": bytes,
     "oauth_clients.secret": oauth.Client,
     "provider_tokens.secret": ProviderTokens,
+    "second_factors.secret": str,
     "task_runs.result": runs.Result,
     "tasks.prompt": str,
     "webhook_deliveries.payload": str,

@@ -4,7 +4,7 @@ A test declares a need by using the fixture of that name, directly or through an
 It then gets the marker of that name, and the marker `external`, which `make check` leaves out.
 """
 
-NEEDS = ("browser", "gitea", "nodejs", "postgres")
+NEEDS = ("browser", "lemonldap", "gitea", "nodejs", "postgres")
 
 running = []  # the test in progress; empty when the soak or the conformance run uses a helper
 

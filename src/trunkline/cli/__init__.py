@@ -39,6 +39,7 @@ COMMANDS = {
     "key": ("key", "Manage the secret key, which encrypts what Trunkline stores."),
     "move": ("operations", "Copy everything into another, empty database, such as PostgreSQL."),
     "restore": ("operations", "Fill an empty database from a backup."),
+    "scim": ("scim", "Let your identity provider add, change and remove people and groups."),
     "serve": ("operations", "Run Trunkline: the pages, /mcp and the background work."),
     "token": ("people", "Create, list and revoke the tokens that MCP clients use."),
     "tools": ("tools", "List a connector's tools, switch and relabel them, accept changed ones."),

@@ -49,6 +49,12 @@ def apply_claim(tx: Tx, person_id: str, claim: str, claims: Mapping[str, Any]) -
         audit.record(tx, "withheld the groups of", person.label, remedy)
 
 
+def claimed_as(tx: Tx, name: str) -> str | None:
+    """Return the id of the group that has had this name in the claim, if one has."""
+    found: str | None = tx.scalar(select(team_rows.c.id).filter_by(claim_name=name.casefold()))
+    return found
+
+
 def free_name(tx: Tx, name: str) -> str:
     """Return the name with the lowest number after it that no group has."""
     numbered = (f"{name[: LONGEST_NAME - 8]} ({number})" for number in count(2))
@@ -58,15 +64,14 @@ def free_name(tx: Tx, name: str) -> str:
 def _group_for(tx: Tx, name: str) -> str:
     """Return the group that a name in the claim stands for, linking or creating one if need be."""
     key = name.casefold()
-    linked = select(team_rows.c.id).filter_by(claim_name=key)
     # Entra's claim holds object IDs, which its SCIM client sends as `externalId`.
     provisioned = select(scim_groups.c.team_id).where(
         (scim_groups.c.external_id == name) | (scim_groups.c.name_key == key)
     )
-    if found := tx.scalar(linked) or tx.scalar(provisioned):
+    if found := claimed_as(tx, name) or tx.scalar(provisioned):
         return str(found)
     tx.lock("provider groups")
-    if found := tx.scalar(linked):
+    if found := claimed_as(tx, name):
         return str(found)
     team_id = teams.ensure(tx, "group", name)
     if teams.get(tx, team_id).from_provider:  # another of its groups has been renamed to this

@@ -41,6 +41,7 @@ from trunkline.identity import accounts, leavers, sessions, tokens
 from trunkline.mail import smtp
 from trunkline.notices import reconnecting, waiting
 from trunkline.provisioning import importing
+from trunkline.scim import ScimEndpoint
 from trunkline.settings import Environment
 from trunkline.store import Tx
 from trunkline.store.jobs import Job, Retry
@@ -75,6 +76,7 @@ async def open_node(environment: Environment, clock: Clock | None = None) -> Asy
         _add_channels(node)
         _add_notices(node)
         _add_gateway(node)
+        _add_scim(node)
         _add_monitoring(node)
         _add_pages_and_api(node)
         closing.push_async_callback(core.worker.stop)
@@ -214,6 +216,11 @@ def _add_gateway(node: Node) -> None:
 def _delete_expired_grants(tx: Tx) -> None:
     oauth_grants.delete_expired(tx)
     oauth_clients.delete_expired(tx)
+
+
+def _add_scim(node: Node) -> None:
+    node.endpoints["scim"] = endpoint = ScimEndpoint(node.core)
+    node.closing.push_async_callback(endpoint.close)
 
 
 def _add_monitoring(node: Node) -> None:

@@ -22,6 +22,7 @@ from trunkline.identity import (
     names,
     oidc,
     provider,
+    scim_token,
     second_factor,
     sessions,
     teams,
@@ -198,6 +199,18 @@ class PasswordRules(Body, frozen=True):
     require_second_factor: bool
 
 
+class ScimState(Struct):
+    url: str
+    enabled: bool
+
+
+class ScimToken(Struct):
+    """The token cannot be shown again."""
+
+    url: str
+    token: str
+
+
 class SignInState(Struct):
     """`paused` lasts until the person signs in through the provider again."""
 
@@ -283,3 +296,22 @@ async def password_rules(by: AsPerson) -> PasswordRules:
 async def save_password_rules(by: AsPerson, body: PasswordRules) -> None:
     """Require a second factor or not. Those who lack one add it at their next sign-in."""
     await by.db.write(second_factor.set_required, body.require_second_factor)
+
+
+@sign_in("GET", "/scim")
+async def scim_state(by: AsPerson) -> ScimState:
+    """Where SCIM is served, and whether it has a token."""
+    url = (await by.core.settings()).public_url + scim_token.PATH
+    return ScimState(url, await by.db.read(scim_token.saved.read) is not None)
+
+
+@sign_in("POST", "/scim/token")
+async def create_scim_token(by: AsPerson) -> ScimToken:
+    """Make the bearer token for SCIM, in place of any earlier one."""
+    return ScimToken((await scim_state(by)).url, await by.db.write(scim_token.create))
+
+
+@sign_in("DELETE", "/scim/token")
+async def revoke_scim_token(by: AsPerson) -> None:
+    """Turn SCIM off. The people and groups that it made stay."""
+    await by.db.write(scim_token.revoke)

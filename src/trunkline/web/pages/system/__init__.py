@@ -6,7 +6,7 @@ from trunkline import settings
 from trunkline.assistant import ModelFailed, model_choice
 from trunkline.assistant.model_choice import ASK_AN_ADMIN, PROVIDERS, ModelChoice
 from trunkline.errors import Problem
-from trunkline.identity import oidc, provider, second_factor
+from trunkline.identity import oidc, provider, scim_token, second_factor
 from trunkline.operations import nodes
 from trunkline.provisioning.sections import save_settings
 from trunkline.store import Tx
@@ -49,6 +49,7 @@ async def provider_page(page: Page) -> Response:
     return page.render(
         "system/provider.html",
         provider=await provider.saved.cached(page.core.cache),
+        scim=await scim_token.saved.cached(page.core.cache),
         factor_required=await page.db.read(second_factor.is_required),
         redirect_uri=page.public_url + provider.CALLBACK_PATH,
     )
@@ -83,6 +84,18 @@ async def save_provider(page: Page) -> Response:
 async def save_password_rules(page: Page) -> Response:
     await page.db.write(second_factor.set_required, page.form.flag("require_second_factor"))
     return page.back("Settings saved.")
+
+
+@provider_router.post("/scim")
+async def create_scim_token(page: Page) -> Response:
+    secret, url = await page.db.write(scim_token.create), page.public_url + scim_token.PATH
+    return page.render("system/scim_token.html", secret=secret, scim_url=url)
+
+
+@provider_router.post("/scim/remove")
+async def revoke_scim_token(page: Page) -> Response:
+    await page.db.write(scim_token.revoke)
+    return page.redirect("/admin/system/signin", "SCIM is off.")
 
 
 @provider_router.post("/remove")
