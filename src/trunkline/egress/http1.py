@@ -5,6 +5,7 @@ why this is not a ready-made client.
 """
 
 import asyncio
+import io
 import re
 import zlib
 from base64 import b64encode
@@ -229,10 +230,11 @@ class Response:
         first = await self.read_chunk(max_bytes)
         if self.complete and not self.chunks and not self._inflater:
             return first
-        body = bytearray(first)
+        body = io.BytesIO(first)  # unlike a bytearray, it hands over its bytes without a copy
+        body.seek(0, io.SEEK_END)
         while chunk := await self.read_chunk(max_bytes):
-            body += chunk
-        return bytes(body)
+            body.write(chunk)
+        return body.getvalue()
 
     async def read_chunk(self, max_bytes: float = MAX_ANSWER_BYTES) -> bytes:
         """Return the next piece of the body, or b"" at its end. The limit is for all pieces."""

@@ -128,7 +128,8 @@ class Exchange:
         self._replied = True  # a call that is held open for an elicitation still reports progress
         body = b"" if message is None else encode_json(message)
         if self._has_parts:
-            rest = b"," + body[1:] if message else b"]"
+            others = body[1:-1] if isinstance(message, list) else body  # or else one error
+            rest = b",%b]" % others if others else b"]"
             await self._send({"type": "http.response.body", "body": rest})
             return
         if len(body) > PIECE:
