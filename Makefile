@@ -19,6 +19,8 @@ check: lint build/embedding-model/.installed
 
 test: lint tests/node/node_modules/.installed build/embedding-model/.installed
 	@$(NEED) chromium postgresql pgbouncer nginx npm lemonldap
+	@command -v helm >/dev/null || test -x build/helm/bin/helm || \
+		micromamba create --yes --quiet --channel conda-forge --prefix "$(CURDIR)/build/helm" kubernetes-helm
 	$(PYTEST) $(ARGS)
 
 lint: .venv/dev.installed

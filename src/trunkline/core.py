@@ -12,6 +12,7 @@ from trunkline.clock import Clock
 from trunkline.connections import Credentials, Linker, Setup
 from trunkline.egress import Egress
 from trunkline.fairness import Memory
+from trunkline.identity.signing import Signer
 from trunkline.search import StoredVectors, ToolSearch
 from trunkline.settings import Environment, Latest, follow_latest
 from trunkline.store import Cache, Database, migrations
@@ -54,7 +55,10 @@ async def open_core(environment: Environment, clock: Clock | None = None) -> Asy
         await db.write(migrations.prepare)
         cache, egress = Cache(db), Egress()
         settings = partial(follow_latest, cache, egress)
-        upstream, credentials = create_backend(egress), Credentials(db, settings, egress)
+        upstream, credentials = (
+            create_backend(egress),
+            Credentials(db, settings, egress, Signer(db, cache)),
+        )
         stopping, memory = asyncio.Event(), Memory()
         search = ToolSearch(
             environment.data_dir / "models", StoredVectors(db), clock, lambda: egress.network

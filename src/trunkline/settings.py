@@ -76,6 +76,25 @@ class Environment:
             ) from None
 
 
+def variable(environment: Mapping[str, str], name: str, default: str) -> str:
+    """Return a variable's value, or else the content of the file that `<name>_FILE` names.
+
+    A missing or empty file is an error: falling back could mean a new key or an empty database.
+    """
+    if not (path := environment.get(f"{name}_FILE", "").strip()):
+        return environment.get(name, default)
+    if environment.get(name, "").strip():
+        raise Problem(f"Set {name} or {name}_FILE, not both.")
+    try:
+        content = Path(path).expanduser().read_text("utf-8-sig").strip()
+    except (OSError, UnicodeError) as error:
+        why = getattr(error, "strerror", "It is not UTF-8 text")
+        raise Problem(f"{name}_FILE names {path}, which cannot be read: {why}.") from None
+    if not content:
+        raise Problem(f"{name}_FILE names {path}, which is empty.")
+    return content
+
+
 class Section(Generic[T]):
     """A named, typed group of stored settings. A feature declares its own, such as the model's."""
 
@@ -110,6 +129,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     custom_connectors: Literal["off", "admins", "everyone"] = "admins"
     internal_hosts: tuple[str, ...] = ()
     company_domains: tuple[str, ...] = ()
+    allowed_clients: tuple[str, ...] = ()  # empty allows any
     proxy: str | None = None
     proxy_bypass: tuple[str, ...] = ()
     ca_certificates: str | None = None
@@ -213,7 +233,23 @@ def clean_domain(text: str) -> str:
     return domain
 
 
+def _clean_client(text: str) -> str:
+    """Read an entry of `allowed_clients`: a document's URL, a host, a scheme or a keyword."""
+    scheme, separator, rest = text.strip().rpartition("://")
+    host, _, path = rest.partition("/")
+    if separator and scheme.lower() not in ("http", "https"):
+        return f"{scheme.lower()}://"
+    if re.fullmatch(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", host, re.I):
+        return "localhost"
+    if path:
+        return f"https://{host.lower()}/{path}"
+    if "*" in host:
+        raise Problem("allowed_clients takes whole hosts, with no *.")
+    return "registered" if host.lower() == "registered" else clean_domain(host)
+
+
 _LISTS = {
+    "allowed_clients": _clean_client,
     "internal_hosts": parse_internal_host,
     "company_domains": clean_domain,
     "proxy_bypass": parse_bypass,
@@ -221,7 +257,8 @@ _LISTS = {
 
 
 def _variable(name: str) -> str | None:
-    return os.environ.get(name, "").strip() or None
+    """Read an environment variable, or the file that its `_FILE` twin names."""
+    return variable(os.environ, name, "").strip() or None
 
 
 def _chat_app_apis() -> dict[str, str]:

@@ -17,7 +17,7 @@ from sqlalchemy import select
 
 import trunkline
 from tests.fixtures import embedding, loopback  # noqa: F401  (both keep the process on loopback)
-from tests.release import company, notices, rest_api, signin, work
+from tests.release import company, machines, notices, rest_api, signin, work
 from tests.release.stage import PASSWORD, SAMPLE_KEY, open_stage
 from trunkline.assistant import conversations
 from trunkline.automations import runs
@@ -38,6 +38,7 @@ SCENES = (
     work.an_expired_approval,
     company.clients,
     company.an_app,
+    machines.credentials,
     work.cards,
     work.rules_and_an_allowance,
     work.chats,

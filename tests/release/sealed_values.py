@@ -18,7 +18,7 @@ from trunkline.channels.whatsapp import Number
 from trunkline.connections import oauth, sign_in
 from trunkline.connections.oauth import revocation
 from trunkline.connectors import Credential
-from trunkline.identity import chat_links, provider
+from trunkline.identity import chat_links, provider, signing
 from trunkline.identity.provider_tokens import ProviderTokens
 from trunkline.identity.scim_token import ScimToken
 from trunkline.operations.rotation import sealed_columns
@@ -28,6 +28,7 @@ from trunkline.settings import Settings
 SECTIONS = {
     "system": Settings,
     "served_url": str,
+    "signing_keys": signing.Keys,
     "model": model_choice.ModelChoice,
     "sign_in_provider": provider.Provider,
     "mail": mail.Server,

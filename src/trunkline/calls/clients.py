@@ -70,6 +70,15 @@ def revoke(tx: Tx, person_id: str, client_id: str) -> None:
     end_context(tx, person_id, client_id)
 
 
+def revoke_listed(tx: Tx, person_id: str, client_id: str) -> str:
+    """Revoke a client for an admin, and return its name."""
+    for client in listed(tx, person_id):
+        if client.caller.client_id == client_id:
+            revoke(tx, person_id, client_id)
+            return client.caller.client_name
+    raise NotFound("There is no such client or token. It may have been revoked.")
+
+
 def ways_to_lift_taint(tx: Tx, request: RequestDetails) -> tuple[str, ...]:
     """List the ways in which the person can lift the client's taint while approving.
 

@@ -27,6 +27,7 @@ COMMANDS = {
     "backup": ("operations", "Write the whole database to a file, while Trunkline serves."),
     "call": ("calls", "Call a tool as a person, under the same rules as their chat."),
     "catalog": ("catalog", "Browse and check the services that Trunkline knows how to connect."),
+    "clients": ("clients", "Register MCP clients by hand, and list or revoke a person's."),
     "connect": ("connectors", "Connect a person's account with a token, or print a sign-in link."),
     "connectors": ("connectors", "List, add, switch and delete connectors."),
     "disconnect": ("connectors", "Forget a person's account at a connector."),

@@ -1,6 +1,6 @@
 """The `key` commands, which generate and rotate the secret key.
 
-The core is imported only by `rotate`, so that `generate` starts at once.
+The core is imported only by those that need it, so that `generate` starts at once.
 """
 
 import typer
@@ -39,5 +39,21 @@ def rotate() -> None:
             tell(
                 "TRUNKLINE_SECRET_KEY now needs only its first key. Older backups need the old one."
             )
+
+    with_core(run)()
+
+
+@key_app.command("rotate-signing")
+def rotate_signing(
+    revoke: bool = typer.Option(False, "--revoke", help="Withdraw every earlier key, for a leak."),
+) -> None:
+    """Sign the Trunkline-Identity header with the next key."""
+    from trunkline.cli.common import with_core
+    from trunkline.core import Core
+    from trunkline.identity import signing
+
+    async def run(core: Core) -> None:
+        keys = await core.db.write(signing.rotate, revoke=revoke)
+        say(f"The key {keys.current['kid']} now signs.")
 
     with_core(run)()

@@ -5,11 +5,12 @@ import re
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import typer
 
+from trunkline import settings
 from trunkline.cli import common
 from trunkline.cli.common import DryRun, Yes, confirm, secret, with_core
 from trunkline.cli.terminal import AsJson, progress, say, say_json, show, tell
@@ -45,7 +46,7 @@ async def apply(
     with progress(f"Reading {file}") as step:
         document = documents.parse(*common.read_file(file))
         changes = await applying.apply(
-            core, document, os.environ, dry_run=dry_run, on_server=True, progress=step
+            core, document, _Variables(os.environ), dry_run=dry_run, on_server=True, progress=step
         )
     if as_json:
         return say_json([change._asdict() for change in changes])
@@ -178,3 +179,13 @@ async def _undo(core: Core, dry_run: bool, yes: bool) -> None:
         confirm(f"This ends {counted(latest.connections, 'connection')} that people made.", yes)
     await core.db.write(import_history.undo, latest.id)
     return say(f"Undid {what}.")
+
+
+class _Variables(dict[str, str]):
+    """The environment, in which `NAME_FILE` also gives `NAME`. Only files in use are read."""
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or super().__contains__(f"{name}_FILE")
+
+    def get(self, name: str, default: Any = "", /) -> str:
+        return settings.variable(os.environ, name, default)

@@ -5,14 +5,18 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from trunkline.backends import NeedsScope, Target, Unauthorized
 from trunkline.connections import connections, tables
 from trunkline.connections.connections import AccountState, Connection, NeedsReconnecting
 from trunkline.connections.oauth.errors import SIGN_IN_FAILS, ProviderError, advice
 from trunkline.connections.refresh import TokenRefresher
 from trunkline.connectors import AuthKind, Connector, Credential, connectors
+from trunkline.connectors.auth import IDENTITY_HEADER
 from trunkline.egress import Egress
 from trunkline.errors import Unavailable
+from trunkline.identity.signing import Signer
 from trunkline.settings import Latest
 from trunkline.store import Database, Tx
 
@@ -42,6 +46,8 @@ def target_of(connector: Connector, credential: Credential | None, session_key: 
     if fixed := connector.fixed_headers:
         headers = fixed | headers
         session_key += f"#{hash(tuple(fixed.items()))}"  # another tenant is another session
+    if connector.identity_token:
+        headers = {**headers, IDENTITY_HEADER: connector.identity_token}
     return Target(
         connector.id,
         connector.url,
@@ -55,8 +61,9 @@ def target_of(connector: Connector, credential: Credential | None, session_key: 
 
 
 class Credentials:
-    def __init__(self, db: Database, settings: Latest, egress: Egress) -> None:
+    def __init__(self, db: Database, settings: Latest, egress: Egress, signer: Signer) -> None:
         self._db = db
+        self._signer = signer
         self._refresher = TokenRefresher(db, settings, egress)
         self._used: set[str] = set()
         self._noting_use: asyncio.Task[None] | None = None
@@ -69,9 +76,30 @@ class Credentials:
         request: Callable[[Target], Awaitable[T]],
     ) -> Awaitable[T]:
         """Run `request` with this person's credential. After a 401, refresh it and retry once."""
+        if connector.send_identity and not connector.identity_token:
+            return self._use_identified(connector, connection, person_id, request)
         if connection is None:
             return self._use_shared(connector, person_id, request)
         return self._use_account(connector, connection, person_id, request)
+
+    async def identified(
+        self, connector: Connector, person_id: str | None, issuer: str | None = None
+    ) -> Connector:
+        """Return a copy of a `send_identity` connector whose requests name this person."""
+        if not connector.send_identity:
+            return connector
+        token = await self._signer.token(person_id, connector.url, issuer)
+        return replace(connector, identity_token=token)
+
+    async def _use_identified(
+        self,
+        connector: Connector,
+        connection: Connection | None,
+        person_id: str,
+        request: Callable[[Target], Awaitable[T]],
+    ) -> T:
+        connector = await self.identified(connector, person_id)
+        return await self.use(connector, connection, person_id, request)
 
     async def _use_account(
         self,

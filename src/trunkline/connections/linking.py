@@ -58,6 +58,7 @@ class Linker:
     async def try_token(self, connector: Connector, token: str) -> None:
         """Check a token as `connect_token` would, without saving anything."""
         await self._settings()
+        connector = await self._credentials.identified(connector, None)
         with _pasted_credential(connector, token) as credential:
             await read_server(self._upstream, target_of(connector, credential, new_id()))
 
@@ -98,7 +99,8 @@ class Linker:
         """List the account's tools, then save the connection. `then` runs in that transaction."""
         connection_id = new_id()
         await self._settings()
-        target = target_of(slot.connector, credential, f"{slot.holder_id or ''}/{connection_id}")
+        connector = await self._credentials.identified(slot.connector, slot.holder_id)
+        target = target_of(connector, credential, f"{slot.holder_id or ''}/{connection_id}")
         discovered = await read_server(self._upstream, target)
 
         def add(tx: Tx) -> Connection:

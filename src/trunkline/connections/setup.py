@@ -139,13 +139,14 @@ class Setup:
         if after.auth.client_of:
             client = await self._db.read(clients.of, after)
         service_account = None
+        probe = await self._credentials.identified(after, None, system.public_url)
         async with isolated_egress(system.network) as (egress, upstream):
             await openapi.check_choices(egress, before, after, credential)
-            discovered, proven = await _try_server(upstream, after, credential)
+            discovered, proven = await _try_server(upstream, probe, credential)
             if after.auth.kind is AuthKind.OAUTH:
                 clock = self._db.clock
                 client, grant = await clients.check_sign_in(egress, clock, system, after, client)
-                service_account = (grant, await _read(upstream, after, grant)) if grant else None
+                service_account = (grant, await _read(upstream, probe, grant)) if grant else None
         if after.auth.client_id and client != stored:  # it is now pinned to its endpoints
             plan = plan._replace(client=client)
         # Earlier calls may have proven this key, even if the server lists its tools for anyone.

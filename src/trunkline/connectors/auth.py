@@ -14,10 +14,11 @@ from trunkline.egress import clean_url
 from trunkline.egress.http1 import FRAMING_HEADERS, HEADER_NAME
 from trunkline.errors import Problem
 
+IDENTITY_HEADER = "Trunkline-Identity"
 HEADER_VALUE = re.compile(r"[\x20-\x7e]+")
 OTHER_RESOURCE = re.compile(r"(?!https?:)[\w:/.-]+", re.I | re.ASCII)  # such as api://… or urn:…
 RESERVED_HEADER = re.compile(
-    "|".join([*FRAMING_HEADERS, *PROTOCOL_HEADERS, "content-.*", "mcp-.*"]), re.I
+    "|".join([*FRAMING_HEADERS, *PROTOCOL_HEADERS, IDENTITY_HEADER, "content-.*", "mcp-.*"]), re.I
 )
 
 

@@ -55,6 +55,8 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
     timeout: float = DEFAULT_TIMEOUT
     accept_changes: bool = False  # of tool definitions, without an admin
     allow_changes: bool = False  # whether sign-in asks for the catalog's write scopes
+    send_identity: bool = False
+    identity_token: str | None = None  # never stored: see `Credentials.identified`
     checked: bool = False  # whether the server has answered at this address
     proven: bool = True  # false while no request that needs the shared key has succeeded
     attention: str | None = None  # a message about a problem that needs an admin
@@ -80,7 +82,7 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def returns_private_content(self) -> bool:
-        if self.auth.per_person or not self.open_web:
+        if self.auth.per_person or self.send_identity or not self.open_web:
             return True
         # A key in the address or a header may open somebody's account, even with no sign-in.
         has_key = self.auth.kind is AuthKind.NONE and bool(keys_in(self.url) or self.auth.headers)

@@ -22,7 +22,15 @@ from trunkline.settings import Settings
 
 CONNECTOR_ID = re.compile(r"(?!.*__)[a-z_][a-z0-9_-]{0,39}(?<!_)")
 LONGEST_TIMEOUT = 3600
-PLAIN_FIELDS = ("enabled", "open_web", "surfaces", "timeout", "accept_changes", "allow_changes")
+PLAIN_FIELDS = (
+    "enabled",
+    "open_web",
+    "surfaces",
+    "timeout",
+    "accept_changes",
+    "allow_changes",
+    "send_identity",
+)
 
 
 class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -43,6 +51,7 @@ class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     timeout: Annotated[float, Meta(gt=0, le=LONGEST_TIMEOUT)] | None = None
     accept_changes: bool | None = None
     allow_changes: bool | None = None
+    send_identity: bool | None = None
 
     def connector_id(self) -> str:
         if self.id is None:
@@ -111,6 +120,8 @@ def check_allowed(
     was_cleared = before and not before.open_web and before.origin == after.origin
     if by and after.owner_id and not (after.open_web or was_cleared):
         raise Forbidden("Only an admin can clear the open web mark.", field="open_web")
+    if after.owner_id and after.send_identity:  # it would get round the grants of that server
+        raise Forbidden("Only an admin's connector can send identity.", field="send_identity")
     for_everyone = after.auth.uses_connections and not after.auth.per_person
     if after.owner_id and (after.auth.client_of or for_everyone):
         raise Forbidden(
@@ -178,6 +189,8 @@ def _entrance(connector: Connector) -> tuple[str, AuthKind, bool]:
 
 
 def _is_open_to_anyone(connector: Connector, network: Network) -> bool:
+    if connector.send_identity:
+        return False
     auth = connector.auth
     anonymous = auth.kind is AuthKind.NONE and not auth.headers and bool(connector.url)
     return anonymous and host_and_port(parse_url(connector.url)) not in network.listed()

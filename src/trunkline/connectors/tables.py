@@ -22,6 +22,7 @@ connectors = Table(
     Column("timeout", Double, nullable=False),
     Column("accept_changes", Boolean, nullable=False),
     Column("allow_changes", Boolean, nullable=False),
+    Column("send_identity", Boolean, nullable=False, server_default=false()),
     Column("checked", Boolean, nullable=False),
     Column("proven", Boolean, nullable=False),
     Column("attention", Text),

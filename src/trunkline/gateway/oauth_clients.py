@@ -35,6 +35,7 @@ CACHED_SECONDS = 600
 MOST_CACHED = 200
 FETCH_SECONDS = 5
 
+REGISTERED_ID = re.compile(r"[\w.-]{1,64}", re.A)
 _HAS_PATH = re.compile(r"https://[^/?]+/[^?]+(\?.*)?")
 _DOT_SEGMENT = re.compile(r"/(\.|%2e){1,2}(/|\?|$)", re.I)
 _CACHE_LIMIT = re.compile(r"no-store|no-cache|max-age=([0-9]{1,9})", re.I)
@@ -126,7 +127,7 @@ def mark_used(tx: Tx, client_id: str) -> None:
     """Keep a registration for another year, and stop counting it against the limits."""
     if not has_document(client_id):
         in_use = {"network": None, "expires_at": tx.now + USED_SECONDS}
-        tx.execute(registrations.update().filter_by(id=client_id).values(in_use))
+        tx.execute(registrations.update().filter_by(id=client_id, by_admin=False).values(in_use))
 
 
 def delete_expired(tx: Tx) -> None:
@@ -135,7 +136,7 @@ def delete_expired(tx: Tx) -> None:
 
 def _row(tx: Tx, client_id: str) -> Any:
     live = select(registrations).where(registrations.c.expires_at > tx.now)
-    if re.fullmatch("[0-9a-f]+", client_id) and (row := tx.first(live.filter_by(id=client_id))):
+    if REGISTERED_ID.fullmatch(client_id) and (row := tx.first(live.filter_by(id=client_id))):
         return row
     raise OAuthError(
         "invalid_client",

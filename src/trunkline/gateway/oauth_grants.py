@@ -17,7 +17,7 @@ from typing import Any
 from trunkline.calls import taint
 from trunkline.clock import DAY, HOUR
 from trunkline.errors import Problem
-from trunkline.gateway import oauth_clients, oauth_validation
+from trunkline.gateway import client_governance, oauth_clients, oauth_validation
 from trunkline.gateway.oauth_clients import Client, ClientDocuments
 from trunkline.gateway.oauth_validation import OAuthError
 from trunkline.identity import accounts, audit, consents, tokens
@@ -76,6 +76,7 @@ async def parse_request(
             "The client asked for its answer at an address that it has not registered, "
             "so nothing was sent. Start again from the client.",
         )
+    await db.read(client_governance.check, client_id, [redirect_uri])
     return AuthorizationRequest(client, redirect_uri, issuer, parameters)
 
 
@@ -146,6 +147,7 @@ def redeem(tx: Tx, client_id: str, form: dict[str, str], issuer: str) -> Json | 
     if not (is_unused or _was_just_issued(tx, row, refresh_token)):
         consents.end(tx, row)
         return _invalid("This was used before, so everything issued from it is now revoked.")
+    client_governance.check(tx, client_id, [row.redirect_uri])
     resource = form.get("resource")
     if resource and oauth_validation.connector_of(resource, issuer) != row.only_connector:
         raise OAuthError("invalid_target", "The person allowed this client a different resource.")

@@ -15,8 +15,9 @@ from starlette.types import Receive, Scope, Send
 
 from trunkline.core import Core
 from trunkline.errors import Unavailable
-from trunkline.gateway import oauth_clients, oauth_grants, oauth_validation
+from trunkline.gateway import client_governance, oauth_clients, oauth_grants, oauth_validation
 from trunkline.gateway.oauth_validation import OAuthError
+from trunkline.identity import signing
 from trunkline.identity.passwords import network_of
 from trunkline.protocol import Json
 from trunkline.protocol.bodies import BodyCutShort, BodyTooLarge, lingering, read_body
@@ -61,6 +62,9 @@ class OAuthServer:
     async def _respond(self, request: Request) -> Response:
         path, issuer = request.scope["path"], (await self._core.settings()).public_url
         post, document = self._posts.get(path), _metadata(path, issuer)
+        if path == signing.JWKS_PATH:
+            keys = await signing.keys(self._core.db, self._core.cache)
+            document = keys.published(self._core.clock.now())
         if not (post or document):
             return JSONResponse({"error": "not_found"}, 404)
         if request.method == "OPTIONS":
@@ -72,6 +76,7 @@ class OAuthServer:
 
     async def _register(self, request: Request, issuer: str) -> Response:
         description = oauth_clients.parse_metadata(await _body(request))
+        await self._core.db.read(client_governance.check, "", description.redirect_uris)
         address = request.client.host if request.client else ""
         network = self._core.vault.fingerprint(network_of(address))
         registered = await self._core.db.write(oauth_clients.register, description, network)

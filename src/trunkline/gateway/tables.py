@@ -3,7 +3,7 @@
 Consents and tokens belong to `identity`, because they end with their person's access.
 """
 
-from sqlalchemy import JSON, Column, Table, Text
+from sqlalchemy import JSON, Boolean, Column, Table, Text, false
 
 from trunkline.store import Time, metadata, reference
 
@@ -17,6 +17,7 @@ client_registrations = Table(
     Column("redirect_uris", JSON, nullable=False),
     Column("secret_digest", Text),
     Column("network", Text, index=True),  # where it registered from, until a person allows it
+    Column("by_admin", Boolean, nullable=False, server_default=false()),
     Column("expires_at", Time, nullable=False, index=True),
 )
 

@@ -51,6 +51,11 @@ def live(tx: Tx, person_id: str) -> list[Any]:
     return list(tx.all(query))
 
 
+def people_of(tx: Tx, client_id: str) -> list[str]:
+    """Return the ids of the people who have allowed a client."""
+    return sorted(set(tx.scalars(select(consents.c.person_id).filter_by(client_id=client_id))))
+
+
 def caller_of(row: Any) -> Caller:
     return as_struct(row, Caller, surface=Surface.AGENT)
 

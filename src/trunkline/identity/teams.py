@@ -112,6 +112,7 @@ def rename(tx: Tx, team_id: str, name: str) -> None:
         values["key"] = _key(team.kind, name, None)
         audit.record(tx, f"renamed the {team.kind}", team.name, f"to {values['name']}")
     tx.execute(teams.update().where(teams.c.id == team_id).values(values))
+    tx.touch(*map(accounts.scope, members(tx, team_id)))  # signed identity names their groups
 
 
 def delete(tx: Tx, team_id: str) -> None:

@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from trunkline import settings
 from trunkline.connections import setup
@@ -16,6 +16,7 @@ from trunkline.connectors import Connector, connectors, grants, review, rules, t
 from trunkline.connectors.tool_rules import ToolChange
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem, suggestion
+from trunkline.gateway import client_governance
 from trunkline.identity import teams
 from trunkline.policy.rules import Rule
 from trunkline.provisioning import checking, setup_file
@@ -123,6 +124,11 @@ def _save(
         with mistakes.at(name):
             if changed := ", ".join(SECTIONS[name].apply(tx, values)):
                 changes.append(Change("change", "settings", name, changed))
+    for index, client in enumerate(lists.mcp_clients):
+        with mistakes.at("mcp_clients", index):
+            is_new = all(known.id != client.id for known in client_governance.listed(tx))
+            if client_governance.save(tx, *astuple(client)):
+                changes.append(Change("add" if is_new else "change", "MCP client", client.id))
     roster = Roster(tx)
     declared: dict[teams.Kind, list[str]] = {"group": lists.groups, "workspace": lists.workspaces}
     for kind, names in declared.items():

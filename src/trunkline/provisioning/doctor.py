@@ -133,6 +133,8 @@ async def subject_named(core: Core, name: str, email: str | None, label: str | N
         draft = Draft(url=name)
         return Subject(drafts.revise(drafts._with_defaults(draft, "doctor", None), draft))
     saved = await core.db.read(_saved, name.strip().lower(), email, label)
+    person_id = saved.person.id if saved.person else None
+    saved = saved._replace(connector=await core.credentials.identified(saved.connector, person_id))
     if saved.connection:
         return saved._replace(credential=saved.connection.open(core.vault, Credential))
     if saved.connector.auth.kind is not AuthKind.SHARED:

@@ -7,6 +7,7 @@ import yaml
 
 from trunkline.connectors import Connector, connectors, drafts, grants, review, rules, tool_rules
 from trunkline.connectors.auth import SECRET_FIELDS
+from trunkline.gateway import client_governance
 from trunkline.identity import Person, accounts, teams
 from trunkline.provisioning import access_review
 from trunkline.provisioning.redaction import Placeholders, escaped
@@ -54,6 +55,7 @@ def export(tx: Tx) -> Export:
         "workspaces": [team.name for team in ours.values() if team.kind == "workspace"],
         "people": [_person(person, ours) for person in everyone],
         "connectors": list(map(entry, shared)),
+        "mcp_clients": [_client(each, placeholders) for each in client_governance.listed(tx)],
     }
     return Export(_literal(_given(**setup)), list(placeholders.names))
 
@@ -67,6 +69,11 @@ def _person(person: Person, ours: Teams) -> dict[str, Any]:
         groups=sorted(ours[team_id].name for team_id in person.groups - person.provided_groups),
         workspaces=dict(sorted((ours[team_id].name, role) for team_id, role in roles.items())),
     ) | ({} if person.active else {"active": False})
+
+
+def _client(client: client_governance.Registered, placeholders: Placeholders) -> dict[str, Any]:
+    secret = client.has_secret and placeholders.new(client.id, "secret")
+    return _given(id=client.id, name=client.name, redirect_uris=client.redirect_uris, secret=secret)
 
 
 def _connector(connector: Connector, placeholders: Placeholders) -> dict[str, Any]:

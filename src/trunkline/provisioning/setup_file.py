@@ -44,11 +44,19 @@ class ConnectorEntry(Draft, frozen=True, kw_only=True):
     tools: dict[str, ToolChange | bool] = msgspec.field(default_factory=dict)
 
 
+class ClientEntry(Struct, frozen=True, kw_only=True):
+    id: str
+    name: str
+    redirect_uris: list[str]
+    secret: str | None = None
+
+
 class Lists(Struct, frozen=True, kw_only=True):
     groups: list[str] = []
     workspaces: list[str] = []
     people: list[PersonEntry] = []
     connectors: list[ConnectorEntry] = []
+    mcp_clients: list[ClientEntry] = []
 
 
 class Change(NamedTuple):

@@ -101,7 +101,7 @@ async def create_token(by: AsPerson, body: TokenRequest) -> NewToken:
 @route("GET", "/clients")
 async def listed(by: AsPerson, paging: Paging) -> Page[Client]:
     """Your tokens, and the MCP clients that have signed in as you."""
-    return paging.of_all(await by.db.read(clients.listed, by.person.id), _client)
+    return paging.of_all(await by.db.read(clients.listed, by.person.id), shown_client)
 
 
 @route("PATCH", "/clients/{id}")
@@ -112,7 +112,7 @@ async def change(by: AsPerson, id: str, body: ClientChange) -> Client:
         await by.db.write(clients.set_list_all, by.person.id, id, body.list_all)
     if body.waived is not None:
         await by.db.write(taint.set_waived, by.person.id, id, body.waived)
-    return _client(await by.db.read(clients.get, by.person.id, id))
+    return shown_client(await by.db.read(clients.get, by.person.id, id))
 
 
 @route("DELETE", "/clients/{id}/private-content")
@@ -143,7 +143,7 @@ async def revoke_key(by: AsPerson, id: str) -> None:
     await by.db.write(tokens.revoke_key, id, person_id=by.person.id)
 
 
-def _client(client: clients.Connected) -> Client:
+def shown_client(client: clients.Connected) -> Client:
     return shown(
         Client,
         client.caller,

@@ -75,6 +75,7 @@ class SavedConnector(Struct):
     timeout: float
     accept_changes: bool
     allow_changes: bool
+    send_identity: bool
     proven: bool
     attention: str | None
     tools_read_at: float | None

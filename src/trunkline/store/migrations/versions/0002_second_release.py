@@ -4,7 +4,7 @@ import msgspec
 import sqlalchemy as sa
 from alembic import context, op
 
-from trunkline.store.migrations.second_release import notices, openapi, rules, signin
+from trunkline.store.migrations.second_release import machines, notices, openapi, rules, signin
 
 revision = "0002"
 down_revision = "0001"
@@ -18,6 +18,7 @@ def upgrade() -> None:
     _tools_that_stay_off()
     _failover()
     _replays_of_signed_events()
+    machines.create()
     signin.create()
     openapi.create()
     rules.create()

@@ -57,6 +57,7 @@ async def save(page: Page, connector: ManagedConnector) -> Response:
         surfaces=frozenset(surface for surface in Surface if surface in form.all("surfaces")),
         timeout=timeout,
         open_web=None if connector.owner_id else form.flag("open_web"),
+        send_identity=form.flag("send_identity"),
         accept_changes=form.flag("accept_changes"),
     )
     await page.core.setup.edit(connector.id, Draft(**edits), page.person)
