@@ -38,7 +38,6 @@ SCENES = (
     work.an_expired_approval,
     company.clients,
     company.an_app,
-    machines.credentials,
     work.cards,
     work.rules_and_an_allowance,
     work.chats,
@@ -47,6 +46,7 @@ SCENES = (
     work.under_way,
     work.waiting_jobs,
     notices.slack,
+    machines.credentials,
     notices.waiting_mail,
     notices.waiting_notices,
 )

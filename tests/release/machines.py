@@ -1,5 +1,6 @@
 """Scenes for what acts without a person: signing keys, registered clients and the like."""
 
+from trunkline.audit_stream import streams
 from trunkline.gateway import client_governance
 from trunkline.identity import signing
 
@@ -9,3 +10,5 @@ async def credentials(stage):
     await stage.db.write(
         client_governance.register, "Copilot", ["https://copilot.example.com/"], confidential=True
     )
+    collector = streams.Collector(format=streams.Format.WEBHOOK, url="https://logs.example.com/")
+    await stage.db.write(streams.add, "siem", collector)

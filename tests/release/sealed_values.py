@@ -5,6 +5,7 @@ from sqlalchemy import select
 from trunkline import mail
 from trunkline.apps.connect_links import Ticket
 from trunkline.assistant import events, model_choice
+from trunkline.audit_stream import streams
 from trunkline.automations import events as content
 from trunkline.automations import events as signatures
 from trunkline.automations import runs, webhooks
@@ -44,6 +45,7 @@ SHAPES = {
     "allowances.terms": Terms,
     "approvals.body": pending.ApprovalBody,
     "elicitations.body": pending.ElicitationBody,
+    "audit_streams.collector": streams.Collector,
     "chat_inbox.message": channel.Message,
     "chat_links.account": chat_links.Account,
     "chat_outbox.content": outbox.Content,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, bindparam, func, select
+from sqlalchemy import ColumnElement, Subquery, bindparam, func, select
 
 from trunkline.activity.tables import activity
 from trunkline.clock import MINUTE
@@ -53,6 +53,11 @@ def overwrite(tx: Tx, rows: list[tuple[int, Entry]]) -> list[None]:
     ]
     tx.connection.execute(_OVERWRITE, endings)
     return [None] * len(rows)
+
+
+def rows() -> Subquery:
+    """Return the log as a subquery, for the audit stream to read."""
+    return select(activity).subquery()
 
 
 def count_since(tx: Tx, person_id: str, since: float) -> int:

@@ -87,7 +87,7 @@ def lock(tx: Tx, webhook: Webhook) -> bool:
 
 def add(tx: Tx, url: str, topics: Collection[str], name: str = "") -> Webhook:
     """Add an admins' webhook. Show its `target.secret` now, and never again."""
-    target = Target(_checked_url(tx, url, Reach.LISTED, "url"), _new_secret(), Reach.LISTED)
+    target = Target(checked_url(tx, url, Reach.LISTED, "url"), _new_secret(), Reach.LISTED)
     name = clean_name(name, required=False) or parse_url(target.url).host or ""
     audit.record(tx, "added the webhook", name, origin(target.url))
     return _insert(tx, target, name=name, topics=_checked_topics(topics))
@@ -106,7 +106,7 @@ def update(
     webhook = get(tx, webhook_id)
     target = webhook.target
     if url:
-        target = replace(target, url=_checked_url(tx, url, Reach.LISTED, "url"))
+        target = replace(target, url=checked_url(tx, url, Reach.LISTED, "url"))
     store(
         tx,
         webhook,
@@ -142,7 +142,7 @@ def set_for_task(tx: Tx, owner: Person, task_id: str, url: str) -> str | None:
     if webhook and not url.strip():
         store(tx, webhook, webhook.target, enabled=True)
         return None
-    url = _checked_url(tx, url, reach, "webhook_url")
+    url = checked_url(tx, url, reach, "webhook_url")
     if webhook:
         store(tx, webhook, Target(url, webhook.target.secret, reach), enabled=True)
         return None
@@ -174,7 +174,7 @@ def _checked_topics(topics: Collection[str]) -> list[str]:
     return [topic for topic in TOPICS if topic in topics]
 
 
-def _checked_url(tx: Tx, text: str, reach: Reach, field: str) -> str:
+def checked_url(tx: Tx, text: str, reach: Reach, field: str) -> str:
     """Refuse a URL that the address guard is sure to refuse. Host names are checked on sending."""
     try:
         url = parse_url(clean_url(text))

@@ -24,7 +24,8 @@ from trunkline.clock import DAY
 from trunkline.connections import connections
 from trunkline.connectors import connectors
 from trunkline.fairness import current_usage
-from trunkline.identity import accounts
+from trunkline.identity import accounts, security_events
+from trunkline.identity.security_events import Event
 from trunkline.protocol import Json
 from trunkline.store import Database, Tx, as_struct, in_chunks, jobs, new_id
 
@@ -68,6 +69,11 @@ class State(StrEnum):
 
 
 UNSENT = (State.PENDING, State.APPROVED)
+_DECISIONS = {
+    (State.PENDING, State.APPROVED): Event.APPROVED,
+    (State.PENDING, State.DENIED): Event.DENIED,
+    (State.APPROVED, State.DENIED): Event.DENIED,
+}
 _AT_EXPIRY = {
     State.PENDING: State.EXPIRED,
     State.APPROVED: State.EXPIRED,
@@ -271,6 +277,10 @@ def move(tx: Tx, /, row: PendingCall, state: State, **values: Any) -> bool:
         values["body"] = tx.vault.seal(row.table.c.body, row.id, values["body"])
     unmoved = row.table.update().filter_by(id=row.id, state=row.state)
     moved = tx.execute(unmoved.values(state=state, **values)).rowcount == 1
+    if moved and row.kind is Kind.APPROVAL and (event := _DECISIONS.get((row.state, state))):
+        about = {"connector": row.connector_id, "tool": row.tool, "client": row.client_name}
+        about |= {"approval_id": row.id, "decided_by": row.person_id}
+        security_events.record(tx, event, row.person_id, **about)
     if moved and "live" in values:
         tx.touch(taint.scope(row.person_id))
     return moved

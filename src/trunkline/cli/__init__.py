@@ -24,6 +24,7 @@ COMMANDS = {
     "apikey": ("people", "Create, list and revoke personal keys for the REST API."),
     "apply": ("setup", "Set what a setup file gives and keep what it leaves out, all or nothing."),
     "apps": ("apps", "Manage the host products that embed Trunkline, and their keys."),
+    "audit": ("audit", "Print the audit stream as JSON lines, and look after its collectors."),
     "backup": ("operations", "Write the whole database to a file, while Trunkline serves."),
     "call": ("calls", "Call a tool as a person, under the same rules as their chat."),
     "catalog": ("catalog", "Browse and check the services that Trunkline knows how to connect."),

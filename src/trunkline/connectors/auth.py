@@ -124,10 +124,10 @@ class Auth(
         if self.query is not None:
             _check_query_name(self.query.strip(), self.header)
         if self.header is not None:
-            _check_header_name(self.header.strip(), "header")
+            check_header_name(self.header.strip(), "header")
         taken = {(self.credential_header or "").lower()}
         for name in map(str.strip, self.headers or ()):
-            _check_header_name(name, "headers")
+            check_header_name(name, "headers")
             if name.lower() in taken:
                 raise Problem(f"The {name} header would be sent twice.", field="headers")
             taken.add(name.lower())
@@ -212,7 +212,7 @@ def _check_query_name(name: str, header: str | None) -> None:
         raise Problem(f"{name[:60]!r} is not a parameter's name, such as api_key.", field="query")
 
 
-def _check_header_name(name: str, field: str) -> None:
+def check_header_name(name: str, field: str) -> None:
     if not HEADER_NAME.fullmatch(name):
         raise Problem(f"{name[:60]!r} is not a header name, such as X-Api-Key.", field=field)
     if RESERVED_HEADER.fullmatch(name):

@@ -14,8 +14,11 @@ from sqlalchemy import ColumnElement, select
 
 from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.identity import accounts, audit, confirmations, second_factor, sessions
+from trunkline.errors import NotFound, Problem
+from trunkline.identity import accounts, audit, security_events, sessions
 from trunkline.identity.accounts import Person
 from trunkline.identity.names import clean_email
+from trunkline.identity.security_events import Event
 from trunkline.identity.tables import password_guesses, people, sign_in_links, sign_ins
 from trunkline.store import Database, Tx, new_id
 from trunkline.vault import Vault, digest, new_secret

@@ -10,8 +10,9 @@ from sqlalchemy import func, select
 
 from trunkline.clock import DAY
 from trunkline.errors import Forbidden, NotFound
-from trunkline.identity import accounts
+from trunkline.identity import accounts, security_events
 from trunkline.identity.accounts import Person
+from trunkline.identity.security_events import Event
 from trunkline.identity.tables import browser_sessions, password_guesses, sign_in_links, sign_ins
 from trunkline.store import Cache, Tx
 from trunkline.vault import digest, new_secret
@@ -39,6 +40,7 @@ def start(tx: Tx, person_id: str) -> str:
     secret = f"{person.id}.{new_secret()}"
     session = {"digest": digest(secret), "person_id": person.id, "expires_at": tx.now + LIFETIME}
     tx.insert(browser_sessions, [session])
+    security_events.record(tx, Event.SIGNED_IN, person.id)
     tx.upsert(sign_ins, person_id=person.id, last_at=tx.now)
     return secret
 

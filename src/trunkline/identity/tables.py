@@ -86,6 +86,16 @@ admin_changes = Table(
     Index(None, "subject", "id"),
 )
 
+security_events = Table(
+    "security_events",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("at", Time, nullable=False, index=True),
+    Column("type", Text, nullable=False),
+    Column("person_id", Text),  # no foreign key: an event outlives its person
+    Column("details", JSON, nullable=False),
+)
+
 
 api_keys = Table(
     "api_keys",

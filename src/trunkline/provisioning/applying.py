@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import astuple, replace
 
 from trunkline import settings
+from trunkline.audit_stream import streams
 from trunkline.connections import setup
 from trunkline.connectors import Connector, connectors, grants, review, rules, tools
 from trunkline.connectors.tool_rules import ToolChange
@@ -124,6 +125,9 @@ def _save(
         with mistakes.at(name):
             if changed := ", ".join(SECTIONS[name].apply(tx, values)):
                 changes.append(Change("change", "settings", name, changed))
+    for index, stream in enumerate(lists.audit_streams):
+        with mistakes.at("audit_streams", index):
+            changes += _save_stream(tx, stream)
     for index, client in enumerate(lists.mcp_clients):
         with mistakes.at("mcp_clients", index):
             is_new = all(known.id != client.id for known in client_governance.listed(tx))
@@ -148,6 +152,16 @@ def _save(
             changes += _save_connector(tx, entry, plan, granted, place, mistakes)
     mistakes.raise_any()
     return changes
+
+
+def _save_stream(tx: Tx, entry: setup_file.StreamEntry) -> list[Change]:
+    before = streams.find(tx, entry.id.strip().lower())
+    is_signed = entry.secret or (before and before.collector.secret)
+    if entry.format is streams.Format.WEBHOOK and not is_signed:  # one made here would go unseen
+        raise Problem("Give a secret: whsec_ and then 32 random bytes in base64.", field="secret")
+    stream, changed = streams.save(tx, entry.id, entry)
+    change = Change("change" if before else "add", "audit stream", stream.id, stream.origin)
+    return [change] if changed else []
 
 
 def _grants(

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import msgspec
 import yaml
 
+from trunkline.audit_stream import streams
 from trunkline.connectors import Connector, connectors, drafts, grants, review, rules, tool_rules
 from trunkline.connectors.auth import SECRET_FIELDS
 from trunkline.gateway import client_governance
@@ -55,6 +56,7 @@ def export(tx: Tx) -> Export:
         "workspaces": [team.name for team in ours.values() if team.kind == "workspace"],
         "people": [_person(person, ours) for person in everyone],
         "connectors": list(map(entry, shared)),
+        "audit_streams": [_stream(each, placeholders) for each in streams.listed(tx)],
         "mcp_clients": [_client(each, placeholders) for each in client_governance.listed(tx)],
     }
     return Export(_literal(_given(**setup)), list(placeholders.names))
@@ -69,6 +71,17 @@ def _person(person: Person, ours: Teams) -> dict[str, Any]:
         groups=sorted(ours[team_id].name for team_id in person.groups - person.provided_groups),
         workspaces=dict(sorted((ours[team_id].name, role) for team_id, role in roles.items())),
     ) | ({} if person.active else {"active": False})
+
+
+def _stream(stream: streams.Stream, placeholders: Placeholders) -> dict[str, Any]:
+    collector = stream.collector
+    return _given(
+        id=stream.id,
+        format=collector.format.value,
+        url=placeholders.in_url(collector.url, stream.id),
+        headers={name: placeholders.new(stream.id, name) for name in collector.headers},
+        secret=collector.secret and placeholders.new(stream.id, "secret"),
+    )
 
 
 def _client(client: client_governance.Registered, placeholders: Placeholders) -> dict[str, Any]:

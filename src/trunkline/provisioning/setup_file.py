@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import Struct, inspect
 
+from trunkline.audit_stream.streams import Collector
 from trunkline.connectors import Draft
 from trunkline.connectors.rules import RuleEntry
 from trunkline.connectors.tool_rules import ToolChange
@@ -51,12 +52,17 @@ class ClientEntry(Struct, frozen=True, kw_only=True):
     secret: str | None = None
 
 
+class StreamEntry(Collector, frozen=True, kw_only=True):
+    id: str
+
+
 class Lists(Struct, frozen=True, kw_only=True):
     groups: list[str] = []
     workspaces: list[str] = []
     people: list[PersonEntry] = []
     connectors: list[ConnectorEntry] = []
     mcp_clients: list[ClientEntry] = []
+    audit_streams: list[StreamEntry] = []
 
 
 class Change(NamedTuple):

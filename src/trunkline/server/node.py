@@ -20,6 +20,7 @@ from trunkline.activity import log as activity_log
 from trunkline.api import Endpoint as RestEndpoint
 from trunkline.apps import connect_links
 from trunkline.assistant import turns
+from trunkline.audit_stream import delivery, streams
 from trunkline.automations import deliveries, events, notices, runner, runs
 from trunkline.automations.intake import EventEndpoint, Intake, commit
 from trunkline.automations.runner import Runner
@@ -37,7 +38,7 @@ from trunkline.errors import Unavailable
 from trunkline.features import Features
 from trunkline.gateway import Endpoint, Notifier, oauth_clients, oauth_grants, resource_routing
 from trunkline.gateway.oauth_server import OAuthServer
-from trunkline.identity import accounts, leavers, sessions, tokens
+from trunkline.identity import accounts, leavers, security_events, sessions, tokens
 from trunkline.mail import smtp
 from trunkline.notices import reconnecting, waiting
 from trunkline.provisioning import importing
@@ -93,6 +94,7 @@ def _add_core_jobs(node: Node) -> None:
     worker.handle(revocation.REVOKE, revoke, attempts=revocation.ATTEMPTS, share=4)
     send_mail = partial(smtp.run, core.db, core.settings, core.egress)
     worker.handle(mail.SEND, send_mail, attempts=None, concurrency=4)
+    worker.handle(streams.DELIVER, partial(delivery.deliver, core), attempts=None)
     worker.every(HOUR, "oauth.sweep", partial(core.db.write, sign_in.delete_expired))
     worker.every(HOUR, "tools.daily", core.linker.queue_daily_reads)
     worker.every(MINUTE, "approvals.sweep", partial(core.db.write, pending.sweep))
@@ -130,6 +132,7 @@ async def _apply_retention(core: Core) -> None:
     await core.db.write(importing.delete_expired_uploads)
     oldest = core.clock.now() - (await core.settings()).activity_days * DAY
     await activity_log.forget_older_than(core.db, oldest)
+    await core.db.write(security_events.delete_older_than, oldest)
 
 
 def _add_assistant(node: Node) -> None:

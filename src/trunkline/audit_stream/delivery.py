@@ -1,0 +1,102 @@
+"""Post audit records to a collector, as JSON lines, OTLP logs or a signed webhook.
+
+The cursor moves only after the collector has accepted a batch, and a batch is never given up.
+"""
+
+from datetime import UTC, datetime
+
+import msgspec
+from standardwebhooks import Webhook as Signer
+
+from trunkline.audit_stream import records, streams
+from trunkline.audit_stream.streams import Collector, Format
+from trunkline.clock import MINUTE
+from trunkline.core import Core
+from trunkline.egress import Reach
+from trunkline.errors import Problem, Unavailable
+from trunkline.protocol import Json
+from trunkline.store import jobs
+from trunkline.store.jobs import Job, Retry
+from trunkline.vault import digest
+
+POLL_SECONDS = 5.0
+LONGEST_PAUSE = 5 * MINUTE
+TIMEOUT_SECONDS = 20
+_INFO = 9  # OpenTelemetry's severity number
+
+
+async def deliver(core: Core, job: Job) -> None:
+    """Post batches until the stream has caught up or fails, and then come back later."""
+    try:
+        while stream := await core.db.read(streams.find, job.payload["id"]):
+            batch = await core.db.read(records.read, stream.cursor)
+            if batch.records and (error := await _post(core, stream.collector, batch.records)):
+                await core.db.write(streams.note_failure, job, error)
+                raise Retry(min(jobs.backoff(stream.failures + 1), LONGEST_PAUSE))
+            if batch.cursor != stream.cursor:
+                await core.db.write(streams.note_delivered, job, batch)
+            if len(batch.records) < records.BATCH or not await core.db.read(jobs.is_held, job):
+                raise Retry(POLL_SECONDS)
+    except Unavailable:
+        raise Retry(POLL_SECONDS) from None
+
+
+async def _post(core: Core, collector: Collector, batch: list[Json]) -> str | None:
+    """Post one batch through the address guard. Returns why it was not accepted, if it was not."""
+    await core.settings()
+    headers, body = _request(collector, batch, core.clock.now())
+    try:
+        reply = await core.egress.fetch(
+            "POST",
+            collector.url,
+            reach=Reach.LISTED,
+            headers=collector.headers | headers,
+            body=body,
+            timeout=TIMEOUT_SECONDS,
+            follow_redirects=False,  # a sign-in page would answer 200, and the batch be lost
+        )
+    except Problem as problem:
+        return problem.message
+    return None if 200 <= reply.status < 300 else f"The collector answered HTTP {reply.status}."
+
+
+def _request(collector: Collector, batch: list[Json], now: float) -> tuple[dict[str, str], bytes]:
+    if collector.format is Format.JSONL:
+        return {"Content-Type": "application/x-ndjson"}, msgspec.json.Encoder().encode_lines(batch)
+    headers = {"Content-Type": "application/json"}
+    if collector.format is Format.OTLP:
+        return headers, msgspec.json.encode(_otlp(batch))
+    body = msgspec.json.encode({"type": "audit.records", "data": batch})
+    message_id, at = "msg_" + digest(body.decode())[:32], datetime.fromtimestamp(int(now), UTC)
+    return headers | {
+        "webhook-id": message_id,
+        "webhook-timestamp": str(int(now)),
+        "webhook-signature": Signer(collector.secret or "").sign(message_id, at, body.decode()),
+    }, body
+
+
+def _otlp(batch: list[Json]) -> Json:
+    """Build an `ExportLogsServiceRequest`, in OTLP's JSON encoding."""
+    logs = [
+        {
+            "timeUnixNano": str(
+                round(datetime.fromisoformat(record["time"]).timestamp() * 1000) * 10**6
+            ),
+            "severityNumber": _INFO,
+            "eventName": f"trunkline.{record['type']}",
+            "body": {"stringValue": record["type"]},
+            "attributes": _attributes({f"trunkline.{k}": v for k, v in record.items()}),
+        }
+        for record in batch
+    ]
+    resource = {"attributes": _attributes({"service.name": "trunkline"})}
+    scope = {"scope": {"name": "trunkline.audit"}, "logRecords": logs}
+    return {"resourceLogs": [{"resource": resource, "scopeLogs": [scope]}]}
+
+
+def _attributes(values: Json) -> list[Json]:
+    return [
+        {"key": key, "value": {"stringValue" if isinstance(value, str) else "doubleValue": value}}
+        for key, value in values.items()
+        if value is not None
+    ]

@@ -1,0 +1,188 @@
+"""The audit stream: what is in it, its three formats, and that nothing is skipped."""
+
+import asyncio
+import json
+
+import pytest
+import yaml
+from google.protobuf.json_format import Parse
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from standardwebhooks import Webhook
+from starlette.requests import Request
+from starlette.responses import Response
+
+from tests.fixtures.web import text_of
+from tests.support.mcp_servers import serve_asgi
+from trunkline.activity import log
+from trunkline.activity.tables import activity
+from trunkline.audit_stream import records, streams
+from trunkline.calls import inbox
+from trunkline.errors import Problem
+from trunkline.identity import passwords
+
+
+class Collector:
+    status = 200
+
+    def __init__(self):
+        self.posts = []
+
+    async def __call__(self, scope, receive, send):
+        if scope["type"] == "http":
+            request = Request(scope, receive)
+            body = await request.body()
+            if self.status == 200:
+                self.posts.append((request, body))
+            await Response(status_code=self.status, headers={"location": "/"})(scope, receive, send)
+
+
+def decoded(format, request, body, secret):
+    if format == "jsonl":
+        return [json.loads(line) for line in body.splitlines()]
+    if format == "webhook":
+        return Webhook(secret).verify(body, dict(request.headers))["data"]
+    assert request.url.path == "/v1/logs"
+    [resource] = Parse(body, ExportLogsServiceRequest()).resource_logs
+    return [
+        {a.key.removeprefix("trunkline."): a.value.string_value for a in record.attributes}
+        for record in resource.scope_logs[0].log_records
+    ]
+
+
+@pytest.fixture
+async def collector(start_peer, world):
+    started = Collector()
+    started.url = await start_peer(serve_asgi(started))
+    await world.allow(started.url)
+    return started
+
+
+@pytest.fixture
+async def reader(core):
+    """`await reader()` returns the records since it was last called."""
+    cursor = await core.db.read(records.end)
+
+    async def read():
+        nonlocal cursor
+        found, cursor = await core.db.read(records.read, cursor)
+        return found
+
+    return read
+
+
+def entry(at, tool, person="p"):
+    return log.Entry(at, person, "desk", tool, "agent", "Editor", "answer", None, 1.0, "")
+
+
+@pytest.mark.parametrize("format", list(streams.Format))
+async def test_a_stream_resumes_after_an_outage(
+    format, world, core, desk, collector, clock, api, personal_key, http_as
+):
+    ana = await world.person("ana", admin=True)
+    admin = api(await personal_key(ana))
+    wanted = {"format": format, "url": collector.url, "headers": {"X-Key": "k"}}
+    secret = (await admin.put("/admin/audit-streams/siem", json=wanted)).json()["secret"]
+    await core.worker.drain()
+    await world.call(ana, "desk__echo", {"text": "a private value"})
+    await core.db.write(log.insert, [entry(clock.now(), f"t{n}") for n in range(450)])
+    for collector.status in (503, 302):
+        clock.advance(20)
+        await core.worker.drain()
+    assert "HTTP 302" in text_of(await (await http_as(ana)).get("/admin/system/audit"))
+    collector.status = 200
+    clock.advance(60)
+    await core.worker.drain()
+    got = [each for post in collector.posts for each in decoded(format, *post, secret)]
+    assert [r["tool"] for r in got if r["type"] == "call"] == [
+        "echo",
+        *(f"t{n}" for n in range(450)),
+    ]
+    assert [r["action"] for r in got if r["type"] == "change"] == ["added the audit stream"]
+    assert len({record["id"] for record in got}) == len(got)
+    assert all(r.headers["x-key"] == "k" and b"private value" not in b for r, b in collector.posts)
+    assert (await admin.get("/admin/audit-streams")).json()["items"][0]["error"] is None
+    await admin.delete("/admin/audit-streams/siem")
+    collector.posts.clear()
+    clock.advance(60)
+    await core.worker.drain()
+    assert collector.posts == []
+
+
+async def test_sign_ins_approvals_and_denials_are_in_it(world, core, desk, reader):
+    ben, password = await world.person(), "four unrelated words"
+    await core.db.write(passwords.replace, ben.id, await passwords.hash_new(password))
+    await reader()
+    for email in (ben.email, "typo@example.com"):
+        with pytest.raises(Problem):
+            await passwords.sign_in(core.db, email, "wrong", "127.0.0.1")
+    await passwords.sign_in(core.db, ben.email, password, "127.0.0.1")
+    for decide in (inbox.approve, inbox.deny):
+        asked = await world.call(ben, "desk__write", {"text": f"value {decide.__name__}"})
+        for _ in range(2):
+            await core.db.write(decide, asked.id, ben.id)
+    await world.call(ben, "desk__wipe")
+    got = await reader()
+    assert [(r["type"], r["person"]) for r in got if r["id"].startswith("event")] == [
+        ("sign_in.failed", ben.email),
+        ("sign_in.failed", None),
+        ("sign_in.succeeded", ben.email),
+        ("approval.approved", ben.email),
+        ("approval.denied", ben.email),
+    ]
+    assert [r["reason"] for r in got if r.get("outcome") == "refused"] == ["destructive"]
+    assert "value" not in json.dumps(got) and "typo" not in json.dumps(got)
+
+
+async def test_a_change_streamed_while_it_runs_gets_its_outcome_later(world, desk, reader):
+    await world.trust(ben := await world.person(), "desk", "write")
+    await reader()
+    running = asyncio.create_task(world.call(ben, "desk__write", {"text": "wait"}))
+    while not desk.calls:
+        await asyncio.sleep(0.01)
+    [sent] = await reader()
+    desk.release.set()
+    await running
+    [ended] = await reader()
+    assert (sent["outcome"], ended["outcome"], ended["replaces"]) == (
+        "unknown",
+        "answer",
+        sent["id"],
+    )
+    assert await reader() == []
+
+
+async def test_a_row_that_commits_after_a_later_one_is_not_skipped(core, clock, reader):
+    for row_id in (1, 5, 3, 4, 2):
+        row = entry(clock.now(), f"t{row_id}")._asdict() | {"id": row_id}
+        await core.db.write(lambda tx, row=row: tx.insert(activity, [row]))
+        assert [record["tool"] for record in await reader()] == [f"t{row_id}"]
+
+
+async def test_an_id_that_is_used_again_is_not_skipped(core, clock, reader):
+    await core.db.write(log.insert, [entry(clock.now(), "kept"), entry(clock.now(), "gone", "q")])
+    seen = {record["id"] for record in await reader()}
+    await log.forget_person(core.db, "q")
+    await core.db.write(log.insert, [entry(clock.now() + 1, "new")])
+    assert [record["tool"] for record in await reader() if record["id"] not in seen] == ["new"]
+
+
+async def test_the_command_goes_on_from_its_cursor_file(trunkline, world, tmp_path):
+    for name in ("ana", "ben"):
+        await world.person(name)
+        printed = await trunkline("audit", "read", "--cursor-file", tmp_path / "cursor")
+        assert printed.json["subject"] == f"{name}@example.com"
+
+
+async def test_a_setup_file_holds_streams_without_their_secrets(trunkline, collector, monkeypatch):
+    stream = {"id": "siem", "format": "webhook", "url": collector.url, "headers": {"X-Key": "hush"}}
+    unsigned = await trunkline("apply", "-", stdin=yaml.dump({"audit_streams": [stream]}), code=1)
+    assert "secret" in unsigned.err
+    stream["secret"] = "whsec_" + "c2VjcmV0" * 5
+    await trunkline("apply", "-", stdin=yaml.dump({"audit_streams": [stream]}))
+    exported = (await trunkline("export")).out
+    assert "hush" not in exported and stream["secret"] not in exported
+    [entry] = yaml.safe_load(exported)["audit_streams"]
+    monkeypatch.setenv(entry["secret"][2:-1], stream["secret"])
+    monkeypatch.setenv(entry["headers"]["X-Key"][2:-1], "hush")
+    assert "siem" not in (await trunkline("apply", "-", stdin=exported)).out
+    assert [each["id"] for each in (await trunkline("audit", "streams", "--json")).json] == ["siem"]
