@@ -4,7 +4,6 @@ No container runs. Each volume is a folder here, and the server binds a free por
 """
 
 import asyncio
-import re
 import shutil
 import subprocess
 import sys
@@ -14,6 +13,7 @@ import httpx2
 import pytest
 import yaml
 
+from tests.support.ports import free_port
 from trunkline.vault import generate_key
 
 ROOT = Path(__file__).parents[2]
@@ -75,9 +75,11 @@ async def test_trunkline_starts_as_rendered(database_kind, database_url, tmp_pat
         ).items():
             (folder / file).write_text(text + "\n")
 
+    port = free_port()
+
     def start(container):
         def here(word):
-            local = {"0.0.0.0": "127.0.0.1", "8400": "0"}.get(word, word)
+            local = {"0.0.0.0": "127.0.0.1", "8400": str(port)}.get(word, word)
             return f"{root}{word}" if word.startswith("/") else local
 
         program, *arguments = map(here, container["command"])
@@ -94,13 +96,11 @@ async def test_trunkline_starts_as_rendered(database_kind, database_url, tmp_pat
     applying = await start(setup)
     said, _ = await applying.communicate()
     assert applying.returncode == 0, said
-    serving, said = await start(server), ""
+    serving = await start(server)
     try:
-        while not (address := re.search(r"http://127\.0\.0\.1:\d+", said)):
-            line = await serving.stdout.readline()
-            assert line, said
-            said += line.decode()
-        async with httpx2.AsyncClient(base_url=address[0], trust_env=False, timeout=120) as http:
+        assert await serving.stdout.readline()  # it listens before it says anything
+        address = f"http://127.0.0.1:{port}"
+        async with httpx2.AsyncClient(base_url=address, trust_env=False, timeout=120) as http:
             assert (await http.get(server["readinessProbe"]["httpGet"]["path"])).status_code == 200
             metadata = await http.get("/.well-known/oauth-authorization-server")
             assert metadata.json()["issuer"] == PUBLIC_URL

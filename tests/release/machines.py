@@ -2,7 +2,7 @@
 
 from trunkline.audit_stream import streams
 from trunkline.gateway import client_governance
-from trunkline.identity import signing
+from trunkline.identity import service_accounts, signing, tokens
 
 
 async def credentials(stage):
@@ -12,3 +12,5 @@ async def credentials(stage):
     )
     collector = streams.Collector(format=streams.Format.WEBHOOK, url="https://logs.example.com/")
     await stage.db.write(streams.add, "siem", collector)
+    bot = await stage.db.write(service_accounts.add, "triage-bot", stage.ana.email)
+    await stage.db.write(tokens.create, bot.id, "Nightly", only=("desk__echo",))

@@ -87,4 +87,4 @@ def _named(person: Person) -> dict[str, Any]:
 
 
 def _link(tx: Tx, person: Person | None, path: str) -> str | None:
-    return None if person and not person.can_sign_in else settings.read(tx).public_url + path
+    return None if person and person.app_id else settings.read(tx).public_url + path

@@ -58,6 +58,7 @@ def terms_of(action: Action, private_sources: Collection[str]) -> Terms | None:
     rules = action.tool.rules
     may_hide_addresses = len(action.facts.outside_addresses) >= MOST_ADDRESSES
     always_asks = rules.locked or rules.ask_every_time or action.decision.reason is Reason.RULE
+    always_asks = always_asks or action.policy_input.is_service_account
     if always_asks or may_hide_addresses or action.method != TOOLS_CALL:
         return None
     return Terms(

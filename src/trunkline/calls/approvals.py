@@ -118,5 +118,6 @@ def _ask(tx: Tx, context: CallerContext, action: Action) -> Outcome:
 def _waiting(context: CallerContext, request: ApprovalRequest) -> NeedsApproval:
     why = request.body.why if request.body else ""
     message = f"This call waits for the person's approval. {why}"
-    url = context.page(f"/approvals/{request.id}")
+    path = f"/approvals/{request.id}"
+    url = context.settings.public_url + path if context.person.owner_id else context.page(path)
     return NeedsApproval(request.reason or "", message, request.id, url, request.expires_at)

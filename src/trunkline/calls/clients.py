@@ -87,6 +87,8 @@ def ways_to_lift_taint(tx: Tx, request: RequestDetails) -> tuple[str, ...]:
     """
     if request.reason != Reason.PRIVATE_CONTENT or request.context != request.client_id:
         return ()
+    if accounts.get(tx, request.person_id).owner_id:
+        return ("clear",)
     known = any(
         each.caller.client_id == request.client_id for each in listed(tx, request.person_id)
     )
@@ -111,6 +113,6 @@ def approve(
     if lift not in ways_to_lift_taint(tx, request):
         return
     if lift == "clear":
-        taint.clear(tx, person_id, request.context)
+        taint.clear(tx, request.person_id, request.context)
     else:
         taint.set_waived(tx, person_id, request.context, True)

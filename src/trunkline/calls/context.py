@@ -28,7 +28,7 @@ from trunkline.calls.resource_answers import LISTS
 from trunkline.calls.taint import ContextState
 from trunkline.connections import AccountState, Connection, connections
 from trunkline.connections.connections import connect_path
-from trunkline.connectors import Connector, Tool, connectors, preferences, tools
+from trunkline.connectors import Connector, Tool, connectors, preferences, token_limits, tools
 from trunkline.connectors.naming import readable_title
 from trunkline.connectors.preferences import Preference
 from trunkline.errors import NotFound
@@ -146,6 +146,8 @@ class CallerContext:
     def access(self, connector: Connector) -> Access:
         if self.revoked or self.caller.only_connector not in (None, connector.id):
             return Access.NONE
+        if self.caller.only and token_limits.tools_of(self.caller.only, connector.id) == ():
+            return Access.NONE
         return connector.access(self.person, self.caller.workspace_id)
 
     def accounts(self, connector: Connector) -> Sequence[Connection]:
@@ -175,6 +177,7 @@ class CallerContext:
         elif connection and connection.state is not AccountState.WORKING:
             state = ConnectionState.BROKEN
         preference, sources = self.preference(connector), self.state.in_force
+        only = self.caller.only if of_tool else None
         return PolicyInput(
             access=self.access(connector),
             connector_on=connector.enabled and self.settings.connectors_enabled,
@@ -190,6 +193,8 @@ class CallerContext:
             holds_other_content=len(sources) > (source_of(connector, connection) in sources),
             reads=preference.reads,
             changes=preference.changes,
+            only_tools=token_limits.tools_of(only, connector.id) if only else None,
+            is_service_account=self.person.owner_id is not None,
             rules=connector.rules_for(self.person) if of_tool and connector.rules else (),
         )
 
@@ -294,6 +299,8 @@ class CallerContext:
         url = self.page(connect_path(connector.id, self.person.id, connection_id))
         if not (connector.auth.per_person or self.person.is_admin):
             url, message = None, f"An admin must sign in to {connector.name} for everyone."
+        elif self.person.owner_id:
+            message = f"This service account has no working token of its own for {connector.name}."
         elif len(self.accounts(connector)) > 1:
             message += f" That is the account “{label}”; the others may still work."
         return NeedsConnection(reason, message, connector.id, connector.name, url, label)

@@ -72,7 +72,7 @@ def details(tx: Tx, approval_id: str, person_id: str) -> RequestDetails:
 
 def state(tx: Tx, approval_id: str, person_id: str) -> State:
     """Return the state of a request without opening its arguments, so that it can be polled."""
-    if row := pending.status(tx, approval_id, person_id):
+    if row := pending.status(tx, approval_id, _caller_of(tx, approval_id, person_id)):
         return row.state
     raise NotFound(_NOT_YOURS)
 
@@ -102,13 +102,20 @@ def waiting_with(tx: Tx, request: RequestDetails) -> list[RequestDetails]:
     return [_details(tx, row) for row in others[:MOST_TOGETHER] if row.id != request.id]
 
 
+def callers_of(tx: Tx, person_id: str) -> list[str]:
+    """Return the ids of those whose calls a person decides: themselves and their bots."""
+    return [person_id, *accounts.owned_by(tx, person_id)]
+
+
 def _in_states(
     tx: Tx, person_id: str, states: Sequence[State], with_body: bool | int
 ) -> list[PendingCall]:
     found: list[PendingCall] = []
+    callers = callers_of(tx, person_id)
     for kind in pending.KINDS:
         current = (kind.table.c.expires_at > tx.now) & kind.table.c.state.in_(states)
-        found += pending.where(tx, kind, current, with_body=with_body, person_id=person_id)
+        theirs = kind.table.c.person_id.in_(callers)
+        found += pending.where(tx, kind, current, theirs, with_body=with_body)
     return sorted(found, key=lambda row: row.created_at)[::-1]
 
 
@@ -141,7 +148,7 @@ def approve(
         if allow:
             raise Problem("An edited call is approved once. Allow later calls on their own card.")
         body = replace(body, edited=_checked_edit(tx, row, body, edited))
-    _decide(tx, row, State.APPROVED, body=body, expires_at=_time_to_use(tx))
+    _decide(tx, row, State.APPROVED, body=body, expires_at=_time_to_use(tx, row))
     if allow:
         _allow(tx, row, body)
 
@@ -186,7 +193,7 @@ def _allow(tx: Tx, row: ApprovalRequest, body: ApprovalBody) -> None:
         tx, ApprovalRequest, with_body=SMALL_BODY, state=State.PENDING, **alike
     ):
         if other.body and other.body.terms and body.terms.cover(other.body.terms):
-            pending.move(tx, other, State.APPROVED, expires_at=_time_to_use(tx))
+            pending.move(tx, other, State.APPROVED, expires_at=_time_to_use(tx, row))
 
 
 def _checked_edit(tx: Tx, row: ApprovalRequest, body: ApprovalBody, edited: Json) -> Json:
@@ -216,11 +223,18 @@ def answer(tx: Tx, approval_id: str, person_id: str, responses: Json) -> None:
         _decide(tx, row, State.DENIED, body=None)  # such a server has no way to hear a no
     else:
         body = replace(row.body, responses=checked)
-        _decide(tx, row, State.APPROVED, body=body, expires_at=_time_to_use(tx))
+        _decide(tx, row, State.APPROVED, body=body, expires_at=_time_to_use(tx, row))
+
+
+def _caller_of(tx: Tx, approval_id: str, person_id: str) -> str:
+    """Return the id of the person's service account if it made this call, or else their own."""
+    owned = accounts.owned_by(tx, person_id)
+    caller_id = pending.person_asked(tx, approval_id) if owned else None
+    return caller_id if caller_id and caller_id in owned else person_id
 
 
 def _own(tx: Tx, approval_id: str, person_id: str) -> PendingCall:
-    if row := pending.find(tx, approval_id, person_id):
+    if row := pending.find(tx, approval_id, _caller_of(tx, approval_id, person_id)):
         return row
     raise NotFound(_NOT_YOURS)
 
@@ -242,8 +256,8 @@ def _too_late(row: PendingCall) -> Problem:
     return Problem("This has already been decided.")
 
 
-def _time_to_use(tx: Tx) -> float:
-    return tx.now + settings.read(tx).approval_minutes * 60
+def _time_to_use(tx: Tx, row: PendingCall) -> float:
+    return tx.now + pending.seconds_to_wait(accounts.get(tx, row.person_id), settings.read(tx))
 
 
 def _details(tx: Tx, row: PendingCall) -> RequestDetails:

@@ -24,13 +24,15 @@ from trunkline.clock import DAY
 from trunkline.connections import connections
 from trunkline.connectors import connectors
 from trunkline.fairness import current_usage
-from trunkline.identity import accounts, security_events
+from trunkline.identity import Person, accounts, security_events
 from trunkline.identity.security_events import Event
 from trunkline.protocol import Json
+from trunkline.settings import Settings
 from trunkline.store import Database, Tx, as_struct, in_chunks, jobs, new_id
 
 WAITING = "approval.waiting"  # a job, whose payload has approval_id, person_id and connector_id
 KEPT_SECONDS = 7 * DAY
+OWNER_SECONDS = 3 * DAY  # a service account's owner is not there when it calls, nor it afterwards
 MOST_PENDING = 100
 RUNNING_GRACE = 60.0
 MOST_STORED_BYTES = 32 << 20  # once one person's waiting calls hold this much, no more are taken
@@ -219,6 +221,11 @@ async def fingerprinted(db: Database, context: CallerContext, action: Action) ->
     return replace(action, fingerprint=fingerprint)
 
 
+def seconds_to_wait(person: Person, settings: Settings) -> float:
+    """Return how long a call waits for its decision, and then for being made."""
+    return max(settings.approval_minutes * 60, OWNER_SECONDS if person.owner_id else 0)
+
+
 def has_too_many(tx: Tx, person_id: str) -> bool:
     counts = (
         select(func.count())
@@ -249,12 +256,15 @@ def add(tx: Tx, kind: type[P], context: CallerContext, action: Action, body: Bod
         account=context.account_name(action),
         edited=None if action.asked_for is None else action.arguments,
     )
+    person, asker = context.person, caller.client_name
+    if person.owner_id:  # its owner's inbox holds their own calls too
+        asker = f"{person.label} ({asker})"
     values = {
         "id": row_id,
         "state": State.PENDING,
         "context": caller.context,
         "client_id": caller.client_id,
-        "client_name": caller.client_name,
+        "client_name": asker,
         "connection_id": connection.id if connection else None,
         "tool": action.tool.rules.name,
         "title": action.tool.title,
@@ -263,7 +273,7 @@ def add(tx: Tx, kind: type[P], context: CallerContext, action: Action, body: Bod
         "live": True,
         "body": tx.vault.seal(kind.table.c.body, row_id, body),
         "created_at": tx.now,
-        "expires_at": tx.now + context.settings.approval_minutes * 60,
+        "expires_at": tx.now + seconds_to_wait(person, context.settings),
     }
     tx.insert(kind.table, [about | values])
     tx.touch(taint.scope(caller.person_id))
@@ -279,7 +289,7 @@ def move(tx: Tx, /, row: PendingCall, state: State, **values: Any) -> bool:
     moved = tx.execute(unmoved.values(state=state, **values)).rowcount == 1
     if moved and row.kind is Kind.APPROVAL and (event := _DECISIONS.get((row.state, state))):
         about = {"connector": row.connector_id, "tool": row.tool, "client": row.client_name}
-        about |= {"approval_id": row.id, "decided_by": row.person_id}
+        about |= {"approval_id": row.id, "decided_by": accounts.get(tx, row.person_id).decider_id}
         security_events.record(tx, event, row.person_id, **about)
     if moved and "live" in values:
         tx.touch(taint.scope(row.person_id))

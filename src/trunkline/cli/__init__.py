@@ -43,6 +43,7 @@ COMMANDS = {
     "restore": ("operations", "Fill an empty database from a backup."),
     "scim": ("scim", "Let your identity provider add, change and remove people and groups."),
     "serve": ("operations", "Run Trunkline: the pages, /mcp and the background work."),
+    "service-accounts": ("service_accounts", "List, add and delete the accounts of bots."),
     "token": ("people", "Create, list and revoke the tokens that MCP clients use."),
     "tools": ("tools", "List a connector's tools, switch and relabel them, accept changed ones."),
     "unlock": ("people", "Let in someone who is locked out, such as the only admin."),

@@ -10,6 +10,7 @@ from trunkline.calls import clients
 from trunkline.cli.common import Email, Workspace, with_core, workspace_id
 from trunkline.cli.terminal import AsJson, say, show, tell, timestamp
 from trunkline.clock import DAY
+from trunkline.connectors import token_limits
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import (
@@ -134,12 +135,16 @@ async def create_token(
     list_all: Annotated[
         bool, typer.Option("--list-all", help="List every tool, for a client that searches itself.")
     ] = False,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CONNECTOR[__TOOL]", help="Limit it to this. Repeat it for several."),
+    ] = None,
     surface: Annotated[
         Surface, typer.Option(case_sensitive=False, help="Where its calls count as made.")
     ] = Surface.AGENT,
     days: Days = None,
 ) -> None:
-    """Print a new token. It cannot be shown again."""
+    """Print a new token for a person or a service account. It cannot be shown again."""
 
     def mint(tx: Tx) -> str:
         person = accounts.by_email(tx, email)
@@ -150,6 +155,7 @@ async def create_token(
             surface=surface,
             workspace_id=workspace_id(tx, workspace),
             read_only=read_only,
+            only=token_limits.checked(tx, person.id, only),
             list_all=list_all,
             lifetime=days and days * DAY,
         )
@@ -171,6 +177,7 @@ async def list_tokens(core: Core, email: Email, as_json: AsJson = False) -> None
                 "workspace": caller.workspace_id and teams.get(tx, caller.workspace_id).name,
                 "read_only": caller.read_only,
                 "list_all": caller.list_all,
+                "only": caller.only and " ".join(caller.only),
                 "created": timestamp(created_at),
                 "expires": timestamp(expires_at),
             }

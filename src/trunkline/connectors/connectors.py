@@ -165,7 +165,9 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
         if self.owner_id or person.is_admin:
             return Access.FULL if self.managed_by(person) else Access.NONE
         subjects = self.subjects
-        if everyone_of(person.app_id) in subjects or person.id in subjects:
+        if person.id in subjects or (
+            everyone_of(person.app_id) in subjects and not person.owner_id
+        ):
             return Access.FULL
         workspaces = subjects if workspace_id is None else subjects & {workspace_id}
         if not (subjects.isdisjoint(person.groups) and workspaces.isdisjoint(person.editor_of)):

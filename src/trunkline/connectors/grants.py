@@ -86,7 +86,7 @@ def select_grantees(connector_id: str) -> Subquery:
     return union(
         subjects,
         teams.select_members(subjects),
-        select(people.id).where(everyone.in_(subjects)),
+        select(people.id).where(everyone.in_(subjects), people.owner_id.is_(None)),
         select(people.id).where(people.role == Role.ADMIN),
     ).subquery()
 

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from trunkline.identity import service_accounts
 from trunkline.connectors import connectors, review
 from trunkline.connectors.tables import argument_rules
 from trunkline.errors import Problem, suggestion
@@ -108,6 +109,7 @@ def written(tx: Tx, rule: Rule) -> RuleEntry:
         people = accounts.by_ids(tx, rule.subjects).values()
         subjects = Subjects(
             people=tuple(sorted(person.email for person in people if person.email)),
+            service_accounts=tuple(sorted(p.label for p in people if p.owner_id and p.active)),
             groups=tuple(sorted(team.name for team in teams.by_ids(tx, rule.subjects))),
         )
     fields: dict[str, Any] = msgspec.structs.asdict(rule) | {"subjects": subjects}
@@ -223,4 +225,8 @@ def _subject_ids(tx: Tx, given: Subjects | tuple[str, ...]) -> frozenset[str]:
 
 
 def _subject_id(tx: Tx, name: str) -> str:
+    if account := service_accounts.find(tx, name):
+        if teams.find_id(tx, "group", name):
+            raise Problem(f"{name} is both a group and a service account. Rename the group.", field="for")
+        return account.id
     return accounts.by_email(tx, name).id if "@" in name else teams.id_of(tx, "group", name)

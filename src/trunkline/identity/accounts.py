@@ -48,6 +48,7 @@ class PrincipalKind(StrEnum):
 
     COMPANY = auto()  # someone at the company, who signs in to Trunkline
     APP = auto()  # a user of a host product, for whom the app's key acts
+    SERVICE = auto()  # an unattended agent, whose owner decides for it
 
 
 ADMINS = (people.c.role == Role.ADMIN) & people.c.active
@@ -74,6 +75,7 @@ class Person(Struct, frozen=True, kw_only=True):
     def has_access(self) -> bool:
         """Tell whether the person's tokens, keys, linked chat accounts and tasks work now."""
         return self.active and not self.paused
+    owner_id: str | None = None  # set for a service account
 
     @property
     def zone(self) -> ZoneInfo:
@@ -83,6 +85,11 @@ class Person(Struct, frozen=True, kw_only=True):
     @property
     def is_admin(self) -> bool:
         return self.role is Role.ADMIN
+
+    @property
+    def decider_id(self) -> str:
+        """Return the id of the person who decides the calls that ask."""
+        return self.owner_id or self.id
 
     @property
     def can_sign_in(self) -> bool:
@@ -100,7 +107,7 @@ class Person(Struct, frozen=True, kw_only=True):
     @property
     def is_audited(self) -> bool:
         """Tell whether changes to this person are logged. A host's syncs would flood the log."""
-        return self.kind is PrincipalKind.COMPANY
+        return self.kind is not PrincipalKind.APP
 
     @property
     def workspaces(self) -> frozenset[str]:
@@ -148,6 +155,9 @@ def find(tx: Tx, email: str) -> Person | None:
 
 
 def by_email(tx: Tx, email: str) -> Person:
+    """Find a person by address, or a service account by its id."""
+    for account in where(tx, _service_account(email)):
+        return account
     if person := find(tx, email):
         return person
     raise NotFound(
@@ -159,7 +169,9 @@ def by_email(tx: Tx, email: str) -> Person:
 
 def by_email_or_id(tx: Tx, text: str) -> Person:
     """Find a person by address or id. An app's people have no address, so links use the id."""
-    for person in where(tx, (people.c.email == text.lower()) | (people.c.id == text)):
+    for person in where(
+        tx, (people.c.email == text.lower()) | (people.c.id == text) | _service_account(text)
+    ):
         return person
     raise Problem(f"Nobody here has the address {text[:100]}. Enter a whole address.")
 
@@ -168,10 +180,15 @@ def by_ids(tx: Tx, person_ids: Collection[str | None]) -> dict[str, Person]:
     return {person.id: person for person in where(tx, people.c.id.in_(person_ids))}
 
 
+def owned_by(tx: Tx, person_id: str) -> list[str]:
+    """Return the ids of the service accounts that a person owns."""
+    return list(tx.scalars(select(people.c.id).filter_by(owner_id=person_id, active=True)))
+
+
 def summaries() -> Subquery:
     """Return a subquery of all people, for another package to join its own rows to."""
     label = func.coalesce(people.c.email, func.nullif(people.c.name, ""), people.c.external_id)
-    columns = people.c["id", "name", "role", "active", "app_id"]
+    columns = people.c["id", "name", "role", "active", "app_id", "owner_id"]
     return select(*columns, label.label("display_name")).subquery()
 
 
@@ -299,7 +316,7 @@ def update(
     if not changes:
         return person
     if role is Role.ADMIN and not person.can_sign_in:
-        raise Problem("An app's people cannot be admins.", field="role")
+        raise Problem("An app's people and service accounts cannot be admins.", field="role")
     if role is Role.MEMBER or active is False:
         _keep_an_admin(tx, person)
     tx.execute(people.update().where(people.c.id == person_id).values(changes))
@@ -307,6 +324,8 @@ def update(
     if active is False:
         # Reactivating someone must not bring back a secret that may be why they were stopped.
         revoke_credentials(tx, person_id)
+        for account_id in owned_by(tx, person_id):  # a leaver may have a copy of its tokens
+            revoke_credentials(tx, account_id)
     tx.touch(scope(person_id))
     for field, value in changes.items() if person.is_audited else ():
         if field == "name":
@@ -342,6 +361,8 @@ def admin_can_sign_in(tx: Tx, *, besides: str = "") -> bool:
 def delete(tx: Tx, person_id: str) -> None:
     """Deactivate the person now, and queue a job to revoke their connections and erase them."""
     person = update(tx, person_id, active=False)
+    for account_id in owned_by(tx, person_id):
+        delete(tx, account_id)
     # Freeing the address and the host's id lets the same person be added again straight away.
     nameless = {"email": None, "external_id": None, "name": ""}
     tx.execute(people.update().where(people.c.id == person_id).values(nameless))
@@ -350,7 +371,8 @@ def delete(tx: Tx, person_id: str) -> None:
     tx.touch(scope(person_id))
     jobs.enqueue(tx, DELETING, {"person_id": person_id})
     if person.is_audited:
-        audit.record(tx, "deleted the person", person.label)
+        what = "service account" if person.owner_id else "person"
+        audit.record(tx, f"deleted the {what}", person.label)
 
 
 def erase(tx: Tx, person_id: str) -> None:
@@ -409,6 +431,11 @@ def _credentials_in_words(tx: Tx, person_id: str) -> str:
     return f"revoked {' and '.join(held)}" if held else ""
 
 
+def _service_account(typed_id: str) -> ColumnElement[bool]:
+    account_id = typed_id.strip().lower() if typed_id.strip().isprintable() else ""
+    return people.c.owner_id.is_not(None) & (people.c.external_id == account_id)
+
+
 def _in_app(app_id: str) -> ColumnElement[bool]:
     """Match an app's people, except those who are being deleted."""
     return (people.c.app_id == app_id) & people.c.external_id.is_not(None)
@@ -430,9 +457,11 @@ def _keep_an_admin(tx: Tx, leaving: Person) -> None:
 
 def _person(row: Any, joined: list[Any]) -> Person:
     workspaces = [membership for membership in joined if membership.kind == "workspace"]
+    human = PrincipalKind.APP if row.app_id else PrincipalKind.COMPANY
     return Person(
         id=row.id,
-        kind=PrincipalKind.APP if row.app_id else PrincipalKind.COMPANY,
+        kind=PrincipalKind.SERVICE if row.owner_id else human,
+        owner_id=row.owner_id,
         email=row.email,
         name=row.name,
         role=Role(row.role),

@@ -122,7 +122,8 @@ def _claims(tx: Tx, person_id: str) -> Json:
     if person.app_id:  # an app names its own groups, and must not pass one off as the company's
         return {"sub": person.id, "app": person.app_id, "groups": []}
     groups = sorted(team.name for team in teams.by_ids(tx, person.groups))
-    return {"sub": person.id, "email": person.email, "groups": groups}
+    name = {"service_account": person.label} if person.owner_id else {"email": person.email}
+    return {"sub": person.id, **name, "groups": groups}
 
 
 def _new_key() -> Json:

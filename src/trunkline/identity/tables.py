@@ -33,6 +33,7 @@ people = Table(
     Column("time_zone", Text),  # an IANA name; empty until it is learnt or chosen
     Column("paused", Boolean, nullable=False, server_default=false()),  # see `confirmations`
     Column("pauses_at", Time),  # set once they have been warned
+    Column("owner_id", Text, index=True),  # of a service account, whose id is `external_id`
     UniqueConstraint("app_id", "external_id"),
 )
 
@@ -67,6 +68,7 @@ tokens = Table(
     Column("surface", Text, nullable=False),
     reference("workspace_id", "teams.id", nullable=True),
     Column("conversation", Text),
+    Column("only", JSON),
     Column("only_connector", Text),
     Column("read_only", Boolean, nullable=False),
     Column("list_all", Boolean, nullable=False),

@@ -38,6 +38,7 @@ class Caller(Struct, frozen=True, kw_only=True):
     workspace_id: str | None = None
     conversation: str | None = None
     only_connector: str | None = None
+    only: tuple[str, ...] | None = None  # the connectors and tools that a token is limited to
     read_only: bool = False
     list_all: bool = False  # the client searches by itself, so it gets every tool
 
@@ -86,6 +87,7 @@ def create(
     workspace_id: str | None = None,
     read_only: bool = False,
     list_all: bool = False,
+    only: tuple[str, ...] | None = None,
     lifetime: float | None = None,
 ) -> str:
     """Create a personal token for pasting into a client. Each counts as a separate client."""
@@ -97,6 +99,7 @@ def create(
         workspace_id=workspace_id,
         read_only=read_only,
         list_all=list_all,
+        only=only,
     )
     token = mint(tx, caller, lifetime)
     audit.record(tx, "made a token for", accounts.get(tx, person_id).label, caller.client_name)
@@ -110,6 +113,8 @@ def mint(tx: Tx, caller: Caller, lifetime: float | None) -> str:
         raise Problem(f"{person.label} is deactivated, so they cannot have a token.")
     if person.paused:
         raise Problem(f"{person.label} is paused until they sign in through the provider again.")
+    if person.owner_id and not accounts.get(tx, person.owner_id).active:
+        raise Problem(f"The owner of {person.label} is deactivated. Choose another owner first.")
     if caller.workspace_id and caller.workspace_id not in person.workspaces:
         raise Problem(f"{person.label} is not in that workspace.", field="workspace")
     # The person's id tells `authenticate` which cache scope a revocation would touch.
@@ -200,6 +205,8 @@ def create_personal_key(tx: Tx, person_id: str, name: str, lifetime: float | Non
     person = accounts.get(tx, person_id)
     if not person.active:
         raise Problem(f"{person.label} is deactivated, so they cannot have a key.")
+    if person.owner_id:
+        raise Problem("A service account cannot have an API key. Give it a token.")
     audit.record(tx, "made an API key for", person.label, clean_name(name))
     expires_at = None if lifetime is None else tx.now + lifetime
     return _create_key(tx, PERSONAL_KEY_PREFIX, name, person_id=person_id, expires_at=expires_at)

@@ -58,6 +58,7 @@ def mark_seen(tx: Tx, person_id: str, request_ids: Collection[str]) -> None:
 
 def schedule(tx: Tx, channels: Channels, person_id: str) -> None:
     """Schedule a notice for a person, unless one is scheduled or they can be sent none."""
+    person_id = accounts.get(tx, person_id).decider_id
     if mail.is_set_up(tx) or chat_links.of_person(tx, person_id).keys() & channels.keys():
         notices.lock(tx, person_id)
         due_at, key = tx.now + GATHER_SECONDS, f"{GATHER}:{person_id}"
@@ -134,7 +135,8 @@ def delete_expired(tx: Tx) -> None:
 
 
 def _known(tx: Tx, person_id: str) -> dict[str, Any]:
-    return {row.request_id: row for row in tx.all(select(noticed).filter_by(person_id=person_id))}
+    theirs = select(noticed).where(noticed.c.person_id.in_(inbox.callers_of(tx, person_id)))
+    return {row.request_id: row for row in tx.all(theirs)}
 
 
 def _record(tx: Tx, call: PendingCall, **values: object) -> None:

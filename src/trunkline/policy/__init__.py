@@ -108,6 +108,8 @@ class PolicyInput(Struct, frozen=True, kw_only=True):
     reads: Trust
     changes: Trust
     rules: tuple[Rule, ...] = ()  # the connector's rules on arguments that are for this person
+    only_tools: tuple[str, ...] | None = None  # the patterns that the token is limited to
+    is_service_account: bool = False
 
 
 class ToolRules(Struct, frozen=True, kw_only=True):
@@ -162,6 +164,9 @@ def decide(
     if policy_input.connection is not ConnectionState.WORKING:
         missing = policy_input.connection is ConnectionState.MISSING
         return CONNECT[Reason.NOT_CONNECTED if missing else Reason.NEEDS_RECONNECTING]
+    only = policy_input.only_tools
+    if only is not None and not any(rules.matches_name(each, tool.name) for each in only):
+        return REFUSE[Reason.NO_ACCESS]
     if tool.kind is ToolClass.DESTRUCTIVE:
         return REFUSE[Reason.DESTRUCTIVE]
     if not tool.enabled:
@@ -191,6 +196,8 @@ def _run_or_ask(
     could_leak = crosses_sources or (policy_input.tainted and arguments.outside_addresses)
     if could_leak and not ruling.lifts_private_content:
         return _ask(policy_input, Reason.PRIVATE_CONTENT)
+    if changes and policy_input.is_service_account:
+        return RUN if ruling.effect == "allow" else _ask(policy_input, Reason.ASK_FIRST)
     if (tool.locked or tool.ask_first) and ruling.effect != "allow":
         return _ask(policy_input, Reason.ASK_FIRST)
     if (policy_input.changes if changes else policy_input.reads) is not Trust.TRUSTED:
@@ -291,6 +298,9 @@ def explain(decision: Decision, policy_input: PolicyInput, connector_name: str) 
         why, remedy, who = _read_only(policy_input)
     elif decision.reason is Reason.RULE and decision.verdict is Verdict.ASK:
         why = "The rule “{rule}” asks about this call."
+    elif decision.reason is Reason.ASK_FIRST and policy_input.is_service_account:
+        why = "No rule allows this call by a service account, so its owner is asked."
+        remedy = "An admin can add a rule that allows it."
     elif decision.reason is Reason.CONNECTOR_OFF and policy_input.all_stopped:
         why, remedy = "All connectors are stopped.", "An admin can turn them on, under System."
     elif decision.verdict is Verdict.REFUSE and decision.reason in NEEDS_AN_ANSWER:

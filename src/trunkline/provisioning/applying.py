@@ -18,7 +18,7 @@ from trunkline.connectors.tool_rules import ToolChange
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.gateway import client_governance
-from trunkline.identity import teams
+from trunkline.identity import service_accounts, teams
 from trunkline.policy.rules import Rule
 from trunkline.provisioning import checking, setup_file
 from trunkline.provisioning.checking import Progress
@@ -140,6 +140,9 @@ def _save(
             with mistakes.at(f"{kind}s", index):
                 roster.team_id(kind, name)
     roster.apply(lists.people, mistakes)
+    for index, account in enumerate(lists.service_accounts):
+        with mistakes.at("service_accounts", index):
+            roster.apply_service_account(account)
     changes += roster.changes
     for index, (entry, plan) in enumerate(zip(lists.connectors, plans, strict=True)):
         place = ("connectors", index)
@@ -171,6 +174,9 @@ def _grants(
     for index, email in enumerate(access.people):
         with mistakes.at(*place, "people", index):
             person_ids.add(roster.person_id(email))
+    for index, account_id in enumerate(access.service_accounts):
+        with mistakes.at(*place, "service_accounts", index):
+            person_ids.add(service_accounts.get(tx, account_id).id)
     named: dict[teams.Kind, list[str]] = {"group": access.groups, "workspace": access.workspaces}
     for kind, names in named.items():
         for index, name in enumerate(names):

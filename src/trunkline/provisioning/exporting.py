@@ -9,7 +9,7 @@ from trunkline.audit_stream import streams
 from trunkline.connectors import Connector, connectors, drafts, grants, review, rules, tool_rules
 from trunkline.connectors.auth import SECRET_FIELDS
 from trunkline.gateway import client_governance
-from trunkline.identity import Person, accounts, teams
+from trunkline.identity import Person, accounts, service_accounts, teams
 from trunkline.provisioning import access_review
 from trunkline.provisioning.redaction import Placeholders, escaped
 from trunkline.provisioning.sections import SECTIONS
@@ -55,6 +55,9 @@ def export(tx: Tx) -> Export:
         "groups": [team.name for team in ours.values() if team.kind == "group"],
         "workspaces": [team.name for team in ours.values() if team.kind == "workspace"],
         "people": [_person(person, ours) for person in everyone],
+        "service_accounts": [
+            _service_account(it, emails, ours) for it in service_accounts.listed(tx)
+        ],
         "connectors": list(map(entry, shared)),
         "audit_streams": [_stream(each, placeholders) for each in streams.listed(tx)],
         "mcp_clients": [_client(each, placeholders) for each in client_governance.listed(tx)],
@@ -71,6 +74,11 @@ def _person(person: Person, ours: Teams) -> dict[str, Any]:
         groups=sorted(ours[team_id].name for team_id in person.groups - person.provided_groups),
         workspaces=dict(sorted((ours[team_id].name, role) for team_id, role in roles.items())),
     ) | ({} if person.active else {"active": False})
+
+
+def _service_account(account: Person, emails: dict[str, str], ours: Teams) -> dict[str, Any]:
+    groups = sorted(ours[team_id].name for team_id in account.groups)
+    return _given(id=account.label, owner=emails[account.decider_id], groups=groups)
 
 
 def _stream(stream: streams.Stream, placeholders: Placeholders) -> dict[str, Any]:
@@ -135,6 +143,9 @@ def _access(tx: Tx, connector: Connector, emails: dict[str, str], ours: Teams) -
     return _given(
         everyone=granted.everyone,
         people=sorted(emails[person_id] for person_id in granted.people & emails.keys()),
+        service_accounts=[
+            it.label for it in service_accounts.listed(tx) if it.id in granted.people
+        ],
         groups=sorted(team.name for team in named if team.kind == "group"),
         workspaces=sorted(team.name for team in named if team.kind == "workspace"),
     )

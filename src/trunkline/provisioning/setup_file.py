@@ -12,7 +12,7 @@ from trunkline.connectors import Draft
 from trunkline.connectors.rules import RuleEntry
 from trunkline.connectors.tool_rules import ToolChange
 from trunkline.errors import NotFound, Problem, suggestion
-from trunkline.identity import Person, Role, accounts, audit, teams
+from trunkline.identity import Person, Role, accounts, audit, service_accounts, teams
 from trunkline.identity.names import clean_email, clean_name
 from trunkline.provisioning.documents import Document
 from trunkline.provisioning.sections import SECTIONS
@@ -34,6 +34,7 @@ class PersonEntry(Struct, frozen=True, kw_only=True):
 class Access(Struct, frozen=True, kw_only=True, omit_defaults=True):
     everyone: bool = False
     people: list[str] = []
+    service_accounts: list[str] = []
     groups: list[str] = []
     workspaces: list[str] = []
 
@@ -43,6 +44,12 @@ class ConnectorEntry(Draft, frozen=True, kw_only=True):
     access: Access | None = None
     rules: list[RuleEntry] | None = None
     tools: dict[str, ToolChange | bool] = msgspec.field(default_factory=dict)
+
+
+class ServiceAccountEntry(Struct, frozen=True, kw_only=True):
+    id: str
+    owner: str
+    groups: list[str] | None = None
 
 
 class ClientEntry(Struct, frozen=True, kw_only=True):
@@ -60,6 +67,7 @@ class Lists(Struct, frozen=True, kw_only=True):
     groups: list[str] = []
     workspaces: list[str] = []
     people: list[PersonEntry] = []
+    service_accounts: list[ServiceAccountEntry] = []
     connectors: list[ConnectorEntry] = []
     mcp_clients: list[ClientEntry] = []
     audit_streams: list[StreamEntry] = []
@@ -141,6 +149,15 @@ class Roster:
                 self._change(person, entry)
         teams.replace_teams(self._tx, self._new_teams_of)
         accounts.rename_all(self._tx, self._renamed)
+
+    def apply_service_account(self, entry: ServiceAccountEntry) -> None:
+        tx, names = self._tx, entry.groups
+        group_ids = None if names is None else [self.team_id("group", name) for name in names]
+        if service_accounts.find(tx, entry.id) is None:
+            added = service_accounts.add(tx, entry.id, entry.owner, group_ids or ())
+            self.changes.append(Change("add", "service account", added.label, entry.owner))
+        elif what := service_accounts.change(tx, entry.id, owner=entry.owner, group_ids=group_ids):
+            self.changes.append(Change("change", "service account", entry.id, ", ".join(what)))
 
     def add_missing(self, emails: Sequence[str]) -> None:
         for email in emails:

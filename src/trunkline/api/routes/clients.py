@@ -9,6 +9,7 @@ from trunkline.api.routing import Router
 from trunkline.api.schemas import Body, Member, Page, Paging, shown
 from trunkline.calls import clients, taint
 from trunkline.clock import DAY
+from trunkline.connectors import token_limits
 from trunkline.identity import accounts, tokens
 from trunkline.policy import Surface
 from trunkline.store import Tx
@@ -23,6 +24,7 @@ class Client(Struct):
     client_name: str
     surface: Surface
     workspace_id: str | None
+    only: tuple[str, ...] | None
     read_only: bool
     list_all: bool
     private_content: list[str]
@@ -39,11 +41,14 @@ class OwnChange(Body, frozen=True):
 
 
 class TokenRequest(Body, frozen=True):
+    """`only` limits it to these connectors and tools, as in `tickets__add_comment`."""
+
     name: str
     surface: Literal["agent", "notebook"] = "agent"
     workspace_id: Annotated[str, Meta(min_length=1)] | None = None
     read_only: bool = False
     list_all: bool = False
+    only: list[str] | None = None
     days: Annotated[int, Meta(ge=1, le=36_500)] | None = None
 
 
@@ -91,6 +96,7 @@ async def create_token(by: AsPerson, body: TokenRequest) -> NewToken:
             workspace_id=body.workspace_id,
             read_only=body.read_only,
             list_all=body.list_all,
+            only=token_limits.checked(tx, by.person.id, body.only),
             lifetime=body.days and body.days * DAY,
         )
         return tokens.bind_to_key(tx, by.key, token)

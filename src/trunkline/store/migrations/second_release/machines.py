@@ -7,6 +7,9 @@ from alembic import op
 def create() -> None:
     op.add_column("connectors", _flag("send_identity"))
     op.add_column("client_registrations", _flag("by_admin"))
+    op.add_column("people", sa.Column("owner_id", sa.Text))
+    op.create_index("people_owner_id_ix", "people", ["owner_id"])
+    op.add_column("tokens", sa.Column("only", sa.JSON))
     _audit_stream()
 
 

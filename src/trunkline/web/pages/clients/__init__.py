@@ -9,6 +9,7 @@ from starlette.responses import Response
 from trunkline.calls import clients, taint
 from trunkline.calls.clients import Connected
 from trunkline.clock import DAY
+from trunkline.connectors import token_limits
 from trunkline.gateway import oauth_grants, oauth_validation
 from trunkline.gateway.oauth_clients import has_document
 from trunkline.gateway.oauth_grants import AuthorizationRequest
@@ -57,6 +58,7 @@ async def create_token(page: Page) -> Response:
         workspace_id=form.text("workspace") or None,
         read_only=form.text("access") != "changes",
         list_all=form.flag("list_all"),
+        only=await page.db.read(token_limits.checked, page.person.id, form.words("only") or None),
         lifetime=None if days == "never" else int(days) * DAY,
     )
     ready = _snippets(page.public_url + "/mcp", token)

@@ -2,6 +2,7 @@
 
 from starlette.responses import Response
 
+from trunkline.identity import service_accounts
 from trunkline.connectors import connectors, grants
 from trunkline.connectors.grants import Grants
 from trunkline.identity import directory, teams
@@ -67,15 +68,17 @@ def read_grants(tx: Tx, form: Form, before: Grants) -> Grants:
     """Return the grants that the form asks for.
 
     The text box only adds people; the People list beside it removes them. That list is hidden under
-    Everyone, so grants by name are dropped when switching to or from Everyone.
+    Everyone, so grants by name are dropped when switching to or from Everyone. Those of service
+    accounts stay, since Everyone leaves them out.
     """
+    bots = before.people & {account.id for account in service_accounts.listed(tx)}
     match form.choice("who", "admins", "everyone", "chosen"):
         case "admins":
             return Grants()
         case "everyone":
-            return before if before.everyone else Grants(everyone=True, teams=before.teams)
+            return before if before.everyone else Grants(everyone=True, people=bots, teams=before.teams)
     added = people.pasted_person_ids(tx, form) if form.text("people") else ()
-    shown = frozenset() if before.everyone else before.people
+    shown = bots if before.everyone else before.people
     return Grants(people=shown.union(added), teams=frozenset(form.all("teams")))
 
 
