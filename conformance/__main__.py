@@ -7,16 +7,22 @@ import sys
 from collections import Counter
 
 from conformance import driver, stage
-from conformance.suite import RESULTS, Suite, find_node
+from conformance.suite import EXTENSION, RESULTS, Scenario, Suite, find_node
 
 REVISIONS = ("2025-11-25", "2026-07-28")
 MEASURES_TIME = "sse-retry"
+EXTENSIONS = (
+    "auth/client-credentials-basic",
+    "auth/client-credentials-jwt",
+    "auth/enterprise-managed-authorization",
+)
 
 
 async def as_client(suite):
     scenarios = [each for revision in REVISIONS for each in await suite.listed("client", revision)]
     names = {scenario.name for scenario in scenarios}
     scenarios += [s for s in await suite.listed("client", "2025-03-26") if s.name not in names]
+    scenarios += [Scenario("client", EXTENSION, name) for name in EXTENSIONS]
     turns = asyncio.Semaphore(min(os.cpu_count() or 1, 4))
 
     async def run(scenario):

@@ -1,6 +1,6 @@
 """The client under test: an admin adds the suite's server, and a person uses all that it offers.
 
-It never learns which scenario it is in.
+It learns nothing of its scenario but what an admin would know: the client, and which grant to use.
 """
 
 import asyncio
@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from conformance import relay
 from conformance.stage import new_node
+from tests.support.provider_sign_in import save_provider, sign_in_with
 from trunkline.calls import (
     Answer,
     Call,
@@ -26,8 +27,8 @@ from trunkline.calls import (
     inbox,
     visible_tools,
 )
-from trunkline.connections import SignInFailed, Start
-from trunkline.connectors import review
+from trunkline.connections import SignInFailed, Start, setup
+from trunkline.connectors import Auth, AuthKind, Draft, review
 from trunkline.errors import Problem
 
 # The suite expects this host in a client ID metadata document's address. Nothing connects to it.
@@ -53,12 +54,33 @@ class Person:
             if problem.field != "auth":
                 raise
             client = {key: context[key] for key in ("client_id", "client_secret") if key in context}
-            await self.advised(
-                self.world.connector, CONNECTOR, url, auth={"kind": "oauth", **client}
-            )
-            await self.connect()
+            if key := context.get("private_key_pem"):
+                client["client_secret"] = key
+            if "idp_issuer" in context:
+                await self.add_for_the_company(url, client, context)
+            elif "client-credentials" in context.get("name", ""):
+                auth = {"kind": "oauth", "grant": "client_credentials", **client}
+                await self.advised(self.world.connector, CONNECTOR, url, auth=auth)
+            else:
+                auth = {"kind": "oauth", **client}
+                await self.advised(self.world.connector, CONNECTOR, url, auth=auth)
+                await self.connect()
         for tool in await self.core.db.read(review.listed, CONNECTOR):
             await self.world.tool(CONNECTOR, tool.rules.name, enabled=True)
+
+    async def add_for_the_company(self, url, client, context):
+        """The person does nothing but sign in to Trunkline, with the suite's ID token."""
+        db, auth = self.core.db, Auth(kind=AuthKind.OAUTH, grant="enterprise", **client)
+        draft = Draft(id=CONNECTOR, url=url, auth=auth)
+        await db.write(
+            setup.commit, await self.advised(self.core.setup.check, draft, None, on_server=True)
+        )
+        await self.world.grant(CONNECTOR, everyone=True)
+        await save_provider(
+            db, *(context[f"idp_{key}"] for key in ("issuer", "token_endpoint", "client_id"))
+        )
+        await sign_in_with(db, self, id_token=context["idp_id_token"])
+        await self.core.worker.drain()
 
     async def advised(self, step, *arguments, **options):
         """The suite's sign-in services have loopback ports of their own, which an admin lists."""

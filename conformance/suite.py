@@ -18,6 +18,7 @@ OWN_NODE = ROOT / "build/node22"
 SCRIPT = NODE_MODULES / "@modelcontextprotocol/conformance/dist/index.js"
 EXPECTED = tomllib.loads(Path(__file__).with_name("expected_failures.toml").read_text())
 LISTED = re.compile(r"^\s+- (\S+) \[(.*)\]$", re.M)
+EXTENSION = "extension"  # in place of a revision, for a scenario that belongs to none
 MILLISECONDS_EACH = "120000"
 
 
@@ -60,7 +61,8 @@ class Suite:
 
     async def run(self, scenario, *arguments):
         role, revision, name = scenario
-        options = ["--scenario", name, "--spec-version", revision, "--timeout", MILLISECONDS_EACH]
+        options = ["--scenario", name, "--timeout", MILLISECONDS_EACH]
+        options += [] if revision == EXTENSION else ["--spec-version", revision]
         ending = await self._start(role, *options, "-o", RESULTS / revision / role, *arguments)
         self._judge(scenario, *ending)
 

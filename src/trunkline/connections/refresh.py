@@ -12,7 +12,14 @@ from msgspec.structs import replace
 
 from trunkline.connections import connections, tables
 from trunkline.connections.connections import AccountState, Connection, NeedsReconnecting
-from trunkline.connections.oauth import Backoff, Grant, clients, profile_of, provider_for
+from trunkline.connections.oauth import (
+    Backoff,
+    Grant,
+    clients,
+    delegation,
+    profile_of,
+    provider_for,
+)
 from trunkline.connections.oauth.errors import (
     REFRESH_FAILS,
     ClientRefused,
@@ -90,7 +97,11 @@ class TokenRefresher:
         # A node that dies between these two lines of the log may take the only refresh token along.
         log.debug("Token refresh began: %s", connection_id)
         try:
-            refreshed = await _request_tokens(provider.refresh(grant))
+            if connector.auth.is_delegated and (person_id := connection.person_id):
+                request = delegation.obtain(self._db, self._egress, connector, person_id, grant)
+            else:
+                request = provider.refresh(grant)
+            refreshed = await _request_tokens(request)
             saved = await self._save(connector, connection, grant, refreshed)
         except ProviderError as error:
             raise await self._db.write(

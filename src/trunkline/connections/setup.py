@@ -46,7 +46,7 @@ from trunkline.connectors import (
 )
 from trunkline.connectors.auth import clean_secret
 from trunkline.egress import Egress, Network, Resolver
-from trunkline.errors import NotFound, Problem
+from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.identity import Person, audit
 from trunkline.settings import Settings
 from trunkline.store import Database, Tx, new_id
@@ -105,11 +105,13 @@ class Setup:
         under: Settings | None = None,
         unchecked: bool = False,
         recheck: bool = False,
+        on_server: bool = False,
     ) -> Plan:
         """Validate a draft, try it against its server, and return what `commit` should write.
 
         `under` gives settings that are not saved yet. With `unchecked`, the server is not tried and
-        the connector is saved turned off.
+        the connector is saved turned off. Only a command `on_server` may choose where people are
+        connected with no click.
         """
         system = under or await self._db.read(settings.read)
         after = drafts.revise(before or drafts.new_connector(draft, by), draft)
@@ -127,6 +129,13 @@ class Setup:
         is_new_client = client is not None and client != stored
         moved = before is None or (before.url, before.auth) != (after.url, after.auth)
         moved = moved or (before is not None and before.openapi != after.openapi)
+        if moved and after.auth.is_delegated and not on_server:
+            raise Forbidden(
+                "This would send a token for each person to the server without asking them, so it "
+                "is accepted only on the server: put it in a setup file, "
+                "and run `trunkline apply` there.",
+                field="auth",
+            )
         plan = Plan(before, after, credential if is_new_key else None)
         plan = plan._replace(client=client if is_new_client else None)
         if unchecked:
@@ -143,7 +152,7 @@ class Setup:
         async with isolated_egress(system.network) as (egress, upstream):
             await openapi.check_choices(egress, before, after, credential)
             discovered, proven = await _try_server(upstream, probe, credential)
-            if after.auth.kind is AuthKind.OAUTH:
+            if after.auth.kind is AuthKind.OAUTH and not after.auth.is_issued_by_company:
                 clock = self._db.clock
                 client, grant = await clients.check_sign_in(egress, clock, system, after, client)
                 service_account = (grant, await _read(upstream, probe, grant)) if grant else None

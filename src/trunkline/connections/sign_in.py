@@ -15,13 +15,14 @@ from sqlalchemy import select
 
 from trunkline.backends import NeedsScope, UpstreamError
 from trunkline.connections import connections
-from trunkline.connections.connections import Connection, Slot, slot_for
+from trunkline.connections.connections import AccountState, Connection, Slot, slot_for
 from trunkline.connections.linking import Linker
 from trunkline.connections.oauth import (
     Client,
     Grant,
     check_unedited,
     clients,
+    delegation,
     profile_of,
     provider_for,
     revocation,
@@ -32,6 +33,7 @@ from trunkline.connections.oauth.errors import (
     SIGN_IN_FAILS,
     ClientRefused,
     ParameterRefused,
+    ProviderUnavailable,
     Who,
     advice,
 )
@@ -189,6 +191,32 @@ class SignIn:
             grant = await provider.sign_in_as_service(client, found.resource, profile.scopes or ())
             return await self._linker.connect(slot, grant, then=lambda tx: _succeed(tx, start))
 
+    async def connect_delegated(self, start: Start) -> Connection:
+        """Connect a person with the tokens from their sign-in to Trunkline."""
+        async with self._reporting_failures(start):
+            where = (start.person_id, start.connector_id, start.label, start.connection_id)
+            slot = await self._db.read(slot_for, *where)
+            if not slot.connector.auth.is_delegated:
+                raise Problem(f"{slot.connector.name} does not sign people in this way.")
+            await self._settings()
+            grant = await delegation.obtain(self._db, self._egress, slot.connector, start.person_id)
+            return await self._linker.connect(slot, grant, then=lambda tx: _succeed(tx, start))
+
+    async def after_company_sign_in(self, job: jobs.Job) -> None:
+        """Connect a person who has just signed in to each connector that needs no click."""
+        person_id, is_outage = job.payload["person_id"], False
+        held = await self._db.read(connections.of_person, person_id)
+        for connector in await self._db.read(delegation.wanted, person_id):
+            if all(each.state is not AccountState.WORKING for each in held.get(connector.id, ())):
+                try:
+                    await self.connect_delegated(
+                        Start(connector_id=connector.id, person_id=person_id)
+                    )
+                except SignInFailed as failure:  # Connect tries again, and shows the reason
+                    is_outage |= isinstance(failure.__context__, ProviderUnavailable)
+        if is_outage:
+            raise jobs.Retry
+
     async def _prepare(
         self, start: Start, begun_with: str | None = None, *, service_account: bool = False
     ) -> tuple[Slot, Settings]:
@@ -199,7 +227,7 @@ class SignIn:
         is_service = auth.grant == "client_credentials"
         if begun_with:
             check_unedited(connector, begun_with)
-        if auth.kind is not AuthKind.OAUTH or service_account != is_service:
+        if auth.kind is not AuthKind.OAUTH or auth.is_delegated or service_account != is_service:
             raise Problem(f"{connector.name} does not sign people in this way.")
         return slot, await self._settings()
 

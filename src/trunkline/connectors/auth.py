@@ -55,12 +55,15 @@ class Auth(
     password: str | None = None
 
     shared: bool = False
-    grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
+    grant: Literal[
+        "authorization_code", "client_credentials", "enterprise", "token_exchange", "on_behalf_of"
+    ] = "authorization_code"
     client_id: str | None = None
     client_secret: str | None = None
     client_of: str | None = None  # another connector, whose registered client this one reuses
     issuer: str | None = None
     resource: str | None = None
+    audience: str | None = None
     scopes: tuple[str, ...] | None = None
     authorization_endpoint: str | None = None
     token_endpoint: str | None = None
@@ -76,7 +79,17 @@ class Auth(
 
     @cached_property
     def per_person(self) -> bool:
-        return self.uses_connections and not self.shared and self.grant == "authorization_code"
+        return self.uses_connections and not self.shared and self.grant != "client_credentials"
+
+    @property
+    def is_delegated(self) -> bool:
+        """Tell whether people's tokens come from their sign-in to Trunkline."""
+        return self.grant == "enterprise" or self.is_issued_by_company
+
+    @property
+    def is_issued_by_company(self) -> bool:
+        """Tell whether the company's provider issues them, with no authorization server between."""
+        return self.grant in ("token_exchange", "on_behalf_of")
 
     @cached_property
     def has_key(self) -> bool:
@@ -144,7 +157,7 @@ ADDRESS_FIELDS = (
     "revocation_endpoint",
     "registration_endpoint",
 )
-AUTH_METHODS = ("client_secret_basic", "client_secret_post", "none")
+AUTH_METHODS = ("client_secret_basic", "client_secret_post", "private_key_jwt", "none")
 OWN_PARAMETERS = {
     *("client_id", "client_secret", "redirect_uri", "response_type", "scope", "state", "resource"),
     *("grant_type", "code", "code_challenge", "code_challenge_method", "code_verifier"),
@@ -179,12 +192,20 @@ def clean_token(text: str, field: str) -> str:
 
 
 def _check_oauth(auth: Auth, *, has_secret: bool) -> None:
+    if auth.is_delegated and auth.shared:
+        raise Problem(f"With {auth.grant}, each person connects as themselves.", field="shared")
+    if auth.is_issued_by_company and (auth.client_id or auth.client_of):
+        raise Problem(f"{auth.grant} uses the sign-in provider's client.", field="client_id")
+    if auth.grant == "on_behalf_of" and not auth.scopes:
+        raise Problem("Give the server's scopes, as in api://wiki/.default.", field="scopes")
+    if auth.audience and auth.grant not in ("enterprise", "token_exchange"):
+        raise Problem("Only enterprise and token_exchange take an audience.", field="audience")
     if auth.client_id and auth.client_of:
         raise Problem(
             "Give a client ID or another connector's client, not both.", field="client_of"
         )
     if not auth.client_id and (
-        has_secret or (auth.grant == "client_credentials" and not auth.client_of)
+        has_secret or (auth.grant in ("client_credentials", "enterprise") and not auth.client_of)
     ):
         raise Problem("Enter the client ID.", field="client_id")
     if auth.client_id and not HEADER_VALUE.fullmatch(auth.client_id):

@@ -12,11 +12,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trunkline.identity import service_accounts
 from trunkline.connectors import connectors, review
 from trunkline.connectors.tables import argument_rules
 from trunkline.errors import Problem, suggestion
-from trunkline.identity import accounts, audit, teams
+from trunkline.identity import accounts, audit, service_accounts, teams
 from trunkline.identity.names import clean_name
 from trunkline.policy.rules import TESTS, Condition, Effect, Rule, compile_test, matches_name
 from trunkline.protocol import Json
@@ -227,6 +226,8 @@ def _subject_ids(tx: Tx, given: Subjects | tuple[str, ...]) -> frozenset[str]:
 def _subject_id(tx: Tx, name: str) -> str:
     if account := service_accounts.find(tx, name):
         if teams.find_id(tx, "group", name):
-            raise Problem(f"{name} is both a group and a service account. Rename the group.", field="for")
+            raise Problem(
+                f"{name} is both a group and a service account. Rename the group.", field="for"
+            )
         return account.id
     return accounts.by_email(tx, name).id if "@" in name else teams.id_of(tx, "group", name)

@@ -24,8 +24,9 @@ from trunkline.identity.provider_requests import (
 )
 from trunkline.identity.tables import provider_tokens
 from trunkline.protocol import Json
-from trunkline.store import Database, Tx, new_id
+from trunkline.store import Database, Tx, jobs, new_id
 
+STORED = "sign_in.tokens_stored"  # a job, whose payload has person_id
 MARGIN = 60.0  # a token with less time left counts as expired
 LEASE_SECONDS = 90.0  # longer than a refresh's two requests can take
 POLL_SECONDS = 0.1
@@ -127,6 +128,7 @@ def store(tx: Tx, person_id: str, tokens: ProviderTokens) -> None:
     """Replace the person's tokens with those of a new sign-in."""
     secret = tx.vault.seal(provider_tokens.c.secret, person_id, tokens)
     tx.upsert(provider_tokens, person_id=person_id, secret=secret, version=new_id(), leased_until=0)
+    jobs.enqueue(tx, STORED, {"person_id": person_id})
 
 
 async def _refresh(db: Database, egress: Egress, person_id: str, held: _Held) -> None:

@@ -60,7 +60,7 @@ async def apply(
             with mistakes.at(name):
                 values.update(await look_up(core, system, values))
     mistakes.raise_any()
-    plans = await _check(core, lists.connectors, system, progress)
+    plans = await _check(core, lists.connectors, system, progress, on_server)
     progress("Saving")
 
     def save(tx: Tx) -> list[Change]:
@@ -74,7 +74,11 @@ async def apply(
 
 
 async def _check(
-    core: Core, entries: Sequence[ConnectorEntry], system: settings.Settings, progress: Progress
+    core: Core,
+    entries: Sequence[ConnectorEntry],
+    system: settings.Settings,
+    progress: Progress,
+    on_server: bool,
 ) -> list[setup.Plan | Problem]:
     """Try each entry's server, and return a plan to save or the problem with it."""
     known, seen = await core.db.read(connectors.by_id), set()
@@ -87,7 +91,9 @@ async def _check(
             if entry.enabled and not entry.check:
                 raise Problem("A connector that is not checked stays off.", field="check")
             before = known.get(connector_id)
-            plan = await core.setup.check(entry, before, under=system, unchecked=not entry.check)
+            plan = await core.setup.check(
+                entry, before, under=system, unchecked=not entry.check, on_server=on_server
+            )
             return await _with_tools(core, entry, plan, system)
         except Problem as problem:
             return problem

@@ -178,7 +178,10 @@ async def examine(
             await _check_network(report, connector, settings.network, resolver)
             anonymous = await _list_anonymously(report, upstream, connector)
             is_bare = not (subject.is_saved or connector.entry)
-            if connector.auth.kind is AuthKind.OAUTH or (is_bare and anonymous is None):
+            is_oauth = (
+                connector.auth.kind is AuthKind.OAUTH and not connector.auth.is_issued_by_company
+            )
+            if is_oauth or (is_bare and anonymous is None):
                 await _check_oauth(report, subject, egress, clock, settings)
             with report.step("credential"):
                 listing = await _list_as_caller(report, upstream, subject, anonymous, clock.now())

@@ -38,7 +38,7 @@ from trunkline.errors import Unavailable
 from trunkline.features import Features
 from trunkline.gateway import Endpoint, Notifier, oauth_clients, oauth_grants, resource_routing
 from trunkline.gateway.oauth_server import OAuthServer
-from trunkline.identity import accounts, leavers, security_events, sessions, tokens
+from trunkline.identity import accounts, leavers, provider_tokens, security_events, sessions, tokens
 from trunkline.mail import smtp
 from trunkline.notices import reconnecting, waiting
 from trunkline.provisioning import importing
@@ -94,6 +94,7 @@ def _add_core_jobs(node: Node) -> None:
     worker.handle(revocation.REVOKE, revoke, attempts=revocation.ATTEMPTS, share=4)
     send_mail = partial(smtp.run, core.db, core.settings, core.egress)
     worker.handle(mail.SEND, send_mail, attempts=None, concurrency=4)
+    worker.handle(provider_tokens.STORED, node.features.sign_in.after_company_sign_in, attempts=5)
     worker.handle(streams.DELIVER, partial(delivery.deliver, core), attempts=None)
     worker.every(HOUR, "oauth.sweep", partial(core.db.write, sign_in.delete_expired))
     worker.every(HOUR, "tools.daily", core.linker.queue_daily_reads)

@@ -21,6 +21,7 @@ from trunkline.connections.oauth import (
     Grant,
     Profile,
     check_unedited,
+    client_keys,
     profile_of,
     provider_for,
     same_issuer,
@@ -308,7 +309,9 @@ def entered_client(
     stored = stored if stored and stored.kind == "entered" else None
     unmoved = before is not None and _destination(before) == _destination(after)
     secret = given.client_secret if given else ""
-    if secret:
+    if secret and client_keys.is_key(secret):
+        secret = client_keys.as_jwk(secret)
+    elif secret:
         secret = clean_secret(secret, "client_secret")
     elif secret is not None and stored and stored.secret:
         if not unmoved:
@@ -319,6 +322,8 @@ def entered_client(
             )
         secret = stored.secret
     method = profile_of(after).facts.token_auth_method
+    if method == client_keys.METHOD and not client_keys.is_key(secret):
+        raise Problem("Enter the private key as the client secret.", field="client_secret")
     if stored and unmoved and stored.secret == (secret or None):
         return replace(stored, auth_method=method or stored.auth_method)
     same_origin = before is not None and before.origin == after.origin

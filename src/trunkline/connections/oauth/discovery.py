@@ -29,7 +29,7 @@ async def discover(egress: Egress, profile: Profile) -> Discovery:
     entered: dict[str, Any] = {name: url for name in ENDPOINTS if (url := getattr(facts, name))}
     if profile.registration_endpoint:
         entered["registration_endpoint"] = profile.registration_endpoint
-    complete = facts.token_endpoint and (facts.authorization_endpoint or profile.service_account)
+    complete = facts.token_endpoint and (facts.authorization_endpoint or not profile.asks_consent)
     if complete:
         entered["code_challenge_methods_supported"] = ("S256",)
     try:
@@ -52,7 +52,7 @@ async def discover(egress: Egress, profile: Profile) -> Discovery:
         same_host = origin(server.revocation_endpoint) == origin(facts.token_endpoint)
         entered.setdefault("revocation_endpoint", server.revocation_endpoint if same_host else None)
     server = server.model_copy(update=entered)
-    if not profile.service_account:
+    if profile.asks_consent:
         _check_people_can_sign_in(server, assume_pkce=facts.assume_pkce_support)
     return found.model_copy(update={"authorization_server": server})
 

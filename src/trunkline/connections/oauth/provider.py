@@ -6,7 +6,7 @@ live in the connection's row, which is cached, and which a disconnect deletes in
 
 import contextlib
 import re
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -35,6 +35,7 @@ from trunkline.connections.oauth import (
     Client,
     Grant,
     Profile,
+    client_keys,
     metadata,
 )
 from trunkline.connections.oauth.discovery import discover
@@ -204,15 +205,21 @@ class Provider:
         return is_ours and (by_entra or refusal.code in _NO_CONSENT_PAGE)
 
     async def sign_in_as_service(
-        self, client: Client, resource: str, scopes: Sequence[str]
+        self,
+        client: Client,
+        resource: str,
+        scopes: Sequence[str],
+        grant: Mapping[str, str] | None = None,
     ) -> Grant:
+        """Request tokens with no consent page: by client credentials, or by the given `grant`."""
+        form = grant or {"grant_type": "client_credentials"}
         found = Discovery(authorization_server=_sdk_metadata(client), resource=resource)
 
         def request(**params: str | None) -> Awaitable[Grant]:
             return self._request_grant(
                 client,
                 lambda context, registered: _STEPS.request_tokens(
-                    context, found, registered, scopes, grant_type="client_credentials", **params
+                    context, found, registered, scopes, **form, **params
                 ),
             )
 
@@ -287,7 +294,7 @@ class Provider:
             with _translated_errors(self.profile.facts):
                 tokens = await request(context, _sdk_client(replace(client, auth_method=other)))
         lifetime = tokens.expires_at and tokens.expires_at - tokens.issued_at
-        refreshable = tokens.refresh_token or self.profile.service_account
+        refreshable = tokens.refresh_token or not self.profile.asks_consent
         early = min(REFRESH_SECONDS_EARLY, lifetime / 2) if lifetime and refreshable else 0
         method = tokens.client and tokens.client.token_endpoint_auth_method
         # `token_type` is not checked (RFC 6749, 7.1): Slack calls its bearer tokens "user".
@@ -366,6 +373,12 @@ def _sdk_metadata(client: Client) -> AuthorizationServerMetadata:
 
 
 def _sdk_client(client: Client) -> RegisteredClient:
+    async def sign(audience: str) -> str:
+        return client_keys.assertion(client.secret or "", client.id, audience)
+
+    if client_keys.is_key(client.secret):
+        issuer = _sdk_metadata(client).issuer
+        return RegisteredClient(issuer=issuer, client_id=client.id, assertion_provider=sign)
     return RegisteredClient(
         issuer=_sdk_metadata(client).issuer,
         client_id=client.id,

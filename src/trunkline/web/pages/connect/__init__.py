@@ -156,7 +156,10 @@ async def start_sign_in(
         if connector.auth.grant == "authorization_code":
             _check_way_back(page, begun)
             return page.leave(await sign_in.begin(begun, page.browser.id))
-        await sign_in.connect_service_account(begun)
+        if connector.auth.is_delegated:
+            await sign_in.connect_delegated(begun)
+        else:
+            await sign_in.connect_service_account(begun)
     except SignInFailed as failure:
         return await _failed(page, failure)
     return _connected(page, connector, context)

@@ -2,10 +2,9 @@
 
 from starlette.responses import Response
 
-from trunkline.identity import service_accounts
 from trunkline.connectors import connectors, grants
 from trunkline.connectors.grants import Grants
-from trunkline.identity import directory, teams
+from trunkline.identity import directory, service_accounts, teams
 from trunkline.provisioning import access_review
 from trunkline.store import Tx
 from trunkline.web import Page
@@ -76,7 +75,11 @@ def read_grants(tx: Tx, form: Form, before: Grants) -> Grants:
         case "admins":
             return Grants()
         case "everyone":
-            return before if before.everyone else Grants(everyone=True, people=bots, teams=before.teams)
+            return (
+                before
+                if before.everyone
+                else Grants(everyone=True, people=bots, teams=before.teams)
+            )
     added = people.pasted_person_ids(tx, form) if form.text("people") else ()
     shown = bots if before.everyone else before.people
     return Grants(people=shown.union(added), teams=frozenset(form.all("teams")))
