@@ -191,7 +191,7 @@ def clean_token(text: str, field: str) -> str:
     return clean_secret(re.sub(r"^\s*bearer\s+", "", text, flags=re.I), field)
 
 
-def _check_oauth(auth: Auth, *, has_secret: bool) -> None:
+def _check_delegation(auth: Auth) -> None:
     if auth.is_delegated and auth.shared:
         raise Problem(f"With {auth.grant}, each person connects as themselves.", field="shared")
     if auth.is_issued_by_company and (auth.client_id or auth.client_of):
@@ -200,6 +200,10 @@ def _check_oauth(auth: Auth, *, has_secret: bool) -> None:
         raise Problem("Give the server's scopes, as in api://wiki/.default.", field="scopes")
     if auth.audience and auth.grant not in ("enterprise", "token_exchange"):
         raise Problem("Only enterprise and token_exchange take an audience.", field="audience")
+
+
+def _check_oauth(auth: Auth, *, has_secret: bool) -> None:
+    _check_delegation(auth)
     if auth.client_id and auth.client_of:
         raise Problem(
             "Give a client ID or another connector's client, not both.", field="client_of"

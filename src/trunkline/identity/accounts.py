@@ -75,6 +75,7 @@ class Person(Struct, frozen=True, kw_only=True):
     def has_access(self) -> bool:
         """Tell whether the person's tokens, keys, linked chat accounts and tasks work now."""
         return self.active and not self.paused
+
     owner_id: str | None = None  # set for a service account
 
     @property

@@ -13,9 +13,14 @@ from argon2.exceptions import VerifyMismatchError
 from sqlalchemy import ColumnElement, select
 
 from trunkline.errors import Forbidden, NotFound, Problem
-from trunkline.identity import accounts, audit, confirmations, second_factor, sessions
-from trunkline.errors import NotFound, Problem
-from trunkline.identity import accounts, audit, security_events, sessions
+from trunkline.identity import (
+    accounts,
+    audit,
+    confirmations,
+    second_factor,
+    security_events,
+    sessions,
+)
 from trunkline.identity.accounts import Person
 from trunkline.identity.names import clean_email
 from trunkline.identity.security_events import Event
@@ -100,6 +105,8 @@ async def check(db: Database, email: str, password: str, address: str, device: s
     await db.write(charge_guess, email, address, device)
     held = await db.read(_id_and_hash, email)
     if not await matches(password, held[1] if held else None) or held is None:
+        person_id, why = held[0] if held else None, {"reason": "password", "address": address}
+        await db.write(security_events.record, Event.SIGN_IN_FAILED, person_id, **why)
         raise Problem(WRONG, field="password")
     await db.write(refund_guess, email, address, device)
     return Checked(held[0], db.vault.fingerprint(held))
