@@ -1,6 +1,7 @@
 """Configuration: the environment variables, and the settings that are stored in the database."""
 
 import os
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property

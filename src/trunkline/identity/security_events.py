@@ -20,7 +20,7 @@ class Event(StrEnum):
     DENIED = "approval.denied"
 
 
-def record(tx: Tx, event: Event, person_id: str | None, **details: str | None) -> None:
+def record(tx: Tx, event: Event, person_id: str | None, /, **details: str | None) -> None:
     """Add an event. `details` must hold no argument of a call, and nothing typed at sign-in."""
     row = {"at": tx.now, "type": event, "person_id": person_id, "details": details}
     tx.insert(security_events, [row])
