@@ -22,6 +22,7 @@ from trunkline.calls import Answer, NeedsApproval, limits, pending, recording
 from trunkline.calls.arguments import ArgumentCheck
 from trunkline.calls.call import Cause
 from trunkline.clock import HOUR
+from trunkline.connectors import Auth, AuthKind, Connector, connectors
 from trunkline.fairness import MEGABYTE, Busy, Memory, Pool, Usage, current_usage
 from trunkline.operations import nodes
 from trunkline.protocol import bodies
@@ -248,3 +249,20 @@ def test_a_killed_backup_leaves_no_file(tmp_path):
     )
     assert subprocess.run([sys.executable, "-c", script, tmp_path / "backup"]).returncode == -9
     assert list(tmp_path.iterdir()) == []
+
+
+async def test_a_members_edit_reloads_their_own_connectors_only(core, world, desk):
+    ana, ben = await world.person("ana"), await world.person("ben")
+    own = Connector(
+        id="own", name="Own", url=desk.url, auth=Auth(kind=AuthKind.NONE), owner_id=ana.id
+    )
+    await core.db.write(connectors.insert, own)
+    before = await core.pipeline.open(world.caller(ben))
+    assert (await core.pipeline.open(world.caller(ana))).connector("own").enabled
+    assert (await connectors.cached(core.cache))["own"].enabled
+    await core.db.write(connectors.update, "own", enabled=False)
+    assert not (await core.pipeline.open(world.caller(ana))).connector("own").enabled
+    assert not (await connectors.cached(core.cache))["own"].enabled
+    after = await core.pipeline.open(world.caller(ben))
+    assert after.connector("desk") is before.connector("desk")
+    assert after.connector("own") is None

@@ -63,15 +63,21 @@ class _Own(NamedTuple):
     person: Person
     preferences: dict[str, Preference]
     connections: dict[str, list[Connection]]
+    connectors: dict[str, Connector]
 
 
 def _load_common(tx: Tx) -> _Common:
-    return _Common(connectors.by_id(tx), connections.of_person(tx, None))
+    return _Common(connectors.owned_by(tx, None), connections.of_person(tx, None))
 
 
 def _load_own(tx: Tx, person_id: str) -> _Own:
     person = accounts.get(tx, person_id)
-    return _Own(person, preferences.of_person(tx, person_id), connections.of_person(tx, person_id))
+    return _Own(
+        person,
+        preferences.of_person(tx, person_id),
+        connections.of_person(tx, person_id),
+        connectors.owned_by(tx, person_id),
+    )
 
 
 class CallerContext:
@@ -116,6 +122,10 @@ class CallerContext:
         person_id = caller.person_id
         common = await cache.get(connectors.SCOPE, _load_common)
         own = await cache.get(accounts.scope(person_id), _load_own, person_id)
+        if own.connectors:
+            common = common._replace(
+                connectors=connectors.merged(common.connectors, own.connectors)
+            )
         state = await cache.get(allowances.SCOPE + person_id, taint.read, person_id, caller.context)
         return cls(cache, caller, settings, common, own, state)
 

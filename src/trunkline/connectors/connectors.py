@@ -5,13 +5,12 @@ To add or edit a connector, use `connections.Setup`, which checks it against its
 
 import base64
 from collections import defaultdict
-from collections.abc import Awaitable
 from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select, true
 
 from trunkline.backends import IN_QUERY
 from trunkline.backends.openapi_source import OpenApiSource
@@ -21,7 +20,7 @@ from trunkline.connectors.tables import argument_rules, connectors, grants, icon
 from trunkline.egress import Reach, origin
 from trunkline.egress.urls import keys_in
 from trunkline.errors import NotFound, Problem, suggestion
-from trunkline.identity import Person, audit
+from trunkline.identity import Person, accounts, audit
 from trunkline.policy import DEFAULT_SURFACES, Access, Surface
 from trunkline.policy.addresses import normal_host
 from trunkline.policy.rules import Rule
@@ -31,6 +30,8 @@ from trunkline.vault import Vault
 DEFAULT_TIMEOUT = 120.0
 
 SCOPE = "connectors"
+# Personal connectors are cached apart, so that a member's edit reloads nothing for anyone else.
+PERSONAL_SCOPE = "personal connectors"
 
 
 def everyone_of(app_id: str | None) -> str:
@@ -175,8 +176,29 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
         return Access.NONE if workspaces.isdisjoint(person.viewer_of) else Access.VIEWER
 
 
-def cached(cache: Cache) -> Awaitable[dict[str, Connector]]:
-    return cache.get(SCOPE, by_id)
+async def cached(cache: Cache) -> dict[str, Connector]:
+    return merged(
+        await cache.get(SCOPE, owned_by, None), await cache.get(PERSONAL_SCOPE, _personal)
+    )
+
+
+def merged(shared: dict[str, Connector], personal: dict[str, Connector]) -> dict[str, Connector]:
+    return dict(sorted((shared | personal).items())) if personal else shared
+
+
+def owned_by(tx: Tx, person_id: str | None) -> dict[str, Connector]:
+    """Return a person's own connectors or, for None, those that admins have added."""
+    return _where(tx, connectors.c.owner_id == person_id)
+
+
+def _personal(tx: Tx) -> dict[str, Connector]:
+    return _where(tx, connectors.c.owner_id.is_not(None))
+
+
+def touch(tx: Tx, connector_id: str) -> None:
+    """Drop a connector from every node's cache, when the transaction commits."""
+    owner_id = tx.scalar(select(connectors.c.owner_id).filter_by(id=connector_id))
+    tx.touch(*((PERSONAL_SCOPE, accounts.scope(owner_id)) if owner_id else (SCOPE,)))
 
 
 async def managed(cache: Cache, person: Person, connector_id: str) -> Connector:
@@ -188,16 +210,17 @@ async def managed(cache: Cache, person: Person, connector_id: str) -> Connector:
 
 
 def by_id(tx: Tx, only: str | None = None) -> dict[str, Connector]:
+    return _where(tx, true() if only is None else connectors.c.id == only)
+
+
+def _where(tx: Tx, which: ColumnElement[bool]) -> dict[str, Connector]:
     has_icon = connectors.c.id.in_(select(icons.c.connector_id)).label("has_icon")
     rows = (
         select(connectors, has_icon, argument_rules.c.rules)
         .outerjoin(argument_rules)
         .order_by(connectors.c.id)
     )
-    granted = select(grants.c.connector_id, grants.c.subject)
-    if only is not None:
-        rows = rows.where(connectors.c.id == only)
-        granted = granted.where(grants.c.connector_id == only)
+    granted = select(grants.c.connector_id, grants.c.subject).join(connectors).where(which)
     subjects = defaultdict(list)
     for connector_id, subject in tx.all(granted):
         subjects[connector_id].append(subject)
@@ -211,7 +234,7 @@ def by_id(tx: Tx, only: str | None = None) -> dict[str, Connector]:
             openapi=row.openapi
             and tx.vault.open(connectors.c.openapi, row.id, row.openapi, OpenApiSource),
         )
-        for row in tx.all(rows)
+        for row in tx.all(rows.where(which))
     }
     with_headers = (each for each in found.values() if each.auth.headers)
     return found | {c.id: c.with_fixed_headers(c.open_secret(tx.vault)) for c in with_headers}
@@ -253,13 +276,13 @@ def insert(tx: Tx, connector: Connector) -> None:
             f"There is already a connector with the id {connector.id}. Give this one another id.",
             field="id",
         )
-    tx.touch(SCOPE)
+    touch(tx, connector.id)
 
 
 def update(tx: Tx, /, connector_id: str, **values: Any) -> None:
     stored = _stored(tx, connector_id, values)
     tx.execute(connectors.update().filter_by(id=connector_id).values(stored))
-    tx.touch(SCOPE)
+    touch(tx, connector_id)
 
 
 def set_secret(tx: Tx, connector_id: str, credential: Credential) -> None:
@@ -274,8 +297,9 @@ def flag(tx: Tx, connector_id: str, attention: str | None) -> None:
 
 
 def delete(tx: Tx, connector: Connector) -> None:
+    touch(tx, connector.id)
     tx.execute(connectors.delete().where(connectors.c.id == connector.id))
-    tx.touch(SCOPE, tools.scope(connector.id))
+    tx.touch(tools.scope(connector.id))
     audit.record(tx, "deleted the connector", connector.id)
 
 

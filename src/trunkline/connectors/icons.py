@@ -43,7 +43,7 @@ async def fetch(egress: Egress, connector: Connector, offered: Sequence[Any]) ->
 def keep(tx: Tx, connector_id: str, icon: Icon) -> None:
     if connectors.find(tx, connector_id):
         tx.upsert(icons, connector_id=connector_id, **icon._asdict())
-        tx.touch(connectors.SCOPE)
+        connectors.touch(tx, connector_id)
 
 
 def read(tx: Tx, connector_id: str) -> Icon | None:

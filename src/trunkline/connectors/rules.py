@@ -60,7 +60,7 @@ def replace_all(tx: Tx, connector_id: str, rules: Sequence[Rule]) -> bool:
     if tuple(rules) == before:
         return False
     tx.upsert(argument_rules, connector_id=connector_id, rules=msgspec.to_builtins(rules))
-    tx.touch(connectors.SCOPE)
+    connectors.touch(tx, connector_id)
     old, new = ({rule.name: rule for rule in each} for each in (before, rules))
     for name in old | new:
         if old.get(name) != new.get(name):

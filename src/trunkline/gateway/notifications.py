@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from trunkline.calls import CallerContext, NeedsConnection, builtins, pending, taint
 from trunkline.calls.call import Waiting
+from trunkline.connectors import connectors
 from trunkline.core import Core
 from trunkline.errors import Unavailable
 from trunkline.gateway import tools
@@ -225,6 +226,6 @@ def _affected(scopes: set[str], listening: set[str]) -> set[str]:
     for scope in scopes:
         if scope.startswith(personal):
             people.add(scope.removeprefix(personal))
-        elif not scope.startswith(taint.scope("")):
+        elif scope != connectors.PERSONAL_SCOPE and not scope.startswith(taint.scope("")):
             return listening
     return people

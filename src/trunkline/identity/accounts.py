@@ -379,7 +379,8 @@ def delete(tx: Tx, person_id: str) -> None:
 def erase(tx: Tx, person_id: str) -> None:
     """Delete the person's row, and by cascade all that they own."""
     tx.execute(people.delete().where(people.c.id == person_id))
-    tx.touch(scope(person_id), "connectors")  # their grants and own connectors went with them
+    # Their grants and own connectors went with them.
+    tx.touch(scope(person_id), "connectors", "personal connectors")
 
 
 @cache
