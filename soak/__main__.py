@@ -50,6 +50,7 @@ async def run(cluster: Cluster, options: argparse.Namespace) -> Records:
         await cluster.service.start()
         company = Company(node, http)
         await company.found(options.people, cluster.nginx.url, cluster.service.url)
+        cluster.postgres.install_disk()
         await asyncio.gather(*(program.start() for program in (*cluster.nodes, cluster.nginx)))
         traffic = Traffic(company, cluster.nginx.url, records, random.Random(options.seed))
         if await unserved(traffic):

@@ -8,6 +8,7 @@ from soak.records import Loss, Records, answer_text
 
 MOST_GROWTH_MB = 10
 SAVING_SECONDS = 45  # how long a node may hold new tokens while it waits for the database
+NOTICE_SECONDS = 5
 REPLY_SECONDS = 2  # between the provider's record and its reply, on a busy machine
 
 
@@ -95,6 +96,17 @@ def explain(loss: Loss, records: Records) -> str | None:
     return None
 
 
+def full_disks_are_noticed(records: Records) -> Iterator[str]:
+    started = {call.id: call.started for call in records.calls}
+    for full in (each for each in records.disturbances if each.kind == "disk"):
+        if full.noticed is None or full.noticed - full.at > NOTICE_SECONDS:
+            yield f"A node still said that it was ready {NOTICE_SECONDS} s after the disk filled."
+            continue
+        for arrival in records.arrivals:
+            if arrival.at < full.ended and started.get(arrival.call, 0) > full.noticed:
+                yield f"{arrival.call} was sent while it could not be recorded."
+
+
 def memory_is_flat(records: Records) -> Iterator[str]:
     before, after = memory(records)
     if after - before > MOST_GROWTH_MB:
@@ -132,6 +144,8 @@ def tally(records: Records) -> dict[str, int]:
         "revocations": len(records.revocations),
         "nodes killed": faults["node"],
         "database crashes": faults["database"],
+        "failovers": faults["failover"],
+        "full disks": faults["disk"],
         "server crashes": faults["server"],
         "replies stalled": fates["stalled"],
         "replies cut": fates["cut"],
@@ -152,6 +166,7 @@ CHECKS: dict[str, Callable[[Records], Iterator[str]]] = {
     "Every answered call has its activity row": answers_are_logged,
     "No read has two activity rows": nothing_is_logged_twice,
     "Every lost connection is explained": losses_are_explained,
+    "With the disk full, nodes say so and send nothing": full_disks_are_noticed,
     "Memory stays flat": memory_is_flat,
     "No request met an internal error": no_internal_errors,
     "Everyone is served afterwards": everyone_recovers,

@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from bench.processes import ROOT, BenchError, Command, environment, free_port
-from tests.support.postgres import Postgres
+from soak.database import Replicated
 from trunkline.settings import Environment
 
 NODES = 3
@@ -118,7 +118,7 @@ class Program:
 @dataclass
 class Cluster:
     environment: Environment
-    postgres: Postgres
+    postgres: Replicated
     service: Program
     journal: Path
     nodes: list[Program]
@@ -132,7 +132,7 @@ def prepared(output: Path) -> Iterator[Cluster]:
         raise BenchError("The soak needs nginx: apt-get install nginx")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="trunkline-soak-")))
-        postgres = stack.enter_context(Postgres(durable=True))
+        postgres = stack.enter_context(Replicated())
         key, journal = token_urlsafe(32), folder / "journal"
         env = environment(
             TRUNKLINE_DATA_DIR=str(folder),

@@ -56,9 +56,12 @@ class Revocation(Struct):
 
 class Disturbance(Struct):
     at: float
-    kind: Literal["node", "database", "server"]
+    kind: Literal["node", "database", "server", "failover", "disk"]
     # By connection: when each token refresh began that a killed node left unfinished.
     refreshing: dict[str, float] = {}
+    # Of a full disk: when every node had answered /healthz with 503, and when room was made.
+    noticed: float | None = None
+    ended: float = 0
 
 
 class Loss(Struct):
