@@ -16,12 +16,12 @@ TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
 CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}}
 _PLAIN_INFO = {"name": "trunkline", "version": version("trunkline")}
 _INFO = _PLAIN_INFO | {"title": "Trunkline"}
-MODERN_META = {
+MODERN_META: Json = {
     protocol.META_PROTOCOL_VERSION: MODERN,
     protocol.META_CLIENT_CAPABILITIES: CAPABILITIES,
     protocol.META_CLIENT_INFO: _INFO,
 }
-TASK_META = MODERN_META | {
+TASK_META: Json = MODERN_META | {
     protocol.META_CLIENT_CAPABILITIES: CAPABILITIES | {"extensions": {TASKS_EXTENSION: {}}}
 }
 # Each is what a client of the next older revision would send.
