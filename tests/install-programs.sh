@@ -21,7 +21,7 @@ for program in "$@"; do
     venv) packages="$packages python3-venv" ;;
     lemonldap)
       packages="$packages liblemonldap-ng-portal-perl libplack-perl"
-      packages="$packages libgd-securityimage-perl libimage-magick-perl" ;;
+      packages="$packages libgd-securityimage-perl libio-string-perl libimage-magick-perl" ;;
     nginx) packages="$packages nginx-light" ;;
     npm) packages="$packages nodejs npm" ;;
     *) packages="$packages $program" ;;

@@ -27,7 +27,7 @@ builder {
 
 @contextmanager
 def portal(folder, redirect_uri):
-    """Yields the issuer. Offline sessions, which hold refresh tokens, are in `folder/oidc`."""
+    """Yields the issuer."""
     require("lemonldap")
     port = free_port()
     url = f"http://127.0.0.1:{port}"
@@ -75,7 +75,6 @@ def _configuration(folder, url, redirect_uri):
         "RedirectUris": redirect_uri,
         "IDTokenSignAlg": "RS256",
         "BypassConsent": 1,
-        "AllowOffline": 1,
     }
     return stores | {
         "cfgNum": 1,

@@ -74,7 +74,8 @@ class Storage(ScimStorage):
     ) -> SearchPage:
         """Page in the database if there is no filter, and else among the resources that match."""
         skip, room = search_request.start_index_0 or 0, search_request.count or 0
-        total, page, with_members = 0, [], _wants_members(search_request)
+        page: list[Resource[Any]] = []
+        total, with_members = 0, _wants_members(search_request)
         for resource_type in resource_types:
             start, most, kind = max(skip - total, 0), room - len(page), _kind(resource_type)
             if search_request.filter is None:
