@@ -91,11 +91,13 @@ async def test_a_reconnected_account_inherits_no_approval_and_no_standing_as_a_s
     assert personal.called("write") == []
 
 
-async def test_among_several_accounts_a_call_must_name_one(world, personal):
+async def test_among_several_accounts_a_call_names_one(world, personal):
     ben = await world.person()
     await world.core.linker.connect_token(ben.id, "desk", "b", "Home")
     await world.core.linker.connect_token(ben.id, "desk", "w", "Work")
-    assert "Home, Work" in (await world.call(ben, "desk__whoami")).message
+    assert (
+        "Home, Work" in (await world.call(ben, "desk__whoami", {"trunkline_account": "x"})).message
+    )
     assert (
         words(await world.call(ben, "desk__whoami", {"trunkline_account": "work"})) == "ben at work"
     )

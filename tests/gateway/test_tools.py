@@ -112,10 +112,11 @@ async def test_a_person_is_offered_to_connect_and_then_picks_an_account(
         await world.core.linker.connect_token(ben.id, "desk", "h", "Home")
         schema = (await client.list_tools()).tools[0].input_schema
         assert sorted(schema["properties"]["trunkline_account"]["enum"]) == ["Home", "Work"]
-        assert reason(await client.call_tool("desk__whoami")) == "invalid_arguments"
+        assert "trunkline_account" not in schema["required"]
+        assert said(await client.call_tool("desk__whoami")) == "at work"
         chosen = await client.call_tool("desk__whoami", {"trunkline_account": " home"})
         assert said(chosen) == "at home"
-    assert desk.called("whoami") == [{}, {}]
+    assert desk.called("whoami") == [{}, {}, {}]
 
 
 @pytest.mark.parametrize("mode", ["auto"])

@@ -54,6 +54,7 @@ COLUMNS = (
     "duration_ms",
     "argument_names",
     "rule",
+    "account",
 )
 # Where lists are separated by semicolons or tabs, a spreadsheet starts a new cell at each.
 FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-+=@\uff0b\uff0d\uff1d\uff20])""")
@@ -156,6 +157,7 @@ class Record(NamedTuple):
     duration_ms: float
     argument_names: str
     rule: str | None
+    account: str | None
     person: str  # their address or name
 
 
@@ -223,6 +225,7 @@ def _cells(record: Record) -> list[object]:
         *ending,
         names,
         as_cell(record.rule or ""),
+        as_cell(record.account or ""),
     ]
 
 

@@ -26,6 +26,7 @@ class Entry(NamedTuple):
     duration_ms: float
     argument_names: str
     rule: str | None = None
+    account: str | None = None
 
 
 def appender(db: Database) -> Appender:

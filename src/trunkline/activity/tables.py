@@ -23,6 +23,7 @@ activity = Table(
     Column("duration_ms", Double, nullable=False),
     Column("argument_names", Text, nullable=False),
     Column("rule", Text),  # the name of the rule on arguments that applied
+    Column("account", Text),  # its name at the time, unless it was the only one and had none
     Index(None, "person_id", "id"),
     Index(None, "connector_id", "id"),
 )

@@ -22,6 +22,7 @@ from trunkline.calls import (
     Unknown,
     builtins,
     pending,
+    waiting_accounts,
 )
 from trunkline.calls.builtins import CONNECT, SEARCH
 from trunkline.calls.call import Cause, Waiting, unknown
@@ -56,13 +57,16 @@ async def run(
     call = call_of(request)
     if isinstance(call, Refused):
         return await refuse(core, context, request, None, call)
-    step = _begun(context, request, call, await context.resolve(call))
+    if before and isinstance(before.outcome, Waiting):
+        resumed = replace(call, resumes=before.outcome.id)
+        action = await waiting_accounts.resolve(core.db, context, resumed)
+    else:
+        resumed, action = call, await context.resolve(call)
+    step = _begun(context, request, call, action)
     if step.changes and _was_sent(call, events.last_turn(journal.events)):
         return await refuse(core, context, request, step, _REPEATED)
-    if before and isinstance(before.outcome, Waiting):
-        call = replace(call, resumes=before.outcome.id)
     await journal.add(step)
-    outcome = await core.pipeline.call(context.caller, call)
+    outcome = await core.pipeline.call(context.caller, resumed)
     if before and before.may_have_changed and _leaves_it_open(outcome):
         outcome = unknown("The server had this call, and its question got no answer.")
     return replace(step, outcome=outcome, seconds=perf_counter() - started)

@@ -63,6 +63,7 @@ class Action(Struct, frozen=True):
     rules: tuple[Rule, ...] = ()  # those on arguments that are for this tool and person
     asked_for: Json | None = None  # the assistant's own arguments, if the person has edited them
     fingerprint: str | None = None  # worked out ahead, to spare a write transaction the hashing
+    account_name: str | None = None  # for the activity log
 
     @property
     def asks(self) -> bool:
@@ -125,6 +126,7 @@ class Cause(StrEnum):
     APPROVAL_EXPIRED = auto()
     APPROVAL_USED = auto()
     NO_SUCH_APPROVAL = auto()
+    DISCONNECTED = auto()
     NEEDS_INPUT = auto()
     UNAVAILABLE = auto()
     UNKNOWN_OUTCOME = auto()

@@ -49,6 +49,11 @@ from trunkline.store import Cache, Database, Tx
 
 ANY_TOOL = stand_in("")
 NO_ACCESS = Refused(Reason.NO_ACCESS, str(policy.NO_ACCESS))
+DISCONNECTED = Refused(
+    Cause.DISCONNECTED,
+    "The account was disconnected while this call waited, so the call was not made. "
+    "Do not use another account unless the person asks for that.",
+)
 MOST_KEPT_ACTIONS = 32
 FRESH_SECONDS = 0.5  # during a longer call, the person may have cleared the taint
 BARRING = (Reason.CONNECTOR_OFF, Reason.WRONG_SURFACE, Reason.SWITCHED_OFF)
@@ -169,7 +174,9 @@ class CallerContext:
         name = action.connection.name if action.connection else None
         if name != connections.DEFAULT_LABEL:
             return name
-        return "Default account" if len(self.accounts(action.connector)) > 1 else None
+        if len(self.accounts(action.connector)) < 2:
+            return None
+        return "Default account" if action.connection and action.connection.is_default else name
 
     def preference(self, connector: Connector) -> Preference:
         return self._own.preferences.get(connector.id, preferences.DEFAULT)
@@ -251,7 +258,7 @@ class CallerContext:
             arguments = {key: value for key, value in arguments.items() if key != ACCOUNT_ARGUMENT}
             connection = _chosen_account(held, call)
             if connection is None:
-                return self._which_account(connector, held)
+                return self._which_account(connector, held, call)
         # Within one snapshot, the decision about a tool depends on nothing else.
         key = (
             call.name,
@@ -263,6 +270,8 @@ class CallerContext:
         if (action := self._resolved.get(key)) is None:
             if (action := await self._find_tool(call, connector, connection)) is None:
                 return NO_ACCESS
+            if connection:
+                action = replace(action, account_name=self.account_name(action))
             if action.decision.usable and len(self._resolved) < MOST_KEPT_ACTIONS:
                 self._resolved[key] = action
         return replace(action, arguments=arguments)
@@ -334,12 +343,20 @@ class CallerContext:
         if action.connector.returns_private_content:
             taint.add(tx, self.person.id, self.caller.context, action.source, action.connector.name)
 
-    def _which_account(self, connector: Connector, held: Sequence[Connection]) -> Refused:
+    def _which_account(
+        self, connector: Connector, held: Sequence[Connection], call: Call
+    ) -> Refused:
         action = self.judge_connector(connector, held[0])
         if action.decision.verdict is Verdict.REFUSE:
             return _refusal(action)
         labels = ", ".join(connection.label for connection in held)
-        return Refused(Cause.INVALID_ARGUMENTS, f"Set {ACCOUNT_ARGUMENT} to one of: {labels}.")
+        message = f"Set {ACCOUNT_ARGUMENT} to one of: {labels}."
+        if call.account or call.arguments.get(ACCOUNT_ARGUMENT):
+            message = (
+                "No account has that label. It may have been disconnected or renamed, so ask the "
+                f"person before you use another. Their accounts are: {labels}."
+            )
+        return Refused(Cause.INVALID_ARGUMENTS, message)
 
 
 def _argument_check(tool: Tool) -> ArgumentCheck:
@@ -353,11 +370,11 @@ def _refusal(action: Action) -> Refused:
 def _chosen_account(held: Sequence[Connection], call: Call) -> Connection | None:
     """Pick the account that a call names.
 
-    With several accounts a tool call must name one, because a guess could send from the wrong one.
+    With no default among several, a tool call must name one: a guess could send from the wrong one.
     """
     label = call.account or call.arguments.get(ACCOUNT_ARGUMENT)
     if label is None:
-        return held[0] if len(held) == 1 or call.method != TOOLS_CALL else None
+        return connections.default_among(held) or (held[0] if call.method != TOOLS_CALL else None)
     return connections.labelled(held, str(label))
 
 
@@ -389,7 +406,14 @@ async def authorize_again(
         context = await context.fresh()
     except NotFound:  # the person has been erased
         raise Stop(NO_ACCESS) from None
-    now = await context.resolve(action.call)
+    call = action.call
+    if (was := action.connection) and context.connector(action.connector.id):
+        held = context.accounts(action.connector)
+        if same := next((each for each in held if each.slot_id == was.slot_id), None):
+            call = replace(call, account=same.label)  # it may have been renamed
+        elif held:
+            raise Stop(DISCONNECTED)
+    now = await context.resolve(call)
     if not isinstance(now, Action):
         raise Stop(now)
     if action.asked_for is not None:

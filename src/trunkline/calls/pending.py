@@ -19,7 +19,7 @@ from sqlalchemy import ColumnElement, Table, case, false, func, null, select
 from trunkline.calls import tables, taint
 from trunkline.calls.allowances import Terms
 from trunkline.calls.call import Action, Call, Cause, Outcome, Refused, unknown
-from trunkline.calls.context import CallerContext
+from trunkline.calls.context import DISCONNECTED, CallerContext
 from trunkline.clock import DAY
 from trunkline.connections import connections
 from trunkline.connectors import connectors
@@ -88,6 +88,8 @@ class Body(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     call: Call
     account: str | None = None
+    default_account: bool = False  # whether a call that named no account went to this one
+    exposed_name: str = ""  # the tool's name for assistants
     edited: Json | None = None  # the arguments that the person approved, if not the call's own
 
 
@@ -123,6 +125,7 @@ class PendingCall(Struct, frozen=True, kw_only=True):
     client_id: str
     client_name: str
     connector_id: str
+    connection_id: str | None
     tool: str
     title: str
     reason: str | None
@@ -254,6 +257,8 @@ def add(tx: Tx, kind: type[P], context: CallerContext, action: Action, body: Bod
     body = replace(
         body,
         account=context.account_name(action),
+        default_account=connections.default_among(context.accounts(action.connector)) == connection,
+        exposed_name=action.tool.exposed_name,
         edited=None if action.asked_for is None else action.arguments,
     )
     person, asker = context.person, caller.client_name
@@ -407,8 +412,20 @@ def report_ended(tx: Tx, row: PendingCall) -> Outcome:
     return outcome_of_ended(row)
 
 
+def disconnected(row: PendingCall) -> Refused:
+    if isinstance(row, ApprovalRequest):
+        return DISCONNECTED
+    return Refused(
+        Cause.DISCONNECTED,
+        "The account was disconnected, so the server's question got no answer. The server already "
+        "had the call. Do not use another account unless the person asks for that.",
+    )
+
+
 def outcome_of_ended(row: PendingCall) -> Outcome:
     """Tell the caller why a row can no longer be used."""
+    if row.reason == Cause.DISCONNECTED:
+        return disconnected(row)
     if isinstance(row, Elicitation) and row.state in (State.EXPIRED, State.CANCELLED):
         expired = row.state is State.EXPIRED
         return Refused(

@@ -20,7 +20,7 @@ from trunkline import settings
 from trunkline.activity import log as activity
 from trunkline.activity.log import Entry
 from trunkline.backends import Backend, Delivery, OnProgress, UpstreamError
-from trunkline.calls import approvals, builtins, elicitation, pending, recording
+from trunkline.calls import approvals, builtins, elicitation, pending, recording, waiting_accounts
 from trunkline.calls.call import Action, Call, Cause, Failed, Outcome, Refused, Stop, unknown
 from trunkline.calls.context import NO_ACCESS, CallerContext, authorize, authorize_again
 from trunkline.calls.elicitation import Held, Relay
@@ -200,7 +200,13 @@ class Pipeline:
 
     async def _resolve(self, context: CallerContext, call: Call) -> Action:
         """Count the call against the rate limit, and find its connector, account and tool."""
-        action = self.throttle(context) or await context.resolve(call)
+        state = context.state
+        if call.resumes or state.has_open_approval or state.has_open_elicitation:
+            action = self.throttle(context) or await waiting_accounts.resolve(
+                self._db, context, call
+            )
+        else:
+            action = self.throttle(context) or await context.resolve(call)
         if isinstance(action, Refused):
             raise Stop(action)
         return action

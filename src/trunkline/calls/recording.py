@@ -143,6 +143,7 @@ def entry(
         round(seconds * 1000, 2),
         _argument_names(call.arguments, declared if isinstance(declared, dict) else ()),
         action.decision.rule if action else None,
+        action.account_name if action else None,
     )
 
 

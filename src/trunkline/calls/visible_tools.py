@@ -24,6 +24,7 @@ class VisibleTool(NamedTuple):
     connector: Connector
     tool: Tool
     accounts: tuple[str, ...] = ()  # their labels, where the person has several
+    default: str | None = None  # the label of the default account, if it has this tool
 
     def definition(self, *, own_name: bool = False) -> Json:
         """Return the accepted definition, with its hints corrected to the tool's class here."""
@@ -36,7 +37,7 @@ class VisibleTool(NamedTuple):
             shown["annotations"] = hints | {"readOnlyHint": reads}
         # One schema that is not an object's makes a client refuse the whole list.
         schema = shown["inputSchema"] | {"type": "object"}
-        shown["inputSchema"] = _with_account(schema, self.accounts) if self.accounts else schema
+        shown["inputSchema"] = _with_account(schema, self) if self.accounts else schema
         return shown
 
     def remembered(self, make: Callable[["VisibleTool", *Args], T], *args: *Args) -> T:
@@ -81,7 +82,8 @@ async def usable(context: CallerContext, connector: Connector) -> Sequence[Visib
     for account in accounts:
         for each in await _through(context, connector, account):
             known = found.get(name := each.tool.rules.name, each)
-            found[name] = known._replace(accounts=(*known.accounts, account.label))
+            default = account.label if account.is_default else known.default
+            found[name] = known._replace(accounts=(*known.accounts, account.label), default=default)
     return list(found.values())
 
 
@@ -139,9 +141,13 @@ def _document(tool: Tool, connector_name: str) -> Document:
     return document(tool.hash, connector_name, tool.definition)
 
 
-def _with_account(schema: Json, labels: tuple[str, ...]) -> Json:
-    choice = {"type": "string", "enum": list(labels), "description": "Which account to use."}
+def _with_account(schema: Json, tool: VisibleTool) -> Json:
+    about = "Which account to use." + (
+        f" Left out, it is “{tool.default}”." if tool.default else ""
+    )
+    choice = {"type": "string", "enum": list(tool.accounts), "description": about}
+    required = () if tool.default else (ACCOUNT_ARGUMENT,)
     return schema | {
         "properties": schema.get("properties", {}) | {ACCOUNT_ARGUMENT: choice},
-        "required": [*schema.get("required", ()), ACCOUNT_ARGUMENT],
+        "required": [*schema.get("required", ()), *required],
     }

@@ -7,7 +7,7 @@ from trunkline import policy
 from trunkline.calls.call import Action, Call
 from trunkline.calls.context import CallerContext
 from trunkline.connections import Connection
-from trunkline.connections.connections import labelled
+from trunkline.connections.connections import default_among, labelled
 from trunkline.connections.credentials import KEY_REFUSED
 from trunkline.connectors import Connector, Tool
 from trunkline.errors import Problem
@@ -111,7 +111,7 @@ def _awaiting_review(connector: Connector, what: str) -> Why:
 
 def _account(held: Sequence[Connection], label: str | None) -> Connection | None:
     if not (held and label):
-        return held[0] if held else None
+        return default_among(held) or next(iter(held), None)
     if found := labelled(held, label):
         return found
     labels = ", ".join(account.label for account in held)

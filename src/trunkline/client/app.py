@@ -193,6 +193,12 @@ class AppOperations(DirectoryOperations, Transport, Generic[PersonClientT]):
         return result
 
     @operation
+    def choose_default(self, person: str, account: str) -> Steps[None]:
+        """Use one of the person's accounts, given by its `id`, for the calls that name none."""
+        path = f"{person_path(person)}/connections/{segment(account)}/default"
+        return send(type(None), "PUT", path)
+
+    @operation
     def disconnect(self, person: str, account: str) -> Steps[None]:
         """Disconnect one of the person's accounts, given by its `id`."""
         return delete(f"{person_path(person)}/connections/{segment(account)}")

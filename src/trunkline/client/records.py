@@ -125,6 +125,7 @@ class Account(Struct, frozen=True):
     label: str
     account: str | None
     state: str
+    is_default: bool = False
 
 
 class Service(Connector, frozen=True):

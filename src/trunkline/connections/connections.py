@@ -4,7 +4,7 @@ This includes the rules for who may connect and under which label, and the scope
 """
 
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from enum import StrEnum, auto
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlencode
@@ -31,6 +31,10 @@ DEFAULT_LABEL = "default"
 # Jobs. The payload of each has connector_id, connection_id and person_id.
 ENDED = "connection.ended"
 BROKEN = "connection.needs_reconnecting"
+
+# Hooks that higher packages register, to run just before connections are deleted. Each gets their
+# ids, and whether new connections replace them.
+WHEN_ENDING: list[Callable[[Tx, Sequence[str], bool], None]] = []
 
 MOST_ACCOUNTS = 20
 ENDED_AT_ONCE = 50
@@ -66,6 +70,7 @@ class Connection(Struct, frozen=True, kw_only=True):
     scopes: tuple[str, ...] = ()
     demanded: tuple[str, ...] = ()
     renewing_until: float | None = None
+    is_default: bool = False  # among its person's accounts at this connector
 
     def open(self, vault: Vault, shape: type[C]) -> C:
         return vault.open(connections.c.secret, self.id, self.secret, shape)
@@ -215,10 +220,41 @@ def labelled(held: Iterable[Connection], label: str) -> Connection | None:
     return min(alike, key=lambda connection: connection.label != label, default=None)
 
 
+def same_label(one: str, other: str) -> bool:
+    return _comparable(one) == _comparable(other)
+
+
+def default_among(held: Sequence[Connection]) -> Connection | None:
+    """Return the account for a call that names none: the only one, or the chosen one."""
+    return held[0] if len(held) == 1 else next((each for each in held if each.is_default), None)
+
+
+def duplicate_of(held: Iterable[Connection], connection: Connection) -> Connection | None:
+    """Return an earlier connection to the same account at the provider, where that is known."""
+    name = (connection.account or "").casefold()
+    first = next((each for each in held if name and (each.account or "").casefold() == name), None)
+    return first if first and first.id != connection.id else None
+
+
+def choose_default(tx: Tx, person_id: str, connection_id: str) -> Connection:
+    """Make an account the default.
+
+    Another that is still labelled `default` gets a new label, or assistants would take it for that.
+    """
+    chosen = _own(tx, person_id, connection_id)
+    connectors.lock(tx, chosen.connector_id)
+    held = of_person(tx, person_id).get(chosen.connector_id, [])
+    for each in held:
+        label = each.label
+        if each.id != chosen.id and same_label(label, DEFAULT_LABEL):
+            names = (each.account, "First", *(f"First {n}" for n in range(2, MOST_ACCOUNTS + 2)))
+            label = next(name for name in names if name and not labelled(held, name))
+        update(tx, each, is_default=each.id == chosen.id, label=label)
+    return chosen
+
+
 def rename(tx: Tx, person_id: str, connection_id: str, label: str) -> None:
-    connection = get(tx, connection_id)
-    if connection.person_id != person_id:
-        raise NotFound("There is no such connection.")
+    connection = _own(tx, person_id, connection_id)
     label = clean_label(label)
     connectors.lock(tx, connection.connector_id)
     same = labelled(of_person(tx, person_id).get(connection.connector_id, []), label)
@@ -332,18 +368,24 @@ def _retire_under_lock(tx: Tx, connector_id: str) -> None:
     retire_listings(tx, connector_id)
 
 
-def end(tx: Tx, *conditions: ColumnElement[bool], **equal: Any) -> int:
+def end(tx: Tx, *conditions: ColumnElement[bool], is_replaced: bool = False, **equal: Any) -> int:
     """Delete connections and queue the revocation of their tokens. Returns how many there were."""
-    ended = _delete(tx, *conditions, **equal)
+    ended = _delete(tx, *conditions, is_replaced=is_replaced, **equal)
     for connector_id in {connection.connector_id for connection in ended}:
         retire_listings(tx, connector_id)
     return len(ended)
 
 
-def _delete(tx: Tx, *conditions: ColumnElement[bool], **equal: Any) -> list[Connection]:
+def _delete(
+    tx: Tx, *conditions: ColumnElement[bool], is_replaced: bool = False, **equal: Any
+) -> list[Connection]:
     affected = select(connections.c.connector_id).filter_by(**equal).where(*conditions)
     for connector_id in sorted(tx.scalars(affected.distinct())):
         connectors.lock(tx, connector_id)
+    ending = tx.scalars(select(connections.c.id).filter_by(**equal).where(*conditions))
+    for hook in WHEN_ENDING:
+        for ids in in_chunks(ending):
+            hook(tx, ids, is_replaced)
     rows = tx.all(connections.delete().filter_by(**equal).where(*conditions).returning(connections))
     by_id = {key: connectors.get(tx, key) for key in {row.connector_id for row in rows}}
     ended = [as_struct(row, Connection) for row in rows]
@@ -378,6 +420,13 @@ def retire_listings(tx: Tx, connector_id: str) -> None:
     held = tx.scalars(select(connections.c.listing).filter_by(connector_id=connector_id).distinct())
     in_use = {*held, connectors.get(tx, connector_id).listing}
     listings.keep_only(tx, connector_id, [digest for digest in in_use if digest])
+
+
+def _own(tx: Tx, person_id: str, connection_id: str) -> Connection:
+    connection = get(tx, connection_id)
+    if connection.person_id != person_id:
+        raise NotFound("There is no such connection.")
+    return connection
 
 
 def _comparable(label: str) -> str:

@@ -186,6 +186,7 @@ def add_connection(
         "person_id": slot.holder_id,
         "label": slot.label,
         "account": account,
+        "is_default": replaced.is_default if replaced else not held,
         "state": AccountState.WORKING,
         "secret": connections.seal(tx, connection_id, credential),
         "scopes": credential.scopes if isinstance(credential, Grant) else (),
@@ -197,7 +198,9 @@ def add_connection(
     }
     tx.insert(tables.connections, [row])
     if replaced:  # it may be another account, so nothing approved for the old one carries over
-        connections.end(tx, id=replaced.id)
+        connections.end(tx, id=replaced.id, is_replaced=True)
+    elif len(held) == 1:  # calls have been going to that one, and go on doing so
+        connections.update(tx, held[0], is_default=True)
     connection = connections.get(tx, connection_id)
     tx.touch(connection.scope)
     return connection

@@ -1,6 +1,6 @@
 """Tables of connections, of each connector's OAuth client, and of sign-ins in progress."""
 
-from sqlalchemy import JSON, Column, Table, Text
+from sqlalchemy import JSON, Boolean, Column, Table, Text, false
 
 from trunkline.store import Time, metadata, reference, sealed
 
@@ -17,6 +17,7 @@ connections = Table(
     reference("person_id", "people.id", nullable=True),  # empty for a sign-in shared by all
     Column("label", Text, nullable=False),
     Column("account", Text, index=True),  # its name at the provider
+    Column("is_default", Boolean, nullable=False, server_default=false()),
     Column("state", Text, nullable=False),
     sealed("secret"),
     Column("scopes", JSON, nullable=False, default=()),  # as asked for at sign-in

@@ -59,6 +59,7 @@ class CallRecord(Struct):
     reason: str | None
     duration_ms: float
     argument_names: str
+    account: str | None
     rule: str | None
 
 

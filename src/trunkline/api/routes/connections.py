@@ -29,6 +29,7 @@ class Account(Struct):
     connector_id: str
     label: str
     account: str | None
+    is_default: bool
     state: AccountState
     created_at: float
     last_used_at: float | None
@@ -110,6 +111,12 @@ async def list_connections(by: AsPerson, paging: Paging) -> Page[Account]:
 async def rename(by: AsPerson, id: str, body: Label) -> None:
     """Change an account's label."""
     await by.db.write(connections.rename, by.person.id, id, body.label)
+
+
+@route("PUT", "/connections/{id}/default")
+async def choose_default(by: AsPerson, id: str) -> None:
+    """Use this account for the calls that name none."""
+    await by.db.write(connections.choose_default, by.person.id, id)
 
 
 @route("DELETE", "/connections/{id}")

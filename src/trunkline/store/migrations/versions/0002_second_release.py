@@ -4,7 +4,14 @@ import msgspec
 import sqlalchemy as sa
 from alembic import context, op
 
-from trunkline.store.migrations.second_release import machines, notices, openapi, rules, signin
+from trunkline.store.migrations.second_release import (
+    default_accounts,
+    machines,
+    notices,
+    openapi,
+    rules,
+    signin,
+)
 
 revision = "0002"
 down_revision = "0001"
@@ -23,6 +30,7 @@ def upgrade() -> None:
     openapi.create()
     rules.create()
     notices.create()
+    default_accounts.create()
 
 
 def _replays_of_signed_events() -> None:

@@ -41,6 +41,9 @@ class ConnectorSummary(NamedTuple):
     def broken(self) -> list[Connection]:
         return [held for held in self.accounts if held.state is AccountState.NEEDS_RECONNECTING]
 
+    def duplicate_of(self, connection: Connection) -> Connection | None:
+        return connections.duplicate_of(self.accounts, connection)
+
     @property
     def outdated(self) -> list[Connection]:
         return [
@@ -133,6 +136,13 @@ async def rename(page: Page) -> Response:
     connection_id, label = page.form.text("connection"), page.form.text("label")
     await page.db.write(connections.rename, page.person.id, connection_id, label)
     return page.back("The label is saved.")
+
+
+@router.post("/default")
+async def choose_default(page: Page) -> Response:
+    connection_id = page.form.text("connection")
+    chosen = await page.db.write(connections.choose_default, page.person.id, connection_id)
+    return page.back(f"{chosen.label} is now the default.")
 
 
 @router.post("/disconnect")
