@@ -163,8 +163,8 @@ async def test_a_destructive_tool_needs_relabelling_and_a_yes(trunkline, ben):
     assert "destructive" in (await trunkline("tools", "enable", "desk", "wipe", code=1)).err
     assert "locked" in (await trunkline("tools", "class", "desk", "wipe", "Changes", code=1)).err
     await trunkline("tools", "class", "desk", "wipe", "Changes", "--yes")
-    both = await trunkline("tools", "enable", "desk", "wipe", "echo", "--yes", code=1)
-    assert "singly" in both.err
+    both = await trunkline("tools", "enable", "desk", "wipe", "echo", code=1)
+    assert "wipe is locked" in both.err
     assert "locked" in (await trunkline("tools", "enable", "desk", "wipe", code=1)).err
     await trunkline("tools", "enable", "desk", "wipe", "--yes")
     assert (await trunkline("why", BEN, "desk__wipe")).out.startswith("Ask (ask_first)")

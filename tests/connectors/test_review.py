@@ -144,11 +144,11 @@ async def test_a_bulk_change_leaves_what_an_admin_classed_as_destructive(world, 
     await world.tool("desk", "write", kind=ToolClass.DESTRUCTIVE)
     wanted = ToolChange(kind=ToolClass.READS, enabled=True)
     [skipped] = await world.db.write(review.change_many, "desk", ["write"], wanted)
-    assert skipped == "write is destructive, so it is relabelled singly."
+    assert skipped == "write is destructive, so relabelling it must be confirmed."
     await world.tool("desk", "write", kind=ToolClass.CHANGES)
 
 
-async def test_a_destructive_tool_can_only_become_locked_and_only_singly(world, desk, ben):
+async def test_a_destructive_tool_can_only_become_locked_and_only_once_confirmed(world, desk, ben):
     wanted = ToolChange(kind=ToolClass.CHANGES, enabled=True)
     [skipped] = await world.db.write(review.change_many, "desk", ["wipe", "write"], wanted)
     assert skipped.startswith("wipe is locked")

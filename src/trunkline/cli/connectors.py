@@ -63,6 +63,9 @@ async def add(
         typer.Option(case_sensitive=False, help="A shared key is asked for, or read from input."),
     ] = None,
     header: Annotated[str | None, typer.Option(help="For a key that is not a bearer.")] = None,
+    variables: Annotated[
+        list[str] | None, typer.Option("--var", help="NAME=VALUE, for a variable of the entry.")
+    ] = None,
     everyone: Annotated[bool, typer.Option("--everyone", help="Grant it to everyone.")] = False,
     document: Annotated[
         str | None,
@@ -85,7 +88,10 @@ async def add(
     )
     credential = msgspec.convert({"kind": kind, "header": header, "query": query, **key}, Auth)
     url, entry_id = (what, None) if is_url else (None, what)
-    draft = Draft(id=id_, name=name, url=url, catalog=entry_id, auth=credential)
+    values: dict[str, str | int] = dict(each.partition("=")[::2] for each in variables or ())
+    draft = Draft(
+        id=id_, name=name, url=url, catalog=entry_id, variables=values or None, auth=credential
+    )
     if document:
         given, picked = (
             _document(document),

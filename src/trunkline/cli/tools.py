@@ -65,7 +65,7 @@ async def enable(
     ] = None,
     yes: Yes = False,
 ) -> None:
-    """Turn tools on. A locked tool is turned on singly, after a warning."""
+    """Turn tools on. Locked ones are named in a warning first."""
     await _change(core, connector, names, ToolChange(enabled=True, ask_first=ask_first), "on", yes)
 
 
@@ -81,12 +81,12 @@ async def disable(core: Core, connector: ConnectorId, names: Names) -> None:
 async def class_(
     core: Core,
     connector: ConnectorId,
-    name: Annotated[str, typer.Argument(metavar="TOOL")],
+    names: Names,
     kind: Annotated[ToolClass, typer.Argument(metavar="CLASS", case_sensitive=False)],
     yes: Yes = False,
 ) -> None:
-    """Correct a tool's class: reads, changes or destructive."""
-    await _change(core, connector, [name], ToolChange(kind=kind), f"classed as {kind}", yes)
+    """Correct the class of tools: reads, changes or destructive."""
+    await _change(core, connector, names, ToolChange(kind=kind), f"classed as {kind}", yes)
 
 
 @tools_app.command()
@@ -131,13 +131,12 @@ async def _change(
     core: Core, connector: str, names: list[str], wanted: ToolChange, words: str, yes: bool = False
 ) -> None:
     connector_id, names = await core.db.read(_named, connector, names)
-    for tool in await core.db.read(review.listed, connector_id, names):
-        rules = tool.rules
-        if tool_rules.loosens_lock(rules, wanted):
-            tool_rules.apply_change(
-                rules, wanted, singly=len(names) == 1
-            )  # any refusal comes first
-            confirm(f"{rules.name} is locked: it can send, delete or run things for good.", yes)
+    found = [tool.rules for tool in await core.db.read(review.listed, connector_id, names)]
+    for rules in found:  # any refusal comes before the question
+        tool_rules.apply_change(rules, wanted, warned=True)
+    if locked := [rules.name for rules in found if tool_rules.loosens_lock(rules, wanted)]:
+        which = "is locked: it" if len(locked) == 1 else "are locked: they"
+        confirm(f"{', '.join(locked)} {which} can send, delete or run things for good.", yes)
     await core.db.write(lambda tx: [review.change(tx, connector_id, n, wanted) for n in names])
     say(*(f"{name} is {words}." for name in names))
 

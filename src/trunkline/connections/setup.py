@@ -114,6 +114,7 @@ class Setup:
         connected with no click.
         """
         system = under or await self._db.read(settings.read)
+        draft = drafts.with_variables(draft, before)
         after = drafts.revise(before or drafts.new_connector(draft, by), draft)
         after = await openapi.revised(after, draft, is_new=before is None)
         if draft.open_web is None:

@@ -10,9 +10,10 @@ from msgspec import Meta, Struct
 from trunkline.backends.openapi_source import Operations
 from trunkline.connectors import catalog
 from trunkline.connectors.auth import Auth, AuthKind
+from trunkline.connectors.catalog import variables
 from trunkline.connectors.connectors import Connector
 from trunkline.connectors.naming import fit_connector_id, suggest_name
-from trunkline.egress import Network, clean_url, origin
+from trunkline.egress import Network, clean_url
 from trunkline.egress.urls import host_and_port, parse_url
 from trunkline.errors import Forbidden, NotFound, Problem, suggestion
 from trunkline.identity import Person
@@ -40,6 +41,7 @@ class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     catalog: str | None = None
     name: str | None = None
     description: str | None = None
+    variables: dict[str, str | int] | None = None  # the catalog entry's, such as a tenant
     url: str | None = None
     openapi: str | None = None  # the address of a REST API's document; `url` is then its base
     openapi_document: str | None = None  # or the document itself
@@ -73,6 +75,34 @@ class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
             return clean_url(self.url)
         except Problem as problem:
             raise Problem(problem.message, field="url") from None
+
+
+def with_variables(draft: Draft, before: Connector | None) -> Draft:
+    """Fill in the catalog entry's address, headers and OAuth endpoints from `draft.variables`.
+
+    The values are not stored apart from those, so a draft that has its `url` needs none.
+    """
+    entry = _entry(draft.catalog) if draft.catalog else before and before.entry
+    if draft.variables is None and (before or draft.url or not entry):
+        return draft
+    if not entry:
+        raise Problem("Only a catalog entry has variables.", field="variables")
+    given = {name: str(value) for name, value in (draft.variables or {}).items()}
+    if not (values := variables.checked(entry.variables, given, entry.url)):
+        return draft
+    url = variables.fill(entry.url, values)
+    if draft.url and draft.address() != url:
+        raise Problem("Give the address or its variables, not both.", field="url")
+    auth = draft.auth or (before.auth if before else Auth(kind=AuthKind(entry.auth)))
+    headers = {name: variables.fill(text, values) for name, text in entry.headers.items()}
+    others = {name: text for name, text in (auth.headers or {}).items() if name not in headers}
+    changes: dict[str, Any] = {"headers": others | {n: v for n, v in headers.items() if v} or None}
+    if auth.kind is AuthKind.OAUTH:
+        for name, template in entry.endpoints.items():
+            entered = draft.auth and getattr(draft.auth, name)
+            changes[name] = entered or variables.fill(template, values)
+    auth = msgspec.structs.replace(auth, **changes)
+    return msgspec.structs.replace(draft, url=url, auth=auth, variables=None)
 
 
 def new_connector(draft: Draft, by: Person | None) -> Connector:
@@ -138,7 +168,7 @@ def check_allowed(
 def is_custom(connector: Connector) -> bool:
     """Tell whether a connector is custom, as a catalog entry pointed at another host also is."""
     entry = connector.entry
-    return entry is None or not (entry.url_help or origin(entry.url) == connector.origin)
+    return entry is None or not (entry.url_help or entry.is_at(connector.origin))
 
 
 def default_open_web(before: Connector | None, after: Connector, network: Network) -> bool:
@@ -174,7 +204,7 @@ def _with_defaults(draft: Draft, connector_id: str, owner_id: str | None) -> Con
         id=connector_id,
         name=entry.name,
         description=entry.description,
-        url=entry.url,
+        url="" if "{" in entry.url else entry.url,  # a template is filled by `with_variables`
         catalog_id=entry.id,
         auth=Auth(
             kind=AuthKind(entry.auth), header=entry.header if entry.auth == "token" else None

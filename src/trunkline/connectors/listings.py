@@ -103,7 +103,7 @@ def _record_tools(
         if name in presets:
             tx.execute(tool_presets.delete().filter_by(connector_id=connector.id, name=name))
             with contextlib.suppress(Problem):  # a preset that the tool's class forbids stays off
-                rules = tool_rules.apply_change(rules, presets[name], singly=True)
+                rules = tool_rules.apply_change(rules, presets[name], warned=True)
         if name in held:
             rules = replace(rules, enabled=False)
         taken.add(exposed := exposed_name(connector.id, name, taken))

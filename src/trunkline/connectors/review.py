@@ -137,15 +137,37 @@ def change(
         hint = suggestion(name, _rows(tx, connector_id), "Check its name.")
         raise NotFound(f"{connector_id} has no tool called {name[:64]}. {hint}", field="tools")
     held = tool_rules.held_tools(tx, connector_id)
-    values, changed = _revised(known[name], wanted, held, singly=True, reviewed=reviewed)
+    values, changed = _revised(known[name], wanted, held, warned=True, reviewed=reviewed)
     _store(tx, connector_id, {name: values})
     if changed:
         audit.record(tx, "changed a tool of", connector_id, f"{name}: {wanted.in_words}")
     return changed
 
 
-def change_many(tx: Tx, connector_id: str, names: Collection[str], wanted: ToolChange) -> list[str]:
-    """Change the tools that may be changed in bulk, and return why each other one was not."""
+def needing_warning(
+    tx: Tx, connector_id: str, names: Collection[str], wanted: ToolChange
+) -> list[str]:
+    """Return those of these tools that an admin must be warned of before this change."""
+    guarded = tables.tools.c.locked | (tables.tools.c.kind == ToolClass.DESTRUCTIVE)
+    rows = tx.all(select(tables.tools).filter_by(connector_id=connector_id).where(guarded))
+    risky = (
+        row.name for row in rows if tool_rules.needs_warning(as_struct(row, ToolRules), wanted)
+    )
+    return sorted(set(names).intersection(risky))
+
+
+def change_many(
+    tx: Tx,
+    connector_id: str,
+    names: Collection[str],
+    wanted: ToolChange,
+    confirmed: Collection[str] = (),
+) -> list[str]:
+    """Change several tools, and return why each one that was left alone was.
+
+    A destructive or locked tool is loosened only if it is among `confirmed`: the tools that were
+    named in a warning which the admin accepted.
+    """
     known, skipped, done, revised = _rows(tx, connector_id, names), [], [], {}
     held = tool_rules.held_tools(tx, connector_id)
     for name in sorted(set(names)):
@@ -153,7 +175,7 @@ def change_many(tx: Tx, connector_id: str, names: Collection[str], wanted: ToolC
             skipped.append(f"There is no tool called {name[:64]}.")
             continue
         try:
-            revised[name], changed = _revised(known[name], wanted, held, singly=False)
+            revised[name], changed = _revised(known[name], wanted, held, warned=name in confirmed)
             if changed:
                 done.append(name)
         except Problem as problem:
@@ -165,11 +187,15 @@ def change_many(tx: Tx, connector_id: str, names: Collection[str], wanted: ToolC
 
 
 async def change_in_batches(
-    db: Database, connector_id: str, names: Collection[str], wanted: ToolChange
+    db: Database,
+    connector_id: str,
+    names: Collection[str],
+    wanted: ToolChange,
+    confirmed: Collection[str] = (),
 ) -> list[str]:
     """Run `change_many` in short transactions."""
     skipped = await db.write_in_batches(
-        lambda tx, batch: change_many(tx, connector_id, batch, wanted),
+        lambda tx, batch: change_many(tx, connector_id, batch, wanted, confirmed),
         sorted(set(names)),
         CHANGED_AT_ONCE,
     )
@@ -263,11 +289,11 @@ def _store(tx: Tx, connector_id: str, revised: dict[str, dict[str, Any]]) -> Non
 
 
 def _revised(
-    row: Row[Any], wanted: ToolChange, held: ToolNames, *, singly: bool, reviewed: bool = True
+    row: Row[Any], wanted: ToolChange, held: ToolNames, *, warned: bool, reviewed: bool = True
 ) -> tuple[dict[str, Any], bool]:
     """Return a tool's new values, and whether they matter now or when Review access ends."""
     connector_id, before = row.connector_id, as_struct(row, ToolRules)
-    rules = tool_rules.apply_change(before, wanted, singly=singly)
+    rules = tool_rules.apply_change(before, wanted, warned=warned)
     is_held = rules.name in held
     if rules.enabled and is_held:
         raise Problem(

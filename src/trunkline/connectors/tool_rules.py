@@ -77,7 +77,7 @@ def relabelled(rules: ToolRules, before: ToolClass, label: ToolClass) -> ToolRul
     return replace(rules, kind=label, locked=locked, enabled=False, ask_first=True)
 
 
-def apply_change(rules: ToolRules, change: ToolChange, *, singly: bool) -> ToolRules:
+def apply_change(rules: ToolRules, change: ToolChange, *, warned: bool) -> ToolRules:
     """Return the rules after an admin's change, or raise if the change is not allowed."""
     after = rules
     if change.kind not in (None, rules.kind):
@@ -92,31 +92,46 @@ def apply_change(rules: ToolRules, change: ToolChange, *, singly: bool) -> ToolR
         after = replace(after, ask_first=True, ask_every_time=True)
     elif change.ask_every_time is False or not after.ask_first:
         after = replace(after, ask_every_time=False)
-    if objection := _objection(rules, after, singly):
+    if objection := _objection(rules, after, warned):
         raise Problem(f"{rules.name} {objection}", field="tools")
     return after
 
 
 def loosens_lock(rules: ToolRules, change: ToolChange) -> bool:
-    """Tell whether a change loosens a locked tool, which an admin does singly, after a warning."""
+    """Tell whether a change loosens a locked tool, which an admin does after a warning."""
     looser_class = change.kind is not None and rules.kind.stricter_than(change.kind)
     return rules.locked and (looser_class or (change.enabled is True and not rules.enabled))
 
 
-def _objection(before: ToolRules, after: ToolRules, singly: bool) -> str | None:
+def needs_warning(rules: ToolRules, change: ToolChange) -> bool:
+    """Tell whether a change is allowed only after a warning that names the tool."""
+
+    def is_allowed(*, warned: bool) -> bool:
+        try:
+            apply_change(rules, change, warned=warned)
+        except Problem:
+            return False
+        return True
+
+    return is_allowed(warned=True) and not is_allowed(warned=False)
+
+
+def _objection(before: ToolRules, after: ToolRules, warned: bool) -> str | None:
     if after.kind is ToolClass.DESTRUCTIVE and after.enabled:
         return "is destructive, so it is never used. If you need it, set its class to changes."
     revived = before.kind is ToolClass.DESTRUCTIVE and after.kind is not ToolClass.DESTRUCTIVE
     if not after.locked:
-        return "is destructive, so it is relabelled singly." if revived and not singly else None
+        return (
+            "is destructive, so relabelling it must be confirmed."
+            if revived and not warned
+            else None
+        )
     if after.kind is ToolClass.READS:
         return "is locked, so it cannot be classed as reading."
     if not after.ask_first:
         return "is locked, so it always asks first."
     loosened = loosens_lock(before, ToolChange(enabled=after.enabled, kind=after.kind))
-    return (
-        "is locked, so it is relabelled or turned on singly." if loosened and not singly else None
-    )
+    return "is locked, so this change must be confirmed." if loosened and not warned else None
 
 
 class ToolNames(Struct, frozen=True):

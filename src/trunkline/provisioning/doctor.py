@@ -118,7 +118,10 @@ class Subject(NamedTuple):
 def of_entry(entry_id: str) -> Subject:
     # `start` requires some auth to be named, and then uses the entry's own kind.
     draft = Draft(catalog=entry_id, auth=Auth(kind=AuthKind.NONE))
-    return Subject(drafts._with_defaults(draft, entry_id.lower(), None))
+    connector = drafts._with_defaults(draft, entry_id.lower(), None)
+    if connector.entry and connector.entry.variables:
+        raise Problem(f"{connector.name} differs by customer. Add it, then run `trunkline doctor`.")
+    return Subject(connector)
 
 
 async def subject_named(core: Core, name: str, email: str | None, label: str | None) -> Subject:
@@ -191,8 +194,9 @@ async def examine(
 
 
 async def examine_catalog(ids: Sequence[str], core: Core, progress: Progress) -> dict[str, Report]:
-    """Examine these catalog entries, or all. An unknown id fails before any request."""
-    wanted = " ".join(ids).replace(",", " ").split() if ids else [e.id for e in catalog.entries()]
+    """Examine these entries, or all that have no variables. An unknown id fails at once."""
+    fixed = [entry.id for entry in catalog.entries() if not entry.variables]
+    wanted = " ".join(ids).replace(",", " ").split() if ids else fixed
     subjects = {subject.connector.id: subject for subject in map(of_entry, wanted)}
     settings = await core.settings()
     reports = await check_each(

@@ -187,7 +187,7 @@ def catalog_entry(url: str) -> catalog.Entry | None:
         host, address = origin(clean_url(url)), clean_url(url).partition("?")[0].rstrip("/")
     except Problem:
         return None
-    there = [e for e in catalog.entries() if origin(e.url) == host and _signs_in_at(e, address)]
+    there = [e for e in catalog.entries() if e.is_hosted_at(host) and _signs_in_at(e, address)]
     exact = (entry for entry in there if entry.url.rstrip("/") == address)
     return next(exact, there[0] if len(there) == 1 else None)
 

@@ -57,6 +57,11 @@ class Form:
     def text(self, name: str) -> str:
         return self.raw(name).replace("\r\n", "\n").strip()
 
+    def group(self, prefix: str) -> dict[str, Any]:
+        """Return the text of each field that is named `<prefix>.<key>`, by its key."""
+        names = (name for name in self.data if name.startswith(f"{prefix}."))
+        return {name.removeprefix(f"{prefix}."): self.text(name) for name in names}
+
     def lines(self, name: str) -> list[str]:
         return [line.strip() for line in self.text(name).splitlines() if line.strip()]
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from trunkline.connectors.catalog import ToolCorrections, entries, find
+from trunkline.connectors.catalog import ToolCorrections, entries, find, most_used_first
 
 IN_DEPTH = (
     "gmail google-drive google-calendar google-docs atlassian notion linear asana github slack "
@@ -27,6 +27,13 @@ def test_the_main_services_have_steps_notes_remedies_and_tool_rules(id):
 
     assert entry.steps and entry.notes and entry.remedies
     assert entry.tools != ToolCorrections()
+
+
+def test_the_forty_most_used_come_first_and_know_their_tools():
+    ranked = most_used_first(entries())[:40]
+
+    assert [entry.rank for entry in ranked] == list(range(1, 41))
+    assert [entry.id for entry in ranked if entry.tools == ToolCorrections()] == []
 
 
 def test_a_client_is_shared_only_between_entries_with_one_token_endpoint():
@@ -60,7 +67,22 @@ def test_search_and_servers_without_sign_in_are_open_web_and_nothing_else_is():
         ("gmail", "forward", "changes", True),
         ("gmail", "create_draft", None, False),
         ("gmail", "trash_thread", "destructive", False),
-        ("gmail", "untrash_thread", None, False),
+        ("gmail", "untrash_thread", "changes", False),
+        ("gmail", "unlabel_thread", "changes", False),
+        ("google-drive", "share_file", "changes", True),
+        ("notion", "notion-update-page", "changes", False),
+        ("notion", "notion-spawn-session", "changes", True),
+        ("notion", "notion-send-message-to-session", "changes", True),
+        ("notion", "notion-delete-pages", "destructive", False),
+        ("todoist", "complete-tasks", "changes", False),
+        ("todoist", "delete-object", "destructive", False),
+        ("sentry", "update_issue", "changes", False),
+        ("github", "projects_write", "changes", False),
+        ("github", "create_pull_request_with_copilot", "changes", True),
+        ("github-enterprise", "merge_pull_request", "changes", True),
+        ("cloudflare-bindings", "d1_database_query", "changes", True),
+        ("microsoft-365", "do_action", "changes", True),
+        ("snowflake", "Run_SQL_tool", "changes", True),
         ("google-chat", "send_message", "changes", True),
         ("slack", "slack_send_message", "changes", True),
         ("slack", "slack_schedule_message", "changes", True),

@@ -16,6 +16,7 @@ from trunkline.connections import connections, openapi, roster
 from trunkline.connections.oauth import clients
 from trunkline.connectors import Connector, Draft, catalog, connectors, grants, review
 from trunkline.connectors.auth import AuthKind
+from trunkline.connectors.catalog.variables import Variable
 from trunkline.connectors.tool_rules import ToolChange
 from trunkline.errors import NotFound
 from trunkline.policy import Surface, ToolClass
@@ -100,6 +101,9 @@ class CatalogEntry(Struct):
     alternatives: tuple[str, ...]
     steps: tuple[str, ...]
     notes: tuple[str, ...]
+    unconfirmed: tuple[str, ...]
+    variables: dict[str, Variable]
+    rank: int | None
     url_help: str | None
     token_help: str | None
     registration: Registration | None
@@ -205,10 +209,11 @@ class ReviewedTool(Struct, kw_only=True):
 class BulkChange(Body, frozen=True):
     names: list[str]
     change: ToolChange
+    confirmed: tuple[str, ...] = ()
 
 
 class Objections(Struct):
-    """Why some were left as they were, such as locked tools, which are turned on singly."""
+    """Why some were left as they were, such as locked tools that are not in `confirmed`."""
 
     objections: list[str]
 
@@ -245,9 +250,11 @@ async def notes(by: AsPerson, connector: str) -> ServerNotes:
 
 @tool_route("PATCH")
 async def change_many(by: AsPerson, connector: str, body: BulkChange) -> Objections:
-    """Change several tools."""
+    """Change several tools. Name in `confirmed` each destructive or locked one to loosen."""
     await _managed(by, connector)
-    return Objections(await review.change_in_batches(by.db, connector, body.names, body.change))
+    return Objections(
+        await review.change_in_batches(by.db, connector, body.names, body.change, body.confirmed)
+    )
 
 
 @tool_route("PATCH", "/{tool}")

@@ -115,7 +115,7 @@ def profile_of(connector: Connector) -> Profile:
     """Build the profile of a connector, which need not be saved."""
     auth, entry = connector.auth, connector.entry
     facts = (entry and entry.oauth) or OAuthFacts()
-    from_catalog = entry is not None and origin(entry.url) == connector.origin
+    from_catalog = entry is not None and entry.is_hosted_at(connector.origin)
     if not from_catalog:  # the provider's tokens are not for a server on another host
         facts = replace(facts, resource=None, account=None, **dict.fromkeys(ADDRESSES))
     if auth.client_secret is not None and facts.token_auth_method == "none":

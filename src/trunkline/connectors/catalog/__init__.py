@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterable
 from functools import cache
 from ipaddress import ip_address
 from pathlib import Path
@@ -27,6 +28,11 @@ def find(id: str) -> Entry | None:
 def entries() -> list[Entry]:
     """Return the whole catalog, sorted by name."""
     return sorted((load(id) for id in _ids()), key=lambda entry: entry.name.casefold())
+
+
+def most_used_first(found: Iterable[Entry]) -> list[Entry]:
+    """Sort entries by their rank. Those without one follow, in the order given."""
+    return sorted(found, key=lambda entry: (entry.rank is None, entry.rank or 0))
 
 
 def categories() -> list[str]:

@@ -1,5 +1,6 @@
 """The fields of a catalog entry, with one for each way in which a provider departs from OAuth."""
 
+import re
 from datetime import date
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
@@ -7,7 +8,11 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import field
 
+from trunkline.connectors.catalog.variables import PLACEHOLDER, Variable, origin_pattern
+
 Address = Annotated[str, msgspec.Meta(pattern=r"^https://[a-z0-9.-]+(/\S*)?\Z")]
+Template = Annotated[str, msgspec.Meta(pattern=r"^https://[a-z0-9.{}-]+(/\S*)?\Z")]
+Endpoint = Literal["authorization_endpoint", "token_endpoint", "resource"]
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 Correction = Literal["reads", "changes", "destructive"]
@@ -173,7 +178,16 @@ class Entry(Record, frozen=True, kw_only=True):
     name: Text
     category: Category
     description: Text
-    url: Address
+    url: Template
+    variables: dict[str, Variable] = field(default_factory=dict)
+    """What an admin is asked for. `url`, `headers` and `endpoints` name them in braces."""
+    headers: dict[str, Text] = field(default_factory=dict)
+    endpoints: dict[Endpoint, Text] = field(default_factory=dict)
+    """OAuth settings that differ by customer. They are saved as if the admin had entered them."""
+    self_hosted: bool = False
+    """The host is the customer's own, so it is not trusted with the shared redirect URI."""
+    rank: int | None = None
+    """Its place among the most used services, from 1. An estimate, not a measurement."""
     url_help: Text | None = None
     """Set where some customers need another address than `url`: which ones, and what to enter."""
     checked: date
@@ -192,6 +206,8 @@ class Entry(Record, frozen=True, kw_only=True):
     """Entries of one group can use the same registered OAuth client."""
     steps: tuple[Text, ...] = ()
     notes: tuple[Text, ...] = ()
+    unconfirmed: tuple[Text, ...] = ()
+    """Facts that the vendor's own pages did not confirm."""
     remedies: tuple[Remedy, ...] = ()
     tools: ToolCorrections = ToolCorrections()
     oauth: OAuthFacts | None = None
@@ -208,6 +224,19 @@ class Entry(Record, frozen=True, kw_only=True):
             raise ValueError("header_prefix needs header")
         if self.oauth and self.oauth.needs_client and not self.steps:
             raise ValueError("an entry whose client is registered by hand needs steps")
+        templates = " ".join([self.url, *self.headers.values(), *self.endpoints.values()])
+        if set(PLACEHOLDER.findall(templates)) != set(self.variables):
+            raise ValueError("variables must be exactly those that the templates name")
+        if not all(self.variables[n].pattern for n in PLACEHOLDER.findall(self.url.split("/")[2])):
+            raise ValueError("a variable in the host needs a pattern")
+
+    def is_at(self, origin: str) -> bool:
+        """Tell whether the entry's address has this origin, for some values of its variables."""
+        return bool(re.fullmatch(origin_pattern(self.url, self.variables), origin))
+
+    def is_hosted_at(self, origin: str) -> bool:
+        """Tell whether this origin is the provider's own."""
+        return not self.self_hosted and self.is_at(origin)
 
     def remedy_for(self, error_text: str) -> Remedy | None:
         """Return the first remedy that fits an error code or message, ignoring case."""

@@ -24,11 +24,12 @@ scopes at first, and adds its write scopes when an admin chooses **Allow changes
 | Own client | An admin registers an OAuth client at the provider, and enters its ID and secret |
 | Approved hosts | Trunkline registers itself, once its address is allowed at the provider |
 | Open web | What the assistant sends to this service leaves your company's services |
-| Locked | Sends a message or runs arbitrary operations: turned on singly, and always asks |
+| Locked | Sends a message or runs arbitrary operations: asks each time, once turned on |
 | Counted as | The catalog's class for a tool, in place of the server's label |
 
-Many entries do not know their server's tools. Those go by the server's labels and have no locks,
-so look at what a tool does before you turn it on.
+The corrections for the most used services are model-labelled, from vendors' source and from tool
+lists that other projects published. Many other entries do not know their server's tools. Those go
+by the server's labels and have no locks, so look at what a tool does before you turn it on.
 """
 
 _MAINTENANCE = """\
@@ -37,7 +38,8 @@ _MAINTENANCE = """\
 An entry is one TOML file in `src/trunkline/connectors/catalog/entries/`, named after its id.
 `entry.py`, one folder up, defines the fields; an unknown
 field is an error. `family = "<name>"` starts an entry from a file in `families/`: tables merge,
-lists are appended to, and other values are replaced.
+lists are appended to, and other values are replaced. `url`, `headers` and `endpoints` can name
+`variables` in braces. `rank` orders the Add page.
 
 Set `checked` to the day you confirmed the facts. This page is generated, so rewrite it with
 `python -m trunkline.connectors.catalog.manual` from the repository's root.
@@ -86,6 +88,8 @@ def _details(entry: Entry) -> Iterator[str]:
         yield _table(("Subject", "Detail"), facts)
     if entry.notes:
         yield "\n".join(f"- {_prose(note)}" for note in entry.notes)
+    if entry.unconfirmed:
+        yield "\n".join(f"- Unconfirmed: {_prose(fact)}" for fact in entry.unconfirmed)
     if entry.remedies:
         rows = [(_code(fix.match), _WHO[fix.who], _prose(fix.text)) for fix in entry.remedies]
         yield _table(("If the error says", "Who acts", "What to do"), rows)
@@ -93,6 +97,7 @@ def _details(entry: Entry) -> Iterator[str]:
 
 def _facts(entry: Entry) -> Iterator[tuple[str, str]]:
     yield "Address", _prose(entry.url_help or "")
+    yield "Variables", _code(entry.variables)
     yield "Token or key", _prose(entry.token_help or "")
     if entry.oauth:
         yield "Read scopes", _code(entry.oauth.scopes(allow_changes=False) or ())

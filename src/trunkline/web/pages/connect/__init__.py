@@ -126,7 +126,8 @@ async def look_up_redirect_uri(page: Page) -> Response:
     entered = {name: form.text(name) or None for name in ADDRESS_FIELDS}
     draft = Draft(url=form.text("url"), auth=replace(Auth(kind=AuthKind.OAUTH), **entered))
     if entry_id := form.text("catalog"):
-        draft = replace(draft, catalog=entry_id)
+        draft = replace(draft, catalog=entry_id, variables=form.group("variables") or None)
+        draft = drafts.with_variables(draft, before)
     if before and draft.url == shown_url(before.url):
         draft = replace(draft, url=None)
     connector = drafts.revise(before or drafts.new_connector(draft, page.person), draft)

@@ -25,8 +25,7 @@ async def browse(page: Page, category: str = "") -> Response:
     known = await page.connectors()
     return page.render(
         "connectors/catalog.html",
-        # Entries with setup steps come first: they are the ones that most companies want.
-        entries=sorted(catalog.search("", category), key=lambda entry: not entry.steps),
+        entries=catalog.most_used_first(catalog.search("", category)),
         categories=catalog.categories(),
         added={connector.catalog_id for connector in known.values()},
         category=category,
@@ -51,7 +50,7 @@ async def entry_panel(page: Page, entry_id: str) -> Response:
 
 @for_admins.post("/new/catalog/{entry_id}")
 async def add_entry(page: Page, entry_id: str) -> Response:
-    return await _add(page, _entry(entry_id).id)
+    return await add_from_form(page, _entry(entry_id).id)
 
 
 @for_admins.get("/new/custom")
@@ -74,7 +73,7 @@ async def custom_form(page: Page) -> Response:
 @for_admins.post("/new/custom")
 @for_owners.post("/new")
 async def add_custom(page: Page) -> Response:
-    return await _add(page, None)
+    return await add_from_form(page, None)
 
 
 @for_owners.post("/new/name")
@@ -98,13 +97,14 @@ async def sign_in_facts(page: Page, entry: catalog.Entry | None) -> dict[str, An
     }
 
 
-async def _add(page: Page, entry_id: str | None) -> Response:
+async def add_from_form(page: Page, entry_id: str | None) -> Response:
     form, wanted = page.form, None
     if page.person.is_admin:
         wanted = await page.db.read(access.read_grants, form, grants.Grants())
     with auth_form.errors_at_its_fields(form):
         draft = Draft(
             catalog=entry_id,
+            variables=form.group("variables") or None,
             id=form.text("id") or None,
             name=form.text("name") or None,
             url=form.text("url") or None,

@@ -1,6 +1,7 @@
 """A connector's Tools tab and the page of one tool: enable, classify and review tools."""
 
 import json
+from functools import partial
 
 from starlette.responses import Response
 
@@ -81,12 +82,26 @@ async def change_many(page: Page, connector: ManagedConnector) -> Response:
         names = await page.db.read(review.tool_names, *matching)
     if not names:
         raise Problem("Select the tools to change first.")
-    skipped = await review.change_in_batches(page.db, connector.id, names, wanted)
+    if not (confirmed := form.all("confirmed")):
+        locked = await page.db.read(review.needing_warning, connector.id, names, wanted)
+        if risky := await page.db.read(review.listed, connector.id, locked):
+            return await render_tab(
+                page,
+                "connectors/tools_warning.html",
+                connector,
+                risky=risky,
+                wanted=wanted,
+                posted=form,
+                others=len(set(names)) - len(risky),
+            )
+    skipped = await review.change_in_batches(page.db, connector.id, names, wanted, confirmed)
+    # The warning's own page cannot be loaded again.
+    back = partial(page.redirect, f"{connector.page_path}/tools") if confirmed else page.back
     as_wanted = counted(len(set(names)) - len(skipped), "tool is", "tools are")
     done = f"{as_wanted} {wanted.in_words or 'not marked New'}."
     if skipped:
-        return page.back(f"{done} Left {len(skipped):,} alone: {' '.join(skipped[:2])}", "warn")
-    return page.back(done)
+        return back(f"{done} Left {len(skipped):,} alone: {' '.join(skipped[:2])}", "warn")
+    return back(done)
 
 
 @for_both("POST", "/{connector_id}/tools/accept")
