@@ -128,6 +128,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     providers_can_reach_us: bool = True
     connectors_enabled: bool = True
     custom_connectors: Literal["off", "admins", "everyone"] = "admins"
+    registry_url: str | None = None
     internal_hosts: tuple[str, ...] = ()
     company_domains: tuple[str, ...] = ()
     allowed_clients: tuple[str, ...] = ()  # empty allows any
@@ -297,6 +298,8 @@ def _checked_value(name: str, value: Any) -> Any:
         return list(dict.fromkeys(_LISTS[name](item) for item in value if item.strip()))
     if name in ("proxy", "ca_certificates"):
         Network(**{name: value}).check()
+    if name == "registry_url":  # people paste the API's own path too
+        return re.sub(r"(/v0(\.1)?(/servers)?)?/?$", "", clean_url(value).partition("?")[0])
     return _bare_origin(value) if name == "public_url" else value
 
 

@@ -14,7 +14,7 @@ from trunkline.api.schemas import ApiError, Body, Page, Paging, showing, shown
 from trunkline.backends.openapi_source import Operations, Survey
 from trunkline.connections import connections, openapi, roster
 from trunkline.connections.oauth import clients
-from trunkline.connectors import Connector, Draft, catalog, connectors, grants, review
+from trunkline.connectors import Connector, Draft, catalog, connectors, grants, registry, review
 from trunkline.connectors.auth import AuthKind
 from trunkline.connectors.catalog.variables import Variable
 from trunkline.connectors.tool_rules import ToolChange
@@ -114,6 +114,12 @@ async def browse(by: AsPerson, paging: Paging, q: str = "") -> Page[CatalogEntry
     """The catalog. Add an entry by giving its id as `catalog`."""
     public_url = (await by.core.settings()).public_url
     return paging.of_all(catalog.search(q), lambda entry: _entry(entry, public_url))
+
+
+@admin("GET", "/registry")
+async def search_registry(by: AsPerson, q: str = "", cursor: str = "") -> registry.RegistryPage:
+    """Unvetted servers from the registry at `registry_url`. Add one by its remote's `url`."""
+    return await registry.search(by.core.egress, await by.core.settings(), q, cursor)
 
 
 @route("GET")
