@@ -53,6 +53,8 @@ QUERIES = {
         "q=p{connected}",
         "show=missing",
     ],
+    "/admin/connectors/{connector_id}/operations/edit": ["name=listOrders"],
+    "/settings/connectors/{connector_id}/operations/edit": ["name=listOrders"],
     "/admin/people": ["", "page={people_page}", "q=person+{person}", "show=invited"],
     "/admin/why": [f"person={MEMBER}&connector={BIG}&tool=Tool+{{tool}}"],
     "/admin/webhooks/{webhook_id}": ["", "page={delivery_page}", "failed=1"],
@@ -69,6 +71,7 @@ QUERIES = {
 }
 # By how a path starts: the placeholder that means something else there, and the id that it takes.
 OWN_IDS = {
+    "/admin/connectors/{connector_id}/operations": ("connector_id", "rest_api_id"),
     "/admin/people/workspaces/": ("team_id", "workspace_id"),
     "/app-connect/": ("secret", "connect_link"),
     "/invitation/": ("secret", "invitation"),
@@ -105,6 +108,7 @@ def addresses(company: Company) -> Iterator[str]:
         "name": "telegram",
         "person_id": MEMBER,
         "personal_id": PERSONAL,
+        "rest_api_id": IN_REVIEW,
     }
     last = {
         "person": size - 1,

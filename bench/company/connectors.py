@@ -1,8 +1,11 @@
 """The company's connectors, with their tools, grants and connections."""
 
+import json
 from typing import Any
 
 from bench.company.staff import MEMBER
+from tests.support.rest_api import SHOP
+from trunkline.backends.openapi_source import OpenApiSource, compressed
 from trunkline.connections import connections
 from trunkline.connections.tables import connections as connections_table
 from trunkline.connections.tables import slots
@@ -53,6 +56,9 @@ def add(tx: Tx, size: int, url: str, everybody: str) -> None:
     connectors.insert(tx, own)
     listing = listings.record(tx, own.id, map(_tool, range(USUAL_TOOLS)), None)
     connectors.update(tx, own.id, listing=listing)
+    source = OpenApiSource(upload=compressed(json.dumps(SHOP).encode()))
+    for rest_api in (IN_REVIEW, PERSONAL):  # for the Operations tab
+        connectors.update(tx, rest_api, openapi=source)
 
 
 def _tool(number: int) -> dict[str, Any]:
