@@ -149,7 +149,7 @@ async def test_a_node_killed_before_its_commit_explains_a_loss_though_its_socket
             await company.found(2, node.url, cluster.service.url)
             ana, ben = company.members
             [connection] = await company._connections(ana)
-            cluster.postgres.execute(SLOW_SAVE.format(ana.person.id))
+            cluster.postgres.primary.execute(SLOW_SAVE.format(ana.person.id))
             await node.start()
             await asyncio.sleep(1)  # the first tokens expire
             read = partial(call_tool, http, node.url, name="desk__read", arguments={"call": "x"})
