@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from trunkline.errors import Problem
-from trunkline.protocol import Json, repeats
+from trunkline.protocol import Json, mcp_apps, repeats
 
 _RESULT_FIELDS = {"content", "structuredContent", "isError", "resultType", "_meta"}
 _OUR_KEYS = ("trunkline/", "io.modelcontextprotocol/serverinfo")
@@ -107,12 +107,12 @@ def cut(result: Json, longest: int, *, has_output_schema: bool) -> Json:
 
 
 def cut_contents(result: Any, longest: int) -> Json:
-    """Check a `resources/read` result, and cut it to `longest` characters."""
+    """Check a `resources/read` result, and cut it to `longest` characters unless it is an App."""
     if not isinstance(result, dict) or not isinstance(result.get("contents"), list):
         raise nonsense("its contents are not a list")
     blocks = [checked_block({"type": "resource", "resource": r}) for r in result["contents"]]
     size = sum(map(_size, blocks))
-    if size > longest:
+    if size > longest and not mcp_apps.is_page(result["contents"]):
         *kept, line = _within(blocks, longest, size)
         uri = blocks[0]["resource"]["uri"]
         blocks = [*kept, {"resource": {"uri": uri, "mimeType": "text/plain", "text": line["text"]}}]

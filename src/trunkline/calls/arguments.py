@@ -7,13 +7,14 @@ server to check. The copy may therefore accept more than the original, and never
 """
 
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import jsonschema_rs
 import msgspec
 from jsonschema_rs import ValidationError, ValidationErrorKind
 
+from trunkline.calls import stringified
 from trunkline.protocol import Json
 from trunkline.protocol.json_schema import RULES, OverBudget, Rewriter, is_well_formed
 
@@ -59,14 +60,14 @@ class Bounded(NamedTuple):
     choices: int  # The alternatives in all its anyOf and oneOf.
 
 
-def bounded(schema: Any, *, branching: bool = True) -> Bounded:
+def bounded(schema: Any, *, branching: bool = True, has_defaults: bool = False) -> Bounded:
     """Copy a schema into a form that is cheap to check, as deep as the budget allows.
 
     Without `branching`, keywords that look at a value more than once, such as `anyOf`, are left
-    out.
+    out. With `has_defaults`, a property that has a default is not required.
     """
     for depth in _DEPTHS:
-        copier = _Copier(schema, branching)
+        copier = _Copier(schema, branching, has_defaults)
         try:
             return Bounded(copier.copy(schema, depth), copier.passes, copier.choices)
         except OverBudget:
@@ -77,9 +78,9 @@ def bounded(schema: Any, *, branching: bool = True) -> Bounded:
 class _Copier(Rewriter):
     """Makes one bounded copy of a schema, and counts what checking against it will cost."""
 
-    def __init__(self, root: Any, branching: bool) -> None:
+    def __init__(self, root: Any, branching: bool, has_defaults: bool) -> None:
         super().__init__(root, _BUDGET)
-        self.branching = branching
+        self.branching, self.has_defaults = branching, has_defaults
         self.passes = 1
         self.choices = 0
         # Counts what was left out. Under not, if and oneOf a looser part makes a stricter whole.
@@ -144,7 +145,18 @@ class _Copier(Rewriter):
                 return self.omit()
             self.passes = max(self.passes, _UNIQUE_PASSES)
         self.passes += len(value) // 8 if keyword == "enum" else 0
+        if keyword == "required" and self.has_defaults:
+            needed = [name for name in value if not self.has_default(schema, name)]
+            self.omissions += len(value) - len(needed)
+            return {keyword: needed}
         return {keyword: value}
+
+    def has_default(self, schema: Json, name: str) -> bool:
+        match schema.get("properties"):
+            case dict(properties) if isinstance(own := properties.get(name), dict):
+                target = self.resolve(own["$ref"]) if "$ref" in own else None
+                return "default" in own or (isinstance(target, dict) and "default" in target)
+        return False
 
     def branch(self, keyword: str, value: Any, schema: Json, depth: int) -> Json:
         self.passes += len(value) if isinstance(value, list | dict) else 1
@@ -189,12 +201,23 @@ class _Copier(Rewriter):
 
 
 class ArgumentCheck:
-    """A validator that is compiled once for a tool definition. It accepts any schema."""
+    """A validator that is compiled once for a tool definition. It accepts any schema.
 
-    def __init__(self, schema: Any) -> None:
-        self._schema = schema
-        copy, self._passes, self._choices = bounded(schema)
+    `has_defaults` says that whoever receives the arguments fills in the schema's defaults.
+    """
+
+    def __init__(self, schema: Any, *, has_defaults: bool = False) -> None:
+        self._bounded = partial(bounded, schema, has_defaults=has_defaults)
+        copy, self._passes, self._choices = self._bounded()
         self._validator = _compiled(copy)
+        plan = stringified.plan_for(copy)
+        # The arguments as a whole are always an object, so only what is inside them counts.
+        self.plan = plan if plan and (plan.others or any(plan.properties.values())) else None
+
+    def parsed(self, arguments: Json) -> Json:
+        """Parse any JSON text that stands where the schema wants an object or a list."""
+        made: Json = stringified.parsed(arguments, self.plan)
+        return made
 
     def problem(self, arguments: Any) -> str | None:
         """Say what is wrong with the arguments, without quoting them. None means they are valid."""
@@ -215,14 +238,14 @@ class ArgumentCheck:
         return None
 
     def _misfit(self, arguments: Json) -> str:
-        for name, schema in bounded(self._schema).schema.get("properties", {}).items():
+        for name, schema in self._bounded().schema.get("properties", {}).items():
             if name in arguments and not _compiled(schema).is_valid(arguments[name]):
                 return f"arguments.{name[:60]}"
         return "arguments"
 
     @cached_property
     def _single_pass(self) -> jsonschema_rs.Validator:
-        return _compiled(bounded(self._schema, branching=False).schema)
+        return _compiled(self._bounded(branching=False).schema)
 
 
 def _size(arguments: Json) -> int:

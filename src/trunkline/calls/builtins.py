@@ -1,4 +1,4 @@
-"""Trunkline's own tools, the same on every interface: search, call, connect and resume."""
+"""Trunkline's own tools, the same on every interface: search, call, read, connect and resume."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from trunkline.search import ToolSearch
 from trunkline.store import Database
 
 SEARCH, CALL, CONNECT, RESUME = "search_tools", "call_tool", "connect_service", "resume_call"
+READ = "read_tool"
 DEFAULT_RESULTS, MOST_RESULTS = 5, 50
 MOST_NAMED_SERVICES = 60
 
@@ -29,19 +30,29 @@ def _text(description: str) -> Json:
     return {"type": "string", "description": description}
 
 
+_FOUND_TOOL = _object(
+    ["name"],
+    name=_text(f"The tool's name, exactly as {SEARCH} gave it."),
+    arguments={"type": "object", "description": "Arguments that fit the tool's inputSchema."},
+)
 SCHEMAS = {
     SEARCH: _object(
         ["query"],
         query=_text("What you want to do, in a few words, with the service's name if you know it."),
         limit={"type": "integer", "minimum": 1, "default": DEFAULT_RESULTS},
     ),
-    CALL: _object(
-        ["name"],
-        name=_text(f"The tool's name, exactly as {SEARCH} gave it."),
-        arguments={"type": "object", "description": "Arguments that fit the tool's inputSchema."},
-    ),
+    CALL: _FOUND_TOOL,
+    READ: _FOUND_TOOL,
     CONNECT: _object(["connector"], connector=_text("The service's id.")),
-    RESUME: _object(["id"], id=_text("The id that came with the call that is waiting.")),
+    RESUME: _object(
+        ["id"],
+        id=_text("The id that came with the call that is waiting."),
+        wait={
+            "type": "number",
+            "minimum": 0,
+            "description": "The most seconds to wait, up to 50. Lower it if this call times out.",
+        },
+    ),
 }
 _CHECKS = {name: ArgumentCheck(schema) for name, schema in SCHEMAS.items()}
 _READS = {"readOnlyHint": True, "openWorldHint": False}
@@ -61,14 +72,36 @@ CALL_TOOL = {
     "description": f"Call a tool that {SEARCH} found. A change may wait for the person's approval.",
     "inputSchema": SCHEMAS[CALL],
 }
+READ_TOOL = {
+    "name": READ,
+    "title": "Read with a tool",
+    "description": (
+        f"Call a tool that {SEARCH} found, if it only reads. Prefer this to {CALL} for looking "
+        "anything up. It refuses a tool that makes changes."
+    ),
+    "inputSchema": SCHEMAS[READ],
+    "annotations": {"readOnlyHint": True},
+}
 
 
 def definitions(listed: ToolList) -> list[Json]:
     """Define those of `search_tools`, `call_tool` and `connect_service` that this list needs."""
     found = []
     if listed.searchable:
-        services = list({each.connector.id: each.connector for each in listed.searchable}.values())
-        found += [_search_tool(len(listed.searchable), services), CALL_TOOL]
+        found += [_search_tool(listed), CALL_TOOL]
+    if listed.connectable:
+        found.append(connect_tool(listed.connectable))
+    return found
+
+
+def definitions_for_mcp(listed: ToolList) -> list[Json]:
+    """Define the same for a client of `/mcp`, with `read_tool`, which it runs without asking.
+
+    Some clients never list again, so they can search while a service can still be connected.
+    """
+    found = []
+    if listed.searchable or listed.connectable:
+        found += [_search_tool(listed), CALL_TOOL, READ_TOOL]
     if listed.connectable:
         found.append(connect_tool(listed.connectable))
     return found
@@ -105,12 +138,12 @@ async def search(index: ToolSearch, context: CallerContext, arguments: Json) -> 
 
 
 def unwrapped(call: Call) -> Call | Refused:
-    """Return the call inside a `call_tool`. Any other call is returned as it is."""
-    if call.name != CALL:
+    """Return the call inside a `call_tool` or `read_tool`. Any other is returned as it is."""
+    if call.name not in (CALL, READ):
         return call
-    given = call.arguments
+    given, must_read = _CHECKS[CALL].parsed(call.arguments), call.name == READ
     return invalid(CALL, given) or Call(
-        given["name"], given.get("arguments") or {}, resumes=call.resumes
+        given["name"], given.get("arguments") or {}, resumes=call.resumes, must_read=must_read
     )
 
 
@@ -125,7 +158,7 @@ async def is_meant(context: CallerContext, call: Call) -> bool:
     """
     if call.connector is None:
         return True
-    if call.name in (SEARCH, CALL) or context.caller.only_connector is None:
+    if call.name in (SEARCH, CALL, READ) or context.caller.only_connector is None:
         return False
     listed = await visible_tools.tool_list(context)
     return all(each.tool.rules.name != call.name for each in listed.searchable or listed.direct)
@@ -141,11 +174,11 @@ class Ended(NamedTuple):
 async def dispatch(
     db: Database, index: ToolSearch, context: CallerContext, call: Call
 ) -> Outcome | Call | Ended:
-    """Answer a built-in tool or, for `call_tool` and `resume_call`, return the call to make."""
+    """Answer a built-in tool or, for one that stands for another call, return that call."""
+    if call.name in (CALL, READ):
+        return unwrapped(call)
     if refused := invalid(call.name, call.arguments):
         return refused
-    if call.name == CALL:
-        return unwrapped(call)
     if call.name == RESUME:
         return await _stored_call(db, context, call.arguments["id"].strip())
     if call.name == CONNECT:
@@ -180,14 +213,19 @@ def _said(text: str, **more: Json) -> Answer:
     return Answer({"content": [{"type": "text", "text": text}], **more}, "", "Trunkline")
 
 
-def _search_tool(count: int, services: list[Connector]) -> Json:
+def _search_tool(listed: ToolList) -> Json:
+    visible = listed.searchable or listed.direct
+    services = list({each.connector.id: each.connector for each in visible}.values())
     names = ", ".join(connector.name for connector in services[:MOST_NAMED_SERVICES])
     more = ", and more" if len(services) > MOST_NAMED_SERVICES else ""
+    among = f"among the {len(visible)} of the person's services ({names}{more})"
+    if not listed.searchable:
+        among = "of a service that the person has just connected, if its tools are not listed"
     return {
         "name": SEARCH,
         "title": "Search tools",
         "description": (
-            f"Find the right tool among the {count} of the person's services ({names}{more}). "
+            f"Find the right tool {among}. "
             f"Returns the best matches with their schemas. Use one with {CALL}."
         ),
         "inputSchema": SCHEMAS[SEARCH],

@@ -1,6 +1,7 @@
 """What goes through the pipeline: a call, the action that it resolves to, and its outcome."""
 
 from enum import StrEnum, auto
+from time import monotonic
 
 from msgspec import Struct
 
@@ -37,6 +38,7 @@ class Call(Struct, frozen=True, omit_defaults=True):
     account: str | None = None
     method: str = TOOLS_CALL
     resumes: str | None = None  # the id of the approval or elicitation that this follows
+    must_read: bool = False  # it came through `read_tool`, which refuses a change
 
     @classmethod
     def read(cls, connector: str, method: str, params: Json) -> "Call":
@@ -46,6 +48,17 @@ class Call(Struct, frozen=True, omit_defaults=True):
     @property
     def connector_id(self) -> str:
         return self.connector or self.name.partition("__")[0]
+
+
+class Listener(Struct):
+    """What is known about whether an MCP client still waits for the answer to its request."""
+
+    patient_until: float  # monotonic; after this it may have timed out without saying so
+    has_left: bool = False  # it has cancelled the request, or closed the connection
+    must_finish: bool = False  # an approved change is under way, which no cancellation stops
+
+    def may_have_left(self) -> bool:
+        return self.has_left or monotonic() > self.patient_until
 
 
 class Action(Struct, frozen=True):
@@ -145,6 +158,7 @@ class Answer(Struct, frozen=True, tag="answer"):
     connector: str
     connector_name: str
     account: str | None = None
+    replayed: bool = False  # it was kept from an identical call, and nothing was sent this time
 
     @property
     def is_builtin(self) -> bool:

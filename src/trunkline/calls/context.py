@@ -18,6 +18,7 @@ from trunkline.calls.call import (
     Call,
     Cause,
     Failed,
+    Listener,
     NeedsConnection,
     Refused,
     Stop,
@@ -53,6 +54,9 @@ DISCONNECTED = Refused(
     Cause.DISCONNECTED,
     "The account was disconnected while this call waited, so the call was not made. "
     "Do not use another account unless the person asks for that.",
+)
+NOT_A_READ = Refused(
+    Cause.INVALID_ARGUMENTS, "This tool makes changes, and read_tool only reads. Use call_tool."
 )
 MOST_KEPT_ACTIONS = 32
 FRESH_SECONDS = 0.5  # during a longer call, the person may have cleared the taint
@@ -98,6 +102,7 @@ class CallerContext:
         "by_token",
         "cache",
         "caller",
+        "listener",
         "loaded_at",
         "person",
         "revoked",
@@ -118,6 +123,7 @@ class CallerContext:
         self._resolved: dict[object, Action] = {}
         self.loaded_at = monotonic()
         self.by_token = False  # whether the caller presented a bearer token
+        self.listener: Listener | None = None  # set for a request from an MCP client
         self.revoked = False  # whether that token's client has lost its access since
         self.caller, self.person = caller, own.person
         self.settings, self.state = settings, state
@@ -146,7 +152,7 @@ class CallerContext:
         """Load the same caller again, seeing every change committed until now."""
         await self.cache.refresh()
         now = await self.load(self.cache, self.caller, await current(self.cache))
-        now.by_token = self.by_token
+        now.by_token, now.listener = self.by_token, self.listener
         now.revoked = self.by_token and not await tokens.has_any(self.cache, self.caller)
         return now
 
@@ -274,6 +280,10 @@ class CallerContext:
                 action = replace(action, account_name=self.account_name(action))
             if action.decision.usable and len(self._resolved) < MOST_KEPT_ACTIONS:
                 self._resolved[key] = action
+        if call.must_read and action.changes and action.decision.usable:
+            return NOT_A_READ
+        if action.check and action.check.plan:  # first, so that policy sees what will be sent
+            arguments = action.check.parsed(arguments)
         return replace(action, arguments=arguments)
 
     async def _find_tool(
@@ -360,7 +370,7 @@ class CallerContext:
 
 
 def _argument_check(tool: Tool) -> ArgumentCheck:
-    return ArgumentCheck(tool.definition["inputSchema"])
+    return ArgumentCheck(tool.definition["inputSchema"], has_defaults=True)
 
 
 def _refusal(action: Action) -> Refused:

@@ -100,6 +100,7 @@ class ApprovalBody(Body, frozen=True, kw_only=True):
     tool_hash: str = ""
     terms: Terms | None = None  # those of an allowance, if one may cover calls like this
     denial: str = ""  # the person's reason, kept until the assistant has been told
+    outcome: Outcome | None = None  # kept for a client that may not have heard it
 
 
 class ElicitationBody(Body, frozen=True, kw_only=True):

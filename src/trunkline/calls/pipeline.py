@@ -20,10 +20,19 @@ from trunkline import settings
 from trunkline.activity import log as activity
 from trunkline.activity.log import Entry
 from trunkline.backends import Backend, Delivery, OnProgress, UpstreamError
-from trunkline.calls import approvals, builtins, elicitation, pending, recording, waiting_accounts
+from trunkline.calls import (
+    approvals,
+    builtins,
+    elicitation,
+    kept_answers,
+    pending,
+    recording,
+    waiting_accounts,
+)
 from trunkline.calls.call import Action, Call, Cause, Failed, Outcome, Refused, Stop, unknown
 from trunkline.calls.context import NO_ACCESS, CallerContext, authorize, authorize_again
 from trunkline.calls.elicitation import Held, Relay
+from trunkline.calls.kept_answers import Earlier
 from trunkline.calls.limits import RateLimit, Slots
 from trunkline.calls.pending import NOTHING_TO_SETTLE, Elicitation, PendingCall, Permit
 from trunkline.calls.recording import Recorder
@@ -44,6 +53,8 @@ log = logging.getLogger(__name__)
 RESUME_SECONDS = 50.0
 MOST_KEPT_CONTEXTS = 10_000
 _SENT = unknown("")  # how a change stands in the log until its answer is in, and so after a crash
+
+Checked = Permit | Held | Earlier | Outcome
 
 
 class _Collected(Stop):
@@ -250,13 +261,15 @@ class Pipeline:
         return await self._permit_or_stop(context, action, checked)
 
     async def _permit_or_stop(
-        self, context: CallerContext, action: Action, checked: Permit | Held | Outcome
+        self, context: CallerContext, action: Action, checked: Checked
     ) -> Permit:
         if isinstance(checked, Permit):
             return checked
         if isinstance(checked, Held):
             person_id, seconds = context.person.id, action.connector.timeout + 1
             raise _Collected(await elicitation.collect(self._db, checked, person_id, seconds))
+        if isinstance(checked, Earlier):
+            raise _Collected(await kept_answers.collect(self._db, context, action, checked))
         raise Stop(checked)
 
     async def resume(
@@ -321,7 +334,7 @@ def _may_be_pending(context: CallerContext, call: Call, action: Action) -> bool:
     return state.has_open_approval and action.changes
 
 
-def _check(tx: Tx, context: CallerContext, call: Call, action: Action) -> Permit | Held | Outcome:
+def _check(tx: Tx, context: CallerContext, call: Call, action: Action) -> Checked:
     """Match a call with its elicitation or approval. An outcome is returned, so that it commits."""
     fingerprint, resumes = pending.fingerprint_of(tx, context, action), call.resumes
     tx.lock("approval:" + fingerprint)
@@ -329,6 +342,8 @@ def _check(tx: Tx, context: CallerContext, call: Call, action: Action) -> Permit
         if checked := elicitation.check(tx, context, action, row):
             return checked
         resumes = None
+    if action.changes and (earlier := kept_answers.find(tx, context, fingerprint, resumes)):
+        return earlier
     return approvals.check(tx, context, action, fingerprint, resumes)
 
 
@@ -339,9 +354,7 @@ def _ask_once(tx: Tx, context: CallerContext, action: Action) -> None:
         approvals.check(tx, context, action, fingerprint, None)
 
 
-def _use(
-    tx: Tx, context: CallerContext, call: Call, action: Action, sent: Entry
-) -> Permit | Held | Outcome:
+def _use(tx: Tx, context: CallerContext, call: Call, action: Action, sent: Entry) -> Checked:
     """Use up the call's approval or elicitation, and record a change, in one transaction."""
     while isinstance(permit := _check(tx, context, call, action), Permit):
         if permit.edited is not None and permit.edited != action.arguments:

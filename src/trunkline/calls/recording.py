@@ -7,7 +7,7 @@ from itertools import islice
 
 from trunkline.activity import log
 from trunkline.activity.log import Entry
-from trunkline.calls import approvals, pending
+from trunkline.calls import approvals, kept_answers, pending
 from trunkline.calls.call import (
     Action,
     Answer,
@@ -98,8 +98,12 @@ class Recorder:
                 log.insert(tx, [row])
             else:
                 log.overwrite(tx, [(permit.activity_id, row)])
-            if permit.pending:
-                pending.settle(tx, permit.pending, approvals.final_state(outcome, may_have_run))
+            state = approvals.final_state(outcome, may_have_run)
+            if permit.pending and action and action.changes:
+                told = approvals.with_edit_note(outcome, action)
+                kept_answers.settle(tx, context, permit.pending, state, told)
+            elif permit.pending:
+                pending.settle(tx, permit.pending, state)
             else:
                 approvals.end_refused(tx, context, call, action)
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, Required, TypedDict
 
 import msgspec
 
-from trunkline.calls.answers import checked, cut, cut_contents
+from trunkline.calls.answers import checked, cut, cut_contents, unforged
 from trunkline.errors import Problem
 from trunkline.protocol import Json, encode_json
 
@@ -27,6 +27,7 @@ class _Hints(TypedDict, total=False):
 class _Readable(_Named, total=False):
     mimeType: str
     annotations: _Hints
+    _meta: Json
 
 
 class _Resource(_Readable, total=False):
@@ -93,7 +94,7 @@ def _entries(entries: list[Json], shape: type, longest: int) -> list[Json]:
     kept = []
     for entry in entries:
         with suppress(Problem):
-            if len(encode_json(known := _known(entry, shape))) <= longest:
+            if len(encode_json(known := unforged(_known(entry, shape)))) <= longest:
                 kept.append(known)
     return kept
 

@@ -51,6 +51,8 @@ class Sender:
         relay: Relay | None,
     ) -> Json:
         """Return the server's final result, calling again for as long as it asks for that."""
+        if permit.approved and action.changes and context.listener:
+            context.listener.must_finish = True
         options = RequestOptions(
             repeatable=not action.changes,
             delivery=delivery,

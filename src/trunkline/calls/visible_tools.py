@@ -71,6 +71,7 @@ class ToolList(NamedTuple):
     direct: list[VisibleTool]
     searchable: list[VisibleTool]  # all usable tools, if they are too many to give directly
     connectable: list[Connector]  # granted, and waiting for the person to connect or reconnect
+    app_only: list[VisibleTool]  # for MCP Apps to call, and hidden from models
 
 
 async def usable(context: CallerContext, connector: Connector) -> Sequence[VisibleTool]:
@@ -118,11 +119,14 @@ async def tool_list(context: CallerContext, named: Collection[str] = ()) -> Tool
     """Build the caller's list of tools. Those of `named` connectors always come directly, first."""
     granted = sorted(context.granted(), key=lambda connector: connector.id not in named)
     visible = [each for connector in granted for each in await usable(context, connector)]
+    app_only = [each for each in visible if each.tool.is_app_only]
+    if app_only:
+        visible = [each for each in visible if not each.tool.is_app_only]
     connectable = [connector for connector in granted if needs_connecting(context, connector)]
     if context.caller.list_all or len(visible) <= context.settings.tool_search_above:
-        return ToolList(visible, [], connectable)
+        return ToolList(visible, [], connectable, app_only)
     direct = [each for each in visible if each.connector.id in named] if named else []
-    return ToolList(direct, visible, connectable)
+    return ToolList(direct, visible, connectable, app_only)
 
 
 async def search(

@@ -10,6 +10,8 @@ from urllib.parse import urlsplit
 from trunkline.protocol import Json
 
 LONGEST_NAME = 64
+ROOMY_NAME = LONGEST_NAME - len("mcp__trunkline__")  # the longest prefix that a client adds
+LEAST_OF_A_TOOL = 20  # characters for the tool's part, however long the connector's id is
 LONGEST_ID = 40
 LONGEST_TITLE = 80
 
@@ -21,18 +23,19 @@ _COUNTRY_SECOND_LEVEL = {"ac", "co", "com", "edu", "gov", "net", "org"}
 
 
 def exposed_name(connector_id: str, tool_name: str, taken: Container[str]) -> str:
-    """Return `<connector id>__<tool>`, in a form that every model API accepts.
+    """Return `<connector id>__<tool>`, in a form that model APIs accept with a client's prefix.
 
     A name that had to change ends in a hash of the original. So `a.b` and `a_b` get the same two
     names whichever came first, and `taken` matters only to a tool named after another's hash.
     """
     plain = f"{connector_id}__{tool_name}"
-    fits = tool_name and len(plain) <= LONGEST_NAME
+    longest = max(ROOMY_NAME, len(connector_id) + len("__") + LEAST_OF_A_TOOL)
+    fits = tool_name and len(plain) <= longest
     if fits and not _NOT_IN_A_NAME.search(tool_name) and plain not in taken:
         return plain
     stem = f"{connector_id}__{_NOT_IN_A_NAME.sub('_', _unaccented(tool_name)).strip('_')}"
     candidates = (
-        f"{stem[: LONGEST_NAME - 9]}_{_digest(f'{attempt}:{tool_name}')}"
+        f"{stem[: longest - 9]}_{_digest(f'{attempt}:{tool_name}')}"
         for attempt in itertools.count()
     )
     return next(name for name in candidates if name not in taken)

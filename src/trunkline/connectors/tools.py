@@ -9,10 +9,10 @@ from weakref import WeakValueDictionary
 from sqlalchemy import func, select
 
 from trunkline.connectors import notes
-from trunkline.connectors.naming import readable_title
+from trunkline.connectors.naming import LONGEST_NAME, ROOMY_NAME, readable_title
 from trunkline.connectors.tables import definitions, listings, tools
 from trunkline.policy import ToolRules
-from trunkline.protocol import HeaderPlan, Json, header_params
+from trunkline.protocol import HeaderPlan, Json, header_params, mcp_apps
 from trunkline.store import Cache, Tx, as_struct
 
 T = TypeVar("T")
@@ -39,6 +39,14 @@ class Tool:
         return readable_title(self.definition)
 
     @cached_property
+    def has_app(self) -> bool:
+        return mcp_apps.has_page(self.definition)
+
+    @cached_property
+    def is_app_only(self) -> bool:
+        return not mcp_apps.is_visible_to("model", self.definition)
+
+    @cached_property
     def header_plan(self) -> HeaderPlan:
         return header_params(self.definition["inputSchema"])
 
@@ -58,7 +66,10 @@ class Toolset(NamedTuple):
         if not exposed:
             return self.by_name.get(name) or self.new.get(name)
         new = (tool for tool in self.new.values() if tool.exposed_name == name)
-        return self.by_exposed_name.get(name) or next(new, None)
+        found = self.by_exposed_name.get(name) or next(new, None)
+        if found is None and ROOMY_NAME < len(name) <= LONGEST_NAME:  # it was listed shortened
+            return self.find(name.partition("__")[2], exposed=False)
+        return found
 
 
 EMPTY = Toolset({}, {}, {}, {}, {})

@@ -1,13 +1,15 @@
 """Let a client cancel its own requests, through any node.
 
 A modern client closes the connection. A legacy one sends `notifications/cancelled`, which is passed
-through the database if the request is not on this node.
+through the database if the request is not on this node. An approved change that is under way is
+left to finish, and its answer is kept: clients also cancel when they merely time out.
 """
 
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from time import monotonic
 from typing import Any
 
 from sqlalchemy import select
@@ -21,6 +23,8 @@ from trunkline.vault import digest
 WATCH_AFTER = 0.2
 POLL_SECONDS = 0.5
 KEPT_SECONDS = 10
+# A legacy client can time out and say nothing. openai-agents does so soonest, after 5 seconds.
+LEGACY_PATIENCE = 4.0
 
 
 @dataclass(slots=True, eq=False)
@@ -31,7 +35,9 @@ class Running:
     watcher: asyncio.Task[None] | None = None
 
     def cancel(self) -> None:
-        if not self.cancelled:
+        listener = self.request.exchange.listener
+        listener.has_left = True
+        if not (self.cancelled or listener.must_finish):
             self.cancelled = True
             self.task.cancel()
 
@@ -48,6 +54,8 @@ class InFlight:
     def add(self, request: Request) -> Running:
         task = asyncio.current_task()
         assert task is not None
+        if not request.modern:
+            request.exchange.listener.patient_until = monotonic() + LEGACY_PATIENCE
         self._running.add(running := Running(request, task))
         if self._sweep is None:
             self._sweep = task.get_loop().call_later(WATCH_AFTER, self._watch_slow_requests)
@@ -76,11 +84,8 @@ class InFlight:
         """Start watching for cancellations. That takes a task, which quick calls are spared."""
         self._sweep = None
         for running in self._running:
-            if running.request.modern:
-                running.watcher = running.watcher or asyncio.create_task(
-                    _cancel_on_disconnect(running)
-                )
-            elif self._poller is None or self._poller.done():
+            running.watcher = running.watcher or asyncio.create_task(_watch_connection(running))
+            if not running.request.modern and (self._poller is None or self._poller.done()):
                 self._poller = asyncio.create_task(self._poll_other_nodes())
 
     async def _poll_other_nodes(self) -> None:
@@ -91,9 +96,11 @@ class InFlight:
             await asyncio.sleep(POLL_SECONDS)
 
 
-async def _cancel_on_disconnect(running: Running) -> None:
+async def _watch_connection(running: Running) -> None:
     await running.request.exchange.disconnected()
-    running.cancel()
+    running.request.exchange.listener.has_left = True
+    if running.request.modern:
+        running.cancel()
 
 
 def _name(request: Request, request_id: object) -> str:

@@ -21,7 +21,7 @@ from trunkline.gateway.exchange import Exchange, HttpError, authenticate
 from trunkline.gateway.notifications import Notifier, Stream
 from trunkline.gateway.requests import Request
 from trunkline.gateway.waiting import UrlElicitationRequired
-from trunkline.protocol import Json, RpcError
+from trunkline.protocol import Json, RpcError, mcp_apps
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,7 @@ CAPABILITIES: Json = {
     "resources": {},
     "prompts": {},
     "completions": {},
+    "extensions": mcp_apps.DECLARED,
 }
 INSTRUCTIONS = (
     "These tools act as the person, in their own accounts. A change may wait for their approval: "

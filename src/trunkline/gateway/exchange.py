@@ -7,12 +7,14 @@ stream of server-sent events.
 import asyncio
 from collections import deque
 from collections.abc import Sequence
+from math import inf
 from urllib.parse import quote, urlsplit
 
 from msgspec.structs import replace
 from starlette.types import Receive, Scope, Send
 
 from trunkline.calls import CallerContext
+from trunkline.calls.call import Listener
 from trunkline.core import Core
 from trunkline.egress.guard import LOOPBACK_NAMES
 from trunkline.fairness import Busy, Usage
@@ -54,6 +56,7 @@ class Exchange:
         self.connector: str | None = scope["path"][len("/mcp/") :].rstrip("/").lower() or None
         self.session = self.headers.get(b"mcp-session-id")
         self.reply_headers: Headers = ()
+        self.listener = Listener(inf)
         self.usage: Usage | None = None
         self._replied = self._has_parts = False
         self._receive, self._send = receive, send
@@ -171,6 +174,7 @@ async def authenticate(core: Core, exchange: Exchange) -> CallerContext:
         raise HttpError(403, "Requests from other sites' pages are refused.")
     if context is None or context.caller.only_connector not in (None, connector):
         raise _unauthorized(system.public_url, exchange.scope["path"], had_token=bool(token))
+    context.listener = exchange.listener
     if connector:
         context.caller = replace(context.caller, only_connector=connector)
     return context

@@ -19,7 +19,7 @@ from trunkline.core import Core
 from trunkline.errors import Unavailable
 from trunkline.gateway import tools
 from trunkline.gateway.exchange import KEEP_ALIVE_SECONDS, Exchange, HttpError
-from trunkline.gateway.requests import Request
+from trunkline.gateway.requests import Client, Request
 from trunkline.gateway.waiting import UrlElicitationRequired
 from trunkline.identity import Caller, accounts, tokens
 from trunkline.protocol import INVALID_REQUEST, MODERN, Json, RpcError, encode_json
@@ -65,13 +65,14 @@ class Stream:
         """Notify the client if its tools have changed. `known` has the hashes worked out so far."""
         if self.wants_tools:
             if (listed := known.get(self.caller)) is None:
-                listed = known[self.caller] = hash(encode_json(await tools.listed(context, MODERN)))
+                found = await tools.listed(context, Client(MODERN, apps=True))
+                listed = known[self.caller] = hash(encode_json(found))
             if self.listed not in (None, listed):
                 self.notify("notifications/tools/list_changed", {})
             self.listed = listed
 
     async def check_pages(self, db: Database, context: CallerContext) -> None:
-        """Tell a 2025-11-25 client that its person has finished with a page that it opened."""
+        """Tell a legacy client that its person has finished with a page that it opened."""
         for elicitation_id, outcome in list(self.open_pages.items()):
             if isinstance(outcome, Waiting):
                 row = await db.read(pending.status, outcome.id, context.person.id)

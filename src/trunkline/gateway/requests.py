@@ -4,7 +4,9 @@ These are worked out from each request alone, so that any node can serve it.
 """
 
 import secrets
+from contextlib import suppress
 from functools import partial
+from itertools import product, starmap
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -13,17 +15,20 @@ from trunkline import protocol
 from trunkline.backends import OnProgress
 from trunkline.calls import CallerContext
 from trunkline.core import Core
+from trunkline.errors import Problem
 from trunkline.gateway.exchange import Exchange
-from trunkline.protocol import INVALID_PARAMS, MODERN, Json, RpcError
+from trunkline.protocol import INVALID_PARAMS, MODERN, Json, RpcError, mcp_apps
 
 LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26")
 SUPPORTED = (MODERN, *LEGACY)
+_STRUCTURE_ONLY_AGENTS = (b"codex", b"claude-code")
 
 
 class Client(NamedTuple):
     revision: str
     forms: bool = False  # it declared form elicitation
     urls: bool = False  # it declared URL elicitation
+    apps: bool = False  # it declared the MCP Apps extension
 
     def supports(self, elicitation: Json) -> bool:
         return self.urls if elicitation["mode"] == "url" else self.forms
@@ -33,10 +38,8 @@ ANY_CLIENT = Client(LEGACY[-1])  # for a notification, which gets no answer
 
 # A legacy session id begins with what `initialize` declared. It is not a credential.
 _SESSION_PREFIXES = {
-    client: f"{client.revision}.{client.forms:d}{client.urls:d}."
-    for revision in LEGACY
-    for forms in (False, True)
-    for client in (Client(revision, forms, False), Client(revision, forms, True))
+    client: f"{client.revision}.{client.forms:d}{client.urls:d}{client.apps:d}."
+    for client in starmap(Client, product(LEGACY, *[(False, True)] * 3))
 }
 _BY_PREFIX = {prefix.encode(): client for client, prefix in _SESSION_PREFIXES.items()}
 _PREFIX_LENGTH = len(next(iter(_BY_PREFIX)))
@@ -65,6 +68,11 @@ class Request(Struct):
     def can_stream(self) -> bool:
         return self.exchange.can_stream and not self.in_batch
 
+    @property
+    def shows_only_structure(self) -> bool:
+        """Whether the client hides a result's blocks from its model if it has structure."""
+        return self.exchange.headers.get(b"user-agent", b"").startswith(_STRUCTURE_ONLY_AGENTS)
+
     def text(self, name: str) -> str:
         if isinstance(value := self.params.get(name), str):
             return value
@@ -75,6 +83,14 @@ class Request(Struct):
         if value is None or isinstance(value, dict):
             return value or {}
         raise RpcError(INVALID_PARAMS, f"params.{name} must be an object.")
+
+    def arguments(self) -> Json:
+        """Return a tool call's arguments, which some clients send as JSON text."""
+        if isinstance(text := self.params.get("arguments"), str):
+            with suppress(Problem):
+                if isinstance(parsed := protocol.decode_json(text.encode()), dict):
+                    return parsed
+        return self.object("arguments")
 
     def on_progress(self) -> OnProgress | None:
         """Return a callback that forwards progress, if the client asked for it and can stream."""
@@ -133,11 +149,13 @@ def _modern(exchange: Exchange, method: str, params: Json, meta: Json) -> Client
 
 
 def _declared(revision: str, capabilities: Any) -> Client:
-    modes = capabilities.get("elicitation") if isinstance(capabilities, dict) else None
+    declared = capabilities if isinstance(capabilities, dict) else {}
+    modes, extensions = declared.get("elicitation"), declared.get("extensions")
+    apps = isinstance(extensions, dict) and mcp_apps.EXTENSION in extensions
     if not isinstance(modes, dict) or revision < "2025-06-18":
-        return Client(revision)
-    urls = "url" in modes and revision >= "2025-11-25"
-    return Client(revision, "form" in modes or "url" not in modes, urls)
+        return Client(revision, apps=apps)
+    # URL mode came with 2025-11-25, but Codex declares it on 2025-06-18.
+    return Client(revision, "form" in modes or "url" not in modes, "url" in modes, apps)
 
 
 def _missing(key: str) -> RpcError:

@@ -2,7 +2,7 @@
 
 On `/mcp`, a listed URI or name carries its source as a prefix. A resource link in an answer reaches
 the client unchanged, so its source is stored: trying each server in turn would show them one
-another's URIs.
+another's URIs. The page of an MCP App must keep its `ui://` scheme, so its prefix follows that.
 """
 
 from contextlib import suppress
@@ -19,7 +19,7 @@ from trunkline.connectors import Connector
 from trunkline.errors import Unavailable
 from trunkline.gateway.requests import Request
 from trunkline.gateway.tables import resource_links
-from trunkline.protocol import Json
+from trunkline.protocol import Json, mcp_apps
 from trunkline.store import Tx
 
 SCHEME = "trunkline://"
@@ -35,6 +35,9 @@ class Source(NamedTuple):
     def uri(self, own_uri: str) -> str:
         """Namespace a server's URI. It only adds a prefix, so that a template still expands."""
         account = f"{quote(self.account, safe='')}@" if self.account else ""
+        if own_uri.startswith(mcp_apps.SCHEME):
+            path = own_uri.removeprefix(mcp_apps.SCHEME)
+            return f"{mcp_apps.SCHEME}{account}{self.connector}/{path}"
         return f"{SCHEME}{account}{self.connector}/{own_uri}"
 
     def name(self, own_name: str) -> str:
@@ -64,10 +67,14 @@ def route_prompt(request: Request, name: str) -> tuple[Source, str]:
 async def route_resource(request: Request, uri: str) -> tuple[Source | None, str]:
     """Return a resource's source if that is known, and the server's own URI for it."""
     if uri.startswith(SCHEME) and not request.connector:
-        authority, _, own_uri = uri.removeprefix(SCHEME).partition("/")
-        account, _, connector_id = authority.rpartition("@")
-        return Source(connector_id, unquote(account) or None), own_uri
+        return _split(uri.removeprefix(SCHEME))
     source = await request.core.db.read(_recall, request.context.person.id, uri)
+    if uri.startswith(mcp_apps.SCHEME) and not request.connector:
+        named, path = _split(uri.removeprefix(mcp_apps.SCHEME))
+        # The prefix comes before a link, or one server's link could replace another's page.
+        if request.context.connector(named.connector):
+            source = named if named.account else _first(request.context, named.connector)
+            return source, mcp_apps.SCHEME + path
     if request.connector and (source is None or source.connector != request.connector):
         source = _first(request.context, request.connector)
     return source, uri
@@ -85,6 +92,12 @@ async def remember_links(request: Request, answer: Answer, blocks: list[Json]) -
 def forget_old_links(tx: Tx) -> None:
     old = resource_links.c.given_at < tx.now - LINKS_KEPT_SECONDS
     tx.execute(resource_links.delete().where(old))
+
+
+def _split(prefixed: str) -> tuple[Source, str]:
+    authority, _, rest = prefixed.partition("/")
+    account, _, connector_id = authority.rpartition("@")
+    return Source(connector_id, unquote(account) or None), rest
 
 
 def _first(context: CallerContext, connector_id: str) -> Source:

@@ -19,6 +19,7 @@ from trunkline.protocol import (
     RpcError,
     downgrade_result,
     encode_json,
+    mcp_apps,
 )
 
 LIST_SECONDS = 5.0
@@ -58,8 +59,12 @@ async def read_resource(request: Request) -> Json:
         raise _resource_error(request, uri, outcome)
     contents = outcome.result["contents"]
     if uri != own_uri:
-        contents = [part | {"uri": source.uri(part["uri"])} for part in contents]
-    if any(part.get("text") is not None for part in contents):
+        contents = [
+            part | {"uri": uri if part["uri"] == own_uri else source.uri(part["uri"])}
+            for part in contents
+        ]
+    # A host refuses an App's page that comes with anything else.
+    if not mcp_apps.is_page(contents) and any(part.get("text") is not None for part in contents):
         notice = answers.notice(outcome.connector_name)
         contents = [*contents, {"uri": uri, "mimeType": "text/plain", "text": notice}]
     return request.cacheable({"contents": contents})

@@ -1,47 +1,72 @@
 """Handle `tools/list` and `tools/call`."""
 
 from functools import reduce
+from itertools import chain
 from operator import getitem
 
 from msgspec import Raw
 from msgspec.structs import replace
 
 from trunkline import protocol
-from trunkline.calls import Action, Call, CallerContext, answers, builtins, visible_tools
+from trunkline.calls import (
+    Action,
+    Call,
+    CallerContext,
+    answers,
+    builtins,
+    kept_answers,
+    visible_tools,
+)
 from trunkline.calls.call import Answer, NeedsConnection, Outcome
 from trunkline.calls.visible_tools import VisibleTool
 from trunkline.gateway import requests, resource_routing, results, waiting
-from trunkline.gateway.requests import Request
-from trunkline.protocol import Json, downgrade_tool, encode_json
+from trunkline.gateway.requests import Client, Request
+from trunkline.gateway.resource_routing import Source
+from trunkline.protocol import Json, downgrade_tool, encode_json, mcp_apps
+
+NOTICE_KEY = "trunkline/notice"
 
 
 async def list_tools(request: Request) -> Json:
-    return request.cacheable({"tools": await listed(request.context, request.client.revision)})
+    # The notice that such a client finds in structured content would not fit an output schema.
+    output_schemas = not request.shows_only_structure
+    found = await listed(request.context, request.client, output_schemas=output_schemas)
+    return request.cacheable({"tools": found})
 
 
-async def listed(context: CallerContext, revision: str) -> list[Raw | Json]:
+async def listed(
+    context: CallerContext, client: Client, *, output_schemas: bool = True
+) -> list[Raw | Json]:
     """Return the definitions of the caller's visible tools, followed by the built-in ones."""
     visible = await visible_tools.tool_list(context)
+    usable = visible.searchable or visible.direct
     own_name = context.caller.only_connector is not None
+    shown = usable if own_name else visible.direct
+    if client.apps:  # a host shows an App only for a tool that it has seen listed
+        shown = [*(shown or (each for each in usable if each.tool.has_app)), *visible.app_only]
     if own_name:
-        visible = visible._replace(direct=visible.searchable or visible.direct, searchable=[])
-    ours = builtins.definitions(visible)
-    if visible.connectable or any(
-        each.can_wait(context) for each in visible.searchable or visible.direct
-    ):
+        ours = builtins.definitions(visible._replace(searchable=[]))
+    else:
+        ours = builtins.definitions_for_mcp(visible)
+    if visible.connectable or any(each.can_wait(context) for each in chain(usable, shown)):
         ours.append(builtins.RESUME_TOOL)
     if own_name and ours:
-        taken = {each.tool.rules.name for each in visible.direct}
+        taken = {each.tool.rules.name for each in shown}
         ours = [tool for tool in ours if tool["name"] not in taken]
-    theirs = [each.remembered(_encoded, revision, own_name) for each in visible.direct]
-    return [*theirs, *(downgrade_tool(tool, revision) for tool in ours)]
+    theirs = [
+        each.remembered(_encoded, client.revision, own_name, output_schemas) for each in shown
+    ]
+    return [*theirs, *(downgrade_tool(tool, client.revision) for tool in ours)]
 
 
 async def call_tool(request: Request) -> Json:
-    call = Call(request.text("name"), request.object("arguments"), request.connector)
+    call = Call(request.text("name"), request.arguments(), request.connector)
+    if not (call.name in builtins.SCHEMAS or request.context.connector(call.connector_id)):
+        call = await _from_an_app(request.context, call)
     resumes = call.name == builtins.RESUME and await builtins.is_meant(request.context, call)
-    if resumes and isinstance(row_id := call.arguments.get("id"), str):
-        outcome = await waiting.resume(request, row_id.strip())
+    if resumes and not builtins.invalid(call.name, call.arguments):
+        row_id, wait = call.arguments["id"].strip(), call.arguments.get("wait")
+        outcome = await waiting.resume(request, row_id, wait)
     elif call.name == builtins.CONNECT and await builtins.is_meant(request.context, call):
         outcome = await _connect(request, call)
     else:
@@ -58,7 +83,38 @@ async def call_tool(request: Request) -> Json:
             await resource_routing.remember_links(request, answer, answer.result["content"])
             break
     result = protocol.downgrade_result(answer.result, request.client.revision)
-    return answers.with_notice(result, answer.connector_name)
+    if "_meta" in result and not request.connector:
+        result = mcp_apps.with_page_uri(result, Source(answer.connector).uri)
+    return _with_notice(request, result, answer)
+
+
+def _with_notice(request: Request, result: Json, answer: Answer) -> Json:
+    """Mark an answer as external data, wherever the client's model will look."""
+    result = answers.with_notice(result, answer.connector_name)
+    ours = result["content"][-1]
+    if answer.replayed:
+        ours["text"] += " " + kept_answers.REPLAYED
+    if "structuredContent" in result and request.shows_only_structure:
+        structure = result["structuredContent"]
+        fields = dict(structure) if isinstance(structure, dict) else {"result": structure}
+        fields.pop(NOTICE_KEY, None)
+        result["structuredContent"] = fields | {NOTICE_KEY: ours["text"]}
+    return result
+
+
+async def _from_an_app(context: CallerContext, call: Call) -> Call:
+    """Route an App's call, which uses its server's own name, if only one tool can be meant."""
+    listed = await visible_tools.tool_list(context)
+    usable = [*(listed.searchable or listed.direct), *listed.app_only]
+    with_apps = {each.connector.id for each in usable if each.tool.has_app}
+    meant = [
+        each.connector.id
+        for each in usable
+        if each.tool.rules.name == call.name
+        and each.connector.id in with_apps
+        and mcp_apps.is_visible_to("app", each.tool.definition)
+    ]
+    return replace(call, connector=meant[0]) if len(meant) == 1 else call
 
 
 def _as_tool_answer(answer: Answer) -> Answer:
@@ -99,5 +155,10 @@ def _is_same_number(header: str | None, argument: object) -> bool:
     return whole is not None and header in (whole, whole + ".0")
 
 
-def _encoded(tool: VisibleTool, revision: str, own_name: bool) -> Raw:
-    return Raw(encode_json(downgrade_tool(tool.definition(own_name=own_name), revision)))
+def _encoded(tool: VisibleTool, revision: str, own_name: bool, output_schema: bool) -> Raw:
+    definition = tool.definition(own_name=own_name)
+    if not own_name:
+        definition = mcp_apps.with_page_uri(definition, Source(tool.connector.id).uri)
+    if not output_schema:
+        definition.pop("outputSchema", None)
+    return Raw(encode_json(downgrade_tool(definition, revision)))

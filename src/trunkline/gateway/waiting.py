@@ -1,8 +1,8 @@
 """Run a call that may wait for its person: for an approval, a connection or an elicitation.
 
-A modern client gets `input_required`, a 2025-11-25 client a URL elicitation, and any other a result
-that holds the link. A client can answer a server's elicitation or decline a call, but it can never
-approve one.
+A modern client gets `input_required`, a legacy one a URL elicitation if it declares that, and any
+other a result that holds the link. A client can answer a server's elicitation or decline a call,
+but it can never approve one.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ CONNECTING = "connect:"  # a request state is this plus a connector id, or a pen
 
 
 class UrlElicitationRequired(RpcError):
-    """Tells a 2025-11-25 client to open our approval page or Connect page."""
+    """Tells a legacy client to open our approval page or Connect page."""
 
     def __init__(self, about: Waiting | NeedsConnection, page: Json) -> None:
         self.about = about
@@ -52,11 +52,12 @@ async def run(request: Request, call: Call) -> Outcome | Json:
     return await _present(request, outcome)
 
 
-async def resume(request: Request, row_id: str) -> Outcome | Json:
+async def resume(request: Request, row_id: str, wait: float | None) -> Outcome | Json:
     """Run `resume_call`: wait for the decision on a pending call, and then make that call."""
     if request.modern and "requestState" in request.params:
         return await _continue(request, None, request.text("requestState"))
-    await _await_decision(request, row_id, RESUME_SECONDS)
+    seconds = RESUME_SECONDS if wait is None else min(wait, RESUME_SECONDS)
+    await _await_decision(request, row_id, seconds)
     outcome = await _resume(request, row_id)
     if isinstance(outcome, NeedsInput) and outcome.id != row_id:
         return await _present(request, outcome)
@@ -148,6 +149,7 @@ async def _resume(request: Request, row_id: str) -> Outcome:
 async def _await_decision(request: Request, row_id: str, seconds: float) -> PendingCall | None:
     """Wait for the person. Fail if the client disconnects, so that no approval is wasted."""
     pipeline, caller = request.core.pipeline, request.context.caller
+    request.exchange.listener.must_finish = False  # an elicitation has interrupted the change
     decision = asyncio.create_task(pipeline.wait_for_decision(caller, row_id, seconds))
     hang_up = asyncio.create_task(request.exchange.disconnected())
     try:

@@ -17,9 +17,11 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
 
+import httptools
 import uvicorn
 import uvloop
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from trunkline import settings
 from trunkline.errors import Problem
@@ -41,6 +43,49 @@ class Ready(NamedTuple):
     first_admin_link: str | None  # set only while no admin can sign in
 
 
+class Http1Only(HttpToolsProtocol):
+    """Ignores an offer to upgrade the connection, such as Java's `Upgrade: h2c` (RFC 9110, 7.8).
+
+    The parser takes all that follows such a request's head for another protocol, and would lose
+    the body. So that head is not acted on, and is parsed again without the offer.
+    """
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.parser = _Parser(self)
+
+    def on_headers_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
+
+    def head_without_offer(self) -> bytes:
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        if method == b"CONNECT":  # an upgrade in itself
+            raise httptools.HttpParserError("This is not a proxy.")
+        fields = b"".join(b"%b: %b\r\n" % each for each in self.headers if each[0] != b"upgrade")
+        return b"%b %b HTTP/%b\r\n%b\r\n" % (method, self.url, version, fields)
+
+
+class _Parser(httptools.HttpRequestParser):
+    def __init__(self, protocol: Http1Only) -> None:
+        super().__init__(protocol)
+        self.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's own parser
+        self._protocol = protocol
+
+    def feed_data(self, data: Any) -> None:
+        parser = self
+        while True:
+            try:
+                return httptools.HttpRequestParser.feed_data(parser, data)
+            except httptools.HttpParserUpgrade as upgrade:
+                data = self._protocol.head_without_offer() + data[upgrade.args[0] :]
+                parser = self._protocol.parser = _Parser(self._protocol)
+
+
 class Server(uvicorn.Server):
     """A uvicorn server that ends the node's open streams when it shuts down."""
 
@@ -56,7 +101,7 @@ class Server(uvicorn.Server):
         config = uvicorn.Config(
             app,
             proxy_headers=False,
-            http="httptools",
+            http=Http1Only,
             ws="none",
             lifespan="off",
             interface="asgi3",
