@@ -36,5 +36,5 @@ class Features:
             assistant=Assistant(core),
             channels={kind.surface.value: kind(core) for kind in CHANNELS},
             linked_chats=chat_links.names_of_person,
-            client_documents=ClientDocuments(core.egress, core.clock),
+            client_documents=ClientDocuments(core),
         )

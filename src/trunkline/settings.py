@@ -129,6 +129,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     connectors_enabled: bool = True
     custom_connectors: Literal["off", "admins", "everyone"] = "admins"
     registry_url: str | None = None
+    client_metadata_documents: Literal["auto", "on", "off"] = "auto"
     internal_hosts: tuple[str, ...] = ()
     company_domains: tuple[str, ...] = ()
     allowed_clients: tuple[str, ...] = ()  # empty allows any
@@ -286,6 +287,10 @@ def _checked_value(name: str, value: Any) -> Any:
         return None
     if name in _LISTS and isinstance(value, str):
         value = value.replace(",", " ").replace(";", " ").split()
+    if name == "client_metadata_documents":  # YAML reads a bare on or off as a boolean
+        value = ("off", "on")[value] if isinstance(value, bool) else str(value).lower()
+        if value not in ("auto", "on", "off"):
+            raise Problem("client_metadata_documents must be auto, on or off.")
     if name == "custom_connectors":
         value = "off" if value is False else str(value).lower()
         if value not in ("off", "admins", "everyone"):

@@ -56,7 +56,7 @@ async def test_a_client_can_search_while_a_service_is_not_connected(
     three = {"search_tools", "call_tool", "read_tool"}
     await world.connector("desk", (await start_desk()).url)
     assert not three & (await listed(plain())).keys()
-    await world.connector("own", (await start_desk({"key": "ben"})).url, auth={"kind": "personal"})
+    await world.connector("own", (await start_desk({"key": "ben"})).url, auth={"kind": "token"})
     assert three | {"desk__echo"} <= (await listed(plain())).keys()
     assert not three & (await listed(plain(url=base_url + "/mcp/own"))).keys()
 

@@ -5,6 +5,7 @@ from tests.fixtures.web import text_of
 from tests.support.mcp_servers import serve_http
 from tests.support.oauth_client import OAuthClient
 from trunkline.egress import Reach
+from trunkline.egress.errors import Unreachable
 from trunkline.gateway import oauth_clients, oauth_validation
 
 SITE = "https://editor.example"
@@ -105,6 +106,36 @@ async def bens(world, http_as):
 @pytest.fixture
 async def app(http_as):
     return OAuthClient(await http_as(None), DOCUMENT["client_id"])
+
+
+async def test_documents_are_offered_while_they_can_be_fetched(
+    publisher, app, bens, world, core, monkeypatch
+):
+    fetch, away = core.egress.fetch, {SITE, "https://other.example"}
+    other = OAuthClient(app.http, "https://other.example/client.json")
+
+    async def unless_away(method, url, **options):
+        if url.startswith(tuple(away)):
+            raise Unreachable("There is no route.")
+        return await fetch(method, url, **options)
+
+    async def is_offered():
+        metadata = (await app.http.get("/.well-known/oauth-authorization-server")).json()
+        return metadata["client_id_metadata_document_supported"]
+
+    monkeypatch.setattr(core.egress, "fetch", unless_away)
+    assert await is_offered()
+    assert "register instead" in text_of(await bens.get(app.consent_page()))
+    assert not await is_offered()
+    await world.settings(client_metadata_documents=True)
+    assert await is_offered()
+    await world.settings(client_metadata_documents=" Auto")
+    away.remove(SITE)
+    await bens.get(app.consent_page())
+    await bens.get(other.consent_page())  # one client's site being away is no sign of ours
+    assert await is_offered()
+    await world.settings(client_metadata_documents="off")
+    assert not await is_offered()
 
 
 async def test_a_client_signs_in_by_its_metadata_document(publisher, app, bens, clock):

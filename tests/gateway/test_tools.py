@@ -6,6 +6,8 @@ from tests.support.desk import READS, tool
 from tests.support.mcp_clients import MODERN, answering, reason, said
 from tests.support.mcp_servers import until
 
+
+SEARCHING = ["search_tools", "call_tool", "read_tool"]
 TOKEN_AUTH = {"kind": "token"}
 
 
@@ -83,7 +85,7 @@ async def test_a_connectors_own_address_has_its_own_names_and_no_search(sdk, wor
 async def test_many_tools_are_searched_unless_the_client_lists_all(sdk, desk, world, ben):
     await world.settings(tool_search_above=3)
     async with sdk() as client:
-        assert await names(client) == ["search_tools", "call_tool", "resume_call"]
+        assert await names(client) == [*SEARCHING, "resume_call"]
         found = await client.call_tool("search_tools", {"query": "repeat text", "limit": 1})
         [best] = found.structured_content["tools"]
         assert (best["name"], best["connector"], best["tool"]) == ("desk__echo", "desk", "echo")
@@ -102,7 +104,7 @@ async def test_a_person_is_offered_to_connect_and_then_picks_an_account(
     await world.connector("desk", desk.url, auth=TOKEN_AUTH)
     await world.core.linker.connect_token((await world.person("cleo")).id, "desk", "c")
     async with sdk() as client:
-        assert await names(client) == ["connect_service", "resume_call"]
+        assert await names(client) == [*SEARCHING, "connect_service", "resume_call"]
         offer = await client.call_tool("connect_service", {"connector": "desk"})
         assert not offer.is_error
         assert f"/connect/desk?for={ben.id}" in said(offer)

@@ -18,6 +18,7 @@ from trunkline.apps import connect_links, directory
 from trunkline.automations.suspension import suspend
 from trunkline.calls import taint
 from trunkline.errors import Problem
+from trunkline.gateway.oauth_clients import Reachability, reachability
 from trunkline.identity import invitations, oidc, passwords, provider, sessions, teams, tokens
 from trunkline.identity.recovery import Arrival
 from trunkline.policy import Surface
@@ -115,6 +116,10 @@ async def clients(stage):
     notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
     headers = {"Authorization": "Bearer " + stage.facts["token"], "Mcp-Session-Id": "a-session"}
     await client.http.post("/mcp", json=notice, headers=headers)
+
+
+async def an_unfetched_document(stage):
+    await stage.db.write(reachability.write, Reachability(failed_at=stage.core.clock.now()))
 
 
 async def an_app(stage):

@@ -37,6 +37,7 @@ SCENES = (
     company.an_import,
     work.an_expired_approval,
     company.clients,
+    company.an_unfetched_document,
     company.an_app,
     work.cards,
     work.rules_and_an_allowance,

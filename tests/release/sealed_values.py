@@ -20,6 +20,7 @@ from trunkline.connections import oauth, sign_in
 from trunkline.connections.oauth import revocation
 from trunkline.connectors import Credential
 from trunkline.identity import chat_links, provider, signing
+from trunkline.gateway.oauth_clients import Reachability
 from trunkline.identity.provider_tokens import ProviderTokens
 from trunkline.identity.scim_token import ScimToken
 from trunkline.operations.rotation import sealed_columns
@@ -30,6 +31,7 @@ SECTIONS = {
     "system": Settings,
     "served_url": str,
     "signing_keys": signing.Keys,
+    "client_documents": Reachability,
     "model": model_choice.ModelChoice,
     "sign_in_provider": provider.Provider,
     "mail": mail.Server,

@@ -203,7 +203,9 @@ def _checked_edit(tx: Tx, row: ApprovalRequest, body: ApprovalBody, edited: Json
     if ACCOUNT_ARGUMENT in edited:
         raise Problem("An edit cannot change the account. Deny the call, and say which to use.")
     definition = tools.definition_of(tx, row.connector_id, body.tool_hash) or {}
-    if problem := ArgumentCheck(definition.get("inputSchema", {}), has_defaults=True).problem(edited):
+    if problem := ArgumentCheck(definition.get("inputSchema", {}), has_defaults=True).problem(
+        edited
+    ):
         raise Problem(problem, field="arguments")
     theirs = connectors.get(tx, row.connector_id).rules_for(accounts.get(tx, row.person_id))
     if (ruling := rules.apply(rules.for_tool(theirs, row.tool), edited)).effect == "refuse":

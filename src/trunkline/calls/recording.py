@@ -100,7 +100,8 @@ class Recorder:
                 log.overwrite(tx, [(permit.activity_id, row)])
             state = approvals.final_state(outcome, may_have_run)
             if permit.pending and action and action.changes:
-                told = approvals.with_edit_note(outcome, action)
+                is_edited = action.asked_for is not None
+                told = approvals.with_edit_note(outcome, action) if is_edited else outcome
                 kept_answers.settle(tx, context, permit.pending, state, told)
             elif permit.pending:
                 pending.settle(tx, permit.pending, state)

@@ -5,19 +5,24 @@ Anyone may register, so registrations that no person has allowed are limited and
 
 import hmac
 import re
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 from sqlalchemy import func, select
 
-from trunkline.clock import HOUR, Clock
-from trunkline.egress import Egress, Reach
+from trunkline.clock import DAY, HOUR
+from trunkline.core import Core
+from trunkline.egress import Reach
+from trunkline.egress.client import Fetched
+from trunkline.egress.errors import Disconnected, TimedOut, TlsFailed, Unreachable
 from trunkline.errors import Problem
 from trunkline.gateway import oauth_validation
 from trunkline.gateway.oauth_validation import OAuthError
 from trunkline.gateway.tables import client_registrations as registrations
 from trunkline.protocol import Json
+from trunkline.settings import Section
 from trunkline.store import Tx, as_struct, new_id
 from trunkline.vault import digest, new_secret
 
@@ -34,6 +39,8 @@ MOST_UNUSED = 5000
 CACHED_SECONDS = 600
 MOST_CACHED = 200
 FETCH_SECONDS = 5
+UNADVERTISED_SECONDS = 30 * DAY
+_OUT_OF_REACH = (Unreachable, TimedOut, TlsFailed, Disconnected)
 
 REGISTERED_ID = re.compile(r"[\w.-]{1,64}", re.A)
 _HAS_PATH = re.compile(r"https://[^/?]+/[^?]+(\?.*)?")
@@ -160,11 +167,29 @@ def _make_room(tx: Tx, network: str) -> None:
     tx.execute(registrations.delete().where(registrations.c.id.in_(surplus)))
 
 
+class Reachability(Struct, frozen=True):
+    """Whether this installation can fetch metadata documents, going by its last attempts."""
+
+    fetched: str | None = None  # the URL of the last document that it did fetch
+    failed_at: float | None = None
+
+
+reachability = Section("client_documents", Reachability)
+
+
+async def advertises_documents(core: Core) -> bool:
+    """Tell whether to offer metadata documents. Clients that are not offered them register."""
+    if (chosen := (await core.settings()).client_metadata_documents) != "auto":
+        return chosen == "on"
+    failed_at = (await reachability.cached(core.cache) or Reachability()).failed_at
+    return failed_at is None or failed_at + UNADVERTISED_SECONDS <= core.clock.now()
+
+
 class ClientDocuments:
     """Fetches and caches client ID metadata documents."""
 
-    def __init__(self, egress: Egress, clock: Clock) -> None:
-        self._egress, self._clock = egress, clock
+    def __init__(self, core: Core) -> None:
+        self._core, self._clock = core, core.clock
         self._cache: dict[str, tuple[Client, float]] = {}
 
     async def get(self, url: str) -> Client:
@@ -182,20 +207,15 @@ class ClientDocuments:
         if not (oauth_validation.is_acceptable(url) and has_plain_path):
             raise Problem("The client's id is not a plain https address with a path.")
         try:
-            fetched = await self._egress.fetch(
-                "GET",
-                url,
-                reach=Reach.PUBLIC,
-                headers={"Accept": "application/json"},
-                timeout=FETCH_SECONDS,
-                max_bytes=LARGEST_METADATA,
-                follow_redirects=False,  # the consent page vouches for this host only
-            )
+            fetched = await self._request(url)
         except Problem as problem:
-            raise Problem(
-                f"The client's description was not fetched. {problem.message} If that goes on, "
-                "give the client a token from Settings › MCP clients."
-            ) from None
+            advice = "If that goes on, give the client a token from Settings › MCP clients."
+            if isinstance(problem, _OUT_OF_REACH):
+                await self._note_failure(url)
+            if not await advertises_documents(self._core):
+                advice = f"Sign in again from the client, which can now register instead. {advice}"
+            message = f"The client's description was not fetched. {problem.message} {advice}"
+            raise Problem(message) from None
         if fetched.status != 200:
             raise Problem("There is no description of the client at the address that is its id.")
         metadata = parse_metadata(fetched.body)
@@ -206,7 +226,30 @@ class ClientDocuments:
         method = metadata.token_endpoint_auth_method or "none"
         if "none" not in (method, *metadata.token_endpoint_auth_methods_supported):
             raise Problem("A client with a metadata document must allow the auth method `none`.")
+        if await reachability.cached(self._core.cache) != Reachability(url):
+            await self._core.db.write(reachability.write, Reachability(url))
         return metadata.as_client(url), _lifetime(fetched.headers.get("Cache-Control", ""))
+
+    async def _request(self, url: str) -> Fetched:
+        return await self._core.egress.fetch(
+            "GET",
+            url,
+            reach=Reach.PUBLIC,
+            headers={"Accept": "application/json"},
+            timeout=FETCH_SECONDS,
+            max_bytes=LARGEST_METADATA,
+            follow_redirects=False,  # the consent page vouches for this host only
+        )
+
+    async def _note_failure(self, url: str) -> None:
+        """Record that documents cannot be fetched, unless another one shows that they can."""
+        known = await reachability.cached(self._core.cache) or Reachability()
+        if known.fetched and known.fetched != url:
+            with suppress(Problem):
+                await self._request(known.fetched)
+                return
+        failed = Reachability(known.fetched, self._clock.now())
+        await self._core.db.write(reachability.write, failed)
 
 
 def _lifetime(cache_control: str) -> int:

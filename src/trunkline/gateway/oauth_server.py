@@ -72,6 +72,9 @@ class OAuthServer:
         allowed = "POST" if post else "GET"
         if request.method != allowed:
             return JSONResponse({"error": "invalid_request"}, 405, {"allow": allowed})
+        if document and path == SERVER_METADATA:
+            offered = await oauth_clients.advertises_documents(self._core)
+            document["client_id_metadata_document_supported"] = offered
         return await post(request, issuer) if post else JSONResponse(document)
 
     async def _register(self, request: Request, issuer: str) -> Response:
@@ -158,6 +161,5 @@ def _server_metadata(public_url: str) -> Json:
         "code_challenge_methods_supported": ["S256"],
         "token_endpoint_auth_methods_supported": oauth_clients.AUTH_METHODS,
         "revocation_endpoint_auth_methods_supported": oauth_clients.AUTH_METHODS,
-        "client_id_metadata_document_supported": True,
         "authorization_response_iss_parameter_supported": True,
     }

@@ -10,10 +10,10 @@ from importlib.metadata import version
 from trunkline import protocol
 from trunkline.backends import errors
 from trunkline.backends.mcp.replies import of_type
-from trunkline.protocol import LEGACY_REVISIONS, MODERN, Json
+from trunkline.protocol import LEGACY_REVISIONS, MODERN, Json, mcp_apps
 
 TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
-CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}}
+CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "extensions": mcp_apps.DECLARED}
 _PLAIN_INFO = {"name": "trunkline", "version": version("trunkline")}
 _INFO = _PLAIN_INFO | {"title": "Trunkline"}
 MODERN_META: Json = {
@@ -22,7 +22,8 @@ MODERN_META: Json = {
     protocol.META_CLIENT_INFO: _INFO,
 }
 TASK_META: Json = MODERN_META | {
-    protocol.META_CLIENT_CAPABILITIES: CAPABILITIES | {"extensions": {TASKS_EXTENSION: {}}}
+    protocol.META_CLIENT_CAPABILITIES: CAPABILITIES
+    | {"extensions": mcp_apps.DECLARED | {TASKS_EXTENSION: {}}}
 }
 # Each is what a client of the next older revision would send.
 _OFFERS: tuple[Json, ...] = (
