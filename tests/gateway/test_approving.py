@@ -5,7 +5,7 @@ from mcp import MCPError
 
 from tests.support.mcp_clients import EVERY_MODE, answering, reason, said, waits_as
 from tests.support.mcp_servers import until
-from trunkline.calls import clients, inbox, taint
+from trunkline.calls import clients, inbox, kept_answers, taint
 from trunkline.errors import Problem
 from trunkline.identity import tokens
 
@@ -172,7 +172,8 @@ async def test_two_processes_send_once_and_a_kill_leaves_unknown(
     for note in notes:
         which = await approved(note)
         racing = [client.call("resume_call", which) for client in (first, second) * 3]
-        assert [bool(r.get("isError")) for r in await asyncio.gather(*racing)].count(False) == 1
+        answers = [r["content"][-1]["text"] for r in await asyncio.gather(*racing) if not r.get("isError")]
+        assert sum(kept_answers.REPLAYED not in notice for notice in answers) == 1
     assert desk.called("write") == notes
 
     which = await approved(slow := {"text": "wait"})
@@ -182,8 +183,9 @@ async def test_two_processes_send_once_and_a_kill_leaves_unknown(
     await asyncio.gather(lost, return_exceptions=True)
     assert (await world.activity())[-1].outcome == "unknown"
     assert why_not(await second.call("resume_call", which)) == "unknown_outcome"
-    assert why_not(await second.call("desk__write", slow)) == "ask_first"
+    assert why_not(await second.call("desk__write", slow)) == "unknown_outcome"
     clock.advance(3600)
+    assert why_not(await plain().call("desk__write", slow)) == "ask_first"
     assert why_not(await plain().call("resume_call", which)) == "unknown_outcome"
     assert desk.called("write") == [*notes, slow]
 

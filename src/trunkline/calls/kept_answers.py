@@ -10,11 +10,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from trunkline.calls import pending
-from trunkline.calls.call import Action, Answer, Cause, Failed, Outcome
+from trunkline.calls.call import Action, Answer, Cause, Failed, Outcome, unknown
 from trunkline.calls.context import CallerContext
 from trunkline.calls.pending import ApprovalRequest, PendingCall, State
 from trunkline.store import Database, Tx
 
+WAIT_SECONDS = 10  # short, because the node that sent the call may have died
 _SENT = (State.DONE, State.FAILED, State.UNKNOWN)
 REPLAYED = (
     "This is the answer to the same call made earlier, which the person approved. It was not made "
@@ -58,7 +59,7 @@ async def collect(
     def has_ended(row: PendingCall) -> bool:
         return row.state is not State.RUNNING
 
-    await pending.watch(db, earlier.id, context.person.id, has_ended, action.connector.timeout + 1)
+    await pending.watch(db, earlier.id, context.person.id, has_ended, WAIT_SECONDS)
     context = await context.fresh()
     return context.barred(action.connector.id) or await db.write(_take, context, action, earlier)
 
@@ -69,6 +70,8 @@ def _take(tx: Tx, context: CallerContext, action: Action, earlier: Earlier) -> O
         return pending.NO_SUCH_APPROVAL
     if row.state in pending.UNSENT:
         return Failed(Cause.UNAVAILABLE, "The call did not reach the server. Call again.")
+    if row.state is State.RUNNING:
+        return unknown(f'This call was sent. resume_call with id "{row.id}" may yet get its answer.')
     if row.body is None or (outcome := row.body.outcome) is None:
         return pending.outcome_of_ended(row)
     context.add_taint(tx, action)  # the person may have cleared it since the answer came
