@@ -172,7 +172,9 @@ async def test_two_processes_send_once_and_a_kill_leaves_unknown(
     for note in notes:
         which = await approved(note)
         racing = [client.call("resume_call", which) for client in (first, second) * 3]
-        answers = [r["content"][-1]["text"] for r in await asyncio.gather(*racing) if not r.get("isError")]
+        answers = [
+            r["content"][-1]["text"] for r in await asyncio.gather(*racing) if not r.get("isError")
+        ]
         assert sum(kept_answers.REPLAYED not in notice for notice in answers) == 1
     assert desk.called("write") == notes
 

@@ -6,7 +6,6 @@ from tests.support.desk import READS, tool
 from tests.support.mcp_clients import MODERN, answering, reason, said
 from tests.support.mcp_servers import until
 
-
 SEARCHING = ["search_tools", "call_tool", "read_tool"]
 TOKEN_AUTH = {"kind": "token"}
 

@@ -19,8 +19,8 @@ from trunkline.channels.whatsapp import Number
 from trunkline.connections import oauth, sign_in
 from trunkline.connections.oauth import revocation
 from trunkline.connectors import Credential
-from trunkline.identity import chat_links, provider, signing
 from trunkline.gateway.oauth_clients import Reachability
+from trunkline.identity import chat_links, provider, signing
 from trunkline.identity.provider_tokens import ProviderTokens
 from trunkline.identity.scim_token import ScimToken
 from trunkline.operations.rotation import sealed_columns

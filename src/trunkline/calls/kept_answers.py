@@ -71,7 +71,9 @@ def _take(tx: Tx, context: CallerContext, action: Action, earlier: Earlier) -> O
     if row.state in pending.UNSENT:
         return Failed(Cause.UNAVAILABLE, "The call did not reach the server. Call again.")
     if row.state is State.RUNNING:
-        return unknown(f'This call was sent. resume_call with id "{row.id}" may yet get its answer.')
+        return unknown(
+            f'This call was sent. resume_call with id "{row.id}" may yet get its answer.'
+        )
     if row.body is None or (outcome := row.body.outcome) is None:
         return pending.outcome_of_ended(row)
     context.add_taint(tx, action)  # the person may have cleared it since the answer came
