@@ -18,7 +18,7 @@ from trunkline.activity.tables import activity
 from trunkline.audit_stream import records, streams
 from trunkline.calls import inbox
 from trunkline.errors import Problem
-from trunkline.identity import passwords
+from trunkline.identity import challenges, passwords
 
 
 class Collector:
@@ -131,6 +131,15 @@ async def test_sign_ins_approvals_and_denials_are_in_it(world, core, desk, reade
     ]
     assert [r["reason"] for r in got if r.get("outcome") == "refused"] == ["destructive"]
     assert "value" not in json.dumps(got) and "typo" not in json.dumps(got)
+
+
+async def test_a_refused_second_factor_is_in_it(world, reader):
+    ben = await world.person()
+    with pytest.raises(Problem):
+        await challenges.with_code(world.db, ben, "000000", lambda tx: None)
+    assert [(r["type"], r["reason"]) for r in await reader() if "reason" in r] == [
+        ("sign_in.failed", "code")
+    ]
 
 
 async def test_a_change_streamed_while_it_runs_gets_its_outcome_later(world, desk, reader):

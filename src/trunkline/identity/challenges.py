@@ -6,10 +6,11 @@ from typing import Self, TypeVar
 
 from msgspec import Struct
 
-from trunkline.errors import Forbidden
-from trunkline.identity import accounts, audit, passwords, second_factor, sessions
+from trunkline.errors import Forbidden, Problem
+from trunkline.identity import accounts, audit, passwords, second_factor, security_events, sessions
 from trunkline.identity.accounts import Person
 from trunkline.identity.recovery import Entry
+from trunkline.identity.security_events import Event
 from trunkline.identity.tables import second_factors
 from trunkline.store import Database, Tx
 from trunkline.vault import Vault, WrongKey
@@ -103,7 +104,12 @@ async def with_code(db: Database, person: Person, code: str, then: Callable[[Tx]
         passwords.forget_code_guesses(tx, person)
         return then(tx)
 
-    return await db.write(use)
+    try:
+        return await db.write(use)
+    except Problem as problem:
+        if problem.field == "code":
+            await db.write(security_events.record, Event.SIGN_IN_FAILED, person.id, reason="code")
+        raise
 
 
 async def prove(db: Database, person: Person, password: str, code: str, address: str) -> str:
