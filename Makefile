@@ -6,7 +6,7 @@ INSTALL := $(if $(shell command -v uv),uv pip install --python $(BIN)/python,$(B
 NEED := PYTHON="$(PYTHON)" tests/install-programs.sh
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: run demo check test lint bench conformance soak
+.PHONY: run demo check test lint bench conformance interop soak
 
 run: .venv/run.installed
 	$(BIN)/trunkline serve $(ARGS)
@@ -35,6 +35,10 @@ bench: .venv/dev.installed tests/node/node_modules/.installed
 conformance: .venv/dev.installed tests/node/node_modules/.installed
 	$(BIN)/python -m conformance $(ARGS)
 
+interop: .venv/dev.installed build/interop/.installed
+	@$(NEED) chromium git
+	interop/run.sh $(BIN)/python $(ARGS)
+
 soak: .venv/dev.installed
 	@$(NEED) postgresql nginx
 	$(BIN)/python -m soak $(ARGS)
@@ -56,6 +60,11 @@ tests/node/node_modules/.installed: tests/node/package.json
 	@node -e 'process.exit(+(parseInt(process.versions.node) < 20))' || \
 		{ echo "The tests need Node.js 20 or later, and this is $$(node -v)."; exit 1; }
 	cd tests/node && npm install --no-package-lock --no-audit --no-fund --loglevel error
+	@touch $@
+
+build/interop/.installed: interop/install.sh interop/package.json
+	@$(NEED) venv npm
+	PYTHON="$(PYTHON)" interop/install.sh
 	@touch $@
 
 build/embedding-model/.installed: | .venv/dev.installed
