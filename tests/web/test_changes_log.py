@@ -1,4 +1,4 @@
-"""Admin › Changes says what happened, whether on a page, through REST or by command."""
+"""Admin › Logs › Admin log says what happened, whether on a page, through REST or by command."""
 
 import pytest
 

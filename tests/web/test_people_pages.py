@@ -1,4 +1,4 @@
-"""Admin › People, System and Changes, and Settings › Account, in Chromium."""
+"""Admin › People, System and the admin log, and Settings › Account, in Chromium."""
 
 import pytest
 from playwright.async_api import expect

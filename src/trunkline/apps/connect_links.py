@@ -159,7 +159,7 @@ def return_url_with(tx: Tx, start: Start, **answer: str) -> str:
     """
     url, state = start.context["return_url"], start.context["state"]
     if url not in apps.get(tx, start.context["app"]).return_urls:
-        message = "That is not one of this app's return addresses. An admin can add it under Apps."
+        message = "That is not one of this app's return addresses. An admin can add it to the app."
         raise Problem(message, field="return_url")
     query = urlencode(answer | ({"state": state} if state else {}))
     return f"{url}{'&' if '?' in url else '?'}{query}"

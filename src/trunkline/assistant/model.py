@@ -30,7 +30,9 @@ class Model:
     async def required(self) -> ModelChoice:
         if choice := await self.choice():
             return choice
-        raise ModelFailed("No model has been set up yet. An admin can add one under Model.")
+        raise ModelFailed(
+            "No model has been set up yet. An admin can add one under Admin › Assistant."
+        )
 
     def warm(self, choice: ModelChoice) -> "asyncio.Task[Client]":
         """Start loading this model's client, unless that has been done."""

@@ -14,7 +14,7 @@ from trunkline.identity.names import clean_name
 from trunkline.settings import Section
 from trunkline.store import Tx
 
-ASK_AN_ADMIN = " An admin can check that under Model."
+ASK_AN_ADMIN = " An admin can check that under Admin › Assistant."
 
 
 class Provider(NamedTuple):

@@ -99,7 +99,7 @@ class Channel(ABC, Generic[S]):
     async def required(self) -> S:
         if setup := await self.saved():
             return setup
-        raise NotFound(f"{self.name} is not set up. An admin can do that under Channels.")
+        raise NotFound(f"{self.name} is not set up. An admin can do that under Admin › Assistant.")
 
     def webhook_url(self, public_url: str) -> str:
         return f"{public_url}/{PATH}/{self.surface}"

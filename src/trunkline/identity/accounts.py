@@ -421,7 +421,7 @@ def rename_all(tx: Tx, names: Mapping[str, str]) -> None:
 
 
 def _credentials_in_words(tx: Tx, person_id: str) -> str:
-    """Say, for the Changes log, which credentials a deactivation is about to end."""
+    """Say, for the admin log, which credentials a deactivation is about to end."""
 
     def distinct(*columns: Any) -> int:
         queries = (select(column).filter_by(person_id=person_id) for column in columns)

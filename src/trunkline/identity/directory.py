@@ -81,6 +81,6 @@ def _keep_a_way_in(tx: Tx, person_id: str, email: str) -> None:
     if (domain := email.partition("@")[2]) not in saved.domains:
         raise Problem(
             f"They sign in only through {saved.name}, where {domain} is not an allowed domain. "
-            "Allow it first, under Admin › System › Sign-in.",
+            "Allow it first, under Admin › Security › Sign-in.",
             field="email",
         )

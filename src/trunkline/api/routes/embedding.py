@@ -179,7 +179,7 @@ async def apps_icon(by: AsApp, connector: str) -> Icon:
 def _allowed(by: AsApp, connector_id: str) -> str:
     if connector_id not in by.app.connectors:
         hint = suggestion(
-            connector_id.lower(), by.app.connectors, "An admin can add one under Apps."
+            connector_id.lower(), by.app.connectors, "An admin can add one under Integrations."
         )
         message = f"This app has no connector with the id {connector_id[:64]}. {hint}"
         raise ApiError(404, message, Reason.NO_ACCESS)

@@ -1,4 +1,4 @@
-"""Settings › Account and Settings › API keys: a person's own profile, sessions and credentials."""
+"""Settings › Account: a person's own profile, sessions and credentials."""
 
 from starlette.responses import Response
 

@@ -1,4 +1,4 @@
-"""Admin › Apps: add a host product, and manage its keys, return URLs and connectors."""
+"""The Apps page: add a host product, and manage its keys, return URLs and connectors."""
 
 from starlette.responses import Response
 

@@ -1,4 +1,4 @@
-"""Admin › System › Audit stream: the log collectors, and how each is doing."""
+"""Admin › Logs › Audit stream: the log collectors, and how each is doing."""
 
 from starlette.responses import Response
 

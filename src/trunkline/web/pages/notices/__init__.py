@@ -1,4 +1,4 @@
-"""Settings › Notices, and what every open tab polls to show that calls wait."""
+"""Settings › Account › Notices, and what every open tab polls to show that calls wait."""
 
 from starlette.responses import JSONResponse, Response
 

@@ -1,4 +1,4 @@
-"""Admin › Service accounts: add one, choose its owner and groups, and manage its tokens."""
+"""Service accounts: add one, choose its owner and groups, and manage its tokens."""
 
 from starlette.responses import Response
 

@@ -1,4 +1,4 @@
-"""Admin › System and Admin › Model: the settings, the OpenID Connect provider and the model."""
+"""The admin pages for the settings, the OpenID Connect provider and the model."""
 
 from starlette.responses import JSONResponse, Response
 

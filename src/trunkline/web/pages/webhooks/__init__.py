@@ -1,4 +1,4 @@
-"""Admin › Webhooks: add, test and edit webhooks, and read and replay their deliveries."""
+"""The Webhooks page: add, test and edit webhooks, and read and replay their deliveries."""
 
 import msgspec
 from starlette.responses import Response
