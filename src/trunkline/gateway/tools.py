@@ -61,7 +61,7 @@ async def listed(
 
 async def call_tool(request: Request) -> Json:
     call = Call(request.text("name"), request.arguments(), request.connector)
-    if not (call.name in builtins.SCHEMAS or request.context.connector(call.connector_id)):
+    if not (request.connector or "__" in call.name or call.name in builtins.SCHEMAS):
         call = await _from_an_app(request.context, call)
     resumes = call.name == builtins.RESUME and await builtins.is_meant(request.context, call)
     if resumes and not builtins.invalid(call.name, call.arguments):
