@@ -3,7 +3,7 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY src src
 RUN python -m venv /opt/trunkline \
- && /opt/trunkline/bin/pip install --no-cache-dir --constraint constraints.txt '.[postgres,semantic,traces]'
+ && /opt/trunkline/bin/pip install --no-cache-dir --constraint constraints.txt '.[postgres,scripts,semantic,traces]'
 
 FROM python:3.12-slim
 COPY --from=build /opt/trunkline /opt/trunkline

@@ -48,7 +48,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/run.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[semantic]'
+	$(INSTALL) --editable '.[scripts,semantic]'
 	@touch $@
 
 .venv/dev.installed: pyproject.toml constraints.txt | $(BIN)/python

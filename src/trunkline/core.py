@@ -13,6 +13,7 @@ from trunkline.connections import Credentials, Linker, Setup
 from trunkline.egress import Egress
 from trunkline.fairness import Memory
 from trunkline.identity.signing import Signer
+from trunkline.scripts import Scripts
 from trunkline.search import StoredVectors, ToolSearch
 from trunkline.settings import Environment, Latest, follow_latest
 from trunkline.store import Cache, Database, migrations
@@ -35,6 +36,7 @@ class Core:
     linker: Linker
     setup: Setup
     pipeline: Pipeline
+    scripts: Scripts
     search: ToolSearch
     memory: Memory
     stopping: asyncio.Event  # set at shutdown, to end open streams and waits for a person
@@ -64,7 +66,9 @@ async def open_core(environment: Environment, clock: Clock | None = None) -> Asy
             environment.data_dir / "models", StoredVectors(db), clock, lambda: egress.network
         )
         pipeline = Pipeline(db, cache, egress, upstream, credentials, search, stopping, memory)
-        for part in (cache, egress, upstream, credentials, search, pipeline):
+        scripts = Scripts(db, pipeline)
+        pipeline.run_script = scripts.handle
+        for part in (cache, egress, upstream, credentials, search, scripts, pipeline):
             closing.push_async_callback(part.close)
         yield Core(
             environment=environment,
@@ -80,6 +84,7 @@ async def open_core(environment: Environment, clock: Clock | None = None) -> Asy
             linker=Linker(db, settings, egress, upstream, credentials),
             setup=Setup(db, credentials),
             pipeline=pipeline,
+            scripts=scripts,
             search=search,
             memory=memory,
             stopping=stopping,

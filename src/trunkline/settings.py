@@ -136,6 +136,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     proxy: str | None = None
     proxy_bypass: tuple[str, ...] = ()
     ca_certificates: str | None = None
+    scripts: bool = False
     tool_search_above: Annotated[int, Meta(ge=0, le=1_000_000)] = 40
     longest_answer: Annotated[int, Meta(ge=100, le=100_000_000)] = 100_000
     approval_minutes: Annotated[float, Meta(gt=0, le=10_080)] = 5

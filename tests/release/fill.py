@@ -41,6 +41,7 @@ SCENES = (
     company.an_app,
     work.cards,
     work.rules_and_an_allowance,
+    work.a_paused_script,
     work.chats,
     work.chat_apps,
     work.automations,

@@ -25,6 +25,7 @@ from trunkline.identity.provider_tokens import ProviderTokens
 from trunkline.identity.scim_token import ScimToken
 from trunkline.operations.rotation import sealed_columns
 from trunkline.provisioning.importing import Upload
+from trunkline.scripts import paused
 from trunkline.settings import Settings
 
 SECTIONS = {
@@ -45,6 +46,7 @@ SECTIONS = {
 SHAPES = {
     "app_connect_tickets.secret": Ticket,
     "allowances.terms": Terms,
+    "scripts.state": paused.State,
     "approvals.body": pending.ApprovalBody,
     "elicitations.body": pending.ElicitationBody,
     "audit_streams.collector": streams.Collector,

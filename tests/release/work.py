@@ -66,6 +66,12 @@ async def rules_and_an_allowance(stage):
     await stage.db.write(inbox.approve, asked.id, stage.ben.id, allow=True)
 
 
+async def a_paused_script(stage):
+    await stage.settings(scripts=True)
+    code = 'await call("desk__write", text="from a script")'
+    await stage.call(stage.caller(stage.ben, client_id="scripting"), "run_script", {"code": code})
+
+
 async def chat(stage, text, *replies):
     stage.model.will(*replies)
     caller = conversations.chat_caller(stage.ben.id, None, None)

@@ -13,8 +13,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from trunkline.calls import Answer, NeedsInput, Outcome
+from trunkline.calls.call import NoAnswer
 from trunkline.errors import Problem
 from trunkline.protocol import Json, encode_json
+from trunkline.scripts import ScriptCall, report
 
 MOST_FILE_CHARACTERS = 2_000_000  # of base64, from one result
 MOST_IMAGES = 8  # in one prompt
@@ -73,6 +75,8 @@ class Step(Struct, frozen=True, tag="step", kw_only=True, omit_defaults=True):
     waits_until: float | None = None  # set while the turn is paused for the person
     sign_ins: tuple[str, ...] = ()  # ids of the working connections when the pause began
     activates: str | None = None
+    script: str | None = None  # the code, if this is `run_script`
+    calls: tuple[ScriptCall, ...] = ()  # the script's calls so far
 
     @property
     def finished(self) -> bool:
@@ -84,6 +88,9 @@ class Step(Struct, frozen=True, tag="step", kw_only=True, omit_defaults=True):
         return self.changes and (self.outcome is None or isinstance(self.outcome, NeedsInput))
 
     def ended(self, outcome: Outcome) -> "Step":
+        """Close the step from outside. A script's outcome then says what it had changed."""
+        if report.changes(self.calls) and isinstance(outcome, NoAnswer):
+            outcome = replace(outcome, message=f"{outcome.message} {report.in_full(self.calls)}")
         return replace(self, outcome=outcome, waits_until=None)
 
 

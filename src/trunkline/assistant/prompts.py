@@ -39,7 +39,7 @@ Never say that something was done unless a tool's result shows it."""
 
 _RENDERS_MARKDOWN = (Surface.CHAT, Surface.AGENT, Surface.NOTEBOOK, Surface.TASK)
 ACTIVATE = "activate_connector"
-BUILTIN_TOOL_COUNT = 4
+BUILTIN_TOOL_COUNT = 5
 LONGEST_DESCRIPTION = 8000
 MOST_CHARACTERS = 400_000
 ROOM_FOR_AN_IMAGE = (

@@ -3,6 +3,7 @@
 A step is recorded before each call, so that no crash or retry can make a change twice.
 """
 
+import asyncio
 from collections.abc import Sequence
 from time import perf_counter
 
@@ -24,15 +25,18 @@ from trunkline.calls import (
     pending,
     waiting_accounts,
 )
-from trunkline.calls.builtins import CONNECT, SEARCH
+from trunkline.calls.builtins import CONNECT, SCRIPT, SEARCH
 from trunkline.calls.call import Cause, Waiting, unknown
 from trunkline.connections import AccountState
 from trunkline.connectors import Connector
 from trunkline.core import Core
 from trunkline.identity import Caller
 from trunkline.protocol import Json
+from trunkline.scripts import ScriptCall, report
+from trunkline.scripts.limits import LONGEST_CODE
 
 CONNECT_SECONDS = 30 * 60
+SCRIPT_UPDATE_SECONDS = 0.25
 
 
 BUILTIN_TOOLS = (SEARCH, CONNECT, ACTIVATE)
@@ -49,7 +53,7 @@ async def run(
 ) -> Step:
     """Make one call and return its step. `before` is where an earlier try, on any node, left it."""
     if before and before.changes and before.outcome is None:
-        return replace(before, outcome=unknown("Trunkline was interrupted during this call."))
+        return before.ended(unknown("Trunkline was interrupted during this call."))
     started = perf_counter()
     if request.name in BUILTIN_TOOLS and request.arguments is not None:
         step = await _run_builtin(core, context, request, request.arguments)
@@ -57,6 +61,9 @@ async def run(
     call = call_of(request)
     if isinstance(call, Refused):
         return await refuse(core, context, request, None, call)
+    if call.name == SCRIPT:
+        step = await _run_script(core, context, journal, request, call, before)
+        return replace(step, seconds=perf_counter() - started)
     if before and isinstance(before.outcome, Waiting):
         resumed = replace(call, resumes=before.outcome.id)
         action = await waiting_accounts.resolve(core.db, context, resumed)
@@ -70,6 +77,46 @@ async def run(
     if before and before.may_have_changed and _leaves_it_open(outcome):
         outcome = unknown("The server had this call, and its question got no answer.")
     return replace(step, outcome=outcome, seconds=perf_counter() - started)
+
+
+async def _run_script(
+    core: Core,
+    context: CallerContext,
+    journal: Journal,
+    request: Request,
+    call: Call,
+    before: Step | None,
+) -> Step:
+    """Run or resume a script, and record its calls as they happen."""
+    code = str(call.arguments.get("code"))[:LONGEST_CODE]
+    step = Step(key=request.key, title="Script", script=code, changes=journal.attended)
+    if _was_sent(call, events.last_turn(journal.events)):
+        return await refuse(core, context, request, step, _REPEATED)
+    if before and isinstance(before.outcome, Waiting):
+        call = replace(call, resumes=before.outcome.id)
+    calls: Sequence[ScriptCall] = before.calls if before else ()
+
+    def note(so_far: Sequence[ScriptCall]) -> None:
+        nonlocal calls
+        calls = so_far
+
+    await journal.add(step := replace(step, calls=tuple(calls)))
+    running = asyncio.create_task(core.scripts.handle(context, call, note))
+    try:
+        # Each update is stored whole, so they grow rarer as the script goes on.
+        pause = SCRIPT_UPDATE_SECONDS
+        while not (await asyncio.wait([running], timeout=pause))[0]:
+            if journal.attended and step.calls != tuple(calls):
+                await journal.add(step := replace(step, calls=tuple(calls)))
+                pause *= 1.1
+    finally:
+        running.cancel()
+        await asyncio.wait([running])
+    outcome = running.result()
+    step = replace(step, outcome=outcome, calls=tuple(calls), changes=bool(report.changes(calls)))
+    if isinstance(outcome, NeedsConnection) and (connector := context.connector(outcome.connector)):
+        return replace(step, connector=connector.id, icon_path=connector.icon_path)
+    return step
 
 
 def call_of(request: Request) -> Call | Refused:
@@ -116,8 +163,9 @@ def _was_sent(call: Call, turn: Sequence[Event]) -> bool:
     """Whether the same call has an unknown outcome in this turn, or was made before a retry."""
     recent = {request.key for request, _ in events.requests(events.since_retry(turn))}
     for request, step in events.requests(turn):
-        if step and call_of(request) == call:
+        if step and step.changes and call_of(request) == call:
             made = isinstance(step.outcome, Answer) and not step.outcome.result.get("isError")
+            made = made or (step.finished and step.script is not None)  # even if it then failed
             if isinstance(step.outcome, Unknown) or (made and request.key not in recent):
                 return True
     return False

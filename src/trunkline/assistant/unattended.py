@@ -21,6 +21,7 @@ from trunkline.calls import (
 from trunkline.core import Core
 from trunkline.identity import Caller
 from trunkline.protocol import Json
+from trunkline.scripts import ScriptCall
 from trunkline.store import Tx, new_id
 
 REMEMBERED_TURNS = 20
@@ -36,6 +37,7 @@ class ToolCall(Struct, frozen=True):
     arguments: Json
     outcome: Outcome
     seconds: float
+    script_calls: tuple[ScriptCall, ...] = ()  # if this is `run_script`
 
     @property
     def structured(self) -> object:
@@ -149,6 +151,6 @@ def _reply(turn: list[Event]) -> Reply:
         call = tool_calls.call_of(request)
         if request.name not in tool_calls.BUILTIN_TOOLS and isinstance(call, Call):
             about = (call.name, step.title, step.connector, step.connector_name)
-            calls.append(ToolCall(*about, call.arguments, step.outcome, step.seconds))
+            calls.append(ToolCall(*about, call.arguments, step.outcome, step.seconds, step.calls))
     limits = (event.text for event in turn if isinstance(event, Notice) and event.kind == "limit")
     return Reply("\n\n".join(endings), calls, needs, next(limits, None))

@@ -67,12 +67,13 @@ def before_events(context: CallerContext, connector_id: str, with_url: set[str])
 async def tools_used(context: CallerContext, reply: Reply) -> list[ToolUse]:
     """Return the tools that answered in this run, each with the account used."""
     found: list[ToolUse] = []
-    for call in reply.calls:
-        action = await context.resolve(Call(call.name, call.arguments))
-        if isinstance(call.outcome, Answer) and isinstance(action, Action):
+    answered = [Call(c.name, c.arguments) for c in reply.calls if isinstance(c.outcome, Answer)]
+    in_scripts = {it.name for c in reply.calls for it in c.script_calls if it.state == "answer"}
+    for call in [*answered, *map(Call, sorted(in_scripts))]:
+        if isinstance(action := await context.resolve(call), Action):
             own = action.connection if action.connector.auth.per_person else None
             account = (own.id, own.label) if own else ()
-            found.append(ToolUse(call.connector, action.tool.rules.name, *account))
+            found.append(ToolUse(action.connector.id, action.tool.rules.name, *account))
     return list(dict.fromkeys(found))
 
 

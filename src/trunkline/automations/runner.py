@@ -108,6 +108,8 @@ class Runner:
             Step(call.connector, call.connector_name, call.title, name_of(call.outcome))
             for call in reply.calls
         ]
+        in_scripts = dict.fromkeys(each for call in reply.calls for each in call.script_calls)
+        steps += [Step(it.connector, it.connector_name, it.title, it.state) for it in in_scripts]
         tried = {step.connector for step in steps if step.outcome != "refused"} - {""}
         tools = await needs.tools_used(context, reply)
         task = await self._core.db.write(_note_uses, task, tried, tools)

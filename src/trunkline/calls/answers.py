@@ -81,8 +81,18 @@ def text_of(block: Json) -> str | None:
     return holder.get("text") if block["type"] in ("text", "resource") else None
 
 
-def cut(result: Json, longest: int, *, has_output_schema: bool) -> Json:
-    """Cut a checked result to `longest` characters. One that already fits is returned as it is."""
+def cut(result: Json, longest: int, *, has_output_schema: bool, scripts: bool = False) -> Json:
+    """Cut a checked result to `longest` characters. One that already fits is returned as it is.
+
+    With `scripts`, the note on the cut says that a script would get all of it.
+    """
+    shortened = _cut(result, longest, has_output_schema)
+    if scripts and shortened is not result:
+        shortened["content"][-1]["text"] += " [Inside run_script, this call is not cut.]"
+    return shortened
+
+
+def _cut(result: Json, longest: int, has_output_schema: bool) -> Json:
     blocks: list[Json] = result["content"]
     size = sum(map(_size, blocks))
     structured = result.get("structuredContent")
@@ -164,7 +174,7 @@ def notice(connector_name: str) -> str:
 def fenced(result: Json, connector_name: str) -> str:
     """Render a checked result as fenced text for a model."""
     blocks = result["content"]
-    parts = [_described(block) for block in blocks]
+    parts = [described(block) for block in blocks]
     structured = result.get("structuredContent")
     if structured is not None and not repeats(blocks, structured, as_text := as_json(structured)):
         parts.append(as_text)
@@ -187,7 +197,8 @@ def fence(text: str, source: str) -> str:
     )
 
 
-def _described(block: Json) -> str:
+def described(block: Json) -> str:
+    """Return a block as text, with a placeholder for a file."""
     match block["type"]:
         case "text":
             return str(block["text"])

@@ -17,7 +17,7 @@ from trunkline.search import ToolSearch
 from trunkline.store import Database
 
 SEARCH, CALL, CONNECT, RESUME = "search_tools", "call_tool", "connect_service", "resume_call"
-READ = "read_tool"
+READ, SCRIPT = "read_tool", "run_script"
 DEFAULT_RESULTS, MOST_RESULTS = 5, 50
 MOST_NAMED_SERVICES = 60
 
@@ -43,6 +43,7 @@ SCHEMAS = {
     ),
     CALL: _FOUND_TOOL,
     READ: _FOUND_TOOL,
+    SCRIPT: _object(["code"], code=_text("The Python program.")),
     CONNECT: _object(["connector"], connector=_text("The service's id.")),
     RESUME: _object(
         ["id"],
@@ -82,16 +83,32 @@ READ_TOOL = {
     "inputSchema": SCHEMAS[READ],
     "annotations": {"readOnlyHint": True},
 }
+SCRIPT_TOOL = {
+    "name": SCRIPT,
+    "title": "Run a script",
+    "description": (
+        "Run a short Python program that calls tools, so that only its result reaches you. Use it "
+        "to count, filter or join much data, or to make many calls. Make one or two directly.\n"
+        '`await call("tool_name", {"arg": 1})` gives the uncut result: structured content, parsed '
+        "JSON or text. It raises RuntimeError if the call fails. `await asyncio.gather(*calls)` "
+        "makes calls together, and the person can approve those at once. The last expression is "
+        "the answer. If you do not know a result's shape, return a sample first.\n"
+        "A subset of Python: no files, network, yield, del or custom exceptions. asyncio and json "
+        "are imported; re, math, datetime, collections and itertools can be. At most 500 calls. "
+        "A call that needs approval pauses the script, which goes on once the person has decided."
+    ),
+    "inputSchema": SCHEMAS[SCRIPT],
+}
 
 
 def definitions(listed: ToolList) -> list[Json]:
-    """Define those of `search_tools`, `call_tool` and `connect_service` that this list needs."""
+    """Define the built-in tools that this list needs, other than `resume_call`."""
     found = []
     if listed.searchable:
         found += [_search_tool(listed), CALL_TOOL]
     if listed.connectable:
         found.append(connect_tool(listed.connectable))
-    return found
+    return [*found, SCRIPT_TOOL] if listed.scripts else found
 
 
 def definitions_for_mcp(listed: ToolList) -> list[Json]:
@@ -104,7 +121,7 @@ def definitions_for_mcp(listed: ToolList) -> list[Json]:
         found += [_search_tool(listed), CALL_TOOL, READ_TOOL]
     if listed.connectable:
         found.append(connect_tool(listed.connectable))
-    return found
+    return [*found, SCRIPT_TOOL] if listed.scripts else found
 
 
 def connect_tool(connectors: list[Connector]) -> Json:
@@ -158,7 +175,7 @@ async def is_meant(context: CallerContext, call: Call) -> bool:
     """
     if call.connector is None:
         return True
-    if call.name in (SEARCH, CALL, READ) or context.caller.only_connector is None:
+    if call.name in (SEARCH, CALL, READ, SCRIPT) or context.caller.only_connector is None:
         return False
     listed = await visible_tools.tool_list(context)
     return all(each.tool.rules.name != call.name for each in listed.searchable or listed.direct)
@@ -179,6 +196,8 @@ async def dispatch(
         return unwrapped(call)
     if refused := invalid(call.name, call.arguments):
         return refused
+    if call.name == SCRIPT:  # no script runner has taken it, as on a connector's own address
+        return NO_ACCESS
     if call.name == RESUME:
         return await _stored_call(db, context, call.arguments["id"].strip())
     if call.name == CONNECT:

@@ -39,6 +39,7 @@ class Call(Struct, frozen=True, omit_defaults=True):
     method: str = TOOLS_CALL
     resumes: str | None = None  # the id of the approval or elicitation that this follows
     must_read: bool = False  # it came through `read_tool`, which refuses a change
+    uncut: bool = False  # its answer goes to a script and not to a model, so it is not cut
 
     @classmethod
     def read(cls, connector: str, method: str, params: Json) -> "Call":

@@ -334,8 +334,12 @@ def cancel_all(tx: Tx, person_id: str, context: str | None = None) -> None:
         unfinished = theirs.where(columns.live | columns.body.is_not(None))
         if tx.execute(unfinished.values(live=False, body=None)).rowcount:
             tx.touch(taint.scope(person_id))
+    for cancel in WHEN_CANCELLED:
+        cancel(tx, person_id, context)
 
 
+# Packages in higher rows add what else `cancel_all` must end, such as a paused script.
+WHEN_CANCELLED: list[Callable[[Tx, str, str | None], None]] = []
 accounts.WHEN_ACCESS_ENDS.append(cancel_all)
 
 

@@ -9,6 +9,7 @@ needed, and the interface presents it.
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from math import inf
@@ -88,6 +89,8 @@ class Pipeline:
         self._in_flight = 0
         self._relayed: set[Relay] = set()
         self.observers = self._recorder.observers
+        # Answers the built-in calls that are a script's. `scripts` is a higher row, so it is set.
+        self.run_script: Callable[[CallerContext, Call], Awaitable[Outcome | None]] | None = None
 
     async def authenticate(self, token: str) -> CallerContext | None:
         """Load the caller behind a bearer token, or return None if the token is not live."""
@@ -140,6 +143,8 @@ class Pipeline:
                 usage.release()
                 current_usage.reset(outer)
         if call.name in builtins.SCHEMAS and await builtins.is_meant(context, call):
+            if self.run_script and (of_script := await self.run_script(context, call)):
+                return of_script
             throttled = self.throttle(context) if call.name == builtins.SEARCH else None
             result = throttled or await builtins.dispatch(self._db, self._search, context, call)
             if isinstance(result, builtins.Ended):
@@ -185,7 +190,7 @@ class Pipeline:
                 result = await self._sender.send(
                     context, action, permit, slot, delivery, on_progress, relay
                 )
-            outcome: Outcome = await self._sender.shape(context, action, result)
+            outcome: Outcome = await self._sender.shape(context, action, result, call.uncut)
         except _Collected as collected:
             return collected.outcome
         except (Exception, asyncio.CancelledError) as error:

@@ -91,12 +91,20 @@ class Sender:
             options.continuation = {} if state is None else {"requestState": state}
         raise Problem("The server kept asking to be called again, and never answered.")
 
-    async def shape(self, context: CallerContext, action: Action, result: Json) -> Answer:
+    async def shape(
+        self, context: CallerContext, action: Action, result: Json, uncut: bool
+    ) -> Answer:
         """Check and cut a result, and taint the caller before any private content reaches it."""
         connector, longest = action.connector, context.settings.longest_answer
-        if action.method == TOOLS_CALL:
-            has_schema = "outputSchema" in action.tool.definition
-            result = answers.cut(answers.checked(result), longest, has_output_schema=has_schema)
+        if uncut:
+            result = answers.checked(result)
+        elif action.method == TOOLS_CALL:
+            result = answers.cut(
+                answers.checked(result),
+                longest,
+                has_output_schema="outputSchema" in action.tool.definition,
+                scripts=context.settings.scripts and context.caller.only_connector is None,
+            )
         else:
             result = resource_answers.shaped(action.method, result, longest)
         await context.ensure_taint(self._db, action)

@@ -72,6 +72,7 @@ class ToolList(NamedTuple):
     searchable: list[VisibleTool]  # all usable tools, if they are too many to give directly
     connectable: list[Connector]  # granted, and waiting for the person to connect or reconnect
     app_only: list[VisibleTool]  # for MCP Apps to call, and hidden from models
+    scripts: bool = False  # whether `run_script` is offered
 
 
 async def usable(context: CallerContext, connector: Connector) -> Sequence[VisibleTool]:
@@ -123,10 +124,12 @@ async def tool_list(context: CallerContext, named: Collection[str] = ()) -> Tool
     if app_only:
         visible = [each for each in visible if not each.tool.is_app_only]
     connectable = [connector for connector in granted if needs_connecting(context, connector)]
+    is_mixed = context.caller.only_connector is None
+    scripts = context.settings.scripts and is_mixed and bool(visible or connectable)
     if context.caller.list_all or len(visible) <= context.settings.tool_search_above:
-        return ToolList(visible, [], connectable, app_only)
+        return ToolList(visible, [], connectable, app_only, scripts)
     direct = [each for each in visible if each.connector.id in named] if named else []
-    return ToolList(direct, visible, connectable, app_only)
+    return ToolList(direct, visible, connectable, app_only, scripts)
 
 
 async def search(

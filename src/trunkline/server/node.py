@@ -43,6 +43,7 @@ from trunkline.mail import smtp
 from trunkline.notices import reconnecting, waiting
 from trunkline.provisioning import importing
 from trunkline.scim import ScimEndpoint
+from trunkline.scripts import paused
 from trunkline.settings import Environment
 from trunkline.store import Tx
 from trunkline.store.jobs import Job, Retry
@@ -99,6 +100,7 @@ def _add_core_jobs(node: Node) -> None:
     worker.every(HOUR, "oauth.sweep", partial(core.db.write, sign_in.delete_expired))
     worker.every(HOUR, "tools.daily", core.linker.queue_daily_reads)
     worker.every(MINUTE, "approvals.sweep", partial(core.db.write, pending.sweep))
+    worker.every(5 * MINUTE, "scripts.sweep", partial(core.db.write, paused.delete_expired))
     worker.every(5 * MINUTE, "activity.roll_up", partial(history.roll_up, core.db))
     worker.every(leavers.CHECK_EVERY, leavers.CHECK, partial(_check_for_leavers, core))
     worker.every(HOUR, "retention", partial(_apply_retention, core))

@@ -1,4 +1,4 @@
-"""Rules on arguments, allowances, and tools that ask every time."""
+"""Rules on arguments, allowances, tools that ask every time, and paused scripts."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -30,6 +30,22 @@ def create() -> None:
     )
     for name in owners:
         op.create_index(op.f(f"allowances_{name}_ix"), "allowances", [name])
+    _paused_scripts()
+
+
+def _paused_scripts() -> None:
+    texts = ("id", "person_id", "context", "fingerprint")
+    op.create_table(
+        "scripts",
+        *(sa.Column(name, sa.Text, nullable=False) for name in texts),
+        sa.Column("pending_ids", sa.JSON, nullable=False),
+        sa.Column("running_until", sa.Double),
+        sa.Column("state", sa.LargeBinary, nullable=False),
+        sa.Column("expires_at", sa.Double, nullable=False),
+        _reference("scripts", "person_id", "people"),
+        sa.PrimaryKeyConstraint("id", name=op.f("scripts_pk")),
+    )
+    op.create_index(op.f("scripts_person_id_ix"), "scripts", ["person_id"])
 
 
 def _reference(table: str, column: str, owner: str) -> sa.ForeignKeyConstraint:

@@ -4,6 +4,7 @@ A tool call's arguments and result can be large, so they are fetched only when i
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -21,6 +22,7 @@ from trunkline.protocol import Json, decode_json, encode_json
 from trunkline.web import Page, member_router
 
 UNKNOWN = ("Outcome unknown", "danger")
+_REFUSED = ("Not made", "neutral")
 _NOT_MADE: dict[str, str] = {
     Cause.DENIED: "Denied",
     Cause.APPROVAL_EXPIRED: "Expired",
@@ -28,6 +30,15 @@ _NOT_MADE: dict[str, str] = {
     Cause.REPEATED: "Not repeated",
     "not_connected": "Not connected",
     "needs_reconnecting": "Not connected",
+}
+_SCRIPT_CALLS = {
+    "queued": ("Queued", "neutral"),
+    "running": ("Running", "info"),
+    "answer": ("Done", "ok"),
+    "error": ("Error", "danger"),
+    "failed": ("Failed", "danger"),
+    "unknown": UNKNOWN,
+    **dict.fromkeys(("needs_approval", "needs_input", "needs_connection"), ("Waits", "warn")),
 }
 _AUDIO = re.compile(r"audio/[\w.+-]+")
 
@@ -82,6 +93,19 @@ def trouble(step: Step) -> tuple[str, str] | None:
             return _NOT_MADE.get(outcome.reason, "Not made"), "neutral"
 
 
+def tally(step: Step) -> list[tuple[tuple[str, str, tuple[str, str]], int]]:
+    """Count a script's calls by title, connector and badge, in the order of their first use."""
+    counts = Counter[tuple[str, str, tuple[str, str]]]()
+    for call in step.calls:
+        state = call.state
+        if step.finished and state == "running":
+            state = "unknown" if call.changes else "failed"
+        elif step.finished and state.startswith(("needs_", "queued")):
+            state = "refused"
+        counts[call.title, call.connector_name, _SCRIPT_CALLS.get(state, _REFUSED)] += 1
+    return list(counts.items())
+
+
 def connection_to_renew(need: NeedsConnection) -> str | None:
     """Return the id of the connection that the connect link would replace, if any."""
     return parse_qs(urlsplit(need.url or "").query).get("connection", [None])[0]
@@ -98,7 +122,7 @@ async def result(page: Page, chat_id: str, key: str) -> Response:
             outcome = next((e.outcome for e in whole if isinstance(e, Step)), None) or step.outcome
             call = tool_calls.call_of(request)
             arguments = call.arguments if isinstance(call, Call) else request.arguments
-            sent = _indented(arguments) if arguments else None
+            sent = _indented(arguments) if arguments and step.script is None else None
             return page.render("chat/result.html", sent=sent, parts=_parts(outcome))
     raise NotFound("There is no such call in this chat.")
 

@@ -1,0 +1,378 @@
+"""Run a script: give each of its calls to the pipeline, and pause when one needs the person.
+
+The script runs until it waits. Then all its open calls are made together. If each has a final
+outcome, the script gets them and goes on. If not, it is stored with the outcomes so far, and the
+caller gets the outcome of the first call that waits, as if it had made that call itself. Resuming
+that call, or sending the same code again, resumes the script.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from importlib.util import find_spec
+from time import monotonic
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+from trunkline.calls import (
+    Action,
+    Answer,
+    Call,
+    CallerContext,
+    Failed,
+    NeedsConnection,
+    Outcome,
+    Pipeline,
+    Refused,
+    Unknown,
+    answers,
+    builtins,
+    pending,
+)
+from trunkline.calls.call import Cause, Waiting, unknown
+from trunkline.calls.context import NO_ACCESS
+from trunkline.errors import NotFound, Problem, Unavailable
+from trunkline.fairness import current_usage
+from trunkline.policy import Surface
+from trunkline.protocol import Json, decode_json
+from trunkline.scripts import limits, paused, report
+from trunkline.scripts.limits import Result, ScriptError, Shares
+from trunkline.scripts.paused import OpenCall, State
+from trunkline.scripts.report import ScriptCall
+from trunkline.store import Database
+from trunkline.wording import counted
+
+if TYPE_CHECKING:
+    from trunkline.scripts.sandbox import Program, Workers
+
+OnCalls = Callable[[Sequence[ScriptCall]], None]
+
+SOURCE = "a script"
+_CAN_PAUSE = (Surface.CHAT, Surface.AGENT)
+_OFF = Refused(NO_ACCESS.reason, "Scripts are off. Call the tools one at a time.")
+_NOT_INSTALLED = Failed(
+    Cause.UNAVAILABLE, "Scripts need the `scripts` extra, which an admin has not installed."
+)
+_NO_WORKER = Refused(Cause.RATE_LIMITED, "Too many scripts are running. Try again when one ends.")
+_BUSY = Failed(Cause.UNAVAILABLE, "This script is running for another request. Ask again soon.")
+_TOO_LONG = Refused(
+    Cause.INVALID_ARGUMENTS, f"A script can have at most {limits.LONGEST_CODE:,} characters."
+)
+_REPEATED = Refused(Cause.REPEATED, "This change may have been made, so it is not sent again.")
+
+
+class Scripts:
+    """Runs and resumes scripts. Each node has one."""
+
+    def __init__(self, db: Database, pipeline: Pipeline) -> None:
+        self._db, self._pipeline = db, pipeline
+        self._shares = Shares()
+
+    @cached_property
+    def _workers(self) -> "Workers":
+        from trunkline.scripts.sandbox import Workers
+
+        return Workers()
+
+    async def handle(
+        self, context: CallerContext, call: Call, on_calls: OnCalls | None = None
+    ) -> Outcome | None:
+        """Answer `run_script`, or a `resume_call` that is a script's. Return None for any other."""
+        if call.name not in (builtins.SCRIPT, builtins.RESUME) or context.caller.only_connector:
+            return None
+        if invalid := builtins.invalid(call.name, call.arguments):
+            return await self._pipeline.turn_away(context.caller, call, invalid)
+        code = call.arguments["code"] if call.name == builtins.SCRIPT else None
+        pending_id = call.arguments["id"].strip() if code is None else call.resumes
+        fingerprint, stored = await self._db.read(paused.find, context.caller, code, pending_id)
+        if stored is None and code is None:
+            return None
+        if stored is None and (refused := self._refusal(context, code or "", pending_id)):
+            return await self._pipeline.turn_away(context.caller, call, refused)
+        async with self._shares.take(context.person.id) as admitted:
+            if not admitted:
+                return await self._pipeline.turn_away(context.caller, call, _NO_WORKER)
+            if stored:
+                return await self._resume(context, stored, on_calls)
+            run = _Run(self._db, self._pipeline, context, State(fingerprint=fingerprint), on_calls)
+            return await run.to_end_or_pause(self._workers, code)
+
+    def _refusal(self, context: CallerContext, code: str, resumes: str | None) -> Outcome | None:
+        if resumes:  # starting afresh would repeat the calls that were made before the pause
+            return replace(pending.NO_SUCH_APPROVAL, message="This script is no longer paused.")
+        if len(code) > limits.LONGEST_CODE:
+            return _TOO_LONG
+        return _cannot_run(context) or self._pipeline.throttle(context)
+
+    async def _resume(
+        self, context: CallerContext, script_id: str, on_calls: OnCalls | None
+    ) -> Outcome:
+        claim = await self._db.write(paused.claim, context.caller, script_id)
+        if claim is None or claim.is_busy:
+            return _BUSY if claim else pending.NO_SUCH_APPROVAL
+        state = claim.state
+        run = _Run(self._db, self._pipeline, context, state, on_calls)
+        if barred := next(filter(None, map(context.barred, state.connectors)), None):
+            return await run.end(run.stopped(barred.message))
+        if state.outcome:
+            return await run.end(state.outcome)
+        if claim.was_interrupted:
+            interrupted = unknown("Trunkline was interrupted while this script ran.")
+            message = f"{interrupted.message} Before that: {report.in_full(state.calls)}"
+            return await run.end(replace(interrupted, message=message))
+        if refused := _cannot_run(context):
+            return await run.end(run.stopped(refused.message))
+        return await run.to_end_or_pause(self._workers, None)
+
+    async def close(self) -> None:
+        if "_workers" in vars(self):
+            await self._workers.close()
+
+
+class _Run:
+    """A script's run from its start or a pause to its end or the next pause."""
+
+    def __init__(
+        self,
+        db: Database,
+        pipeline: Pipeline,
+        context: CallerContext,
+        state: State,
+        on_calls: OnCalls | None,
+    ) -> None:
+        self._db, self._pipeline, self._context, self._state = db, pipeline, context, state
+        self._listener = context.listener
+        self._on_calls = on_calls or (lambda _calls: None)
+        self._deadline = monotonic() + limits.RUN_SECONDS
+        self._result_size = sum(len(result.text) for result in state.results.values())
+        self._on_calls(state.calls)
+
+    async def to_end_or_pause(self, workers: "Workers", code: str | None) -> Outcome:
+        """Start the script or, with no code, resume it."""
+        state, outer = self._state, current_usage.set(None)  # each call holds its own memory
+        try:
+            async with workers.program() as program:
+                try:
+                    ending = await self._drive(program, code)
+                finally:
+                    state.printed = (state.printed + program.printed)[: limits.MOST_PRINTED]
+            if isinstance(ending, Waiting | NeedsConnection):
+                return await self._pause(ending)
+            outcome = self._answer(ending, report.in_brief(state.calls))
+        except (ScriptError, Unavailable) as error:
+            outcome = self._answer(error.message, f"The script failed. {self._changes}", True)
+        except NotFound:  # the person has been erased
+            return NO_ACCESS
+        except asyncio.CancelledError:
+            await asyncio.shield(self.end(self.stopped("It was cancelled."), is_unheard=True))
+            raise
+        finally:
+            current_usage.reset(outer)
+        return await self.end(outcome)
+
+    async def _drive(self, program: "Program", code: str | None) -> str | Waiting | NeedsConnection:
+        """Alternate between the script and its calls. Return its answer, or what it waits for."""
+        from trunkline.scripts.sandbox import Finished
+
+        state = self._state
+        if code is None:
+            await program.load(state.dump)  # first, so that a script that is lost changes no more
+            step = None
+        else:
+            step = await program.start(code)
+        while not isinstance(step, Finished):
+            self._context = await self._context.fresh()
+            self._context.listener = None  # it is the script that listens for each call's answer
+            for number, name, arguments in step.new if step else ():
+                await self._open(number, name, arguments)
+            if waits := await self._make_open_calls():
+                state.dump = await asyncio.to_thread(program.dump)
+                return waits
+            if state.open:  # they were held back behind others, which have now ended
+                step = None
+                continue
+            results, state.results, self._result_size = state.results, {}, 0
+            step = await program.resume(results)
+        return step.answer
+
+    async def _open(self, number: int, name: str, text: str) -> None:
+        state = self._state
+        if len(state.calls) >= limits.MOST_CALLS:
+            raise ScriptError(f"A script can make at most {limits.MOST_CALLS} calls.")
+        if name in builtins.SCHEMAS and name != builtins.SEARCH:
+            raise ScriptError(f"A script cannot use {name}. Give `call` the tool's own name.")
+        try:
+            call = Call(name, _arguments(text), uncut=True)
+        except Problem as problem:
+            raise ScriptError(f"The arguments for {name[:100]}: {problem.message}") from None
+        shown = ScriptCall(name[:100], name[:100], state="queued")
+        if isinstance(action := await self._context.resolve(call), Action):
+            arguments = report.shortened(call.arguments) if action.changes else ""
+            named = action.tool.title, action.connector.name
+            shown = ScriptCall(name, *named, action.changes, arguments, "queued")
+        state.open[number] = OpenCall(call, len(state.calls))
+        state.calls.append(shown)
+
+    async def _make_open_calls(self) -> Waiting | NeedsConnection | None:
+        """Make the open calls, a few at a time, and return the first outcome that waits."""
+        state, due = self._state, []
+        changes: list[Json] = []
+        for number, each in state.open.items():
+            # Identical changes would share one approval, so they take turns.
+            if state.calls[each.position].changes:
+                if (key := {each.call.name: each.call.arguments}) in changes:
+                    continue
+                changes.append(key)
+            due.append(number)
+        queue, outcomes = iter(due), dict[int, Outcome]()
+
+        async def work() -> None:
+            for number in queue:
+                if self._past_limit():
+                    return
+                outcomes[number] = await self._make(number)
+
+        if len(due) == 1:
+            await work()
+        else:
+            async with asyncio.TaskGroup() as group:
+                for _ in due[: limits.CALLS_AT_ONCE]:
+                    group.create_task(work())
+        if problem := self._past_limit():
+            raise ScriptError(problem)
+        for number in due:
+            if number in state.open and isinstance(
+                it := outcomes[number], Waiting | NeedsConnection
+            ):
+                return it
+        if state.open and len(state.open) == len(due) and all(n in state.open for n in due):
+            raise ScriptError(pending.TOO_MANY.message)
+        return None
+
+    async def _make(self, number: int) -> Outcome:
+        """Make one call. Unless it waits for the person, close it with a result for the script."""
+        state, context = self._state, self._context
+        each = state.open[number]
+        call, at = each.call, each.position
+        state.calls[at] = replace(state.calls[at], state=report.RUNNING)
+        self._on_calls(state.calls)
+        if state.calls[at].changes:  # an earlier call of this batch may have taken a while
+            context = await context.fresh()
+        if (plain := replace(call, resumes=None)) in state.unknown:
+            outcome = await self._pipeline.turn_away(context.caller, call, _REPEATED)
+        else:
+            outcome = await self._pipeline.run(context, call)
+        state.calls[at] = report.ended(state.calls[at], outcome)
+        self._on_calls(state.calls)
+        if isinstance(outcome, Waiting):
+            each.call = replace(call, resumes=outcome.id)
+            state.pending_ids += [] if outcome.id in state.pending_ids else [outcome.id]
+            return outcome
+        can_connect = isinstance(outcome, NeedsConnection) and outcome.url is not None
+        if outcome == pending.TOO_MANY or (can_connect and context.caller.surface in _CAN_PAUSE):
+            return outcome
+        state.unknown += [plain] if isinstance(outcome, Unknown) else []
+        if (isinstance(outcome, Answer) and outcome.connector) or isinstance(outcome, Failed):
+            state.connectors.add(call.connector_id)
+        del state.open[number]
+        state.results[number] = result = _result(call.name, outcome)
+        self._result_size += len(result.text)
+        return outcome
+
+    def _past_limit(self) -> str | None:
+        if monotonic() > self._deadline:
+            return f"A script may run for {limits.RUN_SECONDS} seconds."
+        if self._result_size > limits.MOST_RESULT_CHARACTERS:
+            return "These calls returned over 32 MB together. Gather fewer at a time."
+        return None
+
+    async def _pause(self, waits: Waiting | NeedsConnection) -> Outcome:
+        state, caller = self._state, self._context.caller
+        if len(state.dump) + self._result_size > limits.MOST_STORED:
+            raise ScriptError("A script that holds over 16 MB cannot pause. Keep less of the data.")
+        if not (state.is_stored or await self._db.read(paused.has_room, caller.person_id)):
+            raise ScriptError(f"{limits.MOST_PAUSED} of this person's scripts are paused already.")
+        until = waits.expires_at if isinstance(waits, Waiting) else 0
+        if not await self._db.write(paused.save, caller, state, until):
+            raise ScriptError("The script was cancelled.")
+        count = counted(len(state.open), "call")
+        note = f"The script is paused, with {count} waiting, and goes on from there."
+        if isinstance(waits, NeedsConnection):
+            note += " Send the same code again once the person has connected."
+        return replace(
+            waits, message=f"{waits.message} {note} {report.in_brief(self._made)}".strip()
+        )
+
+    async def end(self, outcome: Outcome, *, is_unheard: bool = False) -> Outcome:
+        """Forget the script, but keep its outcome if it made changes that nobody has heard of."""
+        state = self._state
+        is_unheard = is_unheard or bool(self._listener and self._listener.may_have_left())
+        keeps = is_unheard and state.outcome is None and report.changes(state.calls)
+        if keeps or state.is_stored or state.pending_ids:
+            try:
+                await self._db.write(
+                    paused.end, self._context.caller, state, outcome if keeps else None
+                )
+            except Unavailable:  # its lease keeps the script from being resumed
+                return outcome
+        return outcome
+
+    def stopped(self, why: str) -> Outcome:
+        return self._answer("", f"The script was stopped. {why} {self._changes}", True)
+
+    @property
+    def _changes(self) -> str:
+        return report.in_full(self._state.calls)
+
+    @property
+    def _made(self) -> list[ScriptCall]:
+        return report.changes(self._state.calls)
+
+    def _answer(self, text: str, note: str, is_error: bool = False) -> Answer:
+        """Build the script's answer, cut like any other. The note on its changes is never cut."""
+        printed = self._state.printed if text else ""
+        texts = [text, f"Printed:\n{printed}"] if printed else [text] if text or not note else []
+        result: Json = {"content": [{"type": "text", "text": each} for each in texts]}
+        longest = self._context.settings.longest_answer
+        result = answers.cut(result, longest, has_output_schema=False)
+        result["content"] += [{"type": "text", "text": note}] if note else []
+        return Answer(result | {"isError": True} if is_error else result, builtins.SCRIPT, SOURCE)
+
+
+def _cannot_run(context: CallerContext) -> Refused | Failed | None:
+    if not context.settings.scripts:
+        return _OFF
+    return None if find_spec("pydantic_monty") else _NOT_INSTALLED
+
+
+def _arguments(text: str) -> Json:
+    if len(text) > 10 << 20:
+        raise Problem("They are over 10 MB.")
+    arguments = decode_json(text.encode())
+    if not isinstance(arguments, dict):
+        raise Problem("They must be a dict.")
+    return arguments
+
+
+def _result(name: str, outcome: Outcome) -> Result:
+    """Give a call's structured content, or else its JSON or its text. Anything else is raised."""
+    if not isinstance(outcome, Answer):
+        detail = outcome.server_error if isinstance(outcome, Failed) else None
+        said = f" {detail['message']}" if detail else ""
+        return Result(f"call({name[:100]}): {outcome.reason}: {outcome.message}{said}", failed=True)
+    result = outcome.result
+    if "structuredContent" in result and not result.get("isError"):
+        return Result(answers.as_json(result["structuredContent"]))
+    blocks = (
+        result["content"] if report.edited_arguments(outcome) is None else result["content"][:-1]
+    )
+    text = "\n".join(map(answers.described, blocks))
+    if result.get("isError"):
+        return Result(f"call({name}): error: {text[:2000]}", failed=True)
+    try:
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return Result(answers.as_json(text))
+    return Result(text)

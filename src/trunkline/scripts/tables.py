@@ -1,0 +1,18 @@
+"""The table of scripts that are paused for their person."""
+
+from sqlalchemy import JSON, Column, Table, Text
+
+from trunkline.store import Time, metadata, reference, sealed
+
+scripts = Table(
+    "scripts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    reference("person_id", "people.id"),
+    Column("context", Text, nullable=False),
+    Column("fingerprint", Text, nullable=False),  # of the code
+    Column("pending_ids", JSON, nullable=False),  # every approval and elicitation it has waited for
+    Column("running_until", Time),  # the lease of the node that has resumed it
+    sealed("state"),
+    Column("expires_at", Time, nullable=False),
+)
