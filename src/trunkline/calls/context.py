@@ -392,9 +392,10 @@ async def authorize(db: Database, context: CallerContext, action: Action) -> Act
     """Return the action with its final decision, or stop a call that may neither run nor ask."""
     if action.decision.usable:
         found = _addresses(action) if action.policy_input.tainted else None
-        if found or action.rules:
+        ruling = rules.apply(action.rules, action.arguments) if action.rules else rules.NO_RULING
+        if found or ruling.effect:
             outside = await _outside(db, context, action, found) if found else ()
-            facts = ArgumentFacts(outside, rules.apply(action.rules, action.arguments))
+            facts = ArgumentFacts(outside, ruling)
             decision = policy.decide(action.policy_input, action.tool.rules, facts)
             action = replace(action, facts=facts, decision=decision)
         if (

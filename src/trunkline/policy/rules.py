@@ -5,6 +5,7 @@ might read the value differently from us. A value that cannot be judged never he
 rule that refuses or asks then applies, and a rule that allows does not.
 """
 
+import math
 import posixpath
 import re
 import unicodedata
@@ -97,12 +98,12 @@ def apply(rules: tuple[Rule, ...], arguments: dict[str, Any] | None) -> Ruling:
 
     With None for `arguments`, as when tools are listed, only rules without conditions apply.
     """
+    if arguments is None:
+        return apply(tuple(rule for rule in rules if not rule.checks), {})
     found: dict[tuple[str, ...], list[Any]] = {}
     for rule in rules:
         holds: Result = True
         for paths, test in rule.checks:
-            if arguments is None:
-                break
             if (values := found.get(paths)) is None:
                 values = found[paths] = values_at(arguments, paths)
             result = test(values[0]) if len(values) == 1 else _all_pass(map(test, values))
@@ -110,9 +111,7 @@ def apply(rules: tuple[Rule, ...], arguments: dict[str, Any] | None) -> Ruling:
                 holds = result
                 if result is False:
                     break
-        if arguments is None and rule.checks:
-            continue
-        if rule.then != "allow" if holds is None else holds is not bool(rule.unless):
+        if rule.then != "allow" if holds is None else holds is (not rule.unless):
             return Ruling(rule.then, rule.name, rule.even_with_private_content)
     return NO_RULING
 
@@ -139,10 +138,10 @@ def _collect(node: Any, path: str, values: list[Any]) -> None:
         dotted = path + "."
         folded = dotted.casefold()
         for key, inner in node.items():
-            if dotted.startswith(key + "."):
+            if key == path or dotted.startswith(key + "."):
                 _collect(inner, path[len(key) + 1 :], values)
             # Go's JSON decoder, among others, matches names in any letter case.
-            elif folded.startswith(key.casefold() + ".") or key.casefold().startswith(folded):
+            elif folded.startswith((name := key.casefold()) + ".") or name.startswith(folded):
                 values.append(_UNREADABLE)
 
 
@@ -169,7 +168,9 @@ def compile_test(condition: Condition) -> Callable[[Any], Result]:
     def test_value(value: Any) -> Result:
         if type(value) is str:
             return test(value)
-        is_scalar = type(value) in (int, float, bool)
+        if type(value) is int:
+            return test(str(value))
+        is_scalar = type(value) in (float, bool)
         return test(str(value).lower().removesuffix(".0")) if is_scalar else None
 
     return test_value
@@ -269,8 +270,12 @@ def _matches(pattern: str) -> Callable[[str], Result]:
 
 
 def _at_most(limit: Decimal) -> Callable[[Any], Result]:
+    whole = math.floor(limit)
+
     def test(value: Any) -> Result:
-        number = _number(str(value)) if type(value) in (int, float, str) else None
+        if type(value) is int:
+            return value <= whole
+        number = _number(str(value)) if type(value) in (float, str) else None
         return None if number is None else number <= limit
 
     return test
