@@ -110,8 +110,13 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
         return f"{'/settings/connectors' if self.owner_id else '/admin/connectors'}/{self.id}"
 
     @property
+    def logo(self) -> str | None:
+        """Its catalog entry's logo, as SVG. This is shown in place of the server's own icon."""
+        return catalog.logo(self.entry.logo) if self.entry else None
+
+    @property
     def icon_path(self) -> str | None:
-        return f"/connectors/{self.id}/icon" if self.has_icon else None
+        return f"/connectors/{self.id}/icon" if self.has_icon or self.logo else None
 
     def open_secret(self, vault: Vault) -> Credential | None:
         """Decrypt the shared key and the fixed headers, if there are any."""

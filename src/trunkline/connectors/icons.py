@@ -47,6 +47,9 @@ def keep(tx: Tx, connector_id: str, icon: Icon) -> None:
 
 
 def read(tx: Tx, connector_id: str) -> Icon | None:
+    """Return the catalog's logo for a connector, or else the icon that its server gave."""
+    if (connector := connectors.find(tx, connector_id)) and connector.logo:
+        return Icon("image/svg+xml", connector.logo.encode())
     row = tx.first(select(icons).filter_by(connector_id=connector_id))
     return Icon(row.media_type, row.image) if row else None
 

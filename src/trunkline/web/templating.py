@@ -16,6 +16,7 @@ from jinja2.runtime import Macro
 from markupsafe import Markup
 
 from trunkline import channels
+from trunkline.connectors import catalog
 from trunkline.policy import Surface
 from trunkline.web import assets
 from trunkline.wording import counted
@@ -66,7 +67,7 @@ def environment() -> jinja2.Environment:
         utc=lambda seconds: datetime.fromtimestamp(seconds, UTC),
     )
     ui = SimpleNamespace()
-    jinja.globals.update(CHANNELS=channels.CHANNELS, Surface=Surface)
+    jinja.globals.update(CHANNELS=channels.CHANNELS, Surface=Surface, logo_url=catalog.logo_url)
     jinja.globals.update(ui=ui, asset=assets.url, current_page=_page.get, UNSET=msgspec.UNSET)
     for path in (assets.ROOT / "templates" / "ui").glob("*.html"):
         exported = vars(jinja.get_template(f"ui/{path.name}").module)

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from base64 import b64encode
 from collections.abc import Iterable
 from functools import cache
 from ipaddress import ip_address
@@ -15,6 +16,7 @@ from trunkline.connectors.catalog.entry import AccountLookup, Entry, OAuthFacts,
 
 FOLDER = Path(__file__).parent
 
+_PALEST = 200  # the brightness, of 255, above which a colour is lost on white
 _PRIVATE_ENDINGS = (".corp", ".home", ".home.arpa", ".internal", ".lan", ".local", ".test")
 
 __all__ = ["AccountLookup", "Entry", "OAuthFacts", "ToolCorrections"]
@@ -33,6 +35,27 @@ def entries() -> list[Entry]:
 def most_used_first(found: Iterable[Entry]) -> list[Entry]:
     """Sort entries by their rank. Those without one follow, in the order given."""
     return sorted(found, key=lambda entry: (entry.rank is None, entry.rank or 0))
+
+
+@cache
+def logo(slug: str | None) -> str | None:
+    """Return a brand's logo from Simple Icons as SVG, coloured to be seen on white."""
+    if not slug:
+        return None
+    from simple_icons_pack import get_icon
+
+    if (icon := get_icon(slug)) is None:
+        return None
+    red, green, blue = bytes.fromhex(icon.hex)
+    is_pale = 0.299 * red + 0.587 * green + 0.114 * blue > _PALEST
+    return icon.svg.replace("<svg ", f'<svg fill="#{"000000" if is_pale else icon.hex}" ', 1)
+
+
+@cache
+def logo_url(slug: str | None) -> str | None:
+    """Return a logo as a data URL, so that a page of them makes no further requests."""
+    svg = logo(slug)
+    return svg and "data:image/svg+xml;base64," + b64encode(svg.encode()).decode()
 
 
 def categories() -> list[str]:

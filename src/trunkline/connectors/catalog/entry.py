@@ -186,6 +186,8 @@ class Entry(Record, frozen=True, kw_only=True):
     """OAuth settings that differ by customer. They are saved as if the admin had entered them."""
     self_hosted: bool = False
     """The host is the customer's own, so it is not trusted with the shared redirect URI."""
+    logo: Text | None = None
+    """Its slug in Simple Icons. Check the icon's source, because brands share names."""
     rank: int | None = None
     """Its place among the most used services, from 1. An estimate, not a measurement."""
     url_help: Text | None = None

@@ -39,7 +39,9 @@ An entry is one TOML file in `src/trunkline/connectors/catalog/entries/`, named 
 `entry.py`, one folder up, defines the fields; an unknown
 field is an error. `family = "<name>"` starts an entry from a file in `families/`: tables merge,
 lists are appended to, and other values are replaced. `url`, `headers` and `endpoints` can name
-`variables` in braces. `rank` orders the Add page.
+`variables` in braces. `rank` orders the Add page. `logo` is a slug in Simple Icons, which
+Trunkline serves itself from the `simple-icons-pack` package. An entry without one shows a letter.
+The logos are their owners' trademarks.
 
 Set `checked` to the day you confirmed the facts. This page is generated, so rewrite it with
 `python -m trunkline.connectors.catalog.manual` from the repository's root.
