@@ -133,7 +133,7 @@ async def test_someone_elses_approval_looks_like_none_at_all(world, desk, ben, a
         theirs = await admin.request(method, f"/approvals/{asked.id}{tail}")
         missing = await admin.request(method, f"/approvals/nothing{tail}")
         assert (theirs.status_code, text_of(theirs)) == (404, text_of(missing))
-    assert (await admin.get("/approvals/count")).json() == {"count": 0}
+    assert (await admin.get("/notices/waiting")).json()["waiting"] == []
     assert asked.id not in (await admin.get("/approvals/waiting")).text
     assert (await world.db.read(inbox.details, asked.id, ben.id)).state == "pending"
 

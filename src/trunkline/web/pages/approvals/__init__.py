@@ -34,11 +34,6 @@ async def inbox_rows(page: Page) -> Response:
     return await _render_inbox(page, "approvals/waiting.html")
 
 
-@router.get("/count")
-async def count(page: Page) -> Response:
-    return JSONResponse({"count": len(await page.db.read(inbox.waiting, page.person.id))})
-
-
 @router.get("/{approval_id}")
 async def request_page(page: Page, approval_id: str) -> Response:
     return await _render_request(page, "approvals/approval.html", approval_id)
