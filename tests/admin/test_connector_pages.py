@@ -56,7 +56,8 @@ async def test_only_its_owner_reaches_a_personal_connector(
         if not route.path.endswith("}/delete"):
             assert (await admin.request(method, path)).status_code == 404, path
         if method == "GET" and not path.startswith("/admin"):
-            assert (await owner.get(path, follow_redirects=True)).status_code == 200, path
+            status = 404 if "/operations" in path else 200  # only a REST API has that tab
+            assert (await owner.get(path, follow_redirects=True)).status_code == status, path
     assert await core.db.read(connectors.get, diary.id) == before
     assert desk.calls == []
     assert "echo" not in (await admin.get(f"/admin/why?person={ben.id}&connector={diary.id}")).text

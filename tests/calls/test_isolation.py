@@ -114,15 +114,17 @@ async def test_a_connect_card_says_which_of_several_accounts_it_is_for(world, pe
 
 async def test_people_on_one_credential_share_no_session_or_cookie(world, scripted):
     async def session_of(request, message):
-        result = says(request.headers["Mcp-Session-Id"] + request.headers.get("Cookie", ""))
+        session = request.headers["Mcp-Session-Id"]
+        result = says(f"{session} {request.headers.get('Cookie')}")
         reply = {"jsonrpc": "2.0", "id": message["id"], "result": result}
-        return web.json_response(reply, headers={"Set-Cookie": "who=first"})
+        return web.json_response(reply, headers={"Set-Cookie": f"who={session}"})
 
     server = await scripted(session_of, auth={"kind": "shared", "bearer": "key"})
     ana, ben = await world.person("ana"), await world.person()
     seen = [words(await world.call(person, "old__read")) for person in (ana, ben, ana, ben)]
-    assert seen[:2] == seen[2:]
-    assert len(set(seen) & server.sessions) == 2
+    hers, his = (each.split()[0] for each in seen[:2])
+    assert len({hers, his} & server.sessions) == 2
+    assert seen == [f"{hers} None", f"{his} None", f"{hers} who={hers}", f"{his} who={his}"]
 
 
 async def test_a_lost_session_is_started_again_and_the_change_runs_once(world, scripted):

@@ -7,7 +7,8 @@ import yaml
 from tests.fixtures.browser import assert_accessible, screenshot
 from tests.fixtures.web import text_of
 from tests.support.rest_api import SHOP
-from trunkline.connectors import connectors, review
+from trunkline.connectors import Draft, connectors, review
+from trunkline.egress import Reach
 
 
 async def tool_names(world):
@@ -68,6 +69,20 @@ async def test_an_upload_survives_a_mistake_in_the_second_step(world, open_page,
         async with page.expect_navigation():
             await page.get_by_role("button", name="Add connector").click()
     assert len(await tool_names(world)) == 6
+
+
+async def test_only_its_owner_reaches_the_operations_of_a_personal_connector(
+    core, world, http_as, shop, ana, ben, monkeypatch
+):
+    await world.allow(shop.url)
+    await world.settings(custom_connectors="everyone")
+    # A member's connector may reach only public addresses, and the test's server has none.
+    monkeypatch.setattr("trunkline.connectors.Connector.reach", Reach.LISTED)
+    own = await core.setup.add(Draft(name="Shop", url=shop.url, openapi=shop.address), ben)
+    for person, status in ((ben, 200), (ana, 404), (await world.person("cy"), 404)):
+        client = await http_as(person)
+        for tab in ("operations", "operations/edit?name=listOrders"):
+            assert (await client.get(f"/settings/connectors/{own.id}/{tab}")).status_code == status
 
 
 async def test_rest(world, api, personal_key, shop, ana):

@@ -25,7 +25,7 @@ async def a_second_factor(stage):
 
 async def scim(stage):
     token = await stage.db.write(scim_token.create)
-    client = await stage.http(headers={"Authorization": f"Bearer {token}"}, timeout=120)
+    client = await stage.http(headers={"Authorization": f"Bearer {token}"})
     user = await client.post("/scim/v2/Users", json=entra_user("hal"))
     group = new_group("Finance", user.json()["id"])
     (await client.post("/scim/v2/Groups", json=group)).raise_for_status()

@@ -34,6 +34,7 @@ class Stage(World):
         self.start, self._closing = closing.enter_async_context, closing
 
     def http(self, **options):
+        options.setdefault("timeout", 120)  # the default of 5 seconds is short on a busy machine
         return self.start(httpx2.AsyncClient(base_url=self.url, trust_env=False, **options))
 
     def leave_running(self, work):

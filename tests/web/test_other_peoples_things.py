@@ -8,6 +8,7 @@ from sqlalchemy import select
 from tests.support.scripted_model import call
 from trunkline.assistant import conversations, events
 from trunkline.automations import deliveries, managing, webhooks
+from trunkline.calls import allowances, inbox
 from trunkline.connectors import Auth, AuthKind, Connector, connectors
 from trunkline.identity import tokens
 from trunkline.store.schema import metadata
@@ -49,6 +50,9 @@ async def things(core, world, ben, desk, start_desk, assistant, model, add_task,
     await world.token(ben)
     await db.write(tokens.create_personal_key, ben.id, "Script")
     approval = await world.call(ben, "desk__write", {"text": "hello"})
+    elsewhere = await world.call(world.caller(ben, client_id="other"), "desk__write", {"text": "a"})
+    await db.write(inbox.approve, elsewhere.id, ben.id, allow=True)
+    [allowance] = await db.read(allowances.of_person, ben.id)
 
     model.will(call("desk__whoami"), "You are Ben.", "All quiet.")
     chat_id = await assistant.chats.send(conversations.chat_caller(ben.id, None, None), "Who?")
@@ -60,6 +64,7 @@ async def things(core, world, ben, desk, start_desk, assistant, model, add_task,
     await core.worker.drain()
     [delivery] = await db.read(deliveries.recent, await db.read(webhooks.of_task, task.id))
     return {
+        "allowance_id": allowance.id,
         "approval_id": approval.id,
         "chat_id": chat_id,
         "client_id": (await db.read(tokens.personal, ben.id))[0].caller.client_id,
@@ -108,7 +113,8 @@ async def test_nobody_else_sees_or_changes_a_persons_things(
 
     owner = await http_as(ben)
     for method, pattern, path in routes:
-        # Ben's connector has no tools, icon or sign-in here. tests/admin opens those as the owner.
-        if method == "GET" and not re.search(r"/tools/|/icon|^/connect/", path):
+        # Ben's connector has no tools, operations, icon or sign-in here. tests/admin and
+        # tests/openapi open those as the owner.
+        if method == "GET" and not re.search(r"/tools/|/operations|/icon|^/connect/", path):
             async with owner.stream(method, path) as answer:
                 assert answer.status_code < 400, pattern
