@@ -17,6 +17,8 @@ from trunkline import apps
 from trunkline.apps import connect_links, directory
 from trunkline.automations.suspension import suspend
 from trunkline.calls import taint
+from trunkline.connections import setup
+from trunkline.connectors import Draft
 from trunkline.errors import Problem
 from trunkline.gateway.oauth_clients import Reachability, reachability
 from trunkline.identity import invitations, oidc, passwords, provider, sessions, teams, tokens
@@ -90,6 +92,12 @@ async def connectors(stage):
     await sign_in.connect(stage.node, stage.ben, "mail", stage.mail)
     await stage.prefer(stage.ben, "desk", tools={"wait": False})
     await StoredVectors(stage.db).save("a-model", {"a-tool": bytes(range(8))})
+
+
+async def a_deleted_connector(stage):
+    plan = await stage.core.setup.check(Draft(id="old", name="Old wiki"), None, unchecked=True)
+    await stage.db.write(setup.commit, plan)
+    await stage.core.setup.delete("old")
 
 
 async def an_import(stage):

@@ -34,6 +34,7 @@ SCENES = (
     signin.scim,
     company.connectors,
     rest_api.an_openapi_connector,
+    company.a_deleted_connector,
     company.an_import,
     work.an_expired_approval,
     company.clients,

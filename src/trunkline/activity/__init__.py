@@ -3,18 +3,21 @@
 from trunkline.activity.counts import Count, by_connector, over_time, start_of
 from trunkline.activity.history import (
     ANY_ERROR,
+    DELETED,
     ERRORS,
     OUTCOMES,
     Filter,
     Record,
     as_csv,
     batches,
+    deleted_with_calls,
     recent,
 )
 from trunkline.activity.rollup import forget_person, roll_up
 
 __all__ = [
     "ANY_ERROR",
+    "DELETED",
     "ERRORS",
     "OUTCOMES",
     "Count",
@@ -23,6 +26,7 @@ __all__ = [
     "as_csv",
     "batches",
     "by_connector",
+    "deleted_with_calls",
     "forget_person",
     "over_time",
     "recent",

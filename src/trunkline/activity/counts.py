@@ -11,6 +11,7 @@ from trunkline.activity.history import ERRORS, Filter, stretches
 from trunkline.activity.tables import CONNECTOR, activity
 from trunkline.activity.tables import activity_hours as hours
 from trunkline.clock import HOUR
+from trunkline.connectors import connectors
 from trunkline.store import Tx
 
 QUARTER = HOUR // 4  # every time zone is a whole number of these from UTC
@@ -36,6 +37,7 @@ def over_time(tx: Tx, wanted: Filter, step: int, zone: tzinfo = UTC) -> dict[int
     The summary knows only UTC's hours. One that the filter's ends or the zone's steps cut in two,
     as India's midnight does, is counted from the log.
     """
+    wanted = wanted.in_the_log(tx)
     counts: dict[int, Count] = {}
     for hour, count in _by_hour(tx, wanted).items():
         begins, ends = hour * HOUR, (hour + 1) * HOUR
@@ -58,6 +60,10 @@ def by_connector(tx: Tx, connector_ids: Iterable[str], since: float) -> dict[str
     for connector_id, calls, errors in (*tx.all(summed), *tx.all(live)):
         if connector_id in counts:
             counts[connector_id] = counts[connector_id].plus(calls, errors)
+    for gone in connectors.deleted(tx).values():
+        if gone.id in counts and gone.deleted_at > first_hour * HOUR:
+            own = over_time(tx, Filter(connector_id=gone.id), HOUR).values()
+            counts[gone.id] = Count(*map(sum, zip(*own, strict=True)))
     return counts
 
 

@@ -19,9 +19,11 @@ from trunkline.activity import rollup
 from trunkline.activity.tables import ALL, CONNECTOR, PERSON, TOOL, activity
 from trunkline.activity.tables import activity_hours as hours
 from trunkline.clock import HOUR, iso
+from trunkline.connectors import connectors, review
+from trunkline.connectors.connectors import DeletedConnector
 from trunkline.errors import Problem
 from trunkline.identity import accounts
-from trunkline.policy import Surface
+from trunkline.policy import Reason, Surface
 from trunkline.store import Database, Tx
 
 OUTCOMES = (
@@ -36,6 +38,8 @@ OUTCOMES = (
 )
 ERRORS = ("error", "failed", "unknown")
 ANY_ERROR = "any_error"
+DELETED = ":deleted"  # after an id, it selects the calls of connectors that had that id before
+CLIENT_PREFIX = re.compile(r"^mcp__[\w-]+?__(?=.+__)")  # as in mcp__trunkline__mail__search
 
 
 NO_END = 2**63 - 1
@@ -74,9 +78,9 @@ class Filter(Struct, frozen=True, kw_only=True):
     def as_typed(self) -> Self:
         """Clean up a filter as people type it. `mail__search` is a tool with its connector."""
         connector, tool = (self.connector_id or "").strip().lower(), (self.tool or "").strip()
-        prefix, underscores, rest = tool.partition("__")
-        if underscores and connector in ("", prefix.lower()):
-            connector, tool = prefix.lower(), rest
+        prefix, underscores, rest = CLIENT_PREFIX.sub("", tool).partition("__")
+        if underscores and connector.removesuffix(DELETED) in ("", prefix.lower()):
+            connector, tool = connector or prefix.lower(), rest
         return replace(
             self,
             connector_id=connector or None,
@@ -84,6 +88,25 @@ class Filter(Struct, frozen=True, kw_only=True):
             surface=_one_of(tuple(Surface), self.surface, "surface"),
             outcome=_one_of((*OUTCOMES, ANY_ERROR), self.outcome, "outcome"),
         )
+
+    def in_the_log(self, tx: Tx) -> Self:
+        """Translate the connector and tool into what the log holds.
+
+        The log has only ids, so time tells a connector from a deleted one that had its id. It has
+        the server's name for a tool, from which the name that assistants see may differ.
+        """
+        if not self.connector_id:
+            return self
+        connector_id, since, until = self.connector_id.removesuffix(DELETED), self.since, self.until
+        gone = connectors.deleted(tx, connector_id).get(connector_id)
+        if connector_id != self.connector_id:
+            end = gone.deleted_at if gone else 0
+            until = end if until is None else min(until, end)
+        elif gone and connectors.find(tx, connector_id):
+            since = max(since or 0, gone.deleted_at)
+        exposed = f"{connector_id}__{self.tool}"
+        tool = self.tool and (review.own_name(tx, connector_id, exposed) or self.tool)
+        return replace(self, connector_id=connector_id, tool=tool, since=since, until=until)
 
     @property
     def is_summed(self) -> bool:
@@ -163,6 +186,7 @@ class Record(NamedTuple):
 
 def recent(tx: Tx, wanted: Filter, *, before: int | None = None, limit: int = 50) -> list[Record]:
     """Read one page of calls. For the next page, pass the id of the last record as `before`."""
+    wanted = wanted.in_the_log(tx)
     query = select(activity).where(*wanted.on_calls()).order_by(activity.c.id.desc())
     end = NO_END if before is None else max(0, min(before, NO_END) - 1)
     rows: list[Any] = []
@@ -173,6 +197,19 @@ def recent(tx: Tx, wanted: Filter, *, before: int | None = None, limit: int = 50
     people = accounts.by_ids(tx, {row.person_id for row in rows}).values()
     labels = {person.id: person.email or person.name or person.external_id for person in people}
     return [Record._make((*row, labels.get(row.person_id) or "Deleted person")) for row in rows]
+
+
+def deleted_with_calls(tx: Tx, person_id: str | None) -> dict[str, DeletedConnector]:
+    """Return the deleted connectors that have calls in the log, or that this person could call."""
+
+    def was_called(gone: DeletedConnector) -> bool:
+        calls = select(activity.c.id).where(activity.c.at + 0 < gone.deleted_at).limit(1)
+        if person_id:
+            calls = calls.where(activity.c.reason.is_distinct_from(Reason.NO_ACCESS))
+        wanted = Filter(person_id=person_id, connector_id=gone.id)
+        return tx.first(calls.where(*wanted.on_calls())) is not None
+
+    return {gone.id: gone for gone in connectors.deleted(tx).values() if was_called(gone)}
 
 
 async def batches(db: Database, wanted: Filter) -> AsyncIterator[list[Record]]:

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Subquery, bindparam, func, select
 
 from trunkline.activity.tables import activity
 from trunkline.clock import MINUTE
+from trunkline.connectors import connectors
 from trunkline.store import Appender, Database, Tx
 
 DELETED_AT_ONCE = 2000
@@ -80,6 +81,7 @@ async def forget_person(db: Database, person_id: str) -> None:
 
 async def forget_older_than(db: Database, moment: float) -> None:
     await _delete(db, activity.c.at < moment)
+    await db.write(connectors.forget_deleted_before, moment)
 
 
 async def _delete(db: Database, condition: ColumnElement[bool]) -> None:

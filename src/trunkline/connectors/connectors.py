@@ -16,7 +16,13 @@ from trunkline.backends import IN_QUERY
 from trunkline.backends.openapi_source import OpenApiSource
 from trunkline.connectors import catalog, tools
 from trunkline.connectors.auth import Auth, AuthKind, Credential, clean_secret, clean_token
-from trunkline.connectors.tables import argument_rules, connectors, grants, icons
+from trunkline.connectors.tables import (
+    argument_rules,
+    connectors,
+    deleted_connectors,
+    grants,
+    icons,
+)
 from trunkline.egress import Reach, origin
 from trunkline.egress.urls import keys_in
 from trunkline.errors import NotFound, Problem, suggestion
@@ -181,6 +187,14 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
         return Access.NONE if workspaces.isdisjoint(person.viewer_of) else Access.VIEWER
 
 
+class DeletedConnector(Struct, frozen=True):
+    """The latest connector to be deleted under an id, which another may have taken since."""
+
+    id: str
+    name: str
+    deleted_at: float
+
+
 async def cached(cache: Cache) -> dict[str, Connector]:
     return merged(
         await cache.get(SCOPE, owned_by, None), await cache.get(PERSONAL_SCOPE, _personal)
@@ -305,7 +319,17 @@ def delete(tx: Tx, connector: Connector) -> None:
     touch(tx, connector.id)
     tx.execute(connectors.delete().where(connectors.c.id == connector.id))
     tx.touch(tools.scope(connector.id))
+    tx.upsert(deleted_connectors, id=connector.id, name=connector.name, deleted_at=tx.now)
     audit.record(tx, "deleted the connector", connector.id)
+
+
+def deleted(tx: Tx, only: str | None = None) -> dict[str, DeletedConnector]:
+    query = select(deleted_connectors).filter_by(**({"id": only} if only else {}))
+    return {row.id: as_struct(row, DeletedConnector) for row in tx.all(query)}
+
+
+def forget_deleted_before(tx: Tx, moment: float) -> None:
+    tx.execute(deleted_connectors.delete().where(deleted_connectors.c.deleted_at < moment))
 
 
 def _stored(tx: Tx, connector_id: str, values: dict[str, Any]) -> dict[str, Any]:

@@ -128,6 +128,14 @@ def tool_names(tx: Tx, connector_id: str, text: str = "", view: str = "") -> lis
     return names
 
 
+def own_name(tx: Tx, connector_id: str, exposed_name: str) -> str | None:
+    """Return the server's name for the tool that assistants call `exposed_name`, in any case."""
+    query = select(tables.tools.c.name).filter_by(connector_id=connector_id)
+    is_named = func.lower(tables.tools.c.exposed_name) == exposed_name.lower()
+    name: str | None = tx.scalar(query.where(is_named).limit(1))
+    return name
+
+
 def change(
     tx: Tx, connector_id: str, name: str, wanted: ToolChange, *, reviewed: bool = True
 ) -> bool:

@@ -77,6 +77,15 @@ preferences = Table(
     Column("tools_off", JSON, nullable=False),
 )
 
+# When each id was last freed. Its earlier calls stay in the log, and are not a new connector's.
+deleted_connectors = Table(
+    "deleted_connectors",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("deleted_at", Time, nullable=False),
+)
+
 tools = Table(
     "tools",
     metadata,

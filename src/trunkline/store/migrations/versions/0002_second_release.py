@@ -25,12 +25,28 @@ def upgrade() -> None:
     _tools_that_stay_off()
     _failover()
     _replays_of_signed_events()
+    _deleted_connectors()
     machines.create()
     signin.create()
     openapi.create()
     rules.create()
     notices.create()
     default_accounts.create()
+
+
+def _deleted_connectors() -> None:
+    op.create_table(
+        "deleted_connectors",
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("deleted_at", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("deleted_connectors_pk")),
+    )
+    op.execute(
+        "INSERT INTO deleted_connectors (id, name, deleted_at) "
+        "SELECT subject, subject, max(at) FROM admin_changes "
+        "WHERE action = 'deleted the connector' GROUP BY subject"
+    )
 
 
 def _replays_of_signed_events() -> None:

@@ -176,10 +176,20 @@ async def _log(
     # A refused call must not reveal to a member the name of a connector that they are not granted.
     named = [c for c in known if person_id is None or c.granted_to(page.person)]
     typed = _typed_filters(page)
+    deleted = await page.db.read(activity.deleted_with_calls, person_id)
+    names = {c.id: c.name for c in named}
+    names |= {c.id + activity.DELETED: f"{c.name} (deleted)" for c in deleted.values()}
+
+    def connector_of(call: activity.Record) -> str:
+        """Return the key in `names` of the connector that a call went to."""
+        gone = deleted.get(call.connector_id)
+        return call.connector_id + (activity.DELETED if gone and call.at < gone.deleted_at else "")
+
     log = {
         "own": person_id is not None,
         "one_connector": connector_id,
-        "connectors": {c.id: c for c in sorted(named, key=lambda c: c.name.casefold())},
+        "connectors": dict(sorted(names.items(), key=lambda pair: pair[1].casefold())),
+        "connector_of": connector_of,
         "typed": typed,
         "periods": PERIODS,
         "explained": set(Reason),
