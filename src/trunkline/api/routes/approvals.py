@@ -66,7 +66,7 @@ class Approvals(Decision, frozen=True, kw_only=True):
     ids: Annotated[list[str], Meta(min_length=1, max_length=pending.MOST_PENDING)]
 
 
-class Denial(Body, frozen=True):
+class OwnDenial(Body, frozen=True):
     reason: Annotated[str, Meta(description="The assistant is told this.")] = ""
 
 
@@ -104,7 +104,7 @@ async def own_card(by: AsPerson, id: str) -> Card:
 
 
 @own("POST", "/deny")
-async def deny_own(by: AsPerson, id: str, body: Denial) -> Card:
+async def deny_own(by: AsPerson, id: str, body: OwnDenial) -> Card:
     """Deny one of your calls."""
     await by.db.write(inbox.deny, id, by.person.id, body.reason)
     return await _card(by, id, by.person)
