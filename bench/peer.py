@@ -12,13 +12,13 @@ from bench.stage import Gateway, Stage
 from bench.workloads import Endpoint
 
 VERSION = "4.2.12"
-PACKAGES = [f"fastmcp=={VERSION}", "uvloop", "httptools"]
+PACKAGES = [f"fastmcp[code-mode]=={VERSION}", "uvloop", "httptools"]
 
 
 def installed_python() -> Path:
     venv = OUTPUT / f"fastmcp-{VERSION}"
     python, finished = venv / "bin" / "python", venv / "installed"
-    if not finished.exists():
+    if not finished.exists() or finished.read_text().split() != PACKAGES:
         print(f"Installing FastMCP {VERSION} into {venv}", file=sys.stderr)
         if uv := shutil.which("uv"):
             output_of([uv, "venv", "--clear", "--python", sys.executable, venv])
@@ -26,7 +26,7 @@ def installed_python() -> Path:
         else:
             output_of([sys.executable, "-m", "venv", "--clear", venv])
             output_of([python, "-m", "pip", "install", *PACKAGES])
-        finished.touch()
+        finished.write_text(" ".join(PACKAGES))
     return python
 
 
