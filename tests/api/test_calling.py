@@ -90,6 +90,9 @@ async def test_many_tools_are_searched_unless_mentioned(agent, world, form):
     assert [each["name"] for each in found["tools"]] == ["desk__echo"]
     searched = await call(agent, "search_tools", {"query": "repeats text", "limit": 1})
     assert json.loads(searched["text"]) == searched["result"]["structuredContent"] == found
+    several = await ok(agent.post("/tools/search", json={"queries": ["desk__echo", "whoami"]}))
+    assert [each["tool"] for each in several["tools"]] == ["echo", "whoami"]
+    assert (await agent.post("/tools/search", json={})).json()["error"]["field"] == "query"
     inner = await call(agent, "call_tool", {"name": "desk__echo", "arguments": {"text": "hi"}})
     assert inner["type"] == "answer"
 

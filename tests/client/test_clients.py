@@ -125,6 +125,10 @@ async def test_many_tools_give_way_to_a_search_unless_mentioned(ana, world):
     assert mentioned[0]["function"]["name"].startswith("desk__")
     assert mentioned == await ana.tools("openai", mentions=["desk"])
     assert (await ana.search("repeat text"))[0].name == "desk__echo"
+    both = await ana.search(["repeat text", "whoami"], limit=1)
+    assert [each.name for each in both] == ["desk__echo", "desk__whoami"]
+    one = await ana.search("desk repeats", limit=1)
+    assert "desk__whoami" in [each.name for each in one.more]
 
 
 async def test_a_models_tool_call_becomes_its_result_message(ana):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from trunkline.calls import pending, visible_tools
+from trunkline.calls import pending, search_results, visible_tools
 from trunkline.calls.arguments import ArgumentCheck
 from trunkline.calls.call import Answer, Call, Cause, NeedsConnection, Outcome, Refused
 from trunkline.calls.context import NO_ACCESS, CallerContext
@@ -20,6 +20,8 @@ SEARCH, CALL, CONNECT, RESUME = "search_tools", "call_tool", "connect_service", 
 READ, SCRIPT = "read_tool", "run_script"
 DEFAULT_RESULTS, MOST_RESULTS = 5, 50
 MOST_NAMED_SERVICES = 60
+MOST_QUERIES = 10
+NO_QUERY = "Give `query`, or several in `queries`."
 
 
 def _object(required: Iterable[str], **properties: Json) -> Json:
@@ -37,8 +39,14 @@ _FOUND_TOOL = _object(
 )
 SCHEMAS = {
     SEARCH: _object(
-        ["query"],
+        [],
         query=_text("What you want to do, in a few words, with the service's name if you know it."),
+        queries={
+            "type": "array",
+            "items": {"type": "string"},
+            "maxItems": MOST_QUERIES,
+            "description": "In place of query: one for each step of a job.",
+        },
         limit={"type": "integer", "minimum": 1, "default": DEFAULT_RESULTS},
     ),
     CALL: _FOUND_TOOL,
@@ -141,6 +149,8 @@ def connect_tool(connectors: list[Connector]) -> Json:
 
 def invalid(name: str, arguments: Json) -> Refused | None:
     problem = _CHECKS[name].problem(arguments)
+    if name == SEARCH and "query" not in arguments and not arguments.get("queries"):
+        problem = problem or NO_QUERY
     return Refused(Cause.INVALID_ARGUMENTS, problem) if problem else None
 
 
@@ -148,10 +158,10 @@ async def search(index: ToolSearch, context: CallerContext, arguments: Json) -> 
     """Search the tools that this caller may use. Returns `search_tools`' structured content."""
     listed = await visible_tools.tool_list(context)
     limit = min(int(arguments.get("limit", DEFAULT_RESULTS)), MOST_RESULTS)
-    found = await visible_tools.search(
-        index, listed.searchable or listed.direct, arguments["query"], limit
-    )
-    return {"tools": [_described(each) for each in found]}
+    queries = dict.fromkeys([arguments.get("query"), *arguments.get("queries", ())])
+    visible, depth = listed.searchable or listed.direct, limit + search_results.MORE
+    rankings = [await visible_tools.search(index, visible, q, depth) for q in queries if q]
+    return search_results.reply(rankings, limit, MOST_RESULTS, signatures=listed.scripts)
 
 
 def unwrapped(call: Call) -> Call | Refused:
@@ -194,6 +204,8 @@ async def dispatch(
     """Answer a built-in tool or, for one that stands for another call, return that call."""
     if call.name in (CALL, READ):
         return unwrapped(call)
+    if call.name == SEARCH:  # some clients send a list as JSON text
+        call = replace(call, arguments=_CHECKS[SEARCH].parsed(call.arguments))
     if refused := invalid(call.name, call.arguments):
         return refused
     if call.name == SCRIPT:  # no script runner has taken it, as on a connector's own address
@@ -240,25 +252,17 @@ def _search_tool(listed: ToolList) -> Json:
     among = f"among the {len(visible)} of the person's services ({names}{more})"
     if not listed.searchable:
         among = "of a service that the person has just connected, if its tools are not listed"
+    objects = {"type": "array", "items": {"type": "object"}}
     return {
         "name": SEARCH,
         "title": "Search tools",
         "description": (
             f"Find the right tool {among}. "
-            f"Returns the best matches with their schemas. Use one with {CALL}."
+            "Search in the language of the tools, usually English, whatever the person speaks. "
+            f"`tools` has the best matches with their schemas. Use one with {CALL}. "
+            "`more` names the next best: search for an exact name to get its schema."
         ),
         "inputSchema": SCHEMAS[SEARCH],
-        "outputSchema": _object(["tools"], tools={"type": "array", "items": {"type": "object"}}),
+        "outputSchema": _object(["tools"], tools=objects, more=objects),
         "annotations": _READS,
-    }
-
-
-def _described(each: visible_tools.VisibleTool) -> Json:
-    definition = each.definition()
-    return {
-        "name": definition["name"],
-        "connector": each.connector.id,
-        "tool": each.tool.rules.name,
-        "description": definition.get("description") or "",
-        "inputSchema": definition["inputSchema"],
     }

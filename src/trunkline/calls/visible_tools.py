@@ -135,6 +135,11 @@ async def tool_list(context: CallerContext, named: Collection[str] = ()) -> Tool
 async def search(
     index: ToolSearch, visible: Sequence[VisibleTool], query: str, limit: int
 ) -> list[VisibleTool]:
+    """Rank the tools for a query. One that is a tool's full name gets that tool alone."""
+    if "__" in query:
+        name = query.strip().strip("`'\"").lower()
+        if named := [each for each in visible if each.tool.exposed_name.lower() == name]:
+            return sorted(named, key=lambda each: each.tool.exposed_name not in query)
     documents = [each.tool.remembered(_document, each.connector.name) for each in visible]
     return [visible[position] for position in await index.search(query, documents, limit)]
 

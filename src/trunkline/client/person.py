@@ -9,7 +9,9 @@ from msgspec import Struct
 from trunkline.client.records import (
     Answer,
     FoundTool,
+    FoundTools,
     Json,
+    NamedTool,
     Outcome,
     Refused,
     Reply,
@@ -85,6 +87,10 @@ class _Tools(Struct, Generic[T]):
     tools: list[T]
 
 
+class _Found(_Tools[FoundTool]):
+    more: list[NamedTool] = []
+
+
 class PersonOperations(Transport):
     secret_variable = "TRUNKLINE_TOKEN"
 
@@ -105,10 +111,14 @@ class PersonOperations(Transport):
         return (yield from send(_Tools[Json], "POST", "/tools", body)).tools
 
     @operation
-    def search(self, query: str, limit: int = 5) -> Steps[list[FoundTool]]:
-        """Find the tools that fit best, among those that this token may use."""
-        body = {"query": query, "limit": limit}
-        return (yield from send(_Tools[FoundTool], "POST", "/tools/search", body)).tools
+    def search(self, query: str | Sequence[str], limit: int = 5) -> Steps[FoundTools]:
+        """Find the tools that fit best, among those that this token may use.
+
+        With several queries, it gives up to `limit` for each.
+        """
+        body = {"query" if isinstance(query, str) else "queries": query, "limit": limit}
+        found = yield from send(_Found, "POST", "/tools/search", body)
+        return FoundTools(found.tools, found.more)
 
     @operation
     def call(

@@ -198,6 +198,22 @@ class FoundTool(Struct, frozen=True):
     tool: str
     description: str
     input_schema: Json = field(name="inputSchema")
+    signature: str | None = None  # given while scripts are on
+
+
+class NamedTool(Struct, frozen=True):
+    """A tool that a search only names. Searching for its name gives its schema."""
+
+    name: str
+    summary: str
+
+
+class FoundTools(list[FoundTool]):
+    """The best matches of a search. `more` names the next best."""
+
+    def __init__(self, tools: list[FoundTool], more: list[NamedTool]) -> None:
+        super().__init__(tools)
+        self.more = more
 
 
 class CallMade(Struct, frozen=True):

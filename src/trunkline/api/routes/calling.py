@@ -18,6 +18,7 @@ from trunkline.assistant.schemas import Adapted, Api, adapt
 from trunkline.calls import Action, Call, CallerContext, builtins, visible_tools
 from trunkline.calls.pipeline import RESUME_SECONDS
 from trunkline.connectors import Tool
+from trunkline.errors import Problem
 from trunkline.identity.names import clean_name
 from trunkline.policy import Reason, Surface
 from trunkline.protocol import Json
@@ -42,20 +43,28 @@ class Menu(Struct):
 
 
 class Search(Body, frozen=True):
-    query: str
+    query: str | None = None
+    queries: Annotated[tuple[str, ...], Meta(max_length=builtins.MOST_QUERIES)] = ()
     limit: Annotated[int, Meta(ge=1, le=builtins.MOST_RESULTS)] = builtins.DEFAULT_RESULTS
 
 
-class FoundTool(Struct):
+class FoundTool(Struct, omit_defaults=True):
     name: str
     connector: str
     tool: str
     description: str
     schema: Json = msgspec.field(name="inputSchema")
+    signature: Annotated[str, Meta(description="Given while scripts are on.")] = ""
+
+
+class NamedTool(Struct):
+    name: str
+    summary: str
 
 
 class Found(Struct):
     tools: list[FoundTool]
+    more: list[NamedTool]
 
 
 class CallRequest(Body, frozen=True):
@@ -81,7 +90,12 @@ async def list_tools(by: AsAssistant, body: MenuRequest) -> Menu:
 
 @route("POST", "/tools/search")
 async def search(by: AsAssistant, body: Search) -> Found:
-    """Search the tools that this token may use, best first."""
+    """Search the tools that this token may use, best first.
+
+    Give `query`, or several in `queries`. A tool's full name gives that tool alone.
+    """
+    if body.query is None and not body.queries:
+        raise Problem(builtins.NO_QUERY, field="query")
     _throttle(by)
     found = await builtins.search(by.core.search, by.context, asdict(body))
     return msgspec.convert(found, Found)
