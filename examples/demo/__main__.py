@@ -1,4 +1,4 @@
-"""Start Trunkline afresh, with two sample people and the sample mail and ticket services."""
+"""Start Trunkline afresh, with sample people, sample services and a scripted assistant."""
 
 import argparse
 import asyncio
@@ -8,9 +8,11 @@ import signal
 import socket
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from examples.demo.accounts import PEOPLE
+from examples.demo.host import Host
 from examples.demo.mail import MailService
 from examples.demo.service import HERE
 from examples.demo.serving import serving
@@ -43,22 +45,38 @@ async def run(port: int) -> None:
     # Ctrl-C cancels this task. So must `kill`, or Trunkline would be left running.
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    async with serving(MailService, port + 1), serving(TicketService, port + 2):
+    make_host = partial(Host, trunkline_url=f"http://127.0.0.1:{port}")
+    async with (
+        serving(MailService, port + 1),
+        serving(TicketService, port + 2),
+        serving(make_host, port + 3) as host,
+    ):
         await trunkline("apply", str(HERE / "setup.yaml"))
-        print("\nOpen a link and choose a password. Ana is an admin.\n")
-        for email, name in PEOPLE.items():
-            print(f"  {name}  {await trunkline('invite', email, capture=True)}")
-        print("\nThen connect Mail and Tickets under Settings. Ctrl-C ends the demo.\n", flush=True)
-        await trunkline("serve", "--port", str(port))
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(trunkline("serve", "--port", str(port)))
+            await welcome(host)
+
+
+async def welcome(host: Host) -> None:
+    invitations = {email: await trunkline("invite", email, capture=True) for email in PEOPLE}
+    await host.wait_for_trunkline()
+    for email, invitation in invitations.items():
+        await host.enrol(email, invitation)
+    print("\nOpen a link to sign in, then click the suggested questions. Ana is an admin.\n")
+    for email, link in host.links().items():
+        print(f"  {PEOPLE[email]}  {link}")
+    print(f"\nTheir addresses are {' and '.join(PEOPLE)}, with the password {host.password}")
+    print("The assistant is scripted. Choose a real model under Admin › Assistant › Model.")
+    print("Ctrl-C ends the demo.\n", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m examples.demo", description=__doc__)
-    parser.add_argument("--port", type=int, default=8400, help="the services take the next two")
+    parser.add_argument("--port", type=int, default=8400, help="the demo also takes the next three")
     port = parser.parse_args().port
 
     # Before anything is deleted: the ports may belong to a demo that is still running.
-    for offset, name in enumerate(["DEMO_TRUNKLINE", "DEMO_MAIL", "DEMO_TICKETS"]):
+    for offset, name in enumerate(["DEMO_TRUNKLINE", "DEMO_MAIL", "DEMO_TICKETS", "DEMO_HOST"]):
         try:
             socket.create_server(("127.0.0.1", port + offset)).close()
         except (OSError, OverflowError) as error:
@@ -73,8 +91,8 @@ def main() -> None:
     try:
         with suppress(KeyboardInterrupt, asyncio.CancelledError):
             asyncio.run(run(port))
-    except CommandFailed as error:
-        sys.exit(str(error))
+    except* CommandFailed as failed:
+        sys.exit(str(failed.exceptions[0]))
 
 
 if __name__ == "__main__":

@@ -1,16 +1,20 @@
-"""Runs a sample service on loopback, in the current event loop."""
+"""Runs one of the demo's servers on loopback, in the current event loop."""
 
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import uvicorn
+from starlette.applications import Starlette
 
-from examples.demo.service import Service
 
-S = TypeVar("S", bound=Service)
+class HasApp(Protocol):
+    def app(self) -> Starlette: ...
+
+
+S = TypeVar("S", bound=HasApp)
 
 
 class GuestServer(uvicorn.Server):

@@ -137,6 +137,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     proxy_bypass: tuple[str, ...] = ()
     ca_certificates: str | None = None
     scripts: bool = False
+    suggested_questions: tuple[str, ...] = ()
     tool_search_above: Annotated[int, Meta(ge=0, le=1_000_000)] = 40
     longest_answer: Annotated[int, Meta(ge=100, le=100_000_000)] = 100_000
     approval_minutes: Annotated[float, Meta(gt=0, le=10_080)] = 5
@@ -252,6 +253,13 @@ def _clean_client(text: str) -> str:
     return "registered" if host.lower() == "registered" else clean_domain(host)
 
 
+def _clean_questions(lines: tuple[str, ...]) -> list[str]:
+    questions = list(dict.fromkeys(" ".join(line.split()) for line in lines if line.strip()))
+    if len(questions) > 6 or any(len(question) > 100 for question in questions):
+        raise Problem("Suggest at most 6 questions, of at most 100 characters each.")
+    return questions
+
+
 _LISTS = {
     "allowed_clients": _clean_client,
     "internal_hosts": parse_internal_host,
@@ -288,6 +296,8 @@ def _checked_value(name: str, value: Any) -> Any:
         return None
     if name in _LISTS and isinstance(value, str):
         value = value.replace(",", " ").replace(";", " ").split()
+    if name == "suggested_questions" and isinstance(value, str):
+        value = value.splitlines()
     if name == "client_metadata_documents":  # YAML reads a bare on or off as a boolean
         value = ("off", "on")[value] if isinstance(value, bool) else str(value).lower()
         if value not in ("auto", "on", "off"):
@@ -302,6 +312,8 @@ def _checked_value(name: str, value: Any) -> Any:
         raise Problem(f"{name} must be {_expected(SETTING_TYPES[name])}.") from None
     if name in _LISTS:
         return list(dict.fromkeys(_LISTS[name](item) for item in value if item.strip()))
+    if name == "suggested_questions":
+        return _clean_questions(value)
     if name in ("proxy", "ca_certificates"):
         Network(**{name: value}).check()
     if name == "registry_url":  # people paste the API's own path too

@@ -210,6 +210,7 @@ async def test_the_model_is_set_and_its_key_never_follows_a_new_address(apply, m
 async def test_the_demos_setup_applies_once(apply, request, mail_service, ticket_service):
     hosts = {"DEMO_MAIL": mail_service.url, "DEMO_TICKETS": ticket_service.url}
     hosts = {name: urlsplit(url).netloc for name, url in hosts.items()}
+    hosts["DEMO_HOST"] = "127.0.0.1:8403"  # the model, which `apply` does not call
     text = (request.config.rootpath / "examples/demo/setup.yaml").read_text("utf-8")
     changes = await apply(text, DEMO_TRUNKLINE="127.0.0.1:8400", **hosts)
     assert [change.name for change in changes if change.kind == "connector"] == ["mail", "tickets"]

@@ -152,6 +152,7 @@ async def _render(page: Page, shown: Conversation | None, log: list[Event]) -> R
         earlier=max(len(items) - ITEMS_AT_ONCE, 0),
         transcript=transcript,
         has_model=choice is not None,
+        model_name=choice.name if choice else None,
         chats=chats[: paging.size],
         older_page=paging.number + 1 if len(chats) > paging.size else None,
         connectors=mentions.nameable(context),

@@ -104,6 +104,10 @@ export function startComposer(form, send) {
     const option = document.getElementById(`option-${target.closest("[data-pick]")?.dataset.pick}`);
     if (option) addChip(option);
   });
+  document.getElementById("suggestions")?.addEventListener("click", ({ target }) => {
+    const question = target.closest("button")?.textContent.trim();
+    if (question) send([["text", question]]);
+  });
   form.elements.workspace?.addEventListener("change", loadConnectors);
   box.value ||= sessionStorage.getItem(unsentKey()) ?? "";
   changed();
