@@ -8,6 +8,7 @@ need not be passed down.
 import asyncio
 from collections import deque
 from contextvars import ContextVar
+from time import monotonic
 
 from msgspec import Struct
 
@@ -19,6 +20,8 @@ MEDIUM_ANSWER = 2 * MEGABYTE
 REQUEST_WAIT_SECONDS = 30
 MOST_WAITING_REQUESTS = 100  # for one person
 BYTES_A_VALUE = 20  # what a parsed JSON value adds, on the scale of the request pool
+PACED_REQUEST = 256 << 10
+PACED_BYTES_A_SECOND = 60 * MEGABYTE  # for one person; about a third of what a core can handle
 
 
 class Busy(Unavailable):
@@ -99,6 +102,7 @@ class Memory:
         self.requests = Pool(40 * MEGABYTE)
         self.answers = Pool(32 * MEGABYTE)
         self.large_answers = Pool(64 * MEGABYTE)
+        self.next_turns: dict[str, float] = {}  # when each person's next large request may start
 
 
 class Usage(Struct, eq=False):
@@ -121,11 +125,26 @@ class Usage(Struct, eq=False):
         except TimeoutError:
             raise Busy from None
 
+    async def take_turn(self, body: bytes) -> None:
+        """Space out one person's large requests, each by about three times the CPU it will take.
+
+        Parsing and encoding cannot be interrupted, in a thread either. Several in a row would keep
+        everyone else's calls waiting for their sum.
+        """
+        if len(body) <= PACED_REQUEST:
+            return
+        now = monotonic()
+        turns = {who: at for who, at in self.memory.next_turns.items() if at > now}
+        start = turns.get(self.person_id, now)
+        turns[self.person_id] = start + (len(body) + _weight_of_values(body)) / PACED_BYTES_A_SECOND
+        self.memory.next_turns = turns
+        await asyncio.sleep(start - now)
+
     def weigh_request(self, body: bytes) -> None:
         """Correct the charge for a body that has arrived. Many small values cost far more."""
         pool = self.memory.requests
         # Commas inside text count too, so the charge is capped to leave room for other people.
-        weight = len(body) + min(BYTES_A_VALUE * body.count(b","), pool.size // 3)
+        weight = len(body) + min(_weight_of_values(body), pool.size // 3)
         admitted = self.held.get(pool, 0)
         others = pool.held.get(self.person_id, 0) - admitted
         if others and weight > 2 * admitted and others + weight > pool.free + admitted:
@@ -160,6 +179,10 @@ class Usage(Struct, eq=False):
         pool.give_back(self.person_id, self.held.pop(pool, 0) - amount)
         if amount:
             self.held[pool] = amount
+
+
+def _weight_of_values(body: bytes) -> int:
+    return BYTES_A_VALUE * body.count(b",")
 
 
 current_usage: ContextVar[Usage | None] = ContextVar("current_usage", default=None)

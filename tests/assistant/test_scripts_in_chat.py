@@ -41,6 +41,8 @@ async def test_a_script_goes_on_after_one_batch_of_cards(page, desk):
 
 
 async def test_a_stopped_script_tells_the_model_what_it_changed(page, model):
+    model.replies.clear()
+    model.will(lambda asked: asked.texts("result")[-1])
     await page.get_by_role("button", name="Stop").click()
     await expect(page.get_by_text("Stopped.", exact=True)).to_be_visible()
     await page.get_by_role("textbox").fill("What happened?")

@@ -1,6 +1,7 @@
 """Every shared resource has a bound and a share per person, and a sick node says so."""
 
 import asyncio
+import gc
 import logging
 import os
 import resource
@@ -14,7 +15,8 @@ import httpx2
 import pytest
 
 from tests.support.desk import READS, tool
-from tests.support.mcp_servers import ScriptedServer, serve_http
+from tests.support.mcp_clients import sdk_client
+from tests.support.mcp_servers import ScriptedServer, serve_http, until
 from trunkline import fairness
 from trunkline.assistant import conversations, events
 from trunkline.assistant.events import Said, Step
@@ -24,6 +26,7 @@ from trunkline.calls.call import Cause
 from trunkline.clock import HOUR
 from trunkline.connectors import Auth, AuthKind, Connector, connectors
 from trunkline.fairness import MEGABYTE, Busy, Memory, Pool, Usage, current_usage
+from trunkline.gateway.cancellation import Running
 from trunkline.operations import nodes
 from trunkline.protocol import bodies
 from trunkline.store import health, jobs, tables
@@ -76,6 +79,19 @@ async def test_large_requests_past_a_share_are_refused_and_anothers_is_not(monke
         await Usage(memory, "ana").admit_request(9 * MEGABYTE)
     with pytest.raises(Busy):
         Usage(memory, "ana").weigh_request(b"[]," * 30_000)
+
+
+async def test_only_a_persons_own_large_requests_are_spaced_out(monkeypatch):
+    memory, waits = Memory(), []
+
+    async def sleep(seconds):
+        waits.append(round(seconds, 2))
+
+    monkeypatch.setattr("trunkline.fairness.monotonic", lambda: 100.0)
+    monkeypatch.setattr("trunkline.fairness.asyncio.sleep", sleep)
+    for who, size in [("ana", 6), ("ana", 6), ("ana", 0), ("ben", 6), ("ana", 6)]:
+        await Usage(memory, who).take_turn(b"x" * size * MEGABYTE)
+    assert waits == [0, 0.1, 0, 0.2]
 
 
 @on_sqlite
@@ -266,3 +282,22 @@ async def test_a_members_edit_reloads_their_own_connectors_only(core, world, des
     after = await core.pipeline.open(world.caller(ben))
     assert after.connector("desk") is before.connector("desk")
     assert after.connector("own") is None
+
+
+@on_sqlite
+async def test_a_slow_request_is_freed_without_the_garbage_collector(world, desk, base_url):
+    def kept():
+        return [each for each in gc.get_objects() if type(each) is Running]
+
+    gc.collect()
+    async with sdk_client(base_url + "/mcp", await world.token(await world.person())) as client:
+        gc.disable()
+        try:
+            calling = asyncio.create_task(client.call_tool("desk__wait", {}))
+            await until(lambda: desk.calls and any(each.watcher for each in kept()))
+            desk.release.set()
+            await calling
+            await until(lambda: not kept())
+        finally:
+            gc.enable()
+    assert desk.cancelled == 0

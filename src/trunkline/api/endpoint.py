@@ -93,6 +93,7 @@ class Endpoint:
                 usage.person_id = _owner(await authenticate(*who))  # before it takes any memory
                 await make_room(scope, usage, route.largest_body)
             body = await read_body(scope, receive, route.largest_body)
+            await usage.take_turn(body)
         # This follows the body, so that a request held half-sent cannot outlast a revocation.
         by = await authenticate(*who)
         usage.person_id = usage.person_id or _owner(by)

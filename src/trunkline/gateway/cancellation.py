@@ -65,6 +65,7 @@ class InFlight:
         self._running.discard(running)
         if running.watcher:
             running.watcher.cancel()
+            running.watcher = None  # or a reference cycle would keep the request's arguments
 
     async def cancel(self, notification: Request, request_id: object) -> None:
         """Act on `notifications/cancelled`. Without a session, ids are too common to publish."""

@@ -98,6 +98,7 @@ class Endpoint:
             sender = await authenticate(self._core, exchange)  # before the body takes any memory
             exchange.usage = Usage(self._core.memory, sender.person.id)
             body = await exchange.large_body(exchange.usage)
+            await exchange.usage.take_turn(body)
         # This follows the body, so that a request held half-sent cannot outlast a revocation.
         context = await authenticate(self._core, exchange)
         usage = exchange.usage = exchange.usage or Usage(self._core.memory, context.person.id)
