@@ -9,8 +9,9 @@ from bench.fairness.scene import Scene
 from bench.fairness.server import TOOLS
 from bench.processes import BenchError
 from bench.tools import TOOLSETS
+from tests.scim.requests import entra_user, new_group
 from trunkline.connectors import listings, review
-from trunkline.identity import accounts
+from trunkline.identity import accounts, scim_token
 from trunkline.store import Tx
 
 PATIENCE_SECONDS = 10
@@ -130,7 +131,27 @@ async def change_sign_in(scene: Scene) -> None:
         await scene.manage("PATCH", "/connectors/mail", {"auth": {"kind": "none"}})
 
 
+async def provisioning(scene: Scene) -> None:
+    """An identity provider sends 10,000 people in 500 groups over SCIM, four requests at a time."""
+    headers = {"Authorization": f"Bearer {await scene.db.write(scim_token.create)}"}
+
+    async def create(kind: str, resource: object) -> bytes:
+        url = f"{scene.url}/scim/v2/{kind}"
+        async with scene.http.post(url, json=resource, headers=headers) as reply:
+            if reply.status != 201:
+                raise BenchError(f"SCIM answered {reply.status}: {await reply.text()}")
+            return str((await reply.json())["id"]).encode()
+
+    async with scene.measured():
+        made = await scene.many(
+            10_000 * scene.size, lambda n: create("Users", entra_user(f"u{n}")), 4
+        )
+        ids = [each.decode() for each in made]
+        groups = [new_group(f"g{at}", *ids[at : at + 20]) for at in range(0, len(ids), 20)]
+        await scene.many(len(groups), lambda n: create("Groups", groups[n]), 4)
+
+
 LOADS = (
     *(revoke_all, delete_connector, switch_tools, invite, queue_reads, import_preview),
-    *(changed_tab, open_streams, hanging_server, export, change_sign_in),
+    *(changed_tab, open_streams, hanging_server, export, change_sign_in, provisioning),
 )
