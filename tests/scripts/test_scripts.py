@@ -12,8 +12,12 @@ from tests.support.desk import READS, tool
 from tests.support.mcp_clients import said, sdk_client, waits_as
 from tests.support.mcp_servers import until
 from trunkline.calls import Answer, Call, NeedsApproval, builtins, clients, inbox, taint
+from trunkline.calls.call import Listener
+from trunkline.calls.context import CallerContext
 from trunkline.client import AsyncAppClient
+from trunkline.clock import HOUR
 from trunkline.core import open_core
+from trunkline.errors import Unavailable
 from trunkline.policy import Surface
 from trunkline.scripts import limits, paused
 from trunkline.scripts.tables import scripts
@@ -265,6 +269,72 @@ async def test_a_script_cannot_repeat_a_change_whose_outcome_is_unknown(world, d
     )
     assert ("repeated" in texts(answer)[0], len(desk.calls)) == (True, 1)
     assert "unknown" in texts(answer)[1]
+
+
+@on_sqlite
+async def test_a_change_is_reported_though_it_first_needed_a_connection(
+    world, ben, run, start_desk
+):
+    notes = await start_desk({"his": "ben"})
+    await world.connector("notes", notes.url, auth={"kind": "token"})
+    code = 'await call("notes__write", text="a")\n1 / 0'
+    assert (await run(code)).reason == "not_connected"
+    await world.core.linker.connect_token(ben.id, "notes", "his")
+    await world.trust(ben, "notes", "write")
+    assert failure(await run(code)).endswith('- notes__write {"text":"a"}')
+
+
+@on_sqlite
+async def test_a_change_that_the_server_answered_with_an_error_is_listed(world, desk, ben, run):
+    await world.trust(ben, "desk", "write")
+    told = failure(await run('await call("desk__write", text="reject")'))
+    assert '- desk__write {"text":"reject"} (the server reported an error' in told
+
+
+@on_sqlite
+async def test_it_stays_paused_for_as_long_as_its_approval_can_be_used(
+    world, desk, run, approve_all, clock
+):
+    await world.settings(approval_minutes=24 * 60)
+    await run(TWO_ROUNDS)
+    await approve_all()
+    await run(TWO_ROUNDS)
+    clock.advance(23 * HOUR)
+    assert await approve_all() == 1
+    clock.advance(23 * HOUR)
+    assert isinstance(await run(TWO_ROUNDS), Answer)
+    assert len(desk.calls) == 5
+
+
+@on_sqlite
+async def test_a_kept_answer_says_that_the_script_did_not_run_again(world, desk, ben):
+    await world.trust(ben, "desk", "write")
+    call = Call("run_script", {"code": 'await call("desk__write", text="a")'})
+    context = await world.core.pipeline.open(world.caller(ben))
+    context.listener = Listener(patient_until=0)
+    first, second = [await world.core.pipeline.run(context, call) for _ in "12"]
+    assert (first.replayed, second.replayed, len(desk.calls)) == (False, True, 1)
+
+
+@on_sqlite
+async def test_an_outage_among_gathered_changes_still_lists_the_earlier_ones(
+    world, desk, ben, run, monkeypatch
+):
+    await world.trust(ben, "desk", "write")
+    fresh, since_the_first = CallerContext.fresh, []
+
+    async def fails_within_the_batch(context):
+        if desk.calls and asyncio.current_task() not in since_the_first:
+            raise Unavailable("The database is away.")
+        since_the_first.append(asyncio.current_task())
+        return await fresh(context)
+
+    monkeypatch.setattr(CallerContext, "fresh", fails_within_the_batch)
+    told = await run(
+        'await call("desk__write", text="a")\n'
+        'await asyncio.gather(*[call("desk__write", text=n) for n in "bc"])'
+    )
+    assert failure(told).endswith('them:\n- desk__write {"text":"a"}')
 
 
 ERRORS = {

@@ -18,8 +18,8 @@ from trunkline.store import Database, Tx
 WAIT_SECONDS = 10  # short, because the node that sent the call may have died
 _SENT = (State.DONE, State.FAILED, State.UNKNOWN)
 REPLAYED = (
-    "This is the answer to the same call made earlier, which the person approved. It was not made "
-    "a second time. If the person does want it made again, call once more."
+    "This is the answer to the same call made earlier. It was not made a second time. "
+    "If the person does want it made again, call once more."
 )
 
 

@@ -91,7 +91,7 @@ def has_room(tx: Tx, person_id: str) -> bool:
     return bool(tx.scalar(held.where(scripts.c.expires_at > tx.now)) < MOST_PAUSED)
 
 
-def save(tx: Tx, caller: Caller, state: State, waits_until: float = 0) -> bool:
+def save(tx: Tx, caller: Caller, state: State, wait_seconds: float = 0) -> bool:
     """Store a script and give up its lease. Returns False if it was cancelled while it ran."""
     was_stored, state.is_stored = state.is_stored, True
     state.taints |= taint.read(tx, caller.person_id, caller.context).sources
@@ -99,7 +99,7 @@ def save(tx: Tx, caller: Caller, state: State, waits_until: float = 0) -> bool:
         "pending_ids": state.pending_ids,
         "running_until": None,
         "state": tx.vault.seal(scripts.c.state, state.id, state),
-        "expires_at": max(waits_until, tx.now) + KEPT_SECONDS,
+        "expires_at": tx.now + wait_seconds + KEPT_SECONDS,
     }
     state.is_stored = was_stored  # this transaction may yet be tried again
     if was_stored:

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from trunkline.calls import Answer, Outcome
+from trunkline.calls import Answer, Failed, Outcome
 from trunkline.calls.answers import as_json
 from trunkline.calls.call import name_of
 from trunkline.protocol import Json
 from trunkline.wording import counted
 
-RUNNING, MADE, UNKNOWN = "running", "answer", "unknown"
+RUNNING, MADE, UNKNOWN, ERROR = "running", "answer", "unknown", "error"
 LONGEST_ARGUMENTS = 200
 
 
@@ -51,7 +51,8 @@ def ended(call: ScriptCall, outcome: Outcome) -> ScriptCall:
     edited = edited_arguments(outcome)
     arguments = call.arguments if edited is None else shortened(edited)
     fields = call.name, call.title, call.connector_name, call.changes
-    return ScriptCall(*fields, arguments, name_of(outcome), edited is not None)
+    state = ERROR if isinstance(outcome, Failed) and outcome.server_error else name_of(outcome)
+    return ScriptCall(*fields, arguments, state, edited is not None)
 
 
 def changes(calls: Sequence[ScriptCall]) -> list[ScriptCall]:
@@ -61,9 +62,14 @@ def changes(calls: Sequence[ScriptCall]) -> list[ScriptCall]:
 
 def in_full(calls: Sequence[ScriptCall]) -> str:
     """List each change, for a script that did not reach its end."""
-    if not (made := changes(calls)):
-        return "It made no changes."
-    return "\n".join(["It had made these changes. Do not repeat them:", *map(_line, made)])
+    lists = {
+        "It had made these changes. Do not repeat them:": changes(calls),
+        "These changes were sent. Check what they did before you repeat them:": [
+            call for call in calls if call.changes and call.state == ERROR
+        ],
+    }
+    parts = ["\n".join([heading, *map(_line, some)]) for heading, some in lists.items() if some]
+    return "\n".join(parts) or "It made no changes."
 
 
 def in_brief(calls: Sequence[ScriptCall]) -> str:
@@ -81,5 +87,5 @@ def _line(call: ScriptCall) -> str:
     elif call.state == MADE:
         note = " (as the person edited it)" if call.edited else ""
     else:
-        note = " (the server reported an error)" if call.state == "error" else " (not made)"
+        note = " (the server reported an error)" if call.state == ERROR else " (not made)"
     return f"- {call.name} {call.arguments}{note}"

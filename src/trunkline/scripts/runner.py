@@ -117,7 +117,8 @@ class Scripts:
         if barred := next(filter(None, map(context.barred, state.connectors)), None):
             return await run.end(run.stopped(barred.message))
         if state.outcome:
-            return await run.end(state.outcome)
+            kept = state.outcome
+            return await run.end(replace(kept, replayed=True) if isinstance(kept, Answer) else kept)
         if claim.was_interrupted:
             interrupted = unknown("Trunkline was interrupted while this script ran.")
             message = f"{interrupted.message} Before that: {report.in_full(state.calls)}"
@@ -186,7 +187,8 @@ class _Run:
             self._context = await self._context.fresh()
             self._context.listener = None  # it is the script that listens for each call's answer
             for number, name, arguments in step.new if step else ():
-                await self._open(number, name, arguments)
+                self._open(number, name, arguments)
+            await self._describe_open_calls()
             if waits := await self._make_open_calls():
                 state.dump = await asyncio.to_thread(program.dump)
                 return waits
@@ -197,7 +199,7 @@ class _Run:
             step = await program.resume(results)
         return step.answer
 
-    async def _open(self, number: int, name: str, text: str) -> None:
+    def _open(self, number: int, name: str, text: str) -> None:
         state = self._state
         if len(state.calls) >= limits.MOST_CALLS:
             raise ScriptError(f"A script can make at most {limits.MOST_CALLS} calls.")
@@ -207,13 +209,20 @@ class _Run:
             call = Call(name, _arguments(text), uncut=True)
         except Problem as problem:
             raise ScriptError(f"The arguments for {name[:100]}: {problem.message}") from None
-        shown = ScriptCall(name[:100], name[:100], state="queued")
-        if isinstance(action := await self._context.resolve(call), Action):
-            arguments = report.shortened(call.arguments) if action.changes else ""
-            named = action.tool.title, action.connector.name
-            shown = ScriptCall(name, *named, action.changes, arguments, "queued")
         state.open[number] = OpenCall(call, len(state.calls))
-        state.calls.append(shown)
+        state.calls.append(ScriptCall(name[:100], name[:100], state="queued"))
+
+    async def _describe_open_calls(self) -> None:
+        """Find out which open calls are changes. Until an account is connected, nobody knows."""
+        calls = self._state.calls
+        for each in self._state.open.values():
+            call, known = each.call, calls[each.position]
+            if not known.changes and isinstance(
+                action := await self._context.resolve(call), Action
+            ):
+                arguments = report.shortened(call.arguments) if action.changes else ""
+                named = call.name, action.tool.title, action.connector.name
+                calls[each.position] = ScriptCall(*named, action.changes, arguments, known.state)
 
     async def _make_open_calls(self) -> Waiting | NeedsConnection | None:
         """Make the open calls, a few at a time, and return the first outcome that waits."""
@@ -237,9 +246,12 @@ class _Run:
         if len(due) == 1:
             await work()
         else:
-            async with asyncio.TaskGroup() as group:
-                for _ in due[: limits.CALLS_AT_ONCE]:
-                    group.create_task(work())
+            try:
+                async with asyncio.TaskGroup() as group:
+                    for _ in due[: limits.CALLS_AT_ONCE]:
+                        group.create_task(work())
+            except* (Unavailable, NotFound) as errors:
+                raise errors.exceptions[0] from None
         if problem := self._past_limit():
             raise ScriptError(problem)
         for number in due:
@@ -256,10 +268,10 @@ class _Run:
         state, context = self._state, self._context
         each = state.open[number]
         call, at = each.call, each.position
-        state.calls[at] = replace(state.calls[at], state=report.RUNNING)
-        self._on_calls(state.calls)
         if state.calls[at].changes:  # an earlier call of this batch may have taken a while
             context = await context.fresh()
+        state.calls[at] = replace(state.calls[at], state=report.RUNNING)
+        self._on_calls(state.calls)
         if (plain := replace(call, resumes=None)) in state.unknown:
             outcome = await self._pipeline.turn_away(context.caller, call, _REPEATED)
         else:
@@ -294,8 +306,9 @@ class _Run:
             raise ScriptError("A script that holds over 16 MB cannot pause. Keep less of the data.")
         if not (state.is_stored or await self._db.read(paused.has_room, caller.person_id)):
             raise ScriptError(f"{limits.MOST_PAUSED} of this person's scripts are paused already.")
-        until = waits.expires_at if isinstance(waits, Waiting) else 0
-        if not await self._db.write(paused.save, caller, state, until):
+        # An approval waits this long for its decision, and then as long again for its use.
+        seconds = 2 * pending.seconds_to_wait(self._context.person, self._context.settings)
+        if not await self._db.write(paused.save, caller, state, seconds):
             raise ScriptError("The script was cancelled.")
         count = counted(len(state.open), "call")
         note = f"The script is paused, with {count} waiting, and goes on from there."
