@@ -13,7 +13,15 @@ from trunkline.calls import Answer, NeedsApproval, NeedsConnection, inbox
 from trunkline.client import AsyncPersonClient, PersonClient
 from trunkline.connections import Start
 from trunkline.errors import Forbidden, NotFound, Problem
-from trunkline.identity import Role, accounts, service_accounts, sessions, teams, tokens
+from trunkline.identity import (
+    Role,
+    accounts,
+    confirmations,
+    service_accounts,
+    sessions,
+    teams,
+    tokens,
+)
 
 
 @pytest.fixture
@@ -117,6 +125,15 @@ async def test_a_leaver_keeps_no_token_of_their_bot(world, core):
     await world.db.write(accounts.delete, ben.id)
     assert await world.db.read(service_accounts.listed) == []
     await core.worker.drain()
+
+
+async def test_its_tokens_stop_while_its_owner_is_paused(world, core, ana, bot):
+    token = await world.token(bot)
+    assert await core.pipeline.authenticate(token)
+    await world.db.write(confirmations.pause, ana.id, "The provider no longer knows them.")
+    assert await core.pipeline.authenticate(token) is None
+    await world.db.write(confirmations.confirm, ana.id)
+    assert await core.pipeline.authenticate(token)
 
 
 async def test_rest_and_pages_manage_it(world, desk, ana, api, personal_key, http_as, core):

@@ -1,7 +1,8 @@
 """Record when the sign-in provider last vouched for a person, and pause those it no longer does.
 
 A pause ends browser sessions, and stops tokens, API keys, linked chat accounts and tasks without
-deleting them. Signing in through the provider again lifts it. `leavers` runs the daily check.
+deleting them. The tokens of the person's service accounts stop too. Signing in through the
+provider again lifts it. `leavers` runs the daily check.
 """
 
 from datetime import datetime
@@ -40,6 +41,7 @@ def pause(tx: Tx, person_id: str, why: str) -> None:
     if not tx.execute(running.values(paused=True, pauses_at=None)).rowcount:
         return
     sessions.end_all(tx, person_id)
+    tx.touch(*map(accounts.scope, accounts.owned_by(tx, person_id)))
     tx.execute(provider_tokens.delete().filter_by(person_id=person_id))
     for end in accounts.WHEN_ACCESS_ENDS:
         end(tx, person_id, None)
@@ -91,7 +93,7 @@ def _mail(tx: Tx, person: Person, subject: str, state: str) -> None:
 def _resume(tx: Tx, who: ColumnElement[bool]) -> None:
     affected = who & (people.c.paused | people.c.pauses_at.is_not(None))
     for person in accounts.where(tx, affected):
-        tx.touch(accounts.scope(person.id))
+        tx.touch(*map(accounts.scope, (person.id, *accounts.owned_by(tx, person.id))))
         if person.paused:
             audit.record(tx, "resumed the access of", person.label)
     tx.execute(people.update().where(affected).values(paused=False, pauses_at=None))

@@ -113,8 +113,9 @@ def mint(tx: Tx, caller: Caller, lifetime: float | None) -> str:
         raise Problem(f"{person.label} is deactivated, so they cannot have a token.")
     if person.paused:
         raise Problem(f"{person.label} is paused until they sign in through the provider again.")
-    if person.owner_id and not accounts.get(tx, person.owner_id).active:
-        raise Problem(f"The owner of {person.label} is deactivated. Choose another owner first.")
+    if person.owner_id and not (owner := accounts.get(tx, person.owner_id)).has_access:
+        state = "paused" if owner.active else "deactivated"
+        raise Problem(f"The owner of {person.label} is {state}. Choose another owner first.")
     if caller.workspace_id and caller.workspace_id not in person.workspaces:
         raise Problem(f"{person.label} is not in that workspace.", field="workspace")
     # The person's id tells `authenticate` which cache scope a revocation would touch.
@@ -272,8 +273,10 @@ def _of_client(person_id: str, client_id: str) -> ColumnElement[bool]:
 
 def _by_digest(tx: Tx, token_digest: str) -> Token:
     row = tx.first(select(tokens).where(tokens.c.digest == token_digest))
-    if row is None or not accounts.get(tx, row.person_id).has_access:
+    if row is None or not (person := accounts.get(tx, row.person_id)).has_access:
         raise NotFound("There is no such token.")
+    if person.owner_id and not accounts.get(tx, person.owner_id).has_access:
+        raise NotFound("There is no such token.")  # a leaver may have a copy of it
     return _token(row)
 
 
