@@ -64,6 +64,18 @@ async def test_an_unlisted_client_cannot_register_sign_in_or_refresh(world, ben,
     assert await editor.works((await editor.refresh(issued)).json())
 
 
+async def test_a_client_taken_off_the_list_stops_at_once(world, ben, editor, http_as, trunkline):
+    by_hand = OAuthClient(editor.http)
+    by_hand.id = (await world.db.write(client_governance.register, "IDE", [CALLBACK])).id
+    await editor.register()
+    issued, kept = [await each.sign_in(await http_as(ben)) for each in (editor, by_hand)]
+    pasted = {"access_token": await world.token(ben)}
+    for allowed, works in ((["claude.ai", "localhost"], True), (["claude.ai"], False)):
+        await trunkline("apply", "-", stdin=yaml.dump({"settings": {"allowed_clients": allowed}}))
+        assert await editor.works(issued) is works
+    assert await by_hand.works(kept) and await editor.works(pasted)
+
+
 async def test_a_client_registered_by_hand(world, ben, editor, http_as, admin, clock):
     await world.settings(allowed_clients="registered")
     wanted = {"name": "Copilot", "redirect_uris": [CALLBACK], "confidential": True}

@@ -18,7 +18,7 @@ from trunkline.errors import NotFound, Problem
 from trunkline.gateway import oauth_clients, oauth_validation
 from trunkline.gateway.oauth_validation import OAuthError
 from trunkline.gateway.tables import client_registrations as registrations
-from trunkline.identity import audit, consents
+from trunkline.identity import audit, consents, tokens
 from trunkline.identity.names import clean_name
 from trunkline.store import Tx, new_id
 from trunkline.vault import digest, new_secret
@@ -55,6 +55,26 @@ def check(tx: Tx, client_id: str, redirect_uris: Sequence[str]) -> None:
             "This MCP client is not among those that your company allows. An admin can allow it "
             f"by adding {known_as[:200]} to the allowed clients.",
         )
+
+
+def stop_unlisted(tx: Tx, allowed_before: Sequence[str]) -> None:
+    """Revoke the access tokens of the clients that a change to `allowed_clients` has left out.
+
+    A consent holds only a digest of its client's id, so a client that is allowed by its document's
+    host alone loses its tokens too. Consents stay: it refreshes, and `check` lets it through.
+    """
+    allowed = set(settings.read(tx).allowed_clients)
+    if not allowed or (allowed_before and allowed.issuperset(allowed_before)):
+        return
+    ids = [*filter(oauth_clients.has_document, allowed), *(each.id for each in listed(tx))]
+    by_id = set(map(oauth_clients.caller_id, ids))
+    unlisted = {
+        (row.person_id, row.client_id)
+        for row in consents.lock_all(tx)
+        if row.client_id not in by_id and _name_of(row.redirect_uri) not in allowed
+    }
+    for person_id, client_id in sorted(unlisted):
+        tokens.revoke(tx, person_id, client_id)
 
 
 def listed(tx: Tx) -> list[Registered]:

@@ -21,6 +21,12 @@ def lock_unexpired(tx: Tx, client_id: str, **digests: str) -> Any:
     return tx.first(theirs.where(consents.c.expires_at > tx.now).with_for_update())
 
 
+def lock_all(tx: Tx) -> list[Any]:
+    """Lock every consent, which waits for any refresh under way, and return whose each is."""
+    query = select(*consents.c["person_id", "client_id", "redirect_uri"])
+    return list(tx.all(query.order_by(consents.c.code_digest).with_for_update()))
+
+
 def of_family(tx: Tx, family_digest: str) -> Any:
     """Return the consent that a family of refresh tokens belongs to, or None."""
     return tx.first(select(consents).filter_by(family_digest=family_digest))

@@ -17,6 +17,7 @@ from trunkline.connections.setup import isolated_egress
 from trunkline.core import Core
 from trunkline.egress import origin
 from trunkline.errors import Problem
+from trunkline.gateway import client_governance
 from trunkline.identity import audit, oidc, provider, second_factor
 from trunkline.identity.provider import Provider, issuer_of
 from trunkline.provisioning import mail_server
@@ -103,6 +104,7 @@ def _apply_settings(tx: Tx, given: dict[str, Any]) -> list[str]:
         hidden = ("proxy", "ca_certificates")
         detail = audit.differences(before, settings.read(tx), changed, hidden=hidden)
         audit.record(tx, "changed the settings", ", ".join(changed), detail)
+        client_governance.stop_unlisted(tx, before.allowed_clients)
     return changed
 
 
