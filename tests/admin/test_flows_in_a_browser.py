@@ -190,6 +190,21 @@ async def test_try_it_carries_a_servers_question_and_shows_an_image(
     await assert_accessible(page)
 
 
+async def test_try_it_resumes_once_however_many_states_its_card_shows(open_page, world, ana, desk):
+    page = await open_page(ana, "/admin/connectors/desk/tools/try?name=write")
+    await page.get_by_label("text").first.fill("hello")
+    await button(page, "Run").click()
+    await expect(button(page, "Deny")).to_be_visible()
+    submissions = await page.evaluate("""() => {
+        let count = 0;
+        document.getElementById("resume").requestSubmit = () => count++;
+        for (const state of ["pending", "running", "done"])
+            document.dispatchEvent(new CustomEvent("approval-state", { detail: { state } }));
+        return count;
+    }""")
+    assert submissions == 1
+
+
 async def test_activity_leads_to_the_rule_that_refused_a_call(open_page, world, ana, ben, desk):
     for name in ("echo", "echo", "wipe", "write"):
         await world.call(ben, f"desk__{name}", {"text": "hello"})
