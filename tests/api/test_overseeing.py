@@ -121,6 +121,7 @@ async def test_an_edit_keeps_a_tasks_webhook_unless_it_says_null(admin, world, i
         assert (await ok(admin.put(here, json=draft | change)))["task"]["webhook_origin"] == origin
     queued = await ok(admin.post(here + "/runs"))
     assert (await ok(admin.get(f"{here}/runs/{queued['number']}")))["cause"] == "manual"
+    assert (await ok(admin.post(f"{here}/runs/{queued['number']}/stop")))["state"] == "stopped"
 
 
 async def test_events_come_a_few_at_a_time(admin, api, desk):

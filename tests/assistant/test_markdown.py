@@ -64,3 +64,19 @@ def test_a_short_text_cannot_become_a_huge_page(text):
 
 def test_a_long_table_is_still_a_table():
     assert to_html("|a|b|c|d|\n|-|-|-|-|\n" + "|1|2|3|4|\n" * 1000).count("<td>") == 4000
+
+
+@pytest.mark.parametrize(
+    ("text", "path"),
+    [
+        ("See https://x.example/Mercury_(planet).", "Mercury_(planet)"),
+        ("(see https://x.example/Mercury_(planet))", "Mercury_(planet)"),
+        ("(see https://x.example/Mercury).", "Mercury"),
+        ("https://x.example/open(), then", "open()"),
+        ("https://x.example/Help_(film!)", "Help_(film!)"),
+        ("https://x.example/?v=a-", "?v=a-"),
+    ],
+)
+def test_an_address_keeps_its_own_ending_and_not_the_sentences(text, path):
+    assert re.findall(r'href="https://x.example/(.*?)"', to_html(text)) == [path]
+    assert shown(text) == text

@@ -6,7 +6,8 @@ import pytest
 
 from tests.support.scripted_model import call
 from tests.support.sign_in import connect
-from trunkline.automations import managing, runner
+from trunkline.automations import managing, runner, runs
+from trunkline.automations.tables import event_rows
 from trunkline.errors import Problem
 
 pytestmark = pytest.mark.usefixtures("just_past_the_hour")
@@ -58,8 +59,9 @@ async def test_events_reach_only_those_granted_and_own_events_only_their_owner(
         await sender.post(url, content=text)
         await later()
     assert [len(await runs_of(task)) for task in theirs] == [2, 1, 0]
-    for task, person in ((theirs[1], admin), (theirs[2], cy)):
-        await world.db.write(managing.run_now, person, task.id)
+    await world.db.write(managing.run_now, admin, theirs[1].id)
+    with pytest.raises(Problem, match="no longer have"):
+        await world.db.write(managing.run_now, cy, theirs[2].id)
     await later()
     given = "".join(asked.prompt for asked in model.requests)
     assert (given.count("for ben"), given.count("for all")) == (1, 3)
@@ -76,7 +78,7 @@ async def test_a_grant_lost_before_the_run_keeps_the_event_from_the_model(
     assert model.requests == []
 
 
-async def test_a_message_names_its_events_connector_though_run_now_took_the_event(
+async def test_a_message_names_its_events_connector_also_when_run_now_repeats_the_event(
     core, ben, model, desk, add_task, event_url, sender, hold_a_run, messages
 ):
     async def note(job):
@@ -93,15 +95,20 @@ async def test_a_message_names_its_events_connector_though_run_now_took_the_even
     assert named == [["desk"], ["desk"]]
 
 
-async def test_a_run_is_not_repeated_without_its_events(
+async def test_a_run_keeps_its_events_when_they_are_run_again_and_needs_one(
     core, ben, model, desk, add_task, runs_of, event_url, sender, later
 ):
     task = await add_task(ben, on_event="desk")
+    with pytest.raises(Problem, match="no event"):
+        await core.db.write(managing.run_now, ben, task.id)
     await sender.post(await event_url("desk"), content="news")
     await later()
     (first,) = await runs_of(task)
-    await core.db.write(managing.run_now, ben, task.id, again=first.number)
-    await later()
-    assert ["news" in asked.prompt for asked in model.requests] == [True, True]
-    with pytest.raises(Problem, match="later run"):
+    for again in (first.number, None, first.number):
+        await core.db.write(managing.run_now, ben, task.id, again=again)
+        await later()
+    assert ["news" in asked.prompt for asked in model.requests] == [True] * 4
+    assert [len(await core.db.read(runs.events_of, run)) for run in await runs_of(task)] == [1] * 4
+    await core.db.write(lambda tx: tx.execute(event_rows.delete()))
+    with pytest.raises(Problem, match="No event of this run"):
         await core.db.write(managing.run_now, ben, task.id, again=first.number)

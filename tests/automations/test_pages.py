@@ -2,9 +2,9 @@ import pytest
 from playwright.async_api import expect
 from standardwebhooks import Webhook
 
-from tests.fixtures.browser import assert_accessible, screenshot
+from tests.fixtures.browser import PHONE, assert_accessible, screenshot
 from tests.fixtures.web import text_of
-from tests.support.scripted_model import call
+from tests.support.scripted_model import Refusal, call
 from tests.support.sign_in import connect
 from trunkline.automations import managing
 from trunkline.channels import links
@@ -146,7 +146,7 @@ async def test_nobody_else_can_open_a_task_its_runs_or_its_webhook(
     for path in ("", "/edit", f"/runs/{number}", f"/runs/{number}/state"):
         assert (await owner.get(f"/tasks/{task.id}{path}")).status_code == 200
         assert (await other.get(f"/tasks/{task.id}{path}")).status_code == 404
-    for path in ("/run", "/paused", "/delete", "/webhook/secret"):
+    for path in ("/run", f"/runs/{number}/stop", "/paused", "/delete", "/webhook/secret"):
         assert (await other.post(f"/tasks/{task.id}{path}")).status_code == 404
     assert "No webhooks yet" in text_of(await other.get("/admin/webhooks"))
 
@@ -156,3 +156,29 @@ async def test_a_linked_chat_is_offered_only_to_someone_who_has_one(world, ben, 
     assert "linked chat" not in text_of(await client.get("/tasks/new"))
     await world.db.write(links.add, Surface.TELEGRAM, ben.id, Account("1", "Ben"))
     assert "Send it to my linked chat Telegram" in text_of(await client.get("/tasks/new"))
+
+
+async def test_on_a_phone_a_lost_chat_and_a_retry_are_shown_and_a_long_name_fits(
+    core, ben, model, add_task, runs_of, later, open_page
+):
+    task, model.otherwise = await add_task(ben, to_chat=True), Refusal(503)
+    draft = managing.Draft(name="W" * 80, prompt="Hi", schedule=task.schedule, to_chat=True)
+    await core.db.write(managing.edit, ben, task.id, draft)
+    await later(1)
+    (run,) = await runs_of(task)
+    page, here = await open_page(ben, viewport=PHONE), f"/tasks/{task.id}"
+    paths = {"list": "/tasks", "task": here, "form": f"{here}/edit"}
+    overflow = {}
+    for name, path in (paths | {"run": f"{here}/runs/{run.number}"}).items():
+        await page.goto(path)
+        overflow[name] = await page.evaluate("document.documentElement.scrollWidth - innerWidth")
+        offer = page.get_by_role("link", name="Link a chat")
+        await expect(offer).to_have_count(int(name in ("list", "task")))
+        await screenshot(page, f"task-long-{name}")
+    assert max(overflow.values()) <= 0, overflow
+    await expect(page.get_by_text("Waiting to try again")).to_be_visible()
+    await press(page, "Stop")
+    await expect(page.get_by_text("Stopped", exact=True)).to_be_visible()
+    assert await (await page.request.get("/tasks/count")).json() == {"count": 1}
+    await core.db.write(links.add, Surface.TELEGRAM, ben.id, Account("1", "Ben"))
+    assert await (await page.request.get("/tasks/count")).json() == {"count": 0}

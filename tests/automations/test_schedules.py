@@ -103,3 +103,16 @@ def test_a_schedule_may_be_typed_loosely():
 def test_a_bad_schedule_is_explained(cron, zone, says):
     with pytest.raises(Problem, match=says):
         checked(Schedule(cron, zone), 0)
+
+
+@pytest.mark.parametrize(
+    ("typed", "stored"),
+    [
+        ("0 9 * * sat-sun", "0 9 * * SAT,SUN"),
+        ("0 9 * * 5-1,3", "0 9 * * 5,6,0,1,3"),
+        ("0 22-04/2 * NOV-FEB MON-FRI", "0 22,0,2,4 * NOV,DEC,JAN,FEB MON-FRI"),
+    ],
+)
+def test_a_range_may_wrap_round(typed, stored):
+    schedule = checked(Schedule(typed), 0)
+    assert (schedule.cron, bool(schedule.words)) == (stored, True)

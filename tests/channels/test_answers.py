@@ -187,3 +187,14 @@ async def test_unlinking_stops_an_answer_under_way_from_reading(
     await world.edit("desk", surfaces=[app.surface])
     model.will(unlink_and_read)
     assert (await chat("Look at the desk"), desk.calls) == ([], [])
+
+
+async def test_a_connector_that_is_not_on_for_the_app_is_explained(
+    app, chat, ben, world, desk, model
+):
+    label = app.channel.surface.label
+    assert f"None of your connectors is on for {label}" in (await chat("Any news?"))[0]
+    await world.connector("files", desk.url, name="Files", surfaces=[app.surface])
+    assert f"Desk is not on for {label}" in (await chat("What is on my desk?"))[0]
+    assert "say so: Desk." in model.requests[-1].instructions
+    assert await chat("Any news?") == ["Done."]

@@ -92,3 +92,12 @@ async def test_forged_oversized_and_malformed_deliveries_are_refused(core, app, 
     await managing.remove(app.channel)
     assert await app.deliver(delivery) == 404
     assert await core.db.read(chat_links.of_person, ben.id) == {}
+
+
+async def test_start_is_answered_also_after_a_greeting_and_after_too_many_codes(app, chat, clock):
+    await chat("hello")
+    assert [len(await chat("/start")) for _ in range(6)] == [1, 1, 1, 1, 1, 0]
+    clock.advance(60)
+    for _ in range(6):
+        await chat("BBBBB-BBBBB")
+    assert "too many codes" in (await chat("/start BBBBB-BBBBB"))[0]

@@ -62,3 +62,19 @@ async def test_members_cannot_manage_channels_or_link_to_one_that_is_not_set_up(
         assert (await client.post(f"/admin/channels/{path}")).status_code == 403
     for name in ("telegram", "fax"):
         assert (await client.post(f"/settings/channels/{name}/link")).status_code == 404
+
+
+@pytest.mark.parametrize("surface", ["telegram"])
+async def test_the_code_page_offers_a_new_code_once_its_own_expires(
+    app, world, clock, base_url, open_page
+):
+    await world.settings(public_url=base_url)
+    page = await open_page(await world.person(), "/settings/channels")
+    await page.get_by_role("button", name="Link Telegram").click()
+    await expect(page.locator("[data-waiting]")).to_be_visible()
+    clock.advance(601)
+    await expect(page.locator("[data-waiting]")).to_have_count(0)
+    await screenshot(page, "channels-code-expired")
+    await page.get_by_role("button", name="Get a new code").click()
+    await app.says(app.ben, await page.locator(".copy pre").inner_text())
+    await expect(page.get_by_role("button", name="Unlink")).to_be_visible()

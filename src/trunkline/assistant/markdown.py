@@ -22,7 +22,8 @@ MOST_CELLS = 30_000
 MOST_ADDRESS_CHARACTERS = 500_000
 # No user name before the host, which could pose as one.
 _ADDRESS = re.compile(r"(https?://[^/?#@\\\s]+|mailto:[^?\s]+)([/?#]\S*)?", re.I)
-_BARE_ADDRESS = re.compile(r"(https?://[^\s<>]*[\w/=])")
+_BARE_ADDRESS = re.compile(r"(https?://[^\s<>]*[\w/=-])([^\s<>]*)")  # and the marks that follow it
+_CLOSERS = {"(": ")", "[": "]"}
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -103,15 +104,29 @@ def _with_plain_links(tokens: Iterator["Token"]) -> Iterator["Token"]:
         elif token.type == "image":
             html = _link(str(token.attrs["src"]), f"Image: {token.content}".removesuffix(": "))
         elif token.type == "text":
-            parts = enumerate(_BARE_ADDRESS.split(token.content))
-            html = "".join(
-                _link(_parser().normalizeLink(part), part) if odd % 2 else escape(part)
-                for odd, part in parts
-            )
+            html = "".join(_with_bare_links(token.content))
         else:
             yield token
             continue
         yield Token("html_inline", "", 0, content=html)
+
+
+def _with_bare_links(text: str) -> Iterator[str]:
+    """Link the addresses in a text. A closing bracket is part of the address that opened it."""
+    done = 0
+    for found in _BARE_ADDRESS.finditer(text):
+        end = found.end(1)
+        unclosed = {c: found[1].count(o) - found[1].count(c) for o, c in _CLOSERS.items()}
+        for position, mark in enumerate(found[2], found.end(1) + 1):
+            if mark in _CLOSERS:
+                unclosed[_CLOSERS[mark]] += 1
+            elif unclosed.get(mark, 0) > 0:
+                unclosed[mark] -= 1
+                end = position
+        address = text[found.start() : end]
+        yield escape(text[done : found.start()]) + _link(_parser().normalizeLink(address), address)
+        done = end
+    yield escape(text[done:])
 
 
 def _words(tokens: Iterator["Token"]) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from trunkline.calls import CallerContext
 from trunkline.connectors import Connector
-from trunkline.policy import Verdict
+from trunkline.policy import Reason, Verdict
 
 # Not inside an email address or a path.
 _MENTION = re.compile(r"(?<![^\s(\"'])[@/]([\w-]+)(?![\w-]*[/@]|[\w-]*\.\w)")
@@ -17,6 +17,15 @@ def nameable(context: CallerContext) -> list[Connector]:
         connector
         for connector in context.granted()
         if context.judge_connector(connector, None).decision.verdict is not Verdict.REFUSE
+    ]
+
+
+def off_here(context: CallerContext) -> list[Connector]:
+    """Return the caller's connectors that are on, but not for this surface."""
+    return [
+        connector
+        for connector in context.granted()
+        if context.judge_connector(connector, None).decision.reason is Reason.WRONG_SURFACE
     ]
 
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec.structs import replace
 
-from trunkline.assistant import events
+from trunkline.assistant import events, mentions
 from trunkline.assistant.events import Answered, Event, Image, Request, Said
 from trunkline.assistant.model_choice import PROVIDERS
 from trunkline.assistant.schemas import Adapted, Api, adapt
@@ -120,6 +120,11 @@ def instructions(context: CallerContext, named: Sequence[str], now: float, time_
             "where that is needed, so do not ask for permission yourself."
         )
     is_plain = caller.surface not in _RENDERS_MARKDOWN
+    if is_plain and (off := mentions.off_here(context)):  # a chat app starts with all of them off
+        lines.append(
+            f"These services are not on for {caller.surface.label}, so you cannot reach them. "
+            f"If the answer takes one, say so: {', '.join(connector.name for connector in off)}."
+        )
     lines.append("Write plain text, with no Markdown." if is_plain else "Write in Markdown.")
     return "\n".join(lines)
 

@@ -1,4 +1,4 @@
-"""Create, edit, pause, run and delete a person's own tasks, for both pages and REST."""
+"""Create, edit, pause, run, stop and delete a person's own tasks, for both pages and REST."""
 
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from trunkline.automations import events, runs, schedules, tasks, webhooks
 from trunkline.automations.events import Event
 from trunkline.automations.runs import Run, RunState, Trigger
 from trunkline.automations.schedules import Schedule
-from trunkline.automations.tables import event_rows, run_rows, task_events, task_rows
+from trunkline.automations.tables import event_rows, run_rows, task_rows
 from trunkline.automations.tasks import Task
 from trunkline.connections import connections
 from trunkline.connectors import Connector, connectors
@@ -90,8 +90,8 @@ def edit(tx: Tx, person: Person, task_id: str, draft: Draft) -> Saved:
 def set_paused(tx: Tx, person: Person, task_id: str, paused: bool) -> None:
     """Pause or resume a task.
 
-    A run under way finishes, and waiting events are kept. Events that arrive during the pause are
-    not queued for it.
+    A run that is under way or that the owner started still finishes, and waiting events are kept.
+    Events that arrive during the pause are not queued for it.
     """
     task = _lock_own(tx, person, task_id)
     if task.paused == paused:
@@ -99,7 +99,8 @@ def set_paused(tx: Tx, person: Person, task_id: str, paused: bool) -> None:
     tasks.update(tx, task, paused=paused)
     runs.schedule_next(tx, replace(task, paused=paused), tx.now)
     if paused:
-        tx.execute(run_rows.delete().filter_by(task_id=task.id, state=RunState.QUEUED))
+        queued = run_rows.delete().filter_by(task_id=task.id, state=RunState.QUEUED)
+        tx.execute(queued.where(run_rows.c.cause != Trigger.MANUAL))
     elif runs.has_waiting_events(tx, task):
         runs.request(tx, task, Trigger.EVENT, tx.now)
 
@@ -107,28 +108,45 @@ def set_paused(tx: Tx, person: Person, task_id: str, paused: bool) -> None:
 def run_now(tx: Tx, person: Person, task_id: str, *, again: int | None = None) -> int:
     """Queue a run with the events of run `again`, or else the latest event. Return its number."""
     task = _lock_own(tx, person, task_id)
-    if again is not None:
-        run = runs.get(tx, task, again)
-        given = runs.events_of(tx, run)
-        if run.cause is Trigger.EVENT and not given:
-            raise Problem("This run's events have gone to a later run, or are no longer kept.")
-    elif task.on_event and not runs.has_waiting_events(tx, task):
-        visible = event_rows.c.person_id.is_(None) | (event_rows.c.person_id == person.id)
-        given = events.where(tx, event_rows.c.connector_id == task.on_event, visible, limit=1)
-    else:
-        given = []
-    allowed = {connector.id for connector in event_sources(tx, person)}
-    given = [event for event in given if event.connector_id in allowed]
-    same = task_events.c.event_id.in_([event.id for event in given])
-    tx.execute(task_events.delete().filter_by(task_id=task.id).where(same))
-    runs.assign_events(tx, [(task, event) for event in given])
-    return runs.request(tx, task, Trigger.MANUAL, tx.now)
+    repeated = tuple(event.id for event in _events_to_repeat(tx, person, task, again))
+    run = runs.get(tx, task, runs.request(tx, task, Trigger.MANUAL, tx.now))
+    if run.repeated_events not in ((), repeated):
+        raise Problem("A run that you started on other events is waiting. Let it run, or stop it.")
+    runs.update(tx, run.number, repeated_events=repeated)
+    return run.number
+
+
+def stop_run(tx: Tx, person: Person, task_id: str, number: int) -> None:
+    """Stop a run that waits or is under way. One that has ended is left as it is."""
+    task = _lock_own(tx, person, task_id)
+    if (run := runs.get(tx, task, number)).is_open:
+        runs.stop(tx, task, run)
 
 
 def delete(tx: Tx, person: Person, task_id: str) -> None:
     task = _lock_own(tx, person, task_id)
     runs.unschedule(tx, task)
     tx.execute(task_rows.delete().filter_by(id=task.id))
+
+
+def _events_to_repeat(tx: Tx, person: Person, task: Task, again: int | None) -> list[Event]:
+    """Return the past events for a run by hand. Refuse one that needs events and has none."""
+    if again is not None:
+        run = runs.get(tx, task, again)
+        given = runs.events_of(tx, run)
+        if not given and (task.on_event or run.cause is Trigger.EVENT or run.repeated_events):
+            raise Problem("No event of this run is kept, so it cannot be run again.")
+    elif task.on_event and not runs.has_waiting_events(tx, task):
+        visible = event_rows.c.person_id.is_(None) | (event_rows.c.person_id == person.id)
+        given = events.where(tx, event_rows.c.connector_id == task.on_event, visible, limit=1)
+    else:
+        return []
+    sources = {event.connector_id for event in given} or {task.on_event} - {None}
+    if not sources <= {connector.id for connector in event_sources(tx, person)}:
+        raise Problem("You no longer have the events' connector, or it does not run in tasks.")
+    if task.on_event and not given:
+        raise Problem("There is no event to run it on yet. Have the service send one first.")
+    return given
 
 
 def _granted(tx: Tx, person: Person) -> list[Connector]:

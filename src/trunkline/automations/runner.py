@@ -27,6 +27,7 @@ from trunkline.errors import Problem, Unavailable
 from trunkline.identity import Person, accounts
 from trunkline.store import Tx, jobs
 from trunkline.store.jobs import Job, Retry
+from trunkline.wording import counted
 
 # A job kind, whose secret is a text for a person's linked chats. Its payload has person_id, the
 # connectors whose content may be in the text, and a url where it can be read instead.
@@ -131,12 +132,13 @@ class Runner:
         task, run = _lock_run(tx, job)
         if not (task and run and run.attempt < job.attempt):
             return None
-        runs.update(tx, run.number, state=RunState.RUNNING, attempt=job.attempt, started_at=tx.now)
+        begun = {"attempt": job.attempt, "started_at": tx.now, "result": Result()}
+        runs.update(tx, run.number, state=RunState.RUNNING, **begun)
         if run.state is RunState.QUEUED:
             runs.take_events(tx, task, run, settings.read(tx).longest_answer)
         events = runs.events_of(tx, run)
         if not accounts.get(tx, task.person_id).has_access or (
-            run.cause is Trigger.EVENT and not events
+            (run.cause is Trigger.EVENT or task.on_event) and not events
         ):
             self._end(tx, job, None)
             return None
@@ -192,14 +194,16 @@ def _note_uses(tx: Tx, ran: Task, connectors: set[str], tools: list[ToolUse]) ->
 def _note_retry(tx: Tx, job: Job, problem: Problem) -> None:
     _, run = _lock_run(tx, job)
     if run and run.attempt == job.attempt:
-        runs.update(tx, run.number, result=Result(error=f"{problem.message} It will be retried."))
+        wait = counted(RETRY_AFTER[job.attempt - 1] // 60, "minute")
+        note = f"{problem.message} It will be retried after {wait}."
+        runs.update(tx, run.number, result=Result(error=note))
 
 
 def _may_go_on(tx: Tx, job: Job) -> bool:
-    """Return False once the task is deleted, its owner deactivated, or the run taken over."""
+    """Return False once the run is stopped, deleted or taken over, or its owner deactivated."""
     owner = select(task_rows.c.person_id).join(run_rows)
     ours = (run_rows.c.number == job.payload["run"]) & (run_rows.c.attempt == job.attempt)
-    person_id = tx.scalar(owner.where(ours))
+    person_id = tx.scalar(owner.where(ours, run_rows.c.state.in_(runs.OPEN)))
     return any(person.has_access for person in accounts.by_ids(tx, [person_id]).values())
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import ColumnElement, select
 
+from trunkline import settings
 from trunkline.automations import events, tasks
 from trunkline.automations.events import Event
 from trunkline.automations.tables import event_rows, run_rows, task_events, task_rows
@@ -87,6 +88,7 @@ class Run(Struct, frozen=True, kw_only=True):
     attempt: int
     due_at: float
     merged: int  # how many later due times were merged into it
+    repeated_events: tuple[str, ...]  # the ids of past events that its owner ran it on
     started_at: float | None
     ended_at: float | None
     result: Result
@@ -94,6 +96,11 @@ class Run(Struct, frozen=True, kw_only=True):
     @property
     def is_open(self) -> bool:
         return self.state in OPEN
+
+    @property
+    def phase(self) -> str:
+        """Its state, or "retrying" between an attempt that failed and the next."""
+        return "retrying" if self.is_open and self.result.error else self.state
 
 
 def where(
@@ -132,7 +139,7 @@ def in_trouble(tx: Tx, person_id: str) -> list[Run]:
 def events_of(tx: Tx, run: Run) -> list[Event]:
     """Return the events that a run was given, oldest first."""
     given = select(task_events.c.event_id).filter_by(task_id=run.task_id, run=run.number)
-    return events.where(tx, event_rows.c.id.in_(given))[::-1]
+    return events.where(tx, event_rows.c.id.in_(run.repeated_events or given))[::-1]
 
 
 def request(tx: Tx, task: Task, cause: Trigger, due_at: float, missed: int = 0) -> int:
@@ -141,6 +148,8 @@ def request(tx: Tx, task: Task, cause: Trigger, due_at: float, missed: int = 0) 
     if number := open_runs.get(RunState.QUEUED):
         if cause is Trigger.SCHEDULE:
             update(tx, number, merged=run_rows.c.merged + 1 + missed)
+        elif cause is Trigger.MANUAL:
+            update(tx, number, cause=cause)  # so that a pause keeps it
         return number
     values = {"task_id": task.id, "cause": cause, "due_at": due_at, "merged": missed}
     queued = run_rows.insert().values(**values, state=RunState.QUEUED, attempt=0)
@@ -160,6 +169,8 @@ def busy_tasks(tx: Tx, task_ids: list[str]) -> set[str]:
 
 def take_events(tx: Tx, task: Task, run: Run, room: int) -> None:
     """Give the run the oldest waiting events: at least one, and more while they fit in `room`."""
+    if run.repeated_events:
+        return
     waiting = select(event_rows.c.id, event_rows.c.size).join(task_events).where(_waiting(task))
     taken: list[str] = []
     for event_id, size in tx.all(waiting.order_by(task_events.c.received_at).limit(MOST_EVENTS)):
@@ -189,6 +200,14 @@ def end(tx: Tx, task: Task, run: Run, state: RunState, result: Result) -> None:
         select(run_rows.c.number).filter_by(task_id=task.id).order_by(run_rows.c.number.desc())
     )
     tx.execute(run_rows.delete().where(run_rows.c.number.in_(numbers.offset(KEPT))))
+
+
+def stop(tx: Tx, task: Task, run: Run) -> None:
+    """End an open run now. The node that is working on it, if any, notices within a second."""
+    if run.state is RunState.QUEUED:  # or its events would start another at once
+        take_events(tx, task, run, settings.read(tx).longest_answer)
+    jobs.cancel(tx, _run_key(run.number))
+    end(tx, task, run, RunState.STOPPED, Result())
 
 
 def update(tx: Tx, number: int, /, **values: Any) -> None:
@@ -255,6 +274,10 @@ def assign_events(tx: Tx, given: Sequence[tuple[Task, Event]]) -> None:
     tx.insert(task_events, rows)
 
 
+def _run_key(number: int) -> str:
+    return f"{RUN}/{number}"
+
+
 def _due_key(task: Task, due: float) -> str:
     return f"{DUE}/{task.id}/{due:.0f}"
 
@@ -278,7 +301,7 @@ def _waiting(task: Task) -> ColumnElement[bool]:
 
 def _enqueue(tx: Tx, task: Task, number: int, due_at: float) -> None:
     payload = {"task_id": task.id, "run": number}
-    jobs.enqueue(tx, RUN, payload, due_at=due_at, key=f"{RUN}/{number}", owner=task.person_id)
+    jobs.enqueue(tx, RUN, payload, due_at=due_at, key=_run_key(number), owner=task.person_id)
 
 
 def _run(tx: Tx, row: Any) -> Run:

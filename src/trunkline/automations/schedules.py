@@ -24,6 +24,15 @@ _ALIASES = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+# Each part's values in order, and the names that stand for them.
+_CYCLES: tuple[tuple[range, dict[str, int]], ...] = (
+    (range(60), {}),
+    (range(24), {}),
+    (range(1, 32), {}),
+    (range(1, 13), {name: number for number, name in enumerate(_MONTHS, 1)}),
+    (range(7), {name[:3].upper(): number for number, name in enumerate(WEEKDAYS)}),
+)
 
 
 MONTH_DAYS = (*map(str, range(1, 29)), LAST_DAY)  # those that every month has
@@ -113,7 +122,12 @@ def checked(schedule: Schedule, now: float, usual_zone: str = "UTC") -> Schedule
     zone = accounts.clean_time_zone(schedule.time_zone.strip() or usual_zone)
     cron = re.sub(" ?, ?", ",", " ".join(schedule.cron.split()))
     cron = _ALIASES.get(cron.lower(), cron.upper())
-    if len(cron.split()) != 5 or len(cron) > LONGEST_CRON:
+    if len(parts := cron.split()) == 5 and len(cron) <= LONGEST_CRON:
+        cron = " ".join(
+            ",".join(_unwrapped(term, *cycle) for term in part.split(","))
+            for part, cycle in zip(parts, _CYCLES, strict=True)
+        )
+    if len(parts) != 5 or len(cron) > LONGEST_CRON:
         raise Problem(
             "A cron expression has five parts: minute, hour, day of the month, month and day of "
             "the week. 30 9 * * 1-5 is 09:30 on weekdays.",
@@ -127,6 +141,20 @@ def checked(schedule: Schedule, now: float, usual_zone: str = "UTC") -> Schedule
     except StopIteration:
         raise Problem("That cron expression never falls due.", field="cron") from None
     return clean
+
+
+def _unwrapped(term: str, values: range, names: dict[str, int]) -> str:
+    """Write a range that wraps round, such as SAT-SUN or 22-2, as a list, which cronsim takes."""
+    found = re.fullmatch(r"(\w+)-(\w+)(?:/([1-9]\d?))?", term, re.ASCII)
+    if found is None:
+        return term
+    numbers = names | {text: n for n in values for text in (str(n), f"{n:02}")}
+    first, last = numbers.get(found[1]), numbers.get(found[2])
+    if first is None or last is None or first <= last:
+        return term
+    wrapped = [*range(first, values.stop), *range(values.start, last + 1)][:: int(found[3] or 1)]
+    spelling = {number: name for name, number in names.items() if found[1] in names}
+    return ",".join(spelling.get(number, str(number)) for number in wrapped)
 
 
 def _first_passing(time: datetime, zone: ZoneInfo) -> float:

@@ -7,7 +7,7 @@ credentials and keeps what the person wrote.
 import re
 from urllib.parse import urlsplit
 
-from trunkline.automations import events, managing, tasks, webhooks
+from trunkline.automations import events, managing, runs, tasks, webhooks
 from trunkline.connections import connections, sign_in
 from trunkline.connectors import Connector, connectors
 from trunkline.egress.urls import keys_in
@@ -30,6 +30,9 @@ def suspend(tx: Tx, person: Person) -> None:
     # A task that someone else left behind would send them what it reads after the next reconnect.
     for task in tasks.of_person(tx, person.id):
         managing.set_paused(tx, person, task.id, True)
+        for run in runs.recent(tx, task, runs.KEPT):
+            if run.is_open:
+                managing.stop_run(tx, person, task.id, run.number)
         if webhook := webhooks.of_task(tx, task.id):
             webhooks.delete(tx, webhook)
 

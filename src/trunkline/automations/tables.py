@@ -71,6 +71,7 @@ run_rows = Table(
     Column("attempt", Integer, nullable=False),
     Column("due_at", Time, nullable=False),
     Column("merged", Integer, nullable=False),
+    Column("repeated_events", JSON, nullable=False, server_default="[]"),
     Column("started_at", Time),
     Column("ended_at", Time),
     sealed("result", nullable=True),

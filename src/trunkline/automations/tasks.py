@@ -62,6 +62,12 @@ def of_person(tx: Tx, person_id: str) -> list[Task]:
     return [_task(tx, row) for row in tx.all(query)]
 
 
+def sending_to_chat(tx: Tx, person_id: str) -> set[str]:
+    """Return the ids of the person's tasks that send results to a chat and are not paused."""
+    query = select(task_rows.c.id).filter_by(person_id=person_id, to_chat=True, paused=False)
+    return set(tx.scalars(query))
+
+
 def own(tx: Tx, person_id: str, task_id: str) -> Task:
     """Return the person's task. Anyone else's is reported as not found, even to an admin."""
     if row := tx.first(select(task_rows).filter_by(id=task_id, person_id=person_id)):

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from trunkline.assistant import Assistant, Reply, unattended
-from trunkline.calls import CallerContext, NeedsConnection, Refused
+from trunkline.assistant import Assistant, Reply, mentions, unattended
+from trunkline.calls import Answer, CallerContext, NeedsConnection, Refused
 from trunkline.calls.call import Cause
 from trunkline.channels import intake, links, outbox
 from trunkline.channels.channel import Channel, Rejected, Setup, Throttled, TryLater, note_trouble
-from trunkline.channels.intake import HELP, QueuedMessage, command_in
+from trunkline.channels.intake import HELP, QueuedMessage, asks_for_help, command_in
 from trunkline.channels.outbox import Content, Part
 from trunkline.clock import HOUR
 from trunkline.core import Core
@@ -145,7 +145,7 @@ async def answer(core: Core, assistant: Assistant, link: Link, queued: QueuedMes
         return Content(OUR_FAULT)
     if not message.text.strip():
         return Content("I can read only text here. Please type your question.")
-    if command_in(message) in ("/start", "/help"):
+    if asks_for_help(message):
         return Content(HELP)
     if command_in(message) == "/new":
         await assistant.forget(caller)
@@ -171,6 +171,8 @@ async def answer(core: Core, assistant: Assistant, link: Link, queued: QueuedMes
         log.exception("A message on %s could not be answered", caller.surface)
         return Content(OUR_FAULT)
     next_steps = _next_steps(reply, (await core.settings()).public_url)
+    if not external:
+        next_steps += _why_out_of_reach(await core.pipeline.open(caller), prompt, reply)
     text = "\n\n".join([reply.text, *next_steps]).strip() or "I have no answer to that."
     return Content(opening + text, await core.db.read(unattended.source_connectors, caller))
 
@@ -207,6 +209,25 @@ def _next_steps(reply: Reply, public_url: str) -> list[str]:
     if advice and (chat := f"{public_url}/chat") not in reply.text:
         steps.append("\n".join([*advice, chat]))
     return steps
+
+
+def _why_out_of_reach(context: CallerContext, question: str, reply: Reply) -> list[str]:
+    """Say that the connectors which a question names are off for this app, or that all are.
+
+    The model is given no tool of theirs, so no refusal would explain it.
+    """
+    off, app = mentions.off_here(context), context.caller.surface.label
+    asked_for = set(mentions.mentioned(context.granted(), question))
+    if not any(isinstance(call.outcome, Answer) for call in reply.calls):
+        asked_for.update(mentions.in_words(off, question))
+    if names := [connector.name for connector in off if connector.id in asked_for]:
+        cause = f"{', '.join(names)} {'is' if len(names) == 1 else 'are'} not on for {app}."
+    elif off and not mentions.nameable(context):
+        cause = f"None of your connectors is on for {app}."
+    else:
+        return []
+    chat = context.page("/chat")
+    return [f"{cause} An admin can change that." + (f" Or ask in the chat: {chat}" if chat else "")]
 
 
 def _first_barred(context: CallerContext, connector_ids: Iterable[str]) -> str | None:

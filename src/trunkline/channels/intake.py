@@ -41,6 +41,7 @@ MOST_WAITING = 20
 TELL_STRANGER = "channel.tell_stranger"  # a job kind
 REDELIVERY_SECONDS = 8 * 24 * HOUR  # WhatsApp repeats a delivery for up to seven days
 GUESSES_AN_HOUR = 5
+STARTS_A_MINUTE = 5
 HOW_TO_LINK = "Get a code in Trunkline under Settings > Chat apps, and send it here."
 HELP = (
     "Ask me about the services that you have connected. I can only read here.\n"
@@ -116,6 +117,12 @@ def command_in(message: Message) -> str | None:
     return text if text.startswith("/") and not message.forwarded else None
 
 
+def asks_for_help(message: Message) -> bool:
+    """Whether it is `/help`, or the `/start` that an app's Start button sends with any payload."""
+    command = command_in(message) or ""
+    return command == "/help" or command.split()[:1] == ["/start"]
+
+
 def _link_of(tx: Tx, channel: Surface, message: Message) -> Link | None:
     known = (
         chat_links.of_account(tx, channel, id)
@@ -144,13 +151,18 @@ def _from_person(tx: Tx, link: Link, message: Message) -> None:
 def _from_stranger(tx: Tx, channel: Surface, message: Message) -> None:
     account = message.account
     code = chat_links.code_in(message.text)
+    # Someone who presses Start waits for a reply, though they have been told within the hour.
+    expects_reply = (
+        asks_for_help(message)
+        and _count(tx, "start", channel, account.id, lasting=60) <= STARTS_A_MINUTE
+    )
     if code is None:
-        if _count(tx, "greeting", channel, account.id, lasting=HOUR) == 1:
+        if _count(tx, "greeting", channel, account.id, lasting=HOUR) == 1 or expects_reply:
             _tell(tx, channel, account, f"This assistant is private. {HOW_TO_LINK}")
         return
     guesses = _count(tx, "guess", channel, account.id, lasting=HOUR)
     if guesses > GUESSES_AN_HOUR:
-        if guesses == GUESSES_AN_HOUR + 1:
+        if guesses == GUESSES_AN_HOUR + 1 or expects_reply:
             _tell(tx, channel, account, "That is too many codes. Try again in an hour.")
         return
     person_id = chat_links.redeem_code(tx, channel, code)

@@ -27,7 +27,7 @@ def parse_url(text: str, *, allow_login: bool = False) -> URL:
     if _UNSAFE.search(text):
         raise Problem("The address holds a space, a backslash or a line break. Copy it again.")
     if not text.lower().startswith(("https://", "http://")):
-        raise Problem("The address must start with https://, as in https://example.com/path.")
+        raise Problem("The address must start with https:// or http://.")
     try:
         url = URL(text)
         url = url.with_host(_canonical_host(url.raw_host or ""))

@@ -120,6 +120,13 @@ def create_code(tx: Tx, channel: str, person_id: str) -> str:
     return f"{code[:5]}-{code[5:]}"
 
 
+def code_expiry(tx: Tx, channel: str, person_id: str) -> float | None:
+    """Return when the person's code for this channel expires, if they have one that works."""
+    own = select(chat_codes.c.expires_at).filter_by(person_id=person_id, channel=channel)
+    expiry: float | None = tx.scalar(own.where(chat_codes.c.expires_at > tx.now))
+    return expiry
+
+
 def code_in(text: str, *, introduced: bool = False) -> str | None:
     """Return the code that a message consists of, however it is spaced.
 

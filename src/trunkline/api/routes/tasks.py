@@ -152,6 +152,13 @@ async def run(by: AsPerson, id: str, number: int) -> TaskRun:
     return shown(TaskRun, await by.db.read(runs.get, own, number))
 
 
+@route("POST", "/{id}/runs/{number}/stop")
+async def stop_run(by: AsPerson, id: str, number: int) -> TaskRun:
+    """Stop a run that waits or is under way."""
+    await by.db.write(managing.stop_run, by.person, id, number)
+    return await run(by, id, number)
+
+
 @route("GET", "/{id}/runs/{number}/events")
 async def run_events(by: AsPerson, id: str, number: int, paging: Paging) -> Page[ReceivedEvent]:
     """The events that a run was given, oldest first. Their content is external data."""

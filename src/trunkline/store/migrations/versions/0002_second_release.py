@@ -22,6 +22,7 @@ def upgrade() -> None:
     _time_zones()
     _account_recovery()
     _tools_that_tasks_use()
+    _events_that_runs_repeat()
     _tools_that_stay_off()
     _failover()
     _replays_of_signed_events()
@@ -56,6 +57,11 @@ def _replays_of_signed_events() -> None:
 
 def _tools_that_tasks_use() -> None:
     op.add_column("tasks", sa.Column("tools_used", sa.JSON, nullable=False, server_default="[]"))
+
+
+def _events_that_runs_repeat() -> None:
+    repeated = sa.Column("repeated_events", sa.JSON, nullable=False, server_default="[]")
+    op.add_column("task_runs", repeated)
 
 
 def _time_zones() -> None:

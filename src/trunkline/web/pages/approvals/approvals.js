@@ -1,6 +1,6 @@
 // <approval-card approval="ID"> draws itself, posts decisions, and follows the call to its end.
 // Each state that it draws is announced by a bubbling "approval-state" event: {id, state}.
-import { post } from "../../static/js/post.js";
+import { post, showFailure } from "../../static/js/post.js";
 import { fromLocal, toLocal } from "../../static/js/time.js";
 import { poll, read } from "./polling.js";
 
@@ -92,7 +92,7 @@ class ApprovalCard extends HTMLElement {
       await post(event.submitter?.getAttribute("formaction") ?? form.action, fields);
       await this.#draw();
     } catch (error) {
-      Object.assign(form.querySelector("[data-refusal]"), { textContent: error.message, hidden: false });
+      showFailure(form.querySelector("[data-refusal]"), error);
     }
     form.ariaBusy = null;
   }

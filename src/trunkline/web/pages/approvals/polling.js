@@ -26,6 +26,10 @@ export function poll(url, milliseconds, onAnswer) {
 // The text of the answer, GONE, or null while the server is away or the person is signed out.
 export function read(url) {
   return fetch(url, { headers: { Accept: "application/json" } })
-    .then((response) => (response.ok ? response.text() : response.status === 404 ? GONE : null))
+    .then((response) => {
+      if (!response.ok) return response.status === 404 ? GONE : null;
+      document.dispatchEvent(new Event("server-reached"));
+      return response.text();
+    })
     .catch(() => null);
 }

@@ -71,18 +71,20 @@ async def make_code(page: Page, name: str) -> Response:
         channel=channel,
         invitation=invitation,
         minutes=chat_links.CODE_MINUTES,
+        expiry=await page.db.read(chat_links.code_expiry, channel.surface, page.person.id),
     )
 
 
 @for_members.get("/{name}/link")
 async def is_linked(page: Page, name: str) -> Response:
-    """Tell the page that shows the code, which polls this, whether the chat is linked yet."""
+    """Tell the page that shows the code, which polls this, about the link and the latest code."""
     if "text/html" in page.request.headers.get("accept", ""):
         return page.redirect("/settings/channels")
-    status = await page.db.read(
-        managing.link_status, managing.named(page.features.channels, name), page.person.id
-    )
-    return JSONResponse({"linked": status.link is not None})
+    channel = managing.named(page.features.channels, name)
+    # The code is read first, so that one which has just been used is not taken for expired.
+    expiry = await page.db.read(chat_links.code_expiry, channel.surface, page.person.id)
+    status = await page.db.read(managing.link_status, channel, page.person.id)
+    return JSONResponse({"linked": status.link is not None, "expiry": expiry})
 
 
 @for_members.post("/{name}/unlink")

@@ -1,8 +1,8 @@
 // Sends what the person does in the chat. What is shown comes back through the stream.
-import { post } from "../../static/js/post.js";
+import { post, showFailure } from "../../static/js/post.js";
 import { read } from "../approvals/polling.js";
 import { startComposer } from "./composer.js";
-import { chat, follow, returnFocus, scrollToEnd, showAbove } from "./following.js";
+import { chat, follow, returnFocus, scrollToEnd, showAbove, tell } from "./following.js";
 
 const refusal = document.getElementById("refusal");
 const form = document.getElementById("composer");
@@ -15,7 +15,7 @@ async function act(path, fields) {
     const answer = await post(isNew ? "/chat" : `/chat/${chat.dataset.id}${path}`, fields);
     chat.dataset.id = (await answer.json()).id;
   } catch (error) {
-    refusal.textContent = error instanceof TypeError ? "Trunkline cannot be reached. Try again." : error.message;
+    showFailure(refusal, error);
     return false;
   }
   if (!path) chat.dataset.state = "running"; // or Retry would show until the stream says so
@@ -88,7 +88,9 @@ if (form) {
   startComposer(form, (fields) => {
     scrollToEnd();
     const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
-    return chat.dataset.state !== "running" && act("", [...fields, ...mode(), ["time_zone", timeZone]]);
+    if (chat.dataset.state !== "running") return act("", [...fields, ...mode(), ["time_zone", timeZone]]);
+    tell("busy", true);
+    return false;
   });
   document.getElementById("mode").addEventListener("change", () => chat.dataset.id && act("/mode", mode()));
 }

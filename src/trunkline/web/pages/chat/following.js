@@ -4,7 +4,11 @@ import { enhance } from "../../static/js/enhance.js";
 export const chat = document.getElementById("chat");
 export const touchScreen = matchMedia("(pointer: coarse)");
 const [scroller, items, draft] = ["scroller", "items", "draft"].map((id) => document.getElementById(id));
+const SILENT_MS = 20_000;
+const STALLED_MS = 40_000; // the server ends every stream well before this
 let source;
+let silence;
+let lastFrame;
 let comingBack;
 let pinned = true;
 let lastTop = 0;
@@ -16,18 +20,41 @@ export function follow() {
   if (!chat.dataset.id || document.hidden) return;
   const opened = (source = new EventSource(`/chat/${chat.dataset.id}/events?cursor=${chat.dataset.cursor}`));
   let heard = false;
+  // A connection that is cut without a word raises no error.
+  comingBack = setTimeout(() => (tell("offline", true), follow()), STALLED_MS);
   opened.onmessage = ({ data }) => {
     heard = true;
+    tell("offline", false);
     show(JSON.parse(data));
-    if (chat.dataset.state === "idle") opened.close();
+    if (chat.dataset.state !== "idle") return;
+    opened.close();
+    clearTimeout(comingBack);
   };
   opened.onerror = async () => {
     const wasRefused = opened.readyState === EventSource.CLOSED;
     opened.close();
+    if (!heard) tell("offline", true);
+    clearTimeout(comingBack);
     comingBack = setTimeout(follow, heard ? 100 : 1000);
     const page = wasRefused && (await fetch(location.pathname).catch(() => null));
     if (page?.redirected || page?.status === 404) location.reload(); // signed out, or deleted
   };
+}
+
+// Shows or hides one of the notes above the message box.
+export function tell(note, applies) {
+  document.querySelector(`#notes [data-note=${note}]`).hidden = !applies;
+}
+
+// A new stream repeats the last frame, which is no sign of life. A tool call has its own spinner.
+function watchForSilence({ state, cursor, draft }) {
+  const frame = `${state} ${cursor} ${draft.length}`;
+  if (frame === lastFrame) return;
+  lastFrame = frame;
+  clearTimeout(silence);
+  tell("silent", false);
+  if (state !== "running") tell("busy", false);
+  else silence = setTimeout(() => tell("silent", !items.querySelector(".spinner")), SILENT_MS);
 }
 
 export function scrollToEnd() {
@@ -63,6 +90,7 @@ function show(frame) {
   draft.innerHTML = frame.draft;
   Object.assign(chat.dataset, { state: frame.state, cursor: frame.cursor });
   lockMode();
+  watchForSilence(frame);
   if (hadFocus && !items.contains(document.activeElement)) returnFocus();
 }
 

@@ -40,12 +40,12 @@ async def task_list(page: Page) -> Response:
 
 @router.get("/count")
 async def count(page: Page) -> Response:
-    """Count the tasks whose last run failed or still needs its owner, for the sidebar."""
+    """Count the tasks that failed, still need their owner or lost their chat, for the sidebar."""
     troubled = await page.db.read(runs.in_trouble, page.person.id)
     own = await page.db.read(tasks.of_person, page.person.id) if troubled else []
     unsettled = await _unsettled(page, own, troubled)
     left = [run for run in troubled if run.state is RunState.FAILED or unsettled.get(run.task_id)]
-    return JSONResponse({"count": len(left)})
+    return JSONResponse({"count": len({run.task_id for run in left} | await _without_chat(page))})
 
 
 @router.get("/{task_id}")
@@ -84,7 +84,13 @@ async def show_run(page: Page, task_id: str, number: int) -> Response:
 @router.get("/{task_id}/runs/{number}/state")
 async def run_state(page: Page, task_id: str, number: int) -> Response:
     run = await page.db.read(runs.get, await _own(page, task_id), number)
-    return JSONResponse({"state": run.state})
+    return JSONResponse({"state": run.phase})
+
+
+@router.post("/{task_id}/runs/{number}/stop")
+async def stop_run(page: Page, task_id: str, number: int) -> Response:
+    await page.db.write(managing.stop_run, page.person, task_id, number)
+    return page.redirect(f"/tasks/{task_id}/runs/{number}")
 
 
 @router.post("/{task_id}/run")
@@ -167,12 +173,20 @@ async def _unsettled(page: Page, own: list[Task], last: Iterable[Run]) -> dict[s
     }
 
 
+async def _without_chat(page: Page) -> set[str]:
+    """Return the ids of the tasks whose results should go to a chat, if none is linked."""
+    sending = await page.db.read(tasks.sending_to_chat, page.person.id)
+    is_linked = sending and await page.db.read(page.features.linked_chats, page.person.id)
+    return set() if is_linked else sending
+
+
 async def _blockers(page: Page, own: list[Task], last: Iterable[Run]) -> dict[str, Any]:
     """Return template values that say what would stop these tasks from running."""
     values: dict[str, Any] = {
         "has_model": await page.features.assistant.model.choice() is not None,
         "names": {},
         "barred": {},
+        "without_chat": await _without_chat(page),
         "unsettled": await _unsettled(page, own, last),
     }
     if listening := [task for task in own if task.on_event]:
