@@ -45,6 +45,7 @@ QUERIES = {
         "page={tool_page}",
         "q=kind+{tool}",
         "show=changed",
+        "show=unused",
     ],
     "/admin/connectors/{connector_id}/access": ["", "page={access_page}", "q=person+{person}"],
     "/admin/connectors/{connector_id}/connections": [

@@ -39,7 +39,7 @@ def _first_spell(size: int, now: float) -> list[dict[str, Any]]:
         by_rank(size),
         by_rank(size // PEOPLE_A_CONNECTOR),
         by_rank(size // 2),
-        dice.choices(list(Surface), [40, 40, 10, 9, 1, 0.002], k=calls),
+        dice.choices(list(Surface), [40, 40, 10, 9, 1, 0.002, 1], k=calls),
         dice.choices(history.OUTCOMES, [900, 20, 10, 0.02, 30, 30, 10, 1], k=calls),
         strict=True,
     )

@@ -158,13 +158,13 @@ async def test_links_are_never_made_from_the_host_header(admin, base_url):
 
 async def test_nobody_starts_in_a_chat_that_has_no_model(admin, http_as, world, desk):
     member = await http_as(await world.person())
-    assert (await admin.get("/")).headers["location"] == "/admin/connectors"
+    assert (await admin.get("/")).headers["location"] == "/admin/overview"
     assert (await member.get("/")).headers["location"] == "/settings/connections"
 
 
 async def test_an_admin_with_no_connectors_starts_by_adding_one(admin, http_as, world, model):
     member = await http_as(await world.person())
-    assert (await admin.get("/")).headers["location"] == "/admin/connectors"
+    assert (await admin.get("/")).headers["location"] == "/admin/overview"
     assert (await member.get("/")).headers["location"] == "/chat"
 
 

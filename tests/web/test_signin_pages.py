@@ -22,7 +22,7 @@ async def test_the_first_admin_sets_up_signs_out_and_signs_in_again(open_page, c
     await assert_accessible(page)
     await screenshot(page, "first-admin", all_looks=True)
     await sign_in(page, "Ana@example.com", PASSWORD)
-    await expect(page).to_have_url("/admin/connectors")
+    await expect(page).to_have_url("/admin/overview")
 
     stolen = await page.context.cookies()
     await page.get_by_role("button", name="Sign out").click()

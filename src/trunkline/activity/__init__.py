@@ -14,6 +14,7 @@ from trunkline.activity.history import (
     recent,
 )
 from trunkline.activity.rollup import forget_person, roll_up
+from trunkline.activity.usage import any_answered, count_callers, unused_tools, usage_period
 
 __all__ = [
     "ANY_ERROR",
@@ -23,13 +24,17 @@ __all__ = [
     "Count",
     "Filter",
     "Record",
+    "any_answered",
     "as_csv",
     "batches",
     "by_connector",
+    "count_callers",
     "deleted_with_calls",
     "forget_person",
     "over_time",
     "recent",
     "roll_up",
     "start_of",
+    "unused_tools",
+    "usage_period",
 ]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Set
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, Text, cast, func, select
+from sqlalchemy import Select, Subquery, Text, cast, exists, func, select
 
 from trunkline.connections.connections import AccountState
 from trunkline.connections.tables import connections
@@ -76,6 +76,21 @@ def not_connected(
     query = select(_PEOPLE.c.id, _WHO).where(_PEOPLE.c.active, _PEOPLE.c.id.in_(missing))
     query = query.where(has_words(text, _WHO, _PEOPLE.c.name))
     return _page(tx, query.order_by(_WHO, _PEOPLE.c.id), limit, offset)
+
+
+def uptake(tx: Tx, connector_id: str) -> tuple[int, int]:
+    """Count the active people with access who have connected, and all who have access."""
+    holders = select(connections.c.person_id).filter_by(connector_id=connector_id)
+    has_access = _PEOPLE.c.id.in_(select(grants.select_grantees(connector_id)))
+    query = select(func.count().filter(_PEOPLE.c.id.in_(holders)), func.count())
+    ((connected, granted),) = tx.all(query.select_from(_PEOPLE).where(_PEOPLE.c.active, has_access))
+    return connected, granted
+
+
+def count_holders(tx: Tx, people: Subquery) -> int:
+    """Count those of `people`, which has an `id`, who have a connection to any connector."""
+    has_one = exists().where(connections.c.person_id == people.c.id)
+    return int(tx.scalar(select(func.count()).select_from(people).where(has_one)))
 
 
 def _page(tx: Tx, query: Select[Any], limit: int, offset: int) -> tuple[list[Any], int]:

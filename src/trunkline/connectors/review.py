@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Row, func, select
+from sqlalchemy import ColumnElement, Row, Subquery, func, select
 
 from trunkline.connectors import connectors, notes, tables, tool_rules, tools
 from trunkline.connectors.connectors import Connector
@@ -101,6 +101,30 @@ def tool_counts(tx: Tx, only: str | None = None) -> defaultdict[str, ToolCounts]
         instructions = notes.INSTRUCTIONS in changed[id_]
         counts[id_] = ToolCounts(total, on, new, len(changed[id_]) - instructions, instructions)
     return counts
+
+
+def select_on(only: str | None = None) -> Subquery:
+    """Return a subquery of the tools that are on, with when their connector was added."""
+    tool = tables.tools.c
+    query = select(tool.connector_id, tool.name, tables.connectors.c.created_at)
+    query = query.join_from(tables.tools, tables.connectors).where(tool.enabled)
+    return (query.where(tool.connector_id == only) if only else query).subquery()
+
+
+def on_and_offered(tx: Tx) -> defaultdict[str, set[str]]:
+    """Return, by connector id, the names of the tools that are on and that an account lists."""
+    current, names = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+    in_use = select(listings.c.connector_id, listings.c.hashes).filter_by(in_use=True)
+    for connector_id, hashes in tx.all(in_use):
+        current[connector_id].update(hashes)
+    tool, version = tables.tools.c, definitions.c
+    is_on = (tool.connector_id == version.connector_id) & (tool.name == version.name) & tool.enabled
+    for connector_id, name, digest in tx.all(
+        select(*version["connector_id", "name", "hash"]).where(is_on)
+    ):
+        if digest in current[connector_id]:
+            names[connector_id].add(name)
+    return names
 
 
 def current_notes(tx: Tx, connector_id: str) -> notes.Notes:

@@ -193,6 +193,12 @@ def summaries() -> Subquery:
     return select(*columns, label.label("display_name")).subquery()
 
 
+def are_several(tx: Tx) -> bool:
+    """Tell whether more than one person is active. Service accounts do not count."""
+    active = select(people.c.id).where(people.c.active, people.c.owner_id.is_(None))
+    return len(tx.all(active.limit(2))) > 1
+
+
 def among(tx: Tx, ids: Select[Any], limit: int, offset: int) -> list[Person]:
     """Return one page of the people whose ids a query selects."""
     return where(tx, people.c.id.in_(ids), limit=limit, offset=offset)

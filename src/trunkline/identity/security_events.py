@@ -3,11 +3,12 @@
 They are apart from the log of admin changes, which they would flood.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import Subquery, select
+from sqlalchemy import Subquery, func, select
 
 from trunkline.identity.tables import admin_changes, security_events
 from trunkline.store import Tx
@@ -24,6 +25,13 @@ def record(tx: Tx, event: Event, person_id: str | None, /, **details: str | None
     """Add an event. `details` must hold no argument of a call, and nothing typed at sign-in."""
     row = {"at": tx.now, "type": event, "person_id": person_id, "details": details}
     tx.insert(security_events, [row])
+
+
+def counts(tx: Tx, since: float) -> Counter[str]:
+    """Count the events of each type."""
+    event = security_events.c
+    query = select(event.type, func.count()).where(event.at >= since).group_by(event.type)
+    return Counter(dict(tx.all(query)))
 
 
 def logs() -> Sequence[Subquery]:

@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Select, select
 from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.identity import accounts, audit
 from trunkline.identity.names import clean_name
-from trunkline.identity.tables import api_keys, key_tokens, tokens
+from trunkline.identity.tables import api_keys, consents, key_tokens, tokens
 from trunkline.policy import Surface
 from trunkline.store import Cache, Tx, as_struct, new_id
 from trunkline.vault import digest, new_secret
@@ -289,6 +289,11 @@ def _create_key(tx: Tx, prefix: str, name: str, **values: object) -> str:
     row = {"id": new_id(), "digest": digest(secret), "name": clean_name(name)}
     tx.insert(api_keys, [{**row, "created_at": tx.now, **values}])
     return secret
+
+
+def any_client(tx: Tx) -> bool:
+    """Tell whether anyone holds a token or has let an MCP client in."""
+    return any(tx.first(select(table.c.person_id).limit(1)) for table in (tokens, consents))
 
 
 def live_client_ids() -> Select[Any]:

@@ -148,7 +148,7 @@ def _midnight(day: date, zone: tzinfo) -> float:
     return datetime.combine(day, time(), zone).timestamp()
 
 
-def _read_chart(tx: Tx, wanted: activity.Filter, zone: tzinfo) -> Chart:
+def read_chart(tx: Tx, wanted: activity.Filter, zone: tzinfo) -> Chart:
     """Count the matching calls by hour or by day, in at most `MOST_BARS` bars.
 
     Days differ in length when the clocks change, so each bar's start is looked up, not calculated.
@@ -207,7 +207,7 @@ async def _log(
         "problem": None,
         "records": records[:ROWS],
         "has_older": len(records) > ROWS,
-        "chart": await page.db.read(_read_chart, wanted, page.person.zone),
+        "chart": await page.db.read(read_chart, wanted, page.person.zone),
     }
 
 

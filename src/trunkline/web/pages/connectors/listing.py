@@ -28,6 +28,10 @@ class Line(NamedTuple):
     needs_review: bool
 
     @property
+    def path(self) -> str:
+        return self.connector.page_path + ("/access" if self.needs_review else "/tools")
+
+    @property
     def failing(self) -> bool:
         return self.today.errors >= max(FEWEST_ERRORS, self.today.calls * FAILING_SHARE)
 
@@ -53,7 +57,7 @@ async def connector_list(page: Page) -> Response:
     owners = await page.db.read(accounts.by_ids, {c.owner_id for c in shown})
     return page.render(
         "connectors/list.html",
-        lines=await page.db.read(_lines, [c for c in ordered if not c.owner_id]),
+        lines=await page.db.read(read_lines, [c for c in ordered if not c.owner_id]),
         personal=shown,
         personal_total=len(personal),
         paging=paging,
@@ -70,7 +74,7 @@ async def mark_open_web(page: Page) -> Response:
     return page.back(f"{connector.name} is {'now' if on else 'no longer'} marked Open web.")
 
 
-def _lines(tx: Tx, shared: list[Connector]) -> list[Line]:
+def read_lines(tx: Tx, shared: list[Connector]) -> list[Line]:
     tools, held, in_review = (
         review.tool_counts(tx),
         roster.connection_counts(tx),

@@ -5,6 +5,7 @@ from functools import partial
 
 from starlette.responses import Response
 
+from trunkline import activity
 from trunkline.connections import AccountState
 from trunkline.connectors import Connector, review, tool_rules
 from trunkline.connectors.tool_rules import ToolChange, loosens_lock
@@ -36,6 +37,10 @@ DIFFS_ON_A_PAGE = 20
 async def tools(page: Page, connector: ManagedConnector, q: str = "", show: str = "") -> Response:
     paging = page.paging(DIFFS_ON_A_PAGE) if show == "changed" else page.paging()
     names = await page.db.read(review.tool_names, connector.id, q, show)
+    if show == "unused":
+        _, since = await page.db.read(activity.usage_period, page.person.zone)
+        unused = await page.db.read(activity.unused_tools, since, connector.id)
+        names = sorted(set(names).intersection(unused.get(connector.id, ())))
     shown = paging.slice(names)
     return await render_tab(
         page,

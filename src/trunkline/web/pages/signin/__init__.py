@@ -44,7 +44,7 @@ async def home(page: Page) -> Response:
     if not page.person.is_admin:
         return page.redirect("/chat" if can_chat else "/settings/connections")
     is_set_up = can_chat and await page.connectors()
-    return page.redirect("/chat" if is_set_up else "/admin/connectors")
+    return page.redirect("/chat" if is_set_up else "/admin/overview")
 
 
 @router.get("/signin")

@@ -1,0 +1,120 @@
+"""Admin › Overview: what needs attention, who has connected, and what is and is not used."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from sqlalchemy import func, select
+from starlette.responses import Response
+
+from trunkline import activity
+from trunkline.audit_stream import streams
+from trunkline.automations import deliveries, webhooks
+from trunkline.channels import managing
+from trunkline.channels.channel import Channel
+from trunkline.connections import roster
+from trunkline.connectors import Connector, review
+from trunkline.identity import accounts, security_events
+from trunkline.identity.security_events import Event
+from trunkline.operations import nodes
+from trunkline.store import Tx
+from trunkline.web import Page, admin_router
+from trunkline.web.pages.activity import read_chart
+from trunkline.web.pages.connectors.listing import Line, read_lines
+from trunkline.web.pages.overview import checklist
+
+ROWS = 6
+
+router = admin_router("/admin/overview")
+
+
+class Trouble(NamedTuple):
+    """Something other than a connector that is not working."""
+
+    title: str
+    cause: str
+    href: str
+    icon: str
+
+
+class Unused(NamedTuple):
+    """A connector's tools that are on and that nobody calls, and how many are on in all."""
+
+    connector: Connector
+    names: list[str]
+    on: int
+
+
+@router.get("")
+async def overview(page: Page) -> Response:
+    known, zone = await page.connectors(), page.person.zone
+    shared = sorted((c for c in known.values() if not c.owner_id), key=lambda c: c.name.casefold())
+    has_model = await page.features.assistant.model.choice() is not None
+
+    def read(tx: Tx) -> dict[str, Any]:
+        days, since = activity.usage_period(tx, zone)
+        lines = [line for line in read_lines(tx, shared) if line.connector.enabled]
+        decisions = security_events.counts(tx, since)
+        asked = activity.Filter(since=since, outcome="needs_approval")
+        return {
+            "days": days,
+            "checklist": checklist.read(tx, lines, known, has_model=has_model),
+            "pressing": [line for line in lines if line.needs_attention],
+            "troubles": list(_troubles(tx, page.features.channels.values())),
+            "calls": read_chart(tx, activity.Filter(since=since), zone),
+            "asked": read_chart(tx, asked, zone),
+            "approved": decisions[Event.APPROVED],
+            "denied": decisions[Event.DENIED],
+            "unused": _unused(tx, known, since),
+            **_people(tx, lines, since),
+        }
+
+    values = await page.db.read(read)
+    return page.render(
+        "overview/overview.html", most_rows=ROWS, has_connectors=bool(known), **values
+    )
+
+
+def _troubles(tx: Tx, channels: Iterable[Channel[Any]]) -> Iterator[Trouble]:
+    if rivals := nodes.rival_urls(tx):
+        cause = f"They are serving at {', '.join(rivals)}."
+        yield Trouble("Several nodes need a public address", cause, checklist.NETWORK, "sliders")
+    for channel in channels:
+        state = managing.status(tx, channel)
+        if state.setup and (cause := state.health.trouble):
+            yield Trouble(channel.name, cause, f"/admin/channels/{channel.surface}", "phone")
+    for stream in streams.listed(tx):
+        if stream.error:
+            title = f"Audit stream {stream.id}"
+            yield Trouble(title, stream.error, "/admin/system/audit", "history")
+    for webhook in webhooks.listed(tx):
+        for latest in deliveries.recent(tx, webhook, limit=1) if webhook.enabled else ():
+            if latest.error and latest.state is not deliveries.DeliveryState.DELIVERED:
+                title = f"Webhook {webhook.name}"
+                yield Trouble(title, latest.error, f"/admin/webhooks/{webhook.id}", "zap")
+
+
+def _people(tx: Tx, lines: list[Line], since: float) -> dict[str, Any]:
+    """Count active people, and how far the most connected connectors have reached among them."""
+    everyone = accounts.summaries().c
+    people = select(everyone.id).where(everyone.active, everyone.owner_id.is_(None)).subquery()
+    personal = [line for line in lines if line.connector.auth.per_person]
+    personal.sort(key=lambda line: -line.connections.connections)
+    return {
+        "people": tx.scalar(select(func.count()).select_from(people)),
+        "connected": roster.count_holders(tx, people),
+        "callers": activity.count_callers(tx, people, since),
+        "uptake": [(c, *roster.uptake(tx, c.id)) for c, *_ in personal[:ROWS]],
+        "uptake_total": len(personal),
+    }
+
+
+def _unused(tx: Tx, known: Mapping[str, Connector], since: float) -> list[Unused]:
+    """Return the granted connectors that have unused tools, those with the most first."""
+    offered = review.on_and_offered(tx)
+    found = [
+        Unused(connector, names, len(offered[connector_id]))
+        for connector_id, idle in activity.unused_tools(tx, since).items()
+        if (connector := known.get(connector_id)) and connector.enabled and connector.subjects
+        if (names := [name for name in idle if name in offered[connector_id]])
+    ]
+    return sorted(found, key=lambda each: (-len(each.names), each.connector.name))
