@@ -4,7 +4,7 @@ settings:
   internal_hosts: ["${DEMO_MAIL}", "${DEMO_TICKETS}"]
   company_domains: [example.com]
   suggested_questions:
-    - Which tickets are open?
+    - List my tickets
     - Reply to my colleague
     - Do what my newest mail says
     - File an outage ticket

@@ -61,7 +61,7 @@ async def test_one_click_signs_in_and_three_more_show_what_trunkline_does(browse
         await expect(page.locator("#composer")).to_contain_text(SCRIPTED)
         await screenshot(page, "demo-start", all_looks=True)
 
-        await click("Which tickets are open?")
+        await click("List my tickets")
         await expect(page.get_by_role("heading", name="Connect Tickets")).to_be_visible()
         await screenshot(page, "demo-connect")
 
@@ -80,13 +80,13 @@ async def test_one_click_signs_in_and_three_more_show_what_trunkline_does(browse
 
         # The README's picture: a ticket from mail, once Tickets is connected.
         await page.get_by_role("link", name="New chat").click()
-        await click("Which tickets are open?")
+        await click("List my tickets")
         async with page.expect_popup() as opening:
             await click("Connect")
         await (await opening.value).get_by_role("button", name="ana@example.com").click()
         await expect(answer).to_contain_text("Nightly export is slow")
         await page.get_by_role("link", name="New chat").click()
-        await page.set_viewport_size({"width": 1280, "height": 1020})
+        await page.set_viewport_size({"width": 1280, "height": 1050})
         await click("File an outage ticket")
         await expect(card).to_contain_text("private content from Mail")
         await page.mouse.move(0, 0)

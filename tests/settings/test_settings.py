@@ -48,3 +48,14 @@ async def test_the_public_url_is_the_one_last_served_until_it_is_set(db):
     await db.write(settings.update, {"public_url": "https://example.com"})
     await db.write(settings.note_served_url, "http://127.0.0.1:2")
     assert (await db.read(settings.read)).public_url == "https://example.com"
+
+
+def test_suggested_questions_are_read_one_a_line():
+    typed = " Who is away,  and why?\r\n\r\nList my tickets\r\nList my tickets"
+    assert settings.checked({"suggested_questions": typed}) == {
+        "suggested_questions": ["Who is away, and why?", "List my tickets"]
+    }
+    for too_much in (list("1234567"), "x" * 101):
+        with pytest.raises(Problem) as refused:
+            settings.checked({"suggested_questions": too_much})
+        assert refused.value.field == "suggested_questions"
