@@ -234,7 +234,7 @@ async def test_markup_from_a_server_stays_text(open_page, core, world, ana, star
 
     async def assert_inert():
         await expect(page.get_by_role("main")).to_contain_text(MARKUP)
-        assert await page.locator("[onerror], main script").count() == 0
+        assert await page.locator("[onerror], script:not([type=module][src])").count() == 0
 
     for step in (MARKUP, MARKUP, "Try it"):
         await assert_inert()
