@@ -109,7 +109,7 @@ async def test_disconnecting_says_so(core, world, desk, ben, work, home, http_as
     await core.db.write(connections.disconnect, ben.id, work.id)
     repeated = await world.call(ben, "desk__write", arguments)
     resumed = await core.pipeline.resume(world.caller(ben), asked.id)
-    assert (repeated.reason, resumed.reason) == ("disconnected", "disconnected")
+    assert (repeated.reason, resumed.reason) == ("account_disconnected", "account_disconnected")
     assert "Home" not in repeated.message
     assert (desk.called("write"), await core.db.read(inbox.waiting, ben.id)) == ([], [])
     assert "disconnected" in text_of(await (await http_as(ben)).get(f"/approvals/{asked.id}"))

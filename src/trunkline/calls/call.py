@@ -140,7 +140,7 @@ class Cause(StrEnum):
     APPROVAL_EXPIRED = auto()
     APPROVAL_USED = auto()
     NO_SUCH_APPROVAL = auto()
-    DISCONNECTED = auto()
+    ACCOUNT_DISCONNECTED = auto()
     NEEDS_INPUT = auto()
     UNAVAILABLE = auto()
     UNKNOWN_OUTCOME = auto()

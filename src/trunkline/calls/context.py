@@ -51,7 +51,7 @@ from trunkline.store import Cache, Database, Tx
 ANY_TOOL = stand_in("")
 NO_ACCESS = Refused(Reason.NO_ACCESS, str(policy.NO_ACCESS))
 DISCONNECTED = Refused(
-    Cause.DISCONNECTED,
+    Cause.ACCOUNT_DISCONNECTED,
     "The account was disconnected while this call waited, so the call was not made. "
     "Do not use another account unless the person asks for that.",
 )

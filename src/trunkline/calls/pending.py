@@ -421,7 +421,7 @@ def disconnected(row: PendingCall) -> Refused:
     if isinstance(row, ApprovalRequest):
         return DISCONNECTED
     return Refused(
-        Cause.DISCONNECTED,
+        Cause.ACCOUNT_DISCONNECTED,
         "The account was disconnected, so the server's question got no answer. The server already "
         "had the call. Do not use another account unless the person asks for that.",
     )
@@ -429,7 +429,7 @@ def disconnected(row: PendingCall) -> Refused:
 
 def outcome_of_ended(row: PendingCall) -> Outcome:
     """Tell the caller why a row can no longer be used."""
-    if row.reason == Cause.DISCONNECTED:
+    if row.reason == Cause.ACCOUNT_DISCONNECTED:
         return disconnected(row)
     if isinstance(row, Elicitation) and row.state in (State.EXPIRED, State.CANCELLED):
         expired = row.state is State.EXPIRED

@@ -26,7 +26,7 @@ async def resolve(db: Database, context: CallerContext, call: Call) -> Action | 
     row = await db.read(_left_on_another_account, context, call, now_id)
     if row is None:
         return action
-    if row.reason == Cause.DISCONNECTED:
+    if row.reason == Cause.ACCOUNT_DISCONNECTED:
         return await db.write(_report, row)
     for held in context.accounts(connector):
         if held.id == row.connection_id:
@@ -40,7 +40,9 @@ def cancel(tx: Tx, connection_ids: Sequence[str], is_replaced: bool) -> None:
     After a disconnection a row keeps its call until the caller has been told or it expires, so
     that a repeat without the row's id is recognised.
     """
-    ending = {"live": False, "body": None} if is_replaced else {"reason": Cause.DISCONNECTED}
+    ending = (
+        {"live": False, "body": None} if is_replaced else {"reason": Cause.ACCOUNT_DISCONNECTED}
+    )
     for table in (kind.table for kind in pending.KINDS):
         unsent = table.update().where(
             table.c.connection_id.in_(connection_ids),
@@ -66,7 +68,7 @@ def _left_on_another_account(
         theirs = {"person_id": person_id, "context": here, "live": True}
         rows = [r for k in pending.KINDS for r in pending.where(tx, k, with_body=False, **theirs)]
     for row in rows:
-        is_disconnected = row.reason == Cause.DISCONNECTED
+        is_disconnected = row.reason == Cause.ACCOUNT_DISCONNECTED
         if row.connector_id != call.connector_id:
             continue
         if is_disconnected and call.resumes:
