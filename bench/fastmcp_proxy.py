@@ -14,13 +14,17 @@ async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("url")
     parser.add_argument("--port", type=int, required=True)
+    parser.add_argument("--code-mode", action="store_true")
     options = parser.parse_args()
 
     verifier = StaticTokenVerifier({os.environ["BENCH_TOKEN"]: {"client_id": "bench"}})
     async with Client(options.url, auth=os.environ["BENCH_BEARER"]) as client:
-        app = create_proxy(client, auth=verifier, dereference_schemas=False).http_app(
-            json_response=True
-        )
+        proxy = create_proxy(client, auth=verifier, dereference_schemas=False)
+        if options.code_mode:
+            from fastmcp.experimental.transforms.code_mode import CodeMode
+
+            proxy.add_transform(CodeMode())
+        app = proxy.http_app(json_response=True)
         config = uvicorn.Config(
             app, port=options.port, http="httptools", log_level="warning", access_log=False
         )

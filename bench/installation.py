@@ -76,7 +76,7 @@ class Installation:
         if "few" in connectors:
             connectors["few"]["tools"] = {"make_change": {"enabled": True, "ask_first": False}}
         self.apply({"settings": settings, "people": people, "connectors": [*connectors.values()]})
-        self._trust_changes()
+        self.trust_changes()
         tokens = {toolset: self.run("token", "create", email) for toolset, email in members.items()}
         with self.serving() as child:
             yield {
@@ -86,7 +86,7 @@ class Installation:
                 for toolset, token in tokens.items()
             }
 
-    def _trust_changes(self) -> None:
+    def trust_changes(self) -> None:
         """Only a person can choose this, so no command does it."""
         trust = (
             "INSERT INTO preferences (person_id, connector_id, enabled, reads, changes, tools_off) "

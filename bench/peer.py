@@ -41,14 +41,14 @@ def peer_environment(stage: Stage, token: str) -> dict[str, str]:
 
 
 @contextmanager
-def fastmcp(stage: Stage, toolsets: Iterable[str]) -> Iterator[Gateway]:
+def fastmcp(stage: Stage, toolsets: Iterable[str], *options: str) -> Iterator[Gateway]:
     """One proxy for each toolset, so that a long tool list does not slow its calls."""
     python, endpoint = installed_python(), Endpoint("/mcp", token_urlsafe())
     env = peer_environment(stage, endpoint.token)
     with ExitStack() as proxies:
         gateway = {}
         for toolset in toolsets:
-            command = [str(python), "-m", "bench.fastmcp_proxy", stage.url(toolset)]
+            command = [str(python), "-m", "bench.fastmcp_proxy", stage.url(toolset), *options]
             proxy = listening(f"fastmcp-{toolset}", command, env, stage.core)
             gateway[toolset] = proxies.enter_context(proxy), endpoint
         yield gateway

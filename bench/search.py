@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import os
+import re
 import time
 from collections.abc import Awaitable, Iterator
 from dataclasses import replace
@@ -15,6 +16,7 @@ from unittest.mock import patch
 
 import uvloop
 
+from bench import search_prior
 from bench.load import Connection, Operation, measure
 from bench.plan import Plan
 from bench.processes import ROOT, BenchError
@@ -23,12 +25,16 @@ from bench.stage import staged
 from bench.tools import MODERN, TOOLSETS
 from bench.turns import Load, growth, take_turns
 from bench.workloads import Client, Endpoint
+from trunkline.calls.search_results import MORE, in_brief, in_full
+from trunkline.connectors.naming import exposed_name
 from trunkline.search import ToolSearch, document
 
 MODEL = ROOT / "build" / "embedding-model"
 QUERY_TIME = Target("under", 5, " ms")
 # For hit@5 with the model, by the name of the set's folder.
 ACCURACY = {"mcpzero": Target("at least", 90, "%"), "livemcp": Target("at least", 69, "%")}
+NAMED = {"mcpzero": Target("at least", 96, "%"), "livemcp": Target("at least", 80, "%")}
+REPLY_SIZE = Target("at most", 1.2)
 Json = dict[str, Any]
 
 
@@ -78,7 +84,24 @@ def read_lines(path: Path) -> list[Json]:
 def prompt_size(tools: list[Json]) -> int:
     fields = ("name", "description", "inputSchema")
     shown = [{field: tool.get(field) for field in fields} for tool in tools]
-    return len(json.dumps(shown, ensure_ascii=False, separators=(",", ":")))
+    return size(shown)
+
+
+def size(value: Any) -> int:
+    return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+
+
+def reply_sizes(ranked: list[Json]) -> tuple[int, int]:
+    """The characters of a reply with and without `more`. A connector's id is its server's name."""
+    tools, more = [], []
+    for place, tool in enumerate(ranked):
+        connector = re.sub("[^a-z0-9]+", "-", tool["server"].lower())[:32]
+        name = exposed_name(connector, tool["name"], ())
+        if place < 5:
+            tools.append(in_full(connector, tool["name"], tool | {"name": name}))
+        else:
+            more.append(in_brief(name, tool))
+    return size({"tools": tools, "more": more}), size({"tools": tools})
 
 
 async def accuracy(folder: Path, mode: str) -> list[Row]:
@@ -92,19 +115,33 @@ async def accuracy(folder: Path, mode: str) -> list[Row]:
     indexed = time.process_time()
     if search.status().mode != mode:
         raise BenchError(search.status().detail)
-    found = [await search.search(query["query"], documents, 5) for query in queries]
+    found = [await search.search(query["query"], documents, 5 + MORE) for query in queries]
     milliseconds = (time.process_time() - indexed) * 1000 / len(queries)
     await search.close()
 
     ids = [f"{tool['server']}/{tool['name']}" for tool in tools]
     hits = [[ids[n] in q["gold"] for n in best] for q, best in zip(queries, found, strict=True)]
     first, five = (100 * mean(any(row[:depth]) for row in hits) for depth in (1, 5))
-    sent = mean(prompt_size([tools[n] for n in best]) for best in found)
+    sent = mean(prompt_size([tools[n] for n in best[:5]]) for best in found)
     figures = {"hit@1 %": first, "hit@5 %": five, "characters sent": sent}
     figures["of"] = prompt_size(tools)
     title = f"{folder.name}, {len(tools):,} tools, by {mode}"
     target = ACCURACY.get(folder.name) if mode == "semantic" else None
-    return [
+    named = 100 * mean(map(any, hits))
+    sizes = [reply_sizes([tools[n] for n in best]) for best in found]
+    whole, without = (mean(column) for column in zip(*sizes, strict=True))
+    rows = [
         Row(f"{title}: hit@5", figures, target, five),
+        Row(f"{title}: named in the reply", {"%": named}, target and NAMED[folder.name], named),
+        Row(
+            f"{title}: characters in a reply",
+            {"with more": whole, "without": without},
+            target and REPLY_SIZE,
+            whole / without,
+        ),
         Row(f"{title}: CPU a query", {"s to index": indexed - started}, QUERY_TIME, milliseconds),
     ]
+    if mode == "semantic":
+        gold = [{n for n, each in enumerate(ids) if each in q["gold"]} for q in queries]
+        rows += search_prior.rows(title, [tool["server"] for tool in tools], gold, found)
+    return rows

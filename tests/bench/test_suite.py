@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import select
 
-from bench import company, pages
+from bench import company, pages, scripts, search_prior
 from bench.__main__ import parse, run_all
 from bench.load import Sample
 from bench.plan import Plan
@@ -50,6 +50,22 @@ def test_a_wrong_option_stops_the_suite_before_it_starts(arguments):
 def test_ten_times_the_job_may_take_ten_times_as_long(ms, verdict, figure):
     samples = {"usual": Sample(1, 1000, 1, 1), "larger": Sample(1, 1000 / ms, ms, 1)}
     assert growth("", samples, 10, figure).verdict == verdict
+
+
+def test_a_job_passes_only_with_the_right_answer_and_changes(monkeypatch):
+    closing = next(job for job in scripts.LARGE if job.changes)
+    careless = closing._replace(script='{"closed": 30}')
+    monkeypatch.setattr(scripts, "LARGE", [closing])
+    monkeypatch.setattr(scripts, "SMALL", [careless._replace(request="Careless")])
+    with pytest.raises(BenchError, match=r"“Careless”, by script, .* changed \[\]"):
+        list(scripts.savings(Plan()))
+
+
+def test_the_simulated_prior_moves_tools_only_when_it_has_strength():
+    """Twenty tools are always found in the same order, and each is the answer to one query."""
+    gold, found = [{n} for n in range(20)], [list(range(20))] * 20
+    skewed, _ = search_prior.rows("", ["server"] * 20, gold, found)
+    assert skewed.figures["none"] < skewed.figures["mild"] < skewed.figures["strong"]
 
 
 async def test_the_company_has_something_to_show_at_every_address(database_kind):

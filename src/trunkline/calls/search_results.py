@@ -10,6 +10,7 @@ from itertools import zip_longest
 
 from trunkline.calls.signatures import signature
 from trunkline.calls.visible_tools import VisibleTool
+from trunkline.connectors import Tool
 from trunkline.protocol import Json
 
 MORE = 15  # for each query
@@ -28,10 +29,7 @@ def reply(
         for tool, each in zip(tools, best, strict=True):
             tool["signature"] = each.remembered(_signature)
     more = rest[: MORE * len(rankings)]
-    return {
-        "tools": tools,
-        "more": [in_brief(each.tool.exposed_name, each.tool.definition) for each in more],
-    }
+    return {"tools": tools, "more": [each.tool.remembered(_in_brief) for each in more]}
 
 
 def in_full(connector_id: str, tool_name: str, definition: Json) -> Json:
@@ -59,6 +57,10 @@ def _merged(rankings: Sequence[Sequence[VisibleTool]]) -> list[VisibleTool]:
     """Take each query's first tool, then each one's second, and so on, without repeats."""
     in_turn = (each for rank in zip_longest(*rankings) for each in rank if each)
     return list({each.tool.exposed_name: each for each in in_turn}.values())
+
+
+def _in_brief(tool: Tool) -> Json:
+    return in_brief(tool.exposed_name, tool.definition)
 
 
 def _signature(each: VisibleTool) -> str:
