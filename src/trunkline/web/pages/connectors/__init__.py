@@ -4,10 +4,10 @@ Admins manage connectors under Admin › Connectors. A member manages a personal
 same handlers, under Settings. Each tab has its own module.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated, Any
 
-from fastapi import Depends
+from fastapi import APIRouter, Depends
 from starlette.responses import Response
 
 from trunkline.connections import AccountState
@@ -33,11 +33,13 @@ for_owners = member_router(OWNERS)
 icon_router = member_router()
 
 
-def for_both(method: str, path: str) -> Callable[[Handler], Handler]:
+def for_both(
+    method: str, path: str, routers: Sequence[APIRouter] = (for_admins, for_owners)
+) -> Callable[[Handler], Handler]:
     """Register a handler both for admins and for the owners of personal connectors."""
 
     def register(handler: Handler) -> Handler:
-        for router in (for_admins, for_owners):
+        for router in routers:
             router.add_api_route(path, handler, methods=[method])
         return handler
 

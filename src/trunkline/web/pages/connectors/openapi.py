@@ -7,7 +7,7 @@ second form, compressed.
 import asyncio
 import base64
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -32,36 +32,26 @@ from trunkline.web.forms import Form
 from trunkline.web.pages.connectors import (
     ADMINS,
     OWNERS,
-    Handler,
     ManagedConnector,
     access,
     adding,
     auth_form,
+    for_both,
     render_tab,
 )
 
 for_admins = admin_router(ADMINS, body_megabytes=21)
 for_owners = member_router(OWNERS, body_megabytes=21)
+ROOMY = (for_admins, for_owners)  # with room for the largest document
 
 
-def for_both(method: str, path: str) -> Callable[[Handler], Handler]:
-    """Register a handler for admins and for owners, with room for the largest document."""
-
-    def register(handler: Handler) -> Handler:
-        for router in (for_admins, for_owners):
-            router.add_api_route(path, handler, methods=[method])
-        return handler
-
-    return register
-
-
-@for_both("GET", "/new/openapi")
+@for_both("GET", "/new/openapi", ROOMY)
 async def choose(page: Page) -> Response:
     openapi.check_may_add(page.settings, page.person)
     return page.render("connectors/openapi_choose.html")
 
 
-@for_both("POST", "/new/openapi")
+@for_both("POST", "/new/openapi", ROOMY)
 async def confirm(page: Page) -> Response:
     given = await _given_document(page.form)
     with _errors_at_the_document(given):
@@ -69,7 +59,7 @@ async def confirm(page: Page) -> Response:
     return page.render("connectors/openapi_add.html", **values)
 
 
-@for_both("POST", "/new/openapi/confirmed")
+@for_both("POST", "/new/openapi/confirmed", ROOMY)
 async def add(page: Page) -> Response:
     form, wanted = page.form, None
     given = await _carried_document(form)
@@ -93,7 +83,7 @@ async def add(page: Page) -> Response:
     return await adding.onwards(page, connector)
 
 
-@for_both("GET", "/{connector_id}/operations")
+@for_both("GET", "/{connector_id}/operations", ROOMY)
 async def operations(page: Page, connector: ManagedConnector) -> Response:
     source, listed, unread = _source(connector), {}, None
     try:
@@ -111,14 +101,14 @@ async def operations(page: Page, connector: ManagedConnector) -> Response:
     )
 
 
-@for_both("POST", "/{connector_id}/operations")
+@for_both("POST", "/{connector_id}/operations", ROOMY)
 async def pick(page: Page, connector: ManagedConnector) -> Response:
     chosen = _picked(page.form, _source(connector).operations)
     await _save(page, connector, Draft(operations=chosen))
     return page.back("Saved. Tools that this adds are marked New, and start off.")
 
 
-@for_both("POST", "/{connector_id}/operations/document")
+@for_both("POST", "/{connector_id}/operations/document", ROOMY)
 async def replace_document(page: Page, connector: ManagedConnector) -> Response:
     given, address = await _given_document(page.form), _source(connector).address
     if given.openapi and HIDDEN in given.openapi:
@@ -130,7 +120,7 @@ async def replace_document(page: Page, connector: ManagedConnector) -> Response:
     return page.back("The document was saved. What differs is marked New or Changed under Tools.")
 
 
-@for_both("GET", "/{connector_id}/operations/edit")
+@for_both("GET", "/{connector_id}/operations/edit", ROOMY)
 async def edit_form(page: Page, connector: ManagedConnector, name: str = "") -> Response:
     found = (o for o in (await _survey(page, connector)).operations if o.name == name)
     if (operation := next(found, None)) is None:
@@ -141,7 +131,7 @@ async def edit_form(page: Page, connector: ManagedConnector, name: str = "") -> 
     return await render_tab(page, "connectors/openapi_edit.html", connector, **values)
 
 
-@for_both("POST", "/{connector_id}/operations/edit")
+@for_both("POST", "/{connector_id}/operations/edit", ROOMY)
 async def edit(page: Page, connector: ManagedConnector) -> Response:
     form, chosen = page.form, _source(connector).operations
     hide, fixed = [], {}
