@@ -146,6 +146,40 @@ async def test_answers_keep_their_kind(world, add_shop, shop, ben):
     assert error["isError"] and error["content"][0]["text"] == "HTTP 422: No region for [hidden]"
 
 
+async def test_an_answer_does_not_show_the_signed_identity(world, add_shop, shop, ben):
+    await add_shop(send_identity=True)
+    await world.call(ben, "shop__listOrders")
+    shop.answers["/v1/orders"] = {"text": f"You are {shop.heard[-1].headers['Trunkline-Identity']}"}
+    answer = await world.call(ben, "shop__listOrders")
+    assert answer.result["content"][0]["text"] == "You are [hidden]"
+
+
+@pytest.mark.parametrize(
+    ("more", "reason"),
+    [
+        ({"options": {"tracking": "on"}}, None),
+        ({"options": {"bcc": "x@elsewhere.example"}}, "invalid_arguments"),
+        ({"options": {"To[]": "x@elsewhere.example"}}, "invalid_arguments"),
+        ({"bcc[]": "x@elsewhere.example"}, "rule"),
+    ],
+)
+async def test_no_spelling_of_a_form_field_gets_past_a_rule(
+    world, add_shop, shop, ben, more, reason
+):
+    fields = {"to": {"type": "string"}, "bcc": {"type": "string"}, "options": {"type": "object"}}
+    form = {"application/x-www-form-urlencoded": {"schema": {"properties": fields}}}
+    shop.document["paths"]["/mail"] = {
+        "post": {"operationId": "send", "requestBody": {"content": form}}
+    }
+    await add_shop()
+    await world.trust(ben, "shop", "send")
+    inside = [{"arguments": ["body.to", "body.bcc"], "domain": ["corp.example"]}]
+    await world.rules("shop", {"name": "In", "tools": ["send"], "unless": inside, "then": "refuse"})
+    outcome = await world.call(ben, "shop__send", {"body": {"to": "a@corp.example", **more}})
+    assert getattr(outcome, "reason", None) == reason
+    assert sum(each.method == "POST" for each in shop.heard) == (reason is None)
+
+
 async def test_no_other_origin_is_called(world, add_shop, shop, ben, start_peer):
     other = await start_peer(RestApi().serving())
     await world.allow(other.url)

@@ -18,6 +18,7 @@ HTTP_SSE = "http+sse"
 OPENAPI = "openapi"  # the dialect of a REST API
 # Among a target's headers, a name that starts with this is that of a query parameter.
 IN_QUERY = "?"
+IDENTITY_HEADER = "Trunkline-Identity"
 
 OnProgress = Callable[[Json], None]
 OnElicitation = Callable[[Json], Awaitable[Json]]

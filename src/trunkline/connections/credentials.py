@@ -8,12 +8,12 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from trunkline.backends import NeedsScope, Target, Unauthorized
+from trunkline.backends.interface import IDENTITY_HEADER
 from trunkline.connections import connections, tables
 from trunkline.connections.connections import AccountState, Connection, NeedsReconnecting
 from trunkline.connections.oauth.errors import SIGN_IN_FAILS, ProviderError, advice
 from trunkline.connections.refresh import TokenRefresher
 from trunkline.connectors import AuthKind, Connector, Credential, connectors
-from trunkline.connectors.auth import IDENTITY_HEADER
 from trunkline.egress import Egress
 from trunkline.errors import Unavailable
 from trunkline.identity.signing import Signer

@@ -9,12 +9,12 @@ import msgspec
 from msgspec import Struct
 
 from trunkline.backends import IN_QUERY
+from trunkline.backends.interface import IDENTITY_HEADER
 from trunkline.backends.mcp.session import PROTOCOL_HEADERS
 from trunkline.egress import clean_url
 from trunkline.egress.http1 import FRAMING_HEADERS, HEADER_NAME
 from trunkline.errors import Problem
 
-IDENTITY_HEADER = "Trunkline-Identity"
 HEADER_VALUE = re.compile(r"[\x20-\x7e]+")
 OTHER_RESOURCE = re.compile(r"(?!https?:)[\w:/.-]+", re.I | re.ASCII)  # such as api://… or urn:…
 RESERVED_HEADER = re.compile(

@@ -140,8 +140,11 @@ def _collect(node: Any, path: str, values: list[Any]) -> None:
         for key, inner in node.items():
             if key == path or dotted.startswith(key + "."):
                 _collect(inner, path[len(key) + 1 :], values)
-            # Go's JSON decoder, among others, matches names in any letter case.
-            elif folded.startswith((name := key.casefold()) + ".") or name.startswith(folded):
+                continue
+            # Go's JSON decoder, among others, matches names in any letter case. PHP and Rails read
+            # a form's `to[]` as `to`, and its `ticket[project]` as `ticket.project`.
+            name = (key.replace("[", ".").replace("]", "") if "[" in key else key).casefold()
+            if folded.startswith(name + ".") or name.startswith(folded):
                 values.append(_UNREADABLE)
 
 

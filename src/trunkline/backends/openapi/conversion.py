@@ -256,7 +256,7 @@ class _Converter:
                 as_file = {"type": "array", "items": _FILE} if is_list else _FILE
                 schema["properties"][name] = _described(as_file, field)
         fields = {name: _field(name, how) for name, how in encoding.items() if mapping(how)}
-        return Body(kind, files=tuple(files), fields=fields), schema
+        return Body(kind, files=tuple(files), fields=fields, names=tuple(declared)), schema
 
     def _accept(self, given: Json) -> str:
         """Ask for JSON where the operation offers it. Another answer is still welcome."""

@@ -29,6 +29,7 @@ class Body(Struct, frozen=True, omit_defaults=True):
     is_file: bool = False
     files: tuple[str, ...] = ()  # the fields of a multipart form that are files
     fields: dict[str, Parameter] = {}  # those that are not encoded in the default way
+    names: tuple[str, ...] = ()  # all the fields that a form declares
 
 
 class Plan(Struct, frozen=True, omit_defaults=True):

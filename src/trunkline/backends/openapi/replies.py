@@ -8,7 +8,7 @@ from email.message import Message
 from urllib.parse import quote
 
 from trunkline.backends import errors
-from trunkline.backends.interface import IN_QUERY, Target
+from trunkline.backends.interface import IDENTITY_HEADER, IN_QUERY, Target
 from trunkline.backends.openapi.plan import essence, is_json, is_text
 from trunkline.egress import Response, resolve_link, retry_after
 from trunkline.egress.urls import SECRET_NAME, keys_in
@@ -124,7 +124,7 @@ def _keys(target: Target) -> list[str]:
     return [
         value.rpartition(" ")[2]
         for name, value in target.headers.items()
-        if name.startswith(IN_QUERY) or SECRET_NAME.search(name)
+        if name.startswith(IN_QUERY) or name == IDENTITY_HEADER or SECRET_NAME.search(name)
     ]
 
 

@@ -127,6 +127,10 @@ def _check_names(target: Target, plan: Plan, argument: str, pairs: Pairs) -> Non
     own = plan.parameters[argument]
     alike = (p for p in plan.parameters.values() if p.location == own.location and p is not own)
     reserved.update(parameter.name.lower() for parameter in alike)
+    _refuse_reserved(argument, pairs, reserved)
+
+
+def _refuse_reserved(argument: str, pairs: Pairs, reserved: set[str]) -> None:
     for name in (unquote(name).lower() for name, _ in pairs):
         if name in reserved or name.partition("[")[0] in reserved:
             raise BadArgument(f"arguments.{argument}: cannot set {name[:60]}.")
@@ -223,9 +227,18 @@ def _body(body: Body, value: Any) -> tuple[str, bytes]:
     pairs = []
     for name, inner in given.items():
         field = body.fields.get(name) or Parameter(name, "form")
-        is_document = is_json(essence(field.media_type))
-        pairs += _pairs(field, encode_json(inner).decode() if is_document else inner, _escaped)
+        sent = encode_json(inner).decode() if is_json(essence(field.media_type)) else inner
+        pairs += _field_pairs(body, field, sent, _escaped)
     return FORM, "&".join(map("=".join, pairs)).encode()
+
+
+def _field_pairs(body: Body, field: Parameter, value: Any, escape: Any) -> Pairs:
+    """Return a form field's pairs. An object's key may not pose as a field that a rule checks."""
+    pairs = _pairs(field, value, escape)
+    if isinstance(value, dict):
+        others = {name.lower() for name in body.names if name != field.name}
+        _refuse_reserved(f"{BODY}.{field.name}", pairs, others)
+    return pairs
 
 
 def _parts(body: Body, name: str, value: Any) -> Iterator[bytes]:
@@ -236,7 +249,7 @@ def _parts(body: Body, name: str, value: Any) -> Iterator[bytes]:
             filename, content_type, content = _file(each, declared, f"{BODY}.{name}")
             yield _part(name, content, content_type, filename)
     elif field and not declared:
-        for key, word in _pairs(field, value, _word):
+        for key, word in _field_pairs(body, field, value, _word):
             yield _part(key, word.encode())
     elif is_json(essence(declared)):
         yield _part(name, encode_json(value), declared)
