@@ -189,7 +189,13 @@ async def test_with_the_database_away_a_page_says_so(admin, core, monkeypatch):
 
 
 async def test_every_setting_has_a_field(admin):
-    pages = [(await admin.get(path)).text for path in ("/admin/system", "/admin/system/network")]
+    paths = [
+        "/admin/system",
+        "/admin/system/network",
+        "/admin/system/clients",
+        "/admin/connectors/new/registry",
+    ]
+    pages = [(await admin.get(path)).text for path in paths]
     assert set(settings.SETTING_TYPES) <= set(re.findall(r'name="(\w+)"', "".join(pages)))
 
 
