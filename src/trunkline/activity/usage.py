@@ -1,8 +1,4 @@
-"""Find which tools and people have had calls, from the hourly summary and the calls made since.
-
-Each question probes the summary's key once for a tool or a person, and stops at the first row, so
-its cost does not grow with the number of calls.
-"""
+"""Find which tools and people have had calls, from the hourly summary and the calls made since."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -35,18 +31,24 @@ def unused_tools(tx: Tx, since: float, only: str | None = None) -> dict[str, lis
     Calls from before a connector was added went to a deleted one with the same id.
     """
     tool, call = review.select_on(only).c, activity.c
-    summed = exists().where(
-        hours.c.subject == literal(TOOL).concat(func.lower(tool.name)),
+    subject = literal(TOOL).concat(func.lower(tool.name))
+    # One pass over the summary. A probe for each tool would reread its namesakes' rows every time.
+    summed = select(hours.c.subject, hours.c.connector_id, func.max(hours.c.hour)).where(
+        hours.c.subject.in_(select(subject)),
         hours.c.hour >= int(since // HOUR),
-        hours.c.hour + 1 > tool.created_at / HOUR,
-        hours.c.connector_id == tool.connector_id,
         hours.c.outcome != "refused",
     )
+    summed = summed.filter_by(connector_id=only) if only else summed
+    used_until = {
+        (key, connector_id): (hour + 1) * HOUR
+        for key, connector_id, hour in tx.all(summed.group_by("subject", "connector_id"))
+    }
     live = select(call.connector_id + "", call.tool).where(_not_summed(tx, since))
     lately = set(map(tuple, tx.all(live.where(call.outcome != "refused").distinct())))
     unused = defaultdict(list)
-    for connector_id, name in tx.all(select(tool.connector_id, tool.name).where(~summed)):
-        if (connector_id, name) not in lately:
+    for key, connector_id, name, added_at in tx.all(select(subject, *tool)):
+        is_in_summary = used_until.get((key, connector_id), 0) > added_at
+        if not (is_in_summary or (connector_id, name) in lately):
             unused[connector_id].append(name)
     return {connector_id: sorted(names) for connector_id, names in unused.items()}
 
