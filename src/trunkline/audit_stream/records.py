@@ -132,6 +132,8 @@ def _call(row: Any) -> Json:
         "client": row.client,
         "outcome": row.outcome,
         "reason": row.reason,
+        "rule": row.rule,
+        "account": row.account,
         "duration_ms": row.duration_ms,
         "argument_names": row.argument_names,
     }

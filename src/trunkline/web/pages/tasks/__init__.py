@@ -176,8 +176,10 @@ async def _unsettled(page: Page, own: list[Task], last: Iterable[Run]) -> dict[s
 async def _without_chat(page: Page) -> set[str]:
     """Return the ids of the tasks whose results should go to a chat, if none is linked."""
     sending = await page.db.read(tasks.sending_to_chat, page.person.id)
-    is_linked = sending and await page.db.read(page.features.linked_chats, page.person.id)
-    return set() if is_linked else sending
+    if not sending:
+        return sending
+    linked = await page.db.read(page.features.linked_chats, page.person.id)
+    return set() if linked else sending
 
 
 async def _blockers(page: Page, own: list[Task], last: Iterable[Run]) -> dict[str, Any]:
