@@ -22,7 +22,9 @@ from trunkline.calls import (
     Call,
     CallerContext,
     Failed,
+    NeedsApproval,
     NeedsConnection,
+    NeedsInput,
     Outcome,
     Pipeline,
     Refused,
@@ -48,6 +50,7 @@ if TYPE_CHECKING:
     from trunkline.scripts.sandbox import Program, Workers
 
 OnCalls = Callable[[Sequence[ScriptCall]], None]
+_Pause = NeedsApproval | NeedsInput | NeedsConnection
 
 SOURCE = "a script"
 _CAN_PAUSE = (Surface.CHAT, Surface.AGENT)
@@ -159,7 +162,7 @@ class _Run:
                     ending = await self._drive(program, code)
                 finally:
                     state.printed = (state.printed + program.printed)[: limits.MOST_PRINTED]
-            if isinstance(ending, Waiting | NeedsConnection):
+            if isinstance(ending, _Pause):
                 return await self._pause(ending)
             outcome = self._answer(ending, report.in_brief(state.calls))
         except (ScriptError, Unavailable) as error:
@@ -173,7 +176,7 @@ class _Run:
             current_usage.reset(outer)
         return await self.end(outcome)
 
-    async def _drive(self, program: "Program", code: str | None) -> str | Waiting | NeedsConnection:
+    async def _drive(self, program: "Program", code: str | None) -> str | _Pause:
         """Alternate between the script and its calls. Return its answer, or what it waits for."""
         from trunkline.scripts.sandbox import Finished
 
@@ -224,7 +227,7 @@ class _Run:
                 named = call.name, action.tool.title, action.connector.name
                 calls[each.position] = ScriptCall(*named, action.changes, arguments, known.state)
 
-    async def _make_open_calls(self) -> Waiting | NeedsConnection | None:
+    async def _make_open_calls(self) -> _Pause | None:
         """Make the open calls, a few at a time, and return the first outcome that waits."""
         state, due = self._state, []
         changes: list[Json] = []
@@ -255,9 +258,7 @@ class _Run:
         if problem := self._past_limit():
             raise ScriptError(problem)
         for number in due:
-            if number in state.open and isinstance(
-                it := outcomes[number], Waiting | NeedsConnection
-            ):
+            if number in state.open and isinstance(it := outcomes[number], _Pause):
                 return it
         if state.open and len(state.open) == len(due) and all(n in state.open for n in due):
             raise ScriptError(pending.TOO_MANY.message)
@@ -300,7 +301,7 @@ class _Run:
             return "These calls returned over 32 MB together. Gather fewer at a time."
         return None
 
-    async def _pause(self, waits: Waiting | NeedsConnection) -> Outcome:
+    async def _pause(self, waits: _Pause) -> Outcome:
         state, caller = self._state, self._context.caller
         if len(state.dump) + self._result_size > limits.MOST_STORED:
             raise ScriptError("A script that holds over 16 MB cannot pause. Keep less of the data.")
