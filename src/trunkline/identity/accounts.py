@@ -193,10 +193,18 @@ def summaries() -> Subquery:
     return select(*columns, label.label("display_name")).subquery()
 
 
+def active_ids() -> Subquery:
+    """Return a subquery of the `id` of each active person. Service accounts do not count."""
+    return select(people.c.id).where(people.c.active, people.c.owner_id.is_(None)).subquery()
+
+
+def count_active(tx: Tx) -> int:
+    return int(tx.scalar(select(func.count()).select_from(active_ids())))
+
+
 def are_several(tx: Tx) -> bool:
     """Tell whether more than one person is active. Service accounts do not count."""
-    active = select(people.c.id).where(people.c.active, people.c.owner_id.is_(None))
-    return len(tx.all(active.limit(2))) > 1
+    return len(tx.all(select(active_ids()).limit(2))) > 1
 
 
 def among(tx: Tx, ids: Select[Any], limit: int, offset: int) -> list[Person]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from sqlalchemy import func, select
 from starlette.responses import Response
 
 from trunkline import activity
@@ -95,12 +94,11 @@ def _troubles(tx: Tx, channels: Iterable[Channel[Any]]) -> Iterator[Trouble]:
 
 def _people(tx: Tx, lines: list[Line], since: float) -> dict[str, Any]:
     """Count active people, and how far the most connected connectors have reached among them."""
-    everyone = accounts.summaries().c
-    people = select(everyone.id).where(everyone.active, everyone.owner_id.is_(None)).subquery()
+    people = accounts.active_ids()
     personal = [line for line in lines if line.connector.auth.per_person]
     personal.sort(key=lambda line: -line.connections.connections)
     return {
-        "people": tx.scalar(select(func.count()).select_from(people)),
+        "people": accounts.count_active(tx),
         "connected": roster.count_holders(tx, people),
         "callers": activity.count_callers(tx, people, since),
         "uptake": [(c, *roster.uptake(tx, c.id)) for c, *_ in personal[:ROWS]],
