@@ -317,7 +317,7 @@ async def test_try_it_sends_typed_arguments_and_shows_each_ending(world, admin, 
     sent = {"text": "007", "limit": 5, "exact": False, "sort": 7, "tags": ["a"], "x": None}
     assert desk.called("find") == [sent]
     assert "Enter a number" in await tried("find", "", "five")
-    assert "invalid_arguments" in await tried("echo")
+    assert "The arguments did not fit" in await tried("echo")
     assert "never used" in await tried("wipe")
     await world.edit("desk", timeout=0.05)
     assert "The call failed" in await tried("wait")

@@ -8,6 +8,8 @@ from tests.fixtures.api import RETURN_URL
 from tests.support.provider import Provider
 from tests.support.rest import app_token, call, ok, refused
 from trunkline import apps
+from trunkline.apps import connect_links
+from trunkline.clock import DAY
 
 ANA = "ana@example.com"
 
@@ -152,3 +154,46 @@ async def test_a_failed_sign_in_says_so_and_leads_back_without_a_code(host, http
     assert "Files was not connected" in page.text
     assert f'href="{RETURN_URL}?error=not_connected&amp;state=a%26b"' in page.text
     assert await connections_of(host, "u1") == []
+
+
+WAY_BACK = f'href="{RETURN_URL}?error=not_connected&amp;state=a%26b"'
+
+
+async def test_every_end_of_a_link_leads_back_to_the_app(
+    host, http_as, core, world, clock, mail_service
+):
+    browser, stranger = await http_as(None), await http_as(None)
+    used, expired, off = [(await ok(make_link(host, c)))["url"] for c in ("mail", "mail", "desk")]
+    callback = await mail_service.sign_in((await browser.post(used)).headers["location"], ANA)
+    ends = [await stranger.get(callback)]
+    code = code_in(await browser.get(callback))
+    ends += [await browser.get(callback), await browser.get(used), await browser.post(used)]
+    assert WAY_BACK not in (await browser.get(f"{connect_links.PATH}/{code}")).text
+    await world.edit("desk", enabled=False)
+    ends += [await browser.get(off), await browser.post(off, data={"token": "hers"})]
+    clock.advance(DAY)
+    await core.db.write(connect_links.delete_expired)
+    ends.append(await browser.get(expired))
+    assert [WAY_BACK in page.text for page in ends] == [True] * len(ends)
+
+    clock.advance(connect_links.WAY_BACK_SECONDS)
+    await core.db.write(connect_links.delete_expired)
+    forgotten = await browser.get(expired)
+    assert (forgotten.status_code, WAY_BACK in forgotten.text) == (404, False)
+
+
+async def test_a_connect_page_says_when_changes_are_on(host, http_as, world):
+    browser, url = await http_as(None), (await ok(make_link(host, "desk")))["url"]
+    member = await http_as(await world.person("ben"))
+
+    async def says_so():
+        pages = await browser.get(url), await member.get("/connect/desk")
+        return {"make changes" in page.text for page in pages}
+
+    assert await says_so() == {False}
+    await world.tool("desk", "write", enabled=True)
+    assert await says_so() == {True}
+    await world.core.linker.connect_token((await world.person("ben")).id, "desk", "hers")
+    assert await says_so() == {True}
+    await world.tool("desk", "write", enabled=False)
+    assert await says_so() == {False}

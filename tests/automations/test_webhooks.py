@@ -39,6 +39,18 @@ async def test_an_event_is_sent_on_with_a_signature_that_verifies(post_event, re
     assert payload["data"]["body"] == {"ticket": 7}
 
 
+async def test_only_failed_includes_one_still_being_retried(
+    core, post_event, receiver, webhook, clock
+):
+    receiver.statuses = [500]
+    await post_event()
+    (failing,) = await core.db.read(deliveries.recent, webhook, failed=True)
+    assert failing.state == "waiting"
+    clock.advance(60)
+    await core.worker.drain()
+    assert await core.db.read(deliveries.recent, webhook, failed=True) == []
+
+
 async def test_a_failure_is_retried_with_back_off_and_can_be_replayed(
     core, post_event, receiver, webhook, log, clock
 ):

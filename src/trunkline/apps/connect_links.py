@@ -9,11 +9,12 @@ from typing import Literal
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, case, select
 
 from trunkline import apps, settings
 from trunkline.apps import App, directory
 from trunkline.apps.tables import tickets
+from trunkline.clock import DAY
 from trunkline.connections import Connection, SignIn, SignInFailed, Start
 from trunkline.connections.connections import connectable, slot_for
 from trunkline.connections.sign_in import started_by
@@ -24,9 +25,10 @@ from trunkline.identity import PrincipalKind, accounts
 from trunkline.store import Tx
 from trunkline.vault import digest, new_secret
 
-Stage = Literal["link", "code"]
+Stage = Literal["link", "sign_in", "code"]
 
 TICKET_SECONDS = 10 * 60
+WAY_BACK_SECONDS = 7 * DAY  # for how long a link that is over still leads back to its app
 GONE = {
     "link": "This link has been used or has expired. Go back to where you found it, for a new one.",
     "code": "This code has been used or has expired. Make a new connect link.",
@@ -72,7 +74,12 @@ class ConnectLinks:
 
     async def begin(self, secret: str, link: Ticket, browser_id: str) -> str:
         await self._db.write(take_ticket, "link", secret, link.app_id)
-        return await self._sign_in.begin(link.start, browser_id)
+        return await self._begin(link.start, browser_id)
+
+    async def _begin(self, start: Start, browser_id: str) -> str:
+        url = await self._sign_in.begin(start, browser_id)
+        await self._db.write(issue_ticket, "sign_in", Ticket(start), state_in(url))
+        return url
 
     async def finish(self, callback_url: str, browser_id: str) -> str:
         try:
@@ -80,7 +87,7 @@ class ConnectLinks:
         except SignInFailed as failure:
             if failure.again is None:
                 raise
-            return await self._sign_in.begin(failure.again, browser_id)
+            return await self._begin(failure.again, browser_id)
         return await self._db.write(_hold, Ticket(pending.start, grant=pending.code))
 
     async def take_token(self, secret: str, link: Ticket, token: str) -> str:
@@ -125,8 +132,8 @@ class ConnectLinks:
         )
 
 
-def issue_ticket(tx: Tx, stage: Stage, ticket: Ticket) -> str:
-    secret = new_secret()
+def issue_ticket(tx: Tx, stage: Stage, ticket: Ticket, secret: str = "") -> str:
+    secret = secret or new_secret()
     row_id = digest(secret)
     owners = {"app_id": ticket.app_id, "person_id": ticket.start.person_id}
     sealed = tx.vault.seal(tickets.c.secret, row_id, ticket)
@@ -143,13 +150,25 @@ def peek_ticket(tx: Tx, stage: Stage, secret: str) -> Ticket:
 
 
 def take_ticket(tx: Tx, stage: Stage, secret: str, app_id: str) -> Ticket:
-    """Return a ticket and delete it, so that it works only once."""
-    taken = tickets.delete().where(_live(tx, stage, secret), tickets.c.app_id == app_id)
+    """Return a ticket and end it, so that it works only once. A code may hold a token, and goes."""
+    ending = tickets.delete() if stage == "code" else tickets.update().values(stage="used")
+    taken = ending.where(_live(tx, stage, secret), tickets.c.app_id == app_id)
     return _opened(tx, stage, secret, tx.scalar(taken.returning(tickets.c.secret)))
 
 
 def delete_expired(tx: Tx) -> None:
-    tx.execute(tickets.delete().where(tickets.c.expires_at <= tx.now))
+    kept_for = case((tickets.c.stage == "code", 0), else_=WAY_BACK_SECONDS)
+    tx.execute(tickets.delete().where(tickets.c.expires_at + kept_for <= tx.now))
+
+
+def way_back(tx: Tx, secret: str) -> tuple[App, str] | None:
+    """Return the app and the return URL behind a link or an OAuth state, even one that is over."""
+    row = select(tickets.c.secret).filter_by(id=digest(secret)).where(tickets.c.stage != "code")
+    try:
+        ticket = _opened(tx, "link", secret, tx.scalar(row))
+        return apps.get(tx, ticket.app_id), return_url_with(tx, ticket.start, error="not_connected")
+    except Problem:  # it is forgotten, or an admin has removed its return URL
+        return None
 
 
 def return_url_with(tx: Tx, start: Start, **answer: str) -> str:
@@ -167,9 +186,14 @@ def return_url_with(tx: Tx, start: Start, **answer: str) -> str:
 
 def began_at_connect_link(tx: Tx, callback_url: str) -> bool:
     """Tell whether the OAuth callback at this URL belongs to an app's person."""
-    state = parse_qs(urlsplit(callback_url).query).get("state", [""])[0]
-    person_id = started_by(tx, state)
-    return person_id is not None and accounts.get(tx, person_id).kind is PrincipalKind.APP
+    state = state_in(callback_url)
+    if person_id := started_by(tx, state):
+        return accounts.get(tx, person_id).kind is PrincipalKind.APP
+    return way_back(tx, state) is not None
+
+
+def state_in(url: str) -> str:
+    return parse_qs(urlsplit(url).query).get("state", [""])[0]
 
 
 def _live(tx: Tx, stage: Stage, secret: str) -> ColumnElement[bool]:

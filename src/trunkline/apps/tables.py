@@ -21,6 +21,7 @@ return_urls = Table(
 )
 
 # A row is a link that waits to be opened, or a code that waits for the host's confirmation.
+# A used link, and the OAuth state of its sign-in, stay for a while only to lead back to the app.
 tickets = Table(
     "app_connect_tickets",
     metadata,

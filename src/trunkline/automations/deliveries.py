@@ -115,11 +115,16 @@ def recent(
     tx: Tx,
     webhook: Webhook,
     *,
-    state: DeliveryState | None = None,
+    failed: bool = False,
     limit: int = 50,
     offset: int = 0,
 ) -> list[Delivery]:
-    query = _SUMMARY.filter_by(webhook_id=webhook.id, **({"state": state} if state else {}))
+    """List deliveries, newest first. `failed` keeps those whose last try failed, final or not."""
+    query = _SUMMARY.filter_by(webhook_id=webhook.id)
+    if failed:
+        state, error = delivery_rows.c["state", "error"]
+        is_retrying = (state == DeliveryState.WAITING) & error.is_not(None)
+        query = query.where((state == DeliveryState.FAILED) | is_retrying)
     query = query.order_by(delivery_rows.c.created_at.desc(), delivery_rows.c.id)
     return [as_struct(row, Delivery) for row in tx.all(query.limit(limit).offset(offset))]
 

@@ -169,7 +169,9 @@ def _new_secret() -> str:
 
 
 def _checked_topics(topics: Collection[str]) -> list[str]:
-    if not topics or not set(topics) <= set(TOPICS):
+    if not topics:
+        raise Problem("Choose at least one topic to send.", field="topics")
+    if not set(topics) <= set(TOPICS):
         raise Problem(f"Choose at least one of: {', '.join(TOPICS)}.", field="topics")
     return [topic for topic in TOPICS if topic in topics]
 

@@ -63,10 +63,20 @@ async def enable(
     ask_first: Annotated[
         bool | None, typer.Option("--ask-first/--no-ask-first", help="Whether each call asks.")
     ] = None,
+    ask_every_time: Annotated[
+        bool | None,
+        typer.Option(
+            "--ask-every-time/--no-ask-every-time",
+            help="Whether each call asks, even if the person has allowed the tool for a while.",
+        ),
+    ] = None,
     yes: Yes = False,
 ) -> None:
     """Turn tools on. Locked ones are named in a warning first."""
-    await _change(core, connector, names, ToolChange(enabled=True, ask_first=ask_first), "on", yes)
+    if ask_every_time and ask_first is False:
+        raise Problem("Give --ask-every-time or --no-ask-first, not both.")
+    wanted = ToolChange(enabled=True, ask_first=ask_first, ask_every_time=ask_every_time)
+    await _change(core, connector, names, wanted, "on", yes)
 
 
 @tools_app.command()
@@ -178,6 +188,7 @@ def _as_admin(tx: Tx, only: str | None) -> list[dict[str, Any]]:
             "class": tool.rules.kind,
             "state": "on" if tool.rules.enabled else "off",
             "ask_first": tool.rules.ask_first,
+            "ask_every_time": tool.rules.ask_every_time,
             "locked": tool.rules.locked,
             "marks": ["New"] * tool.is_new
             + ["Changed"] * bool(tool.pending)

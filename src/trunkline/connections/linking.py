@@ -161,7 +161,10 @@ class Linker:
     async def _connector_unless_stopped(self, connector_id: str) -> Connector:
         if not (await self._settings()).connectors_enabled:
             raise Problem("All connectors are stopped. An admin can turn them on, under System.")
-        return await self._db.read(connectors.get, connector_id)
+        connector = await self._db.read(connectors.get, connector_id)
+        if not connector.url:
+            raise Problem(f"{connector.name} has no address yet. Enter one on its Settings tab.")
+        return connector
 
 
 def add_connection(

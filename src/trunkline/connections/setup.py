@@ -104,13 +104,15 @@ class Setup:
         *,
         under: Settings | None = None,
         unchecked: bool = False,
+        incomplete: bool = False,
         recheck: bool = False,
         on_server: bool = False,
     ) -> Plan:
         """Validate a draft, try it against its server, and return what `commit` should write.
 
         `under` gives settings that are not saved yet. With `unchecked`, the server is not tried and
-        the connector is saved turned off. Only a command `on_server` may choose where people are
+        the connector is saved turned off. If it is also `incomplete`, secrets may be left blank, to
+        be entered before it is turned on. Only a command `on_server` may choose where people are
         connected with no click.
         """
         system = under or await self._db.read(settings.read)
@@ -121,7 +123,10 @@ class Setup:
             after = replace(after, open_web=drafts.default_open_web(before, after, system.network))
         drafts.check_allowed(before, after, by, system)
         held = self._credentials.open_shared(before) if before else None
-        credential = _secret_after(draft.auth or after.auth, before, after, held)
+        given = draft.auth or after.auth
+        if incomplete:
+            given = _without_blanks(given)
+        credential = _secret_after(given, before, after, held)
         after, is_new_key = after.with_fixed_headers(credential), credential != held
         stored = await self._db.read(clients.own, before.id) if before else None
         client = clients.entered_client(draft.auth, before, after, stored)
@@ -146,6 +151,10 @@ class Setup:
             return plan
         if not after.url:
             raise Problem("Give the server's address, or a catalog entry.", field="url")
+        for name in after.lacking_secrets(credential):
+            raise Problem(
+                f"Enter the value of the {name} header first, on the Settings tab.", field="auth"
+            )
         if after.auth.client_of:
             client = await self._db.read(clients.of, after)
         service_account = None
@@ -193,6 +202,11 @@ class Setup:
         return False
 
 
+def _without_blanks(auth: Auth) -> Auth:
+    headers = {name: value for name, value in (auth.headers or {}).items() if value}
+    return replace(auth, bearer=auth.bearer or None, headers=headers)
+
+
 def _secret_after(
     given: Auth, before: Connector | None, after: Connector, held: Credential | None
 ) -> Credential | None:
@@ -217,7 +231,7 @@ def _secret_after(
         if not value.strip() and not (name in kept and name in (earlier.headers or ())):
             raise Problem(f"Enter the value of the {name} header{why}.", field="headers")
         headers[name] = clean_secret(value.strip() or kept[name], "headers")
-    return Credential(after.origin, headers)
+    return Credential(after.origin, headers) if headers else None
 
 
 def commit(tx: Tx, plan: Plan) -> Connector:

@@ -130,6 +130,12 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
             return None
         return vault.open(connectors.c.secret, self.id, self.secret, Credential)
 
+    def lacking_secrets(self, secret: Credential | None) -> list[str]:
+        """Return the headers that an import named without a value, and that still have none."""
+        named = [self.auth.has_key and self.auth.credential_header, *(self.auth.headers or ())]
+        held = secret.headers if secret else {}
+        return [] if self.checked else [name for name in named if name and name not in held]
+
     def with_fixed_headers(self, secret: Credential | None) -> "Connector":
         """Return a copy that holds the values of `auth.headers`, if they are for this origin."""
         names = {name.strip() for name in self.auth.headers or ()}

@@ -126,7 +126,8 @@ def revise(connector: Connector, draft: Draft) -> Connector:
             field="id",
         )
     if not 0 < changes.get("timeout", 1) <= LONGEST_TIMEOUT:
-        raise Problem(f"A call may take up to {LONGEST_TIMEOUT} seconds.", field="timeout")
+        message = f"The timeout must be more than 0 seconds, and at most {LONGEST_TIMEOUT}."
+        raise Problem(message, field="timeout")
     if draft.name is not None:
         changes["name"] = clean_name(draft.name)
     if draft.description is not None:

@@ -87,19 +87,18 @@ def listed(tx: Tx, connector_id: str, names: Collection[str] | None = None) -> l
 
 
 def tool_counts(tx: Tx, only: str | None = None) -> defaultdict[str, ToolCounts]:
-    """Count tools by connector id, without loading their definitions."""
-    flagged = (
-        func.count().filter(flag) for flag in (tables.tools.c.enabled, tables.tools.c.is_new)
-    )
-    query = select(tables.tools.c.connector_id, func.count(), *flagged).group_by(
-        tables.tools.c.connector_id
-    )
-    changed = _changed_tools(tx, only)
-    rows = tx.all(query.filter_by(connector_id=only) if only else query)
+    """Count the tools that servers still offer, by connector id, without loading definitions."""
+    query = select(*tables.tools.c["connector_id", "name", "enabled", "is_new"])
+    offered, changed = _offered_tools(tx, only), _changed_tools(tx, only)
+    flags = defaultdict(list)
+    for id_, name, *flag in tx.all(query.filter_by(connector_id=only) if only else query):
+        if id_ not in offered or name in offered[id_]:
+            flags[id_].append(flag)
     counts = defaultdict[str, ToolCounts](ToolCounts)
-    for id_, total, on, new in rows:
+    for id_, rows in flags.items():
+        on, new = map(sum, zip(*rows, strict=True))
         instructions = notes.INSTRUCTIONS in changed[id_]
-        counts[id_] = ToolCounts(total, on, new, len(changed[id_]) - instructions, instructions)
+        counts[id_] = ToolCounts(len(rows), on, new, len(changed[id_]) - instructions, instructions)
     return counts
 
 
@@ -113,18 +112,26 @@ def select_on(only: str | None = None) -> Subquery:
 
 def on_and_offered(tx: Tx) -> defaultdict[str, set[str]]:
     """Return, by connector id, the names of the tools that are on and that an account lists."""
-    current, names = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
-    in_use = select(listings.c.connector_id, listings.c.hashes).filter_by(in_use=True)
-    for connector_id, hashes in tx.all(in_use):
-        current[connector_id].update(hashes)
-    tool, version = tables.tools.c, definitions.c
-    is_on = (tool.connector_id == version.connector_id) & (tool.name == version.name) & tool.enabled
-    for connector_id, name, digest in tx.all(
-        select(*version["connector_id", "name", "hash"]).where(is_on)
-    ):
-        if digest in current[connector_id]:
+    offered, names = _offered_tools(tx, None), defaultdict[str, set[str]](set)
+    on = select(*tables.tools.c["connector_id", "name"]).filter_by(enabled=True)
+    for connector_id, name in tx.all(on):
+        if name in offered.get(connector_id, ()):
             names[connector_id].add(name)
     return names
+
+
+def allows_changes(tx: Tx, connector: Connector) -> bool:
+    """Tell whether an assistant could change things with an account at this connector."""
+    on = select(tables.tools.c.name).filter_by(
+        connector_id=connector.id, enabled=True, kind=ToolClass.CHANGES
+    )
+    # The class of a tool that no account has listed yet is not known, unless its preset gives it.
+    awaited = presets(tx, connector.id).values()
+    return (
+        connector.allow_changes
+        or tx.first(on.limit(1)) is not None
+        or any(preset.enabled and preset.kind is not ToolClass.READS for preset in awaited)
+    )
 
 
 def current_notes(tx: Tx, connector_id: str) -> notes.Notes:
@@ -142,6 +149,8 @@ def tool_names(tx: Tx, connector_id: str, text: str = "", view: str = "") -> lis
     if view in VIEWS:
         query = query.where(VIEWS[view])
     names = list(tx.scalars(query))
+    if view in ("on", "new") and connector_id in (offered := _offered_tools(tx, connector_id)):
+        names = [name for name in names if name in offered[connector_id]]  # as they are counted
     if text.strip():
         texts = (definitions.c.body[key].as_string() for key in ("title", "description"))
         query = select(definitions.c.name).filter_by(connector_id=connector_id)
@@ -341,6 +350,20 @@ def _revised(
     values = flags | msgspec.structs.asdict(rules)
     del values["name"]
     return values, rules != before or (is_held and flags["turned_off"] != row.turned_off)
+
+
+def _offered_tools(tx: Tx, only: str | None) -> dict[str, set[str]]:
+    """Return the names that some account lists, for each connector where any account has a list."""
+    theirs = {"connector_id": only} if only else {}
+    hashes: dict[str, set[str]] = {}
+    for listing in tx.all(select(listings).filter_by(in_use=True, **theirs)):
+        hashes.setdefault(listing.connector_id, set()).update(listing.hashes)
+    names = {connector_id: set[str]() for connector_id in hashes}
+    query = select(*definitions.c["connector_id", "hash", "name"]).filter_by(**theirs)
+    for connector_id, body_hash, name in tx.all(query):
+        if body_hash in hashes.get(connector_id, ()):
+            names[connector_id].add(name)
+    return names
 
 
 def _changed_tools(tx: Tx, only: str | None) -> defaultdict[str, set[str]]:

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Select, Subquery, bindparam, func, select
 
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import audit
-from trunkline.identity.names import clean_email, clean_name
+from trunkline.identity.names import EMAIL, clean_email, clean_name
 from trunkline.identity.tables import (
     api_keys,
     browser_sessions,
@@ -174,7 +174,8 @@ def by_email_or_id(tx: Tx, text: str) -> Person:
         tx, (people.c.email == text.lower()) | (people.c.id == text) | _service_account(text)
     ):
         return person
-    raise Problem(f"Nobody here has the address {text[:100]}. Enter a whole address.")
+    advice = "Check its spelling." if EMAIL.fullmatch(text) else "Enter a whole address."
+    raise Problem(f"Nobody here has the address {text[:100]}. {advice}")
 
 
 def by_ids(tx: Tx, person_ids: Collection[str | None]) -> dict[str, Person]:

@@ -9,7 +9,7 @@ from sqlalchemy.exc import IntegrityError
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import accounts, audit, passwords, provider, sessions, teams
 from trunkline.identity.accounts import Person, Role
-from trunkline.identity.names import clean_email
+from trunkline.identity.names import clean_email, complete_email
 from trunkline.identity.tables import memberships, people, sign_ins
 from trunkline.store import Tx, has_words
 
@@ -49,11 +49,13 @@ def search(
     return accounts.where(tx, *conditions, limit=limit, offset=offset), total
 
 
-def change_email(tx: Tx, person_id: str, text: str) -> bool:
+def change_email(tx: Tx, person_id: str, text: str, *, from_provider: bool = False) -> bool:
     """Give a person a new address, and return whether it differs. Their data stays with them."""
     person, email = get(tx, person_id), clean_email(text)
     if email == person.email:
         return False
+    if not from_provider:
+        complete_email(email)
     _keep_a_way_in(tx, person.id, email)
     passwords.revoke_links(tx, person.id)  # they went to a mailbox that may be somebody else's
     # Not one who was deleted meanwhile, whose address has just been freed.

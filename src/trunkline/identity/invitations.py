@@ -13,7 +13,7 @@ from trunkline.clock import DAY
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import accounts, audit, passwords, recovery, second_factor, sessions, teams
 from trunkline.identity.accounts import ADMINS, Person, Role
-from trunkline.identity.names import Addressee
+from trunkline.identity.names import Addressee, complete_email
 from trunkline.identity.recovery import Arrival, Entry, Way
 from trunkline.identity.tables import people, sign_in_links
 from trunkline.store import Database, Tx
@@ -70,7 +70,7 @@ def invite(
 
     Someone who is already here keeps their role.
     """
-    person = accounts.find(tx, email) or accounts.add(tx, email, name=name, role=role)
+    person = accounts.find(tx, email) or _add_person(tx, email, name, role)
     if group_id:
         teams.join(tx, group_id, person.id)
     return new_link(tx, public_url, person)
@@ -87,7 +87,7 @@ def invite_all(
     result = Invited([], [])
     for email, name in listed:
         known = accounts.find(tx, email)
-        person = known or accounts.add(tx, email, name=name, role=role)
+        person = known or _add_person(tx, email, name, role)
         if group_id:
             teams.join(tx, group_id, person.id)
         if known and (not known.active or sessions.history(tx, known.id).last_at):
@@ -200,11 +200,15 @@ def accept_setup_link(
     tx.lock("admins")
     check_setup_link(tx, secret)
     passwords.revoke_links(tx, None)
-    person = accounts.find(tx, email) or accounts.add(tx, email, name=name, role=Role.ADMIN)
+    person = accounts.find(tx, email) or _add_person(tx, email, name, Role.ADMIN)
     accounts.update(tx, person.id, name=name or None, role=Role.ADMIN, active=True)
     audit.record(tx, "let in the first admin", person.label)
     recovered = recovery.unless_proven(tx, person, arrival, Way.SETUP_LINK)
     return Entry(passwords.replace(tx, person.id, password_hash), recovered)
+
+
+def _add_person(tx: Tx, email: str, name: str, role: Role) -> accounts.Person:
+    return accounts.add(tx, complete_email(email), name=name, role=role)
 
 
 def _add_link(

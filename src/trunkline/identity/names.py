@@ -59,6 +59,20 @@ def clean_email(text: str) -> str:
     return email
 
 
+def complete_email(text: str) -> str:
+    """Clean an address that someone typed for a new person, whose domain must be a whole one.
+
+    An address that is already stored, or that a sign-in provider gives, needs only `clean_email`.
+    """
+    email = clean_email(text)
+    domain = email.partition("@")[2]
+    if domain != "localhost" and "." not in domain.rstrip("."):
+        raise Problem(f"{email!r} lacks the end of its domain, such as .com.", field="email")
+    if "" in domain.split("."):
+        raise Problem(f"{email!r} has a dot too many in its domain.", field="email")
+    return email
+
+
 def clean_name(text: str, *, field: str = "name", required: bool = True) -> str:
     name = " ".join(unicodedata.normalize("NFC", text).split())
     if required and not name:
@@ -288,7 +302,4 @@ def _lacks_at(piece: str) -> bool:
 
 
 def _email(piece: str) -> str:
-    email = clean_email(piece.strip("'‘’“”.:<>").lower().removeprefix("mailto:"))
-    if "." not in email.partition("@")[2]:
-        raise Problem(f"{email!r} lacks the end of its domain, such as .com.")
-    return email
+    return complete_email(piece.strip("'‘’“”.:<>").lower().removeprefix("mailto:"))

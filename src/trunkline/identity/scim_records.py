@@ -104,7 +104,7 @@ def update_user(tx: Tx, person_id: str, attributes: Json, seen: Record | None = 
     if active is not False and address not in ([], _addresses(before.attributes)[:1]):
         if (holder := accounts.find(tx, address[0])) and holder.id != person_id:
             raise Taken(f"Someone else has the address {address[0]}.")
-        directory.change_email(tx, person_id, address[0])
+        directory.change_email(tx, person_id, address[0], from_provider=True)
     if (name := _name(attributes)) and name != _name(before.attributes):
         accounts.update(tx, person_id, name=name)
     _store(tx, scim_users, person_id, attributes["userName"], attributes, deactivated=deactivated)

@@ -40,10 +40,15 @@ UP_TO_AN_EXTRA = [
 FENCE = re.compile(r"\A(\s*+)```\w*$|^```\s*+\Z", re.M)
 HARD_SPACES = re.compile(r"(?:^[ -]*+|:)\xa0[ \xa0-]*+", re.M)
 STARTS_AS_JSON = re.compile(r'\s*+(?:/[/*]|[{\[]\s*+["/{}\]])')
+LOOKS_LIKE_JSON = re.compile(r'\s*+(?:[{\[]|"\w++"\s*+:\s*+[{\[])')  # or a piece cut out of it
 TOML_SERVERS = re.compile(
     r"^[ \t]*+(?:\[[ \t]*+mcp_servers[.\]]|mcp_servers[.\w-]*+[ \t]*+=)", re.M
 )
 LARGEST_TOML = 1 << 20  # its parser is slow
+
+
+class NotYaml(Problem):
+    """The text breaks YAML's syntax."""
 
 
 @dataclass(frozen=True)
@@ -105,13 +110,25 @@ def parse(name: str, content: bytes) -> Document:
     if not STARTS_AS_JSON.match(text):
         if name.lower().endswith(".toml") or TOML_SERVERS.search(text):
             return Document(name, _read_toml(name, text), text)
-        return Document(name, YamlTree(name).read(text), text)
+        try:
+            return Document(name, YamlTree(name).read(text), text)
+        except NotYaml:
+            if not _is_meant_as_json(name, text):
+                raise
     values = (found for found in BEFORE_A_VALUE.finditer(text) if found[1])
     if next(islice(values, MOST_VALUES, None), None):
         raise too_many_values(name)
     for pattern in UP_TO_AN_EXTRA:
         text = pattern.sub(lambda found: found[1] + _blanked(found[2]), text)
     return Document(name, _read_json(name, text), text)
+
+
+def _is_meant_as_json(name: str, text: str) -> bool:
+    """Tell whether text that is neither JSON nor YAML should be reported as broken JSON."""
+    extension = name.lower().rpartition(".")[2]
+    if extension in ("json", "jsonc", "yaml", "yml"):
+        return extension.startswith("json")
+    return LOOKS_LIKE_JSON.match(text) is not None
 
 
 def _read_toml(name: str, text: str) -> Any:
@@ -248,7 +265,7 @@ class YamlTree:
             hint = 'Put a value that holds a placeholder in quotes, as in "${NAME}".'
         else:
             hint = "Check the indentation, brackets and quotes here and just above."
-        return Problem(
+        return NotYaml(
             f"{self._name}:{number + 1}: This is not valid YAML: {error.problem}. {hint}"
         )
 

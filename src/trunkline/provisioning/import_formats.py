@@ -376,7 +376,8 @@ def _read_auth(entry: Entry, filler: Filler, obstacles: list[str]) -> Auth | Non
     headers = _headers(entry, obstacles)
     personal = {name: value for name, value in headers.items() if PER_PERSON.search(value)}
     filled = {name: filler.fill(value) for name, value in headers.items() if name not in personal}
-    shared = {name: SCHEME_TWICE.sub("", value) for name, value in filled.items() if value}
+    # A header whose value is missing keeps its name, so that the admin need enter only the value.
+    shared = {name: SCHEME_TWICE.sub("", text or "") for name, text in filled.items() if text != ""}
     auth = _oauth(entry, filler, obstacles)
     if auth is None and len(personal) == 1 and (auth := _own_token(*next(iter(personal.items())))):
         personal = {}
@@ -395,6 +396,9 @@ def _read_auth(entry: Entry, filler: Filler, obstacles: list[str]) -> Auth | Non
             )
         auth = replace(auth, headers=fixed or None)
     obstacles += (cause for key, cause in NOT_CARRIED_OVER.items() if entry.get(key))
+    is_bearer = headers.get(AUTHORIZATION, "").lower().startswith("bearer ")
+    if not auth and is_bearer and shared == {AUTHORIZATION: ""}:
+        return Auth(kind=AuthKind.SHARED, bearer="")
     return auth or _shared(shared)
 
 

@@ -137,7 +137,7 @@ async def _plan(core: Core, server: Server, connector_id: str, existing: Contain
         Draft(id=connector_id, operations=draft.operations),
     ):
         try:
-            off = await core.setup.check(attempt, None, unchecked=True)
+            off = await core.setup.check(attempt, None, unchecked=True, incomplete=True)
             return Planned(server, connector_id, off, " ".join(dict.fromkeys(causes)))
         except Problem as problem:
             causes.append(problem.message)

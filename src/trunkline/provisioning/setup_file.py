@@ -13,7 +13,7 @@ from trunkline.connectors.rules import RuleEntry
 from trunkline.connectors.tool_rules import ToolChange
 from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import Person, Role, accounts, audit, service_accounts, teams
-from trunkline.identity.names import clean_email, clean_name
+from trunkline.identity.names import clean_email, clean_name, complete_email
 from trunkline.provisioning.documents import Document
 from trunkline.provisioning.sections import SECTIONS
 from trunkline.provisioning.validation import Fitter, Mistakes
@@ -169,7 +169,7 @@ class Roster:
         role, active = entry.role or Role.MEMBER, entry.active is not False
         joined = _teams_in_words(entry, "groups", "workspaces")
         new = accounts.new_person(
-            email, entry.name or "", role, active=active, detail="; ".join(joined)
+            complete_email(email), entry.name or "", role, active=active, detail="; ".join(joined)
         )
         self._new_people.append(new)
         self._ids[email] = new.id

@@ -10,7 +10,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from trunkline.errors import Forbidden, NotFound, Problem, Unavailable
 from trunkline.identity.passwords import TooManyGuesses
 from trunkline.settings import Settings
-from trunkline.web.forms import EditConflict, Failure, Forms
+from trunkline.web.forms import EditConflict, Failure, Forms, with_labels
 from trunkline.web.page import PageRequest, SignInNeeded
 from trunkline.web.security import HEADERS
 
@@ -78,7 +78,7 @@ def _describe(error: Exception) -> tuple[int, str]:
 
 def _error_page(page: PageRequest, status: int, message: str) -> Response:
     title = TITLES.get(status, "That did not work")
-    return page.render("error.html", status=status, title=title, message=message)
+    return page.render("error.html", status=status, title=title, message=with_labels(message))
 
 
 def _wants_json(request: Request) -> bool:

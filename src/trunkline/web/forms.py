@@ -11,6 +11,7 @@ state writes `only_touched` fields, or compares with `merged_with` in its transa
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +22,21 @@ from trunkline.errors import Problem
 
 SHOWN = "_shown"
 Values = dict[str, list[str]]
+# Errors name a setting as setup files and commands do. These also turn up away from their fields.
+SETTING_LABELS = {
+    "public_url": "Public address",
+    "internal_hosts": "Internal hosts",
+    "custom_connectors": "Who may add a custom connector",
+}
+
+
+def with_labels(message: str, labels: Mapping[str, str] = SETTING_LABELS) -> str:
+    """Replace the internal names in an error with the labels that pages give them."""
+    return re.sub(
+        r"(?<![^\s(])\w+(?![^\s).,])",
+        lambda word: f"“{labels[word[0]]}”" if word[0] in labels else word[0],
+        message,
+    )
 
 
 class EditConflict(Problem):
@@ -224,11 +240,14 @@ class Forms:
         self.failure = failure
         self._unshown = failure.problem if failure else None
         self._typed: Form | None = None
+        self._shows_typed = True
         self._ids: Counter[str] = Counter()
         self._open = Rendered()
         self.rendered: dict[str, Rendered] = {}
 
-    def enter(self, name: str) -> None:
+    def enter(self, name: str, *, shows_typed: bool = True) -> None:
+        """Begin a form. Without `shows_typed`, a failure leaves its fields as they are saved."""
+        self._shows_typed = shows_typed
         self._open = self.rendered[name] = Rendered()
         if self.failure and self.failure.form.raw("_form") == name:
             self._typed = self.failure.form
@@ -255,12 +274,16 @@ class Forms:
             return Field(name, id, None, None, self._open)
         at_fault = self._unshown is not None and self._unshown.field == name
         error = self.unshown_error() if at_fault else None
-        return Field(name, id, self._typed.all(name), error, self._open)
+        if error and label and "_" in name:
+            error = with_labels(error, {name: label})
+        return Field(
+            name, id, self._typed.all(name) if self._shows_typed else None, error, self._open
+        )
 
     def unshown_error(self) -> str | None:
         """Return the failure's message the first time that this is called, and then None."""
         problem, self._unshown = self._unshown, None
-        return problem.message if problem else None
+        return with_labels(problem.message) if problem else None
 
     def new_id(self, stem: str) -> str:
         stem = re.sub(r"[^\w-]", "-", stem)

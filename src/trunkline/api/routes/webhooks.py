@@ -183,11 +183,10 @@ def _serve_deliveries(route: Router, find: Callable[[Tx, Person, str], webhooks.
 
     @route("GET", "/deliveries")
     async def recent(by: AsPerson, id: str, paging: Paging, failed: bool = False) -> Page[Delivery]:
-        """The webhook's deliveries, newest first, or only those that have `failed`."""
+        """The webhook's deliveries, newest first, or only those whose last try `failed`."""
         webhook = await by.db.read(find, by.person, id)
-        state = deliveries.DeliveryState.FAILED if failed else None
         rows = await by.db.read(
-            deliveries.recent, webhook, state=state, limit=paging.wanted, offset=paging.offset
+            deliveries.recent, webhook, failed=failed, limit=paging.wanted, offset=paging.offset
         )
         return paging.of_wanted(rows, lambda delivery: delivery)
 

@@ -12,7 +12,7 @@ from trunkline import apps
 from trunkline.apps import connect_links, inline_icon
 from trunkline.connections import SignInFailed, Start
 from trunkline.connections.connections import connectable
-from trunkline.connectors import connectors
+from trunkline.connectors import connectors, review
 from trunkline.connectors.auth import AuthKind
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import accounts
@@ -30,7 +30,7 @@ async def offer(page: Page, secret: str) -> Response:
         takes_token = connector.auth.kind is AuthKind.TOKEN
         return await _render(page, "app_connect/offer.html", start, takes_token=takes_token)
     except Problem as problem:
-        return _link_over(page, problem)
+        return await _over(page, problem, secret)
 
 
 @router.post("/{secret}")
@@ -38,13 +38,17 @@ async def connect(page: Page, secret: str) -> Response:
     steps = page.features.connect_links
     try:
         link = await page.db.read(connect_links.peek_ticket, "link", secret)
+        await page.db.read(connectable, link.start.person_id, link.start.connector_id)
+    except Problem as problem:
+        return await _over(page, problem, secret)
+    try:  # a token that is refused leaves the link working, and its form is shown again
         if "token" in page.form:
             return page.leave(await steps.take_token(secret, link, page.form.raw("token")))
         return page.leave(await steps.begin(secret, link, page.browser.id))
     except SignInFailed as failure:
         return await _failed(page, failure)
     except NotFound as problem:
-        return _link_over(page, problem)
+        return await _over(page, problem, secret)
 
 
 async def finish_sign_in(page: Page, address: str) -> Response | None:
@@ -56,6 +60,8 @@ async def finish_sign_in(page: Page, address: str) -> Response | None:
         return page.leave(await steps.finish(address, page.browser.id))
     except SignInFailed as failure:
         return await _failed(page, failure)
+    except Problem as problem:
+        return await _over(page, problem, connect_links.state_in(address), status=422)
 
 
 async def _render(page: Page, template: str, start: Start, **values: Any) -> Response:
@@ -68,14 +74,19 @@ async def _failed(page: Page, failure: SignInFailed) -> Response:
     )
 
 
-def _link_over(page: Page, problem: Problem) -> Response:
-    return page.render("app_connect/over.html", message=problem.message, status=404)
+async def _over(page: Page, problem: Problem, secret: str, status: int = 404) -> Response:
+    """Say why a link or its sign-in cannot go on, with a way back to the app if that is known."""
+    found = await page.db.read(connect_links.way_back, secret)
+    way_back = {"app": found[0], "back": found[1]} if found else {}
+    return page.render("app_connect/over.html", message=problem.message, status=status, **way_back)
 
 
 def _page_values(tx: Tx, start: Start) -> dict[str, Any]:
     """Return what all these pages show: the connector, the app, the person and the return URL."""
+    connector = connectors.get(tx, start.connector_id)
     return {
-        "connector": connectors.get(tx, start.connector_id),
+        "connector": connector,
+        "allows_changes": review.allows_changes(tx, connector),
         "icon": inline_icon(tx, start.connector_id),
         "app": apps.get(tx, start.context["app"]),
         "name": accounts.get(tx, start.person_id).name,

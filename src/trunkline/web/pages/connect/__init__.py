@@ -15,7 +15,7 @@ from starlette.responses import JSONResponse, Response
 from trunkline.connections import AccountState, SignInFailed, Start, connections
 from trunkline.connections.connections import clean_label, slot_for
 from trunkline.connections.oauth import clients
-from trunkline.connectors import Auth, AuthKind, Connector, Draft, connectors, drafts
+from trunkline.connectors import Auth, AuthKind, Connector, Draft, connectors, drafts, review
 from trunkline.connectors.auth import ADDRESS_FIELDS
 from trunkline.errors import Forbidden, NotFound
 from trunkline.provisioning.redaction import shown_url
@@ -48,6 +48,7 @@ async def connect_page(
     return page.render(
         "connect/offer.html",
         connector=connector,
+        allows_changes=await page.db.read(review.allows_changes, connector),
         current=current,
         works=current and current.state is AccountState.WORKING,
         outdated=current and connections.needs_more_scopes(connector, current),

@@ -1,6 +1,6 @@
 """Read the authentication fields of a connector's form. An empty secret keeps the stored one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,7 +17,8 @@ DESTINATIONS = ("issuer", "authorization_endpoint", "token_endpoint")
 SECRET_OF = {"bearer": "bearer", "api_key": "api_key", "basic": "password", "headers": "headers"}
 
 
-def read(form: Form, stored: Auth | None = None) -> Auth:
+def read(form: Form, stored: Auth | None = None, lacking: Sequence[str] = ()) -> Auth:
+    """Read the form. `lacking` names the stored headers that an import left without a value."""
     kind = AuthKind(form.choice("kind", *AuthKind))
     saved_headers = stored.headers if stored and not _headers_are_the_key(stored) else None
     stored = stored if stored and stored.kind is kind else Auth(kind=kind)
@@ -31,7 +32,7 @@ def read(form: Form, stored: Auth | None = None) -> Auth:
                 query=form.text("token_query") or None,
             )
         case AuthKind.SHARED:
-            auth = _shared(form, stored)
+            auth = _shared(form, stored, lacking)
         case _:
             auth = Auth(kind=kind)
     kept = None if form.flag("drop_headers") else saved_headers
@@ -59,7 +60,7 @@ def errors_at_its_fields(form: Form) -> Iterator[None]:
         raise
 
 
-def _shared(form: Form, stored: Auth) -> Auth:
+def _shared(form: Form, stored: Auth, lacking: Sequence[str]) -> Auth:
     given: dict[str, Any]
     match form.choice("scheme", *SECRET_OF):
         case "bearer":
@@ -72,7 +73,10 @@ def _shared(form: Form, stored: Auth) -> Auth:
             given = {"username": form.text("username"), "password": form.raw("password")}
         case _:
             kept = stored.headers if _headers_are_the_key(stored) else None
-            given = {"headers": _pairs(form, "headers", ":") or kept or {}}
+            typed = _pairs(form, "headers", ":")
+            if typed and lacking:  # they complete the saved ones, which they otherwise replace
+                typed = {name: "" for name in kept or () if name not in lacking} | typed
+            given = {"headers": typed or kept or {}}
     return Auth(kind=AuthKind.SHARED, **given)
 
 

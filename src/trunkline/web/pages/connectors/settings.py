@@ -39,6 +39,7 @@ async def settings(page: Page, connector: ManagedConnector) -> Response:
         held=(await page.db.read(roster.connection_counts, connector.id))[connector.id].connections,
         address=shown_url(connector.url),
         auth=shown_auth(connector.auth),
+        lacking=_lacking(page, connector),
         client=await page.db.read(clients.describe, connector),
         **await sign_in_facts(page, connector.entry),
     )
@@ -70,7 +71,7 @@ async def save_server(page: Page, connector: ManagedConnector) -> Response:
         url, stored = _new_address(page.form.text("url"), connector), connector.auth
         if url is not None:  # never send a stored secret parameter to another server
             stored = replace(stored, authorize_params=None, token_params=None)
-        draft = Draft(url=url, auth=auth_form.read(page.form, stored))
+        draft = Draft(url=url, auth=auth_form.read(page.form, stored, _lacking(page, connector)))
         saved = await page.core.setup.edit(connector.id, draft, page.person, recheck=True)
     if not saved.proven:
         return page.back("Saved. The server answers, but that does not prove the key.", "warn")
@@ -119,3 +120,7 @@ def _new_address(typed: str, connector: Connector) -> str | None:
     if HIDDEN in typed:
         raise Problem("Enter the whole address: … stands for a part that is secret.", field="url")
     return typed
+
+
+def _lacking(page: Page, connector: Connector) -> list[str]:
+    return connector.lacking_secrets(connector.open_secret(page.db.vault))

@@ -13,7 +13,7 @@ from starlette.responses import Response
 
 from trunkline.calls import Call, Outcome
 from trunkline.calls.call import name_of
-from trunkline.connectors import Connector
+from trunkline.connectors import Connector, connectors
 from trunkline.connectors.review import ToolReview
 from trunkline.errors import Problem
 from trunkline.protocol import Json, TooDeep, decode_json
@@ -135,6 +135,8 @@ def _json(value: Any) -> str:
 async def _show(
     page: Page, connector: Connector, tool: ToolReview, outcome: Outcome | None
 ) -> Response:
+    if outcome:  # the call may have proven the key, or shown that it is refused
+        connector = await page.db.read(connectors.get, connector.id)
     inputs = _inputs(tool.accepted["inputSchema"])
     fields = ("account", "more", *(one.field for one in inputs))
     return await render_tab(

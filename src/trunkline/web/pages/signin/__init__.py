@@ -91,7 +91,10 @@ async def sign_in_with_code(page: Page) -> Response:
 async def sign_out(page: Page) -> Response:
     await page.db.write(sessions.end, page.browser.secret)
     page.browser.replace_secret()
-    return page.redirect("/signin", "You are signed out.")
+    next = local_path(page.form.text("next"), "")  # to come back to, as someone else
+    return page.redirect(
+        "/signin" + (f"?{urlencode({'next': next})}" if next else ""), "You are signed out."
+    )
 
 
 @router.get("/setup/{secret}")

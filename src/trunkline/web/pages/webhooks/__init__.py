@@ -4,7 +4,6 @@ import msgspec
 from starlette.responses import Response
 
 from trunkline.automations import deliveries, webhooks
-from trunkline.automations.deliveries import DeliveryState
 from trunkline.automations.webhooks import Webhook
 from trunkline.store import Tx
 from trunkline.web import Page, admin_router
@@ -33,9 +32,8 @@ async def add(page: Page) -> Response:
 @router.get("/{webhook_id}")
 async def show(page: Page, webhook_id: str, failed: str = "") -> Response:
     webhook, paging = await page.db.read(webhooks.get, webhook_id), page.paging(25)
-    state = DeliveryState.FAILED if failed else None
     log = await page.db.read(
-        deliveries.recent, webhook, state=state, limit=paging.size + 1, offset=paging.offset
+        deliveries.recent, webhook, failed=bool(failed), limit=paging.size + 1, offset=paging.offset
     )
     return page.render(
         "webhooks/webhook.html", webhook=webhook, log=log, paging=paging, failed=failed

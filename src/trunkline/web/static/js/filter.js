@@ -18,3 +18,15 @@ export function filter(input) {
 document.addEventListener("input", ({ target }) => {
   if (target.dataset.filter) filter(target);
 });
+
+// A link to an item that the search hides clears the search, before the browser follows it.
+document.addEventListener("click", ({ target }) => {
+  const id = target.closest("a[href^='#']")?.hash.slice(1);
+  const item = id && document.getElementById(decodeURIComponent(id));
+  if (!item?.closest("[data-search][hidden]")) return;
+  for (const input of document.querySelectorAll("[data-filter]")) {
+    if (!item.closest(input.dataset.filter)) continue;
+    input.value = "";
+    filter(input);
+  }
+});
