@@ -79,8 +79,8 @@ def _troubles(tx: Tx, channels: Iterable[Channel[Any]]) -> Iterator[Trouble]:
         yield Trouble("Several nodes need a public address", cause, checklist.NETWORK, "sliders")
     for channel in channels:
         state = managing.status(tx, channel)
-        if state.setup and (cause := state.health.trouble):
-            yield Trouble(channel.name, cause, f"/admin/channels/{channel.surface}", "phone")
+        if state.setup and (trouble := state.health.trouble):
+            yield Trouble(channel.name, trouble, f"/admin/channels/{channel.surface}", "phone")
     for stream in streams.listed(tx):
         if stream.error:
             title = f"Audit stream {stream.id}"
