@@ -6,7 +6,8 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.fixtures.browser import PHONE, assert_accessible, screenshot
+from tests.fixtures.browser import assert_accessible, screenshot
+from tests.support.accessibility import PHONE
 from tests.support.mcp_servers import until
 from tests.support.provider import Provider
 from tests.support.scripted_model import KEY, Refusal, ScriptedModel, call

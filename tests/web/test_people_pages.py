@@ -3,7 +3,8 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.fixtures.browser import PHONE, assert_accessible, screenshot
+from tests.fixtures.browser import assert_accessible, screenshot
+from tests.support.accessibility import PHONE
 from trunkline.identity import accounts, teams
 from trunkline.operations import nodes
 

@@ -1,0 +1,89 @@
+"""What makes a page hard to use: by axe-core, on a phone, and by keyboard alone."""
+
+import asyncio
+from pathlib import Path
+
+AXE = Path(__file__).parents[1] / "node/node_modules/axe-core/axe.min.js"
+PHONE = {"width": 390, "height": 844}
+
+# Dark mode changes nothing but colours, so only the rules about colours are run again.
+VIOLATIONS = """async look => {
+  const runOnly = look == "dark" ? ["color-contrast", "link-in-text-block"] : undefined;
+  const {violations} = await axe.run({resultTypes: ["violations"], runOnly, selectors: false});
+  const found = violations
+    .filter(({impact}) => ["serious", "critical"].includes(impact))
+    .flatMap(({id, nodes}) => nodes.slice(0, 3).map(({html}) => `${id}: ${html.slice(0, 200)}`));
+  const spill = document.documentElement.scrollWidth - innerWidth;
+  return spill > 0 ? [...found, `${spill} px wider than the window`] : found;
+}"""
+
+# Notes how each control looks at rest, and compares that when the Tab key reaches it.
+WATCH_FOCUS = """() => {
+  const kinds = "a[href], button, input, select, textarea, summary, [tabindex='0'], [role=button]";
+  const unused = ":disabled, .visually-hidden[tabindex='-1']";  // the latter lets Enter submit
+  const controls = [...document.querySelectorAll(kinds)]
+    .filter(it => it.checkVisibility({visibilityProperty: true}) && !it.matches(unused));
+  const ring = it => [it, it.parentElement, it.parentElement.parentElement].map(part => {
+    const {outlineStyle, outlineWidth, boxShadow} = getComputedStyle(part);
+    const outline = outlineStyle != "none" && parseFloat(outlineWidth) ? outlineWidth : "";
+    return part == it && getComputedStyle(it).opacity == 0 ? "" : outline + boxShadow;
+  }).join();
+  const stop = it => it.type == "radio" ? it.name : it;  // arrow keys move within a group
+  const tell = (fault, it) => `${fault}: ${it.outerHTML.slice(0, 200)}`;
+
+  const start = document.createElement("span");
+  start.tabIndex = -1;
+  document.body.prepend(start);
+  start.focus();
+  const atRest = new Map(controls.map(it => [it, ring(it)]));
+  const waiting = new Map(controls.map(it => [stop(it), it]));
+  const faults = [];
+  const check = () => {
+    const it = document.activeElement;
+    if (!atRest.has(it) || !waiting.delete(stop(it))) return;
+    const box = it.getClientRects()[0];
+    if (ring(it) == atRest.get(it)) faults.push(tell("no visible focus", it));
+    if (box.bottom <= 0 || box.top >= innerHeight || box.right <= 0 || box.left >= innerWidth)
+      faults.push(tell("focused out of sight", it));
+  };
+  addEventListener("keydown", check, true);
+  window.keyboardWalk = {
+    left: () => (check(), waiting.size),
+    faults: () => [...faults, ...[...waiting.values()].map(it => tell("Tab does not reach", it))],
+  };
+}"""
+SPARE_PRESSES = 30  # for stops that are not controls: scrolling regions, the parts of a date
+
+
+async def looks(page):
+    """Shows the page in light, in dark and on a phone, and yields the name of each."""
+    size = page.viewport_size
+    await page.emulate_media(color_scheme="light", reduced_motion="reduce")
+    yield "light"
+    await page.emulate_media(color_scheme="dark")
+    yield "dark"
+    await page.emulate_media(color_scheme="light")
+    await page.set_viewport_size(PHONE)
+    yield "phone"
+    await page.set_viewport_size(size)
+
+
+async def violations(page, look):
+    """The serious findings of axe-core, and any sideways scrolling."""
+    if not await page.evaluate("'axe' in window"):
+        await page.evaluate(AXE.read_text())
+    return await page.evaluate(VIOLATIONS, look)
+
+
+async def keyboard_faults(page):
+    """Presses Tab through the page. Names each control that is skipped or shows no focus."""
+    await page.evaluate(WATCH_FOCUS)
+    left = await page.evaluate("keyboardWalk.left()")
+    presses = left + SPARE_PRESSES
+    while left and presses > 0:
+        # As if the key were held down, which spares the browser a frame for each stop.
+        await asyncio.gather(*(page.keyboard.down("Tab") for _ in range(left)))
+        await page.keyboard.up("Tab")
+        presses -= left
+        left = await page.evaluate("keyboardWalk.left()")
+    return await page.evaluate("keyboardWalk.faults()")
