@@ -65,8 +65,12 @@ SUBMIT = """([action, fields]) => {
     form.append(Object.assign(document.createElement("input"), {name, value}));
   document.body.appendChild(form).submit();
 }"""
-UNFOLD = """() => [...document.querySelectorAll("main details")].slice(0, 6)
-  .forEach(it => it.open = true)"""
+# The API's reference repeats two templates hundreds of times, so only its two ends are kept.
+UNFOLD = """() => {
+  [...document.querySelectorAll("#reference [data-search]")].slice(15, -5)
+    .forEach(it => it.remove());
+  [...document.querySelectorAll("main details")].slice(0, 6).forEach(it => it.open = true);
+}"""
 
 
 def addresses(stage):
