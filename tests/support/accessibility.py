@@ -21,8 +21,8 @@ VIOLATIONS = """async look => {
 WATCH_FOCUS = """() => {
   const kinds = "a[href], button, input, select, textarea, summary, [tabindex='0'], [role=button]";
   const unused = ":disabled, .visually-hidden[tabindex='-1']";  // the latter lets Enter submit
-  const controls = [...document.querySelectorAll(kinds)]
-    .filter(it => it.checkVisibility({visibilityProperty: true}) && !it.matches(unused));
+  const usable = it => it.checkVisibility({visibilityProperty: true}) && !it.matches(unused);
+  const controls = [...document.querySelectorAll(kinds)].filter(usable);
   const ring = it => [it, it.parentElement, it.parentElement.parentElement].map(part => {
     const {outlineStyle, outlineWidth, boxShadow} = getComputedStyle(part);
     const outline = outlineStyle != "none" && parseFloat(outlineWidth) ? outlineWidth : "";
@@ -47,9 +47,10 @@ WATCH_FOCUS = """() => {
       faults.push(tell("focused out of sight", it));
   };
   addEventListener("keydown", check, true);
+  const left = () => [...waiting.values()].filter(usable);  // a live page may have dropped some
   window.keyboardWalk = {
-    left: () => (check(), waiting.size),
-    faults: () => [...faults, ...[...waiting.values()].map(it => tell("Tab does not reach", it))],
+    left: () => (check(), left().length),
+    faults: () => [...faults, ...left().map(it => tell("Tab does not reach", it))],
   };
 }"""
 SPARE_PRESSES = 30  # for stops that are not controls: scrolling regions, the parts of a date
