@@ -2,8 +2,9 @@ import pytest
 from playwright.async_api import expect
 from standardwebhooks import Webhook
 
-from tests.fixtures.browser import PHONE, assert_accessible, screenshot
+from tests.fixtures.browser import assert_accessible, screenshot
 from tests.fixtures.web import text_of
+from tests.support.accessibility import PHONE
 from tests.support.scripted_model import Refusal, call
 from tests.support.sign_in import connect
 from trunkline.automations import managing
