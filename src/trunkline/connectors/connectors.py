@@ -306,6 +306,8 @@ def insert(tx: Tx, connector: Connector) -> None:
 
 def update(tx: Tx, /, connector_id: str, **values: Any) -> None:
     stored = _stored(tx, connector_id, values)
+    if "owner_id" in values:  # it also leaves the cache that has held it
+        touch(tx, connector_id)
     tx.execute(connectors.update().filter_by(id=connector_id).values(stored))
     touch(tx, connector_id)
 
