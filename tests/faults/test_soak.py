@@ -136,7 +136,7 @@ async def test_a_node_killed_before_its_commit_explains_a_loss_though_its_socket
         return {it.laddr for it in held if it.raddr and it.raddr.port == cluster.service.port}
 
     def is_saving():
-        with psycopg.connect(cluster.postgres.url()) as db:
+        with psycopg.connect(cluster.postgres.primary.url()) as db:
             return db.execute(
                 "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
             ).rowcount
