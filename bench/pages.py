@@ -80,8 +80,12 @@ OWN_IDS = {
     "/setup/": ("secret", "first_admin_link"),
 }
 FOR_STRANGERS = ("/app-connect/", "/invitation/", "/setup/", "/signin")
-# With a provider's answer these wait for that provider, so their refusal is what is timed.
-CALLBACKS = {"/connectors/callback": 422, "/signin/provider/callback": 403}
+# In real use these wait for a provider or a registry, so their refusal is what is timed.
+CALLBACKS = {
+    "/connectors/callback": 422,
+    "/signin/provider/callback": 403,
+    "/admin/connectors/new/registry/add": 403,
+}
 
 
 def run(plan: Plan) -> Iterator[report.Row]:

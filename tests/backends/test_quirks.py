@@ -256,7 +256,7 @@ def task_server(bent):
             declared = message["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"]
             if method == "server/discover":
                 result = {"supportedVersions": ["2026-07-28"]}
-            elif declared.get("extensions") != TASKS["extensions"]:
+            elif not TASKS["extensions"].items() <= declared.get("extensions", {}).items():
                 code = MISSING_CAPABILITY
                 return error(message, code, "Tasks", 400, requiredCapabilities=TASKS)
             elif method == "tools/call":

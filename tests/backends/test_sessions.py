@@ -180,6 +180,9 @@ async def test_a_modern_server_gets_its_envelope_and_its_result_is_whole(upstrea
     [(headers, message)] = received
     assert headers["Mcp-Name"] == "=?base64?Z3LDtsOfZQ==?="
     meta = message["params"]["_meta"]
-    assert meta[META_CLIENT_CAPABILITIES] == {"elicitation": {"form": {}, "url": {}}}
+    assert meta[META_CLIENT_CAPABILITIES] == {
+        "elicitation": {"form": {}, "url": {}},
+        "extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": ["text/html;profile=mcp-app"]}},
+    }
     assert (meta["trace"], message["params"]["requestState"]) == ("t", "r")
     assert params["_meta"] == {"trace": "t"}

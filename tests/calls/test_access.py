@@ -30,11 +30,8 @@ async def test_with_no_grants_only_admins_can_and_refusal_reveals_nothing(world,
     names = ("desk__echo", "desk__nothing", "nothing__echo", "nothing")
     assert len({await world.call(ben, name, NOTE) for name in names}) == 1
     assert await reason(world, ben) == "no_access"
-    assert await visible_tools.tool_list(await world.core.pipeline.open(world.caller(ben))) == (
-        [],
-        [],
-        [],
-    )
+    listed = await visible_tools.tool_list(await world.core.pipeline.open(world.caller(ben)))
+    assert not any(listed)
 
 
 async def test_a_grant_to_a_person_or_a_group(world, desk, ben):
