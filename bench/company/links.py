@@ -11,7 +11,7 @@ from trunkline.connectors import grants
 from trunkline.core import Core
 from trunkline.gateway import oauth_clients
 from trunkline.gateway.oauth_clients import ClientMetadata
-from trunkline.identity import invitations, passwords, provider
+from trunkline.identity import accounts, invitations, passwords, provider, service_accounts
 from trunkline.identity.tables import people
 from trunkline.provisioning import importing
 from trunkline.store import Tx
@@ -63,7 +63,9 @@ def _ways_in(tx: Tx, size: int) -> dict[str, str]:
         tx, ClientMetadata((ELSEWHERE,), client_name="Bench"), "loopback"
     )
     pkce = {"code_challenge": "c" * 43, "code_challenge_method": "S256"}
+    bot = service_accounts.add(tx, "triage-bot", accounts.get(tx, ADMIN).email or "")
     return {
+        "account_id": bot.label,
         "consent": urlencode({"client_id": client["client_id"], "response_type": "code", **pkce}),
         "first_admin_link": passwords.create_link(tx, None, invitations.SETUP_LINK_LIFETIME),
         "invitation": passwords.create_link(tx, f"p{size - 1}", invitations.INVITATION_LIFETIME),

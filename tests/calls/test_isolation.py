@@ -190,9 +190,9 @@ async def test_a_slow_server_starves_no_other(world, scripted, desk):
     await scripted(stall)
     ben = await world.person()
     slow = asyncio.gather(*(world.call(ben, "old__read") for _ in range(150)))
-    await until(lambda: len(waiting) == 100)
+    await until(lambda: len(waiting) == 50)  # one person's share of the connector's 100 slots
     assert isinstance(await world.call(ben, "desk__whoami"), Answer)
-    assert len(waiting) == 100
+    assert len(waiting) == 50
     release.set()
     assert set(map(words, await slow)) == {"late"}
 
