@@ -37,7 +37,7 @@ class Challenge(Struct, frozen=True):
     @classmethod
     def opened(cls, vault: Vault, browser_id: str, text: str) -> Self:
         try:
-            sealed = base64.urlsafe_b64decode(text)
+            sealed = base64.b64decode(text, b"-_", validate=True)
             return vault.open(second_factors.c.secret, f"challenge {browser_id}", sealed, cls)
         except (WrongKey, ValueError):
             raise Forbidden(EXPIRED) from None

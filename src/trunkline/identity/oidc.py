@@ -121,7 +121,9 @@ class Ticket(msgspec.Struct, frozen=True):
     ) -> Self:
         binding = _ticket_binding(browser_id, provider)
         try:
-            ticket = vault.open(tokens_table.c.secret, binding, base64.urlsafe_b64decode(text), cls)
+            ticket = vault.open(
+                tokens_table.c.secret, binding, base64.b64decode(text, b"-_", validate=True), cls
+            )
         except (WrongKey, ValueError):
             raise Forbidden(NOT_THIS_BROWSER) from None
         if now > ticket.issued_at + TICKET_LIFETIME:
