@@ -42,7 +42,9 @@ async def file(core, world, start_desk, tmp_path):
 
 
 def contents(tx):
-    return {table.name: sorted(map(repr, tx.all(select(table)))) for table in all_tables()}
+    # That table only lets a running node find out whether an interrupted commit went through.
+    tables = [table for table in all_tables() if table.name != "appended_batches"]
+    return {table.name: sorted(map(repr, tx.all(select(table)))) for table in tables}
 
 
 async def test_a_restored_database_is_the_same_and_works(core, file, empty_url):

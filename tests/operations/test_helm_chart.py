@@ -13,8 +13,8 @@ import httpx2
 import pytest
 import yaml
 
+from tests.fixtures.database import SECRET_KEY
 from tests.support.ports import free_port
-from trunkline.vault import generate_key
 
 ROOT = Path(__file__).parents[2]
 CHART, OWN_HELM = ROOT / "deploy/helm/trunkline", ROOT / "build/helm"
@@ -67,7 +67,7 @@ async def test_trunkline_starts_as_rendered(database_kind, database_url, tmp_pat
     pod, root = made["Deployment"]["spec"]["template"]["spec"], tmp_path / "pod"
     [setup], [server] = pod["initContainers"], pod["containers"]
     mounts = {mount["name"]: root / mount["mountPath"][1:] for mount in server["volumeMounts"]}
-    secrets = {"secret-key": generate_key(), "database-url": database_url, "metrics": "scraper"}
+    secrets = {"secret-key": SECRET_KEY, "database-url": database_url, "metrics": "scraper"}
     for name, folder in mounts.items():
         folder.mkdir(parents=True)
         for file, text in {"secrets": secrets, "setup": made["ConfigMap"]["data"]}.get(
