@@ -12,7 +12,7 @@ from trunkline import activity
 from trunkline.automations import webhooks
 from trunkline.calls import inbox
 from trunkline.clock import DAY, HOUR
-from trunkline.connectors import connectors
+from trunkline.connectors import connectors, review
 from trunkline.identity import accounts
 
 HERE = "/admin/overview"
@@ -84,6 +84,14 @@ async def test_a_tool_is_unused_until_it_is_called_and_again_a_month_later(
     assert await unused(world) == after
     clock.advance(31 * DAY)
     assert await unused(world) == before
+
+
+@on_sqlite
+async def test_turning_off_all_unused_tools_leaves_the_used_ones_on(world, admin, ben, desk):
+    await world.call(ben, "desk__whoami")
+    form = {"change": "off", "all_matching": "1", "show": "unused"}
+    await admin.post("/admin/connectors/desk/tools/many", data=form)
+    assert await world.db.read(review.tool_names, "desk", "", "on") == ["whoami"]
 
 
 async def test_a_namesakes_calls_are_not_use(world, ben, desk, clock, sum_up):

@@ -36,11 +36,7 @@ DIFFS_ON_A_PAGE = 20
 @for_both("GET", "/{connector_id}/tools")
 async def tools(page: Page, connector: ManagedConnector, q: str = "", show: str = "") -> Response:
     paging = page.paging(DIFFS_ON_A_PAGE) if show == "changed" else page.paging()
-    names = await page.db.read(review.tool_names, connector.id, q, show)
-    if show == "unused":
-        _, since = await page.db.read(activity.usage_period, page.person.zone)
-        unused = await page.db.read(activity.unused_tools, since, connector.id)
-        names = sorted(set(names).intersection(unused.get(connector.id, ())))
+    names = await _matching(page, connector, q, show)
     shown = paging.slice(names)
     return await render_tab(
         page,
@@ -83,8 +79,7 @@ async def change_many(page: Page, connector: ManagedConnector) -> Response:
     _, wanted = CHANGES[form.choice("change", *CHANGES)]
     names = form.all("names")
     if form.flag("all_matching"):
-        matching = (connector.id, form.text("q"), form.text("show"))
-        names = await page.db.read(review.tool_names, *matching)
+        names = await _matching(page, connector, form.text("q"), form.text("show"))
     if not names:
         raise Problem("Select the tools to change first.")
     if not (confirmed := form.all("confirmed")):
@@ -138,6 +133,16 @@ async def read_again(page: Page, connector: ManagedConnector) -> Response:
     others = " Other people's accounts follow shortly." if connector.auth.per_person else ""
     others += " Its instructions await review." * counts.instructions_changed
     return page.back(f"Read again: {counts.new:,} new, {counts.changed:,} changed.{others}")
+
+
+async def _matching(page: Page, connector: Connector, q: str, show: str) -> list[str]:
+    """Name the tools that the tab's search and filter select, on all of its pages."""
+    names = await page.db.read(review.tool_names, connector.id, q, show)
+    if show != "unused":
+        return names
+    _, since = await page.db.read(activity.usage_period, page.person.zone)
+    unused = await page.db.read(activity.unused_tools, since, connector.id)
+    return sorted(set(names).intersection(unused.get(connector.id, ())))
 
 
 async def reviewed(page: Page, connector: Connector, name: str) -> review.ToolReview:
