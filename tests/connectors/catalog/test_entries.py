@@ -34,6 +34,24 @@ def test_the_forty_most_used_come_first_and_know_their_tools():
 
     assert [entry.rank for entry in ranked] == list(range(1, 41))
     assert [entry.id for entry in ranked if entry.tools == ToolCorrections()] == []
+    assert [entry.id for entry in ranked if entry.tools_from is None] == []
+
+
+def test_of_the_forty_only_granola_has_no_rule_for_a_tool_that_writes():
+    only_reads = [
+        entry.id
+        for entry in most_used_first(entries())[:40]
+        if entry.tools == ToolCorrections(reads=entry.tools.reads)
+    ]
+
+    assert only_reads == ["granola"]
+
+
+def test_no_pattern_overrides_a_tool_that_its_entry_names():
+    for entry in entries():
+        rules = entry.tools
+        assert {rules.correction(name) for name in rules.reads} <= {"reads"}, entry.id
+        assert {rules.correction(name) for name in rules.changes} <= {"changes"}, entry.id
 
 
 def test_a_client_is_shared_only_between_entries_with_one_token_endpoint():
@@ -97,6 +115,30 @@ def test_search_and_servers_without_sign_in_are_open_web_and_nothing_else_is():
         ("stripe", "stripe_api_write", "changes", True),
         ("sentry", "execute_sentry_tool", "changes", True),
         ("cloudflare", "execute", "changes", True),
+        ("gitlab", "add_commit", "changes", False),
+        ("gitlab", "accept_merge_request", "changes", True),
+        ("gitlab-self-managed", "save_pipeline", "changes", True),
+        ("gitlab", "start_duo_session", "changes", True),
+        ("gitlab", "manage_pipeline", "destructive", False),
+        ("trello", "trelloWriteCard", "changes", False),
+        ("zoom", "search_zoom", "reads", False),
+        ("zoom", "create_new_file_with_markdown", "changes", False),
+        ("datadog", "upsert_datadog_dashboard", "changes", False),
+        ("datadog", "execute_code", "changes", True),
+        ("datadog", "datadog_remote_action_restricted_shell_run_command", "changes", True),
+        ("datadog", "delete_datadog_dashboard", "destructive", False),
+        ("intercom", "update_article", "changes", True),
+        ("apollo", "apollo_emailer_messages_send_now", "changes", True),
+        ("apollo", "apollo_emailer_campaigns_approve", "changes", True),
+        ("clickup", "clickup_execute_operator", "changes", True),
+        ("clickup", "clickup_remove_tag_from_task", "changes", False),
+        ("miro", "board_share", "changes", True),
+        ("calendly", "organizations-create_organization_invitation", "changes", True),
+        ("airtable", "create_automation", "changes", True),
+        ("canva", "edit-design", "changes", False),
+        ("monday", "undo_action", "changes", False),
+        ("firecrawl", "firecrawl_monitor_create", "changes", True),
+        ("github", "create_gist", "changes", True),
     ],
 )
 def test_tools_are_classed_and_locked(id, tool, correction, locked):

@@ -194,6 +194,9 @@ class Entry(Record, frozen=True, kw_only=True):
     """Set where some customers need another address than `url`: which ones, and what to enter."""
     checked: date
     """When these facts were collected."""
+    tools_from: Literal["source", "vendor", "others"] | None = None
+    """The best evidence for `tools`: the server's source, the vendor's documentation or plugins,
+    or tool lists that others published."""
     auth: AuthKind
     alternatives: tuple[AuthKind, ...] = ()
     header: Text | None = None

@@ -24,12 +24,14 @@ scopes at first, and adds its write scopes when an admin chooses **Allow changes
 | Own client | An admin registers an OAuth client at the provider, and enters its ID and secret |
 | Approved hosts | Trunkline registers itself, once its address is allowed at the provider |
 | Open web | What the assistant sends to this service leaves your company's services |
-| Locked | Sends a message or runs arbitrary operations: asks each time, once turned on |
+| Locked | Sends, shares or runs arbitrary operations: asks each time, once turned on |
 | Counted as | The catalog's class for a tool, in place of the server's label |
+| Tools checked against | The best evidence for the entry's locks and classes |
 
-The corrections for the most used services are model-labelled, from vendors' source and from tool
-lists that other projects published. Many other entries do not know their server's tools. Those go
-by the server's labels and have no locks, so look at what a tool does before you turn it on.
+The corrections for the 40 most used services are model-labelled. Only a server's source shows how
+it labels its tools. Elsewhere a tool was judged by its name and, where one was published, its
+description. Many other entries do not know their server's tools. A tool that an entry does not name
+goes by the server's label and has no lock, so look at what it does before you turn it on.
 """
 
 _MAINTENANCE = """\
@@ -43,13 +45,20 @@ lists are appended to, and other values are replaced. `url`, `headers` and `endp
 Trunkline serves itself from the `simple-icons-pack` package. An entry without one shows a letter.
 The logos are their owners' trademarks.
 
-Set `checked` to the day you confirmed the facts. This page is generated, so rewrite it with
+Set `checked` to the day you confirmed the facts, and `tools_from` to your evidence for the tools:
+`source`, `vendor` or `others`. This page is generated, so rewrite it with
 `python -m trunkline.connectors.catalog.manual` from the repository's root.
 """
 
 _SIGN_IN = {"oauth": "OAuth", "token": "personal token", "shared": "shared key", "none": "none"}
 _REGISTRATION = {"automatic": "", "allowlisted": " (approved hosts)", "manual": " (own client)"}
 _WHO = {"admin": "Admin", "person": "The person", "provider_admin": "Admin at the provider"}
+_TOOLS_FROM = {
+    "source": "The server's source",
+    "vendor": "The vendor's documentation or plugins, and others' lists for tools that those omit",
+    "others": "Tool lists that others published, which may be incomplete",
+    None: "",
+}
 
 
 def render() -> str:
@@ -104,6 +113,7 @@ def _facts(entry: Entry) -> Iterator[tuple[str, str]]:
     if entry.oauth:
         yield "Read scopes", _code(entry.oauth.scopes(allow_changes=False) or ())
         yield "Write scopes", _code(entry.oauth.scopes_write)
+    yield "Tools checked against", _TOOLS_FROM[entry.tools_from]
     yield "Locked", _code(entry.tools.locked)
     yield "Counted as Reads", _code(entry.tools.reads)
     yield "Counted as Changes", _code(entry.tools.changes)
