@@ -5,7 +5,8 @@ maps the class to a status code, and commands print it. Any other exception is a
 hold private data, so it is neither shown nor logged.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -32,6 +33,15 @@ class Forbidden(Problem):
 
 class Unavailable(Problem):
     """Something that Trunkline depends on is down. The same request may work later."""
+
+
+@contextmanager
+def at_field(field: str) -> Iterator[None]:
+    """Report any `Problem` that is raised inside as a mistake in this input."""
+    try:
+        yield
+    except Problem as problem:
+        raise Problem(problem.message, field=field) from None
 
 
 def suggestion(word: str, choices: Iterable[str], otherwise: str = "") -> str:

@@ -14,7 +14,7 @@ from msgspec import Meta
 from sqlalchemy import Column, Table, Text, select
 
 from trunkline.egress import Egress, Network, clean_url, origin, parse_bypass, parse_internal_host
-from trunkline.errors import Problem, suggestion
+from trunkline.errors import Problem, at_field, suggestion
 from trunkline.store import Cache, Tx, metadata, sealed
 
 # Every section is sealed whole, so no section has to remember which of its fields are secret.
@@ -222,10 +222,8 @@ def checked(changes: Mapping[str, Any]) -> dict[str, Any]:
     """Validate and normalize changes. The error's `field` names the setting at fault."""
     values = {}
     for name, value in changes.items():
-        try:
+        with at_field(name):
             values[name] = _checked_value(name, value.strip() if isinstance(value, str) else value)
-        except Problem as problem:
-            raise Problem(problem.message, field=name) from None
     return values
 
 

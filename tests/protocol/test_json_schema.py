@@ -2,7 +2,7 @@
 
 import pytest
 
-from trunkline.protocol.json_schema import OverBudget, Rewriter, pointer, walk
+from trunkline.protocol.json_schema import OverBudget, Rewriter, pointer, resolve, walk
 
 SCHEMA = {
     "properties": {"a/b~": {"anyOf": [{}, True]}, "default": {}},
@@ -21,12 +21,12 @@ def test_walk_finds_subschemas_and_never_enters_data():
 
 def test_each_pointer_resolves_to_its_subschema():
     for path, subschema in walk(SCHEMA, any_keyword=True):
-        assert Rewriter(SCHEMA, 0).resolve(pointer(path)) is subschema
+        assert resolve(SCHEMA, pointer(path)) is subschema
 
 
 @pytest.mark.parametrize("reference", [None, 7, "#anchor", "other.json#/properties", "#/missing"])
 def test_a_reference_to_anything_else_resolves_to_nothing(reference):
-    assert Rewriter(SCHEMA, 0).resolve(reference) is None
+    assert resolve(SCHEMA, reference) is None
 
 
 def test_the_budget_can_be_spent_but_not_exceeded():

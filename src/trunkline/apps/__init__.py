@@ -15,7 +15,7 @@ from trunkline.connections import connections
 from trunkline.connectors import connectors, grants, icons
 from trunkline.egress.guard import LOOPBACK_NAMES
 from trunkline.egress.urls import parse_url
-from trunkline.errors import NotFound, Problem, suggestion
+from trunkline.errors import NotFound, Problem, at_field, suggestion
 from trunkline.identity import accounts, audit, tokens
 from trunkline.identity.names import clean_name
 from trunkline.store import Tx, as_struct, jobs, new_id
@@ -124,10 +124,8 @@ def inline_icon(tx: Tx, connector_id: str) -> str | None:
 
 def _checked_return_url(url: str) -> str:
     """Validate a return URL. It is not normalized, since a link's must match it exactly."""
-    try:
+    with at_field("return_urls"):
         parsed = parse_url(url)
-    except Problem as problem:
-        raise Problem(problem.message, field="return_urls") from None
     if urlsplit(url).scheme != "https" and not (
         parsed.scheme == "http" and parsed.host in LOOPBACK_NAMES
     ):

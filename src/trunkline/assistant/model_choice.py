@@ -8,7 +8,7 @@ from msgspec import Struct
 from trunkline.assistant.schemas import Api
 from trunkline.connectors.auth import clean_token
 from trunkline.egress import clean_url
-from trunkline.errors import Problem
+from trunkline.errors import Problem, at_field
 from trunkline.identity import audit
 from trunkline.identity.names import clean_name
 from trunkline.settings import Section
@@ -110,10 +110,8 @@ def _base_address(api: Api, text: str) -> str:
         raise Problem(_MISSING_ADDRESS[api], field="address")
     if api == "bedrock" and _AWS_REGION.fullmatch(text):
         return f"https://bedrock-mantle.{text.lower()}.api.aws"
-    try:
+    with at_field("address"):
         address = clean_url(text).rstrip("/")
-    except Problem as problem:
-        raise Problem(problem.message, field="address") from None
     if api == "azure":  # the portal shows a deployment's whole address, with an api-version
         resource = re.sub(r"/(openai|api/projects)(/.*)?$|/$", "", address.partition("?")[0])
         return f"{resource}/openai/v1"

@@ -17,8 +17,15 @@ from typing import Any, Literal
 import msgspec
 
 from trunkline.calls.arguments import pattern_cost
-from trunkline.protocol import Json
-from trunkline.protocol.json_schema import RULES, TYPES, OverBudget, Rewriter, is_well_formed
+from trunkline.protocol import Json, of_type
+from trunkline.protocol.json_schema import (
+    RULES,
+    TYPES,
+    OverBudget,
+    Rewriter,
+    is_well_formed,
+    resolve,
+)
 
 _LARGEST = 60_000  # Characters, roughly, with references written out.
 _MOST_STEPS = 40  # Nested references and choices, which add no depth.
@@ -112,15 +119,15 @@ class _Simplifier(Rewriter):
         self.spend(10)
         if not isinstance(schema, dict):
             return {}
-        self.spend(len(schema) + sum(len(_listed(schema.get(key))) for key in _COMBINERS))
+        self.spend(len(schema) + sum(len(of_type(list, schema.get(key))) for key in _COMBINERS))
         if depth < 0 or len(trail) > _MOST_STEPS or trail.count(id(schema)) > 1:
             return {"type": "object"} if schema.get("type") == "object" else {}
         trail = (*trail, id(schema))
         simple = self.rules(schema) | self.members(schema, depth - 1, trail)
-        for part in [self.resolve(schema.get("$ref")), *_listed(schema.get("allOf"))]:
+        for part in [resolve(self.root, schema.get("$ref")), *of_type(list, schema.get("allOf"))]:
             if part is not None:
                 simple = _merged(self.simplify(part, depth, trail), simple)
-        choices = _listed(schema.get("anyOf")) or _listed(schema.get("oneOf"))
+        choices = of_type(list, schema.get("anyOf")) or of_type(list, schema.get("oneOf"))
         if choices := [self.simplify(c, depth, trail) for c in choices if c is not False]:
             simple["anyOf"] = choices
         return _completed(simple)
@@ -154,15 +161,11 @@ class _Simplifier(Rewriter):
         elif isinstance(others, bool) and "patternProperties" not in schema:
             members["additionalProperties"] = others
         items = schema.get("items")
-        parts = [*_listed(schema.get("prefixItems")), *_listed(items)]
+        parts = [*of_type(list, schema.get("prefixItems")), *of_type(list, items)]
         parts += [items] if isinstance(items, dict) else []
         if parts:
             members["items"] = _either([self.simplify(part, depth, trail) for part in parts])
         return members
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
 
 
 def _either(choices: list[Json]) -> Json:

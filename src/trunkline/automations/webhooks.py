@@ -16,7 +16,7 @@ from trunkline.automations.tables import webhook_rows
 from trunkline.egress import Reach, clean_url, origin
 from trunkline.egress.guard import Guard
 from trunkline.egress.urls import parse_url
-from trunkline.errors import NotFound, Problem
+from trunkline.errors import NotFound, Problem, at_field
 from trunkline.identity import Person, audit
 from trunkline.identity.names import clean_name
 from trunkline.store import Tx, as_struct, new_id
@@ -178,12 +178,10 @@ def _checked_topics(topics: Collection[str]) -> list[str]:
 
 def checked_url(tx: Tx, text: str, reach: Reach, field: str) -> str:
     """Refuse a URL that the address guard is sure to refuse. Host names are checked on sending."""
-    try:
+    with at_field(field):
         url = parse_url(clean_url(text))
         guard = Guard(url, reach, settings.read(tx).network.listed())
         guard.check_scheme()
         with contextlib.suppress(ValueError):
             guard.check_address(str(ip_address(url.host or "")))
-    except Problem as problem:
-        raise Problem(problem.message, field=field) from None
     return str(url)

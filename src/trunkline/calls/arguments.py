@@ -16,7 +16,7 @@ from jsonschema_rs import ValidationError, ValidationErrorKind
 
 from trunkline.calls import stringified
 from trunkline.protocol import Json
-from trunkline.protocol.json_schema import RULES, OverBudget, Rewriter, is_well_formed
+from trunkline.protocol.json_schema import RULES, OverBudget, Rewriter, is_well_formed, resolve
 
 _PATTERN_SIZES = (1_000, 10_000, 100_000)  # Bytes, compiled.
 _BYTES_A_STATE = 30
@@ -110,7 +110,7 @@ class _Copier(Rewriter):
         return {name: self.copy(schema, depth) for name, schema in schemas.items()}
 
     def unfold(self, schema: Json, depth: int) -> Json:
-        target = self.copy(self.resolve(schema["$ref"]), depth - 1)
+        target = self.copy(resolve(self.root, schema["$ref"]), depth - 1)
         beside = {keyword: value for keyword, value in schema.items() if keyword != "$ref"}
         if not (rest := self.copy(beside, depth)):
             return target
@@ -154,7 +154,7 @@ class _Copier(Rewriter):
     def has_default(self, schema: Json, name: str) -> bool:
         match schema.get("properties"):
             case dict(properties) if isinstance(own := properties.get(name), dict):
-                target = self.resolve(own["$ref"]) if "$ref" in own else None
+                target = resolve(self.root, own["$ref"]) if "$ref" in own else None
                 return "default" in own or (isinstance(target, dict) and "default" in target)
         return False
 

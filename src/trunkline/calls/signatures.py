@@ -8,7 +8,8 @@ written briefly becomes `any`, `dict` or `…`.
 from typing import Any
 
 from trunkline.calls.answers import as_json
-from trunkline.protocol import Json
+from trunkline.protocol import Json, of_type
+from trunkline.protocol.json_schema import resolve
 
 _LONGEST = 600  # characters, for the arguments and for the result
 _DEPTHS = (6, 4, 2, 1)
@@ -53,20 +54,20 @@ class _Writer:
             return "…"
         trail = (*trail, id(schema))
         if isinstance(reference := schema.get("$ref"), str):
-            return self.write(self._resolve(reference), depth, trail)
-        values = [schema["const"]] if "const" in schema else _listed(schema.get("enum"))
+            return self.write(resolve(self._root, reference), depth, trail)
+        values = [schema["const"]] if "const" in schema else of_type(list, schema.get("enum"))
         if 0 < len(values) <= _MOST_CHOICES:
             return "|".join(map(as_json, values))
         if depth and isinstance(fields := schema.get("properties"), dict) and fields:
-            return self._fields(fields, _listed(schema.get("required")), depth - 1, trail)
+            return self._fields(fields, of_type(list, schema.get("required")), depth - 1, trail)
         if depth and "items" in schema:
             return f"[{self.write(schema['items'], depth - 1, trail)}]"
-        choices = _listed(schema.get("anyOf")) or _listed(schema.get("oneOf"))
-        if len(parts := _listed(schema.get("allOf"))) == 1:
+        choices = of_type(list, schema.get("anyOf")) or of_type(list, schema.get("oneOf"))
+        if len(parts := of_type(list, schema.get("allOf"))) == 1:
             choices = choices or parts
         if 0 < len(choices) <= _MOST_CHOICES:
             return "|".join(dict.fromkeys(self.write(each, depth, trail) for each in choices))
-        kinds = _listed(schema.get("type")) or [schema.get("type")]
+        kinds = of_type(list, schema.get("type")) or [schema.get("type")]
         return "|".join(_TYPES.get(str(kind), "any") for kind in kinds[:_MOST_CHOICES])
 
     def _fields(self, fields: Json, required: list[Any], depth: int, trail: tuple[int, ...]) -> str:
@@ -78,14 +79,3 @@ class _Writer:
             for name in names[:_MOST_FIELDS]
         ]
         return "{" + ", ".join(written + ["…"] * (len(names) > _MOST_FIELDS)) + "}"
-
-    def _resolve(self, reference: str) -> Any:
-        document, *path = reference.split("/")
-        found = self._root if document == "#" else None
-        for key in path:
-            found = found.get(key) if isinstance(found, dict) else None
-        return found
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []

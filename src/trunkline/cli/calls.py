@@ -21,7 +21,7 @@ from trunkline.core import Core
 from trunkline.errors import Problem
 from trunkline.identity import accounts
 from trunkline.policy import Surface
-from trunkline.protocol import Json, TooDeep, decode_json
+from trunkline.protocol import Json, TooDeep, decode_json, of_type
 
 EXIT_CODES = {
     "answer": 0,
@@ -222,8 +222,7 @@ def parse_arguments(words: list[str], schema: Json) -> Json:
             )
         if name in arguments:
             raise Problem(f'{name} is given twice. Write a list as JSON: {name}=\'["a", "b"]\'.')
-        properties = schema.get("properties")
-        arguments[name] = _value(text, properties.get(name) if isinstance(properties, dict) else {})
+        arguments[name] = _value(text, of_type(dict, schema.get("properties")).get(name))
     return arguments
 
 

@@ -20,7 +20,7 @@ from trunkline.connections import connections
 from trunkline.connections.credentials import Credentials, target_of
 from trunkline.connectors import Connector, Credential, Draft
 from trunkline.egress import Egress, Reach, clean_url
-from trunkline.errors import Forbidden, NotFound, Problem, suggestion
+from trunkline.errors import Forbidden, NotFound, Problem, at_field, suggestion
 from trunkline.identity import Person
 from trunkline.settings import Settings
 from trunkline.store import Database
@@ -47,7 +47,7 @@ async def revised(connector: Connector, draft: Draft, *, is_new: bool) -> Connec
 async def source_of(draft: Draft, source: OpenApiSource) -> OpenApiSource:
     if draft.operations is not None:
         source = replace(source, operations=_cleaned(draft.operations))
-    try:
+    with at_field("openapi"):
         if draft.openapi is not None and draft.openapi_document is not None:
             raise Problem("Give the document's address or the document itself, not both.")
         if draft.openapi is not None:
@@ -55,8 +55,6 @@ async def source_of(draft: Draft, source: OpenApiSource) -> OpenApiSource:
         if draft.openapi_document is not None:
             upload = await asyncio.to_thread(compressed, draft.openapi_document.encode())
             return replace(source, address="", upload=upload)
-    except Problem as problem:
-        raise Problem(problem.message, field="openapi") from None
     return source
 
 
@@ -64,10 +62,8 @@ def text_of(upload: bytes) -> str:
     """Decode an uploaded file, for a draft's `openapi_document`."""
     from trunkline.backends.openapi.document import decoded
 
-    try:
+    with at_field("openapi"):
         return decoded(upload)
-    except Problem as problem:
-        raise Problem(problem.message, field="openapi") from None
 
 
 async def preview(egress: Egress, system: Settings, draft: Draft, by: Person | None) -> Survey:

@@ -13,7 +13,7 @@ from trunkline.backends.interface import IDENTITY_HEADER
 from trunkline.backends.mcp.session import PROTOCOL_HEADERS
 from trunkline.egress import clean_url
 from trunkline.egress.http1 import FRAMING_HEADERS, HEADER_NAME
-from trunkline.errors import Problem
+from trunkline.errors import Problem, at_field
 
 HEADER_VALUE = re.compile(r"[\x20-\x7e]+")
 OTHER_RESOURCE = re.compile(r"(?!https?:)[\w:/.-]+", re.I | re.ASCII)  # such as api://… or urn:…
@@ -220,11 +220,9 @@ def _check_oauth(auth: Auth, *, has_secret: bool) -> None:
         raise Problem("Write the resource without . or .. in its path.", field="resource")
     for name in ADDRESS_FIELDS:
         address = getattr(auth, name)
-        try:
+        with at_field(name):
             if address and not (name == "resource" and OTHER_RESOURCE.fullmatch(address)):
                 clean_url(address)
-        except Problem as problem:
-            raise Problem(problem.message, field=name) from None
     for name in ("authorize_params", "token_params"):
         for own in sorted(OWN_PARAMETERS.intersection(getattr(auth, name) or ())):
             raise Problem(f"Trunkline sets the {own} parameter itself.", field=name)

@@ -15,7 +15,7 @@ from trunkline.connectors.connectors import Connector
 from trunkline.connectors.naming import fit_connector_id, suggest_name
 from trunkline.egress import Network, clean_url
 from trunkline.egress.urls import host_and_port, parse_url
-from trunkline.errors import Forbidden, NotFound, Problem, suggestion
+from trunkline.errors import Forbidden, NotFound, Problem, at_field, suggestion
 from trunkline.identity import Person
 from trunkline.identity.names import clean_name
 from trunkline.policy import Surface
@@ -71,10 +71,8 @@ class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
             if self.openapi or self.openapi_document:
                 raise Problem("Give the API's base URL.", field="url")
             raise Problem("Give the server's address, or a catalog entry.", field="url")
-        try:
+        with at_field("url"):
             return clean_url(self.url)
-        except Problem as problem:
-            raise Problem(problem.message, field="url") from None
 
 
 def with_variables(draft: Draft, before: Connector | None) -> Draft:

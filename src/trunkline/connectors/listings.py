@@ -24,7 +24,7 @@ from trunkline.connectors.naming import exposed_name
 from trunkline.connectors.tables import definitions, listings, tool_presets
 from trunkline.errors import Problem
 from trunkline.policy import ToolClass, ToolRules
-from trunkline.protocol import Json, header_params, json_schema
+from trunkline.protocol import Json, header_params, json_schema, of_type
 from trunkline.store import Tx, as_struct
 
 
@@ -238,8 +238,7 @@ def _is_valid(part: Json, dialect: str) -> bool:
 
 
 def _is_portable(part: Json) -> bool:
-    patterns = list(by) if isinstance(by := part.get("patternProperties"), dict) else []
-    patterns.append(str(part.get("pattern", "")))
+    patterns = [*of_type(dict, part.get("patternProperties")), str(part.get("pattern", ""))]
     return (
         _UNPORTABLE.isdisjoint(part)
         and part.get("enum") != []

@@ -18,8 +18,8 @@ from trunkline.errors import Problem, suggestion
 from trunkline.identity import accounts, audit, service_accounts, teams
 from trunkline.identity.names import clean_name
 from trunkline.policy.rules import TESTS, Condition, Effect, Rule, compile_test, matches_name
-from trunkline.protocol import Json
-from trunkline.protocol.json_schema import Rewriter
+from trunkline.protocol import Json, of_type
+from trunkline.protocol.json_schema import resolve
 from trunkline.store import Tx
 
 MOST_RULES = 200
@@ -145,20 +145,18 @@ def argument_paths_by_tool(tx: Tx, connector_id: str) -> dict[str, list[str]]:
 
 def _paths(root: Json) -> list[str]:
     found: dict[str, None] = {}
-    resolve = Rewriter(root, budget=0).resolve
     unread: list[tuple[str, Any]] = [("", root)]
     for visited, (path, schema) in enumerate(unread):
         if visited > 10 * MOST_PATHS or len(found) >= MOST_PATHS:
             break
         if not isinstance(schema, dict) or path.count(".") > 4:
             continue
-        unread += [(path, resolve(schema.get("$ref"))), (path, schema.get("items"))]
+        unread += [(path, resolve(root, schema.get("$ref"))), (path, schema.get("items"))]
         for choices in map(schema.get, ("anyOf", "oneOf", "allOf")):
-            unread += [(path, choice) for choice in choices] if isinstance(choices, list) else []
-        if isinstance(properties := schema.get("properties"), dict):
-            for name, inner in properties.items():
-                found[path + name] = None
-                unread.append((f"{path}{name}.", inner))
+            unread += [(path, choice) for choice in of_type(list, choices)]
+        for name, inner in of_type(dict, schema.get("properties")).items():
+            found[path + name] = None
+            unread.append((f"{path}{name}.", inner))
     return list(found)
 
 

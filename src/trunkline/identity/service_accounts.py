@@ -7,7 +7,7 @@ treat it like anyone else. It never signs in, and its owner decides the calls th
 import re
 from collections.abc import Collection
 
-from trunkline.errors import NotFound, Problem, suggestion
+from trunkline.errors import NotFound, Problem, at_field, suggestion
 from trunkline.identity import accounts, audit, teams
 from trunkline.identity.accounts import Person, Role
 from trunkline.identity.tables import people
@@ -82,10 +82,8 @@ def owners(tx: Tx, of: Collection[Person]) -> dict[str, Person]:
 
 
 def _owner(tx: Tx, email: str) -> Person:
-    try:
+    with at_field("owner"):
         person = accounts.find(tx, email)
-    except Problem as problem:
-        raise Problem(problem.message, field="owner") from None
     if person is None:
         raise Problem(f"Nobody here has the address {email.strip()[:100]}.", field="owner")
     return person

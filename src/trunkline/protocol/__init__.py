@@ -49,6 +49,11 @@ encode_json = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 
 
+def of_type(kind: type, value: Any) -> Any:
+    """Return a peer's optional field if it has this type, and otherwise an empty value."""
+    return value if isinstance(value, kind) else kind()
+
+
 class RpcError(Exception):
     """A JSON-RPC error to answer with."""
 

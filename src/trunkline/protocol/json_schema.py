@@ -5,6 +5,7 @@ followed, which needs a budget because references can form cycles and multiply.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
@@ -56,6 +57,27 @@ def pointer(path: Path) -> str:
     return "/".join(["#", *(str(step).replace("~", "~0").replace("/", "~1") for step in path)])
 
 
+def follow(root: Any, fragment: str) -> Any:
+    """Return the part of `root` that a URI's fragment points at, or raise `LookupError`."""
+    if fragment and not fragment.startswith("/"):
+        raise LookupError(fragment)
+    try:
+        for step in unquote(fragment).split("/")[1:]:
+            key = step.replace("~1", "/").replace("~0", "~")
+            root = root[int(key) if isinstance(root, list) else key]
+    except (TypeError, ValueError):
+        raise LookupError(fragment) from None
+    return root
+
+
+def resolve(root: Any, reference: Any) -> Any:
+    """Return the part of `root` that a `$ref` points at, or None if it points elsewhere."""
+    if isinstance(reference, str) and reference.startswith("#"):
+        with suppress(LookupError):
+            return follow(root, reference[1:1000])
+    return None
+
+
 class OverBudget(Exception):
     """The copy has grown too large. The caller can try again with less depth."""
 
@@ -70,19 +92,6 @@ class Rewriter:
         self._budget -= cost
         if self._budget < 0:
             raise OverBudget
-
-    def resolve(self, reference: Any) -> Any:
-        """Return the part of `root` that a `$ref` points at, or None if it points elsewhere."""
-        if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
-            return None
-        target = self.root
-        for step in unquote(reference[:1000]).split("/")[1:]:
-            key = step.replace("~1", "/").replace("~0", "~")
-            try:
-                target = target[int(key) if isinstance(target, list) else key]
-            except (LookupError, TypeError, ValueError):
-                return None
-        return target
 
 
 def is_well_formed(keyword: str, value: Any) -> bool:

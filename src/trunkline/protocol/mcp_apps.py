@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-Json = dict[str, Any]
+from trunkline.protocol import Json, of_type
 
 EXTENSION = "io.modelcontextprotocol/ui"
 DECLARED = {EXTENSION: {"mimeTypes": ["text/html;profile=mcp-app"]}}
@@ -12,13 +12,13 @@ _PAGE_KEY, _OLDER_PAGE_KEY = "resourceUri", "ui/resourceUri"
 
 
 def has_page(definition: Json) -> bool:
-    meta = _object(definition, "_meta")
-    return _is_page_uri(_object(meta, "ui").get(_PAGE_KEY) or meta.get(_OLDER_PAGE_KEY))
+    older = of_type(dict, definition.get("_meta")).get(_OLDER_PAGE_KEY)
+    return _is_page_uri(_ui(definition).get(_PAGE_KEY) or older)
 
 
 def is_visible_to(audience: str, definition: Json) -> bool:
     """Tell whether a tool is for the "model" or for an "app". By default it is for both."""
-    visibility = _object(_object(definition, "_meta"), "ui").get("visibility")
+    visibility = _ui(definition).get("visibility")
     return not isinstance(visibility, list) or audience in visibility
 
 
@@ -27,7 +27,7 @@ def with_page_uri(holder: Json, rewrite: Callable[[str], str]) -> Json:
     if not has_page(holder):
         return holder
     meta = dict(holder["_meta"])
-    if _is_page_uri(uri := _object(meta, "ui").get(_PAGE_KEY)):
+    if _is_page_uri(uri := _ui(holder).get(_PAGE_KEY)):
         meta["ui"] = meta["ui"] | {_PAGE_KEY: rewrite(str(uri))}
     if _is_page_uri(uri := meta.get(_OLDER_PAGE_KEY)):
         meta[_OLDER_PAGE_KEY] = rewrite(str(uri))
@@ -42,9 +42,9 @@ def is_page(contents: list[Json]) -> bool:
     return False
 
 
+def _ui(holder: Json) -> Any:
+    return of_type(dict, of_type(dict, holder.get("_meta")).get("ui"))
+
+
 def _is_page_uri(uri: object) -> bool:
     return isinstance(uri, str) and uri.startswith(SCHEME)
-
-
-def _object(holder: Json, key: str) -> Json:
-    return value if isinstance(value := holder.get(key), dict) else {}

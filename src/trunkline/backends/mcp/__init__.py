@@ -20,7 +20,7 @@ from trunkline.backends.interface import (
 )
 from trunkline.backends.mcp import tasks
 from trunkline.backends.mcp.http_sse import HttpSseSession
-from trunkline.backends.mcp.replies import of_type, suggests_another_dialect
+from trunkline.backends.mcp.replies import suggests_another_dialect
 from trunkline.backends.mcp.session import (
     Background,
     Call,
@@ -35,6 +35,7 @@ from trunkline.protocol import (
     Json,
     encode_json,
     header_params,
+    of_type,
     param_headers,
 )
 from trunkline.wording import counted

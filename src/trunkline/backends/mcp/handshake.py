@@ -9,8 +9,7 @@ from importlib.metadata import version
 
 from trunkline import protocol
 from trunkline.backends import errors
-from trunkline.backends.mcp.replies import of_type
-from trunkline.protocol import LEGACY_REVISIONS, MODERN, Json, mcp_apps
+from trunkline.protocol import LEGACY_REVISIONS, MODERN, Json, mcp_apps, of_type
 
 TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
 CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "extensions": mcp_apps.DECLARED}

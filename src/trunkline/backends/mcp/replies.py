@@ -18,7 +18,7 @@ from trunkline.backends.interface import ServerDescription, Target
 from trunkline.egress import MAX_ANSWER_BYTES, Response, origin, resolve_link, retry_after
 from trunkline.egress.urls import keys_in
 from trunkline.errors import Problem
-from trunkline.protocol import Json, SseEvent, SseParser, decode_json
+from trunkline.protocol import Json, SseEvent, SseParser, decode_json, of_type
 
 _ERROR_BODY_BYTES = 256 * 1024
 _ABOUT_SESSION = re.compile(
@@ -50,11 +50,6 @@ _ADVICE = {
     }.items()
     for status in statuses
 }
-
-
-def of_type(kind: type, value: Any) -> Any:
-    """Return a server's optional field if it has this type, and otherwise an empty value."""
-    return value if isinstance(value, kind) else kind()
 
 
 def description_from(dialect: str, result: Json, server_info: Any) -> ServerDescription:

@@ -33,7 +33,6 @@ from trunkline.backends.mcp.replies import (
     messages_in,
     messages_of,
     number_in,
-    of_type,
     refusal,
     result_of,
     stream_events,
@@ -49,6 +48,7 @@ from trunkline.protocol import (
     SseParser,
     encode_header_value,
     encode_json,
+    of_type,
 )
 
 if TYPE_CHECKING:

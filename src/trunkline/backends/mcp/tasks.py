@@ -16,9 +16,9 @@ from trunkline import protocol
 from trunkline.backends import errors
 from trunkline.backends.interface import Delivery, RequestOptions, Target
 from trunkline.backends.mcp.handshake import TASKS_EXTENSION
-from trunkline.backends.mcp.replies import of_type, result_of
+from trunkline.backends.mcp.replies import result_of
 from trunkline.backends.mcp.session import NOTICE_SECONDS, Background
-from trunkline.protocol import Json, encode_header_value
+from trunkline.protocol import Json, encode_header_value, of_type
 
 Headers = Mapping[str, str] | None
 Request = Callable[[Target, str, Json, RequestOptions, Headers], Awaitable[Json]]

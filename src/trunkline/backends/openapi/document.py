@@ -4,7 +4,6 @@ import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
 
 import yaml
 
@@ -13,6 +12,7 @@ from trunkline.backends.openapi_source import check_size
 from trunkline.egress import resolve_link
 from trunkline.errors import Problem
 from trunkline.protocol import MAX_NESTING, Json
+from trunkline.protocol.json_schema import follow
 
 MOST_YAML_VALUES = 1_000_000  # counting those that aliases repeat
 _MOST_HOPS = 32
@@ -193,14 +193,9 @@ class Document:
         if found is None:
             raise Unusable(f"It refers to the file {name}. Give one bundled document instead.")
         try:
-            if fragment and not fragment.startswith("/"):
-                raise LookupError
-            for step in unquote(fragment).split("/")[1:]:
-                key = step.replace("~1", "/").replace("~0", "~")
-                found = found[int(key) if isinstance(found, list) else key]
-        except (LookupError, TypeError, ValueError):
+            return follow(found, fragment)
+        except LookupError:
             raise Unusable(f"It refers to #{fragment[:120]}, which does not exist.") from None
-        return found
 
     def followed(self, part: Any) -> Json:
         """Return an object with its own `$ref` followed. What stands beside the `$ref` wins."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from trunkline.calls.arguments import ArgumentCheck
 from trunkline.errors import Problem
-from trunkline.protocol import Json
+from trunkline.protocol import Json, of_type
 from trunkline.web.forms import Form
 
 INPUT_TYPES = {"email": "email", "uri": "url", "date": "date", "date-time": "datetime-local"}
@@ -146,7 +146,7 @@ def _parse(number: int, key: str, params: Json) -> Elicitation:
     if parts := _ADDRESS.fullmatch(params.get("url", "")):
         return Elicitation(key, params["message"], Address(*parts.groups()), [])
     schema = params["requestedSchema"]
-    required = schema["required"] if isinstance(schema.get("required"), list) else []
+    required = of_type(list, schema.get("required"))
     fields = [
         Field(f"answer-{number}-{n}", name, described, name in required)
         for n, (name, described) in enumerate(schema["properties"].items())

@@ -25,7 +25,7 @@ from trunkline.backends.openapi_source import (
 )
 from trunkline.connections import openapi
 from trunkline.connectors import Auth, Connector, Draft, grants
-from trunkline.errors import NotFound, Problem
+from trunkline.errors import NotFound, Problem, at_field
 from trunkline.provisioning.redaction import HIDDEN, shown_url
 from trunkline.web import Page, admin_router, member_router
 from trunkline.web.forms import Form
@@ -174,10 +174,8 @@ async def _save(page: Page, connector: Connector, draft: Draft) -> None:
 
 async def _given_document(form: Form) -> Draft:
     if upload := form.file("file"):
-        try:
+        with at_field("file"):
             return Draft(openapi_document=openapi.text_of(await upload.read()))
-        except Problem as problem:
-            raise Problem(problem.message, field="file") from None
     if not form.text("openapi"):
         raise Problem("Enter the document's address, or choose a file.", field="openapi")
     return Draft(openapi=form.text("openapi"))

@@ -16,7 +16,7 @@ from trunkline.calls.call import name_of
 from trunkline.connectors import Connector, connectors
 from trunkline.connectors.review import ToolReview
 from trunkline.errors import Problem
-from trunkline.protocol import Json, TooDeep, decode_json
+from trunkline.protocol import Json, TooDeep, decode_json, of_type
 from trunkline.web import Page
 from trunkline.web.forms import Form
 from trunkline.web.pages.connectors import (
@@ -70,10 +70,10 @@ async def resume(page: Page, connector: ManagedConnector, name: str = "") -> Res
 
 
 def _inputs(schema: Json) -> list[Input]:
-    properties, required = schema.get("properties"), schema.get("required")
-    described = list(properties.items()) if isinstance(properties, dict) else []
+    described = list(of_type(dict, schema.get("properties")).items())
+    required = of_type(list, schema.get("required"))
     return [
-        _input(f"argument-{number}", name, part, isinstance(required, list) and name in required)
+        _input(f"argument-{number}", name, of_type(dict, part), name in required)
         for number, (name, part) in enumerate(described[:MOST_INPUTS])
     ]
 
@@ -87,7 +87,6 @@ def _arguments(form: Form, schema: Json) -> Json:
 
 
 def _input(field: str, name: str, part: Any, required: bool) -> Input:
-    part = part if isinstance(part, dict) else {}
     match part:
         case {"anyOf": [dict(one), {"type": "null"}] | [{"type": "null"}, dict(one)]}:
             part = one | part

@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from trunkline import mail
 from trunkline.activity.history import as_cell
-from trunkline.errors import Problem
+from trunkline.errors import Problem, at_field
 from trunkline.identity import (
     Person,
     Role,
@@ -235,10 +235,8 @@ def pasted_person_ids(tx: Tx, form: Form) -> list[str]:
 
 def _addressees(form: Form) -> list[names.Addressee]:
     """Parse the names and email addresses in the form's `people` field."""
-    try:
+    with at_field("people"):
         return names.parse_address_list(form.raw("people"))
-    except Problem as problem:
-        raise Problem(problem.message, field="people") from None
 
 
 async def _render_person(page: Page, person_id: str, link: str | None) -> Response:
