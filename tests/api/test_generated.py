@@ -4,11 +4,7 @@ import asyncio
 
 import hypothesis
 import pytest
-import schemathesis
 from hypothesis import strategies
-from schemathesis import GenerationMode
-from schemathesis.checks import not_a_server_error
-from schemathesis.specs.openapi.checks import response_schema_conformance
 
 from tests.support.rest import app_token, call, ok
 from trunkline.egress.dialling import Dialler
@@ -84,6 +80,11 @@ async def test_no_request_is_a_server_error(
 
 
 def send_all(document, area, base_url, headers, real):
+    import schemathesis
+    from schemathesis import GenerationMode
+    from schemathesis.checks import not_a_server_error
+    from schemathesis.specs.openapi.checks import response_schema_conformance
+
     schema, statuses = schemathesis.openapi.from_dict(document), set()
     schema.validate()
     schema.config.generation.update(with_security_parameters=False)
