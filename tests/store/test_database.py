@@ -4,11 +4,12 @@ import uuid
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import select, text
 
 from trunkline.errors import Problem, Unavailable
 from trunkline.identity import accounts
-from trunkline.store import Cache, Database, all_tables, metadata, migrations
+from trunkline.identity.tables import people
+from trunkline.store import Cache, Database, Tx, all_tables, metadata, migrations
 from trunkline.vault import Vault, generate_key
 
 
@@ -99,3 +100,29 @@ async def test_a_database_that_is_away_refuses_and_then_recovers(clock):
         assert await db.read(accounts.where) == []
         await cache.close()
         db.close()
+
+
+@pytest.mark.parametrize("count", [3, 300])
+async def test_many_rows_are_stored_as_a_few_are(db, count):
+    names = ['é "x" \\ 🙂', "123", "[1]", "null", ""]
+    rows = [
+        {"id": str(n), "name": names[n % 5], "role": "member", "active": n % 2 == 0}
+        | {"created_at": n + 0.25, "email": None}
+        for n in range(count)
+    ]
+    await db.write(Tx.insert, people, rows)
+    await db.write(Tx.set_each, people.c.name, {"0": "007", "2": names[0]})
+    rows[0]["name"], rows[2]["name"] = "007", names[0]
+    stored = await db.read(Tx.all, select(*people.c[tuple(rows[0])]).order_by("created_at"))
+    assert [row._asdict() for row in stored] == rows
+
+
+async def test_a_change_to_many_scopes_drops_each_from_the_cache(db):
+    cache, scopes, changed = Cache(db), [f"scope {n}" for n in range(300)], []
+    await cache.refresh()
+    cache.observers.append(changed.extend)
+    for _ in range(2):
+        await db.write(Tx.touch, *scopes)
+        await cache.refresh()
+    await cache.close()
+    assert sorted(filter(None, changed)) == sorted(scopes * 2)

@@ -102,7 +102,13 @@ def end(tx: Tx, person_id: str, allowance_id: str) -> None:
 
 def end_all(tx: Tx, person_id: str, context: str | None = None) -> None:
     """End the allowances of one conversation or client, or all of a person's."""
-    _delete(tx, person_id=person_id, **({} if context is None else {"context": context}))
+    _end_for_people(tx, [person_id], context)
+
+
+def _end_for_people(tx: Tx, person_ids: Collection[str], context: str | None) -> None:
+    theirs = allowances.delete().where(allowances.c.person_id.in_(person_ids))
+    theirs = theirs.filter_by(**({} if context is None else {"context": context}))
+    tx.touch(*(SCOPE + each for each in tx.scalars(theirs.returning(allowances.c.person_id))))
 
 
 def delete_expired(tx: Tx) -> None:
@@ -159,5 +165,5 @@ def _delete(tx: Tx, person_id: str, **equal: str) -> bool:
     return deleted
 
 
-accounts.WHEN_ACCESS_ENDS.append(end_all)
+accounts.WHEN_ACCESS_ENDS.append(_end_for_people)
 Tx.BEFORE_COMMIT.append(end_outdated)

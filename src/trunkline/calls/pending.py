@@ -6,7 +6,7 @@ once, on whichever node.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from enum import StrEnum, auto
 from math import inf
 from typing import Any, ClassVar, TypeVar
@@ -326,21 +326,26 @@ def settle(tx: Tx, used: PendingCall, state: State | None) -> None:
 
 def cancel_all(tx: Tx, person_id: str, context: str | None = None) -> None:
     """Cancel what waits or could still be used, in one conversation or client, or in them all."""
-    here = {"person_id": person_id} | ({} if context is None else {"context": context})
+    _cancel_for_people(tx, [person_id], context)
+
+
+def _cancel_for_people(tx: Tx, person_ids: Collection[str], context: str | None) -> None:
+    here = {} if context is None else {"context": context}
     for kind in KINDS:
-        columns, theirs = kind.table.c, kind.table.update().filter_by(**here)
+        columns = kind.table.c
+        theirs = kind.table.update().where(columns.person_id.in_(person_ids)).filter_by(**here)
         unsent = theirs.where(columns.state.in_(UNSENT), columns.expires_at > tx.now)
         tx.execute(unsent.values(state=State.CANCELLED))
         unfinished = theirs.where(columns.live | columns.body.is_not(None))
-        if tx.execute(unfinished.values(live=False, body=None)).rowcount:
-            tx.touch(taint.scope(person_id))
+        erased = unfinished.values(live=False, body=None).returning(columns.person_id)
+        tx.touch(*map(taint.scope, tx.scalars(erased)))
     for cancel in WHEN_CANCELLED:
-        cancel(tx, person_id, context)
+        cancel(tx, person_ids, context)
 
 
 # Packages in higher rows add what else `cancel_all` must end, such as a paused script.
-WHEN_CANCELLED: list[Callable[[Tx, str, str | None], None]] = []
-accounts.WHEN_ACCESS_ENDS.append(cancel_all)
+WHEN_CANCELLED: list[Callable[[Tx, Collection[str], str | None], None]] = []
+accounts.WHEN_ACCESS_ENDS.append(_cancel_for_people)
 
 
 def sweep(tx: Tx) -> None:

@@ -1,5 +1,6 @@
 """Add, find, change and remove people."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence, Set
 from enum import StrEnum, auto
 from functools import cache
@@ -7,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Select, Subquery, bindparam, func, select
+from sqlalchemy import ColumnElement, Select, Subquery, func, select, union
+from sqlalchemy.exc import IntegrityError
 
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import audit
@@ -34,8 +36,8 @@ from trunkline.wording import counted
 
 DELETING = "person.deleting"
 # Hooks that higher packages register, to run in the transaction that ends someone's access. Each
-# gets the person's id, and the `Caller.context` whose tokens ended, or None for all of theirs.
-WHEN_ACCESS_ENDS: list[Callable[[Tx, str, str | None], None]] = []
+# gets people's ids, and the `Caller.context` whose tokens ended, or None for all of theirs.
+WHEN_ACCESS_ENDS: list[Callable[[Tx, Collection[str], str | None], None]] = []
 
 
 class Role(StrEnum):
@@ -277,12 +279,13 @@ def add_all(tx: Tx, new: Sequence[NewPerson]) -> None:
     rows = [
         {"id": p.id, "email": p.email, "name": p.name, "role": p.role, "active": p.active}
         | {"created_at": tx.now}
-        for p in new
+        for p in sorted(new)  # by id, which is quicker to index
     ]
-    added = set(tx.insert_all_new(people, rows))
-    for person in new:
-        if person.id not in added:
-            raise Problem(f"{person.email} is already here.", field="email")
+    try:
+        tx.insert(people, rows)
+    except IntegrityError:
+        who = new[0].email if len(new) == 1 else "One of these people"
+        raise Problem(f"{who} is already here.", field="email") from None
     audit.record_all(tx, ((f"added the {p.role}", p.email, p.detail) for p in new))
 
 
@@ -335,33 +338,48 @@ def update(
         raise Problem("An app's people and service accounts cannot be admins.", field="role")
     if role is Role.MEMBER or active is False:
         _keep_an_admin(tx, person)
-    tx.execute(people.update().where(people.c.id == person_id).values(changes))
-    ended = _credentials_in_words(tx, person_id) if active is False else ""
-    if active is False:
-        # Reactivating someone must not bring back a secret that may be why they were stopped.
-        revoke_credentials(tx, person_id)
-        for account_id in owned_by(tx, person_id):  # a leaver may have a copy of its tokens
-            revoke_credentials(tx, account_id)
-    tx.touch(scope(person_id))
-    for field, value in changes.items() if person.is_audited else ():
-        if field == "name":
-            audit.record(tx, "set the name of", person.label, str(value))
-        else:
-            audit.record(
-                tx, _ACTIONS[field, value], person.label, ended if field == "active" else ""
-            )
+    labels = {person_id: person.label}
+    if "name" in changes:
+        tx.execute(people.update().filter_by(id=person_id).values(name=changes.pop("name")))
+        tx.touch(scope(person_id))
+        if person.is_audited:
+            audit.record(tx, "set the name of", person.label, str(given["name"]))
+    for field, value in changes.items():
+        set_all(tx, labels, field, value, audited=person.is_audited)
     return get(tx, person_id)
 
 
-def revoke_credentials(tx: Tx, person_id: str) -> None:
-    """Revoke the person's tokens, API keys, browser sessions, links and linked chat accounts."""
+def set_all(
+    tx: Tx, labels: Mapping[str, str], field: str, value: object, *, audited: bool = True
+) -> None:
+    """Set the `role` or `active` of many people in a few statements. `labels` is keyed by id.
+
+    Only `update` keeps the last admin, so demote or deactivate an admin through that.
+    """
+    for ids in in_chunks(labels):
+        tx.execute(people.update().where(people.c.id.in_(ids)).values({field: value}))
+        tx.touch(*map(scope, ids))
+        ended = {}
+        if (field, value) == ("active", False):
+            ended = _credentials_in_words(tx, ids)
+            # Reactivating someone must not bring back a secret that may be why they were stopped.
+            # A leaver may also have a copy of their service accounts' tokens.
+            owned = select(people.c.id).where(people.c.owner_id.in_(ids), people.c.active)
+            revoke_credentials(tx, *ids, *tx.scalars(owned))
+        if audited:
+            action = _ACTIONS[field, value]
+            audit.record_all(tx, ((action, labels[each], ended.get(each, "")) for each in ids))
+
+
+def revoke_credentials(tx: Tx, *person_ids: str) -> None:
+    """Revoke people's tokens, API keys, browser sessions, links and linked chat accounts."""
     # Consents go first: their lock waits for a refresh under way, whose token then goes too.
     secrets = (tokens, api_keys, browser_sessions, sign_in_links, chat_codes, chat_links)
     for table in (consents, *secrets, provider_tokens):
-        tx.execute(table.delete().filter_by(person_id=person_id))
+        tx.execute(table.delete().where(table.c.person_id.in_(person_ids)))
     for end in WHEN_ACCESS_ENDS:
-        end(tx, person_id, None)
-    tx.touch(scope(person_id))
+        end(tx, person_ids, None)
+    tx.touch(*map(scope, person_ids))
 
 
 def admin_can_sign_in(tx: Tx, *, besides: str = "") -> bool:
@@ -391,11 +409,11 @@ def delete(tx: Tx, person_id: str) -> None:
         audit.record(tx, f"deleted the {what}", person.label)
 
 
-def erase(tx: Tx, person_id: str) -> None:
-    """Delete the person's row, and by cascade all that they own."""
-    tx.execute(people.delete().where(people.c.id == person_id))
+def erase(tx: Tx, *person_ids: str) -> None:
+    """Delete people's rows, and by cascade all that they own."""
+    tx.execute(people.delete().where(people.c.id.in_(person_ids)))
     # Their grants and own connectors went with them.
-    tx.touch(scope(person_id), "connectors", "personal connectors")
+    tx.touch(*map(scope, person_ids), "connectors", "personal connectors")
 
 
 @cache
@@ -430,22 +448,24 @@ def learn_time_zone(tx: Tx, person_id: str, reported: str) -> None:
 
 def rename_all(tx: Tx, names: Mapping[str, str]) -> None:
     """Set many names, keyed by person id, in one statement. The caller audits the change."""
-    if rows := [{"person_id": person_id, "name": name} for person_id, name in names.items()]:
-        tx.connection.execute(people.update().where(people.c.id == bindparam("person_id")), rows)
-        tx.touch(*map(scope, names))
+    tx.set_each(people.c.name, names)
+    tx.touch(*map(scope, names))
 
 
-def _credentials_in_words(tx: Tx, person_id: str) -> str:
-    """Say, for the admin log, which credentials a deactivation is about to end."""
+def _credentials_in_words(tx: Tx, person_ids: Collection[str]) -> dict[str, str]:
+    """Say, for the admin log, which credentials of each person a deactivation is about to end."""
 
-    def distinct(*columns: Any) -> int:
-        queries = (select(column).filter_by(person_id=person_id) for column in columns)
-        return len({value for query in queries for value in tx.scalars(query)})
+    def distinct(*columns: Any) -> Counter[str]:
+        owners = ((column.table.c.person_id, column) for column in columns)
+        pairs = (select(owner, column).where(owner.in_(person_ids)) for owner, column in owners)
+        return Counter(tx.scalars(union(*pairs)))
 
-    clients = distinct(tokens.c.client_id, consents.c.client_id)
-    counts = {"client": clients, "API key": distinct(api_keys.c.id)}
-    held = [counted(count, noun) for noun, count in counts.items() if count]
-    return f"revoked {' and '.join(held)}" if held else ""
+    clients, keys = distinct(tokens.c.client_id, consents.c.client_id), distinct(api_keys.c.id)
+    held = {each: {"client": clients[each], "API key": keys[each]} for each in clients | keys}
+    return {
+        each: "revoked " + " and ".join(counted(n, noun) for noun, n in counts.items() if n)
+        for each, counts in held.items()
+    }
 
 
 def _service_account(typed_id: str) -> ColumnElement[bool]:

@@ -44,7 +44,7 @@ def pause(tx: Tx, person_id: str, why: str) -> None:
     tx.touch(*map(accounts.scope, accounts.owned_by(tx, person_id)))
     tx.execute(provider_tokens.delete().filter_by(person_id=person_id))
     for end in accounts.WHEN_ACCESS_ENDS:
-        end(tx, person_id, None)
+        end(tx, [person_id], None)
     person = accounts.get(tx, person_id)
     _mail(tx, person, "Your access to Trunkline is paused", "are paused")
     with audit.acting_as("Sign-in provider"):

@@ -189,7 +189,7 @@ def revoke_where(tx: Tx, *conditions: ColumnElement[bool]) -> bool:
 
     for caller in {as_struct(row, Caller) for row in ended}:
         for end in () if _has_any(tx, caller) else accounts.WHEN_ACCESS_ENDS:
-            end(tx, caller.person_id, caller.context)
+            end(tx, [caller.person_id], caller.context)
     return bool(ended)
 
 

@@ -4,6 +4,7 @@ A row is claimed by a lease before the script goes on. If the lease runs out, it
 an unknown point, so the script is ended and never resumed a second time.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 from msgspec import Struct, field
@@ -122,9 +123,9 @@ def end(tx: Tx, caller: Caller, state: State, kept: Outcome | None = None) -> No
     save(tx, caller, state)
 
 
-def cancel_all(tx: Tx, person_id: str, context: str | None) -> None:
-    here = {"person_id": person_id} | ({} if context is None else {"context": context})
-    tx.execute(scripts.delete().filter_by(**here))
+def cancel_all(tx: Tx, person_ids: Collection[str], context: str | None) -> None:
+    here = {} if context is None else {"context": context}
+    tx.execute(scripts.delete().where(scripts.c.person_id.in_(person_ids)).filter_by(**here))
 
 
 pending.WHEN_CANCELLED.append(cancel_all)

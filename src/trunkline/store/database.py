@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, ParamSpec, TypeVar
@@ -16,11 +17,15 @@ from weakref import WeakValueDictionary
 
 import msgspec
 from sqlalchemy import (
+    JSON,
+    Column,
     Connection,
     CursorResult,
     Engine,
     Executable,
+    LargeBinary,
     Table,
+    bindparam,
     create_engine,
     dialects,
     event,
@@ -28,6 +33,7 @@ from sqlalchemy import (
     func,
     make_url,
     select,
+    true,
 )
 from sqlalchemy.exc import ArgumentError
 
@@ -66,6 +72,9 @@ POSTGRES_DEFAULTS = {
 
 Values = Mapping[str, Any]
 
+MANY_ROWS = 100  # from here on, SQLite gets them as one JSON parameter: see `Tx._run_insert`
+# Another process polls for SQLite's write lock, at first every 25 ms or sooner.
+BATCHES_SECONDS, BATCHES_PAUSE = 0.05, 0.03
 STAMPS_KEPT = 1000  # a node that falls further behind than this empties its cache
 
 
@@ -107,7 +116,15 @@ class Tx:
 
     def insert(self, table: Table, rows: Sequence[Values]) -> None:
         if rows:
-            self.connection.execute(table.insert(), rows)
+            self._run_insert(self._insert(table), rows)
+
+    def set_each(self, column: Column[str], values: Mapping[str, str]) -> None:
+        """Set a text column in many rows, each to its own value. `values` is keyed by `id`."""
+        each = func.json_each if self._is_sqlite else func.json_each_text
+        given = each(bindparam("given", dict(values), JSON)).table_valued("key", "value")
+        if values:
+            rows = column.table.update().where(column.table.c.id == given.c.key)
+            self.execute(rows.values({column: given.c.value}))
 
     def insert_new(self, table: Table, /, **values: Any) -> bool:
         """Insert the row unless it would repeat a unique key. Return whether it was inserted."""
@@ -126,7 +143,7 @@ class Tx:
 
     def lock(self, name: str) -> None:
         """Take an advisory lock until commit. SQLite needs none, as it has one writer at a time."""
-        if self.connection.dialect.name == "postgresql":
+        if not self._is_sqlite:
             self.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(name, 0))))
 
     def touch(self, *scopes: str) -> None:
@@ -148,17 +165,43 @@ class Tx:
         statement = self._insert(revisions).on_conflict_do_update(
             index_elements=["scope"], set_={"number": number}
         )
-        self.connection.execute(statement, [{"scope": s, "number": number} for s in self._touched])
+        self._run_insert(statement, [{"scope": s, "number": number} for s in sorted(self._touched)])
         self.insert(revision_stamps, [{"number": number, "stamp": new_id()}])
         if number % STAMPS_KEPT == 0:
             old = revision_stamps.c.number < number - STAMPS_KEPT
             self.execute(revision_stamps.delete().where(old))
+
+    @property
+    def _is_sqlite(self) -> bool:
+        return self.connection.dialect.name == "sqlite"
+
+    def _run_insert(
+        self, insert: "postgresql.Insert | sqlite.Insert", rows: Sequence[Values]
+    ) -> None:
+        """Insert rows, giving them to SQLite as one JSON array if they are many and plain.
+
+        Row by row, the thread would wait for the GIL after each, with the write lock held.
+        """
+        names = list(rows[0])
+        if not (self._is_sqlite and len(rows) >= MANY_ROWS and _fit_json(insert.table, names)):
+            self.connection.execute(insert, rows)
+            return
+        array = msgspec.json.encode(list(map(itemgetter(*names), rows))).decode()
+        row = func.json_each(array).table_valued("value").c.value
+        paths = [f"$[{index}]" for index in range(len(names))]
+        values = [func.json_extract(row, path) for path in paths] if len(names) > 1 else [row]
+        # Without a WHERE, SQLite takes the ON of ON CONFLICT for a join's.
+        self.execute(insert.from_select(names, select(*values).where(true())))
 
     def _insert(self, table: Table) -> "postgresql.Insert | sqlite.Insert":
         # The engine has loaded its own dialect. The other would cost every node 3 MB.
         dialect = getattr(dialects, self.connection.dialect.name)
         statement: postgresql.Insert | sqlite.Insert = dialect.insert(table)
         return statement
+
+
+def _fit_json(table: Any, names: Sequence[str]) -> bool:
+    return not any(isinstance(table.c[name].type, JSON | LargeBinary) for name in names)
 
 
 class Database:
@@ -199,8 +242,13 @@ class Database:
 
         Each batch commits by itself, so a failure leaves the earlier ones done.
         """
-        starts = range(0, len(items), size)
-        return [await self.write(change, items[start : start + size]) for start in starts]
+        results, paused_at = [], monotonic()
+        for start in range(0, len(items), size):
+            if self.is_sqlite and monotonic() > paused_at + BATCHES_SECONDS:
+                await asyncio.sleep(BATCHES_PAUSE)  # or a command would starve the server
+                paused_at = monotonic()
+            results.append(await self.write(change, items[start : start + size]))
+        return results
 
     @contextmanager
     def turn_to_write(self) -> Iterator[None]:
