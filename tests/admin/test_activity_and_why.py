@@ -112,4 +112,5 @@ async def test_why_tells_a_member_nothing_of_connectors_they_lack(world, http_as
     assert "Desk" not in lacked.text
     assert "whoami" not in lacked.text.partition("<main")[2]
     about = await admin.get(f"/admin/why?person={ben.id}&connector=desk")
-    assert "Desk is not granted to ben@example.com" in text_of(about)
+    assert rule_in(about) == "no_access"
+    assert "not granted to ben@example.com" in text_of(about)

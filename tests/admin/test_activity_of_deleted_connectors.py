@@ -83,7 +83,7 @@ async def test_a_row_says_each_thing_once_and_in_words(world, admin, ben, desk):
     await world.call(chat, "desk__echo")
     row = text_of(await admin.get("/admin/activity")).rpartition("Took")[2]
     assert row.count("Chat") == 1
-    assert "The arguments did not fit" in row
+    assert "did not fit" in row
 
 
 def test_every_reason_has_words():

@@ -117,9 +117,9 @@ async def test_settings_are_saved_and_a_key_never_follows_a_new_host(
         assert refused.status_code == 422
 
     moved = {"url": second.url, "kind": "shared", "scheme": "bearer"}
-    assert "never follows a change of host" in text_of(
-        await admin.post(f"{DESK}/server", data=moved)
-    )
+    refused = await admin.post(f"{DESK}/server", data=moved)
+    assert refused.status_code == 422 and "change of host" in text_of(refused)
+    assert (await core.db.read(connectors.get, "desk")).url == saved.url
     headers = moved | {"scheme": "headers", "headers": "X-One: s3cret\r\n\r\n X-Two :b:c"}
     assert (await admin.post(f"{DESK}/server", data=headers)).status_code == 303
     assert (await admin.post(f"{DESK}/server", data=headers | {"headers": ""})).status_code == 303
@@ -160,7 +160,7 @@ async def test_a_token_connector_goes_on_to_the_form_for_the_token(world, admin,
     assert added.headers["location"] == "/connect/desk?next=%2Fadmin%2Fconnectors%2Fdesk%2Ftools"
     assert "Connect your account" in text_of(await admin.get(f"{DESK}/tools"))
     again = await admin.post("/admin/connectors/new/custom", data=form)
-    assert "already a connector with the id desk" in text_of(again)
+    assert again.status_code == 422 and "the id desk" in text_of(again)
 
 
 @on_sqlite
@@ -243,7 +243,7 @@ async def test_saving_access_ends_a_review_and_keeps_named_people(core, world, a
     assert (await world.call(ben, "desk__whoami")).reason == "tool_off"
 
     refused = await admin.post(f"{DESK}/access", data={"who": "chosen", "people": "no@example.com"})
-    assert "Nobody here has the address no@example.com" in text_of(refused)
+    assert "has the address no@example.com" in text_of(refused)
     assert await core.db.read(access_review.pending) == {"desk"}
     await admin.post(f"{DESK}/access", data={"who": "chosen"})
     assert isinstance(await world.call(ben, "desk__whoami"), Answer)
@@ -317,13 +317,13 @@ async def test_try_it_sends_typed_arguments_and_shows_each_ending(world, admin, 
     sent = {"text": "007", "limit": 5, "exact": False, "sort": 7, "tags": ["a"], "x": None}
     assert desk.called("find") == [sent]
     assert "Enter a number" in await tried("find", "", "five")
-    assert "The arguments did not fit" in await tried("echo")
+    assert "did not fit" in await tried("echo")
     assert "never used" in await tried("wipe")
     await world.edit("desk", timeout=0.05)
     assert "The call failed" in await tried("wait")
     await world.edit("desk", timeout=1)
     await world.trust(await world.person("ana"), "desk", "write")
-    assert "The outcome is unknown" in await tried("write", "wait")
+    assert "outcome is unknown" in await tried("write", "wait")
     await world.edit("desk", timeout=60, auth={"kind": "token"})
     assert "Connect an account first" in await tried("echo", "hello")
 
@@ -347,7 +347,7 @@ async def test_a_key_among_the_oauth_parameters_is_kept_and_never_shown(
     elsewhere = mail_service.url + "/other"
     for edit in ({"token_params": "my_key=…"}, {"url": elsewhere}, {"token_endpoint": elsewhere}):
         refused = await admin.post(f"{DESK}/server", data=form | edit)
-        assert "… stands for a secret" in text_of(refused)
+        assert refused.status_code == 422 and "… stands for a secret" in text_of(refused)
     saved = (await core.db.read(connectors.get, "desk")).auth
     assert (saved.token_params, saved.registration_endpoint) == (extra, register)
 

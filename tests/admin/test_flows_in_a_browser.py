@@ -79,7 +79,7 @@ async def test_an_entry_shows_what_to_register_and_warns_of_the_wrong_address(
     await world.settings(public_url="http://trunkline.example.com")
     await page.reload()
     await expect(page.get_by_text("not Trunkline's public address")).to_be_visible()
-    await expect(page.get_by_text("Gmail needs an https redirect URI")).to_be_visible()
+    await expect(page.get_by_text("needs an https")).to_be_visible()
     await assert_accessible(page)
 
 
@@ -112,7 +112,7 @@ async def test_a_custom_connector_is_added_granted_and_deleted(
     await link(page, "Access").click()
     await assert_accessible(page)
     await button(page, "Remove").click()
-    await expect(page.get_by_text("Nobody is granted it by name")).to_be_visible()
+    await expect(page.get_by_text("Nobody is granted")).to_be_visible()
     await link(page, "Settings").click()
     await button(page, "Check and save").click()
     await expect(page.get_by_text("Server and sign-in saved")).to_be_visible()

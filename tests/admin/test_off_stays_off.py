@@ -197,6 +197,6 @@ async def test_a_grant_that_the_form_does_not_show_is_not_kept(world, admin, ben
 
 
 async def test_the_access_tab_says_when_an_app_can_grant_it_too(admin, app_key, desk):
-    assert "An app may also grant it" not in text_of(await admin.get(f"{DESK}/access"))
+    assert "may also grant" not in text_of(await admin.get(f"{DESK}/access"))
     await app_key("Notes", "desk")
-    assert "An app may also grant it" in text_of(await admin.get(f"{DESK}/access"))
+    assert "may also grant" in text_of(await admin.get(f"{DESK}/access"))
