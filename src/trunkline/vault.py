@@ -4,6 +4,7 @@ Sealing is AES-256-GCM. Each value is bound to its table, column and row, so a c
 copied elsewhere in the database does not open.
 """
 
+import base64
 import contextlib
 import hashlib
 import hmac
@@ -53,15 +54,10 @@ class Vault:
         self.key_ids = [key_id.hex() for key_id in ciphers]
 
     def seal(self, column: Column[Any], row: str, value: object) -> bytes:
-        """Encrypt a value as JSON. `row` is the primary key, with a composite's parts joined by
-        `/`.
-        """
+        """Encrypt a value as JSON. `row` is the primary key; join a composite one with `/`."""
         (key_id, cipher), nonce = self._sealing, os.urandom(NONCE_SIZE)
-        return (
-            key_id
-            + nonce
-            + cipher.encrypt(nonce, msgspec.json.encode(value), _associated_data(column, row))
-        )
+        plain = msgspec.json.encode(value)
+        return key_id + nonce + cipher.encrypt(nonce, plain, _associated_data(column, row))
 
     def reseal(self, column: Column[Any], row: str, sealed: bytes) -> bytes:
         return self.seal(column, row, self.open(column, row, sealed, msgspec.Raw))
@@ -77,6 +73,16 @@ class Vault:
                 "to the key that it was made with, or put back its secret.key file."
             ) from None
         return msgspec.json.decode(plain, type=shape)
+
+    def seal_as_text(self, column: Column[Any], binding: str, value: object) -> str:
+        """Seal a value that travels in a form. `binding` stands in for the row."""
+        return base64.urlsafe_b64encode(self.seal(column, binding, value)).decode()
+
+    def open_text(self, column: Column[Any], binding: str, text: str, shape: type[T]) -> T | None:
+        """Open what `seal_as_text` made. Returns None if it was altered, or has another binding."""
+        with contextlib.suppress(WrongKey, ValueError):
+            return self.open(column, binding, base64.b64decode(text, b"-_", validate=True), shape)
+        return None
 
     def fingerprint(self, value: object) -> str:
         """Return an HMAC of a value. It is keyed, so a short value cannot be guessed from it."""

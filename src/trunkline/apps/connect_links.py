@@ -6,7 +6,7 @@ says who is signed in there.
 """
 
 from typing import Literal
-from urllib.parse import parse_qs, urlencode, urlsplit
+from urllib.parse import urlencode
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, case, select
@@ -17,7 +17,7 @@ from trunkline.apps.tables import tickets
 from trunkline.clock import DAY
 from trunkline.connections import Connection, SignIn, SignInFailed, Start
 from trunkline.connections.connections import connectable, slot_for
-from trunkline.connections.sign_in import started_by
+from trunkline.connections.sign_in import started_by, state_in
 from trunkline.connectors.auth import AuthKind
 from trunkline.core import Core
 from trunkline.errors import Forbidden, NotFound, Problem
@@ -190,10 +190,6 @@ def began_at_connect_link(tx: Tx, callback_url: str) -> bool:
     if person_id := started_by(tx, state):
         return accounts.get(tx, person_id).kind is PrincipalKind.APP
     return way_back(tx, state) is not None
-
-
-def state_in(url: str) -> str:
-    return parse_qs(urlsplit(url).query).get("state", [""])[0]
 
 
 def _live(tx: Tx, stage: Stage, secret: str) -> ColumnElement[bool]:

@@ -3,13 +3,13 @@
 The cursor moves only after the collector has accepted a batch, and a batch is never given up.
 """
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 import msgspec
-from standardwebhooks import Webhook as Signer
 
 from trunkline.audit_stream import records, streams
 from trunkline.audit_stream.streams import Collector, Format
+from trunkline.automations import webhooks
 from trunkline.clock import MINUTE
 from trunkline.core import Core
 from trunkline.egress import Reach
@@ -63,16 +63,11 @@ async def _post(core: Core, collector: Collector, batch: list[Json]) -> str | No
 def _request(collector: Collector, batch: list[Json], now: float) -> tuple[dict[str, str], bytes]:
     if collector.format is Format.JSONL:
         return {"Content-Type": "application/x-ndjson"}, msgspec.json.Encoder().encode_lines(batch)
-    headers = {"Content-Type": "application/json"}
     if collector.format is Format.OTLP:
-        return headers, msgspec.json.encode(_otlp(batch))
+        return {"Content-Type": "application/json"}, msgspec.json.encode(_otlp(batch))
     body = msgspec.json.encode({"type": "audit.records", "data": batch})
-    message_id, at = "msg_" + digest(body.decode())[:32], datetime.fromtimestamp(int(now), UTC)
-    return headers | {
-        "webhook-id": message_id,
-        "webhook-timestamp": str(int(now)),
-        "webhook-signature": Signer(collector.secret or "").sign(message_id, at, body.decode()),
-    }, body
+    message_id = "msg_" + digest(body.decode())[:32]
+    return webhooks.signed_headers(collector.secret or "", message_id, body, now), body
 
 
 def _otlp(batch: list[Json]) -> Json:

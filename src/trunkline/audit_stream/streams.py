@@ -1,8 +1,6 @@
 """Store the audit streams: where each one posts, in what format, and how far it has got."""
 
-import base64
 import re
-import secrets
 from enum import StrEnum, auto
 from typing import Any
 
@@ -13,7 +11,7 @@ from sqlalchemy import select
 from trunkline.audit_stream import records
 from trunkline.audit_stream.records import Cursor
 from trunkline.audit_stream.tables import audit_streams
-from trunkline.automations.webhooks import checked_url
+from trunkline.automations import webhooks
 from trunkline.connectors.auth import check_header_name, clean_secret
 from trunkline.egress import Reach, origin
 from trunkline.errors import NotFound, Problem
@@ -120,7 +118,7 @@ def note_failure(tx: Tx, job: jobs.Job, error: str) -> None:
 
 
 def _checked(tx: Tx, given: Collector, before: Stream | None) -> Collector:
-    url = checked_url(tx, given.url, Reach.LISTED, "url")
+    url = webhooks.checked_url(tx, given.url, Reach.LISTED, "url")
     if given.format is Format.OTLP and url.rstrip("/") == origin(url):
         url = f"{origin(url)}/v1/logs"
     headers = {name.strip(): clean_secret(text, "headers") for name, text in given.headers.items()}
@@ -133,8 +131,7 @@ def _checked(tx: Tx, given: Collector, before: Stream | None) -> Collector:
             field="secret",
         )
     if given.format is Format.WEBHOOK and not secret:
-        made = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
-        secret = (before and before.collector.secret) or made
+        secret = (before and before.collector.secret) or webhooks.new_secret()
     return Collector(format=given.format, url=url, headers=headers, secret=secret)
 
 

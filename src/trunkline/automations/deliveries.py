@@ -6,7 +6,6 @@ A webhook with deliveries waiting has one job, due when the first of them is.
 import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from enum import StrEnum, auto
 from http import HTTPStatus
 from itertools import accumulate
@@ -15,7 +14,6 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, func, select
-from standardwebhooks import Webhook as Signer
 
 from trunkline.automations import webhooks
 from trunkline.automations.tables import delivery_rows, webhook_rows
@@ -274,14 +272,7 @@ def _wait(message: _Message, reply: Reply) -> int | None:
 
 async def post(core: Core, target: Target, message_id: str, body: bytes) -> Reply:
     """Post one message, signed as Standard Webhooks specifies, through the address guard."""
-    now = int(core.clock.now())
-    signature = Signer(target.secret).sign(message_id, datetime.fromtimestamp(now, UTC), body)
-    headers = {
-        "Content-Type": "application/json",
-        "webhook-id": message_id,
-        "webhook-timestamp": str(now),
-        "webhook-signature": signature,
-    }
+    headers = webhooks.signed_headers(target.secret, message_id, body, core.clock.now())
     try:
         async with asyncio.timeout(TIMEOUT_SECONDS):
             response = await core.egress.send("POST", target.url, target.reach, headers, body)

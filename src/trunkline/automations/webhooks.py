@@ -4,12 +4,14 @@ import base64
 import contextlib
 import secrets
 from collections.abc import Collection
+from datetime import UTC, datetime
 from ipaddress import ip_address
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, select
+from standardwebhooks import Webhook as Signer
 
 from trunkline import settings
 from trunkline.automations.tables import webhook_rows
@@ -87,7 +89,7 @@ def lock(tx: Tx, webhook: Webhook) -> bool:
 
 def add(tx: Tx, url: str, topics: Collection[str], name: str = "") -> Webhook:
     """Add an admins' webhook. Show its `target.secret` now, and never again."""
-    target = Target(checked_url(tx, url, Reach.LISTED, "url"), _new_secret(), Reach.LISTED)
+    target = Target(checked_url(tx, url, Reach.LISTED, "url"), new_secret(), Reach.LISTED)
     name = clean_name(name, required=False) or parse_url(target.url).host or ""
     audit.record(tx, "added the webhook", name, origin(target.url))
     return _insert(tx, target, name=name, topics=_checked_topics(topics))
@@ -123,7 +125,7 @@ def update(
 
 
 def replace_secret(tx: Tx, webhook: Webhook) -> str:
-    secret = _new_secret()
+    secret = new_secret()
     store(tx, webhook, replace(webhook.target, secret=secret))
     if webhook.task_id is None:
         audit.record(tx, "replaced the secret of the webhook", webhook.name)
@@ -146,7 +148,7 @@ def set_for_task(tx: Tx, owner: Person, task_id: str, url: str) -> str | None:
     if webhook:
         store(tx, webhook, Target(url, webhook.target.secret, reach), enabled=True)
         return None
-    target = Target(url, _new_secret(), reach)
+    target = Target(url, new_secret(), reach)
     _insert(tx, target, name="", topics=[TASK_FINISHED], task_id=task_id, person_id=owner.id)
     return target.secret
 
@@ -164,8 +166,19 @@ def _insert(tx: Tx, target: Target, **values: Any) -> Webhook:
     return where(tx, webhook_rows.c.id == row["id"])[0]
 
 
-def _new_secret() -> str:
+def new_secret() -> str:
     return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
+
+
+def signed_headers(secret: str, message_id: str, body: bytes, now: float) -> dict[str, str]:
+    """Return the headers of a JSON message that is signed as Standard Webhooks specifies."""
+    sent_at = datetime.fromtimestamp(int(now), UTC)
+    return {
+        "Content-Type": "application/json",
+        "webhook-id": message_id,
+        "webhook-timestamp": str(int(now)),
+        "webhook-signature": Signer(secret).sign(message_id, sent_at, body.decode()),
+    }
 
 
 def _checked_topics(topics: Collection[str]) -> list[str]:

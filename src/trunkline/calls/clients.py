@@ -54,7 +54,7 @@ def get(tx: Tx, person_id: str, client_id: str) -> Connected:
     for client in listed(tx, person_id):
         if client.caller.client_id == client_id:
             return client
-    raise NotFound("You have no such client. It may have been revoked.")
+    raise NotFound("There is no such client or token. It may have been revoked.")
 
 
 def set_list_all(tx: Tx, person_id: str, client_id: str, list_all: bool) -> None:
@@ -71,12 +71,10 @@ def revoke(tx: Tx, person_id: str, client_id: str) -> None:
 
 
 def revoke_listed(tx: Tx, person_id: str, client_id: str) -> str:
-    """Revoke a client for an admin, and return its name."""
-    for client in listed(tx, person_id):
-        if client.caller.client_id == client_id:
-            revoke(tx, person_id, client_id)
-            return client.caller.client_name
-    raise NotFound("There is no such client or token. It may have been revoked.")
+    """Revoke a client and return its name, or raise `NotFound` if the person has no such one."""
+    name = get(tx, person_id, client_id).caller.client_name
+    revoke(tx, person_id, client_id)
+    return name
 
 
 def ways_to_lift_taint(tx: Tx, request: RequestDetails) -> tuple[str, ...]:

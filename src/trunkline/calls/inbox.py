@@ -103,7 +103,7 @@ def waiting_with(tx: Tx, request: RequestDetails) -> list[RequestDetails]:
 
 
 def callers_of(tx: Tx, person_id: str) -> list[str]:
-    """Return the ids of those whose calls a person decides: themselves and their bots."""
+    """List those whose calls a person decides: the person, and their service accounts."""
     return [person_id, *accounts.owned_by(tx, person_id)]
 
 

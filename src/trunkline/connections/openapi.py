@@ -19,8 +19,9 @@ from trunkline.backends.openapi_source import (
 from trunkline.connections import connections
 from trunkline.connections.credentials import Credentials, target_of
 from trunkline.connectors import Connector, Credential, Draft
+from trunkline.connectors.drafts import check_may_add_custom
 from trunkline.egress import Egress, Reach, clean_url
-from trunkline.errors import Forbidden, NotFound, Problem, at_field, suggestion
+from trunkline.errors import NotFound, Problem, at_field, suggestion
 from trunkline.identity import Person
 from trunkline.settings import Settings
 from trunkline.store import Database
@@ -68,17 +69,11 @@ def text_of(upload: bytes) -> str:
 
 async def preview(egress: Egress, system: Settings, draft: Draft, by: Person | None) -> Survey:
     """Survey a document that no connector has yet. Nothing is saved, and no credential is sent."""
-    check_may_add(system, by)
-    reach = Reach.LISTED if by is None or by.is_admin else Reach.PUBLIC
+    is_personal = by is not None and not by.is_admin
+    check_may_add_custom(system, is_personal=is_personal)
+    reach = Reach.PUBLIC if is_personal else Reach.LISTED
     source = await source_of(draft, OpenApiSource())
     return await _survey(egress, Target("", "", reach, {}, "", READ_SECONDS, openapi=source))
-
-
-def check_may_add(system: Settings, by: Person | None) -> None:
-    if system.custom_connectors == "off":
-        raise Forbidden("Custom connectors are off (custom_connectors). Choose from the catalog.")
-    if by and not by.is_admin and system.custom_connectors != "everyone":
-        raise Forbidden("Only admins can add a custom connector here.")
 
 
 async def survey(

@@ -226,4 +226,4 @@ def _needs_a_new_sign_in(tx: Tx, connector: Connector, grant: Grant, error: Prov
     if isinstance(error, ClientRefused):  # while it is the admin's client, the admin can fix it
         latest = clients.of(tx, connector)
         return grant.client.kind == "dynamic" or not (latest and latest.is_same(grant.client))
-    return isinstance(error, GrantRefused) and not profile_of(connector).service_account
+    return isinstance(error, GrantRefused) and not profile_of(connector).uses_client_credentials

@@ -65,7 +65,7 @@ class Plan(NamedTuple):
     credential: Credential | None = None  # a new shared one
     discovered: ServerListing | None = None
     client: Client | None = None  # a newly entered one
-    service_account: tuple[Grant, ServerListing] | None = None
+    client_grant: tuple[Grant, ServerListing] | None = None  # by client credentials, with its tools
 
     @property
     def changes(self) -> list[str]:
@@ -157,7 +157,7 @@ class Setup:
             )
         if after.auth.client_of:
             client = await self._db.read(clients.of, after)
-        service_account = None
+        client_grant = None
         probe = await self._credentials.identified(after, None, system.public_url)
         async with isolated_egress(system.network) as (egress, upstream):
             await openapi.check_choices(egress, before, after, credential)
@@ -165,7 +165,7 @@ class Setup:
             if after.auth.kind is AuthKind.OAUTH and not after.auth.is_issued_by_company:
                 clock = self._db.clock
                 client, grant = await clients.check_sign_in(egress, clock, system, after, client)
-                service_account = (grant, await _read(upstream, probe, grant)) if grant else None
+                client_grant = (grant, await _read(upstream, probe, grant)) if grant else None
         if after.auth.client_id and client != stored:  # it is now pinned to its endpoints
             plan = plan._replace(client=client)
         # Earlier calls may have proven this key, even if the server lists its tools for anyone.
@@ -176,7 +176,7 @@ class Setup:
         return plan._replace(
             after=replace(after, checked=True, proven=proven, attention=attention),
             discovered=discovered,
-            service_account=service_account,
+            client_grant=client_grant,
         )
 
     async def calls_need_sign_in(self, connector: Connector) -> bool:
@@ -242,8 +242,8 @@ def commit(tx: Tx, plan: Plan) -> Connector:
     elif plan.changes or plan.discovered or after.checked != before.checked:
         _edit(tx, plan, before)
     clients.commit_edit(tx, before, after, plan.client)
-    if plan.service_account:
-        grant, discovered = plan.service_account
+    if plan.client_grant:
+        grant, discovered = plan.client_grant
         add_connection(tx, Slot(after, None), new_id(), grant, None, discovered)
     if plan.credential:
         connectors.set_secret(tx, after.id, plan.credential)

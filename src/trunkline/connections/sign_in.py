@@ -115,7 +115,7 @@ class SignIn:
         self._settings = settings
         self._egress = egress
         self._linker = linker
-        self._identities = Registrar(db)
+        self._registrar = Registrar(db)
 
     async def begin(self, start: Start, browser_id: str) -> str:
         """Start a sign-in, and return the authorization URL to send the browser to."""
@@ -125,7 +125,7 @@ class SignIn:
             provider = await provider_for(self._egress, self._db.clock, profile_of(connector))
             found = await provider.discover()
             scopes = await provider.scopes(found, (*slot.demanded, *start.demanded))
-            client = await self._identities.client(connector, provider, found, scopes, system)
+            client = await self._registrar.client(connector, provider, found, scopes, system)
             uri = clients.redirect_uri_of(system.public_url, client)
             request = await provider.start(found, client, scopes, uri, start.without)
             asked = AwaitingConsent(
@@ -139,7 +139,7 @@ class SignIn:
 
     async def finish(self, callback_url: str, browser_id: str, person_id: str | None) -> Pending:
         """Redeem the callback. `person_id` may be None if the person is confirmed later."""
-        state = parse_qs(urlsplit(callback_url).query).get("state", [""])[0]
+        state = state_in(callback_url)
         asked = await self._db.write(_take, state, AwaitingConsent, browser_id, person_id)
         async with self._reporting_failures(start := asked.start):
             slot, _ = await self._prepare(start, asked.settings)
@@ -180,15 +180,17 @@ class SignIn:
         """Revoke now the tokens of a sign-in that will not be activated."""
         await self._db.write(jobs.hasten, _revocation_key(code))
 
-    async def connect_service_account(self, start: Start) -> Connection:
+    async def connect_as_client(self, start: Start) -> Connection:
         """Connect with client credentials, in one step since nobody has to consent."""
         async with self._reporting_failures(start):
-            slot, _ = await self._prepare(start, service_account=True)
+            slot, _ = await self._prepare(start, as_client=True)
             profile = profile_of(slot.connector)
             provider = await provider_for(self._egress, self._db.clock, profile)
             found = await provider.discover()
             client = check_issuer(await self._db.read(clients.of, slot.connector), found)
-            grant = await provider.sign_in_as_service(client, found.resource, profile.scopes or ())
+            grant = await provider.request_without_consent(
+                client, found.resource, profile.scopes or ()
+            )
             return await self._linker.connect(slot, grant, then=lambda tx: _succeed(tx, start))
 
     async def connect_delegated(self, start: Start) -> Connection:
@@ -218,16 +220,16 @@ class SignIn:
             raise jobs.Retry
 
     async def _prepare(
-        self, start: Start, begun_with: str | None = None, *, service_account: bool = False
+        self, start: Start, begun_with: str | None = None, *, as_client: bool = False
     ) -> tuple[Slot, Settings]:
         """Check, as each step must, that this person may still connect this connector."""
         where = (start.person_id, start.connector_id, start.label, start.connection_id)
         slot = await self._db.read(slot_for, *where)
         connector, auth = slot.connector, slot.connector.auth
-        is_service = auth.grant == "client_credentials"
+        is_for_client = auth.grant == "client_credentials"
         if begun_with:
             check_unedited(connector, begun_with)
-        if auth.kind is not AuthKind.OAUTH or auth.is_delegated or service_account != is_service:
+        if auth.kind is not AuthKind.OAUTH or auth.is_delegated or as_client != is_for_client:
             raise Problem(f"{connector.name} does not sign people in this way.")
         return slot, await self._settings()
 
@@ -251,6 +253,10 @@ class SignIn:
             raise SignInFailed(message, who, start, again) from None
         except Problem as problem:
             raise SignInFailed(problem.message, "person", start) from None
+
+
+def state_in(url: str) -> str:
+    return parse_qs(urlsplit(url).query).get("state", [""])[0]
 
 
 def started_by(tx: Tx, state: str) -> str | None:

@@ -156,11 +156,15 @@ def check_allowed(
         raise Forbidden(
             "A personal connector signs in as its owner, with its own client.", field="auth"
         )
-    if not is_custom(after) or (before and before.origin == after.origin):
-        return
+    if is_custom(after) and not (before and before.origin == after.origin):
+        check_may_add_custom(system, is_personal=after.owner_id is not None)
+
+
+def check_may_add_custom(system: Settings, *, is_personal: bool) -> None:
+    """Apply `custom_connectors`. A personal connector is one that a member adds."""
     if system.custom_connectors == "off":
         raise Forbidden("Custom connectors are off (custom_connectors). Choose from the catalog.")
-    if after.owner_id and system.custom_connectors != "everyone":
+    if is_personal and system.custom_connectors != "everyone":
         raise Forbidden("Only admins can add a custom connector here.")
 
 
@@ -176,7 +180,7 @@ def default_open_web(before: Connector | None, after: Connector, network: Networ
         return after.open_web or before is None or before.origin != after.origin
     if not is_custom(after):
         return after.open_web
-    if before and _entrance(before) == _entrance(after):
+    if before and _host_and_auth(before) == _host_and_auth(after):
         return after.open_web
     if _is_open_to_anyone(after, network):
         return True
@@ -213,7 +217,7 @@ def _with_defaults(draft: Draft, connector_id: str, owner_id: str | None) -> Con
     )
 
 
-def _entrance(connector: Connector) -> tuple[str, AuthKind, bool]:
+def _host_and_auth(connector: Connector) -> tuple[str, AuthKind, bool]:
     return connector.origin, connector.auth.kind, bool(connector.auth.headers)
 
 

@@ -72,13 +72,12 @@ class Person(Struct, frozen=True, kw_only=True):
     provided_groups: frozenset[str] = frozenset()  # those of `groups` that the provider put them in
     paused: bool = False  # until they sign in through the provider again
     pauses_at: float | None = None
+    owner_id: str | None = None  # set for a service account
 
     @property
     def has_access(self) -> bool:
         """Tell whether the person's tokens, keys, linked chat accounts and tasks work now."""
         return self.active and not self.paused
-
-    owner_id: str | None = None  # set for a service account
 
     @property
     def zone(self) -> ZoneInfo:
@@ -159,7 +158,7 @@ def find(tx: Tx, email: str) -> Person | None:
 
 def by_email(tx: Tx, email: str) -> Person:
     """Find a person by address, or a service account by its id."""
-    for account in where(tx, _service_account(email)):
+    for account in where(tx, is_service_account(email)):
         return account
     if person := find(tx, email):
         return person
@@ -173,7 +172,7 @@ def by_email(tx: Tx, email: str) -> Person:
 def by_email_or_id(tx: Tx, text: str) -> Person:
     """Find a person by address or id. An app's people have no address, so links use the id."""
     for person in where(
-        tx, (people.c.email == text.lower()) | (people.c.id == text) | _service_account(text)
+        tx, (people.c.email == text.lower()) | (people.c.id == text) | is_service_account(text)
     ):
         return person
     advice = "Check its spelling." if EMAIL.fullmatch(text) else "Enter a whole address."
@@ -468,7 +467,8 @@ def _credentials_in_words(tx: Tx, person_ids: Collection[str]) -> dict[str, str]
     }
 
 
-def _service_account(typed_id: str) -> ColumnElement[bool]:
+def is_service_account(typed_id: str) -> ColumnElement[bool]:
+    """Match the service account that has this id."""
     account_id = typed_id.strip().lower() if typed_id.strip().isprintable() else ""
     return people.c.owner_id.is_not(None) & (people.c.external_id == account_id)
 

@@ -1,6 +1,5 @@
 """Ask for the second factor between a right password and a session, and limit guesses at codes."""
 
-import base64
 from collections.abc import Callable
 from typing import Self, TypeVar
 
@@ -13,7 +12,7 @@ from trunkline.identity.recovery import Entry
 from trunkline.identity.security_events import Event
 from trunkline.identity.tables import second_factors
 from trunkline.store import Database, Tx
-from trunkline.vault import Vault, WrongKey
+from trunkline.vault import Vault
 
 T = TypeVar("T")
 
@@ -31,16 +30,13 @@ class Challenge(Struct, frozen=True):
     recovered: bool = False
 
     def sealed(self, vault: Vault, browser_id: str) -> str:
-        sealed = vault.seal(second_factors.c.secret, f"challenge {browser_id}", self)
-        return base64.urlsafe_b64encode(sealed).decode()
+        return vault.seal_as_text(second_factors.c.secret, f"challenge {browser_id}", self)
 
     @classmethod
     def opened(cls, vault: Vault, browser_id: str, text: str) -> Self:
-        try:
-            sealed = base64.b64decode(text, b"-_", validate=True)
-            return vault.open(second_factors.c.secret, f"challenge {browser_id}", sealed, cls)
-        except (WrongKey, ValueError):
-            raise Forbidden(EXPIRED) from None
+        if found := vault.open_text(second_factors.c.secret, f"challenge {browser_id}", text, cls):
+            return found
+        raise Forbidden(EXPIRED)
 
 
 def begin(tx: Tx, checked: passwords.Checked, *, recovered: bool = False) -> Challenge:

@@ -40,7 +40,7 @@ from trunkline.identity.tables import provider_tokens as tokens_table
 from trunkline.identity.tables import sign_ins
 from trunkline.protocol import Json
 from trunkline.store import Tx, new_id
-from trunkline.vault import Vault, WrongKey
+from trunkline.vault import Vault
 
 ATTEMPT_LIFETIME = 1800
 TICKET_LIFETIME = 600
@@ -112,20 +112,17 @@ class Ticket(msgspec.Struct, frozen=True):
     issued_at: float
 
     def sealed(self, vault: Vault, browser_id: str, provider: Provider) -> str:
-        sealed = vault.seal(tokens_table.c.secret, _ticket_binding(browser_id, provider), self)
-        return base64.urlsafe_b64encode(sealed).decode()
+        return vault.seal_as_text(
+            tokens_table.c.secret, _ticket_binding(browser_id, provider), self
+        )
 
     @classmethod
     def opened(
         cls, vault: Vault, browser_id: str, provider: Provider, text: str, now: float
     ) -> Self:
         binding = _ticket_binding(browser_id, provider)
-        try:
-            ticket = vault.open(
-                tokens_table.c.secret, binding, base64.b64decode(text, b"-_", validate=True), cls
-            )
-        except (WrongKey, ValueError):
-            raise Forbidden(NOT_THIS_BROWSER) from None
+        if (ticket := vault.open_text(tokens_table.c.secret, binding, text, cls)) is None:
+            raise Forbidden(NOT_THIS_BROWSER)
         if now > ticket.issued_at + TICKET_LIFETIME:
             raise Forbidden(TOO_SLOW)
         return ticket

@@ -40,7 +40,7 @@ WRONG = "That email and password do not match."
 USE_THE_PROVIDER = "You sign in through your company's provider now, and not with a password."
 
 
-class Allowance(NamedTuple):
+class GuessLimit(NamedTuple):
     """A leaky bucket: a burst of `at_once` guesses, and then one every `seconds_each`."""
 
     at_once: int
@@ -48,11 +48,11 @@ class Allowance(NamedTuple):
 
 
 # The pair recovers more slowly than the account, so one address cannot lock its owner out.
-PER_PAIR = Allowance(5, 120)
-PER_ACCOUNT = Allowance(20, 60)
-PER_ADDRESS = Allowance(50, 10)
+PER_PAIR = GuessLimit(5, 120)
+PER_ACCOUNT = GuessLimit(20, 60)
+PER_ADDRESS = GuessLimit(50, 10)
 # Only someone who has the password, a link or a session gets to guess at codes.
-CODES = Allowance(5, 600)
+CODES = GuessLimit(5, 600)
 
 
 class TooManyGuesses(Problem):
@@ -179,7 +179,7 @@ def charge_guess(tx: Tx, email: str, address: str, device: str = "") -> None:
     Call it before checking the password, so that concurrent guesses count too. The counts are in
     the database, and so hold across nodes.
     """
-    _charge(tx, _allowances(tx, email, address, device), "passwords")
+    _charge(tx, _limits(tx, email, address, device), "passwords")
 
 
 def charge_code_guess(tx: Tx, person: Person) -> None:
@@ -198,12 +198,12 @@ def lift_limits(tx: Tx, person: Person) -> None:
     tx.execute(password_guesses.delete().where(password_guesses.c.key.startswith(stem)))
 
 
-def _charge(tx: Tx, allowances: dict[str, Allowance], what: str) -> None:
+def _charge(tx: Tx, limits: dict[str, GuessLimit], what: str) -> None:
     tx.lock("password_guesses")
-    for key, allowance in allowances.items():
+    for key, limit in limits.items():
         paid_at = tx.scalar(select(password_guesses.c.expires_at).filter_by(key=key)) or 0
-        debt = max(paid_at - tx.now, 0) + allowance.seconds_each
-        wait = debt - allowance.at_once * allowance.seconds_each
+        debt = max(paid_at - tx.now, 0) + limit.seconds_each
+        wait = debt - limit.at_once * limit.seconds_each
         if wait > 0:
             minutes = math.ceil(wait / 60)
             when = "a minute" if minutes == 1 else f"{minutes} minutes"
@@ -214,8 +214,8 @@ def _charge(tx: Tx, allowances: dict[str, Allowance], what: str) -> None:
 def refund_guess(tx: Tx, email: str, address: str, device: str = "") -> None:
     """Undo `charge_guess` after a correct password."""
     tx.lock("password_guesses")
-    for key, allowance in _allowances(tx, email, address, device).items():
-        earlier = password_guesses.c.expires_at - allowance.seconds_each
+    for key, limit in _limits(tx, email, address, device).items():
+        earlier = password_guesses.c.expires_at - limit.seconds_each
         tx.execute(password_guesses.update().filter_by(key=key).values(expires_at=earlier))
 
 
@@ -280,7 +280,7 @@ def _normal(password: str) -> str:
     return unicodedata.normalize("NFKC", password)
 
 
-def _allowances(tx: Tx, email: str, address: str, device: str) -> dict[str, Allowance]:
+def _limits(tx: Tx, email: str, address: str, device: str) -> dict[str, GuessLimit]:
     # Keys are fingerprints, since people do type their password into the email field.
     key, account, network = tx.vault.fingerprint, _account_key(tx, email), network_of(address)
     if _has_signed_in(tx, email, device):

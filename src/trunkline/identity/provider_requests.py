@@ -28,6 +28,17 @@ class ProviderError(Problem):
         self.code = code
         self.status = status
 
+    @property
+    def is_refusal(self) -> bool:
+        """Tell whether the provider is up and said no, as opposed to failing."""
+        return self.status in (400, 401, 403)
+
+    @property
+    def refuses_the_person(self) -> bool:
+        """Tell whether it refused this person, and not Trunkline's client or everyone."""
+        about_them = ("invalid_grant", "interaction_required", "access_denied")
+        return self.is_refusal and self.code in about_them
+
 
 async def get_json(
     egress: Egress, what: str, url: str, headers: Mapping[str, str] | None = None

@@ -139,7 +139,7 @@ async def _refresh(db: Database, egress: Egress, person_id: str, held: _Held) ->
         keys = await get_json(egress, "keys", provider.endpoints.jwks_uri)
         response = await request_tokens(egress, provider, grant)
     except Problem as problem:
-        if _is_refusal(problem):
+        if isinstance(problem, ProviderError) and problem.refuses_the_person:
             await db.write(_pause, person_id, version)
             raise SignInNeeded from None
         await db.write(_release_lease, person_id, version)
@@ -154,17 +154,8 @@ async def _refresh(db: Database, egress: Egress, person_id: str, held: _Held) ->
     await db.write(_keep, person_id, version, tokens.updated(response, claims, now))
 
 
-def _is_refusal(problem: Problem) -> bool:
-    """Tell whether the provider refused this person, and not Trunkline's client or everyone."""
-    about_the_person = ("invalid_grant", "interaction_required", "access_denied")
-    return (
-        isinstance(problem, ProviderError)
-        and problem.status in (400, 401, 403)
-        and problem.code in about_the_person
-    )
-
-
 def _is_rejection(problem: Problem) -> bool:
+    """Tell whether the provider rejected this refresh token, though not as `invalid_grant`."""
     about_everyone = (None, "invalid_client", "server_error", "temporarily_unavailable")
     return (
         isinstance(problem, ProviderError)

@@ -23,8 +23,7 @@ def listed(tx: Tx) -> list[Person]:
 
 def find(tx: Tx, account_id: str) -> Person | None:
     """Find one by the id that an admin gave it, which is also its `label`."""
-    named = people.c.external_id == account_id.strip().lower()
-    return next(iter(accounts.where(tx, _ALL, named)), None) if account_id.isprintable() else None
+    return next(iter(accounts.where(tx, accounts.is_service_account(account_id))), None)
 
 
 def get(tx: Tx, account_id: str) -> Person:

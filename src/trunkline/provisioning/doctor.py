@@ -336,8 +336,8 @@ def _redirect(
     server: AuthorizationServer,
     settings: Settings,
 ) -> tuple[Status, str]:
-    if profile.service_account:
-        return "skipped", "A service account signs in without a browser."
+    if profile.uses_client_credentials:
+        return "skipped", "Client credentials need no browser."
     entry = subject.connector.entry
     if registration_method(profile, found, settings) in ("metadata_document", "dynamic"):
         detail = own_redirect_uri(profile, found, settings, subject.client)

@@ -71,7 +71,7 @@ class CallRequest(Body, frozen=True):
     name: str
     arguments: Json = msgspec.field(default_factory=dict)
     resumes: Annotated[str | None, Meta(description="The approval that this repeats.")] = None
-    format: Annotated[Format, Meta(description="That of the menu that the model saw.")] = "mcp"
+    format: Annotated[Format, Meta(description="That of the tool list that the model saw.")] = "mcp"
 
 
 class Resume(Body, frozen=True):
@@ -103,7 +103,7 @@ async def search(by: AsAssistant, body: Search) -> Found:
 
 @route("POST", "/calls")
 async def call_tool(by: AsAssistant, body: CallRequest) -> Outcome:
-    """Call any tool of the menu, Trunkline's own included.
+    """Call any listed tool, Trunkline's own included.
 
     Every outcome is a 200, told apart by `type`. Give its `text` to the model.
     """

@@ -131,8 +131,7 @@ async def clear_taint(by: AsPerson, id: str) -> None:
 @route("DELETE", "/clients/{id}")
 async def revoke(by: AsPerson, id: str) -> None:
     """Stop a client at once."""
-    await by.db.read(clients.get, by.person.id, id)
-    await by.db.write(clients.revoke, by.person.id, id)
+    await by.db.write(clients.revoke_listed, by.person.id, id)
 
 
 @route("GET", "/keys")

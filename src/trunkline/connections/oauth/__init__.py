@@ -97,7 +97,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     from_catalog: bool
     registration_endpoint: str | None = None
     has_client: bool = False  # entered by an admin
-    service_account: bool = False
+    uses_client_credentials: bool = False
     asks_consent: bool = True  # false where tokens are issued with no page at the provider
     sends_resource: bool = True
     fixed_headers: dict[str, str] = {}  # for the server's own origin only
@@ -139,7 +139,7 @@ def profile_of(connector: Connector) -> Profile:
         from_catalog=from_catalog,
         registration_endpoint=auth.registration_endpoint,
         has_client=bool(auth.client_id or auth.client_of),
-        service_account=auth.grant == "client_credentials",
+        uses_client_credentials=auth.grant == "client_credentials",
         asks_consent=auth.grant == "authorization_code",
         sends_resource=sends_resource,
         fixed_headers=connector.fixed_headers,

@@ -340,7 +340,7 @@ def entered_client(
 async def check_sign_in(
     egress: Egress, clock: Clock, settings: Settings, connector: Connector, client: Client | None
 ) -> tuple[Client | None, Grant | None]:
-    """Check that sign-in can work. Returns the pinned client and any service account's grant."""
+    """Check that sign-in can work. Returns the pinned client, and its own grant if it has one."""
     profile = profile_of(connector)
     if must_be_entered(profile):
         raise CannotRegister(f"{connector.name} cannot register Trunkline by itself.")
@@ -363,9 +363,9 @@ async def check_sign_in(
         if client.server is None and not connector.auth.client_of:
             client = replace(client, server=provider.server_of(found))
         check_issuer(client, found)
-        if not profile.service_account:
+        if not profile.uses_client_credentials:
             return client, None
-        grant = await provider.sign_in_as_service(client, found.resource, profile.scopes or ())
+        grant = await provider.request_without_consent(client, found.resource, profile.scopes or ())
         return client, grant
     except CannotRegister:
         raise

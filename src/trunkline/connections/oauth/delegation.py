@@ -31,7 +31,6 @@ TOKEN_EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
 TOKEN_TYPE = "urn:ietf:params:oauth:token-type:"
 ASSUMED_LIFETIME = 300
 REFRESH_SECONDS_EARLY = 60
-_ABOUT_THE_PERSON = ("invalid_grant", "access_denied", "interaction_required")
 
 
 async def obtain(
@@ -96,7 +95,7 @@ async def _by_id_jag(
     if issued.get("issued_token_type") != TOKEN_TYPE + "id-jag":  # never pass on any other token
         raise ProviderError(f"{company.name} does not offer enterprise-managed authorization.")
     redeem = {"grant_type": JWT_BEARER, "assertion": issued["access_token"]}
-    grant = await server.sign_in_as_service(client, resource, scopes, redeem)
+    grant = await server.request_without_consent(client, resource, scopes, redeem)
     return replace(grant, refresh_token=None)
 
 
@@ -152,12 +151,11 @@ async def _request(egress: Egress, company: Provider, /, **form: str | None) -> 
     try:
         issued = await provider_requests.request_tokens(egress, company, given)
     except Problem as problem:
-        is_answer = isinstance(problem, provider_requests.ProviderError)
-        if not is_answer or getattr(problem, "status", 0) not in (400, 401, 403):
+        if not (isinstance(problem, provider_requests.ProviderError) and problem.is_refusal):
             message = f"{company.name} could not be asked. {problem.message}"
             raise ProviderUnavailable(message, who="person") from None
-        code = str(getattr(problem, "code", None) or "no reason given")[:60]
-        if code in _ABOUT_THE_PERSON:
+        code = str(problem.code or "no reason given")[:60]
+        if problem.refuses_the_person:
             message = f"{company.name} does not let you use this ({code}). Ask an admin there."
             raise GrantRefused(message, code, who="provider_admin") from None
         raise ProviderError(f"{company.name} refused the exchange ({code}).", code) from None

@@ -204,7 +204,7 @@ class Provider:
         by_entra = refusal.code == "access_denied" and "AADSTS" in refusal.detail
         return is_ours and (by_entra or refusal.code in _NO_CONSENT_PAGE)
 
-    async def sign_in_as_service(
+    async def request_without_consent(
         self,
         client: Client,
         resource: str,
@@ -231,9 +231,9 @@ class Provider:
         return await request(resource=None)
 
     async def refresh(self, grant: Grant) -> Grant:
-        if self.profile.service_account:
+        if self.profile.uses_client_credentials:
             resource = grant.resource or self.profile.url
-            return await self.sign_in_as_service(grant.client, resource, grant.scopes)
+            return await self.request_without_consent(grant.client, resource, grant.scopes)
         if not grant.refresh_token:
             raise GrantRefused("The provider gave no way to renew this sign-in.")
         if not (self.profile.facts.resource_on_refresh and self.profile.sends_resource):

@@ -12,6 +12,7 @@ from trunkline import apps
 from trunkline.apps import connect_links, inline_icon
 from trunkline.connections import SignInFailed, Start
 from trunkline.connections.connections import connectable
+from trunkline.connections.sign_in import state_in
 from trunkline.connectors import connectors, review
 from trunkline.connectors.auth import AuthKind
 from trunkline.errors import NotFound, Problem
@@ -61,7 +62,7 @@ async def finish_sign_in(page: Page, address: str) -> Response | None:
     except SignInFailed as failure:
         return await _failed(page, failure)
     except Problem as problem:
-        return await _over(page, problem, connect_links.state_in(address), status=422)
+        return await _over(page, problem, state_in(address), status=422)
 
 
 async def _render(page: Page, template: str, start: Start, **values: Any) -> Response:

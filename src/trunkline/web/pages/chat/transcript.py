@@ -93,7 +93,7 @@ def trouble(step: Step) -> tuple[str, str] | None:
             return _NOT_MADE.get(outcome.reason, "Not made"), "neutral"
 
 
-def tally(step: Step) -> list[tuple[tuple[str, str, tuple[str, str]], int]]:
+def call_counts(step: Step) -> list[tuple[tuple[str, str, tuple[str, str]], int]]:
     """Count a script's calls by title, connector and badge, in the order of their first use."""
     counts = Counter[tuple[str, str, tuple[str, str]]]()
     for call in step.calls:

@@ -105,8 +105,7 @@ async def waive(page: Page, client_id: str) -> Response:
 
 @router.post("/{client_id}/revoke")
 async def revoke(page: Page, client_id: str) -> Response:
-    name = (await _own(page, client_id)).caller.client_name
-    await page.db.write(clients.revoke, page.person.id, client_id)
+    name = await page.db.write(clients.revoke_listed, page.person.id, client_id)
     return page.redirect(HERE, f"{name} can no longer act for you.")
 
 

@@ -161,7 +161,7 @@ async def start_sign_in(
         if connector.auth.is_delegated:
             await sign_in.connect_delegated(begun)
         else:
-            await sign_in.connect_service_account(begun)
+            await sign_in.connect_as_client(begun)
     except SignInFailed as failure:
         return await _failed(page, failure)
     return _connected(page, connector, context)

@@ -3,6 +3,7 @@
 import itertools
 from typing import Any
 
+from msgspec.structs import replace
 from starlette.responses import JSONResponse, Response
 
 from trunkline.connections.oauth import clients
@@ -50,7 +51,7 @@ async def entry_panel(page: Page, entry_id: str) -> Response:
 
 @for_admins.post("/new/catalog/{entry_id}")
 async def add_entry(page: Page, entry_id: str) -> Response:
-    return await add_from_form(page, _entry(entry_id).id)
+    return await add_from_form(page, Draft(catalog=_entry(entry_id).id))
 
 
 @for_admins.get("/new/custom")
@@ -73,7 +74,7 @@ async def custom_form(page: Page) -> Response:
 @for_admins.post("/new/custom")
 @for_owners.post("/new")
 async def add_custom(page: Page) -> Response:
-    return await add_from_form(page, None)
+    return await add_from_form(page, Draft())
 
 
 @for_owners.post("/new/name")
@@ -97,27 +98,28 @@ async def sign_in_facts(page: Page, entry: catalog.Entry | None) -> dict[str, An
     }
 
 
-async def add_from_form(page: Page, entry_id: str | None) -> Response:
+async def add_from_form(page: Page, start: Draft) -> Response:
+    """Add the connector of an Add form. `start` has its catalog entry or OpenAPI document."""
     form, wanted = page.form, None
     if page.person.is_admin:
         wanted = await page.db.read(access.read_grants, form, grants.Grants())
     with auth_form.errors_at_its_fields(form):
-        draft = Draft(
-            catalog=entry_id,
+        draft = replace(
+            start,
             variables=form.group("variables") or None,
             id=form.text("id") or None,
             name=form.text("name") or None,
-            url=form.text("url") or None,
+            url=form.text("url") or start.url,
             auth=auth_form.read(form),
             allow_changes=form.flag("allow_changes"),
         )
         connector = await page.core.setup.add(draft, page.person)
     if wanted:
         await page.db.write(grants.replace, connector.id, wanted)
-    return await onwards(page, connector)
+    return await _go_on(page, connector)
 
 
-async def onwards(page: Page, connector: Connector) -> Response:
+async def _go_on(page: Page, connector: Connector) -> Response:
     """Go on from a new connector to its sign-in if it needs one, or else to its tools."""
     tools, auth = f"{connector.page_path}/tools", connector.auth
     if not auth.uses_connections or auth.grant == "client_credentials":

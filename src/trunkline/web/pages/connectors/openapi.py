@@ -24,7 +24,8 @@ from trunkline.backends.openapi_source import (
     operation_name,
 )
 from trunkline.connections import openapi
-from trunkline.connectors import Auth, Connector, Draft, grants
+from trunkline.connectors import Auth, Connector, Draft
+from trunkline.connectors.drafts import check_may_add_custom
 from trunkline.errors import NotFound, Problem, at_field
 from trunkline.provisioning.redaction import HIDDEN, shown_url
 from trunkline.web import Page, admin_router, member_router
@@ -35,7 +36,6 @@ from trunkline.web.pages.connectors import (
     ManagedConnector,
     access,
     adding,
-    auth_form,
     for_both,
     render_tab,
 )
@@ -47,7 +47,7 @@ ROOMY = (for_admins, for_owners)  # with room for the largest document
 
 @for_both("GET", "/new/openapi", ROOMY)
 async def choose(page: Page) -> Response:
-    openapi.check_may_add(page.settings, page.person)
+    check_may_add_custom(page.settings, is_personal=not page.person.is_admin)
     return page.render("connectors/openapi_choose.html")
 
 
@@ -61,26 +61,13 @@ async def confirm(page: Page) -> Response:
 
 @for_both("POST", "/new/openapi/confirmed", ROOMY)
 async def add(page: Page) -> Response:
-    form, wanted = page.form, None
+    form = page.form
     given = await _carried_document(form)
     try:
-        if page.person.is_admin:
-            wanted = await page.db.read(access.read_grants, form, grants.Grants())
-        with auth_form.errors_at_its_fields(form):
-            draft = replace(
-                given,
-                id=form.text("id") or None,
-                name=form.text("name") or None,
-                url=form.text("url"),
-                auth=auth_form.read(form),
-                operations=_picked(form, Operations()),
-            )
-            connector = await page.core.setup.add(draft, page.person)
+        draft = replace(given, url="", operations=_picked(form, Operations()))
+        return await adding.add_from_form(page, draft)
     except Problem as problem:
         return page.failed(problem, "connectors/openapi_add.html", **await _proposal(page, given))
-    if wanted:
-        await page.db.write(grants.replace, connector.id, wanted)
-    return await adding.onwards(page, connector)
 
 
 @for_both("GET", "/{connector_id}/operations", ROOMY)

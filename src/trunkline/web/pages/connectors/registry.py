@@ -4,6 +4,7 @@ from starlette.responses import Response
 
 from trunkline.connectors import Auth, AuthKind, registry
 from trunkline.connectors.catalog.variables import PLACEHOLDER
+from trunkline.connectors.drafts import Draft
 from trunkline.errors import Problem
 from trunkline.web import Page
 from trunkline.web.pages.connectors import access, adding, for_admins
@@ -39,4 +40,4 @@ async def form(page: Page, server: str = "") -> Response:
 async def add(page: Page) -> Response:
     if left := PLACEHOLDER.search(page.form.text("url")):
         raise Problem(f"Replace {left[0][:60]} in the address with your own value.", field="url")
-    return await adding.add_from_form(page, None)
+    return await adding.add_from_form(page, Draft())
