@@ -8,6 +8,7 @@ from functools import partial
 
 from trunkline.backends import Backend, create_backend
 from trunkline.calls import Pipeline
+from trunkline.calls.context import may_keep_session
 from trunkline.clock import Clock
 from trunkline.connections import Credentials, Linker, Setup
 from trunkline.egress import Egress
@@ -58,7 +59,7 @@ async def open_core(environment: Environment, clock: Clock | None = None) -> Asy
         cache, egress = Cache(db), Egress()
         settings = partial(follow_latest, cache, egress)
         upstream, credentials = (
-            create_backend(egress),
+            create_backend(egress, partial(may_keep_session, cache)),
             Credentials(db, settings, egress, Signer(db, cache)),
         )
         stopping, memory = asyncio.Event(), Memory()

@@ -23,11 +23,13 @@ from trunkline.backends.interface import (
     BackendRouter,
     Confirmation,
     Delivery,
+    MayKeep,
     OnProgress,
     RequestOptions,
     ServerDescription,
     Target,
     ToolCall,
+    always,
 )
 from trunkline.backends.mcp import McpBackend
 from trunkline.egress import Egress
@@ -61,7 +63,7 @@ __all__ = [
 ]
 
 
-def create_backend(egress: Egress) -> Backend:
+def create_backend(egress: Egress, may_keep: MayKeep = always) -> Backend:
     """Return the backend for all connectors. Nothing else names an implementation."""
 
     def create_openapi() -> Backend:
@@ -69,4 +71,4 @@ def create_backend(egress: Egress) -> Backend:
 
         return OpenApiBackend(egress)
 
-    return BackendRouter(McpBackend(egress), create_openapi)
+    return BackendRouter(McpBackend(egress, may_keep), create_openapi)

@@ -40,6 +40,14 @@ class Target(msgspec.Struct, frozen=True):
         return f"Target({self.connector_id!r}, ...)"  # The headers and the URL may be secret.
 
 
+# Tells whether a session that was opened for this target may still be kept alive.
+MayKeep = Callable[[Target], Awaitable[bool]]
+
+
+async def always(_target: Target) -> bool:
+    return True
+
+
 class ServerDescription(msgspec.Struct, frozen=True):
     dialect: str
     name: str = ""

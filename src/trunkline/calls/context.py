@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from msgspec.structs import replace
 
 from trunkline import policy
+from trunkline.backends import Target
 from trunkline.calls import allowances, taint
 from trunkline.calls.arguments import ArgumentCheck
 from trunkline.calls.call import (
@@ -27,7 +28,7 @@ from trunkline.calls.call import (
 )
 from trunkline.calls.resource_answers import LISTS
 from trunkline.calls.taint import ContextState
-from trunkline.connections import AccountState, Connection, connections
+from trunkline.connections import AccountState, Connection, connections, credentials
 from trunkline.connections.connections import connect_path
 from trunkline.connectors import Connector, Tool, connectors, preferences, token_limits, tools
 from trunkline.connectors.naming import readable_title
@@ -434,6 +435,21 @@ async def authorize_again(
         message = "The account or the tool changed while this call waited, so it was not made."
         raise Stop(Failed(Cause.UNAVAILABLE, f"{message} Call again."))
     return context, now
+
+
+async def may_keep_session(cache: Cache, target: Target) -> bool:
+    """Tell whether a person may still use their session with a server, as of this moment."""
+    await cache.refresh()
+    caller = Caller.looking(credentials.person_of(target))
+    try:
+        context = await CallerContext.load(cache, caller, await current(cache))
+    except NotFound:
+        return False
+    if (connector := context.connector(target.connector_id)) is None:
+        return False
+    facts = context.policy_input(connector, None, of_tool=False)
+    is_on = facts.connector_on and facts.switched_on
+    return is_on and credentials.is_current(target, connector, context.accounts(connector))
 
 
 def _is_allowed(context: CallerContext, action: Action, now: float) -> bool:

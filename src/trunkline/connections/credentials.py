@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -31,6 +31,28 @@ EARLY_REFRESH_WAIT = 3.0
 def session_of(person_id: str, connection_id: str) -> str:
     """Return a session key. People who share an account still get an MCP session each."""
     return f"{person_id}/{connection_id}"
+
+
+def _shared_session(person_id: str, connector: Connector) -> str:
+    """Return a session key that changes with the connector's key, so that its sessions do too."""
+    return f"{person_id}/{hash(connector.secret)}"
+
+
+def person_of(target: Target) -> str:
+    """Return the id of the person whose session this is. A set-up check's is nobody's id."""
+    return target.session_key.partition("/")[0]
+
+
+def is_current(target: Target, connector: Connector, accounts: Iterable[Connection]) -> bool:
+    """Tell whether a call made now, with one of these accounts, would use this target's session."""
+    person_id = person_of(target)
+    if connector.auth.uses_connections:
+        keys = [session_of(person_id, it.id) for it in accounts if it.state is AccountState.WORKING]
+    else:
+        keys = [_shared_session(person_id, connector)]
+    return target.url == connector.url and any(
+        target.session_key == target_of(connector, None, key).session_key for key in keys
+    )
 
 
 def target_of(connector: Connector, credential: Credential | None, session_key: str) -> Target:
@@ -188,8 +210,7 @@ class Credentials:
     async def _use_shared(
         self, connector: Connector, person_id: str, request: Callable[[Target], Awaitable[T]]
     ) -> T:
-        # A new key must not carry on in a session that the old one opened.
-        session_key = f"{person_id}/{hash(connector.secret)}"
+        session_key = _shared_session(person_id, connector)
         try:
             return await request(target_of(connector, self.open_shared(connector), session_key))
         except Unauthorized:

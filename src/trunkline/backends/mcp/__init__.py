@@ -13,10 +13,12 @@ from weakref import WeakValueDictionary
 from trunkline.backends import errors
 from trunkline.backends.interface import (
     HTTP_SSE,
+    MayKeep,
     RequestOptions,
     ServerDescription,
     Target,
     ToolCall,
+    always,
 )
 from trunkline.backends.mcp import tasks
 from trunkline.backends.mcp.http_sse import HttpSseSession
@@ -28,6 +30,7 @@ from trunkline.backends.mcp.session import (
     StreamableSession,
 )
 from trunkline.egress import MAX_ANSWER_BYTES, Disconnected, Egress, EgressError, Reach
+from trunkline.errors import Unavailable
 from trunkline.protocol import (
     METHOD_NOT_FOUND,
     MODERN,
@@ -65,12 +68,16 @@ class McpBackend:
     """Implements `Backend` for remote MCP servers, in every revision."""
 
     def __init__(
-        self, egress: Egress, *, max_sessions: int = 5000, idle_seconds: float = 600
+        self,
+        egress: Egress,
+        may_keep: MayKeep = always,
+        *,
+        max_sessions: int = 5000,
+        idle_seconds: float = 600,
     ) -> None:
         self._background = Background()
-        self._sessions = SessionCache(
-            SessionStarter(egress, self._background), max_sessions, idle_seconds
-        )
+        starter = SessionStarter(egress, self._background, may_keep)
+        self._sessions = SessionCache(starter, self._background, max_sessions, idle_seconds)
 
     async def describe(self, target: Target) -> ServerDescription:
         try:
@@ -242,9 +249,10 @@ def _items_of(page: Json, key: str) -> list[Json]:
 class SessionStarter:
     """Starts a session in the remembered dialect, or in whichever the server speaks."""
 
-    def __init__(self, egress: Egress, background: Background) -> None:
+    def __init__(self, egress: Egress, background: Background, may_keep: MayKeep) -> None:
         self._egress = egress
         self._background = background
+        self._may_keep = may_keep
 
     async def start(self, target: Target, dialect: str | None) -> Session:
         if dialect == MODERN:
@@ -274,7 +282,7 @@ class SessionStarter:
             raise
 
     def _modern(self, target: Target) -> StreamableSession:
-        session = StreamableSession(self._egress, self._background, target)
+        session = StreamableSession(self._egress, self._background, self._may_keep, target)
         session.speak_modern()
         return session
 
@@ -296,7 +304,7 @@ class SessionStarter:
     async def _handshake(
         self, kind: type[StreamableSession | HttpSseSession], target: Target
     ) -> Started:
-        session = kind(self._egress, self._background, target)
+        session = kind(self._egress, self._background, self._may_keep, target)
         try:
             if isinstance(session, HttpSseSession):
                 await session.connect(target)
@@ -322,8 +330,11 @@ def _offers_modern(error: errors.UpstreamError) -> bool:
 class SessionCache:
     """The open sessions, by connector, URL and session key, bounded in number and age."""
 
-    def __init__(self, starter: SessionStarter, limit: int, idle_seconds: float) -> None:
+    def __init__(
+        self, starter: SessionStarter, background: Background, limit: int, idle_seconds: float
+    ) -> None:
         self._starter = starter
+        self._background = background
         self._limit = limit
         self._idle_seconds = idle_seconds
         self._open: OrderedDict[Key, Session] = OrderedDict()  # Least recently used first.
@@ -331,6 +342,7 @@ class SessionCache:
         self._dialects: dict[str, tuple[str, str]] = {}  # By connector: its URL and dialect.
         self.never_elicit: set[str] = set()  # connectors whose servers cannot elicit in mid-call
         self._sweeper: asyncio.TimerHandle | None = None
+        self._reviewing: asyncio.Task[None] | None = None
 
     def warm(self, target: Target) -> Session | None:
         key = _key(target)
@@ -406,7 +418,17 @@ class SessionCache:
                 idle_streams += 1
                 if idle_streams > MAX_IDLE_STREAMS:
                     session.go_idle()
+        if self._reviewing is None or self._reviewing.done():
+            self._reviewing = self._background.start(self._end_revoked())
         self._sweep_later()
+
+    async def _end_revoked(self) -> None:
+        """End the idle sessions whose access has ended, since `forget` reaches only one node."""
+        with suppress(Unavailable):
+            for session in list(self._open.values()):
+                is_idle = monotonic() - session.used_at >= _IDLE_STREAM_SECONDS
+                if is_idle and not await session.may_stay():
+                    session.end()
 
 
 def _key(target: Target) -> Key:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from trunkline.backends.errors import Interrupted, Nonsense, SessionLost, UpstreamError
-from trunkline.backends.interface import HTTP_SSE, Target
+from trunkline.backends.interface import HTTP_SSE, MayKeep, Target
 from trunkline.backends.mcp.replies import messages_of, number_in, result_of, stream_events
 from trunkline.backends.mcp.session import Background, Call, Session
 from trunkline.egress import Egress, origin, resolve_link
@@ -15,8 +15,10 @@ from trunkline.protocol import Json, SseEvent
 class HttpSseSession(Session):
     """Requests are posted, and all answers come on one stream."""
 
-    def __init__(self, egress: Egress, background: Background, target: Target) -> None:
-        super().__init__(egress, background, target)
+    def __init__(
+        self, egress: Egress, background: Background, may_keep: MayKeep, target: Target
+    ) -> None:
+        super().__init__(egress, background, may_keep, target)
         self.dialect, self.may_elicit = HTTP_SSE, True
         self._awaited: dict[int, asyncio.Future[Json | UpstreamError]] = {}
 
@@ -35,6 +37,7 @@ class HttpSseSession(Session):
     async def _exchange(self, call: Call, request_id: int, body: bytes) -> Json:
         if self._stream and self._stream.done():
             raise SessionLost(404)
+        self._last_target = call.target
         awaited = self._awaited[request_id] = asyncio.get_running_loop().create_future()
         try:
             with await self._post(call, body) as response:

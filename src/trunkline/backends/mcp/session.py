@@ -20,6 +20,7 @@ from trunkline.backends.errors import (
     SessionLost,
 )
 from trunkline.backends.interface import (
+    MayKeep,
     OnElicitation,
     RequestOptions,
     ServerDescription,
@@ -130,7 +131,9 @@ class Call:
 class Session(ABC):
     """What both transports share: the handshake, request ids, and messages from the server."""
 
-    def __init__(self, egress: Egress, background: Background, target: Target) -> None:
+    def __init__(
+        self, egress: Egress, background: Background, may_keep: MayKeep, target: Target
+    ) -> None:
         self.dialect = ""
         self.alive = True
         self.may_elicit = False  # true once a legacy server has issued a session or a stream
@@ -138,6 +141,9 @@ class Session(ABC):
         self.calls: dict[int, Call] = {}
         self._egress = egress
         self._background = background
+        self._may_keep = may_keep
+        # The latest credential, kept only if the server holds a session: pings and DELETE need one.
+        self._last_target: Target | None = None
         self._url, self._reach = target.url, target.reach
         self._headers = {
             "Content-Type": "application/json",
@@ -160,6 +166,15 @@ class Session(ABC):
     @property
     def is_streaming(self) -> bool:
         return self._stream is not None and not self._stream.done()
+
+    async def may_stay(self) -> bool:
+        """Tell whether the credential that this session holds, if any, may still be used.
+
+        A call has been authorized already. This is for what a session sends between calls.
+        """
+        if self.calls or self._last_target is None:
+            return True
+        return await self._may_keep(self._last_target)
 
     def go_idle(self) -> None:  # noqa: B027
         """Close the stream of an idle session, if the transport can reopen it."""
@@ -321,7 +336,10 @@ class Session(ABC):
             reply["result"] = _CANCEL
         # The call may still be running, so a failure to send this reply must not fail the call.
         with suppress(Problem, TimeoutError):
-            await self._notify_with_timeout(call.target if call else target, reply)
+            if await self.may_stay():
+                await self._notify_with_timeout(
+                    call.target if call else self._last_target or target, reply
+                )
 
     def _cancel_elicitation(self, request_id: object) -> None:
         for call in self.calls.values():
@@ -358,10 +376,10 @@ def _cancel_once(task: asyncio.Task[None]) -> None:
 class StreamableSession(Session):
     """Streamable HTTP: a POST for each request, answered with JSON or a stream of events."""
 
-    def __init__(self, egress: Egress, background: Background, target: Target) -> None:
-        super().__init__(egress, background, target)
-        # The latest credential, kept only if the server holds a session: DELETE needs one.
-        self._last_target: Target | None = None
+    def __init__(
+        self, egress: Egress, background: Background, may_keep: MayKeep, target: Target
+    ) -> None:
+        super().__init__(egress, background, may_keep, target)
         self._listening: asyncio.Event | None = None
         self._listener_wait = _LISTENER_WAIT_SECONDS
 
@@ -467,10 +485,10 @@ class StreamableSession(Session):
                 with response, suppress(Problem):
                     async for event in stream_events(response):
                         for message in messages_of(event):
-                            await self._on_message(message, self._last_target or target)
+                            await self._on_message(message, target)
                 short_lived = short_lived + 1 if monotonic() - opened < NOTICE_SECONDS else 0
                 await asyncio.sleep(_LISTENER_WAIT_SECONDS)
-                if short_lived > _MAX_FRUITLESS_RESUMPTIONS:
+                if short_lived > _MAX_FRUITLESS_RESUMPTIONS or not await self.may_stay():
                     break
                 response = await self._open_stream(self._last_target or target)
         self._listening = None  # The next call opens it again.
