@@ -31,6 +31,7 @@ from trunkline.operations import nodes
 from trunkline.protocol import bodies
 from trunkline.store import health, jobs, tables
 from trunkline.store.jobs import Worker
+from trunkline.vault import Vault
 
 on_sqlite = pytest.mark.parametrize("database_kind", ["sqlite"])
 
@@ -234,15 +235,24 @@ def test_a_long_array_is_left_to_the_server_to_check_for_repeats():
     assert check.problem({"ids": [*range(2**63, 2**63 + 5000), 2**63]}) is None
 
 
-async def test_a_chats_log_holds_only_the_images_that_the_model_is_shown(world):
+async def test_a_chat_decrypts_only_the_images_that_the_model_is_shown(world, monkeypatch):
     result = {"content": [{"type": "image", "mimeType": "image/png", "data": "QUFB"}]}
     steps = [Step(key=str(n), title="", outcome=Answer(result, "a", "A")) for n in range(20)]
     ben = await world.person()
     chat = await world.db.write(conversations.create, ben.id, "Look")
     await world.db.write(conversations.append, chat, [Said("a"), steps[0], Said("b"), *steps[1:]])
+    opened, really_open = [], Vault.open
+
+    def noting(*arguments):
+        opened.append(value := really_open(*arguments))
+        return value
+
+    monkeypatch.setattr(Vault, "open", noting)
     row, shown = await world.db.read(conversations.since, chat, ben.id)
+    assert len(shown) == 22
+    assert [step for step in steps if step in opened] == []
     for_model = await world.db.read(conversations.log_for_model, row)
-    assert [step for step in steps if step in shown] == []
+    assert [step for step in steps if step in opened] == steps[-events.MOST_IMAGES :]
     assert [step for step in steps if step in for_model] == steps[-events.MOST_IMAGES :]
 
 

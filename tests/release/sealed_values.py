@@ -57,6 +57,7 @@ SHAPES = {
     "connectors.secret": Credential,
     "connectors.url": str,
     "conversation_events.body": events.Event,
+    "conversation_events.with_files": events.Step,
     "conversations.draft": str,
     "conversations.title": str,
     "event_inboxes.signature": signatures.Signature,

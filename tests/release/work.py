@@ -8,10 +8,11 @@ from tests.support.mcp_servers import until
 from tests.support.scripted_model import Refusal, ScriptedModel, call
 from trunkline import activity
 from trunkline.assistant import conversations, model_choice
+from trunkline.assistant.events import Answered, Request, Said, Step
 from trunkline.automations import events, runner, runs, webhooks
 from trunkline.automations import managing as tasks
 from trunkline.automations.schedules import Schedule
-from trunkline.calls import inbox, pending
+from trunkline.calls import Answer, inbox, pending
 from trunkline.channels import managing as channels
 from trunkline.connections import connections, tool_discovery
 from trunkline.connectors import rules
@@ -89,6 +90,11 @@ async def chats(stage):
     ):
         stage.facts["chats"][name] = await chat(stage, *script)
         await stage.node.features.assistant.chats.drain()
+    image = {"content": [{"type": "image", "mimeType": "image/png", "data": "QUFB"}]}
+    step = Step(key="1", title="Look", outcome=Answer(image, "desk", "Desk"))
+    asked = Answered("", (Request("1", "1", "desk__look", {}),))
+    with_a_file = await stage.db.write(conversations.create, stage.ben.id, "A screenshot")
+    await stage.db.write(conversations.append, with_a_file, [Said("A screenshot"), asked, step])
 
 
 async def chat_apps(stage):

@@ -7,7 +7,7 @@ from typing import Any, cast
 from msgspec import Struct
 from sqlalchemy import ColumnElement, select
 
-from trunkline.assistant.events import Answered, Event, Said, drop_old_files, without_files
+from trunkline.assistant.events import Answered, Event, Said, files_in, newest_images, without_files
 from trunkline.assistant.tables import conversation_events, conversation_rows
 from trunkline.calls import clients
 from trunkline.errors import NotFound
@@ -17,7 +17,7 @@ from trunkline.policy import Surface
 from trunkline.store import Tx, as_struct, new_id
 
 LONGEST_TITLE = 60
-EVENTS_AT_ONCE = 8  # each can hold 2 MB of files
+EVENTS_AT_ONCE = 50
 _NO_END = 2**31 - 1
 _EVENT = cast(type[Event], Event)
 
@@ -112,52 +112,28 @@ def append(tx: Tx, conversation_id: str, events: Sequence[Event]) -> None:
     longer = conversation_rows.update().filter_by(id=conversation_id)
     longer = longer.values(length=conversation_rows.c.length + len(events), updated_at=tx.now)
     first = tx.scalar(longer.returning(conversation_rows.c.length)) - len(events)
-    rows = [
-        {
-            "conversation_id": conversation_id,
-            "number": number,
-            "body": tx.vault.seal(conversation_events.c.body, f"{conversation_id}/{number}", event),
-        }
-        for number, event in enumerate(events, first)
-    ]
+    rows = [_sealed(tx, conversation_id, *numbered) for numbered in enumerate(events, first)]
     tx.insert(conversation_events, rows)
-
-
-def stored(tx: Tx, conversation_id: str, numbers: range) -> Iterator[Event]:
-    """Yield the events with these numbers whole, in the order of the range, reading few at once."""
-    if not numbers:
-        return
-    columns, is_backwards = conversation_events.c, numbers.step < 0
-    query = select(conversation_events).filter_by(conversation_id=conversation_id)
-    first, last = sorted((numbers[0], numbers[-1]))
-    query = query.where(columns.number.between(first, last))
-    query = query.order_by(columns.number.desc() if is_backwards else columns.number)
-    with tx.execute(query.execution_options(yield_per=EVENTS_AT_ONCE)) as rows:
-        for row in rows:
-            yield tx.vault.open(columns.body, f"{conversation_id}/{row.number}", row.body, _EVENT)
 
 
 def log(tx: Tx, conversation_id: str, cursor: int = 0) -> list[Event]:
     """Return the events from number `cursor` on, without their files. They are numbered from 0."""
-    return list(map(without_files, stored(tx, conversation_id, range(cursor, _NO_END))))
+    return list(_stored(tx, conversation_id, range(cursor, _NO_END)))
 
 
 def log_for_model(tx: Tx, conversation: Conversation) -> list[Event]:
     """Return all the events, with only those files that the model may be shown."""
-    found: list[Event] = []
-    for event in stored(tx, conversation.id, range(conversation.length)):
-        found.append(event)
-        if without_files(event) is not event:
-            drop_old_files(found)
-    drop_old_files(found)
+    found = list(_stored(tx, conversation.id, range(conversation.length)))
+    for number in newest_images(found):
+        found[number] = _whole(tx, conversation.id, number) or found[number]
     return found
 
 
 def last_round(tx: Tx, conversation: Conversation) -> list[Event]:
     """Return the events from the model's latest response on. No earlier request is still open."""
     found: list[Event] = []
-    for event in stored(tx, conversation.id, range(conversation.length - 1, -1, -1)):
-        found.append(without_files(event))
+    for event in _stored(tx, conversation.id, range(conversation.length - 1, -1, -1)):
+        found.append(event)
         if isinstance(event, Answered | Said):
             break
     return found[::-1]
@@ -166,9 +142,10 @@ def last_round(tx: Tx, conversation: Conversation) -> list[Event]:
 def with_files(tx: Tx, conversation_id: str, numbers: range, most: int = 1) -> list[Event]:
     """Return these events whole, stopping at the first with files beyond `most` such events."""
     found: list[Event] = []
-    for event in stored(tx, conversation_id, numbers):
-        found.append(event)
-        if (most := most - (without_files(event) is not event)) < 0:
+    for number, event in enumerate(_stored(tx, conversation_id, numbers), numbers.start):
+        whole = _whole(tx, conversation_id, number) if files_in(event) else None
+        found.append(whole or event)
+        if (most := most - bool(whole)) < 0:
             break
     return found
 
@@ -192,6 +169,38 @@ def delete_some_older_than(tx: Tx, seconds: float) -> int:
     for conversation in old:
         delete(tx, conversation)
     return len(old)
+
+
+def _sealed(tx: Tx, conversation_id: str, number: int, event: Event) -> dict[str, Any]:
+    """Return an event's row. Its files are sealed apart, since most readers do not need them."""
+    columns, row_id = conversation_events.c, f"{conversation_id}/{number}"
+    return {
+        "conversation_id": conversation_id,
+        "number": number,
+        "body": tx.vault.seal(columns.body, row_id, without_files(event)),
+        "with_files": tx.vault.seal(columns.with_files, row_id, event) if files_in(event) else None,
+    }
+
+
+def _stored(tx: Tx, conversation_id: str, numbers: range) -> Iterator[Event]:
+    """Yield the events with these numbers, in the order of the range and without their files."""
+    if not numbers:
+        return
+    columns, is_backwards = conversation_events.c, numbers.step < 0
+    query = select(columns.number, columns.body).filter_by(conversation_id=conversation_id)
+    first, last = sorted((numbers[0], numbers[-1]))
+    query = query.where(columns.number.between(first, last))
+    query = query.order_by(columns.number.desc() if is_backwards else columns.number)
+    with tx.execute(query.execution_options(yield_per=EVENTS_AT_ONCE)) as rows:
+        for number, body in rows:
+            yield tx.vault.open(columns.body, f"{conversation_id}/{number}", body, _EVENT)
+
+
+def _whole(tx: Tx, conversation_id: str, number: int) -> Event | None:
+    """Return an event with its files, or None if it has none."""
+    column = conversation_events.c.with_files
+    sealed = tx.scalar(select(column).filter_by(conversation_id=conversation_id, number=number))
+    return tx.vault.open(column, f"{conversation_id}/{number}", sealed, _EVENT) if sealed else None
 
 
 def _listed_for(person_id: str) -> ColumnElement[bool]:

@@ -142,29 +142,38 @@ def storable(event: Event) -> Event:
     return replace(event, outcome=replace(event.outcome, result=result))
 
 
+def files_in(event: Event) -> list[tuple[str, str]]:
+    """Return the media type and base64 data of each file in an event, emptied ones included."""
+    if not (isinstance(event, Step) and isinstance(event.outcome, Answer)):
+        return []
+    return list(filter(None, map(file_in, event.outcome.result["content"])))
+
+
 def without_files(event: Event) -> Event:
     """Return the event with its files emptied. Their blocks stay, so it reads the same as text."""
-    if not (isinstance(event, Step) and isinstance(event.outcome, Answer)):
+    if not (isinstance(event, Step) and isinstance(event.outcome, Answer) and files_in(event)):
         return event
     result = event.outcome.result
-    if not any(map(file_in, result["content"])):
-        return event
     emptied = result | {"content": list(map(_emptied, result["content"]))}
     return replace(event, outcome=replace(event.outcome, result=emptied))
 
 
-def drop_old_files(log: list[Event]) -> None:
-    """Empty the files that no model will be shown: all but the latest turn's newest images."""
-    room = MOST_IMAGES
+def newest_images(log: Sequence[Event]) -> set[int]:
+    """Return the positions of the events whose images a model is shown: the latest turn's last."""
+    positions, room = set[int](), MOST_IMAGES
     for position in reversed(range(len(log))):
-        event = log[position]
-        if isinstance(event, Said):
-            room = 0
-        elif isinstance(event, Step) and isinstance(event.outcome, Answer):
-            images = sum(map(_is_image, event.outcome.result["content"]))
-            if not (images and room > 0):
-                log[position] = without_files(event)
+        if room <= 0 or isinstance(log[position], Said):
+            break
+        if images := sum(media_type in IMAGE_TYPES for media_type, _ in files_in(log[position])):
+            positions.add(position)
             room -= images
+    return positions
+
+
+def drop_old_files(log: list[Event]) -> None:
+    """Empty the files that no model will be shown."""
+    shown = newest_images(log)
+    log[:] = [event if n in shown else without_files(event) for n, event in enumerate(log)]
 
 
 def turns(events: Sequence[Event]) -> list[list[Event]]:
@@ -282,15 +291,10 @@ def _emptied(block: Json) -> Json:
     return block | {"data": ""}
 
 
-def _is_image(block: Json) -> bool:
-    media_type, encoded = file_in(block) or ("", "")
-    return media_type in IMAGE_TYPES and 0 < len(encoded) <= MOST_FILE_CHARACTERS
-
-
 def _image(block: Json) -> Image | None:
-    if not _is_image(block):
-        return None
     media_type, encoded = file_in(block) or ("", "")
+    if not (media_type in IMAGE_TYPES and 0 < len(encoded) <= MOST_FILE_CHARACTERS):
+        return None
     try:
         return Image(media_type, b64decode(encoded))
     except ValueError:

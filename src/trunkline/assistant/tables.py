@@ -28,5 +28,7 @@ conversation_events = Table(
     metadata,
     reference("conversation_id", "conversations.id", primary_key=True),
     Column("number", Integer, primary_key=True),
-    sealed("body"),
+    sealed("body"),  # with any files emptied
+    # The whole event, if it has files. It is last, so SQLite reads the rest without passing it.
+    sealed("with_files", nullable=True),
 )

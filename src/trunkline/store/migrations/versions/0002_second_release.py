@@ -5,6 +5,7 @@ import sqlalchemy as sa
 from alembic import context, op
 
 from trunkline.store.migrations.second_release import (
+    chat_files,
     default_accounts,
     machines,
     notices,
@@ -33,6 +34,7 @@ def upgrade() -> None:
     rules.create()
     notices.create()
     default_accounts.create()
+    chat_files.create()
 
 
 def _deleted_connectors() -> None:
