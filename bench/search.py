@@ -21,11 +21,12 @@ from bench.load import Connection, Operation, measure
 from bench.plan import Plan
 from bench.processes import ROOT, BenchError
 from bench.report import Row, Target
+from bench.scripts.conversation import compact
 from bench.stage import staged
 from bench.tools import MODERN, TOOLSETS
 from bench.turns import Load, growth, take_turns
 from bench.workloads import Client, Endpoint
-from trunkline.calls.search_results import MORE, in_brief, in_full
+from trunkline.calls.search_results import MORE, Reply, in_brief, in_full, joined
 from trunkline.connectors.naming import exposed_name
 from trunkline.search import ToolSearch, document
 
@@ -88,11 +89,15 @@ def prompt_size(tools: list[Json]) -> int:
 
 
 def size(value: Any) -> int:
-    return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+    return len(compact(value))
 
 
-def reply_sizes(ranked: list[Json]) -> tuple[int, int]:
-    """The characters of a reply with and without `more`. A connector's id is its server's name."""
+def reply_sizes(ranked: list[Json]) -> dict[str, tuple[int, int]]:
+    """The characters in each part of a reply, now and in 0.1.0.
+
+    That sent `tools` alone, as structured content and again as JSON text. A connector's id is its
+    server's name.
+    """
     tools, more = [], []
     for place, tool in enumerate(ranked):
         connector = re.sub("[^a-z0-9]+", "-", tool["server"].lower())[:32]
@@ -101,7 +106,21 @@ def reply_sizes(ranked: list[Json]) -> tuple[int, int]:
             tools.append(in_full(connector, tool["name"], tool | {"name": name}))
         else:
             more.append(in_brief(name, tool))
-    return size({"tools": tools, "more": more}), size({"tools": tools})
+    now = joined(tools, more)
+    only_tools = {"tools": now.structured["tools"]}
+    first = Reply(only_tools, compact(only_tools))
+    return {
+        "text": (len(now.text), len(first.text)),
+        "structured content": (size(now.structured), size(first.structured)),
+        "whole result": (size(_result(now)), size(_result(first))),
+    }
+
+
+def _result(reply: Reply) -> Json:
+    return {
+        "content": [{"type": "text", "text": reply.text}],
+        "structuredContent": reply.structured,
+    }
 
 
 async def accuracy(folder: Path, mode: str) -> list[Row]:
@@ -129,18 +148,17 @@ async def accuracy(folder: Path, mode: str) -> list[Row]:
     target = ACCURACY.get(folder.name) if mode == "semantic" else None
     named = 100 * mean(map(any, hits))
     sizes = [reply_sizes([tools[n] for n in best]) for best in found]
-    whole, without = (mean(column) for column in zip(*sizes, strict=True))
     rows = [
         Row(f"{title}: hit@5", figures, target, five),
         Row(f"{title}: named in the reply", {"%": named}, target and NAMED[folder.name], named),
-        Row(
-            f"{title}: characters in a reply",
-            {"with more": whole, "without": without},
-            target and REPLY_SIZE,
-            whole / without,
-        ),
         Row(f"{title}: CPU a query", {"s to index": indexed - started}, QUERY_TIME, milliseconds),
     ]
+    for part in sizes[0]:
+        now, before = (mean(each[part][side] for each in sizes) for side in (0, 1))
+        figures = {"now": now, "0.1.0": before}
+        rows.append(
+            Row(f"{title}: characters of {part}", figures, target and REPLY_SIZE, now / before)
+        )
     if mode == "semantic":
         gold = [{n for n, each in enumerate(ids) if each in q["gold"]} for q in queries]
         rows += search_prior.rows(title, [tool["server"] for tool in tools], gold, found)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import closing
 from http.client import HTTPConnection
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -11,15 +12,31 @@ from bench.plan import Plan
 from bench.processes import BenchError
 from bench.report import Row, Target
 from bench.scripts import call_cost
-from bench.scripts.conversation import Conversation, compact, costs, tokens
+from bench.scripts.conversation import Conversation, compact, costs, tokens, tools_in
 from bench.scripts.jobs import LARGE, SMALL, Job
 from bench.scripts.services import CHANGES, SERVICES
 from bench.stage import Stage, staged
 from trunkline.calls.builtins import SCRIPT_TOOL
 from trunkline.client import PersonClient
+from trunkline.settings import Settings
 
 TARGETS = {"tokens": Target("at least", 20), "turns": Target("at least", 5), "resent": None}
 MEMBER = "ana@example.com"
+
+
+class SetUp(NamedTuple):
+    """How the model comes by its tools. Direct and scripted solutions get the same."""
+
+    title: str
+    search_above: int
+    names_services: bool = False
+
+
+SET_UPS = [
+    SetUp("Tools are searched for", 0),
+    SetUp("Search is on, and the message names the services", 0, names_services=True),
+    SetUp("Tools are few enough to list", Settings().tool_search_above),
+]
 
 
 def run(plan: Plan) -> Iterator[Row]:
@@ -28,7 +45,8 @@ def run(plan: Plan) -> Iterator[Row]:
 
 
 def savings(plan: Plan) -> Iterator[Row]:
-    jobs, conversations = [*LARGE, *SMALL], []
+    jobs = [*LARGE, *SMALL]
+    solved: dict[tuple[SetUp, bool], list[Conversation]] = {}
     with staged(server="scripts.services") as stage, plan.installation(stage) as installation:
         installation.apply(_setup(stage))
         installation.trust_changes()
@@ -39,32 +57,39 @@ def savings(plan: Plan) -> Iterator[Row]:
             PersonClient(f"http://127.0.0.1:{node.port}", reading) as reader,
             PersonClient(f"http://127.0.0.1:{node.port}", changing) as changer,
         ):
-            for scripted in (False, True):
-                installation.apply({"settings": {"scripts": scripted}})
-                for job in jobs:
-                    client = changer if job.changes else reader
-                    conversations.append(solve(stage, client, job, scripted))
-    spent = costs(conversations)
-    pairs = list(zip(spent[: len(jobs)], spent[len(jobs) :], strict=True))
-    for job, (direct, by_script) in zip(jobs, pairs, strict=True):
-        figures: dict[str, float] = {}
-        for unit in ("tokens", "turns"):
-            figures |= {f"direct {unit}": direct[unit], f"scripted {unit}": by_script[unit]}
-        yield Row(job.request, figures)
-    for unit, target in TARGETS.items():
-        ratios = [direct[unit] / by_script[unit] for direct, by_script in pairs[: len(LARGE)]]
-        totals = [sum(pair[side][unit] for pair in pairs[: len(LARGE)]) for side in (0, 1)]
-        figures = {"direct": totals[0], "scripted": totals[1], "least ratio": min(ratios)}
-        title = f"The {len(LARGE)} large jobs together: {unit}"
-        yield Row(title, figures, target, totals[0] / totals[1])
+            for set_up, scripted in product(SET_UPS, (False, True)):
+                settings = {"scripts": scripted, "tool_search_above": set_up.search_above}
+                installation.apply({"settings": settings})
+                solved[set_up, scripted] = [
+                    solve(stage, changer if job.changes else reader, job, set_up, scripted)
+                    for job in jobs
+                ]
+    for set_up in SET_UPS:
+        pairs = list(zip(costs(solved[set_up, False]), costs(solved[set_up, True]), strict=True))
+        for job, (direct, by_script) in zip(jobs, pairs, strict=True):
+            figures: dict[str, float] = {}
+            for unit in ("tokens", "turns"):
+                figures |= {f"direct {unit}": direct[unit], f"scripted {unit}": by_script[unit]}
+            yield Row(f"{set_up.title}: {job.request}", figures)
+        for unit, target in TARGETS.items():
+            ratios = [direct[unit] / by_script[unit] for direct, by_script in pairs[: len(LARGE)]]
+            totals = [sum(pair[side][unit] for pair in pairs[: len(LARGE)]) for side in (0, 1)]
+            figures = {"direct": totals[0], "scripted": totals[1], "least ratio": min(ratios)}
+            title = f"{set_up.title}: the {len(LARGE)} large jobs together, {unit}"
+            yield Row(title, figures, target, totals[0] / totals[1])
     [taught] = tokens([str(SCRIPT_TOOL["description"])])
     yield Row("run_script's description", {"tokens": taught}, Target("under", 300, ""), taught)
 
 
-def solve(stage: Stage, client: PersonClient, job: Job, scripted: bool) -> Conversation:
-    """Search, run one of the job's solutions, and check its answer and its changes."""
-    conversation = Conversation(client, job.request)
-    conversation.search(job.queries)
+def solve(
+    stage: Stage, client: PersonClient, job: Job, set_up: SetUp, scripted: bool
+) -> Conversation:
+    """Search if need be, run one of the job's solutions, and check its answer and its changes."""
+    needed = tools_in(job.script)
+    services = {name.partition("__")[0] for name in needed} if set_up.names_services else ()
+    conversation = Conversation(client, " @".join([job.request, *sorted(services)]))
+    if not conversation.has(needed):
+        conversation.search(job.queries)
     answer = conversation.script(job.script) if scripted else job.direct(conversation)
     with closing(HTTPConnection(stage.host_port, timeout=30)) as server:
         server.request("GET", "/changes")
@@ -84,7 +109,7 @@ def _setup(stage: Stage) -> dict[str, Any]:
     }
     settings = {"internal_hosts": [stage.host_port], "calls_per_minute": 10_000}
     return {
-        "settings": settings | {"tool_search_above": 0},
+        "settings": settings,
         "people": [{"email": "admin@example.com", "role": "admin"}, {"email": MEMBER}],
         "connectors": list(connectors.values()),
     }

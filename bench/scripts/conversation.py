@@ -1,6 +1,7 @@
 """A conversation whose model is played by a solution, and the tokens and turns that it takes."""
 
 import json
+import re
 import subprocess
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
@@ -32,13 +33,24 @@ def compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+def tools_in(code: str) -> list[str]:
+    return sorted(set(re.findall(r'"(\w+__\w+)"', code)))
+
+
 class Conversation:
     """`added` has, for each request to the model, the text that is new since the one before."""
 
     def __init__(self, client: PersonClient, request: str) -> None:
         self._client = client
+        listed = {tool["name"]: tool for tool in client.tools("anthropic", message=request)}
+        self._listed = set(listed)
         self._found: set[str] = set()
-        self.added = [compact(client.tools("anthropic")) + request]
+        self._script_tool = compact(listed.get("run_script"))
+        self.added = [compact(list(listed.values())) + request]
+
+    def has(self, names: Iterable[str]) -> bool:
+        """Whether the model was given these tools, and so need not search."""
+        return self._listed.issuperset(names)
 
     def search(self, queries: Sequence[str]) -> None:
         [found] = self._turn([("search_tools", {"queries": queries})])
@@ -46,10 +58,13 @@ class Conversation:
 
     def calls(self, name: str, arguments: Iterable[Json]) -> list[Any]:
         """Make calls in one turn, as a model may when none needs another's result."""
-        if name not in self._found:
+        if name in self._listed:
+            calls = [(name, each) for each in arguments]
+        elif name in self._found:
+            calls = [("call_tool", {"name": name, "arguments": each}) for each in arguments]
+        else:
             raise BenchError(f"The search did not find {name}.")
-        wrapped = [("call_tool", {"name": name, "arguments": each}) for each in arguments]
-        return [answer.structured for answer in self._turn(wrapped)]
+        return [answer.structured for answer in self._turn(calls)]
 
     def call(self, name: str, **arguments: Any) -> Any:
         return self.calls(name, [arguments])[0]
@@ -64,6 +79,10 @@ class Conversation:
         return records
 
     def script(self, code: str) -> Any:
+        """Run a script, which may use only tools whose results the model has been told about."""
+        for name in tools_in(code):
+            if name not in self._found and name not in self._script_tool:
+                raise BenchError(f"The model was not told what {name} returns.")
         [answer] = self._turn([("run_script", {"code": code})])
         return json.loads(answer.result["content"][0]["text"])
 

@@ -1,7 +1,6 @@
 """An assistant's token: menus, calls, Trunkline's own tools, and prompts."""
 
 import asyncio
-import json
 
 import pytest
 
@@ -89,7 +88,8 @@ async def test_many_tools_are_searched_unless_mentioned(agent, world, form):
     found = await ok(agent.post("/tools/search", json={"query": "repeats text", "limit": 1}))
     assert [each["name"] for each in found["tools"]] == ["desk__echo"]
     searched = await call(agent, "search_tools", {"query": "repeats text", "limit": 1})
-    assert json.loads(searched["text"]) == searched["result"]["structuredContent"] == found
+    assert searched["result"]["structuredContent"] == found
+    assert searched["text"].startswith("desk__echo({text: str})")
     several = await ok(agent.post("/tools/search", json={"queries": ["desk__echo", "whoami"]}))
     assert [each["tool"] for each in several["tools"]] == ["echo", "whoami"]
     assert (await agent.post("/tools/search", json={})).json()["error"]["field"] == "query"

@@ -33,17 +33,17 @@ async def test_many_tools_are_searched_for(chat, model, desk, two_desks):
     )
     await chat.say("Repeat hi")
     assert list(model.requests[0].tools) == SEARCHING
-    assert '"name":"desk__echo"' in model.requests[1].last_result
+    assert "desk__echo({text: str})" in model.requests[1].last_result
     assert desk.called("echo") == [{"text": "hi"}]
 
 
 async def test_one_search_serves_several_steps(chat, model, two_desks):
     model.will(call("search_tools", queries=["desk__echo", "front whoami"], limit=1))
     await chat.say("Say who I am, twice")
-    best, _, more = model.requests[1].last_result.partition('"more":')
-    assert '"name":"desk__echo"' in best
-    assert '"name":"front__whoami"' in best
-    assert '"name":"desk__whoami"' in more
+    best, _, more = model.requests[1].last_result.partition("More:")
+    assert "desk__echo(" in best
+    assert "front__whoami(" in best
+    assert "desk__whoami" in more
 
 
 async def test_a_chip_gives_tools_first_and_activating_keeps_them(chat, model, two_desks):

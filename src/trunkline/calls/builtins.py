@@ -9,10 +9,12 @@ from trunkline.calls import pending, search_results, visible_tools
 from trunkline.calls.arguments import ArgumentCheck
 from trunkline.calls.call import Answer, Call, Cause, NeedsConnection, Outcome, Refused
 from trunkline.calls.context import NO_ACCESS, CallerContext
+from trunkline.calls.search_results import Reply
+from trunkline.calls.signatures import result_shape
 from trunkline.calls.visible_tools import ToolList
-from trunkline.connectors import Connector
+from trunkline.connectors import Connector, Tool
 from trunkline.policy import Verdict
-from trunkline.protocol import Json, encode_json
+from trunkline.protocol import Json
 from trunkline.search import ToolSearch
 from trunkline.store import Database
 
@@ -21,6 +23,7 @@ READ, SCRIPT = "read_tool", "run_script"
 DEFAULT_RESULTS, MOST_RESULTS = 5, 50
 MOST_NAMED_SERVICES = 60
 MOST_QUERIES = 10
+ROOM_FOR_SHAPES = 6000  # characters, since they go with every request to a model
 NO_QUERY = "Give `query`, or several in `queries`."
 
 
@@ -35,7 +38,7 @@ def _text(description: str) -> Json:
 _FOUND_TOOL = _object(
     ["name"],
     name=_text(f"The tool's name, exactly as {SEARCH} gave it."),
-    arguments={"type": "object", "description": "Arguments that fit the tool's inputSchema."},
+    arguments={"type": "object", "description": "The tool's arguments."},
 )
 SCHEMAS = {
     SEARCH: _object(
@@ -109,27 +112,18 @@ SCRIPT_TOOL = {
 }
 
 
-def definitions(listed: ToolList) -> list[Json]:
-    """Define the built-in tools that this list needs, other than `resume_call`."""
-    found = []
-    if listed.searchable:
-        found += [_search_tool(listed), CALL_TOOL]
-    if listed.connectable:
-        found.append(connect_tool(listed.connectable))
-    return [*found, SCRIPT_TOOL] if listed.scripts else found
+def definitions(listed: ToolList, *, for_mcp: bool = False) -> list[Json]:
+    """Define the built-in tools that this list needs, other than `resume_call`.
 
-
-def definitions_for_mcp(listed: ToolList) -> list[Json]:
-    """Define the same for a client of `/mcp`, with `read_tool`, which it runs without asking.
-
-    Some clients never list again, so they can search while a service can still be connected.
+    A client of `/mcp` also gets `read_tool`, which it runs without asking. Some of them never list
+    again, so they can search while a service can still be connected.
     """
     found = []
-    if listed.searchable or listed.connectable:
-        found += [_search_tool(listed), CALL_TOOL, READ_TOOL]
+    if listed.searchable or (for_mcp and listed.connectable):
+        found += [_search_tool(listed), CALL_TOOL, *([READ_TOOL] if for_mcp else [])]
     if listed.connectable:
         found.append(connect_tool(listed.connectable))
-    return [*found, SCRIPT_TOOL] if listed.scripts else found
+    return [*found, _script_tool(listed)] if listed.scripts else found
 
 
 def connect_tool(connectors: list[Connector]) -> Json:
@@ -154,14 +148,14 @@ def invalid(name: str, arguments: Json) -> Refused | None:
     return Refused(Cause.INVALID_ARGUMENTS, problem) if problem else None
 
 
-async def search(index: ToolSearch, context: CallerContext, arguments: Json) -> Json:
-    """Search the tools that this caller may use. Returns `search_tools`' structured content."""
+async def search(index: ToolSearch, context: CallerContext, arguments: Json) -> Reply:
+    """Search the tools that this caller may use."""
     listed = await visible_tools.tool_list(context)
     limit = min(int(arguments.get("limit", DEFAULT_RESULTS)), MOST_RESULTS)
     queries = dict.fromkeys([arguments.get("query"), *arguments.get("queries", ())])
     visible, depth = listed.searchable or listed.direct, limit + search_results.MORE
     rankings = [await visible_tools.search(index, visible, q, depth) for q in queries if q]
-    return search_results.reply(rankings, limit, MOST_RESULTS, signatures=listed.scripts)
+    return search_results.reply(rankings, limit, MOST_RESULTS, scripts=listed.scripts)
 
 
 def unwrapped(call: Call) -> Call | Refused:
@@ -216,7 +210,7 @@ async def dispatch(
         stopped = connect(context, call.arguments["connector"])
         return stopped or _said("It is connected, and its tools can now be listed and used.")
     found = await search(index, context, call.arguments)
-    return _said(encode_json(found).decode(), structuredContent=found)
+    return _said(found.text, structuredContent=found.structured)
 
 
 async def _stored_call(db: Database, context: CallerContext, row_id: str) -> Call | Ended | Refused:
@@ -244,6 +238,31 @@ def _said(text: str, **more: Json) -> Answer:
     return Answer({"content": [{"type": "text", "text": text}], **more}, "", "Trunkline")
 
 
+def _script_tool(listed: ToolList) -> Json:
+    """Define `run_script`, with what the directly listed tools return.
+
+    Model APIs have no place for an output schema, so a model would otherwise spend a turn on a
+    search or a sample. Clients cut a tool's description, so the shapes go in that of `code`.
+    """
+    names: dict[str, list[str]] = {}
+    room = ROOM_FOR_SHAPES
+    for each in listed.direct:
+        shape, name = each.tool.remembered(_result_shape), each.tool.exposed_name
+        size = len(name) + 2 + (0 if shape in names else len(shape) + 3)
+        if shape and size <= room:
+            names.setdefault(shape, []).append(name)
+            room -= size
+    if not names:
+        return SCRIPT_TOOL
+    lines = "".join(f"\n{', '.join(tools)} -> {shape}" for shape, tools in names.items())
+    code = _text(f"The Python program. What `call` gives:{lines}")
+    return SCRIPT_TOOL | {"inputSchema": _object(["code"], code=code)}
+
+
+def _result_shape(tool: Tool) -> str:
+    return result_shape(tool.definition)
+
+
 def _search_tool(listed: ToolList) -> Json:
     visible = listed.searchable or listed.direct
     services = list({each.connector.id: each.connector for each in visible}.values())
@@ -259,8 +278,8 @@ def _search_tool(listed: ToolList) -> Json:
         "description": (
             f"Find the right tool {among}. "
             "Search in the language of the tools, usually English, whatever the person speaks. "
-            f"`tools` has the best matches with their schemas. Use one with {CALL}. "
-            "`more` names the next best: search for an exact name to get its schema."
+            f"The best matches come with their arguments. Use one with {CALL}. "
+            "More are only named: search for an exact name to get its arguments."
         ),
         "inputSchema": SCHEMAS[SEARCH],
         "outputSchema": _object(["tools"], tools=objects, more=objects),

@@ -47,7 +47,7 @@ async def listed(
     if own_name:
         ours = builtins.definitions(visible._replace(searchable=[]))
     else:
-        ours = builtins.definitions_for_mcp(visible)
+        ours = builtins.definitions(visible, for_mcp=True)
     if visible.connectable or any(each.can_wait(context) for each in chain(usable, shown)):
         ours.append(builtins.RESUME_TOOL)
     if own_name and ours:
@@ -76,7 +76,9 @@ async def call_tool(request: Request) -> Json:
     if not isinstance(outcome, Answer):
         return outcome if isinstance(outcome, dict) else results.without_answer(outcome)
     if outcome.is_builtin:
-        return protocol.downgrade_result(outcome.result, request.client.revision)
+        result = protocol.downgrade_result(outcome.result, request.client.revision)
+        # An old client gets structured content as a first block, which makes our text needless.
+        return result | {"content": result["content"][:1]}
     answer = _as_tool_answer(outcome) if resumes else outcome
     for block in answer.result["content"]:
         if block["type"] == "resource_link":

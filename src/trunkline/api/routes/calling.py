@@ -98,7 +98,7 @@ async def search(by: AsAssistant, body: Search) -> Found:
         raise Problem(builtins.NO_QUERY, field="query")
     _throttle(by)
     found = await builtins.search(by.core.search, by.context, asdict(body))
-    return msgspec.convert(found, Found)
+    return msgspec.convert(found.structured, Found)
 
 
 @route("POST", "/calls")
