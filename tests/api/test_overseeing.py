@@ -60,6 +60,17 @@ async def test_a_password_link_is_for_neither_oneself_nor_an_apps_person(
     await refused(404, admin.post(f"/admin/people/{theirs.id}/password-link"))
 
 
+async def test_a_mistyped_address_adds_and_invites_nobody(admin, core):
+    emails = [f"p{number}@example.com" for number in range(invitations.INVITED_AT_ONCE)]
+    await refused(422, admin.post("/admin/invitations", json={"emails": [*emails, "p@example"]}))
+    await refused(422, admin.post("/admin/people", json={"email": "p@example"}))
+    assert await core.db.read(accounts.ids_by_email, [*emails, "p@example"]) == {}
+
+    await core.db.write(accounts.add, "old@example")  # as 0.1.0 or a sign-in provider stored it
+    invited = await ok(admin.post("/admin/invitations", json={"emails": ["old@example"]}))
+    assert list(invited["links"]) == ["old@example"]
+
+
 async def test_a_member_counts_and_exports_only_their_own_calls(
     admin, ana, api, world, desk, clock, personal_key
 ):

@@ -70,7 +70,7 @@ def invite(
 
     Someone who is already here keeps their role.
     """
-    person = accounts.find(tx, email) or _add_person(tx, email, name, role)
+    person = accounts.find(tx, email) or add_typed(tx, email, name, role)
     if group_id:
         teams.join(tx, group_id, person.id)
     return new_link(tx, public_url, person)
@@ -87,7 +87,7 @@ def invite_all(
     result = Invited([], [])
     for email, name in listed:
         known = accounts.find(tx, email)
-        person = known or _add_person(tx, email, name, role)
+        person = known or add_typed(tx, email, name, role)
         if group_id:
             teams.join(tx, group_id, person.id)
         if known and (not known.active or sessions.history(tx, known.id).last_at):
@@ -105,6 +105,9 @@ async def invite_in_batches(
     group_id: str | None = None,
 ) -> Invited:
     """Run `invite_all` in short transactions. After a failure, the same list can be sent again."""
+    known = await db.read(accounts.ids_by_email, [each.email for each in listed])
+    for new in (each for each in listed if each.email not in known):
+        complete_email(new.email)  # now, since the links of committed batches would be lost
     batches = await db.write_in_batches(
         lambda tx, batch: invite_all(tx, public_url, batch, role, group_id), listed, INVITED_AT_ONCE
     )
@@ -200,14 +203,15 @@ def accept_setup_link(
     tx.lock("admins")
     check_setup_link(tx, secret)
     passwords.revoke_links(tx, None)
-    person = accounts.find(tx, email) or _add_person(tx, email, name, Role.ADMIN)
+    person = accounts.find(tx, email) or add_typed(tx, email, name, Role.ADMIN)
     accounts.update(tx, person.id, name=name or None, role=Role.ADMIN, active=True)
     audit.record(tx, "let in the first admin", person.label)
     recovered = recovery.unless_proven(tx, person, arrival, Way.SETUP_LINK)
     return Entry(passwords.replace(tx, person.id, password_hash), recovered)
 
 
-def _add_person(tx: Tx, email: str, name: str, role: Role) -> accounts.Person:
+def add_typed(tx: Tx, email: str, name: str, role: Role) -> Person:
+    """Add a person whose address somebody typed, and which must therefore be a whole one."""
     return accounts.add(tx, complete_email(email), name=name, role=role)
 
 

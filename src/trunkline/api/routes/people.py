@@ -88,7 +88,7 @@ async def listed(by: AsPerson, paging: Paging, q: str = "", team_id: str = "") -
 @route("POST", "/people")
 async def add(by: AsPerson, body: NewMember) -> Member:
     """Add a person."""
-    return shown(Member, await by.db.write(accounts.add, **asdict(body)))
+    return shown(Member, await by.db.write(invitations.add_typed, **asdict(body)))
 
 
 @route("POST", "/invitations")
