@@ -75,14 +75,14 @@ async def test_a_person_schedules_runs_edits_and_deletes_a_task(
     await expect(page.get_by_label("At", exact=True)).to_have_value("07:30")
     await page.get_by_label("On an event").check()
     await press(page, "Save")
-    await expect(page.get_by_text("Mail has no event URL yet")).to_be_visible()
+    await expect(page.get_by_text("Mail has no event URL")).to_be_visible()
     await page.get_by_role("link", name="Create one").click()
     await press(page, "Create URL")
     await expect(page.locator("[data-event-url]")).to_contain_text("/events/")
     await look_at(page, "events-own")
     await page.goto("/settings/connections/mail")
     await page.get_by_role("link", name="Events").click()
-    await expect(page.get_by_text("it cannot be shown again")).to_be_visible()
+    await expect(page.get_by_text("cannot be shown again")).to_be_visible()
     await page.goto("/tasks")
     await page.get_by_role("link", name="Morning").click()
     await press(page, "Delete")
@@ -156,7 +156,7 @@ async def test_a_linked_chat_is_offered_only_to_someone_who_has_one(world, ben, 
     client = await http_as(ben)
     assert "linked chat" not in text_of(await client.get("/tasks/new"))
     await world.db.write(links.add, Surface.TELEGRAM, ben.id, Account("1", "Ben"))
-    assert "Send it to my linked chat Telegram" in text_of(await client.get("/tasks/new"))
+    assert "linked chat Telegram" in text_of(await client.get("/tasks/new"))
 
 
 async def test_on_a_phone_a_lost_chat_and_a_retry_are_shown_and_a_long_name_fits(

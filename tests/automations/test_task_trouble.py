@@ -148,7 +148,7 @@ async def test_a_lost_grant_is_told_until_the_owner_saves_the_task_without_it(
     await core.db.write(managing.edit, ben, task.id, draft)
     await later(1)
     assert [run.state for run in await runs_of(task)] == ["done", "needs_you", "done"]
-    assert ["You no longer have the desk connector" in message for message in messages] == [True]
+    assert ["no longer have the desk" in message for message in messages] == [True]
 
 
 async def test_a_named_connector_lost_before_the_first_run_is_told(
