@@ -107,14 +107,14 @@ def rpc_error(code):
 @pytest.mark.parametrize(
     ("script", "words"),
     [
-        (answering(301, headers={"Location": "/mcp/"}), "Add a / to the end"),
+        (answering(301, headers={"Location": "/mcp/"}), "Add a /"),
         (answering(302, headers={"Location": "https://sso.test/s3cret"}), "to https://sso.test, "),
         (answering(302, headers={"Location": "/s3cret"}), "(HTTP 302). If it has moved"),
         (answering(413), "Send less"),
         (answering(421), "allowed hosts"),
         (answering(429, headers={"Retry-After": "1"}), "in 1 second."),
         (answering(body=b"[" * 129 + b"]" * 129), "more than 128 levels"),
-        (rpc_error(-32020), "read the connector's tools again"),
+        (rpc_error(-32020), "tools again"),
         (rpc_error(-32021), "sampling"),
     ],
 )

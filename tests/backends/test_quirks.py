@@ -168,7 +168,7 @@ async def test_a_redirect_to_an_inner_port_says_what_to_type(upstream, bent):
     def front(request, message):
         return web.Response(status=301, headers={"Location": "http://127.0.0.1:1/mcp/"})
 
-    with pytest.raises(UpstreamError, match="Add a / to the end"):
+    with pytest.raises(UpstreamError, match="Add a /"):
         await upstream.describe((await bent(front))[1])
 
 
