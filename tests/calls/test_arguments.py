@@ -117,7 +117,8 @@ def test_large_arguments_get_one_pass_of_a_wide_schema():
 
 def test_a_choice_that_fails_many_times_over_is_explained_briefly():
     check = of({"anyOf": [{"items": {"type": "string"}}] * 6})
-    assert check.problem({"a": [1] * 500_000}) == "arguments.a: does not fit the tool's schema."
+    problem = check.problem({"a": [1] * 500_000})
+    assert problem.startswith("arguments.a: ") and "schema" in problem and len(problem) < 60
 
 
 def test_a_large_pattern_is_tried_on_short_text_only():

@@ -30,5 +30,5 @@ def test_a_filter_is_read_as_people_type_it(typed, meant):
 
 @pytest.mark.parametrize("field", ["surface", "outcome"])
 def test_a_word_that_can_match_no_call_is_refused_with_the_choices(field):
-    with pytest.raises(Problem, match=f"The {field} is one of: "):
+    with pytest.raises(Problem, match="one of: ", check=lambda problem: problem.field == field):
         Filter(**{field: "ok"}).as_typed()
