@@ -15,7 +15,7 @@ from sqlalchemy import Column, Table, Text, select
 
 from trunkline.egress import Egress, Network, clean_url, origin, parse_bypass, parse_internal_host
 from trunkline.errors import Problem, at_field, suggestion
-from trunkline.store import Cache, Tx, metadata, sealed
+from trunkline.store import Cache, Tx, matching, metadata, sealed
 
 # Every section is sealed whole, so no section has to remember which of its fields are secret.
 sections = Table(
@@ -96,6 +96,9 @@ def variable(environment: Mapping[str, str], name: str, default: str) -> str:
     return content
 
 
+_VALUES = select(sections.c.value)
+
+
 class Section(Generic[T]):
     """A named, typed group of stored settings. A feature declares its own, such as the model's."""
 
@@ -105,7 +108,7 @@ class Section(Generic[T]):
         self.scope = f"settings:{name}"
 
     def read(self, tx: Tx) -> T | None:
-        sealed = tx.scalar(select(sections.c.value).where(sections.c.name == self._name))
+        sealed = matching(tx, _VALUES, name=self._name).scalar()
         return tx.vault.open(sections.c.value, self._name, sealed, self._shape) if sealed else None
 
     def cached(self, cache: Cache) -> Awaitable[T | None]:

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from functools import cache
 
 from msgspec import Struct
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from trunkline import settings
 from trunkline.calls.call import TOOLS_CALL, Action
@@ -19,10 +19,20 @@ from trunkline.errors import NotFound
 from trunkline.identity import accounts
 from trunkline.policy import Reason
 from trunkline.policy.addresses import MOST_ADDRESSES
-from trunkline.store import Tx, as_struct, new_id
+from trunkline.store import Tx, as_struct, matching, new_id
 
 SCOPE = "contexts:"  # with a person's id, the cache scope of their conversations and clients
 CLIENT_SECONDS, CHAT_SECONDS = HOUR, DAY
+
+_IN_FORCE = select(allowances).where(allowances.c.expires_at > bindparam("now"))
+_SOONEST_FIRST = _IN_FORCE.order_by("expires_at", "id")
+_STAMPS = _IN_FORCE.with_only_columns(
+    *allowances.c["id", "person_id", "connector_id", "tool", "stamp"]
+)
+_SOME_STAMPS = _STAMPS.where(
+    allowances.c.person_id.in_(bindparam("people"))
+    | allowances.c.connector_id.in_(bindparam("changed"))
+)
 
 
 class Terms(Struct, frozen=True, kw_only=True):
@@ -87,8 +97,7 @@ def add(tx: Tx, person_id: str, terms: Terms, seconds: float, **shown: str) -> N
 
 def of_person(tx: Tx, /, person_id: str, **equal: str) -> list[Allowance]:
     """List a person's allowances that have not expired, those that end soonest first."""
-    query = select(allowances).filter_by(person_id=person_id, **equal)
-    rows = tx.all(query.where(allowances.c.expires_at > tx.now).order_by("expires_at", "id"))
+    rows = matching(tx, _SOONEST_FIRST, person_id=person_id, **equal).all()
     return [
         as_struct(row, Allowance, terms=tx.vault.open(allowances.c.terms, row.id, row.terms, dict))
         for row in rows
@@ -123,14 +132,10 @@ def end_outdated(tx: Tx, scopes: Collection[str]) -> None:
     everyones = connectors.SCOPE in scopes or settings.SCOPE in scopes or len(people) > 500
     if not (everyones or people or changed):
         return
-    query = select(*allowances.c["id", "person_id", "connector_id", "tool", "stamp"])
-    query = query.where(allowances.c.expires_at > tx.now)
-    if not everyones:
-        query = query.where(
-            allowances.c.person_id.in_(people) | allowances.c.connector_id.in_(changed)
-        )
+    query = _STAMPS if everyones else _SOME_STAMPS
+    given = {"now": tx.now, "people": people, "changed": changed}
     stamps = _Stamps(tx)
-    for row in tx.all(query):
+    for row in tx.connection.execute(query, given).all():
         if stamps.of(row.person_id, row.connector_id, row.tool) != row.stamp:
             _delete(tx, person_id=row.person_id, id=row.id)
 

@@ -11,7 +11,11 @@ from trunkline.calls.allowances import Allowance
 from trunkline.calls.tables import approvals, elicitations, private_marks, private_waivers
 from trunkline.identity import consents, tokens
 from trunkline.identity.tokens import PERSONAL
-from trunkline.store import Tx
+from trunkline.store import Tx, matching
+
+_SOURCES = select(private_marks.c.source, private_marks.c.name).order_by("name")
+_WAIVERS = select(private_waivers)
+_OPEN = [select(table.c.id).limit(1) for table in (approvals, elicitations)]
 
 
 class ContextState(Struct, frozen=True):
@@ -31,13 +35,9 @@ def scope(person_id: str) -> str:
 
 def read(tx: Tx, person_id: str, context: str) -> ContextState:
     here = {"person_id": person_id, "context": context}
-    marks = select(private_marks.c.source, private_marks.c.name).order_by("name")
-    approval, elicitation = (
-        tx.first(select(table.c.id).filter_by(**here, live=True).limit(1))
-        for table in (approvals, elicitations)
-    )
-    sources = dict(tx.all(marks.where(_held_by(tx, person_id, context))))
-    waived = tx.first(select(private_waivers).filter_by(**here)) is not None
+    approval, elicitation = (matching(tx, any_one, **here, live=True).first() for any_one in _OPEN)
+    sources = dict(tx.all(_SOURCES.where(_held_by(tx, person_id, context))))
+    waived = matching(tx, _WAIVERS, **here).first() is not None
     return ContextState(
         sources=sources,
         waived=waived,

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, select, true
+from sqlalchemy import ColumnElement, select
 
 from trunkline.backends import IN_QUERY
 from trunkline.backends.openapi_source import OpenApiSource
@@ -30,7 +30,7 @@ from trunkline.identity import Person, accounts, audit
 from trunkline.policy import DEFAULT_SURFACES, Access, Surface
 from trunkline.policy.addresses import normal_host
 from trunkline.policy.rules import Rule
-from trunkline.store import Cache, Tx, as_struct
+from trunkline.store import Cache, Tx, as_struct, matching
 from trunkline.vault import Vault
 
 DEFAULT_TIMEOUT = 120.0
@@ -38,6 +38,15 @@ DEFAULT_TIMEOUT = 120.0
 SCOPE = "connectors"
 # Personal connectors are cached apart, so that a member's edit reloads nothing for anyone else.
 PERSONAL_SCOPE = "personal connectors"
+
+_HAS_ICON = connectors.c.id.in_(select(icons.c.connector_id)).label("has_icon")
+_CONNECTORS = (
+    select(connectors, _HAS_ICON, argument_rules.c.rules)
+    .outerjoin(argument_rules)
+    .order_by(connectors.c.id)
+)
+_GRANTED = select(grants.c.connector_id, grants.c.subject).join(connectors)
+_OWNERS = select(connectors.c.owner_id)
 
 
 def everyone_of(app_id: str | None) -> str:
@@ -213,7 +222,7 @@ def merged(shared: dict[str, Connector], personal: dict[str, Connector]) -> dict
 
 def owned_by(tx: Tx, person_id: str | None) -> dict[str, Connector]:
     """Return a person's own connectors or, for None, those that admins have added."""
-    return _where(tx, connectors.c.owner_id == person_id)
+    return _where(tx, owner_id=person_id)
 
 
 def _personal(tx: Tx) -> dict[str, Connector]:
@@ -222,7 +231,7 @@ def _personal(tx: Tx) -> dict[str, Connector]:
 
 def touch(tx: Tx, connector_id: str) -> None:
     """Drop a connector from every node's cache, when the transaction commits."""
-    owner_id = tx.scalar(select(connectors.c.owner_id).filter_by(id=connector_id))
+    owner_id = matching(tx, _OWNERS, id=connector_id).scalar()
     tx.touch(*((PERSONAL_SCOPE, accounts.scope(owner_id)) if owner_id else (SCOPE,)))
 
 
@@ -235,19 +244,12 @@ async def managed(cache: Cache, person: Person, connector_id: str) -> Connector:
 
 
 def by_id(tx: Tx, only: str | None = None) -> dict[str, Connector]:
-    return _where(tx, true() if only is None else connectors.c.id == only)
+    return _where(tx) if only is None else _where(tx, id=only)
 
 
-def _where(tx: Tx, which: ColumnElement[bool]) -> dict[str, Connector]:
-    has_icon = connectors.c.id.in_(select(icons.c.connector_id)).label("has_icon")
-    rows = (
-        select(connectors, has_icon, argument_rules.c.rules)
-        .outerjoin(argument_rules)
-        .order_by(connectors.c.id)
-    )
-    granted = select(grants.c.connector_id, grants.c.subject).join(connectors).where(which)
+def _where(tx: Tx, *conditions: ColumnElement[bool], **equal: str) -> dict[str, Connector]:
     subjects = defaultdict(list)
-    for connector_id, subject in tx.all(granted):
+    for connector_id, subject in matching(tx, _GRANTED, *conditions, **equal).all():
         subjects[connector_id].append(subject)
     found = {
         row.id: as_struct(
@@ -259,7 +261,7 @@ def _where(tx: Tx, which: ColumnElement[bool]) -> dict[str, Connector]:
             openapi=row.openapi
             and tx.vault.open(connectors.c.openapi, row.id, row.openapi, OpenApiSource),
         )
-        for row in tx.all(rows.where(which))
+        for row in matching(tx, _CONNECTORS, *conditions, **equal).all()
     }
     with_headers = (each for each in found.values() if each.auth.headers)
     return found | {c.id: c.with_fixed_headers(c.open_secret(tx.vault)) for c in with_headers}

@@ -13,7 +13,7 @@ from trunkline.connectors.naming import LONGEST_NAME, ROOMY_NAME, readable_title
 from trunkline.connectors.tables import definitions, listings, tools
 from trunkline.policy import ToolRules
 from trunkline.protocol import HeaderPlan, Json, header_params, mcp_apps
-from trunkline.store import Cache, Tx, as_struct
+from trunkline.store import Cache, Tx, as_struct, matching
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -128,7 +128,9 @@ def review_state(tx: Tx, connector_id: str, name: str) -> tuple[ToolRules | None
     return as_struct(row, ToolRules) if row else None, accepted_at
 
 
+_HASHES = select(listings.c.hashes)
+
+
 def hashes_of(tx: Tx, connector_id: str, listing: str | None) -> list[str]:
     """Return a listing's hashes: each tool's latest, then any that is shown until its review."""
-    query = select(listings.c.hashes).filter_by(connector_id=connector_id, digest=listing)
-    return tx.scalar(query) or []
+    return matching(tx, _HASHES, connector_id=connector_id, digest=listing).scalar() or []

@@ -30,7 +30,7 @@ from trunkline.identity.tables import (
     teams,
     tokens,
 )
-from trunkline.store import Cache, Tx, in_chunks, jobs, new_id
+from trunkline.store import Cache, Tx, in_chunks, jobs, matching, new_id
 from trunkline.store.schema import IDS_AT_ONCE
 from trunkline.wording import counted
 
@@ -54,6 +54,8 @@ class PrincipalKind(StrEnum):
 
 
 ADMINS = (people.c.role == Role.ADMIN) & people.c.active
+_PEOPLE = select(people)
+_MEMBERSHIPS = select(memberships, teams.c.kind).join(teams)
 
 
 class Person(Struct, frozen=True, kw_only=True):
@@ -147,13 +149,18 @@ def cached(cache: Cache, person_id: str) -> Awaitable[Person]:
 
 
 def get(tx: Tx, person_id: str) -> Person:
-    for person in where(tx, people.c.id == person_id):
+    if person := _one(tx, id=person_id):
         return person
     raise NotFound("There is no such person.")
 
 
 def find(tx: Tx, email: str) -> Person | None:
-    return next(iter(where(tx, people.c.email == clean_email(email))), None)
+    return _one(tx, email=clean_email(email))
+
+
+def _one(tx: Tx, **equal: str) -> Person | None:
+    row = matching(tx, _PEOPLE, **equal).first()
+    return row and _person(row, matching(tx, _MEMBERSHIPS, person_id=row.id).all())
 
 
 def by_email(tx: Tx, email: str) -> Person:
@@ -249,12 +256,12 @@ def where(
     tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None, offset: int = 0
 ) -> list[Person]:
     """Return the people who match SQL conditions, with their teams, ordered by address."""
-    query = select(people).where(*conditions).order_by(people.c.email, people.c.id)
+    query = _PEOPLE.where(*conditions).order_by(people.c.email, people.c.id)
     query = query.limit(limit).offset(offset or None)
     rows = tx.all(query)
     joined: dict[str, list[Any]] = {row.id: [] for row in rows}
     theirs = memberships.c.person_id.in_(query.with_only_columns(people.c.id))
-    for membership in tx.all(select(memberships, teams.c.kind).join(teams).where(theirs)):
+    for membership in tx.all(_MEMBERSHIPS.where(theirs)):
         joined.get(membership.person_id, []).append(membership)
     return [_person(row, joined[row.id]) for row in rows]
 
@@ -492,7 +499,7 @@ def _keep_an_admin(tx: Tx, leaving: Person) -> None:
         )
 
 
-def _person(row: Any, joined: list[Any]) -> Person:
+def _person(row: Any, joined: Sequence[Any]) -> Person:
     workspaces = [membership for membership in joined if membership.kind == "workspace"]
     human = PrincipalKind.APP if row.app_id else PrincipalKind.COMPANY
     return Person(

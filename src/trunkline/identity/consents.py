@@ -8,7 +8,7 @@ from trunkline.identity import accounts, audit, tokens
 from trunkline.identity.tables import consents
 from trunkline.identity.tokens import Caller
 from trunkline.policy import Surface
-from trunkline.store import Tx, as_struct
+from trunkline.store import Tx, as_struct, matching
 
 
 def add(tx: Tx, **columns: object) -> None:
@@ -66,10 +66,12 @@ def caller_of(row: Any) -> Caller:
     return as_struct(row, Caller, surface=Surface.AGENT)
 
 
+_FOR_ONE_CONNECTOR = select(consents.c.client_id).where(consents.c.only_connector.is_not(None))
+
+
 def single_connector_clients(tx: Tx, person_id: str) -> set[str]:
     """Return the ids of the person's clients that signed in to `/mcp/<connector id>`."""
-    theirs = select(consents.c.client_id).filter_by(person_id=person_id)
-    return set(tx.scalars(theirs.where(consents.c.only_connector.is_not(None))))
+    return set(matching(tx, _FOR_ONE_CONNECTOR, person_id=person_id).scalars())
 
 
 def set_list_all(tx: Tx, person_id: str, client_id: str, list_all: bool) -> None:

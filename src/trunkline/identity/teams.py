@@ -11,7 +11,7 @@ from trunkline.identity.accounts import Person
 from trunkline.identity.names import clean_name
 from trunkline.identity.tables import memberships, scim_groups, teams, tokens
 from trunkline.identity.tokens import revoke_where
-from trunkline.store import Tx, in_chunks, new_id
+from trunkline.store import Tx, in_chunks, matching, new_id
 
 Kind = Literal["group", "workspace"]
 
@@ -26,20 +26,23 @@ class Team(NamedTuple):
     from_provider: bool  # the groups claim or SCIM fills it
 
 
+_TEAMS = select(
+    *teams.c[Team._fields[:-2]],
+    select(func.count()).where(memberships.c.team_id == teams.c.id).scalar_subquery(),
+    teams.c.claim_name.is_not(None) | teams.c.id.in_(select(scim_groups.c.team_id)),
+).order_by(teams.c.key)
+
+
 def listed(tx: Tx, kind: Kind, app_id: str | None = None) -> list[Team]:
-    return where(tx, teams.c.kind == kind, teams.c.app_id == app_id)
+    return where(tx, kind=kind, app_id=app_id)
 
 
 def of_person(tx: Tx, person: Person, kind: Kind) -> list[Team]:
-    return where(tx, teams.c.id.in_(person.groups if kind == "group" else person.workspaces))
+    return by_ids(tx, person.groups if kind == "group" else person.workspaces)
 
 
-def where(tx: Tx, *conditions: ColumnElement[bool]) -> list[Team]:
-    size = select(func.count()).where(memberships.c.team_id == teams.c.id).scalar_subquery()
-    columns = [teams.c[name] for name in Team._fields[:-2]]
-    provided = teams.c.claim_name.is_not(None) | teams.c.id.in_(select(scim_groups.c.team_id))
-    rows = tx.all(select(*columns, size, provided).where(*conditions).order_by(teams.c.key))
-    return [Team(*row) for row in rows]
+def where(tx: Tx, *conditions: ColumnElement[bool], **equal: str | None) -> list[Team]:
+    return [Team(*row) for row in matching(tx, _TEAMS, *conditions, **equal)]
 
 
 def external_ids(tx: Tx, team_ids: Iterable[str], **equal: str) -> dict[str, str]:
@@ -50,7 +53,7 @@ def external_ids(tx: Tx, team_ids: Iterable[str], **equal: str) -> dict[str, str
 
 
 def get(tx: Tx, team_id: str) -> Team:
-    for team in where(tx, teams.c.id == team_id):
+    for team in where(tx, id=team_id):
         return team
     raise NotFound("There is no such group or workspace.")
 
@@ -60,7 +63,7 @@ def all_ids(tx: Tx) -> set[str]:
 
 
 def by_ids(tx: Tx, team_ids: Collection[str]) -> list[Team]:
-    return where(tx, teams.c.id.in_(team_ids))
+    return where(tx, teams.c.id.in_(team_ids)) if team_ids else []
 
 
 def ids_in_app(tx: Tx, app_id: str | None) -> set[str]:

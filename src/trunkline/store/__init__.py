@@ -22,6 +22,7 @@ from trunkline.store.schema import (
     rows_at_once,
     sealed,
 )
+from trunkline.store.statements import matching
 
 __all__ = [
     "Appender",
@@ -35,6 +36,7 @@ __all__ = [
     "as_struct",
     "has_words",
     "in_chunks",
+    "matching",
     "metadata",
     "new_id",
     "reference",

@@ -1,0 +1,40 @@
+"""Build the statements that run often only once.
+
+SQLAlchemy takes several times as long to build a small statement and compute its cache key as
+the database takes to run it. A statement that is kept, with `bindparam`s in place of its values,
+pays that once.
+"""
+
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import ColumnElement, CursorResult, Select, bindparam
+
+if TYPE_CHECKING:
+    from trunkline.store.database import Tx
+
+Query = Select[*tuple[Any, ...]]
+# For each filter: the column's name, and None, True or False if that is its value, or else `...`.
+Shape = tuple[tuple[str, object], ...]
+
+_filtered: WeakKeyDictionary[Query, dict[Shape, Query]] = WeakKeyDictionary()
+
+
+def matching(
+    tx: "Tx", query: Query, /, *conditions: ColumnElement[bool], **equal: Any
+) -> CursorResult[Any]:
+    """Run `query.filter_by(**equal).where(*conditions)`.
+
+    Nothing is built anew if `query` is a constant and there are no `conditions`. The query may use
+    `bindparam("now")` for the transaction's time.
+    """
+    # None and the booleans stay in the SQL, as `IS NULL` needs and as partial indexes do.
+    shape = tuple((name, it if isinstance(it, bool | None) else ...) for name, it in equal.items())
+    known = _filtered.setdefault(query, {})
+    if (statement := known.get(shape)) is None:
+        filters = {name: bindparam(f"is_{name}") if it is ... else it for name, it in shape}
+        statement = known[shape] = query.filter_by(**filters)
+    if conditions:
+        statement = statement.where(*conditions)
+    values = {f"is_{name}": value for name, value in equal.items()}
+    return tx.connection.execute(statement, values | {"now": tx.now})
