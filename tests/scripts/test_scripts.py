@@ -11,7 +11,16 @@ from sqlalchemy import select
 from tests.support.desk import READS, tool
 from tests.support.mcp_clients import said, sdk_client, waits_as
 from tests.support.mcp_servers import until
-from trunkline.calls import Answer, Call, NeedsApproval, builtins, clients, inbox, taint
+from trunkline.calls import (
+    Answer,
+    Call,
+    NeedsApproval,
+    builtins,
+    clients,
+    inbox,
+    kept_answers,
+    taint,
+)
 from trunkline.calls.call import Listener
 from trunkline.calls.context import CallerContext
 from trunkline.client import AsyncAppClient
@@ -124,7 +133,8 @@ async def test_two_requests_resume_it_once(desk, run, approve_all, resume):
     asked = await run('await call("desk__write", text="a")\nawait call("desk__whoami")')
     await approve_all()
     outcomes = await asyncio.gather(resume(asked), resume(asked))
-    assert (sum(isinstance(each, Answer) for each in outcomes), len(desk.calls)) == (1, 2)
+    ran = [each for each in outcomes if isinstance(each, Answer) and not each.replayed]
+    assert (len(ran), len(desk.calls)) == (1, 2)
 
 
 @on_sqlite
@@ -236,14 +246,16 @@ async def test_it_is_only_its_own_clients_and_ends_with_it(world, desk, ben, run
 
 @on_sqlite
 async def test_a_script_whose_node_died_is_not_resumed_again(
-    world, desk, ben, run, approve_all, resume, clock
+    world, desk, ben, run, approve_all, resume, clock, monkeypatch
 ):
+    monkeypatch.setattr(kept_answers, "WAIT_SECONDS", 0)
     asked = await run(TWO_ROUNDS)
     await approve_all()
     await world.db.write(paused.claim, world.caller(ben), (await stored(world))[0].id)
-    assert (await resume(asked)).reason == "unavailable"
+    assert ((await resume(asked)).reason, len(await stored(world))) == ("unknown_outcome", 1)
     clock.advance(paused.LEASE_SECONDS + 1)
     assert ((await resume(asked)).reason, desk.called("write")) == ("unknown_outcome", [])
+    assert await stored(world) == []
 
 
 @on_sqlite

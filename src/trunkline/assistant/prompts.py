@@ -24,6 +24,7 @@ from trunkline.calls import (
 )
 from trunkline.calls.builtins import CONNECT
 from trunkline.calls.call import Cause
+from trunkline.calls.kept_answers import REPLAYED
 from trunkline.calls.visible_tools import ToolList, VisibleTool
 from trunkline.errors import Unavailable
 from trunkline.policy import ATTENDED, Surface
@@ -208,7 +209,8 @@ def result_text(outcome: Outcome) -> str:
         case Answer(connector=""):
             return "\n".join(block["text"] for block in outcome.result["content"])
         case Answer():
-            return answers.fenced(outcome.result, outcome.connector_name)
+            text = answers.fenced(outcome.result, outcome.connector_name)
+            return f"{text} {REPLAYED}" if outcome.replayed else text
         case Failed(server_error=dict(error)):
             said = answers.fence(msgspec.json.encode(error).decode(), outcome.connector_name)
             return f"{outcome.message}\n{said}"

@@ -3,13 +3,16 @@
 The script runs until it waits. Then all its open calls are made together. If each has a final
 outcome, the script gets them and goes on. If not, it is stored with the outcomes so far, and the
 caller gets the outcome of the first call that waits, as if it had made that call itself. Resuming
-that call, or sending the same code again, resumes the script.
+that call, or sending the same code again, resumes the script. `paused.py` sees to it that two runs
+of the same code never both make changes.
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
 from importlib.util import find_spec
+from math import inf
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -31,9 +34,10 @@ from trunkline.calls import (
     Unknown,
     answers,
     builtins,
+    kept_answers,
     pending,
 )
-from trunkline.calls.call import Cause, Waiting, unknown
+from trunkline.calls.call import Cause, Listener, Waiting, unknown
 from trunkline.calls.context import NO_ACCESS
 from trunkline.errors import NotFound, Problem, Unavailable
 from trunkline.fairness import current_usage
@@ -53,13 +57,22 @@ OnCalls = Callable[[Sequence[ScriptCall]], None]
 _Pause = NeedsApproval | NeedsInput | NeedsConnection
 
 SOURCE = "a script"
+POLL_SECONDS = 0.25
 _CAN_PAUSE = (Surface.CHAT, Surface.AGENT)
 _OFF = Refused(NO_ACCESS.reason, "Scripts are off. Call the tools one at a time.")
 _NOT_INSTALLED = Failed(
     Cause.UNAVAILABLE, "Scripts need the `scripts` extra, which an admin has not installed."
 )
 _NO_WORKER = Refused(Cause.RATE_LIMITED, "Too many scripts are running. Try again when one ends.")
-_BUSY = Failed(Cause.UNAVAILABLE, "This script is running for another request. Ask again soon.")
+_STILL_RUNNING = Unknown(
+    Cause.UNKNOWN_OUTCOME,
+    "An earlier request started this script, which has not ended and may be making changes. "
+    "It was not started again. Send the same request again to get its answer.",
+)
+_JUST_ENDED = Refused(
+    Cause.REPEATED,
+    "This script has just ended for another request. Check what it did before you run it again.",
+)
 _TOO_LONG = Refused(
     Cause.INVALID_ARGUMENTS, f"A script can have at most {limits.LONGEST_CODE:,} characters."
 )
@@ -90,17 +103,38 @@ class Scripts:
         code = call.arguments["code"] if call.name == builtins.SCRIPT else None
         pending_id = call.arguments["id"].strip() if code is None else call.resumes
         fingerprint, stored = await self._db.read(paused.find, context.caller, code, pending_id)
-        if stored is None and code is None:
-            return None
-        if stored is None and (refused := self._refusal(context, code or "", pending_id)):
-            return await self._pipeline.turn_away(context.caller, call, refused)
+        if stored is None:
+            if code is None:
+                return None
+            if refused := self._refusal(context, code, pending_id):
+                return await self._pipeline.turn_away(context.caller, call, refused)
+            state = State(fingerprint=fingerprint, is_replaceable=True)
+            if (stored := await self._db.write(paused.begin, context.caller, state)) is None:
+                run = _Run(self._db, self._pipeline, context, state, on_calls)
+                start = partial(run.to_end_or_pause, self._workers, code)
+                return await self._with_worker(context, call, start)
+        resume = partial(self._resume, context, stored, on_calls)
+        outcome = await self._with_worker(context, call, resume)
+        if outcome is _STILL_RUNNING and await self._stops_running(stored):
+            return await self._with_worker(context, call, resume)
+        return outcome
+
+    async def _with_worker(
+        self, context: CallerContext, call: Call, work: Callable[[], Awaitable[Outcome]]
+    ) -> Outcome:
         async with self._shares.take(context.person.id) as admitted:
-            if not admitted:
-                return await self._pipeline.turn_away(context.caller, call, _NO_WORKER)
-            if stored:
-                return await self._resume(context, stored, on_calls)
-            run = _Run(self._db, self._pipeline, context, State(fingerprint=fingerprint), on_calls)
-            return await run.to_end_or_pause(self._workers, code)
+            if admitted:
+                return await work()
+        return await self._pipeline.turn_away(context.caller, call, _NO_WORKER)
+
+    async def _stops_running(self, script_id: str) -> bool:
+        """Wait for another request's run, on any node, for as long as a repeated call would."""
+        deadline = monotonic() + kept_answers.WAIT_SECONDS
+        while await self._db.read(paused.is_running, script_id):
+            if monotonic() > deadline:
+                return False
+            await asyncio.sleep(POLL_SECONDS)
+        return True
 
     def _refusal(self, context: CallerContext, code: str, resumes: str | None) -> Outcome | None:
         if resumes:  # starting afresh would repeat the calls that were made before the pause
@@ -112,9 +146,10 @@ class Scripts:
     async def _resume(
         self, context: CallerContext, script_id: str, on_calls: OnCalls | None
     ) -> Outcome:
+        context = await context.fresh()  # access may have ended during a wait
         claim = await self._db.write(paused.claim, context.caller, script_id)
         if claim is None or claim.is_busy:
-            return _BUSY if claim else pending.NO_SUCH_APPROVAL
+            return _STILL_RUNNING if claim else _JUST_ENDED
         state = claim.state
         run = _Run(self._db, self._pipeline, context, state, on_calls)
         if barred := next(filter(None, map(context.barred, state.connectors)), None):
@@ -124,7 +159,9 @@ class Scripts:
             return await run.end(replace(kept, replayed=True) if isinstance(kept, Answer) else kept)
         if claim.was_interrupted:
             interrupted = unknown("Trunkline was interrupted while this script ran.")
-            message = f"{interrupted.message} Before that: {report.in_full(state.calls)}"
+            message = f"{interrupted.message} Activity shows the calls that it sent."
+            if report.changes(state.calls):
+                message += f" Up to its last pause: {report.in_full(state.calls)}"
             return await run.end(replace(interrupted, message=message))
         if refused := _cannot_run(context):
             return await run.end(run.stopped(refused.message))
@@ -149,13 +186,14 @@ class _Run:
         self._db, self._pipeline, self._context, self._state = db, pipeline, context, state
         self._listener = context.listener
         self._on_calls = on_calls or (lambda _calls: None)
-        self._deadline = monotonic() + limits.RUN_SECONDS
+        self._deadline = inf
         self._result_size = sum(len(result.text) for result in state.results.values())
         self._on_calls(state.calls)
 
     async def to_end_or_pause(self, workers: "Workers", code: str | None) -> Outcome:
         """Start the script or, with no code, resume it."""
         state, outer = self._state, current_usage.set(None)  # each call holds its own memory
+        self._deadline = monotonic() + limits.RUN_SECONDS
         try:
             async with workers.program() as program:
                 try:
@@ -163,7 +201,7 @@ class _Run:
                 finally:
                     state.printed = (state.printed + program.printed)[: limits.MOST_PRINTED]
             if isinstance(ending, _Pause):
-                return await self._pause(ending)
+                return await self._pause(ending, is_first=code is not None)
             outcome = self._answer(ending, report.in_brief(state.calls))
         except (ScriptError, Unavailable) as error:
             outcome = self._answer(error.message, f"The script failed. {self._changes}", True)
@@ -226,6 +264,15 @@ class _Run:
                 arguments = report.shortened(call.arguments) if action.changes else ""
                 named = call.name, action.tool.title, action.connector.name
                 calls[each.position] = ScriptCall(*named, action.changes, arguments, known.state)
+                if action.changes or action.asks:
+                    await self._keep_place()
+
+    async def _keep_place(self) -> None:
+        """Make this the only run of its code, before it changes anything or asks the person."""
+        if self._state.is_replaceable:
+            self._state.is_replaceable = False
+            if not await self._db.write(paused.keep_place, self._state):
+                raise ScriptError("It was cancelled, or a later request is running the same code.")
 
     async def _make_open_calls(self) -> _Pause | None:
         """Make the open calls, a few at a time, and return the first outcome that waits."""
@@ -244,7 +291,7 @@ class _Run:
             for number in queue:
                 if self._past_limit():
                     return
-                outcomes[number] = await self._make(number)
+                outcomes[number] = await self._make_or_finish(number)
 
         if len(due) == 1:
             await work()
@@ -264,13 +311,31 @@ class _Run:
             raise ScriptError(pending.TOO_MANY.message)
         return None
 
-    async def _make(self, number: int) -> Outcome:
+    async def _make_or_finish(self, number: int) -> Outcome:
+        """Make one call. An approved change under way outlasts its client's cancellation."""
+        client, state = self._listener, self._state
+        if client is None or not state.calls[state.open[number].position].changes:
+            return await self._make(number, None)
+        script = Listener(patient_until=inf)
+        making = asyncio.create_task(self._make(number, script))
+        try:
+            return await asyncio.shield(making)
+        except asyncio.CancelledError:
+            if not (script.must_finish and client.has_left):  # as when the node shuts down
+                making.cancel()
+            await asyncio.wait([making])
+            raise
+        finally:
+            making.cancel()
+
+    async def _make(self, number: int, listener: Listener | None) -> Outcome:
         """Make one call. Unless it waits for the person, close it with a result for the script."""
         state, context = self._state, self._context
         each = state.open[number]
         call, at = each.call, each.position
         if state.calls[at].changes:  # an earlier call of this batch may have taken a while
             context = await context.fresh()
+            context.listener = listener
         state.calls[at] = replace(state.calls[at], state=report.RUNNING)
         self._on_calls(state.calls)
         if (plain := replace(call, resumes=None)) in state.unknown:
@@ -301,11 +366,12 @@ class _Run:
             return "These calls returned over 32 MB together. Gather fewer at a time."
         return None
 
-    async def _pause(self, waits: _Pause) -> Outcome:
+    async def _pause(self, waits: _Pause, *, is_first: bool) -> Outcome:
+        await self._keep_place()
         state, caller = self._state, self._context.caller
         if len(state.dump) + self._result_size > limits.MOST_STORED:
             raise ScriptError("A script that holds over 16 MB cannot pause. Keep less of the data.")
-        if not (state.is_stored or await self._db.read(paused.has_room, caller.person_id)):
+        if is_first and not await self._db.read(paused.has_room, caller.person_id):
             raise ScriptError(f"{limits.MOST_PAUSED} of this person's scripts are paused already.")
         # An approval waits this long for its decision, and then as long again for its use.
         seconds = 2 * pending.seconds_to_wait(self._context.person, self._context.settings)
@@ -321,16 +387,10 @@ class _Run:
 
     async def end(self, outcome: Outcome, *, is_unheard: bool = False) -> Outcome:
         """Forget the script, but keep its outcome if it made changes that nobody has heard of."""
-        state = self._state
         is_unheard = is_unheard or bool(self._listener and self._listener.may_have_left())
-        keeps = is_unheard and state.outcome is None and report.changes(state.calls)
-        if keeps or state.is_stored or state.pending_ids:
-            try:
-                await self._db.write(
-                    paused.end, self._context.caller, state, outcome if keeps else None
-                )
-            except Unavailable:  # its lease keeps the script from being resumed
-                return outcome
+        keeps = is_unheard and bool(self._made)
+        with suppress(Unavailable):  # its lease keeps the script from being resumed
+            await self._db.write(paused.end, self._context.caller, self._state, outcome, keeps)
         return outcome
 
     def stopped(self, why: str) -> Outcome:

@@ -1,4 +1,4 @@
-"""The table of scripts that are paused for their person."""
+"""The table of scripts that are running, are paused, or have ended unheard."""
 
 from sqlalchemy import JSON, Column, Table, Text
 
@@ -12,7 +12,7 @@ scripts = Table(
     Column("context", Text, nullable=False),
     Column("fingerprint", Text, nullable=False),  # of the code
     Column("pending_ids", JSON, nullable=False),  # every approval and elicitation it has waited for
-    Column("running_until", Time),  # the lease of the node that has resumed it
+    Column("running_until", Time),  # the lease of the node that runs it; 0 once it has ended
     sealed("state"),
     Column("expires_at", Time, nullable=False),
 )
