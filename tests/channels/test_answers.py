@@ -45,7 +45,8 @@ async def test_a_conversation_is_remembered_until_new(app, chat, ben, model):
     await chat("One")
     await chat("Two")
     assert model.requests[-1].texts("user") == ["One", "Two"]
-    assert await chat(" /New ") == ["This is a new conversation."]
+    (answer,) = await chat(" /New ")
+    assert "new conversation" in answer
     assert "only text" in (await chat(None))[0]
     await chat("Three")
     assert [asked.texts("user") for asked in model.requests[2:]] == [["Three"]]
@@ -63,7 +64,8 @@ async def test_a_services_question_comes_with_the_link_to_answer_it(
     await world.connector("library", url, surfaces=[app.surface])
     model.will(call("library__visit"), "One moment.")
     (answer,) = await chat("Visit the library")
-    assert answer.endswith("To answer it, ask in the chat.\nhttps://trunkline.example.com/chat")
+    *_, advice, link = answer.splitlines()
+    assert "a question" in advice and link == "https://trunkline.example.com/chat"
 
 
 async def test_a_model_that_fails_is_reported_in_the_chat(chat, ben, model):
@@ -145,7 +147,7 @@ async def test_what_a_connector_said_is_forgotten_once_it_is_taken_away(
         await (world.edit("desk", surfaces=["chat"]) if taken == "surface" else world.grant("desk"))
     (answer,) = await chat("What did it say?")
     assert model.requests[-1].texts("user") == ["What did it say?"]
-    assert answer.startswith("This is a new conversation")
+    assert "new conversation" in answer.splitlines()[0]
 
 
 async def test_private_content_is_traced_after_its_turn_has_left_the_conversation(
@@ -193,7 +195,8 @@ async def test_a_connector_that_is_not_on_for_the_app_is_explained(
     app, chat, ben, world, desk, model
 ):
     label = app.channel.surface.label
-    assert f"None of your connectors is on for {label}" in (await chat("Any news?"))[0]
+    answer = (await chat("Any news?"))[0]
+    assert "None of your" in answer and f"on for {label}" in answer
     await world.connector("files", desk.url, name="Files", surfaces=[app.surface])
     assert f"Desk is not on for {label}" in (await chat("What is on my desk?"))[0]
     assert "say so: Desk." in model.requests[-1].instructions

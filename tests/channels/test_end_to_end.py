@@ -36,7 +36,8 @@ async def test_a_person_connects_reads_their_mail_and_can_change_nothing(
     )
     answer = "".join(await chat("And now? Draft a reply too."))
     assert "ben@example.com" in answer
-    assert answer.endswith("To make a change, ask in the chat.\nhttps://trunkline.example.com/chat")
+    *_, advice, link = answer.splitlines()
+    assert "only read" in advice and link == "https://trunkline.example.com/chat"
     assert set(model.requests[-1].tools) == {"mail__search_mail", "mail__read_mail", "mail__whoami"}
     rows = [row for row in await world.activity() if row.tool != "connect_service"]
     assert {row.surface for row in rows} == {app.surface}

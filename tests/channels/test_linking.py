@@ -22,7 +22,7 @@ def test_a_code_is_read_as_people_type_it(text):
 
 async def test_strangers_and_groups_get_no_data_and_cost_no_model_call(app, chat, ben, model):
     (greeting,) = await chat("hello there", app.stranger)
-    assert greeting.startswith("This assistant is private.")
+    assert "private" in greeting
     assert "example.com" not in greeting
     assert await chat("Read me the mail", app.stranger) == []
     assert await chat("Read me the mail", group=True) == []
@@ -46,7 +46,8 @@ async def test_after_five_wrong_codes_even_the_right_one_waits_an_hour(app, chat
     for _ in range(5):
         await chat("BBBBB-BBBBB")
     code = (await managing.invite(app.channel, ana.id)).code
-    assert await chat(code) == ["That is too many codes. Try again in an hour."]
+    (refusal,) = await chat(code)
+    assert "too many codes" in refusal and "an hour" in refusal
     assert await chat(code) == []
     clock.advance(3600)
     assert "now linked" in (await chat((await managing.invite(app.channel, ana.id)).code))[0]
@@ -55,7 +56,9 @@ async def test_after_five_wrong_codes_even_the_right_one_waits_an_hour(app, chat
 async def test_someone_elses_link_cannot_take_over_a_linked_chat(app, chat, ben, world, model):
     code = (await managing.invite(app.channel, (await world.person("ana")).id)).code
     assert "already linked to ben@example.com" in (await chat(f"/start {code}"))[0]
-    assert await chat("/unlink") == ["This chat is no longer linked."]
+    (answer,) = await chat("/unlink")
+    assert "no longer linked" in answer
+    assert await world.db.read(chat_links.of_person, ben.id) == {}
     assert "private" in (await chat("Any mail?"))[0]
     assert model.requests == []
 

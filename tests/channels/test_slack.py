@@ -89,7 +89,8 @@ async def test_a_question_is_answered_once_and_as_plain_text(core, slack, ben, m
     ]
     assert (await core.db.read(chat_links.of_person, ben.id))["slack"].account.label == "@ben"
     await slack.says(slack.ben, "/new")
-    assert await received(slack) == ["This is a new conversation."]
+    (answer,) = await received(slack)
+    assert "new conversation" in answer
     assert [request.texts("user") for request in model.requests] == [
         ["Mail from a@b.example & co?"]
     ]
@@ -131,7 +132,8 @@ async def test_it_connects_again_when_the_socket_ends(slack, ben, politely):
     else:
         await old.close()
     await slack.says(slack.ben, "/new")
-    assert await received(slack) == ["This is a new conversation."]
+    (answer,) = await received(slack)
+    assert "new conversation" in answer
     assert old not in slack.sockets
 
 

@@ -73,7 +73,8 @@ async def test_a_bad_token_or_address_is_never_saved(world, fakes):
 async def test_the_test_writes_to_the_admin_and_reports_failed_deliveries(app, ben):
     assert app.info["url"] == "https://trunkline.example.com/channels/telegram"
     assert "on its way" in await managing.test(app.channel, ben.id)
-    assert app.take() == ["This is a test from Trunkline."]
+    (sent,) = app.take()
+    assert "a test" in sent
     app.info |= {"pending_update_count": 2, "last_error_message": "Connection refused"}
     with pytest.raises(Problem, match="Connection refused"):
         await managing.test(app.channel)

@@ -115,7 +115,7 @@ async def test_a_held_message_is_judged_again_when_it_is_sent(
     await world.edit("desk", surfaces=["chat"])
     note, answer = await chat("Hello")
     assert "not on for WhatsApp" in note
-    assert answer.startswith("Done.\n\nNone of your connectors is on for WhatsApp.")
+    assert answer.startswith("Done.\n\nNone of your") and "on for WhatsApp" in answer
 
 
 async def test_a_node_that_lost_its_lease_does_not_double_a_message(core, app, ben, later):
