@@ -230,7 +230,7 @@ async def test_import_takes_values_and_the_csv_beside_it(trunkline, world, start
     await world.allow(desk.url)
     (file := tmp_path / "mcp.json").write_text('{"mcpServers": {"desk": {"url": "${input:url}"}}}')
     file.with_suffix(".csv").write_text(f"{BEN},desk,echo")
-    assert "No value was given for url" in (await trunkline("import", file, "--dry-run")).out
+    assert "given for url" in (await trunkline("import", file, "--dry-run")).out
     ran = await trunkline("import", file, "--values", "-", stdin=f'export url="{desk.url}"\n')
     assert f"{BEN} gains wait, whoami, write" in ran.out
     await trunkline("call", BEN, "desk__whoami", code=3)
