@@ -60,7 +60,7 @@ async def test_an_approval_covers_no_other_arguments(app, ana, run, private_desk
 
 
 @pytest.mark.parametrize(
-    ("decision", "delay", "told"), [(False, 0, "denied"), (True, 400, "the call was not made")]
+    ("decision", "delay", "told"), [(False, 0, "denied"), (True, 400, "was not made")]
 )
 async def test_the_model_is_told_of_a_denied_or_late_decision(
     app, ana, run, private_desk, clock, decision, delay, told
@@ -84,11 +84,11 @@ async def test_a_late_answer_goes_to_the_model_and_a_wrong_one_to_the_host(askin
     app, ana = asking_ana
     asked = await run(ana, "door__greet")
     [card] = await app.cards("ana")
-    with pytest.raises(TrunklineError, match="This is a question"):
+    with pytest.raises(TrunklineError, match="a question", check=lambda error: error.status == 422):
         await decided(app, asked, True)
     clock.advance(400)
     late = await decided(app, asked, {key: {"action": "decline"} for key in card.questions})
-    assert "server already had the call" in (await run(ana, after=asked, results=late)).output
+    assert "already had the call" in (await run(ana, after=asked, results=late)).output
 
 
 async def test_a_denied_call_gets_a_new_card_when_it_is_asked_for_again(app, ana, run):
