@@ -49,7 +49,7 @@ async def test_add_another_replaces_nothing_unasked(world, first, http_as):
 async def test_labels_that_read_alike_are_one_label(world, first):
     ben = await world.person()
     second = await world.core.linker.connect_token(ben.id, "notes", "second", "Home")
-    with pytest.raises(Problem, match="Another of your accounts"):
+    with pytest.raises(Problem, match="Another", check=lambda problem: problem.field == "label"):
         await world.db.write(connections.rename, ben.id, second.id, "Café\u200b work")
     answer = await world.call(ben, "notes__whoami", account="cafe\u0301  work")
     assert answer.result["content"][0]["text"] == "ben"

@@ -85,8 +85,9 @@ async def test_a_redirect_does_not_take_the_secret_along(scene, elsewhere):
 async def test_a_kept_secret_never_follows_an_edit(scene, elsewhere, moved):
     await scene.add(*scene.entered)
     edit = {"url": elsewhere.url} if moved == "url" else {"auth": KEPT | {moved: elsewhere.origin}}
-    with pytest.raises(Problem, match="Enter the client secret again"):
+    with pytest.raises(Problem, match="never follows") as refusal:
         await scene.world.edit("desk", **edit)
+    assert refusal.value.field == "client_secret"
     assert elsewhere.heard == []
 
 

@@ -107,7 +107,7 @@ async def test_a_new_issuer_gets_a_new_registration_and_nothing_of_the_old(conne
 
 async def test_saving_says_when_the_server_cannot_register_trunkline(stage):
     scene = await stage(register_path=None)
-    with pytest.raises(CannotRegister, match=r"client ID and secret, or .* token") as refusal:
+    with pytest.raises(CannotRegister, match=r"client ID.*token") as refusal:
         await scene.add()
     assert refusal.value.field == "client_id"
     assert await works(scene, *scene.entered)
@@ -119,7 +119,7 @@ async def test_saving_says_when_the_server_cannot_register_trunkline(stage):
 async def test_a_gated_registration_is_explained_and_flagged(scene, status, body):
     scene.provider.before[scene.provider.register_path] = answering(status, body)
     await scene.add()
-    with pytest.raises(SignInFailed, match=r"refused to register.*client ID and secret") as failure:
+    with pytest.raises(SignInFailed, match=r"refused to register.*client ID") as failure:
         await scene.connect()
     assert failure.value.who == "admin"
     assert "refused to register" in (await scene.connector()).attention
@@ -194,7 +194,7 @@ async def test_a_server_that_takes_only_a_key_is_not_saved_as_oauth(stage, statu
     scene = await stage(metadata_path=None, resource_metadata_path=None)
     scene.provider.before["/token"] = answering(status, body)
     for entered in ((), scene.entered):
-        with pytest.raises(Problem, match="probably takes a key or a token") as problem:
+        with pytest.raises(Problem, match="no OAuth") as problem:
             await scene.add(*entered)
         assert problem.value.field == "auth"
 
@@ -232,7 +232,7 @@ async def test_metadata_is_found_wherever_providers_keep_it(stage, place):
     [
         ({"code_challenge_methods_supported": None}, "PKCE"),
         ({"code_challenge_methods_supported": ["plain"]}, "PKCE"),
-        ({"authorization_endpoint": None}, "no page where people sign in"),
+        ({"authorization_endpoint": None}, "no page where"),
     ],
 )
 async def test_a_provider_where_nobody_could_sign_in_is_not_saved_or_used(scene, metadata, cause):

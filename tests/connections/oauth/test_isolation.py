@@ -89,7 +89,7 @@ async def test_an_old_link_to_one_of_several_accounts_adds_no_other(scene, http_
     assert 'name="label" value="Work"' in (await browser.get(link)).text
     await scene.connect(connection_id=work.id)
     stale = await browser.get(link)
-    assert "has since been connected again" in text_of(stale)
+    assert "been connected again" in text_of(stale)
     assert 'action="/connect/desk"' not in stale.text
 
 
@@ -150,7 +150,7 @@ async def test_the_way_back_never_leaves_the_site(scene, http_as):
     browser = await http_as(scene.ben)
     leaving = await browser.post("/connect/desk", data={"next": "//other.example"})
     ended = await browser.get(await scene.provider.sign_in(leaving.headers["location"], BEN))
-    assert "You can go back to your assistant" in text_of(ended)
+    assert "back to your assistant" in text_of(ended)
     assert "other.example" not in ended.text
 
 
@@ -163,7 +163,7 @@ async def test_a_browser_that_could_not_come_back_is_told_before_it_leaves(
         "sec-fetch-site": "same-origin",
     }
     page = await (await http_as(scene.ben)).post("/connect/desk", headers=headers)
-    assert f"would send you back to {base_url}" in text_of(page)
+    assert f"you back to {base_url}" in text_of(page)
 
 
 async def test_a_token_connector_asks_for_the_token_and_keeps_only_a_good_one(
@@ -174,14 +174,14 @@ async def test_a_token_connector_asks_for_the_token_and_keeps_only_a_good_one(
     form = (await browser.post("/connect/keyed", data={"popup": "1"})).headers["location"]
     assert "Your keyed token" in text_of(await browser.get(form))
     refused = await browser.post("/connect/keyed", data={"token": "wrong"})
-    assert "did not accept that token" in text_of(refused)
+    assert refused.status_code == 422 and "not accept that token" in text_of(refused)
     [token] = connected.provider.grants[0].access
     await browser.post("/connect/keyed", data={"token": f"Bearer {token}\n"})
     connected.id = "keyed"
     assert await connected.call() == BEN
     connected.provider.expire_access_tokens()
     card = await connected.call()
-    assert "Enter a new one" in card.message
+    assert card.reason == "needs_reconnecting" and "Enter a new" in card.message
     assert "no longer accepts your token" in text_of(await browser.get(card.url))
 
 

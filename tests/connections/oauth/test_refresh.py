@@ -126,7 +126,8 @@ async def test_every_node_waits_as_long_as_the_provider_asks(connected, world, e
     provider = connected.provider
     provider.before[provider.token_path] = answering(429, headers={"Retry-After": "600"})
     clock.advance(HOUR)
-    assert "not asked again for 600 seconds" in (await connected.call()).message
+    paused = await connected.call()
+    assert paused.reason == "sign_in_unavailable" and "for 600 seconds" in paused.message
     provider.before.clear()
     clock.advance(500)
     async with open_node(environment, clock) as other:
@@ -278,7 +279,8 @@ async def test_a_wrong_client_secret_is_the_admins_to_mend_and_costs_no_connecti
     scene.provider.clients["entered-client"] = "the-new-secret"
     clock.advance(HOUR)
     for _ in range(3):  # enough to begin a pause, which the new secret ends
-        assert "An admin has been told" in (await scene.call()).message
+        failed = await scene.call()
+        assert failed.reason == "sign_in" and "has been told" in failed.message
     assert "invalid_client" in (await scene.connector()).attention
     auth = {"kind": "oauth", "client_id": "entered-client", "client_secret": " the-new-secret\n"}
     await scene.world.edit("desk", auth=auth)
