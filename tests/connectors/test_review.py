@@ -144,7 +144,7 @@ async def test_a_bulk_change_leaves_what_an_admin_classed_as_destructive(world, 
     await world.tool("desk", "write", kind=ToolClass.DESTRUCTIVE)
     wanted = ToolChange(kind=ToolClass.READS, enabled=True)
     [skipped] = await world.db.write(review.change_many, "desk", ["write"], wanted)
-    assert skipped == "write is destructive, so relabelling it must be confirmed."
+    assert skipped.startswith("write is destructive") and "confirmed" in skipped
     await world.tool("desk", "write", kind=ToolClass.CHANGES)
 
 

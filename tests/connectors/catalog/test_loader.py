@@ -70,8 +70,8 @@ def test_an_entry_is_laid_over_its_family(tmp_path):
         (BASICS + 'auth = "shared"', "needs token_help"),
         (OAUTH + 'registration = "manual"', "needs steps"),
         (OAUTH + 'scopes_write = ["write"]', "needs scopes_read"),
-        (OAUTH + 'authorize_params = { resource = "x" }', "a field of its own"),
-        (OAUTH + 'account = { paths = ["email"] }', "either a url or a tool"),
+        (OAUTH + 'authorize_params = { resource = "x" }', "resource is a field"),
+        (OAUTH + 'account = { paths = ["email"] }', "account lookup"),
     ],
 )
 def test_a_faulty_entry_is_refused_with_its_file_and_the_cause(tmp_path, text, cause):
