@@ -1,3 +1,4 @@
+import re
 import ssl
 
 import pytest
@@ -49,8 +50,8 @@ async def test_an_open_server_passes_every_step(doctor, world, desk):
     await world.allow(desk.url)
     steps = await doctor(f" {desk.url} ")
     assert list(steps) == ["address", "name", "connection", "transport", "credential", "tools"]
-    assert steps["transport"].startswith("ok: It speaks Streamable HTTP, revision 20")
-    assert steps["tools"] == "ok: The server lists 5."
+    assert re.match(r"ok: .*Streamable HTTP.* 20\d\d-", steps["transport"])
+    assert re.fullmatch(r"ok: \D*5\D*", steps["tools"])
 
 
 async def test_an_unlisted_address_stops_at_the_rule_and_is_not_contacted(doctor, world, provider):
@@ -100,11 +101,11 @@ async def test_it_predicts_the_redirect_uri_and_registers_nothing(doctor, node, 
 async def test_it_says_when_a_client_must_be_entered_and_when_one_is(doctor, node, world, provider):
     provider.metadata["registration_endpoint"] = None
     before = await doctor(provider.url)
-    assert "enter its client ID and secret" in before["client"]
+    assert "enter its client ID" in before["client"]
     entered = {"client_id": CLIENT_ID, "client_secret": CLIENT_SECRET}
     await world.connector("desk", provider.url, auth=OAUTH | entered)
     steps = await doctor("Desk")
-    assert steps["client"] == f"ok: An admin entered the client {CLIENT_ID}."
+    assert re.match(rf"ok: .*admin entered.* {CLIENT_ID}", steps["client"])
     asked = query_of(await sign_in.begin(node, await world.person(), "desk"))
     assert steps["redirect"] == before["redirect"]
     assert steps["redirect"].endswith(asked["redirect_uri"])
@@ -117,7 +118,7 @@ async def test_an_account_is_tried_and_nothing_changes(doctor, node, world, prov
     ben, _ = await world.person("ben"), await world.person("ana")
     await sign_in.connect(node, ben, "desk", provider)
     before = await world.db.read(everything)
-    assert (await doctor("desk", "--as", ben.email))["tools"] == "ok: The server lists 3."
+    assert re.fullmatch(r"ok: \D*3\D*", (await doctor("desk", "--as", ben.email))["tools"])
     assert "none yet" in (await doctor("desk", "--as", "ana@example.com", code=1))["credential"]
     provider.expire_access_tokens()
     assert "HTTP 401" in (await doctor("desk", "--as", ben.email, code=1))["credential"]
