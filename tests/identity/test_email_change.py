@@ -49,8 +49,9 @@ async def test_the_provider_finds_them_at_the_new_address_if_it_may(db):
     await db.write(provider.saved.write, configured())
     await db.write(oidc.admit, configured(), BEN, ARRIVAL)
     ben = await db.read(accounts.by_email, "ben@example.com")
-    with pytest.raises(Problem, match=r"other\.example is not an allowed domain"):
+    with pytest.raises(Problem, match=r"other\.example .*allowed domain") as refusal:
         await db.write(change_email, ben.id, "ben@other.example")
+    assert refusal.value.field == "email"
 
     await db.write(change_email, ben.id, NEW)
     session, _ = await db.write(oidc.admit, configured(), BEN | {"email": NEW}, ARRIVAL)

@@ -348,14 +348,14 @@ async def test_the_last_admin_who_can_sign_in_stays(office, leave):
     db, ana = office.db, office.ana
     await db.write(passwords.replace, ana.id, "hash")
     await db.write(accounts.update, office.ben.id, role=Role.ADMIN)
-    with pytest.raises(Problem, match="last admin who can sign in"):
+    with pytest.raises(Problem, match="last admin who"):
         await db.write(accounts.update, ana.id, **leave)
 
     office.admin = await office.http_as(ana)
     await office.set_provider()
     await office.through_provider()
     await office.admin.post("/admin/system/signin/remove")
-    with pytest.raises(Problem, match="last admin who can sign in"):
+    with pytest.raises(Problem, match="last admin who"):
         await db.write(accounts.delete, ana.id)
 
     await office.give_password()

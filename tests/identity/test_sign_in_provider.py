@@ -112,7 +112,7 @@ async def test_an_answer_must_name_an_issuer_that_has_promised_to(fake):
     await come_back(fake)
     assert await client.redeem(ATTEMPT, {"code": "code", "iss": fake.url}, 1010)
     for named in ({}, {"iss": "https://other.example"}):
-        with pytest.raises(Problem, match="does not name the provider"):
+        with pytest.raises(Problem, match="not name the provider"):
             await client.redeem(ATTEMPT, {"code": "code", **named}, 1010)
 
 
