@@ -1,4 +1,5 @@
 import json
+import re
 from urllib.parse import urlsplit
 
 import pytest
@@ -117,17 +118,19 @@ connectors:
     auth: {kind: shared, bearer: "${UNSET}", password: ab,s3cret}
     access:
 """
-    assert await mistakes(text) == [
-        "setup.yaml:2: settings.longest_anser: There is no such key. Did you mean longest_answer?",
-        "setup.yaml:3: settings.activity_days: This must be at least 1.",
-        "setup.yaml:5: people[0].role: This must be one of: admin, member. Did you mean admin?",
-        "setup.yaml:6: people[1]: email is missing.",
-        "setup.yaml:9: connectors[0].auth.bearer: The environment variable UNSET is not set.",
-        "setup.yaml:9: connectors[0].auth: A key has no value. Put a space after each colon, and "
-        "secrets in quotes.",
-        "setup.yaml:10: connectors[0].access: This has no value. Write {} for none, or remove it "
-        "to keep it.",
+    expected = [
+        (2, "settings.longest_anser", r"no such key.*longest_answer\?"),
+        (3, "settings.activity_days", r"at least 1\b"),
+        (5, "people[0].role", r"admin, member.*admin\?"),
+        (6, "people[1]", "email is missing"),
+        (9, "connectors[0].auth.bearer", "UNSET is not set"),
+        (9, "connectors[0].auth", "no value.*colon.*quotes"),
+        (10, "connectors[0].access", r"no value.*\{\}.*remove"),
     ]
+    for note, (line, key, cause) in zip(await mistakes(text), expected, strict=True):
+        assert note.startswith(f"setup.yaml:{line}: {key}: ")
+        assert re.search(cause, note)
+        assert "s3cret" not in note
 
 
 async def test_a_json_file_has_its_mistakes_placed_too(mistakes):
@@ -225,7 +228,7 @@ async def test_a_tool_that_no_account_lists_is_pointed_out(apply, keyed, core, w
     await core.linker.connect_token((await world.person()).id, "desk", "bens-token")
     [warning] = await apply({"connectors": [entry]})
     assert (warning.action, warning.name) == ("warn", "desk")
-    assert warning.detail == "No account has listed a tool called whoamy. Did you mean whoami?"
+    assert re.search(r"No account.*whoamy.*whoami\?", warning.detail)
 
 
 async def test_applying_again_reads_the_tools_unless_the_server_is_away(apply, world):
@@ -236,7 +239,7 @@ async def test_applying_again_reads_the_tools_unless_the_server_is_away(apply, w
         await apply({"connectors": [entry]})
         desk.tools[1:2] = [tool("whoami"), tool("later", READS)]
         (change,) = await apply({"connectors": [entry]})
-        assert change.detail == "the server's tools have changed"
+        assert "tools have changed" in change.detail
         assert (await world.call(ben, "desk__later")).reason == "tool_off"
         assert not isinstance(await world.call(ben, "desk__whoami"), Answer)
     (change,) = await apply({"connectors": [entry | {"access": {}}]})

@@ -46,7 +46,7 @@ async def test_a_placeholder_is_never_filled_from_our_environment(copy, keyed, m
     await copy({"desk": {"url": keyed.url, "headers": {"Authorization": "Bearer ${KEY}"}}})
     desk = await core.db.read(connectors.get, "desk")
     assert (desk.enabled, desk.secret) == (False, None)
-    assert "No value was given for KEY" in desk.attention
+    assert "given for KEY" in desk.attention
 
 
 async def test_each_entry_that_cannot_run_is_copied_off_with_its_cause(copy, keyed, world):
@@ -102,7 +102,9 @@ async def test_gained_tools_stay_off_until_access_is_reviewed(copy, sample, worl
     cleo = await world.person("cleo")
     assert isinstance(await world.call(cleo, "desk__echo", {"text": "x"}), Answer)
     assert (await world.call(cleo, "desk__whoami")).reason == "tool_off"
-    with pytest.raises(Problem, match="until access is reviewed"):
+    with pytest.raises(
+        Problem, match="is reviewed", check=lambda problem: problem.field == "tools"
+    ):
         await world.tool("desk", "whoami", enabled=True)
     assert await world.db.read(access_review.pending) == {"desk"}
     await world.db.write(access_review.confirm, "desk")

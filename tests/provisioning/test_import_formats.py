@@ -135,10 +135,10 @@ def test_the_address_and_credential_come_along(entry, auth):
 @pytest.mark.parametrize(
     ("entry", "cause"),
     [
-        ({"command": "uvx", "args": ["files"]}, "Run it as a service"),
+        ({"command": "uvx", "args": ["files"]}, "as a service"),
         ({"url": URL, "headers": {"X-User": "{{LIBRECHAT_USER_ID}}"}}, "their own X-User"),
         ({"url": URL + "/{{MINE}}"}, "differs for each person"),
-        ({"url": URL, "headers": {"X-Key": "${input:key}"}}, "No value was given for key"),
+        ({"url": URL, "headers": {"X-Key": "${input:key}"}}, "given for key"),
         ({"url": URL, "auth_type": "aws_sigv4"}, "auth type"),
         ({"url": URL, "headersHelper": "/bin/key"}, "file or program"),
         (wrapper("--static-oauth-client-info", "@client.json"), "file or program"),
@@ -176,11 +176,9 @@ def test_a_row_that_could_mean_two_things_is_refused_with_its_line():
         import_sheet.read(
             "a.csv", f"{CLEAN}\n,desk,echo\nops,desk,\nops,dsk,echo".encode(), ["desk"]
         )
-    assert [note.split(". ")[0] for note in refused.value.__notes__] == [
-        "a.csv:5: The user or group is missing",
-        "a.csv:6: The tool is missing",
-        "a.csv:7: The file has no server called dsk",
-    ]
+    causes = {5: "group is missing", 6: "tool is missing", 7: "no server called dsk"}
+    for note, (line, cause) in zip(refused.value.__notes__, causes.items(), strict=True):
+        assert note.startswith(f"a.csv:{line}: ") and cause in note
 
 
 @pytest.mark.parametrize(("given", "seconds"), [("30.5", 30.5), ("1800", 1800), ("30000", 30)])

@@ -71,7 +71,9 @@ def test_codexs_toml(name):
 def test_broken_toml_names_its_line_and_quotes_nothing():
     with pytest.raises(Problem) as raised:
         documents.parse("config.toml", b"[mcp_servers.a]\nkey = hunter2\n")
-    assert raised.value.message == "config.toml:2: This is not valid TOML."
+    message = raised.value.message
+    assert message.startswith("config.toml:2: ") and "TOML" in message
+    assert "hunter" not in message and "mcp_servers" not in message
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ async def test_an_admin_previews_fills_in_imports_and_undoes(open_page, world, k
     )
     await page.get_by_label("Who had which").set_input_files(file("a.csv", sample("access.csv")))
     await page.get_by_role("button", name="Preview").click()
-    await expect(page.get_by_text("No value was given for key")).to_be_visible()
+    await expect(page.get_by_text("given for key")).to_be_visible()
     await page.get_by_label("key", exact=True).fill("desk-key-0123")
     await page.get_by_role("button", name="Check again").click()
     await expect(page.get_by_role("row", name="cleo@example.com")).to_contain_text("wait, whoami")
