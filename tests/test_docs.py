@@ -82,6 +82,12 @@ def test_each_name_is_on_its_page(names, page):
     assert set(names) - set(code_in(page)) == set()
 
 
+def test_the_architecture_names_every_package():
+    found = (ROOT / "src" / "trunkline").glob("[a-z]*")
+    packages = {path.stem for path in found if path.suffix == ".py" or any(path.glob("*.py"))}
+    assert packages - set(code_in("docs/architecture.md")) == set()
+
+
 def test_the_environment_variables_are_exactly_those_that_the_source_reads():
     def variables(paths):
         return {name for path in paths for name in re.findall(r"\bTRUNKLINE_[A-Z_]+", read(path))}
