@@ -247,7 +247,7 @@ def by_id(tx: Tx, only: str | None = None) -> dict[str, Connector]:
     return _where(tx) if only is None else _where(tx, id=only)
 
 
-def _where(tx: Tx, *conditions: ColumnElement[bool], **equal: str) -> dict[str, Connector]:
+def _where(tx: Tx, *conditions: ColumnElement[bool], **equal: Any) -> dict[str, Connector]:
     subjects = defaultdict(list)
     for connector_id, subject in matching(tx, _GRANTED, *conditions, **equal).all():
         subjects[connector_id].append(subject)

@@ -22,7 +22,7 @@ _filtered: WeakKeyDictionary[Query, dict[Shape, Query]] = WeakKeyDictionary()
 
 def matching(
     tx: "Tx", query: Query, /, *conditions: ColumnElement[bool], **equal: Any
-) -> CursorResult[Any]:
+) -> CursorResult[*tuple[Any, ...]]:
     """Run `query.filter_by(**equal).where(*conditions)`.
 
     Nothing is built anew if `query` is a constant and there are no `conditions`. The query may use
@@ -32,7 +32,9 @@ def matching(
     shape = tuple((name, it if isinstance(it, bool | None) else ...) for name, it in equal.items())
     known = _filtered.setdefault(query, {})
     if (statement := known.get(shape)) is None:
-        filters = {name: bindparam(f"is_{name}") if it is ... else it for name, it in shape}
+        filters: dict[str, Any] = {
+            name: bindparam(f"is_{name}") if it is ... else it for name, it in shape
+        }
         statement = known[shape] = query.filter_by(**filters)
     if conditions:
         statement = statement.where(*conditions)
