@@ -87,7 +87,7 @@ async def test_a_call_reaches_the_open_inbox_and_runs_after_approve(world, desk,
     await page.get_by_role("button", name="Approve").click()
     await expect(page.get_by_role("button", name="Take back")).to_be_visible()
     assert isinstance(await world.call(ben, "desk__write", MESSAGE), Answer)
-    await expect(page.get_by_text("The call was made")).to_be_visible()
+    await expect(page.locator(".approval[data-state=done]")).to_be_visible()
     assert desk.called("write") == [MESSAGE]
 
 
@@ -103,7 +103,7 @@ async def test_the_open_inbox_and_card_follow_another_node(
         await page.get_by_role("button", name="Approve").click()
         await expect(page.get_by_role("button", name="Take back")).to_be_visible()
         assert isinstance(await elsewhere.call(ben, "desk__write", NOTE), Answer)
-    await expect(page.get_by_text("The call was made")).to_be_visible()
+    await expect(page.locator(".approval[data-state=done]")).to_be_visible()
 
 
 @on_sqlite
@@ -120,7 +120,7 @@ async def test_an_embedded_card_draws_itself_and_announces_the_decision(ben, ask
         asked.id,
     )
     await page.get_by_role("button", name="Deny").click()
-    await expect(page.get_by_text("The call was not made.")).to_be_visible()
+    await expect(page.locator(".approval[data-state=denied]")).to_contain_text("not made")
     assert await page.evaluate("states") == ["pending", "denied"]
 
 

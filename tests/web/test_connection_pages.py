@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.async_api import expect
 
@@ -96,7 +98,7 @@ async def test_beside_trusted_stand_the_tools_that_still_ask(world, desk, ben, h
     await world.tool("desk", "wipe", kind=ToolClass.CHANGES)
     await world.tool("desk", "wipe", enabled=True)
     shown = text_of(await client.get(HERE + "/desk"))
-    assert "Write : set to Ask first by an admin" in shown
+    assert re.search(r"Write : [^.]*Ask first[^.]*admin", shown)
     assert "Wipe : locked" in shown
     await world.tool("desk", "write", ask_first=False)
     assert "set to Ask first" not in text_of(await client.get(HERE + "/desk"))
@@ -124,7 +126,7 @@ async def test_a_new_label_is_what_calls_use_and_is_unique(world, ben, bens_acco
     await world.core.linker.connect_token(ben.id, "notes", "other-token", "Team")
     client, form = await http_as(ben), {"connection": bens_account.id}
     taken = await client.post(HERE + "/rename", data=form | {"label": " team "})
-    assert "Another of your accounts" in text_of(taken)
+    assert taken.status_code == 422 and "Another of your" in text_of(taken)
     await client.post(HERE + "/rename", data=form | {"label": "Mine"})
     answer = await world.call(ben, "notes__whoami", account="Mine")
     assert answer.result["content"][0]["text"] == "ben"

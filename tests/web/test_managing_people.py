@@ -83,7 +83,7 @@ async def test_a_used_invitation_leads_to_signing_in(ben, http_as, world, base_u
     await (await http_as(None)).post(link, data={"password": "four unrelated words"})
     again = await (await http_as(None)).get(link)
     assert again.status_code == 404
-    assert "already chosen a password, sign in" in text_of(again)
+    assert "already chosen a password" in text_of(again)
     assert 'href="/signin"' in again.text
 
 

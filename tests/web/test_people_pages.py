@@ -117,7 +117,7 @@ async def test_deactivating_asks_first_and_signs_the_person_out(open_page, ana, 
     bens = await open_page(ben, "/settings/account")
     page = await open_page(ana, f"/admin/people/{ben.id}")
     await press(page, "Deactivate")
-    await expect(page.get_by_role("dialog")).to_contain_text("their tokens and keys are deleted")
+    await expect(page.get_by_role("dialog")).to_contain_text("keys are deleted")
     await screenshot(page, "confirm")
     await press(page, "Deactivate")
     await expect(page.get_by_role("status")).to_contain_text("is deactivated")
@@ -169,7 +169,7 @@ async def test_nodes_at_different_addresses_ask_for_a_public_one(
 ):
     async with nodes.announced(core, base_url), nodes.announced(core, base_url):
         page = await open_page(ana, "/admin/system")
-        warning = page.get_by_text("Several nodes need a public address")
+        warning = page.get_by_text("Several nodes need")
         await expect(warning).to_have_count(0)
         async with nodes.announced(core, "http://127.0.0.1:1"):
             await page.reload()

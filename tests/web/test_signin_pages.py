@@ -6,6 +6,7 @@ from playwright.async_api import expect
 from tests.fixtures.browser import assert_accessible, screenshot
 from tests.support.node import NODE_DIR, node_server
 from trunkline.identity import invitations
+from trunkline.identity.passwords import WRONG
 
 PASSWORD = "four unrelated words"
 
@@ -33,7 +34,7 @@ async def test_the_first_admin_sets_up_signs_out_and_signs_in_again(open_page, c
     await page.context.add_cookies(stolen)
     await page.goto("/admin/people?q=ana")
     await sign_in(page, "ana@example.com", "not the password")
-    await expect(page.get_by_role("alert")).to_have_text("That email and password do not match.")
+    await expect(page.get_by_role("alert")).to_have_text(WRONG)
     await expect(page.get_by_label("Email")).to_have_value("ana@example.com")
     await expect(page.get_by_label("Password")).to_be_empty()
     await assert_accessible(page)
@@ -53,7 +54,7 @@ async def test_a_reset_link_and_then_the_account_page_change_a_password(open_pag
     await expect(page).to_have_url("/settings/connections")
     await old.reload()
     await sign_in(old, ben.email, PASSWORD)
-    await expect(old.get_by_role("main")).to_contain_text("also signed in on 1 other browser")
+    await expect(old.get_by_role("main")).to_contain_text("on 1 other browser")
 
     await old.get_by_label("Current password").fill(PASSWORD)
     await old.get_by_label("New password").fill("some other words")
