@@ -41,11 +41,16 @@ async def ask(
         why = await _about_tool(context, connector, account, tool_name)
     else:
         why = await _about_connector(context, connector, account)
-    if why.decision.usable and connector.attention == KEY_REFUSED:
+    if in_practice(why.decision, connector) is _NO_WORKING_KEY:
         cause = f"The server refused {connector.name}'s key when it was last used."
         told = Explanation(cause, "An admin must enter a new one, on its Settings tab.", "admin")
         why = Why(_NO_WORKING_KEY, told, why.tool)
     return why._replace(tool_names=sorted((await context.toolset(connector, account)).by_name))
+
+
+def in_practice(decision: Decision, connector: Connector) -> Decision:
+    """Return policy's decision, unless the server is known to refuse the connector's shared key."""
+    return _NO_WORKING_KEY if decision.usable and connector.attention == KEY_REFUSED else decision
 
 
 def for_an_admin(context: CallerContext, connector: Connector, why: Why) -> Explanation:

@@ -234,11 +234,11 @@ class AppOperations(DirectoryOperations, Transport, Generic[PersonClientT]):
 
     @operation
     def allowances(self, person: str) -> Steps[list[Allowance]]:
-        return every(Allowance, f"/app/people/{segment(person)}/allowances")
+        return every(Allowance, f"{person_path(person)}/allowances")
 
     @operation
     def end_allowance(self, person: str, allowance: str) -> Steps[None]:
-        return delete(f"/app/people/{segment(person)}/allowances/{segment(allowance)}")
+        return delete(f"{person_path(person)}/allowances/{segment(allowance)}")
 
     @operation
     def answer(self, person: str, approval: str, responses: Mapping[str, Json]) -> Steps[Card]:

@@ -96,6 +96,11 @@ class Auth(
         """Whether it names a shared bearer token, API key or password."""
         return (self.bearer, self.api_key, self.password) != (None, None, None)
 
+    @property
+    def headers_are_the_key(self) -> bool:
+        """Whether `headers` is the shared credential itself, and not sent beside another."""
+        return self.kind is AuthKind.SHARED and not self.has_key
+
     @cached_property
     def credential_header(self) -> str | None:
         """The header that carries the token or key, if there is one."""

@@ -148,8 +148,8 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
     def with_fixed_headers(self, secret: Credential | None) -> "Connector":
         """Return a copy that holds the values of `auth.headers`, if they are for this origin."""
         names = {name.strip() for name in self.auth.headers or ()}
-        are_the_key = self.auth.kind is AuthKind.SHARED and not self.auth.has_key
-        held = secret.headers if secret and secret.origin == self.origin and not are_the_key else {}
+        applies = secret and secret.origin == self.origin and not self.auth.headers_are_the_key
+        held = secret.headers if secret and applies else {}
         return replace(self, fixed_headers={n: v for n, v in held.items() if n in names})
 
     def token_headers(self, token: str) -> dict[str, str]:

@@ -85,6 +85,20 @@ class Form:
         """Split the value at commas, semicolons and white space."""
         return re.findall(r"[^\s,;]+", self.text(name))
 
+    def pairs(self, field: str, separator: str) -> dict[str, str]:
+        """Read lines such as `Name: value`."""
+        pairs = {}
+        for number, line in enumerate(self.lines(field), 1):
+            name, found, value = (part.strip() for part in line.partition(separator))
+            if not (name and found):
+                raise Problem(
+                    f"Line {number} needs a name, “{separator}” and a value.", field=field
+                )
+            if name in pairs:
+                raise Problem(f"Line {number} repeats the name of an earlier line.", field=field)
+            pairs[name] = value
+        return pairs
+
     def flag(self, name: str) -> bool:
         return self.text(name).lower() not in ("", "0", "false", "off")
 

@@ -11,12 +11,11 @@ from trunkline.api.schemas import ApiError, Body, Page, Paging, showing, shown
 from trunkline.apps import inline_icon
 from trunkline.calls import Action, CallerContext, why
 from trunkline.connections import AccountState, connections
-from trunkline.connections.credentials import KEY_REFUSED
 from trunkline.connectors import Connector, connectors, preferences
 from trunkline.connectors.preferences import Preference
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import Caller, Person, accounts, teams
-from trunkline.policy import Access, Decision, Reason, Surface, ToolClass, Trust, Verdict
+from trunkline.policy import Access, Reason, Surface, ToolClass, Trust, Verdict
 
 route = Router("Connections", PERSONAL)
 own = Router("Connections", {"/me": Audience.MEMBER})
@@ -134,7 +133,9 @@ async def connect(by: AsPerson, connector: str, body: PersonalToken) -> Account:
 
 def _service(context: CallerContext, connector: Connector) -> Service:
     held = context.accounts(connector)
-    decisions = [_decision(action) for action in context.judge_accounts(connector)]
+    decisions = [
+        why.in_practice(it.decision, connector) for it in context.judge_accounts(connector)
+    ]
     usable = any(decision.usable for decision in decisions)
     return shown(
         Service,
@@ -155,17 +156,10 @@ async def _judged(context: CallerContext, connector: Connector) -> list[Action]:
 
 def _tool(action: Action) -> JudgedTool:
     rules, label = action.tool.rules, action.connection.label if action.connection else None
-    decided = _decision(action)
+    decided = why.in_practice(action.decision, action.connector)
     return JudgedTool(
         rules.name, action.tool.title, rules.kind, label, decided.verdict, decided.reason
     )
-
-
-def _decision(action: Action) -> Decision:
-    """Return policy's decision, unless the server is known to refuse the connector's shared key."""
-    if action.decision.usable and action.connector.attention == KEY_REFUSED:
-        return Decision(Verdict.REFUSE, Reason.NEEDS_RECONNECTING)
-    return action.decision
 
 
 class Question(Struct, frozen=True):

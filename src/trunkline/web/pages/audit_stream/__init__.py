@@ -23,13 +23,10 @@ async def listing(page: Page) -> Response:
 async def save(page: Page) -> Response:
     """Add a stream or, from its own dialog, give one another collector."""
     form = page.form
-    pairs = [line.partition(":") for line in form.lines("headers")]
-    if not all(colon for _, colon, _ in pairs):
-        raise Problem("Write each header as Name: value.", field="headers")
     collector = Collector(
         format=Format(form.choice("format", *Format)),
         url=form.text("url"),
-        headers={name: value for name, _, value in pairs},
+        headers=form.pairs("headers", ":"),
     )
     if before := await page.db.read(streams.find, form.text("stream")):
         stream, _ = await page.db.write(streams.save, before.id, collector)

@@ -20,7 +20,7 @@ SECRET_OF = {"bearer": "bearer", "api_key": "api_key", "basic": "password", "hea
 def read(form: Form, stored: Auth | None = None, lacking: Sequence[str] = ()) -> Auth:
     """Read the form. `lacking` names the stored headers that an import left without a value."""
     kind = AuthKind(form.choice("kind", *AuthKind))
-    saved_headers = stored.headers if stored and not _headers_are_the_key(stored) else None
+    saved_headers = stored.headers if stored and not stored.headers_are_the_key else None
     stored = stored if stored and stored.kind is kind else Auth(kind=kind)
     match kind:
         case AuthKind.OAUTH:
@@ -36,12 +36,8 @@ def read(form: Form, stored: Auth | None = None, lacking: Sequence[str] = ()) ->
         case _:
             auth = Auth(kind=kind)
     kept = None if form.flag("drop_headers") else saved_headers
-    fixed = (kept or {}) | _pairs(form, "fixed_headers", ":")
+    fixed = (kept or {}) | form.pairs("fixed_headers", ":")
     return replace(auth, headers=fixed | (auth.headers or {})) if fixed else auth
-
-
-def _headers_are_the_key(auth: Auth) -> bool:
-    return auth.kind is AuthKind.SHARED and not auth.has_key
 
 
 @contextmanager
@@ -72,8 +68,8 @@ def _shared(form: Form, stored: Auth, lacking: Sequence[str]) -> Auth:
         case "basic":
             given = {"username": form.text("username"), "password": form.raw("password")}
         case _:
-            kept = stored.headers if _headers_are_the_key(stored) else None
-            typed = _pairs(form, "headers", ":")
+            kept = stored.headers if stored.headers_are_the_key else None
+            typed = form.pairs("headers", ":")
             if typed and lacking:  # they complete the saved ones, which they otherwise replace
                 typed = {name: "" for name in kept or () if name not in lacking} | typed
             given = {"headers": typed or kept or {}}
@@ -102,21 +98,9 @@ def _oauth(form: Form, stored: Auth) -> Auth:
 
 def _parameters(form: Form, field: str, stored: dict[str, str]) -> dict[str, str]:
     """Read `name=value` lines, restoring each stored value that the form showed as hidden."""
-    pairs = _pairs(form, field, "=")
+    pairs = form.pairs(field, "=")
     for name in (name for name, value in pairs.items() if value == HIDDEN):
         if name not in stored:
             raise Problem(f"Enter the value of {name}: {HIDDEN} stands for a secret.", field=field)
         pairs[name] = stored[name]
-    return pairs
-
-
-def _pairs(form: Form, field: str, separator: str) -> dict[str, str]:
-    pairs = {}
-    for number, line in enumerate(form.lines(field), 1):
-        name, found, value = (part.strip() for part in line.partition(separator))
-        if not (name and found):
-            raise Problem(f"Line {number} needs a name, “{separator}” and a value.", field=field)
-        if name in pairs:
-            raise Problem(f"Line {number} repeats the name of an earlier line.", field=field)
-        pairs[name] = value
     return pairs
