@@ -63,7 +63,8 @@ async def test_the_model_is_not_told_that_a_call_which_the_server_had_was_not_ma
     assert (asking["type"], asking["text"]) == ("needs_input", asking["message"])
     clock.advance(301)
     expired = await ok(agent.post(f"/calls/{asking['id']}/resume"))
-    assert "The server already had the call" in expired["text"]
+    assert (expired["type"], expired["reason"]) == ("refused", "approval_expired")
+    assert "already had the call" in expired["text"]
 
 
 async def test_a_renamed_property_reaches_the_server_under_its_own_name(agent, desk):

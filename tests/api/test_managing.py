@@ -174,10 +174,11 @@ async def test_why_takes_a_tools_title_and_tells_an_admin_the_cause(
 
     assert (await ok(why()))["reason"] == (await ok(why(account="HOME")))["reason"] == "tool_off"
     assert "They are: default, Home" in (await why(account="work")).text
-    assert "or you do not have access" in (await ok(why(tool="nothing")))["why"]
+    own = await ok(why(tool="nothing"))
+    assert own["reason"] == "no_access" and "not have access" in own["why"]
     asked = {"connector": "desk", "tool": "nothing"}
     told = await ok(admin.get(f"/admin/people/{ben['id']}/why", params=asked))
-    assert "offers them no such tool" in told["why"]
+    assert told["reason"] == "no_access" and "them no such tool" in told["why"]
 
 
 async def test_a_conversation_stays_read_only_and_in_its_workspace(admin, assistant, model, desk):
