@@ -4,6 +4,7 @@ Only the module of the subcommand that is run gets imported, so that `--help` an
 """
 
 import errno
+import gc
 import importlib
 import io
 import logging
@@ -102,7 +103,12 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     logging.getLogger().addHandler(logging.NullHandler())  # a command says what went wrong itself
-    run(sys.argv[1:])
+    # Most of a command's objects are modules and classes, which no collection would free.
+    gc.set_threshold(100_000)
+    try:
+        run(sys.argv[1:])
+    finally:
+        gc.freeze()  # or the interpreter searches them all again as it exits
 
 
 def run(arguments: Sequence[str]) -> None:

@@ -1,17 +1,21 @@
 """Render Jinja templates, with the shared `ui` macros and the filters that they need."""
 
 import asyncio
+import sys
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import jinja2
 import msgspec
+from jinja2.bccache import Bucket
 from jinja2.runtime import Macro
 from markupsafe import Markup
 
@@ -47,10 +51,28 @@ async def compile_ahead() -> None:
         jinja.get_template(name)
 
 
+class CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Keeps compiled templates between starts, where and when Python keeps compiled modules."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(str(folder), "template-%s.cache")
+        # What a template compiles to also depends on Jinja, and on the options in this file.
+        self._compiler = version("jinja2") + Path(__file__).read_text("utf-8")
+
+    def get_source_checksum(self, source: str) -> str:
+        return super().get_source_checksum(self._compiler + source)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        if not sys.dont_write_bytecode:
+            with suppress(OSError):  # an installation may be read-only
+                super().dump_bytecode(bucket)
+
+
 @cache
 def environment() -> jinja2.Environment:
     jinja = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDERS),
+        bytecode_cache=CompiledTemplates(assets.ROOT / "__pycache__"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
