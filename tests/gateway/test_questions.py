@@ -237,6 +237,7 @@ async def test_an_unanswered_question_is_cancelled_at_the_server(plain, start_li
     await until(lambda: library.heard)
     late = await plain().call("resume_call", {"id": asked["_meta"]["trunkline/approval"]})
     assert library.heard == ["cancel"]
+    assert late["_meta"]["trunkline/reason"] == "approval_expired"
     assert "already had the call" in words(late)
 
 
