@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from bench.fairness import by_admins, by_members
+from bench.fairness import by_admins, by_members, by_setup
 from bench.fairness.scene import Scene
 from bench.installation import Installation
 from bench.plan import Plan
@@ -19,7 +19,9 @@ from bench.stage import Stage, staged
 from trunkline.server.node import open_node
 
 Load = Callable[[Scene], Awaitable[None]]
-LOADS: dict[str, Load] = {load.__name__: load for load in (*by_members.LOADS, *by_admins.LOADS)}
+LOADS: dict[str, Load] = {
+    load.__name__: load for load in (*by_members.LOADS, *by_admins.LOADS, *by_setup.LOADS)
+}
 DATABASES = {"sqlite": 1, "postgres": 2}  # and how many nodes serve each
 WAIT, MEMORY = Target("under", 0.25, " s"), Target("under", 600, " MB")
 

@@ -238,7 +238,7 @@ async def test_allowing_changes_says_who_must_consent_again(
 async def test_saving_access_ends_a_review_and_keeps_named_people(core, world, admin, ben, desk):
     await world.grant("desk", ben)
     had = {ben.id: ToolNames(frozenset({"echo", "wait"})), "admins": ToolNames(all_but=True)}
-    await core.db.write(access_review.begin, "desk", had)
+    await core.db.write(access_review.begin, "desk", had, had[ben.id])
     assert "ben@example.com whoami, write" in text_of(await admin.get(f"{DESK}/access"))
     assert (await world.call(ben, "desk__whoami")).reason == "tool_off"
 

@@ -52,7 +52,7 @@ async def in_review(world, ana, ben, desk):
     """Ben had only echo, so the other tools are held."""
     await world.grant("desk", ben)
     had = {ben.id: ToolNames(frozenset({"echo"})), "admins": ALL_TOOLS}
-    await world.db.write(access_review.begin, "desk", had)
+    await world.db.write(access_review.begin, "desk", had, had[ben.id])
 
 
 async def access_form(admin, **fields):

@@ -1,7 +1,7 @@
 """Whatever our parsers are given, only a `Problem` or a JSON-RPC error comes out of them."""
 
 import json
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx2
@@ -21,7 +21,7 @@ from trunkline.errors import Problem
 from trunkline.protocol import SseParser
 from trunkline.provisioning import documents, import_sheet, importing, setup_file
 from trunkline.provisioning.importing import Source
-from trunkline.provisioning.validation import Mistakes
+from trunkline.provisioning.validation import HasMistakes, Mistakes
 
 SAMPLES = Path(__file__).parents[1] / "provisioning" / "samples"
 SETUP, VSCODE, SHEET = (
@@ -167,10 +167,18 @@ def test_a_servers_questions(requests):
         assert isinstance(questions.from_requests(requests), dict)
 
 
+@contextmanager
+def mistakes_as_a_problem():
+    try:
+        yield
+    except HasMistakes as found:
+        raise found.mistakes.as_problem() from None
+
+
 @fuzz
 @given(damaged(SETUP) | encoded(yaml.safe_load(SETUP)))
 def test_a_setup_file(content):
-    with suppress(Problem):
+    with suppress(Problem), mistakes_as_a_problem():
         document = documents.parse("setup.yaml", content)
         _, lists = setup_file.read(
             document, {"DESK": "localhost:1", "DESK_KEY": "a"}, Mistakes(document)

@@ -18,7 +18,8 @@ from trunkline.activity.tables import activity
 from trunkline.audit_stream import records, streams
 from trunkline.calls import inbox
 from trunkline.errors import Problem
-from trunkline.identity import challenges, passwords
+from trunkline.identity import accounts, challenges, passwords
+from trunkline.store import Tx
 
 
 class Collector:
@@ -195,3 +196,26 @@ async def test_a_setup_file_holds_streams_without_their_secrets(trunkline, colle
     monkeypatch.setenv(entry["headers"]["X-Key"][2:-1], "hush")
     assert "siem" not in (await trunkline("apply", "-", stdin=exported)).out
     assert [each["id"] for each in (await trunkline("audit", "streams", "--json")).json] == ["siem"]
+
+
+async def test_a_deleted_persons_calls_are_erased_only_once_they_are_streamed(
+    world, core, desk, collector, clock
+):
+    ben, wanted = (
+        await world.person(),
+        streams.Collector(format=streams.Format.JSONL, url=collector.url),
+    )
+    await core.db.write(streams.add, "siem", wanted)
+    collector.status = 503
+    await world.call(ben, "desk__echo", {"text": "his last call"})
+    await core.db.write(accounts.delete, ben.id)
+    await core.worker.drain()
+    assert await core.db.read(accounts.by_ids, [ben.id]) == {}
+    collector.status = 200
+    for _ in range(2):
+        clock.advance(60)
+        await core.worker.drain()
+    got = [each for post in collector.posts for each in decoded("jsonl", *post, None)]
+    assert [(r["tool"], r["person_id"]) for r in got if r["type"] == "call"] == [("echo", ben.id)]
+    assert [r["detail"] for r in got if r.get("action") == "deleted the person"] == [f"id {ben.id}"]
+    assert await core.db.read(Tx.all, activity.select()) == []

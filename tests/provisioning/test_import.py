@@ -4,9 +4,9 @@ import pytest
 
 from tests.support.ports import free_port
 from trunkline.calls import Answer
-from trunkline.connectors import connectors
+from trunkline.connectors import connectors, grants
 from trunkline.errors import Problem
-from trunkline.identity import accounts, teams
+from trunkline.identity import accounts, service_accounts, teams
 from trunkline.provisioning import access_review, exporting, import_history, importing
 from trunkline.provisioning.importing import Source
 
@@ -88,7 +88,7 @@ async def test_an_existing_connector_is_neither_overwritten_nor_undone(copy, sam
     before = await world.db.read(exporting.export)
     imported = await copy(sample("vscode.json"), sample("access.csv"))
     assert states(imported) == {"desk": "skipped", "files": "off"}
-    await world.db.write(import_history.undo, imported.id)
+    await import_history.undo(world.db, imported.id)
     assert await world.db.read(exporting.export) == before
 
 
@@ -138,7 +138,7 @@ async def test_tools_that_are_read_only_later_are_held_too(copy, keyed, world, c
 async def test_undo_keeps_the_people_who_have_since_been_put_to_use(copy, sample, world):
     imported = await copy(sample("vscode.json"), sample("access.csv"), key="desk-key-0123")
     await world.token(await world.person("ben"))
-    await world.db.write(import_history.undo, imported.id)
+    await import_history.undo(world.db, imported.id)
     left = [person.label for person in await world.db.read(accounts.where)]
     assert left == ["ana@example.com", "ben@example.com"]
     assert await world.db.read(teams.listed, "group") == []
@@ -155,3 +155,31 @@ async def test_a_key_that_cannot_be_an_id_is_told_what_it_became(copy, keyed):
         "The key “1 desk” became the id _1-desk, since it must fit in a tool's name.",
         "The key “Desk” became the id desk-2, since another entry has its id.",
     ]
+
+
+async def test_an_import_that_fails_halfway_is_taken_back(copy, sample, world, monkeypatch):
+    before = await world.db.read(exporting.export)
+
+    def refuse(*_):
+        raise Problem("The database is away.")
+
+    monkeypatch.setattr(grants, "replace", refuse)  # the last step
+    with pytest.raises(Problem, match="away"):
+        await copy(sample("vscode.json"), sample("access.csv"), key="desk-key-0123")
+    assert await world.db.read(exporting.export) == before
+    assert await world.db.read(import_history.listed) == []
+
+
+async def test_undo_keeps_the_owner_of_a_service_account(copy, sample, world):
+    imported = await copy(sample("vscode.json"), sample("access.csv"), key="desk-key-0123")
+    await world.db.write(service_accounts.add, "bot", "cleo@example.com")
+    await import_history.undo(world.db, imported.id)
+    assert await world.db.read(accounts.find, "cleo@example.com")
+    assert await world.db.read(accounts.find, "ben@example.com") is None
+
+
+async def test_the_gains_that_are_planned_are_those_that_the_review_shows(copy, keyed, world):
+    rows = [f"new{n}@example.com,desk,echo" for n in range(120)] + ["New group,desk,whoami"]
+    imported = await copy({"desk": {"url": keyed.url, "headers": KEY}}, "\n".join(rows))
+    assert len(imported.outcomes[0].gains) == 121
+    assert imported.outcomes[0].gains == await world.db.read(access_review.gains, "desk")

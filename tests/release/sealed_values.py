@@ -16,7 +16,7 @@ from trunkline.channels import channel, outbox
 from trunkline.channels.slack import App
 from trunkline.channels.telegram import Bot
 from trunkline.channels.whatsapp import Number
-from trunkline.connections import oauth, sign_in
+from trunkline.connections import connections, oauth, sign_in
 from trunkline.connections.oauth import revocation
 from trunkline.connectors import Credential
 from trunkline.gateway.oauth_clients import Reachability
@@ -72,7 +72,11 @@ SHAPES = {
     "webhook_deliveries.payload": str,
     "webhooks.target": webhooks.Target,
 }
-JOB_SECRETS = {revocation.REVOKE: revocation.Ended, mail.SEND: mail.Mail}
+JOB_SECRETS = {
+    revocation.REVOKE: revocation.Ended,
+    mail.SEND: mail.Mail,
+    connections.OUTDATED: connections.Outdated,
+}
 SHAPES_BY_ROW = {
     "connections.secret": lambda row: oauth.Grant if row.connector_id == "mail" else Credential,
     "jobs.secret": lambda row: JOB_SECRETS.get(row.kind, str),

@@ -15,10 +15,11 @@ from trunkline.automations.schedules import Schedule
 from trunkline.calls import Answer, inbox, pending
 from trunkline.channels import managing as channels
 from trunkline.connections import connections, tool_discovery
-from trunkline.connectors import rules
+from trunkline.connectors import connectors, rules
 from trunkline.connectors.rules import RuleEntry
 from trunkline.identity import accounts
 from trunkline.policy.rules import Condition
+from trunkline.store import jobs
 
 
 async def ask_to_write(stage, text, decide=None):
@@ -184,4 +185,6 @@ async def waiting_jobs(stage):
     await node.features.sign_in.finish(callback, sign_in.BROWSER, stage.ana.id)
     await tool_discovery.queue_reads(db, [("library", None)])
     await db.write(tool_discovery.queue_icon_fetch, "library")
+    outdated = connections.Outdated([ended.id], await db.read(connectors.get, "mail"), None)
+    await db.write(jobs.enqueue, connections.OUTDATED, {"connector_id": "mail"}, secret=outdated)
     await db.write(accounts.delete, (await stage.person("dan")).id)

@@ -69,6 +69,18 @@ def end(tx: Tx) -> Cursor:
     return {name: _last(tx, log) for name, (log, _) in _LOGS.items()}
 
 
+def has_unread_calls(tx: Tx, cursor: Cursor, person_id: str) -> bool:
+    """Tell whether reading on from a cursor may yet return one of a person's calls."""
+    position = _rewound(tx, _CALLS, cursor.get("calls", Position()))
+    unread = or_(
+        _CALLS.c.id > position.id,
+        _CALLS.c.id.in_(dict(position.unsettled)),
+        *(_CALLS.c.id.between(gap.first, gap.last) for gap in position.gaps),
+    )
+    theirs = select(_CALLS.c.id).where(_CALLS.c.person_id == person_id, unread)
+    return tx.first(theirs.limit(1)) is not None
+
+
 def _last(tx: Tx, log: Subquery, *conditions: Any) -> Position:
     row = tx.first(select(log.c.id, log.c.at).where(*conditions).order_by(log.c.id.desc()).limit(1))
     return Position(*row) if row else Position()

@@ -105,6 +105,12 @@ def remove(tx: Tx, stream_id: str) -> None:
     audit.record(tx, "removed the audit stream", stream_id)
 
 
+def await_calls_of(tx: Tx, person_id: str) -> bool:
+    """Tell whether any stream has yet to deliver one of a person's calls."""
+    cursors = (msgspec.convert(each, Cursor) for each in tx.scalars(select(audit_streams.c.cursor)))
+    return any(records.has_unread_calls(tx, cursor, person_id) for cursor in cursors)
+
+
 def note_delivered(tx: Tx, job: jobs.Job, batch: records.Batch) -> None:
     """Move the cursor past a batch, unless the stream was changed while that was being posted."""
     if jobs.is_held(tx, job):

@@ -115,7 +115,7 @@ def end_all(tx: Tx, person_id: str, context: str | None = None) -> None:
 
 
 def _end_for_people(tx: Tx, person_ids: Collection[str], context: str | None) -> None:
-    theirs = allowances.delete().where(allowances.c.person_id.in_(person_ids))
+    theirs = allowances.delete().where(tx.among(allowances.c.person_id, person_ids))
     theirs = theirs.filter_by(**({} if context is None else {"context": context}))
     tx.touch(*(SCOPE + each for each in tx.scalars(theirs.returning(allowances.c.person_id))))
 
@@ -126,9 +126,10 @@ def delete_expired(tx: Tx) -> None:
 
 def end_outdated(tx: Tx, scopes: Collection[str]) -> None:
     """End each allowance whose person's access, or whose tool, this transaction has changed."""
-    kinds = [scope.partition(":") for scope in scopes]
-    people = [key for kind, _, key in kinds if accounts.scope("") == kind + ":"]
-    changed = [key for kind, _, key in kinds if tools.scope("") == kind + ":"]
+    people, changed = (
+        [scope.removeprefix(kind) for scope in scopes if scope.startswith(kind)]
+        for kind in (accounts.scope(""), tools.scope(""))
+    )
     everyones = connectors.SCOPE in scopes or settings.SCOPE in scopes or len(people) > 500
     if not (everyones or people or changed):
         return

@@ -333,7 +333,9 @@ def _cancel_for_people(tx: Tx, person_ids: Collection[str], context: str | None)
     here = {} if context is None else {"context": context}
     for kind in KINDS:
         columns = kind.table.c
-        theirs = kind.table.update().where(columns.person_id.in_(person_ids)).filter_by(**here)
+        theirs = (
+            kind.table.update().where(tx.among(columns.person_id, person_ids)).filter_by(**here)
+        )
         unsent = theirs.where(columns.state.in_(UNSENT), columns.expires_at > tx.now)
         tx.execute(unsent.values(state=State.CANCELLED))
         unfinished = theirs.where(columns.live | columns.body.is_not(None))

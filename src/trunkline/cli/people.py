@@ -71,15 +71,16 @@ async def invite(
         raise Problem("Nobody was invited.")
     public_url = (await core.settings()).public_url
 
-    def add(tx: Tx) -> invitations.Invited:
-        group_id = group and teams.ensure(tx, "group", group)
-        if not single:
-            return invitations.invite_all(tx, public_url, listed, role, group_id)
-        email, name = listed[0]
+    def invite_one(tx: Tx) -> invitations.Invited:
+        (email, name), group_id = listed[0], group and teams.ensure(tx, "group", group)
         one = invitations.invite(tx, public_url, email, name=name, role=role, group_id=group_id)
         return invitations.Invited([one], already_here=[])
 
-    invited = await core.db.write(add)
+    if single:
+        invited = await core.db.write(invite_one)
+    else:
+        group_id = group and await core.db.write(teams.ensure, "group", group)
+        invited = await invitations.invite_in_batches(core.db, public_url, listed, role, group_id)
     for person in invited.already_here:
         tell(f"{person.label} is already here, and got no link.")
     for person, _ in invited.invitations:

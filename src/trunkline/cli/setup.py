@@ -177,7 +177,7 @@ async def _undo(core: Core, dry_run: bool, yes: bool) -> None:
         return say(f"Dry run: this would undo {what}.")
     if latest.connections:
         confirm(f"This ends {counted(latest.connections, 'connection')} that people made.", yes)
-    await core.db.write(import_history.undo, latest.id)
+    await import_history.undo(core.db, latest.id)
     return say(f"Undid {what}.")
 
 

@@ -5,15 +5,17 @@ This includes the rules for who may connect and under which label, and the scope
 
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from enum import StrEnum, auto
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
-from msgspec import Struct
-from sqlalchemy import ColumnElement, Select, select
+from msgspec import Struct, convert
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, Select, func, select
 
 from trunkline import settings
-from trunkline.connections.oauth import Client, Grant, profile_of, revocation
+from trunkline.connections.oauth import Client, Grant, clients, profile_of, revocation
 from trunkline.connections.oauth.errors import REFRESH_FAILS, SIGN_IN_FAILS
 from trunkline.connections.tables import connections, slots
 from trunkline.connectors import AuthKind, Connector, Credential, connectors, listings
@@ -31,6 +33,8 @@ DEFAULT_LABEL = "default"
 # Jobs. The payload of each has connector_id, connection_id and person_id.
 ENDED = "connection.ended"
 BROKEN = "connection.needs_reconnecting"
+# A job that ends the connections which a change to their connector has put out of use.
+OUTDATED = "connection.outdated"
 
 # Hooks that higher packages register, to run just before connections are deleted. Each gets their
 # ids, and whether new connections replace them.
@@ -92,6 +96,14 @@ class _AnyCredential(Credential, frozen=True):
     """Decodes both a pasted token and an OAuth `Grant`."""
 
     client: Client | None = None
+
+
+class Outdated(Struct, frozen=True):
+    """Connections that are still to be ended, and what their connector was when they were made."""
+
+    ids: list[str]
+    connector: Connector
+    client: Client | None
 
 
 class Slot(NamedTuple):
@@ -363,6 +375,37 @@ async def end_in_batches(db: Database, connector_id: str) -> int:
     return sum(counts)
 
 
+def outdate_all(tx: Tx, before: Connector) -> None:
+    """End the connections of a connector whose sign-in is changing.
+
+    Many would hold the write lock for long. Those are only put out of use here, which keeps the
+    change all or nothing, and a job then deletes them and revokes their tokens.
+    """
+    theirs = connections.c.connector_id == before.id
+    if tx.scalar(select(func.count()).where(theirs)) <= ENDED_AT_ONCE:
+        end(tx, theirs)
+        return
+    unusable = connections.update().where(theirs).values(state=AccountState.NEEDS_RECONNECTING)
+    rows = tx.all(unusable.returning(*connections.c["id", "person_id"]))
+    tx.touch(*(accounts.scope(person_id) for _, person_id in rows if person_id))
+    bare = replace(before, subjects=frozenset(), capabilities={})
+    left = Outdated([row_id for row_id, _ in rows], bare, clients.of(tx, before))
+    for ids in in_chunks(left.ids):
+        for hook in WHEN_ENDING:
+            hook(tx, ids, False)
+    jobs.enqueue(tx, OUTDATED, {"connector_id": before.id}, secret=left)
+
+
+async def end_outdated(db: Database, job: jobs.Job) -> None:
+    """Run the job that `outdate_all` leaves. An account that was connected again has a new id."""
+    left = convert(job.secret, Outdated)
+    await db.write_in_batches(
+        lambda tx, ids: _delete(tx, connections.c.id.in_(ids), was=left), left.ids, ENDED_AT_ONCE
+    )
+    with suppress(NotFound):
+        await db.write(_retire_under_lock, left.connector.id)
+
+
 def _retire_under_lock(tx: Tx, connector_id: str) -> None:
     connectors.lock(tx, connector_id)
     retire_listings(tx, connector_id)
@@ -377,7 +420,11 @@ def end(tx: Tx, *conditions: ColumnElement[bool], is_replaced: bool = False, **e
 
 
 def _delete(
-    tx: Tx, *conditions: ColumnElement[bool], is_replaced: bool = False, **equal: Any
+    tx: Tx,
+    *conditions: ColumnElement[bool],
+    is_replaced: bool = False,
+    was: Outdated | None = None,
+    **equal: Any,
 ) -> list[Connection]:
     affected = select(connections.c.connector_id).filter_by(**equal).where(*conditions)
     for connector_id in sorted(tx.scalars(affected.distinct())):
@@ -390,9 +437,11 @@ def _delete(
     by_id = {key: connectors.get(tx, key) for key in {row.connector_id for row in rows}}
     ended = [as_struct(row, Connection) for row in rows]
     for connection in ended:
-        connector = by_id[connection.connector_id]
-        if connector.auth.kind is AuthKind.OAUTH:
-            revoke_at_provider(tx, connector, connection, connection.open(tx.vault, Grant))
+        connector = was.connector if was else by_id[connection.connector_id]
+        if grant := _grant_of(tx, connector, connection):
+            if was and was.client and was.client.is_same(grant.client):
+                grant = replace(grant, client=was.client)  # an admin may have corrected its secret
+            revoke_at_provider(tx, connector, connection, grant)
             revocation.release(tx, connection.id)
         tx.touch(connection.scope)
     has_successor = select(connections).where(connections.c.slot_id == slots.c.id).exists()
@@ -400,6 +449,18 @@ def _delete(
         tx.execute(slots.delete().where(slots.c.id.in_(slot_ids), ~has_successor))
     jobs.enqueue_all(tx, ENDED, [{"payload": _job_payload(connection)} for connection in ended])
     return ended
+
+
+def _grant_of(tx: Tx, connector: Connector, connection: Connection) -> Grant | None:
+    """Return a connection's OAuth grant, if it has one.
+
+    One that is out of use may date from before its connector's sign-in was changed.
+    """
+    if connection.state is AccountState.WORKING:
+        is_oauth = connector.auth.kind is AuthKind.OAUTH
+    else:
+        is_oauth = connection.open(tx.vault, _AnyCredential).client is not None
+    return connection.open(tx.vault, Grant) if is_oauth else None
 
 
 def end_for_people(tx: Tx, person_ids: Select[Any]) -> None:

@@ -294,7 +294,7 @@ def _edit(tx: Tx, plan: Plan, before: Connector) -> None:
         values["listing"] = None
     signs_in = [(c.origin, c.auth.kind, c.auth.per_person, c.auth.grant) for c in (before, after)]
     if signs_in[0] != signs_in[1]:
-        connections.end(tx, connector_id=after.id)
+        connections.outdate_all(tx, now)
     if values:
         connectors.update(tx, after.id, **values)
     if before.origin not in ("", after.origin):

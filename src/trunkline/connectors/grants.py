@@ -13,8 +13,6 @@ from trunkline.identity import Person, Role, accounts, audit, teams
 from trunkline.store import Tx
 from trunkline.wording import counted
 
-MOST_LOOKED_UP = 5000  # a query takes only so many values, and past this a scan is as quick
-
 
 class Grants(Struct, frozen=True, kw_only=True):
     everyone: bool = False
@@ -42,14 +40,12 @@ def replace(tx: Tx, connector_id: str, wanted: Grants, app_id: str | None = None
     if wanted == read(tx, connector_id, app_id):
         return False
     people = accounts.summaries().c
-    known = select(people.id).where(people.app_id == app_id)
-    if len(wanted.people) <= MOST_LOOKED_UP:
-        known = known.where(people.id.in_(wanted.people))
-    if wanted.people - set(tx.scalars(known)) or wanted.teams - teams.ids_in_app(tx, app_id):
+    known = select(func.count()).where(people.app_id == app_id, tx.among(people.id, wanted.people))
+    if tx.scalar(known) < len(wanted.people) or wanted.teams - teams.ids_in_app(tx, app_id):
         raise NotFound("One of those people, groups or workspaces does not exist.")
     base = {"connector_id": connector_id, "app_id": app_id, "person_id": None, "team_id": None}
     rows = [base | {"subject": everyone_of(app_id)}] if wanted.everyone else []
-    rows += [base | {"subject": id_, "person_id": id_} for id_ in wanted.people]
+    rows += [base | {"subject": id_, "person_id": id_} for id_ in sorted(wanted.people)]
     rows += [base | {"subject": id_, "team_id": id_} for id_ in wanted.teams]
     tx.execute(grants.delete().filter_by(connector_id=connector_id, app_id=app_id))
     tx.insert(grants, rows)

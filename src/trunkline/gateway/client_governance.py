@@ -5,6 +5,7 @@ client's metadata document is published, or where its authorization code is sent
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -68,13 +69,12 @@ def stop_unlisted(tx: Tx, allowed_before: Sequence[str]) -> None:
         return
     ids = [*filter(oauth_clients.has_document, allowed), *(each.id for each in listed(tx))]
     by_id = set(map(oauth_clients.caller_id, ids))
-    unlisted = {
-        (row.person_id, row.client_id)
-        for row in consents.lock_all(tx)
-        if row.client_id not in by_id and _name_of(row.redirect_uri) not in allowed
-    }
-    for person_id, client_id in sorted(unlisted):
-        tokens.revoke(tx, person_id, client_id)
+    unlisted = defaultdict(set)
+    for row in consents.lock_all(tx):
+        if row.client_id not in by_id and _name_of(row.redirect_uri) not in allowed:
+            unlisted[row.client_id].add(row.person_id)
+    for client_id, person_ids in sorted(unlisted.items()):
+        tokens.revoke_for_people(tx, person_ids, client_id)
 
 
 def listed(tx: Tx) -> list[Registered]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence, Set
 from enum import StrEnum, auto
 from functools import cache
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -283,16 +284,22 @@ def add(tx: Tx, email: str, *, name: str = "", role: Role = Role.MEMBER) -> Pers
 def add_all(tx: Tx, new: Sequence[NewPerson]) -> None:
     """Add people in a few statements, since on SQLite every other writer waits meanwhile."""
     rows = [
-        {"id": p.id, "email": p.email, "name": p.name, "role": p.role, "active": p.active}
-        | {"created_at": tx.now}
-        for p in sorted(new)  # by id, which is quicker to index
+        {
+            "id": p.id,
+            "email": p.email,
+            "name": p.name,
+            "role": p.role,
+            "active": p.active,
+            "created_at": tx.now,
+        }
+        for p in sorted(new, key=attrgetter("id"))  # which is quicker to index
     ]
     try:
         tx.insert(people, rows)
     except IntegrityError:
         who = new[0].email if len(new) == 1 else "One of these people"
         raise Problem(f"{who} is already here.", field="email") from None
-    audit.record_all(tx, ((f"added the {p.role}", p.email, p.detail) for p in new))
+    audit.record_all(tx, (("added the " + p.role, p.email, p.detail) for p in new))
 
 
 def find_in_app(tx: Tx, app_id: str, external_id: str) -> Person | None:
@@ -362,19 +369,18 @@ def set_all(
 
     Only `update` keeps the last admin, so demote or deactivate an admin through that.
     """
-    for ids in in_chunks(labels):
-        tx.execute(people.update().where(people.c.id.in_(ids)).values({field: value}))
-        tx.touch(*map(scope, ids))
-        ended = {}
-        if (field, value) == ("active", False):
-            ended = _credentials_in_words(tx, ids)
-            # Reactivating someone must not bring back a secret that may be why they were stopped.
-            # A leaver may also have a copy of their service accounts' tokens.
-            owned = select(people.c.id).where(people.c.owner_id.in_(ids), people.c.active)
-            revoke_credentials(tx, *ids, *tx.scalars(owned))
-        if audited:
-            action = _ACTIONS[field, value]
-            audit.record_all(tx, ((action, labels[each], ended.get(each, "")) for each in ids))
+    tx.execute(people.update().where(tx.among(people.c.id, labels)).values({field: value}))
+    tx.touch(*map(scope, labels))
+    ended = {}
+    if (field, value) == ("active", False):
+        ended = _credentials_in_words(tx, labels)
+        # Reactivating someone must not bring back a secret that may be why they were stopped.
+        # A leaver may also have a copy of their service accounts' tokens.
+        owned = select(people.c.id).where(tx.among(people.c.owner_id, labels), people.c.active)
+        revoke_credentials(tx, *labels, *tx.scalars(owned))
+    if audited:
+        action = _ACTIONS[field, value]
+        audit.record_all(tx, ((action, who, ended.get(each, "")) for each, who in labels.items()))
 
 
 def revoke_credentials(tx: Tx, *person_ids: str) -> None:
@@ -382,7 +388,7 @@ def revoke_credentials(tx: Tx, *person_ids: str) -> None:
     # Consents go first: their lock waits for a refresh under way, whose token then goes too.
     secrets = (tokens, api_keys, browser_sessions, sign_in_links, chat_codes, chat_links)
     for table in (consents, *secrets, provider_tokens):
-        tx.execute(table.delete().where(table.c.person_id.in_(person_ids)))
+        tx.execute(table.delete().where(tx.among(table.c.person_id, person_ids)))
     for end in WHEN_ACCESS_ENDS:
         end(tx, person_ids, None)
     tx.touch(*map(scope, person_ids))
@@ -412,7 +418,8 @@ def delete(tx: Tx, person_id: str) -> None:
     jobs.enqueue(tx, DELETING, {"person_id": person_id})
     if person.is_audited:
         what = "service account" if person.owner_id else "person"
-        audit.record(tx, f"deleted the {what}", person.label)
+        # Calls that are streamed from now on name them only by their id.
+        audit.record(tx, f"deleted the {what}", person.label, f"id {person.id}")
 
 
 def erase(tx: Tx, *person_ids: str) -> None:
@@ -463,7 +470,7 @@ def _credentials_in_words(tx: Tx, person_ids: Collection[str]) -> dict[str, str]
 
     def distinct(*columns: Any) -> Counter[str]:
         owners = ((column.table.c.person_id, column) for column in columns)
-        pairs = (select(owner, column).where(owner.in_(person_ids)) for owner, column in owners)
+        pairs = (select(who, column).where(tx.among(who, person_ids)) for who, column in owners)
         return Counter(tx.scalars(union(*pairs)))
 
     clients, keys = distinct(tokens.c.client_id, consents.c.client_id), distinct(api_keys.c.id)

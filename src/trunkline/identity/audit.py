@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from trunkline.identity.tables import admin_changes
 from trunkline.store import Tx
@@ -41,9 +41,9 @@ def record(tx: Tx, action: str, subject: str, detail: str = "") -> None:
 
 def record_all(tx: Tx, entries: Iterable[tuple[str, str, str]]) -> None:
     """Add many entries in one statement. Each is an action, a subject and a detail."""
-    common = {"at": tx.now, "actor": actor.get()}
+    now, who = tx.now, actor.get()
     rows = [
-        {"action": action, "subject": subject, "detail": detail[:2000], **common}
+        {"at": now, "actor": who, "action": action, "subject": subject, "detail": detail[:2000]}
         for action, subject, detail in entries
     ]
     tx.insert(admin_changes, rows)
@@ -104,3 +104,9 @@ def recent(tx: Tx, *, before: int | None = None, limit: int = 50) -> list[Change
     if before is not None:
         query = query.where(admin_changes.c.id < before)
     return [Change(*row) for row in tx.all(query)]
+
+
+def latest_id(tx: Tx) -> int | None:
+    """Return the id of the latest entry, which tells whether anything has changed since a read."""
+    latest: int | None = tx.scalar(select(func.max(admin_changes.c.id)))
+    return latest

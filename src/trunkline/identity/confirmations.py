@@ -92,8 +92,11 @@ def _mail(tx: Tx, person: Person, subject: str, state: str) -> None:
 
 def _resume(tx: Tx, who: ColumnElement[bool]) -> None:
     affected = who & (people.c.paused | people.c.pauses_at.is_not(None))
-    for person in accounts.where(tx, affected):
-        tx.touch(*map(accounts.scope, (person.id, *accounts.owned_by(tx, person.id))))
-        if person.paused:
-            audit.record(tx, "resumed the access of", person.label)
+    rows = tx.all(select(*people.c["id", "email", "paused"]).where(affected))
+    if not rows:
+        return
+    their_accounts = people.c.owner_id.in_(select(people.c.id).where(affected).correlate(None))
+    tx.touch(*map(accounts.scope, tx.scalars(select(people.c.id).where(affected | their_accounts))))
+    resumed = (row.email or row.id for row in rows if row.paused)
+    audit.record_all(tx, (("resumed the access of", label, "") for label in resumed))
     tx.execute(people.update().where(affected).values(paused=False, pauses_at=None))

@@ -1,9 +1,10 @@
 """Groups and workspaces, together called teams. Only a workspace can have viewers."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy.exc import IntegrityError
 
 from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import accounts, audit
@@ -24,6 +25,12 @@ class Team(NamedTuple):
     name: str
     size: int
     from_provider: bool  # the groups claim or SCIM fills it
+
+
+class NewTeam(NamedTuple):
+    id: str
+    kind: Kind
+    name: str
 
 
 _TEAMS = select(
@@ -83,7 +90,9 @@ def memberships_in(tx: Tx, team_ids: Collection[str]) -> list[tuple[str, str]]:
 
 def find_id(tx: Tx, kind: Kind, name: str, app_id: str | None = None) -> str | None:
     """Find a team by its name in any letter case, or an app's team by the host's exact id."""
-    found: str | None = tx.scalar(select(teams.c.id).where(teams.c.key == _key(kind, name, app_id)))
+    found: str | None = tx.scalar(
+        select(teams.c.id).where(teams.c.key == key_of(kind, name, app_id))
+    )
     return found
 
 
@@ -98,10 +107,19 @@ def id_of(tx: Tx, kind: Kind, name: str, app_id: str | None = None) -> str:
 def ensure(tx: Tx, kind: Kind, name: str, app_id: str | None = None) -> str:
     """Return the id of the team with this name, creating the team if there is none."""
     values = {"kind": kind, "app_id": app_id, "external_id": name if app_id else None}
-    key = _key(kind, name, app_id)
+    key = key_of(kind, name, app_id)
     if tx.insert_new(teams, id=new_id(), name=clean_name(name), key=key, **values) and not app_id:
         audit.record(tx, f"added the {kind}", clean_name(name))
     return id_of(tx, kind, name, app_id)
+
+
+def add_all(tx: Tx, new: Sequence[NewTeam]) -> None:
+    """Add teams of the company's own, whose names are clean, in a few statements."""
+    try:
+        tx.insert(teams, [team._asdict() | {"key": key_of(team.kind, team.name)} for team in new])
+    except IntegrityError:
+        raise Problem("One of these groups or workspaces is already here.") from None
+    audit.record_all(tx, ((f"added the {team.kind}", team.name, "") for team in new))
 
 
 def rename(tx: Tx, team_id: str, name: str) -> None:
@@ -112,7 +130,7 @@ def rename(tx: Tx, team_id: str, name: str) -> None:
     if not team.app_id:
         if find_id(tx, team.kind, name) not in (None, team_id):
             raise Problem(f"There is already a {team.kind} called {values['name']}.", field="name")
-        values["key"] = _key(team.kind, name, None)
+        values["key"] = key_of(team.kind, name, None)
         audit.record(tx, f"renamed the {team.kind}", team.name, f"to {values['name']}")
     tx.execute(teams.update().where(teams.c.id == team_id).values(values))
     tx.touch(*map(accounts.scope, members(tx, team_id)))  # signed identity names their groups
@@ -131,25 +149,30 @@ def delete(tx: Tx, team_id: str) -> None:
 
 def members(tx: Tx, team_id: str) -> dict[str, bool]:
     """Map each member's id to whether they are only a viewer."""
-    rows = tx.all(select(memberships).where(memberships.c.team_id == team_id))
-    return {row.person_id: row.viewer for row in rows}
+    return dict(tx.all(select(*memberships.c["person_id", "viewer"]).filter_by(team_id=team_id)))
 
 
 def join(tx: Tx, team_id: str, person_id: str, *, viewer: bool = False) -> None:
-    team, person = _uncounted(tx, team_id), accounts.get(tx, person_id)
-    if team.app_id != person.app_id:
+    join_all(tx, team_id, [accounts.get(tx, person_id)], viewer=viewer)
+
+
+def join_all(tx: Tx, team_id: str, joining: Collection[Person], *, viewer: bool = False) -> None:
+    """Add people to a team, or give them this role in it, in a few statements."""
+    team = _uncounted(tx, team_id)
+    if any(person.app_id != team.app_id for person in joining):
         raise NotFound("There is no such group or workspace.")
     viewer = viewer and team.kind == "workspace"
-    tx.upsert(memberships, team_id=team_id, person_id=person_id, viewer=viewer)
-    tx.touch(accounts.scope(person_id))
-    if not person.is_audited:
-        return
+    rows = [{"team_id": team_id, "person_id": person.id, "viewer": viewer} for person in joining]
+    tx.upsert_all(memberships, rows)
+    tx.touch(*(accounts.scope(person.id) for person in joining))
     place, role = f"the {team.kind} {team.name}", "a viewer" if viewer else "an editor"
-    if team_id not in person.groups | person.workspaces:
-        as_role = f" as {role}" if team.kind == "workspace" else ""
-        audit.record(tx, "added", person.label, f"to {place}{as_role}")
-    elif viewer != (team_id in person.viewer_of):
-        audit.record(tx, "changed the role of", person.label, f"to {role} of {place}")
+    as_role, entries = f" as {role}" if team.kind == "workspace" else "", []
+    for person in (person for person in joining if person.is_audited):
+        if team_id not in person.groups | person.workspaces:
+            entries.append(("added", person.label, f"to {place}{as_role}"))
+        elif viewer != (team_id in person.viewer_of):
+            entries.append(("changed the role of", person.label, f"to {role} of {place}"))
+    audit.record_all(tx, entries)
 
 
 def leave(tx: Tx, team_id: str, person_id: str) -> None:
@@ -179,22 +202,24 @@ def replace_teams(tx: Tx, teams_of: Mapping[str, Mapping[str, bool]]) -> None:
     """Replace all the teams of many people in a few statements. The caller audits the change.
 
     `teams_of` maps a person id to their team ids, and each of those to whether they are only a
-    viewer. Memberships that come from the sign-in provider stay.
+    viewer. Memberships that come from the sign-in provider stay, and must not be among them.
     """
-    provided: set[tuple[str, str]] = set()
-    for ids in in_chunks(teams_of):
-        theirs = memberships.c.person_id.in_(ids)
-        tx.execute(memberships.delete().where(theirs).filter_by(source=None))
-        kept = tx.all(select(*memberships.c["person_id", "team_id"]).where(theirs))
-        provided.update(map(tuple, kept))
+    if not teams_of:
+        return
+    theirs = tx.among(memberships.c.person_id, teams_of)
+    tx.execute(memberships.delete().where(theirs).filter_by(source=None))
+    add_memberships(tx, teams_of)
+    tx.touch(*map(accounts.scope, teams_of))
+
+
+def add_memberships(tx: Tx, teams_of: Mapping[str, Mapping[str, bool]]) -> None:
+    """Give their teams to people who were added in this transaction, and so are in no cache."""
     rows = [
         {"person_id": person_id, "team_id": team_id, "viewer": viewer}
-        for person_id, joined in teams_of.items()
-        for team_id, viewer in joined.items()
-        if (person_id, team_id) not in provided
+        for person_id in sorted(teams_of)
+        for team_id, viewer in teams_of[person_id].items()
     ]
-    tx.insert(memberships, rows)
-    tx.touch(*map(accounts.scope, teams_of))
+    tx.upsert_all(memberships, rows)
 
 
 def replace_members(tx: Tx, team_id: str, viewers: dict[str, bool]) -> None:
@@ -218,5 +243,6 @@ def _leave(tx: Tx, condition: ColumnElement[bool]) -> None:
     tx.touch(*map(accounts.scope, left))
 
 
-def _key(kind: Kind, name: str, app_id: str | None) -> str:
+def key_of(kind: Kind, name: str, app_id: str | None = None) -> str:
+    """Return what makes a team unique: its name in any letter case, or the host's id for it."""
     return f"{kind}/{app_id}/{name}" if app_id else f"{kind}//{clean_name(name).casefold()}"

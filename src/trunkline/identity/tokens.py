@@ -3,7 +3,9 @@
 Only their SHA-256 digests are stored.
 """
 
-from collections.abc import Awaitable
+from collections import defaultdict
+from collections.abc import Awaitable, Collection, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -156,8 +158,15 @@ def personal(tx: Tx, person_id: str) -> list[Token]:
 
 def revoke(tx: Tx, person_id: str, client_id: str) -> bool:
     """Revoke every token that this client holds for this person."""
-    tx.touch(accounts.scope(person_id))  # its consents may have gone, though it held no token
-    return revoke_where(tx, _of_client(person_id, client_id))
+    return revoke_for_people(tx, [person_id], client_id)
+
+
+def revoke_for_people(tx: Tx, person_ids: Collection[str], client_id: str) -> bool:
+    """Revoke every token that this client holds for any of these people."""
+    tx.touch(*map(accounts.scope, person_ids))  # consents may have gone, though it held no token
+    return revoke_where(
+        tx, tx.among(tokens.c.person_id, person_ids), tokens.c.client_id == client_id
+    )
 
 
 def client_of(tx: Tx, token: str) -> str | None:
@@ -187,9 +196,11 @@ def revoke_where(tx: Tx, *conditions: ColumnElement[bool]) -> bool:
             holder = accounts.get(tx, row.person_id)
             audit.record(tx, "revoked a token of", holder.label, row.client_name)
 
-    for caller in {as_struct(row, Caller) for row in ended}:
-        for end in () if _has_any(tx, caller) else accounts.WHEN_ACCESS_ENDS:
-            end(tx, [caller.person_id], caller.context)
+    theirs = select(*tokens.c["person_id", "client_id", "conversation"]).distinct()
+    theirs = theirs.where(tx.among(tokens.c.person_id, {row.person_id for row in ended}))
+    for context, person_ids in _last_holders(ended, tx.all(theirs) if ended else ()).items():
+        for end in accounts.WHEN_ACCESS_ENDS:
+            end(tx, person_ids, context)
     return bool(ended)
 
 
@@ -265,6 +276,15 @@ def revoke_key(
 def _has_any(tx: Tx, caller: Caller) -> bool:
     theirs = select(tokens.c.digest).where(_of_client(caller.person_id, caller.client_id))
     return tx.first(theirs.filter_by(conversation=caller.conversation).limit(1)) is not None
+
+
+def _last_holders(ended: Sequence[Any], left: Sequence[Any]) -> dict[str, set[str]]:
+    """Map each context to the people who had a token in it that has ended, and have none left."""
+    holder = attrgetter("person_id", "client_id", "conversation")
+    remaining, found = set(map(holder, left)), defaultdict(set)
+    for row in (row for row in ended if holder(row) not in remaining):
+        found[as_struct(row, Caller).context].add(row.person_id)
+    return found
 
 
 def _of_client(person_id: str, client_id: str) -> ColumnElement[bool]:

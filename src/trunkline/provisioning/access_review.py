@@ -15,9 +15,10 @@ import msgspec
 from sqlalchemy import select
 
 from trunkline.connectors import grants, tool_rules
-from trunkline.connectors.tool_rules import NO_TOOLS, ToolNames
+from trunkline.connectors.tool_rules import ALL_TOOLS, NO_TOOLS, ToolNames
 from trunkline.identity import Role, accounts, audit, teams
 from trunkline.policy import ToolClass
+from trunkline.provisioning.roster import Roster
 from trunkline.provisioning.tables import access_reviews
 from trunkline.store import Tx
 
@@ -34,6 +35,12 @@ class Gain(NamedTuple):
     summary: str  # the same in words, which also covers that case
 
 
+class Review(NamedTuple):
+    gains: list[Gain]
+    had: Had
+    free: ToolNames  # those that everyone had, which need not be held off
+
+
 def pending(tx: Tx) -> set[str]:
     """Return the ids of the connectors whose review is open."""
     return set(tx.scalars(select(access_reviews.c.connector_id)))
@@ -45,16 +52,31 @@ def gains(tx: Tx, connector_id: str) -> list[Gain]:
     if had is None:
         return []
     had = msgspec.convert(had, dict[str, ToolNames])
-    return _gains(tx, connector_id, dict(_holders(tx, connector_id, had)))
+    holders = dict(_holders(tx, grants.read(tx, connector_id), had))
+    if grants.is_granted_by_an_app(tx, connector_id):
+        holders["People whom an app has granted it"] = NO_TOOLS
+    return _gains(tool_rules.classes_by_name(tx, connector_id), holders)
 
 
-def begin(tx: Tx, connector_id: str, had: Had) -> list[Gain]:
-    """Open a review if anyone would gain tools, and hold those tools off."""
-    holders = dict(_holders(tx, connector_id, had))
-    if found := _gains(tx, connector_id, holders):
-        tx.upsert(access_reviews, connector_id=connector_id, had=msgspec.to_builtins(had))
-        tool_rules.place_hold(tx, connector_id, reduce(and_, set(holders.values())))
-    return found
+def plan(
+    tx: Tx, granted: grants.Grants, had: Had, classes: Mapping[str, str], roster: Roster
+) -> Review | None:
+    """Return the review that a new connector needs, if anyone would gain tools. This only reads.
+
+    `classes` has the class of each of its tools, and `roster` those who are still to be added.
+    """
+    if all(tools == ALL_TOOLS for tools in had.values()):
+        return None
+    holders = dict(_holders(tx, granted, had, roster.new_people, roster.new_teams))
+    if found := _gains(classes, holders):
+        return Review(found, had, reduce(and_, set(holders.values())))
+    return None
+
+
+def begin(tx: Tx, connector_id: str, had: Had, free: ToolNames = NO_TOOLS) -> None:
+    """Open a review, and hold off every tool but those that are `free`."""
+    tx.upsert(access_reviews, connector_id=connector_id, had=msgspec.to_builtins(had))
+    tool_rules.place_hold(tx, connector_id, free)
 
 
 def digest(found: Iterable[Gain]) -> str:
@@ -90,9 +112,14 @@ def confirm(tx: Tx, connector_id: str) -> bool:
     return True
 
 
-def _holders(tx: Tx, connector_id: str, had: Had) -> Iterator[tuple[str, ToolNames]]:
-    """Yield everyone who has the connector now, with the tools that they had before."""
-    granted = grants.read(tx, connector_id)
+def _holders(
+    tx: Tx,
+    granted: grants.Grants,
+    had: Had,
+    new_people: Iterable[accounts.NewPerson] = (),
+    new_teams: Iterable[teams.NewTeam] = (),
+) -> Iterator[tuple[str, ToolNames]]:
+    """Yield everyone whom the grants cover, with the tools that they had before."""
     relevant = granted.teams | (had.keys() & teams.all_ids(tx))
     person_ids, teams_of = set(granted.people), defaultdict(list)
     for team_id, person_id in teams.memberships_in(tx, relevant):
@@ -108,20 +135,19 @@ def _holders(tx: Tx, connector_id: str, had: Had) -> Iterator[tuple[str, ToolNam
         return joined(*(had[subject] for subject in subjects if subject in had))
 
     rows = accounts.active_roles(tx, None if granted.everyone else person_ids)
-    for person_id, email, role in rows:
+    rows += [(p.id, p.email, p.role) for p in new_people if granted.everyone or p.id in person_ids]
+    for person_id, email, role in sorted(rows, key=lambda row: row[1]):
         as_admin = (ADMINS,) if role == Role.ADMIN else ()
         yield email, through(EVERYONE, *as_admin, person_id, *teams_of.get(person_id, ()))
-    for team in teams.by_ids(tx, granted.teams):
-        if not team.size:
-            yield f"The {team.kind} {team.name} (no members yet)", through(EVERYONE, team.id)
-    if grants.is_granted_by_an_app(tx, connector_id):
-        yield "People whom an app has granted it", NO_TOOLS
+    empty = [(t.kind, t.name, t.id) for t in teams.by_ids(tx, granted.teams) if not t.size]
+    empty += [(t.kind, t.name, t.id) for t in new_teams if t.id in granted.teams]
+    for kind, name, team_id in sorted(empty):
+        yield f"The {kind} {name} (no members yet)", through(EVERYONE, team_id)
     if not any(role == Role.ADMIN for *_, role in rows):
         yield "Admins (there are none yet)", through(EVERYONE, ADMINS)
 
 
-def _gains(tx: Tx, connector_id: str, holders: Mapping[str, ToolNames]) -> list[Gain]:
-    classes = tool_rules.classes_by_name(tx, connector_id)
+def _gains(classes: Mapping[str, str], holders: Mapping[str, ToolNames]) -> list[Gain]:
     usable = sorted(name for name, kind in classes.items() if kind != ToolClass.DESTRUCTIVE)
 
     @cache

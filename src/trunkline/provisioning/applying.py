@@ -1,12 +1,14 @@
 """Apply a setup file: set what it gives and keep what it leaves out, all or nothing.
 
-Everything that needs the network is checked first. One transaction then saves the result.
+Everything that needs the network is checked first, and people are planned from a snapshot. One
+short transaction then saves the result.
 """
 
 import asyncio
 import contextlib
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from msgspec.structs import astuple, replace
 
@@ -16,19 +18,34 @@ from trunkline.connections import setup
 from trunkline.connectors import Connector, connectors, grants, review, rules, tools
 from trunkline.connectors.tool_rules import ToolChange
 from trunkline.core import Core
-from trunkline.errors import NotFound, Problem, suggestion
+from trunkline.errors import Problem, suggestion
 from trunkline.gateway import client_governance
 from trunkline.identity import service_accounts, teams
 from trunkline.policy.rules import Rule
 from trunkline.provisioning import checking, setup_file
 from trunkline.provisioning.checking import Progress
 from trunkline.provisioning.documents import Document, Place
+from trunkline.provisioning.roster import Roster
 from trunkline.provisioning.sections import SECTIONS, refuse_interception
-from trunkline.provisioning.setup_file import Access, Change, ConnectorEntry, Lists, Roster
-from trunkline.provisioning.validation import Mistakes
+from trunkline.provisioning.setup_file import Access, Change, ConnectorEntry, Lists
+from trunkline.provisioning.validation import HasMistakes, Mistakes
 from trunkline.store import Tx
 
 READ_AGAIN_SECONDS = 5
+SNAPSHOTS = 3  # if other changes keep outdating the plan, it is made under the write lock instead
+
+
+class _People(NamedTuple):
+    """All that a file says of people and teams, with their names resolved to ids."""
+
+    roster: Roster
+    groups_of_accounts: list[list[str] | None]  # for each service account
+    grants: list[grants.Grants | None]  # for each connector, still without service accounts
+    mistakes: Mistakes
+
+
+class _Outdated(Exception):
+    """Something has changed since the people were planned."""
 
 
 async def apply(
@@ -45,8 +62,22 @@ async def apply(
     A bad file raises one `Problem`, with a note for each mistake. Only a command that runs
     `on_server` may set a proxy that can read people's credentials.
     """
+    try:
+        return await _apply(core, document, variables, dry_run, on_server, progress)
+    except HasMistakes as found:
+        raise await asyncio.to_thread(found.mistakes.as_problem) from None
+
+
+async def _apply(
+    core: Core,
+    document: Document,
+    variables: Mapping[str, str],
+    dry_run: bool,
+    on_server: bool,
+    progress: Progress,
+) -> list[Change]:
     mistakes = Mistakes(document)
-    sections, lists = setup_file.read(document, variables, mistakes)
+    sections, lists = await asyncio.to_thread(setup_file.read, document, variables, mistakes)
     system = current = await core.settings()
     for name, value in sections.get("settings", {}).items():
         with mistakes.at("settings", name):
@@ -63,14 +94,21 @@ async def apply(
     plans = await _check(core, lists.connectors, system, progress, on_server)
     progress("Saving")
 
-    def save(tx: Tx) -> list[Change]:
+    def save(planned: _People | None, tx: Tx) -> list[Change]:
+        tx.lock("setup file")
+        if planned and not planned.roster.is_current(tx):
+            raise _Outdated
         before = settings.read(tx)
-        changes = _save(tx, sections, lists, plans, mistakes)
+        changes = _save(tx, sections, lists, plans, planned or _plan_people(tx, document, lists))
         if not on_server:  # again, since the settings may have changed during the checks
             refuse_interception(tx, before, settings.read(tx))
         return changes
 
-    return await checking.write(core.db, save, dry_run=dry_run)
+    for _ in range(SNAPSHOTS):
+        planned = await core.db.read(_plan_people, document, lists)
+        with contextlib.suppress(_Outdated):
+            return await checking.write(core.db, partial(save, planned), dry_run=dry_run)
+    return await checking.write(core.db, partial(save, None), dry_run=dry_run)
 
 
 async def _check(
@@ -118,15 +156,36 @@ async def _with_tools(
     return plan
 
 
+def _plan_people(tx: Tx, document: Document, lists: Lists) -> _People:
+    roster, mistakes = Roster(tx), Mistakes(document)
+    declared: dict[teams.Kind, list[str]] = {"group": lists.groups, "workspace": lists.workspaces}
+    for kind, names in declared.items():
+        for index, name in enumerate(names):
+            with mistakes.at(f"{kind}s", index):
+                roster.team_id(kind, name)
+    roster.plan(lists.people, mistakes)
+    groups: list[list[str] | None] = [None] * len(lists.service_accounts)
+    for index, account in enumerate(lists.service_accounts):
+        with mistakes.at("service_accounts", index):
+            groups[index] = account.groups and [roster.team_id("group", n) for n in account.groups]
+    granted = [
+        _grants(roster, entry.access, ("connectors", index, "access"), mistakes)
+        if entry.access
+        else None
+        for index, entry in enumerate(lists.connectors)
+    ]
+    roster.prepare()
+    return _People(roster, groups, granted, mistakes)
+
+
 def _save(
     tx: Tx,
     sections: dict[str, dict[str, Any]],
     lists: Lists,
     plans: Sequence[setup.Plan | Problem],
-    mistakes: Mistakes,
+    people: _People,
 ) -> list[Change]:
-    tx.lock("setup file")
-    changes = []
+    changes, mistakes = [], people.mistakes
     for name, values in sections.items():
         with mistakes.at(name):
             if changed := ", ".join(SECTIONS[name].apply(tx, values)):
@@ -139,22 +198,16 @@ def _save(
             is_new = all(known.id != client.id for known in client_governance.listed(tx))
             if client_governance.save(tx, *astuple(client)):
                 changes.append(Change("add" if is_new else "change", "MCP client", client.id))
-    roster = Roster(tx)
-    declared: dict[teams.Kind, list[str]] = {"group": lists.groups, "workspace": lists.workspaces}
-    for kind, names in declared.items():
-        for index, name in enumerate(names):
-            with mistakes.at(f"{kind}s", index):
-                roster.team_id(kind, name)
-    roster.apply(lists.people, mistakes)
+    people.roster.write(tx, mistakes)
+    changes += people.roster.changes
     for index, account in enumerate(lists.service_accounts):
         with mistakes.at("service_accounts", index):
-            roster.apply_service_account(account)
-    changes += roster.changes
+            changes += _save_service_account(tx, account, people.groups_of_accounts[index])
     for index, (entry, plan) in enumerate(zip(lists.connectors, plans, strict=True)):
-        place = ("connectors", index)
-        granted = None
-        if entry.access is not None:
-            granted = _grants(tx, roster, entry.access, (*place, "access"), mistakes)
+        place, granted = ("connectors", index), people.grants[index]
+        if granted and entry.access:
+            ids = _service_account_ids(tx, entry.access, (*place, "access"), mistakes)
+            granted = replace(granted, people=granted.people | ids)
         with mistakes.at(*place):
             if isinstance(plan, Problem):
                 raise plan
@@ -173,25 +226,34 @@ def _save_stream(tx: Tx, entry: setup_file.StreamEntry) -> list[Change]:
     return [change] if changed else []
 
 
-def _grants(
-    tx: Tx, roster: Roster, access: Access, place: Place, mistakes: Mistakes
-) -> grants.Grants:
+def _save_service_account(
+    tx: Tx, entry: setup_file.ServiceAccountEntry, group_ids: list[str] | None
+) -> list[Change]:
+    if service_accounts.find(tx, entry.id) is None:
+        added = service_accounts.add(tx, entry.id, entry.owner, group_ids or ())
+        return [Change("add", "service account", added.label, entry.owner)]
+    changed = service_accounts.change(tx, entry.id, owner=entry.owner, group_ids=group_ids)
+    return [Change("change", "service account", entry.id, ", ".join(changed))] if changed else []
+
+
+def _service_account_ids(tx: Tx, access: Access, place: Place, mistakes: Mistakes) -> set[str]:
+    found = set()
+    for index, account_id in enumerate(access.service_accounts):
+        with mistakes.at(*place, "service_accounts", index):
+            found.add(service_accounts.get(tx, account_id).id)
+    return found
+
+
+def _grants(roster: Roster, access: Access, place: Place, mistakes: Mistakes) -> grants.Grants:
     person_ids, team_ids = set(), set()
     for index, email in enumerate(access.people):
         with mistakes.at(*place, "people", index):
             person_ids.add(roster.person_id(email))
-    for index, account_id in enumerate(access.service_accounts):
-        with mistakes.at(*place, "service_accounts", index):
-            person_ids.add(service_accounts.get(tx, account_id).id)
     named: dict[teams.Kind, list[str]] = {"group": access.groups, "workspace": access.workspaces}
     for kind, names in named.items():
         for index, name in enumerate(names):
             with mistakes.at(*place, f"{kind}s", index):
-                try:
-                    team_ids.add(teams.id_of(tx, kind, name))
-                except NotFound as missing:
-                    advice = f"A new one goes in the file's own list of {kind}s."
-                    raise NotFound(f"{missing.message} {advice}") from None
+                team_ids.add(roster.known_team_id(kind, name))
     return grants.Grants(
         everyone=access.everyone, people=frozenset(person_ids), teams=frozenset(team_ids)
     )

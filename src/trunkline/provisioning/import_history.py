@@ -1,5 +1,6 @@
 """Record what each import did, so that it can be shown again and undone."""
 
+from collections.abc import Sequence
 from enum import StrEnum, auto
 from typing import NamedTuple
 
@@ -7,16 +8,18 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import select
 
-from trunkline.connections import setup
+from trunkline.connections import connections, setup
 from trunkline.connections.roster import connection_counts
 from trunkline.errors import NotFound
 from trunkline.identity import accounts, audit, teams
 from trunkline.provisioning import access_review
 from trunkline.provisioning.access_review import Gain
-from trunkline.provisioning.setup_file import Roster
+from trunkline.provisioning.roster import Roster
 from trunkline.provisioning.stdio_bridge import Bridge
 from trunkline.provisioning.tables import imported_connectors, imports
-from trunkline.store import Tx, metadata, new_id
+from trunkline.store import Database, Tx, all_tables
+
+ERASED_AT_ONCE, GROUPS_AT_ONCE = 100, 10
 
 
 class ImportState(StrEnum):
@@ -56,14 +59,12 @@ class Past(NamedTuple):
     connections: int  # that an undo would end
 
 
-def record(tx: Tx, imported: Imported, roster: Roster) -> Imported:
+def record(tx: Tx, import_id: str, imported: Imported, roster: Roster) -> None:
+    """Record an import before anything of it is saved, so that any part of it can be undone."""
     copied = [each.id for each in imported.outcomes if each.state is not ImportState.SKIPPED]
-    if not copied:
-        return imported
-    import_id = new_id()
     added = {
-        "people": [roster.person_id(email) for email in imported.new_people],
-        "groups": [roster.team_id("group", name) for name in imported.new_groups],
+        "people": [person.id for person in roster.new_people],
+        "groups": [group.id for group in roster.new_teams],
     }
     # Gains name people, whose data can be erased, so they are worked out again when shown.
     # A bridge's arguments may hold a key that was not recognised, so they are not kept.
@@ -73,11 +74,11 @@ def record(tx: Tx, imported: Imported, roster: Roster) -> Imported:
     ]
     row = {"id": import_id, "source": imported.source, "created_at": tx.now}
     tx.insert(imports, [row | {"added": added, "outcomes": msgspec.to_builtins(outcomes)}])
-    tx.insert(
-        imported_connectors, [{"connector_id": id_, "import_id": import_id} for id_ in copied]
-    )
     audit.record(tx, "imported", imported.source, ", ".join(copied))
-    return imported._replace(id=import_id)
+
+
+def add_connector(tx: Tx, import_id: str, connector_id: str) -> None:
+    tx.insert(imported_connectors, [{"connector_id": connector_id, "import_id": import_id}])
 
 
 def listed(tx: Tx) -> list[Past]:
@@ -112,26 +113,55 @@ def outcomes(tx: Tx, past: Past) -> list[Outcome]:
     ]
 
 
-def undo(tx: Tx, import_id: str) -> Past:
-    """Delete an import's connectors, and the people and groups it added that are not in use."""
-    past = get(tx, import_id)
-    added = tx.scalar(imports.delete().filter_by(id=import_id).returning(imports.c.added))
-    if added is None:
-        return get(tx, import_id)  # another admin undid it first, so this raises
-    for connector_id in past.connectors:
-        setup.delete(tx, connector_id)
-    unused = set(added["people"]) - _used(tx, "people")
-    for person in accounts.with_email(tx) if unused else ():
-        if person.id in unused and person.active and not (person.is_admin or person.name):
-            accounts.erase(tx, person.id)
-    for team_id in teams.all_ids(tx).intersection(added["groups"]) - _used(tx, "teams"):
-        teams.delete(tx, team_id)
-    audit.record(tx, "undid the import of", past.source)
+async def undo(db: Database, import_id: str) -> Past:
+    """Undo an import that still has connectors, and return it as it was."""
+    past = await db.read(get, import_id)
+    await take_back(db, import_id)
     return past
 
 
-def _used(tx: Tx, table_name: str) -> set[str]:
-    """Return the ids that any other row refers to, such as a token, a membership or a grant."""
-    keys = (key for table in metadata.tables.values() for key in table.foreign_keys)
+async def take_back(db: Database, import_id: str) -> None:
+    """Delete an import's connectors, and the people and groups it added that are not in use."""
+    theirs = select(imported_connectors.c.connector_id).filter_by(import_id=import_id)
+
+    def delete_connectors(tx: Tx, ids: Sequence[str]) -> None:
+        still_theirs = theirs.where(imported_connectors.c.connector_id.in_(ids))
+        for connector_id in tx.scalars(still_theirs.with_for_update()):
+            setup.delete(tx, connector_id)
+
+    if (row := await db.read(Tx.first, select(imports).filter_by(id=import_id))) is None:
+        return  # another admin has undone it
+    connector_ids = await db.read(Tx.scalars, theirs)
+    for connector_id in connector_ids:
+        await connections.end_in_batches(db, connector_id)
+    await db.write_in_batches(delete_connectors, connector_ids, 1)
+    await db.write_in_batches(_erase_unused_people, row.added["people"], ERASED_AT_ONCE)
+    await db.write_in_batches(_delete_unused_groups, row.added["groups"], GROUPS_AT_ONCE)
+    await db.write(_forget, import_id)
+
+
+def _erase_unused_people(tx: Tx, ids: Sequence[str]) -> None:
+    unused = accounts.by_ids(tx, _unused(tx, "people", ids)).values()
+    people = accounts.summaries().c
+    owners = set(tx.scalars(select(people.owner_id).where(people.owner_id.in_(ids))))
+    untouched = {p.id for p in unused if p.email and p.active and not (p.is_admin or p.name)}
+    accounts.erase(tx, *(untouched - owners))
+
+
+def _delete_unused_groups(tx: Tx, ids: Sequence[str]) -> None:
+    for group in teams.by_ids(tx, _unused(tx, "teams", ids)):
+        teams.delete(tx, group.id)
+
+
+def _forget(tx: Tx, import_id: str) -> None:
+    deleted = imports.delete().filter_by(id=import_id).returning(imports.c.source)
+    for source in tx.scalars(deleted):
+        audit.record(tx, "undid the import of", source)
+
+
+def _unused(tx: Tx, table_name: str, ids: Sequence[str]) -> set[str]:
+    """Return those ids that no other row refers to, such as a token, a membership or a grant."""
+    keys = (key for table in all_tables() for key in table.foreign_keys)
     columns = (key.parent for key in keys if key.column.table.name == table_name)
-    return {value for column in columns for value in tx.scalars(select(column).distinct())}
+    used = (tx.scalars(select(column).where(column.in_(ids)).distinct()) for column in columns)
+    return set(ids).difference(*used)

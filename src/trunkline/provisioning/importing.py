@@ -1,5 +1,6 @@
-"""Import another product's MCP servers: read the file, try each server, and save them together.
+"""Import another product's MCP servers: read the file, try each server, and save them.
 
+Who gets what is planned with no lock held. It is saved in batches, and undone if one fails.
 The import page works in two steps, so a file and its preview are kept, sealed, between them.
 """
 
@@ -19,13 +20,24 @@ from trunkline.backends.openapi_source import Operations
 from trunkline.clock import HOUR
 from trunkline.connections import setup
 from trunkline.connections.setup import Plan
-from trunkline.connectors import Auth, AuthKind, Draft, catalog, connectors, grants, review
+from trunkline.connectors import (
+    Auth,
+    AuthKind,
+    Connector,
+    Draft,
+    catalog,
+    connectors,
+    grants,
+    review,
+    tool_rules,
+)
 from trunkline.connectors.naming import LONGEST_ID, fit_connector_id
 from trunkline.connectors.tool_rules import ALL_TOOLS, NO_TOOLS, ToolNames
 from trunkline.core import Core
 from trunkline.egress import clean_url, origin
 from trunkline.egress.urls import is_key
 from trunkline.errors import NotFound, Problem
+from trunkline.identity import accounts, teams
 from trunkline.provisioning import (
     access_review,
     checking,
@@ -35,19 +47,20 @@ from trunkline.provisioning import (
     import_sheet,
     stdio_bridge,
 )
-from trunkline.provisioning.access_review import ADMINS, EVERYONE, Gain
+from trunkline.provisioning.access_review import ADMINS, EVERYONE, Had, Review
 from trunkline.provisioning.checking import Progress
 from trunkline.provisioning.import_formats import Blank, Filler, Server
 from trunkline.provisioning.import_history import Imported, ImportState, Outcome
 from trunkline.provisioning.import_sheet import Subject
 from trunkline.provisioning.redaction import shown_url
-from trunkline.provisioning.setup_file import Roster
+from trunkline.provisioning.roster import Roster
 from trunkline.provisioning.tables import import_uploads as uploads
-from trunkline.store import Tx
+from trunkline.store import Database, Tx, new_id
 
 NO_AUTH = Auth(kind=AuthKind.NONE)
 SIGN_IN = Auth(kind=AuthKind.OAUTH)
 MOST_NAMED = 3
+ADDED_AT_ONCE = 1000
 KEY_IN_ADDRESS = (
     "Its address seems to hold a key, and admins can see an address. If the server also takes "
     "the key in a header, move it there."
@@ -70,6 +83,23 @@ class Planned(NamedTuple):
     cause: str = ""  # why it is off, or not copied
 
 
+class _Tried(NamedTuple):
+    """What saving a connector gives, as learnt from a dry run."""
+
+    connector: Connector
+    listed: list[str]  # its tools' names
+    classes: dict[str, str]
+
+
+class _Copy(NamedTuple):
+    """A connector that is ready to be saved, with who gets it."""
+
+    plan: Plan
+    cause: str
+    granted: grants.Grants
+    review: Review | None
+
+
 async def find_blanks(core: Core, source: Source) -> list[Blank]:
     """Return the placeholders of the servers that are new, whether answered or not."""
     found, _ = await asyncio.to_thread(_read, source)
@@ -81,13 +111,19 @@ async def find_blanks(core: Core, source: Source) -> list[Blank]:
 async def run(
     core: Core, source: Source, *, dry_run: bool = False, progress: Progress = lambda _: None
 ) -> Imported:
-    """Import the servers in one transaction, or with `dry_run` only report what would happen."""
+    """Import the servers, or with `dry_run` only report what would happen."""
     found, rows = await asyncio.to_thread(_read, source)
     existing = await core.db.read(connectors.by_id)
     planned = await checking.check_each(lambda pair: _plan(core, *pair, existing), found, progress)
-    save = partial(_save, name=source.name, planned=planned, rows=rows)
-    imported = await checking.write(core.db, save, dry_run=dry_run)
-    return imported._replace(id=None) if dry_run else imported
+    tried = {
+        each.id: await checking.write(core.db, partial(_try_saving, each.plan), dry_run=True)
+        for each in planned
+        if each.plan
+    }
+    imported, roster, copies = await core.db.read(_plan_access, source.name, planned, tried, rows)
+    if dry_run or not copies:
+        return imported
+    return imported._replace(id=await _save(core.db, imported, roster, copies))
 
 
 def _read(source: Source) -> tuple[list[tuple[import_formats.Server, str]], import_sheet.Sheet]:
@@ -201,52 +237,95 @@ def _signs_in_at(entry: catalog.Entry, address: str) -> bool:
     return not resource or address.startswith(resource.rstrip("/"))
 
 
-def _save(tx: Tx, name: str, planned: Sequence[Planned], rows: import_sheet.Sheet) -> Imported:
+def _try_saving(plan: Plan, tx: Tx) -> _Tried:
+    connector = setup.commit(tx, plan)
+    listed = review.tool_names(tx, connector.id)
+    return _Tried(connector, listed, tool_rules.classes_by_name(tx, connector.id))
+
+
+def _plan_access(
+    tx: Tx,
+    name: str,
+    planned: Sequence[Planned],
+    tried: Mapping[str, _Tried],
+    rows: import_sheet.Sheet,
+) -> tuple[Imported, Roster, list[_Copy]]:
+    """Work out who is added, who gets each connector, and what they gain. This only reads."""
     roster = Roster(tx)
     named = (subject for each in planned if each.plan for subject in rows.get(each.server.key, {}))
-    roster.add_missing([subject.name for subject in named if subject.kind == "person"])
-    outcomes, ports = [], count(stdio_bridge.FIRST_PORT)
-    for each in planned:
-        program = each.server.program
-        bridge = stdio_bridge.bridge(program, each.id, next(ports)) if program else None
-        outcomes.append(replace(_save_one(tx, roster, each, rows), bridge=bridge))
-    added = {
-        kind: [change.name for change in roster.changes if change.kind == kind]
-        for kind in ("person", "group")
-    }
-    imported = Imported(None, name, outcomes, added["person"], added["group"])
-    return import_history.record(tx, imported, roster)
+    roster.plan_missing(subject.name for subject in named if subject.kind == "person")
+    outcomes, copies, ports = [], [], count(stdio_bridge.FIRST_PORT)
+    for server, connector_id, plan, cause in planned:
+        outcome = Outcome(id=connector_id, name=server.key, state=ImportState.SKIPPED, note=cause)
+        if plan:
+            connector, listed, classes = tried[connector_id]
+            stated = _stated(server, rows.get(server.key, {}))
+            granted, had = _grants(roster, server, stated, listed)
+            to_review = access_review.plan(tx, granted, had, classes, roster)
+            copies.append(_Copy(plan, cause, granted, to_review))
+            outcome = Outcome(
+                id=connector_id,
+                name=connector.name,
+                state=ImportState.ON if connector.enabled else ImportState.OFF,
+                url=shown_url(connector.url),
+                auth=connector.auth.kind,
+                tools=len(listed) if plan.discovered else None,
+                access=_in_words(list(stated)),
+                note=_note(server, connector, cause),
+                gains=to_review.gains if to_review else [],
+            )
+        program = server.program
+        bridge = stdio_bridge.bridge(program, connector_id, next(ports)) if program else None
+        outcomes.append(replace(outcome, bridge=bridge))
+    new_people, new_groups = (
+        [p.email for p in roster.new_people],
+        [t.name for t in roster.new_teams],
+    )
+    return Imported(None, name, outcomes, new_people, new_groups), roster, copies
 
 
-def _save_one(tx: Tx, roster: Roster, planned: Planned, rows: import_sheet.Sheet) -> Outcome:
-    server, connector_id, plan, cause = planned
-    if plan is None:
-        return Outcome(id=connector_id, name=server.key, state=ImportState.SKIPPED, note=cause)
-    connector = setup.commit(tx, plan)
-    if cause:
-        connectors.flag(tx, connector_id, cause)
-    elif connector.auth.per_person:
+async def _save(db: Database, imported: Imported, roster: Roster, copies: Sequence[_Copy]) -> str:
+    """Save an import, and return its id.
+
+    Grants come last, so that one whose process is killed gives nobody a tool that is to be held.
+    """
+    import_id = new_id()
+
+    def add_connectors(tx: Tx, batch: Sequence[_Copy]) -> None:
+        for plan, cause, _, to_review in batch:
+            connector_id = setup.commit(tx, plan).id
+            import_history.add_connector(tx, import_id, connector_id)
+            if cause:
+                connectors.flag(tx, connector_id, cause)
+            if to_review:
+                access_review.begin(tx, connector_id, to_review.had, to_review.free)
+
+    def grant(tx: Tx, batch: Sequence[_Copy]) -> None:
+        for copy in batch:
+            grants.replace(tx, copy.plan.after.id, copy.granted)
+
+    await db.write(import_history.record, import_id, imported, roster)
+    try:
+        await db.write_in_batches(add_connectors, copies, 1)
+        await db.write_in_batches(teams.add_all, roster.new_teams, ADDED_AT_ONCE)
+        await db.write_in_batches(accounts.add_all, roster.new_people, ADDED_AT_ONCE)
+        await db.write_in_batches(grant, copies, 1)
+    except BaseException:
+        await import_history.take_back(db, import_id)
+        raise
+    return import_id
+
+
+def _note(server: Server, connector: Connector, cause: str) -> str:
+    if not cause and connector.auth.per_person:
         cause = "Each person connects their own account."
-    elif not connector.proven:
+    elif not (cause or connector.proven):
         cause = "The key is not yet proven: the server lists its tools for anyone."
     if shown_url(connector.url) != connector.url:
         cause = f"{cause} {KEY_IN_ADDRESS}".strip()
-    if connector_id != server.key:
-        cause = f"{_renamed(server.key, connector_id)} {cause}".strip()
-    listed = review.tool_names(tx, connector_id)
-    stated = rows.get(server.key, {})
-    who, gains = _grant(tx, roster, connector_id, server, stated, listed)
-    return Outcome(
-        id=connector_id,
-        name=connector.name,
-        state=ImportState.ON if connector.enabled else ImportState.OFF,
-        url=shown_url(connector.url),
-        auth=connector.auth.kind,
-        tools=len(listed) if plan.discovered else None,
-        access=who,
-        note=cause,
-        gains=gains,
-    )
+    if connector.id != server.key:
+        cause = f"{_renamed(server.key, connector.id)} {cause}".strip()
+    return cause
 
 
 def _renamed(key: str, connector_id: str) -> str:
@@ -259,21 +338,21 @@ def _renamed(key: str, connector_id: str) -> str:
     return f"The key “{key[:80]}” became the id {connector_id}, since {why}."
 
 
-def _grant(
-    tx: Tx,
-    roster: Roster,
-    connector_id: str,
-    server: Server,
-    rows: Mapping[Subject, ToolNames],
-    listed: Sequence[str],
-) -> tuple[str, list[Gain]]:
-    """Grant the connector to whoever had any of its tools, and return who and their gains.
-
-    `listed` holds the server's tool names, if they have been read.
-    """
+def _stated(server: Server, rows: Mapping[Subject, ToolNames]) -> dict[Subject, ToolNames]:
+    """Return who had which of a server's tools, by the CSV and by the file itself."""
     stated = {**rows, **{Subject("group", name): ALL_TOOLS for name in server.groups}}
     if server.everyone:
         stated[Subject("everyone")] = ALL_TOOLS
+    return stated
+
+
+def _grants(
+    roster: Roster, server: Server, stated: Mapping[Subject, ToolNames], listed: Sequence[str]
+) -> tuple[grants.Grants, Had]:
+    """Return grants for whoever had any of a server's tools, and the tools that each had.
+
+    `listed` holds the server's tool names, if they have been read.
+    """
     spelling = _spellings(server.key, listed)
     most = _respelled(server.tools, spelling) & ~_ignored(server.ignored, listed)
     had, ids = {ADMINS: most}, {kind: set[str]() for kind in ("person", "group", "everyone")}
@@ -289,10 +368,7 @@ def _grant(
         people=frozenset(ids["person"]),
         teams=frozenset(ids["group"]),
     )
-    grants.replace(tx, connector_id, wanted)
-    limited = any(tools != ALL_TOOLS for tools in had.values())
-    gains = access_review.begin(tx, connector_id, had) if limited else []
-    return _in_words(list(stated)), gains
+    return wanted, had
 
 
 def _spellings(key: str, listed: Sequence[str]) -> dict[str, str]:

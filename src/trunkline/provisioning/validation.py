@@ -22,6 +22,13 @@ LISTS = (inspect.ListType, inspect.VarTupleType, inspect.FrozenSetType)
 MAPPINGS = (inspect.StructType, inspect.DictType)
 
 
+class HasMistakes(Exception):
+    """Stops work on a document. Finding its mistakes' lines is slow, so that is left for later."""
+
+    def __init__(self, mistakes: "Mistakes") -> None:
+        self.mistakes = mistakes
+
+
 class Mistakes:
     """Collects the mistakes in one document, up to `MOST_MISTAKES`."""
 
@@ -40,22 +47,23 @@ class Mistakes:
         try:
             yield
         except Problem as problem:
-            if len(self._found) >= MOST_MISTAKES:
-                raise
             field = problem.field or ""
             nearer = ((*place, field), (*place, "auth", field))
             self.add(next(filter(self._document.has, nearer), place), problem.message)
 
     def raise_any(self) -> None:
-        if not self._found:
-            return
+        if self._found:
+            raise HasMistakes(self)
+
+    def as_problem(self) -> Problem:
+        """Build the error that gives each mistake with its line. This parses the file again."""
         document, notes = self._document, []
         lines = document.lines([place for place, _ in self._found])
         for place, message in sorted(self._found, key=lambda found: lines[found[0]]):
             path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
             where = f"{document.name}:{lines[place]}: {path[1:200]}"
             notes.append(f"{where.removesuffix(': ')}: {message}")
-        raise refusal(document.name, notes)
+        return refusal(document.name, notes)
 
 
 def refusal(file_name: str, notes: Sequence[str]) -> Problem:
@@ -89,8 +97,6 @@ class Fitter:
                 return self._list(value, shape.item_type, place)
             return _scalar(VARIABLE.sub(self._expansion, _text(value)), shape)
         except Problem as problem:
-            if getattr(problem, "__notes__", None):  # `Mistakes` has reached its limit
-                raise
             self._mistakes.add(place, problem.message)
             return None
 

@@ -145,7 +145,7 @@ def end(tx: Tx, caller: Caller, state: State, outcome: Outcome, is_unheard: bool
 
 def cancel_all(tx: Tx, person_ids: Collection[str], context: str | None) -> None:
     here = {} if context is None else {"context": context}
-    tx.execute(scripts.delete().where(scripts.c.person_id.in_(person_ids)).filter_by(**here))
+    tx.execute(scripts.delete().where(tx.among(scripts.c.person_id, person_ids)).filter_by(**here))
 
 
 pending.WHEN_CANCELLED.append(cancel_all)

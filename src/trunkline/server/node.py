@@ -45,7 +45,7 @@ from trunkline.provisioning import importing
 from trunkline.scim import ScimEndpoint
 from trunkline.scripts import paused
 from trunkline.settings import Environment
-from trunkline.store import Tx
+from trunkline.store import Tx, jobs
 from trunkline.store.jobs import Job, Retry
 from trunkline.web import templating
 
@@ -90,6 +90,7 @@ def _add_core_jobs(node: Node) -> None:
     worker.handle(tool_discovery.READ_TOOLS, core.linker.run_read, concurrency=8, share=2)
     worker.handle(tool_discovery.FETCH_ICON, core.linker.run_icon_fetch, concurrency=2)
     worker.handle(connections.ENDED, partial(_end_sessions, core))
+    worker.handle(connections.OUTDATED, partial(connections.end_outdated, core.db), attempts=None)
     worker.handle(accounts.DELETING, partial(_erase_person, core), attempts=None)
     revoke = partial(revocation.run, core.db, core.settings, core.egress)
     worker.handle(revocation.REVOKE, revoke, attempts=revocation.ATTEMPTS, share=4)
@@ -114,12 +115,18 @@ async def _end_sessions(core: Core, job: Job) -> None:
 
 
 async def _erase_person(core: Core, job: Job) -> None:
-    """Erase a deleted person: first their connections and activity, then their row."""
+    """Erase a deleted person: their connections, their row, and then their calls.
+
+    The log of calls is the audit streams' queue, so their calls stay until every stream has them.
+    """
     person_id = job.payload["person_id"]
-    await core.db.write(connections.end_for_person, person_id)
+    if await core.db.read(accounts.by_ids, [person_id]):
+        await core.db.write(connections.end_for_person, person_id)
+        await core.db.write(accounts.erase, person_id)
+    if await core.db.read(streams.await_calls_of, person_id):
+        raise Retry(min(jobs.backoff(job.attempt), HOUR))
     await activity_log.forget_person(core.db, person_id)
     await core.db.write(history.forget_person, person_id)
-    await core.db.write(accounts.erase, person_id)
 
 
 async def _check_for_leavers(core: Core) -> None:

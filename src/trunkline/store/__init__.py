@@ -8,7 +8,7 @@ same transaction, so it happens only if the change commits.
 
 from trunkline.store.batching import Appender, Grouped
 from trunkline.store.cache import Cache
-from trunkline.store.database import Database, Tx
+from trunkline.store.database import Database, Deferred, Tx
 from trunkline.store.schema import (
     Serial,
     Time,
@@ -28,6 +28,7 @@ __all__ = [
     "Appender",
     "Cache",
     "Database",
+    "Deferred",
     "Grouped",
     "Serial",
     "Time",

@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
-from operator import itemgetter
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, ParamSpec, TypeVar
@@ -17,20 +16,24 @@ from weakref import WeakValueDictionary
 
 import msgspec
 from sqlalchemy import (
+    ARRAY,
     JSON,
     Column,
+    ColumnElement,
     Connection,
     CursorResult,
     Engine,
     Executable,
     LargeBinary,
     Table,
+    any_,
     bindparam,
     create_engine,
     dialects,
     event,
     exc,
     func,
+    literal,
     make_url,
     select,
     true,
@@ -114,6 +117,14 @@ class Tx:
     def scalars(self, statement: Executable) -> Sequence[Any]:
         return self.execute(statement).scalars().all()
 
+    def among(self, column: ColumnElement[Any], ids: Collection[str]) -> ColumnElement[bool]:
+        """Match any number of ids. Many are one parameter, which is quicker and has no limit."""
+        if len(ids) < MANY_ROWS:
+            return column.in_(ids)
+        if self._is_sqlite:
+            return column.in_(select(_json_each(list(ids))))
+        return column == any_(literal(list(ids), ARRAY(column.type)))
+
     def insert(self, table: Table, rows: Sequence[Values]) -> None:
         if rows:
             self._run_insert(self._insert(table), rows)
@@ -141,6 +152,17 @@ class Tx:
         statement = self._insert(table).values(values)
         self.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=values))
 
+    def upsert_all(self, table: Table, rows: Sequence[Values]) -> None:
+        """Upsert many rows, which all give the same columns."""
+        if rows:
+            insert = self._insert(table)
+            given = {
+                name: insert.excluded[name] for name in rows[0] if name not in table.primary_key.c
+            }
+            self._run_insert(
+                insert.on_conflict_do_update(index_elements=table.primary_key, set_=given), rows
+            )
+
     def lock(self, name: str) -> None:
         """Take an advisory lock until commit. SQLite needs none, as it has one writer at a time."""
         if not self._is_sqlite:
@@ -162,10 +184,7 @@ class Tx:
         number = self.scalar(
             counter.values(number=revisions.c.number + 1).returning(revisions.c.number)
         )
-        statement = self._insert(revisions).on_conflict_do_update(
-            index_elements=["scope"], set_={"number": number}
-        )
-        self._run_insert(statement, [{"scope": s, "number": number} for s in sorted(self._touched)])
+        self.upsert_all(revisions, [{"scope": s, "number": number} for s in sorted(self._touched)])
         self.insert(revision_stamps, [{"number": number, "stamp": new_id()}])
         if number % STAMPS_KEPT == 0:
             old = revision_stamps.c.number < number - STAMPS_KEPT
@@ -174,6 +193,9 @@ class Tx:
     @property
     def _is_sqlite(self) -> bool:
         return self.connection.dialect.name == "sqlite"
+
+    def _write(self, statement: Executable, rows: Sequence[Values] | None = None) -> None:
+        self.connection.execute(statement, rows)
 
     def _run_insert(
         self, insert: "postgresql.Insert | sqlite.Insert", rows: Sequence[Values]
@@ -184,20 +206,52 @@ class Tx:
         """
         names = list(rows[0])
         if not (self._is_sqlite and len(rows) >= MANY_ROWS and _fit_json(insert.table, names)):
-            self.connection.execute(insert, rows)
+            self._write(insert, rows)
             return
-        array = msgspec.json.encode(list(map(itemgetter(*names), rows))).decode()
-        row = func.json_each(array).table_valued("value").c.value
-        paths = [f"$[{index}]" for index in range(len(names))]
-        values = [func.json_extract(row, path) for path in paths] if len(names) > 1 else [row]
+        columns = {name: [row[name] for row in rows] for name in names}
+        varying = [name for name, cells in columns.items() if cells.count(cells[0]) < len(cells)]
+        row = _json_each(list(zip(range(len(rows)), *(columns[n] for n in varying), strict=True)))
+        values = [
+            func.json_extract(row, f"$[{varying.index(name) + 1}]")
+            if name in varying
+            else literal(rows[0][name], insert.table.c[name].type)
+            for name in names
+        ]
         # Without a WHERE, SQLite takes the ON of ON CONFLICT for a join's.
-        self.execute(insert.from_select(names, select(*values).where(true())))
+        self._write(insert.from_select(names, select(*values).select_from(row.table).where(true())))
 
     def _insert(self, table: Table) -> "postgresql.Insert | sqlite.Insert":
         # The engine has loaded its own dialect. The other would cost every node 3 MB.
         dialect = getattr(dialects, self.connection.dialect.name)
         statement: postgresql.Insert | sqlite.Insert = dialect.insert(table)
         return statement
+
+
+class Deferred(Tx):
+    """Collects statements without running them, so that many rows are built with no lock held.
+
+    Give it only to query functions that read nothing, not even the result of a write.
+    """
+
+    def __init__(self, tx: Tx) -> None:
+        super().__init__(tx.connection, tx.vault, tx.now)
+        self._statements: list[tuple[Executable, Sequence[Values] | None]] = []
+
+    def execute(self, statement: Executable) -> Any:
+        self._write(statement)
+
+    def run_in(self, tx: Tx) -> None:
+        for statement, rows in self._statements:
+            tx.connection.execute(statement, rows)
+        tx.touch(*self._touched)
+
+    def _write(self, statement: Executable, rows: Sequence[Values] | None = None) -> None:
+        self._statements.append((statement, rows))
+
+
+def _json_each(values: Sequence[Any]) -> ColumnElement[Any]:
+    """Return a column of SQLite's that has these values, which are passed as one parameter."""
+    return func.json_each(msgspec.json.encode(values).decode()).table_valued("value").c.value
 
 
 def _fit_json(table: Any, names: Sequence[str]) -> bool:

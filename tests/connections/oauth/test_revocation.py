@@ -140,3 +140,18 @@ async def test_a_provider_that_is_away_is_given_the_time_it_asks_for(
     clock.advance(10)
     await core.worker.drain()
     assert not provider.live(BEN)
+
+
+@pytest.mark.parametrize("disconnects_first", [False, True])
+async def test_accounts_that_are_left_to_a_job_are_revoked_too(
+    connected, core, world, monkeypatch, disconnects_first
+):
+    monkeypatch.setattr(connections, "ENDED_AT_ONCE", 1)
+    await connected.connect(label="Second")
+    await world.edit(connected.connection.connector_id, auth={"kind": "token"})
+    assert len(await connected.connections()) == len(connected.provider.live(BEN)) == 2
+    if disconnects_first:
+        await core.db.write(ENDINGS["disconnect"], connected.connection)
+    await core.worker.drain()
+    assert await connected.connections() == []
+    assert not connected.provider.live(BEN)

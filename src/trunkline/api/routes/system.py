@@ -186,4 +186,4 @@ async def imports(by: AsPerson, paging: Paging) -> Page[PastImport]:
 @setup_route("DELETE", "/imports/{id}")
 async def undo(by: AsPerson, id: str) -> None:
     """Undo an import."""
-    await by.db.write(import_history.undo, id)
+    await import_history.undo(by.db, id)

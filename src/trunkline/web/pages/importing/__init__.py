@@ -74,7 +74,7 @@ async def result(page: Page, import_id: str) -> Response:
 
 @router.post("/result/{import_id}/undo")
 async def undo(page: Page, import_id: str) -> Response:
-    past = await page.db.write(import_history.undo, import_id)
+    past = await import_history.undo(page.db, import_id)
     return page.redirect(HERE, f"The import of {past.source} is undone.")
 
 

@@ -196,10 +196,10 @@ async def add_people(page: Page, team_id: str) -> Response:
     team, viewer = await page.db.read(directory.team, team_id), page.form.flag("viewer")
 
     def add_all(tx: Tx) -> None:
-        for person_id in pasted_person_ids(tx, page.form):
-            # The role that the form suggests must not promote a viewer who is on the list.
-            if page.form.touched("viewer") or team.id not in accounts.get(tx, person_id).workspaces:
-                teams.join(tx, team.id, person_id, viewer=viewer)
+        listed = accounts.by_ids(tx, pasted_person_ids(tx, page.form)).values()
+        # The role that the form suggests must not promote a viewer who is on the list.
+        joining = [p for p in listed if page.form.touched("viewer") or team.id not in p.workspaces]
+        teams.join_all(tx, team.id, joining, viewer=viewer)
 
     await page.db.write(add_all)
     return page.back(f"Added to {team.name}.")
