@@ -20,7 +20,7 @@ from bench import search_prior
 from bench.load import Connection, Operation, measure
 from bench.plan import Plan
 from bench.processes import ROOT, BenchError
-from bench.report import Row, Target
+from bench.report import NO_DEARER, Row, Target
 from bench.scripts.conversation import compact
 from bench.stage import staged
 from bench.tools import MODERN, TOOLSETS
@@ -47,6 +47,8 @@ def run(plan: Plan) -> Iterator[Row]:
         yield Row(f"Search by meaning needs the model in {MODEL.relative_to(ROOT)}", {}, QUERY_TIME)
     for mode, model in modes.items():
         yield from through_mcp(plan, mode, model)
+    with patch.dict(os.environ, TRUNKLINE_EMBEDDING_MODEL="off"):
+        yield asyncio.run(own_tools())
     if plan.data is None:
         yield Row("Accuracy needs --data", {}, ACCURACY["mcpzero"])
         return
@@ -76,6 +78,24 @@ def through_mcp(plan: Plan, mode: str, model: str) -> Iterator[Row]:
             title = f"search_tools by {mode} in ms, and the cost of a tool"
             yield growth(title, samples, work=10, figure="median_ms")
             yield Row("Memory afterwards in MB", {mode: child.megabytes()})
+
+
+async def own_tools() -> Row:
+    """What a query costs when 30 people take turns, each with 466 tools that nobody else has."""
+    search, tools = ToolSearch(MODEL), TOOLSETS["some"][:466]
+    lists = [[document(each["name"], f"own {n}", each) for each in tools] for n in range(30)]
+    for own in lists:
+        await search.prepare(own)
+    spent = {"1 person": 0.0, "30 people": 0.0}
+    for tool in tools[:20]:
+        for who, turns in zip(spent, (lists[:1] * 30, lists), strict=True):
+            started = time.process_time()
+            for own in turns:
+                await search.search(tool["title"], own, 5 + MORE)
+            spent[who] += (time.process_time() - started) * 1000 / (20 * 30)
+    await search.close()
+    ratio = spent["30 people"] / spent["1 person"]
+    return Row("CPU a query by keyword in ms, with each one's own tools", spent, NO_DEARER, ratio)
 
 
 def read_lines(path: Path) -> list[Json]:

@@ -12,6 +12,7 @@ import pytest
 from tests.support.ports import free_port
 from trunkline.errors import Unavailable
 from trunkline.search import StoredVectors, ToolSearch, document, semantic
+from trunkline.search.keywords import KeywordIndex
 from trunkline.search.semantic import KEPT_SECONDS
 
 MODEL = Path(__file__).parents[2] / "build" / "embedding-model"
@@ -78,6 +79,16 @@ async def test_each_person_searches_their_own_list(searches):
         others = [tool("Other", f"tool_{number}") for number in range(count)]
         assert await search.search("weather", [*others, TOOLS[4]], 5) == [count]
         assert await search.search("weather", others, 5) == []
+
+
+async def test_thirty_people_with_their_own_tools_are_each_indexed_once(searches, monkeypatch):
+    built, build = [], KeywordIndex.build
+    monkeypatch.setattr(KeywordIndex, "build", lambda tools: built.append(tools) or build(tools))
+    search = searches()
+    lists = [[tool(f"Own {person}", f"tool_{n}") for n in range(466)] for person in range(30)]
+    for own in lists * 3:
+        assert await search.search("465", own, 1) == [465]
+    assert len(built) == 30
 
 
 async def test_an_odd_definition_is_still_found(searches):

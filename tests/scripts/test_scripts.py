@@ -160,6 +160,27 @@ async def test_an_allowance_covers_the_rest_of_a_loop(world, desk, ben, run, res
 
 
 @on_sqlite
+async def test_rules_and_the_rate_limit_apply_to_each_call(world, desk, ben, run):
+    when = [{"arguments": ["text"], "one_of": ["secret"]}]
+    await world.rules("desk", {"name": "No", "tools": ["write"], "when": when, "then": "refuse"})
+    await world.trust(ben, "desk", "write")
+    await world.settings(calls_per_minute=3)  # the script itself counts as one
+    answer = await run(
+        'said = []\nfor text in ["plain", "secret", "late"]:\n    try:\n'
+        '        said.append(await call("desk__write", text=text))\n'
+        '    except RuntimeError as error:\n        said.append(str(error).split(": ")[1])\nsaid'
+    )
+    assert json.loads(texts(answer)[0]) == ["plain", "rule", "rate_limited"]
+    assert desk.called("write") == [{"text": "plain"}]
+
+
+@on_sqlite
+async def test_structured_content_comes_before_text(run):
+    code = '(await call("search_tools", query="desk__echo"))["tools"][0]["signature"]'
+    assert texts(await run(code)) == ["desk__echo({text: str})"]
+
+
+@on_sqlite
 async def test_identical_changes_each_need_their_own_approval(desk, run, approve_all, resume):
     outcome = await run('await asyncio.gather(*[call("desk__write", text="a") for _ in "12"])')
     for made in (1, 2):
@@ -406,6 +427,29 @@ async def test_one_persons_scripts_and_a_crash_cost_nobody_else(world, desk, ben
     desk.release.set()
     ends = await asyncio.gather(*held)
     assert sorted("isError" in each.result for each in ends) == [False, True]
+
+
+@on_sqlite
+async def test_a_stuck_worker_is_ended_and_replaced(world, desk, ben, run, monkeypatch):
+    from trunkline.scripts import sandbox
+
+    monkeypatch.setattr(sandbox, "COMPUTE_SECONDS", 1)
+    await world.trust(ben, "desk", "write")
+    stuck = asyncio.create_task(run('await call("desk__write", text="wait")'))
+    await until(lambda: desk.calls)
+    [worker] = workers()
+    worker.suspend()
+    desk.release.set()
+    assert texts(await run("1 + 1")) == ["2"]
+    assert failure(await stuck).endswith('them:\n- desk__write {"text":"wait"}')
+    await until(lambda: worker not in workers())
+
+
+@on_sqlite
+async def test_no_call_starts_once_its_time_is_up(desk, run, monkeypatch):
+    monkeypatch.setattr(limits, "RUN_SECONDS", -1)
+    assert "may run for" in failure(await run('await call("desk__whoami")'))
+    assert desk.calls == []
 
 
 @on_sqlite

@@ -16,6 +16,7 @@ from trunkline.connectors.naming import split_words
 from trunkline.search.keywords import Document
 
 _WIDTH = 384
+_WHOLE_BYTES, _TOKEN_BYTES = 4 * _WIDTH, _WIDTH // 8  # In a packed `Meaning`.
 _MOST_TOKENS = 128
 _NAME_WEIGHT = 0.5
 _METHOD = 1  # Raise this when `embed_tool` changes, so that stored vectors are made again.
@@ -33,11 +34,6 @@ class Meaning(NamedTuple):
 
     def pack(self) -> bytes:
         return self.whole.astype("<f4").tobytes() + self.tokens.tobytes()
-
-    @classmethod
-    def unpack(cls, packed: bytes) -> "Meaning":
-        tokens = numpy.frombuffer(packed, numpy.uint64, offset=4 * _WIDTH)
-        return cls(numpy.frombuffer(packed, "<f4", _WIDTH), tokens.reshape(-1, _WIDTH // 64))
 
 
 class Embedder:
@@ -89,7 +85,7 @@ class MeaningIndex:
     def __init__(self, embedder: Embedder, packed: Sequence[bytes]) -> None:
         self._embedder = embedder
         self._packed = packed
-        matrix = numpy.array([Meaning.unpack(tool).whole for tool in packed])
+        matrix = numpy.array([numpy.frombuffer(tool, "<f4", _WIDTH) for tool in packed])
         # What all the tools have in common tells none apart, and would favour the blandest.
         self._matrix = matrix - matrix.mean(axis=0)
         self._matrix /= numpy.linalg.norm(self._matrix, axis=1, keepdims=True) + 1e-6
@@ -104,15 +100,15 @@ class MeaningIndex:
             matches = numpy.fromiter(keyword_scores.values(), float)
             scores[numpy.fromiter(keyword_scores, int)] += _KEYWORD_WEIGHT * matches / matches.max()
         shortlist = numpy.argsort(-scores)[: max(limit, _SHORTLIST)]
-        tools = [Meaning.unpack(self._packed[position]) for position in shortlist]
+        tools = [self._packed[position][_WHOLE_BYTES:] for position in shortlist.tolist()]
         refined = scores[shortlist] + _TOKEN_WEIGHT * _coverage(wanted, tools)
         return [int(position) for position in shortlist[numpy.argsort(-refined)[:limit]]]
 
 
-def _coverage(query: Meaning, tools: Sequence[Meaning]) -> NDArray[numpy.float64]:
+def _coverage(query: Meaning, tools: Sequence[bytes]) -> NDArray[numpy.float64]:
     """Score each tool by the mean cosine between each query token and the tool's nearest one."""
-    tokens = numpy.concatenate([tool.tokens for tool in tools])
-    starts = numpy.cumsum([0, *(len(tool.tokens) for tool in tools[:-1])])
+    tokens = numpy.frombuffer(b"".join(tools), numpy.uint64).reshape(-1, _WIDTH // 64)
+    starts = numpy.cumsum([0, *(len(tool) // _TOKEN_BYTES for tool in tools[:-1])])
     differing = numpy.zeros((len(query.tokens), len(tokens)), numpy.uint16)
     for ours, theirs in zip(query.tokens.T, tokens.T.copy(), strict=True):
         differing += numpy.bitwise_count(ours[:, None] ^ theirs)
