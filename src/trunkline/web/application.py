@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Iterator
+from functools import cache
 
 from fastapi import APIRouter, FastAPI
 from fastapi.exceptions import RequestValidationError
@@ -26,8 +27,7 @@ def create(core: Core, features: Features) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.core, app.state.features = core, features
-    routes = [route for router in _routers() for route in guarded_routes(router)]
-    app.state.page_routes = sorted(routes, key=_fixed_segments_first)
+    app.state.page_routes = list(_page_routes())
     app.router.routes.extend([assets.ROUTE, *app.state.page_routes])
     app.add_middleware(SecurityHeaders)
     app.add_middleware(Lingering)
@@ -45,6 +45,12 @@ def guarded_routes(router: APIRouter) -> Iterator[GuardedRoute]:
                 "Make it with admin_router, member_router or public_router."
             )
         yield route
+
+
+@cache
+def _page_routes() -> list[GuardedRoute]:
+    routes = [route for router in _routers() for route in guarded_routes(router)]
+    return sorted(routes, key=_fixed_segments_first)
 
 
 def _routers() -> Iterator[APIRouter]:

@@ -46,9 +46,14 @@ def render(template: str, page: object, values: Mapping[str, Any]) -> str:
 async def compile_ahead() -> None:
     """Compile every template before its first use, pausing between them to let calls run."""
     jinja = environment()
-    for name in jinja.list_templates(["html"]):
+    for name in _names():
         await asyncio.sleep(PAUSE_SECONDS)
         jinja.get_template(name)
+
+
+@cache
+def _names() -> list[str]:
+    return environment().list_templates(["html"])
 
 
 class CompiledTemplates(jinja2.FileSystemBytecodeCache):
