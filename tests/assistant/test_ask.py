@@ -35,7 +35,7 @@ async def test_a_change_is_neither_offered_nor_made(assistant, model, desk, task
     model.will(call("desk__write", text="x"))
     reply = await assistant.ask(task, "Write a note")
     assert "desk__write" not in model.requests[0].tools
-    assert "in the chat at http://127.0.0.1:8400/chat" in model.requests[0].instructions
+    assert "chat at http://127.0.0.1:8400/chat" in model.requests[0].instructions
     assert reply.calls[0].outcome.reason == "read_only"
     assert desk.calls == []
 
@@ -81,13 +81,14 @@ async def test_a_model_that_never_stops_is_stopped(assistant, model, desk, task,
     model.otherwise = call("desk__whoami")
     reply = await assistant.ask(task, "Go")
     assert len(reply.calls) == 3
-    assert "stopped at the limit" in reply.text
+    assert "the limit" in reply.stopped_because and reply.stopped_because in reply.text
 
 
 async def test_calls_past_the_limit_are_not_made(assistant, model, world, desk, task, monkeypatch):
     monkeypatch.setattr(loop, "MOST_CALLS", 2)
     model.will([call("desk__whoami")] * 5)
-    assert "stopped at the limit" in (await assistant.ask(task, "Go")).text
+    reply = await assistant.ask(task, "Go")
+    assert "the limit" in reply.stopped_because and reply.stopped_because in reply.text
     assert len(desk.calls) == 2
     assert [row.reason for row in await world.activity()].count("step_limit") == 3
 

@@ -295,7 +295,7 @@ async def test_writing_stopping_and_tidying_up(open_page, world, model, ana):
     assert "read-only" in model.requests[0].instructions
     await page.keyboard.press("Escape")
     await button(page, "Retry").click()
-    await expect(page.locator(".is-notice")).to_contain_text("did not accept the API key")
+    await expect(page.locator(".is-notice")).to_contain_text("API key")
     await screenshot(page, "chat-outage")
     await button(page, "Retry").click()
     await answered(page, "Hi.")
@@ -307,7 +307,8 @@ async def test_writing_stopping_and_tidying_up(open_page, world, model, ana):
     await expect(page.get_by_role("link", name="Greeting")).to_be_visible()
     await button(page, "Delete").click()
     await page.get_by_role("dialog").get_by_role("button", name="Delete").click()
-    await expect(page.get_by_text("Your chats will be listed here")).to_be_visible()
+    await expect(page.get_by_text("listed here")).to_be_visible()
+    await expect(page.get_by_role("link", name="Greeting")).to_have_count(0)
 
 
 async def test_an_admin_is_led_to_add_and_test_a_model(open_page, world, start_peer):

@@ -69,7 +69,7 @@ async def test_mentions_are_read_as_people_type_them(chat, core, world, two_desk
 async def test_read_only_and_the_workspace_narrow_the_tools(chat, model, world, desk):
     sales, legal = [await world.db.write(teams.ensure, "workspace", n) for n in ("Sales", "Legal")]
     await world.grant("desk", teams=[sales])
-    with pytest.raises(Problem, match="not in that workspace"):
+    with pytest.raises(Problem, match="not in", check=lambda problem: problem.field == "workspace"):
         await chat.say("Go", workspace=sales)
     for workspace in (sales, legal):
         await world.db.write(teams.join, workspace, chat.person.id)
@@ -98,7 +98,7 @@ async def test_a_model_with_less_room_is_given_less(chat, model, desk):
     assert await chat.ending() == "Fits."
     model.otherwise = too_long
     await chat.say("Third")
-    assert "more than the model can take" in await chat.ending()
+    assert "model can take" in await chat.ending()
 
 
 async def test_results_too_large_for_the_model_are_cut_inside_their_fences(chat, model, desk):

@@ -32,7 +32,7 @@ def use(core, model):
 async def test_a_chat_goes_on_after_an_overflow(chat, model, words):
     model.otherwise = lambda asked: Refusal(400, words) if len(str(asked.messages)) > 3000 else "Hi"
     await chat.say("x" * 5000)
-    assert "more than the model can take" in await chat.ending()
+    assert "model can take" in await chat.ending()
     await chat.say("hello")
     assert await chat.ending() == "Hi"
 

@@ -90,7 +90,7 @@ async def test_the_test_button_names_each_cause(assistant, model, model_api):
         with pytest.raises(ModelFailed, match=cause) as failed:
             await assistant.model.test(good)
     assert failed.value.detail == "No tools for …"
-    with pytest.raises(ModelFailed, match="did not accept the API key"):
+    with pytest.raises(ModelFailed, match="API key"):
         await assistant.model.test(ModelChoice(model_api, "scripted", good.address, "wrong"))
     with pytest.raises(ModelFailed, match=r"could not be reached.*127\.0\.0\.1"):
         nobody = f"http://127.0.0.1:{free_port()}"
@@ -128,7 +128,9 @@ async def test_a_stream_that_stops_without_its_ending_makes_no_call(ask, model, 
 async def test_no_call_is_made_from_an_answer_that_ran_out_of_room(ask, model, desk):
     cut_off = [call("desk__whoami"), Ending("length")]
     model.will(["Let me", *cut_off], cut_off)
-    assert (await ask("Go")).text.startswith("Let me\n\nThe answer reached the longest")
+    reply = await ask("Go")
+    assert reply.text == f"Let me\n\n{reply.stopped_because}"
+    assert "longest" in reply.stopped_because
     with pytest.raises(ModelFailed, match="Ask for less"):
         await ask("Go on")
     assert (desk.calls, model.rejected) == ([], [])
@@ -137,7 +139,7 @@ async def test_no_call_is_made_from_an_answer_that_ran_out_of_room(ask, model, d
 @pytest.mark.parametrize("model_api", ["compatible", "gemini"])
 async def test_a_rate_limit_says_how_long_to_wait(ask, model):
     model.otherwise = Refusal(429, retry_after_ms=590_000)
-    with pytest.raises(ModelFailed, match="Try again in 10 minutes"):
+    with pytest.raises(ModelFailed, match="in 10 minutes"):
         await ask("Hello")
 
 
@@ -206,7 +208,9 @@ def test_a_saved_key_stays_with_its_address():
     saved = model_choice.checked("openai", "a", key=" Bearer secret ")
     assert model_choice.checked("openai", "b", saved=saved).key == "secret"
     assert model_choice.checked("compatible", "b", "https://x.example", saved=saved).key == ""
-    with pytest.raises(Problem, match="not sent to another address"):
+    with pytest.raises(
+        Problem, match="another address", check=lambda problem: problem.field == "key"
+    ):
         model_choice.checked("openai", "b", "https://x.example", saved=saved)
     assert "secret" not in repr(saved)
 

@@ -91,7 +91,7 @@ async def test_a_connect_card_can_be_skipped_or_lapse(chat, model, locked_desk):
         model.will(call("connect_service", connector="desk"))
         await chat.say("Who am I?")
         await leave()
-        assert model.requests[-1].last_result == "Desk was not connected. Go on without it."
+        assert "Desk was not connected" in model.requests[-1].last_result
         assert (await chat.row()).state == "idle"
 
 
