@@ -116,6 +116,8 @@ def test_search_and_servers_without_sign_in_are_open_web_and_nothing_else_is():
         ("sentry", "execute_sentry_tool", "changes", True),
         ("cloudflare", "execute", "changes", True),
         ("gitlab", "add_commit", "changes", False),
+        ("gitlab", "save_work_item", "changes", False),
+        ("gitlab", "save_merge_request", "changes", False),
         ("gitlab", "accept_merge_request", "changes", True),
         ("gitlab-self-managed", "save_pipeline", "changes", True),
         ("gitlab", "start_duo_session", "changes", True),

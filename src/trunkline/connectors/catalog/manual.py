@@ -28,10 +28,10 @@ scopes at first, and adds its write scopes when an admin chooses **Allow changes
 | Counted as | The catalog's class for a tool, in place of the server's label |
 | Tools checked against | The best evidence for the entry's locks and classes |
 
-The corrections for the 40 most used services are model-labelled. Only a server's source shows how
-it labels its tools. Elsewhere a tool was judged by its name and, where one was published, its
-description. Many other entries do not know their server's tools. A tool that an entry does not name
-goes by the server's label and has no lock, so look at what it does before you turn it on.
+The corrections for the 40 most used services are model-labelled. Without a server's source, its
+labels are mostly unknown, so a tool was judged by its name and any published description. Many
+other entries do not know their server's tools. A tool that an entry does not name goes by the
+server's label and has no lock, so look at what it does before you turn it on.
 """
 
 _MAINTENANCE = """\
