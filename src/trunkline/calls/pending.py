@@ -8,13 +8,14 @@ once, on whichever node.
 import asyncio
 from collections.abc import Callable, Collection
 from enum import StrEnum, auto
+from functools import lru_cache
 from math import inf
 from typing import Any, ClassVar, TypeVar
 from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Table, case, false, func, null, select
+from sqlalchemy import ColumnElement, Select, Table, case, false, func, null, select
 
 from trunkline.calls import tables, taint
 from trunkline.calls.allowances import Terms
@@ -28,7 +29,7 @@ from trunkline.identity import Person, accounts, security_events
 from trunkline.identity.security_events import Event
 from trunkline.protocol import Json
 from trunkline.settings import Settings
-from trunkline.store import Database, Tx, as_struct, in_chunks, jobs, new_id
+from trunkline.store import Database, Tx, as_struct, in_chunks, jobs, matching, new_id
 
 WAITING = "approval.waiting"  # a job, whose payload has approval_id, person_id and connector_id
 KEPT_SECONDS = 7 * DAY
@@ -175,13 +176,17 @@ def where(
 
     A number for `with_body` reads only the bodies of at most so many bytes.
     """
-    columns = [column for column in kind.table.c if column.name != "body"]
-    body: ColumnElement[Any] = kind.table.c.body if with_body else null()
+    rows = matching(tx, _oldest_first(kind.table, with_body), *conditions, **equal)
+    return [_opened(tx, kind, row) for row in rows.all()]
+
+
+@lru_cache(maxsize=32, typed=True)
+def _oldest_first(table: Table, with_body: bool | int) -> Select[*tuple[Any, ...]]:
+    columns = [column for column in table.c if column.name != "body"]
+    body: ColumnElement[Any] = table.c.body if with_body else null()
     if not isinstance(with_body, bool):
         body = case((func.length(body) <= with_body, body))
-    query = select(*columns, body.label("body"))
-    query = query.select_from(kind.table).filter_by(**equal).where(*conditions)
-    return [_opened(tx, kind, row) for row in tx.all(query.order_by(kind.table.c.created_at))]
+    return select(*columns, body.label("body")).select_from(table).order_by(table.c.created_at)
 
 
 def find(tx: Tx, row_id: str, person_id: str, with_body: bool = True) -> PendingCall | None:

@@ -23,7 +23,7 @@ from trunkline.egress.urls import keys_in
 from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.identity import accounts, audit
 from trunkline.identity.names import clean_name
-from trunkline.store import Database, Tx, as_struct, in_chunks, jobs
+from trunkline.store import Database, Tx, as_struct, in_chunks, jobs, matching
 from trunkline.vault import Vault
 
 C = TypeVar("C", bound=Credential)
@@ -44,6 +44,8 @@ MOST_ACCOUNTS = 20
 ENDED_AT_ONCE = 50
 
 LONGEST_DEMANDS = 2000  # characters: they all go into the address of the consent page
+
+_OLDEST_FIRST = select(connections).order_by("created_at", "id")
 
 
 class NeedsReconnecting(Problem):
@@ -124,10 +126,10 @@ def where(
     locked: bool = False,
     **equal: Any,
 ) -> list[Connection]:
-    query = select(connections).filter_by(**equal).where(*conditions).order_by("created_at", "id")
-    if locked:
-        query = query.with_for_update()
-    return [as_struct(row, Connection) for row in tx.all(query.limit(limit).offset(offset))]
+    query = _OLDEST_FIRST.with_for_update() if locked else _OLDEST_FIRST
+    if limit is not None or offset is not None:
+        query = query.limit(limit).offset(offset)
+    return [as_struct(row, Connection) for row in matching(tx, query, *conditions, **equal).all()]
 
 
 def get(tx: Tx, connection_id: str) -> Connection:

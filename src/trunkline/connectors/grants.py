@@ -10,8 +10,10 @@ from trunkline.connectors.connectors import everyone_of
 from trunkline.connectors.tables import app_connectors, grants
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import Person, Role, accounts, audit, teams
-from trunkline.store import Tx
+from trunkline.store import Tx, matching
 from trunkline.wording import counted
+
+_GRANTS = select(grants)
 
 
 class Grants(Struct, frozen=True, kw_only=True):
@@ -21,8 +23,7 @@ class Grants(Struct, frozen=True, kw_only=True):
 
 
 def read(tx: Tx, connector_id: str, app_id: str | None = None) -> Grants:
-    theirs = (grants.c.connector_id == connector_id) & (grants.c.app_id == app_id)
-    rows = tx.all(select(grants).where(theirs))
+    rows = matching(tx, _GRANTS, connector_id=connector_id, app_id=app_id).all()
     return Grants(
         everyone=any(row.subject == everyone_of(app_id) for row in rows),
         people=frozenset(row.person_id for row in rows if row.person_id),

@@ -11,7 +11,7 @@ from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, n
 from functools import partial
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, ParamSpec, TypeVar
+from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -24,12 +24,12 @@ from sqlalchemy import (
     CursorResult,
     Engine,
     Executable,
+    Insert,
     LargeBinary,
     Table,
     any_,
     bindparam,
     create_engine,
-    dialects,
     event,
     exc,
     func,
@@ -43,13 +43,11 @@ from sqlalchemy.exc import ArgumentError
 from trunkline.clock import Clock
 from trunkline.errors import Problem, Unavailable
 from trunkline.fairness import current_usage
+from trunkline.store import statements
 from trunkline.store.health import CANNOT_USE, Health
 from trunkline.store.schema import new_id
 from trunkline.store.tables import appended_batches, revision_stamps, revisions
 from trunkline.vault import Vault
-
-if TYPE_CHECKING:
-    from sqlalchemy.dialects import postgresql, sqlite
 
 POOL_SIZE = 8
 SQLITE_PRAGMAS = (
@@ -79,6 +77,12 @@ MANY_ROWS = 100  # from here on, SQLite gets them as one JSON parameter: see `Tx
 # Another process polls for SQLite's write lock, at first every 25 ms or sooner.
 BATCHES_SECONDS, BATCHES_PAUSE = 0.05, 0.03
 STAMPS_KEPT = 1000  # a node that falls further behind than this empties its cache
+_NEXT_REVISION = (
+    revisions.update()
+    .where(revisions.c.scope == "")
+    .values(number=revisions.c.number + 1)
+    .returning(revisions.c.number)
+)
 
 
 P = ParamSpec("P")
@@ -127,7 +131,7 @@ class Tx:
 
     def insert(self, table: Table, rows: Sequence[Values]) -> None:
         if rows:
-            self._run_insert(self._insert(table), rows)
+            self._run_insert(statements.insert(self._dialect, table), rows)
 
     def set_each(self, column: Column[str], values: Mapping[str, str]) -> None:
         """Set a text column in many rows, each to its own value. `values` is keyed by `id`."""
@@ -139,29 +143,23 @@ class Tx:
 
     def insert_new(self, table: Table, /, **values: Any) -> bool:
         """Insert the row unless it would repeat a unique key. Return whether it was inserted."""
-        statement = self._insert(table).values(values).on_conflict_do_nothing()
-        return self.first(statement.returning(*table.primary_key)) is not None
+        statement = statements.insert_new(self._dialect, table, *values)
+        return self.connection.execute(statement, values).first() is not None
 
     def insert_all_new(self, table: Table, rows: Sequence[Values]) -> Sequence[Any]:
         """Insert the rows that repeat no unique key, and return their `id`s."""
-        statement = self._insert(table).on_conflict_do_nothing().returning(table.c.id)
+        insert = statements.insert(self._dialect, table)
+        statement = insert.on_conflict_do_nothing().returning(table.c.id)
         return self.connection.execute(statement, rows).scalars().all() if rows else []
 
     def upsert(self, table: Table, /, **values: Any) -> None:
         """Insert the row, or update these columns of the row with the same primary key."""
-        statement = self._insert(table).values(values)
-        self.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=values))
+        self._write(statements.upsert(self._dialect, table, *values), [values])
 
     def upsert_all(self, table: Table, rows: Sequence[Values]) -> None:
         """Upsert many rows, which all give the same columns."""
         if rows:
-            insert = self._insert(table)
-            given = {
-                name: insert.excluded[name] for name in rows[0] if name not in table.primary_key.c
-            }
-            self._run_insert(
-                insert.on_conflict_do_update(index_elements=table.primary_key, set_=given), rows
-            )
+            self._run_insert(statements.upsert(self._dialect, table, *rows[0]), rows)
 
     def lock(self, name: str) -> None:
         """Take an advisory lock until commit. SQLite needs none, as it has one writer at a time."""
@@ -180,10 +178,7 @@ class Tx:
             return
         for follow in self.BEFORE_COMMIT:
             follow(self, frozenset(self._touched))
-        counter = revisions.update().where(revisions.c.scope == "")
-        number = self.scalar(
-            counter.values(number=revisions.c.number + 1).returning(revisions.c.number)
-        )
+        number = self.scalar(_NEXT_REVISION)
         self.upsert_all(revisions, [{"scope": s, "number": number} for s in sorted(self._touched)])
         self.insert(revision_stamps, [{"number": number, "stamp": new_id()}])
         if number % STAMPS_KEPT == 0:
@@ -191,15 +186,17 @@ class Tx:
             self.execute(revision_stamps.delete().where(old))
 
     @property
+    def _dialect(self) -> str:
+        return self.connection.dialect.name
+
+    @property
     def _is_sqlite(self) -> bool:
-        return self.connection.dialect.name == "sqlite"
+        return self._dialect == "sqlite"
 
     def _write(self, statement: Executable, rows: Sequence[Values] | None = None) -> None:
         self.connection.execute(statement, rows)
 
-    def _run_insert(
-        self, insert: "postgresql.Insert | sqlite.Insert", rows: Sequence[Values]
-    ) -> None:
+    def _run_insert(self, insert: Insert, rows: Sequence[Values]) -> None:
         """Insert rows, giving them to SQLite as one JSON array if they are many and plain.
 
         Row by row, the thread would wait for the GIL after each, with the write lock held.
@@ -219,12 +216,6 @@ class Tx:
         ]
         # Without a WHERE, SQLite takes the ON of ON CONFLICT for a join's.
         self._write(insert.from_select(names, select(*values).select_from(row.table).where(true())))
-
-    def _insert(self, table: Table) -> "postgresql.Insert | sqlite.Insert":
-        # The engine has loaded its own dialect. The other would cost every node 3 MB.
-        dialect = getattr(dialects, self.connection.dialect.name)
-        statement: postgresql.Insert | sqlite.Insert = dialect.insert(table)
-        return statement
 
 
 class Deferred(Tx):

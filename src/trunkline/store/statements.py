@@ -5,12 +5,24 @@ the database takes to run it. A statement that is kept, with `bindparam`s in pla
 pays that once.
 """
 
+from functools import cache
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import ColumnElement, CursorResult, Select, bindparam
+from sqlalchemy import (
+    ColumnElement,
+    CursorResult,
+    Executable,
+    Insert,
+    Select,
+    Table,
+    bindparam,
+    dialects,
+)
 
 if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
+
     from trunkline.store.database import Tx
 
 Query = Select[*tuple[Any, ...]]
@@ -40,3 +52,25 @@ def matching(
         statement = statement.where(*conditions)
     values = {f"is_{name}": value for name, value in equal.items()}
     return tx.connection.execute(statement, values | {"now": tx.now})
+
+
+@cache
+def insert(dialect: str, table: Table) -> "postgresql.Insert | sqlite.Insert":
+    # The engine has loaded its own dialect. The other would cost every node 3 MB.
+    statement: postgresql.Insert | sqlite.Insert = getattr(dialects, dialect).insert(table)
+    return statement
+
+
+@cache
+def insert_new(dialect: str, table: Table, *names: str) -> Executable:
+    """Return an insert of these columns that returns the primary key, unless a key repeats."""
+    statement = insert(dialect, table).values({name: bindparam(name) for name in names})
+    return statement.on_conflict_do_nothing().returning(*table.primary_key)
+
+
+@cache
+def upsert(dialect: str, table: Table, *names: str) -> Insert:
+    """Return an insert that updates these columns if the primary key is there already."""
+    statement = insert(dialect, table)
+    given = {name: statement.excluded[name] for name in names if name not in table.primary_key.c}
+    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=given)
