@@ -36,7 +36,7 @@ conformance: .venv/dev.installed tests/node/node_modules/.installed
 	$(BIN)/python -m conformance $(ARGS)
 
 interop: .venv/dev.installed build/interop/.installed
-	@$(NEED) chromium git
+	@$(NEED) chromium git lemonldap
 	interop/run.sh $(BIN)/python $(ARGS)
 
 soak: .venv/dev.installed

@@ -14,7 +14,7 @@ class Model:
 
     def __init__(self, api):
         self.dialect, self.calls, self.results = DIALECTS[api], asyncio.Queue(), asyncio.Queue()
-        self.tools, self.has_called = {}, False
+        self.tools, self.has_tools, self.has_called = {}, asyncio.Event(), False
 
     async def call(self, name, arguments):
         await self.calls.put((name, arguments))
@@ -27,6 +27,7 @@ class Model:
         wanted = None
         if tools := dict(_tools(body.get("tools", []))):  # without any, it only wants a title
             self.tools = tools
+            self.has_tools.set()
             if self.has_called:
                 await self.results.put(json.dumps(list(_results(body))[-1]))
             wanted, self.has_called = await self.calls.get(), True
@@ -85,40 +86,66 @@ def codex_config(home, model, url, *more):
 async def codex(home, model, url, token):
     # Only these two are let through, so reading is shown to need no such setting.
     unasked = [f'tools.{name}.approval_mode = "approve"' for name in ("call_tool", "resume_call")]
-    codex_config(home, model, url, 'bearer_token_env_var = "TL"', *unasked)
-    await run(home, "codex", "exec", "--skip-git-repo-check", "go", DUMMY="x", TL=token)
+    codex_config(home, model, url, *unasked, 'bearer_token_env_var = "TL"' if token else "")
+    await run(home, "codex", "exec", "--skip-git-repo-check", "go", DUMMY="x", TL=token or "")
+
+
+def _headers(token):
+    return {"headers": {"Authorization": f"Bearer {token}"}} if token else {}
+
+
+CLAUDE_CODE = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": 1,
+    "ENABLE_TOOL_SEARCH": "false",
+    "MCP_CONNECTION_NONBLOCKING": 0,
+}
+
+
+def claude_code_config(home, url, token=None):
+    server = {"type": "http", "url": url, **_headers(token)}
+    _write(home / ".claude.json", {"mcpServers": {"trunkline": server}})
 
 
 async def claude_code(home, model, url, token):
-    variables = {
-        "ANTHROPIC_API_KEY": "dummy",
-        "ANTHROPIC_BASE_URL": model,
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": 1,
-        "ENABLE_TOOL_SEARCH": "false",
-        "MCP_CONNECTION_NONBLOCKING": 0,
-    }
-    add = ["mcp", "add", "--transport", "http", "--scope", "user", "trunkline", url]
-    await run(home, "claude", *add, "--header", f"Authorization: Bearer {token}", **variables)
-    await run(home, "claude", "-p", "go", "--allowedTools", "mcp__trunkline", **variables)
+    claude_code_config(home, url, token)
+    command = ["claude", "-p", "go", "--allowedTools", "mcp__trunkline"]
+    await run(home, *command, ANTHROPIC_API_KEY="dummy", ANTHROPIC_BASE_URL=model, **CLAUDE_CODE)
+
+
+GEMINI = {"GEMINI_API_KEY": "dummy", "GEMINI_CLI_TRUST_WORKSPACE": "true"}
+
+
+def gemini_config(home, url, token=None):
+    server = {"httpUrl": url, "trust": True, **_headers(token)}
+    auth = {"auth": {"selectedType": "gemini-api-key"}}
+    _write(home / ".gemini/settings.json", {"security": auth, "mcpServers": {"trunkline": server}})
 
 
 async def gemini(home, model, url, token):
-    server = {"httpUrl": url, "headers": {"Authorization": f"Bearer {token}"}, "trust": True}
-    auth = {"auth": {"selectedType": "gemini-api-key"}}
-    _write(home / ".gemini/settings.json", {"security": auth, "mcpServers": {"trunkline": server}})
-    variables = {"GOOGLE_GEMINI_BASE_URL": model, "GEMINI_CLI_TRUST_WORKSPACE": "true"}
+    gemini_config(home, url, token)
     command = ["gemini", "-m", "gemini-2.5-flash", "-p", "go"]
-    await run(home, *command, GEMINI_API_KEY="dummy", **variables)
+    await run(home, *command, GOOGLE_GEMINI_BASE_URL=model, **GEMINI)
+
+
+OPENCODE = {
+    "OPENCODE_DISABLE_MODELS_FETCH": 1,
+    "OPENCODE_DISABLE_AUTOUPDATE": 1,
+    "OPENCODE_DISABLE_DEFAULT_PLUGINS": 1,
+    "npm_config_offline": "true",
+}
+
+
+def opencode_config(home, model, url, token=None):
+    options = {"baseURL": model + "/v1", "apiKey": "dummy"}
+    provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": {}}}
+    server = {"type": "remote", "url": url, **_headers(token)}
+    config = {"model": "s/scripted", "provider": {"s": provider}, "mcp": {"trunkline": server}}
+    _write(home / "opencode.json", config)
 
 
 async def opencode(home, model, url, token):
-    options = {"baseURL": model + "/v1", "apiKey": "dummy"}
-    provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": {}}}
-    server = {"type": "remote", "url": url, "headers": {"Authorization": f"Bearer {token}"}}
-    config = {"model": "s/scripted", "provider": {"s": provider}, "mcp": {"trunkline": server}}
-    _write(home / "opencode.json", config)
-    off = {f"OPENCODE_DISABLE_{n}": 1 for n in ("MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS")}
-    await run(home, "opencode", "run", "go", npm_config_offline="true", **off)
+    opencode_config(home, model, url, token)
+    await run(home, "opencode", "run", "go", **OPENCODE)
 
 
 AGENTS = {

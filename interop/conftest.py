@@ -1,14 +1,17 @@
 """A new Trunkline for each check, and the guard that nothing can reach beyond loopback."""
 
-import asyncio
 import fcntl
+import shutil
 import socket
 import struct
 
 import pytest
+from playwright.async_api import async_playwright, expect
 
 from conformance.stage import new_node
+from interop.person import Person
 from tests.support.mcp_servers import serve_asgi
+from trunkline.identity import sessions
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 
@@ -23,18 +26,27 @@ def pytest_sessionstart():
 @pytest.fixture
 async def trunkline():
     """A `World`, with the `url` of its `/mcp`, and one `member` who has a `bearer` token."""
-
-    async def watched(scope, receive, send):
-        async def noting(message):
-            await send(message)
-            if scope["path"] == "/oauth/token" and message.get("status") == 200:
-                world.has_issued_a_token.set()
-
-        await node(scope, receive, noting)
-
-    async with new_node() as (node, world, person), serve_asgi(watched, lifespan="off") as origin:
-        world.has_issued_a_token = asyncio.Event()
+    async with new_node() as (node, world, member), serve_asgi(node, lifespan="off") as origin:
         await world.settings(public_url=origin)
-        world.url, world.member = origin + "/mcp", person
-        world.bearer = await world.token(person)
+        world.node, world.origin, world.url = node, origin, origin + "/mcp"
+        world.member, world.bearer = member, await world.token(member)
         yield world
+
+
+@pytest.fixture(scope="session")
+async def chromium():
+    expect.set_options(timeout=30_000)
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield browser
+        await browser.close()
+
+
+@pytest.fixture
+async def person(trunkline, chromium):
+    """The member, signed in to Trunkline in a new browser profile."""
+    session = await trunkline.db.write(sessions.start, trunkline.member.id)
+    async with await chromium.new_context() as profile:
+        cookie = {"name": "trunkline_session", "value": session, "url": trunkline.origin}
+        await profile.add_cookies([cookie])
+        yield Person(await profile.new_page())

@@ -94,6 +94,7 @@ def _configuration(folder, url, redirect_uri):
         "oidcServicePrivateKeySig": key.as_pem(private=True).decode(),
         "oidcServicePublicKeySig": key.as_pem(private=False).decode(),
         "oidcServiceKeyIdSig": "one",
-        "oidcRPMetaDataExportedVars": {"t": {"email": "mail", "name": "cn"}},
+        "oidcRPMetaDataExportedVars": {"t": {"email": "mail", "name": "cn", "groups": "groups"}},
+        "oidcRPMetaDataOptionsExtraClaims": {"t": {"profile": "name groups"}},
         "oidcRPMetaDataOptions": {"t": {f"oidcRPMetaDataOptions{k}": v for k, v in client.items()}},
     }
