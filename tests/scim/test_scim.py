@@ -5,8 +5,6 @@ import asyncio
 import httpx2
 import pytest
 from playwright.async_api import expect
-from scim2_client.engines.httpx2 import SyncSCIMClient
-from scim2_tester import check_server
 
 from tests.fixtures.browser import assert_accessible, screenshot
 from tests.scim.requests import ENTERPRISE, entra_user, new_group, okta_user, patch
@@ -43,6 +41,10 @@ async def found(scim, kind, expression, **query):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("database_kind", ["sqlite"])
 async def test_it_passes_scim2_tester(scim):
+    # Imported here, as they take three seconds that every worker would spend while collecting.
+    from scim2_client.engines.httpx2 import SyncSCIMClient
+    from scim2_tester import check_server
+
     def check():
         options = {"base_url": scim.base_url, "headers": scim.headers, "timeout": 120}
         with httpx2.Client(trust_env=False, **options) as http:

@@ -161,7 +161,7 @@ def find(tx: Tx, email: str) -> Person | None:
 
 def _one(tx: Tx, **equal: str) -> Person | None:
     row = matching(tx, _PEOPLE, **equal).first()
-    return row and _person(row, matching(tx, _MEMBERSHIPS, person_id=row.id).all())
+    return _person(row, matching(tx, _MEMBERSHIPS, person_id=row.id).all()) if row else None
 
 
 def by_email(tx: Tx, email: str) -> Person:
