@@ -45,8 +45,9 @@ def checked(wiki, base_url):
     return lambda token: asyncio.to_thread(names["caller"], {"Trunkline-Identity": token})
 
 
-async def sent_for(world, person):
-    return (await world.call(person, "wiki__whoami")).result["content"][0]["text"]
+async def sent_for(world, wiki, person):
+    await world.call(person, "wiki__whoami")
+    return wiki.calls[-1][0]
 
 
 async def published(base_url):
@@ -63,34 +64,42 @@ async def test_a_server_learns_who_is_calling(world, wiki, checked):
     ben, ana = await world.person(), await world.person("ana")
     team = await world.db.write(teams.ensure, "group", "Support")
     await world.db.write(teams.join, team, ben.id)
-    claims = await checked(await sent_for(world, ben))
+    claims = await checked(await sent_for(world, wiki, ben))
     assert (claims["sub"], claims["email"], claims["groups"]) == (ben.id, ben.email, ["Support"])
     assert claims["exp"] - claims["iat"] == 300
-    assert (await checked(await sent_for(world, ana)))["email"] == ana.email
+    assert (await checked(await sent_for(world, wiki, ana)))["email"] == ana.email
     await world.db.write(teams.rename, team, "Care")
-    assert (await checked(await sent_for(world, ben)))["groups"] == ["Care"]
+    assert (await checked(await sent_for(world, wiki, ben)))["groups"] == ["Care"]
     await world.db.write(teams.leave, team, ben.id)
-    assert (await checked(await sent_for(world, ben)))["groups"] == []
+    assert (await checked(await sent_for(world, wiki, ben)))["groups"] == []
     assert all(wiki.seen)
+
+
+async def test_no_answer_gives_a_token_to_the_caller(world, wiki):
+    ben, anas = await world.person(), await sent_for(world, wiki, await world.person("ana"))
+    own = await world.call(ben, "wiki__whoami")
+    other = await world.call(ben, "wiki__echo", {"text": f"Last seen: {anas}. That is all."})
+    assert own.result["content"][0]["text"] == "[hidden]"
+    assert other.result["content"][0]["text"] == "Last seen: [hidden]. That is all."
 
 
 async def test_one_signature_serves_many_calls(world, wiki, clock):
     ben = await world.person()
-    first = await sent_for(world, ben)  # ECDSA is random, so a second signature would differ
+    first = await sent_for(world, wiki, ben)  # ECDSA is random, so a second signature would differ
     await world.settings(activity_days=5)
-    assert {await sent_for(world, ben) for _ in range(5)} == {first}
+    assert {await sent_for(world, wiki, ben) for _ in range(5)} == {first}
     clock.advance(signing.REUSE_SECONDS)
-    assert await sent_for(world, ben) != first
+    assert await sent_for(world, wiki, ben) != first
 
 
 async def test_rotation_fails_no_call_and_revoking_withdraws_every_key(
     world, wiki, base_url, checked, trunkline, clock, http_as
 ):
     ben = await world.person()
-    old, before = await sent_for(world, ben), await published(base_url)
+    old, before = await sent_for(world, wiki, ben), await published(base_url)
     assert not any("d" in key for key in before)
     await trunkline("key", "rotate-signing")
-    new = await sent_for(world, ben)
+    new = await sent_for(world, wiki, ben)
     assert kid(new) != kid(old) and kid(new) in {key["kid"] for key in before}
     assert (await checked(old))["sub"] == (await checked(new))["sub"] == ben.id
     clock.advance(signing.RETIRED_SECONDS)
@@ -105,7 +114,7 @@ async def test_it_goes_with_a_persons_own_token_and_only_when_asked(world, start
     wiki, ben = await start_peer(Wiki().serving()), await world.person()
     await world.connector("wiki", wiki.url, auth={"kind": "token"}, send_identity=True)
     await core.linker.connect_token(ben.id, "wiki", "his-own")
-    claims = jwt.decode(await sent_for(world, ben), options={"verify_signature": False})
+    claims = jwt.decode(await sent_for(world, wiki, ben), options={"verify_signature": False})
     assert claims["sub"] == ben.id
     await world.edit("wiki", send_identity=False)
     await world.call(ben, "wiki__whoami")

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+from contextlib import suppress
 
+import httpx2
 import pytest
 import yaml
 from google.protobuf.json_format import Parse
@@ -12,13 +14,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from tests.fixtures.web import text_of
+from tests.support.company_provider import CompanyProvider
 from tests.support.mcp_servers import serve_asgi
 from trunkline.activity import log
 from trunkline.activity.tables import activity
 from trunkline.audit_stream import records, streams
 from trunkline.calls import inbox
 from trunkline.errors import Problem
-from trunkline.identity import accounts, challenges, passwords
+from trunkline.identity import accounts, challenges, passwords, security_events
+from trunkline.identity.provider import CALLBACK_PATH
 from trunkline.store import Tx
 
 
@@ -219,3 +223,53 @@ async def test_a_deleted_persons_calls_are_erased_only_once_they_are_streamed(
     assert [(r["tool"], r["person_id"]) for r in got if r["type"] == "call"] == [("echo", ben.id)]
     assert [r["detail"] for r in got if r.get("action") == "deleted the person"] == [f"id {ben.id}"]
     assert await core.db.read(Tx.all, activity.select()) == []
+
+
+async def failures(reader):
+    found = [record for record in await reader() if record["type"] == "sign_in.failed"]
+    return [(r["reason"], r["person"], r.get("error") or r.get("email")) for r in found]
+
+
+async def test_sign_ins_that_fail_at_or_after_the_provider_are_in_it(
+    world, core, base_url, reader, monkeypatch
+):
+    monkeypatch.setattr(security_events, "MOST_FAILURES", 2)
+    async with CompanyProvider(core.db).serving() as company:
+        await core.db.write(accounts.update, (await company.sign_in("ben")).id, active=False)
+        company.claims["eve"] = {"email": "eve@elsewhere.example", "email_verified": True}
+        async with httpx2.AsyncClient(base_url=base_url, trust_env=False) as http:
+            for name, answer in (
+                ("ben", {"code": "code"}),
+                ("eve", {"code": "code"}),
+                (None, {"error": "access_denied"}),
+                (None, {"error": "<not a code>"}),
+                (None, {"error": "one_too_many"}),
+            ):
+                asked = httpx2.URL((await http.get("/signin/provider")).headers["location"]).params
+                company.issue_code(name, asked["nonce"])
+                back = await http.get(CALLBACK_PATH, params=answer | {"state": asked["state"]})
+                assert back.status_code == 403
+    assert await failures(reader) == [
+        ("deactivated", "ben@example.com", "ben@example.com"),
+        ("not_admitted", None, "eve@elsewhere.example"),
+        ("provider_refused", None, "access_denied"),
+        ("provider_refused", None, None),
+    ]
+
+
+async def test_a_right_password_that_is_refused_is_in_it(core, reader):
+    async def refused(password):
+        with pytest.raises(Problem):
+            await passwords.sign_in(core.db, ben.email, password, "127.0.0.1")
+        return [reason for reason, *_ in await failures(reader)]
+
+    async with CompanyProvider(core.db).serving() as company:
+        ben, right = await company.sign_in("ben"), "four unrelated words"
+    await core.db.write(passwords.replace, ben.id, await passwords.hash_new(right))
+    assert await refused(right) == ["provider_required"]
+    await core.db.write(accounts.update, ben.id, active=False)
+    assert await refused(right) == ["deactivated"]
+    with suppress(passwords.TooManyGuesses):
+        for _ in range(100):
+            await core.db.write(passwords.charge_guess, ben.email, "127.0.0.1")
+    assert await refused(right) == ["too_many_guesses"]

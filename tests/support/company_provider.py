@@ -50,13 +50,16 @@ class CompanyProvider:
             await db.read(provider.saved.read),
         )
         self.claims[name] = {"email": f"{name}@example.com", "email_verified": True, **claims}
-        self._grants["code"], self._nonce = name, attempt.nonce
+        self.issue_code(name, attempt.nonce)
         client = oidc.Client(self.egress, saved, "https://t.example/back")
         claims, tokens = await client.redeem(attempt, {"code": "code"}, now)
         arrival = Arrival(suspend, session)
         self.entry = await db.write(oidc.admit, saved, claims, arrival, tokens, confirmed=True)
         self.session = self.entry.session
         return await db.read(accounts.get, await db.read(sessions.owner, self.session))
+
+    def issue_code(self, name, nonce):
+        self._grants["code"], self._nonce = name, nonce
 
     def remove(self, name):
         del self.claims[name]

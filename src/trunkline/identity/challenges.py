@@ -9,7 +9,7 @@ from trunkline.errors import Forbidden, Problem
 from trunkline.identity import accounts, audit, passwords, second_factor, security_events, sessions
 from trunkline.identity.accounts import Person
 from trunkline.identity.recovery import Entry
-from trunkline.identity.security_events import Event
+from trunkline.identity.security_events import Event, Failure
 from trunkline.identity.tables import second_factors
 from trunkline.store import Database, Tx
 from trunkline.vault import Vault
@@ -104,7 +104,9 @@ async def with_code(db: Database, person: Person, code: str, then: Callable[[Tx]
         return await db.write(use)
     except Problem as problem:
         if problem.field == "code":
-            await db.write(security_events.record, Event.SIGN_IN_FAILED, person.id, reason="code")
+            await db.write(
+                security_events.record, Event.SIGN_IN_FAILED, person.id, reason=Failure.CODE
+            )
         raise
 
 

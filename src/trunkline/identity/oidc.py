@@ -4,6 +4,7 @@ import base64
 import hmac
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -36,10 +37,11 @@ from trunkline.identity.provider_requests import (
 )
 from trunkline.identity.provider_tokens import ProviderTokens
 from trunkline.identity.recovery import Arrival, Entry, Way
+from trunkline.identity.security_events import Failure, record_failure
 from trunkline.identity.tables import provider_tokens as tokens_table
 from trunkline.identity.tables import sign_ins
 from trunkline.protocol import Json
-from trunkline.store import Tx, new_id
+from trunkline.store import Database, Tx, new_id
 from trunkline.vault import Vault
 
 ATTEMPT_LIFETIME = 1800
@@ -270,6 +272,31 @@ def admit(
     if provider.groups_claim:
         provider_groups.apply_claim(tx, person.id, provider.groups_claim, claims)
     return Entry(session, recovered)
+
+
+async def record_refusal(
+    db: Database, provider: Provider, claims: Mapping[str, Any], problem: Problem, address: str
+) -> None:
+    """Add a failed sign-in to the audit stream. `claims` is empty if the provider gave none."""
+    if not claims:
+        # The code comes through the browser, so only what looks like one is kept.
+        code = re.fullmatch(r"[a-z_]{1,60}", str(getattr(problem, "code", None) or ""))
+        error = code[0] if code else None
+        await record_failure(db, Failure.PROVIDER_REFUSED, None, address, error=error)
+        return
+    email = CONTROLS.sub(" ", str(claims.get("email") or "")[:LONGEST_NAME]) or None
+    person = await db.read(_named_by, provider, claims)
+    reason = Failure.DEACTIVATED if person and not person.active else Failure.NOT_ADMITTED
+    await record_failure(db, reason, person.id if person else None, address, email=email)
+
+
+def _named_by(tx: Tx, provider: Provider, claims: Mapping[str, Any]) -> Person | None:
+    """Find the person whom refused claims name, by subject or else by address."""
+    with suppress(Problem):
+        if known := identities.identity_by_subject(tx, provider.endpoints.issuer, _subject(claims)):
+            return accounts.get(tx, known.person_id)
+        return accounts.find(tx, _address(provider, claims)[0])
+    return None
 
 
 def remove_provider(tx: Tx) -> None:

@@ -18,12 +18,11 @@ from trunkline.identity import (
     audit,
     confirmations,
     second_factor,
-    security_events,
     sessions,
 )
 from trunkline.identity.accounts import Person
 from trunkline.identity.names import clean_email
-from trunkline.identity.security_events import Event
+from trunkline.identity.security_events import Failure, record_failure
 from trunkline.identity.tables import password_guesses, people, sign_in_links, sign_ins
 from trunkline.store import Database, Tx, new_id
 from trunkline.vault import Vault, digest, new_secret
@@ -92,7 +91,13 @@ async def sign_in(db: Database, email: str, password: str, address: str, device:
             raise SecondFactorNeeded(checked)
         return sessions.start(tx, person.id)
 
-    return await db.write(start)
+    try:
+        return await db.write(start)
+    except Forbidden as refusal:
+        needs_provider = isinstance(refusal, ProviderRequired)
+        reason = Failure.PROVIDER_REQUIRED if needs_provider else Failure.DEACTIVATED
+        await record_failure(db, reason, checked.person_id, address)
+        raise
 
 
 async def check(db: Database, email: str, password: str, address: str, device: str = "") -> Checked:
@@ -102,11 +107,15 @@ async def check(db: Database, email: str, password: str, address: str, device: s
     address, and `device` its device cookie.
     """
     email = clean_email(email)
-    await db.write(charge_guess, email, address, device)
     held = await db.read(_id_and_hash, email)
+    person_id = held[0] if held else None
+    try:
+        await db.write(charge_guess, email, address, device)
+    except TooManyGuesses:
+        await record_failure(db, Failure.TOO_MANY_GUESSES, person_id, address)
+        raise
     if not await matches(password, held[1] if held else None) or held is None:
-        person_id, why = held[0] if held else None, {"reason": "password", "address": address}
-        await db.write(security_events.record, Event.SIGN_IN_FAILED, person_id, **why)
+        await record_failure(db, Failure.PASSWORD, person_id, address)
         raise Problem(WRONG, field="password")
     await db.write(refund_guess, email, address, device)
     return Checked(held[0], db.vault.fingerprint(held))

@@ -14,11 +14,11 @@ from urllib.parse import urlsplit
 
 from trunkline import protocol
 from trunkline.backends import errors
-from trunkline.backends.interface import ServerDescription, Target
+from trunkline.backends.interface import IDENTITY_HEADER, ServerDescription, Target
 from trunkline.egress import MAX_ANSWER_BYTES, Response, origin, resolve_link, retry_after
 from trunkline.egress.urls import keys_in
 from trunkline.errors import Problem
-from trunkline.protocol import Json, SseEvent, SseParser, decode_json, of_type
+from trunkline.protocol import Json, SseEvent, SseParser, decode_json, encode_json, of_type
 
 _ERROR_BODY_BYTES = 256 * 1024
 _ABOUT_SESSION = re.compile(
@@ -109,7 +109,23 @@ def answers(message: Json, request_id: int) -> bool:
     )
 
 
+def without_identity(message: Json, target: Target) -> Json:
+    """Hide any identity token that a message quotes. With one, a caller could go round Trunkline.
+
+    Tokens are found by their JOSE header, so an earlier one or another person's is hidden too.
+    """
+    token = target.headers.get(IDENTITY_HEADER)
+    if token is None:
+        return message
+    header, text = token.partition(".")[0].encode(), encode_json(message)
+    if header not in text:
+        return message
+    hidden: Json = decode_json(re.sub(header + rb"(\.[\w-]+){2}", b"[hidden]", text))
+    return hidden
+
+
 def result_of(message: Json, target: Target) -> Json:
+    message = without_identity(message, target)
     result = message.get("result")
     if isinstance(result, dict) and not message.get("error"):
         return _redacted(_secrets(target), result) if result.get("isError") else result

@@ -37,6 +37,7 @@ from trunkline.backends.mcp.replies import (
     refusal,
     result_of,
     stream_events,
+    without_identity,
 )
 from trunkline.egress import MAX_ANSWER_BYTES, Disconnected, Egress, Response
 from trunkline.errors import Problem
@@ -304,6 +305,7 @@ class Session(ABC):
 
     async def _on_message(self, message: Json, target: Target, call: Call | None = None) -> None:
         """Act on a server's notification or request; `call` is the one whose stream carried it."""
+        message = without_identity(message, target)
         method, params = message.get("method"), of_type(dict, message.get("params"))
         if method == "notifications/progress":
             about = self.calls.get(number_in(params.get("progressToken")))

@@ -167,7 +167,7 @@ async def finish_oidc(page: Page, state: str = "") -> Response:
         attempt = Attempt.resume(core.vault, page.browser.id, state, core.clock.now())
     except Problem as problem:
         return _refused(page, problem, "/")
-    next = attempt.next
+    next, claims = attempt.next, dict[str, Any]()
     try:
         claims, tokens = await client.redeem(attempt, page.request.query_params, core.clock.now())
         entry = await page.db.write(
@@ -180,6 +180,7 @@ async def finish_oidc(page: Page, state: str = "") -> Response:
         if retry := client.retry_after(attempt, problem):
             again = Attempt.begin(core.vault, page.browser.id, next, core.clock.now(), retry)
             return page.leave(client.authorization_url(again))
+        await oidc.record_refusal(page.db, client.provider, claims, problem, page.client_address)
         return _refused(page, problem, next)
     return await _start_session(page, entry, next)
 
@@ -202,6 +203,7 @@ async def confirm_oidc(page: Page) -> Response:
             oidc.admit, saved, ticket.claims, Arrival(suspend, proof), ticket.tokens, confirmed=True
         )
     except Problem as problem:
+        await oidc.record_refusal(page.db, saved, ticket.claims, problem, page.client_address)
         return _refused(page, problem, ticket.next)
     finally:
         if proof not in ("", page.browser.secret):
