@@ -4,7 +4,6 @@ from starlette.responses import Response
 
 from trunkline.audit_stream import streams
 from trunkline.audit_stream.streams import Collector, Format
-from trunkline.errors import Problem
 from trunkline.web import Page, admin_router
 
 HERE = "/admin/system/audit"
