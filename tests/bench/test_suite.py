@@ -54,7 +54,7 @@ def test_ten_times_the_job_may_take_ten_times_as_long(ms, verdict, figure):
 
 def test_a_job_passes_only_with_the_right_answer_and_changes(monkeypatch):
     closing = next(job for job in scripts.LARGE if job.changes)
-    careless = closing._replace(script='{"closed": 30}')
+    careless = closing._replace(script=closing.script.replace("await asyncio.gather", "# "))
     monkeypatch.setattr(scripts, "LARGE", [closing])
     monkeypatch.setattr(scripts, "SMALL", [careless._replace(request="Careless")])
     with pytest.raises(BenchError, match=r"“Careless”, by script, .* changed \[\]"):

@@ -111,6 +111,8 @@ async def test_a_script_can_be_written_for_listed_tools_with_no_search(world, de
         return builtins.definitions(await visible_tools.tool_list(context, named))[-1]
 
     assert await script_tool() == builtins.SCRIPT_TOOL
+    [search_tool, *_] = builtins.definitions(await visible_tools.tool_list(context))
+    assert "in the language of the tools" in search_tool["description"]
     with_shapes = await script_tool("big")
     assert with_shapes["description"] == builtins.SCRIPT_TOOL["description"]
     shapes = with_shapes["inputSchema"]["properties"]["code"]["description"].partition("\n")[2]

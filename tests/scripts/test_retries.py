@@ -4,6 +4,7 @@ import asyncio
 
 import httpx2
 import pytest
+from sqlalchemy import select
 
 from tests.support.mcp_clients import MODERN, PlainClient
 from tests.support.mcp_servers import until
@@ -13,6 +14,8 @@ from trunkline.client import AsyncPersonClient
 from trunkline.core import open_core
 from trunkline.gateway import cancellation
 from trunkline.scripts import Scripts, limits
+from trunkline.scripts.tables import scripts
+from trunkline.store import Tx
 
 on_sqlite = pytest.mark.parametrize("database_kind", ["sqlite"])
 SLOW, LAST = {"text": "wait"}, {"text": "last"}
@@ -106,19 +109,20 @@ async def test_any_other_change_is_interrupted_as_a_direct_one_is(world, desk, b
     assert text(await start(CHANGES)).endswith("(it is unknown whether this was made)")
 
 
+@pytest.mark.parametrize("name", ['"desk__write"', '"desk_" + "_write"'], ids=["plain", "built"])
 async def test_a_repeat_on_another_node_gets_the_first_runs_answer(
-    world, desk, ben, start, waiting, environment, clock
+    world, desk, ben, start, waiting, environment, clock, name
 ):
     await world.trust(ben, "desk", "write")
-    first = start(CHANGES)
+    first = start(code := CHANGES.replace('"desk__write"', name))
     await until(lambda: desk.calls)
     async with open_core(environment, clock) as other:
-        second = start(CHANGES, other)
+        second = start(code, other)
         await until(lambda: waiting)
         desk.release.set()
         answers = [(text(each), each.replayed) for each in await asyncio.gather(first, second)]
     assert (answers, desk.called("write")) == ([("both", False), ("both", True)], [SLOW, LAST])
-    assert not (await start(CHANGES)).replayed
+    assert not (await start(code)).replayed
 
 
 @on_sqlite
@@ -156,9 +160,10 @@ async def test_a_repeat_takes_over_from_a_run_that_has_only_read(world, desk, be
 
 
 @on_sqlite
-async def test_scripts_that_only_read_run_side_by_side(desk, start):
+async def test_scripts_that_only_read_run_side_by_side_and_are_not_stored(world, desk, start):
     both = [start('await call("desk__wait")') for _ in range(2)]
     await until(lambda: len(desk.calls) == 2)
+    assert await world.db.read(Tx.all, select(scripts)) == []
     desk.release.set()
     assert list(map(text, await asyncio.gather(*both))) == ["done", "done"]
 

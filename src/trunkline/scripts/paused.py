@@ -1,4 +1,4 @@
-"""Store a script from its start, sealed, so that it runs once and any node can resume it.
+"""Store a script that may change or wait, sealed, so that it runs once and any node can resume it.
 
 A running script holds a lease on its row. If the lease runs out, its node has died at an unknown
 point, so the script is ended and never resumed a second time.
@@ -39,6 +39,7 @@ class State(Struct, kw_only=True):
 
     fingerprint: str
     id: str = field(default_factory=new_id)
+    is_stored: bool = False
     is_replaceable: bool = False  # it has only read, so another run of its code may take over
     is_awaited: bool = False  # another request wants its outcome
     dump: bytes = b""  # the suspended interpreter
@@ -85,7 +86,7 @@ def begin(tx: Tx, caller: Caller, state: State) -> str | None:
 def keep_place(tx: Tx, state: State) -> bool:
     """Stop other runs from replacing this one. Returns False if that is too late."""
     tx.lock("script:" + state.fingerprint)
-    return _update(tx, state.id, _sealed(tx, State(id=state.id, fingerprint=state.fingerprint)))
+    return _update(tx, state.id, _sealed(tx, state))
 
 
 def claim(tx: Tx, caller: Caller, script_id: str) -> Claim | None:

@@ -8,6 +8,7 @@ of the same code never both make changes.
 """
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -108,8 +109,11 @@ class Scripts:
                 return None
             if refused := self._refusal(context, code, pending_id):
                 return await self._pipeline.turn_away(context.caller, call, refused)
-            state = State(fingerprint=fingerprint, is_replaceable=True)
-            if (stored := await self._db.write(paused.begin, context.caller, state)) is None:
+            may_change = await _may_change(context, code)
+            state = State(fingerprint=fingerprint, is_stored=may_change, is_replaceable=True)
+            if may_change:
+                stored = await self._db.write(paused.begin, context.caller, state)
+            if stored is None:
                 run = _Run(self._db, self._pipeline, context, state, on_calls)
                 start = partial(run.to_end_or_pause, self._workers, code)
                 return await self._with_worker(context, call, start)
@@ -269,10 +273,17 @@ class _Run:
 
     async def _keep_place(self) -> None:
         """Make this the only run of its code, before it changes anything or asks the person."""
-        if self._state.is_replaceable:
-            self._state.is_replaceable = False
-            if not await self._db.write(paused.keep_place, self._state):
-                raise ScriptError("It was cancelled, or a later request is running the same code.")
+        state = self._state
+        if not state.is_replaceable:
+            return
+        was_stored, state.is_stored, state.is_replaceable = state.is_stored, True, False
+        bare = State(id=state.id, fingerprint=state.fingerprint, is_stored=True)
+        if was_stored:
+            has_place = await self._db.write(paused.keep_place, bare)
+        else:
+            has_place = await self._db.write(paused.begin, self._context.caller, bare) is None
+        if not has_place:
+            raise ScriptError("It was cancelled, or another request is running the same code.")
 
     async def _make_open_calls(self) -> _Pause | None:
         """Make the open calls, a few at a time, and return the first outcome that waits."""
@@ -389,8 +400,9 @@ class _Run:
         """Forget the script, but keep its outcome if it made changes that nobody has heard of."""
         is_unheard = is_unheard or bool(self._listener and self._listener.may_have_left())
         keeps = is_unheard and bool(self._made)
-        with suppress(Unavailable):  # its lease keeps the script from being resumed
-            await self._db.write(paused.end, self._context.caller, self._state, outcome, keeps)
+        if self._state.is_stored or self._state.pending_ids:
+            with suppress(Unavailable):  # its lease keeps the script from being resumed
+                await self._db.write(paused.end, self._context.caller, self._state, outcome, keeps)
         return outcome
 
     def stopped(self, why: str) -> Outcome:
@@ -419,6 +431,19 @@ def _cannot_run(context: CallerContext) -> Refused | Failed | None:
     if not context.settings.scripts:
         return _OFF
     return None if find_spec("pydantic_monty") else _NOT_INSTALLED
+
+
+async def _may_change(context: CallerContext, code: str) -> bool:
+    """Tell whether code names anything but reading tools, and so is stored from its start.
+
+    That spares most scripts two commits. One that hides a name is stored at its first change.
+    """
+    words = set(re.findall(r"[\w-]+", code))
+    for name in (word for word in words if "__" in word or word == builtins.SEARCH):
+        action = await context.resolve(Call(name))
+        if not isinstance(action, Action) or action.changes:
+            return True
+    return False
 
 
 def _arguments(text: str) -> Json:
