@@ -20,7 +20,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from trunkline.automations import events, notices, runs, senders
+from trunkline.automations import events, runs, senders, topics
 from trunkline.automations.events import Content, Event, Inbox
 from trunkline.automations.tables import inbox_rows
 from trunkline.calls.limits import RateLimit
@@ -142,7 +142,7 @@ def commit(tx: Tx, posts: Sequence[Post]) -> list[Receipt]:
     posted = [post.event for post in posts if post.digest in live]
     if new := events.add(tx, posted):
         runs.trigger_on_events(tx, new)
-        notices.events_received(tx, new)
+        topics.events_received(tx, new)
     left_out = {event.id for event in posted} - {event.id for event in new}
     replayed = left_out - events.stored_ids(tx, left_out)
 

@@ -344,13 +344,11 @@ def disconnect(tx: Tx, person_id: str, connection_id: str) -> None:
         raise NotFound("There is no such connection.")
 
 
-def revoke(tx: Tx, connector_id: str, connection_id: str | None = None) -> int:
-    """End one or all of a connector's connections for an admin, and return how many."""
-    one = [connections.c.id == connection_id] if connection_id else []
-    count = end(tx, *one, connector_id=connector_id)
-    if count:
+def revoke(tx: Tx, connector_id: str, connection_id: str) -> bool:
+    """End one connection for an admin, and return whether there was such a one."""
+    if count := end(tx, id=connection_id, connector_id=connector_id):
         audit.record(tx, "revoked connections to", connector_id, str(count))
-    return count
+    return count > 0
 
 
 async def revoke_all(db: Database, connector_id: str) -> int:

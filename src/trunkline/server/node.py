@@ -21,7 +21,7 @@ from trunkline.api import Endpoint as RestEndpoint
 from trunkline.apps import connect_links
 from trunkline.assistant import turns
 from trunkline.audit_stream import delivery, streams
-from trunkline.automations import deliveries, events, notices, runner, runs
+from trunkline.automations import deliveries, events, runner, runs, topics
 from trunkline.automations.intake import EventEndpoint, Intake, commit
 from trunkline.automations.runner import Runner
 from trunkline.calls import allowances, pending, taint
@@ -201,11 +201,11 @@ def _add_notices(node: Node) -> None:
     core, worker, channels = node.core, node.core.worker, node.features.channels
 
     def call_waits(tx: Tx, job: Job) -> None:
-        notices.approval_waiting(tx, job)
+        topics.approval_waiting(tx, job)
         waiting.schedule(tx, channels, job.payload["person_id"])
 
     def connection_broke(tx: Tx, job: Job) -> None:
-        notices.needs_reconnecting(tx, job)
+        topics.needs_reconnecting(tx, job)
         reconnecting.notify(tx, job.payload["connection_id"])
 
     worker.handle(pending.WAITING, lambda job: core.db.write(call_waits, job))

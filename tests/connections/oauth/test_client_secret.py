@@ -141,7 +141,7 @@ async def test_no_token_or_secret_is_stored_or_logged_in_clear(scene, core, cloc
     clock.advance(3600)
     assert await scene.call() == BEN
     provider.clients.clear()  # so that revoking fails, and its job stays
-    await core.db.write(connections.revoke, "desk")
+    await connections.revoke_all(core.db, "desk")
     await core.worker.drain()
     await look()
     assert "not revoked yet" in caplog.text

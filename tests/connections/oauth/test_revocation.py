@@ -14,7 +14,7 @@ from trunkline.identity import accounts
 BEN = "ben@example.com"
 ENDINGS = {
     "disconnect": lambda tx, c: connections.disconnect(tx, c.person_id, c.id),
-    "revoke": lambda tx, c: connections.revoke(tx, c.connector_id),
+    "revoke": lambda tx, c: connections.revoke(tx, c.connector_id, c.id),
     "delete the connector": lambda tx, c: setup.delete(tx, c.connector_id),
     "delete the person": lambda tx, c: accounts.delete(tx, c.person_id),
 }

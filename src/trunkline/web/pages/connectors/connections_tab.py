@@ -48,8 +48,7 @@ async def connections_tab(
 
 @for_admins.post("/{connector_id}/connections/revoke")
 async def revoke(page: Page, connector: SharedConnector) -> Response:
-    one = page.form.text("connection")
-    if not one or await page.db.write(connections.revoke, connector.id, one) == 0:
+    if not await page.db.write(connections.revoke, connector.id, page.form.text("connection")):
         raise NotFound("That connection has already ended.")
     return page.back("The connection was revoked.")
 
