@@ -10,6 +10,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from bench.fairness.scene import MB, Json, Scene, call, expect
+from bench.fairness.server import MOST_ROWS
 from bench.installation import TRUNKLINE
 from bench.oauth import Consent
 from bench.processes import BenchError
@@ -213,9 +214,42 @@ async def long_lists(scene: Scene) -> None:
         expect(await scene.many(scene.size, lambda _: scene.mcp(batch, token)), b"inputSchema")
 
 
+async def long_prose(scene: Scene) -> None:
+    """The caller holds private content, so every address in the text has to be found."""
+    expect([await scene.mcp(call())], OK)
+    lines = (
+        f"Ask p{n}@example.org about it, or see https://example.org/{n}." for n in range(140_000)
+    )
+    body = json.encode(call("desk__change", text=" ".join(lines)))
+    async with scene.measured():
+        expect(await scene.many(scene.size, lambda _: scene.mcp(body)), ASKS, BUSY, FULL)
+
+
+async def dense_answers(scene: Scene) -> None:
+    held = await scene.tokens_of(await scene.db.write(scene.add_people, 3 * scene.size))
+    async with scene.measured():
+        replies = await scene.many(
+            len(held), lambda n: scene.mcp(call(rows=MOST_ROWS), held[n]), 10
+        )
+        expect(replies, b"This answer was cut")
+
+
+async def resumed_approvals(scene: Scene) -> None:
+    caller = await tokens.authenticate(scene.own.core.cache, scene.token, 0)
+    asked = await scene.world.call(caller, "desk__change", {"text": "x" * int(9.5 * MB)})
+    resume = call("resume_call", id=asked.id, wait=0)
+    async with scene.measured():
+        expect(await scene.many(20 * scene.size, lambda _: scene.mcp(resume), 100), ASKS, BUSY)
+
+
+async def many_requests(scene: Scene) -> None:
+    async with scene.measured():
+        expect(await scene.many(3000 * scene.size, lambda _: scene.mcp(call())), OK)
+
+
 LOADS = (
     *(unique_items, large_answers, unread_answers, large_requests, large_approvals, backup),
     *(slow_calls, screenshots, expiring_tokens, searches, refused_calls, dense_requests),
     *(medium_answers, answers_for_many, large_rest_requests, many_changes, waiting_calls),
-    long_lists,
+    *(long_lists, long_prose, dense_answers, resumed_approvals, many_requests),
 )

@@ -2,9 +2,11 @@
 
 import argparse
 import asyncio
+from functools import cache
+from typing import TypedDict
 
 from aiohttp import web
-from msgspec import json
+from msgspec import Raw, json
 
 from bench.server import ABOUT
 from bench.tools import LEGACY
@@ -15,10 +17,29 @@ TOOLS = [
     for name in ("read", "change")
 ]
 PIECE = b"QUFB" * 25_000  # 100 KB of base64
+MOST_ROWS = 160_000  # 30 MB
+
+
+class Arguments(TypedDict, total=False):
+    """Any others are skipped unparsed, or this server would keep the bystander waiting."""
+
+    seconds: float
+    megabytes: float
+    rows: int
+
+
+class Params(TypedDict, total=False):
+    arguments: Arguments
+
+
+class Message(TypedDict, total=False):
+    id: int
+    method: str
+    params: Params
 
 
 async def mcp(request: web.Request) -> web.StreamResponse:
-    message = json.decode(await request.read())
+    message = json.decode(await request.read(), type=Message)
     if "id" not in message:
         return web.Response(status=202)
     reply = {"jsonrpc": "2.0", "id": message["id"]}
@@ -35,15 +56,29 @@ async def mcp(request: web.Request) -> web.StreamResponse:
             error = {"code": -32601, "message": "Method not found"}
             return web.json_response(reply | {"error": error}, status=400)
     await asyncio.sleep(arguments.get("seconds", 0))
-    if not (pieces := int(arguments.get("megabytes", 0) * 10)):
+    if rows := arguments.get("rows"):
+        data = memoryview(table(rows))
+        pieces = [data[start : start + len(PIECE)] for start in range(0, len(data), len(PIECE))]
+        head, tail = json.encode(reply)[:-1] + b',"result":', b"}"
+    elif pieces := [PIECE] * int(arguments.get("megabytes", 0) * 10):
+        image = {"type": "image", "mimeType": "image/png", "data": "DATA"}
+        head, tail = json.encode(reply | {"result": {"content": [image]}}).split(b"DATA")
+    else:
         return web.json_response(reply | {"result": {"content": [{"type": "text", "text": "ok"}]}})
-    image = {"type": "image", "mimeType": "image/png", "data": "DATA"}
-    head, tail = json.encode(reply | {"result": {"content": [image]}}).split(b"DATA")
     response = web.StreamResponse(headers={"Content-Type": "application/json"})
     await response.prepare(request)
-    for piece in (head, *[PIECE] * pieces, tail):
+    for piece in (head, *pieces, tail):
         await response.write(piece)
     return response
+
+
+@cache
+def table(rows: int) -> bytes:
+    """Return a result that gives so many rows twice, as text and as structured content."""
+    row = b'{"id": 1, "title": "The printer is jammed", "labels": ["it", "urgent"], "score": 0.25}'
+    data = b'{"rows": [%b]}' % b", ".join([row] * rows)
+    text = {"type": "text", "text": data.decode()}
+    return json.encode({"content": [text], "structuredContent": Raw(data)})
 
 
 async def token(_request: web.Request) -> web.Response:
@@ -54,6 +89,7 @@ async def token(_request: web.Request) -> web.Response:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, required=True)
+    table(MOST_ROWS)
     app = web.Application(client_max_size=20 << 20)
     app.add_routes([web.post("/{name}/mcp", mcp), web.post("/token", token)])
     web.run_app(app, host="127.0.0.1", port=parser.parse_known_args()[0].port, backlog=4096)

@@ -2,17 +2,25 @@
 
 `Pool` bounds one resource, such as a connector's slots. `Usage` says whom the current task works
 for, and which memory it holds. The code that uses a resource finds it in `current_usage`, so it
-need not be passed down.
+need not be passed down. The processor is shared too: a long step that cannot be interrupted waits
+for its `take_turn`, and long work in Python goes `in_thread`.
 """
 
 import asyncio
 from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
-from time import monotonic
+from time import perf_counter
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
 from trunkline.errors import Unavailable
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
 
 MEGABYTE = 1 << 20
 FREE_REQUEST, FREE_ANSWER = 16 << 10, 128 << 10  # anything smaller is not counted
@@ -20,8 +28,8 @@ MEDIUM_ANSWER = 2 * MEGABYTE
 REQUEST_WAIT_SECONDS = 30
 MOST_WAITING_REQUESTS = 100  # for one person
 BYTES_A_VALUE = 20  # what a parsed JSON value adds, on the scale of the request pool
-PACED_REQUEST = 256 << 10
-PACED_BYTES_A_SECOND = 60 * MEGABYTE  # for one person; about a third of what a core can handle
+TURN_SECONDS = 0.01
+LONGEST_REST = 0.04
 
 
 class Busy(Unavailable):
@@ -102,7 +110,7 @@ class Memory:
         self.requests = Pool(40 * MEGABYTE)
         self.answers = Pool(32 * MEGABYTE)
         self.large_answers = Pool(64 * MEGABYTE)
-        self.next_turns: dict[str, float] = {}  # when each person's next large request may start
+        self.dense_answers = Pool(1)  # those of very many values, which can take twenty times more
 
 
 class Usage(Struct, eq=False):
@@ -125,29 +133,14 @@ class Usage(Struct, eq=False):
         except TimeoutError:
             raise Busy from None
 
-    async def take_turn(self, body: bytes) -> None:
-        """Space out one person's large requests, each by about three times the CPU it will take.
-
-        Parsing and encoding cannot be interrupted, in a thread either. Several in a row would keep
-        everyone else's calls waiting for their sum.
-        """
-        if len(body) <= PACED_REQUEST:
-            return
-        now = monotonic()
-        turns = {who: at for who, at in self.memory.next_turns.items() if at > now}
-        start = turns.get(self.person_id, now)
-        turns[self.person_id] = start + (len(body) + _weight_of_values(body)) / PACED_BYTES_A_SECOND
-        self.memory.next_turns = turns
-        await asyncio.sleep(start - now)
-
     def weigh_request(self, body: bytes) -> None:
         """Correct the charge for a body that has arrived. Many small values cost far more."""
         pool = self.memory.requests
         # Commas inside text count too, so the charge is capped to leave room for other people.
-        weight = len(body) + min(_weight_of_values(body), pool.size // 3)
+        weight = len(body) + min(BYTES_A_VALUE * body.count(b","), pool.size // 3)
         admitted = self.held.get(pool, 0)
         others = pool.held.get(self.person_id, 0) - admitted
-        if others and weight > 2 * admitted and others + weight > pool.free + admitted:
+        if weight > 2 * admitted and others + weight > pool.free + admitted:
             raise Busy
         self._settle(pool, weight)
 
@@ -163,6 +156,13 @@ class Usage(Struct, eq=False):
                 self._settle(medium, 0)
             elif medium not in self.held:
                 await self._take(medium, min(most, MEDIUM_ANSWER))
+
+    async def admit_dense_answer(self) -> None:
+        """Wait for room to parse a large answer that has turned out to hold very many values."""
+        if self.reading and self.memory.large_answers in self.held:
+            async with self.reading:
+                if self.memory.dense_answers not in self.held:
+                    await self._take(self.memory.dense_answers, 1)
 
     def release(self) -> None:
         self.ended = True
@@ -181,8 +181,89 @@ class Usage(Struct, eq=False):
             self.held[pool] = amount
 
 
-def _weight_of_values(body: bytes) -> int:
-    return BYTES_A_VALUE * body.count(b",")
-
-
 current_usage: ContextVar[Usage | None] = ContextVar("current_usage", default=None)
+
+
+class Turn(NamedTuple):
+    began: float
+
+    def is_over(self) -> bool:
+        return perf_counter() > self.began + TURN_SECONDS
+
+
+class _Processor:
+    """One event loop's time for long steps, and its threads for long work."""
+
+    def __init__(self) -> None:
+        self.turns, self.threads = Pool(1), Pool(2)
+        self._unrested = 0.0
+
+    def end_turn(self, owner: str, turn: Turn) -> None:
+        self._unrested += perf_counter() - turn.began
+        if self._unrested < 2 * TURN_SECONDS:
+            self.turns.give_back(owner)
+            return
+        rest, self._unrested = min(self._unrested / 4, LONGEST_REST), 0
+        asyncio.get_running_loop().call_later(rest, self.turns.give_back, owner)
+
+
+_processors: WeakKeyDictionary[asyncio.AbstractEventLoop, _Processor] = WeakKeyDictionary()
+
+
+def _processor_and_owner() -> tuple[_Processor, str]:
+    loop, usage = asyncio.get_running_loop(), current_usage.get()
+    processor = _processors.get(loop) or _processors.setdefault(loop, _Processor())
+    return processor, usage.person_id if usage else ""
+
+
+async def take_turn() -> Turn:
+    """Wait for a turn to hold the event loop. The turn lasts until the caller next suspends.
+
+    A call needs several passes of the loop, so it would wait for every long step in each of them.
+    Long steps therefore run one at a time, people take turns, and the loop rests in between for
+    long enough that an ordinary call gets all the way through.
+    """
+    processor, owner = _processor_and_owner()
+    await processor.turns.take(owner)
+    turn = Turn(perf_counter())
+    asyncio.get_running_loop().call_soon(processor.end_turn, owner, turn)
+    return turn
+
+
+@asynccontextmanager
+async def in_turn() -> AsyncIterator[None]:
+    """Keep a turn across a query whose thread takes long steps, such as decrypting megabytes."""
+    processor, owner = _processor_and_owner()
+    await processor.turns.take(owner)
+    turn = Turn(perf_counter())
+    try:
+        yield
+    finally:
+        processor.end_turn(owner, turn)
+
+
+async def in_thread(work: Callable[[*Args], T], *args: *Args) -> T:
+    """Run long work in a thread, one at a time for each person.
+
+    This helps only if the work is in Python: a long call into C keeps the interpreter's lock.
+    """
+    processor, owner = _processor_and_owner()
+    await processor.threads.take(owner)
+    running = asyncio.get_running_loop().run_in_executor(None, work, *args)
+    running.add_done_callback(lambda _: processor.threads.give_back(owner))
+    return await asyncio.shield(running)
+
+
+def is_large(value: Any) -> bool:
+    """Tell whether parsed JSON is too large to examine without a turn or a thread."""
+    room, unread = FREE_REQUEST, [value]
+    for each in unread:
+        if (kind := type(each)) is str:
+            room -= len(each)
+        elif kind is dict or kind is list:
+            if (room := room - BYTES_A_VALUE * len(each)) < 0:
+                break
+            unread += each
+            if kind is dict:
+                unread += each.values()
+    return room < 0

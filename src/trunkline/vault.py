@@ -66,7 +66,9 @@ class Vault:
         try:
             cipher = self._ciphers[sealed[:KEY_ID_SIZE]]
             nonce = sealed[KEY_ID_SIZE:HEADER_SIZE]
-            plain = cipher.decrypt(nonce, sealed[HEADER_SIZE:], _associated_data(column, row))
+            plain = cipher.decrypt(
+                nonce, memoryview(sealed)[HEADER_SIZE:], _associated_data(column, row)
+            )
         except (KeyError, InvalidTag):
             raise WrongKey(
                 "The secret key does not open what this database holds. Set TRUNKLINE_SECRET_KEY "

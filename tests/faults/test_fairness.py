@@ -82,19 +82,6 @@ async def test_large_requests_past_a_share_are_refused_and_anothers_is_not(monke
         Usage(memory, "ana").weigh_request(b"[]," * 30_000)
 
 
-async def test_only_a_persons_own_large_requests_are_spaced_out(monkeypatch):
-    memory, waits = Memory(), []
-
-    async def sleep(seconds):
-        waits.append(round(seconds, 2))
-
-    monkeypatch.setattr("trunkline.fairness.monotonic", lambda: 100.0)
-    monkeypatch.setattr("trunkline.fairness.asyncio.sleep", sleep)
-    for who, size in [("ana", 6), ("ana", 6), ("ana", 0), ("ben", 6), ("ana", 6)]:
-        await Usage(memory, who).take_turn(b"x" * size * MEGABYTE)
-    assert waits == [0, 0.1, 0, 0.2]
-
-
 @on_sqlite
 async def test_a_batch_of_answers_beyond_the_budget_arrives_whole(
     core, world, base_url, start_peer

@@ -18,7 +18,7 @@ from trunkline.calls import answers
 from trunkline.calls import elicitation_messages as questions
 from trunkline.egress import Reach
 from trunkline.errors import Problem
-from trunkline.protocol import SseParser
+from trunkline.protocol import SseParser, large_json
 from trunkline.provisioning import documents, import_sheet, importing, setup_file
 from trunkline.provisioning.importing import Source
 from trunkline.provisioning.validation import HasMistakes, Mistakes
@@ -126,20 +126,20 @@ def database_kind():
 
 @fuzz
 @given(st.lists(damaged(b'id: 1\r\nretry: 5\ndata: {"id":1,"error":{"code":1}}\n\n'), max_size=4))
-def test_a_stream_of_messages(chunks):
+async def test_a_stream_of_messages(chunks):
     parser = SseParser()
     for event in (event for chunk in chunks for event in parser.feed(chunk)):
         with suppress(Problem):
-            for message in replies.messages_in(event.data):
+            for message in await replies.messages_in(event.data):
                 assert isinstance(replies.result_of(message, TARGET), dict)
     assert parser.pending <= sum(map(len, chunks))
 
 
 @fuzz
 @given(encoded({"id": 1, "result": ANSWER}) | encoded({"error": {"code": 1, "data": [""]}}))
-def test_a_servers_answer(content):
+async def test_a_servers_answer(content):
     with suppress(Problem):
-        for message in replies.messages_in(content):
+        for message in await replies.messages_in(content):
             result = answers.checked(replies.result_of(message, TARGET))
             for longest in (3, 1000):
                 cut = answers.cut(result, longest, has_output_schema=True)
@@ -150,13 +150,14 @@ def test_a_servers_answer(content):
 @fuzz
 @given(st.lists(st.text('[{"\\a') | st.just([]) | st.just({}), max_size=8), st.integers(1, 9))
 def test_only_brackets_outside_strings_count_as_containers(items, slice_bytes):
-    data, containers = json.dumps(items).encode(), 1 + sum(type(i) is not str for i in items)
+    data = json.dumps(items).encode() + b" " * slice_bytes  # so that it is over one slice
+    containers = 1 + sum(type(i) is not str for i in items)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(protocol, "_SLICE", slice_bytes)
-        patch.setattr(protocol, "MAX_CONTAINERS", containers)
+        patch.setattr(large_json, "SLICE", slice_bytes)
+        patch.setattr(large_json, "MAX_CONTAINERS", containers)
         assert protocol.decode_json(data) == items
-        patch.setattr(protocol, "MAX_CONTAINERS", containers - 1)
-        with pytest.raises(protocol.TooManyContainers):
+        patch.setattr(large_json, "MAX_CONTAINERS", containers - 1)
+        with pytest.raises(large_json.TooManyContainers):
             protocol.decode_json(data)
 
 

@@ -23,9 +23,9 @@ from trunkline.api.routing import Route
 from trunkline.api.schemas import ApiError, JsonResponse, error_response, shown
 from trunkline.core import Core
 from trunkline.errors import Problem
-from trunkline.fairness import FREE_REQUEST, Busy, Usage, current_usage
+from trunkline.fairness import FREE_REQUEST, Busy, Usage, current_usage, take_turn
 from trunkline.features import Features
-from trunkline.protocol import decode_json
+from trunkline.protocol import decode_in_turns
 from trunkline.protocol.bodies import (
     PIECE,
     BodyCutShort,
@@ -93,13 +93,20 @@ class Endpoint:
                 usage.person_id = _owner(await authenticate(*who))  # before it takes any memory
                 await make_room(scope, usage, route.largest_body)
             body = await read_body(scope, receive, route.largest_body)
-            await usage.take_turn(body)
         # This follows the body, so that a request held half-sent cannot outlast a revocation.
         by = await authenticate(*who)
         usage.person_id = usage.person_id or _owner(by)
         if len(body) > FREE_REQUEST:
+            await take_turn()
             usage.weigh_request(body)
-        return await route.handler(by, **_arguments(route, path, scope["query_string"], body))
+        given = _arguments(route, path, scope["query_string"])
+        if route.body:
+            given["body"] = _converted(await _parsed(route, body), route.body, strict=True)
+            del body
+        answer = await route.handler(by, **given)
+        if usage.held:  # the answer may be long to encode
+            await take_turn()
+        return answer
 
 
 def _owner(by: Requester) -> str:
@@ -115,8 +122,8 @@ def _success(answer: object) -> Response:
     return answer if isinstance(answer, Response) else JsonResponse(answer)
 
 
-def _arguments(route: Route, path: dict[str, str], query: bytes, body: bytes) -> dict[str, Any]:
-    """Parse the path, the query and the body into the keyword arguments of the route's handler."""
+def _arguments(route: Route, path: dict[str, str], query: bytes) -> dict[str, Any]:
+    """Parse the path and the query into the keyword arguments of the route's handler."""
     given = {name: _converted(path[name], kind) for name, kind in route.passed.items()}
     if query or route.singles or route.groups:
         if b"%00" in query:
@@ -126,16 +133,17 @@ def _arguments(route: Route, path: dict[str, str], query: bytes, body: bytes) ->
         asked = _converted(dict(pairs), route.query)
         given |= {name: getattr(asked, name) for name in route.singles}
         given |= {name: shown(group, asked) for name, group in route.groups.items()}
-    if route.body:
-        # PostgreSQL stores no null character. A tool's arguments are only passed on.
-        if route.audience is not Audience.ASSISTANT and _NULL.search(body):
-            raise Problem("Remove the null character from the body.")
-        try:
-            decoded = decode_json(body or b"{}")
-        except Problem as problem:
-            raise ApiError(400, problem.message) from None
-        given["body"] = _converted(decoded, route.body, strict=True)
     return given
+
+
+async def _parsed(route: Route, body: bytes) -> Any:
+    # PostgreSQL stores no null character. A tool's arguments are only passed on.
+    if route.audience is not Audience.ASSISTANT and b"\\u0000" in body and _NULL.search(body):
+        raise Problem("Remove the null character from the body.")
+    try:
+        return await decode_in_turns(body or b"{}")
+    except Problem as problem:
+        raise ApiError(400, problem.message) from None
 
 
 def _converted(value: Any, shape: Any, *, strict: bool = False) -> Any:

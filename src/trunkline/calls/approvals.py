@@ -56,7 +56,7 @@ def end_refused(tx: Tx, context: CallerContext, call: Call, action: Action | Non
     """End the approval of a call that policy has refused, so that it cannot be used later."""
     caller = context.caller
     here = {"person_id": caller.person_id, "context": caller.context, "live": True}
-    fingerprint = action and pending.fingerprint_of(tx, context, action)
+    fingerprint = action and pending.fingerprint_of(tx.vault, context, action)
     # A caller who has lost the connector has no action, and has lost all its approvals too.
     lost = call.connector_id if context.connector(call.connector_id) is None else None
     for request in pending.where(tx, ApprovalRequest, with_body=False, **here):

@@ -4,10 +4,12 @@ from enum import StrEnum, auto
 from time import monotonic
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from trunkline.calls.arguments import ArgumentCheck
 from trunkline.connections import Connection
 from trunkline.connectors import Connector, Tool
+from trunkline.fairness import is_large
 from trunkline.policy import (
     NO_ARGUMENTS,
     ArgumentFacts,
@@ -78,6 +80,7 @@ class Action(Struct, frozen=True):
     asked_for: Json | None = None  # the assistant's own arguments, if the person has edited them
     fingerprint: str | None = None  # worked out ahead, to spare a write transaction the hashing
     account_name: str | None = None  # for the activity log
+    is_large: bool = False  # whether work on its arguments must make way for other people's calls
 
     @property
     def asks(self) -> bool:
@@ -101,6 +104,10 @@ class Action(Struct, frozen=True):
         account = self.connection.label if self.connection else None
         arguments = self.arguments if self.asked_for is None else self.asked_for
         return Call(self.tool.rules.name, arguments, self.connector.id, account, self.method)
+
+    def edited(self, arguments: Json, asked_for: Json) -> "Action":
+        """Return this action with the person's arguments in place of the assistant's."""
+        return replace(self, arguments=arguments, asked_for=asked_for, is_large=is_large(arguments))
 
 
 def source_of(connector: Connector, connection: Connection | None) -> str:

@@ -1,6 +1,7 @@
 """What one caller can reach, and the resolve and authorize stages that hold a call to that."""
 
 from collections.abc import Sequence
+from itertools import islice
 from time import monotonic
 from typing import NamedTuple, Self
 
@@ -34,6 +35,7 @@ from trunkline.connectors import Connector, Tool, connectors, preferences, token
 from trunkline.connectors.naming import readable_title
 from trunkline.connectors.preferences import Preference
 from trunkline.errors import NotFound
+from trunkline.fairness import in_thread, is_large
 from trunkline.identity import Caller, Person, accounts, provider, tokens
 from trunkline.policy import (
     Access,
@@ -283,9 +285,11 @@ class CallerContext:
                 self._resolved[key] = action
         if call.must_read and action.changes and action.decision.usable:
             return NOT_A_READ
+        large = is_large(arguments)
         if action.check and action.check.plan:  # first, so that policy sees what will be sent
-            arguments = action.check.parsed(arguments)
-        return replace(action, arguments=arguments)
+            parse = action.check.parsed
+            arguments = await in_thread(parse, arguments) if large else parse(arguments)
+        return replace(action, arguments=arguments, is_large=large)
 
     async def _find_tool(
         self, call: Call, connector: Connector, connection: Connection | None
@@ -392,8 +396,7 @@ def _chosen_account(held: Sequence[Connection], call: Call) -> Connection | None
 async def authorize(db: Database, context: CallerContext, action: Action) -> Action:
     """Return the action with its final decision, or stop a call that may neither run nor ask."""
     if action.decision.usable:
-        found = _addresses(action) if action.policy_input.tainted else None
-        ruling = rules.apply(action.rules, action.arguments) if action.rules else rules.NO_RULING
+        found, ruling = await in_thread(_examine, action) if action.is_large else _examine(action)
         if found or ruling.effect:
             outside = await _outside(db, context, action, found) if found else ()
             facts = ArgumentFacts(outside, ruling)
@@ -429,7 +432,7 @@ async def authorize_again(
     if not isinstance(now, Action):
         raise Stop(now)
     if action.asked_for is not None:
-        now = replace(now, arguments=action.arguments, asked_for=action.asked_for)
+        now = now.edited(action.arguments, action.asked_for)
     now = await authorize(db, context, now)
     if (now.source, now.tool.hash) != (action.source, action.tool.hash):
         message = "The account or the tool changed while this call waited, so it was not made."
@@ -460,10 +463,14 @@ def _is_allowed(context: CallerContext, action: Action, now: float) -> bool:
     )
 
 
-def _addresses(action: Action) -> list[Address]:
+def _examine(action: Action) -> tuple[list[Address], rules.Ruling]:
+    """Find the addresses in a tainted caller's arguments, and apply the admin's rules to them."""
+    ruling = rules.apply(action.rules, action.arguments) if action.rules else rules.NO_RULING
+    if not action.policy_input.tainted:
+        return [], ruling
     if action.changes:
-        return addresses.addresses_in_change(action.arguments)
-    return addresses.addresses_to_fetch(action.tool.rules.name, action.arguments)
+        return addresses.addresses_in_change(action.arguments), ruling
+    return addresses.addresses_to_fetch(action.tool.rules.name, action.arguments), ruling
 
 
 async def _outside(
@@ -476,9 +483,11 @@ async def _outside(
         domains=frozenset((*settings.company_domains, *(sign_in.domains if sign_in else ()))),
         hosts=action.connector.service_hosts.union(map(normal_host, settings.internal_hosts)),
     )
-    outside = list(dict.fromkeys(each.text for each in found if not perimeter.holds(each)))
+    outside = (
+        await in_thread(perimeter.outside, found) if action.is_large else perimeter.outside(found)
+    )
     emails = [
         text.lower() for text in outside[:MOST_ADDRESSES] if "@" in text and text.isprintable()
     ]
     known = await db.read(accounts.active_emails, emails) if emails else ()
-    return tuple(text for text in outside if text.lower() not in known)[:MOST_ADDRESSES]
+    return tuple(islice((text for text in outside if text.lower() not in known), MOST_ADDRESSES))

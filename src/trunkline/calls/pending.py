@@ -24,12 +24,13 @@ from trunkline.calls.context import DISCONNECTED, CallerContext
 from trunkline.clock import DAY
 from trunkline.connections import connections
 from trunkline.connectors import connectors
-from trunkline.fairness import current_usage
+from trunkline.fairness import FREE_REQUEST, current_usage, in_turn, take_turn
 from trunkline.identity import Person, accounts, security_events
 from trunkline.identity.security_events import Event
 from trunkline.protocol import Json
 from trunkline.settings import Settings
 from trunkline.store import Database, Tx, as_struct, in_chunks, jobs, matching, new_id
+from trunkline.vault import Vault
 
 WAITING = "approval.waiting"  # a job, whose payload has approval_id, person_id and connector_id
 KEPT_SECONDS = 7 * DAY
@@ -197,6 +198,27 @@ def find(tx: Tx, row_id: str, person_id: str, with_body: bool = True) -> Pending
     return None
 
 
+async def load(db: Database, row_id: str, person_id: str) -> PendingCall | None:
+    """Find a pending call with its body, once the node's memory budget has room for that."""
+    size, usage = await db.read(_body_size, row_id, person_id), current_usage.get()
+    if size <= FREE_REQUEST:
+        return await db.read(find, row_id, person_id)
+    if usage and usage.memory.requests not in usage.held:
+        await usage.admit_request(min(size, MOST_STORED_BYTES // 2))
+    async with in_turn():
+        return await db.read(find, row_id, person_id)
+
+
+def _body_size(tx: Tx, row_id: str, person_id: str) -> int:
+    sizes = (
+        select(func.length(kind.table.c.body))
+        .filter_by(person_id=person_id)
+        .where(_has_id(kind, row_id))
+        for kind in KINDS
+    )
+    return next(filter(None, map(tx.scalar, sizes)), 0)
+
+
 def status(tx: Tx, row_id: str, person_id: str) -> PendingCall | None:
     """Find a pending call without opening its body."""
     return find(tx, row_id, person_id, with_body=False)
@@ -216,18 +238,19 @@ def for_call(tx: Tx, kind: type[P], fingerprint: str, row_id: str | None) -> P |
     return found[-1] if found else None
 
 
-def fingerprint_of(tx: Tx, context: CallerContext, action: Action) -> str:
+def fingerprint_of(vault: Vault, context: CallerContext, action: Action) -> str:
     """Identify a call by its person, client, account, tool definition and exact arguments."""
     who = (context.person.id, context.caller.context)
-    return action.fingerprint or tx.vault.fingerprint(
+    return action.fingerprint or vault.fingerprint(
         [*who, action.source, action.tool.hash, action.call.arguments]
     )
 
 
 async def fingerprinted(db: Database, context: CallerContext, action: Action) -> Action:
-    """Return the action with its fingerprint. Hashing megabytes takes a thread a while."""
-    fingerprint = await db.read(fingerprint_of, context, action)
-    return replace(action, fingerprint=fingerprint)
+    """Return the action with its fingerprint, so that no write transaction has to work it out."""
+    if action.is_large:
+        await take_turn()
+    return replace(action, fingerprint=fingerprint_of(db.vault, context, action))
 
 
 def seconds_to_wait(person: Person, settings: Settings) -> float:
@@ -280,7 +303,7 @@ def add(tx: Tx, kind: type[P], context: CallerContext, action: Action, body: Bod
         "tool": action.tool.rules.name,
         "title": action.tool.title,
         "reason": action.decision.reason if kind is ApprovalRequest else None,
-        "fingerprint": fingerprint_of(tx, context, action),
+        "fingerprint": fingerprint_of(tx.vault, context, action),
         "live": True,
         "body": tx.vault.seal(kind.table.c.body, row_id, body),
         "created_at": tx.now,
@@ -404,7 +427,10 @@ def _statuses(tx: Tx, row_ids: set[str]) -> dict[str, PendingCall]:
 async def watch(
     db: Database, row_id: str, person_id: str, until: Callable[[PendingCall], bool], seconds: float
 ) -> PendingCall | None:
-    """Return a row once `until` holds or the time is up, or None if there is no such row."""
+    """Return a row once `until` holds or the time is up, or None if there is no such row.
+
+    An approval comes without its body, which may be megabytes.
+    """
     row = await db.read(status, row_id, person_id)
     if row and seconds > 0 and not until(row):
         poller, over = _pollers.setdefault(db, _Poller()), asyncio.Future[None]()
@@ -415,7 +441,7 @@ async def watch(
             await asyncio.wait([over], timeout=seconds if seconds < inf else None)
         finally:
             del poller.watched[over]
-    return await db.read(find, row_id, person_id)
+    return await db.read(find if isinstance(row, Elicitation) else status, row_id, person_id)
 
 
 def is_decided(row: PendingCall) -> bool:

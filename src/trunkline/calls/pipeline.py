@@ -10,7 +10,7 @@ needed, and the interface presents it.
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from math import inf
 from time import perf_counter
@@ -42,7 +42,7 @@ from trunkline.calls.sending import Sender
 from trunkline.connections import Credentials
 from trunkline.egress import Egress
 from trunkline.errors import NotFound, Problem, Unavailable
-from trunkline.fairness import Memory, Usage, current_usage
+from trunkline.fairness import Memory, Usage, current_usage, in_turn, take_turn
 from trunkline.identity import Caller, tokens
 from trunkline.search import ToolSearch
 from trunkline.store import Cache, Database, Tx
@@ -172,7 +172,7 @@ class Pipeline:
         try:
             action = await self._resolve(context, call)
             action = await authorize(self._db, context, action)
-            _validate(action)
+            await _validate(action)
             if _may_be_pending(context, call, action):
                 action = await pending.fingerprinted(self._db, context, action)
                 action = await self._approve(context, call, action)
@@ -232,13 +232,12 @@ class Pipeline:
 
         If they edited its arguments, return the edited action, authorized and validated afresh.
         """
-        checked = await self._db.write(_check, context, call, action)
+        async with in_turn() if action.is_large else nullcontext():
+            checked = await self._db.write(_check, context, call, action)
         if (edited := (await self._permit_or_stop(context, action, checked)).edited) is None:
             return action
-        action = replace(
-            await self._resolve(context, call), arguments=edited, asked_for=action.arguments
-        )
-        _validate(action := await authorize(self._db, context, action))
+        action = (await self._resolve(context, call)).edited(edited, action.arguments)
+        await _validate(action := await authorize(self._db, context, action))
         return action
 
     async def ask_ahead(self, context: CallerContext, call: Call) -> None:
@@ -248,7 +247,7 @@ class Pipeline:
         """
         with suppress(Stop):
             if isinstance(action := await context.resolve(call), Action):
-                _validate(action := await authorize(self._db, context, action))
+                await _validate(action := await authorize(self._db, context, action))
                 if action.asks:
                     await self._db.write(_ask_once, context, action)
 
@@ -325,8 +324,10 @@ class Pipeline:
         await self._recorder.close()
 
 
-def _validate(action: Action) -> None:
+async def _validate(action: Action) -> None:
     """Stop a call whose arguments do not fit the tool's accepted schema."""
+    if action.is_large:
+        await take_turn()
     if problem := action.check and action.check.problem(action.arguments):
         raise Stop(Refused(Cause.INVALID_ARGUMENTS, problem))
 
@@ -341,7 +342,7 @@ def _may_be_pending(context: CallerContext, call: Call, action: Action) -> bool:
 
 def _check(tx: Tx, context: CallerContext, call: Call, action: Action) -> Checked:
     """Match a call with its elicitation or approval. An outcome is returned, so that it commits."""
-    fingerprint, resumes = pending.fingerprint_of(tx, context, action), call.resumes
+    fingerprint, resumes = pending.fingerprint_of(tx.vault, context, action), call.resumes
     tx.lock("approval:" + fingerprint)
     if row := pending.for_call(tx, Elicitation, fingerprint, resumes):
         if checked := elicitation.check(tx, context, action, row):
@@ -353,7 +354,7 @@ def _check(tx: Tx, context: CallerContext, call: Call, action: Action) -> Checke
 
 
 def _ask_once(tx: Tx, context: CallerContext, action: Action) -> None:
-    fingerprint = pending.fingerprint_of(tx, context, action)
+    fingerprint = pending.fingerprint_of(tx.vault, context, action)
     tx.lock("approval:" + fingerprint)
     if pending.for_call(tx, pending.ApprovalRequest, fingerprint, None) is None:
         approvals.check(tx, context, action, fingerprint, None)

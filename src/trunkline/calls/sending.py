@@ -24,6 +24,7 @@ from trunkline.calls.pending import Permit
 from trunkline.calls.resource_answers import LISTS
 from trunkline.connections import Credentials, NeedsReconnecting
 from trunkline.errors import Problem
+from trunkline.fairness import current_usage, take_turn
 from trunkline.policy import Reason
 from trunkline.protocol import Json
 from trunkline.store import Database
@@ -67,6 +68,8 @@ class Sender:
         )
         request = partial(self._request, action, options)
         for _ in range(MOST_ROUNDS):
+            if action.is_large:
+                await take_turn()
             try:
                 result = await self._credentials.use(
                     action.connector, action.connection, context.person.id, request
@@ -96,6 +99,8 @@ class Sender:
     ) -> Answer:
         """Check and cut a result, and taint the caller before any private content reaches it."""
         connector, longest = action.connector, context.settings.longest_answer
+        if is_large := bool((usage := current_usage.get()) and usage.held):
+            await take_turn()
         if uncut:
             result = answers.checked(result)
         elif action.method == TOOLS_CALL:
@@ -107,6 +112,8 @@ class Sender:
             )
         else:
             result = resource_answers.shaped(action.method, result, longest)
+        if is_large:  # freeing what was cut off is a long step too
+            await take_turn()
         await context.ensure_taint(self._db, action)
         if action.connection:
             self._credentials.note_use(action.connection)

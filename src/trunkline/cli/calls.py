@@ -21,7 +21,8 @@ from trunkline.core import Core
 from trunkline.errors import Problem
 from trunkline.identity import accounts
 from trunkline.policy import Surface
-from trunkline.protocol import Json, TooDeep, decode_json, of_type
+from trunkline.protocol import Json, decode_json, of_type
+from trunkline.protocol.large_json import TooDeep
 
 EXIT_CODES = {
     "answer": 0,

@@ -14,7 +14,7 @@ from trunkline.calls import CallerContext, instructions
 from trunkline.calls.resource_answers import LISTS
 from trunkline.core import Core
 from trunkline.errors import Problem, Unavailable
-from trunkline.fairness import FREE_ANSWER, FREE_REQUEST, Usage, current_usage
+from trunkline.fairness import FREE_ANSWER, FREE_REQUEST, Usage, current_usage, take_turn
 from trunkline.gateway import requests, resources, tools, waiting
 from trunkline.gateway.cancellation import InFlight
 from trunkline.gateway.exchange import Exchange, HttpError, authenticate
@@ -98,15 +98,15 @@ class Endpoint:
             sender = await authenticate(self._core, exchange)  # before the body takes any memory
             exchange.usage = Usage(self._core.memory, sender.person.id)
             body = await exchange.large_body(exchange.usage)
-            await exchange.usage.take_turn(body)
         # This follows the body, so that a request held half-sent cannot outlast a revocation.
         context = await authenticate(self._core, exchange)
         usage = exchange.usage = exchange.usage or Usage(self._core.memory, context.person.id)
         current_usage.set(usage)
         if len(body) > FREE_REQUEST:
+            await take_turn()
             usage.weigh_request(body)
         try:
-            message = protocol.decode_json(body)
+            message = await protocol.decode_in_turns(body)
             del body
         except Problem as problem:
             return 400, _error(None, RpcError(protocol.PARSE_ERROR, problem.message))
@@ -147,9 +147,11 @@ class Endpoint:
             """Return a short reply. A long one is sent at once, to free its memory for the next."""
             current_usage.set(usage := Usage(self._core.memory, context.person.id))
             try:
+                await take_turn()
                 if not (reply := (await self._handle(exchange, context, message, True))[1]):
                     return None
                 async with sending:
+                    await take_turn()
                     if len(encoded := protocol.encode_json(reply)) <= FREE_ANSWER:
                         return Raw(encoded)
                     await exchange.reply_in_part(encoded)
@@ -157,6 +159,7 @@ class Endpoint:
             finally:
                 usage.release()
 
+        await take_turn()
         replies = [reply for reply in await asyncio.gather(*map(handle, messages)) if reply]
         return (200, replies) if replies else ACCEPTED
 

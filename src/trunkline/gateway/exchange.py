@@ -17,7 +17,7 @@ from trunkline.calls import CallerContext
 from trunkline.calls.call import Listener
 from trunkline.core import Core
 from trunkline.egress.guard import LOOPBACK_NAMES
-from trunkline.fairness import Busy, Usage
+from trunkline.fairness import Busy, Usage, take_turn
 from trunkline.protocol import Json, encode_json, sse_event
 from trunkline.protocol.bodies import (
     MEGABYTE,
@@ -129,6 +129,8 @@ class Exchange:
 
     async def reply(self, status: int, message: object = None, headers: Headers = ()) -> None:
         self._replied = True  # a call that is held open for an elicitation still reports progress
+        if self.usage and self.usage.held:
+            await take_turn()
         body = b"" if message is None else encode_json(message)
         if self._has_parts:
             others = body[1:-1] if isinstance(message, list) else body  # or else one error

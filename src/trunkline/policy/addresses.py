@@ -7,10 +7,15 @@ written plainly, and any odd spelling counts as outside.
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 MOST_ADDRESSES = 200  # that are looked up among the people here, or shown to the person
+
+# Long text is searched a window at a time, since one search keeps every other thread waiting.
+_WINDOW, _LONGEST_MATCH = 16_000, 4000
+_LONGEST_HOST = 1000  # one that is cut off here could go on as anything, and so is outside
 
 _LABEL = r"[^\W_](?:[\w-]{0,62})"
 _DOMAIN = rf"{_LABEL}(?:\.{_LABEL}){{1,20}}"
@@ -21,7 +26,8 @@ _COMMON_ENDINGS = "com|net|org|io|co|app|dev|info|biz|xyz|site|online|ru|cn|exam
 _EMAIL = re.compile(rf"@[ \t]?(?:\([^()]{{0,64}}\))?(?P<host>{_DOMAIN}|\[[\w:.]{{2,50}}\])")
 _MAILBOX = re.compile(r"""(?:"[^"]{1,64}"|[\w.!#$%&*+=^~/?'-]{1,64})[ \t]?\Z""")
 _URL = re.compile(
-    rf"(?:{_SCHEME}|(?<![\w:/])//(?={_DOMAIN}))(?P<host>\[[\w:.]+\]|(?:(?![/?#]){_IN_PROSE})+)",
+    rf"(?:{_SCHEME}|(?<![\w:/])//(?={_DOMAIN}))"
+    rf"(?P<host>\[[\w:.]{{1,{_LONGEST_HOST}}}\]|(?:(?![/?#]){_IN_PROSE}){{1,{_LONGEST_HOST}}})",
     re.I,
 )
 _BARE_HOST = re.compile(
@@ -56,37 +62,40 @@ class Perimeter(NamedTuple):
     hosts: frozenset[str]  # for web addresses only: a mail service gives mailboxes to anyone
 
     def holds(self, address: Address) -> bool:
-        if not _PLAIN_HOST.fullmatch(address.host):
+        if len(address.host) > 300 or not _PLAIN_HOST.fullmatch(address.host):
             return False
         if not address.is_email and address.host in self.hosts:
             return True
         name = "." + address.host.partition(":")[0]
         return any(name.endswith("." + domain) for domain in self.domains)
 
+    def outside(self, found: Iterable[Address]) -> list[str]:
+        return list(dict.fromkeys(each.text for each in found if not self.holds(each)))
+
 
 def addresses_in_change(arguments: Any) -> list[Address]:
     """Find every email and web address in a change's arguments, in prose and in keys too."""
-    found: list[Address] = []
+    found: dict[Address, None] = {}
     for name, text in _texts(arguments):
         if _URL_WORDS & _words(name):
-            found += _as_url(text)
+            found |= dict.fromkeys(_as_url(text))
         for spelling in _spellings(text):
-            found += (*_emails(spelling), *_urls(spelling), *_bare_hosts(spelling))
-    return list(dict.fromkeys(found))
+            found |= dict.fromkeys(chain(_emails(spelling), _urls(spelling), _bare_hosts(spelling)))
+    return list(found)
 
 
 def addresses_to_fetch(tool_name: str, arguments: Any) -> list[Address]:
     """Find the web addresses that a read may fetch. One that is only searched for is not."""
-    found: list[Address] = []
+    found: dict[Address, None] = {}
     for name, text in _texts(arguments):
         words, fetches = _words(name), bool(_FETCH_WORDS & _words(tool_name))
         if _URL_WORDS & words or (fetches and _URL.match(text.strip()) and " " not in text.strip()):
-            found += _as_url(text)
+            found |= dict.fromkeys(_as_url(text))
         elif _SEARCH_WORDS & words and not fetches:
             continue
         for spelling in _spellings(text):
-            found += (*_urls(spelling), *(_bare_hosts(spelling) if fetches else ()))
-    return list(dict.fromkeys(found))
+            found |= dict.fromkeys(chain(_urls(spelling), _bare_hosts(spelling) if fetches else ()))
+    return list(found)
 
 
 def is_made_for_addresses(tool_name: str, argument_names: Iterable[str]) -> bool:
@@ -107,14 +116,14 @@ def _texts(arguments: Any) -> Iterator[tuple[str, str]]:
         if isinstance(value, str):
             if not value.isascii():
                 value = unicodedata.normalize("NFKC", value).replace("。", ".")
-            if _MAY_HOLD_ADDRESS.search(value):
+            if len(value) > _WINDOW or _MAY_HOLD_ADDRESS.search(value):
                 yield name, value
         elif isinstance(value, dict):
             unread += value.items()
             if not all(map(str.isidentifier, value)):
                 unread += [("", key) for key in value]
         elif isinstance(value, list):
-            unread += [(name, item) for item in value]
+            unread += [(name, item) for item in value if isinstance(item, (str, dict, list))]
 
 
 def _words(name: str) -> set[str]:
@@ -125,8 +134,19 @@ def _spellings(text: str) -> set[str]:
     return {text, unquote(text)}
 
 
+def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    position = 0
+    while position < len(text):
+        end = position + _WINDOW
+        match = pattern.search(text, position, end + _LONGEST_MATCH)
+        if match and match.start() < end:
+            yield match
+            end = match.end()
+        position = end
+
+
 def _emails(text: str) -> Iterator[Address]:
-    for match in _EMAIL.finditer(text):
+    for match in _matches(_EMAIL, text) if "@" in text else ():
         mailbox = _MAILBOX.search(text, max(0, match.start() - 67), match.start())
         host = match["host"].lower()
         is_version = host.rpartition(".")[2].isdecimal()  # as in lodash@4.17.21
@@ -140,14 +160,15 @@ def _is_mention(before: str, host: str) -> bool:
 
 
 def _urls(text: str) -> Iterator[Address]:
-    for match in _URL.finditer(text):
-        if host := match["host"].rstrip(".:!*_\\"):
+    for match in _matches(_URL, text) if ":" in text or "//" in text else ():
+        is_cut_off = len(match["host"]) >= _LONGEST_HOST
+        if host := match["host"] if is_cut_off else match["host"].rstrip(".:!*_\\"):
             yield Address(_whole_address(text, match), normal_host(host))
 
 
 def _bare_hosts(text: str) -> Iterator[Address]:
     """Find addresses with no scheme, which chat and mail programs turn into links and preview."""
-    for match in _BARE_HOST.finditer(text) if "." in text else ():
+    for match in _matches(_BARE_HOST, text) if "." in text else ():
         host = match["host"]
         has_path = match["path"] and host.partition(":")[0].rpartition(".")[2].isalpha()
         if has_path or _LOOKS_LIKE_A_SITE.fullmatch(host):

@@ -14,7 +14,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from trunkline.errors import Problem
+from trunkline.fairness import current_usage, take_turn
+from trunkline.protocol import large_json
 from trunkline.protocol.json_schema import walk
+from trunkline.protocol.large_json import MAX_NESTING, NotJson, TooDeep
 
 Json = dict[str, Any]
 
@@ -38,12 +41,10 @@ UNSUPPORTED_VERSION = -32022
 RESOURCE_NOT_FOUND = -32002  # Legacy revisions only.
 URL_ELICITATION_REQUIRED = -32042  # 2025-11-25 only.
 
-MAX_NESTING = 128
 _HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
 _LONE_SURROGATE = re.compile(rb"%b(?!%b)|%b(?<!%b.{6})" % (_HIGH, _LOW, _LOW, _HIGH))
-# Three bytes of JSON can take seventy in memory, so its size alone is no bound.
-MAX_CONTAINERS = 2_000_000
-_SLICE = 256 * 1024
+_PIECES_OF_A_DENSE_TEXT = 20
+_LONGEST_PARSED_TEXT = 1 << 20
 
 encode_json = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
@@ -68,20 +69,31 @@ class RpcError(Exception):
         return error if self.data is None else error | {"data": self.data}
 
 
-class TooDeep(Problem):
-    def __init__(self) -> None:
-        super().__init__(f"The JSON is nested more than {MAX_NESTING} levels deep.")
-
-
-class TooManyContainers(Problem):
-    def __init__(self) -> None:
-        super().__init__(f"The JSON holds more than {MAX_CONTAINERS:,} objects and arrays.")
-
-
 def decode_json(data: bytes) -> Any:
     """Parse untrusted JSON, within limits on its depth and its number of containers."""
-    if len(data) > MAX_CONTAINERS and _brackets(data) > MAX_CONTAINERS:
-        _check_containers(data)
+    if len(data) <= large_json.SLICE:
+        return _decode_whole(data)
+    parser = large_json.Parser(data, _decode_whole)
+    for _ in parser.steps():
+        pass
+    return parser.value
+
+
+async def decode_in_turns(data: bytes) -> Any:
+    """Parse as `decode_json` does, and let other people's work run while a large text is parsed."""
+    if len(data) <= large_json.SLICE:
+        return _decode_whole(data)
+    parser = large_json.Parser(data, _decode_whole)
+    usage, turn = current_usage.get(), await take_turn()
+    for _ in parser.steps():
+        if parser.pieces >= _PIECES_OF_A_DENSE_TEXT and usage:
+            await usage.admit_dense_answer()
+        if turn.is_over():
+            turn = await take_turn()
+    return parser.value
+
+
+def _decode_whole(data: bytes) -> Any:
     try:
         try:
             value = _decode(data)
@@ -90,7 +102,7 @@ def decode_json(data: bytes) -> Any:
     except RecursionError:
         raise TooDeep from None
     except (msgspec.DecodeError, UnicodeDecodeError):
-        raise Problem("The text is not valid JSON.") from None
+        raise NotJson from None
     # get_referents lists the members of a whole level of lists and dicts in one C call.
     level = [value]
     for _ in range(MAX_NESTING):
@@ -106,22 +118,6 @@ def _with_whole_characters(data: bytes) -> bytes:
     """Replace lone surrogates with U+FFFD: JavaScript can cut a string inside an emoji."""
     # With escaped backslashes spelled out, every backslash that is left begins an escape.
     return _LONE_SURROGATE.sub(rb"\\ufffd", data.replace(rb"\\", rb"\u005c"))
-
-
-def _brackets(data: bytes) -> int:
-    return data.count(b"[") + data.count(b"{")
-
-
-def _check_containers(data: bytes) -> None:
-    """Count the brackets outside strings, a slice at a time so as to use little memory."""
-    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    found = in_string = 0
-    for start in range(0, len(unescaped), _SLICE):
-        parts = unescaped[start : start + _SLICE].split(b'"')
-        found += _brackets(b"".join(parts[in_string::2]))
-        in_string = (in_string + len(parts) - 1) % 2
-        if found > MAX_CONTAINERS:
-            raise TooManyContainers
 
 
 # Revision 2026-07-28 repeats parts of a request in HTTP headers. The SDK has these rules in
@@ -217,8 +213,18 @@ def repeats(blocks: list[Json], structured: Any, as_text: str) -> bool:
         forms += structured.values()  # SDKs wrap a string or a list as {"result": ...}.
     if any(form in texts or form == texts for form in forms):
         return True
+    if sum(map(len, texts)) > _LONGEST_PARSED_TEXT:  # parsing it would hold up the event loop
+        said = _compact(texts[0]) if len(texts) == 1 else ""
+        return said == as_text or (len(forms) > 1 and said == as_text[as_text.find('":') + 2 : -1])
     values = [_parsed(text) for text in texts]
     return any(form in values or form == values for form in forms)
+
+
+def _compact(text: str) -> str:
+    try:
+        return msgspec.json.format(text, indent=-1)
+    except (msgspec.DecodeError, RecursionError):
+        return text
 
 
 def _parsed(text: str) -> Any:

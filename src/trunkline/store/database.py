@@ -261,6 +261,9 @@ class Database:
                 Path(str(self.engine.url.database)).touch(0o600, exist_ok=False)
         self.jobs_queued = asyncio.Event()
         self._readers = ThreadPoolExecutor(POOL_SIZE // 2, "db-read")
+        # Reads queue here and not in the executor. So while the event loop is behind, the threads
+        # get no further work, and stop competing with it for the interpreter's lock.
+        self._free_readers = asyncio.Semaphore(POOL_SIZE // 2)
         # SQLite has one writer at a time, and queueing here is cheaper than its busy-wait.
         self._writers = ThreadPoolExecutor(1 if self.is_sqlite else POOL_SIZE // 2, "db-write")
         self.health = Health(self._test_write)
@@ -386,7 +389,7 @@ class Database:
             with self.transaction(write=write, asked_at=asked_at) as tx:
                 return work(tx), tx.queued_jobs
 
-        async with self._share(write):
+        async with self._share(write), nullcontext() if write else self._free_readers:
             result, queued_jobs = await asyncio.get_running_loop().run_in_executor(
                 self._writers if write else self._readers, contextvars.copy_context().run, run
             )

@@ -21,6 +21,7 @@ from markupsafe import Markup
 
 from trunkline import channels
 from trunkline.connectors import catalog
+from trunkline.fairness import take_turn
 from trunkline.policy import Surface
 from trunkline.web import assets
 from trunkline.wording import counted
@@ -48,6 +49,7 @@ async def compile_ahead() -> None:
     jinja = environment()
     for name in _names():
         await asyncio.sleep(PAUSE_SECONDS)
+        await take_turn()
         jinja.get_template(name)
 
 

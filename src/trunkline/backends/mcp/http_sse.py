@@ -57,7 +57,7 @@ class HttpSseSession(Session):
         failure: UpstreamError = Interrupted()
         try:
             async for event in events:
-                for message in messages_of(event):
+                for message in await messages_of(event):
                     await self._deliver(message, target)
         except UpstreamError as error:
             failure = error

@@ -18,7 +18,17 @@ from trunkline.backends.interface import IDENTITY_HEADER, ServerDescription, Tar
 from trunkline.egress import MAX_ANSWER_BYTES, Response, origin, resolve_link, retry_after
 from trunkline.egress.urls import keys_in
 from trunkline.errors import Problem
-from trunkline.protocol import Json, SseEvent, SseParser, decode_json, encode_json, of_type
+from trunkline.fairness import take_turn
+from trunkline.protocol import (
+    Json,
+    SseEvent,
+    SseParser,
+    decode_in_turns,
+    decode_json,
+    encode_json,
+    of_type,
+)
+from trunkline.protocol.large_json import TooDeep, TooManyContainers
 
 _ERROR_BODY_BYTES = 256 * 1024
 _ABOUT_SESSION = re.compile(
@@ -64,15 +74,16 @@ def description_from(dialect: str, result: Json, server_info: Any) -> ServerDesc
     )
 
 
-def messages_in(data: bytes) -> list[Json]:
+async def messages_in(data: bytes) -> list[Json]:
     try:
         try:
-            value = decode_json(data)
-        except (protocol.TooDeep, protocol.TooManyContainers):
+            value = await decode_in_turns(data)
+        except (TooDeep, TooManyContainers):
             raise
         except Problem:
-            value = decode_json(_repaired(data))
-    except (protocol.TooDeep, protocol.TooManyContainers) as limit:
+            await take_turn()
+            value = await decode_in_turns(_repaired(data))
+    except (TooDeep, TooManyContainers) as limit:
         raise errors.TooLarge(f"{limit.message} Ask the server for less.") from None
     except Problem:
         raise errors.Nonsense("sent something that is not JSON") from None
@@ -175,10 +186,10 @@ async def stream_events(response: Response) -> AsyncIterator[SseEvent]:
             yield event
 
 
-def messages_of(event: SseEvent) -> list[Json]:
+async def messages_of(event: SseEvent) -> list[Json]:
     """Return an event's JSON-RPC messages, skipping plain-text greetings and keep-alives."""
     is_json = event.data.lstrip().startswith((b"{", b"[", BOM_UTF8))
-    return messages_in(event.data) if event.type == b"message" and is_json else []
+    return await messages_in(event.data) if event.type == b"message" and is_json else []
 
 
 async def refusal(response: Response, target: Target, *, in_session: bool) -> errors.UpstreamError:

@@ -413,7 +413,7 @@ class StreamableSession(Session):
             if is_event_stream(response):
                 self.may_elicit = self.dialect != MODERN
                 return result_of(await self._follow(response, call, request_id), call.target)
-            for message in messages_in(await response.read()):
+            for message in await messages_in(await response.read()):
                 if answers(message, request_id):
                     return result_of(message, call.target)
         raise Nonsense("did not answer the request that was sent")
@@ -448,7 +448,7 @@ class StreamableSession(Session):
             for event in parser.feed(chunk):
                 if event.type == b"endpoint" and call.method in ("server/discover", "initialize"):
                     raise Misunderstood("The server speaks only HTTP+SSE.", response.status)
-                for message in messages_of(event):
+                for message in await messages_of(event):
                     if answers(message, request_id):
                         return message
                     await self._on_message(message, call.target, call)
@@ -486,7 +486,7 @@ class StreamableSession(Session):
                 opened = monotonic()
                 with response, suppress(Problem):
                     async for event in stream_events(response):
-                        for message in messages_of(event):
+                        for message in await messages_of(event):
                             await self._on_message(message, target)
                 short_lived = short_lived + 1 if monotonic() - opened < NOTICE_SECONDS else 0
                 await asyncio.sleep(_LISTENER_WAIT_SECONDS)

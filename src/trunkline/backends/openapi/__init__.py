@@ -111,7 +111,7 @@ class OpenApiBackend:
                 explained.drop_advice()
             raise explained from None
         delivery.sent, delivery.answered = False, True
-        return replies.result(response, content, target, changes=not repeatable)
+        return await replies.result(response, content, target, changes=not repeatable)
 
     async def read(
         self, target: Target, method: str, params: Json, options: RequestOptions

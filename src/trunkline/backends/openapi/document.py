@@ -11,8 +11,9 @@ from trunkline import protocol
 from trunkline.backends.openapi_source import check_size
 from trunkline.egress import resolve_link
 from trunkline.errors import Problem
-from trunkline.protocol import MAX_NESTING, Json
+from trunkline.protocol import Json
 from trunkline.protocol.json_schema import follow
+from trunkline.protocol.large_json import MAX_NESTING, TooDeep, TooManyContainers
 
 MOST_YAML_VALUES = 1_000_000  # counting those that aliases repeat
 _MOST_HOPS = 32
@@ -66,9 +67,9 @@ def parse(content: bytes) -> Any:
         return _YamlReader(content).read()
     try:
         return protocol.decode_json(content)
-    except protocol.TooDeep:
+    except TooDeep:
         raise Problem(_TOO_DEEP) from None
-    except protocol.TooManyContainers:
+    except TooManyContainers:
         raise
     except Problem:
         raise Problem("The document is not valid JSON. It may have been cut short.") from None

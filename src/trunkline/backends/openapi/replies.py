@@ -13,7 +13,8 @@ from trunkline.backends.openapi.plan import essence, is_json, is_text
 from trunkline.egress import Response, resolve_link, retry_after
 from trunkline.egress.urls import SECRET_NAME, keys_in
 from trunkline.errors import Problem
-from trunkline.protocol import Json, decode_json
+from trunkline.fairness import FREE_ANSWER, take_turn
+from trunkline.protocol import Json, decode_in_turns
 from trunkline.wording import counted
 
 LONGEST_ERROR = 4000
@@ -34,8 +35,10 @@ def refusal(response: Response, target: Target) -> errors.UpstreamError | None:
     return None
 
 
-def result(response: Response, body: bytes, target: Target, *, changes: bool) -> Json:
+async def result(response: Response, body: bytes, target: Target, *, changes: bool) -> Json:
     status, headers = response.status, response.headers
+    if len(body) > FREE_ANSWER:
+        await take_turn()
     if status >= 400:
         return _error(response, body, target, changes)
     if status >= 300:
@@ -43,7 +46,7 @@ def result(response: Response, body: bytes, target: Target, *, changes: bool) ->
         links = _link(response, target, headers.get("Location"), "Redirect")
         # After a change, only 303 says that it was made.
         return {"content": [_text(words), *links], "isError": changes and status != 303}
-    found = _content(response, body, target)
+    found = await _content(response, body, target)
     if next_page := _NEXT_PAGE.search(", ".join(headers.getall("Link", ()))[:8000]):
         found["content"] += _link(response, target, next_page[1], "Next page")
     if status in (201, 202):
@@ -51,7 +54,7 @@ def result(response: Response, body: bytes, target: Target, *, changes: bool) ->
     return found
 
 
-def _content(response: Response, body: bytes, target: Target) -> Json:
+async def _content(response: Response, body: bytes, target: Target) -> Json:
     headers = response.headers
     if not body:
         told = (
@@ -65,7 +68,7 @@ def _content(response: Response, body: bytes, target: Target) -> Json:
         words = _without(words, _keys(target))
         if is_json(kind):
             with suppress(Problem):
-                value = decode_json(words.encode())
+                value = await decode_in_turns(words.encode())
                 structured = value if isinstance(value, dict) else {"result": value}
                 return {"content": [_text(words)], "structuredContent": structured}
         if not is_file:

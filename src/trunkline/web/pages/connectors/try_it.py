@@ -16,7 +16,8 @@ from trunkline.calls.call import name_of
 from trunkline.connectors import Connector, connectors
 from trunkline.connectors.review import ToolReview
 from trunkline.errors import Problem
-from trunkline.protocol import Json, TooDeep, decode_json, of_type
+from trunkline.protocol import Json, decode_json, of_type
+from trunkline.protocol.large_json import TooDeep
 from trunkline.web import Page
 from trunkline.web.forms import Form
 from trunkline.web.pages.connectors import (

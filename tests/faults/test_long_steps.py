@@ -1,0 +1,199 @@
+"""Work on large values goes in short steps, takes turns, and gives the same result as in one."""
+
+import asyncio
+import json
+import threading
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.mcp_servers import until
+from trunkline import fairness, protocol
+from trunkline.calls import NeedsApproval, pending
+from trunkline.errors import Problem
+from trunkline.fairness import MEGABYTE, Memory, Usage, current_usage
+from trunkline.policy import addresses
+from trunkline.protocol import large_json
+
+seeded = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+TEXT = st.text('[]{}",:\\aé', max_size=4)
+VALUES = st.recursive(
+    st.none() | st.integers(-9, 2**70) | TEXT,
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(TEXT, inner, max_size=4),
+    max_leaves=20,
+)
+
+
+def parsed(data, slice_bytes=None):
+    """Return the value as text, which shows the order of keys too, or None if it is refused."""
+    with pytest.MonkeyPatch.context() as patch:
+        if slice_bytes:
+            patch.setattr(large_json, "SLICE", slice_bytes)
+            patch.setattr(large_json, "VALUES_A_PIECE", 1)
+        try:
+            return repr(protocol.decode_json(data))
+        except Problem:
+            return None
+
+
+@seeded
+@given(VALUES, st.integers(1, 12), st.sampled_from([None, 1]))
+def test_json_parsed_in_pieces_is_the_same_value(value, slice_bytes, indent):
+    assert parsed(json.dumps(value, indent=indent).encode(), slice_bytes) == repr(value)
+
+
+@seeded
+@given(
+    VALUES,
+    st.integers(1, 6),
+    st.integers(0, 200),
+    st.sampled_from([b"", *b'[ ] { } , " : \\'.split()]),
+)
+def test_damaged_json_is_refused_in_pieces_only_if_it_is_whole(value, slice_bytes, at, byte):
+    data = json.dumps([value, value]).encode()
+    data = data[: at % len(data)] + byte + data[at % len(data) + 1 :]
+    assert parsed(data, slice_bytes) == parsed(data)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b'{"a":[1,2],"b":[3,4],"a":[5,[6,7],8],"c":{"a":1,"b":2,"a":{"x":1,"y":2}}}',
+        b'{"a":{"b":[1,2],"c":[],"b":[3,4]},"z":{"b":[0]},"a":{"b":[5,6]}}',
+        rb'["\ud83d",1,"\ud83d\ude00"]',
+        *(b"1,2", b"[1],[2]", b"[1,]", b"[,1]", b'{"a",1}', b"[1,2", b"[1,2}", b"]],1"),
+        *(b"[0," * depth + b"1" + b",2]" * depth for depth in (128, 129)),
+    ],
+    ids=lambda data: data[:24].decode(),
+)
+def test_repeated_keys_and_odd_texts_parse_alike_wherever_they_are_cut(data):
+    assert {parsed(data, size) for size in (1, 2, 3, 5, 8, 13, 21, 34)} == {parsed(data)}
+
+
+async def test_others_run_while_a_dense_text_is_parsed(monkeypatch):
+    monkeypatch.setattr(fairness, "TURN_SECONDS", 0)
+    sizes, parse, passes = [], protocol._decode_whole, 0
+    monkeypatch.setattr(protocol, "_decode_whole", lambda d: sizes.append(len(d)) or parse(d))
+    value = {"rows": [[1.5, "a,b"]] * 100_000}
+    parsing = asyncio.create_task(protocol.decode_in_turns(json.dumps(value).encode()))
+    while not parsing.done():
+        await asyncio.sleep(0)
+        passes += 1
+    assert parsing.result() == value
+    assert max(sizes) < 2 * large_json.SLICE
+    assert passes > len(sizes) > 9
+
+
+def test_a_long_text_that_repeats_the_structured_content_is_recognised():
+    rows = [{"id": n} for n in range(150_000)]
+    for structured in ({"rows": rows}, {"result": rows}):
+        as_text = protocol.encode_json(structured).decode()
+        for said, repeats in [(structured, True), (rows, True), (rows[1:], False)]:
+            blocks = [{"type": "text", "text": json.dumps(said)}]
+            assert protocol.repeats(blocks, structured, as_text) is repeats
+
+
+def as_person(who, work):
+    async def run():
+        current_usage.set(Usage(Memory(), who))
+        return await work()
+
+    return asyncio.create_task(run())
+
+
+async def test_people_take_turns_and_the_loop_runs_in_between():
+    order = []
+
+    async def step():
+        await fairness.take_turn()
+        order.append(current_usage.get().person_id)
+        asyncio.get_running_loop().call_soon(order.append, "loop")
+
+    steps = [as_person(who, step) for who in ("ana", "ana", "ana", "ana", "ben")]
+    await asyncio.sleep(0)
+    steps[2].cancel()
+    await asyncio.wait(steps)
+    assert order == ["ana", "loop", "ana", "loop", "ben", "loop", "ana", "loop"]
+
+
+async def test_one_persons_long_work_leaves_a_thread_for_another():
+    release, begun = threading.Event(), []
+    slow = [
+        as_person("ana", lambda: fairness.in_thread(lambda: begun.append(1) or release.wait(10)))
+        for _ in range(3)
+    ]
+    assert await as_person("ben", lambda: fairness.in_thread(int, "7")) == 7
+    assert len(begun) <= 1
+    release.set()
+    assert await asyncio.gather(*slow) == [True] * 3
+
+
+@pytest.mark.parametrize(
+    ("value", "large"),
+    [
+        ({"to": ["ana@example.com"], "n": 1}, False),
+        ({"a": [{"text": "x" * 20_000}]}, True),
+        ({"x" * 20_000: 1}, True),
+        ({"a": [0] * 1000}, True),
+    ],
+)
+def test_text_keys_and_many_values_all_make_arguments_large(value, large):
+    assert fairness.is_large(value) is large
+
+
+@pytest.mark.parametrize("before", range(15_975, 16_005, 3))
+def test_an_address_is_found_whole_wherever_it_stands_in_a_long_text(before):
+    text = " " * before + "eve@evil.example https://evil.example/a" + " " * 5000
+    found = addresses.addresses_in_change({"body": text})
+    assert [each.text for each in found] == ["eve@evil.example", "https://evil.example/a"]
+
+
+@pytest.mark.parametrize("host", ["example.com" + "_" * 2000, "a" * 988 + ".example.com"])
+def test_a_host_that_is_too_long_to_read_is_outside(host):
+    found = addresses.addresses_in_change({"body": f"https://{host}@evil.example"})
+    perimeter = addresses.Perimeter(frozenset({"example.com", "evil.example"}), frozenset())
+    assert perimeter.outside(found)
+
+
+async def test_a_large_stored_call_counts_against_its_persons_memory(core, world, start_desk):
+    desk = await start_desk({"key": "everyone"})
+    await world.connector("desk", desk.url, auth={"kind": "shared", "bearer": "key"})
+    await world.tool("desk", "write", enabled=True)
+    ana = await world.person()
+    asked = await world.call(world.caller(ana), "desk__write", {"text": "x" * MEGABYTE})
+    assert isinstance(asked, NeedsApproval)
+    current_usage.set(Usage(core.memory, ana.id))
+    assert (await pending.watch(core.db, asked.id, ana.id, pending.is_decided, 0)).body is None
+    assert not core.memory.requests.held
+    row = await pending.load(core.db, asked.id, ana.id)
+    assert len(row.body.call.arguments["text"]) == MEGABYTE < core.memory.requests.held[ana.id]
+
+
+async def test_one_answer_of_very_many_values_is_in_memory_at_a_time(monkeypatch):
+    monkeypatch.setattr(protocol, "_PIECES_OF_A_DENSE_TEXT", 2)
+    memory, data = Memory(), json.dumps([0] * 200_000).encode()
+    ana, ben = Usage(memory, "ana"), Usage(memory, "ben")
+
+    async def parse(usage):
+        current_usage.set(usage)
+        await usage.admit_answer(3 * MEGABYTE, 3 * MEGABYTE)
+        return len(await protocol.decode_in_turns(data))
+
+    assert await asyncio.create_task(parse(ana)) == 200_000
+    second = asyncio.create_task(parse(ben))
+    await until(lambda: "ben" in memory.dense_answers.waiting)
+    ana.release()
+    assert await second == 200_000
+
+
+async def test_a_second_persons_request_of_very_many_values_is_refused_while_it_cannot_fit():
+    memory, body = Memory(), b"{}," * 3 * MEGABYTE
+    ana, ben = Usage(memory, "ana"), Usage(memory, "ben")
+    for usage in (ana, ben):
+        await usage.admit_request(len(body))
+    ana.weigh_request(body)
+    with pytest.raises(fairness.Busy):
+        ben.weigh_request(body)
+    ana.release()
+    ben.weigh_request(body)
