@@ -6,7 +6,7 @@ INSTALL := $(if $(shell command -v uv),uv pip install --python $(BIN)/python,$(B
 NEED := PYTHON="$(PYTHON)" tests/install-programs.sh
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: run demo check test lint bench conformance interop soak
+.PHONY: run demo check python-tests test lint bench conformance interop soak
 
 run: .venv/run.installed
 	$(BIN)/trunkline serve $(ARGS)
@@ -14,7 +14,11 @@ run: .venv/run.installed
 demo: .venv/run.installed
 	$(BIN)/python -m examples.demo $(ARGS)
 
-check: lint build/embedding-model/.installed
+# Side by side, since mypy uses one core and its first run takes most of a minute.
+check: .venv/dev.installed build/embedding-model/.installed
+	@$(MAKE) --no-print-directory --jobs 2 lint python-tests
+
+python-tests: .venv/dev.installed build/embedding-model/.installed
 	$(PYTEST) -m "not external" $(ARGS)
 
 test: lint tests/node/node_modules/.installed build/embedding-model/.installed
