@@ -173,7 +173,8 @@ def _is_replaceable(tx: Tx, row: Row[Any]) -> bool:
 
 
 def _locked(tx: Tx, script_id: str) -> Row[Any] | None:
-    return tx.first(select(scripts).filter_by(id=script_id).with_for_update())
+    row: Row[Any] | None = tx.first(select(scripts).filter_by(id=script_id).with_for_update())
+    return row
 
 
 def _opened(tx: Tx, row: Row[Any]) -> State:
