@@ -225,6 +225,14 @@ async def test_an_error_that_quotes_the_key_does_not_pass_it_on(upstream, script
     assert "sk-" not in f"{refused!r} {target!r}"
 
 
+@pytest.mark.parametrize("quoted", ["sk%2F0123%2B456789", "sk\\/0123+456789"])
+async def test_a_key_is_hidden_where_an_error_quotes_it_escaped(upstream, scripted, quoted):
+    error = {"code": 5, "message": f"GET /search?key={quoted} failed"}
+    _, target = await scripted(answering(body=json.dumps({"id": None, "error": error}).encode()))
+    refused = await failure(upstream, replace(target, headers={"X-Key": "sk/0123+456789"}))
+    assert refused.detail == "GET /search?key=[hidden] failed"
+
+
 async def test_a_cut_stream_is_resumed_and_the_call_is_not_sent_again(upstream, scripted):
     async def resume(request):
         if request.headers["Last-Event-ID"] == "first":

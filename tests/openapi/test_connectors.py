@@ -11,9 +11,11 @@ from tests.support import sign_in
 from tests.support.calls import call_tool
 from tests.support.provider import CLIENT_ID, CLIENT_SECRET, Provider
 from tests.support.rest_api import SHOP, RestApi, parameter
+from trunkline.backends import NeedsScope, RequestOptions, ToolCall
 from trunkline.backends.openapi import reading
 from trunkline.calls import Answer, Failed, NeedsApproval, Refused
 from trunkline.connections import openapi
+from trunkline.connections.credentials import target_of
 from trunkline.connectors import Draft, connectors, review
 from trunkline.errors import Forbidden, Problem
 from trunkline.policy import ToolClass
@@ -144,6 +146,25 @@ async def test_answers_keep_their_kind(world, add_shop, shop, ben):
 
     error = await answer(status=422, text=f"No region for {KEY}")
     assert error["isError"] and error["content"][0]["text"] == "HTTP 422: No region for [hidden]"
+
+
+@pytest.mark.parametrize(
+    "challenges",
+    [
+        ["Bearer error=insufficient_scope, scope=orders.read"],
+        ['Basic realm="shop"', 'Bearer error="insufficient_scope", scope="orders.read"'],
+    ],
+)
+async def test_a_demand_for_scope_is_read_as_from_an_mcp_server(world, add_shop, shop, challenges):
+    await add_shop(auth={"kind": "shared", "bearer": KEY})
+    headers = [("WWW-Authenticate", challenge) for challenge in challenges]
+    shop.answers["/v1/orders"] = {"status": 403, "headers": headers}
+    connector = await world.db.read(connectors.get, "shop")
+    tool = ToolCall((await reviewed(world))["listOrders"].accepted, {})
+    await world.core.settings()  # which lists the shop as an internal host
+    with pytest.raises(NeedsScope) as demand:
+        await world.core.upstream.call(target_of(connector, None, "t"), tool, RequestOptions(True))
+    assert demand.value.scope == "orders.read"
 
 
 async def test_an_answer_does_not_show_the_signed_identity(world, add_shop, shop, ben):

@@ -1,12 +1,18 @@
 """The ways a request to a service fails. Messages are in our own words, never the server's."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
+from urllib.parse import quote
 
 from trunkline import protocol
-from trunkline.egress import EgressError
+from trunkline.backends.interface import Target
+from trunkline.egress import EgressError, Response
+from trunkline.egress.urls import keys_in
 from trunkline.errors import Problem
 from trunkline.wording import counted
 
+_SCOPE = re.compile(r'(?:^|[\s,])scope\s*=\s*(?:"([^"]*)"|([^\s,]+))', re.IGNORECASE)
 _BEFORE_RUNNING = {
     protocol.PARSE_ERROR,
     protocol.INVALID_REQUEST,
@@ -49,6 +55,16 @@ class NetworkFailed(UpstreamError):
 
 class TimedOut(UpstreamError):
     cause = "timeout"
+
+    def __init__(self, seconds: float, *, sent: bool) -> None:
+        limit = counted(seconds, "second")
+        super().__init__(
+            f"The server did not answer within {limit}. "
+            "If it needs longer, an admin can raise the connector's time limit."
+            if sent
+            else f"The server was too slow or too busy to take the request within {limit}. "
+            "Try again later."
+        )
 
 
 class TooLarge(UpstreamError):
@@ -153,3 +169,30 @@ class ServerRefused(UpstreamError):
         self.detail = detail
         self.data = data
         self.may_have_run = code not in _BEFORE_RUNNING
+
+
+def challenge_of(response: Response) -> str:
+    return ", ".join(response.headers.getall("WWW-Authenticate", ()))
+
+
+def scope_demand(response: Response) -> NeedsScope | None:
+    """Return the error for a response that asks for more scope (RFC 6750, 3.1), if this is one."""
+    if response.status != 403 or "insufficient_scope" not in (challenge := challenge_of(response)):
+        return None
+    scope = _SCOPE.search(challenge)
+    return NeedsScope((scope[1] or scope[2] or "") if scope else "")
+
+
+def secrets_of(target: Target) -> list[str]:
+    """Return what to hide in errors, where servers quote a request with its keys."""
+    words = [word for value in target.headers.values() for word in value.split()]
+    return [*words, *keys_in(target.url)]
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    """Hide each secret, also as a URL or JSON escapes it. A short one may be an ordinary word."""
+    for secret in secrets:
+        if len(secret) > 7:
+            for spelling in {secret, quote(secret, safe=""), secret.replace("/", "\\/")}:
+                text = text.replace(spelling, "[hidden]")
+    return text

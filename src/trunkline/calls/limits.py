@@ -6,12 +6,12 @@ from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable
 from time import monotonic, perf_counter
 
+from trunkline.backends.errors import TimedOut
 from trunkline.calls.call import Cause, Failed, Stop
 from trunkline.connectors import Connector
 from trunkline.errors import Unavailable
 from trunkline.fairness import Pool, current_usage
 from trunkline.store.health import Health
-from trunkline.wording import counted
 
 CALLS_PER_CONNECTOR = 100
 WINDOW = 60
@@ -141,8 +141,5 @@ class Slots:
             async with asyncio.timeout(connector.timeout):
                 await pool.take(person_id)
         except TimeoutError:
-            limit = counted(connector.timeout, "second")
-            message = f"The server was too slow or too busy to take the request within {limit}."
-            raise Stop(
-                Failed(Cause.TIMEOUT, f"{connector.name}: {message} Try again later.")
-            ) from None
+            message = TimedOut(connector.timeout, sent=False).message
+            raise Stop(Failed(Cause.TIMEOUT, f"{connector.name}: {message}")) from None

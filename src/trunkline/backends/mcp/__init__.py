@@ -41,7 +41,6 @@ from trunkline.protocol import (
     of_type,
     param_headers,
 )
-from trunkline.wording import counted
 
 MAX_LISTED = 5000
 MAX_IDLE_STREAMS = 256
@@ -188,14 +187,7 @@ def _explained(
         # A new session was refused too, so the "session" that the server means is the sign-in.
         error = errors.Unauthorized() if error.status == 401 else errors.Denied()
     elif not isinstance(error, errors.UpstreamError):
-        limit = counted(target.timeout, "second")
-        error = errors.TimedOut(
-            f"The server did not answer within {limit}. "
-            "If it needs longer, an admin can raise the connector's time limit."
-            if sent
-            else f"The server was too slow or too busy to take the request within {limit}. "
-            "Try again later."
-        )
+        error = errors.TimedOut(target.timeout, sent=sent)
     if not sent:  # It was the handshake that failed.
         error.may_have_run = False
     if error.may_have_run and not repeatable and not isinstance(error, errors.TimedOut):

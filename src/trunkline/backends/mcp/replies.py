@@ -16,7 +16,6 @@ from trunkline import protocol
 from trunkline.backends import errors
 from trunkline.backends.interface import IDENTITY_HEADER, ServerDescription, Target
 from trunkline.egress import MAX_ANSWER_BYTES, Response, origin, resolve_link, retry_after
-from trunkline.egress.urls import keys_in
 from trunkline.errors import Problem
 from trunkline.fairness import take_turn
 from trunkline.protocol import (
@@ -43,7 +42,6 @@ _NO_SESSION = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_DIALECT = re.compile(r"protocol.?version|_meta", re.IGNORECASE)
-_SCOPE = re.compile(r'(?:^|[\s,])scope\s*=\s*(?:"([^"]*)"|([^\s,]+))', re.IGNORECASE)
 
 _OF_ANOTHER_DIALECT = (400, 404, 405, 406, 415)
 # Only these show that nothing ran. A host in front of a server can send others, such as 408, 424
@@ -139,7 +137,7 @@ def result_of(message: Json, target: Target) -> Json:
     message = without_identity(message, target)
     result = message.get("result")
     if isinstance(result, dict) and not message.get("error"):
-        return _redacted(_secrets(target), result) if result.get("isError") else result
+        return _redacted(errors.secrets_of(target), result) if result.get("isError") else result
     raise rpc_error(message, target) or errors.Nonsense("sent neither a result nor an error")
 
 
@@ -147,15 +145,9 @@ def rpc_error(message: Json, target: Target) -> errors.ServerRefused | None:
     error = message.get("error")
     if not isinstance(error, dict) or not isinstance(code := error.get("code"), int):
         return None
-    secrets = _secrets(target)
+    secrets = errors.secrets_of(target)
     detail = _redacted(secrets, of_type(str, error.get("message")))
     return errors.ServerRefused(code, detail, _redacted(secrets, error.get("data")))
-
-
-def _secrets(target: Target) -> list[str]:
-    """Return the strings to hide in errors: servers quote keys, which callers must not see."""
-    words = [word for value in target.headers.values() for word in value.split()]
-    return [word for word in (*words, *keys_in(target.url)) if len(word) > 7]
 
 
 def _redacted(secrets: list[str], value: Any) -> Any:
@@ -163,10 +155,7 @@ def _redacted(secrets: list[str], value: Any) -> Any:
         return {name: _redacted(secrets, inner) for name, inner in value.items()}
     if isinstance(value, list):
         return [_redacted(secrets, inner) for inner in value]
-    if isinstance(value, str):
-        for secret in secrets:
-            value = value.replace(secret, "[hidden]")
-    return value
+    return errors.redact(value, secrets) if isinstance(value, str) else value
 
 
 def is_event_stream(response: Response) -> bool:
@@ -234,14 +223,10 @@ async def refusal(response: Response, target: Target, *, in_session: bool) -> er
 
 def _refusal_by_headers(response: Response) -> errors.UpstreamError | None:
     status, headers = response.status, response.headers
-    challenge = ", ".join(headers.getall("WWW-Authenticate", ()))
-    if status == 401 or (status in (400, 403) and "invalid_token" in challenge):
+    if status == 401 or (status in (400, 403) and "invalid_token" in errors.challenge_of(response)):
         return errors.Unauthorized()
-    if status == 403 and "insufficient_scope" in challenge:
-        scope = _SCOPE.search(challenge)
-        return errors.NeedsScope((scope[1] or scope[2] or "") if scope else "")
     if status == 403:
-        return errors.Denied()
+        return errors.scope_demand(response) or errors.Denied()
     if status == 407:
         return errors.Rejected("The proxy did not accept its user name and password.", status)
     if status == 429:

@@ -26,7 +26,6 @@ from trunkline.backends.openapi.reading import BadDocument, Reader
 from trunkline.backends.openapi_source import Operations
 from trunkline.egress import MAX_ANSWER_BYTES, Egress, EgressError
 from trunkline.protocol import METHOD_NOT_FOUND, Json
-from trunkline.wording import counted
 
 # A GET of one of these says who is signed in, so it can try a credential and do nothing else.
 _WHO_AM_I = re.compile(r"(/api)?(/v?[\d.]+)?/(user|whoami|myself|(users?/)?me)/?")
@@ -133,9 +132,6 @@ def _explained(error: Exception, target: Target, *, sent: bool) -> errors.Upstre
     if isinstance(error, EgressError):
         explained = errors.NetworkFailed(error)
     else:
-        explained = errors.TimedOut(
-            f"The service did not answer within {counted(target.timeout, 'second')}. "
-            "If it needs longer, an admin can raise the connector's time limit."
-        )
+        explained = errors.TimedOut(target.timeout, sent=sent)
     explained.may_have_run = sent
     return explained

@@ -2,16 +2,14 @@
 
 import base64
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from email.message import Message
-from urllib.parse import quote
 
 from trunkline.backends import errors
 from trunkline.backends.interface import IDENTITY_HEADER, IN_QUERY, Target
 from trunkline.backends.openapi.plan import essence, is_json, is_text
 from trunkline.egress import Response, resolve_link, retry_after
-from trunkline.egress.urls import SECRET_NAME, keys_in
+from trunkline.egress.urls import SECRET_NAME
 from trunkline.errors import Problem
 from trunkline.fairness import FREE_ANSWER, take_turn
 from trunkline.protocol import Json, decode_in_turns
@@ -19,7 +17,6 @@ from trunkline.wording import counted
 
 LONGEST_ERROR = 4000
 _NEXT_PAGE = re.compile(r'<([^<>]*)>[^<]*?;\s*rel\s*=\s*"?(?:[\w-]+ )*next\b', re.IGNORECASE)
-_SCOPE = re.compile(r'\bscope\s*=\s*"([^"]*)"')
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # those that models take
 _TELLING_HEADERS = ("Content-Type", "Content-Length", "Last-Modified", "ETag", "X-Total-Count")
 
@@ -28,11 +25,7 @@ def refusal(response: Response, target: Target) -> errors.UpstreamError | None:
     """Return the error for a refused credential, which a refresh or a new sign-in can cure."""
     if response.status == 401 and target.headers:
         return errors.Unauthorized()
-    challenge = response.headers.get("WWW-Authenticate", "")
-    if response.status == 403 and "insufficient_scope" in challenge:
-        scope = _SCOPE.search(challenge)
-        return errors.NeedsScope(scope[1] if scope else "")
-    return None
+    return errors.scope_demand(response)
 
 
 async def result(response: Response, body: bytes, target: Target, *, changes: bool) -> Json:
@@ -65,7 +58,7 @@ async def _content(response: Response, body: bytes, target: Target) -> Json:
     is_file = "Content-Disposition" in headers
     words = _decoded(response, body) if is_text(kind) or "Content-Type" not in headers else None
     if words is not None:
-        words = _without(words, _keys(target))
+        words = errors.redact(words, _keys(target))
         if is_json(kind):
             with suppress(Problem):
                 value = await decode_in_turns(words.encode())
@@ -76,7 +69,7 @@ async def _content(response: Response, body: bytes, target: Target) -> Json:
     if words is None and (kind in _PICTURES or kind.startswith("audio/")):
         block = {"type": kind.partition("/")[0], "data": _base64(body), "mimeType": kind}
         return {"content": [block]}
-    uri = _without(response.url.partition("?")[0], _secrets(target))
+    uri = errors.redact(response.url.partition("?")[0], errors.secrets_of(target))
     contents = {"blob": _base64(body)} if words is None else {"text": words}
     file = {"type": "resource", "resource": {"uri": uri, "mimeType": kind, **contents}}
     name = _header(response, "Content-Disposition").get_filename() or uri.rpartition("/")[2]
@@ -86,7 +79,7 @@ async def _content(response: Response, body: bytes, target: Target) -> Json:
 
 def _error(response: Response, body: bytes, target: Target, changes: bool) -> Json:
     said = _decoded(response, body) or body.decode(errors="replace")
-    said = _without(said, _secrets(target)).strip()[:LONGEST_ERROR]
+    said = errors.redact(said, errors.secrets_of(target)).strip()[:LONGEST_ERROR]
     lines = [f"HTTP {response.status}: {said}" if said else f"HTTP {response.status}"]
     if wait := retry_after(response.headers):
         lines.append(f"The service asks for a wait of {counted(wait, 'second')}.")
@@ -99,7 +92,9 @@ def _link(response: Response, target: Target, link: str | None, name: str) -> li
     """Return a link as a block of its own, which survives the cutting of a long answer."""
     with suppress(Problem):
         if link:
-            uri = _without(resolve_link(response.url, _printable(link, 8000)), _secrets(target))
+            uri = errors.redact(
+                resolve_link(response.url, _printable(link, 8000)), errors.secrets_of(target)
+            )
             return [{"type": "resource_link", "name": name, "uri": uri}]
     return []
 
@@ -129,20 +124,6 @@ def _keys(target: Target) -> list[str]:
         for name, value in target.headers.items()
         if name.startswith(IN_QUERY) or name == IDENTITY_HEADER or SECRET_NAME.search(name)
     ]
-
-
-def _secrets(target: Target) -> list[str]:
-    """Return what to hide in errors and links, where services quote the request."""
-    words = [word for value in target.headers.values() for word in value.split()]
-    return [*words, *keys_in(target.url)]
-
-
-def _without(words: str, secrets: Iterable[str]) -> str:
-    for secret in secrets:
-        if len(secret) > 7:
-            for spelling in {secret, quote(secret, safe=""), secret.replace("/", "\\/")}:
-                words = words.replace(spelling, "[hidden]")
-    return words
 
 
 def _printable(value: str, longest: int = 200) -> str:
