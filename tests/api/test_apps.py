@@ -3,10 +3,13 @@
 from urllib.parse import quote
 
 import pytest
+from sqlalchemy import select
 
 from tests.support.rest import app_token, call, ok, refused
 from trunkline import apps
+from trunkline.activity import log as activity_log
 from trunkline.calls import pending
+from trunkline.store import Tx
 
 
 @pytest.fixture
@@ -143,6 +146,19 @@ async def test_a_token_ends(host, api, core, clock, ending):
         case "app":
             await core.db.write(apps.delete, "notes")
     await refused(401, assistant.post("/tools"))
+
+
+async def test_an_app_with_many_people_is_deleted_whole(host, api, core, monkeypatch):
+    monkeypatch.setattr(apps, "DELETED_AT_ONCE", 1)
+    await ok(host.put("/app/people/u3", json={}))
+    assistants = [api(await app_token(host, each)) for each in ("u1", "u3")]
+    await call(assistants[0], "desk__whoami")
+    await apps.delete_in_batches(core.db, "notes")
+    for assistant in assistants:
+        await refused(401, assistant.post("/tools"))
+    await core.worker.drain()
+    assert await core.db.read(Tx.all, select(activity_log.rows())) == []
+    assert await core.db.read(apps.listed) == []
 
 
 async def test_the_app_sets_a_persons_preferences(host, api):

@@ -165,10 +165,12 @@ async def test_a_paused_admins_password_opens_the_pages_but_not_their_tokens(
     assert not await works(token)
 
 
+@pytest.mark.parametrize("interface", ["rest", "page", "command"])
 async def test_an_admin_can_release_someone_from_the_provider(
-    company, core, world, later, works, api, personal_key
+    company, core, world, later, works, api, personal_key, http_as, trunkline, interface
 ):
-    admin = api(await personal_key(await world.person("ana", admin=True)))
+    ana = await world.person("ana", admin=True)
+    admin = api(await personal_key(ana))
     ben = await with_password(core, world, "ben")
     await company.sign_in("ben", await sign_in(core, ben))
     token = await world.token(ben)
@@ -176,7 +178,13 @@ async def test_an_admin_can_release_someone_from_the_provider(
     await later(DAY)
     state = (await admin.get(f"/admin/people/{ben.id}/sign-in")).json()
     assert (state["paused"], state["must_use_provider"]) == (True, True)
-    assert (await admin.post(f"/admin/people/{ben.id}/allow-password")).is_success
+    match interface:
+        case "rest":
+            await admin.post(f"/admin/people/{ben.id}/allow-password")
+        case "page":
+            await (await http_as(ana)).post(f"/admin/people/{ben.id}/allow-password")
+        case "command":
+            await trunkline("unlock", ben.email, "--without-provider")
     await later(30 * DAY)
     assert await works(token)
     assert await sign_in(core, ben)

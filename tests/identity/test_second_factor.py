@@ -233,3 +233,20 @@ async def test_adding_and_using_it_in_a_browser(open_page, world, ben, clock):
     await page.get_by_role("button", name="Save", exact=True).click()
     await expect(page.get_by_role("status")).to_contain_text("saved")
     await add(await give_password(ana), "Sign in")
+
+
+@pytest.mark.parametrize("interface", ["rest", "page", "file"])
+async def test_an_admin_requires_it(world, core, api, personal_key, http_as, trunkline, interface):
+    ana, wanted = await world.person("ana", admin=True), {"require_second_factor": True}
+    admin = api(await personal_key(ana))
+    assert (await admin.get("/admin/passwords")).json() != wanted
+    match interface:
+        case "rest":
+            await admin.put("/admin/passwords", json=wanted)
+        case "page":
+            form = {"require_second_factor": 1}
+            await (await http_as(ana)).post("/admin/system/signin/passwords", data=form)
+        case "file":
+            await trunkline("apply", "-", stdin="passwords: {require_second_factor: true}")
+    assert (await admin.get("/admin/passwords")).json() == wanted
+    assert await core.db.read(second_factor.is_needed, (await world.person("ben")).id)

@@ -167,3 +167,17 @@ async def test_a_limited_token_sees_and_calls_only_what_it_names(world, desk, ba
         for name in ("desk__whoami", "other__echo", "desk__echo"):
             await limited.call(name, {"text": "a"})
     assert [row.reason for row in await world.activity()] == ["no_access", "no_access", None]
+
+
+async def test_commands_manage_it(world, core, trunkline):
+    ana = await world.person("ana", admin=True)
+    await core.db.write(teams.ensure, "group", "Support")
+    adding = ("service-accounts", "add", "Digest", "--owner", ana.email, "--group", "support")
+    await trunkline(*adding)
+    await trunkline(*adding, code=1)
+    listed = (await trunkline("service-accounts", "list", "--json")).json
+    assert listed == [{"id": "digest", "owner": ana.email, "groups": "Support"}]
+    token = (await trunkline("token", "create", "digest")).out.strip()
+    assert await core.pipeline.authenticate(token)
+    await trunkline("service-accounts", "delete", "digest", "--yes")
+    assert await core.pipeline.authenticate(token) is None

@@ -139,3 +139,13 @@ async def test_a_personal_connector_cannot_send_it(world, core):
     with pytest.raises(Forbidden) as refusal:
         await core.setup.check(draft, None, await world.person(), unchecked=True)
     assert refusal.value.field == "send_identity"
+
+
+async def test_rest_turns_it_on_and_rotates_the_key(world, wiki, api, personal_key):
+    ana = await world.person("ana", admin=True)
+    admin = api(await personal_key(ana))
+    await world.edit("wiki", send_identity=False)
+    await admin.patch("/admin/connectors/wiki", json={"send_identity": True})
+    before = kid(await sent_for(world, wiki, ana))
+    [after] = (await admin.post("/admin/signing-key/rotate", json={})).json().values()
+    assert before != after == kid(await sent_for(world, wiki, ana))

@@ -273,3 +273,19 @@ async def test_a_right_password_that_is_refused_is_in_it(core, reader):
         for _ in range(100):
             await core.db.write(passwords.charge_guess, ben.email, "127.0.0.1")
     assert await refused(right) == ["too_many_guesses"]
+
+
+async def test_removing_a_stream_lets_a_deleted_persons_calls_be_erased(
+    world, core, desk, collector, clock, trunkline
+):
+    ben, collector.status = await world.person(), 503
+    wanted = streams.Collector(format=streams.Format.JSONL, url=collector.url)
+    await core.db.write(streams.add, "siem", wanted)
+    await world.call(ben, "desk__echo", {"text": "his last call"})
+    await core.db.write(accounts.delete, ben.id)
+    await core.worker.drain()
+    assert len(await core.db.read(Tx.all, activity.select())) == 1
+    await trunkline("audit", "remove", "siem")
+    clock.advance(60)
+    await core.worker.drain()
+    assert await core.db.read(Tx.all, activity.select()) == []

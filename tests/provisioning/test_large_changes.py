@@ -106,3 +106,16 @@ async def test_a_new_sign_in_stops_the_accounts_at_once_and_a_job_ends_them(
     fresh = await core.linker.connect_token(cleo.id, "desk", "bens-token")
     await core.worker.drain()
     assert [each.id for each in await core.db.read(connections.where)] == [fresh.id]
+
+
+async def test_accounts_that_await_the_job_never_reach_a_new_host(
+    many_accounts, world, core, start_desk
+):
+    ben, other = many_accounts[0], await start_desk({"new-token": "ben"})
+    await world.allow(other.url)
+    await world.edit("desk", url=other.url)
+    assert (await world.call(ben, "desk__whoami")).reason == "no_access"  # no tool is known yet
+    assert other.calls == []
+    await core.linker.connect_token(ben.id, "desk", "new-token")
+    await core.worker.drain()
+    assert isinstance(await world.call(ben, "desk__whoami"), Answer)

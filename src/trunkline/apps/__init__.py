@@ -3,11 +3,12 @@
 import base64
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 from urllib.parse import urlsplit
 
 from msgspec import Struct
-from sqlalchemy import select
+from sqlalchemy import Select, select
 
 from trunkline.apps.tables import apps
 from trunkline.apps.tables import return_urls as urls_table
@@ -18,11 +19,13 @@ from trunkline.egress.urls import parse_url
 from trunkline.errors import NotFound, Problem, at_field, suggestion
 from trunkline.identity import accounts, audit, tokens
 from trunkline.identity.names import clean_name
-from trunkline.store import Tx, as_struct, jobs, new_id
+from trunkline.store import Database, Tx, as_struct, jobs, new_id
 from trunkline.wording import counted
 
 MOST_RETURN_URLS = 50
 LONGEST_RETURN_URL = 500
+DELETED_AT_ONCE = 50
+_PEOPLE = accounts.summaries().c
 
 
 __all__ = ["App"]
@@ -100,19 +103,36 @@ def update(
     return after
 
 
+async def delete_in_batches(db: Database, app_id: str) -> None:
+    """Delete an app as `delete` does, but most of its people first, in short transactions."""
+
+    def delete_people(tx: Tx, ids: Sequence[str]) -> None:
+        _end_people(tx, app, select(_PEOPLE.id).where(_PEOPLE.id.in_(ids)))
+        accounts.erase(tx, *ids)
+
+    app = await db.read(get, app_id)
+    person_ids = await db.read(Tx.scalars, select(_PEOPLE.id).filter_by(app_id=app.id))
+    await db.write_in_batches(delete_people, person_ids[DELETED_AT_ONCE:], DELETED_AT_ONCE)
+    await db.write(delete, app.id)
+
+
+def _end_people(tx: Tx, app: App, which: Select[Any]) -> None:
+    """End the connections of people whose rows are about to go, and queue their erasure."""
+    for connector_id in app.connectors:  # so that no connection is made before they are gone
+        connectors.lock(tx, connector_id)
+    person_ids = tx.scalars(which)
+    connections.end_for_people(tx, which)
+    jobs.enqueue_all(tx, accounts.DELETING, [{"payload": {"person_id": p}} for p in person_ids])
+    tx.touch(*map(accounts.scope, person_ids))
+
+
 def delete(tx: Tx, app_id: str) -> None:
     """Delete an app and its people, revoking their connections and queueing their erasure."""
     app = get(tx, app_id)
-    for connector_id in app.connectors:  # so that no connection is made between the steps below
-        connectors.lock(tx, connector_id)
-    theirs = select(accounts.summaries().c.id).filter_by(app_id=app.id)
-    person_ids = tx.scalars(theirs)
-    connections.end_for_people(tx, theirs)
-    for person_id in person_ids:
-        jobs.enqueue(tx, accounts.DELETING, {"person_id": person_id})
+    _end_people(tx, app, select(_PEOPLE.id).filter_by(app_id=app.id))
     revoked = counted(len(tokens.list_keys(tx, app_id=app.id)), "key")
     tx.execute(apps.delete().filter_by(id=app.id))
-    tx.touch(connectors.SCOPE, *map(accounts.scope, person_ids))
+    tx.touch(connectors.SCOPE)
     audit.record(tx, "deleted the app", app.id, f"revoked {revoked}")
 
 

@@ -69,7 +69,7 @@ async def delete(core: Core, app_id: AppId, yes: Yes = False) -> None:
     """Delete an app with its keys and people, and end their connections."""
     found = await core.db.read(apps.get, app_id)
     confirm(f"Delete {found.name}, its people and their connections?", yes)
-    await core.db.write(apps.delete, found.id)
+    await apps.delete_in_batches(core.db, found.id)
     tell(f"Deleted {found.id}.")
 
 

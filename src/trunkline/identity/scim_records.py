@@ -15,7 +15,7 @@ from trunkline.identity import accounts, audit, directory, provider_groups, team
 from trunkline.identity.names import CONTROLS, LONGEST_NAME, clean_email, clean_name
 from trunkline.identity.tables import memberships, people, scim_groups, scim_users
 from trunkline.protocol import Json
-from trunkline.store import Tx, in_chunks, new_id
+from trunkline.store import Tx, new_id
 
 SCIM = "scim"
 NO_ADDRESS = "no-address.invalid"  # SCIM requires none, and RFC 2606 reserves this name
@@ -154,11 +154,11 @@ def delete_group(tx: Tx, team_id: str) -> None:
 def _change_members(tx: Tx, team_id: str, added: Set[str], removed: Set[str]) -> None:
     """Add and remove members in bulk. Unknown ids, such as nested groups', are skipped."""
     joining, leaving = _emails(tx, added), _emails(tx, removed)
-    for ids in in_chunks(joining | leaving):  # a membership made by hand passes to the provider
-        theirs = memberships.c.person_id.in_(ids)
-        tx.execute(memberships.delete().filter_by(team_id=team_id).where(theirs))
+    theirs = tx.among(memberships.c.person_id, joining | leaving)
+    # A membership that was made by hand passes to the provider.
+    tx.execute(memberships.delete().filter_by(team_id=team_id).where(theirs))
     row = {"team_id": team_id, "viewer": False, "source": SCIM}
-    tx.insert(memberships, [row | {"person_id": person_id} for person_id in joining])
+    tx.insert(memberships, [row | {"person_id": person_id} for person_id in sorted(joining)])
     tx.touch(*map(accounts.scope, joining | leaving))
     for verb, emails in (("added", joining), ("removed", leaving)):
         if emails:
@@ -168,8 +168,7 @@ def _change_members(tx: Tx, team_id: str, added: Set[str], removed: Set[str]) ->
 
 def _emails(tx: Tx, person_ids: Set[str]) -> dict[str, str]:
     query = select(people.c.id, people.c.email).where(people.c.email.is_not(None))
-    chunks = (tx.all(query.where(people.c.id.in_(ids))) for ids in in_chunks(person_ids))
-    return {row.id: row.email for rows in chunks for row in rows}
+    return dict(tx.all(query.where(tx.among(people.c.id, person_ids)))) if person_ids else {}
 
 
 def _store(tx: Tx, table: Table, row_id: str, name: str, attributes: Json, **more: bool) -> None:

@@ -64,7 +64,7 @@ async def change(by: AsPerson, app: str, body: AppChange) -> App:
 @route("DELETE", "/{app}")
 async def delete(by: AsPerson, app: str) -> None:
     """Delete an app with its keys and people, and end their connections."""
-    await by.db.write(apps.delete, app)
+    await apps.delete_in_batches(by.db, app)
 
 
 @route("GET", "/{app}/keys")

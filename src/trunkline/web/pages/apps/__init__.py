@@ -62,5 +62,5 @@ async def revoke_key(page: Page, app_id: str) -> Response:
 
 @router.post("/{app_id}/delete")
 async def delete(page: Page, app_id: str) -> Response:
-    await page.db.write(apps.delete, app_id)
+    await apps.delete_in_batches(page.db, app_id)
     return page.redirect(HERE, "The app is deleted.")
