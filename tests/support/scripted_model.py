@@ -59,6 +59,7 @@ class ScriptedModel:
         self.otherwise = "Done."
         self.requests = []  # each an `Asked`
         self.rejected = []  # why requests broke their API's rules
+        self.authorizations = set()  # values of that header that it takes in place of its key
         self.url = None
 
     def will(self, *replies):
@@ -92,7 +93,8 @@ class ScriptedModel:
         if not request.path.endswith(dialect.endpoint):
             return _refusal(Refusal(404, "No such endpoint."))
         key_header = CLOUD_KEY_HEADERS.get(cloud, dialect.key_header)
-        if request.headers.get(key_header, "").removeprefix("Bearer ") != KEY:
+        has_key = request.headers.get(key_header, "").removeprefix("Bearer ") == KEY
+        if not (has_key or request.headers.get("Authorization") in self.authorizations):
             return _refusal(Refusal(401, "Incorrect API key.", "invalid_api_key"))
         if faults := violations(api, body.get("tools", [])) + asked.faults():
             self.rejected += faults

@@ -6,12 +6,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from trunkline.assistant import markdown, model_choice
+from trunkline.assistant.entra import EntraToken
 from trunkline.assistant.events import Answered
 from trunkline.assistant.model_choice import ModelChoice
 from trunkline.assistant.prompts import ModelFailed, Prompt, ToolSpec
 from trunkline.assistant.schemas import adapt
 from trunkline.core import Core
-from trunkline.egress import Egress, Reach
+from trunkline.egress import Reach
 
 if TYPE_CHECKING:
     from trunkline.assistant.providers import Client
@@ -37,7 +38,7 @@ class Model:
     def warm(self, choice: ModelChoice) -> "asyncio.Task[Client]":
         """Start loading this model's client, unless that has been done."""
         if self._loading is None or self._loading[0] != choice:
-            loading = asyncio.create_task(asyncio.to_thread(_load, choice, self._core.egress))
+            loading = asyncio.create_task(asyncio.to_thread(_load, choice, self._core))
             self._loading = choice, loading
         return self._loading[1]
 
@@ -51,7 +52,7 @@ class Model:
     async def test(self, choice: ModelChoice) -> None:
         """Send a short prompt to a model that need not be saved. Raises `ModelFailed`."""
         await self._core.settings()
-        client = await asyncio.to_thread(_load, choice, self._core.egress)
+        client = await asyncio.to_thread(_load, choice, self._core)
         try:
             async with asyncio.timeout(TEST_SECONDS):
                 await client.respond(short_prompt(choice), lambda _: None)
@@ -66,10 +67,11 @@ def short_prompt(choice: ModelChoice) -> Prompt:
     return Prompt("Be brief.", ["Say OK."], {"echo": ToolSpec("Repeats a text.", schema)})
 
 
-def _load(choice: ModelChoice, egress: Egress) -> "Client":
+def _load(choice: ModelChoice, core: Core) -> "Client":
     from trunkline.assistant.providers import Client, rehearse
 
     markdown.to_html("")  # so that the first answer does not wait for its libraries either
     with suppress(ModelFailed):  # the real request says what is wrong
         rehearse(choice, short_prompt(choice))
-    return Client(choice, egress.httpx_client(Reach.ANY))
+    token = EntraToken(choice, core.egress, core.clock) if choice.client_id else None
+    return Client(choice, core.egress.httpx_client(Reach.ANY), token)

@@ -37,7 +37,9 @@ class ModelChoice(Struct, frozen=True):
     api: Api
     name: str
     address: str
-    key: str = ""
+    key: str = ""  # an API key, or the client secret of the app below
+    tenant: str = ""  # these two name an Entra ID app, for Azure
+    client_id: str = ""
 
     @property
     def wire_api(self) -> Api:
@@ -56,11 +58,17 @@ section = Section("model", ModelChoice)
 
 
 def checked(
-    api: str, name: str, address: str = "", key: str = "", saved: ModelChoice | None = None
+    api: str,
+    name: str,
+    address: str = "",
+    key: str = "",
+    saved: ModelChoice | None = None,
+    tenant: str = "",
+    client_id: str = "",
 ) -> ModelChoice:
     """Validate and normalize a choice of model as an admin typed it.
 
-    An empty `key` keeps the saved one, but only for the address that it was entered for.
+    An empty `key` keeps the saved one, but only for the address and app that it was entered for.
     """
     known = next((known for known in PROVIDERS if known == api.strip().lower()), None)
     if known is None:
@@ -68,14 +76,34 @@ def checked(
     if not name.strip():
         raise Problem("Enter the model's name, as its provider spells it.", field="name")
     address = _base_address(known, address.strip() or PROVIDERS[known].address)
+    app = _entra_app(known, tenant.strip().lower(), client_id.strip().lower())
     if key.strip():
         key = clean_token(key, "key")
+    elif saved and (saved.api, saved.address, saved.tenant, saved.client_id) == (
+        known,
+        address,
+        *app,
+    ):
+        key = saved.key
     else:
-        key = saved.key if saved and (saved.api, saved.address) == (known, address) else ""
+        key = ""
     if not key and known != "compatible":
+        wanted = "the app's client secret" if any(app) else "an API key"
         moved = " The saved key is not sent to another address." if saved and saved.key else ""
-        raise Problem(f"Enter an API key for {PROVIDERS[known].name}.{moved}", field="key")
-    return ModelChoice(known, clean_name(name), address, key)
+        raise Problem(f"Enter {wanted} for {PROVIDERS[known].name}.{moved}", field="key")
+    return ModelChoice(known, clean_name(name), address, key, *app)
+
+
+def _entra_app(api: Api, tenant: str, client_id: str) -> tuple[str, str]:
+    if not (tenant or client_id):
+        return "", ""
+    if api != "azure":
+        raise Problem("Only Azure OpenAI takes a tenant and a client ID.", field="tenant")
+    if not re.fullmatch(r"[a-z0-9]+([.-]+[a-z0-9]+)+", tenant):  # it becomes part of a path
+        raise Problem("Enter the app's directory (tenant) ID, or its domain.", field="tenant")
+    if not client_id:
+        raise Problem("Enter the app's application (client) ID.", field="client_id")
+    return tenant, clean_name(client_id, field="client_id")
 
 
 def save(tx: Tx, choice: ModelChoice) -> None:

@@ -19,6 +19,7 @@ from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
+from trunkline.assistant.entra import EntraToken
 from trunkline.assistant.events import Answered, Request
 from trunkline.assistant.model_choice import ASK_AN_ADMIN, ModelChoice
 from trunkline.assistant.prompts import ModelFailed, Prompt, Rejected, Result, TooLong
@@ -62,9 +63,11 @@ _NO_ANSWER = "[No answer was given to this.]"
 
 
 class Client:
-    def __init__(self, choice: ModelChoice, http: httpx2.AsyncClient) -> None:
-        self._choice = choice
-        _send_own_headers_only(choice, http)
+    def __init__(
+        self, choice: ModelChoice, http: httpx2.AsyncClient, token: EntraToken | None = None
+    ) -> None:
+        self._choice, self._token = choice, token
+        _send_own_headers_only(choice, http, token)
         self._model = _build_model(choice, http)
         # A deployment's name does not say whether its model reasons, so assume it until refused.
         self._without_reasoning: Model | None = None
@@ -74,6 +77,9 @@ class Client:
 
     async def respond(self, prompt: Prompt, on_text: Callable[[str], None]) -> Answered:
         """Stream one answer. Raises `ModelFailed` unless it has text or whole tool calls."""
+        if self._token:
+            await self._token.renew_if_due()
+        secret = self._token.value if self._token else self._choice.key
         try:
             response = await self._stream(prompt, on_text)
             for call in response.tool_calls:
@@ -84,7 +90,9 @@ class Client:
         except ModelFailed:
             raise
         except Exception as error:
-            raise _as_model_failure(error, self._choice) from None
+            if self._token and _refuses_credential(error):
+                self._token.expire()
+            raise _as_model_failure(error, self._choice, secret) from None
         text = "".join(part.content for part in response.parts if isinstance(part, ai.TextPart))
         match _ending(response):
             case "content_filter":
@@ -210,14 +218,18 @@ def _request(call: ai.ToolCallPart, prompt: Prompt) -> Request:
     return Request(new_id(), call.tool_call_id, call.tool_name, arguments)
 
 
-def _send_own_headers_only(choice: ModelChoice, http: httpx2.AsyncClient) -> None:
+def _send_own_headers_only(
+    choice: ModelChoice, http: httpx2.AsyncClient, token: EntraToken | None
+) -> None:
     """Make the HTTP client send only the credentials that an admin entered."""
 
     async def own_headers_only(request: httpx2.Request) -> None:
         # The clients add keys, organisations and other headers from environment variables.
         for name in set(request.headers) - _HEADERS:
             del request.headers[name]
-        if header := _KEY_HEADER.get(choice.api):
+        if token:
+            request.headers["authorization"] = f"Bearer {token.value}"
+        elif header := _KEY_HEADER.get(choice.api):
             request.headers[header] = choice.key
         elif choice.key:
             request.headers["authorization"] = f"Bearer {choice.key}"
@@ -327,13 +339,13 @@ def _build_validators(*shapes: object) -> None:
 log = logging.getLogger(__name__)
 
 
-def _as_model_failure(error: Exception, choice: ModelChoice) -> ModelFailed:
+def _as_model_failure(error: Exception, choice: ModelChoice, secret: str) -> ModelFailed:
     """Turn a client library's exception into an error that tells the person what to do."""
     status = error.status_code if isinstance(error, ai_errors.ModelHTTPError) else 0
     # Only the kind: a provider's text can quote the conversation.
     log.warning("The model did not answer: %s %s", type(error).__name__, status or "")
     detail = _provider_text(getattr(error, "body", None))
-    detail = (detail.replace(choice.key, "…") if choice.key else detail)[:500]
+    detail = (detail.replace(secret, "…") if secret else detail)[:500]
     overflows = status != 429 and _OVERFLOW.search(str(getattr(error, "body", "")))
     if isinstance(error, ai_errors.ModelContextWindowExceededError) or status == 413 or overflows:
         return TooLong(
@@ -344,8 +356,16 @@ def _as_model_failure(error: Exception, choice: ModelChoice) -> ModelFailed:
     return (Rejected if is_rejection else ModelFailed)(_cause(error, status, choice), detail)
 
 
+def _refuses_credential(error: Exception) -> bool:
+    status = error.status_code if isinstance(error, ai_errors.ModelHTTPError) else 0
+    return isinstance(error, ai_errors.ModelAuthenticationError) or status in (401, 403)
+
+
 def _cause(error: Exception, status: int, choice: ModelChoice) -> str:
-    if isinstance(error, ai_errors.ModelAuthenticationError) or status in (401, 403):
+    if _refuses_credential(error):
+        if choice.client_id:
+            role = "the role Cognitive Services OpenAI User on the resource"
+            return f"Azure did not accept Trunkline's app. An admin must give it {role}."
         return f"The model's provider did not accept the API key.{ASK_AN_ADMIN}"
     if isinstance(error, ai_errors.ModelQuotaExceededError) or status == 402:
         return "The account at the model's provider is out of credit or quota. Tell an admin."

@@ -34,7 +34,7 @@ SIGN_IN_KEYS = {
     "groups_claim": str,
     "trust_email": bool,
 }
-MODEL_KEYS = {"api": Api, "name": str, "address": str, "key": str}
+MODEL_KEYS = {"api": Api, "name": str, "address": str, "key": str, "tenant": str, "client_id": str}
 
 
 class FileSection(NamedTuple):
@@ -118,11 +118,7 @@ def _export_settings(tx: Tx, placeholders: Placeholders) -> dict[str, Any]:
 def _apply_model(tx: Tx, given: dict[str, Any]) -> list[str]:
     saved = model_choice.section.read(tx)
     same_provider = saved and (given.get("api") or saved.api) == saved.api
-    kept = (
-        {"api": saved.api, "name": saved.name, "address": saved.address}
-        if saved and same_provider
-        else {}
-    )
+    kept = {key: getattr(saved, key) for key in MODEL_KEYS if same_provider and key != "key"}
     values = dict.fromkeys(MODEL_KEYS, "") | kept | {key: text or "" for key, text in given.items()}
     choice = model_choice.checked(**values, saved=saved)
     if changed := [key for key in MODEL_KEYS if getattr(choice, key) != getattr(saved, key, "")]:
@@ -135,7 +131,8 @@ def _export_model(tx: Tx, placeholders: Placeholders) -> dict[str, Any]:
         return {}
     address = placeholders.in_url(saved.address, "model")
     key = {"key": placeholders.new("model", "key")} if saved.key else {}
-    return {"api": saved.api, "name": saved.name, "address": address, **key}
+    app = {"tenant": saved.tenant, "client_id": saved.client_id} if saved.client_id else {}
+    return {"api": saved.api, "name": saved.name, "address": address, **key, **app}
 
 
 async def _discover_sign_in(core: Core, system: Settings, given: dict[str, Any]) -> dict[str, Any]:

@@ -144,6 +144,31 @@ async def test_scope_at_the_token_endpoint(scene, objects):
     assert all("resource" in form for form in scene.provider.refreshes)
 
 
+async def test_a_refresh_without_scope_would_give_a_token_for_something_else(scene):
+    def answer(request, reply):
+        form = scene.provider.token_requests[-1]
+        is_vague = is_refresh(form) and "scope" not in form
+        return web.json_response(reply | ({"access_token": "for-another"} if is_vague else {}))
+
+    scene.provider.answer = answer
+    await stays_connected(scene)
+    assert "Bearer for-another" not in scene.provider.bearers
+
+
+async def test_a_401_for_a_lost_session_leaves_the_sign_in_alone(connected):
+    provider, sessions = connected.provider, []
+
+    async def restarted(request):
+        sessions.append(request.headers.get("Mcp-Session-Id"))
+        is_old = sessions[-1] == sessions[0]
+        return web.Response(status=401, text="Session not found") if is_old else None
+
+    assert await connected.call() == BEN
+    provider.before[provider.mcp_path] = restarted
+    assert [await connected.call() for _ in range(2)] == [BEN, BEN]
+    assert None in sessions and provider.refreshes == []  # a new handshake, with the same token
+
+
 async def test_a_forced_consent_page_that_is_refused_is_not_asked_for(scene):
     refusal = refusing_authorization(
         "prompt", error="access_denied", error_description="AADSTS90094"

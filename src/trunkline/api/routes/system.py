@@ -39,6 +39,8 @@ class SavedModel(Struct):
     name: str
     shown_address: str
     has_key: bool
+    tenant: str
+    client_id: str
 
 
 @route("GET", "/settings")
@@ -62,7 +64,14 @@ async def change_settings(by: AsPerson, body: SettingsChange) -> Settings:
 async def model(by: AsPerson) -> SavedModel:
     """The assistant's model."""
     saved = await _saved(by)
-    return SavedModel(saved.api, saved.name, shown_url(saved.address), bool(saved.key))
+    return SavedModel(
+        saved.api,
+        saved.name,
+        shown_url(saved.address),
+        bool(saved.key),
+        saved.tenant,
+        saved.client_id,
+    )
 
 
 @route("PATCH", "/model")

@@ -138,6 +138,7 @@ async def remove_model(page: Page) -> Response:
 
 async def _entered_model(page: Page) -> ModelChoice:
     api, name, address, key = map(page.form.text, ("api", "name", "address", "key"))
-    return model_choice.checked(
-        api, name, address, key, await page.features.assistant.model.choice()
-    )
+    # The page hides the app's fields from other providers, but still sends them.
+    app = map(page.form.text, ("tenant", "client_id")) if api == "azure" else ()
+    saved = await page.features.assistant.model.choice()
+    return model_choice.checked(api, name, address, key, saved, *app)
