@@ -63,6 +63,7 @@ async def test_one_click_signs_in_and_three_more_show_what_trunkline_does(browse
 
         await click("List my tickets")
         await expect(page.get_by_role("heading", name="Connect Tickets")).to_be_visible()
+        await expect(page.get_by_text("needs you to sign in to Tickets")).to_be_visible()
         await screenshot(page, "demo-connect")
 
         await click("Reply to my colleague")

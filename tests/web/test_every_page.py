@@ -1,5 +1,7 @@
 """Every page in the route table is accessible: in light, in dark, on a phone and by keyboard.
 
+So is each kind of dialog and menu that those pages open.
+
 Pages are found by following links from `addresses()`, on the filled database of tests/release. A
 new GET route fails the test until a link leads to it, or it is listed here. Set PAGES to a regular
 expression to check only those addresses, and to save them in build/screenshots/pages.
@@ -15,12 +17,20 @@ from urllib.parse import parse_qs, urljoin, urlsplit
 import msgspec
 import pytest
 from aiohttp import web
+from playwright.async_api import Error as PlaywrightError
 
 from tests.fixtures.browser import DESKTOP, SCREENSHOTS
 from tests.identity.test_second_factor import totp
 from tests.release import fill
 from tests.release.stage import PASSWORD, open_stage
-from tests.support.accessibility import keyboard_faults, looks, violations
+from tests.support.accessibility import (
+    PHONE,
+    colours,
+    keyboard_faults,
+    looks,
+    opened_by_keyboard,
+    violations,
+)
 from tests.support.desk import Desk
 from tests.support.mcp_servers import serve_http
 from tests.support.oauth_client import OAuthClient
@@ -145,6 +155,7 @@ class Tour:
 
     def __init__(self, stage, context):
         self.stage, self.context, self.findings, self.seen = stage, context, [], set()
+        self.opened = set()  # the names of dialogs and menus
         routes = stage.node.endpoints[""].state.page_routes
         self.routes = [route for route in routes if "GET" in route.methods]
 
@@ -190,11 +201,23 @@ class Tour:
             if (response := await answer.value).url != self.stage.url + action or not response.ok:
                 self.note(name, [f"answers {response.status} at {response.url}"])
         await page.evaluate(UNFOLD)
-        file = re.sub(r"\W+", "-", name).strip("-")[:80]
-        async for look in looks(page):
+        await self.check(page, name, looks(page))
+        faults = []
+        async for dialog in opened_by_keyboard(page, "[data-open]", self.opened, faults):
+            await self.check(page, f"{name} dialog {dialog}", looks(page), whole=False)
+        await page.set_viewport_size(PHONE)
+        async for menu in opened_by_keyboard(page, "[popovertarget]", self.opened, faults):
+            await self.check(page, f"{name} menu {menu}", colours(page), whole=False)
+        await page.set_viewport_size(DESKTOP)
+        self.note(name, faults)
+
+    async def check(self, page, name, looks, *, whole=True):
+        file = re.sub(r"\W+", "-", name).strip("-")[-100:]
+        async for look in looks:
             self.note(f"{name} ({look})", await violations(page, look))
             if CHOSEN and look != "light":  # the phone shows the light colours
-                await page.screenshot(path=SCREENSHOTS / f"pages/{file}-{look}.jpg", full_page=True)
+                path = SCREENSHOTS / f"pages/{file}-{look}.jpg"
+                await page.screenshot(path=path, full_page=whole)
         self.note(name, await keyboard_faults(page))
 
     def note(self, where, faults):
@@ -250,8 +273,14 @@ async def test_every_page_is_accessible(tour):
     for name in people:
         await tour.become(await http_as(stage, people[name]))
         for address in pages[name]:
-            await tour.visit(address)
+            try:
+                await tour.visit(address)
+            except PlaywrightError as error:  # a run's page reloads itself, once, when the run ends
+                if "navigat" not in error.message:
+                    raise
+                await tour.visit(address)
     assert not tour.findings, "\n".join(tour.findings)
+    assert CHOSEN or {name.split()[0] for name in tour.opened} >= {"Menu", "Chats", "Delete"}
 
 
 async def test_each_kind_of_fault_is_found(browser):
@@ -269,4 +298,28 @@ async def test_each_kind_of_fault_is_found(browser):
         "no visible focus: Unmarked",
         "focused out of sight: Away",
         "Tab does not reach: Skipped",
+    ]
+
+
+async def test_each_kind_of_fault_in_a_dialog_is_found(browser):
+    async with await browser.new_context(viewport=DESKTOP) as context:
+        page = await context.new_page()
+        await page.set_content(
+            '<button data-open="a">Dead</button><dialog id="a"></dialog>'
+            '<button data-open="b" onclick="b.showModal()">Pale</button>'
+            '<dialog id="b"><p style="color: #ccc">Pale</p><button tabindex="-1">Skipped</button>'
+            "<button>Fine</button></dialog>"
+            '<button data-open="c" onclick="c.show(); this.nextSibling.focus()">Stuck</button>'
+            '<input><dialog id="c"></dialog>'
+        )
+        faults = []
+        found = {
+            name: [await violations(page, "light"), await keyboard_faults(page)]
+            async for name in opened_by_keyboard(page, "[data-open]", set(), faults)
+        }
+    assert [len(each) for each in found["Pale"]] == [1, 1]
+    assert faults == [
+        "Enter does not open: Dead",
+        "the focus stays outside: Stuck",
+        "Escape does not close: Stuck",
     ]
