@@ -8,7 +8,7 @@ from playwright.async_api import expect
 from tests.fixtures.browser import assert_accessible, screenshot
 from tests.fixtures.web import text_of
 from tests.support.sign_in import connect
-from trunkline import activity
+from trunkline import activity, mail
 from trunkline.automations import webhooks
 from trunkline.calls import inbox
 from trunkline.clock import DAY, HOUR
@@ -135,8 +135,10 @@ async def test_calls_approvals_and_people_are_counted(
     assert "3 requests 1 approved 0 denied" in await part(admin, "approvals")
     people = await part(admin, "connected")
     assert "3 people 1 with an account 2 made a call Mail 1 of 3 people" in people
+    await world.connector("notes", desk.url, name="Notes", auth={"kind": "token"})
+    assert "Mail 1 of 3 people Notes 0 of 3 people" in await part(admin, "connected")
     await world.grant("mail", cleo)
-    assert "Mail 0 of 2 people" in await part(admin, "connected")
+    assert "Mail 0 of 2 people Notes 0 of 3 people" in await part(admin, "connected")
 
 
 @on_sqlite
@@ -198,3 +200,11 @@ async def test_a_failing_webhook_needs_attention_until_it_is_removed(
     assert "Webhook Pager Failing" in await part(admin, "attention")
     await admin.post(f"/admin/webhooks/{webhook.id}/delete")
     assert "Pager" not in await part(admin, "attention")
+
+
+@on_sqlite
+async def test_mail_needs_attention_until_one_is_delivered(world, admin, desk):
+    await world.db.write(mail.note_trouble, "The server was away.")
+    assert "The server was away." in await part(admin, "attention")
+    await world.db.write(mail.note_trouble, None)
+    assert "Mail" not in await part(admin, "attention")

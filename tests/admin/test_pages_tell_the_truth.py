@@ -11,7 +11,7 @@ from tests.fixtures.web import text_of
 from tests.support.desk import READS, tool
 from tests.support.oauth_client import OAuthClient
 from trunkline.automations.suspension import suspend
-from trunkline.connectors import connectors, review
+from trunkline.connectors import connectors, listings, review
 from trunkline.errors import Problem
 from trunkline.identity import accounts, directory, invitations, passwords
 from trunkline.identity.recovery import Arrival
@@ -54,6 +54,37 @@ async def test_a_removed_tool_is_not_counted(core, admin, ana, desk):
     listing = text_of(await admin.get("/admin/connectors"))
     assert "3 of 4 tools on" in listing
     assert "Needs attention" not in listing
+
+
+async def test_the_count_follows_what_the_remaining_accounts_list(core, world, admin, desk):
+    async def count_once(change, *arguments):
+        await core.db.write(change, "desk", *arguments)
+        return re.search(r"\d+ of \d+ tools on", text_of(await admin.get("/admin/connectors")))[0]
+
+    fewer = desk.tools[:2]
+    assert await count_once(listings.record, fewer, None) == "4 of 5 tools on"
+    digest = await core.db.write(listings.record, "desk", fewer, None)
+    assert await count_once(listings.keep_only, [digest]) == "2 of 2 tools on"
+    assert await count_once(listings.record, desk.tools, None) == "4 of 5 tools on"
+
+
+async def test_accepting_a_page_of_changes_accepts_only_those_shown(core, open_page, ana, desk):
+    """Each of many accounts has its own wording of two tools."""
+
+    def list_own_wordings(tx):
+        first = connectors.get(tx, "desk").listing
+        for account in range(10):
+            own = [each | {"title": f"For account {account}"} for each in desk.tools[:2]]
+            listings.record(tx, "desk", own, first)
+
+    await core.db.write(list_own_wordings)
+    page = await open_page(ana, f"{DESK}/tools?show=changed")
+    await screenshot(page, "changed-for-each-account")
+    await expect(page.locator("pre.diff")).to_have_count(6)
+    async with page.expect_navigation():
+        await page.get_by_role("button", name="Accept these 6").click()
+    pending = [len(each.pending) for each in await core.db.read(review.listed, "desk")]
+    assert sorted(pending) == [0, 0, 0, 7, 7]
 
 
 async def test_an_import_keeps_the_name_of_a_header_without_a_value(core, world, admin, start_desk):

@@ -32,10 +32,14 @@ def reach(tx: Tx) -> Reach:
 
 def period_of_call(tx: Tx, seconds: int = HOUR) -> ColumnElement[int]:
     """Build the SQL for the number of the hour, or other period, in which a call began."""
-    exact = activity.c.at / seconds
+    return period_of(tx, activity.c.at, seconds).label("hour")
+
+
+def period_of(tx: Tx, moment: ColumnElement[float], seconds: int = HOUR) -> ColumnElement[int]:
+    exact = moment / seconds
     # SQLite's cast cuts a fraction off, and PostgreSQL's rounds it.
     on_sqlite = tx.connection.dialect.name == "sqlite"
-    return cast(exact if on_sqlite else func.floor(exact), Integer).label("hour")
+    return cast(exact if on_sqlite else func.floor(exact), Integer)
 
 
 class Step(NamedTuple):

@@ -42,6 +42,7 @@ activity_hours = Table(
     Column("calls", Integer, nullable=False),
     Column("first_id", BigInteger, nullable=False),
     Column("last_id", BigInteger, nullable=False),
+    Index(None, "connector_id", "subject", "hour"),  # whether one connector's tool has been used
     sqlite_with_rowid=False,
 )
 

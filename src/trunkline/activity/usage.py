@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from datetime import tzinfo
 
-from sqlalchemy import ColumnElement, Subquery, exists, func, literal, select, union
+from sqlalchemy import ColumnElement, Subquery, case, exists, func, literal, select
 
 from trunkline import settings
 from trunkline.activity import rollup
@@ -31,24 +31,19 @@ def unused_tools(tx: Tx, since: float, only: str | None = None) -> dict[str, lis
     Calls from before a connector was added went to a deleted one with the same id.
     """
     tool, call = review.select_on(only).c, activity.c
-    subject = literal(TOOL).concat(func.lower(tool.name))
-    # One pass over the summary. A probe for each tool would reread its namesakes' rows every time.
-    summed = select(hours.c.subject, hours.c.connector_id, func.max(hours.c.hour)).where(
-        hours.c.subject.in_(select(subject)),
-        hours.c.hour >= int(since // HOUR),
+    start = case((tool.created_at > since, tool.created_at), else_=since)
+    # It names a column because, for `SELECT *`, SQLite passes over the index that is made for this.
+    summed = exists(hours.c.hour).where(
+        hours.c.connector_id == tool.connector_id,
+        hours.c.subject == literal(TOOL).concat(func.lower(tool.name)),
+        hours.c.hour >= rollup.period_of(tx, start),
         hours.c.outcome != "refused",
     )
-    summed = summed.filter_by(connector_id=only) if only else summed
-    used_until = {
-        (key, connector_id): (hour + 1) * HOUR
-        for key, connector_id, hour in tx.all(summed.group_by("subject", "connector_id"))
-    }
     live = select(call.connector_id + "", call.tool).where(_not_summed(tx, since))
     lately = set(map(tuple, tx.all(live.where(call.outcome != "refused").distinct())))
     unused = defaultdict(list)
-    for key, connector_id, name, added_at in tx.all(select(subject, *tool)):
-        is_in_summary = used_until.get((key, connector_id), 0) > added_at
-        if not (is_in_summary or (connector_id, name) in lately):
+    for connector_id, name in tx.all(select(tool.connector_id, tool.name).where(~summed)):
+        if (connector_id, name) not in lately:
             unused[connector_id].append(name)
     return {connector_id: sorted(names) for connector_id, names in unused.items()}
 
@@ -59,8 +54,8 @@ def count_callers(tx: Tx, people: Subquery, since: float) -> int:
         hours.c.subject == literal(PERSON).concat(people.c.id), hours.c.hour >= int(since // HOUR)
     )
     lately = select(activity.c.person_id + "").where(_not_summed(tx, since))
-    called = union(*(select(people.c.id).where(it) for it in (summed, people.c.id.in_(lately))))
-    return int(tx.scalar(select(func.count()).select_from(called.subquery())))
+    called = people.c.id.in_(lately) | summed
+    return int(tx.scalar(select(func.count()).select_from(people).where(called)))
 
 
 def any_answered(tx: Tx, connector_ids: Collection[str]) -> bool:

@@ -192,8 +192,8 @@ def _stored(tx: Tx, conversation_id: str, numbers: range) -> Iterator[Event]:
     query = query.where(columns.number.between(first, last))
     query = query.order_by(columns.number.desc() if is_backwards else columns.number)
     with tx.execute(query.execution_options(yield_per=EVENTS_AT_ONCE)) as rows:
-        for number, body in rows:
-            yield tx.vault.open(columns.body, f"{conversation_id}/{number}", body, _EVENT)
+        for row in rows:
+            yield tx.vault.open(columns.body, f"{conversation_id}/{row.number}", row.body, _EVENT)
 
 
 def _whole(tx: Tx, conversation_id: str, number: int) -> Event | None:

@@ -24,7 +24,7 @@ from trunkline.calls.pending import (
     PendingCall,
     State,
 )
-from trunkline.connectors import connectors, tools
+from trunkline.connectors import Connector, connectors, tools
 from trunkline.errors import NotFound, Problem
 from trunkline.identity import accounts
 from trunkline.policy import rules
@@ -67,7 +67,7 @@ class RequestDetails(Struct, frozen=True, kw_only=True):
 
 
 def details(tx: Tx, approval_id: str, person_id: str) -> RequestDetails:
-    return _details(tx, _own(tx, approval_id, person_id))
+    return _details(tx, [_own(tx, approval_id, person_id)])[0]
 
 
 def state(tx: Tx, approval_id: str, person_id: str) -> State:
@@ -99,7 +99,7 @@ def waiting_with(tx: Tx, request: RequestDetails) -> list[RequestDetails]:
         for row in reversed(waiting(tx, request.person_id, SMALL_BODY))
         if row.body and (row.kind, row.context) == (request.kind, request.context)
     ]
-    return [_details(tx, row) for row in others[:MOST_TOGETHER] if row.id != request.id]
+    return _details(tx, [row for row in others[:MOST_TOGETHER] if row.id != request.id])
 
 
 def callers_of(tx: Tx, person_id: str) -> list[str]:
@@ -121,9 +121,8 @@ def _in_states(
 
 def listed(tx: Tx, person_id: str, limit: int = 20, offset: int = 0) -> list[RequestDetails]:
     """Show in full one page of what waits for a person, newest first."""
-    return [
-        details(tx, row.id, person_id) for row in waiting(tx, person_id)[offset : offset + limit]
-    ]
+    shown = waiting(tx, person_id)[offset : offset + limit]
+    return _details(tx, [_own(tx, row.id, person_id) for row in shown])
 
 
 def approve(
@@ -262,8 +261,13 @@ def _time_to_use(tx: Tx, row: PendingCall) -> float:
     return tx.now + pending.seconds_to_wait(accounts.get(tx, row.person_id), settings.read(tx))
 
 
-def _details(tx: Tx, row: PendingCall) -> RequestDetails:
-    connector = connectors.get(tx, row.connector_id)
+def _details(tx: Tx, rows: Sequence[PendingCall]) -> list[RequestDetails]:
+    """Describe requests. Each connector is read once, since it comes with all of its grants."""
+    known = {id_: connectors.get(tx, id_) for id_ in {row.connector_id for row in rows}}
+    return [_described(tx, row, known[row.connector_id]) for row in rows]
+
+
+def _described(tx: Tx, row: PendingCall, connector: Connector) -> RequestDetails:
     body = None if row.state is State.DENIED else row.body
     asked = body if isinstance(body, ApprovalBody) else ApprovalBody(call=Call(""))
     period: Literal["chat", "hour"] = "hour" if row.context == row.client_id else "chat"

@@ -2,14 +2,14 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, Subquery, Text, cast, exists, func, select
+from sqlalchemy import Select, Subquery, Text, cast, exists, func, null, select
 
 from trunkline.connections.connections import AccountState
 from trunkline.connections.tables import connections
-from trunkline.connectors import grants
+from trunkline.connectors import Connector, grants
 from trunkline.identity import accounts
 from trunkline.store import Tx, has_words
 
@@ -78,13 +78,25 @@ def not_connected(
     return _page(tx, query.order_by(_WHO, _PEOPLE.c.id), limit, offset)
 
 
-def uptake(tx: Tx, connector_id: str) -> tuple[int, int]:
-    """Count the active people with access who have connected, and all who have access."""
-    holders = select(connections.c.person_id).filter_by(connector_id=connector_id)
-    has_access = _PEOPLE.c.id.in_(select(grants.select_grantees(connector_id)))
-    query = select(func.count().filter(_PEOPLE.c.id.in_(holders)), func.count())
-    ((connected, granted),) = tx.all(query.select_from(_PEOPLE).where(_PEOPLE.c.active, has_access))
-    return connected, granted
+def uptake(tx: Tx, among: Iterable[Connector]) -> dict[str, tuple[int, int]]:
+    """Count, by connector id, the active people with access who have connected, and all of them.
+
+    Most connectors are granted alike, so each set of grants is resolved to people only once.
+    """
+    alike, held = defaultdict(list), connections.c
+    for connector in among:
+        alike[connector.subjects].append(connector.id)
+    counts: dict[str, tuple[int, int]] = {}
+    for ids in alike.values():
+        has_access = _PEOPLE.c.id.in_(select(grants.select_grantees(ids[0])))
+        granted = select(_PEOPLE.c.id).where(_PEOPLE.c.active, has_access).cte()
+        holders = select(held.connector_id, func.count(held.person_id.distinct())).where(
+            held.connector_id.in_(ids), (held.person_id + "").in_(select(granted))
+        )
+        everyone = select(null(), func.count()).select_from(granted)
+        found = dict(tx.all(holders.group_by(held.connector_id).union_all(everyone)))
+        counts |= {id_: (found.get(id_, 0), found[None]) for id_ in ids}
+    return counts
 
 
 def count_holders(tx: Tx, people: Subquery) -> int:

@@ -46,7 +46,7 @@ def record(tx: Tx, connector_id: str, listed: Iterable[Json], previous: str | No
         if latest_hash not in accepted and body["name"] in meanwhile:
             hashes.append(meanwhile[body["name"]])
     digest = _hash(hashes)
-    if not tools.hashes_of(tx, connector_id, digest):
+    if not tx.scalar(select(listings.c.in_use).filter_by(connector_id=connector_id, digest=digest)):
         tx.touch(tools.scope(connector_id))
     tx.upsert(listings, connector_id=connector_id, digest=digest, hashes=hashes, in_use=True)
     if connector.tools_read_at is None:
@@ -60,6 +60,7 @@ def keep_only(tx: Tx, connector_id: str, in_use: Collection[str]) -> None:
     tx.execute(listings.delete().where(unused, ~listings.c.in_use))
     if not tx.execute(listings.update().where(unused).values(in_use=False)).rowcount:
         return
+    tx.touch(tools.scope(connector_id))  # a tool that only those listed is no longer counted
     pending = select(definitions.c.hash).filter_by(connector_id=connector_id, accepted_at=None)
     if awaiting_review := set(tx.scalars(pending)):
         kept = tx.execute(select(listings.c.hashes).filter_by(connector_id=connector_id))

@@ -3,7 +3,7 @@
 import difflib
 import json
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,7 +18,7 @@ from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import audit
 from trunkline.policy import ToolClass, ToolRules
 from trunkline.protocol import Json
-from trunkline.store import Database, Tx, as_struct, has_words, in_chunks
+from trunkline.store import Cache, Database, Tx, as_struct, has_words, in_chunks
 
 CHANGED_AT_ONCE = 500
 
@@ -60,6 +60,7 @@ class ToolCounts(NamedTuple):
     new: int = 0
     changed: int = 0
     instructions_changed: bool = False
+    names_on: frozenset[str] = frozenset()  # of those counted in `on`
 
 
 def listed(tx: Tx, connector_id: str, names: Collection[str] | None = None) -> list[ToolReview]:
@@ -93,12 +94,14 @@ def tool_counts(tx: Tx, only: str | None = None) -> defaultdict[str, ToolCounts]
     flags = defaultdict(list)
     for id_, name, *flag in tx.all(query.filter_by(connector_id=only) if only else query):
         if id_ not in offered or name in offered[id_]:
-            flags[id_].append(flag)
+            flags[id_].append((name, *flag))
     counts = defaultdict[str, ToolCounts](ToolCounts)
     for id_, rows in flags.items():
-        on, new = map(sum, zip(*rows, strict=True))
+        on = frozenset(name for name, is_on, _ in rows if is_on)
+        new = sum(is_new for *_, is_new in rows)
         instructions = notes.INSTRUCTIONS in changed[id_]
-        counts[id_] = ToolCounts(len(rows), on, new, len(changed[id_]) - instructions, instructions)
+        to_review = len(changed[id_]) - instructions
+        counts[id_] = ToolCounts(len(rows), len(on), new, to_review, instructions, on)
     return counts
 
 
@@ -110,14 +113,13 @@ def select_on(only: str | None = None) -> Subquery:
     return (query.where(tool.connector_id == only) if only else query).subquery()
 
 
-def on_and_offered(tx: Tx) -> defaultdict[str, set[str]]:
-    """Return, by connector id, the names of the tools that are on and that an account lists."""
-    offered, names = _offered_tools(tx, None), defaultdict[str, set[str]](set)
-    on = select(*tables.tools.c["connector_id", "name"]).filter_by(enabled=True)
-    for connector_id, name in tx.all(on):
-        if name in offered.get(connector_id, ()):
-            names[connector_id].add(name)
-    return names
+async def cached_counts(cache: Cache, connector_ids: Iterable[str]) -> dict[str, ToolCounts]:
+    """Return `tool_counts` for these connectors, counting only those whose tools have changed."""
+    await cache.refresh()
+    return {
+        id_: (await cache.get(tools.scope(id_), tool_counts, id_)).get(id_, ToolCounts())
+        for id_ in connector_ids
+    }
 
 
 def allows_changes(tx: Tx, connector: Connector) -> bool:

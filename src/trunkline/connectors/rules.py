@@ -5,14 +5,14 @@ holds their ids, so that a rule survives a renaming.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trunkline.connectors import connectors, review
+from trunkline.connectors import connectors, review, tools
 from trunkline.connectors.tables import argument_rules
 from trunkline.errors import Problem, suggestion
 from trunkline.identity import accounts, audit, service_accounts, teams
@@ -20,7 +20,7 @@ from trunkline.identity.names import clean_name
 from trunkline.policy.rules import TESTS, Condition, Effect, Rule, compile_test, matches_name
 from trunkline.protocol import Json, of_type
 from trunkline.protocol.json_schema import resolve
-from trunkline.store import Tx
+from trunkline.store import Cache, Tx
 
 MOST_RULES = 200
 MOST_CONDITIONS = 10
@@ -28,6 +28,8 @@ MOST_VALUES = 1000
 LONGEST_VALUE = 1000
 MOST_PATHS = 200
 _DNS_NAME = re.compile(r"(?:\*\.)?(?:[\w-]+\.)*[\w-]+(?::\d{1,5})?|\[[\da-f:]+\](?::\d{1,5})?")
+
+ArgumentPaths = dict[str, list[str]]  # by tool name
 
 
 class Subjects(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -115,16 +117,24 @@ def written(tx: Tx, rule: Rule) -> RuleEntry:
     return RuleEntry(**fields)
 
 
-def warnings(tx: Tx, connector_id: str, rules: Iterable[Rule]) -> dict[str, list[str]]:
-    """Flag, by rule name, each tool or argument that the connector is not known to have."""
-    known = {name: set(paths) for name, paths in argument_paths_by_tool(tx, connector_id).items()}
+def warnings(
+    tx: Tx, connector_id: str, rules: Collection[Rule], known: ArgumentPaths | None = None
+) -> dict[str, list[str]]:
+    """Flag, by rule name, each tool or argument that the connector is not known to have.
+
+    `known` spares reading every definition, for a caller that has `cached_argument_paths`.
+    """
+    if known is None:
+        known = argument_paths_by_tool(tx, connector_id) if rules else {}
+    patterns = {pattern for rule in rules for pattern in rule.tools}
+    named = {it: [name for name in known if matches_name(it, name)] for it in patterns}
     found: dict[str, list[str]] = {}
     for rule in rules:
         flags = found[rule.name] = []
         for pattern in rule.tools if known else ():
-            if not any(matches_name(pattern, name) for name in known):
+            if not named[pattern]:
                 flags.append(f"No tool is called {pattern}. {suggestion(pattern, known)}".strip())
-        offered = [paths for name, paths in known.items() if rule.names_tool(name)]
+        offered = [known[name] for pattern in rule.tools for name in named[pattern]]
         paths = set().union(*offered)
         for path in (path for each in rule.when or rule.unless for path in each.arguments):
             if offered and path not in paths:
@@ -135,7 +145,11 @@ def warnings(tx: Tx, connector_id: str, rules: Iterable[Rule]) -> dict[str, list
     return found
 
 
-def argument_paths_by_tool(tx: Tx, connector_id: str) -> dict[str, list[str]]:
+async def cached_argument_paths(cache: Cache, connector_id: str) -> ArgumentPaths:
+    return await cache.get(tools.scope(connector_id), argument_paths_by_tool, connector_id)
+
+
+def argument_paths_by_tool(tx: Tx, connector_id: str) -> ArgumentPaths:
     """List the dotted paths of each tool's arguments."""
     return {
         tool.rules.name: _paths((tool.accepted or {}).get("inputSchema") or {})

@@ -27,7 +27,8 @@ class Rules(Struct):
 async def list_rules(by: AsPerson, connector: str) -> Rules:
     """The connector's rules on arguments. Their order does not matter."""
     await connectors.managed(by.core.cache, by.person, connector)
-    return await by.db.read(_read, connector)
+    paths = await rules.cached_argument_paths(by.core.cache, connector)
+    return await by.db.read(_read, connector, paths)
 
 
 @route("PUT")
@@ -35,15 +36,15 @@ async def set_rules(by: AsPerson, connector: str, body: NewRules) -> Rules:
     """Replace all of the connector's rules on arguments."""
     await connectors.managed(by.core.cache, by.person, connector)
 
-    def save(tx: Tx) -> Rules:
+    def save(tx: Tx) -> None:
         rules.replace_all(tx, connector, [rules.checked(tx, entry) for entry in body.rules])
-        return _read(tx, connector)
 
-    return await by.db.write(save)
+    await by.db.write(save)
+    return await list_rules(by, connector)
 
 
-def _read(tx: Tx, connector_id: str) -> Rules:
+def _read(tx: Tx, connector_id: str, paths: rules.ArgumentPaths) -> Rules:
     stored = connectors.get(tx, connector_id).rules
-    flagged = rules.warnings(tx, connector_id, stored)
+    flagged = rules.warnings(tx, connector_id, stored, paths)
     written = [rules.written(tx, rule) for rule in stored]
     return Rules(written, {name: flags for name, flags in flagged.items() if flags})

@@ -28,6 +28,7 @@ def upgrade() -> None:
     _failover()
     _replays_of_signed_events()
     _deleted_connectors()
+    _use_of_tools()
     machines.create()
     signin.create()
     openapi.create()
@@ -35,6 +36,11 @@ def upgrade() -> None:
     notices.create()
     default_accounts.create()
     chat_files.create()
+
+
+def _use_of_tools() -> None:
+    columns = ["connector_id", "subject", "hour"]
+    op.create_index("activity_hours_connector_id_subject_hour_ix", "activity_hours", columns)
 
 
 def _deleted_connectors() -> None:

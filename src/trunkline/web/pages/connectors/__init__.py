@@ -72,7 +72,7 @@ async def render_tab(page: Page, template: str, connector: Connector, **values: 
         template,
         connector=connector,
         here=connector.page_path,
-        counts=(await page.db.read(review.tool_counts, connector.id))[connector.id],
+        counts=(await review.cached_counts(page.core.cache, [connector.id]))[connector.id],
         needs_review=connector.id in await page.db.read(access_review.pending),
         accounts=accounts,
         to_reconnect=[

@@ -57,7 +57,7 @@ async def connector_list(page: Page) -> Response:
     owners = await page.db.read(accounts.by_ids, {c.owner_id for c in shown})
     return page.render(
         "connectors/list.html",
-        lines=await page.db.read(read_lines, [c for c in ordered if not c.owner_id]),
+        lines=await read_lines(page, [c for c in ordered if not c.owner_id]),
         personal=shown,
         personal_total=len(personal),
         paging=paging,
@@ -74,11 +74,12 @@ async def mark_open_web(page: Page) -> Response:
     return page.back(f"{connector.name} is {'now' if on else 'no longer'} marked Open web.")
 
 
-def read_lines(tx: Tx, shared: list[Connector]) -> list[Line]:
-    tools, held, in_review = (
-        review.tool_counts(tx),
-        roster.connection_counts(tx),
-        access_review.pending(tx),
-    )
-    today = activity.by_connector(tx, (c.id for c in shared), tx.now - DAY)
-    return [Line(c, tools[c.id], held[c.id], today[c.id], c.id in in_review) for c in shared]
+async def read_lines(page: Page, shared: list[Connector]) -> list[Line]:
+    tools = await review.cached_counts(page.core.cache, (c.id for c in shared))
+
+    def read(tx: Tx) -> list[Line]:
+        held, in_review = roster.connection_counts(tx), access_review.pending(tx)
+        today = activity.by_connector(tx, (c.id for c in shared), tx.now - DAY)
+        return [Line(c, tools[c.id], held[c.id], today[c.id], c.id in in_review) for c in shared]
+
+    return await page.db.read(read)

@@ -30,11 +30,13 @@ EXAMPLES = {
 
 @for_admins.get("/{connector_id}/rules")
 async def list_rules(page: Page, connector: SharedConnector) -> Response:
+    paths = await rules.cached_argument_paths(page.core.cache, connector.id)
+
     def read(tx: Tx) -> dict[str, Any]:
         return {
             "rules": [rules.written(tx, rule) for rule in connector.rules],
-            "warnings": rules.warnings(tx, connector.id, connector.rules),
-            "tools": review.tool_names(tx, connector.id),
+            "warnings": rules.warnings(tx, connector.id, connector.rules, paths),
+            "tools": list(paths),
         }
 
     values = await page.db.read(read)
@@ -45,7 +47,7 @@ async def list_rules(page: Page, connector: SharedConnector) -> Response:
 async def rule_form(
     page: Page, connector: SharedConnector, name: str = "", example: str = ""
 ) -> Response:
-    paths = await page.db.read(rules.argument_paths_by_tool, connector.id)
+    paths = await rules.cached_argument_paths(page.core.cache, connector.id)
     entry = RuleEntry(name="", tools=(), unless=(Condition(arguments=()),), then="refuse")
     if name:
         if (stored := next((rule for rule in connector.rules if rule.name == name), None)) is None:
@@ -60,7 +62,7 @@ async def rule_form(
 @for_admins.get("/{connector_id}/rules/arguments")
 async def arguments(page: Page, connector: SharedConnector, tools: str = "") -> Response:
     """List the arguments of the tools that the form names so far."""
-    paths = await page.db.read(rules.argument_paths_by_tool, connector.id)
+    paths = await rules.cached_argument_paths(page.core.cache, connector.id)
     named = [name for name in paths if any(matches_name(it, name) for it in _listed(tools)[:50])]
     return JSONResponse(
         sorted({path for name in named for path in paths[name]})[: rules.MOST_PATHS]
@@ -107,9 +109,9 @@ async def try_arguments(page: Page, connector: SharedConnector) -> Response:
 
 
 def _tool(tx: Tx, connector: Connector, name: str) -> policy.ToolRules:
-    for tool in review.listed(tx, connector.id):
-        if tool.rules.name.casefold() == name.casefold():
-            return tool.rules
+    names = [it for it in review.tool_names(tx, connector.id) if it.casefold() == name.casefold()]
+    for tool in review.listed(tx, connector.id, names):
+        return tool.rules
     raise Problem(f"Choose one of the tools of {connector.name}.")
 
 

@@ -129,7 +129,7 @@ async def read_again(page: Page, connector: ManagedConnector) -> Response:
     own = (await page.core.pipeline.context_of(try_it_caller(page, connector))).accounts(connector)
     if connector.auth.per_person and not any(held.state is AccountState.WORKING for held in own):
         return page.back("You have no working account here. Other people's will be read shortly.")
-    counts = (await page.db.read(review.tool_counts, connector.id))[connector.id]
+    counts = (await review.cached_counts(page.core.cache, [connector.id]))[connector.id]
     others = " Other people's accounts follow shortly." if connector.auth.per_person else ""
     others += " Its instructions await review." * counts.instructions_changed
     return page.back(f"Read again: {counts.new:,} new, {counts.changed:,} changed.{others}")

@@ -1,17 +1,17 @@
 """Admin › Overview: what needs attention, who has connected, and what is and is not used."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from starlette.responses import Response
 
-from trunkline import activity
+from trunkline import activity, mail
 from trunkline.audit_stream import streams
 from trunkline.automations import deliveries, webhooks
 from trunkline.channels import managing
 from trunkline.channels.channel import Channel
 from trunkline.connections import roster
-from trunkline.connectors import Connector, review
+from trunkline.connectors import Connector
 from trunkline.identity import accounts, security_events
 from trunkline.identity.security_events import Event
 from trunkline.operations import nodes
@@ -47,11 +47,11 @@ class Unused(NamedTuple):
 async def overview(page: Page) -> Response:
     known, zone = await page.connectors(), page.person.zone
     shared = sorted((c for c in known.values() if not c.owner_id), key=lambda c: c.name.casefold())
+    lines = await read_lines(page, [connector for connector in shared if connector.enabled])
     has_model = await page.features.assistant.model.choice() is not None
 
     def read(tx: Tx) -> dict[str, Any]:
         days, since = activity.usage_period(tx, zone)
-        lines = [line for line in read_lines(tx, shared) if line.connector.enabled]
         decisions = security_events.counts(tx, since)
         asked = activity.Filter(since=since, outcome="needs_approval")
         return {
@@ -63,7 +63,7 @@ async def overview(page: Page) -> Response:
             "asked": read_chart(tx, asked, zone),
             "approved": decisions[Event.APPROVED],
             "denied": decisions[Event.DENIED],
-            "unused": _unused(tx, known, since),
+            "unused": _unused(tx, lines, since),
             **_people(tx, lines, since),
         }
 
@@ -81,6 +81,8 @@ def _troubles(tx: Tx, channels: Iterable[Channel[Any]]) -> Iterator[Trouble]:
         state = managing.status(tx, channel)
         if state.setup and (trouble := state.health.trouble):
             yield Trouble(channel.name, trouble, f"/admin/channels/{channel.surface}", "phone")
+    if trouble := mail.trouble.read(tx):
+        yield Trouble("Mail", trouble, "/admin/system/mail", "sliders")
     for stream in streams.listed(tx):
         if stream.error:
             title = f"Audit stream {stream.id}"
@@ -97,22 +99,24 @@ def _people(tx: Tx, lines: list[Line], since: float) -> dict[str, Any]:
     people = accounts.active_ids()
     personal = [line for line in lines if line.connector.auth.per_person]
     personal.sort(key=lambda line: -line.connections.connections)
+    shown = [line.connector for line in personal[:ROWS]]
+    uptake = roster.uptake(tx, shown)
     return {
         "people": accounts.count_active(tx),
         "connected": roster.count_holders(tx, people),
         "callers": activity.count_callers(tx, people, since),
-        "uptake": [(c, *roster.uptake(tx, c.id)) for c, *_ in personal[:ROWS]],
+        "uptake": [(connector, *uptake[connector.id]) for connector in shown],
         "uptake_total": len(personal),
     }
 
 
-def _unused(tx: Tx, known: Mapping[str, Connector], since: float) -> list[Unused]:
+def _unused(tx: Tx, lines: list[Line], since: float) -> list[Unused]:
     """Return the granted connectors that have unused tools, those with the most first."""
-    offered = review.on_and_offered(tx)
+    idle = activity.unused_tools(tx, since)
     found = [
-        Unused(connector, names, len(offered[connector_id]))
-        for connector_id, idle in activity.unused_tools(tx, since).items()
-        if (connector := known.get(connector_id)) and connector.enabled and connector.subjects
-        if (names := [name for name in idle if name in offered[connector_id]])
+        Unused(connector, names, tools.on)
+        for connector, tools, *_ in lines
+        if connector.subjects
+        if (names := [name for name in idle.get(connector.id, ()) if name in tools.names_on])
     ]
     return sorted(found, key=lambda each: (-len(each.names), each.connector.name))
