@@ -4,19 +4,16 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
 from http.client import HTTPConnection
 from statistics import median
 
-from bench import report
+from bench import report, stopwatch
 from bench.company import Company
 from bench.company.connectors import BIG, IN_REVIEW, OWN_CONNECTION, PEOPLE_A_CONNECTOR, PERSONAL
 from bench.company.staff import ADMIN, MEMBER
 from bench.plan import Plan
-from bench.processes import OUTPUT, BenchError, Child
+from bench.processes import BenchError, Child
 
-TARGET = report.Target("under", 150, " ms")
-SLOWEST_SHOWN = 3
 EVER = "period=all"
 OF_CALLS = [
     "period=1",
@@ -81,7 +78,7 @@ OWN_IDS = {
 }
 FOR_STRANGERS = ("/app-connect/", "/invitation/", "/setup/", "/signin")
 # In real use these wait for a provider or a registry, so their refusal is what is timed.
-CALLBACKS = {
+EXPECTED_REFUSALS = {
     "/connectors/callback": 422,
     "/signin/provider/callback": 403,
     "/admin/connectors/new/registry/add": 403,
@@ -93,14 +90,7 @@ def run(plan: Plan) -> Iterator[report.Row]:
         with company.installation.serving() as server:
             rows = [measure(server, at, company.ids, plan.rounds) for at in addresses(company)]
             megabytes = server.megabytes()
-        rows.sort(key=lambda row: row.result or 0, reverse=True)
-        report.save([report.Outcome("pages", rows)], OUTPUT, f"pages-{company.people}")
-        times, size = [row.result for row in rows if row.result], f"{company.people:,} people"
-        figures = {"median ms": median(times), "MB": megabytes}
-        yield report.Row(f"{size}: the slowest of {len(times)} pages", figures, TARGET, times[0])
-        for rank, row in enumerate(rows):
-            if rank < SLOWEST_SHOWN or row.verdict == "missed":
-                yield replace(row, title=f"{size}: {row.title}")
+        yield from stopwatch.summary("pages", company.people, rows, megabytes)
 
 
 def addresses(company: Company) -> Iterator[str]:
@@ -147,17 +137,17 @@ def measure(server: Child, address: str, ids: dict[str, str], visits: int) -> re
     if address.startswith(FOR_STRANGERS):
         session = ""
     status, first = _visit(server.port, address, session)
-    cpu_before = server.cpu_seconds()
+    cpu_before = server.own_cpu_seconds()
     took = median(_visit(server.port, address, session)[1] for _ in range(visits))
-    cpu = (server.cpu_seconds() - cpu_before) * 1000 / visits
+    cpu = (server.own_cpu_seconds() - cpu_before) * 1000 / visits
     # Any other refusal says nothing of how long the page itself would take.
-    if status >= 400 and status != CALLBACKS.get(address.removesuffix("/any")):
+    if status >= 400 and status != EXPECTED_REFUSALS.get(address.removesuffix("/any")):
         raise BenchError(
             f"{address} answered {status}. Give the company what it shows, "
             "or see build/bench/trunkline.log."
         )
     figures = {"status": status, "first ms": first, "CPU ms": cpu}
-    return report.Row(address, figures, TARGET, took)
+    return report.Row(address, figures, stopwatch.TARGET, took)
 
 
 def _visit(port: int, address: str, session: str) -> tuple[int, float]:

@@ -28,6 +28,11 @@ class Plan:
     closing: ExitStack = field(default_factory=ExitStack)
     _companies: list[Company] = field(default_factory=list)
 
+    @property
+    def repeats(self) -> int:
+        """How often a walk through every form or route is timed, after one that fills caches."""
+        return max(1, self.rounds - 1)
+
     @contextmanager
     def installation(self, stage: Stage | None = None) -> Iterator[Installation]:
         """An empty one. Its PostgreSQL server is private, and syncs each commit to disk."""

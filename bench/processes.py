@@ -35,6 +35,10 @@ class Child:
     def cpu_seconds(self) -> float:
         return sum(sum(process.cpu_times()[:2]) for process in self._family())
 
+    def own_cpu_seconds(self) -> float:
+        """Exact, where /proc counts in 10 ms. The clock's id is `clock_getcpuclockid`'s."""
+        return time.clock_gettime(~self.process.pid << 3 | 2)
+
     def megabytes(self) -> float:
         return sum(process.memory_info().rss for process in self._family()) / 1e6
 

@@ -34,7 +34,7 @@ def add(tx: Tx, size: int, url: str, everybody: str) -> None:
         auth = Auth(kind=AuthKind.NONE if n % 2 else AuthKind.TOKEN)
         connector = Connector(id=f"service-{n}", name=f"Service {n}", url=url, auth=auth)
         connectors.insert(tx, connector)
-        tools = [_tool(number) for number in range(USUAL_TOOLS if n else size // 2)]
+        tools = [definition(number) for number in range(USUAL_TOOLS if n else size // 2)]
         listing = listings.record(tx, connector.id, tools, None)
         if n % 10 == 0:  # the server rewrites one tool in five
             tools[1::5] = [tool | {"title": "Renamed"} for tool in tools[1::5]]
@@ -54,20 +54,21 @@ def add(tx: Tx, size: int, url: str, everybody: str) -> None:
         id=PERSONAL, name="Own", url=url, auth=Auth(kind=AuthKind.NONE), owner_id=MEMBER
     )
     connectors.insert(tx, own)
-    listing = listings.record(tx, own.id, map(_tool, range(USUAL_TOOLS)), None)
+    listing = listings.record(tx, own.id, map(definition, range(USUAL_TOOLS)), None)
     connectors.update(tx, own.id, listing=listing)
     source = OpenApiSource(upload=compressed(json.dumps(SHOP).encode()))
     for rest_api in (IN_REVIEW, PERSONAL):  # for the Operations tab
         connectors.update(tx, rest_api, openapi=source)
 
 
-def _tool(number: int) -> dict[str, Any]:
+def definition(number: int) -> dict[str, Any]:
     """About 1 KB, as real definitions are."""
     text = {"type": "string", "description": "What to look for, in the service's syntax. " * 2}
+    properties = dict.fromkeys(("query", "owner", "since", "sort"), text)
     return {
         "name": f"tool_{number}",
         "description": f"Finds records of kind {number}, newest first, with their owners. " * 5,
-        "inputSchema": {"properties": dict.fromkeys(("query", "owner", "since", "sort"), text)},
+        "inputSchema": {"type": "object", "properties": properties},
         "annotations": {"readOnlyHint": number % 3 > 0},
     }
 

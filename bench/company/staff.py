@@ -6,7 +6,7 @@ from trunkline.identity.tables import tokens as tokens_table
 from trunkline.store import Tx
 
 PEOPLE_A_TEAM = 50
-ADMIN, MEMBER = "p0", "p1"  # the two busiest people
+ADMIN, MEMBER, COLLEAGUE = "p0", "p1", "p2"  # the busiest people
 
 
 def add(tx: Tx, size: int) -> dict[str, str]:

@@ -1,14 +1,20 @@
 """The suite's verdicts, and the made-up company that pages are timed with."""
 
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import httpx2
 import pytest
 from sqlalchemy import select
 
-from bench import company, pages, scripts, search_prior
+from bench import company, forms, pages, routes, scripts, search_prior
 from bench.__main__ import parse, run_all
+from bench.browser import FLASH, Browser
 from bench.load import Sample
 from bench.plan import Plan
 from bench.processes import BenchError
 from bench.report import Row, Target
+from bench.stopwatch import Route, Stopwatch
 from bench.turns import growth
 from trunkline import activity
 from trunkline.activity.tables import activity_hours, activity_rolled
@@ -76,6 +82,45 @@ async def test_the_company_has_something_to_show_at_every_address(database_kind)
             assert len(rows) > len(filled.pages) > 0
             with pytest.raises(BenchError, match="/tasks/none answered 404"):
                 pages.measure(server, "/tasks/none", filled.ids, 1)
+
+
+@pytest.mark.external
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("benchmark", [forms, routes])
+async def test_every_form_and_rest_route_is_timed_as_it_succeeds(benchmark):
+    """Either raises if a request is refused, or if a route is neither timed nor left out."""
+    with Plan().installation() as installation:
+        rows, _ = await benchmark.measure(await company.fill(installation, 250), 0)
+    assert len(rows) > 100
+    assert all(row.figures["CPU ms"] > 0 for row in rows)
+
+
+def test_a_route_that_is_not_timed_is_named():
+    table = [Route("POST", "/a/{id}", "a"), Route("POST", "/b/{id}", "a"), Route("POST", "/c", "c")]
+    watch = Stopwatch(None, table)
+    watch.request("POST", "/a/1?x=y")
+    watch.check_nothing_is_missed(["POST /c"])
+    with pytest.raises(BenchError, match=r"not timed: POST /c$"):
+        watch.check_nothing_is_missed()
+    with pytest.raises(BenchError, match=r"no longer left out: POST /b/\{id\}$"):
+        watch.check_nothing_is_missed(["POST /c", "POST /b/{id}"])
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "says"),
+    [
+        (422, {}, "answered 422"),
+        (303, {"location": "/signin?next=/"}, "asked to sign in"),
+        (303, {"location": "/", "set-cookie": f"{FLASH}=WyJObyIsICJ3YXJuIl0.x"}, "warned: No"),
+    ],
+)
+async def test_a_form_that_is_refused_is_not_timed_as_a_success(status, headers, says):
+    transport = httpx2.MockTransport(lambda _: httpx2.Response(status, headers=headers))
+    async with httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1") as http:
+        browser = Browser(http, SimpleNamespace(request=lambda *_: nullcontext()))
+        browser.page = '<form method="post" action="/save"></form>'
+        with pytest.raises(BenchError, match=says):
+            await browser.submit("/save")
 
 
 async def test_the_companys_copied_sums_are_what_trunkline_itself_would_make(database_kind):
