@@ -10,6 +10,7 @@ from trunkline.errors import Forbidden, NotFound, Problem
 from trunkline.identity import Role, accounts, directory, invitations, passwords, sessions, tables
 from trunkline.identity.names import Addressee
 from trunkline.identity.recovery import Entry
+from trunkline.store import all_tables
 
 URL = "https://trunkline.example"
 PASSWORD = "four unrelated wörds"
@@ -128,7 +129,7 @@ async def test_the_database_holds_no_password_session_or_link(db, ben):
     session, link = await attempt(db), (await db.write(invitations.invite, URL, ben.email)).link
     await attempt(db, email="typed-a-password@here")
     with db.transaction(write=False) as tx:
-        stored = str([tx.all(select(t)) for t in tables.metadata.sorted_tables])
+        stored = str([tx.all(select(t)) for t in all_tables()])
     assert "$argon2id$" in stored
     for secret in (PASSWORD, session.partition(".")[2], secret_of(link), "typed-a-password"):
         assert secret not in stored
