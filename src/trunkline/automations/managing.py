@@ -192,7 +192,8 @@ def _checked(
         raise Problem("Choose either a schedule or a connector's events.", field="on_event")
     listens_to = before.on_event if before else None
     zone = before.schedule.time_zone if before and before.schedule else person.zone.key
-    if on_event not in (None, listens_to, *(each.id for each in event_sources(tx, person))):
+    is_new_source = on_event not in (None, listens_to)
+    if is_new_source and on_event not in {each.id for each in event_sources(tx, person)}:
         raise Problem("You have no such connector, or it does not run in tasks.", field="on_event")
     return {
         "name": name,

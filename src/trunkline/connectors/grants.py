@@ -38,17 +38,22 @@ def replace(tx: Tx, connector_id: str, wanted: Grants, app_id: str | None = None
         raise NotFound(f"This app may not use a connector called {connector_id[:64]}.")
     if connectors.get(tx, connector_id).owner_id:
         raise Problem("A personal connector cannot be granted to anyone else.")
-    if wanted == read(tx, connector_id, app_id):
+    if wanted == (before := read(tx, connector_id, app_id)):
         return False
+    new_people, new_teams = wanted.people - before.people, wanted.teams - before.teams
     people = accounts.summaries().c
-    known = select(func.count()).where(people.app_id == app_id, tx.among(people.id, wanted.people))
-    if tx.scalar(known) < len(wanted.people) or wanted.teams - teams.ids_in_app(tx, app_id):
+    known = select(func.count()).where(people.app_id == app_id, tx.among(people.id, new_people))
+    if tx.scalar(known) < len(new_people) or new_teams - teams.ids_in_app(tx, app_id):
         raise NotFound("One of those people, groups or workspaces does not exist.")
+    # Only the difference is written, since thousands of people can be granted by name.
+    ended = (before.people - wanted.people) | (before.teams - wanted.teams)
+    ended |= set() if wanted.everyone else {everyone_of(app_id)}
+    theirs = grants.delete().filter_by(connector_id=connector_id, app_id=app_id)
+    tx.execute(theirs.where(tx.among(grants.c.subject, ended)))
     base = {"connector_id": connector_id, "app_id": app_id, "person_id": None, "team_id": None}
-    rows = [base | {"subject": everyone_of(app_id)}] if wanted.everyone else []
-    rows += [base | {"subject": id_, "person_id": id_} for id_ in sorted(wanted.people)]
-    rows += [base | {"subject": id_, "team_id": id_} for id_ in wanted.teams]
-    tx.execute(grants.delete().filter_by(connector_id=connector_id, app_id=app_id))
+    rows = [base | {"subject": everyone_of(app_id)}] if wanted.everyone > before.everyone else []
+    rows += [base | {"subject": id_, "person_id": id_} for id_ in sorted(new_people)]
+    rows += [base | {"subject": id_, "team_id": id_} for id_ in new_teams]
     tx.insert(grants, rows)
     tx.touch(connectors.SCOPE)
     audit.record(tx, "changed the access to", connector_id, _summary(tx, wanted))
