@@ -14,7 +14,6 @@ from trunkline.identity.tokens import PERSONAL
 from trunkline.store import Tx, matching
 
 _SOURCES = select(private_marks.c.source, private_marks.c.name).order_by("name")
-_WAIVERS = select(private_waivers)
 _OPEN = [select(table.c.id).limit(1) for table in (approvals, elicitations)]
 
 
@@ -37,7 +36,7 @@ def read(tx: Tx, person_id: str, context: str) -> ContextState:
     here = {"person_id": person_id, "context": context}
     approval, elicitation = (matching(tx, any_one, **here, live=True).first() for any_one in _OPEN)
     sources = dict(tx.all(_SOURCES.where(_held_by(tx, person_id, context))))
-    waived = matching(tx, _WAIVERS, **here).first() is not None
+    waived = matching(tx, private_waivers, **here).first() is not None
     return ContextState(
         sources=sources,
         waived=waived,

@@ -13,8 +13,6 @@ from trunkline.identity import Person, Role, accounts, audit, teams
 from trunkline.store import Tx, matching
 from trunkline.wording import counted
 
-_GRANTS = select(grants)
-
 
 class Grants(Struct, frozen=True, kw_only=True):
     everyone: bool = False
@@ -23,7 +21,7 @@ class Grants(Struct, frozen=True, kw_only=True):
 
 
 def read(tx: Tx, connector_id: str, app_id: str | None = None) -> Grants:
-    rows = matching(tx, _GRANTS, connector_id=connector_id, app_id=app_id).all()
+    rows = matching(tx, grants, connector_id=connector_id, app_id=app_id).all()
     return Grants(
         everyone=any(row.subject == everyone_of(app_id) for row in rows),
         people=frozenset(row.person_id for row in rows if row.person_id),

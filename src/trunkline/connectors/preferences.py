@@ -4,13 +4,12 @@ from collections.abc import Awaitable
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import select
 
 from trunkline.connectors.tables import preferences
 from trunkline.errors import Problem
 from trunkline.identity import accounts
 from trunkline.policy import Trust
-from trunkline.store import Cache, Tx, as_struct
+from trunkline.store import Cache, Tx, as_struct, matching
 
 
 class Preference(Struct, frozen=True, kw_only=True):
@@ -28,7 +27,7 @@ def cached(cache: Cache, person_id: str) -> Awaitable[dict[str, Preference]]:
 
 
 def of_person(tx: Tx, person_id: str) -> dict[str, Preference]:
-    rows = tx.all(select(preferences).filter_by(person_id=person_id))
+    rows = matching(tx, preferences, person_id=person_id)
     return {row.connector_id: as_struct(row, Preference) for row in rows}
 
 

@@ -18,7 +18,7 @@ from trunkline.errors import NotFound, Problem, suggestion
 from trunkline.identity import audit
 from trunkline.policy import ToolClass, ToolRules
 from trunkline.protocol import Json
-from trunkline.store import Cache, Database, Tx, as_struct, has_words, in_chunks
+from trunkline.store import Cache, Database, Tx, as_struct, has_words, in_chunks, matching
 
 CHANGED_AT_ONCE = 500
 
@@ -259,7 +259,7 @@ def change_or_preset(tx: Tx, connector_id: str, name: str, wanted: ToolChange) -
 
 
 def presets(tx: Tx, connector_id: str, **only: str) -> dict[str, ToolChange]:
-    rows = tx.all(select(tool_presets).filter_by(connector_id=connector_id, **only))
+    rows = matching(tx, tool_presets, connector_id=connector_id, **only)
     return {row.name: msgspec.convert(row.change, ToolChange) for row in rows}
 
 

@@ -15,7 +15,7 @@ from trunkline.connectors.tables import tool_holds, tool_presets, tool_restricti
 from trunkline.errors import Problem
 from trunkline.policy import ToolClass, ToolRules
 from trunkline.protocol import Json
-from trunkline.store import Tx, as_struct
+from trunkline.store import Tx, as_struct, matching
 
 
 class ToolChange(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -161,8 +161,8 @@ ALL_TOOLS = ~NO_TOOLS
 
 
 def held_tools(tx: Tx, connector_id: str) -> ToolNames:
-    free = tx.scalar(select(tool_holds.c.free).filter_by(connector_id=connector_id))
-    return ~msgspec.convert(free, ToolNames) if free else NO_TOOLS
+    hold = matching(tx, tool_holds, connector_id=connector_id).first()
+    return ~msgspec.convert(hold.free, ToolNames) if hold and hold.free else NO_TOOLS
 
 
 def classes_by_name(tx: Tx, connector_id: str) -> dict[str, str]:
@@ -219,7 +219,7 @@ UNRESTRICTED = Restriction()
 
 def waiting_restrictions(tx: Tx, connector_id: str) -> dict[str, Restriction]:
     """Return the restrictions on tools that the present server has not listed, by tool name."""
-    rows = tx.all(select(tool_restrictions).filter_by(connector_id=connector_id))
+    rows = matching(tx, tool_restrictions, connector_id=connector_id)
     return {row.name: as_struct(row, Restriction) for row in rows}
 
 

@@ -55,7 +55,6 @@ class PrincipalKind(StrEnum):
 
 
 ADMINS = (people.c.role == Role.ADMIN) & people.c.active
-_PEOPLE = select(people)
 _MEMBERSHIPS = select(memberships, teams.c.kind).join(teams)
 
 
@@ -160,7 +159,7 @@ def find(tx: Tx, email: str) -> Person | None:
 
 
 def _one(tx: Tx, **equal: str) -> Person | None:
-    row = matching(tx, _PEOPLE, **equal).first()
+    row = matching(tx, people, **equal).first()
     return _person(row, matching(tx, _MEMBERSHIPS, person_id=row.id).all()) if row else None
 
 
@@ -257,7 +256,7 @@ def where(
     tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None, offset: int = 0
 ) -> list[Person]:
     """Return the people who match SQL conditions, with their teams, ordered by address."""
-    query = _PEOPLE.where(*conditions).order_by(people.c.email, people.c.id)
+    query = select(people).where(*conditions).order_by(people.c.email, people.c.id)
     query = query.limit(limit).offset(offset or None)
     rows = tx.all(query)
     joined: dict[str, list[Any]] = {row.id: [] for row in rows}

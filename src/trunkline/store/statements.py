@@ -29,13 +29,13 @@ Query = Select[*tuple[Any, ...]]
 # For each filter: the column's name, and None, True or False if that is its value, or else `...`.
 Shape = tuple[tuple[str, object], ...]
 
-_filtered: WeakKeyDictionary[Query, dict[Shape, Query]] = WeakKeyDictionary()
+_filtered: WeakKeyDictionary[Query | Table, dict[Shape, Query]] = WeakKeyDictionary()
 
 
 def matching(
-    tx: "Tx", query: Query, /, *conditions: ColumnElement[bool], **equal: Any
+    tx: "Tx", query: Query | Table, /, *conditions: ColumnElement[bool], **equal: Any
 ) -> CursorResult[*tuple[Any, ...]]:
-    """Run `query.filter_by(**equal).where(*conditions)`.
+    """Run `query.filter_by(**equal).where(*conditions)`. A table stands for all its columns.
 
     Nothing is built anew if `query` is a constant and there are no `conditions`. The query may use
     `bindparam("now")` for the transaction's time.
@@ -47,7 +47,8 @@ def matching(
         filters: dict[str, Any] = {
             name: bindparam(f"is_{name}") if it is ... else it for name, it in shape
         }
-        statement = known[shape] = query.filter_by(**filters)
+        unfiltered = query.select() if isinstance(query, Table) else query
+        statement = known[shape] = unfiltered.filter_by(**filters)
     if conditions:
         statement = statement.where(*conditions)
     values = {f"is_{name}": value for name, value in equal.items()}

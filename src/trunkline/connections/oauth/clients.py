@@ -35,7 +35,7 @@ from trunkline.egress import Egress, Reach, origin
 from trunkline.errors import Problem
 from trunkline.identity import audit
 from trunkline.settings import Settings
-from trunkline.store import Database, Tx
+from trunkline.store import Database, Tx, matching
 
 if TYPE_CHECKING:
     from mcp.client.oauth import Discovery
@@ -55,7 +55,7 @@ class Summary(NamedTuple):
 
 
 def own(tx: Tx, connector_id: str) -> Client | None:
-    row = tx.first(select(oauth_clients).filter_by(connector_id=connector_id))
+    row = matching(tx, oauth_clients, connector_id=connector_id).first()
     return _open(tx, row) if row else None
 
 
