@@ -1,4 +1,4 @@
-"""Writes a GGUF model of a few kilobytes, with a chat template in the style of Mistral's.
+"""Writes a GGUF model of about 100 KB, with a chat template in the style of Mistral's.
 
 Its one layer adds nothing, so each token depends only on the one before: the weights are the table
 `NEXT`. A message's last words and the tag that closes it are one token, which selects the answer.
