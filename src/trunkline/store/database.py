@@ -8,10 +8,10 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, nullcontext, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from time import monotonic
-from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, ParamSpec, TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -30,6 +30,7 @@ from sqlalchemy import (
     any_,
     bindparam,
     create_engine,
+    dialects,
     event,
     exc,
     func,
@@ -43,11 +44,13 @@ from sqlalchemy.exc import ArgumentError
 from trunkline.clock import Clock
 from trunkline.errors import Problem, Unavailable
 from trunkline.fairness import current_usage
-from trunkline.store import statements
 from trunkline.store.health import CANNOT_USE, Health
 from trunkline.store.schema import new_id
 from trunkline.store.tables import appended_batches, revision_stamps, revisions
 from trunkline.vault import Vault
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
 
 POOL_SIZE = 8
 SQLITE_PRAGMAS = (
@@ -131,7 +134,7 @@ class Tx:
 
     def insert(self, table: Table, rows: Sequence[Values]) -> None:
         if rows:
-            self._run_insert(statements.insert(self._dialect, table), rows)
+            self._run_insert(_insert(self._dialect, table), rows)
 
     def set_each(self, column: Column[str], values: Mapping[str, str]) -> None:
         """Set a text column in many rows, each to its own value. `values` is keyed by `id`."""
@@ -143,23 +146,23 @@ class Tx:
 
     def insert_new(self, table: Table, /, **values: Any) -> bool:
         """Insert the row unless it would repeat a unique key. Return whether it was inserted."""
-        statement = statements.insert_new(self._dialect, table, *values)
+        statement = _insert_new(self._dialect, table, *values)
         return self.connection.execute(statement, values).first() is not None
 
     def insert_all_new(self, table: Table, rows: Sequence[Values]) -> Sequence[Any]:
         """Insert the rows that repeat no unique key, and return their `id`s."""
-        insert = statements.insert(self._dialect, table)
+        insert = _insert(self._dialect, table)
         statement = insert.on_conflict_do_nothing().returning(table.c.id)
         return self.connection.execute(statement, rows).scalars().all() if rows else []
 
     def upsert(self, table: Table, /, **values: Any) -> None:
         """Insert the row, or update these columns of the row with the same primary key."""
-        self._write(statements.upsert(self._dialect, table, *values), [values])
+        self._write(_upsert(self._dialect, table, *values), [values])
 
     def upsert_all(self, table: Table, rows: Sequence[Values]) -> None:
         """Upsert many rows, which all give the same columns."""
         if rows:
-            self._run_insert(statements.upsert(self._dialect, table, *rows[0]), rows)
+            self._run_insert(_upsert(self._dialect, table, *rows[0]), rows)
 
     def lock(self, name: str) -> None:
         """Take an advisory lock until commit. SQLite needs none, as it has one writer at a time."""
@@ -238,6 +241,28 @@ class Deferred(Tx):
 
     def _write(self, statement: Executable, rows: Sequence[Values] | None = None) -> None:
         self._statements.append((statement, rows))
+
+
+@cache
+def _insert(dialect: str, table: Table) -> "postgresql.Insert | sqlite.Insert":
+    # The engine has loaded its own dialect. The other would cost every node 3 MB.
+    statement: postgresql.Insert | sqlite.Insert = getattr(dialects, dialect).insert(table)
+    return statement
+
+
+@cache
+def _insert_new(dialect: str, table: Table, *names: str) -> Executable:
+    """Return an insert of these columns that returns the primary key, unless a key repeats."""
+    statement = _insert(dialect, table).values({name: bindparam(name) for name in names})
+    return statement.on_conflict_do_nothing().returning(*table.primary_key)
+
+
+@cache
+def _upsert(dialect: str, table: Table, *names: str) -> Insert:
+    """Return an insert that updates these columns if the primary key is there already."""
+    statement = _insert(dialect, table)
+    given = {name: statement.excluded[name] for name in names if name not in table.primary_key.c}
+    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=given)
 
 
 def _json_each(values: Sequence[Any]) -> ColumnElement[Any]:

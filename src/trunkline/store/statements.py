@@ -1,29 +1,22 @@
-"""Build the statements that run often only once.
+"""Run the reads that are frequent without building their statements each time.
 
 SQLAlchemy takes several times as long to build a small statement and compute its cache key as
 the database takes to run it. A statement that is kept, with `bindparam`s in place of its values,
 pays that once.
 """
 
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from sqlalchemy import (
     ColumnElement,
     CursorResult,
-    Executable,
-    Insert,
     Select,
     Table,
     bindparam,
-    dialects,
 )
 
-if TYPE_CHECKING:
-    from sqlalchemy.dialects import postgresql, sqlite
-
-    from trunkline.store.database import Tx
+from trunkline.store.database import Tx
 
 Query = Select[*tuple[Any, ...]]
 # For each filter: the column's name, and None, True or False if that is its value, or else `...`.
@@ -33,7 +26,7 @@ _filtered: WeakKeyDictionary[Query | Table, dict[Shape, Query]] = WeakKeyDiction
 
 
 def matching(
-    tx: "Tx", query: Query | Table, /, *conditions: ColumnElement[bool], **equal: Any
+    tx: Tx, query: Query | Table, /, *conditions: ColumnElement[bool], **equal: Any
 ) -> CursorResult[*tuple[Any, ...]]:
     """Run `query.filter_by(**equal).where(*conditions)`. A table stands for all its columns.
 
@@ -53,25 +46,3 @@ def matching(
         statement = statement.where(*conditions)
     values = {f"is_{name}": value for name, value in equal.items()}
     return tx.connection.execute(statement, values | {"now": tx.now})
-
-
-@cache
-def insert(dialect: str, table: Table) -> "postgresql.Insert | sqlite.Insert":
-    # The engine has loaded its own dialect. The other would cost every node 3 MB.
-    statement: postgresql.Insert | sqlite.Insert = getattr(dialects, dialect).insert(table)
-    return statement
-
-
-@cache
-def insert_new(dialect: str, table: Table, *names: str) -> Executable:
-    """Return an insert of these columns that returns the primary key, unless a key repeats."""
-    statement = insert(dialect, table).values({name: bindparam(name) for name in names})
-    return statement.on_conflict_do_nothing().returning(*table.primary_key)
-
-
-@cache
-def upsert(dialect: str, table: Table, *names: str) -> Insert:
-    """Return an insert that updates these columns if the primary key is there already."""
-    statement = insert(dialect, table)
-    given = {name: statement.excluded[name] for name in names if name not in table.primary_key.c}
-    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=given)
