@@ -15,12 +15,11 @@ from msgspec.structs import replace
 from trunkline.calls import Answer, NeedsInput, Outcome
 from trunkline.calls.call import NoAnswer
 from trunkline.errors import Problem
-from trunkline.protocol import Json, encode_json
+from trunkline.protocol import IMAGE_TYPES, Json, encode_json
 from trunkline.scripts import ScriptCall, report
 
 MOST_FILE_CHARACTERS = 2_000_000  # of base64, from one result
 MOST_IMAGES = 8  # in one prompt
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _TOO_LARGE = {"type": "text", "text": "[A file too large to keep.]"}
 _ATTACHED = {"type": "text", "text": "[An image, which is attached to this result.]"}
 

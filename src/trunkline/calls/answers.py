@@ -9,6 +9,9 @@ import msgspec
 from trunkline.errors import Problem
 from trunkline.protocol import Json, mcp_apps, repeats
 
+EDITED_ARGUMENTS = (
+    "trunkline/editedArguments"  # in `_meta`: the arguments as the person edited them
+)
 _RESULT_FIELDS = {"content", "structuredContent", "isError", "resultType", "_meta"}
 _OUR_KEYS = ("trunkline/", "io.modelcontextprotocol/serverinfo")
 _TEXT_FIELDS = {

@@ -13,6 +13,7 @@ The person's side, where they approve or deny, is in `inbox.py`.
 from msgspec.structs import replace
 
 from trunkline.calls import allowances, pending, taint
+from trunkline.calls.answers import EDITED_ARGUMENTS
 from trunkline.calls.call import (
     Action,
     Answer,
@@ -88,7 +89,7 @@ def with_edit_note(outcome: Outcome, action: Action) -> Outcome:
     if isinstance(outcome, Answer):
         result = outcome.result
         content = [*result.get("content", ()), {"type": "text", "text": note}]
-        meta = {**result.get("_meta", {}), "trunkline/editedArguments": action.arguments}
+        meta = {**result.get("_meta", {}), EDITED_ARGUMENTS: action.arguments}
         return replace(outcome, result={**result, "content": content, "_meta": meta})
     return replace(outcome, message=f"{outcome.message} {note}")
 

@@ -100,7 +100,7 @@ def _with_notice(request: Request, result: Json, answer: Answer) -> Json:
         structure = result["structuredContent"]
         fields = dict(structure) if isinstance(structure, dict) else {"result": structure}
         fields.pop(NOTICE_KEY, None)
-        is_edited = "trunkline/editedArguments" in result.get("_meta", ())
+        is_edited = answers.EDITED_ARGUMENTS in result.get("_meta", ())
         notes = result["content"][-2:] if is_edited else [ours]
         result["structuredContent"] = fields | {NOTICE_KEY: " ".join(n["text"] for n in notes)}
     return result

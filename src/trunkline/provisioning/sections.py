@@ -1,4 +1,4 @@
-"""Apply and export the `settings`, `model`, `mail` and `sign_in` sections of a setup file.
+"""Apply and export the sections of a setup file that are not lists, such as `settings`.
 
 To give another feature a section, add a row to `SECTIONS`.
 """

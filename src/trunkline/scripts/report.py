@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from trunkline.calls import Answer, Failed, Outcome
-from trunkline.calls.answers import as_json
+from trunkline.calls.answers import EDITED_ARGUMENTS, as_json
 from trunkline.calls.call import name_of
 from trunkline.protocol import Json
 from trunkline.wording import counted
@@ -43,7 +43,7 @@ def shortened(arguments: Json) -> str:
 def edited_arguments(outcome: Outcome) -> Json | None:
     """Return the arguments that were sent, if the person edited them before approving."""
     meta = outcome.result.get("_meta", {}) if isinstance(outcome, Answer) else {}
-    edited: Json | None = meta.get("trunkline/editedArguments")
+    edited: Json | None = meta.get(EDITED_ARGUMENTS)
     return edited
 
 

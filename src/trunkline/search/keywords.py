@@ -15,7 +15,7 @@ import msgspec
 import Stemmer
 
 from trunkline.connectors.naming import split_words
-from trunkline.protocol import Json
+from trunkline.protocol import Json, of_type
 
 # What a tool is for comes first. The rest of a long text is instructions, which only blur it.
 _LONGEST_TEXT = 2000
@@ -47,10 +47,12 @@ class Document(msgspec.Struct, frozen=True, cache_hash=True):
 
 
 def document(key: str, connector_name: str, definition: Json) -> Document:
-    title = definition.get("title") or _object(definition.get("annotations")).get("title")
+    title = definition.get("title") or of_type(dict, definition.get("annotations")).get("title")
     description = ". ".join(filter(None, [_text(title), _text(definition.get("description"))]))
-    properties = _object(_object(definition.get("inputSchema")).get("properties"))
-    parameters = " ".join(_parameter(name, _object(part)) for name, part in properties.items())
+    properties = of_type(dict, of_type(dict, definition.get("inputSchema")).get("properties"))
+    parameters = " ".join(
+        _parameter(name, of_type(dict, part)) for name, part in properties.items()
+    )
     name = _text(definition.get("name"))[:200]
     return Document(key, connector_name, name, _text(description), _text(parameters))
 
@@ -59,10 +61,6 @@ def _parameter(name: str, schema: Json) -> str:
     choices = schema.get("enum")
     words = [name, schema.get("description"), *(choices[:20] if isinstance(choices, list) else ())]
     return " ".join(filter(None, map(_text, words)))
-
-
-def _object(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
 
 
 def _text(value: Any) -> str:

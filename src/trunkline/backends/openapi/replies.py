@@ -12,12 +12,11 @@ from trunkline.egress import Response, resolve_link, retry_after
 from trunkline.egress.urls import SECRET_NAME
 from trunkline.errors import Problem
 from trunkline.fairness import FREE_ANSWER, take_turn
-from trunkline.protocol import Json, decode_in_turns
+from trunkline.protocol import IMAGE_TYPES, Json, decode_in_turns
 from trunkline.wording import counted
 
 LONGEST_ERROR = 4000
 _NEXT_PAGE = re.compile(r'<([^<>]*)>[^<]*?;\s*rel\s*=\s*"?(?:[\w-]+ )*next\b', re.IGNORECASE)
-_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # those that models take
 _TELLING_HEADERS = ("Content-Type", "Content-Length", "Last-Modified", "ETag", "X-Total-Count")
 
 
@@ -66,7 +65,7 @@ async def _content(response: Response, body: bytes, target: Target) -> Json:
                 return {"content": [_text(words)], "structuredContent": structured}
         if not is_file:
             return {"content": [_text(words)]}
-    if words is None and (kind in _PICTURES or kind.startswith("audio/")):
+    if words is None and (kind in IMAGE_TYPES or kind.startswith("audio/")):
         block = {"type": kind.partition("/")[0], "data": _base64(body), "mimeType": kind}
         return {"content": [block]}
     uri = errors.redact(response.url.partition("?")[0], errors.secrets_of(target))

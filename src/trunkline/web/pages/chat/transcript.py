@@ -18,7 +18,7 @@ from trunkline.assistant.events import Answered, Event, Notice, Said, Step
 from trunkline.calls import Answer, Call, Failed, NeedsConnection, Outcome, Unknown
 from trunkline.calls.call import Cause, Waiting
 from trunkline.errors import NotFound, Problem
-from trunkline.protocol import Json, decode_json, encode_json
+from trunkline.protocol import IMAGE_TYPES, Json, decode_json, encode_json
 from trunkline.web import Page, member_router
 
 UNKNOWN = ("Outcome unknown", "danger")
@@ -155,7 +155,7 @@ def _parts(outcome: Outcome) -> list[Part]:
 def _part(block: Json) -> Part:
     if file := events.file_in(block):
         media_type, encoded = file
-        if media_type in events.IMAGE_TYPES or _AUDIO.fullmatch(media_type):
+        if media_type in IMAGE_TYPES or _AUDIO.fullmatch(media_type):
             return Part(media_type.partition("/")[0], f"data:{media_type};base64,{encoded}")
         uri = block["resource"]["uri"] if block["type"] == "resource" else ""
         name = unquote(uri).rpartition("/")[2][-100:] or "file"
