@@ -1,6 +1,7 @@
 """Work out which tools an assistant is given: all that it may use, or a way to search them."""
 
 from collections.abc import Callable, Collection, Sequence
+from itertools import chain
 from typing import NamedTuple, TypeVar, TypeVarTuple
 
 from trunkline import policy
@@ -8,6 +9,7 @@ from trunkline.calls.call import ACCOUNT_ARGUMENT
 from trunkline.calls.context import CallerContext
 from trunkline.connections import Connection
 from trunkline.connectors import AuthKind, Connector, Tool
+from trunkline.fairness import take_turn
 from trunkline.policy import ToolClass, Trust, Verdict, addresses
 from trunkline.protocol import Json
 from trunkline.search import Document, ToolSearch, document
@@ -16,6 +18,7 @@ T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
 MOST_CACHED = 8  # policy inputs, for one list of tools
+MANY_TOOLS = 300
 
 
 class VisibleTool(NamedTuple):
@@ -119,7 +122,10 @@ def needs_connecting(context: CallerContext, connector: Connector) -> bool:
 async def tool_list(context: CallerContext, named: Collection[str] = ()) -> ToolList:
     """Build the caller's list of tools. Those of `named` connectors always come directly, first."""
     granted = sorted(context.granted(), key=lambda connector: connector.id not in named)
-    visible = [each for connector in granted for each in await usable(context, connector)]
+    by_connector = [await usable(context, connector) for connector in granted]
+    if sum(map(len, by_connector)) > MANY_TOOLS:  # the caller goes on to work through them all
+        await take_turn()
+    visible = list(chain.from_iterable(by_connector))
     app_only = [each for each in visible if each.tool.is_app_only]
     if app_only:
         visible = [each for each in visible if not each.tool.is_app_only]

@@ -6,7 +6,7 @@ One watcher task serves all of a node's streams.
 import asyncio
 import contextlib
 import logging
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass, field
 from time import perf_counter
 
@@ -17,6 +17,7 @@ from trunkline.calls.call import Waiting
 from trunkline.connectors import connectors
 from trunkline.core import Core
 from trunkline.errors import Unavailable
+from trunkline.fairness import current_usage
 from trunkline.gateway import tools
 from trunkline.gateway.exchange import KEEP_ALIVE_SECONDS, Exchange, HttpError
 from trunkline.gateway.requests import Client, Request
@@ -89,6 +90,7 @@ log = logging.getLogger(__name__)
 
 MOST_PER_PERSON = 50
 MOST_OPEN_PAGES = 5
+STREAMS_AT_ONCE = 100
 TICK_SECONDS = 0.5
 CHECKING_SECONDS = 0.1  # of a tick, for comparing lists of tools. The rest wait for the next
 
@@ -156,6 +158,7 @@ class Notifier:
             self._changed.update(scopes)
 
     async def _watch(self) -> None:
+        current_usage.set(None)  # it works for everyone, and not for whoever listened first
         try:
             while self._streams:
                 with contextlib.suppress(TimeoutError):
@@ -172,7 +175,7 @@ class Notifier:
     async def _tick(self) -> None:
         if is_due := abs(self._now() - self._kept_alive_at) >= KEEP_ALIVE_SECONDS:
             self._kept_alive_at = self._now()
-            for stream in self._all():
+            async for stream in _in_groups(self._all()):
                 stream.exchange.keep_alive()
         await self._core.cache.refresh()
         changed, self._changed = self._changed, set()
@@ -181,7 +184,7 @@ class Notifier:
         self._stale |= {s: None for s in streams if s.open_pages or s.caller.person_id in people}
         # Ending revoked streams is cheap, so it never waits behind the lists of tools.
         try:
-            for stream in streams:
+            async for stream in _in_groups(streams):
                 if is_due or stream.caller.person_id in people:  # an expiry changes no revision
                     await self._caller(stream)
         except Unavailable:
@@ -219,6 +222,14 @@ class Notifier:
 
     def _now(self) -> float:
         return self._core.clock.now()
+
+
+async def _in_groups(streams: list[Stream]) -> AsyncIterator[Stream]:
+    """Yield each stream, and let other work run between one group of them and the next."""
+    for number, stream in enumerate(streams, 1):
+        yield stream
+        if number % STREAMS_AT_ONCE == 0:
+            await asyncio.sleep(0)
 
 
 def _affected(scopes: set[str], listening: set[str]) -> set[str]:
