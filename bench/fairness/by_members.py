@@ -234,10 +234,26 @@ async def dense_answers(scene: Scene) -> None:
         expect(replies, b"This answer was cut")
 
 
-async def resumed_approvals(scene: Scene) -> None:
+async def _large_approval(scene: Scene) -> str:
     caller = await tokens.authenticate(scene.own.core.cache, scene.token, 0)
-    asked = await scene.world.call(caller, "desk__change", {"text": "x" * int(9.5 * MB)})
-    resume = call("resume_call", id=asked.id, wait=0)
+    return (await scene.world.call(caller, "desk__change", {"text": "x" * int(9.5 * MB)})).id
+
+
+async def viewed_approvals(scene: Scene) -> None:
+    path = f"/approvals/{await _large_approval(scene)}"
+    async with scene.measured():
+        await scene.many(10 * scene.size, lambda _: scene.view(scene.member.id, path), 20)
+
+
+async def many_pages(scene: Scene) -> None:
+    async with scene.measured():
+        await scene.many(
+            300 * scene.size, lambda _: scene.view(scene.member.id, "/settings/activity")
+        )
+
+
+async def resumed_approvals(scene: Scene) -> None:
+    resume = call("resume_call", id=await _large_approval(scene), wait=0)
     async with scene.measured():
         expect(await scene.many(20 * scene.size, lambda _: scene.mcp(resume), 100), ASKS, BUSY)
 
@@ -252,4 +268,5 @@ LOADS = (
     *(slow_calls, screenshots, expiring_tokens, searches, refused_calls, dense_requests),
     *(medium_answers, answers_for_many, large_rest_requests, many_changes, waiting_calls),
     *(long_lists, long_prose, dense_answers, resumed_approvals, many_requests),
+    *(viewed_approvals, many_pages),
 )

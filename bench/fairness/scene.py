@@ -105,10 +105,11 @@ class Scene:
     async def manage(self, method: str, path: str, body: Any = None) -> None:
         expect([await self.send(method, f"/api/v1/admin{path}", self.key, body)], b"HTTP 20")
 
-    async def view(self, person_id: str, path: str) -> None:
+    async def view(self, person_id: str, path: str) -> bytes:
         headers = {"Cookie": f"{SESSION}={await self.db.write(sessions.start, person_id)}"}
         async with self.http.get(self.url + path, headers=headers, allow_redirects=False) as reply:
-            expect([await _ends(reply)], b"HTTP 200")
+            expect([ends := await _ends(reply)], b"HTTP 200")
+        return ends
 
     async def many(
         self, count: int, send: Callable[[int], Awaitable[bytes]], at_once: int = 1000

@@ -10,7 +10,7 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from time import perf_counter
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 from weakref import WeakKeyDictionary
@@ -249,7 +249,7 @@ async def in_thread(work: Callable[[*Args], T], *args: *Args) -> T:
     """
     processor, owner = _processor_and_owner()
     await processor.threads.take(owner)
-    running = asyncio.get_running_loop().run_in_executor(None, work, *args)
+    running = asyncio.get_running_loop().run_in_executor(None, copy_context().run, work, *args)
     running.add_done_callback(lambda _: processor.threads.give_back(owner))
     return await asyncio.shield(running)
 

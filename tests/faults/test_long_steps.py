@@ -166,7 +166,8 @@ async def test_a_large_stored_call_counts_against_its_persons_memory(core, world
     current_usage.set(Usage(core.memory, ana.id))
     assert (await pending.watch(core.db, asked.id, ana.id, pending.is_decided, 0)).body is None
     assert not core.memory.requests.held
-    row = await pending.load(core.db, asked.id, ana.id)
+    async with pending.room_for(core.db, id=asked.id):
+        row = await core.db.read(pending.find, asked.id, ana.id)
     assert len(row.body.call.arguments["text"]) == MEGABYTE < core.memory.requests.held[ana.id]
 
 

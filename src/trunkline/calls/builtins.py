@@ -214,7 +214,8 @@ async def dispatch(
 
 
 async def _stored_call(db: Database, context: CallerContext, row_id: str) -> Call | Ended | Refused:
-    row = await pending.load(db, row_id, context.person.id)
+    async with pending.room_for(db, id=row_id):
+        row = await db.read(pending.find, row_id, context.person.id)
     if row is None or row.context != context.caller.context:
         return pending.NO_SUCH_APPROVAL
     if row.body and row.state is not pending.State.DENIED:

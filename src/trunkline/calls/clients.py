@@ -107,6 +107,8 @@ def approve(
     The two go together: lifting the taint alone would let a repeat of this call through unapproved.
     """
     inbox.approve(tx, approval_id, person_id, allow=allow, edited=edited)
+    if not lift:
+        return
     request = inbox.details(tx, approval_id, person_id)
     if lift not in ways_to_lift_taint(tx, request):
         return

@@ -6,7 +6,8 @@ once, on whichever node.
 """
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, nullcontext
 from enum import StrEnum, auto
 from functools import lru_cache
 from math import inf
@@ -198,25 +199,21 @@ def find(tx: Tx, row_id: str, person_id: str, with_body: bool = True) -> Pending
     return None
 
 
-async def load(db: Database, row_id: str, person_id: str) -> PendingCall | None:
-    """Find a pending call with its body, once the node's memory budget has room for that."""
-    size, usage = await db.read(_body_size, row_id, person_id), current_usage.get()
-    if size <= FREE_REQUEST:
-        return await db.read(find, row_id, person_id)
-    if usage and usage.memory.requests not in usage.held:
+@asynccontextmanager
+async def room_for(db: Database, **equal: str) -> AsyncIterator[None]:
+    """Wait until the node has the memory and a turn for opening these rows' bodies."""
+    size, usage = await db.read(_size_of_bodies, equal), current_usage.get()
+    if size > FREE_REQUEST and usage and usage.memory.requests not in usage.held:
         await usage.admit_request(min(size, MOST_STORED_BYTES // 2))
-    async with in_turn():
-        return await db.read(find, row_id, person_id)
+    async with in_turn() if size > FREE_REQUEST else nullcontext():
+        yield
 
 
-def _body_size(tx: Tx, row_id: str, person_id: str) -> int:
-    sizes = (
-        select(func.length(kind.table.c.body))
-        .filter_by(person_id=person_id)
-        .where(_has_id(kind, row_id))
-        for kind in KINDS
-    )
-    return next(filter(None, map(tx.scalar, sizes)), 0)
+def _size_of_bodies(tx: Tx, equal: dict[str, str]) -> int:
+    if not all(map(str.isprintable, equal.values())):  # see `_has_id`
+        return 0
+    sizes = (select(func.sum(func.length(k.table.c.body))).filter_by(**equal) for k in KINDS)
+    return sum(tx.scalar(size) or 0 for size in sizes)
 
 
 def status(tx: Tx, row_id: str, person_id: str) -> PendingCall | None:

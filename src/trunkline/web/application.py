@@ -8,9 +8,11 @@ from functools import cache
 from fastapi import APIRouter, FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from trunkline.core import Core
 from trunkline.errors import Unavailable
+from trunkline.fairness import take_turn
 from trunkline.features import Features
 from trunkline.protocol.bodies import Lingering
 from trunkline.web import assets, failures, pages
@@ -31,9 +33,20 @@ def create(core: Core, features: Features) -> FastAPI:
     app.router.routes.extend([assets.ROUTE, *app.state.page_routes])
     app.add_middleware(SecurityHeaders)
     app.add_middleware(Lingering)
+    app.add_middleware(_taking_turns)
     for error in (HTTPException, RequestValidationError, Unavailable, Exception):
         app.add_exception_handler(error, failures.outside_a_handler)
     return app
+
+
+def _taking_turns(app: ASGIApp) -> ASGIApp:
+    """Start requests in turns. Routing one costs as much as several calls, and many can come."""
+
+    async def in_its_turn(scope: Scope, receive: Receive, send: Send) -> None:
+        await take_turn()
+        await app(scope, receive, send)
+
+    return in_its_turn
 
 
 def guarded_routes(router: APIRouter) -> Iterator[GuardedRoute]:

@@ -93,7 +93,8 @@ class Answers(Decision, frozen=True, kw_only=True):
 async def listed(by: AsPerson, paging: Paging) -> Page[Card]:
     """The cards that wait for the person, newest first, at most 20 a page."""
     paging = paging.for_large_items()
-    cards = await by.db.read(inbox.listed, by.person.id, paging.wanted, paging.offset)
+    async with pending.room_for(by.db, person_id=by.person.id):
+        cards = await by.db.read(inbox.listed, by.person.id, paging.wanted, paging.offset)
     return paging.of_wanted(cards, lambda card: _shown(card, by.person))
 
 
@@ -166,7 +167,8 @@ async def _decider(by: AsApp, approval_id: str, decision: Decision) -> Person:
 
 
 async def _card(by: AsApp | AsPerson, approval_id: str, person: Person) -> Card:
-    return _shown(await by.db.read(inbox.details, approval_id, person.id), person)
+    async with pending.room_for(by.db, id=approval_id):
+        return _shown(await by.db.read(inbox.details, approval_id, person.id), person)
 
 
 def _shown(card: inbox.RequestDetails, person: Person) -> Card:

@@ -3,13 +3,14 @@
 A request is also served as an HTML fragment, which the chat and Try it embed.
 """
 
-import asyncio
+from functools import partial
 from typing import Any
 
 from starlette.responses import JSONResponse, Response
 
-from trunkline.calls import allowances, clients, inbox
+from trunkline.calls import allowances, clients, inbox, pending
 from trunkline.calls.inbox import RequestDetails
+from trunkline.fairness import in_thread
 from trunkline.store import Tx
 from trunkline.web import Page, member_router
 from trunkline.web.pages.approvals import argument_rendering, editing, elicitation_form
@@ -87,12 +88,13 @@ async def _render_inbox(page: Page, template: str, **values: Any) -> Response:
 
 
 async def _details(page: Page, approval_id: str) -> RequestDetails:
-    return await page.db.read(inbox.details, approval_id, page.person.id)
+    async with pending.room_for(page.db, id=approval_id):
+        return await page.db.read(inbox.details, approval_id, page.person.id)
 
 
 async def _render_request(page: Page, template: str, approval_id: str) -> Response:
     request = await _details(page, approval_id)
-    return await asyncio.to_thread(  # arguments can be megabytes
+    render = partial(
         page.render,
         template,
         card=request,
@@ -103,6 +105,7 @@ async def _render_request(page: Page, template: str, approval_id: str) -> Respon
         ways_to_lift_taint=await page.db.read(clients.ways_to_lift_taint, request),
         rendering=argument_rendering,
     )
+    return await in_thread(render)  # arguments can be megabytes
 
 
 def _decided(page: Page, approval_id: str) -> Response:
