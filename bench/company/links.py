@@ -7,6 +7,8 @@ from bench.company.connectors import BIG
 from bench.company.staff import ADMIN
 from trunkline import apps
 from trunkline.apps import connect_links
+from trunkline.apps.tables import tickets
+from trunkline.clock import DAY
 from trunkline.connectors import grants
 from trunkline.core import Core
 from trunkline.gateway import oauth_clients
@@ -50,6 +52,7 @@ def _apps(tx: Tx, size: int) -> dict[str, str]:
     tx.insert(people, theirs)
     grants.replace(tx, BIG, grants.Grants(everyone=True), app.id)
     link = connect_links.create(tx, app, "guest0", BIG, ELSEWHERE, "", "")
+    tx.execute(tickets.update().values(expires_at=tx.now + DAY))  # so that it outlasts a slow run
     return {"app_id": app.id, "connect_link": link.url.rpartition("/")[2]}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, Table, case, func, literal, select
@@ -25,6 +26,7 @@ class Count(NamedTuple):
         return Count(self.calls + calls, self.errors + errors)
 
 
+@lru_cache(maxsize=20_000)  # every chart asks about the same hours
 def start_of(moment: float, step: int, zone: tzinfo) -> int:
     """Return when the hour or day that holds `moment` began in a zone. `step` is HOUR or DAY."""
     local = datetime.fromtimestamp(moment, zone).replace(minute=0, second=0, microsecond=0)

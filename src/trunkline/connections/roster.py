@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Set
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, Subquery, Text, cast, exists, func, null, select
+from sqlalchemy import Select, Subquery, Text, cast, exists, func, select
 
 from trunkline.connections.connections import AccountState
 from trunkline.connections.tables import connections
@@ -83,19 +83,16 @@ def uptake(tx: Tx, among: Iterable[Connector]) -> dict[str, tuple[int, int]]:
 
     Most connectors are granted alike, so each set of grants is resolved to people only once.
     """
-    alike, held = defaultdict(list), connections.c
+    alike = defaultdict(list)
     for connector in among:
         alike[connector.subjects].append(connector.id)
     counts: dict[str, tuple[int, int]] = {}
     for ids in alike.values():
         has_access = _PEOPLE.c.id.in_(select(grants.select_grantees(ids[0])))
-        granted = select(_PEOPLE.c.id).where(_PEOPLE.c.active, has_access).cte()
-        holders = select(held.connector_id, func.count(held.person_id.distinct())).where(
-            held.connector_id.in_(ids), (held.person_id + "").in_(select(granted))
-        )
-        everyone = select(null(), func.count()).select_from(granted)
-        found = dict(tx.all(holders.group_by(held.connector_id).union_all(everyone)))
-        counts |= {id_: (found.get(id_, 0), found[None]) for id_ in ids}
+        holders = (select(connections.c.person_id).filter_by(connector_id=id_) for id_ in ids)
+        query = select(func.count(), *(func.count().filter(_PEOPLE.c.id.in_(h)) for h in holders))
+        [(granted, *connected)] = tx.all(query.where(_PEOPLE.c.active, has_access))
+        counts |= {id_: (count, granted) for id_, count in zip(ids, connected, strict=True)}
     return counts
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from msgspec import Struct, structs
-from sqlalchemy import Subquery, func, literal, select, union
+from sqlalchemy import Subquery, func, literal, select, union_all
 
 from trunkline.connectors import connectors
 from trunkline.connectors.connectors import everyone_of
@@ -78,15 +78,16 @@ def named_people(tx: Tx, connector_id: str, limit: int, offset: int) -> list[Per
 
 
 def select_grantees(connector_id: str) -> Subquery:
-    """Return a subquery that includes the id of everyone with access, admins too."""
+    """Return a subquery that includes the id of everyone with access, some more than once."""
     people = accounts.summaries().c
     subjects = select(grants.c.subject).filter_by(connector_id=connector_id)
     everyone = func.coalesce(literal("everyone:").concat(people.app_id), "everyone")
+    to_everyone = subjects.filter_by(person_id=None, team_id=None).exists()  # spares a scan
     # Set operations, because PostgreSQL may run an OR of subqueries once for every person.
-    return union(
+    return union_all(
         subjects,
-        teams.select_members(subjects),
-        select(people.id).where(everyone.in_(subjects), people.owner_id.is_(None)),
+        teams.select_members(subjects.where(grants.c.team_id.is_not(None))),
+        select(people.id).where(to_everyone, everyone.in_(subjects), people.owner_id.is_(None)),
         select(people.id).where(people.role == Role.ADMIN),
     ).subquery()
 

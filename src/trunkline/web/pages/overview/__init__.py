@@ -1,5 +1,6 @@
 """Admin › Overview: what needs attention, who has connected, and what is and is not used."""
 
+import asyncio
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -50,8 +51,9 @@ async def overview(page: Page) -> Response:
     lines = await read_lines(page, [connector for connector in shared if connector.enabled])
     has_model = await page.features.assistant.model.choice() is not None
 
+    days, since = await page.db.read(activity.usage_period, zone)
+
     def read(tx: Tx) -> dict[str, Any]:
-        days, since = activity.usage_period(tx, zone)
         decisions = security_events.counts(tx, since)
         asked = activity.Filter(since=since, outcome="needs_approval")
         return {
@@ -64,12 +66,12 @@ async def overview(page: Page) -> Response:
             "approved": decisions[Event.APPROVED],
             "denied": decisions[Event.DENIED],
             "unused": _unused(tx, lines, since),
-            **_people(tx, lines, since),
         }
 
-    values = await page.db.read(read)
+    # In a large company, counting people takes as long as all the rest.
+    values, people = await asyncio.gather(page.db.read(read), page.db.read(_people, lines, since))
     return page.render(
-        "overview/overview.html", most_rows=ROWS, has_connectors=bool(known), **values
+        "overview/overview.html", most_rows=ROWS, has_connectors=bool(known), **values, **people
     )
 
 
