@@ -194,7 +194,7 @@ async def test_nothing_is_acknowledged_that_was_not_stored(url, sender, world, m
         raise Unavailable("The database is away.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(intake.notices, "events_received", away)
+        patch.setattr(intake.topics, "events_received", away)
         assert (await sender.post(url)).status_code == 503
     await world.settings(connectors_enabled=False)
     assert (await sender.post(url)).status_code == 503

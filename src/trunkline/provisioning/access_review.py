@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, reduce
 from operator import and_, or_
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 from sqlalchemy import select
@@ -18,9 +18,11 @@ from trunkline.connectors import grants, tool_rules
 from trunkline.connectors.tool_rules import ALL_TOOLS, NO_TOOLS, ToolNames
 from trunkline.identity import Role, accounts, audit, teams
 from trunkline.policy import ToolClass
-from trunkline.provisioning.roster import Roster
 from trunkline.provisioning.tables import access_reviews
 from trunkline.store import Tx
+
+if TYPE_CHECKING:  # it would bring the YAML parser into `trunkline connectors`
+    from trunkline.provisioning.roster import Roster
 
 EVERYONE = "everyone"
 ADMINS = "admins"
@@ -59,7 +61,7 @@ def gains(tx: Tx, connector_id: str) -> list[Gain]:
 
 
 def plan(
-    tx: Tx, granted: grants.Grants, had: Had, classes: Mapping[str, str], roster: Roster
+    tx: Tx, granted: grants.Grants, had: Had, classes: Mapping[str, str], roster: "Roster"
 ) -> Review | None:
     """Return the review that a new connector needs, if anyone would gain tools. This only reads.
 
