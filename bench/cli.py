@@ -55,7 +55,7 @@ def commands(plan: Plan, stage: Stage, company: Company) -> Iterator[tuple[str, 
         ("key generate", [], ""),
         ("token create", [MEMBER], ""),
         ("call", [MEMBER, "few__short_answer", "query=ping "], "refunded"),
-        ("activity", [], "service-0"),
+        ("activity", [], "short_answer"),
     ]:
         runs = [timed(filled, [*name.split(), *arguments], expected) for _ in range(plan.rounds)]
         wall, cpu = map(median, zip(*runs, strict=True))
