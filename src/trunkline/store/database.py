@@ -129,7 +129,7 @@ class Tx:
         if len(ids) < MANY_ROWS:
             return column.in_(ids)
         if self._is_sqlite:
-            return column.in_(select(_json_each(list(ids))))
+            return column.in_(select(_json_each(sorted(ids))))  # SQLite indexes them faster so
         return column == any_(literal(list(ids), ARRAY(column.type)))
 
     def insert(self, table: Table, rows: Sequence[Values]) -> None:
