@@ -10,7 +10,7 @@ import json
 import logging
 import re
 import tempfile
-from importlib.metadata import version
+import tomllib
 from pathlib import Path
 
 from sqlalchemy import select
@@ -25,6 +25,11 @@ from trunkline.calls import pending
 from trunkline.connections import connections
 from trunkline.operations import backup, rotation
 from trunkline.store import all_tables, metadata
+
+# Not the installed version, which may be a released one whose sample must not be overwritten.
+VERSION = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"][
+    "version"
+]
 
 SAMPLES = Path(__file__).with_name("samples")
 SCENES = (
@@ -88,5 +93,5 @@ def missing(tx, worker):
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)  # some scenes fail on purpose
-    asyncio.run(fill(path := SAMPLES / f"{version('trunkline')}.jsonl"))
+    asyncio.run(fill(path := SAMPLES / f"{VERSION}.jsonl"))
     print(f"Wrote {path}")
