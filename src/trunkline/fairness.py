@@ -11,16 +11,17 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from contextvars import ContextVar, copy_context
+from functools import partial
 from time import perf_counter
-from typing import Any, NamedTuple, TypeVar, TypeVarTuple
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from msgspec import Struct
 
 from trunkline.errors import Unavailable
 
 T = TypeVar("T")
-Args = TypeVarTuple("Args")
+P = ParamSpec("P")
 
 MEGABYTE = 1 << 20
 FREE_REQUEST, FREE_ANSWER = 16 << 10, 128 << 10  # anything smaller is not counted
@@ -195,7 +196,8 @@ class _Processor:
     """One event loop's time for long steps, and its threads for long work."""
 
     def __init__(self) -> None:
-        self.turns, self.threads = Pool(1), Pool(2)
+        self.turns = Pool(1)
+        self.threads: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by owner
         self._unrested = 0.0
 
     def end_turn(self, owner: str, turn: Turn) -> None:
@@ -242,15 +244,18 @@ async def in_turn() -> AsyncIterator[None]:
         processor.end_turn(owner, turn)
 
 
-async def in_thread(work: Callable[[*Args], T], *args: *Args) -> T:
+async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Run long work in a thread, one at a time for each person.
 
     This helps only if the work is in Python: a long call into C keeps the interpreter's lock.
     """
     processor, owner = _processor_and_owner()
-    await processor.threads.take(owner)
-    running = asyncio.get_running_loop().run_in_executor(None, copy_context().run, work, *args)
-    running.add_done_callback(lambda _: processor.threads.give_back(owner))
+    thread = processor.threads.setdefault(owner, asyncio.Lock())
+    await thread.acquire()
+    running = asyncio.get_running_loop().run_in_executor(
+        None, copy_context().run, partial(work, *args, **kwargs)
+    )
+    running.add_done_callback(lambda _: thread.release())  # not before, if the caller is cancelled
     return await asyncio.shield(running)
 
 

@@ -1,6 +1,5 @@
 """Routes for an assistant's token: list, search and call tools, and prompt our own assistant."""
 
-import asyncio
 from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -19,6 +18,7 @@ from trunkline.calls import Action, Call, CallerContext, builtins, visible_tools
 from trunkline.calls.pipeline import RESUME_SECONDS
 from trunkline.connectors import Tool
 from trunkline.errors import Problem
+from trunkline.fairness import in_thread
 from trunkline.identity.names import clean_name
 from trunkline.policy import Reason, Surface
 from trunkline.protocol import Json
@@ -174,7 +174,7 @@ async def prompt(by: AsAssistant, body: Prompt) -> Reply:
         caller, body.prompt, external=external, recheck=partial(_still_wanted, by)
     )
     calls = [shown(CallMade, call, outcome=presented(call.outcome)) for call in reply.calls]
-    html = await asyncio.to_thread(markdown.to_html, reply.text)
+    html = await in_thread(markdown.to_html, reply.text)
     return Reply(reply.text, html, calls, list(map(presented, reply.needs)))
 
 

@@ -3,7 +3,6 @@
 A request is also served as an HTML fragment, which the chat and Try it embed.
 """
 
-from functools import partial
 from typing import Any
 
 from starlette.responses import JSONResponse, Response
@@ -94,7 +93,7 @@ async def _details(page: Page, approval_id: str) -> RequestDetails:
 
 async def _render_request(page: Page, template: str, approval_id: str) -> Response:
     request = await _details(page, approval_id)
-    render = partial(
+    return await in_thread(  # arguments can be megabytes
         page.render,
         template,
         card=request,
@@ -105,7 +104,6 @@ async def _render_request(page: Page, template: str, approval_id: str) -> Respon
         ways_to_lift_taint=await page.db.read(clients.ways_to_lift_taint, request),
         rendering=argument_rendering,
     )
-    return await in_thread(render)  # arguments can be megabytes
 
 
 def _decided(page: Page, approval_id: str) -> Response:

@@ -13,6 +13,7 @@ from trunkline.assistant.chats import Update
 from trunkline.assistant.conversations import Conversation
 from trunkline.assistant.events import Event
 from trunkline.errors import Problem
+from trunkline.fairness import in_thread
 from trunkline.identity import Caller, Person, teams
 from trunkline.protocol import encode_json
 from trunkline.store import Tx
@@ -50,7 +51,7 @@ async def earlier(page: Page, chat_id: str, before: int = 0) -> Response:
     """Render the batch of items that comes just before item number `before`."""
     _, log = await page.db.read(conversations.since, chat_id, page.person.id)
     items = list(transcript.items(log).values())[:before][-ITEMS_AT_ONCE:]
-    return await asyncio.to_thread(
+    return await in_thread(
         page.render, "chat/items.html", items=items, chat_id=chat_id, transcript=transcript
     )
 
@@ -144,7 +145,7 @@ async def _render(page: Page, shown: Conversation | None, log: list[Event]) -> R
     )
     chats = await page.db.read(conversations.listed, person.id, paging.size + 1, paging.offset)
     items = list(transcript.items(log).values())
-    response = await asyncio.to_thread(
+    response = await in_thread(
         page.render,
         "chat/chat.html",
         chat=shown,

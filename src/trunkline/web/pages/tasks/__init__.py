@@ -1,6 +1,5 @@
 """A person's tasks: the list, the form that adds or edits one, and each task's runs."""
 
-import asyncio
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,6 +22,7 @@ from trunkline.automations.runs import Need, Run, RunState
 from trunkline.automations.schedules import Preset, Schedule
 from trunkline.automations.tasks import Task
 from trunkline.automations.webhooks import Webhook
+from trunkline.fairness import in_thread
 from trunkline.identity import accounts
 from trunkline.web import Page, member_router
 from trunkline.web.forms import Form
@@ -76,7 +76,7 @@ async def show_run(page: Page, task_id: str, number: int) -> Response:
         "tasks/run.html",
         task=task,
         run=run,
-        answer=Markup(await asyncio.to_thread(markdown.to_html, run.result.text)),
+        answer=Markup(await in_thread(markdown.to_html, run.result.text)),
         events=await page.db.read(managing.events_shown, page.person, run),
     )
 
