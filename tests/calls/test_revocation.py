@@ -2,14 +2,17 @@
 
 import asyncio
 
+import httpx2
 import pytest
 
 from tests.support.mcp_servers import until
+from trunkline import fairness
 from trunkline.calls import Answer, Call, NeedsApproval, clients, inbox, limits, sending
 from trunkline.identity import accounts, tokens
 from trunkline.policy import Trust
 
 NOTE = {"text": "hello"}
+LARGE_NOTE = {"text": "x" * 2 * fairness.FREE_REQUEST}
 
 
 @pytest.fixture
@@ -124,6 +127,48 @@ async def test_a_call_delayed_by_its_handshake_is_authorized_again(
     outcome = await world.core.pipeline.run(opened, Call("desk__write", NOTE))
     assert (outcome.reason, desk.calls) == ("no_access", [])
     assert [row.outcome for row in await world.activity()] == ["refused"]
+
+
+@pytest.mark.parametrize("revoked", REVOCATIONS)
+async def test_a_large_call_is_not_sent_after_a_revocation_while_it_was_examined(
+    world, desk, ben, context, monkeypatch, revoked
+):
+    await world.trust(ben, "desk", "write")
+    monkeypatch.setattr(sending, "AUTHORIZED_SECONDS", 0)
+    opened, waits = await context(), []
+
+    async def behind_other_work(work, *args):
+        waits.append(work)
+        if waits.count(work) == 2:  # the last authorization, just before the call is sent
+            await REVOCATIONS[revoked](world, ben, opened.caller.client_id)
+        return work(*args)
+
+    monkeypatch.setattr("trunkline.calls.context.in_thread", behind_other_work)
+    outcome = await world.core.pipeline.run(opened, Call("desk__write", LARGE_NOTE))
+    assert desk.calls == []
+    assert outcome.reason in ("no_access", "connector_off", "tool_off")
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/api/v1/calls", {"name": "desk__write", "arguments": LARGE_NOTE}),
+        ("/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/list", "params": LARGE_NOTE}),
+    ],
+    ids=["rest", "mcp"],
+)
+async def test_a_large_request_is_refused_after_a_revocation_while_it_waited_for_a_turn(
+    world, desk, ben, base_url, path, body
+):
+    headers = {"Authorization": f"Bearer {await world.token(ben)}"}
+    turns = fairness._processor_and_owner()[0].turns
+    await turns.take("someone else")
+    async with httpx2.AsyncClient(headers=headers, timeout=60) as http:
+        request = asyncio.create_task(http.post(base_url + path, json=body))
+        await until(lambda: ben.id in turns.waiting)
+        await world.db.write(accounts.revoke_credentials, ben.id)
+        turns.give_back("someone else")
+        assert (await request).status_code == 401
 
 
 @pytest.mark.parametrize("how", ["changes", "grant"])

@@ -96,13 +96,15 @@ class Endpoint:
         # This follows the body, so that a request held half-sent cannot outlast a revocation.
         by = await authenticate(*who)
         usage.person_id = usage.person_id or _owner(by)
-        if len(body) > FREE_REQUEST:
+        if is_large := len(body) > FREE_REQUEST:
             await take_turn()
             usage.weigh_request(body)
         given = _arguments(route, path, scope["query_string"])
         if route.body:
             given["body"] = _converted(await _parsed(route, body), route.body, strict=True)
             del body
+        if is_large:  # nor can one that has waited for its turns
+            by = await authenticate(*who)
         answer = await route.handler(by, **given)
         if usage.held:  # the answer may be long to encode
             await take_turn()

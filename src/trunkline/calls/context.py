@@ -417,6 +417,18 @@ async def authorize_again(
     db: Database, context: CallerContext, action: Action
 ) -> tuple[CallerContext, Action]:
     """Authorize a call under the grants and settings of this moment."""
+    context, now = await _resolve_again(context, action)
+    now = await authorize(db, context, now)
+    _stop_if_changed(action, now)
+    if now.is_large:  # its arguments have waited for a thread, and access may have ended since
+        latest, bare = await _resolve_again(context, replace(now, arguments={}, asked_for=None))
+        if not bare.decision.usable:
+            raise Stop(latest.stopped(bare), bare)
+        _stop_if_changed(action, bare)
+    return context, now
+
+
+async def _resolve_again(context: CallerContext, action: Action) -> tuple[CallerContext, Action]:
     try:
         context = await context.fresh()
     except NotFound:  # the person has been erased
@@ -433,11 +445,13 @@ async def authorize_again(
         raise Stop(now)
     if action.asked_for is not None:
         now = now.edited(action.arguments, action.asked_for)
-    now = await authorize(db, context, now)
+    return context, now
+
+
+def _stop_if_changed(action: Action, now: Action) -> None:
     if (now.source, now.tool.hash) != (action.source, action.tool.hash):
         message = "The account or the tool changed while this call waited, so it was not made."
         raise Stop(Failed(Cause.UNAVAILABLE, f"{message} Call again."))
-    return context, now
 
 
 async def may_keep_session(cache: Cache, target: Target) -> bool:

@@ -102,7 +102,7 @@ class Endpoint:
         context = await authenticate(self._core, exchange)
         usage = exchange.usage = exchange.usage or Usage(self._core.memory, context.person.id)
         current_usage.set(usage)
-        if len(body) > FREE_REQUEST:
+        if is_large := len(body) > FREE_REQUEST:
             await take_turn()
             usage.weigh_request(body)
         try:
@@ -110,6 +110,8 @@ class Endpoint:
             del body
         except Problem as problem:
             return 400, _error(None, RpcError(protocol.PARSE_ERROR, problem.message))
+        if is_large:  # nor can one that has waited for its turns
+            context = await authenticate(self._core, exchange)
         if isinstance(message, list):
             return await self._batch(exchange, context, message)
         return await self._handle(exchange, context, message)
