@@ -9,7 +9,7 @@ for its `take_turn`, and long work in Python goes `in_thread`.
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
 from time import perf_counter
@@ -31,6 +31,7 @@ MOST_WAITING_REQUESTS = 100  # for one person
 BYTES_A_VALUE = 20  # what a parsed JSON value adds, on the scale of the request pool
 TURN_SECONDS = 0.01
 LONGEST_REST = 0.04
+LONGEST_QUERY_TURN = 0.25
 
 
 class Busy(Unavailable):
@@ -234,14 +235,17 @@ async def take_turn() -> Turn:
 
 @asynccontextmanager
 async def in_turn() -> AsyncIterator[None]:
-    """Keep a turn across a query whose thread takes long steps, such as decrypting megabytes."""
+    """Keep a turn across a query whose thread takes long steps, such as decrypting megabytes.
+
+    A query may also wait for a lock, or for a database that is away. Every page and every large
+    answer needs a turn, so this one ends after `LONGEST_QUERY_TURN` in any case.
+    """
     processor, owner = _processor_and_owner()
     await processor.turns.take(owner)
-    turn = Turn(perf_counter())
-    try:
+    with ExitStack() as turn:
+        turn.callback(processor.end_turn, owner, Turn(perf_counter()))
+        turn.callback(asyncio.get_running_loop().call_later(LONGEST_QUERY_TURN, turn.close).cancel)
         yield
-    finally:
-        processor.end_turn(owner, turn)
 
 
 async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

@@ -3,16 +3,19 @@
 import asyncio
 import json
 import threading
+from asyncio import Task
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mcp import types
+from mcp.server import MCPServer
 
-from tests.support.mcp_servers import until
+from tests.support.mcp_servers import serve_mcp, until
 from trunkline import fairness, protocol
-from trunkline.calls import NeedsApproval, pending
+from trunkline.calls import Answer, NeedsApproval, pending
 from trunkline.errors import Problem
-from trunkline.fairness import MEGABYTE, Memory, Usage, current_usage
+from trunkline.fairness import MEGABYTE, Memory, Pool, Usage, current_usage
 from trunkline.policy import addresses
 from trunkline.protocol import large_json
 
@@ -198,3 +201,56 @@ async def test_a_second_persons_request_of_very_many_values_is_refused_while_it_
         ben.weigh_request(body)
     ana.release()
     ben.weigh_request(body)
+
+
+async def test_a_query_that_the_database_holds_up_does_not_keep_the_turn():
+    database_is_back = asyncio.Event()
+
+    async def stuck():
+        async with fairness.in_turn():
+            await database_is_back.wait()
+
+    ana = as_person("ana", stuck)
+    try:
+        await asyncio.wait_for(as_person("ben", fairness.take_turn), 10)
+    finally:
+        database_is_back.set()
+    await ana
+    turns = fairness._processor_and_owner()[0].turns
+    await until(lambda: turns.free >= 1)
+    await asyncio.sleep(2 * fairness.LONGEST_REST)
+    assert (turns.free, turns.held) == (1, {})
+
+
+async def test_answers_on_a_shared_stream_wait_for_memory(core, world, start_peer):
+    image = types.ImageContent(mime_type="image/png", data="QUFB" * MEGABYTE)
+    camera = MCPServer("cam")
+
+    @camera.tool(annotations=types.ToolAnnotations(read_only_hint=True))
+    async def shot():
+        return image
+
+    url = await start_peer(serve_mcp(camera, http_sse=True))
+    await world.connector("cam", url)
+    ana, large = await world.person(), Pool(10 * MEGABYTE)
+    core.memory.large_answers = large
+
+    async def unread(usage):  # as a reply holds its memory until the client has read it
+        current_usage.set(usage)
+        return await world.call(ana, "cam__shot")
+
+    usages = [Usage(core.memory, ana.id) for _ in range(4)]
+    calls = {asyncio.create_task(unread(usage)): usage for usage in usages}
+    await until(
+        lambda: (large.waiting and any(map(Task.done, calls))) or all(map(Task.done, calls))
+    )
+    assert sum(map(Task.done, calls)) == len(large.waiting[ana.id]) == 1
+
+    [given_up] = (call for call, usage in calls.items() if usage.reading and not call.done())
+    given_up.cancel()
+    del calls[given_up]
+    while calls:
+        for call in (await asyncio.wait(calls, return_when=asyncio.FIRST_COMPLETED))[0]:
+            assert isinstance(call.result(), Answer)
+            calls.pop(call).release()
+    assert large.free == large.size

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
 
 from trunkline.backends.errors import Interrupted, Nonsense, SessionLost, UpstreamError
 from trunkline.backends.interface import HTTP_SSE, MayKeep, Target
@@ -9,18 +10,32 @@ from trunkline.backends.mcp.replies import messages_of, number_in, result_of, st
 from trunkline.backends.mcp.session import Background, Call, Session
 from trunkline.egress import Egress, origin, resolve_link
 from trunkline.errors import Problem
+from trunkline.fairness import FREE_ANSWER, current_usage
 from trunkline.protocol import Json, SseEvent
 
 
+@dataclass(slots=True)
+class _Awaited:
+    """An answer on its way from the stream to its call."""
+
+    answer: asyncio.Future[Json | UpstreamError] = field(default_factory=asyncio.Future)
+    size: int = 0
+    taken: asyncio.Event = field(default_factory=asyncio.Event)  # or the call has given up
+
+
 class HttpSseSession(Session):
-    """Requests are posted, and all answers come on one stream."""
+    """Requests are posted, and all answers come on one stream.
+
+    Whose answer an event holds is known only once it is parsed. So its call waits for room in the
+    memory budget afterwards, and the stream is read no further until then.
+    """
 
     def __init__(
         self, egress: Egress, background: Background, may_keep: MayKeep, target: Target
     ) -> None:
         super().__init__(egress, background, may_keep, target)
         self.dialect, self.may_elicit = HTTP_SSE, True
-        self._awaited: dict[int, asyncio.Future[Json | UpstreamError]] = {}
+        self._awaited: dict[int, _Awaited] = {}
 
     async def connect(self, target: Target) -> None:
         response = await self._open_stream(target)
@@ -38,13 +53,16 @@ class HttpSseSession(Session):
         if self._stream and self._stream.done():
             raise SessionLost(404)
         self._last_target = call.target
-        awaited = self._awaited[request_id] = asyncio.get_running_loop().create_future()
+        awaited = self._awaited[request_id] = _Awaited()
         try:
             with await self._post(call, body) as response:
                 await self._expect_success(response, call.target)
                 response.close(nearly_over=True)
-            answer = await awaited
+            answer = await awaited.answer
+            if awaited.size > FREE_ANSWER and (usage := current_usage.get()):
+                await usage.admit_answer(awaited.size, awaited.size)
         finally:
+            awaited.taken.set()
             del self._awaited[request_id]
         if isinstance(answer, UpstreamError):
             raise answer
@@ -58,20 +76,25 @@ class HttpSseSession(Session):
         try:
             async for event in events:
                 for message in await messages_of(event):
-                    await self._deliver(message, target)
+                    await self._deliver(message, len(event.data), target)
         except UpstreamError as error:
             failure = error
         finally:
             self.alive = False
             for awaited in self._awaited.values():
-                if not awaited.done():
-                    awaited.set_result(failure)
+                if not awaited.answer.done():
+                    awaited.answer.set_result(failure)
 
-    async def _deliver(self, message: Json, target: Target) -> None:
+    async def _deliver(self, message: Json, size: int, target: Target) -> None:
         if "method" in message:
             await self._on_message(message, target)
-        elif (awaited := self._awaited.get(number_in(message.get("id")))) and not awaited.done():
-            awaited.set_result(message)
+            return
+        awaited = self._awaited.get(number_in(message.get("id")))
+        if awaited and not awaited.answer.done():
+            awaited.size = size
+            awaited.answer.set_result(message)
+            if size > FREE_ANSWER:
+                await awaited.taken.wait()
 
 
 async def _endpoint(events: AsyncIterator[SseEvent], url: str) -> str:
