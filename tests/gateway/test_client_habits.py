@@ -170,3 +170,20 @@ async def test_an_offer_of_http_2_is_ignored(base_url, ben_token, piece, chunked
     writer.close()
     assert received.count(b"HTTP/1.1 ") == received.count(b"HTTP/1.1 200") == 2
     assert b'"id":1,"result"' in received and b'"id":2,"result"' in received
+
+
+async def test_a_head_that_no_body_follows_is_sent(base_url, ben_token):
+    """curl waits for `100 Continue` before it sends a large body."""
+    body = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
+    reader, writer = await asyncio.open_connection("127.0.0.1", urlsplit(base_url).port)
+    writer.write(
+        f"POST /mcp HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {ben_token}\r\n"
+        f"Expect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n".encode()
+    )
+    async with asyncio.timeout(10):
+        assert await reader.readuntil(b"\r\n\r\n") == b"HTTP/1.1 100 Continue\r\n\r\n"
+        writer.write(body + b"HEAD /mcp HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n")
+        answer, last_head = (await reader.read()).split(b"HTTP/1.1 ")[1:]
+    writer.close()
+    assert answer.startswith(b"200") and b'"id":1,"result"' in answer
+    assert last_head.startswith(b"401") and last_head.endswith(b"\r\n\r\n")

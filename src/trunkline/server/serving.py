@@ -51,7 +51,7 @@ class Http1Only(HttpToolsProtocol):
     """
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
+        super().connection_made(_JoiningTransport(transport))  # type: ignore[arg-type]
         self.parser = _Parser(self)
 
     def on_headers_complete(self) -> None:
@@ -68,6 +68,36 @@ class Http1Only(HttpToolsProtocol):
             raise httptools.HttpParserError("This is not a proxy.")
         fields = b"".join(b"%b: %b\r\n" % each for each in self.headers if each[0] != b"upgrade")
         return b"%b %b HTTP/%b\r\n%b\r\n" % (method, self.url, version, fields)
+
+
+class _JoiningTransport:
+    """Sends a response's head and body in one system call, where uvicorn would make two."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._head = transport, b""
+        self._soon = asyncio.get_running_loop().call_soon
+        self.is_closing = transport.is_closing  # often called, so spared the fallback below
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if head := self._head:
+            self._head = b""
+            self._transport.write(b"".join((head, data)))
+        elif data[:9] == b"HTTP/1.1 ":
+            self._head = data
+            self._soon(self._flush)  # for a response whose body comes later, or never
+        else:
+            self._transport.write(data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        if self._head and not self.is_closing():
+            self.write(b"")
 
 
 class _Parser(httptools.HttpRequestParser):
