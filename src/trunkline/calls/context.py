@@ -102,6 +102,7 @@ class CallerContext:
         "_common",
         "_own",
         "_resolved",
+        "_revision",
         "by_token",
         "cache",
         "caller",
@@ -121,8 +122,9 @@ class CallerContext:
         common: _Common,
         own: _Own,
         state: ContextState,
+        revision: int,
     ) -> None:
-        self.cache, self._common, self._own = cache, common, own
+        self.cache, self._common, self._own, self._revision = cache, common, own, revision
         self._resolved: dict[object, Action] = {}
         self.loaded_at = monotonic()
         self.by_token = False  # whether the caller presented a bearer token
@@ -133,7 +135,7 @@ class CallerContext:
 
     @classmethod
     async def load(cls, cache: Cache, caller: Caller, settings: Settings) -> Self:
-        person_id = caller.person_id
+        person_id, revision = caller.person_id, cache.revision
         common = await cache.get(connectors.SCOPE, _load_common)
         own = await cache.get(accounts.scope(person_id), _load_own, person_id)
         if own.connectors:
@@ -141,20 +143,23 @@ class CallerContext:
                 connectors=connectors.merged(common.connectors, own.connectors)
             )
         state = await cache.get(allowances.SCOPE + person_id, taint.read, person_id, caller.context)
-        return cls(cache, caller, settings, common, own, state)
+        return cls(cache, caller, settings, common, own, state, revision)
 
     def for_new_request(self) -> Self:
         """Copy this snapshot, for a later request that has found nothing changed since."""
-        copy = type(self)(
-            self.cache, self.caller, self.settings, self._common, self._own, self.state
-        )
+        loaded = self._common, self._own, self.state, self._revision
+        copy = type(self)(self.cache, self.caller, self.settings, *loaded)
         copy.by_token, copy._resolved = self.by_token, self._resolved
         return copy
 
     async def fresh(self) -> Self:
         """Load the same caller again, seeing every change committed until now."""
         await self.cache.refresh()
-        now = await self.load(self.cache, self.caller, await current(self.cache))
+        system = await current(self.cache)
+        if self.cache.revision == self._revision and system is self.settings:
+            now = self.for_new_request()
+        else:
+            now = await self.load(self.cache, self.caller, system)
         now.by_token, now.listener = self.by_token, self.listener
         now.revoked = self.by_token and not await tokens.has_any(self.cache, self.caller)
         return now
