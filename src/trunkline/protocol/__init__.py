@@ -45,6 +45,7 @@ URL_ELICITATION_REQUIRED = -32042  # 2025-11-25 only.
 
 _HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
 _LONE_SURROGATE = re.compile(rb"%b(?!%b)|%b(?<!%b.{6})" % (_HIGH, _LOW, _LOW, _HIGH))
+_PARSED_IN_ONE_TURN = 1 << 20  # finding where to cut a text costs more than parsing it
 _PIECES_OF_A_DENSE_TEXT = 20
 _LONGEST_PARSED_TEXT = 1 << 20
 
@@ -85,8 +86,10 @@ async def decode_in_turns(data: bytes) -> Any:
     """Parse as `decode_json` does, and let other people's work run while a large text is parsed."""
     if len(data) <= large_json.SLICE:
         return _decode_whole(data)
-    parser = large_json.Parser(data, _decode_whole)
     usage, turn = current_usage.get(), await take_turn()
+    if len(data) <= _PARSED_IN_ONE_TURN:
+        return _decode_whole(data)
+    parser = large_json.Parser(data, _decode_whole)
     for _ in parser.steps():
         if parser.pieces >= _PIECES_OF_A_DENSE_TEXT and usage:
             await usage.admit_dense_answer()

@@ -84,7 +84,7 @@ class _JoiningTransport:
     def write(self, data: bytes) -> None:
         if head := self._head:
             self._head = b""
-            self._transport.write(b"".join((head, data)))
+            self._transport.writelines((head, data))
         elif data[:9] == b"HTTP/1.1 ":
             self._head = data
             self._soon(self._flush)  # for a response whose body comes later, or never
