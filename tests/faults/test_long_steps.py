@@ -176,7 +176,7 @@ async def test_a_large_stored_call_counts_against_its_persons_memory(core, world
 
 async def test_one_answer_of_very_many_values_is_in_memory_at_a_time(monkeypatch):
     monkeypatch.setattr(protocol, "_PIECES_OF_A_DENSE_TEXT", 2)
-    memory, data = Memory(), json.dumps([0] * 200_000).encode()
+    memory, data = Memory(), json.dumps([0] * 400_000).encode()
     ana, ben = Usage(memory, "ana"), Usage(memory, "ben")
 
     async def parse(usage):
@@ -184,11 +184,11 @@ async def test_one_answer_of_very_many_values_is_in_memory_at_a_time(monkeypatch
         await usage.admit_answer(3 * MEGABYTE, 3 * MEGABYTE)
         return len(await protocol.decode_in_turns(data))
 
-    assert await asyncio.create_task(parse(ana)) == 200_000
+    assert await asyncio.create_task(parse(ana)) == 400_000
     second = asyncio.create_task(parse(ben))
     await until(lambda: "ben" in memory.dense_answers.waiting)
     ana.release()
-    assert await second == 200_000
+    assert await second == 400_000
 
 
 async def test_a_second_persons_request_of_very_many_values_is_refused_while_it_cannot_fit():
