@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Row, Subquery, func, select
+from sqlalchemy import ColumnElement, Row, Subquery, Text, cast, func, select
 
 from trunkline.connectors import connectors, notes, tables, tool_rules, tools
 from trunkline.connectors.connectors import Connector
@@ -39,7 +39,9 @@ class ToolReview(NamedTuple):
     turned_off: bool  # by an admin, so that the end of Review access leaves it off
     listed: bool  # false once no account returns it
     accepted: Json
-    pending: dict[str, Json]  # Changed: definitions that await acceptance, by hash
+    # Changed: definitions that await acceptance, by hash. They stay JSON text, since every account
+    # may have its own, and few are shown.
+    pending: dict[str, str]
 
     @property
     def title(self) -> str:
@@ -49,7 +51,7 @@ class ToolReview(NamedTuple):
         """Return a unified diff. Non-ASCII text is escaped, so that nothing is invisible."""
         before, after = (
             json.dumps(body, indent=2, sort_keys=True).splitlines()
-            for body in (self.accepted, self.pending[pending_hash])
+            for body in (self.accepted, msgspec.json.decode(self.pending[pending_hash]))
         )
         return list(difflib.unified_diff(before, after, "accepted", "new", lineterm=""))
 
@@ -66,7 +68,9 @@ class ToolCounts(NamedTuple):
 def listed(tx: Tx, connector_id: str, names: Collection[str] | None = None) -> list[ToolReview]:
     current = _current_hashes(tx, connector_id)
     versions = defaultdict(list)
-    bodies = select(definitions).filter_by(connector_id=connector_id)
+    as_text = cast(definitions.c.body, Text).label("body")
+    bodies = select(*definitions.c["name", "hash", "accepted_at"], as_text)
+    bodies = bodies.where(definitions.c.connector_id == connector_id)
     rows = select(tables.tools).filter_by(connector_id=connector_id).order_by("name")
     if names is not None:
         bodies = bodies.where(definitions.c.name.in_(names))
@@ -83,7 +87,8 @@ def listed(tx: Tx, connector_id: str, names: Collection[str] | None = None) -> l
         pending = {version.hash: version.body for version in live if version.accepted_at is None}
         rules = as_struct(row, ToolRules)
         flags = (ToolClass(row.label), row.is_new, row.turned_off, bool(live))
-        reviews.append(ToolReview(rules, row.exposed_name, *flags, accepted.body, pending))
+        body = msgspec.json.decode(accepted.body)
+        reviews.append(ToolReview(rules, row.exposed_name, *flags, body, pending))
     return reviews
 
 
