@@ -12,6 +12,7 @@ from tests.support.calls import call_tool
 from tests.support.inspecting_proxy import inspecting_proxy, secured
 from tests.support.mcp_servers import serve_http, until
 from tests.support.world import World
+from trunkline.calls.call import Answer
 from trunkline.core import open_core
 from trunkline.errors import Problem
 from trunkline.operations import logs, nodes
@@ -102,8 +103,11 @@ async def test_the_rate_limit_counts_other_nodes_calls(world, desk, environment,
     for _ in range(18):
         await world.call(ben, "desk__whoami")
     async with open_core(environment, clock) as other:
-        outcomes = [await World(other).call(ben, "desk__whoami") for _ in range(10)]
-    assert outcomes[-1].reason == "rate_limited"
+        for _ in range(2):
+            assert isinstance(await World(other).call(ben, "desk__whoami"), Answer)
+        await other.pipeline._rate_limit._recent[ben.id].looking  # it counts in the background
+        refused = await World(other).call(ben, "desk__whoami")
+    assert refused.reason == "rate_limited"
 
 
 @pytest.mark.parametrize("formatter", [logs.TextFormatter(), logs.JsonFormatter()])
