@@ -10,7 +10,6 @@ import asyncio
 import sqlite3
 import threading
 from collections.abc import Callable, Sequence
-from functools import partial
 from math import inf
 from queue import SimpleQueue
 from time import monotonic
@@ -21,12 +20,15 @@ from sqlalchemy import Table, exc
 
 from trunkline.clock import DAY
 from trunkline.fairness import current_usage
-from trunkline.store.database import Database, Tx, database_away
+from trunkline.store.database import Database, Tx, database_away, is_locked
 from trunkline.store.health import STALL_SECONDS
 from trunkline.store.schema import new_id
+from trunkline.store.spool import Spool
 
 Item = TypeVar("Item")
 Waiters = list[asyncio.Future[None]]
+
+SPOOL_AFTER_SECONDS = 0.08  # of waiting for SQLite's write lock
 
 # PostgreSQL may have committed a statement whose reply was lost, or may still be running it. So the
 # same statement records the batch's number: a retry waits for that row, and then inserts nothing.
@@ -162,24 +164,53 @@ class Appender(Batcher[tuple[Any, ...]]):
         if not db.is_sqlite:
             self._statement = _ONCE.format(insert=self._statement)
         self._id = new_id()
+        self._spool = Spool(db, self._statement) if db.is_sqlite else None
+        self._patience: float | None = None  # the connection's wait for SQLite's lock
 
-    def work(self, connection: Any, items: list[tuple[Any, ...]]) -> None:
+    def work(self, connection: Any, items: list[tuple[Any, ...]]) -> bool:
+        """Insert the rows or spool them, and return whether they were spooled."""
         rows, health = msgspec.json.encode(items).decode(), self._db.health
+        health.stalls_at = monotonic() + STALL_SECONDS
         try:
-            with self._db.turn_to_write():
-                health.stalls_at = monotonic() + STALL_SECONDS
-                self._insert(connection, rows)
+            if self._spool:
+                return self._insert_or_spool(connection, rows, self._spool)
+            self._insert_once(connection, rows)
+            return False
         except Exception:
             health.in_doubt = True
             raise
         finally:
             health.stalls_at = inf
 
-    def _insert(self, connection: Any, rows: str) -> None:
-        if self._db.is_sqlite:  # here a statement that fails has not committed
-            insert = partial(connection.execute, self._statement, (rows,))
-            self._db.when_unlocked(insert, monotonic())
-            return
+    def worked(self, result: bool) -> None:
+        if result and self._spool:
+            self._spool.move_soon()
+
+    async def close(self) -> None:
+        await super().close()
+        if self._spool:
+            await self._spool.close()
+
+    def _insert_or_spool(self, connection: Any, rows: str, spool: Spool) -> bool:
+        patience = 0 if spool.is_moving else SPOOL_AFTER_SECONDS
+        if patience != self._patience:
+            connection.execute(f"PRAGMA busy_timeout={int(patience * 1000)}")
+            self._patience = patience
+        try:
+            with self._db.turn_to_write(patience):
+                connection.execute(self._statement, (rows,))  # if this fails, it has not committed
+            return False
+        except (TimeoutError, sqlite3.OperationalError) as error:
+            if not (isinstance(error, TimeoutError) or is_locked(error)):
+                raise
+        spool.add(rows)
+        return True
+
+    def _disconnect(self) -> None:
+        super()._disconnect()
+        self._patience = None
+
+    def _insert_once(self, connection: Any, rows: str) -> None:
         now = self._db.clock.now()
         if self.batch == 1:
             connection.execute("DELETE FROM appended_batches WHERE at < %s", (now - DAY,))

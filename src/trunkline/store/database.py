@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, nullcontext, suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, ParamSpec, TypeVar
@@ -59,7 +59,7 @@ SQLITE_PRAGMAS = (
     "foreign_keys=ON",
     "secure_delete=ON",
     f"journal_size_limit={32 << 20}",  # or the log stays as large as it has ever been
-    "busy_timeout=3000",  # of one try for the write lock: see `Database.when_unlocked`
+    "busy_timeout=3000",  # of one try for the write lock: see `Database._begin_writing`
 )
 LOCK_SECONDS = 20.0
 READ_ONLY = "25006"  # the SQLSTATE of a hosted PostgreSQL that has run out of disk
@@ -79,6 +79,8 @@ Values = Mapping[str, Any]
 MANY_ROWS = 100  # from here on, SQLite gets them as one JSON parameter: see `Tx._run_insert`
 # Another process polls for SQLite's write lock, at first every 25 ms or sooner.
 BATCHES_SECONDS, BATCHES_PAUSE = 0.05, 0.03
+EVERYTHING = "*"  # a scope that stands for all the others
+MOST_SCOPES = 5000  # in one revision, since every node reads them before its next call
 STAMPS_KEPT = 1000  # a node that falls further behind than this empties its cache
 _NEXT_REVISION = (
     revisions.update()
@@ -182,7 +184,8 @@ class Tx:
         for follow in self.BEFORE_COMMIT:
             follow(self, frozenset(self._touched))
         number = self.scalar(_NEXT_REVISION)
-        self.upsert_all(revisions, [{"scope": s, "number": number} for s in sorted(self._touched)])
+        scopes = sorted(self._touched) if len(self._touched) <= MOST_SCOPES else [EVERYTHING]
+        self.upsert_all(revisions, [{"scope": scope, "number": number} for scope in scopes])
         self.insert(revision_stamps, [{"number": number, "stamp": new_id()}])
         if number % STAMPS_KEPT == 0:
             old = revision_stamps.c.number < number - STAMPS_KEPT
@@ -205,7 +208,7 @@ class Tx:
         Row by row, the thread would wait for the GIL after each, with the write lock held.
         """
         names = list(rows[0])
-        if not (self._is_sqlite and len(rows) >= MANY_ROWS and _fit_json(insert.table, names)):
+        if not (self._is_sqlite and len(rows) >= MANY_ROWS and _fit_json(insert.table, rows)):
             self._write(insert, rows)
             return
         columns = {name: [row[name] for row in rows] for name in names}
@@ -270,8 +273,11 @@ def _json_each(values: Sequence[Any]) -> ColumnElement[Any]:
     return func.json_each(msgspec.json.encode(values).decode()).table_valued("value").c.value
 
 
-def _fit_json(table: Any, names: Sequence[str]) -> bool:
-    return not any(isinstance(table.c[name].type, JSON | LargeBinary) for name in names)
+def _fit_json(table: Any, rows: Sequence[Values]) -> bool:
+    """Tell whether rows come out of JSON unchanged. SQLite ends a JSON string at a NUL."""
+    if any(isinstance(table.c[name].type, JSON | LargeBinary) for name in rows[0]):
+        return False
+    return b"\\u0000" not in msgspec.json.encode(rows)
 
 
 class Database:
@@ -324,32 +330,37 @@ class Database:
         return results
 
     @contextmanager
-    def turn_to_write(self) -> Iterator[None]:
-        """Make this process's SQLite writers take turns.
+    def turn_to_write(self, patience: float) -> Iterator[None]:
+        """Make this process's SQLite writers take turns. Raises `TimeoutError` after `patience`.
 
         SQLite's own lock is polled, so a stream of transactions would starve the activity insert.
         """
-        if not self.is_sqlite:
-            yield
-            return
-        with self._next_writer:  # whoever has just written queues here, behind the one who waits
-            if not self._writer.acquire(timeout=LOCK_SECONDS):
-                raise database_away(TimeoutError("another write is taking too long"))
+        is_ours = False
+        # Whoever has just written queues here, behind the one who waits.
+        if self._next_writer.acquire(timeout=patience):
+            is_ours = self._writer.acquire(timeout=patience)
+            self._next_writer.release()
+        if not is_ours:
+            raise TimeoutError("another write is taking too long")
         try:
             yield
         finally:
             self._writer.release()
 
-    def when_unlocked(self, statement: Callable[[], object], asked_at: float) -> None:
-        """Run a statement that needs SQLite's write lock, which another process may hold."""
+    def _begin_writing(self, connection: Connection, turn: ExitStack, asked_at: float) -> None:
+        """Take SQLite's write lock, which another process may hold."""
+        try:
+            turn.enter_context(self.turn_to_write(LOCK_SECONDS))
+        except TimeoutError as error:
+            raise database_away(error) from None
+        turn.callback(connection.rollback)
         while True:
             try:
-                statement()
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
                 return
-            except (exc.OperationalError, sqlite3.OperationalError) as error:
+            except exc.OperationalError as error:
                 self.health.in_doubt = True
-                code = getattr(getattr(error, "orig", error), "sqlite_errorcode", 0)
-                if code & 0xFF != sqlite3.SQLITE_BUSY or monotonic() > asked_at + LOCK_SECONDS:
+                if not is_locked(error.orig) or monotonic() > asked_at + LOCK_SECONDS:
                     raise
 
     @contextmanager
@@ -358,10 +369,7 @@ class Database:
         try:
             with self.engine.connect() as connection, ExitStack() as turn:
                 if self.is_sqlite and write:
-                    turn.enter_context(self.turn_to_write())
-                    turn.callback(connection.rollback)
-                    begin = partial(connection.exec_driver_sql, "BEGIN IMMEDIATE")
-                    self.when_unlocked(begin, asked_at or monotonic())
+                    self._begin_writing(connection, turn, asked_at or monotonic())
                 elif self.is_sqlite:
                     connection.exec_driver_sql("BEGIN")
                 tx = Tx(connection, self.vault, self.clock.now())
@@ -451,6 +459,11 @@ def open_engine(address: str) -> Engine:
         "TRUNKLINE_DATABASE_URL must look like postgresql://user:password@host/name "
         "or sqlite:///path/to/file."
     )
+
+
+def is_locked(error: BaseException | None) -> bool:
+    """Tell whether SQLite gave up because another connection holds its write lock."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
 
 
 def database_away(error: BaseException) -> Unavailable:

@@ -22,6 +22,7 @@ revision_stamps = Table(
 )
 
 # The last batch that each `Appender` committed to PostgreSQL, so that a retry adds nothing twice.
+# On SQLite it names the spool's files whose rows are in, until those files are deleted.
 appended_batches = Table(
     "appended_batches",
     metadata,
