@@ -1,5 +1,6 @@
 import asyncio
 import uuid
+from types import SimpleNamespace
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -126,3 +127,52 @@ async def test_a_change_to_many_scopes_drops_each_from_the_cache(db):
         await cache.refresh()
     await cache.close()
     assert sorted(filter(None, changed)) == sorted(scopes * 2)
+
+
+@pytest.mark.parametrize("database_kind", ["sqlite"])
+async def test_a_nul_cuts_no_text_among_many_rows(db):
+    usual = {"role": "member", "active": True, "created_at": 0}
+    rows = [{"id": str(n), "name": f"before\0after {n}", **usual} for n in range(300)]
+    await db.write(Tx.insert, people, rows)
+    assert set(await db.read(Tx.scalars, select(people.c.name))) == {row["name"] for row in rows}
+
+
+async def test_the_cache_drops_the_scopes_that_were_used_least_recently(db, cache, monkeypatch):
+    monkeypatch.setattr("trunkline.store.cache.MOST_WEIGHT", 100)
+    monkeypatch.setattr("trunkline.store.cache.ENTRY_WEIGHT", 10)
+    weights, loads = {"a": 30, "b": 30, "c": 30, "huge": 500}, []
+
+    def load(tx, scope):
+        loads.append(scope)
+        return SimpleNamespace(weight=weights.get(scope, 0))
+
+    async def loaded_for(*scopes):
+        loads.clear()
+        for scope in scopes:
+            await cache.get(scope, load, scope)
+        return loads
+
+    await cache.refresh()
+    assert await loaded_for("a", "b", "a", "c") == ["a", "b", "c"]
+    assert await loaded_for("a", "c", "b") == ["b"]
+    await db.write(Tx.touch, "b")
+    await cache.refresh()
+    assert await loaded_for("a", "c") == ["a"]  # it has taken the room that the change freed
+    assert await loaded_for("huge", "huge") == ["huge"]
+    assert await loaded_for(*"0123456789", *"0123456789", "x", "0") == [*"0123456789", "x", "0"]
+
+
+async def test_a_change_to_very_many_scopes_drops_the_whole_cache(db, cache, monkeypatch):
+    monkeypatch.setattr("trunkline.store.database.MOST_SCOPES", 2)
+    loads, changed = [], []
+
+    def load(tx):
+        loads.append(tx)
+        return len(loads)
+
+    await cache.refresh()
+    cache.observers.append(changed.extend)
+    assert await cache.get("a", load) == 1
+    await db.write(Tx.touch, "a", "b", "c")
+    await cache.refresh()
+    assert (await cache.get("a", load), list(filter(None, changed))) == (2, ["*"])

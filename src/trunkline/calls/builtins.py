@@ -261,7 +261,7 @@ def _script_tool(listed: ToolList) -> Json:
 
 
 def _result_shape(tool: Tool) -> str:
-    return result_shape(tool.definition)
+    return result_shape(tool.parsed())
 
 
 def _search_tool(listed: ToolList) -> Json:

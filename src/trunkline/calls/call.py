@@ -118,7 +118,7 @@ def source_of(connector: Connector, connection: Connection | None) -> str:
 def stand_in(name: str, title: str = "") -> Tool:
     """Build a placeholder reading tool, for policy to judge where no listed tool is involved."""
     rules = ToolRules(name=name, kind=ToolClass.READS, enabled=True, locked=False, ask_first=False)
-    return Tool(rules, name, name, {"name": name, "title": title, "inputSchema": {}})
+    return Tool.of(rules, name, name, {"name": name, "title": title, "inputSchema": {}})
 
 
 OTHER_READS = {

@@ -106,4 +106,4 @@ def _in_full(each: VisibleTool, scripts: bool) -> Entry:
 
 
 def _in_brief(tool: Tool) -> Entry:
-    return in_brief(tool.exposed_name, tool.definition)
+    return in_brief(tool.exposed_name, tool.parsed())

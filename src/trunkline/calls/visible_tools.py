@@ -32,7 +32,8 @@ class VisibleTool(NamedTuple):
     def definition(self, *, own_name: bool = False) -> Json:
         """Return the accepted definition, with its hints corrected to the tool's class here."""
         tool = self.tool
-        shown = {key: value for key, value in tool.definition.items() if key != "execution"}
+        shown = tool.parsed()
+        shown.pop("execution", None)
         shown["name"] = tool.rules.name if own_name else tool.exposed_name
         hints = shown.get("annotations", {})
         reads = tool.rules.kind is ToolClass.READS
@@ -151,12 +152,12 @@ async def search(
 
 
 def _takes_addresses(tool: Tool) -> bool:
-    properties = tool.definition["inputSchema"].get("properties") or ()
+    properties = tool.parsed()["inputSchema"].get("properties") or ()
     return addresses.is_made_for_addresses(tool.rules.name, properties)
 
 
 def _document(tool: Tool, connector_name: str) -> Document:
-    return document(tool.hash, connector_name, tool.definition)
+    return document(tool.hash, connector_name, tool.parsed())
 
 
 def _with_account(schema: Json, tool: VisibleTool) -> Json:

@@ -1,50 +1,68 @@
 """Load the tools that an account may be shown: accepted definitions that it has itself listed."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar, TypeVarTuple
+from typing import Any, NamedTuple, Self, TypeVar, TypeVarTuple
 from weakref import WeakValueDictionary
 
+from msgspec import Struct, json
 from sqlalchemy import func, select
 
 from trunkline.connectors import notes
 from trunkline.connectors.naming import LONGEST_NAME, ROOMY_NAME, readable_title
 from trunkline.connectors.tables import definitions, listings, tools
 from trunkline.policy import ToolRules
-from trunkline.protocol import HeaderPlan, Json, header_params, mcp_apps
+from trunkline.protocol import HeaderPlan, Json, encode_json, header_params, mcp_apps
 from trunkline.store import Cache, Tx, as_struct, matching
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
+# What a listed name, a loaded tool and each character of its definition take in memory.
+BYTES_A_NAME, BYTES_A_TOOL, BYTES_A_CHARACTER = 200, 2000, 3
 
-@dataclass(frozen=True, eq=False)
-class Tool:
+
+class Tool(Struct, frozen=True, eq=False, weakref=True, dict=True):
+    """An accepted definition, with its rules.
+
+    The definition is kept as JSON, and stays parsed only for a tool that is called. Parsed, tens of
+    thousands of them would make each garbage collection hold up the node.
+    """
+
     rules: ToolRules
     exposed_name: str
     hash: str
-    definition: Json
-    derived: dict[object, Any] = field(default_factory=dict)
+    encoded: bytes
+    has_app: bool
+    is_app_only: bool
+    derived: dict[object, Any] = {}
+
+    @classmethod
+    def of(cls, rules: ToolRules, exposed_name: str, hash: str, definition: Json) -> Self:
+        apps = mcp_apps.has_page(definition), not mcp_apps.is_visible_to("model", definition)
+        return cls(rules, exposed_name, hash, encode_json(definition), *apps)
+
+    def parsed(self) -> Json:
+        """Parse the definition for one use, such as listing or indexing it."""
+        definition: Json = json.decode(self.encoded)
+        return definition
 
     def remembered(self, make: Callable[["Tool", *Args], T], *args: *Args) -> T:
         """Compute a value from this tool once, such as its compiled schema, and cache it."""
-        if (make, args) not in self.derived:
-            self.derived[make, args] = make(self, *args)
-        made: T = self.derived[make, args]
+        key = (make, args) if args else make
+        if key not in self.derived:
+            self.derived[key] = make(self, *args)
+        made: T = self.derived[key]
         return made
 
     @cached_property
+    def definition(self) -> Json:
+        """The definition, which stays parsed from now on."""
+        return self.parsed()
+
+    @cached_property
     def title(self) -> str:
-        return readable_title(self.definition)
-
-    @cached_property
-    def has_app(self) -> bool:
-        return mcp_apps.has_page(self.definition)
-
-    @cached_property
-    def is_app_only(self) -> bool:
-        return not mcp_apps.is_visible_to("model", self.definition)
+        return readable_title(self.parsed())
 
     @cached_property
     def header_plan(self) -> HeaderPlan:
@@ -60,6 +78,7 @@ class Toolset(NamedTuple):
     new: dict[str, Tool]  # by name, and without any of the server's unreviewed text
     unaccepted: dict[str, str]  # name to exposed name, where no definition is accepted for it
     instructions: str = ""  # the server's, as accepted
+    weight: int = 0  # for the cache: roughly, the bytes that no other account's tools hold already
 
     def find(self, name: str, *, exposed: bool) -> Tool | None:
         """Find the tool that a call names. A New one is found too, to be refused as off."""
@@ -96,22 +115,26 @@ def shown(tx: Tx, connector_id: str, listing: str | None) -> Toolset:
     query = query.where(definitions.c.connector_id == connector_id, definitions.c.hash.in_(hashes))
     rows = {row.hash: row for row in tx.all(query)}
     by_name: dict[str, Tool] = {}
-    new, changed = {}, {}
+    new, changed, weight = {}, {}, BYTES_A_NAME * len(hashes)
     for row in filter(None, map(rows.get, hashes)):
         if row.is_new:
             blank = {"name": row.name, "inputSchema": {}}
-            new[row.name] = Tool(as_struct(row, ToolRules), row.exposed_name, row.hash, blank)
+            new[row.name] = Tool.of(as_struct(row, ToolRules), row.exposed_name, row.hash, blank)
+            weight += BYTES_A_TOOL
         elif row.accepted_at is None:
             changed[row.name] = row.exposed_name
         elif row.name not in by_name:
-            tool = Tool(as_struct(row, ToolRules), row.exposed_name, row.hash, row.body)
-            tool = _in_use.setdefault((tool.hash, tool.exposed_name, tool.rules), tool)
-            by_name[tool.rules.name] = tool
+            tool = Tool.of(as_struct(row, ToolRules), row.exposed_name, row.hash, row.body)
+            by_name[row.name] = _in_use.setdefault((tool.hash, tool.exposed_name, tool.rules), tool)
+            if by_name[row.name] is tool:
+                weight += BYTES_A_TOOL + BYTES_A_CHARACTER * len(tool.encoded)
     by_exposed_name = {tool.exposed_name: tool for tool in by_name.values()}
     unaccepted = {name: exposed for name, exposed in changed.items() if name not in by_name}
     has_notes = len(rows) < len(hashes)
     instructions = notes.among(tx, connector_id, hashes).instructions if has_notes else []
-    return Toolset(by_name, by_exposed_name, {}, new, unaccepted, "".join(instructions[-1:]))
+    return Toolset(
+        by_name, by_exposed_name, {}, new, unaccepted, "".join(instructions[-1:]), weight
+    )
 
 
 def definition_of(tx: Tx, connector_id: str, tool_hash: str) -> Json | None:

@@ -16,7 +16,7 @@ from trunkline.errors import Problem
 from trunkline.identity import audit
 from trunkline.operations import nodes
 from trunkline.store import Tx, all_tables, rows_at_once
-from trunkline.store.cache import EVERYTHING
+from trunkline.store.database import EVERYTHING
 from trunkline.vault import KEY_ID_SIZE, generate_key, read_key_file, write_key_file
 
 BATCH = 200

@@ -112,7 +112,7 @@ class PolicyInput(Struct, frozen=True, kw_only=True):
     is_service_account: bool = False
 
 
-class ToolRules(Struct, frozen=True, kw_only=True):
+class ToolRules(Struct, frozen=True, kw_only=True, gc=False):
     """What admins and the catalog have set for one tool."""
 
     name: str

@@ -30,7 +30,6 @@ _PATIENCE = 0.2  # Seconds. Enough for a new list of tools that are nearly all e
 class _Index:
     documents: tuple[Document, ...]
     keywords: asyncio.Task[KeywordIndex]
-    named: dict[str, list[int]]
     embedding: asyncio.Task[None] | None = None
     meanings: "MeaningIndex | None" = None
 
@@ -65,8 +64,10 @@ class ToolSearch:
             best = await asyncio.to_thread(index.meanings.best, query, scores, limit)
         else:
             best = heapq.nlargest(limit, scores, key=scores.__getitem__)
-        # Whoever asks for a tool by its exact name means that one.
-        named = sorted(index.named.get(query, ()), key=lambda position: -scores.get(position, 0))
+        # Whoever asks for a tool by its exact name means that one, unless the name is just a word.
+        is_name = not (query.isalpha() and query.islower())
+        named = [at for at, each in enumerate(documents) if each.name == query] if is_name else []
+        named.sort(key=lambda position: -scores.get(position, 0))
         return list(dict.fromkeys([*named, *best]))[:limit]
 
     async def prepare(self, documents: Sequence[Document]) -> None:
@@ -91,11 +92,7 @@ class ToolSearch:
         index = self._indexes.get(key)
         if index is None:
             self._make_room(len(key))
-            index = _Index(key, self._start(KeywordIndex.build(key)), {})
-            for position, each in enumerate(key):
-                if not each.name.isalpha() or not each.name.islower():  # Not just a word.
-                    index.named.setdefault(each.name, []).append(position)
-            self._indexes[key] = index
+            index = self._indexes[key] = _Index(key, self._start(KeywordIndex.build(key)))
         return index
 
     def _make_room(self, tools: int) -> None:

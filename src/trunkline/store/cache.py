@@ -6,21 +6,25 @@ every change that committed before it.
 A failover or restore can undo commits without touching the scopes that they changed. So each
 refresh also checks that the revisions from which the cache was filled are still in the database's
 history. If one is not, the whole cache is dropped.
+
+The cache is bounded by weight, which is roughly bytes of memory. A value that can be large states
+its own `weight`. Past the bound, the scopes that were used least recently are dropped.
 """
 
 import asyncio
+from collections import OrderedDict
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from trunkline.fairness import current_usage
 from trunkline.store.batching import Batcher
-from trunkline.store.database import Database, Tx
+from trunkline.store.database import EVERYTHING, Database, Tx
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
-EVERYTHING = "*"  # a scope that stands for all the others
-MOST_ENTRIES = 100_000
+# Each full garbage collection goes through the cache, so more would also mean longer pauses.
+MOST_WEIGHT, ENTRY_WEIGHT = 96 << 20, 3 << 10
 
 Revision = tuple[int, str]  # its number and its stamp
 
@@ -40,6 +44,15 @@ class _Changes(NamedTuple):
     scopes: list[str]
 
 
+class _Scope(dict[object, Any]):
+    """One scope's values, and the tasks that are still loading others."""
+
+    __slots__ = ("weight",)
+
+    def __init__(self) -> None:
+        self.weight = 0
+
+
 class Cache(Batcher[None]):
     def __init__(self, db: Database) -> None:
         # A reader of SQLite's write-ahead log never waits, so it needs no thread.
@@ -53,8 +66,8 @@ class Cache(Batcher[None]):
         # The latest revision, and those that loads have read at since. The batcher's thread reads
         # it, so it is replaced and never changed in place.
         self._relied_on: frozenset[Revision] = frozenset()
-        self._scopes: dict[str, dict[object, asyncio.Task[Any]]] = {}
-        self._loads = 0
+        self._scopes: OrderedDict[str, _Scope] = OrderedDict()  # least recently used first
+        self._weight = 0
         stamp, param = ("stamp", "?") if db.is_sqlite else (_STAMP_AND_SERVER, "%s")
         self._changes_query = _CHANGES.format(stamp=stamp, param=param)
         self._latest_query = _LATEST.format(stamp=stamp)
@@ -72,10 +85,11 @@ class Cache(Batcher[None]):
         """
         key = (load, args)
         try:
-            loading = self._scopes[scope][key]
+            found = self._scopes[scope][key]
         except KeyError:
-            loading = self._start(scope, key, lambda tx: load(tx, *args))
-        value: T = loading.result() if loading.done() else await asyncio.shield(loading)
+            found = self._start(scope, key, lambda tx: load(tx, *args))
+        self._scopes.move_to_end(scope)
+        value: T = await asyncio.shield(found) if isinstance(found, asyncio.Task) else found
         return value
 
     def work(self, connection: Any, items: list[None]) -> _Changes:
@@ -97,8 +111,8 @@ class Cache(Batcher[None]):
         self.revision += 1
         for scope in result.scopes:
             if scope == EVERYTHING:
-                self._scopes = {}
-            self._scopes.pop(scope, None)
+                self._scopes, self._weight = OrderedDict(), 0
+            self._drop(scope)
         for observe in self.observers:
             observe(result.scopes)
 
@@ -114,18 +128,29 @@ class Cache(Batcher[None]):
         return value
 
     def _start(self, scope: str, key: object, load: Callable[[Tx], T]) -> asyncio.Task[T]:
-        self._loads += 1
-        if self._loads > MOST_ENTRIES:
-            self._scopes, self._loads = {}, 0
         # The load is kept from its start, so a change that overtakes it evicts it too.
-        entries = self._scopes.setdefault(scope, {})
+        entries = self._scopes.setdefault(scope, _Scope())
         loading = entries[key] = asyncio.create_task(self._load(load))
 
-        def forget_failure(_: object) -> None:
+        def loaded(_: object) -> None:
+            is_kept = self._scopes.get(scope) is entries
             if loading.cancelled() or loading.exception():
                 del entries[key]
-                if not entries and self._scopes.get(scope) is entries:
-                    del self._scopes[scope]
+                if is_kept and not entries:
+                    self._drop(scope)
+            elif is_kept:
+                value = entries[key] = loading.result()
+                self._add_weight(entries, ENTRY_WEIGHT + getattr(value, "weight", 0))
 
-        loading.add_done_callback(forget_failure)
+        loading.add_done_callback(loaded)
         return loading
+
+    def _add_weight(self, entries: _Scope, weight: int) -> None:
+        entries.weight += weight
+        self._weight += weight
+        while self._weight > max(MOST_WEIGHT, weight):  # one value is kept, however heavy
+            self._drop(next(iter(self._scopes)))
+
+    def _drop(self, scope: str) -> None:
+        if (dropped := self._scopes.pop(scope, None)) is not None:
+            self._weight -= dropped.weight

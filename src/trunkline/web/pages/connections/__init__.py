@@ -183,7 +183,7 @@ def _matching(rows: list[ToolRow], query: str) -> list[ToolRow]:
 
 
 def _text(tool: Tool) -> str:
-    return f"{tool.rules.name} {tool.title} {tool.definition.get('description') or ''}".casefold()
+    return f"{tool.rules.name} {tool.title} {tool.parsed().get('description') or ''}".casefold()
 
 
 def _when_in_use(given: PolicyInput) -> PolicyInput:
