@@ -7,9 +7,10 @@ for its `take_turn`, and long work in Python goes `in_thread`.
 """
 
 import asyncio
+import gc
 from collections import deque
-from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
 from time import perf_counter
@@ -123,6 +124,7 @@ class Usage(Struct, eq=False):
     held: dict[Pool, int] = {}
     ended: bool = False  # a task that outlives the request inherits this, and must hold nothing
     reading: asyncio.Lock | None = None
+    dense: ExitStack | None = None  # open while a dense answer is held
 
     async def admit_request(self, size: int) -> None:
         """Wait for room to read a request's body. Raises `Busy` rather than wait for long."""
@@ -165,11 +167,16 @@ class Usage(Struct, eq=False):
             async with self.reading:
                 if self.memory.dense_answers not in self.held:
                     await self._take(self.memory.dense_answers, 1)
+                    if not self.ended:
+                        self.dense = ExitStack()
+                        self.dense.enter_context(bulk_work())
 
     def release(self) -> None:
         self.ended = True
         for pool in list(self.held):
             self._settle(pool, 0)
+        if self.dense:
+            self.dense.close()
 
     async def _take(self, pool: Pool, amount: int) -> None:
         await pool.take(self.person_id, amount)
@@ -261,6 +268,25 @@ async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) 
     )
     running.add_done_callback(lambda _: thread.release())  # not before, if the caller is cancelled
     return await asyncio.shield(running)
+
+
+_thresholds: list[tuple[int, int, int]] = []  # the collector's, from before each `bulk_work`
+
+
+@contextmanager
+def bulk_work() -> Iterator[None]:
+    """Collect only the youngest garbage while work holds very many objects, such as an import's.
+
+    A full collection stops every thread for as long as it takes to go through them all.
+    """
+    _thresholds.append(gc.get_threshold())
+    gc.set_threshold(_thresholds[0][0], 1 << 30)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*_thresholds.pop())
+        if gc.get_count()[1] > gc.get_threshold()[1]:  # now, as more bulk work may follow at once
+            gc.collect(1)
 
 
 def is_large(value: Any) -> bool:

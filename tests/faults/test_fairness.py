@@ -298,3 +298,21 @@ async def test_a_slow_request_is_freed_without_the_garbage_collector(world, desk
         finally:
             gc.enable()
     assert desk.cancelled == 0
+
+
+def test_full_collections_resume_when_the_last_bulk_work_ends():
+    usual, first, second = gc.get_threshold(), fairness.bulk_work(), fairness.bulk_work()
+    first.__enter__()
+    with second:
+        first.__exit__(None, None, None)
+        assert gc.get_threshold()[1] > 1_000_000
+    assert gc.get_threshold() == usual
+
+
+async def test_no_full_collection_goes_through_a_dense_answer():
+    usual, usage = gc.get_threshold(), Usage(Memory(), "ana")
+    await usage.admit_answer(10 * MEGABYTE, 10 * MEGABYTE)
+    await usage.admit_dense_answer()
+    during = gc.get_threshold()
+    usage.release()
+    assert (during[1] > 1_000_000, gc.get_threshold()) == (True, usual)

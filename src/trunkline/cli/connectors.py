@@ -181,10 +181,10 @@ async def read(core: Core, connector: ConnectorId) -> None:
     with progress(f"Reading the tools of {found.id}") as step:
         if not held:
             await core.linker.read_again(found.id, "")
-        for number, connection in enumerate(held, 1):
+        for number, connection_id in enumerate(held, 1):
             step(f"Reading with account {number} of {len(held)}")
             try:
-                await core.linker.read_tools(found.id, connection.id)
+                await core.linker.read_tools(found.id, connection_id)
             except Problem as problem:
                 failures.append(problem.message)
     if failures:

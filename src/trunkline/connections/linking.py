@@ -120,12 +120,12 @@ class Linker:
             raise Problem(
                 f"Connect an account to {connector.name} first: it lists tools per account."
             )
-        own = [connection for connection in held if connection.person_id in (person_id, None)]
+        own = [each for each, holder in held.items() if holder in (person_id, None)]
         await tool_discovery.queue_reads(
-            self._db, [(connector_id, c.id) for c in held if c not in own]
+            self._db, [(connector_id, each) for each in held if each not in own]
         )
-        for connection in own:
-            await self.read_tools(connector_id, connection.id)
+        for connection_id in own:
+            await self.read_tools(connector_id, connection_id)
         return None
 
     async def read_tools(self, connector_id: str, connection_id: str | None) -> None:

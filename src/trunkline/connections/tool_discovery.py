@@ -86,8 +86,10 @@ def update_listing(
         connections.retire_listings(tx, connector.id)
 
 
-def readable(tx: Tx, connector_id: str) -> list[connections.Connection]:
-    return connections.where(tx, READABLE, connector_id=connector_id)
+def readable(tx: Tx, connector_id: str) -> dict[str, str | None]:
+    """Return the connections to read a connector's tools with: each one's id, and its holder's."""
+    query = select(_COLUMNS.id, _COLUMNS.person_id).filter_by(connector_id=connector_id)
+    return {row.id: row.person_id for row in tx.execute(query.where(READABLE))}
 
 
 def lacks_grant(tx: Tx, connection_id: str) -> bool:
@@ -132,7 +134,7 @@ def queue_reads_of(tx: Tx, connector: Connector) -> None:
     """Queue tool discovery for each of a connector's accounts, as part of an edit."""
     held = readable(tx, connector.id)
     jobs.enqueue_all(
-        tx, READ_TOOLS, [_read_job(connector.id, c.id, connector.owner_id) for c in held]
+        tx, READ_TOOLS, [_read_job(connector.id, each, connector.owner_id) for each in held]
     )
 
 

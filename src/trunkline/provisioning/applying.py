@@ -19,6 +19,7 @@ from trunkline.connectors import Connector, connectors, grants, review, rules, t
 from trunkline.connectors.tool_rules import ToolChange
 from trunkline.core import Core
 from trunkline.errors import Problem, suggestion
+from trunkline.fairness import bulk_work
 from trunkline.gateway import client_governance
 from trunkline.identity import service_accounts, teams
 from trunkline.policy.rules import Rule
@@ -63,7 +64,8 @@ async def apply(
     `on_server` may set a proxy that can read people's credentials.
     """
     try:
-        return await _apply(core, document, variables, dry_run, on_server, progress)
+        with bulk_work():
+            return await _apply(core, document, variables, dry_run, on_server, progress)
     except HasMistakes as found:
         raise await asyncio.to_thread(found.mistakes.as_problem) from None
 

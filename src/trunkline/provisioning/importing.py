@@ -37,6 +37,7 @@ from trunkline.core import Core
 from trunkline.egress import clean_url, origin
 from trunkline.egress.urls import is_key
 from trunkline.errors import NotFound, Problem
+from trunkline.fairness import bulk_work
 from trunkline.identity import accounts, teams
 from trunkline.provisioning import (
     access_review,
@@ -112,6 +113,11 @@ async def run(
     core: Core, source: Source, *, dry_run: bool = False, progress: Progress = lambda _: None
 ) -> Imported:
     """Import the servers, or with `dry_run` only report what would happen."""
+    with bulk_work():
+        return await _run(core, source, dry_run, progress)
+
+
+async def _run(core: Core, source: Source, dry_run: bool, progress: Progress) -> Imported:
     found, rows = await asyncio.to_thread(_read, source)
     existing = await core.db.read(connectors.by_id)
     planned = await checking.check_each(lambda pair: _plan(core, *pair, existing), found, progress)
