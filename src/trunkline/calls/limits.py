@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from time import monotonic, perf_counter
 
@@ -23,8 +23,8 @@ class _Recent:
     __slots__ = ("counts", "elsewhere", "looking", "next_look", "seconds", "total")
 
     def __init__(self) -> None:
-        self.seconds: deque[int] = deque()
-        self.counts: deque[int] = deque()
+        self.seconds: list[int] = []
+        self.counts: list[int] = []
         self.total = 0
         self.elsewhere = 0
         self.next_look = 0.0
@@ -55,8 +55,8 @@ class RateLimit:
         recent = self._recent.get(key) or self._recent.setdefault(key, _Recent())
         seconds, counts = recent.seconds, recent.counts
         while seconds and seconds[0] <= second - WINDOW:
-            seconds.popleft()
-            recent.total -= counts.popleft()
+            seconds.pop(0)
+            recent.total -= counts.pop(0)
         if now >= recent.next_look and self._count_since:
             if now > recent.next_look + 1:
                 recent.elsewhere = 0  # too old to hold against anyone

@@ -60,7 +60,7 @@ class AccountState(StrEnum):
     NEEDS_RECONNECTING = auto()
 
 
-class Connection(Struct, frozen=True, kw_only=True):
+class Connection(Struct, frozen=True, kw_only=True, gc=False):
     id: str
     slot_id: str
     connector_id: str

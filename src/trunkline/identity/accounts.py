@@ -56,9 +56,10 @@ class PrincipalKind(StrEnum):
 
 ADMINS = (people.c.role == Role.ADMIN) & people.c.active
 _MEMBERSHIPS = select(memberships, teams.c.kind).join(teams)
+_NO_TEAMS: frozenset[str] = frozenset()  # shared, as most people have three such sets
 
 
-class Person(Struct, frozen=True, kw_only=True):
+class Person(Struct, frozen=True, kw_only=True, gc=False):
     id: str
     kind: PrincipalKind
     email: str | None
@@ -521,10 +522,10 @@ def _person(row: Any, joined: Sequence[Any]) -> Person:
         time_zone=row.time_zone,
         paused=row.paused,
         pauses_at=row.pauses_at,
-        provided_groups=frozenset(m.team_id for m in joined if m.source),
-        groups=frozenset(m.team_id for m in joined if m.kind == "group"),
-        editor_of=frozenset(m.team_id for m in workspaces if not m.viewer),
-        viewer_of=frozenset(m.team_id for m in workspaces if m.viewer),
+        provided_groups=frozenset(m.team_id for m in joined if m.source) or _NO_TEAMS,
+        groups=frozenset(m.team_id for m in joined if m.kind == "group") or _NO_TEAMS,
+        editor_of=frozenset(m.team_id for m in workspaces if not m.viewer) or _NO_TEAMS,
+        viewer_of=frozenset(m.team_id for m in workspaces if m.viewer) or _NO_TEAMS,
     )
 
 

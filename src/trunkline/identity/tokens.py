@@ -27,7 +27,7 @@ LONGEST_TOKEN = 100
 PERSONAL_KEY_PREFIX, APP_KEY_PREFIX = "tlk_", "tla_"
 
 
-class Caller(Struct, frozen=True, kw_only=True):
+class Caller(Struct, frozen=True, kw_only=True, gc=False):
     """Who is calling, through which client, and under what restrictions.
 
     An endpoint builds it from the credential, never from the request's content.

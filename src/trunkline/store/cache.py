@@ -24,7 +24,7 @@ T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
 # Each full garbage collection goes through the cache, so more would also mean longer pauses.
-MOST_WEIGHT, ENTRY_WEIGHT = 96 << 20, 3 << 10
+MOST_WEIGHT, ENTRY_WEIGHT = 96 << 20, 4 << 10
 
 Revision = tuple[int, str]  # its number and its stamp
 
