@@ -279,14 +279,14 @@ def bulk_work() -> Iterator[None]:
 
     A full collection stops every thread for as long as it takes to go through them all.
     """
+    if gc.get_count()[1] > gc.get_threshold()[1]:  # or a stream of bulk work would starve it
+        gc.collect(1)
     _thresholds.append(gc.get_threshold())
     gc.set_threshold(_thresholds[0][0], 1 << 30)
     try:
         yield
     finally:
         gc.set_threshold(*_thresholds.pop())
-        if gc.get_count()[1] > gc.get_threshold()[1]:  # now, as more bulk work may follow at once
-            gc.collect(1)
 
 
 def is_large(value: Any) -> bool:
