@@ -4,13 +4,12 @@ To add or edit a connector, use `connections.Setup`, which checks it against its
 """
 
 import base64
-from collections import defaultdict
 from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, func, select
 
 from trunkline.backends import IN_QUERY
 from trunkline.backends.openapi_source import OpenApiSource
@@ -45,7 +44,12 @@ _CONNECTORS = (
     .outerjoin(argument_rules)
     .order_by(connectors.c.id)
 )
-_GRANTED = select(grants.c.connector_id, grants.c.subject).join(connectors)
+# One row for each connector, since thousands can be granted by name. No id holds a space.
+_GRANTED = (
+    select(grants.c.connector_id, func.aggregate_strings(grants.c.subject, " "))
+    .join(connectors)
+    .group_by(grants.c.connector_id)
+)
 _OWNERS = select(connectors.c.owner_id)
 
 
@@ -248,14 +252,13 @@ def by_id(tx: Tx, only: str | None = None) -> dict[str, Connector]:
 
 
 def _where(tx: Tx, *conditions: ColumnElement[bool], **equal: Any) -> dict[str, Connector]:
-    subjects = defaultdict(list)
-    for connector_id, subject in matching(tx, _GRANTED, *conditions, **equal).all():
-        subjects[connector_id].append(subject)
+    granted = matching(tx, _GRANTED, *conditions, **equal).all()
+    subjects = {connector_id: joined.split(" ") for connector_id, joined in granted}
     found = {
         row.id: as_struct(
             row,
             Connector,
-            subjects=subjects[row.id],
+            subjects=subjects.get(row.id, ()),
             rules=row.rules or (),
             url=tx.vault.open(connectors.c.url, row.id, row.url, str),
             openapi=row.openapi
