@@ -213,7 +213,9 @@ class _Processor:
         if self._unrested < 2 * TURN_SECONDS:
             self.turns.give_back(owner)
             return
-        rest, self._unrested = min(self._unrested / 4, LONGEST_REST), 0
+        # A call that has waited out a very long step should not meet the next one too.
+        rest = LONGEST_REST if self._unrested > LONGEST_REST else self._unrested / 4
+        self._unrested = 0
         asyncio.get_running_loop().call_later(rest, self.turns.give_back, owner)
 
 

@@ -28,7 +28,7 @@ from trunkline.store.spool import Spool
 Item = TypeVar("Item")
 Waiters = list[asyncio.Future[None]]
 
-SPOOL_AFTER_SECONDS = 0.08  # of waiting for SQLite's write lock
+SPOOL_AFTER_SECONDS = 0.05  # of waiting for SQLite's write lock
 
 # PostgreSQL may have committed a statement whose reply was lost, or may still be running it. So the
 # same statement records the batch's number: a retry waits for that row, and then inserts nothing.
