@@ -4,6 +4,7 @@ import asyncio
 from contextlib import AsyncExitStack
 
 from msgspec import json
+from sqlalchemy import text
 
 from bench.fairness.scene import Scene
 from bench.fairness.server import TOOLS
@@ -72,10 +73,12 @@ async def changed_tab(scene: Scene) -> None:
     def add(tx: Tx) -> None:
         tools = TOOLSETS["some"][:5]
         first = scene.add_connector(tx, "mail", tools, per_person=True)
-        listed = {
-            each: listings.record(tx, "mail", [tool | {"title": each} for tool in tools], first)
-            for each in scene.add_people(tx, 3000 * scene.size)
-        }
+        listed = {}
+        for each in scene.add_people(tx, 3000 * scene.size):
+            theirs = [tool | {"title": each} for tool in tools]
+            listed[each] = listings.record(tx, "mail", theirs, first)
+            if len(listed) == 500 and not scene.db.is_sqlite:
+                tx.execute(text("ANALYZE"))  # as autovacuum would, were this not one transaction
         scene.add_accounts(tx, "mail", listed)
 
     await scene.db.write(add)

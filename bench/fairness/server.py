@@ -69,6 +69,7 @@ async def mcp(request: web.Request) -> web.StreamResponse:
     await response.prepare(request)
     for piece in (head, *pieces, tail):
         await response.write(piece)
+        await asyncio.sleep(0)  # or filling many sockets would keep the bystander waiting here
     return response
 
 
