@@ -9,7 +9,7 @@ from tests.support.rest import call, ok, refused
 from trunkline.api import routes
 from trunkline.api.authentication import Audience
 from trunkline.connections.credentials import KEY_REFUSED
-from trunkline.connectors import connectors
+from trunkline.connectors import connectors, listings
 from trunkline.provisioning import access_review
 
 
@@ -242,3 +242,20 @@ async def test_a_connector_is_not_usable_while_its_key_is_refused(admin, world, 
     assert await shown() == (True, None, "run", None)
     await world.db.write(connectors.flag, "desk", KEY_REFUSED)
     assert await shown() == (False, "needs_reconnecting", "refuse", "needs_reconnecting")
+
+
+async def test_every_changed_definition_is_given_as_an_object(admin, world, start_desk):
+    server = await start_desk()
+    await world.connector("desk", server.url)
+    wordings = [server.tools[0] | {"title": f"For account {number}"} for number in range(5)]
+
+    def list_each(tx):
+        for wording in wordings:
+            listings.record(tx, "desk", [wording], connectors.get(tx, "desk").listing)
+
+    await world.db.write(list_each)
+    tools = "/admin/connectors/desk/tools"
+    (tool,) = (await ok(admin.get(tools, params={"show": "changed"})))["items"]
+    assert sorted(tool["pending"].values(), key=lambda each: each["title"]) == wordings
+    await ok(admin.post(tools + "/accept", json={"hashes": list(tool["pending"])}))
+    assert (await ok(admin.get(tools, params={"show": "changed"})))["items"] == []

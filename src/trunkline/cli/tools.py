@@ -163,7 +163,7 @@ def _changed(
     tx: Tx, connector: str, names: list[str] | None
 ) -> tuple[str, list[review.ToolReview]]:
     connector_id, own_names = _named(tx, connector, names or [])
-    listed = review.listed(tx, connector_id, own_names or None)
+    listed = review.listed(tx, connector_id, own_names or None, most_diffs=None)
     for missing in sorted(set(own_names) - {tool.rules.name for tool in listed}):
         raise NotFound(f"{connector_id} has no tool called {missing[:64]}.")
     return connector_id, [tool for tool in listed if tool.pending]

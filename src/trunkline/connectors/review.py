@@ -4,6 +4,7 @@ import difflib
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,6 +22,7 @@ from trunkline.protocol import Json
 from trunkline.store import Cache, Database, Tx, as_struct, has_words, in_chunks, matching
 
 CHANGED_AT_ONCE = 500
+DIFFS_SHOWN = 3  # for each tool, on a page
 
 VIEWS: dict[str, ColumnElement[bool]] = {
     "on": tables.tools.c.enabled,
@@ -39,9 +41,8 @@ class ToolReview(NamedTuple):
     turned_off: bool  # by an admin, so that the end of Review access leaves it off
     listed: bool  # false once no account returns it
     accepted: Json
-    # Changed: definitions that await acceptance, by hash. They stay JSON text, since every account
-    # may have its own, and few are shown.
-    pending: dict[str, str]
+    pending: list[str]  # Changed: the hashes of the definitions that await acceptance
+    pending_json: dict[str, str]  # the text of those that `listed` was asked to load
 
     @property
     def title(self) -> str:
@@ -51,7 +52,7 @@ class ToolReview(NamedTuple):
         """Return a unified diff. Non-ASCII text is escaped, so that nothing is invisible."""
         before, after = (
             json.dumps(body, indent=2, sort_keys=True).splitlines()
-            for body in (self.accepted, msgspec.json.decode(self.pending[pending_hash]))
+            for body in (self.accepted, msgspec.json.decode(self.pending_json[pending_hash]))
         )
         return list(difflib.unified_diff(before, after, "accepted", "new", lineterm=""))
 
@@ -65,30 +66,44 @@ class ToolCounts(NamedTuple):
     names_on: frozenset[str] = frozenset()  # of those counted in `on`
 
 
-def listed(tx: Tx, connector_id: str, names: Collection[str] | None = None) -> list[ToolReview]:
+def listed(
+    tx: Tx,
+    connector_id: str,
+    names: Collection[str] | None = None,
+    most_diffs: int | None = DIFFS_SHOWN,
+) -> list[ToolReview]:
+    """Return a connector's tools, each with the text of its first few changed definitions.
+
+    Every account may have its own definition of a tool, so only `most_diffs=None` loads them all.
+    """
     current = _current_hashes(tx, connector_id)
-    versions = defaultdict(list)
-    as_text = cast(definitions.c.body, Text).label("body")
-    bodies = select(*definitions.c["name", "hash", "accepted_at"], as_text)
-    bodies = bodies.where(definitions.c.connector_id == connector_id)
+    theirs = definitions.c.connector_id == connector_id
+    versions = select(*definitions.c["name", "hash", "accepted_at"]).where(theirs)
     rows = select(tables.tools).filter_by(connector_id=connector_id).order_by("name")
     if names is not None:
-        bodies = bodies.where(definitions.c.name.in_(names))
+        versions = versions.where(definitions.c.name.in_(names))
         rows = rows.where(tables.tools.c.name.in_(names))
-    for version in tx.all(bodies):
-        versions[version.name].append(version)
+    tool_rows, accepted, pending = tx.all(rows), defaultdict(list), defaultdict(list)
+    for name, body_hash, accepted_at in tx.all(versions):
+        if accepted_at is not None:
+            accepted[name].append((body_hash in current, accepted_at, body_hash))
+        elif body_hash in current:
+            pending[name].append(body_hash)
+    in_force = {name: max(each, key=itemgetter(0, 1)) for name, each in accepted.items()}
+    wanted = [body_hash for *_, body_hash in in_force.values()]
+    wanted += [body_hash for hashes in pending.values() for body_hash in hashes[:most_diffs]]
+    as_text = select(definitions.c.hash, cast(definitions.c.body, Text)).where(theirs)
+    texts = dict(tx.all(as_text.where(tx.among(definitions.c.hash, wanted))))
     reviews = []
-    for row in tx.all(rows):
-        live = [version for version in versions[row.name] if version.hash in current]
-        accepted = max(
-            (version for version in versions[row.name] if version.accepted_at is not None),
-            key=lambda version: (version.hash in current, version.accepted_at),
-        )
-        pending = {version.hash: version.body for version in live if version.accepted_at is None}
-        rules = as_struct(row, ToolRules)
-        flags = (ToolClass(row.label), row.is_new, row.turned_off, bool(live))
-        body = msgspec.json.decode(accepted.body)
-        reviews.append(ToolReview(rules, row.exposed_name, *flags, body, pending))
+    for row in tool_rows:
+        is_current, _, body_hash = in_force.get(row.name, (False, 0, ""))
+        if body_hash not in texts:  # on PostgreSQL, it can be deleted between these queries
+            continue
+        changed = pending[row.name]
+        flags = (ToolClass(row.label), row.is_new, row.turned_off, is_current or bool(changed))
+        loaded = {each: texts[each] for each in changed[:most_diffs] if each in texts}
+        rules, body = as_struct(row, ToolRules), msgspec.json.decode(texts[body_hash])
+        reviews.append(ToolReview(rules, row.exposed_name, *flags, body, changed, loaded))
     return reviews
 
 

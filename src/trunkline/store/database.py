@@ -76,6 +76,7 @@ POSTGRES_DEFAULTS = {
 
 Values = Mapping[str, Any]
 
+FETCHED_AT_ONCE = 2000
 MANY_ROWS = 100  # from here on, SQLite gets them as one JSON parameter: see `Tx._run_insert`
 # Another process polls for SQLite's write lock, at first every 25 ms or sooner.
 BATCHES_SECONDS, BATCHES_PAUSE = 0.05, 0.03
@@ -114,7 +115,8 @@ class Tx:
         return self.connection.execute(statement)
 
     def all(self, statement: Executable) -> Sequence[Any]:
-        return self.execute(statement).all()
+        # psycopg keeps the GIL for the whole of a fetch, so a long result is taken in parts.
+        return [row for part in self.execute(statement).partitions(FETCHED_AT_ONCE) for row in part]
 
     def first(self, statement: Executable) -> Any:
         """Return the first row, or None."""

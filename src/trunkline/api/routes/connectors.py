@@ -5,7 +5,7 @@ An admin manages the shared connectors, and a member their own.
 
 from typing import Literal
 
-from msgspec import UNSET, Struct, UnsetType, field
+from msgspec import UNSET, Raw, Struct, UnsetType, field
 from msgspec.structs import asdict
 
 from trunkline.api.authentication import AsPerson, Audience
@@ -235,7 +235,7 @@ async def list_tools(
     """Its tools, with their classes and switches."""
     await _managed(by, connector)
     names = paging.of_all(await by.db.read(review.tool_names, connector, q, show), str)
-    found = await by.db.read(review.listed, connector, names.items)
+    found = await by.db.read(review.listed, connector, names.items, most_diffs=None)
     return Page(list(map(_reviewed, found)), names.next)
 
 
@@ -285,7 +285,8 @@ async def read_again(by: AsPerson, connector: str) -> None:
 
 
 def _reviewed(tool: review.ToolReview) -> ReviewedTool:
-    return shown(ReviewedTool, tool, **asdict(tool.rules))
+    pending = {body_hash: Raw(text) for body_hash, text in tool.pending_json.items()}
+    return shown(ReviewedTool, tool, pending=pending, **asdict(tool.rules))
 
 
 class Granted(Body, frozen=True):
