@@ -102,11 +102,13 @@ def decode(name: str, content: bytes) -> str:
         text = "\0"
     if "\0" in text:
         raise Problem(f"{name} is not UTF-8 text. Save it as UTF-8.")
-    return FENCE.sub(r"\1", text.replace("\r\n", "\n").replace("\r", "\n"))
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return FENCE.sub(r"\1", text) if "```" in text else text  # a pattern's search keeps the GIL
 
 
 def parse(name: str, content: bytes) -> Document:
-    text = HARD_SPACES.sub(lambda found: found[0].replace("\xa0", " "), decode(name, content))
+    if "\xa0" in (text := decode(name, content)):
+        text = HARD_SPACES.sub(lambda found: found[0].replace("\xa0", " "), text)
     if not STARTS_AS_JSON.match(text):
         if name.lower().endswith(".toml") or TOML_SERVERS.search(text):
             return Document(name, _read_toml(name, text), text)
