@@ -1,5 +1,4 @@
 import gzip
-import os
 import uuid
 from contextlib import closing
 
@@ -57,19 +56,6 @@ async def test_a_restored_database_is_the_same_and_works(core, file, empty_url):
         world = World(restored)
         assert isinstance(await world.call(await world.person(), "desk__whoami"), Answer)
         assert len(await world.activity()) == 3
-
-
-@pytest.mark.parametrize("database_kind", ["sqlite"])
-async def test_a_long_backup_reaches_the_disk_as_it_is_written(core, tmp_path, monkeypatch):
-    await core.db.write(
-        lambda tx: [accounts.add(tx, f"{uuid.uuid4().hex}@example.com") for _ in range(2000)]
-    )
-    synced_at = []
-    monkeypatch.setattr(backup, "SYNC_BYTES", 10_000)
-    monkeypatch.setattr(os, "fsync", lambda file: synced_at.append(os.fstat(file).st_size))
-    backup.write(core.db, tmp_path / "backup", quietly)
-    assert 0 < synced_at[0] < synced_at[-1] / 2
-    assert synced_at[-1] == (tmp_path / "backup").stat().st_size
 
 
 @pytest.mark.parametrize("database_kind", ["sqlite"])

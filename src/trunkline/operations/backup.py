@@ -25,8 +25,6 @@ from trunkline.vault import WrongKey
 
 FORMAT = "trunkline-backup-1"
 BATCH = 500
-# Syncing gigabytes at the end would hold up the database's own commits, if it shares the disk.
-SYNC_BYTES = 16 << 20
 LEFT_OUT = ("alembic_version", "appended_batches", "nodes")
 SHORT_LIVED = (
     "approvals",
@@ -68,16 +66,7 @@ def write(db: Database, path: Path, progress: Progress) -> int:
             gzip.GzipFile("", "wb", compresslevel=1, fileobj=draft) as file,
             db.transaction(write=False) as tx,
         ):
-            synced = 0
-
-            def out(line: bytes) -> None:
-                nonlocal synced
-                file.write(line)
-                if draft.tell() > synced + SYNC_BYTES:
-                    os.fsync(draft.fileno())
-                    synced = draft.tell()
-
-            return _dump(tx, out, progress)
+            return _dump(tx, file.write, progress)
     except OSError as error:
         raise Problem(f"{path} cannot be written: {error.strerror}.") from None
 
