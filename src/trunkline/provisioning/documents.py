@@ -160,7 +160,8 @@ def _read_json(name: str, text: str) -> Any:
 
     try:
         data = json.loads(text, object_pairs_hook=without_repeats, parse_int=str, parse_float=str)
-        json.dumps(data, ensure_ascii=False).encode()
+        if "\\ud" in text or "\\uD" in text:  # only such an escape can be half of a character
+            json.dumps(data, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
         raise Problem(f"{name}:{error.lineno}: This is not valid JSON. {cause}.") from None
