@@ -89,7 +89,7 @@ def update_listing(
 def readable(tx: Tx, connector_id: str) -> dict[str, str | None]:
     """Return the connections to read a connector's tools with: each one's id, and its holder's."""
     query = select(_COLUMNS.id, _COLUMNS.person_id).filter_by(connector_id=connector_id)
-    return {row.id: row.person_id for row in tx.execute(query.where(READABLE))}
+    return dict(tx.all(query.where(READABLE)))
 
 
 def lacks_grant(tx: Tx, connection_id: str) -> bool:

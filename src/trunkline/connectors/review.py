@@ -74,7 +74,8 @@ def listed(
 ) -> list[ToolReview]:
     """Return a connector's tools, each with the text of its first few changed definitions.
 
-    Every account may have its own definition of a tool, so only `most_diffs=None` loads them all.
+    Every account may word a tool differently, so there can be thousands. `most_diffs=None` loads
+    them all.
     """
     current = _current_hashes(tx, connector_id)
     theirs = definitions.c.connector_id == connector_id

@@ -162,7 +162,7 @@ async def apply(by: AsPerson, body: File) -> Applied:
     """Apply a setup file, all or nothing. Each mistake in it is in the error's `details`."""
     document = await asyncio.to_thread(documents.parse, "setup", body.text.encode())
     changes = await applying.apply(by.core, document, body.variables, dry_run=body.dry_run)
-    return Applied(await asyncio.to_thread(lambda: [shown(SetupChange, it) for it in changes]))
+    return Applied(await asyncio.to_thread(list, map(showing(SetupChange), changes)))
 
 
 @setup_route("GET", "/export")
