@@ -28,6 +28,7 @@ from trunkline.egress import (
     TooLarge,
     Unreachable,
     client,
+    http1,
 )
 from trunkline.egress.httpx_clients import blocking_client
 
@@ -282,6 +283,35 @@ async def test_an_answer_that_nobody_asked_for_reaches_nobody(egress, start_peer
     url = await start_peer(serve_http(twice))
     for _ in range(2):
         assert (await egress.fetch("GET", url, reach=Reach.ANY)).body == b"one"
+
+
+@pytest.mark.parametrize("interruption", ["cancelled", "stray answer"])
+async def test_a_request_interrupted_before_its_write_is_not_written(interruption):
+    near, far = socket.socketpair()
+    _, connection = await asyncio.get_running_loop().create_connection(
+        lambda: http1.Connection("tools.test"), sock=near
+    )
+    sending = connection.send(b"POST / HTTP/1.1\r\n\r\n")
+    sending.send(None)  # it now waits for the response, and the loop has not run since
+    if interruption == "cancelled":
+        with pytest.raises(asyncio.CancelledError):
+            sending.throw(asyncio.CancelledError())
+    else:
+        connection.data_received(encoded(b"identity", b"not yours"))
+        with pytest.raises(Disconnected):
+            sending.send(None)
+    reader, writer = await asyncio.open_connection(sock=far)
+    assert await reader.read() == b""
+    writer.close()
+
+
+async def test_headers_arrive_as_given_except_those_that_frame_the_request(egress, site):
+    url, seen = await site()
+    given = {"X-%s": "100%s", "Content-Length": "9", "X-After": "%(a)s", "host": "other.test"}
+    await egress.fetch("GET", url, reach=Reach.ANY, headers=given)
+    [(headers, _)] = seen
+    assert (headers["X-%s"], headers["X-After"]) == ("100%s", "%(a)s")
+    assert (headers.getall("Host"), headers.get("Content-Length")) == ([URL(url).authority], None)
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,8 @@ class Reach(Enum):
     LISTED = "listed"  # Also the internal hosts: what an admin entered.
     ANY = "any"  # All but metadata addresses: the model and the sign-in provider.
 
+    __hash__ = object.__hash__  # `Enum`'s is in Python, and every call looks its pool up by this
+
 
 class Network(msgspec.Struct, frozen=True):
     internal_hosts: tuple[str, ...] = ()

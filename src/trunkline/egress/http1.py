@@ -47,12 +47,11 @@ def request_prefix(url: URL, proxy: URL | None) -> str:
 def encode_request(
     method: str, prefix: str, headers: Mapping[str, str], body: bytes | None
 ) -> bytes:
-    head = method + prefix
-    for name, value in headers.items():
-        if _caller_may_set(name):
-            if not value.isprintable():
-                raise EgressError(f"The {name} header holds a line break or a hidden character.")
-            head += f"{name}: {value}\r\n"
+    template, values = _header_template(*headers), tuple(headers.values())
+    if not "".join(values).isprintable():
+        name = next(name for name, value in headers.items() if not value.isprintable())
+        raise EgressError(f"The {name} header holds a line break or a hidden character.")
+    head = method + prefix + template % values
     if body or method in ("POST", "PUT", "PATCH"):
         body = body or b""
         return f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
@@ -73,10 +72,14 @@ def _proxy_login(proxy: URL) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _caller_may_set(name: str) -> bool:
-    if not HEADER_NAME.fullmatch(name):
+def _header_template(*names: str) -> str:
+    """Return these headers' lines, with a `%s` for each value. Framing headers are left out."""
+    if not all(map(HEADER_NAME.fullmatch, names)):
         raise EgressError("A header's name holds a space, a colon or another character it cannot.")
-    return name.lower() not in FRAMING_HEADERS
+    return "".join(
+        "%.0s" if name.lower() in FRAMING_HEADERS else f"{name.replace('%', '%%')}: %s\r\n"
+        for name in names
+    )
 
 
 class Connection(asyncio.Protocol):
@@ -91,7 +94,7 @@ class Connection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._parser = self._new_parser()
         self._response: Response | None = None
-        self._headers_only = False
+        self._is_written = self._headers_only = False
         self._bytes_since_body = 0
 
     async def send(self, request: bytes) -> "Response":
@@ -99,9 +102,12 @@ class Connection(asyncio.Protocol):
         if self.transport.is_closing():
             raise Disconnected(self.host)
         response = self._response = Response(self)
+        self._is_written = False
         self._headers_only = request.startswith((b"HEAD ", b"CONNECT "))
+        # Requests that become ready together are written together. A system call between two of
+        # them would evict the interpreter from the processor's caches, and wake the server twice.
+        self._loop.call_soon(self._write, request, response)
         try:
-            self.transport.write(request)
             while not response.status:
                 await self.progress(response)
         except BaseException:
@@ -122,6 +128,11 @@ class Connection(asyncio.Protocol):
         if response:
             response.wake()
 
+    def _write(self, request: bytes, response: "Response") -> None:
+        if response is self._response and not self.transport.is_closing():
+            self._is_written = True
+            self.transport.write(request)
+
     # Called by asyncio.
 
     def connection_made(self, transport: Any) -> None:
@@ -129,7 +140,7 @@ class Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         response = self._response
-        if response is None:
+        if response is None or not self._is_written:
             return self.close()
         self._bytes_since_body += len(data)
         try:
@@ -227,11 +238,12 @@ class Response:
             self.waiter.set_result(None)
 
     async def read(self, max_bytes: int = MAX_ANSWER_BYTES) -> bytes:
-        first = await self.read_chunk(max_bytes)
-        if self.complete and not self.chunks and not self._inflater:
-            return first
-        body = io.BytesIO(first)  # unlike a bytearray, it hands over its bytes without a copy
-        body.seek(0, io.SEEK_END)
+        size = self.received + self.buffered
+        is_small = size <= max_bytes and size <= FREE_ANSWER
+        if self.complete and is_small and "Content-Encoding" not in self.headers:
+            self.received = size
+            return self._take_buffered()
+        body = io.BytesIO()  # unlike a bytearray, it hands over its bytes without a copy
         while chunk := await self.read_chunk(max_bytes):
             body.write(chunk)
         return body.getvalue()
@@ -259,6 +271,9 @@ class Response:
         transport = self._connection.transport
         if self.buffered > _BUFFER_BYTES and not (self.complete or transport.is_closing()):
             transport.resume_reading()
+        return self._take_buffered()
+
+    def _take_buffered(self) -> bytes:
         data, self.chunks, self.buffered = b"".join(self.chunks), [], 0
         return data
 
