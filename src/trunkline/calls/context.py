@@ -262,14 +262,13 @@ class CallerContext:
         action = self.judge_connector(connector, None)
         return _refusal(action) if action.decision.reason in BARRING else None
 
-    async def resolve(self, call: Call) -> Action | Refused:
+    async def find(self, call: Call) -> Action | Refused:
         """Find the connector, account and tool that a call means, and decide about that tool."""
         connector = self._common.connectors.get(call.connector_id)
         if connector is None:
             return NO_ACCESS
-        arguments, connection = call.arguments, None
+        connection = None
         if connector.auth.uses_connections and (held := self.accounts(connector)):
-            arguments = {key: value for key, value in arguments.items() if key != ACCOUNT_ARGUMENT}
             connection = _chosen_account(held, call)
             if connection is None:
                 return self._which_account(connector, held, call)
@@ -288,8 +287,17 @@ class CallerContext:
                 action = replace(action, account_name=self.account_name(action))
             if action.decision.usable and len(self._resolved) < MOST_KEPT_ACTIONS:
                 self._resolved[key] = action
+        return action
+
+    async def resolve(self, call: Call) -> Action | Refused:
+        """Return the action that `find` does, with the arguments as they would be sent."""
+        if not isinstance(action := await self.find(call), Action):
+            return action
         if call.must_read and action.changes and action.decision.usable:
             return NOT_A_READ
+        arguments = call.arguments
+        if action.connection and ACCOUNT_ARGUMENT in arguments:
+            arguments = {key: value for key, value in arguments.items() if key != ACCOUNT_ARGUMENT}
         large = is_large(arguments)
         if action.check and action.check.plan:  # first, so that policy sees what will be sent
             parse = action.check.parsed

@@ -87,7 +87,10 @@ async def call_tool(request: Request) -> Json:
     result = protocol.downgrade_result(answer.result, request.client.revision)
     if "_meta" in result and not request.connector:
         result = mcp_apps.with_page_uri(result, Source(answer.connector).uri)
-    return _with_notice(request, result, answer)
+    result = _with_notice(request, result, answer)
+    if type(first := result["content"][0]) is protocol.ReceivedText:
+        result["content"][0] = first.for_encoding()
+    return result
 
 
 def _with_notice(request: Request, result: Json, answer: Answer) -> Json:
@@ -143,7 +146,7 @@ async def _connect(request: Request, call: Call) -> Outcome | Json:
 
 async def _check_param_headers(request: Request, call: Call) -> None:
     """Check `Mcp-Param-*` headers against the arguments, as a proxy may have acted on them."""
-    action = await request.context.resolve(call)
+    action = await request.context.find(call)
     if isinstance(action, Action) and action.decision.usable and (plan := action.tool.header_plan):
         expected = protocol.param_headers(plan, call.arguments)
         for path, name in plan:

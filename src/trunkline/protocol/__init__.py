@@ -47,7 +47,9 @@ _HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2
 _LONE_SURROGATE = re.compile(rb"%b(?!%b)|%b(?<!%b.{6})" % (_HIGH, _LOW, _LOW, _HIGH))
 _PARSED_IN_ONE_TURN = 1 << 20  # finding where to cut a text costs more than parsing it
 _PIECES_OF_A_DENSE_TEXT = 20
+_COUNTED_QUICKLY = 1000  # in a text this short, counting brackets is the cheaper check of depth
 _LONGEST_PARSED_TEXT = 1 << 20
+LONG_TEXT = 8000
 
 encode_json = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
@@ -108,6 +110,8 @@ def _decode_whole(data: bytes) -> Any:
         raise TooDeep from None
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise NotJson from None
+    if len(data) <= _COUNTED_QUICKLY and data.count(b"{") + data.count(b"[") <= MAX_NESTING:
+        return value
     # get_referents lists the members of a whole level of lists and dicts in one C call.
     level = [value]
     for _ in range(MAX_NESTING):
@@ -123,6 +127,48 @@ def _with_whole_characters(data: bytes) -> bytes:
     """Replace lone surrogates with U+FFFD: JavaScript can cut a string inside an emoji."""
     # With escaped backslashes spelled out, every backslash that is left begins an escape.
     return _LONE_SURROGATE.sub(rb"\\ufffd", data.replace(rb"\\", rb"\u005c"))
+
+
+class ReceivedText(Json):
+    """A text block that also holds its text as the server encoded it, to pass on to a client.
+
+    Encoding long text that is not ASCII takes three times as long as finding it in the response.
+    A copy of the block is a plain dict, so a block that is cut or changed is encoded afresh.
+    """
+
+    __slots__ = ("_encoded", "_text")
+
+    def __init__(self, block: Json, encoded: msgspec.Raw) -> None:
+        super().__init__(block)
+        self._text, self._encoded = block["text"], encoded
+
+    def for_encoding(self) -> Json:
+        return self | {"text": self._encoded} if self.get("text") is self._text else self
+
+
+class _RawBlock(msgspec.Struct):
+    text: msgspec.Raw
+
+
+class _RawResult(msgspec.Struct):
+    content: list[_RawBlock]
+
+
+class _RawResponse(msgspec.Struct):
+    result: _RawResult
+
+
+_decode_raw = msgspec.json.Decoder(_RawResponse).decode
+
+
+def keep_encoded_text(response: Any, data: bytes) -> None:
+    """Make a `ReceivedText` of a tool's first block, if it is long. `data` is the response."""
+    try:
+        blocks = response["result"]["content"]
+        if len(text := blocks[0]["text"]) >= LONG_TEXT and not text.isascii():
+            blocks[0] = ReceivedText(blocks[0], _decode_raw(data).result.content[0].text)
+    except (LookupError, TypeError, AttributeError, msgspec.DecodeError):
+        pass  # It has another shape, or a lone surrogate, which must not be passed on.
 
 
 # Revision 2026-07-28 repeats parts of a request in HTTP headers. The SDK has these rules in
@@ -147,7 +193,7 @@ def encode_header_value(value: str) -> str:
 
 def decode_header_value(value: str | None) -> str | None:
     """Return None for a missing or malformed header, which then matches nothing in the body."""
-    if value is None or not _wrapped(value):
+    if value is None or "=?" not in value or not _wrapped(value):
         return value
     payload = value[len(_OPEN) : -len(_CLOSE)]
     try:

@@ -17,7 +17,7 @@ from trunkline.backends import errors
 from trunkline.backends.interface import IDENTITY_HEADER, ServerDescription, Target
 from trunkline.egress import MAX_ANSWER_BYTES, Response, origin, resolve_link, retry_after
 from trunkline.errors import Problem
-from trunkline.fairness import take_turn
+from trunkline.fairness import FREE_ANSWER, take_turn
 from trunkline.protocol import (
     Json,
     SseEvent,
@@ -76,6 +76,8 @@ async def messages_in(data: bytes) -> list[Json]:
     try:
         try:
             value = await decode_in_turns(data)
+            if protocol.LONG_TEXT < len(data) <= FREE_ANSWER:
+                protocol.keep_encoded_text(value, data)
         except (TooDeep, TooManyContainers):
             raise
         except Problem:
