@@ -184,6 +184,30 @@ async def test_a_slow_call_times_out_and_is_cancelled_at_the_server(upstream, sc
     assert server.notices[-1]["params"] == {"requestId": server.calls[0]["id"]}
 
 
+async def test_each_call_has_its_own_time_limit(upstream, scripted):
+    server, target = await scripted(lambda *_: asyncio.Future())
+    await upstream.describe(target)
+    patient = asyncio.create_task(failure(upstream, replace(target, timeout=60)))
+    await until(lambda: server.calls)
+    assert (await failure(upstream, replace(target, timeout=0.1))).cause == "timeout"
+    assert (patient.done(), asyncio.current_task().cancelling()) == (False, 0)
+    patient.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await patient
+
+
+async def test_a_call_cancelled_as_its_time_runs_out_stays_cancelled():
+    async def call():
+        with session.TimeLimits().start(0):
+            try:
+                await asyncio.Future()
+            finally:
+                asyncio.current_task().cancel()
+
+    with pytest.raises(asyncio.CancelledError):
+        await asyncio.create_task(call())
+
+
 async def test_calls_to_a_stalled_server_share_a_session_and_hold_up_no_other(upstream, scripted):
     released = asyncio.Event()
 

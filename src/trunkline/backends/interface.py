@@ -4,8 +4,7 @@ Tools, results and errors have MCP's shapes, whatever the service itself speaks.
 """
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import msgspec
 
@@ -57,23 +56,23 @@ class ServerDescription(msgspec.Struct, frozen=True):
     icons: list[Json] = []
 
 
-@dataclass(slots=True, repr=False)
-class ToolCall:
+class ToolCall(msgspec.Struct):
     definition: Json  # as an admin accepted it
     arguments: Json
     # Lives as long as the definition, for whatever a backend works out from it.
-    cache: dict[object, Any] = field(default_factory=dict)
+    cache: dict[object, Any] = {}
+
+    __repr__ = object.__repr__  # the arguments may be private
 
 
-class Confirmation(NamedTuple):
+class Confirmation(msgspec.Struct, frozen=True):
     """A check to run before sending, if a token refresh or a handshake has delayed the request."""
 
     due: float  # on the monotonic clock
     check: Callable[[], Awaitable[None]]
 
 
-@dataclass(slots=True)
-class Delivery:
+class Delivery(msgspec.Struct):
     """Records whether a call reached its server. Only the transport writes to it."""
 
     sent: bool = False  # the latest request went out, and no refusal shows that it did not run
@@ -87,16 +86,17 @@ class Delivery:
         self.sent = True
 
 
-@dataclass(slots=True, repr=False)
-class RequestOptions:
+class RequestOptions(msgspec.Struct):
     repeatable: bool  # false for a change, which is never sent again if it may have run
-    delivery: Delivery = field(default_factory=Delivery)
+    delivery: Delivery = msgspec.field(default_factory=Delivery)
     time_spent: float = 0  # taken off the target's time limit
     confirm: Confirmation | None = None
     continuation: Json | None = None  # `inputResponses` and `requestState`, for a further round
     as_task: bool = False  # set by the MCP backend, to declare the tasks extension
     on_progress: OnProgress | None = None
     on_elicitation: OnElicitation | None = None  # must end by itself: it pauses the time limit
+
+    __repr__ = object.__repr__  # a person's responses may be private
 
 
 class Backend(Protocol):

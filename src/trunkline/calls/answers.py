@@ -33,7 +33,7 @@ def checked(result: Any) -> Json:
         content = []
     if not isinstance(content, list):
         raise nonsense("its content is not a list")
-    clean = {**unforged(result), "content": [checked_block(block) for block in content]}
+    clean = {**unforged(result), "content": list(map(checked_block, content))}
     for optional in ("isError", "structuredContent"):
         if clean.get(optional) is None:
             clean.pop(optional, None)

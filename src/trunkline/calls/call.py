@@ -242,6 +242,6 @@ def unknown(what_happened: str) -> Unknown:
 
 def name_of(outcome: Outcome) -> str:
     """Return the word for an outcome, which is "error" for an answer that reports one."""
-    if isinstance(outcome, Answer) and outcome.result.get("isError"):
-        return "error"
+    if isinstance(outcome, Answer):
+        return "error" if outcome.result.get("isError") else "answer"
     return str(outcome.__struct_config__.tag)

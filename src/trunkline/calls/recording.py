@@ -87,7 +87,7 @@ class Recorder:
         if is_unsent and row.reason == Cause.UNAVAILABLE and self._db.health.in_doubt:
             self._appended.submit(row).cancel()  # it is tried, but the refusal does not wait
             return _done()
-        refused = isinstance(outcome, Refused | NeedsConnection) and row.reason in _POLICY_REASONS
+        refused = row.reason in _POLICY_REASONS and isinstance(outcome, Refused | NeedsConnection)
         if not (permit.pending or (refused and context.state.has_open_approval)):
             if permit.activity_id is None:
                 return self._appended.submit(row)

@@ -50,7 +50,11 @@ def parsed(value: Any, plan: Plan | None) -> Any:
             if isinstance(found := decode_json(value.encode(errors="replace")), plan.wanted):
                 value = found
     if isinstance(value, dict):
-        return {k: parsed(v, plan.properties.get(k, plan.others)) for k, v in value.items()}
+        value = value.copy()
+        for name, inner in value.items():
+            if within := plan.properties.get(name, plan.others):
+                value[name] = parsed(inner, within)
+        return value
     if plan.items and isinstance(value, list):
         return [parsed(item, plan.items) for item in value]
     return value

@@ -38,6 +38,7 @@ SCOPE = "connectors"
 # Personal connectors are cached apart, so that a member's edit reloads nothing for anyone else.
 PERSONAL_SCOPE = "personal connectors"
 
+_SECRET = connectors.c.secret
 _HAS_ICON = connectors.c.id.in_(select(icons.c.connector_id)).label("has_icon")
 _CONNECTORS = (
     select(connectors, _HAS_ICON, argument_rules.c.rules)
@@ -141,7 +142,7 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
         """Decrypt the shared key and the fixed headers, if there are any."""
         if self.secret is None:
             return None
-        return vault.open(connectors.c.secret, self.id, self.secret, Credential)
+        return vault.open(_SECRET, self.id, self.secret, Credential)
 
     def lacking_secrets(self, secret: Credential | None) -> list[str]:
         """Return the headers that an import named without a value, and that still have none."""

@@ -8,10 +8,10 @@ left to finish, and its answer is kept: clients also cancel when they merely tim
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
+from msgspec import Struct
 from sqlalchemy import select
 
 from trunkline.errors import Unavailable
@@ -27,8 +27,7 @@ KEPT_SECONDS = 10
 LEGACY_PATIENCE = 4.0
 
 
-@dataclass(slots=True, eq=False)
-class Running:
+class Running(Struct, eq=False):
     request: Request
     task: asyncio.Task[Any]
     cancelled: bool = False

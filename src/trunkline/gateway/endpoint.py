@@ -194,8 +194,9 @@ class Endpoint:
             return 400, _error(request_id, error)
         if self._ended_sessions and method != "initialize":
             self._check_session(exchange, context)
+        modern = client.revision == protocol.MODERN
         request = Request(
-            self._core, context, exchange, client, request_id, method, params, in_batch
+            self._core, context, exchange, client, request_id, method, params, modern, in_batch
         )
         if not is_notification:
             return await self._answer(request)

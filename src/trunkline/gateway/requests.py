@@ -53,16 +53,13 @@ class Request(Struct):
     id: str | int
     method: str
     params: Json
+    modern: bool  # whether the client's revision is `MODERN`
     in_batch: bool = False
 
     @property
     def connector(self) -> str | None:
         """The id in `/mcp/<connector id>`, where names are the server's own. None on `/mcp`."""
         return self.exchange.connector
-
-    @property
-    def modern(self) -> bool:
-        return self.client.revision == MODERN
 
     @property
     def can_stream(self) -> bool:

@@ -28,6 +28,7 @@ from trunkline.backends.mcp.session import (
     Call,
     Session,
     StreamableSession,
+    TimeLimits,
 )
 from trunkline.egress import MAX_ANSWER_BYTES, Disconnected, Egress, EgressError, Reach
 from trunkline.errors import Unavailable
@@ -75,6 +76,7 @@ class McpBackend:
         idle_seconds: float = 600,
     ) -> None:
         self._background = Background()
+        self._time_limits = TimeLimits()
         starter = SessionStarter(egress, self._background, may_keep)
         self._sessions = SessionCache(starter, self._background, max_sessions, idle_seconds)
 
@@ -123,7 +125,7 @@ class McpBackend:
             params = params | options.continuation
         call, delivery = Call(target, method, params, options, headers), options.delivery
         try:
-            async with asyncio.timeout(target.timeout - options.time_spent) as call.clock:
+            with self._time_limits.start(target.timeout - options.time_spent) as call.time_limit:
                 result = await self._send(call)
         except (errors.UpstreamError, EgressError, TimeoutError) as error:
             # Any other name would outlive this block, in a cycle that keeps the answer in memory.
@@ -135,7 +137,7 @@ class McpBackend:
             delivery.sent, delivery.answered = False, True
             return result
         finally:
-            call.clock = None
+            call.time_limit = None
         task = tasks.TaskCall(self.request, self._background, target, options)
         return await task.run(params, headers)
 

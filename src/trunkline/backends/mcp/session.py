@@ -3,12 +3,13 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Coroutine, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import count
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
+
+from msgspec import Struct, field
 
 from trunkline import protocol
 from trunkline.backends.errors import (
@@ -60,6 +61,7 @@ log = logging.getLogger(__name__)
 
 
 _SHUTDOWN_SECONDS = 2
+_TICK_SECONDS = 0.05
 NOTICE_SECONDS = 10
 _MAX_OPEN_ELICITATIONS = 8
 # We set these ourselves, though copied configurations often list them beside the credential.
@@ -100,8 +102,74 @@ class Background:
             await asyncio.gather(*late, return_exceptions=True)
 
 
-@dataclass(slots=True, repr=False, eq=False)
-class Call:
+class TimeLimits:
+    """Enforces all calls' time limits with one timer, at most `_TICK_SECONDS` late.
+
+    `asyncio.timeout` sets a timer for each call, which takes 7% of a quick call's time.
+    """
+
+    def __init__(self) -> None:
+        self._running: set[TimeLimit] = set()
+        self._loop: asyncio.AbstractEventLoop | None = None  # set while the timer is
+
+    def start(self, seconds: float) -> "TimeLimit":
+        """Start a time limit for the current task. Use it in a `with` block."""
+        if self._loop is None:
+            self._loop = asyncio.get_running_loop()
+            self._loop.call_later(_TICK_SECONDS, self._tick, self._loop)
+        task = asyncio.current_task(self._loop)
+        assert task is not None
+        limit = TimeLimit(self._running, task, task.cancelling(), monotonic() + seconds)
+        self._running.add(limit)
+        return limit
+
+    def _tick(self, loop: asyncio.AbstractEventLoop) -> None:
+        now = monotonic()
+        for limit in self._running:
+            if limit.deadline <= now and not (limit.pauses or limit.has_expired):
+                limit.has_expired = True
+                limit.task.cancel()
+        if self._running:
+            loop.call_later(_TICK_SECONDS, self._tick, loop)
+        else:
+            self._loop = None
+
+
+class TimeLimit(Struct, eq=False):
+    """Raises `TimeoutError` from its `with` block once the deadline has passed."""
+
+    running: set["TimeLimit"]
+    task: asyncio.Task[Any]
+    earlier_cancellations: int
+    deadline: float  # on the monotonic clock
+    has_expired: bool = False
+    pauses: int = 0
+    paused_at: float = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.running.discard(self)
+        # A task that someone else has cancelled too stays cancelled, as under `asyncio.timeout`.
+        is_ours = self.has_expired and self.task.uncancel() <= self.earlier_cancellations
+        if is_ours and kind is asyncio.CancelledError:
+            raise TimeoutError
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        if not self.pauses:
+            self.paused_at = monotonic()
+        self.pauses += 1
+        try:
+            yield
+        finally:
+            self.pauses -= 1
+            if not self.pauses:
+                self.deadline += monotonic() - self.paused_at
+
+
+class Call(Struct, eq=False):
     """One JSON-RPC request in flight, with its time limit and its open elicitations."""
 
     target: Target
@@ -109,24 +177,15 @@ class Call:
     params: Json
     options: RequestOptions = field(default_factory=lambda: RequestOptions(repeatable=True))
     headers: Mapping[str, str] | None = None
-    clock: asyncio.Timeout | None = None
+    time_limit: TimeLimit | None = None
     elicitations: tuple[asyncio.Task[None], ...] = ()  # each is named by the `repr` of its id
-    _seconds_left: float = 0
-    _pauses: int = 0
+
+    __repr__ = object.__repr__  # the parameters may be private
 
     async def elicit(self, on_elicitation: OnElicitation, params: Json) -> Json:
         """Wait for the person's answer, with the call's time limit paused."""
-        now = asyncio.get_running_loop().time
-        if self.clock and not self.clock.expired() and (deadline := self.clock.when()):
-            self._seconds_left = deadline - now()
-            self.clock.reschedule(None)
-        self._pauses += 1
-        try:
+        with self.time_limit.paused() if self.time_limit else nullcontext():
             return await on_elicitation(params)
-        finally:
-            self._pauses -= 1
-            if self.clock and not self._pauses and self.clock.when() is None:
-                self.clock.reschedule(now() + self._seconds_left)
 
 
 class Session(ABC):

@@ -6,11 +6,10 @@ server refuses a call that does not declare the tasks extension, and `tasks/get`
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import replace
 from time import monotonic
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from trunkline import protocol
 from trunkline.backends import errors
@@ -94,7 +93,7 @@ class TaskCall:
         return self._about(self._target, method, task_id, options)
 
     async def _cancel(self, task_id: str) -> None:
-        target = msgspec.structs.replace(self._target, timeout=NOTICE_SECONDS)
+        target = replace(self._target, timeout=NOTICE_SECONDS)
         await self._about(target, "tasks/cancel", task_id, RequestOptions(True, as_task=True))
 
     def _about(
