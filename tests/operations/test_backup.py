@@ -1,6 +1,8 @@
 import gzip
+import os
 import uuid
 from contextlib import closing
+from itertools import pairwise
 
 import pytest
 from sqlalchemy import select
@@ -76,6 +78,19 @@ async def test_a_cut_file_or_a_wrong_key_restores_nothing(core, file, empty_url)
         with closing(stranger), pytest.raises(WrongKey, match="another secret key"):
             backup.restore(stranger, file, quietly)
         assert backup.restore(target, file, quietly)
+
+
+async def test_a_backup_reaches_the_disk_as_it_is_written(core, file, monkeypatch):
+    sizes = [0]
+    monkeypatch.setattr(os, "fsync", lambda descriptor: sizes.append(os.fstat(descriptor).st_size))
+    monkeypatch.setattr(backup, "SYNC_EVERY", 100_000)
+    monkeypatch.setattr(backup, "BATCH", 1)
+    for number in range(20):
+        arguments = {"text": f"{number}" + "x" * 50_000}
+        await World(core).call(await World(core).person(), "desk__write", arguments)
+    backup.write(core.db, larger := file.with_name("larger"), quietly)
+    assert sizes[-1] == larger.stat().st_size > 1_000_000
+    assert max(after - before for before, after in pairwise(sizes)) < 200_000
 
 
 async def test_nothing_is_ever_overwritten(core, file):

@@ -25,6 +25,7 @@ from trunkline.vault import WrongKey
 
 FORMAT = "trunkline-backup-1"
 BATCH = 500
+SYNC_EVERY = 4 << 20  # bytes
 LEFT_OUT = ("alembic_version", "appended_batches", "nodes")
 SHORT_LIVED = (
     "approvals",
@@ -66,9 +67,28 @@ def write(db: Database, path: Path, progress: Progress) -> int:
             gzip.GzipFile("", "wb", compresslevel=1, fileobj=draft) as file,
             db.transaction(write=False) as tx,
         ):
-            return _dump(tx, file.write, progress)
+            return _dump(tx, _syncing(file, draft), progress)
     except OSError as error:
         raise Problem(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def _syncing(file: gzip.GzipFile, draft: BinaryIO) -> Callable[[bytes], None]:
+    """Return a function that writes to `file`, and flushes `draft` to disk every few megabytes.
+
+    The kernel would otherwise collect gigabytes and write them at once. If the database is on the
+    same disk, every call's commit would queue behind them.
+    """
+    synced = 0
+
+    def write_line(line: bytes) -> None:
+        nonlocal synced
+        file.write(line)
+        if draft.tell() - synced >= SYNC_EVERY:
+            draft.flush()
+            os.fsync(draft.fileno())
+            synced = draft.tell()
+
+    return write_line
 
 
 @contextmanager
