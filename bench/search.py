@@ -27,6 +27,7 @@ from bench.tools import MODERN, TOOLSETS
 from bench.turns import Load, growth, take_turns
 from bench.workloads import Client, Endpoint
 from trunkline.calls.search_results import MORE, Reply, in_brief, in_full, joined
+from trunkline.calls.visible_tools import MOST_LIKELY
 from trunkline.connectors.naming import exposed_name
 from trunkline.search import ToolSearch, document
 
@@ -182,4 +183,14 @@ async def accuracy(folder: Path, mode: str) -> list[Row]:
     if mode == "semantic":
         gold = [{n for n, each in enumerate(ids) if each in q["gold"]} for q in queries]
         rows += search_prior.rows(title, [tool["server"] for tool in tools], gold, found)
+        requests = [
+            (wanted, set(best[:MOST_LIKELY]))
+            for query, wanted, best in zip(queries, gold, found, strict=True)
+            if query.get("kind") == "task"
+        ]
+        if requests:
+            figures = {"requests": len(requests)}
+            figures["all their tools, %"] = 100 * mean(w <= given for w, given in requests)
+            figures["at least one, %"] = 100 * mean(bool(w & given) for w, given in requests)
+            rows.append(Row(f"{title}: found from the person's own request", figures))
     return rows

@@ -22,6 +22,7 @@ from trunkline.settings import Settings
 
 TARGETS = {"tokens": Target("at least", 20), "turns": Target("at least", 5), "resent": None}
 MEMBER = "ana@example.com"
+OTHERS = "some"  # 500 more tools to search among, many of them about tickets, messages and invoices
 
 
 class SetUp(NamedTuple):
@@ -30,10 +31,12 @@ class SetUp(NamedTuple):
     title: str
     search_above: int
     names_services: bool = False
+    shares_message: bool = True
 
 
 SET_UPS = [
     SetUp("Tools are searched for", 0),
+    SetUp("The same, and Trunkline does not see the message", 0, shares_message=False),
     SetUp("Search is on, and the message names the services", 0, names_services=True),
     SetUp("Tools are few enough to list", Settings().tool_search_above),
 ]
@@ -59,7 +62,8 @@ def savings(plan: Plan) -> Iterator[Row]:
         ):
             for set_up, scripted in product(SET_UPS, (False, True)):
                 settings = {"scripts": scripted, "tool_search_above": set_up.search_above}
-                installation.apply({"settings": settings})
+                others = {"id": OTHERS, "enabled": not set_up.search_above}
+                installation.apply({"settings": settings, "connectors": [others]})
                 solved[set_up, scripted] = [
                     solve(stage, changer if job.changes else reader, job, set_up, scripted)
                     for job in jobs
@@ -87,7 +91,8 @@ def solve(
     """Search if need be, run one of the job's solutions, and check its answer and its changes."""
     needed = tools_in(job.script)
     services = {name.partition("__")[0] for name in needed} if set_up.names_services else ()
-    conversation = Conversation(client, " @".join([job.request, *sorted(services)]))
+    request = " @".join([job.request, *sorted(services)])
+    conversation = Conversation(client, request, is_shared=set_up.shares_message)
     if not conversation.has(needed):
         conversation.search(job.queries)
     answer = conversation.script(job.script) if scripted else job.direct(conversation)
@@ -103,7 +108,7 @@ def solve(
 def _setup(stage: Stage) -> dict[str, Any]:
     """Nothing asks, since nobody is there to approve. In the chat, approving adds no turn."""
     more = {"access": {"people": [MEMBER]}}
-    connectors = {name: stage.connector(name) | more for name in SERVICES}
+    connectors = {name: stage.connector(name) | more for name in (*SERVICES, OTHERS)}
     connectors["tickets"]["tools"] = {
         name: {"enabled": True, "ask_first": False} for name in CHANGES
     }

@@ -40,9 +40,11 @@ def tools_in(code: str) -> list[str]:
 class Conversation:
     """`added` has, for each request to the model, the text that is new since the one before."""
 
-    def __init__(self, client: PersonClient, request: str) -> None:
+    def __init__(self, client: PersonClient, request: str, *, is_shared: bool = True) -> None:
+        """`is_shared` says whether Trunkline sees the request, which it does not on `/mcp`."""
         self._client = client
-        listed = {tool["name"]: tool for tool in client.tools("anthropic", message=request)}
+        tools = client.tools("anthropic", message=request if is_shared else "")
+        listed = {tool["name"]: tool for tool in tools}
         self._listed = set(listed)
         self._found: set[str] = set()
         self._script_tool = compact(listed.get("run_script"))
@@ -50,7 +52,7 @@ class Conversation:
 
     def has(self, names: Iterable[str]) -> bool:
         """Whether the model was given these tools, and so need not search."""
-        return self._listed.issuperset(names)
+        return all(name in self._listed or f"{name}(" in self._script_tool for name in names)
 
     def search(self, queries: Sequence[str]) -> None:
         [found] = self._turn([("search_tools", {"queries": queries})])

@@ -37,6 +37,15 @@ async def test_many_tools_are_searched_for(chat, model, desk, two_desks):
     assert desk.called("echo") == [{"text": "hi"}]
 
 
+async def test_the_first_message_picks_the_tools_for_a_script(chat, model, world, two_desks):
+    await world.settings(scripts=True)
+    await chat.say("Repeat the text hi")
+    await chat.say("Now whoami")
+    first, second = (asked.tools for asked in model.requests)
+    assert "desk__echo({text: str})" in str(first["run_script"])
+    assert first == second  # or the provider's prompt cache would be emptied
+
+
 async def test_one_search_serves_several_steps(chat, model, two_desks):
     model.will(call("search_tools", queries=["desk__echo", "front whoami"], limit=1))
     await chat.say("Say who I am, twice")

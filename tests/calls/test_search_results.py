@@ -120,6 +120,24 @@ async def test_a_script_can_be_written_for_listed_tools_with_no_search(world, de
     assert builtins.ROOM_FOR_SHAPES - 700 < len(shapes) <= builtins.ROOM_FOR_SHAPES
 
 
+@on_sqlite
+async def test_a_message_brings_the_signatures_that_a_script_may_need(search, world):
+    async def signatures(message, *named):
+        context = await world.core.pipeline.open(world.caller(await world.person("ben")))
+        listed = await visible_tools.for_message(world.core.search, context, named, message)
+        code = builtins.definitions(listed)[-1]["inputSchema"]["properties"].get("code", {})
+        return [line for line in code.get("description", "").splitlines() if "({" in line]
+
+    assert await signatures("Count my parcels") == []  # scripts are off
+    await world.settings(scripts=True)
+    await world.tool("big", "parcel_0", enabled=False)
+    given = await signatures("Count my parcels")
+    assert given[0] == "big__parcel_1({text: str}) -> {ids: [int]}  # Finds one parcel"
+    assert len(given) == visible_tools.MOST_LIKELY
+    assert not [line for line in given if "invoice" in line or "parcel_0" in line]
+    assert await signatures("") == await signatures("Count my parcels", "big") == []
+
+
 @pytest.mark.parametrize(
     ("description", "summary"),
     [

@@ -49,6 +49,25 @@ async def test_only_the_apps_key_lets_a_deferred_call_run(app, ana, run, private
     assert private_desk.called("write") == [{"text": "hi"}]
 
 
+async def test_a_later_message_changes_the_tools_only_by_a_mention(ana, world):
+    from pydantic_ai import Agent, ModelResponse, TextPart
+    from pydantic_ai.models.function import FunctionModel
+
+    from trunkline.client.toolset import TrunklineToolset
+
+    def model(_, info):
+        offered.append({each.name: each.parameters_json_schema for each in info.function_tools})
+        return ModelResponse([TextPart("So")])
+
+    await world.settings(tool_search_above=1, scripts=True)
+    agent, offered, history = Agent(FunctionModel(model), toolsets=[TrunklineToolset(ana)]), [], []
+    for message in ("Repeat the text hi", "Now whoami", "Use (@desk)", "Thanks"):
+        history = (await agent.run(message, message_history=history)).all_messages()
+    assert "desk__echo({text: str})" in str(offered[0]["run_script"])
+    assert (offered[0], offered[2]) == (offered[1], offered[3])
+    assert ["desk__echo" in tools for tools in offered] == [False, False, True, True]
+
+
 async def test_an_approval_covers_no_other_arguments(app, ana, run, private_desk):
     from pydantic_ai import ToolApproved
 

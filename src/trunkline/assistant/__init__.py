@@ -15,7 +15,7 @@ from trunkline.assistant.model import Model
 from trunkline.assistant.model_choice import ModelChoice
 from trunkline.assistant.prompts import ModelFailed
 from trunkline.assistant.unattended import Reply, ToolCall
-from trunkline.calls import CallerContext
+from trunkline.calls import CallerContext, visible_tools
 from trunkline.clock import DAY
 from trunkline.core import Core
 from trunkline.errors import Unavailable
@@ -32,7 +32,7 @@ class Assistant:
         """Load the model's client and the person's tools while they write their message."""
         self.model.warm(choice)
         with suppress(Unavailable):
-            await prompts.select_tools(context, (), choice.api)
+            prompts.select_tools(await visible_tools.tool_list(context), (), choice.api)
 
     async def ask(
         self,

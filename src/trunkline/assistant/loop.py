@@ -11,7 +11,7 @@ from trunkline.assistant.events import Answered, Event, Journal, Notice, Request
 from trunkline.assistant.model import Model
 from trunkline.assistant.model_choice import PROVIDERS
 from trunkline.assistant.prompts import Prompt, Rejected, TooLong
-from trunkline.calls import Call, CallerContext, NeedsApproval, Refused, instructions
+from trunkline.calls import Call, CallerContext, NeedsApproval, Refused, instructions, visible_tools
 from trunkline.calls.call import Cause
 from trunkline.calls.inbox import MOST_TOGETHER
 from trunkline.core import Core
@@ -102,7 +102,10 @@ async def _respond(core: Core, model: Model, context: CallerContext, journal: Jo
     """Ask the model. If it rejects the prompt, try again with less history or no images."""
     said = next(event for event in reversed(journal.events) if isinstance(event, Said))
     choice, named = await model.required(), _named(said, journal.events)
-    selection = await prompts.select_tools(context, named, choice.api)
+    # Tools come first in a prompt, so new ones for each message would empty the provider's cache.
+    opening = next(event for event in journal.events if isinstance(event, Said))
+    listed = await visible_tools.for_message(core.search, context, named, opening.text)
+    selection = prompts.select_tools(listed, named, choice.api)
     if selection.overflows:
         most = PROVIDERS[choice.api].most_tools
         text = f"This model takes {most} tools at once, so it finds the others by searching."

@@ -20,7 +20,6 @@ from trunkline.calls import (
     Refused,
     answers,
     builtins,
-    visible_tools,
 )
 from trunkline.calls.builtins import CONNECT
 from trunkline.calls.call import Cause
@@ -135,9 +134,8 @@ class ToolSelection(NamedTuple):
     overflows: bool  # some did not fit, and can be found only by searching
 
 
-async def select_tools(context: CallerContext, named: Sequence[str], api: Api) -> ToolSelection:
+def select_tools(listed: ToolList, named: Sequence[str], api: Api) -> ToolSelection:
     """Choose the tools to send, those of `named` connectors first, up to the API's limit."""
-    listed = await visible_tools.tool_list(context, named)
     rank = {connector_id: position for position, connector_id in enumerate(named)}
     direct = sorted(listed.direct, key=lambda visible: rank.get(visible.connector.id, len(rank)))
     room = PROVIDERS[api].most_tools - BUILTIN_TOOL_COUNT

@@ -1,6 +1,7 @@
 """Trunkline's own tools, the same on every interface: search, call, read, connect and resume."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,8 +11,8 @@ from trunkline.calls.arguments import ArgumentCheck
 from trunkline.calls.call import Answer, Call, Cause, NeedsConnection, Outcome, Refused
 from trunkline.calls.context import NO_ACCESS, CallerContext
 from trunkline.calls.search_results import Reply
-from trunkline.calls.signatures import result_shape
-from trunkline.calls.visible_tools import ToolList
+from trunkline.calls.signatures import result_shape, signature
+from trunkline.calls.visible_tools import ToolList, VisibleTool
 from trunkline.connectors import Connector, Tool
 from trunkline.policy import Verdict
 from trunkline.protocol import Json
@@ -240,24 +241,42 @@ def _said(text: str, **more: Json) -> Answer:
 
 
 def _script_tool(listed: ToolList) -> Json:
-    """Define `run_script`, with what the directly listed tools return.
+    """Define `run_script`, with what the listed tools return, or with the likely tools in full.
 
     Model APIs have no place for an output schema, so a model would otherwise spend a turn on a
     search or a sample. Clients cut a tool's description, so the shapes go in that of `code`.
     """
+    if not (known := _signatures(listed.likely) or _shapes(listed.direct)):
+        return SCRIPT_TOOL
+    return SCRIPT_TOOL | {
+        "inputSchema": _object(["code"], code=_text(f"The Python program. {known}"))
+    }
+
+
+def _signatures(likely: Sequence[VisibleTool]) -> str:
+    lines = [each.remembered(_signature_line) for each in likely]
+    fitting = sum(size <= ROOM_FOR_SHAPES for size in accumulate(map(len, lines)))
+    heading = f"These tools may fit the request. If they do not, use {SEARCH}."
+    return "\n".join([heading, *lines[:fitting]]) if fitting else ""
+
+
+def _signature_line(visible: VisibleTool) -> str:
+    definition = visible.definition()
+    summary = search_results.in_brief(definition["name"], definition).fields["summary"]
+    return f"{signature(definition)}  # {summary}" if summary else signature(definition)
+
+
+def _shapes(direct: Sequence[VisibleTool]) -> str:
     names: dict[str, list[str]] = {}
     room = ROOM_FOR_SHAPES
-    for each in listed.direct:
+    for each in direct:
         shape, name = each.tool.remembered(_result_shape), each.tool.exposed_name
         size = len(name) + 2 + (0 if shape in names else len(shape) + 3)
         if shape and size <= room:
             names.setdefault(shape, []).append(name)
             room -= size
-    if not names:
-        return SCRIPT_TOOL
     lines = "".join(f"\n{', '.join(tools)} -> {shape}" for shape, tools in names.items())
-    code = _text(f"The Python program. What `call` gives:{lines}")
-    return SCRIPT_TOOL | {"inputSchema": _object(["code"], code=code)}
+    return lines and f"What `call` gives:{lines}"
 
 
 def _result_shape(tool: Tool) -> str:

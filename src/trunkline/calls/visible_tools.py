@@ -19,6 +19,7 @@ Args = TypeVarTuple("Args")
 
 MOST_CACHED = 8  # policy inputs, for one list of tools
 MANY_TOOLS = 300
+MOST_LIKELY = 10
 
 
 class VisibleTool(NamedTuple):
@@ -77,6 +78,7 @@ class ToolList(NamedTuple):
     connectable: list[Connector]  # granted, and waiting for the person to connect or reconnect
     app_only: list[VisibleTool]  # for MCP Apps to call, and hidden from models
     scripts: bool = False  # whether `run_script` is offered
+    likely: Sequence[VisibleTool] = ()  # of the searchable ones, those that a script may need
 
 
 async def usable(context: CallerContext, connector: Connector) -> Sequence[VisibleTool]:
@@ -137,6 +139,19 @@ async def tool_list(context: CallerContext, named: Collection[str] = ()) -> Tool
         return ToolList(visible, [], connectable, app_only, scripts)
     direct = [each for each in visible if each.connector.id in named] if named else []
     return ToolList(direct, visible, connectable, app_only, scripts)
+
+
+async def for_message(
+    index: ToolSearch, context: CallerContext, named: Collection[str], message: str
+) -> ToolList:
+    """Build the list of tools for a model that is to answer the person's message.
+
+    If a script would have to wait for a search, this makes one with the message itself.
+    """
+    listed = await tool_list(context, named)
+    if listed.direct or not listed.scripts:
+        return listed
+    return listed._replace(likely=await search(index, listed.searchable, message, MOST_LIKELY))
 
 
 async def search(

@@ -109,8 +109,14 @@ async def _report(
 
 
 def _said_by_person(ctx: RunContext[Any]) -> str:
-    """Join all the person's messages, so that a tool mentioned earlier stays visible."""
+    """Return the person's first message, and the words of the others that may be mentions.
+
+    A service mentioned earlier thus stays visible. Other words would change the tools with every
+    message, which empties a provider's prompt cache.
+    """
     parts = (part for message in ctx.messages for part in message.parts)
-    prompts = [ctx.prompt, *(part.content for part in parts if isinstance(part, UserPromptPart))]
-    pieces = (piece for p in prompts for piece in ([p] if isinstance(p, str) else p or ()))
-    return "\n".join(piece for piece in pieces if isinstance(piece, str))
+    prompts = [*(part.content for part in parts if isinstance(part, UserPromptPart)), ctx.prompt]
+    first, *later = ([p] if isinstance(p, str) else p or () for p in prompts)
+    words = (word for p in later for piece in p if isinstance(piece, str) for word in piece.split())
+    mentions = dict.fromkeys(word for word in words if "@" in word or "/" in word)
+    return "\n".join([*(piece for piece in first if isinstance(piece, str)), *mentions])

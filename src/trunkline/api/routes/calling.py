@@ -33,7 +33,7 @@ NEEDS_NOTEBOOK_TOKEN = (
 
 class MenuRequest(Body, frozen=True):
     format: Format = "mcp"
-    message: Annotated[str, Meta(description="The person's message, for its @mentions.")] = ""
+    message: Annotated[str, Meta(description="The person's message, to choose tools by.")] = ""
     mentions: Annotated[tuple[str, ...], Meta(max_length=100)] = ()
 
 
@@ -85,7 +85,8 @@ async def list_tools(by: AsAssistant, body: MenuRequest) -> Menu:
     With many, it gets `search_tools` and `call_tool`, and directly only those that are mentioned.
     """
     named = mentions.named(by.context, body.message, body.mentions)
-    return Menu(await _definitions(by.context, named, body.format), named)
+    listed = await visible_tools.for_message(by.core.search, by.context, named, body.message)
+    return Menu(_definitions(listed, named, body.format), named)
 
 
 @route("POST", "/tools/search")
@@ -190,12 +191,11 @@ def _throttle(by: AsAssistant) -> None:
         raise ApiError(429, refused.message, refused.reason)
 
 
-async def _definitions(context: CallerContext, named: Sequence[str], form: Format) -> list[Json]:
+def _definitions(listed: visible_tools.ToolList, named: Sequence[str], form: Format) -> list[Json]:
     """Return the visible tools in a format. `resume_call` is left out, since the host resumes."""
     if form == "mcp":
-        visible = await visible_tools.tool_list(context, named)
-        return [tool.definition() for tool in visible.direct] + builtins.definitions(visible)
-    specs = (await prompts.select_tools(context, named, form)).tools
+        return [tool.definition() for tool in listed.direct] + builtins.definitions(listed)
+    specs = prompts.select_tools(listed, named, form).tools
     specs.pop(prompts.ACTIVATE, None)  # it needs a conversation that Trunkline keeps
     described = [(name, spec.description, spec.adapted.schema) for name, spec in specs.items()]
     if form == "anthropic":
