@@ -26,6 +26,7 @@ class Arguments(TypedDict, total=False):
     seconds: float
     megabytes: float
     rows: int
+    series: str  # the field that is to hold 7,500,000 numbers
 
 
 class Params(TypedDict, total=False):
@@ -56,8 +57,9 @@ async def mcp(request: web.Request) -> web.StreamResponse:
             error = {"code": -32601, "message": "Method not found"}
             return web.json_response(reply | {"error": error}, status=400)
     await asyncio.sleep(arguments.get("seconds", 0))
-    if rows := arguments.get("rows"):
-        data = memoryview(table(rows))
+    if "rows" in arguments or "series" in arguments:
+        rows = arguments.get("rows")
+        data = memoryview(table(rows) if rows else series(arguments["series"]))
         pieces = [data[start : start + len(PIECE)] for start in range(0, len(data), len(PIECE))]
         head, tail = json.encode(reply)[:-1] + b',"result":', b"}"
     elif pieces := [PIECE] * int(arguments.get("megabytes", 0) * 10):
@@ -82,6 +84,13 @@ def table(rows: int) -> bytes:
     return json.encode({"content": [text], "structuredContent": Raw(data)})
 
 
+@cache
+def series(field: str) -> bytes:
+    """Return a result of 30 MB of short decimals, which are the slowest values to encode."""
+    values = Raw(b'{"values":[%b1.5]}' % (b"1.5," * 7_500_000))
+    return json.encode({"content": [{"type": "text", "text": "ok"}], field: values})
+
+
 async def token(_request: web.Request) -> web.Response:
     issued = {"access_token": "access", "refresh_token": "refresh", "token_type": "Bearer"}
     return web.json_response(issued | {"expires_in": 3600})
@@ -90,7 +99,7 @@ async def token(_request: web.Request) -> web.Response:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, required=True)
-    table(MOST_ROWS)
+    table(MOST_ROWS), series("structuredContent"), series("_meta")
     app = web.Application(client_max_size=20 << 20)
     app.add_routes([web.post("/{name}/mcp", mcp), web.post("/token", token)])
     web.run_app(app, host="127.0.0.1", port=parser.parse_known_args()[0].port, backlog=4096)

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from mcp import types
 from mcp.server import MCPServer
 
-from tests.support.mcp_servers import serve_mcp, until
+from tests.support.calls import call_tool
+from tests.support.desk import READS, tool
+from tests.support.mcp_servers import ScriptedServer, serve_http, serve_mcp, until
 from trunkline import fairness, protocol
 from trunkline.calls import Answer, NeedsApproval, pending
 from trunkline.errors import Problem
@@ -72,6 +74,42 @@ def test_damaged_json_is_refused_in_pieces_only_if_it_is_whole(value, slice_byte
 )
 def test_repeated_keys_and_odd_texts_parse_alike_wherever_they_are_cut(data):
     assert {parsed(data, size) for size in (1, 2, 3, 5, 8, 13, 21, 34)} == {parsed(data)}
+
+
+@seeded
+@given(VALUES, st.integers(1, 3), st.integers(0, 12))
+def test_json_encoded_in_pieces_is_the_same_text(value, members, weight):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(large_json, "_MEMBERS_A_PIECE", members)
+        patch.setattr(large_json, "_WEIGHT_OF_A_PIECE", weight)
+        assert large_json.encode_in_pieces(value) == protocol.encode_json(value)
+
+
+@pytest.mark.parametrize("database_kind", ["sqlite"])
+async def test_an_answer_of_very_many_values_is_encoded_in_pieces_and_arrives_whole(
+    world, base_url, start_peer, monkeypatch
+):
+    series = {"days": [[1.5] * 1000] * 600}
+    meta = {"series": series, "ui": {"resourceUri": "ui://chart"}}
+
+    async def script(_request, message):
+        if message["method"] != "tools/call":
+            return {"tools": [tool("read", READS)]}
+        blocks = [{"type": "text", "text": "ok", "_meta": meta}]
+        return {"content": blocks, "structuredContent": series, "_meta": meta}
+
+    await world.connector("desk", await start_peer(serve_http(ScriptedServer(script))))
+    await world.settings(scripts=True)
+    token, encode, sizes = await world.token(await world.person()), large_json.encode, []
+    monkeypatch.setattr(large_json, "encode", lambda v: sizes.append(len(e := encode(v))) or e)
+    result = await call_tool(base_url, token, "desk__read")
+    assert result["_meta"]["series"] == result["content"][0]["_meta"]["series"] == series
+    assert result["_meta"]["ui"]["resourceUri"].endswith("chart")
+    assert f"{len(protocol.encode_json(series)) + 2} characters" in result["content"][-2]["text"]
+    assert max(sizes) < 300_000 < 7_000_000 < sum(sizes)
+    code = 'sum([sum(day) for day in (await call("desk__read"))["days"]])'
+    summed = await call_tool(base_url, token, "run_script", code=code)
+    assert summed["content"][0]["text"] == "900000.0"
 
 
 async def test_others_run_while_a_dense_text_is_parsed(monkeypatch):

@@ -2,12 +2,15 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from trunkline.errors import Problem
-from trunkline.protocol import Json, mcp_apps, repeats
+from trunkline.fairness import is_large
+from trunkline.protocol import Json, encode_json, mcp_apps, repeats
+from trunkline.protocol.large_json import encode_in_pieces
 
 EDITED_ARGUMENTS = (
     "trunkline/editedArguments"  # in `_meta`: the arguments as the person edited them
@@ -21,6 +24,7 @@ _TEXT_FIELDS = {
     "resource_link": ("uri",),
 }
 
+_Encoder = Callable[[Any], bytes | bytearray]
 _FENCE_LOOKALIKE = re.compile(r"<(?=[\s/]{0,16}external-data)", re.IGNORECASE)
 
 
@@ -84,24 +88,31 @@ def text_of(block: Json) -> str | None:
     return holder.get("text") if block["type"] in ("text", "resource") else None
 
 
-def cut(result: Json, longest: int, *, has_output_schema: bool, scripts: bool = False) -> Json:
+def cut(
+    result: Json,
+    longest: int,
+    *,
+    has_output_schema: bool,
+    scripts: bool = False,
+    encode: _Encoder = encode_json,
+) -> Json:
     """Cut a checked result to `longest` characters. One that already fits is returned as it is.
 
     With `scripts`, the note on the cut says that a script would get all of it.
     """
-    shortened = _cut(result, longest, has_output_schema)
+    shortened = _cut(result, longest, has_output_schema, encode)
     if scripts and shortened is not result:
         shortened["content"][-1]["text"] += " [Inside run_script, this call is not cut.]"
     return shortened
 
 
-def _cut(result: Json, longest: int, has_output_schema: bool) -> Json:
+def _cut(result: Json, longest: int, has_output_schema: bool, encode: _Encoder) -> Json:
     blocks: list[Json] = result["content"]
     size = sum(map(_size, blocks))
     structured = result.get("structuredContent")
     if structured is None:
         return result if size <= longest else {**result, "content": _within(blocks, longest, size)}
-    as_text = as_json(structured)
+    as_text = encode(structured).decode()
     if size + len(as_text) <= longest:
         return result
     repeated = repeats(blocks, structured, as_text)
@@ -117,6 +128,30 @@ def _cut(result: Json, longest: int, has_output_schema: bool) -> Json:
     if has_output_schema:  # Clients reject a success that lacks the promised structure.
         shortened["isError"] = True
     return shortened
+
+
+def with_bulk_encoded(result: Json, *, structure_too: bool) -> Json:
+    """Replace a tool result's large parts that no limit cuts, such as `_meta`, by their JSON.
+
+    Trunkline only passes those on. Whatever later sends or stores the result then copies them,
+    where it would have encoded millions of values in one step.
+    """
+
+    def encoded(holder: Json, *left_alone: str) -> Json:
+        return {
+            key: msgspec.Raw(encode_in_pieces(value))
+            if key not in left_alone and isinstance(value, (dict, list)) and is_large(value)
+            else value
+            for key, value in holder.items()
+        }
+
+    def with_meta(holder: Json, *left_alone: str) -> Json:
+        meta = {"_meta": encoded(holder["_meta"], "ui")} if "_meta" in holder else {}
+        return encoded(holder, "_meta", *left_alone) | meta
+
+    blocks = [with_meta(block, "resource") for block in result["content"]]
+    left_alone = ["content"] if structure_too else ["content", "structuredContent"]
+    return with_meta(result, *left_alone) | {"content": blocks}
 
 
 def cut_contents(result: Any, longest: int) -> Json:

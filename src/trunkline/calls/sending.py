@@ -24,9 +24,10 @@ from trunkline.calls.pending import Permit
 from trunkline.calls.resource_answers import LISTS
 from trunkline.connections import Credentials, NeedsReconnecting
 from trunkline.errors import Problem
-from trunkline.fairness import current_usage, take_turn
+from trunkline.fairness import current_usage, in_thread, take_turn
 from trunkline.policy import Reason
 from trunkline.protocol import Json
+from trunkline.protocol.large_json import encode_in_pieces
 from trunkline.store import Database
 
 MOST_ROUNDS = 10
@@ -98,20 +99,13 @@ class Sender:
         self, context: CallerContext, action: Action, result: Json, uncut: bool
     ) -> Answer:
         """Check and cut a result, and taint the caller before any private content reaches it."""
-        connector, longest = action.connector, context.settings.longest_answer
-        if is_large := bool((usage := current_usage.get()) and usage.held):
+        connector, usage = action.connector, current_usage.get()
+        if is_large := bool(usage and usage.held):
             await take_turn()
-        if uncut:
-            result = answers.checked(result)
-        elif action.method == TOOLS_CALL:
-            result = answers.cut(
-                answers.checked(result),
-                longest,
-                has_output_schema="outputSchema" in action.tool.definition,
-                scripts=context.settings.scripts and context.caller.only_connector is None,
-            )
+        if usage and usage.dense:
+            result = await in_thread(_shaped, context, action, result, uncut, is_dense=True)
         else:
-            result = resource_answers.shaped(action.method, result, longest)
+            result = _shaped(context, action, result, uncut)
         if is_large:  # freeing what was cut off is a long step too
             await take_turn()
         await context.ensure_taint(self._db, action)
@@ -159,6 +153,25 @@ class Sender:
         if action.changes and refusal.may_have_run:
             message += " Check in the service whether anything changed before repeating this."
         return Failed(refusal.cause, message, error, action.connector.name)
+
+
+def _shaped(
+    context: CallerContext, action: Action, result: Json, uncut: bool, is_dense: bool = False
+) -> Json:
+    """Check and cut a result. One that `is_dense` has too many values to encode in one step."""
+    longest = context.settings.longest_answer
+    if action.method != TOOLS_CALL:
+        return resource_answers.shaped(action.method, result, longest)
+    result = answers.checked(result)
+    if not uncut:
+        result = answers.cut(
+            result,
+            longest,
+            has_output_schema="outputSchema" in action.tool.definition,
+            scripts=context.settings.scripts and context.caller.only_connector is None,
+            encode=encode_in_pieces if is_dense else protocol.encode_json,
+        )
+    return answers.with_bulk_encoded(result, structure_too=uncut) if is_dense else result
 
 
 def _forward_progress(

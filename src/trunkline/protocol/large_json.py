@@ -1,4 +1,4 @@
-"""Parse a large JSON text a piece at a time, and hold it to the limits on untrusted JSON.
+"""Parse and encode large JSON a piece at a time, and hold it to the limits on untrusted JSON.
 
 A parser cannot be interrupted, and millions of values would take it most of a second. So the text
 is cut at commas outside strings. Each piece is made valid by itself: brackets that are open at its
@@ -6,9 +6,14 @@ start are opened again around a placeholder, and those open at its end are close
 Its members are then added to the containers that the earlier pieces left open.
 """
 
+import gc
 from collections.abc import Callable, Iterator
+from itertools import islice
+from operator import length_hint
 from secrets import token_hex
 from typing import Any
+
+from msgspec.json import encode
 
 from trunkline.errors import Problem
 
@@ -17,6 +22,7 @@ MAX_NESTING = 128
 MAX_CONTAINERS = 2_000_000
 SLICE = 128 << 10
 VALUES_A_PIECE = 10_000
+_MEMBERS_A_PIECE, _WEIGHT_OF_A_PIECE = 200, 50_000
 
 _START, _END = token_hex(8), token_hex(8)  # no sender can know these, and so none can use them
 _REOPEN = {ord("["): b"[", ord("{"): f'{{"{_START}":'.encode()}
@@ -139,3 +145,42 @@ def _path_to_marker(node: Any, depth: int) -> list[Any]:
         if path := _path_to_marker(member, depth - 1):
             return [node, *path]
     return []
+
+
+def encode_in_pieces(value: Any) -> bytearray:
+    """Encode parsed JSON in many short steps, so that a thread can do it without stalling the loop.
+
+    The encoder keeps the interpreter's lock, and millions of decimals take it half a second.
+    """
+    output = bytearray()
+    _append(value, output)
+    return output
+
+
+def _append(value: Any, output: bytearray) -> None:
+    if not isinstance(value, (dict, list)) or _is_light(value):
+        output += encode(value)
+        return
+    is_object = isinstance(value, dict)
+    members = iter(value.items() if isinstance(value, dict) else value)
+    output += b"{" if is_object else b"["
+    while group := list(islice(members, _MEMBERS_A_PIECE)):
+        if _is_light(piece := dict(group) if is_object else group):
+            output += encode(piece)[1:-1] + b","
+            continue
+        for member in group:
+            if is_object:
+                output += encode(member[0]) + b":"
+            _append(member[1] if is_object else member, output)
+            output += b","
+    output[-1:] = b"}" if is_object else b"]"
+
+
+def _is_light(value: Any) -> bool:
+    """Tell whether a value has few members and characters in all, and stop early if it has not."""
+    room, level = _WEIGHT_OF_A_PIECE, [value]
+    while level:
+        if (room := room - sum(map(length_hint, level))) < 0:
+            return False
+        level = gc.get_referents(*level)
+    return True
