@@ -5,6 +5,7 @@ import os
 import subprocess
 from collections.abc import Awaitable
 from contextlib import suppress
+from itertools import product
 
 from msgspec import json
 from msgspec.structs import replace
@@ -234,6 +235,57 @@ async def dense_answers(scene: Scene) -> None:
         expect(replies, b"This answer was cut")
 
 
+async def long_series(scene: Scene) -> None:
+    """Millions of numbers are cut, passed on in `_meta`, and handed to a script."""
+    await scene.world.settings(scripts=True)
+    in_meta = {"name": "desk__read", "arguments": {"series": "_meta"}}
+    code = 'len((await call("desk__read", series="structuredContent"))["values"])'
+    async with scene.measured():
+        for _ in range(scene.size):
+            expect([await scene.mcp(call(series="structuredContent"))], b"This answer was cut")
+            expect([await scene.mcp(call(series="_meta"))], b"1.5,1.5")
+            expect([await scene.send("POST", "/api/v1/calls", scene.token, in_meta)], b"HTTP 200")
+            expect([await scene.mcp(call("run_script", code=code))], b"MemoryError")
+
+
+async def script_answers(scene: Scene) -> None:
+    """Scripts hand the node huge values. One is small in the sandbox, since its parts repeat."""
+    await scene.world.settings(scripts=True)
+    codes = [
+        '"é" * 30_000_000',
+        "[1.5] * 500_000",
+        "[1.5] * 1_000_000",
+        "[[[0] * 999] * 999] * 999",
+    ]
+    codes.append(
+        "for _ in range(5):\n  try:\n    unknown([1.5] * 500_000)\n  except NameError:\n    pass"
+    )
+    async with scene.measured():
+        scripts = [call("run_script", code=code) for code in codes] * scene.size
+        replies = await scene.many(len(scripts), lambda n: scene.mcp(scripts[n]), 4)
+        expect(replies, b"This answer was cut", b"The answer is over", b'"text":"null"')
+
+
+async def script_calls(scene: Scene) -> None:
+    """Eight people's scripts gather huge arguments and huge results."""
+    await scene.world.settings(scripts=True)
+    gathered = 'len(await asyncio.gather(*[call("desk__read", {}) for _ in range({})]))'
+    codes = [
+        'text = "x" * 9_000_000\n' + gathered.format("text=text", 500),
+        gathered.format("values=[1.5] * 400_000", 2),
+        gathered.format("rows=10_000", 30),
+    ]
+    held = await scene.tokens_of(await scene.db.write(scene.add_people, 8))
+    work = list(product(codes * scene.size, held))
+
+    def send(number: int) -> Awaitable[bytes]:
+        return scene.mcp(call("run_script", code=work[number][0]), work[number][1])
+
+    async with scene.measured():
+        replies = await scene.many(len(work), send, 16)
+        expect(replies, b'"text":"2"', b'"text":"30"', b"at a time")
+
+
 async def _large_approval(scene: Scene) -> str:
     caller = await tokens.authenticate(scene.own.core.cache, scene.token, 0)
     return (await scene.world.call(caller, "desk__change", {"text": "x" * int(9.5 * MB)})).id
@@ -268,5 +320,5 @@ LOADS = (
     *(slow_calls, screenshots, expiring_tokens, searches, refused_calls, dense_requests),
     *(medium_answers, answers_for_many, large_rest_requests, many_changes, waiting_calls),
     *(long_lists, long_prose, dense_answers, resumed_approvals, many_requests),
-    *(viewed_approvals, many_pages),
+    *(viewed_approvals, many_pages, long_series, script_answers, script_calls),
 )

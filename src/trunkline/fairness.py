@@ -26,6 +26,7 @@ P = ParamSpec("P")
 
 MEGABYTE = 1 << 20
 FREE_REQUEST, FREE_ANSWER = 16 << 10, 128 << 10  # anything smaller is not counted
+REQUEST_MEMORY = 40 * MEGABYTE
 MEDIUM_ANSWER = 2 * MEGABYTE
 REQUEST_WAIT_SECONDS = 30
 MOST_WAITING_REQUESTS = 100  # for one person
@@ -110,7 +111,7 @@ class Memory:
     """
 
     def __init__(self) -> None:
-        self.requests = Pool(40 * MEGABYTE)
+        self.requests = Pool(REQUEST_MEMORY)
         self.answers = Pool(32 * MEGABYTE)
         self.large_answers = Pool(64 * MEGABYTE)
         self.dense_answers = Pool(1)  # those of very many values, which can take twenty times more
@@ -139,14 +140,12 @@ class Usage(Struct, eq=False):
 
     def weigh_request(self, body: bytes) -> None:
         """Correct the charge for a body that has arrived. Many small values cost far more."""
-        pool = self.memory.requests
-        # Commas inside text count too, so the charge is capped to leave room for other people.
-        weight = len(body) + min(BYTES_A_VALUE * body.count(b","), pool.size // 3)
+        pool, charge = self.memory.requests, weight(body)
         admitted = self.held.get(pool, 0)
         others = pool.held.get(self.person_id, 0) - admitted
-        if weight > 2 * admitted and others + weight > pool.free + admitted:
+        if charge > 2 * admitted and others + charge > pool.free + admitted:
             raise Busy
-        self._settle(pool, weight)
+        self._settle(pool, charge)
 
     async def admit_answer(self, known: int, most: int) -> None:
         """Wait for room for an answer of at least `known` bytes, and at most `most`."""
@@ -289,6 +288,12 @@ def bulk_work() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*_thresholds.pop())
+
+
+def weight(encoded: bytes) -> int:
+    """Return what JSON counts for in a pool: its size, and more for each value in it."""
+    # Commas inside text count too, so the charge is capped to leave room for other people.
+    return len(encoded) + min(BYTES_A_VALUE * encoded.count(b","), REQUEST_MEMORY // 3)
 
 
 def is_large(value: Any) -> bool:

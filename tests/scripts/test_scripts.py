@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 
 import psutil
 import pytest
@@ -28,7 +29,7 @@ from trunkline.clock import HOUR
 from trunkline.core import open_core
 from trunkline.errors import Unavailable
 from trunkline.policy import Surface
-from trunkline.scripts import limits, paused
+from trunkline.scripts import limits, paused, runner
 from trunkline.scripts.tables import scripts
 
 on_sqlite = pytest.mark.parametrize("database_kind", ["sqlite"])
@@ -96,6 +97,82 @@ async def test_a_call_gives_json_or_text_uncut_and_is_logged(world, desk, run):
     assert not answer.is_builtin
     assert [row.tool for row in await world.activity()] == ["echo", "echo"]
     assert "was cut" in texts(await run('"a" * 101'))[-1]
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    "code",
+    [
+        "[[[1.5] * 1000] * 1000] * 10",
+        '(({"k" * 10_000: 1},) * 100,) * 100',
+        '[ValueError("x" * 100_000)] * 1000',
+        "class Box:\n  def __init__(self):\n    self.rows = [['x' * 1000] * 1000] * 100\n[Box()]",
+        "import collections\ncollections.deque([['x' * 1000] * 1000] * 100)",
+    ],
+    ids=["lists", "keys", "errors", "attributes", "deque"],
+)
+async def test_an_answer_that_is_huge_only_as_text_is_refused(run, code):
+    assert "over 16 MB" in failure(await run(code))
+
+
+@on_sqlite
+async def test_a_long_answer_is_cut_and_an_unwritable_one_is_explained(run):
+    assert "2000001 characters" in texts(await run("[1.5] * 500_000"))[-1]
+    assert "too long a number" in failure(await run("10 ** 5000"))
+
+
+@on_sqlite
+async def test_gathered_arguments_are_limited_together(desk, run):
+    code = 'await asyncio.gather(*[call("desk__echo", text="x" * 4_000_000) for _ in range(3)])'
+    assert "10 MB of arguments" in failure(await run(code))
+    assert desk.calls == []
+
+
+@on_sqlite
+async def test_scripts_share_the_memory_for_their_calls_and_give_it_back(
+    world, desk, run, monkeypatch
+):
+    pool = world.core.pipeline.run_script.__self__._shares.memory
+    monkeypatch.setattr(pool, "free", 100_000)
+    echo = 'call("desk__echo", text="x" * 10_000)'
+    one_by_one = f"n = 0\nfor _ in range(9):\n  n += len(await {echo})\nn"
+    assert texts(await run(one_by_one)) == ["90000"]
+    for count in (4, 9):  # the results are too many, and then the arguments already are
+        gathered = f"len(await asyncio.gather(*[{echo} for _ in range({count})]))"
+        assert "too much data" in failure(await run(gathered))
+    assert (len(desk.calls), pool.free, pool.held) == (9 + 4, 100_000, {})
+
+
+@on_sqlite
+async def test_a_gathered_calls_parsed_answer_is_not_kept(world, desk, run, monkeypatch):
+    def count_answers(name, outcome):
+        answers.append(outcome)
+        held.append(sys.getrefcount(answers[0]))
+        return as_result(name, outcome)
+
+    answers, held, as_result = [], [], runner._result
+    monkeypatch.setattr(runner, "_result", count_answers)
+    monkeypatch.setattr(limits, "CALLS_AT_ONCE", 1)
+    await run('await asyncio.gather(*[call("desk__whoami") for _ in range(3)])')
+    assert held[-1] == 2  # by this test's list, and by the count itself
+
+
+@on_sqlite
+async def test_few_scripts_compute_at_once_and_one_person_leaves_room(world, ben, run):
+    steps = world.core.pipeline.run_script.__self__._workers._steps
+    ana, cy = await world.person("ana"), await world.person("cy")
+    endless = [asyncio.create_task(run("while True: pass" + "\n" * n)) for n in range(2)]
+    await until(lambda: steps.held == {ben.id: 2})
+    assert texts(await run("1 + 1", cy)) == ["2"]
+    endless.append(asyncio.create_task(run("while True: pass", ana)))
+    await until(lambda: not steps.free)
+    waiting = asyncio.create_task(run("2 + 2", cy))
+    await until(lambda: cy.id in steps.waiting)
+    for each in endless:
+        each.cancel()
+    assert texts(await waiting) == ["4"]
+    await asyncio.wait(endless)
+    assert steps.held == {}
 
 
 @on_sqlite

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from trunkline.errors import Problem
+from trunkline.fairness import Pool
 
 LONGEST_CODE = 50_000
 MOST_CALLS = 500
@@ -14,11 +15,14 @@ CALLS_AT_ONCE = 8
 COMPUTE_SECONDS = 10
 RUN_SECONDS = 300  # between two pauses; after that, no further call is started
 MOST_MEMORY = 128 << 20
+MOST_ARGUMENT_CHARACTERS = 10 << 20  # of the calls that are gathered together
 MOST_RESULT_CHARACTERS = 32 << 20  # of the calls that are gathered together
+LARGEST_ANSWER = 16 << 20  # in memory, before it becomes text and is cut
 MOST_PRINTED = 256 << 10
 MOST_PAUSED = 10  # for one person
 MOST_STORED = 16 << 20
 MOST_WORKERS, WORKERS_A_PERSON = 16, 2
+MOST_COMPUTING = 3  # the other scripts wait for their calls, or for their turn
 WAIT_SECONDS = 30
 
 
@@ -33,10 +37,32 @@ class Result(NamedTuple):
     failed: bool = False
 
 
+class Holding:
+    """The memory that a script's gathered calls hold in the node, out of its person's share.
+
+    A script never waits for more, since scripts that each held some could wait for each other.
+    """
+
+    def __init__(self, pool: Pool, person_id: str) -> None:
+        self._pool, self._person_id, self._size = pool, person_id, 0
+        self.is_exceeded = False
+
+    def add(self, size: int) -> None:
+        if self._pool.try_take(self._person_id, size):
+            self._size += size
+        else:
+            self.is_exceeded = True
+
+    def release(self) -> None:
+        self._pool.give_back(self._person_id, self._size)
+        self._size = 0
+
+
 class Shares:
-    """Admits scripts to the workers, so that nobody can occupy more than two."""
+    """Shares the node among scripts. Nobody can occupy over two workers, or half the memory."""
 
     def __init__(self) -> None:
+        self.memory = Pool(2 * MOST_RESULT_CHARACTERS)
         self._all = asyncio.Semaphore(MOST_WORKERS)
         self._own: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 

@@ -41,11 +41,11 @@ from trunkline.calls import (
 from trunkline.calls.call import Cause, Listener, Waiting, unknown
 from trunkline.calls.context import NO_ACCESS
 from trunkline.errors import NotFound, Problem, Unavailable
-from trunkline.fairness import current_usage
+from trunkline.fairness import current_usage, weight
 from trunkline.policy import Surface
-from trunkline.protocol import Json, decode_json
+from trunkline.protocol import Json, decode_in_turns
 from trunkline.scripts import limits, paused, report
-from trunkline.scripts.limits import Result, ScriptError, Shares
+from trunkline.scripts.limits import Holding, Result, ScriptError, Shares
 from trunkline.scripts.paused import OpenCall, State
 from trunkline.scripts.report import ScriptCall
 from trunkline.store import Database
@@ -60,6 +60,9 @@ _Pause = NeedsApproval | NeedsInput | NeedsConnection
 SOURCE = "a script"
 POLL_SECONDS = 0.25
 _CAN_PAUSE = (Surface.CHAT, Surface.AGENT)
+_NO_MEMORY = (
+    "Scripts that are running hold too much data. Gather fewer calls at a time, or try again later."
+)
 _OFF = Refused(NO_ACCESS.reason, "Scripts are off. Call the tools one at a time.")
 _NOT_INSTALLED = Failed(
     Cause.UNAVAILABLE, "Scripts need the `scripts` extra, which an admin has not installed."
@@ -114,7 +117,7 @@ class Scripts:
             if may_change:
                 stored = await self._db.write(paused.begin, context.caller, state)
             if stored is None:
-                run = _Run(self._db, self._pipeline, context, state, on_calls)
+                run = _Run(self._db, self._pipeline, self._shares, context, state, on_calls)
                 start = partial(run.to_end_or_pause, self._workers, code)
                 return await self._with_worker(context, call, start)
         resume = partial(self._resume, context, stored, on_calls)
@@ -155,7 +158,7 @@ class Scripts:
         if claim is None or claim.is_busy:
             return _STILL_RUNNING if claim else _JUST_ENDED
         state = claim.state
-        run = _Run(self._db, self._pipeline, context, state, on_calls)
+        run = _Run(self._db, self._pipeline, self._shares, context, state, on_calls)
         if barred := next(filter(None, map(context.barred, state.connectors)), None):
             return await run.end(run.stopped(barred.message))
         if state.outcome:
@@ -183,6 +186,7 @@ class _Run:
         self,
         db: Database,
         pipeline: Pipeline,
+        shares: Shares,
         context: CallerContext,
         state: State,
         on_calls: OnCalls | None,
@@ -191,6 +195,7 @@ class _Run:
         self._listener = context.listener
         self._on_calls = on_calls or (lambda _calls: None)
         self._deadline = inf
+        self._holding = Holding(shares.memory, context.person.id)
         self._result_size = sum(len(result.text) for result in state.results.values())
         self._on_calls(state.calls)
 
@@ -199,7 +204,7 @@ class _Run:
         state, outer = self._state, current_usage.set(None)  # each call holds its own memory
         self._deadline = monotonic() + limits.RUN_SECONDS
         try:
-            async with workers.program() as program:
+            async with workers.program(self._context.person.id) as program:
                 try:
                     ending = await self._drive(program, code)
                 finally:
@@ -215,6 +220,7 @@ class _Run:
             await asyncio.shield(self.end(self.stopped("It was cancelled."), is_unheard=True))
             raise
         finally:
+            self._holding.release()
             current_usage.reset(outer)
         return await self.end(outcome)
 
@@ -232,26 +238,31 @@ class _Run:
             self._context = await self._context.fresh()
             self._context.listener = None  # it is the script that listens for each call's answer
             for number, name, arguments in step.new if step else ():
-                self._open(number, name, arguments)
+                await self._open(number, name, arguments)
             await self._describe_open_calls()
             if waits := await self._make_open_calls():
-                state.dump = await asyncio.to_thread(program.dump)
+                state.dump = await program.dump()
                 return waits
             if state.open:  # they were held back behind others, which have now ended
                 step = None
                 continue
             results, state.results, self._result_size = state.results, {}, 0
             step = await program.resume(results)
+            results.clear()
+            self._holding.release()
         return step.answer
 
-    def _open(self, number: int, name: str, text: str) -> None:
+    async def _open(self, number: int, name: str, text: str) -> None:
         state = self._state
         if len(state.calls) >= limits.MOST_CALLS:
             raise ScriptError(f"A script can make at most {limits.MOST_CALLS} calls.")
         if name in builtins.SCHEMAS and name != builtins.SEARCH:
             raise ScriptError(f"A script cannot use {name}. Give `call` the tool's own name.")
+        self._holding.add(weight(encoded := text.encode()))
+        if self._holding.is_exceeded:
+            raise ScriptError(_NO_MEMORY)
         try:
-            call = Call(name, _arguments(text), uncut=True)
+            call = Call(name, await _arguments(encoded), uncut=True)
         except Problem as problem:
             raise ScriptError(f"The arguments for {name[:100]}: {problem.message}") from None
         state.open[number] = OpenCall(call, len(state.calls))
@@ -285,24 +296,34 @@ class _Run:
         if not has_place:
             raise ScriptError("It was cancelled, or another request is running the same code.")
 
-    async def _make_open_calls(self) -> _Pause | None:
-        """Make the open calls, a few at a time, and return the first outcome that waits."""
+    def _due(self) -> list[int]:
+        """List the open calls to make now.
+
+        Identical changes take turns, since they would otherwise share one approval.
+        """
         state, due = self._state, []
         changes: list[Json] = []
         for number, each in state.open.items():
-            # Identical changes would share one approval, so they take turns.
             if state.calls[each.position].changes:
                 if (key := {each.call.name: each.call.arguments}) in changes:
                     continue
                 changes.append(key)
             due.append(number)
-        queue, outcomes = iter(due), dict[int, Outcome]()
+        return due
+
+    async def _make_open_calls(self) -> _Pause | None:
+        """Make the open calls, a few at a time, and return the first outcome that waits."""
+        state, due = self._state, self._due()
+        queue, pauses = iter(due), dict[int, _Pause]()
 
         async def work() -> None:
             for number in queue:
                 if self._past_limit():
                     return
-                outcomes[number] = await self._make_or_finish(number)
+                # Parsed, an answer takes many times the memory of its text, so none is kept.
+                if isinstance(outcome := await self._make_or_finish(number), _Pause):
+                    pauses[number] = outcome
+                del outcome
 
         if len(due) == 1:
             await work()
@@ -316,8 +337,8 @@ class _Run:
         if problem := self._past_limit():
             raise ScriptError(problem)
         for number in due:
-            if number in state.open and isinstance(it := outcomes[number], _Pause):
-                return it
+            if number in state.open and number in pauses:
+                return pauses[number]
         if state.open and len(state.open) == len(due) and all(n in state.open for n in due):
             raise ScriptError(pending.TOO_MANY.message)
         return None
@@ -368,6 +389,7 @@ class _Run:
         del state.open[number]
         state.results[number] = result = _result(call.name, outcome)
         self._result_size += len(result.text)
+        self._holding.add(len(result.text))
         return outcome
 
     def _past_limit(self) -> str | None:
@@ -375,7 +397,7 @@ class _Run:
             return f"A script may run for {limits.RUN_SECONDS} seconds."
         if self._result_size > limits.MOST_RESULT_CHARACTERS:
             return "These calls returned over 32 MB together. Gather fewer at a time."
-        return None
+        return _NO_MEMORY if self._holding.is_exceeded else None
 
     async def _pause(self, waits: _Pause, *, is_first: bool) -> Outcome:
         await self._keep_place()
@@ -446,10 +468,8 @@ async def _may_change(context: CallerContext, code: str) -> bool:
     return False
 
 
-def _arguments(text: str) -> Json:
-    if len(text) > 10 << 20:
-        raise Problem("They are over 10 MB.")
-    arguments = decode_json(text.encode())
+async def _arguments(encoded: bytes) -> Json:
+    arguments = await decode_in_turns(encoded)
     if not isinstance(arguments, dict):
         raise Problem("They must be a dict.")
     return arguments

@@ -6,17 +6,25 @@ Values cross as JSON text, which is the cheapest form and can hold no host objec
 """
 
 import asyncio
+import os
 import re
+import sys
+from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
 import pydantic_monty as monty
 
+from trunkline.fairness import Pool, in_thread, take_turn
 from trunkline.scripts.limits import (
     COMPUTE_SECONDS,
+    LARGEST_ANSWER,
+    MOST_ARGUMENT_CHARACTERS,
     MOST_CALLS,
+    MOST_COMPUTING,
     MOST_MEMORY,
     MOST_PRINTED,
     MOST_WORKERS,
@@ -37,6 +45,9 @@ _LIMITS: monty.ResourceLimits = {
 }
 _SCRIPT_FILE = "<python-input-1>"  # Monty numbers what it is fed, and the prelude comes first
 _EXIT_SECONDS = 0.25  # Monty's threads crash an interpreter that exits while they wind down
+_ENCODED_AT_ONCE = 64 << 10
+_TOO_MUCH_AT_ONCE = "These calls have over 10 MB of arguments together. Send less at a time."
+_NICENESS = 10  # a tenth of a core that the node keeps busy, so that a script still gets through
 _AWAIT = "Write `await call(...)`."
 _HINTS = {
     r"'coroutine' object": _AWAIT,
@@ -71,8 +82,8 @@ class Finished(NamedTuple):
 class Program:
     """One script in its worker. Each method that runs it may raise `ScriptError`."""
 
-    def __init__(self, session: monty.AsyncMontySession) -> None:
-        self._session = session
+    def __init__(self, session: monty.AsyncMontySession, steps: Pool, person_id: str) -> None:
+        self._session, self._steps, self._person_id = session, steps, person_id
         self._printed = monty.CollectString(max_bytes=MOST_PRINTED)
         self._suspended: Any = None
 
@@ -82,7 +93,8 @@ class Program:
 
     async def start(self, code: str) -> Wants | Finished:
         await self._session.feed_run(_PRELUDE)
-        return await self._advance(self._session.feed_start(code, print_callback=self._printed))
+        async with self._step():
+            return await self._advance(self._session.feed_start(code, print_callback=self._printed))
 
     async def load(self, dump: bytes) -> None:
         try:
@@ -90,18 +102,33 @@ class Program:
         except (monty.MontyError, ValueError, RuntimeError):
             raise ScriptError("This version of Trunkline cannot load the paused script.") from None
 
-    def dump(self) -> bytes:
-        return bytes(self._suspended.dump())
+    async def dump(self) -> bytes:
+        async with self._step():
+            return bytes(await asyncio.to_thread(self._suspended.dump))
 
     async def resume(self, results: dict[int, Result]) -> Wants | Finished:
         settled = {
             number: {"exception": RuntimeError(text)} if failed else {"return_value": text}
             for number, (text, failed) in results.items()
         }
-        return await self._advance(self._suspended.resume(settled))
+        async with self._step():
+            return await self._advance(self._suspended.resume(settled))
+
+    @asynccontextmanager
+    async def _step(self) -> AsyncIterator[None]:
+        """Wait until this script may compute.
+
+        Few do so at once, since a worker can send the node nearly all its memory in one message.
+        """
+        await self._steps.take(self._person_id)
+        try:
+            yield
+        finally:
+            self._steps.give_back(self._person_id)
 
     async def _advance(self, running: Any) -> Wants | Finished:
         new: list[tuple[int, str, str]] = []
+        room = MOST_ARGUMENT_CHARACTERS
         try:
             at = await running
             while not isinstance(at, monty.MontyComplete | monty.AsyncFutureSnapshot):
@@ -110,14 +137,18 @@ class Program:
                 elif at.is_os_function:
                     at = await at.resume_not_handled()
                 elif at.function_name == "__call" and list(map(type, at.args)) == [str, str]:
-                    new.append((at.call_id, str(at.args[0]), str(at.args[1])))
+                    name, text = map(str, at.args)
+                    new.append((at.call_id, name, text))
+                    if (room := room - len(name) - len(text)) < 0:
+                        raise ScriptError(_TOO_MUCH_AT_ONCE)
                     at = await at.resume({"future": ...})
                 else:
                     at = await at.resume({"exception": _not_callable(at.function_name)})
         except monty.MontyError as error:
             raise ScriptError(_explained(error)) from None
         if isinstance(at, monty.MontyComplete):
-            return Finished(_as_text(at.output))
+            await take_turn()  # reading the output converts it, which can take a tenth of a second
+            return Finished(await _answer(at.output))
         self._suspended = at
         return Wants(new)
 
@@ -129,9 +160,10 @@ class Workers:
         self._closing = AsyncExitStack()
         self._pool: monty.AsyncMonty | None = None
         self._starting = asyncio.Lock()
+        self._steps = Pool(MOST_COMPUTING)
 
     @asynccontextmanager
-    async def program(self) -> AsyncIterator[Program]:
+    async def program(self, person_id: str) -> AsyncIterator[Program]:
         async with self._starting:
             self._pool = self._pool or await self._closing.enter_async_context(
                 monty.AsyncMonty(
@@ -142,13 +174,21 @@ class Workers:
             )
         try:
             async with self._pool.checkout(script_name="script", limits=_LIMITS) as session:
-                yield Program(session)
+                _lower_priority(session.worker_pid)
+                yield Program(session, self._steps, person_id)
         except monty.MontyError as error:
             raise ScriptError(_explained(error)) from None
 
     async def close(self) -> None:
         await self._closing.aclose()
         await asyncio.sleep(_EXIT_SECONDS)
+
+
+def _lower_priority(pid: int | None) -> None:
+    """Let the node have the processor before a worker, or busy scripts would slow every call."""
+    if pid and sys.platform != "win32":
+        with suppress(OSError):  # it has died, or its priority is lower already
+            os.setpriority(os.PRIO_PROCESS, pid, _NICENESS)
 
 
 def _not_callable(name: str) -> Exception:
@@ -174,14 +214,49 @@ def _explained(error: monty.MontyError) -> str:
     return f"{place}{text}\n{hint}".rstrip()
 
 
-def _as_text(value: object) -> str:
+async def _answer(value: object) -> str:
+    """Return a script's last value as text."""
     if isinstance(value, str):
         text = value
+    elif _fits(value, _ENCODED_AT_ONCE):
+        text = _as_text(value)
+    elif await in_thread(_fits, value, LARGEST_ANSWER):
+        await take_turn()
+        text = _as_text(value)
     else:
-        try:
-            text = msgspec.json.encode(value, enc_hook=repr).decode()
-        except (TypeError, ValueError, RecursionError):  # such as a dict with tuples for keys
-            text = repr(value)
+        raise ScriptError(
+            f"The answer is over {LARGEST_ANSWER >> 20} MB. Return a summary, or fewer fields."
+        )
     if "<coroutine object call>" in text:
         raise ScriptError(f"The answer holds a call that was never made. {_AWAIT}")
     return text
+
+
+def _fits(value: object, room: int) -> bool:
+    """Tell whether a value would fit in so many bytes if each repeated part were a copy.
+
+    `[[[0] * 1000] * 1000] * 1000` is tiny in the sandbox, and gigabytes as text.
+    """
+    unread = [value]
+    while unread and room >= 0:
+        room -= sys.getsizeof(each := unread.pop())
+        if isinstance(each, str | int | float):
+            continue
+        if isinstance(each, monty.MontyClassProxy):
+            unread.append(each.attributes)
+        elif isinstance(each, dict):
+            unread += chain(each, each.values())
+        elif isinstance(each, list | tuple | set | frozenset | deque):
+            unread += each if room >= 0 else ()
+        else:
+            room -= len(repr(each))
+    return room >= 0
+
+
+def _as_text(value: object) -> str:
+    with suppress(TypeError, ValueError, RecursionError):  # such as a dict with tuples for keys
+        return msgspec.json.encode(value, enc_hook=repr).decode()
+    try:
+        return repr(value)
+    except (ValueError, RecursionError):
+        raise ScriptError("The answer has too long a number, or is nested too deeply.") from None
