@@ -142,6 +142,13 @@ def test_nonsense_is_refused(result):
         checked(result)
 
 
+def test_the_number_of_blocks_is_limited():
+    blocks = [{"type": "text", "text": ""}] * 100_000
+    assert checked({"content": blocks})["content"] == blocks
+    with pytest.raises(Problem, match="100,000"):
+        checked({"content": [*blocks, blocks[0]]})
+
+
 @given(st.lists(anything, max_size=2), anything)
 def test_whatever_passes_the_check_can_be_cut_and_fenced(content, structured):
     try:

@@ -142,6 +142,7 @@ async def test_answers_past_a_limit_are_refused(capped, server):
         "tiny containers": (answering(tiny), "objects and arrays"),
         "tiny containers in a stream": (answering(tiny, streamed=True), "objects and arrays"),
         "nested": (answering(b"[" * 129 + b"]" * 129), "nested"),
+        "long number": (answering(b"9" * 641), "number in the JSON is too large"),
         "nested without end": (answering(b"[" * MB), "nested"),
     }
     for name, (server.answer, words) in answers.items():
@@ -164,6 +165,7 @@ async def test_requests_past_a_limit_are_refused(capped, world):
     bodies = {
         b"[" * 129 + b"]" * 129: "128 levels",
         b"[" * MB: "128 levels",
+        b"[%b]" % (b"9" * 641): "number in the JSON is too large",
         b"[%b[]]" % (b"[]," * 3 * MB): "objects and arrays",
     }
     for body, words in bodies.items():

@@ -15,6 +15,7 @@ from tests.support.calls import call_tool
 from tests.support.desk import READS, tool
 from tests.support.mcp_servers import ScriptedServer, serve_http, serve_mcp, until
 from trunkline import fairness, protocol
+from trunkline.backends.mcp import replies
 from trunkline.calls import Answer, NeedsApproval, pending
 from trunkline.errors import Problem
 from trunkline.fairness import MEGABYTE, Memory, Pool, Usage, current_usage
@@ -124,6 +125,14 @@ async def test_others_run_while_a_dense_text_is_parsed(monkeypatch):
     assert parsing.result() == value
     assert max(sizes) < 2 * large_json.SLICE
     assert passes > len(sizes) > 9
+
+
+async def test_a_large_answer_that_is_nearly_json_is_repaired_a_piece_at_a_time(monkeypatch):
+    sizes, repair = [], replies._repaired
+    monkeypatch.setattr(replies, "_repaired", lambda d: sizes.append(len(d)) or repair(d))
+    data = b'\xef\xbb\xbf{"rows": [%b0]}' % (b'[NaN, "a\tb\xff"], ' * 100_000)
+    assert await replies.messages_in(data) == [{"rows": [*[[None, "a\tb\ufffd"]] * 100_000, 0]}]
+    assert max(sizes) < 2 * large_json.SLICE
 
 
 def test_a_long_text_that_repeats_the_structured_content_is_recognised():

@@ -15,6 +15,7 @@ from trunkline.protocol.large_json import encode_in_pieces
 EDITED_ARGUMENTS = (
     "trunkline/editedArguments"  # in `_meta`: the arguments as the person edited them
 )
+MOST_BLOCKS = 100_000
 _RESULT_FIELDS = {"content", "structuredContent", "isError", "resultType", "_meta"}
 _OUR_KEYS = ("trunkline/", "io.modelcontextprotocol/serverinfo")
 _TEXT_FIELDS = {
@@ -37,6 +38,8 @@ def checked(result: Any) -> Json:
         content = []
     if not isinstance(content, list):
         raise nonsense("its content is not a list")
+    if len(content) > MOST_BLOCKS:  # empty ones have no length for `cut` to count
+        raise Problem(f"The server's answer has over {MOST_BLOCKS:,} blocks. Ask it for less.")
     clean = {**unforged(result), "content": list(map(checked_block, content))}
     for optional in ("isError", "structuredContent"):
         if clean.get(optional) is None:

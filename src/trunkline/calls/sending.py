@@ -102,8 +102,8 @@ class Sender:
         connector, usage = action.connector, current_usage.get()
         if is_large := bool(usage and usage.held):
             await take_turn()
-        if usage and usage.dense:
-            result = await in_thread(_shaped, context, action, result, uncut, is_dense=True)
+        if usage and usage.memory.large_answers in usage.held:
+            result = await in_thread(_shaped, context, action, result, uncut, is_huge=True)
         else:
             result = _shaped(context, action, result, uncut)
         if is_large:  # freeing what was cut off is a long step too
@@ -156,9 +156,9 @@ class Sender:
 
 
 def _shaped(
-    context: CallerContext, action: Action, result: Json, uncut: bool, is_dense: bool = False
+    context: CallerContext, action: Action, result: Json, uncut: bool, is_huge: bool = False
 ) -> Json:
-    """Check and cut a result. One that `is_dense` has too many values to encode in one step."""
+    """Check and cut a result. One that `is_huge` may have too many values to encode in one step."""
     longest = context.settings.longest_answer
     if action.method != TOOLS_CALL:
         return resource_answers.shaped(action.method, result, longest)
@@ -169,9 +169,9 @@ def _shaped(
             longest,
             has_output_schema="outputSchema" in action.tool.definition,
             scripts=context.settings.scripts and context.caller.only_connector is None,
-            encode=encode_in_pieces if is_dense else protocol.encode_json,
+            encode=encode_in_pieces if is_huge else protocol.encode_json,
         )
-    return answers.with_bulk_encoded(result, structure_too=uncut) if is_dense else result
+    return answers.with_bulk_encoded(result, structure_too=uncut) if is_huge else result
 
 
 def _forward_progress(

@@ -8,7 +8,7 @@ import base64
 import gc
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,7 +17,7 @@ from trunkline.errors import Problem
 from trunkline.fairness import current_usage, take_turn
 from trunkline.protocol import large_json
 from trunkline.protocol.json_schema import walk
-from trunkline.protocol.large_json import MAX_NESTING, NotJson, TooDeep
+from trunkline.protocol.large_json import MAX_NESTING, NotJson, NumberTooLarge, TooDeep
 
 Json = dict[str, Any]
 
@@ -84,14 +84,18 @@ def decode_json(data: bytes) -> Any:
     return parser.value
 
 
-async def decode_in_turns(data: bytes) -> Any:
-    """Parse as `decode_json` does, and let other people's work run while a large text is parsed."""
+async def decode_in_turns(data: bytes, repair: Callable[[bytes], bytes] | None = None) -> Any:
+    """Parse as `decode_json` does, and let other people's work run while a large text is parsed.
+
+    `repair` rewrites each piece of the text first.
+    """
+    parse = (lambda piece: _decode_whole(repair(piece))) if repair else _decode_whole
     if len(data) <= large_json.SLICE:
-        return _decode_whole(data)
+        return parse(data)
     usage, turn = current_usage.get(), await take_turn()
     if len(data) <= _PARSED_IN_ONE_TURN:
-        return _decode_whole(data)
-    parser = large_json.Parser(data, _decode_whole)
+        return parse(data)
+    parser = large_json.Parser(data, parse)
     for _ in parser.steps():
         if parser.pieces >= _PIECES_OF_A_DENSE_TEXT and usage:
             await usage.admit_dense_answer()
@@ -108,6 +112,8 @@ def _decode_whole(data: bytes) -> Any:
             value = _decode(_with_whole_characters(data))
     except RecursionError:
         raise TooDeep from None
+    except msgspec.ValidationError:
+        raise NumberTooLarge from None
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise NotJson from None
     if len(data) <= _COUNTED_QUICKLY and data.count(b"{") + data.count(b"[") <= MAX_NESTING:

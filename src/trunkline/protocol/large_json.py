@@ -22,7 +22,7 @@ MAX_NESTING = 128
 MAX_CONTAINERS = 2_000_000
 SLICE = 128 << 10
 VALUES_A_PIECE = 10_000
-_MEMBERS_A_PIECE, _WEIGHT_OF_A_PIECE = 200, 50_000
+_MEMBERS_A_PIECE, _WEIGHT_OF_A_PIECE = 200, 20_000
 
 _START, _END = token_hex(8), token_hex(8)  # no sender can know these, and so none can use them
 _REOPEN = {ord("["): b"[", ord("{"): f'{{"{_START}":'.encode()}
@@ -31,12 +31,21 @@ _CLOSE = bytes.maketrans(b"[{", b"]}")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
-class TooDeep(Problem):
+class PastLimit(Problem):
+    """The JSON may be valid, but it is past one of the limits."""
+
+
+class NumberTooLarge(PastLimit):
+    def __init__(self) -> None:
+        super().__init__("A number in the JSON is too large.")
+
+
+class TooDeep(PastLimit):
     def __init__(self) -> None:
         super().__init__(f"The JSON is nested more than {MAX_NESTING} levels deep.")
 
 
-class TooManyContainers(Problem):
+class TooManyContainers(PastLimit):
     def __init__(self) -> None:
         super().__init__(f"The JSON holds more than {MAX_CONTAINERS:,} objects and arrays.")
 

@@ -34,6 +34,7 @@ from trunkline.store import Tx
 log = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 20
+MOST_DIGITS = 640
 RESTART_PAUSE = 1.0
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
@@ -180,6 +181,8 @@ def prepare_process(environment: Environment) -> None:
     _keep_freed_memory()
     # The event loop waits this long for a busy thread after each system call. The default is 5 ms.
     sys.setswitchinterval(0.001)
+    # Converting an integer takes quadratic time, so a message full of long ones would take seconds.
+    sys.set_int_max_str_digits(MOST_DIGITS)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(ValueError, OSError):  # each waiting call holds two sockets
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 20), most_files))

@@ -17,7 +17,7 @@ from trunkline.backends import errors
 from trunkline.backends.interface import IDENTITY_HEADER, ServerDescription, Target
 from trunkline.egress import MAX_ANSWER_BYTES, Response, origin, resolve_link, retry_after
 from trunkline.errors import Problem
-from trunkline.fairness import FREE_ANSWER, take_turn
+from trunkline.fairness import FREE_ANSWER
 from trunkline.protocol import (
     Json,
     SseEvent,
@@ -27,7 +27,7 @@ from trunkline.protocol import (
     encode_json,
     of_type,
 )
-from trunkline.protocol.large_json import TooDeep, TooManyContainers
+from trunkline.protocol.large_json import PastLimit
 
 _ERROR_BODY_BYTES = 256 * 1024
 _ABOUT_SESSION = re.compile(
@@ -74,16 +74,18 @@ def description_from(dialect: str, result: Json, server_info: Any) -> ServerDesc
 
 async def messages_in(data: bytes) -> list[Json]:
     try:
+        needs_repair = False
         try:
             value = await decode_in_turns(data)
             if protocol.LONG_TEXT < len(data) <= FREE_ANSWER:
                 protocol.keep_encoded_text(value, data)
-        except (TooDeep, TooManyContainers):
+        except PastLimit:
             raise
         except Problem:
-            await take_turn()
-            value = await decode_in_turns(_repaired(data))
-    except (TooDeep, TooManyContainers) as limit:
+            needs_repair = True  # not here, where the error still holds all that was parsed
+        if needs_repair:
+            value = await decode_in_turns(data, _repaired)
+    except PastLimit as limit:
         raise errors.TooLarge(f"{limit.message} Ask the server for less.") from None
     except Problem:
         raise errors.Nonsense("sent something that is not JSON") from None

@@ -13,7 +13,7 @@ from trunkline.egress import resolve_link
 from trunkline.errors import Problem
 from trunkline.protocol import Json
 from trunkline.protocol.json_schema import follow
-from trunkline.protocol.large_json import MAX_NESTING, TooDeep, TooManyContainers
+from trunkline.protocol.large_json import MAX_NESTING, PastLimit, TooDeep
 
 MOST_YAML_VALUES = 1_000_000  # counting those that aliases repeat
 _MOST_HOPS = 32
@@ -69,7 +69,7 @@ def parse(content: bytes) -> Any:
         return protocol.decode_json(content)
     except TooDeep:
         raise Problem(_TOO_DEEP) from None
-    except TooManyContainers:
+    except PastLimit:
         raise
     except Problem:
         raise Problem("The document is not valid JSON. It may have been cut short.") from None
