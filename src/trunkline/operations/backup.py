@@ -150,14 +150,16 @@ def end_all_access(tx: Tx) -> None:
     grant, so nothing runs until an admin has done that again and turned the connectors on.
     """
     _empty(tx, (*SHORT_LIVED, *LONG_LIVED))
-    inboxes = _tables(tx)["event_inboxes"]  # kept for their signature checks and limits
+    inboxes = _tables(tx, ["event_inboxes"])[
+        "event_inboxes"
+    ]  # kept for their signature checks and limits
     tx.execute(inboxes.update().values(digest="ended " + inboxes.c.id))
     settings.update(tx, {"connectors_enabled": False})
     audit.record(tx, "ended all access after", "a restore", "connectors are stopped")
 
 
 def _empty(tx: Tx, names: Sequence[str]) -> None:
-    tables = _tables(tx)
+    tables = _tables(tx, names)
     for name in names:
         tx.execute(tables[name].delete())
 
@@ -217,10 +219,10 @@ def _clear_unused(tx: Tx) -> None:
     tables["people"].metadata.drop_all(tx.connection)
 
 
-def _tables(tx: Tx) -> dict[str, Table]:
+def _tables(tx: Tx, only: Sequence[str] | None = None) -> dict[str, Table]:
     """Reflect the tables, because those of an older backup differ from those in the code."""
     reflected = MetaData()
-    reflected.reflect(tx.connection)
+    reflected.reflect(tx.connection, only=only)
     for table in reflected.tables.values():
         for column in table.columns:
             if isinstance(column.type, JSON):
