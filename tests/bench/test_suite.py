@@ -74,14 +74,19 @@ def test_the_simulated_prior_moves_tools_only_when_it_has_strength():
     assert skewed.figures["none"] < skewed.figures["mild"] < skewed.figures["strong"]
 
 
-async def test_the_company_has_something_to_show_at_every_address(database_kind):
-    with Plan(postgres=database_kind != "sqlite").installation() as installation:
-        filled = await company.fill(installation, 250)
-        with installation.just_started() as server:
-            rows = [pages.measure(server, at, filled.ids, 1) for at in pages.addresses(filled)]
-            assert len(rows) > len(filled.pages) > 0
-            with pytest.raises(BenchError, match="/tasks/none answered 404"):
-                pages.measure(server, "/tasks/none", filled.ids, 1)
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+async def small_company(request):
+    with Plan(postgres=request.param == "postgres").installation() as installation:
+        yield installation, await company.fill(installation, 250)
+
+
+async def test_the_company_has_something_to_show_at_every_address(small_company):
+    installation, filled = small_company
+    with installation.just_started() as server:
+        rows = [pages.measure(server, at, filled.ids, 1) for at in pages.addresses(filled)]
+        assert len(rows) > len(filled.pages) > 0
+        with pytest.raises(BenchError, match="/tasks/none answered 404"):
+            pages.measure(server, "/tasks/none", filled.ids, 1)
 
 
 @pytest.mark.external
@@ -123,7 +128,7 @@ async def test_a_form_that_is_refused_is_not_timed_as_a_success(status, headers,
             await browser.submit("/save")
 
 
-async def test_the_companys_copied_sums_are_what_trunkline_itself_would_make(database_kind):
+async def test_the_companys_copied_sums_are_what_trunkline_itself_would_make(small_company):
     def sums(tx):
         last_copied = 250 * company.calls.CALLS_A_PERSON
         copied = select(activity_hours).where(activity_hours.c.last_id <= last_copied)
@@ -133,11 +138,9 @@ async def test_the_companys_copied_sums_are_what_trunkline_itself_would_make(dat
         tx.execute(activity_hours.delete())
         tx.execute(activity_rolled.delete())
 
-    with Plan(postgres=database_kind != "sqlite").installation() as installation:
-        await company.fill(installation, 250)
-        async with open_core(installation.where) as core:
-            copied = await core.db.read(sums)
-            await core.db.write(forget)
-            await activity.roll_up(core.db)
-            assert copied
-            assert await core.db.read(sums) == copied
+    async with open_core(small_company[0].where) as core:
+        copied = await core.db.read(sums)
+        await core.db.write(forget)
+        await activity.roll_up(core.db)
+        assert copied
+        assert await core.db.read(sums) == copied

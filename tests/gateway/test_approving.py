@@ -160,7 +160,8 @@ async def test_a_client_that_hangs_up_leaves_its_approval(plain, desk, approve, 
 async def test_two_processes_send_once_and_a_kill_leaves_unknown(
     plain, desk, world, approve, processes, clock
 ):
-    nodes = await asyncio.gather(processes.serve(), processes.serve())
+    impatient = {"trunkline.calls.kept_answers.WAIT_SECONDS": 2}
+    nodes = await asyncio.gather(processes.serve(), processes.serve(constants=impatient))
     first, second = (plain(url=node.url + "/mcp") for node in nodes)
 
     async def approved(arguments):
@@ -184,8 +185,8 @@ async def test_two_processes_send_once_and_a_kill_leaves_unknown(
     await nodes[0].kill()
     await asyncio.gather(lost, return_exceptions=True)
     assert (await world.activity())[-1].outcome == "unknown"
-    assert why_not(await second.call("resume_call", which)) == "unknown_outcome"
-    assert why_not(await second.call("desk__write", slow)) == "unknown_outcome"
+    repeats = second.call("resume_call", which), second.call("desk__write", slow)
+    assert list(map(why_not, await asyncio.gather(*repeats))) == ["unknown_outcome"] * 2
     clock.advance(3600)
     assert why_not(await plain().call("desk__write", slow)) == "ask_first"
     assert why_not(await plain().call("resume_call", which)) == "unknown_outcome"

@@ -62,7 +62,8 @@ async def test_a_notebook_only_reads(world, desk, ben, model, base_url, tmp_path
 
 
 async def test_a_server_stops_cleanly_and_the_next_one_resumes(world, desk, ben, processes):
-    served, token = await processes.serve(), await world.token(ben)
+    served = await processes.serve(constants={"trunkline.server.serving.SHUTDOWN_SECONDS": 1})
+    token = await world.token(ben)
     code = 'me = await call("desk__whoami")\nawait call("desk__write", text=me)'
     asked = (await call_tool(served.url, token, "run_script", code=code))["_meta"]
     running = asyncio.create_task(

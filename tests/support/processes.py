@@ -12,6 +12,13 @@ from tests.support.ports import free_port
 COMMAND = str(Path(sys.executable).with_name("trunkline"))
 
 
+def command_with(constants):
+    if not constants:
+        return [COMMAND]
+    lines = [f"import {it.rpartition('.')[0]}; {it} = {constants[it]!r}" for it in constants]
+    return [sys.executable, "-c", "\n".join([*lines, "import trunkline.cli; trunkline.cli.main()"])]
+
+
 @dataclass
 class Served:
     process: asyncio.subprocess.Process
@@ -48,11 +55,12 @@ class Processes:
         assert process.returncode == 0, errors.decode()
         return output.decode()
 
-    async def serve(self, *arguments, port=None, **variables):
+    async def serve(self, *arguments, port=None, constants=None, **variables):
+        """`constants` replaces some of Trunkline's, by dotted name, such as to shorten a wait."""
         port = port or free_port()
         log = self.folder / f"serve-{len(self.served)}.log"
         with log.open("w") as output:
-            command = (COMMAND, "serve", "--port", str(port), *arguments)
+            command = (*command_with(constants), "serve", "--port", str(port), *arguments)
             process = await asyncio.create_subprocess_exec(
                 *command, env=self.variables | variables, stdout=output, stderr=STDOUT
             )

@@ -61,7 +61,7 @@ async def test_fifty_calls_from_two_processes_cause_one_refresh(
 @pytest.mark.parametrize("database_kind", ["sqlite"])
 @pytest.mark.parametrize("step", ["asking", "issued", "saved"])
 async def test_a_kill_revives_nothing_and_at_worst_asks_to_reconnect(
-    scene, connect_long_ago, processes, http, world, clock, step
+    scene, connect_long_ago, processes, http, world, clock, step, monkeypatch
 ):
     """Ben stays. Cleo's refresh is cut off at the same step, and she disconnects during it."""
     provider, cleo = scene.provider, await world.person("cleo")
@@ -89,6 +89,7 @@ async def test_a_kill_revives_nothing_and_at_worst_asks_to_reconnect(
     await calls
 
     clock.advance(120)
+    monkeypatch.setattr("trunkline.connections.refresh.TAKEOVER_SECONDS", 0.3)
     await world.core.worker.drain()
     assert (await scene.call(person=cleo)).reason == "not_connected"
     outcome = await scene.call()
