@@ -291,15 +291,14 @@ async def test_a_request_interrupted_before_its_write_is_not_written(interruptio
     _, connection = await asyncio.get_running_loop().create_connection(
         lambda: http1.Connection("tools.test"), sock=near
     )
-    sending = connection.send(b"POST / HTTP/1.1\r\n\r\n")
-    sending.send(None)  # it now waits for the response, and the loop has not run since
+    sending = asyncio.create_task(connection.send(b"POST / HTTP/1.1\r\n\r\n"))
+    await asyncio.sleep(0)  # its write is now due, after this test's next step
     if interruption == "cancelled":
-        with pytest.raises(asyncio.CancelledError):
-            sending.throw(asyncio.CancelledError())
+        sending.cancel()
     else:
         connection.data_received(encoded(b"identity", b"not yours"))
-        with pytest.raises(Disconnected):
-            sending.send(None)
+    with pytest.raises(asyncio.CancelledError if interruption == "cancelled" else Disconnected):
+        await sending
     reader, writer = await asyncio.open_connection(sock=far)
     assert await reader.read() == b""
     writer.close()

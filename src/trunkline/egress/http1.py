@@ -129,7 +129,8 @@ class Connection(asyncio.Protocol):
             response.wake()
 
     def _write(self, request: bytes, response: "Response") -> None:
-        if response is self._response and not self.transport.is_closing():
+        is_cancelled = response.waiter and response.waiter.cancelled()
+        if response is self._response and not (is_cancelled or self.transport.is_closing()):
             self._is_written = True
             self.transport.write(request)
 

@@ -110,7 +110,7 @@ class TimeLimits:
 
     def __init__(self) -> None:
         self._running: set[TimeLimit] = set()
-        self._loop: asyncio.AbstractEventLoop | None = None  # set while the timer is
+        self._loop: asyncio.AbstractEventLoop | None = None  # None while no timer is pending
 
     def start(self, seconds: float) -> "TimeLimit":
         """Start a time limit for the current task. Use it in a `with` block."""
