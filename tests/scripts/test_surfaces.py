@@ -72,7 +72,8 @@ async def test_a_server_stops_cleanly_and_the_next_one_resumes(world, desk, ben,
     await until(lambda: desk.called("wait"))
     workers = psutil.Process(served.process.pid).children()
     assert workers
-    assert min(each.nice() for each in workers) > psutil.Process(served.process.pid).nice()
+    threads = [os.getpriority(os.PRIO_PROCESS, it.id) for each in workers for it in each.threads()]
+    assert min(threads) > os.getpriority(os.PRIO_PROCESS, served.process.pid)
     assert [it for each in workers for it in each.open_files() if it.fd != 2] == []  # but stderr
     assert all(each.net_connections("inet") == [] for each in workers)
     served.process.terminate()

@@ -61,7 +61,7 @@ SOURCE = "a script"
 POLL_SECONDS = 0.25
 _CAN_PAUSE = (Surface.CHAT, Surface.AGENT)
 _NO_MEMORY = (
-    "Scripts that are running hold too much data. Gather fewer calls at a time, or try again later."
+    "These calls hold too much data for the room that scripts have now. Gather fewer at a time."
 )
 _OFF = Refused(NO_ACCESS.reason, "Scripts are off. Call the tools one at a time.")
 _NOT_INSTALLED = Failed(

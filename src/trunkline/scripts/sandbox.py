@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -169,6 +170,8 @@ class Workers:
                 monty.AsyncMonty(
                     min_processes=0,
                     max_processes=MOST_WORKERS,
+                    # A worker's low priority must not use up its time. Only Linux can count so.
+                    execution_clock="cpu" if sys.platform == "linux" else "wall",
                     request_timeout=3 * COMPUTE_SECONDS,  # then a stuck worker is killed
                 )
             )
@@ -189,6 +192,9 @@ def _lower_priority(pid: int | None) -> None:
     if pid and sys.platform != "win32":
         with suppress(OSError):  # it has died, or its priority is lower already
             os.setpriority(os.PRIO_PROCESS, pid, _NICENESS)
+            # On Linux that covers one thread and its later ones. Monty computes in a second.
+            for thread in Path(f"/proc/{pid}/task").iterdir():
+                os.setpriority(os.PRIO_PROCESS, int(thread.name), _NICENESS)
 
 
 def _not_callable(name: str) -> Exception:
