@@ -61,7 +61,12 @@ async def test_a_later_message_changes_the_tools_only_by_a_mention(ana, world):
 
     await world.settings(tool_search_above=1, scripts=True)
     agent, offered, history = Agent(FunctionModel(model), toolsets=[TrunklineToolset(ana)]), [], []
-    for message in ("Repeat the text hi", "Now whoami", "Use (@desk)", "Thanks"):
+    for message in (
+        "Repeat the text hi",
+        "Now whoami, as in a/whoami or me@whoami.example",
+        "Use (@desk)",
+        "Thanks",
+    ):
         history = (await agent.run(message, message_history=history)).all_messages()
     assert "desk__echo({text: str})" in str(offered[0]["run_script"])
     assert (offered[0], offered[2]) == (offered[1], offered[3])

@@ -146,7 +146,8 @@ async def for_message(
 ) -> ToolList:
     """Build the list of tools for a model that is to answer the person's message.
 
-    If a script would have to wait for a search, this makes one with the message itself.
+    When scripts are on and no tool is listed directly, search with the message, and put the best
+    matches in `likely`. The model can then often write its script with no search of its own.
     """
     listed = await tool_list(context, named)
     if listed.direct or not listed.scripts:

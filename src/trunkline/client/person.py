@@ -100,14 +100,21 @@ class PersonOperations(Transport):
 
     @operation
     def tools(
-        self, format: Format = "mcp", *, message: str = "", mentions: Sequence[str] = ()
+        self,
+        format: Format = "mcp",
+        *,
+        message: str = "",
+        mentions: Sequence[str] = (),
+        first_message: str = "",
     ) -> Steps[list[Any]]:
         """Return the tool definitions to give a model, in that API's format.
 
         With many tools the model gets a search tool, and directly only the tools of the connectors
-        that are in `mentions`, or that `message` names as `@gmail`.
+        that are in `mentions`, or that `message` names as `@gmail`. With scripts on, it is also
+        told of the tools that best match `first_message`, or else `message`.
         """
         body = {"format": format, "message": message, "mentions": mentions}
+        body |= {"first_message": first_message} if first_message else {}
         return (yield from send(_Tools[Json], "POST", "/tools", body)).tools
 
     @operation

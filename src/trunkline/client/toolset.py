@@ -39,7 +39,10 @@ class TrunklineToolset(AbstractToolset[Any]):
         return "trunkline"
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        offered = await self.person.tools("openai", message=_said_by_person(ctx))
+        said = _said_by_person(ctx)
+        # A service that was mentioned earlier stays visible, after those mentioned since.
+        message = "\n".join(reversed(said))
+        offered = await self.person.tools("openai", message=message, first_message=said[0])
         return {tool["function"]["name"]: self._tool(tool["function"]) for tool in offered}
 
     async def call_tool(
@@ -108,15 +111,9 @@ async def _report(
             raise
 
 
-def _said_by_person(ctx: RunContext[Any]) -> str:
-    """Return the person's first message, and the words of the others that may be mentions.
-
-    A service mentioned earlier thus stays visible. Other words would change the tools with every
-    message, which empties a provider's prompt cache.
-    """
+def _said_by_person(ctx: RunContext[Any]) -> list[str]:
+    """Return the person's messages, oldest first."""
     parts = (part for message in ctx.messages for part in message.parts)
     prompts = [*(part.content for part in parts if isinstance(part, UserPromptPart)), ctx.prompt]
-    first, *later = ([p] if isinstance(p, str) else p or () for p in prompts)
-    words = (word for p in later for piece in p if isinstance(piece, str) for word in piece.split())
-    mentions = dict.fromkeys(word for word in words if "@" in word or "/" in word)
-    return "\n".join([*(piece for piece in first if isinstance(piece, str)), *mentions])
+    pieces = ([p] if isinstance(p, str) else p or () for p in prompts)
+    return ["\n".join(piece for piece in each if isinstance(piece, str)) for each in pieces]

@@ -35,6 +35,9 @@ class MenuRequest(Body, frozen=True):
     format: Format = "mcp"
     message: Annotated[str, Meta(description="The person's message, to choose tools by.")] = ""
     mentions: Annotated[tuple[str, ...], Meta(max_length=100)] = ()
+    first_message: Annotated[
+        str, Meta(description="In place of `message`, to choose a script's tools by.")
+    ] = ""
 
 
 class Menu(Struct):
@@ -85,7 +88,8 @@ async def list_tools(by: AsAssistant, body: MenuRequest) -> Menu:
     With many, it gets `search_tools` and `call_tool`, and directly only those that are mentioned.
     """
     named = mentions.named(by.context, body.message, body.mentions)
-    listed = await visible_tools.for_message(by.core.search, by.context, named, body.message)
+    opening = body.first_message or body.message
+    listed = await visible_tools.for_message(by.core.search, by.context, named, opening)
     return Menu(_definitions(listed, named, body.format), named)
 
 
