@@ -88,15 +88,16 @@ def test_json_encoded_in_pieces_is_the_same_text(value, members, weight):
 
 @pytest.mark.parametrize("database_kind", ["sqlite"])
 async def test_an_answer_of_very_many_values_is_encoded_in_pieces_and_arrives_whole(
-    world, base_url, start_peer, monkeypatch
+    world, base_url, start_peer, monkeypatch, trunkline, http_as
 ):
     series = {"days": [[1.5] * 1000] * 600}
     meta = {"series": series, "ui": {"resourceUri": "ui://chart"}}
+    link = {"type": "resource_link", "uri": "a:b", "name": "b", "icons": [{}] * 1000}
 
     async def script(_request, message):
         if message["method"] != "tools/call":
             return {"tools": [tool("read", READS)]}
-        blocks = [{"type": "text", "text": "ok", "_meta": meta}]
+        blocks = [{"type": "text", "text": "ok", "_meta": meta}, link]
         return {"content": blocks, "structuredContent": series, "_meta": meta}
 
     await world.connector("desk", await start_peer(serve_http(ScriptedServer(script))))
@@ -106,11 +107,16 @@ async def test_an_answer_of_very_many_values_is_encoded_in_pieces_and_arrives_wh
     result = await call_tool(base_url, token, "desk__read")
     assert result["_meta"]["series"] == result["content"][0]["_meta"]["series"] == series
     assert result["_meta"]["ui"]["resourceUri"].endswith("chart")
-    assert f"{len(protocol.encode_json(series)) + 2} characters" in result["content"][-2]["text"]
+    size = len(protocol.encode_json(series) + protocol.encode_json(link)) + 2
+    assert f"{size} characters" in result["content"][-2]["text"]
     assert max(sizes) < 300_000 < 7_000_000 < sum(sizes)
     code = 'sum([sum(day) for day in (await call("desk__read"))["days"]])'
     summed = await call_tool(base_url, token, "run_script", code=code)
     assert summed["content"][0]["text"] == "900000.0"
+    printed = await trunkline("call", "ben@example.com", "desk__read", "--json")
+    assert printed.json["result"]["_meta"]["series"] == series
+    admin = await http_as(await world.person("ana", admin=True))
+    assert "icons" in (await admin.post("/admin/connectors/desk/tools/try?name=read")).text
 
 
 async def test_others_run_while_a_dense_text_is_parsed(monkeypatch):

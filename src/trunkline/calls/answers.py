@@ -85,6 +85,10 @@ def as_json(value: Any) -> str:
     return msgspec.json.encode(value).decode()
 
 
+def as_indented_json(value: Any) -> str:
+    return msgspec.json.format(encode_json(value), indent=2).decode()
+
+
 def text_of(block: Json) -> str | None:
     """Return the text of a text block or an embedded text resource, and otherwise None."""
     holder = block["resource"] if block["type"] == "resource" else block

@@ -160,7 +160,10 @@ class Cause(StrEnum):
 
 
 class Answer(Struct, frozen=True, tag="answer"):
-    """The server's result, which may itself report an error."""
+    """The server's result, which may itself report an error.
+
+    Encode it with msgspec, since parts of a huge one are `Raw`: see `answers.with_bulk_encoded`.
+    """
 
     result: Json  # checked and cut, and still to be labelled as external data
     connector: str

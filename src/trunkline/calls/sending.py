@@ -158,7 +158,7 @@ class Sender:
 def _shaped(
     context: CallerContext, action: Action, result: Json, uncut: bool, is_huge: bool = False
 ) -> Json:
-    """Check and cut a result. One that `is_huge` may have too many values to encode in one step."""
+    """Check and cut a result. If it `is_huge`, encode its bulk now, a piece at a time."""
     longest = context.settings.longest_answer
     if action.method != TOOLS_CALL:
         return resource_answers.shaped(action.method, result, longest)

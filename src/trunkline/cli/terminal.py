@@ -37,7 +37,8 @@ def tell(*lines: str) -> None:
 
 
 def say_json(value: object) -> None:
-    print(json.dumps(msgspec.to_builtins(value), indent=2), flush=True)
+    """Print JSON in ASCII. It goes through msgspec first, as parts of an answer may be `Raw`."""
+    print(json.dumps(msgspec.json.decode(msgspec.json.encode(value)), indent=2), flush=True)
 
 
 def show(

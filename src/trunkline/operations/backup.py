@@ -150,9 +150,8 @@ def end_all_access(tx: Tx) -> None:
     grant, so nothing runs until an admin has done that again and turned the connectors on.
     """
     _empty(tx, (*SHORT_LIVED, *LONG_LIVED))
-    inboxes = _tables(tx, ["event_inboxes"])[
-        "event_inboxes"
-    ]  # kept for their signature checks and limits
+    # Event inboxes are kept, for their signature checks and limits.
+    inboxes = _tables(tx, ["event_inboxes"])["event_inboxes"]
     tx.execute(inboxes.update().values(digest="ended " + inboxes.c.id))
     settings.update(tx, {"connectors_enabled": False})
     audit.record(tx, "ended all access after", "a restore", "connectors are stopped")

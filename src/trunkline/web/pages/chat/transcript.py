@@ -9,16 +9,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
-import msgspec
 from markupsafe import Markup
 from starlette.responses import Response
 
 from trunkline.assistant import conversations, events, markdown, tool_calls
 from trunkline.assistant.events import Answered, Event, Notice, Said, Step
 from trunkline.calls import Answer, Call, Failed, NeedsConnection, Outcome, Unknown
+from trunkline.calls.answers import as_indented_json
 from trunkline.calls.call import Cause, Waiting
 from trunkline.errors import NotFound, Problem
-from trunkline.protocol import IMAGE_TYPES, Json, decode_json, encode_json
+from trunkline.protocol import IMAGE_TYPES, Json, decode_json
 from trunkline.web import Page, member_router
 
 UNKNOWN = ("Outcome unknown", "danger")
@@ -122,7 +122,7 @@ async def result(page: Page, chat_id: str, key: str) -> Response:
             outcome = next((e.outcome for e in whole if isinstance(e, Step)), None) or step.outcome
             call = tool_calls.call_of(request)
             arguments = call.arguments if isinstance(call, Call) else request.arguments
-            sent = _indented(arguments) if arguments and step.script is None else None
+            sent = as_indented_json(arguments) if arguments and step.script is None else None
             return page.render("chat/result.html", sent=sent, parts=_parts(outcome))
     raise NotFound("There is no such call in this chat.")
 
@@ -146,10 +146,13 @@ def _parts(outcome: Outcome) -> list[Part]:
     if isinstance(outcome, Answer):
         parts = [_part(block) for block in outcome.result["content"]]
         structured = outcome.result.get("structuredContent")
-        as_text = [] if structured is None else [Part("text", _indented(structured))]
+        as_text = [] if structured is None else [Part("text", as_indented_json(structured))]
         return parts + [part for part in as_text if part not in parts]
     error = outcome.server_error if isinstance(outcome, Failed) else None
-    return [Part("text", outcome.message), *([Part("text", _indented(error))] if error else [])]
+    return [
+        Part("text", outcome.message),
+        *([Part("text", as_indented_json(error))] if error else []),
+    ]
 
 
 def _part(block: Json) -> Part:
@@ -161,13 +164,11 @@ def _part(block: Json) -> Part:
         name = unquote(uri).rpartition("/")[2][-100:] or "file"
         return Part("file", f"data:application/octet-stream;base64,{encoded}", name)
     if block["type"] != "text":
-        return Part("text", _indented(block))
+        return Part("text", as_indented_json(block))
     text = block["text"]
     try:
-        return Part("text", _indented(decode_json(text.encode())) if text[:1] in "[{" else text)
+        return Part(
+            "text", as_indented_json(decode_json(text.encode())) if text[:1] in "[{" else text
+        )
     except Problem:
         return Part("text", text)
-
-
-def _indented(value: object) -> str:
-    return msgspec.json.format(encode_json(value), indent=2).decode()

@@ -4,14 +4,12 @@ The call goes through the pipeline under the chat's rules. A property that has n
 typed as JSON.
 """
 
-import json
-from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 from starlette.responses import Response
 
-from trunkline.calls import Call, Outcome
+from trunkline.calls import Call, Outcome, answers
 from trunkline.calls.call import name_of
 from trunkline.connectors import Connector, connectors
 from trunkline.connectors.review import ToolReview
@@ -148,5 +146,5 @@ async def _show(
         typed={field: page.form.raw(field) for field in fields},
         outcome=outcome,
         ending=outcome and name_of(outcome),
-        as_json=partial(json.dumps, indent=2, ensure_ascii=False),
+        as_json=answers.as_indented_json,
     )
