@@ -62,6 +62,7 @@ def test_a_job_passes_only_with_the_right_answer_and_changes(monkeypatch):
     closing = next(job for job in scripts.LARGE if job.changes)
     careless = closing._replace(script=closing.script.replace("await asyncio.gather", "# "))
     monkeypatch.setattr(scripts, "LARGE", [closing])
+    monkeypatch.setattr(scripts, "OTHERS", "few")
     monkeypatch.setattr(scripts, "SMALL", [careless._replace(request="Careless")])
     with pytest.raises(BenchError, match=r"“Careless”, by script, .* changed \[\]"):
         list(scripts.savings(Plan()))

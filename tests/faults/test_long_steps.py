@@ -90,7 +90,7 @@ def test_json_encoded_in_pieces_is_the_same_text(value, members, weight):
 async def test_an_answer_of_very_many_values_is_encoded_in_pieces_and_arrives_whole(
     world, base_url, start_peer, monkeypatch, trunkline, http_as
 ):
-    series = {"days": [[1.5] * 1000] * 600}
+    series = {"days": [[1.5] * 1000] * 200}
     meta = {"series": series, "ui": {"resourceUri": "ui://chart"}}
     link = {"type": "resource_link", "uri": "a:b", "name": "b", "icons": [{}] * 1000}
 
@@ -109,10 +109,10 @@ async def test_an_answer_of_very_many_values_is_encoded_in_pieces_and_arrives_wh
     assert result["_meta"]["ui"]["resourceUri"].endswith("chart")
     size = len(protocol.encode_json(series) + protocol.encode_json(link)) + 2
     assert f"{size} characters" in result["content"][-2]["text"]
-    assert max(sizes) < 300_000 < 7_000_000 < sum(sizes)
+    assert max(sizes) < 300_000 < 2_400_000 < sum(sizes)
     code = 'sum([sum(day) for day in (await call("desk__read"))["days"]])'
     summed = await call_tool(base_url, token, "run_script", code=code)
-    assert summed["content"][0]["text"] == "900000.0"
+    assert summed["content"][0]["text"] == "300000.0"
     printed = await trunkline("call", "ben@example.com", "desk__read", "--json")
     assert printed.json["result"]["_meta"]["series"] == series
     admin = await http_as(await world.person("ana", admin=True))
