@@ -256,10 +256,8 @@ async def script_answers(scene: Scene) -> None:
         "[1.5] * 500_000",
         "[1.5] * 1_000_000",
         "[[[0] * 999] * 999] * 999",
+        "for _ in range(5):\n  try:\n    unknown([1.5] * 500_000)\n  except NameError:\n    pass",
     ]
-    codes.append(
-        "for _ in range(5):\n  try:\n    unknown([1.5] * 500_000)\n  except NameError:\n    pass"
-    )
     async with scene.measured():
         scripts = [call("run_script", code=code) for code in codes] * scene.size
         replies = await scene.many(len(scripts), lambda n: scene.mcp(scripts[n]), 4)

@@ -99,7 +99,9 @@ async def token(_request: web.Request) -> web.Response:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, required=True)
-    table(MOST_ROWS), series("structuredContent"), series("_meta")
+    table(MOST_ROWS)  # these are built now, or the bystander would wait for them here
+    series("structuredContent")
+    series("_meta")
     app = web.Application(client_max_size=20 << 20)
     app.add_routes([web.post("/{name}/mcp", mcp), web.post("/token", token)])
     web.run_app(app, host="127.0.0.1", port=parser.parse_known_args()[0].port, backlog=4096)

@@ -254,6 +254,7 @@ def _script_tool(listed: ToolList) -> Json:
 
 
 def _signatures(likely: Sequence[VisibleTool]) -> str:
+    """List the signatures of as many of these tools as fit, or return "" for none."""
     lines = [each.remembered(_signature_line) for each in likely]
     fitting = sum(size <= ROOM_FOR_SHAPES for size in accumulate(map(len, lines)))
     heading = f"These tools may fit the request. If they do not, use {SEARCH}."
@@ -267,6 +268,7 @@ def _signature_line(visible: VisibleTool) -> str:
 
 
 def _shapes(direct: Sequence[VisibleTool]) -> str:
+    """List what these tools return, naming together those that return the same."""
     names: dict[str, list[str]] = {}
     room = ROOM_FOR_SHAPES
     for each in direct:

@@ -290,7 +290,7 @@ class CallerContext:
         return action
 
     async def resolve(self, call: Call) -> Action | Refused:
-        """Return the action that `find` does, with the arguments as they would be sent."""
+        """Find a call's connector, account and tool, and add the arguments that would be sent."""
         if not isinstance(action := await self.find(call), Action):
             return action
         if call.must_read and action.changes and action.decision.usable:

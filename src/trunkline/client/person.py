@@ -113,8 +113,12 @@ class PersonOperations(Transport):
         that are in `mentions`, or that `message` names as `@gmail`. With scripts on, it is also
         told of the tools that best match `first_message`, or else `message`.
         """
-        body = {"format": format, "message": message, "mentions": mentions}
-        body |= {"first_message": first_message} if first_message else {}
+        body = {
+            "format": format,
+            "message": message,
+            "mentions": mentions,
+            "first_message": first_message,
+        }
         return (yield from send(_Tools[Json], "POST", "/tools", body)).tools
 
     @operation

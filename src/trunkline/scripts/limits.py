@@ -59,7 +59,7 @@ class Holding:
 
 
 class Shares:
-    """Shares the node among scripts. Nobody can occupy over two workers, or half the memory."""
+    """Gives each person's scripts at most two workers, and half of the free memory for calls."""
 
     def __init__(self) -> None:
         self.memory = Pool(2 * MOST_RESULT_CHARACTERS)

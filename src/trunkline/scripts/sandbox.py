@@ -170,7 +170,7 @@ class Workers:
                 monty.AsyncMonty(
                     min_processes=0,
                     max_processes=MOST_WORKERS,
-                    # A worker's low priority must not use up its time. Only Linux can count so.
+                    # Count CPU time, since a worker has a low priority. Monty needs Linux for that.
                     execution_clock="cpu" if sys.platform == "linux" else "wall",
                     request_timeout=3 * COMPUTE_SECONDS,  # then a stuck worker is killed
                 )

@@ -2,8 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import msgspec
-
+from trunkline.calls.answers import as_indented_json
 from trunkline.errors import Problem
 from trunkline.protocol import Json, decode_json, encode_json
 from trunkline.web.forms import Form
@@ -48,7 +47,7 @@ def edited(arguments: Json, form: Form) -> Json:
 
 
 def _as_text(given: Any) -> str:
-    return given if isinstance(given, str) else msgspec.json.format(encode_json(given)).decode()
+    return given if isinstance(given, str) else as_indented_json(given)
 
 
 def _unix_lines(text: str) -> str:
