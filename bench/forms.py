@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import parse_qs, urlsplit
 
-from bench import peers, report, stopwatch
+from bench import peers, report
 from bench.browser import Browser
-from bench.company import Company, texts
+from bench.company import texts
 from bench.company.connectors import BIG, OWN_CONNECTION
 from bench.company.staff import COLLEAGUE, MEMBER
 from bench.peers import CLIENT_ID, LISTED_SERVER, Peers
@@ -47,21 +47,17 @@ CONNECTORS = "/admin/connectors"
 
 
 def run(plan: Plan) -> Iterator[report.Row]:
-    for company in plan.companies():
-        rows, megabytes = asyncio.run(measure(company, plan.repeats))
-        yield from stopwatch.summary("forms", company.people, rows, megabytes)
+    return peers.time_each_company(plan, "forms", measure)
 
 
-async def measure(company: Company, repeats: int) -> tuple[list[report.Row], float]:
-    async with peers.serving(company) as world:
-        watch = Stopwatch(world.server, company.forms)
-        for number in watch.rounds(repeats):
-            visit = Visit(world, watch, number)
-            for scene in SCENES:
-                await scene(visit)
-        watch.check_nothing_is_missed(LEFT_OUT)
-        rows = [replace(row, target=None) if row.title in HASHING else row for row in watch.rows()]
-        return rows, world.server.megabytes()
+async def measure(world: Peers, repeats: int) -> list[report.Row]:
+    watch = Stopwatch(world.server, world.company.forms)
+    for number in watch.rounds(repeats):
+        visit = Visit(world, watch, number)
+        for scene in SCENES:
+            await scene(visit)
+    watch.check_nothing_is_missed(LEFT_OUT)
+    return [replace(row, target=None) if row.title in HASHING else row for row in watch.rows()]
 
 
 class Visit:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from copy import copy
 from secrets import token_urlsafe
@@ -13,9 +13,12 @@ from aiohttp import web
 from joserfc import jwt
 from joserfc.jwk import ECKey
 
+from bench import stopwatch
 from bench.company import Company
 from bench.company.connectors import definition
+from bench.plan import Plan
 from bench.processes import BUSY_SECONDS, Child
+from bench.report import Row
 from tests.gateway.library import Library
 from tests.support.chat_apps import FakeTelegram
 from tests.support.desk import Desk
@@ -133,6 +136,19 @@ async def serving(company: Company) -> AsyncIterator[Peers]:
             httpx2.AsyncClient(base_url=peers.url, trust_env=False, timeout=300)
         )
         yield peers
+
+
+def time_each_company(
+    plan: Plan, name: str, measure: Callable[[Peers, int], Awaitable[list[Row]]]
+) -> Iterator[Row]:
+    """Serve each of the plan's companies, and summarise what `measure` times there."""
+
+    async def timed(company: Company) -> tuple[list[Row], float]:
+        async with serving(company) as world:
+            return await measure(world, plan.repeats), world.server.megabytes()
+
+    for company in plan.companies():
+        yield from stopwatch.summary(name, company.people, *asyncio.run(timed(company)))
 
 
 def _api_document(operations: int) -> dict[str, object]:

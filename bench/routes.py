@@ -9,9 +9,9 @@ from functools import partialmethod
 from typing import Any
 from urllib.parse import urlsplit
 
-from bench import peers, report, stopwatch
+from bench import peers, report
 from bench.browser import Browser
-from bench.company import Company, texts
+from bench.company import texts
 from bench.company.connectors import BIG, IN_REVIEW, OWN_CONNECTION
 from bench.company.staff import ADMIN, COLLEAGUE, MEMBER
 from bench.peers import CLIENT_ID, Peers
@@ -54,24 +54,19 @@ MEMBERS_READS = f"""
 
 
 def run(plan: Plan) -> Iterator[report.Row]:
-    for company in plan.companies():
-        rows, megabytes = asyncio.run(measure(company, plan.repeats))
-        yield from stopwatch.summary("routes", company.people, rows, megabytes)
+    return peers.time_each_company(plan, "routes", measure)
 
 
-async def measure(company: Company, repeats: int) -> tuple[list[report.Row], float]:
-    async with peers.serving(company) as world:
-        table = [Route(route.method, route.path, route.handler) for route in all_routes()]
-        watch = Stopwatch(world.server, table)
-        keys = [
-            await world.db.write(tokens.create_personal_key, p, "Bench") for p in (ADMIN, MEMBER)
-        ]
-        for number in watch.rounds(repeats):
-            visit = Visit(world, watch, number, *keys)
-            for scene in SCENES:
-                await scene(visit)
-        watch.check_nothing_is_missed(LEFT_OUT)
-        return list(watch.rows()), world.server.megabytes()
+async def measure(world: Peers, repeats: int) -> list[report.Row]:
+    table = [Route(route.method, route.path, route.handler) for route in all_routes()]
+    watch = Stopwatch(world.server, table)
+    keys = [await world.db.write(tokens.create_personal_key, p, "Bench") for p in (ADMIN, MEMBER)]
+    for number in watch.rounds(repeats):
+        visit = Visit(world, watch, number, *keys)
+        for scene in SCENES:
+            await scene(visit)
+    watch.check_nothing_is_missed(LEFT_OUT)
+    return list(watch.rows())
 
 
 class Api:

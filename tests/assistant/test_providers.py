@@ -215,14 +215,10 @@ def test_a_saved_key_stays_with_its_address():
     assert "secret" not in repr(saved)
 
 
-def test_no_model_library_is_imported_at_start_up():
-    code = "import sys, trunkline.server.node; sys.exit('pydantic_ai' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_only_the_chosen_providers_library_is_loaded():
+def test_no_model_library_is_loaded_at_start_up_and_then_only_the_chosen_providers():
     code = """
-import sys
+import sys, trunkline.server.node
+assert "pydantic_ai" not in sys.modules
 from trunkline.assistant import model, model_choice
 from trunkline.assistant.providers import rehearse
 choice = model_choice.checked("compatible", "m", "http://127.0.0.1")

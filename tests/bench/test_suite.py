@@ -7,7 +7,7 @@ import httpx2
 import pytest
 from sqlalchemy import select
 
-from bench import company, forms, pages, routes, scripts, search_prior
+from bench import company, forms, pages, peers, routes, scripts, search_prior
 from bench.__main__ import parse, run_all
 from bench.browser import FLASH, Browser
 from bench.load import Sample
@@ -90,15 +90,15 @@ async def test_the_company_has_something_to_show_at_every_address(small_company)
             pages.measure(server, "/tasks/none", filled.ids, 1)
 
 
-@pytest.mark.external
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("benchmark", [forms, routes])
-async def test_every_form_and_rest_route_is_timed_as_it_succeeds(benchmark):
+async def test_every_form_and_rest_route_is_timed_as_it_succeeds():
     """Either raises if a request is refused, or if a route is neither timed nor left out."""
     with Plan().installation() as installation:
-        rows, _ = await benchmark.measure(await company.fill(installation, 250), 0)
-    assert len(rows) > 100
-    assert all(row.figures["CPU ms"] > 0 for row in rows)
+        async with peers.serving(await company.fill(installation, 250)) as world:
+            for benchmark in (forms, routes):
+                rows = await benchmark.measure(world, 0)
+                assert len(rows) > 100
+                assert all(row.figures["CPU ms"] > 0 for row in rows)
 
 
 def test_a_route_that_is_not_timed_is_named():

@@ -40,13 +40,17 @@ def test_help_and_key_generation_load_no_database_code():
     assert len(bytes.fromhex(ran.stdout)) == 32
 
 
-@pytest.mark.parametrize("name", ["activity", "apps", "backup", "connectors", "token", "tools"])
-def test_a_command_loads_neither_the_web_framework_nor_the_yaml_parser(name):
-    command = [sys.executable, "-X", "importtime", COMMAND, name, "--help"]
-    ran = subprocess.run(command, capture_output=True, text=True, check=True)
-    loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
-    assert "trunkline.core" in loaded
-    assert not loaded & {"starlette", "yaml"}
+def test_commands_load_neither_the_web_framework_nor_the_yaml_parser():
+    names = ["activity", "apps", "backup", "connectors", "token", "tools"]
+    code = """
+import contextlib, sys, trunkline.cli
+for name in sys.argv[1:]:
+    with contextlib.suppress(SystemExit):
+        trunkline.cli.run([name, "--help"])
+    print(name, *{"trunkline.core", "starlette", "yaml"} & sys.modules.keys(), file=sys.stderr)
+"""
+    ran = subprocess.run([sys.executable, "-c", code, *names], capture_output=True, text=True)
+    assert ran.stderr.splitlines() == [f"{name} trunkline.core" for name in names]
 
 
 def test_a_closed_pipe_is_quiet():
@@ -64,7 +68,7 @@ async def test_every_command_has_help(trunkline):
 
 
 async def test_a_file_applied_before_the_first_start_is_served(processes, start_desk):
-    desk = await start_desk()
+    desk, processes.forked = await start_desk(), False
     setup = {
         "settings": {"internal_hosts": [desk.url]},
         "people": [{"email": ANA, "role": "admin"}],

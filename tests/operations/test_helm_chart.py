@@ -19,31 +19,37 @@ from tests.support.ports import free_port
 ROOT = Path(__file__).parents[2]
 CHART, OWN_HELM = ROOT / "deploy/helm/trunkline", ROOT / "build/helm"
 PUBLIC_URL = "https://trunkline.example.com"
-pytestmark = [pytest.mark.external, pytest.mark.timeout(300)]
+PROGRAM = shutil.which("helm") or shutil.which(OWN_HELM / "bin/helm")
+pytestmark = [pytest.mark.usefixtures("helm"), pytest.mark.timeout(300)]
 
 
-def helm(command, *settings):
-    program = shutil.which("helm") or shutil.which(OWN_HELM / "bin/helm")
-    assert program, "`make test` installs helm"
+@pytest.fixture
+def helm():
+    assert PROGRAM, "`make test` installs helm"
+
+
+def run_helm(command, *settings):
     options = [word for setting in settings for word in ("--set", setting)]
-    return subprocess.run([program, command, CHART, *options], capture_output=True, text=True)
+    return subprocess.run([PROGRAM, command, CHART, *options], capture_output=True, text=True)
 
 
 def rendered(*settings):
-    done = helm("template", f"publicUrl={PUBLIC_URL}", *settings)
+    done = run_helm("template", f"publicUrl={PUBLIC_URL}", *settings)
     assert done.returncode == 0, done.stderr
     return {each["kind"]: each for each in yaml.safe_load_all(done.stdout)}
 
 
 @pytest.mark.parametrize("more", ["replicas=3", "secret.databaseUrl=", "ingress.enabled=true"])
 def test_the_chart_passes_lint(more):
-    done = helm("lint", f"publicUrl={PUBLIC_URL}", more)
+    done = run_helm("lint", f"publicUrl={PUBLIC_URL}", more)
     assert done.returncode == 0 and "WARNING" not in done.stdout, done.stdout
 
 
 def test_values_that_cannot_work_are_refused():
-    assert "publicUrl" in helm("template").stderr
-    shared_file = helm("template", f"publicUrl={PUBLIC_URL}", "secret.databaseUrl=", "replicas=2")
+    assert "publicUrl" in run_helm("template").stderr
+    shared_file = run_helm(
+        "template", f"publicUrl={PUBLIC_URL}", "secret.databaseUrl=", "replicas=2"
+    )
     assert "PostgreSQL" in shared_file.stderr
 
 

@@ -58,7 +58,7 @@ async def test_a_stop_finishes_its_calls_and_flushes_its_traces(world, desk, pro
         spans.extend(exported.resource_spans[0].scope_spans[0].spans)
         return web.Response()
 
-    collector = await start_peer(serve_http(collect))
+    collector, processes.forked = await start_peer(serve_http(collect)), False
     served = await processes.serve(
         OTEL_EXPORTER_OTLP_ENDPOINT=collector, TRUNKLINE_LOG_FORMAT="json"
     )
@@ -129,6 +129,7 @@ async def test_a_node_that_cannot_start_says_why_and_not_that_it_runs(processes,
     (tmp_path / "missing" / "opentelemetry" / "exporter").mkdir(parents=True)
     (tmp_path / "missing/opentelemetry/exporter/__init__.py").write_text("raise ImportError")
     without_extra = {"PYTHONPATH": str(tmp_path / "missing"), "OTEL_EXPORTER_OTLP_ENDPOINT": "x"}
+    processes.forked = False
     with pytest.raises(AssertionError, match="`traces` extra") as failure:
         await processes.serve("--workers", workers, **without_extra)
     assert "is running" not in str(failure.value)

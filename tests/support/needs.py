@@ -1,10 +1,10 @@
-"""What a test may need beyond Python: a browser, Gitea, Node or PostgreSQL.
+"""What a test may need beyond Python: a browser, Node, PostgreSQL or another program.
 
 A test declares a need by using the fixture of that name, directly or through another fixture.
 It then gets the marker of that name, and the marker `external`, which `make check` leaves out.
 """
 
-NEEDS = ("browser", "lemonldap", "gitea", "nodejs", "postgres")
+NEEDS = ("browser", "lemonldap", "gitea", "helm", "nodejs", "postgres")
 
 running = []  # the test in progress; empty when the soak or the conformance run uses a helper
 
