@@ -175,7 +175,8 @@ async def test_a_bad_body_is_refused_with_its_cause(agent, content, status, fiel
     assert (await refused(status, agent.post("/calls", content=content)))["field"] == field
 
 
-async def test_a_body_past_the_limit_is_refused_unread(base_url, world, ben):
+async def test_a_body_past_the_limit_is_refused_unread(base_url, world, ben, monkeypatch):
+    monkeypatch.setattr("trunkline.protocol.bodies.LINGER_SECONDS", 0.1)
     host, port = base_url.removeprefix("http://").split(":")
     reader, writer = await asyncio.open_connection(host, port)
     head = (

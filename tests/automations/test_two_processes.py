@@ -8,6 +8,8 @@ from tests.support.mcp_servers import until
 from trunkline.automations import runs
 from trunkline.store.tables import jobs
 
+EAGER = {"trunkline.store.jobs.POLL_SECONDS": 0.1}
+
 
 async def test_each_due_time_runs_once_and_no_event_is_lost_in_a_kill(
     core, world, desk, model, processes, add_task, runs_of, sender, clock
@@ -33,11 +35,11 @@ async def test_each_due_time_runs_once_and_no_event_is_lost_in_a_kill(
     assert url.count("\n") == 1
     path = urlsplit(url.strip()).path
     listening, slow = await add_task(ben, "Slow", on_event="desk"), await overdue("Slow")
-    doomed = await processes.serve()
+    doomed = await processes.serve(constants=EAGER)
     assert (await sender.post(doomed.url + path, content="(0)")).status_code == 200
     await until(lambda: len(model.requests) == 2, 120)
 
-    survivor = await processes.serve()
+    survivor = await processes.serve(constants=EAGER)
     contested = [await overdue(f"Quick {n}.") for n in range(12)]
     for n, task in enumerate(contested):
         assert [run.result.text for run in await settled(task)] == [f"Quick {n}."]

@@ -103,7 +103,8 @@ async def test_a_sample_is_read_and_its_work_goes_on(restored, facts, model, cap
         assert model.rejected == []
 
 
-async def test_after_a_rotation_the_new_key_alone_reads_it_all(restored, facts):
+async def test_after_a_rotation_the_new_key_alone_reads_it_all(restored, facts, monkeypatch):
+    monkeypatch.setattr(rotation, "PAUSE_SECONDS", 0)  # no other process is waiting to write
     new = generate_key()
     async with restored(f"{new},{facts['key']}") as node:
         before = await node.core.db.read(sealed_values.open_all)
