@@ -53,7 +53,7 @@ async def write(installation: Installation, *changes: Callable[[Tx], None]) -> N
 
 
 def idle_percent(child: Child, seconds: float) -> float:
-    time.sleep(2)  # for the chores that run at start
+    time.sleep(2)  # for the periodic jobs that run at start
     child.wait_until_idle()
     return float(child.process.cpu_percent(seconds))
 

@@ -44,7 +44,7 @@ class Installation:
 
     @contextmanager
     def serving(self) -> Iterator[Child]:
-        """Once it is idle: after a start it compiles its templates, and does its chores."""
+        """Once it is idle: after a start it compiles its templates, and does its periodic jobs."""
         with self.just_started() as child:
             child.wait_until_idle()
             yield child

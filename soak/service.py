@@ -81,7 +81,7 @@ class Service:
         self.write(issued)
         name = f"{issued.family}.{issued.generation}"
         tokens = {"access_token": f"access.{name}", "refresh_token": f"refresh.{name}"}
-        # The first pair is said to expire at once, so that renewals begin with the warm-up.
+        # The first pair is said to expire at once, so that refreshes begin with the warm-up.
         seconds = TOKEN_SECONDS if issued.generation else 1
         reply = web.json_response(tokens | {"token_type": "Bearer", "expires_in": seconds})
         return cut_short(request, reply) if issued.cut else reply

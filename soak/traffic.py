@@ -13,7 +13,7 @@ from soak.company import CONNECTOR, Company, Member
 from soak.records import Call, Records
 from trunkline.web.browser import SESSION
 
-SERVED_SECONDS = 120  # a killed node's lease on a renewal has to run out first
+SERVED_SECONDS = 120  # a killed node's lease on a refresh has to run out first
 DECISIONS = ("approve", "deny", "approve", "ignore", "approve", "approve")
 CSRF = re.compile(r'name="_csrf" value="(\w+)"')
 
@@ -28,7 +28,7 @@ class Traffic:
             if self.dice.random() < 0.25:
                 await self.change(member)
             else:
-                await self.read(member, at_once=2)  # so that two nodes want the same renewal
+                await self.read(member, at_once=2)  # so that two nodes want the same refresh
             await asyncio.sleep(self.dice.uniform(0.2, 3))
 
     async def is_served(self, member: Member) -> bool:

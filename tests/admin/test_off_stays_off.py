@@ -60,14 +60,14 @@ async def access_form(admin, **fields):
     return dict(re.findall(r'name="(gains_seen)" value="(\w+)"', page)) | fields
 
 
-@pytest.mark.parametrize("door", ["page", "rest", "file"])
+@pytest.mark.parametrize("interface", ["page", "rest", "file"])
 async def test_a_tool_that_is_off_stays_off_at_a_new_host(
-    world, admin, rest, apply, ben, desk, other, door
+    world, admin, rest, apply, ben, desk, other, interface
 ):
     await world.tool("desk", "whoami", enabled=False)
-    if door == "page":
+    if interface == "page":
         await admin.post(f"{DESK}/server", data={"url": other.url, "kind": "none"})
-    elif door == "rest":
+    elif interface == "rest":
         await rest.patch(DESK, json={"url": other.url})
     else:
         await apply(id="desk", url=other.url)
@@ -117,17 +117,17 @@ async def test_off_outlasts_a_move_before_anyone_has_connected(world, ben, start
     assert await on(world) == {"echo", "wait"}
 
 
-@pytest.mark.parametrize("door", ["page", "bulk", "rest", "cli", "file"])
+@pytest.mark.parametrize("interface", ["page", "bulk", "rest", "cli", "file"])
 async def test_a_held_tool_that_is_turned_off_stays_off_after_the_review(
-    world, admin, rest, trunkline, apply, in_review, door
+    world, admin, rest, trunkline, apply, in_review, interface
 ):
-    if door == "page":
+    if interface == "page":
         await admin.post(f"{DESK}/tools/one", data={"name": "whoami", "change": "off"})
-    elif door == "bulk":
+    elif interface == "bulk":
         await admin.post(f"{DESK}/tools/many", data={"names": "whoami", "change": "off"})
-    elif door == "rest":
+    elif interface == "rest":
         await rest.patch(f"{DESK}/tools/whoami", json={"enabled": False})
-    elif door == "cli":
+    elif interface == "cli":
         await trunkline("tools", "disable", "desk", "whoami")
     else:
         await apply(id="desk", tools={"whoami": False})

@@ -143,7 +143,7 @@ async def test_a_prompt_takes_no_token_of_another_surface(agent, model):
     assert model.requests == []
 
 
-async def test_private_content_read_by_a_prompt_marks_an_apps_conversation(
+async def test_private_content_read_by_a_prompt_taints_an_apps_conversation(
     api, world, app_key, start_desk, model
 ):
     mail = await start_desk(tokens={"secret": "company"})

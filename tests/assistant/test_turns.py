@@ -285,7 +285,7 @@ async def test_a_chat_is_sealed_and_only_its_owners(chat, world, model, assistan
 
 
 @pytest.mark.parametrize("by", ["hand", "age"])
-async def test_deleting_clears_the_private_marks(chat, assistant, world, model, locked_desk, by):
+async def test_deleting_clears_the_taint(chat, assistant, world, model, locked_desk, by):
     await world.core.linker.connect_token(chat.person.id, "desk", "secret")
     model.will(call("desk__whoami"))
     await chat.say("Who am I?")

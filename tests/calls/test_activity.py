@@ -98,7 +98,7 @@ async def test_metrics_hear_of_a_call_that_is_turned_away(world):
     assert heard == ["no_such_approval"]
 
 
-async def test_a_tokens_marks_are_forgotten_once_it_has_ended(world):
+async def test_a_tokens_taint_is_forgotten_once_it_has_ended(world):
     ben = await world.person()
     live = (await world.core.pipeline.authenticate(await world.token(ben))).caller.context
     contexts = [live, "token:ended", "chat/one"]

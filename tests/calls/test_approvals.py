@@ -212,7 +212,7 @@ async def test_a_call_that_never_left_does_not_approve_its_own_card(world, desk,
     assert desk.calls == []
 
 
-async def test_an_answer_marks_a_client_whose_mark_was_cleared_during_the_call(
+async def test_an_answer_taints_a_client_whose_taint_was_cleared_during_the_call(
     world, ben, start_desk, monkeypatch
 ):
     monkeypatch.setattr(context, "FRESH_SECONDS", 0)

@@ -76,9 +76,7 @@ async def test_a_refused_token_is_not_saved_and_a_dead_one_asks_to_reconnect(wor
     assert words(await world.call(ben, "desk__whoami")) == "ben"
 
 
-async def test_a_reconnected_account_inherits_no_approval_and_no_standing_as_a_source(
-    world, personal
-):
+async def test_a_reconnected_account_inherits_no_approval_and_is_a_new_source(world, personal):
     ben = await world.person()
     await world.core.linker.connect_token(ben.id, "desk", "b")
     await world.tool("desk", "write", enabled=True)

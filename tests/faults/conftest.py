@@ -4,7 +4,7 @@ import pytest
 from soak.client import call_tool
 
 
-class Door:
+class Endpoint:
     """Ben's MCP client, at a real `trunkline serve`."""
 
     def __init__(self, served, http, token):
@@ -26,7 +26,7 @@ class Door:
 
 
 @pytest.fixture
-async def door(processes, world):
+async def endpoint(processes, world):
     token = await world.token(await world.person("ben"))
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(60)) as http:
-        yield Door(await processes.serve(), http, token)
+        yield Endpoint(await processes.serve(), http, token)

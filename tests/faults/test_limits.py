@@ -68,13 +68,13 @@ async def server(world, start_peer):
 
 
 @pytest.fixture
-async def capped(door, server):
-    assert (await door.call("odd__ping")).text == "fine"
-    cap = psutil.Process(door.pid).memory_info().data + HEADROOM
-    resource.prlimit(door.pid, resource.RLIMIT_DATA, (cap, cap))
-    yield door
-    assert (await door.call("odd__ping")).text == "fine"
-    assert "MemoryError" not in door.log.read_text()
+async def capped(endpoint, server):
+    assert (await endpoint.call("odd__ping")).text == "fine"
+    cap = psutil.Process(endpoint.pid).memory_info().data + HEADROOM
+    resource.prlimit(endpoint.pid, resource.RLIMIT_DATA, (cap, cap))
+    yield endpoint
+    assert (await endpoint.call("odd__ping")).text == "fine"
+    assert "MemoryError" not in endpoint.log.read_text()
 
 
 def answering(content, *, streamed=False, **headers):
@@ -105,11 +105,11 @@ async def zipped(_request, _id):
     return web.Response(body=GIGABYTE_ZIPPED, content_type="application/json", headers=headers)
 
 
-async def status_line(door, path, length, cookie=""):
+async def status_line(endpoint, path, length, cookie=""):
     """Announces a body and sends none, so the reply shows that none was waited for."""
-    reader, writer = await asyncio.open_connection(*door.url.removeprefix("http://").split(":"))
+    reader, writer = await asyncio.open_connection(*endpoint.url.removeprefix("http://").split(":"))
     writer.write(
-        f"POST {path} HTTP/1.1\r\nhost: test\r\nauthorization: Bearer {door.token}\r\n"
+        f"POST {path} HTTP/1.1\r\nhost: test\r\nauthorization: Bearer {endpoint.token}\r\n"
         f"cookie: {cookie}\r\ncontent-type: application/x-www-form-urlencoded\r\n"
         f"content-length: {length}\r\n\r\n".encode()
     )
@@ -119,10 +119,10 @@ async def status_line(door, path, length, cookie=""):
         writer.close()
 
 
-def status_after_sending(door, path, length):
+def status_after_sending(endpoint, path, length):
     """As a client does that writes its whole body before it reads."""
-    headers = {"authorization": f"Bearer {door.token}", "connection": "close"}
-    with closing(HTTPConnection(door.url.removeprefix("http://"), timeout=60)) as connection:
+    headers = {"authorization": f"Bearer {endpoint.token}", "connection": "close"}
+    with closing(HTTPConnection(endpoint.url.removeprefix("http://"), timeout=60)) as connection:
         connection.request("POST", path, b" " * length, headers)
         return connection.getresponse().status
 

@@ -263,7 +263,7 @@ async def test_deactivation_ends_codes_and_refresh_tokens_for_good(core, app, be
 
 
 @on_sqlite
-async def test_signing_in_anew_keeps_the_mark_and_drops_an_unseen_waiver(core, app, ben, bens):
+async def test_signing_in_anew_keeps_the_taint_and_drops_an_unseen_waiver(core, app, ben, bens):
     issued = await app.sign_in(bens)
     client_id = (await caller_of(core, issued)).client_id
     await core.db.write(taint.add, ben.id, client_id, "mail", "Mail")

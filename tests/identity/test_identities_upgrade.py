@@ -1,6 +1,5 @@
 """People whom release 0.1.0 matched by email get their subject, and lose nothing by it."""
 
-import uuid
 from contextlib import closing
 
 import pytest
@@ -17,13 +16,8 @@ from trunkline.vault import Vault
 
 
 @pytest.fixture
-def upgraded(database_kind, request, tmp_path):
-    url = f"sqlite:///{tmp_path}/old.db"
-    if database_kind == "postgres":
-        server, name = request.getfixturevalue("postgres"), f"old_{uuid.uuid4().hex}"
-        server.execute(f"CREATE DATABASE {name}")
-        url = server.url(name)
-    with closing(Database(url, Vault([SECRET_KEY]), Clock())) as db:
+def upgraded(unmigrated_url):
+    with closing(Database(unmigrated_url, Vault([SECRET_KEY]), Clock())) as db:
         with db.transaction(write=True) as tx:
             migrations.migrate(tx, "0001")
             for row in (

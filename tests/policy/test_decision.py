@@ -55,8 +55,8 @@ ROWS = [
 ]
 
 
-def verdict(standing, tool):
-    decision = decide(standing, tool)
+def verdict(policy_input, tool):
+    decision = decide(policy_input, tool)
     return decision.verdict, decision.reason
 
 
@@ -64,10 +64,10 @@ def verdict(standing, tool):
 def test_a_row_applies_alone_and_wins_over_all_below_it(first):
     facts, rules, *expected = ROWS[first]
     assert verdict(replace(FREE, **facts), replace(CHANGE, **rules)) == tuple(expected)
-    standing, tool = FREE, CHANGE
+    policy_input, tool = FREE, CHANGE
     for facts, rules, *_ in reversed(ROWS[first:]):
-        standing, tool = replace(standing, **facts), replace(tool, **rules)
-    assert verdict(standing, tool) == tuple(expected)
+        policy_input, tool = replace(policy_input, **facts), replace(tool, **rules)
+    assert verdict(policy_input, tool) == tuple(expected)
 
 
 def test_no_such_tool_is_refused_as_no_grant_is():
@@ -102,19 +102,19 @@ tools = st.builds(ToolRules, name=st.just("t"), enabled=often)
 
 
 @given(standings, tools)
-def test_what_must_never_happen_never_does(standing, tool):
-    decision = decide(standing, tool)
-    if tool.kind is ToolClass.DESTRUCTIVE or standing.access is Access.NONE or not tool.enabled:
+def test_what_must_never_happen_never_does(policy_input, tool):
+    decision = decide(policy_input, tool)
+    if tool.kind is ToolClass.DESTRUCTIVE or policy_input.access is Access.NONE or not tool.enabled:
         assert not decision.usable
     if tool.locked:
         assert decision.verdict != "run"
-    if standing.surface not in ATTENDED:
+    if policy_input.surface not in ATTENDED:
         assert decision.verdict != "ask"
         assert tool.kind is ToolClass.READS or not decision.usable
 
 
 @given(standings, tools)
-def test_every_decision_is_explained_and_a_name_stays_text(standing, tool):
-    explanation = explain(decide(standing, tool), standing, "{0.__class__}")
+def test_every_decision_is_explained_and_a_name_stays_text(policy_input, tool):
+    explanation = explain(decide(policy_input, tool), policy_input, "{0.__class__}")
     assert explanation.why.endswith(".")
     assert "{name}" not in str(explanation)

@@ -1,6 +1,7 @@
 """A failover or a restore undoes commits. Nothing that a node remembers of them may outlive it."""
 
 import asyncio
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -61,10 +62,10 @@ def ask(server, query):
 
 
 @pytest.fixture
-def history(database_kind, tmp_path):
+def history(database_kind, migrated_sqlite, tmp_path):
     if database_kind == "sqlite":
         with closing(sqlite3.connect(":memory:")) as copy:
-            yield Restore(tmp_path / "trunkline.db", copy)
+            yield Restore(shutil.copy(migrated_sqlite, tmp_path / "trunkline.db"), copy)
     else:
         with Postgres() as primary, Postgres(standby_of=primary) as standby:
             yield Failover(primary, standby)

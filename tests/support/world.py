@@ -1,4 +1,4 @@
-"""Short ways to set the scene, through the same code that the doors use."""
+"""Short ways to set the scene, through the same code that the interfaces use."""
 
 from urllib.parse import urlsplit
 

@@ -172,7 +172,7 @@ async def test_a_lost_answer_is_told_and_a_repeat_is_warned_of(world, desk, ben,
     ("choice", "sources", "waived"),
     [("keep", ["Mail"], False), ("clear", [], False), ("waive", ["Mail"], True)],
 )
-async def test_a_clients_mark_is_lifted_with_approve(
+async def test_a_clients_taint_is_lifted_with_approve(
     world, desk, ben, http_as, choice, sources, waived
 ):
     await world.trust(ben, "desk", "write")
@@ -198,7 +198,7 @@ async def test_no_waiver_is_given_that_settings_could_not_undo(world, desk, ben,
     assert not (await world.db.read(taint.read, ben.id, "cli")).waived
 
 
-async def test_a_conversations_mark_cannot_be_lifted(world, desk, ben, http_as):
+async def test_a_conversations_taint_cannot_be_lifted(world, desk, ben, http_as):
     caller, client = world.caller(ben, conversation="one"), await http_as(ben)
     await world.trust(ben, "desk", "write")
     await world.db.write(taint.add, ben.id, caller.context, "mail", "Mail")

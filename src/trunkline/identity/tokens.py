@@ -17,7 +17,7 @@ from trunkline.identity import accounts, audit
 from trunkline.identity.names import clean_name
 from trunkline.identity.tables import api_keys, consents, key_tokens, tokens
 from trunkline.policy import Surface
-from trunkline.store import Cache, Tx, as_struct, new_id
+from trunkline.store import Cache, Tx, as_struct, matching, new_id
 from trunkline.vault import digest, new_secret
 
 PERSONAL = "token:"  # the prefix of a personal token's client id
@@ -231,7 +231,7 @@ def create_app_key(tx: Tx, app_id: str, name: str) -> str:
 
 def find_key(tx: Tx, secret: str) -> Key | None:
     """Return the unexpired API key with this secret, or None."""
-    row = tx.first(select(api_keys).filter_by(digest=digest(secret)))
+    row = matching(tx, api_keys, digest=digest(secret)).first()
     is_live = row is not None and (row.expires_at is None or tx.now < row.expires_at)
     return as_struct(row, Key) if is_live else None
 

@@ -9,7 +9,7 @@ from tests.support.provider import Gate, Provider
 
 
 @pytest.mark.parametrize("database_kind", ["sqlite"])
-async def test_a_renewal_that_fails_after_its_caller_left_logs_no_traceback(
+async def test_a_refresh_that_fails_after_its_caller_left_logs_no_traceback(
     node, world, clock, caplog
 ):
     provider, gate, ben = await Provider().start(), Gate(), await world.person()

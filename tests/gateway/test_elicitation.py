@@ -347,7 +347,7 @@ async def test_a_change_that_breaks_off_between_rounds_is_unknown(world, ben, st
     assert library.asked_for() == ["order"] * 2
 
 
-async def test_what_a_waiting_call_hands_over_later_marks_the_client_again(
+async def test_what_a_waiting_call_hands_over_later_taints_the_client_again(
     world, ben, start_library
 ):
     await start_library(legacy=True, auth={"kind": "shared", "bearer": "key"})

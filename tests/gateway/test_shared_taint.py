@@ -44,7 +44,7 @@ async def test_an_assistant_on_two_connectors_own_addresses_meets_the_private_co
 
 @pytest.mark.parametrize("searcher_came", ["before the read", "after the read"])
 @pytest.mark.parametrize("ending", ["revoked", "signed out"])
-async def test_the_mark_outlasts_the_sign_in_that_did_the_reading(
+async def test_the_taint_outlasts_the_sign_in_that_did_the_reading(
     world, ben, signed_in, searcher_came, ending
 ):
     reader = await signed_in("/mcp/mail")
@@ -62,7 +62,7 @@ async def test_the_mark_outlasts_the_sign_in_that_did_the_reading(
     assert getattr(outcome, "reason", "answered") == "private_content"
 
 
-async def test_a_client_that_read_under_a_shared_mark_keeps_it_alone(world, ben, signed_in):
+async def test_a_client_that_read_under_a_shared_taint_keeps_it_alone(world, ben, signed_in):
     first, second = await signed_in("/mcp/mail"), await signed_in("/mcp/mail")
     for client in (first, second):
         await world.core.pipeline.call(client.caller, READ)
