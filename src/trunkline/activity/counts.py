@@ -57,7 +57,7 @@ def by_connector(tx: Tx, connector_ids: Iterable[str], since: float) -> dict[str
     counts, first_hour = dict.fromkeys(connector_ids, Count()), int(since // HOUR)
     theirs = hours.c.subject.in_([CONNECTOR + connector_id for connector_id in counts])
     summed = _counted(hours, hours.c.connector_id).where(theirs, hours.c.hour >= first_hour)
-    newer = activity.c.at >= max(rollup.reach(tx).until, first_hour * HOUR)
+    newer = activity.c.at >= max(rollup.coverage(tx).until, first_hour * HOUR)
     live = _counted(activity, (activity.c.connector_id + "").label("connector")).where(newer)
     for connector_id, calls, errors in (*tx.all(summed), *tx.all(live)):
         if connector_id in counts:
@@ -72,7 +72,7 @@ def by_connector(tx: Tx, connector_ids: Iterable[str], since: float) -> dict[str
 def _by_hour(tx: Tx, wanted: Filter) -> dict[int, Count]:
     live = _counted(activity, rollup.period_of_call(tx))
     if wanted.is_summed:
-        newer = activity.c.at >= rollup.reach(tx).until
+        newer = activity.c.at >= rollup.coverage(tx).until
         summed = _counted(hours, hours.c.hour).where(*wanted.on_hours())
         queries = [summed, live.where(newer, *wanted.on_calls(indexed=False))]
     else:

@@ -222,7 +222,7 @@ async def batches(db: Database, wanted: Filter) -> AsyncIterator[list[Record]]:
 
 def stretches(tx: Tx, wanted: Filter) -> list[tuple[int, int]]:
     """Return ranges of ids that hold every match: highest first, and never overlapping."""
-    done = rollup.reach(tx)
+    done = rollup.coverage(tx)
     unsettled = activity.c.at >= done.until - rollup.UNSETTLED
     first_unsettled = done.until and tx.scalar(select(func.min(activity.c.id + 0)).where(unsettled))
     merged = [(min(first_unsettled or NO_END, done.last_id + 1), NO_END)]

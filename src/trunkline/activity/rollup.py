@@ -19,15 +19,15 @@ HOURS_AT_ONCE = 6
 Row = tuple[Any, ...]
 
 
-class Reach(NamedTuple):
+class Coverage(NamedTuple):
     """How far the summary reaches, in time and in row ids."""
 
     until: float = 0.0
     last_id: int = 0
 
 
-def reach(tx: Tx) -> Reach:
-    return Reach(*tx.first(select(*activity_rolled.c["until", "last_id"])) or ())
+def coverage(tx: Tx) -> Coverage:
+    return Coverage(*tx.first(select(*activity_rolled.c["until", "last_id"])) or ())
 
 
 def period_of_call(tx: Tx, seconds: int = HOUR) -> ColumnElement[int]:
@@ -68,15 +68,15 @@ def forget_person(tx: Tx, person_id: str) -> None:
     tx.execute(hours.delete().filter_by(subject=PERSON + person_id))
 
 
-def _plan(tx: Tx) -> tuple[int, Reach]:
+def _plan(tx: Tx) -> tuple[int, Coverage]:
     """Return the first hour to sum, and how far the summary will then reach."""
-    done = reach(tx)
+    done = coverage(tx)
     earliest_new = tx.scalar(
         select(func.min(activity.c.at + 0)).where(activity.c.id > done.last_id)
     )
     start = max(min(done.until - UNSETTLED, earliest_new or tx.now), 0)
     last_id = tx.scalar(select(func.max(activity.c.id))) or 0
-    return int(start // HOUR), Reach(max(tx.now, done.until), last_id)
+    return int(start // HOUR), Coverage(max(tx.now, done.until), last_id)
 
 
 def _next_step(tx: Tx, first_hour: int, until: float) -> Step:
@@ -116,7 +116,7 @@ def _groups(tx: Tx, during: ColumnElement[bool]) -> Sequence[Any]:
     return tx.all(select(*keys, func.count().label("calls"), *ids).where(during).group_by(*keys))
 
 
-def _take(tx: Tx, step: Step, goal: Reach) -> None:
+def _take(tx: Tx, step: Step, goal: Coverage) -> None:
     names = hours.c.keys()
     stale, fresh = (
         [dict(zip(names, row, strict=True)) for row in rows] for rows in (step.stale, step.fresh)
@@ -125,7 +125,7 @@ def _take(tx: Tx, step: Step, goal: Reach) -> None:
         by_key = (column == bindparam(column.name) for column in hours.primary_key)
         tx.connection.execute(hours.delete().where(*by_key), stale)
     tx.insert(hours, fresh)
-    done = reach(tx)
+    done = coverage(tx)
     if step.next_hour * HOUR < goal.until:
         goal = done._replace(until=max(done.until, step.next_hour * HOUR))
     tx.upsert(activity_rolled, id=1, **goal._asdict())

@@ -68,4 +68,4 @@ def any_answered(tx: Tx, connector_ids: Collection[str]) -> bool:
 
 
 def _not_summed(tx: Tx, since: float) -> ColumnElement[bool]:
-    return activity.c.at >= max(rollup.reach(tx).until, since)
+    return activity.c.at >= max(rollup.coverage(tx).until, since)

@@ -30,19 +30,19 @@ class EntraToken:
     def __init__(self, choice: ModelChoice, egress: Egress, clock: Clock) -> None:
         self.value = ""
         self._choice, self._egress, self._clock = choice, egress, clock
-        self._renew_at = 0.0
-        self._renewing = asyncio.Lock()
+        self._refresh_at = 0.0
+        self._refreshing = asyncio.Lock()
 
-    async def renew_if_due(self) -> None:
+    async def refresh_if_due(self) -> None:
         """Make sure that `value` is a live token. Raises `ModelFailed`."""
-        async with self._renewing:
-            if (now := self._clock.now()) >= self._renew_at:
+        async with self._refreshing:
+            if (now := self._clock.now()) >= self._refresh_at:
                 issued = await self._request()
                 self.value = issued.access_token
-                self._renew_at = now + issued.expires_in - EARLY_SECONDS
+                self._refresh_at = now + issued.expires_in - EARLY_SECONDS
 
     def expire(self) -> None:
-        self._renew_at = 0
+        self._refresh_at = 0
 
     async def _request(self) -> _TokenResponse:
         choice = self._choice

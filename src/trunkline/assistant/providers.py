@@ -78,7 +78,7 @@ class Client:
     async def respond(self, prompt: Prompt, on_text: Callable[[str], None]) -> Answered:
         """Stream one answer. Raises `ModelFailed` unless it has text or whole tool calls."""
         if self._token:
-            await self._token.renew_if_due()
+            await self._token.refresh_if_due()
         secret = self._token.value if self._token else self._choice.key
         try:
             response = await self._stream(prompt, on_text)

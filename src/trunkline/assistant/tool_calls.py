@@ -131,7 +131,9 @@ async def refuse(
     """Refuse a request without running it, and still record it in the activity log."""
     call = call_of(request)
     asked = call if isinstance(call, Call) else Call(request.name)
-    return closed(request, step, await core.pipeline.turn_away(context.caller, asked, refused))
+    return closed(
+        request, step, await core.pipeline.record_early_end(context.caller, asked, refused)
+    )
 
 
 def closed(request: Request, step: Step | None, outcome: Outcome) -> Step:

@@ -35,25 +35,25 @@ _FIXABLE_BY_A_PERSON = (*NEEDS_AN_ANSWER, *BARRING, Reason.TOOL_OFF)
 _OR_SAVE = "save the task again to go on without it."
 
 
-def barring_events(context: CallerContext, connector_id: str) -> Need | None:
+def blocking_events(context: CallerContext, connector_id: str) -> Need | None:
     """Return why this connector's events cannot go to the person's tasks now, if they cannot."""
-    barred = context.barred(connector_id)
-    if barred and barred.reason == Reason.NO_ACCESS:
+    blocked = context.refusal_for(connector_id)
+    if blocked and blocked.reason == Reason.NO_ACCESS:
         message = (
             f"You no longer have the {connector_id} connector, so its events do not reach this "
             "task. Ask an admin for access."
         )
         return Need(message, None, "", connector_id)
-    if barred is None:
+    if blocked is None:
         return None
-    return replace(_why(context, connector_id, barred.message), connector=connector_id)
+    return replace(_why(context, connector_id, blocked.message), connector=connector_id)
 
 
 def before_events(context: CallerContext, connector_id: str, with_url: set[str]) -> Need | None:
     """Return why a task that listens to this connector would never be triggered, if so."""
-    barred, connector = barring_events(context, connector_id), context.connector(connector_id)
-    if barred or connector is None or connector_id in with_url:
-        return barred
+    blocked, connector = blocking_events(context, connector_id), context.connector(connector_id)
+    if blocked or connector is None or connector_id in with_url:
+        return blocked
     message, path = f"{connector.name} has no event URL yet, so nothing starts this task.", None
     if context.person.is_admin and not connector.owner_id:
         path = f"/admin/connectors/{connector.id}/events"
@@ -95,8 +95,8 @@ async def unsettled(context: CallerContext, task: Task, run: Run) -> list[Need]:
     """Return the run's needs, without those that have been fixed since."""
     about = [need.connector for need in run.result.needs if need.connector]
     now = await _current_needs(context, task, about) if about else []
-    if task.on_event and (barred := barring_events(context, task.on_event)):
-        now.append(barred)
+    if task.on_event and (blocked := blocking_events(context, task.on_event)):
+        now.append(blocked)
     still = [need for need in now if need.connector in about]
     return still + [need for need in run.result.needs if need.connector is None]
 

@@ -96,8 +96,8 @@ class Runner:
         task, _, events = attempt
         context = await self._core.pipeline.open(task.caller)
         for connector_id in {event.connector_id for event in events}:
-            if barred := needs.barring_events(context, connector_id):
-                return Result(needs=(barred,))
+            if blocked := needs.blocking_events(context, connector_id):
+                return Result(needs=(blocked,))
         names = {connector.id: connector.name for connector in context.granted()}
         owner = context.person
         external = [(f"{names[e.connector_id]} event", _described(e, owner.zone)) for e in events]

@@ -255,7 +255,7 @@ class CallerContext:
         """Run `judge_connector` for each of the person's accounts, or once if they have none."""
         return [self.judge_connector(connector, it) for it in self.accounts(connector) or (None,)]
 
-    def barred(self, connector_id: str) -> Refused | None:
+    def refusal_for(self, connector_id: str) -> Refused | None:
         """Return the refusal, if this connector's earlier answers may no longer be delivered."""
         if (connector := self.connector(connector_id)) is None:
             return NO_ACCESS

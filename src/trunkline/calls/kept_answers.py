@@ -23,18 +23,20 @@ REPLAYED = (
 )
 
 
-class Earlier(NamedTuple):
+class EarlierCall(NamedTuple):
     """An identical approved call that is still running, or whose outcome is kept."""
 
     id: str
 
 
-def find(tx: Tx, context: CallerContext, fingerprint: str, row_id: str | None) -> Earlier | None:
+def find(
+    tx: Tx, context: CallerContext, fingerprint: str, row_id: str | None
+) -> EarlierCall | None:
     columns = ApprovalRequest.table.c
     states = (*_SENT, State.RUNNING) if context.listener else _SENT
     held = columns.state.in_(states), columns.body.is_not(None), columns.expires_at > tx.now
     rows = pending.where(tx, ApprovalRequest, *held, with_body=False, fingerprint=fingerprint)
-    return next((Earlier(row.id) for row in rows if row_id in (None, row.id)), None)
+    return next((EarlierCall(row.id) for row in rows if row_id in (None, row.id)), None)
 
 
 def settle(
@@ -52,7 +54,7 @@ def settle(
 
 
 async def collect(
-    db: Database, context: CallerContext, action: Action, earlier: Earlier
+    db: Database, context: CallerContext, action: Action, earlier: EarlierCall
 ) -> Outcome:
     """Wait for the earlier call to end, and return its outcome."""
 
@@ -61,10 +63,12 @@ async def collect(
 
     await pending.watch(db, earlier.id, context.person.id, has_ended, WAIT_SECONDS)
     context = await context.fresh()
-    return context.barred(action.connector.id) or await db.write(_take, context, action, earlier)
+    return context.refusal_for(action.connector.id) or await db.write(
+        _take, context, action, earlier
+    )
 
 
-def _take(tx: Tx, context: CallerContext, action: Action, earlier: Earlier) -> Outcome:
+def _take(tx: Tx, context: CallerContext, action: Action, earlier: EarlierCall) -> Outcome:
     row = pending.find(tx, earlier.id, context.person.id)
     if not isinstance(row, ApprovalRequest):
         return pending.NO_SUCH_APPROVAL

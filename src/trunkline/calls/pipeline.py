@@ -33,7 +33,7 @@ from trunkline.calls import (
 from trunkline.calls.call import Action, Call, Cause, Failed, Outcome, Refused, Stop, unknown
 from trunkline.calls.context import NO_ACCESS, CallerContext, authorize, authorize_again
 from trunkline.calls.elicitation import Held, Relay
-from trunkline.calls.kept_answers import Earlier
+from trunkline.calls.kept_answers import EarlierCall
 from trunkline.calls.limits import RateLimit, Slots
 from trunkline.calls.pending import NOTHING_TO_SETTLE, Elicitation, PendingCall, Permit
 from trunkline.calls.recording import Recorder
@@ -55,7 +55,7 @@ RESUME_SECONDS = 50.0
 MOST_KEPT_CONTEXTS = 10_000
 _SENT = unknown("")  # how a change stands in the log until its answer is in, and so after a crash
 
-Checked = Permit | Held | Earlier | Outcome
+Checked = Permit | Held | EarlierCall | Outcome
 
 
 class _Collected(Stop):
@@ -148,9 +148,9 @@ class Pipeline:
             throttled = self.throttle(context) if call.name == builtins.SEARCH else None
             result = throttled or await builtins.dispatch(self._db, self._search, context, call)
             if isinstance(result, builtins.Ended):
-                return await self.turn_away(context.caller, *result)
+                return await self.record_early_end(context.caller, *result)
             if isinstance(result, Refused):
-                return await self.turn_away(context.caller, call, result)
+                return await self.record_early_end(context.caller, call, result)
             if not isinstance(result, Call):
                 return result
             call = result
@@ -272,7 +272,7 @@ class Pipeline:
         if isinstance(checked, Held):
             person_id, seconds = context.person.id, action.connector.timeout + 1
             raise _Collected(await elicitation.collect(self._db, checked, person_id, seconds))
-        if isinstance(checked, Earlier):
+        if isinstance(checked, EarlierCall):
             raise _Collected(await kept_answers.collect(self._db, context, action, checked))
         raise Stop(checked)
 
@@ -298,7 +298,7 @@ class Pipeline:
         row = await pending.watch(self._db, row_id, caller.person_id, is_over, seconds)
         return row if row and row.context == caller.context else None
 
-    async def turn_away(self, caller: Caller, call: Call, outcome: Outcome) -> Outcome:
+    async def record_early_end(self, caller: Caller, call: Call, outcome: Outcome) -> Outcome:
         """Record a call that ended before it reached the pipeline's stages."""
         entry = recording.entry(caller, call, None, outcome, self._db.clock.now(), 0)
         await self._recorder.append(entry)

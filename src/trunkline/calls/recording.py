@@ -26,7 +26,7 @@ from trunkline.policy import Reason
 from trunkline.store import Database, Grouped, Tx
 
 # Rows a minute for one person's calls that the rate limit refused, and that it does not count.
-MOST_RATE_LIMITED, MOST_TURNED_AWAY = 60, 600
+MOST_RATE_LIMITED, MOST_ENDED_EARLY = 60, 600
 MOST_NAMES = 50
 LONGEST_TEXT = 1000
 # A client chooses every name, and a model may put a value where one belongs: an address as a key,
@@ -63,7 +63,7 @@ class Recorder:
 
     def _append_refusal(self, row: Entry) -> asyncio.Future[None]:
         """Record a call that was never sent, unless its person has had too many of those."""
-        most = MOST_RATE_LIMITED if row.reason == Cause.RATE_LIMITED else MOST_TURNED_AWAY
+        most = MOST_RATE_LIMITED if row.reason == Cause.RATE_LIMITED else MOST_ENDED_EARLY
         if not self._refusals.wait(f"{most}/{row.person_id}", most, self._db.clock.now()):
             return self._appended.submit(row)
         return _done()

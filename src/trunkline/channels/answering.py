@@ -95,7 +95,9 @@ class ChatWorker:
 
         It is checked just before sending, because a message can wait for days.
         """
-        name = _first_barred(await self._core.pipeline.open(links.caller(link)), content.connectors)
+        name = _first_refused(
+            await self._core.pipeline.open(links.caller(link)), content.connectors
+        )
         if name is None:
             return ""
         where = f" Read it here: {content.url}" if content.url else ""
@@ -153,7 +155,7 @@ async def answer(core: Core, assistant: Assistant, link: Link, queued: QueuedMes
     # Someone else wrote a forwarded message, so it is data and not the person's instruction.
     external = [("Forwarded message", message.text)] if message.forwarded else []
     prompt = FORWARDED if external else message.text
-    opening = await _start_over_if_barred(core, assistant, caller)
+    opening = await _start_over_if_refused(core, assistant, caller)
     try:
         async with asyncio.timeout(LONGEST_MINUTES * 60):
             reply = await assistant.ask(
@@ -182,13 +184,13 @@ async def _still_linked(core: Core, link: Link) -> None:
         raise Problem("This chat is no longer linked.")
 
 
-async def _start_over_if_barred(core: Core, assistant: Assistant, caller: Caller) -> str:
+async def _start_over_if_refused(core: Core, assistant: Assistant, caller: Caller) -> str:
     """Forget a conversation that drew on a connector which is now off here, and say so.
 
     Otherwise the model could still repeat what that connector returned.
     """
     sources = await core.db.read(unattended.source_connectors, caller)
-    name = _first_barred(await core.pipeline.open(caller), sources)
+    name = _first_refused(await core.pipeline.open(caller), sources)
     if name is None:
         return ""
     await assistant.forget(caller)
@@ -230,10 +232,10 @@ def _why_out_of_reach(context: CallerContext, question: str, reply: Reply) -> li
     return [f"{cause} An admin can change that." + (f" Or ask in the chat: {chat}" if chat else "")]
 
 
-def _first_barred(context: CallerContext, connector_ids: Iterable[str]) -> str | None:
+def _first_refused(context: CallerContext, connector_ids: Iterable[str]) -> str | None:
     """Return the name of the first connector whose content may no longer go to this chat."""
     for connector_id in connector_ids:
-        if context.barred(connector_id):
+        if context.refusal_for(connector_id):
             connector = context.connector(connector_id)
             return connector.name if connector else connector_id
     return None

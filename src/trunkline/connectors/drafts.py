@@ -106,12 +106,12 @@ def with_variables(draft: Draft, before: Connector | None) -> Draft:
 def new_connector(draft: Draft, by: Person | None) -> Connector:
     """Start a connector from a draft. One that a member adds is personal to them."""
     if by is None or by.is_admin:
-        return _with_defaults(draft, draft.connector_id(), None)
+        return with_defaults(draft, draft.connector_id(), None)
     if draft.catalog:
         raise Forbidden("Only an admin can add a connector from the catalog.")
     # The suffix keeps a member from taking, or probing for, an id that an admin would use.
     own_id = f"{draft.connector_id()[:33].rstrip('_')}-{secrets.token_hex(3)}"
-    return _with_defaults(draft, own_id, by.id)
+    return with_defaults(draft, own_id, by.id)
 
 
 def revise(connector: Connector, draft: Draft) -> Connector:
@@ -187,7 +187,7 @@ def default_open_web(before: Connector | None, after: Connector, network: Networ
     return after.open_web and not (before and _is_open_to_anyone(before, network))
 
 
-def _with_defaults(draft: Draft, connector_id: str, owner_id: str | None) -> Connector:
+def with_defaults(draft: Draft, connector_id: str, owner_id: str | None) -> Connector:
     """Build a new connector with its defaults, for `revise` to fill in."""
     if draft.catalog is None:
         name = draft.name or (draft.id or "").strip() or suggest_name(draft.address())

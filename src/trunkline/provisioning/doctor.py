@@ -118,7 +118,7 @@ class Subject(NamedTuple):
 def of_entry(entry_id: str) -> Subject:
     # `start` requires some auth to be named, and then uses the entry's own kind.
     draft = Draft(catalog=entry_id, auth=Auth(kind=AuthKind.NONE))
-    connector = drafts._with_defaults(draft, entry_id.lower(), None)
+    connector = drafts.with_defaults(draft, entry_id.lower(), None)
     if connector.entry and connector.entry.variables:
         raise Problem(f"{connector.name} differs by customer. Add it, then run `trunkline doctor`.")
     return Subject(connector)
@@ -134,7 +134,7 @@ async def subject_named(core: Core, name: str, email: str | None, label: str | N
                 "--as needs a connector's id: a credential never goes to another address."
             )
         draft = Draft(url=name)
-        return Subject(drafts.revise(drafts._with_defaults(draft, "doctor", None), draft))
+        return Subject(drafts.revise(drafts.with_defaults(draft, "doctor", None), draft))
     saved = await core.db.read(_saved, name.strip().lower(), email, label)
     person_id = saved.person.id if saved.person else None
     saved = saved._replace(connector=await core.credentials.identified(saved.connector, person_id))

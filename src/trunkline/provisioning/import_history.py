@@ -49,7 +49,7 @@ class Imported(NamedTuple):
     new_groups: list[str]
 
 
-class Past(NamedTuple):
+class PastImport(NamedTuple):
     """An earlier import that can still be undone."""
 
     id: str
@@ -81,27 +81,27 @@ def add_connector(tx: Tx, import_id: str, connector_id: str) -> None:
     tx.insert(imported_connectors, [{"connector_id": connector_id, "import_id": import_id}])
 
 
-def listed(tx: Tx) -> list[Past]:
+def listed(tx: Tx) -> list[PastImport]:
     """Return the imports that have something left to undo, the latest first."""
     query = select(*imports.c["id", "source", "created_at"], imported_connectors.c.connector_id)
     query = query.select_from(imports.join(imported_connectors))
-    counts, found = connection_counts(tx), dict[str, Past]()
+    counts, found = connection_counts(tx), dict[str, PastImport]()
     for *about, connector_id in tx.all(query.order_by(imports.c.created_at.desc())):
-        past = found.get(about[0]) or Past._make((*about, [], 0))
+        past = found.get(about[0]) or PastImport._make((*about, [], 0))
         past.connectors.append(connector_id)
         held = past.connections + counts[connector_id].connections
         found[past.id] = past._replace(connections=held)
     return list(found.values())
 
 
-def get(tx: Tx, import_id: str) -> Past:
+def get(tx: Tx, import_id: str) -> PastImport:
     for past in listed(tx):
         if past.id == import_id:
             return past
     raise NotFound("That import has been undone, or its connectors have been deleted.")
 
 
-def outcomes(tx: Tx, past: Past) -> list[Outcome]:
+def outcomes(tx: Tx, past: PastImport) -> list[Outcome]:
     """Return an import's recorded outcomes, with the gains that are still to be reviewed."""
     stored = tx.scalar(select(imports.c.outcomes).filter_by(id=past.id))
     return [
@@ -113,7 +113,7 @@ def outcomes(tx: Tx, past: Past) -> list[Outcome]:
     ]
 
 
-async def undo(db: Database, import_id: str) -> Past:
+async def undo(db: Database, import_id: str) -> PastImport:
     """Undo an import that still has connectors, and return it as it was."""
     past = await db.read(get, import_id)
     await take_back(db, import_id)

@@ -83,7 +83,7 @@ def begin(tx: Tx, caller: Caller, state: State) -> str | None:
     return None
 
 
-def keep_place(tx: Tx, state: State) -> bool:
+def prevent_takeover(tx: Tx, state: State) -> bool:
     """Stop other runs from replacing this one. Returns False if that is too late."""
     tx.lock("script:" + state.fingerprint)
     return _update(tx, state.id, _sealed(tx, state))

@@ -103,7 +103,7 @@ class Scripts:
         if call.name not in (builtins.SCRIPT, builtins.RESUME) or context.caller.only_connector:
             return None
         if invalid := builtins.invalid(call.name, call.arguments):
-            return await self._pipeline.turn_away(context.caller, call, invalid)
+            return await self._pipeline.record_early_end(context.caller, call, invalid)
         code = call.arguments["code"] if call.name == builtins.SCRIPT else None
         pending_id = call.arguments["id"].strip() if code is None else call.resumes
         fingerprint, stored = await self._db.read(paused.find, context.caller, code, pending_id)
@@ -111,7 +111,7 @@ class Scripts:
             if code is None:
                 return None
             if refused := self._refusal(context, code, pending_id):
-                return await self._pipeline.turn_away(context.caller, call, refused)
+                return await self._pipeline.record_early_end(context.caller, call, refused)
             may_change = await _may_change(context, code)
             state = State(fingerprint=fingerprint, is_stored=may_change, is_replaceable=True)
             if may_change:
@@ -132,7 +132,7 @@ class Scripts:
         async with self._shares.take(context.person.id) as admitted:
             if admitted:
                 return await work()
-        return await self._pipeline.turn_away(context.caller, call, _NO_WORKER)
+        return await self._pipeline.record_early_end(context.caller, call, _NO_WORKER)
 
     async def _stops_running(self, script_id: str) -> bool:
         """Wait for another request's run, on any node, for as long as a repeated call would."""
@@ -159,8 +159,8 @@ class Scripts:
             return _STILL_RUNNING if claim else _JUST_ENDED
         state = claim.state
         run = _Run(self._db, self._pipeline, self._shares, context, state, on_calls)
-        if barred := next(filter(None, map(context.barred, state.connectors)), None):
-            return await run.end(run.stopped(barred.message))
+        if blocked := next(filter(None, map(context.refusal_for, state.connectors)), None):
+            return await run.end(run.stopped(blocked.message))
         if state.outcome:
             kept = state.outcome
             return await run.end(replace(kept, replayed=True) if isinstance(kept, Answer) else kept)
@@ -280,9 +280,9 @@ class _Run:
                 named = call.name, action.tool.title, action.connector.name
                 calls[each.position] = ScriptCall(*named, action.changes, arguments, known.state)
                 if action.changes or action.asks:
-                    await self._keep_place()
+                    await self._prevent_takeover()
 
-    async def _keep_place(self) -> None:
+    async def _prevent_takeover(self) -> None:
         """Make this the only run of its code, before it changes anything or asks the person."""
         state = self._state
         if not state.is_replaceable:
@@ -290,7 +290,7 @@ class _Run:
         was_stored, state.is_stored, state.is_replaceable = state.is_stored, True, False
         bare = State(id=state.id, fingerprint=state.fingerprint, is_stored=True)
         if was_stored:
-            has_place = await self._db.write(paused.keep_place, bare)
+            has_place = await self._db.write(paused.prevent_takeover, bare)
         else:
             has_place = await self._db.write(paused.begin, self._context.caller, bare) is None
         if not has_place:
@@ -371,7 +371,7 @@ class _Run:
         state.calls[at] = replace(state.calls[at], state=report.RUNNING)
         self._on_calls(state.calls)
         if (plain := replace(call, resumes=None)) in state.unknown:
-            outcome = await self._pipeline.turn_away(context.caller, call, _REPEATED)
+            outcome = await self._pipeline.record_early_end(context.caller, call, _REPEATED)
         else:
             outcome = await self._pipeline.run(context, call)
         state.calls[at] = report.ended(state.calls[at], outcome)
@@ -400,7 +400,7 @@ class _Run:
         return _NO_MEMORY if self._holding.is_exceeded else None
 
     async def _pause(self, waits: _Pause, *, is_first: bool) -> Outcome:
-        await self._keep_place()
+        await self._prevent_takeover()
         state, caller = self._state, self._context.caller
         if len(state.dump) + self._result_size > limits.MOST_STORED:
             raise ScriptError("A script that holds over 16 MB cannot pause. Keep less of the data.")

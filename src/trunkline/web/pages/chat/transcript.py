@@ -106,7 +106,7 @@ def call_counts(step: Step) -> list[tuple[tuple[str, str, tuple[str, str]], int]
     return list(counts.items())
 
 
-def connection_to_renew(need: NeedsConnection) -> str | None:
+def connection_to_reconnect(need: NeedsConnection) -> str | None:
     """Return the id of the connection that the connect link would replace, if any."""
     return parse_qs(urlsplit(need.url or "").query).get("connection", [None])[0]
 

@@ -125,8 +125,8 @@ async def switch_tools(page: Page, connector_id: str) -> Response:
         raise NotFound("There is no such tool. The list may have changed.")
     switches = dict.fromkeys((row.tool.rules.name for row in rows), form.flag("on"))
     await page.db.write(preferences.update, page.person.id, connector_id, tools=switches)
-    if form.flag("on") and (barred := sum(not row.decision.usable for row in rows)):
-        return page.back(f"Switched on, but {barred:,} of {len(rows):,} cannot be used.", "warn")
+    if form.flag("on") and (blocked := sum(not row.decision.usable for row in rows)):
+        return page.back(f"Switched on, but {blocked:,} of {len(rows):,} cannot be used.", "warn")
     what = f"{rows[0].tool.title} is" if len(rows) == 1 else f"{len(rows):,} tools are"
     return page.back(f"{what} {'on' if form.flag('on') else 'off'} for you.")
 

@@ -187,7 +187,7 @@ async def _blockers(page: Page, own: list[Task], last: Iterable[Run]) -> dict[st
     values: dict[str, Any] = {
         "has_model": await page.features.assistant.model.choice() is not None,
         "names": {},
-        "barred": {},
+        "blocked": {},
         "without_chat": await _without_chat(page),
         "unsettled": await _unsettled(page, own, last),
     }
@@ -195,7 +195,7 @@ async def _blockers(page: Page, own: list[Task], last: Iterable[Run]) -> dict[st
         context = await page.core.pipeline.open(listening[0].caller)
         heard = await page.db.read(events.connectors_with_url, page.person.id)
         values["names"] = {connector.id: connector.name for connector in context.granted()}
-        values["barred"] = {
+        values["blocked"] = {
             task.id: needs.before_events(context, task.on_event or "", heard) for task in listening
         }
     return values
