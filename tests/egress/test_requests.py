@@ -185,6 +185,17 @@ async def test_only_a_read_is_repeated_when_a_reused_connection_drops(
     assert (raised.value.sent, len(seen)) == (True, arrivals)
 
 
+async def test_a_change_that_was_not_yet_written_goes_on_a_new_connection(egress, site):
+    (url, seen), sent = await site(), []
+    await egress.fetch("GET", url, reach=Reach.ANY)
+    [pool] = egress._pools.values()
+    asyncio.get_running_loop().call_soon(pool._idle[0][0].close)  # just ahead of the write
+    with await egress.send("POST", url, Reach.ANY, {}, on_sent=lambda: sent.append(1)) as response:
+        assert await response.read() == b"hello"
+    assert (len(sent), len(seen)) == (1, 2)
+    assert seen[0][1] != seen[1][1]
+
+
 async def test_a_stalled_tls_handshake_has_sent_nothing(egress):
     held = []
     async with await asyncio.start_server(lambda _, w: held.append(w), "127.0.0.1", 0) as server:

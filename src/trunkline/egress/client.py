@@ -58,21 +58,23 @@ class Pool:
     async def exchange(
         self, request: bytes, repeatable: bool, on_sent: Callable[[], None] | None
     ) -> Response:
-        """Send a request. If a reused connection drops, only a `repeatable` one is sent again."""
+        """Send a request, and return its response.
+
+        If a reused connection drops, the request goes once more on a new one, provided that it is
+        `repeatable` or had not been written yet.
+        """
         connection = self._take(IDLE_SECONDS if repeatable else FRESH_SECONDS)
-        may_repeat = repeatable and connection is not None
+        is_reused = connection is not None
         while True:
             if connection is None:
                 connection = await self._dialler.dial()
                 connection.on_idle = self._release
-            if on_sent:
-                on_sent()
             try:
-                return await connection.send(request)
+                return await connection.send(request, on_sent)
             except Disconnected:
-                if not may_repeat:
+                if not is_reused or (connection.is_written and not repeatable):
                     raise
-                connection, may_repeat = None, False
+                connection, is_reused = None, False
 
     def _take(self, longest_idle: float) -> Connection | None:
         self.used_at = now = monotonic()

@@ -91,22 +91,26 @@ class Connection(asyncio.Protocol):
         self.host = host
         self.on_idle: Callable[[Connection], None] | None = None  # called after each response
         self.keep_alive = False
+        self.is_written = False  # whether the latest request has been given to the transport
         self._loop = asyncio.get_running_loop()
         self._parser = self._new_parser()
         self._response: Response | None = None
-        self._is_written = self._headers_only = False
+        self._headers_only = False
         self._bytes_since_body = 0
 
-    async def send(self, request: bytes) -> "Response":
-        """Write a request, and return its response as soon as the headers have arrived."""
+    async def send(self, request: bytes, on_sent: Callable[[], None] | None = None) -> "Response":
+        """Write a request, and return its response as soon as the headers have arrived.
+
+        `on_sent` is called just before the write, and never if the connection closes first.
+        """
+        self.is_written = False
         if self.transport.is_closing():
             raise Disconnected(self.host)
         response = self._response = Response(self)
-        self._is_written = False
         self._headers_only = request.startswith((b"HEAD ", b"CONNECT "))
         # Requests that become ready together are written together. A system call between two of
         # them would evict the interpreter from the processor's caches, and wake the server twice.
-        self._loop.call_soon(self._write, request, response)
+        self._loop.call_soon(self._write, request, response, on_sent)
         try:
             while not response.status:
                 await self.progress(response)
@@ -128,10 +132,14 @@ class Connection(asyncio.Protocol):
         if response:
             response.wake()
 
-    def _write(self, request: bytes, response: "Response") -> None:
+    def _write(
+        self, request: bytes, response: "Response", on_sent: Callable[[], None] | None
+    ) -> None:
         is_cancelled = response.waiter and response.waiter.cancelled()
         if response is self._response and not (is_cancelled or self.transport.is_closing()):
-            self._is_written = True
+            self.is_written = True
+            if on_sent:
+                on_sent()
             self.transport.write(request)
 
     # Called by asyncio.
@@ -141,7 +149,7 @@ class Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         response = self._response
-        if response is None or not self._is_written:
+        if response is None or not self.is_written:
             return self.close()
         self._bytes_since_body += len(data)
         try:
