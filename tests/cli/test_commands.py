@@ -43,14 +43,16 @@ def test_help_and_key_generation_load_no_database_code():
 def test_commands_load_neither_the_web_framework_nor_the_yaml_parser():
     names = ["activity", "apps", "backup", "connectors", "token", "tools"]
     code = """
-import contextlib, sys, trunkline.cli
+import sys, trunkline.cli
 for name in sys.argv[1:]:
-    with contextlib.suppress(SystemExit):
+    try:
         trunkline.cli.run([name, "--help"])
-    print(name, *{"trunkline.core", "starlette", "yaml"} & sys.modules.keys(), file=sys.stderr)
+    except SystemExit as end:
+        loaded = {"trunkline.core", "starlette", "yaml"} & sys.modules.keys()
+        print(name, end.code, *loaded, file=sys.stderr)
 """
     ran = subprocess.run([sys.executable, "-c", code, *names], capture_output=True, text=True)
-    assert ran.stderr.splitlines() == [f"{name} trunkline.core" for name in names]
+    assert ran.stderr.splitlines() == [f"{name} 0 trunkline.core" for name in names]
 
 
 def test_a_closed_pipe_is_quiet():

@@ -125,8 +125,8 @@ async def test_sessions_and_links_expire_and_are_cleared_away(db, ben, signed_in
     assert await db.read(lambda tx: tx.all(select(tables.browser_sessions))) == []
 
 
-def test_a_password_is_hashed_with_owasps_least_settings(real_password_hasher):
-    assert real_password_hasher.hash(PASSWORD).startswith("$argon2id$v=19$m=19456,t=2,p=1$")
+def test_a_password_is_hashed_with_owasps_least_settings(replaced_password_hasher):
+    assert replaced_password_hasher.hash(PASSWORD).startswith("$argon2id$v=19$m=19456,t=2,p=1$")
 
 
 async def test_the_database_holds_no_password_session_or_link(db, ben):

@@ -9,8 +9,9 @@ import httpx2
 from tests.support.world import World
 from trunkline import settings
 from trunkline.clock import Clock
+from trunkline.server.http_server import Server
 from trunkline.server.node import open_node
-from trunkline.server.serving import Server, bind, url_of
+from trunkline.server.serving import bind, url_of
 from trunkline.settings import Environment
 
 SAMPLE_KEY = "the-key-of-the-samples-which-guards-nothing"

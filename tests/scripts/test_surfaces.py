@@ -62,7 +62,8 @@ async def test_a_notebook_only_reads(world, desk, ben, model, base_url, tmp_path
 
 
 async def test_a_server_stops_cleanly_and_the_next_one_resumes(world, desk, ben, processes):
-    served = await processes.serve(constants={"trunkline.server.serving.SHUTDOWN_SECONDS": 1})
+    processes.forked = False
+    served = await processes.serve(constants={"trunkline.server.http_server.SHUTDOWN_SECONDS": 1})
     token = await world.token(ben)
     code = 'me = await call("desk__whoami")\nawait call("desk__write", text=me)'
     asked = (await call_tool(served.url, token, "run_script", code=code))["_meta"]
@@ -82,6 +83,7 @@ async def test_a_server_stops_cleanly_and_the_next_one_resumes(world, desk, ben,
     await asyncio.gather(running, return_exceptions=True)
 
     await world.db.write(inbox.approve, asked["trunkline/approval"], ben.id)
+    processes.forked = True
     served = await processes.serve()
     result = await call_tool(served.url, token, "resume_call", id=asked["trunkline/approval"])
     assert result["content"][0]["text"] == "anyone"

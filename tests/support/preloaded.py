@@ -2,7 +2,9 @@
 
 import gc
 import importlib
+import os
 
+before = dict(os.environ)
 for module in (
     "trunkline.cli.operations",
     "trunkline.server.serving",
@@ -11,5 +13,6 @@ for module in (
     "pydantic_ai.models.openai",
 ):
     importlib.import_module(module)
+SET_BY_IMPORTS = dict(os.environ.items() - before.items())
 
 gc.freeze()  # or each fork would copy every page as it collects

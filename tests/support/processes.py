@@ -30,12 +30,13 @@ def command_with(constants):
 
 def run_in_fork(arguments, variables, constants, streams):
     import trunkline.cli
+    from tests.support import preloaded
 
     for descriptor, path in enumerate(streams):
         os.dup2(os.open(path, os.O_RDWR | os.O_APPEND), descriptor)
     sys.stdin = os.fdopen(0)  # multiprocessing has closed it
     os.environ.clear()
-    os.environ.update(variables)
+    os.environ.update(preloaded.SET_BY_IMPORTS | variables)
     for name, value in constants.items():
         module, _, constant = name.rpartition(".")
         setattr(pkgutil.resolve_name(module), constant, value)

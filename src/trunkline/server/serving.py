@@ -1,4 +1,4 @@
-"""Serve a node over HTTP, in one process or in several that share a port."""
+"""Run a node on a port, in one process or in several that share it."""
 
 import asyncio
 import contextlib
@@ -12,28 +12,24 @@ import signal
 import socket
 import sys
 import tempfile
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import httptools
-import uvicorn
 import uvloop
-from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from trunkline import settings
 from trunkline.errors import Problem
 from trunkline.identity import invitations
 from trunkline.operations import logs, nodes
-from trunkline.server.node import Node, open_node
+from trunkline.server.http_server import Server
+from trunkline.server.node import open_node
 from trunkline.settings import Environment
 from trunkline.store import Tx
 
 log = logging.getLogger(__name__)
 
-SHUTDOWN_SECONDS = 20
 MOST_DIGITS = 640
 RESTART_PAUSE = 1.0
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
@@ -42,116 +38,6 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 class Ready(NamedTuple):
     public_url: str
     first_admin_link: str | None  # set only while no admin can sign in
-
-
-class Http1Only(HttpToolsProtocol):
-    """Ignores an offer to upgrade the connection, such as Java's `Upgrade: h2c` (RFC 9110, 7.8).
-
-    The parser takes all that follows such a request's head for another protocol, and would lose
-    the body. So that head is not acted on, and is parsed again without the offer.
-    """
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(_JoiningTransport(transport))  # type: ignore[arg-type]
-        self.parser = _Parser(self)
-
-    def on_headers_complete(self) -> None:
-        if not self.parser.should_upgrade():
-            super().on_headers_complete()
-
-    def on_message_complete(self) -> None:
-        if not self.parser.should_upgrade():
-            super().on_message_complete()
-
-    def head_without_offer(self) -> bytes:
-        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
-        if method == b"CONNECT":  # an upgrade in itself
-            raise httptools.HttpParserError("This is not a proxy.")
-        fields = b"".join(b"%b: %b\r\n" % each for each in self.headers if each[0] != b"upgrade")
-        return b"%b %b HTTP/%b\r\n%b\r\n" % (method, self.url, version, fields)
-
-
-class _JoiningTransport:
-    """Sends a response's head and body in one system call, where uvicorn would make two."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self._head = transport, b""
-        self._soon = asyncio.get_running_loop().call_soon
-        self.is_closing = transport.is_closing  # often called, so spared the fallback below
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
-
-    def write(self, data: bytes) -> None:
-        if head := self._head:
-            self._head = b""
-            self._transport.writelines((head, data))
-        elif data[:9] == b"HTTP/1.1 ":
-            self._head = data
-            self._soon(self._flush)  # for a response whose body comes later, or never
-        else:
-            self._transport.write(data)
-
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
-
-    def _flush(self) -> None:
-        if self._head and not self.is_closing():
-            self.write(b"")
-
-
-class _Parser(httptools.HttpRequestParser):
-    def __init__(self, protocol: Http1Only) -> None:
-        super().__init__(protocol)
-        self.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's own parser
-        self._protocol = protocol
-
-    def feed_data(self, data: Any) -> None:
-        parser = self
-        while True:
-            try:
-                return httptools.HttpRequestParser.feed_data(parser, data)
-            except httptools.HttpParserUpgrade as upgrade:
-                data = self._protocol.head_without_offer() + data[upgrade.args[0] :]
-                parser = self._protocol.parser = _Parser(self._protocol)
-
-
-class Server(uvicorn.Server):
-    """A uvicorn server that ends the node's open streams when it shuts down."""
-
-    def __init__(self, node: Node) -> None:
-        # No access log: some paths are secrets, and calls have the activity log.
-        forwarded = ProxyHeadersMiddleware(node, os.environ.get("FORWARDED_ALLOW_IPS", "127.0.0.1"))  # type: ignore[arg-type]
-        mcp = node.endpoints["mcp"]
-
-        def app(scope: Any, receive: Any, send: Any) -> Awaitable[None]:
-            # `/mcp` has no use for the client's address, so its calls skip reading it.
-            return (mcp if scope["path"] == "/mcp" else forwarded)(scope, receive, send)
-
-        config = uvicorn.Config(
-            app,
-            proxy_headers=False,
-            http=Http1Only,
-            ws="none",
-            lifespan="off",
-            interface="asgi3",
-            access_log=False,
-            log_config=None,
-            server_header=False,
-            timeout_keep_alive=75,
-            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-        )
-        super().__init__(config)
-        self._node = node
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._node.core.stopping.set()
-        await super().shutdown(sockets)
-
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # uvicorn's handler would re-raise the signal before the node has closed
 
 
 def bind(host: str, port: int) -> socket.socket:
