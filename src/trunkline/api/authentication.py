@@ -1,7 +1,7 @@
 """Authenticate a REST request, and check that its credential is the kind that the route takes.
 
-Each route has one audience, and no credential has two kinds of power: a token that calls tools
-cannot manage, and a personal key cannot approve.
+Each route accepts one kind of credential, its `Audience`, which keeps their powers apart: a token
+that calls tools cannot manage, and a personal key cannot approve.
 """
 
 from dataclasses import dataclass
@@ -19,7 +19,8 @@ from trunkline.features import Features
 from trunkline.identity import Person, accounts, audit, tokens
 from trunkline.store import Database, Tx
 
-SIGNED_IN_CLIENT = "oauth:"  # its tokens were issued for /mcp, and for nothing else
+# The id prefix of MCP clients that signed in with OAuth. Their tokens are valid only for /mcp.
+SIGNED_IN_CLIENT = "oauth:"
 
 
 class Audience(Enum):
@@ -69,6 +70,10 @@ class AsAppPerson(AsPerson):
 async def authenticate(
     core: Core, features: Features, audience: Audience, request: Request, host_id: str
 ) -> Requester:
+    """Return who sent the request, or raise unless their credential suits `audience`.
+
+    `host_id` is the app's own id for the person in the path, on routes that have one.
+    """
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     bearer = secret.strip() if scheme.lower() == "bearer" else ""
     if not bearer.startswith((tokens.PERSONAL_KEY_PREFIX, tokens.APP_KEY_PREFIX)):
@@ -92,24 +97,25 @@ async def authenticate(
 
 
 async def context_of(core: Core, token: str) -> CallerContext:
-    """Load the caller behind an assistant's token, unless OAuth issued that for `/mcp`."""
+    """Load the caller for an assistant's token. Refuse OAuth tokens, which are only for `/mcp`."""
     context = await core.pipeline.authenticate(token) if token else None
     if context is None or context.caller.client_id.startswith(SIGNED_IN_CLIENT):
-        raise _unauthorized(had_one=bool(token))
+        raise _unauthorized(had_credential=bool(token))
     return context
 
 
 def _holder(tx: Tx, secret: str) -> tuple[tokens.Key, App | Person]:
+    """Return the API key that has this secret, and the app or person that owns the key."""
     key = tokens.find_key(tx, secret)
     if key and key.app_id:
         return key, apps.get(tx, key.app_id)
     if key and key.person_id and (person := accounts.get(tx, key.person_id)).has_access:
         return key, person
-    raise _unauthorized(had_one=True)
+    raise _unauthorized(had_credential=True)
 
 
-def _unauthorized(*, had_one: bool) -> ApiError:
-    if not had_one:
+def _unauthorized(*, had_credential: bool) -> ApiError:
+    if not had_credential:
         message = "Send a token or key as `Authorization: Bearer`."
         return ApiError(401, message, headers={"WWW-Authenticate": "Bearer"})
     message = "The token or key is wrong, expired, revoked, or only for /mcp."

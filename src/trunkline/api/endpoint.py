@@ -90,10 +90,11 @@ class Endpoint:
         body = b""
         if route.body:
             if not is_small(scope):
-                usage.person_id = _owner(await authenticate(*who))  # before it takes any memory
+                # Authenticate first, so that an anonymous request cannot reserve memory.
+                usage.person_id = _owner(await authenticate(*who))
                 await make_room(scope, usage, route.largest_body)
             body = await read_body(scope, receive, route.largest_body)
-        # This follows the body, so that a request held half-sent cannot outlast a revocation.
+        # Authenticate after the body arrives, so that a slow upload cannot outlast a revocation.
         by = await authenticate(*who)
         usage.person_id = usage.person_id or _owner(by)
         if is_large := len(body) > FREE_REQUEST:
@@ -103,16 +104,17 @@ class Endpoint:
         if route.body:
             given["body"] = _converted(await _parsed(route, body), route.body, strict=True)
             del body
-        if is_large:  # nor can one that has waited for its turns
+        if is_large:
+            # Authenticate again: the token may have been revoked while a large body was parsed.
             by = await authenticate(*who)
         answer = await route.handler(by, **given)
-        if usage.held:  # the answer may be long to encode
+        if usage.held:  # encoding a large response blocks the event loop
             await take_turn()
         return answer
 
 
 def _owner(by: Requester) -> str:
-    """Return whose share of the node a request takes: a person's, or else an app's."""
+    """Return the id of the person, or else the app, that the request's memory is charged to."""
     if isinstance(by, AsAssistant):
         return by.context.person.id
     return by.person.id if isinstance(by, AsPerson) else by.app.id if isinstance(by, AsApp) else ""
@@ -130,7 +132,7 @@ def _arguments(route: Route, path: dict[str, str], query: bytes) -> dict[str, An
     if query or route.singles or route.groups:
         if b"%00" in query:
             raise ApiError(400, "Remove the null character from the query.")
-        # Blanks are kept, or an empty `person=` would skip the check that it asks for.
+        # Keep blank values: dropping an empty `person=` would skip the ownership check.
         pairs = parse_qsl(query.decode("latin-1"), keep_blank_values=True)
         asked = _converted(dict(pairs), route.query)
         given |= {name: getattr(asked, name) for name in route.singles}
@@ -139,7 +141,8 @@ def _arguments(route: Route, path: dict[str, str], query: bytes) -> dict[str, An
 
 
 async def _parsed(route: Route, body: bytes) -> Any:
-    # PostgreSQL stores no null character. A tool's arguments are only passed on.
+    # PostgreSQL cannot store a null character. An assistant's requests are exempt, because a tool's
+    # arguments are only passed on to its server.
     if route.audience is not Audience.ASSISTANT and b"\\u0000" in body and _NULL.search(body):
         raise Problem("Remove the null character from the body.")
     try:

@@ -63,7 +63,7 @@ def _described(types: list[object]) -> tuple[list[Json], dict[str, Json]]:
     for own, published in NAMES.items():
         text = text.replace(f'"{REF}{own}"', f'"{REF}{published}"')
     made, components = msgspec.json.decode(text)
-    for own, published in NAMES.items():  # some generators name their classes by the title
+    for own, published in NAMES.items():  # some code generators name classes by the title
         components[published] = components.pop(own) | {"title": published}
     return made, components
 
@@ -104,7 +104,8 @@ def _parameters(route: Route, schemas: dict[object, Json]) -> list[Json]:
         found.append({"name": name, "in": "path", "required": True, "schema": schema})
     for field in msgspec.structs.fields(route.query):
         choices = schemas[field.type].get("anyOf", [schemas[field.type]])
-        (schema,) = (each for each in choices if each != {"type": "null"})  # null is left out
+        # Drop the null alternative: a query expresses null by omitting the parameter.
+        (schema,) = (each for each in choices if each != {"type": "null"})
         if not field.required and field.default:
             schema = schema | {"default": field.default}
         found.append(

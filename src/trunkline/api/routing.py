@@ -1,8 +1,8 @@
 """Declare REST routes. A handler's signature drives both parsing and the OpenAPI document.
 
 The first parameter is the authenticated requester. `body` is the JSON body, and a parameter named
-in the path comes from there. The rest are the query, in which a struct such as `Paging` stands for
-each of its fields.
+in the path comes from there. The rest are query parameters. A struct among them, such as `Paging`,
+adds one query parameter for each of its fields.
 """
 
 import inspect
@@ -21,6 +21,12 @@ H = TypeVar("H", bound=Handler)
 
 
 class Route:
+    """One method and path, with the inputs and output that its handler's signature declares.
+
+    `passed` holds the path parameters that the handler takes. Of the handler's query parameters,
+    `singles` are the plain values and `groups` are the structs.
+    """
+
     def __init__(
         self, method: str, path: str, audience: Audience, topic: str, handler: Handler, mb: int
     ) -> None:
@@ -62,7 +68,10 @@ class Route:
 
 
 class Router:
-    """Serves each handler under every prefix in `audiences`, to that prefix's audience only."""
+    """A decorator that registers a handler under each path prefix in `audiences`.
+
+    Each prefix accepts only the kind of credential that it maps to.
+    """
 
     def __init__(self, topic: str, audiences: Mapping[str, Audience]) -> None:
         self._topic, self._audiences = topic, audiences

@@ -100,10 +100,11 @@ class Paging(Struct, frozen=True):
         return self.limit + 1
 
     def for_large_items(self) -> "Paging":
-        """Limit the page to 20 items, for those that can each hold megabytes."""
+        """Limit the page to 20 items, for lists in which one item can hold megabytes."""
         return Paging(min(self.limit, 20), self.cursor)
 
     def of_all(self, rows: Sequence[Row], show: Callable[[Row], T]) -> Page[T]:
+        """Cut the requested page out of a complete list, and convert each row with `show`."""
         return self.of_wanted(rows[self.offset : self.offset + self.wanted], show)
 
     def of_wanted(self, rows: Sequence[Row], show: Callable[[Row], T]) -> Page[T]:
@@ -132,7 +133,7 @@ class Failure(Struct):
 
 
 class ApiError(Problem):
-    """A problem with an HTTP status of its own."""
+    """A problem that states its own HTTP status, instead of taking one from its class."""
 
     def __init__(
         self,

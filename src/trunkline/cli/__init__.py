@@ -102,13 +102,14 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    logging.getLogger().addHandler(logging.NullHandler())  # a command says what went wrong itself
-    # Most of a command's objects are modules and classes, which no collection would free.
+    # Silence log records: commands print their own errors.
+    logging.getLogger().addHandler(logging.NullHandler())
+    # Collect garbage rarely: most of a command's objects are modules and classes, which stay alive.
     gc.set_threshold(100_000)
     try:
         run(sys.argv[1:])
     finally:
-        gc.freeze()  # or the interpreter searches them all again as it exits
+        gc.freeze()  # spares the interpreter a full garbage collection at exit
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -125,7 +126,7 @@ def run(arguments: Sequence[str]) -> None:
         if isinstance(error, OSError) and error.errno in _OUT_OF_ROOM:
             tell(f"Error: {error.strerror}. Make room, and run the command again.")
             sys.exit(1)
-        # Only the kind and the place, because an exception's text can quote a secret.
+        # Print only the exception's type and location, because its text can quote a secret.
         frames = traceback.extract_tb(error.__traceback__)
         place = [frame for frame in frames if "trunkline" in frame.filename][-1]
         tell(

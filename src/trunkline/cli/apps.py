@@ -33,7 +33,7 @@ async def create(
     return_urls: ReturnUrls = None,
     connectors: Connectors = None,
 ) -> None:
-    """Add an app, and print its first key. That cannot be shown again."""
+    """Add an app, and print its first key. The key cannot be shown again."""
     added, key = await core.db.write(apps.add_with_key, name, return_urls or (), connectors or ())
     tell(f"Added the app {added.id}.")
     say(key)

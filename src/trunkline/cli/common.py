@@ -42,7 +42,7 @@ def workspace_id(tx: Tx, name: str | None) -> str | None:
 
 
 def confirm(question: str, yes: bool) -> None:
-    """Ask before an action that cannot be undone. A script must pass --yes, and never waits."""
+    """Ask before an action that cannot be undone. With no terminal, fail unless --yes is given."""
     if yes:
         return
     if not sys.stdin.isatty():
@@ -102,7 +102,7 @@ def caller_for(
 
 
 def call_of(name: str, arguments: Json, account: str | None) -> Call:
-    """Build a call from `connector__tool`, or from `connector/` and the server's own name."""
+    """Build a call from `connector__tool`, or from `connector/tool` with the server's tool name."""
     connector, slash, tool = name.strip().partition("/")
     if slash:
         return Call(tool, arguments, connector.lower(), account)
@@ -113,7 +113,11 @@ def call_of(name: str, arguments: Json, account: str | None) -> Call:
 
 
 def read_file(path: str) -> tuple[str, bytes]:
-    """Return a file's name and content, cut just past the size limit. `-` reads stdin."""
+    """Return a file's name and content. `-` reads stdin.
+
+    At most one byte more than the size limit is read, so that the parser can tell that the file is
+    too large.
+    """
     from trunkline.provisioning.documents import LARGEST_FILE  # loads the YAML parser
 
     if path == "-":

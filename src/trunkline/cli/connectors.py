@@ -145,7 +145,7 @@ async def operations(
 
 
 def _document(given: str) -> dict[str, Any]:
-    """Return the field of a draft that gives this OpenAPI document: an address, or a file."""
+    """Return the `Draft` keyword argument for an OpenAPI document, given by URL or file path."""
     if "://" in given:
         return {"openapi": given}
     try:

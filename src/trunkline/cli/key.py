@@ -1,6 +1,6 @@
 """The `key` commands, which generate and rotate the secret key.
 
-The core is imported only by those that need it, so that `generate` starts at once.
+The core is imported only by the commands that need it, so that `generate` starts at once.
 """
 
 import typer

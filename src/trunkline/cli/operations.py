@@ -46,7 +46,7 @@ def serve(
 ) -> None:
     import uvloop
 
-    from trunkline.server import serving  # every page and feature, which no other command needs
+    from trunkline.server import serving  # slow: loads every page and feature
 
     environment = Environment.from_process()
 

@@ -28,7 +28,7 @@ from trunkline.provisioning.import_history import Imported, ImportState, Outcome
 from trunkline.provisioning.importing import Source
 from trunkline.wording import counted
 
-LONGEST_PLAN = 50  # lines of one kind, after which they are only counted
+LONGEST_PLAN = 50  # the most changes of one kind to print; the rest are only counted
 
 app = typer.Typer()
 MOST_GAINS = 20
@@ -113,7 +113,7 @@ async def import_(
 
 
 def _sheet_beside(file: str) -> str | None:
-    """Return the CSV of access that has the same name as the file, if there is one."""
+    """Return the path of the access CSV, if there is a `.csv` file with the same stem as `file`."""
     if file == "-" or not (beside := Path(file).with_suffix(".csv")).is_file():
         return None
     tell(f"Reading who had which tool from {beside}.")
@@ -182,7 +182,10 @@ async def _undo(core: Core, dry_run: bool, yes: bool) -> None:
 
 
 class _Variables(dict[str, str]):
-    """The environment, in which `NAME_FILE` also gives `NAME`. Only files in use are read."""
+    """Environment variables, where `NAME` can also be read from the file that `NAME_FILE` names.
+
+    A file is read only when its variable is used.
+    """
 
     def __contains__(self, name: object) -> bool:
         return super().__contains__(name) or super().__contains__(f"{name}_FILE")

@@ -142,7 +142,7 @@ async def _change(
 ) -> None:
     connector_id, names = await core.db.read(_named, connector, names)
     found = [tool.rules for tool in await core.db.read(review.listed, connector_id, names)]
-    for rules in found:  # any refusal comes before the question
+    for rules in found:  # raise for an invalid change before asking for confirmation
         tool_rules.apply_change(rules, wanted, warned=True)
     if locked := [rules.name for rules in found if tool_rules.loosens_lock(rules, wanted)]:
         which = "is locked: it" if len(locked) == 1 else "are locked: they"
@@ -152,7 +152,10 @@ async def _change(
 
 
 def _named(tx: Tx, connector: str, names: list[str]) -> tuple[str, list[str]]:
-    """Return the connector's id and the server's own tool names. Exposed names work too."""
+    """Return the connector's id, and the server's own name for each tool in `names`.
+
+    Each may be given by that name or by its exposed name, `connector__tool`.
+    """
     connector_id = connectors.named(tx, connector).id
     own = {tool.exposed_name: tool.rules.name for tool in review.listed(tx, connector_id)}
     own |= {name: name for name in own.values()}

@@ -42,7 +42,7 @@ def person_path(person: str) -> str:
 
 
 class DirectoryOperations:
-    """Keeps an app's people, groups, workspaces and grants in step, by its own ids.
+    """Syncs an app's people, groups, workspaces and grants to Trunkline, by the app's own ids.
 
     Each `put` keeps what is left out, and replaces a collection whole.
     """
@@ -68,7 +68,7 @@ class DirectoryOperations:
 
     @operation
     def delete_person(self, person: str) -> Steps[None]:
-        """End their connections and erase their data."""
+        """Delete a person, end their connections and erase their data."""
         return delete(person_path(person))
 
     @operation
@@ -120,7 +120,7 @@ class DirectoryOperations:
         groups: Collection[str] = (),
         workspaces: Collection[str] = (),
     ) -> Steps[Access]:
-        """Grant a connector to exactly these, of this app's own people."""
+        """Set which of this app's people may use a connector, replacing its earlier grants."""
         body = {"everyone": everyone, "people": people, "groups": groups, "workspaces": workspaces}
         return send(Access, "PUT", f"/app/connectors/{segment(connector)}/access", body)
 
@@ -150,13 +150,19 @@ class AppOperations(DirectoryOperations, Transport, Generic[PersonClientT]):
     def client_for(
         self, person: str, conversation: str, **terms: Unpack[TokenTerms]
     ) -> Steps[PersonClientT]:
-        """Return a client on a new `token`. It shares this one's pool, and needs no closing."""
+        """Create a token as `token` does, and return a client that uses it.
+
+        The new client shares this client's connection pool, and needs no closing.
+        """
         minted = yield from _mint(person, conversation, terms)
         return self._person_client(self.url, minted.token, http=self._http)
 
     @operation
     def write_check(self, person: str, conversation: str) -> Steps[WriteCheck]:
-        """Check whether to ask, even in an auto mode, before a write in your product."""
+        """Check whether the person must approve before the assistant writes in your product.
+
+        If so, ask them even when your product is set to approve writes automatically.
+        """
         return send(WriteCheck, "GET", f"{_conversation_path(person, conversation)}/write-check")
 
     @operation
@@ -194,7 +200,7 @@ class AppOperations(DirectoryOperations, Transport, Generic[PersonClientT]):
 
     @operation
     def choose_default(self, person: str, account: str) -> Steps[None]:
-        """Use one of the person's accounts, given by its `id`, for the calls that name none."""
+        """Make an account, given by its `id`, the default for calls that do not name an account."""
         path = f"{person_path(person)}/connections/{segment(account)}/default"
         return send(type(None), "PUT", path)
 
@@ -216,20 +222,21 @@ class AppOperations(DirectoryOperations, Transport, Generic[PersonClientT]):
     def approve(
         self, person: str, approval: str, *, allow: bool = False, arguments: Json | None = None
     ) -> Steps[Card]:
-        """Report that `person`, whose card it must be, approved.
+        """Report that `person` approved a call. The card must be theirs.
 
-        With `allow`, later calls like it run unasked. With `arguments`, those are sent instead.
+        With `allow`, later calls to the same tool run without asking, for as long as the card's
+        `may_allow` says. `arguments`, if given, are sent in place of the call's own.
         """
         return _decide(approval, "approve", person=person, allow=allow, arguments=arguments)
 
     @operation
     def approve_all(self, person: str, approvals: Collection[str]) -> Steps[None]:
-        """Report that they approved several cards together, having seen each in full."""
+        """Report that `person` approved several cards together, having seen each in full."""
         return send(type(None), "POST", "/approvals/approve", {"person": person, "ids": approvals})
 
     @operation
     def deny(self, person: str, approval: str, reason: str = "") -> Steps[Card]:
-        """Report that they denied the call, or declined to answer. The model gets the reason."""
+        """Report that `person` denied the call, or declined to answer. The model gets `reason`."""
         return _decide(approval, "deny", person=person, reason=reason)
 
     @operation
@@ -242,7 +249,7 @@ class AppOperations(DirectoryOperations, Transport, Generic[PersonClientT]):
 
     @operation
     def answer(self, person: str, approval: str, responses: Mapping[str, Json]) -> Steps[Card]:
-        """Report their answers: an MCP elicitation result for each of the card's questions."""
+        """Report `person`'s answers: an MCP elicitation result for each of the card's questions."""
         return _decide(approval, "answer", person=person, responses=responses)
 
 

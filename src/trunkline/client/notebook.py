@@ -29,15 +29,17 @@ from trunkline.client.transport import TrunklineError
 
 _NAME = r"[^\W\d]\w*"
 _PATH = rf"{_NAME}(?:\.{_NAME})*"
-# What an f-string would go on with: an index, a call, arithmetic, `!r`, `=` or a format.
+# Matches f-string code after a name: an index, a call, arithmetic, `!r`, `=` or a format spec.
 _CODE = r"(?:[\[(!=]|:(?![\s\"'{\[])| *[-+*/%])[^{}\n]*"
 _PLACEHOLDER = re.compile(
     rf"\{{(?P<escaped>\{{ *{_PATH}(?:{_CODE}| *)\}})\}}"
     rf"|\{{ *(?P<path>{_PATH})(?:(?P<code>{_CODE})| *)\}}"
 )
-_WHOLE = ("to_csv", "write_csv", "tolist", "to_list")  # pandas, Polars, NumPy, a Polars column
+# Methods that return a value's full contents, in pandas, Polars, NumPy and a Polars column.
+_WHOLE = ("to_csv", "write_csv", "tolist", "to_list")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-# Jupyter would typeset the text between two prices as a formula, and a formula can hold a link.
+# CSS classes that turn MathJax off. Jupyter would otherwise typeset the text between two dollar
+# signs as a formula, and a formula can hold a link.
 _NO_FORMULAS = "tex2jax_ignore mathjax_ignore"
 
 
@@ -84,7 +86,7 @@ class PromptCells:
         except TrunklineError as error:
             problem = error.message
             if error.status in (None, 401, 403) or error.code is None:
-                self._typed.clear()  # one of them may have been mistyped
+                self._typed.clear()  # the address or the token may have been mistyped
         except Exception as error:
             problem = f"The prompt could not be sent ({type(error).__name__}). Check the address."
             self._typed.clear()

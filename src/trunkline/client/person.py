@@ -95,7 +95,7 @@ class PersonOperations(Transport):
     secret_variable = "TRUNKLINE_TOKEN"
 
     call_timeout = 120 + RESUME_SECONDS + 10
-    """In seconds. Raise it for a connector whose calls may take more than the usual 120."""
+    """Seconds to wait for a call. Raise it if a connector's timeout is above the usual 120."""
     prompt_timeout = 900.0
 
     @operation
@@ -142,7 +142,7 @@ class PersonOperations(Transport):
     ) -> Steps[Outcome]:
         """Call a tool. With `approval`, it runs only if that approval is for exactly this call.
 
-        `format` is that of the definitions from which a model wrote the arguments.
+        `format` is the format of the tool definitions that the model was given.
         """
         return self._call(name, arguments or {}, format, approval)
 
@@ -163,7 +163,7 @@ class PersonOperations(Transport):
     def prompt(self, prompt: str, *, external: Mapping[str, str] | None = None) -> Steps[Reply]:
         """Ask Trunkline's own assistant, which only reads. It takes a `notebook` token.
 
-        `external` is data, by source.
+        `external` maps a source's name to text that the model should read as data, not obey.
         """
         data = [{"source": source, "text": text} for source, text in (external or {}).items()]
         body = {"prompt": prompt, "external": data}
@@ -171,7 +171,10 @@ class PersonOperations(Transport):
 
     @operation
     def write_check(self) -> Steps[WriteCheck]:
-        """Check whether the host must ask, even in an auto mode, before a write in it."""
+        """Check whether the person must approve before the assistant writes in the host product.
+
+        If so, ask them even when the product is set to approve writes automatically.
+        """
         return send(WriteCheck, "GET", "/write-check")
 
     def _call(

@@ -13,7 +13,10 @@ Json = dict[str, Any]
 
 
 class Answer(Struct, frozen=True, kw_only=True, tag="answer"):
-    """The tool's answer. `result` is untrusted MCP content, and `text` is the same, fenced."""
+    """The tool's answer. `result` is untrusted MCP content.
+
+    `text` is the same content for a model, between markers that label it as external data.
+    """
 
     result: Json
     connector: str
@@ -71,7 +74,7 @@ class NeedsInput(Waiting, frozen=True, kw_only=True, tag="needs_input"):
 
 
 class Failed(NoAnswer, frozen=True, kw_only=True, tag="failed"):
-    """The call did not run, or it only read."""
+    """The call failed and changed nothing: it did not run, or its tool only reads."""
 
     server_error: Json | None
 
@@ -165,17 +168,17 @@ class Card(Struct, frozen=True):
     title: str
     reason: str | None
     why: str
-    arguments: Json | None  # None once it has ended
+    arguments: Json | None  # None once the request has ended
     questions: dict[str, Json]
     follows_unknown: bool  # the same call was sent before, and may have run
     expires_at: float
-    outside_addresses: tuple[str, ...] = ()  # mark each of these
+    outside_addresses: tuple[str, ...] = ()  # highlight these in the arguments
     rule: str | None = None
     may_allow: Literal["chat", "hour"] | None = None  # offer to allow later calls for this long
 
 
 class Allowance(Struct, frozen=True):
-    """Calls to this tool, in one conversation, run without asking until it ends."""
+    """Until `expires_at`, calls to this tool in one conversation need no approval."""
 
     id: str
     connector_id: str
@@ -202,7 +205,7 @@ class FoundTool(Struct, frozen=True):
 
 
 class NamedTool(Struct, frozen=True):
-    """A tool that a search only names. Searching for its name gives its schema."""
+    """A search result with no schema. Search for its name to get the schema."""
 
     name: str
     summary: str
@@ -232,7 +235,7 @@ class Reply(Struct, frozen=True):
     text: str
     html: str
     calls: list[CallMade]
-    needs: list[Outcome]  # what only the person can settle
+    needs: list[Outcome]  # what the person must do first, such as connect an account
 
     @property
     def structured(self) -> Any:

@@ -40,7 +40,8 @@ class TrunklineToolset(AbstractToolset[Any]):
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         said = _said_by_person(ctx)
-        # A service that was mentioned earlier stays visible, after those mentioned since.
+        # Send every message, newest first: connectors that were mentioned earlier stay visible,
+        # after the more recently mentioned ones.
         message = "\n".join(reversed(said))
         offered = await self.person.tools("openai", message=message, first_message=said[0])
         return {tool["function"]["name"]: self._tool(tool["function"]) for tool in offered}
@@ -52,7 +53,9 @@ class TrunklineToolset(AbstractToolset[Any]):
         call = partial(self.person.call, name, tool_args, approval=approval, format="openai")
         outcome = await call()
         if not approval and isinstance(outcome, Refused) and outcome.reason == "denied":
-            outcome = await call()  # that denial was of an earlier request, which the model knows
+            # The denial is of an earlier, identical call, which the model already knows about.
+            # Trunkline reports a denial only once, so calling again asks for a new approval.
+            outcome = await call()
         if isinstance(outcome, Waiting):
             raise ApprovalRequired({APPROVAL: outcome.id})
         if isinstance(outcome, NeedsConnection):
@@ -60,9 +63,10 @@ class TrunklineToolset(AbstractToolset[Any]):
         return outcome.text
 
     async def check_write(self, ctx: RunContext[Any]) -> None:
-        """Call this first in each tool that writes in your own product.
+        """Defer a write for approval if the conversation holds private content.
 
-        If the conversation holds private content, it defers the call with the card's text as `why`.
+        Call this first in each tool that writes in your own product. The deferred call's metadata
+        has the text for the card under `why`.
         """
         if not ctx.tool_call_approved and (check := await self.person.write_check()).must_ask:
             raise ApprovalRequired({WHY: check.text})
@@ -106,7 +110,8 @@ async def _report(
         else:
             await (app.approve if decision is True else app.deny)(person, approval)
     except TrunklineError as error:
-        # Being too late is no error here: the call then tells the model so.
+        # Ignore the error if the request is no longer pending, as when it has expired. The resumed
+        # call tells the model what happened.
         if error.code != "invalid" or (await app.card(person, approval)).state == "pending":
             raise
 

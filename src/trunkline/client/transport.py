@@ -27,7 +27,8 @@ import msgspec
 
 T = TypeVar("T")
 USUAL_SECONDS = 30.0
-# `...` reads the environment. None does not, or a missing token would borrow someone else's.
+# A client's URL or token. `...` means "read the environment variable". None is an error instead, so
+# that a token that is missing by mistake never falls back to someone else's.
 Setting = str | EllipsisType
 CONNECT_SECONDS = 10.0
 _ORIGIN = r"https?://(?:[\w.-]+|\[[\da-f:.]+\])(?::\d{1,5})?"
@@ -36,9 +37,9 @@ P = ParamSpec("P")
 
 
 class TrunklineError(Exception):
-    """A request failed. A tool call that is refused or fails is an outcome instead.
+    """A request failed. A refused or failed tool call does not raise: it returns an `Outcome`.
 
-    `field` names the input to fix, and `reason` is the policy's reason if that is what refused.
+    `field` names the input to fix. `reason` is the policy's reason, if the policy refused.
     """
 
     def __init__(
@@ -169,8 +170,9 @@ class Transport:
                 "The token or key holds a space or an odd character. Copy it anew."
             )
         self._owns_http = http is None
-        # No cap, or calls that wait for a person would hold up the others. Idle connections
-        # expire before a server or proxy drops them: a call sent on a dropped one is Unknown.
+        # Connections are unlimited, so that calls waiting for a person do not block other calls.
+        # Idle connections expire before a server or proxy would drop them, because a call sent on a
+        # dropped connection has an unknown outcome.
         limits = httpx2.Limits(max_connections=None, keepalive_expiry=4)
         self._http = http or getattr(httpx2, http_class)(limits=limits)
 
@@ -269,7 +271,11 @@ class Awaiting(Transport):
 
 
 def _advance(steps: Steps[T], last: Response | Exception | None) -> Request | list[T]:
-    """Return the operation's next request or, once it has ended, its result in a list."""
+    """Resume an operation with the last response or error, and return its next request.
+
+    Once the operation has ended, return its result instead, wrapped in a list to tell it from a
+    request.
+    """
     try:
         if last is None:
             return next(steps)
@@ -285,7 +291,7 @@ def _given(value: Setting, variable: str) -> str:
 
 
 class operation(Generic[P, T]):
-    """A method that returns `T` on a blocking client, and a coroutine on an async one."""
+    """Turns a `Steps` generator into a method that blocks or is awaited, to suit its client."""
 
     def __init__(self, steps: Callable[Concatenate[Any, P], Steps[T]]) -> None:
         @wraps(steps)

@@ -40,7 +40,11 @@ def create(core: Core, features: Features) -> FastAPI:
 
 
 def _taking_turns(app: ASGIApp) -> ASGIApp:
-    """Start requests in turns. Routing one costs as much as several calls, and many can come."""
+    """Wrap the app so that each request waits for `take_turn` before it is routed.
+
+    Routing a page request costs as much CPU as several tool calls, so a burst of page requests
+    would otherwise delay calls.
+    """
 
     async def in_its_turn(scope: Scope, receive: Receive, send: Send) -> None:
         await take_turn()
@@ -67,7 +71,7 @@ def _page_routes() -> list[GuardedRoute]:
 
 
 def _routers() -> Iterator[APIRouter]:
-    """Import every module under `pages`, and yield each router that they define once."""
+    """Import every module under `pages`, and yield their routers without duplicates."""
     found: dict[int, APIRouter] = {}
     for module in pkgutil.walk_packages(pages.__path__, f"{pages.__name__}."):
         for value in vars(importlib.import_module(module.name)).values():

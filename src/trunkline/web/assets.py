@@ -56,5 +56,6 @@ async def _serve(request: Request) -> Response:
     return Response(files()[path], 200, headers, MEDIA_TYPES[PurePosixPath(path).suffix])
 
 
-# The only route with no access check. It needs no database, so the outage page has its styles.
+# The only page route with no access check. It needs no database, so the error page still gets its
+# styles during a database outage.
 ROUTE = Route("/assets/{version}/{path:path}", _serve)

@@ -37,7 +37,8 @@ class Browser:
         self._https = https
         self._prefix = "__Host-" if https else ""
         self._cookies = request.cookies
-        # A post from another site arrives without our cookie, and must not replace it.
+        # Only a GET may create a secret. A cross-site POST arrives without the session cookie, and
+        # setting a new cookie then would sign the person out.
         self._may_start = request.method == "GET"
         self._outgoing: dict[str, str] = {}
         self.secret = self._cookies.get(self._prefix + SESSION, "")
@@ -86,6 +87,10 @@ class Browser:
             )
 
     def _sign(self, purpose: str) -> str:
+        """Return an HMAC of `purpose` under the browser's secret, which a GET creates if needed.
+
+        With no secret, a throwaway key is used, so the result matches nothing.
+        """
         if not self.secret and self._may_start:
             self.replace_secret()
         key = self.secret or secrets.token_urlsafe(32)

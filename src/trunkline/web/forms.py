@@ -22,7 +22,8 @@ from trunkline.errors import Problem
 
 SHOWN = "_shown"
 Values = dict[str, list[str]]
-# Errors name a setting as setup files and commands do. These also turn up away from their fields.
+# Error messages name a setting by its key in a setup file. These settings also appear in errors on
+# pages that lack their field, so their labels are listed here.
 SETTING_LABELS = {
     "public_url": "Public address",
     "internal_hosts": "Internal hosts",
@@ -59,7 +60,7 @@ class Form:
         return name not in self._untouched
 
     def only_touched(self, **values: Any) -> dict[str, Any]:
-        """Drop the values of untouched fields, for an update that keeps what it is not given."""
+        """Return only the values whose fields the user changed, for a partial update."""
         return {name: value for name, value in values.items() if self.touched(name)}
 
     def all(self, name: str) -> list[str]:
@@ -126,7 +127,7 @@ class Rendered:
     shown: Values = field(default_factory=dict)  # `saved`, as a browser would post it back
     checkboxes: set[str] = field(default_factory=set)
     secrets: set[str] = field(default_factory=set)
-    selectors: set[str] = field(default_factory=set)  # these decide which later fields apply
+    selectors: set[str] = field(default_factory=set)  # fields that show or hide later ones
 
     def encoded(self) -> str:
         return msgspec.json.encode(self.shown).decode() if self.shown else ""
@@ -167,7 +168,11 @@ def merge(posted: Form, current: Rendered) -> tuple[Form, EditConflict | None]:
 def _conflict(
     form: Form, current: Rendered, touched: set[str], changed: list[str]
 ) -> EditConflict | None:
-    """Return a conflict if the user must see any of the fields that `changed` before saving."""
+    """Return a conflict if the user must see someone else's edit before saving.
+
+    `touched` names the fields that the user edited. `changed` names those whose saved value has
+    changed since the page was opened.
+    """
     order = list(current.labels)
 
     def clashes(name: str) -> bool:
@@ -177,7 +182,8 @@ def _conflict(
             return True
         if name in current.selectors and touched.intersection(order[order.index(name) + 1 :]):
             return True
-        # A secret was typed for the URL that the page showed, and must not be sent to a newer one.
+        # A typed secret conflicts with any changed text or select field: the secret was meant for
+        # the URL that the page showed, and must not be sent to a newer URL.
         return name not in current.checkboxes and bool(touched & current.secrets)
 
     if not (names := list(filter(clashes, changed))):
@@ -206,7 +212,11 @@ class Failure:
 
 @dataclass(frozen=True)
 class Field:
-    """One input, as a `ui` macro renders it. `typed` is None unless its form has just failed."""
+    """One input, as a `ui` macro renders it.
+
+    `typed` holds the posted values when the form is shown again after an error, and is otherwise
+    None.
+    """
 
     name: str
     id: str
@@ -260,18 +270,21 @@ class Forms:
         self.rendered: dict[str, Rendered] = {}
 
     def enter(self, name: str, *, shows_typed: bool = True) -> None:
-        """Begin a form. Without `shows_typed`, a failure leaves its fields as they are saved."""
+        """Begin a form. Unless `shows_typed`, it shows the saved values even after an error."""
         self._shows_typed = shows_typed
         self._open = self.rendered[name] = Rendered()
         if self.failure and self.failure.form.raw("_form") == name:
             self._typed = self.failure.form
 
     def shown(self) -> str:
-        """Return the value of `_shown`. A failed form keeps the one that it was posted with."""
+        """Return the value for the `_shown` field. After an error, the posted value is kept."""
         return self._open.encoded() if self._typed is None else self._typed.raw(SHOWN)
 
     def leave(self, body: str, *, has_room: bool) -> str | None:
-        """End the current form. Return its error if no field showed it and the form has room."""
+        """End the current form, and return its error if no field has shown it.
+
+        An inline form has no room for an error (`has_room`), so the page shows it instead.
+        """
         self._open.selectors.update(re.findall(r'data-show-when="(\w+)=', body))
         self._open = Rendered()
         failed, self._typed = self._typed is not None, None

@@ -83,7 +83,7 @@ class PageRequest:
 
     @property
     def person(self) -> Person:
-        """The signed-in person. With none, this raises, which redirects to the sign-in page."""
+        """The signed-in person. If there is none, raise `SignInNeeded`, which leads to sign-in."""
         if self.visitor is None:
             raise SignInNeeded("You have been signed out. Reload the page to sign in again.")
         return self.visitor
@@ -94,7 +94,7 @@ class PageRequest:
 
     @property
     def address(self) -> str:
-        """The path and query of the page being viewed. For a POST, that of the form's page."""
+        """The path and query of the page being viewed, or for a POST, of the page with the form."""
         if self.posted:
             # If the POST was refused before its body was read, only the Referer names the page.
             referer = "/" + "".join(self.request.headers.get("referer", "").split("/", 3)[3:])
@@ -140,7 +140,7 @@ class PageRequest:
         return None
 
     def redirect(self, path: str, message: str | None = None, tone: str = "ok") -> Response:
-        """Redirect within this site, with an optional flash message. Other targets become `/`."""
+        """Redirect within this site, with an optional flash message. External URLs become `/`."""
         if message:
             self.browser.flash(message, tone)
         return RedirectResponse(local_path(path), 303)

@@ -22,7 +22,7 @@ from trunkline.web.page import PageRequest
 from trunkline.web.security import comes_from_another_site
 
 Access = Literal["admin", "member", "public"]
-# Enough for one box per tool of the largest connector, several times over.
+# Enough for one checkbox per tool of the largest connector, several times over.
 MOST_FIELDS = 25_000
 
 
@@ -97,7 +97,8 @@ async def _merge_with_saved(page: PageRequest) -> None:
     response = await page.render_form_page(forms)
     if response is not None and response.status_code >= 500:
         raise Unavailable("Trunkline could not read what is saved, so it saved nothing. Try again.")
-    # The page lacks the form if it is a second step, or if what it edits has been deleted.
+    # There is nothing to merge if the page no longer renders this form: either the form is the
+    # second step of a flow, or the thing that it edits has been deleted.
     if current := forms.rendered.get(page.form.raw("_form")):
         page.form, conflict = merge(page.form, current)
         if conflict:

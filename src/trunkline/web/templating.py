@@ -31,7 +31,7 @@ FOLDERS = (assets.ROOT / "templates", assets.ROOT / "pages", Path(channels.__fil
 HUES = 8
 PAUSE_SECONDS = 0.02
 
-# Macros are compiled once and shared, so they find the page being rendered here.
+# The page being rendered. Macros are shared between requests, so they read it from this variable.
 _page: ContextVar[object] = ContextVar("page")
 
 
@@ -59,7 +59,7 @@ def _names() -> list[str]:
 
 
 class CompiledTemplates(jinja2.FileSystemBytecodeCache):
-    """Keeps compiled templates between starts, where and when Python keeps compiled modules."""
+    """Caches compiled templates in `__pycache__`, unless Python's own bytecode cache is off."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(str(folder), "template-%s.cache")

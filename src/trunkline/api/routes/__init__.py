@@ -38,4 +38,5 @@ def find_route(method: str, raw_path: bytes) -> tuple[Route, dict[str, str]]:
 
 @cache
 def _fixed() -> dict[tuple[str, bytes], Route]:
+    """Return the routes that have no path parameters, by method and path."""
     return {(r.method, r.path.encode()): r for r in all_routes() if not r.path_names}

@@ -45,7 +45,7 @@ class AnyCalls(OwnCalls, frozen=True):
 
 
 class CallRecord(Struct):
-    """It holds the names of the arguments, and never their values."""
+    """One tool call. The record holds the names of the arguments, and never their values."""
 
     id: int
     at: float

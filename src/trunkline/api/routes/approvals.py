@@ -19,9 +19,10 @@ several = Router("Approvals", {"/approvals/approve": Audience.APP})
 
 
 class Card(Struct):
-    """Show the connector, account, title, `why`, and every argument in full.
+    """A call that waits for its person to approve it, or to answer a server's questions.
 
-    Mark each of `outside_addresses`.
+    Show the connector, account, title, `why`, and every argument in full. Mark each of
+    `outside_addresses`.
     """
 
     id: str
@@ -52,7 +53,7 @@ class Card(Struct):
 
 
 class Decision(Body, frozen=True):
-    """`person` is who decided, and it must be their card. It can be left out, but not null."""
+    """`person` is who decided, and must own the card. It can be left out, but cannot be null."""
 
     person: str | UnsetType = UNSET
 
@@ -75,7 +76,7 @@ class Denial(Decision, frozen=True):
 
 
 class Allowance(Struct):
-    """Calls to this tool, from this conversation or client, run without asking until it ends."""
+    """Until `expires_at`, calls to this tool from this conversation or client need no approval."""
 
     id: str
     client_name: str
@@ -162,6 +163,7 @@ async def end_allowance(by: AsPerson, id: str) -> None:
 
 
 async def _decider(by: AsApp, approval_id: str, decision: Decision) -> Person:
+    """Return the person whose approval request this is. `decision.person`, if given, must match."""
     host_id = None if decision.person is UNSET else decision.person
     return await by.db.read(directory.approval_owner, by.app.id, approval_id, host_id)
 

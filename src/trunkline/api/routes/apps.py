@@ -32,7 +32,7 @@ class KeyName(Body, frozen=True):
 
 
 class NewKey(Struct):
-    """It cannot be shown again."""
+    """The new key. It cannot be shown again."""
 
     key: str
 
@@ -69,7 +69,7 @@ async def delete(by: AsPerson, app: str) -> None:
 
 @route("GET", "/{app}/keys")
 async def app_keys(by: AsPerson, app: str, paging: Paging) -> Page[tokens.Key]:
-    """Its keys, without their secrets."""
+    """The app's keys, without their secrets."""
     app_id = (await one(by, app)).id
     return paging.of_all(await by.db.read(tokens.list_keys, app_id=app_id), lambda key: key)
 

@@ -22,7 +22,7 @@ class AuditStream(Struct):
 
 
 class SavedAuditStream(AuditStream):
-    """`secret` is set when a webhook's was made just now. It cannot be shown again."""
+    """`secret` is a webhook's signing secret, if this request made it. It is shown only once."""
 
     secret: str | None
 
@@ -35,7 +35,7 @@ async def listed(by: AsPerson, paging: Paging) -> Page[AuditStream]:
 
 @route("PUT", "/{id}")
 async def save(by: AsPerson, id: str, body: Collector) -> SavedAuditStream:
-    """Add a stream, which starts from now, or change one, which goes on where it was."""
+    """Add a stream or change one. A new stream starts from now. A changed one keeps its place."""
     known = {stream.collector.secret for stream in await by.db.read(streams.listed)}
     stream, _ = await by.db.write(streams.save, id, body)
     secret = stream.collector.secret

@@ -31,6 +31,7 @@ NEEDS_NOTEBOOK_TOKEN = (
 )
 
 
+# `MenuRequest` and `Menu` keep these names because the OpenAPI document publishes them as schemas.
 class MenuRequest(Body, frozen=True):
     format: Format = "mcp"
     message: Annotated[str, Meta(description="The person's message, to choose tools by.")] = ""
@@ -85,7 +86,8 @@ class Resume(Body, frozen=True):
 async def list_tools(by: AsAssistant, body: MenuRequest) -> Menu:
     """The tools to give a model.
 
-    With many, it gets `search_tools` and `call_tool`, and directly only those that are mentioned.
+    When there are many, the model gets `search_tools` and `call_tool`, and only the tools of the
+    mentioned connectors are listed directly.
     """
     named = mentions.named(by.context, body.message, body.mentions)
     opening = body.first_message or body.message
@@ -155,7 +157,10 @@ class CallMade(Struct):
 
 
 class Reply(Struct):
-    """`text` is Markdown, and `html` the same made safe. `needs` is for the person to settle."""
+    """The assistant's reply. `text` is Markdown, and `html` is the same text, safe to show.
+
+    `needs` lists what the person must do first, such as connect an account.
+    """
 
     text: str
     html: str
@@ -196,11 +201,12 @@ def _throttle(by: AsAssistant) -> None:
 
 
 def _definitions(listed: visible_tools.ToolList, named: Sequence[str], form: Format) -> list[Json]:
-    """Return the visible tools in a format. `resume_call` is left out, since the host resumes."""
+    """Return the visible tools in a format, without `resume_call`: the host app resumes calls."""
     if form == "mcp":
         return [tool.definition() for tool in listed.direct] + builtins.definitions(listed)
     specs = prompts.select_tools(listed, named, form).tools
-    specs.pop(prompts.ACTIVATE, None)  # it needs a conversation that Trunkline keeps
+    # Leave out the tool that activates connectors: it works only in Trunkline's own conversations.
+    specs.pop(prompts.ACTIVATE, None)
     described = [(name, spec.description, spec.adapted.schema) for name, spec in specs.items()]
     if form == "anthropic":
         return [{"name": n, "description": d, "input_schema": s} for n, d, s in described]
@@ -211,7 +217,7 @@ def _definitions(listed: visible_tools.ToolList, named: Sequence[str], form: For
 
 
 async def _restored(context: CallerContext, call: Call, form: Format) -> Call:
-    """Give back the server's names to the arguments that were renamed for a model's API."""
+    """Restore the original names of arguments that were renamed to suit a model's API."""
     if form == "mcp" or not isinstance(action := await context.resolve(call), Action):
         return call
     adapted = action.tool.remembered(_adapted, form)

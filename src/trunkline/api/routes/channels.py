@@ -43,7 +43,7 @@ class ChannelVerdict(Struct):
 
 
 class OwnChat(Struct):
-    """`held` counts messages that wait for the person to write."""
+    """`held` counts the messages that cannot be delivered until the person next writes."""
 
     id: str
     handle: str | None
@@ -60,7 +60,10 @@ async def channels(by: AsPerson, paging: Paging) -> Page[ChannelStatus]:
 
 @admin("PUT", "/{channel}")
 async def set_up(by: AsPerson, channel: str, body: ChannelSetup) -> ChannelStatus:
-    """Check these details against the service, and save them. Another bot unlinks everyone."""
+    """Check these details against the service, and save them.
+
+    Switching to a different bot unlinks everyone.
+    """
     await managing.set_up(_named(by, channel), asdict(body))
     return await by.db.read(_status, _named(by, channel))
 

@@ -53,7 +53,7 @@ class TokenRequest(Body, frozen=True):
 
 
 class NewToken(Struct):
-    """It cannot be shown again."""
+    """The new token. It cannot be shown again."""
 
     token: str
 
@@ -136,7 +136,7 @@ async def revoke(by: AsPerson, id: str) -> None:
 
 @route("GET", "/keys")
 async def own_keys(by: AsPerson, paging: Paging) -> Page[tokens.Key]:
-    """Your API keys. A key cannot make another: that is done on its page, or by command."""
+    """Your API keys. Make new ones in your browser or by command: a key cannot make another."""
     return paging.of_all(
         await by.db.read(tokens.list_keys, person_id=by.person.id), lambda key: key
     )

@@ -58,7 +58,7 @@ class JudgedTool(Struct):
 
 
 class PreferenceChange(Body, frozen=True):
-    """What is left out is kept. `tools` switches single ones, by the server's names."""
+    """What is left out is kept. `tools` turns single tools on or off, by the server's names."""
 
     enabled: bool | None = None
     reads: Literal["ask", "trusted"] | None = None
@@ -101,7 +101,7 @@ async def prefer(by: AsPerson, connector: str, body: PreferenceChange) -> Prefer
 
 @route("GET", "/connections")
 async def list_connections(by: AsPerson, paging: Paging) -> Page[Account]:
-    """The person's accounts, those at connectors that they are no longer granted too."""
+    """The person's accounts, including those at connectors that they are no longer granted."""
     held = await by.db.read(connections.of_person, by.person.id)
     return paging.of_all([each for some in held.values() for each in some], showing(Account))
 
@@ -114,7 +114,7 @@ async def rename(by: AsPerson, id: str, body: Label) -> None:
 
 @route("PUT", "/connections/{id}/default")
 async def choose_default(by: AsPerson, id: str) -> None:
-    """Use this account for the calls that name none."""
+    """Use this account for calls that do not name an account."""
     await by.db.write(connections.choose_default, by.person.id, id)
 
 
@@ -150,6 +150,7 @@ def _service(context: CallerContext, connector: Connector) -> Service:
 
 
 async def _judged(context: CallerContext, connector: Connector) -> list[Action]:
+    """Return the policy's decision on each of the connector's tools, for each account."""
     held = context.accounts(connector) or (None,)
     return [action for each in held for action in await context.judge(connector, each)]
 
@@ -171,7 +172,7 @@ class Question(Struct, frozen=True):
 
 
 class Why(Struct):
-    """The row of the policy that applies, and `who` can change it."""
+    """The policy's decision and its reason. `who` says who can change it."""
 
     verdict: Verdict
     reason: Reason | None
@@ -189,7 +190,7 @@ async def own_why(by: AsPerson, asked: Question) -> Why:
 
 @admin_why("GET", "/people/{id}/why")
 async def why_for(by: AsPerson, id: str, asked: Question) -> Why:
-    """The same for any person, but never about someone's personal connector."""
+    """Why a tool runs, asks or is refused for any person, except at their personal connectors."""
     connector = await by.db.read(connectors.find, asked.connector.strip().lower())
     if connector is None or not connector.granted_to(by.person):
         raise NotFound("There is no such connector.")
@@ -209,7 +210,7 @@ async def _ask(by: AsPerson, person: Person, asked: Question) -> tuple[CallerCon
 
 
 class Icon(Struct):
-    """Null if the server has none. It came from that server, so show it only in an `img`."""
+    """`data_url` is null if there is no icon. It comes from the server: show it only in `img`."""
 
     data_url: str | None
 

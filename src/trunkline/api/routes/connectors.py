@@ -166,7 +166,7 @@ async def edit(by: AsPerson, connector: str, body: Draft) -> SavedConnector:
 
 @route("DELETE", "/{connector}")
 async def delete(by: AsPerson, connector: str) -> None:
-    """Delete its settings, connections and stored tokens."""
+    """Delete a connector, with its settings, connections and stored tokens."""
     await by.core.setup.delete(connector, by.person)
 
 
@@ -219,7 +219,7 @@ class BulkChange(Body, frozen=True):
 
 
 class Objections(Struct):
-    """Why some were left as they were, such as locked tools that are not in `confirmed`."""
+    """Why some tools were not changed, such as locked tools that are not in `confirmed`."""
 
     objections: list[str]
 
@@ -232,7 +232,7 @@ class Hashes(Body, frozen=True):
 async def list_tools(
     by: AsPerson, connector: str, paging: Paging, q: str = "", show: View = "all"
 ) -> Page[ReviewedTool]:
-    """Its tools, with their classes and switches."""
+    """The connector's tools, with their classes and switches."""
     await _managed(by, connector)
     names = paging.of_all(await by.db.read(review.tool_names, connector, q, show), str)
     found = await by.db.read(review.listed, connector, names.items, most_diffs=None)
@@ -290,7 +290,7 @@ def _reviewed(tool: review.ToolReview) -> ReviewedTool:
 
 
 class Granted(Body, frozen=True):
-    """By id, and replaced whole. `teams` are groups and workspaces."""
+    """Who is granted a connector, by id. It is replaced whole. `teams` are groups or workspaces."""
 
     everyone: bool = False
     people: frozenset[str] = frozenset()
@@ -307,7 +307,10 @@ class ToolGain(Struct):
 
 
 class SeenGains(Body, frozen=True):
-    """`digest` is that of the gains you saw, or empty for none. Left out, nothing is checked."""
+    """Send the `digest` of the gains you saw, or an empty one if there were none.
+
+    If it is left out, nothing is checked.
+    """
 
     digest: str | UnsetType = UNSET
 
@@ -353,7 +356,7 @@ async def gains(by: AsPerson, connector: str, paging: Paging) -> Page[ToolGain]:
 
 @access_route("POST", "/access/review")
 async def confirm(by: AsPerson, connector: str, body: SeenGains) -> None:
-    """Agree to those gains, which releases the tools that were held off."""
+    """Agree to who gains which tools by an import. This releases the tools held for review."""
     await _managed(by, connector)
     seen = None if body.digest is UNSET else body.digest
     if await by.db.write(access_review.save_access, connector, lambda same: same, seen):

@@ -25,7 +25,7 @@ class Conversation(Struct):
 
 
 class Entry(Struct):
-    """For a `step`, `text` is the tool's title. Its `outcome` is null as it starts."""
+    """For a `step`, `text` is the tool's title, and `outcome` is null when the call starts."""
 
     kind: Literal["person", "assistant", "step", "notice", "retry"]
     text: str

@@ -106,12 +106,12 @@ async def put_workspace(by: AsApp, id: str, body: WorkspaceChange) -> AppTeam:
 def _serve_teams(kind: teams.Kind) -> None:
     @route("GET", f"/{kind}s")
     async def listed(by: AsApp, paging: Paging) -> Page[AppTeam]:
-        """All of them, with their sizes."""
+        """The app's groups or workspaces, with their sizes."""
         return paging.of_all(await by.db.read(teams.listed, kind, by.app.id), _team)
 
     @route("DELETE", f"/{kind}s/{{id}}")
     async def delete(by: AsApp, id: str) -> None:
-        """Delete it, and its grants. Its people stay."""
+        """Delete a group or workspace, and its grants. Its people stay."""
         await by.db.write(lambda tx: teams.delete(tx, teams.id_of(tx, kind, id, by.app.id)))
 
 
@@ -218,7 +218,7 @@ async def create(by: AsAppPerson, body: LinkRequest) -> ConnectLink:
 
 @codes("POST", "/connections")
 async def confirm(by: AsApp, body: Confirmation) -> Confirmed:
-    """Say who is signed in at the browser that brought this code, which activates the connection.
+    """Activate a connection, by saying who is signed in at the browser that brought its code.
 
     If the link was for someone else, or no confirmation comes, the provider's grant is revoked.
     """

@@ -15,7 +15,7 @@ route = Router("Governance", {"/admin": Audience.ADMIN})
 
 
 class ClientRegistration(Body, frozen=True):
-    """A `confidential` client gets a secret. One that runs on people's devices cannot keep one."""
+    """A `confidential` client gets a secret. A client on people's devices cannot keep a secret."""
 
     name: str
     redirect_uris: list[str]
@@ -30,7 +30,7 @@ class ClientCredentials(Struct):
 
 
 class KeyRotation(Body, frozen=True):
-    """`revoke` withdraws every earlier key at once, for a leak."""
+    """`revoke` withdraws every earlier key at once. Use it if a key has leaked."""
 
     revoke: bool = False
 

@@ -35,7 +35,7 @@ async def mail_settings(by: AsPerson) -> MailServer:
 
 @route("PATCH")
 async def change_mail(by: AsPerson, body: MailChange) -> MailServer:
-    """Set what is given. A saved password never follows a change of server."""
+    """Set what is given. A saved password is never sent to a different server."""
     await by.db.write(mail_server.apply, given_in(body))
     return await mail_settings(by)
 

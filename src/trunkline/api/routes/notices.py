@@ -32,6 +32,6 @@ async def notice_destinations(by: AsPerson, paging: Paging) -> Page[NoticeDestin
 
 @route("PUT", "/{destination}")
 async def choose_notices(by: AsPerson, destination: str, body: NoticeChoice) -> None:
-    """Turn notices on or off there."""
+    """Turn notices on or off for one destination."""
     choice = {destination: body.enabled}
     await by.db.write(notices.choose, by.features.channels, by.person.id, choice)

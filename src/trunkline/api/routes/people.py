@@ -56,7 +56,7 @@ class Invitees(Body, frozen=True):
 
 
 class Invitations(Struct):
-    """Links by address. Those who have signed in before get none."""
+    """Invitation links, by email address. People who have signed in before get no link."""
 
     links: dict[str, str]
 
@@ -133,33 +133,33 @@ def _serve_teams(kind: teams.Kind) -> None:
 
     @route("GET", f"/{kind}s")
     async def listed(by: AsPerson, paging: Paging) -> Page[Team]:
-        """All of them, with their sizes."""
+        """The groups or workspaces, with their sizes."""
         return paging.of_all(await by.db.read(teams.listed, kind), showing(Team))
 
     @route("POST", f"/{kind}s")
     async def add(by: AsPerson, body: TeamName) -> Team:
-        """Add one, or get the one that has this name."""
+        """Add a group or workspace, or get the one that already has this name."""
         team_id = await by.db.write(teams.ensure, kind, body.name)
         return shown(Team, await by.db.read(teams.get, team_id))
 
     @route("PATCH", f"/{kind}s/{{id}}")
     async def rename(by: AsPerson, id: str, body: TeamName) -> None:
-        """Rename it."""
+        """Rename a group or workspace."""
         await by.db.write(lambda tx: teams.rename(tx, own(tx, id), body.name))
 
     @route("DELETE", f"/{kind}s/{{id}}")
     async def delete(by: AsPerson, id: str) -> None:
-        """Delete it, and its grants. Its people stay."""
+        """Delete a group or workspace, and its grants. Its people stay."""
         await by.db.write(lambda tx: teams.delete(tx, own(tx, id)))
 
     @route("PUT", f"/{kind}s/{{id}}/members/{{person_id}}")
     async def join(by: AsPerson, id: str, person_id: str, body: Seat) -> None:
-        """Put a person in it."""
+        """Put a person in a group or workspace."""
         await by.db.write(lambda tx: teams.join(tx, own(tx, id), person_id, viewer=body.viewer))
 
     @route("DELETE", f"/{kind}s/{{id}}/members/{{person_id}}")
     async def leave(by: AsPerson, id: str, person_id: str) -> None:
-        """Take a person out of it."""
+        """Take a person out of a group or workspace."""
         await by.db.write(lambda tx: teams.leave(tx, own(tx, id), person_id))
 
 
@@ -168,7 +168,7 @@ _serve_teams("workspace")
 
 
 class SignInProvider(Struct):
-    """`redirect_uri` is what to register there. The client secret is never shown."""
+    """Register `redirect_uri` at the provider. The client secret is never shown."""
 
     issuer: str
     name: str
@@ -180,9 +180,9 @@ class SignInProvider(Struct):
 
 
 class ProviderSetup(Body, frozen=True):
-    """An empty `client_secret` keeps the saved one, unless the token endpoint is another.
+    """An empty `client_secret` keeps the saved one, unless the token endpoint has changed.
 
-    Left out, `groups_claim` is kept, or is `groups` at first. Empty, no groups are taken.
+    `groups_claim` starts as `groups`, and is kept if left out. If it is empty, no groups are read.
     `trust_email` accepts addresses at `domains` that the provider does not mark as verified.
     """
 
@@ -221,7 +221,7 @@ class SignInState(Struct):
 
 
 class PasswordLink(Struct):
-    """It works once, and cannot be shown again."""
+    """A link for setting a password. It works once, and cannot be shown again."""
 
     url: str
 

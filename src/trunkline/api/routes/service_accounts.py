@@ -56,26 +56,26 @@ async def listed(by: AsPerson, paging: Paging) -> Page[ServiceAccount]:
 
 @route("POST")
 async def add(by: AsPerson, body: NewServiceAccount) -> ServiceAccount:
-    """Add one. It has only the grants that name it or its groups."""
+    """Add a service account. It has only the grants that name it or its groups."""
     return _shown(await by.db.write(service_accounts.add, body.id, body.owner, body.groups))
 
 
 @route("PATCH", "/{id}")
 async def change(by: AsPerson, id: str, body: ServiceAccountChange) -> ServiceAccount:
-    """Change its owner or its groups."""
+    """Change a service account's owner or groups."""
     await by.db.write(service_accounts.change, id, owner=body.owner, group_ids=body.groups)
     return _shown(await by.db.read(service_accounts.get, id))
 
 
 @route("DELETE", "/{id}")
 async def delete(by: AsPerson, id: str) -> None:
-    """Stop it at once, and erase its data."""
+    """Stop a service account at once, and erase its data."""
     await by.db.write(service_accounts.delete, id)
 
 
 @route("POST", "/{id}/tokens")
 async def create_token(by: AsPerson, id: str, body: ServiceTokenRequest) -> NewToken:
-    """A token for it, which ends when this key does."""
+    """A token for a service account. The token ends when this key does."""
 
     def create(tx: Tx) -> str:
         account = service_accounts.get(tx, id)
@@ -94,14 +94,14 @@ async def create_token(by: AsPerson, id: str, body: ServiceTokenRequest) -> NewT
 
 @route("GET", "/{id}/tokens")
 async def list_tokens(by: AsPerson, id: str, paging: Paging) -> Page[Client]:
-    """Its tokens."""
+    """A service account's tokens."""
     account = await by.db.read(service_accounts.get, id)
     return paging.of_all(await by.db.read(clients.listed, account.id), shown_client)
 
 
 @route("DELETE", "/{id}/tokens/{client_id}")
 async def revoke_token(by: AsPerson, id: str, client_id: str) -> None:
-    """Revoke one of its tokens."""
+    """Revoke one of a service account's tokens."""
     account = await by.db.read(service_accounts.get, id)
     await by.db.write(clients.revoke_listed, account.id, client_id)
 

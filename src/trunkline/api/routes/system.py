@@ -21,11 +21,11 @@ from trunkline.settings import Settings
 
 route = Router("System", {"/admin": Audience.ADMIN})
 setup_route = Router("Setup files", {"/admin": Audience.ADMIN})
-WITH_ESCAPES = 41  # megabytes: a file of 20, as a JSON string
+WITH_ESCAPES = 41  # megabytes: room for a 20 MB file, escaped as a JSON string
 
 
 def change_of(section: str) -> Any:
-    """Make a body with the keys of one section of a setup file, where null means the default."""
+    """Define the PATCH body for one section of a setup file. Null resets a key to its default."""
     fields = [(name, kind | None, UNSET) for name, kind in SECTIONS[section].keys.items()]
     return msgspec.defstruct(f"{section.title()}Change", fields, bases=(Body,))
 
@@ -55,7 +55,7 @@ async def change_settings(by: AsPerson, body: SettingsChange) -> Settings:
     """Set what is given. Null brings back the default."""
     given = given_in(body)
     if given.get("proxy", UNSET) == (await settings(by)).proxy:
-        del given["proxy"]  # sent back as it was shown, which must not overwrite its password
+        del given["proxy"]  # the redacted URL was sent back: keep the saved password
     await by.db.write(save_settings, given)
     return await settings(by)
 
@@ -76,7 +76,7 @@ async def model(by: AsPerson) -> SavedModel:
 
 @route("PATCH", "/model")
 async def change_model(by: AsPerson, body: ModelChange) -> SavedModel:
-    """Set what is given. A saved key never follows a change of address."""
+    """Set what is given. A saved key is never sent to a different address."""
     await by.db.write(SECTIONS["model"].apply, given_in(body))
     return await model(by)
 

@@ -54,7 +54,7 @@ class Pause(Body, frozen=True):
 
 
 class RunRequest(Body, frozen=True):
-    """With `again`, it gets the events of the run that has that number."""
+    """`again` is the number of an earlier run, whose events the new run is given."""
 
     again: Annotated[int, Meta(ge=1, lt=10**9)] | None = None
 
@@ -132,7 +132,7 @@ async def delete(by: AsPerson, id: str) -> None:
 
 @route("GET", "/{id}/runs")
 async def recent(by: AsPerson, id: str, paging: Paging) -> Page[TaskRun]:
-    """Its runs with their results, newest first."""
+    """A task's runs with their results, newest first."""
     own = await by.db.read(tasks.own, by.person.id, id)
     rows = await by.db.read(runs.recent, own, paging.wanted, paging.offset)
     return paging.of_wanted(rows, showing(TaskRun))

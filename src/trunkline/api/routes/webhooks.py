@@ -60,7 +60,7 @@ def _serve_events(route: Router, source_of: Callable[[Tx, Person, str], events.S
 
     @route("GET", "/event-url")
     async def settings(by: AsPerson, id: str) -> EventUrlSettings:
-        """How posts to it are checked."""
+        """How posts to the inbound URL are checked."""
         inbox = await by.db.read(events.find_inbox, await by.db.read(source_of, by.person, id))
         if inbox is None:
             raise NotFound("There is no event URL here yet.")
@@ -68,7 +68,7 @@ def _serve_events(route: Router, source_of: Callable[[Tx, Person, str], events.S
 
     @route("PATCH", "/event-url")
     async def change(by: AsPerson, id: str, body: EventUrlChange) -> EventUrlSettings:
-        """Set its signature check or its rate limit."""
+        """Set the inbound URL's signature check or rate limit."""
         await by.db.write(lambda tx: _change_event_url(tx, source_of(tx, by.person, id), body))
         return await settings(by, id)
 
@@ -101,7 +101,7 @@ _serve_events(connection_events, events.of_connection)
 
 
 class Webhook(Struct):
-    """Of its address, only the origin is ever shown."""
+    """A webhook. Only the origin of its address is ever shown."""
 
     id: str
     name: str
@@ -126,7 +126,7 @@ class WebhookChange(Body, frozen=True):
 
 
 class SigningSecret(Struct):
-    """It cannot be shown again."""
+    """A webhook's signing secret. It cannot be shown again."""
 
     id: str
     secret: str

@@ -220,6 +220,6 @@ def _csv(page: Page, wanted: activity.Filter) -> Response:
 
 
 async def _for_spreadsheets(lines: AsyncIterator[str]) -> AsyncIterator[str]:
-    yield "\ufeff"  # without it, Excel does not read the file as UTF-8
+    yield "\ufeff"  # without a byte order mark, Excel does not read the file as UTF-8
     async for text in lines:
         yield text

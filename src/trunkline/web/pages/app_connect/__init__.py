@@ -42,7 +42,7 @@ async def connect(page: Page, secret: str) -> Response:
         await page.db.read(connectable, link.start.person_id, link.start.connector_id)
     except Problem as problem:
         return await _over(page, problem, secret)
-    try:  # a token that is refused leaves the link working, and its form is shown again
+    try:  # if the token is refused, the link stays valid and its form is shown again
         if "token" in page.form:
             return page.leave(await steps.take_token(secret, link, page.form.raw("token")))
         return page.leave(await steps.begin(secret, link, page.browser.id))

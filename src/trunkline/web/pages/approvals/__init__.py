@@ -1,6 +1,6 @@
 """The inbox of approval requests and elicitations, and the page where a person decides on one.
 
-A request is also served as an HTML fragment, which the chat and Try it embed.
+A request is also served as an HTML fragment, which the chat and the Try it page embed.
 """
 
 from typing import Any

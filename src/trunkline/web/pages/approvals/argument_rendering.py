@@ -20,13 +20,14 @@ MOST_ITEMS = 2000
 MOST_LABELLED_BYTES = 200_000
 LONGEST_LABELLED_END = 8
 
-# Unicode counts these as printable, and they draw nothing: fillers, joiners, variation selectors.
+# Characters that count as printable but draw nothing: fillers, joiners, variation selectors.
 _BLANKS = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
     "\U0001d159\U000e0100-\U000e01ef]"
 )
 MOST_HIGHLIGHTS, LONGEST_HIGHLIGHT = 3, 80
-# Words in the names of arguments, most telling first: who receives it, which record, what about.
+# Words that make an argument worth highlighting when they are in its name, in order of priority:
+# the recipient, the record affected, the subject.
 _LEADING = (
     {"to", "cc", "bcc", "recipient", "recipients", "attendees", "channel", "assignee", "email"},
     {"id", "key", "number", "ticket", "issue", "repo", "project", "path", "url", "file", "page"},
@@ -50,7 +51,8 @@ def value(given: Any, outside_addresses: Iterable[str] = ()) -> Markup:
     if len(encode_json(given)) > MOST_LABELLED_BYTES:
         return _Layout(_revealed_briefly).value(given, 0)
     html = _Layout(_revealed).value(given, 0)
-    # Every address has a character that none of our tags has, so a match is always in text.
+    # Only addresses that hold ".", ":" or "@" are matched. No tag in this HTML has any of those, so
+    # a match is never inside a tag.
     longest_first = sorted(outside_addresses, key=len, reverse=True)
     if pattern := "|".join(re.escape(escape(it)) for it in longest_first if set(it) & set(".:@")):
         return Markup(re.sub(pattern, r'<span class="outside">\g<0></span>', str(html)))
@@ -122,7 +124,7 @@ def _labelled(text: str, characters: Iterable[str]) -> str:
 def highlights(arguments: dict[str, Any]) -> list[tuple[str, str]]:
     """Pick the few short values that say who receives a call and which record it touches.
 
-    They only lead the eye, so they may be cut: every argument is shown in full below them.
+    These are only a summary, so they may be cut short: every argument is shown in full below them.
     """
     flat = list(arguments.items())[:MOST_ITEMS]
     for name, given in flat[:]:

@@ -1,4 +1,7 @@
-"""The form in which a person edits a call's arguments: one field for each, text as plain text."""
+"""The form in which a person edits a call's arguments before approving it.
+
+Each argument gets one field. A string is edited as plain text, and any other value as JSON.
+"""
 
 from typing import Any, NamedTuple
 
@@ -12,14 +15,14 @@ MOST_BYTES = 100_000
 
 
 class Field(NamedTuple):
-    name: str  # in the form
+    name: str  # the input's name in the form
     argument: str
     text: str
     is_json: bool
 
 
 def fields(arguments: Json | None) -> list[Field]:
-    """List the form's fields, or none if the arguments are too large to edit in one."""
+    """List the form's fields. The list is empty if the arguments are too many or too large."""
     if not arguments or len(arguments) > MOST_FIELDS or len(encode_json(arguments)) > MOST_BYTES:
         return []
     return [
@@ -29,7 +32,7 @@ def fields(arguments: Json | None) -> list[Field]:
 
 
 def edited(arguments: Json, form: Form) -> Json:
-    """Return the arguments as the form has them. A field that was emptied is left out."""
+    """Return the arguments with the form's edits applied. Emptying a field drops its argument."""
     result = dict(arguments)
     for field in fields(arguments):
         typed = _unix_lines(form.raw(field.name))

@@ -12,7 +12,8 @@ from trunkline.protocol import Json, of_type
 from trunkline.web.forms import Form
 
 INPUT_TYPES = {"email": "email", "uri": "url", "date": "date", "date-time": "datetime-local"}
-# As a browser reads it: any number of slashes, then a user name up to the last "@".
+# Splits a URL around its host as a browser would: any number of slashes may follow the scheme, and
+# the user name runs up to the last "@".
 _ADDRESS = re.compile(r"([^:]+:/+(?:[^/?#]*@)?)([^/?#]*)(.*)", re.S)
 
 
@@ -85,7 +86,8 @@ class Field:
         if answer in (None, "", []):
             if self.required and answer != []:
                 raise self._problem("this needs an answer.")
-            # An absent answer gets the default, so one that the person emptied is sent empty.
+            # The server would use the default for an omitted answer, so a field that has a default
+            # and that the person emptied is sent as an empty value.
             if answer is None or not (self.required or "default" in self.schema):
                 return None
         check = ArgumentCheck({"type": "object", "properties": {self.label: self.schema}})

@@ -20,7 +20,7 @@ async def listing(page: Page) -> Response:
 
 @router.post("")
 async def save(page: Page) -> Response:
-    """Add a stream or, from its own dialog, give one another collector."""
+    """Add a stream or, if the form names an existing stream, change its collector."""
     form = page.form
     collector = Collector(
         format=Format(form.choice("format", *Format)),

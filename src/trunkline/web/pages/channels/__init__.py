@@ -77,11 +77,15 @@ async def make_code(page: Page, name: str) -> Response:
 
 @for_members.get("/{name}/link")
 async def is_linked(page: Page, name: str) -> Response:
-    """Tell the page that shows the code, which polls this, about the link and the latest code."""
+    """Report whether the account is linked yet, and when the latest link code expires.
+
+    The page that shows the code polls this route.
+    """
     if "text/html" in page.request.headers.get("accept", ""):
         return page.redirect("/settings/channels")
     channel = managing.named(page.features.channels, name)
-    # The code is read first, so that one which has just been used is not taken for expired.
+    # Read the code before the link. In the other order, a code used between the two reads would
+    # look expired.
     expiry = await page.db.read(chat_links.code_expiry, channel.surface, page.person.id)
     status = await page.db.read(managing.link_status, channel, page.person.id)
     return JSONResponse({"linked": status.link is not None, "expiry": expiry})

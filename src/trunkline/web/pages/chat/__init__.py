@@ -80,7 +80,9 @@ async def stop(page: Page, chat_id: str) -> Response:
 
 @router.post("/{chat_id}/retry")
 async def retry(page: Page, chat_id: str) -> Response:
-    await page.db.write(turns.set_mode, _caller(page, chat_id))  # another tab may have changed it
+    await page.db.write(
+        turns.set_mode, _caller(page, chat_id)
+    )  # another tab may have changed the mode
     await page.features.assistant.chats.retry(chat_id, page.person.id)
     return _done(page, chat_id)
 
@@ -130,7 +132,7 @@ def _caller(page: Page, chat_id: str | None) -> Caller:
 
 
 def _done(page: Page, chat_id: str) -> Response:
-    """Answer a script with the chat's id, and a plain form with a redirect."""
+    """Respond with the chat's id to the page's JavaScript, or with a redirect to a plain form."""
     if page.request.headers.get("accept") == "application/json":
         return JSONResponse({"id": chat_id})
     return page.redirect(f"/chat/{chat_id}")
@@ -178,7 +180,7 @@ def _workspaces(tx: Tx, person: Person, current: str | None) -> list[tuple[str, 
 
 async def _frames(page: Page, chat_id: str, cursor: int) -> AsyncIterator[bytes]:
     ends, sent = monotonic() + LIFETIME_SECONDS, None
-    with suppress(Problem):  # chat deleted or database down: the reconnect reports which
+    with suppress(Problem):  # chat deleted or database down: the page's next request says which
         async with aclosing(
             page.features.assistant.chats.follow(chat_id, page.person.id)
         ) as updates:

@@ -1,6 +1,7 @@
 """Turn a conversation's events into the items that the chat page shows.
 
-A tool call's arguments and result can be large, so they are fetched only when it is opened.
+A tool call's arguments and result can be large, so the page fetches them only when the person
+expands the call.
 """
 
 import re
@@ -47,7 +48,7 @@ router = member_router("/chat")
 
 class Item(NamedTuple):
     id: str
-    kind: str  # the name of its macro in items.html
+    kind: str  # the name of the macro in items.html that renders this item
     event: Event
 
 

@@ -206,7 +206,10 @@ async def _identify(page: Page) -> AuthorizationRequest:
 
 
 async def _granted_name(page: Page, connector_id: str) -> str | None:
-    """Return the connector's name, or None whether it does not exist or is not granted."""
+    """Return the connector's name if the person is granted it, and otherwise None.
+
+    A connector that is not granted looks the same as one that does not exist.
+    """
     connector = (await page.connectors()).get(connector_id)
     is_granted = connector and connector.granted_to(page.person)
     return connector.name if connector and is_granted else None

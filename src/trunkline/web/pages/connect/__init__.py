@@ -64,7 +64,7 @@ async def connect(page: Page, connector_id: str) -> Response:
     """Handle the Connect button of any page."""
     form = page.form
     is_another, connection_id = form.flag("another"), form.text("connection") or None
-    # No label selects the existing account, so a blank label for another one must be refused.
+    # A blank label means the existing account, so it is refused when adding another account.
     label = clean_label(form.raw("label")) if is_another else form.raw("label")
     slot = await page.db.read(slot_for, page.person.id, connector_id, label, connection_id)
     next = local_path(form.text("next"), "")
@@ -89,7 +89,9 @@ async def callback(page: Page) -> Response:
     address = f"{page.public_url}{path}?{query.decode('latin-1').replace('?', '%3F')}"
     if answer := await app_connect.finish_sign_in(page, address):
         return answer
-    if page.visitor is None:  # signing in cannot revive the flow, and app users have no login
+    if page.visitor is None:
+        # Do not redirect to sign-in: a new session cannot finish a flow that the old one began,
+        # and an app's users cannot sign in here.
         message = "This sign-in is over. Go back to where you started, and connect again."
         return page.render("app_connect/over.html", status=422, message=message)
     try:
@@ -145,9 +147,10 @@ async def look_up_redirect_uri(page: Page) -> Response:
 async def start_sign_in(
     page: Page, connector: Connector, *, label: str = "", next: str = "", popup: str = ""
 ) -> Response:
-    """Respond to a POST by going on to the provider, or to the form that takes a token.
+    """Start connecting an account, in response to a POST.
 
-    `next` must be a path on this site.
+    Go to the provider's authorization page or to the form that takes a token, or connect at once if
+    the grant needs no browser. `next` must be a path on this site.
     """
     context = {"label": label, "next": next, "popup": popup}
     if connector.auth.kind is AuthKind.TOKEN:

@@ -53,7 +53,7 @@ class ConnectorSummary(NamedTuple):
 
 class ToolRow(NamedTuple):
     tool: Tool
-    decision: Decision  # supposing that the person has it switched on
+    decision: Decision  # as if the person had the connector and this tool switched on
     asks_when_trusted: bool
 
 
@@ -189,7 +189,7 @@ def _text(tool: Tool) -> str:
 def _when_in_use(given: PolicyInput) -> PolicyInput:
     """Return the policy input as if the connector were on and connected.
 
-    The page states what blocks a whole connector once, and not again for each tool.
+    Whatever blocks the whole connector is shown once on the page, and not repeated for each tool.
     """
     return replace(
         given,

@@ -85,7 +85,7 @@ async def render_tab(page: Page, template: str, connector: Connector, **values: 
 
 
 def try_it_caller(page: Page, connector: Connector) -> Caller:
-    """Return the caller that Try it acts as.
+    """Return the caller that the Try it page acts as.
 
     Each connector gets its own conversation, so taint from one never affects another's calls.
     """

@@ -66,9 +66,9 @@ def grantable_teams(tx: Tx) -> list[teams.Team]:
 def read_grants(tx: Tx, form: Form, before: Grants) -> Grants:
     """Return the grants that the form asks for.
 
-    The text box only adds people; the People list beside it removes them. That list is hidden under
-    Everyone, so grants by name are dropped when switching to or from Everyone. Those of service
-    accounts stay, since Everyone leaves them out.
+    The text box only adds people; the People list beside it removes them. That list is hidden while
+    Everyone is selected, so grants to named people are dropped when switching to or from Everyone.
+    Grants to service accounts stay, since Everyone does not include them.
     """
     bots = before.people & {account.id for account in service_accounts.listed(tx)}
     match form.choice("who", "admins", "everyone", "chosen"):
@@ -87,7 +87,8 @@ def read_grants(tx: Tx, form: Form, before: Grants) -> Grants:
 
 def _save(tx: Tx, connector_id: str, form: Form) -> bool:
     def change(before: Grants) -> Grants:
-        # Writing grants that were merged a moment ago would undo a revocation made since.
+        # The form was merged before this transaction began. Refuse if the grants have changed
+        # since, because saving could undo a revocation.
         if seen := form.merged_with:
             ticked = before.teams & {team.id for team in grantable_teams(tx)}
             was_everyone = seen["who"] == ["everyone"]

@@ -87,8 +87,8 @@ async def sign_in_facts(page: Page, entry: catalog.Entry | None) -> dict[str, An
     uri = clients.redirect_uri(page.public_url) if entry else None
     if connector_id := page.request.path_params.get("connector_id"):
         saved = (await page.connectors()).get(connector_id)
-        if saved and clients.gets_own_path(saved, None):  # the page looks it up
-            uri = None
+        if saved and clients.gets_own_path(saved, None):
+            uri = None  # the URI depends on the issuer, so the page's script looks it up
         uri = await page.db.read(clients.entered_uri, page.public_url, connector_id) or uri
     return {
         "entry": entry,
@@ -99,7 +99,7 @@ async def sign_in_facts(page: Page, entry: catalog.Entry | None) -> dict[str, An
 
 
 async def add_from_form(page: Page, start: Draft) -> Response:
-    """Add the connector of an Add form. `start` has its catalog entry or OpenAPI document."""
+    """Add a connector from a posted form. `start` holds any catalog entry or OpenAPI document."""
     form, wanted = page.form, None
     if page.person.is_admin:
         wanted = await page.db.read(access.read_grants, form, grants.Grants())
@@ -120,7 +120,7 @@ async def add_from_form(page: Page, start: Draft) -> Response:
 
 
 async def _go_on(page: Page, connector: Connector) -> Response:
-    """Go on from a new connector to its sign-in if it needs one, or else to its tools."""
+    """Start a new connector's sign-in if it needs one, or else redirect to its Tools tab."""
     tools, auth = f"{connector.page_path}/tools", connector.auth
     if not auth.uses_connections or auth.grant == "client_credentials":
         return page.redirect(tools, f"{connector.name} was added. It starts read-only.")

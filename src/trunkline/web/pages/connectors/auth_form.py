@@ -18,7 +18,10 @@ SECRET_OF = {"bearer": "bearer", "api_key": "api_key", "basic": "password", "hea
 
 
 def read(form: Form, stored: Auth | None = None, lacking: Sequence[str] = ()) -> Auth:
-    """Read the form. `lacking` names the stored headers that an import left without a value."""
+    """Build an `Auth` from the form.
+
+    `lacking` names the stored headers that an import left without a value.
+    """
     kind = AuthKind(form.choice("kind", *AuthKind))
     saved_headers = stored.headers if stored and not stored.headers_are_the_key else None
     stored = stored if stored and stored.kind is kind else Auth(kind=kind)
@@ -42,7 +45,7 @@ def read(form: Form, stored: Auth | None = None, lacking: Sequence[str] = ()) ->
 
 @contextmanager
 def errors_at_its_fields(form: Form) -> Iterator[None]:
-    """Attach a problem with `auth` as a whole to the input that would fix it."""
+    """Point a `Problem` about an `Auth` field at the form input that would fix it."""
     try:
         yield
     except Problem as problem:
@@ -70,7 +73,9 @@ def _shared(form: Form, stored: Auth, lacking: Sequence[str]) -> Auth:
         case _:
             kept = stored.headers if stored.headers_are_the_key else None
             typed = form.pairs("headers", ":")
-            if typed and lacking:  # they complete the saved ones, which they otherwise replace
+            # Typed headers replace the saved ones, unless an import left some without a value.
+            # Then the other saved headers stay: an empty value keeps the stored secret.
+            if typed and lacking:
                 typed = {name: "" for name in kept or () if name not in lacking} | typed
             given = {"headers": typed or kept or {}}
     return Auth(kind=AuthKind.SHARED, **given)

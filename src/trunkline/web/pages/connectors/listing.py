@@ -68,7 +68,7 @@ async def connector_list(page: Page) -> Response:
 
 @for_admins.post("/open-web")
 async def mark_open_web(page: Page) -> Response:
-    """Set Open web. On a personal connector, this is the only setting that admins control."""
+    """Set a connector's Open web flag, the only setting of a personal one that admins control."""
     on = page.form.flag("on")
     connector = await page.core.setup.edit(page.form.text("connector"), Draft(open_web=on))
     return page.back(f"{connector.name} is {'now' if on else 'no longer'} marked Open web.")

@@ -1,4 +1,4 @@
-"""Add a REST API from its OpenAPI document, and its Operations tab.
+"""The pages that add a REST API from its OpenAPI document, and such a connector's Operations tab.
 
 Adding takes two steps, and nothing is saved between them: an uploaded document travels in the
 second form, compressed.
@@ -42,7 +42,7 @@ from trunkline.web.pages.connectors import (
 
 for_admins = admin_router(ADMINS, body_megabytes=21)
 for_owners = member_router(OWNERS, body_megabytes=21)
-ROOMY = (for_admins, for_owners)  # with room for the largest document
+ROOMY = (for_admins, for_owners)  # routers whose body limit fits the largest document
 
 
 @for_both("GET", "/new/openapi", ROOMY)
@@ -75,7 +75,7 @@ async def operations(page: Page, connector: ManagedConnector) -> Response:
     source, listed, unread = _source(connector), {}, None
     try:
         listed = _listed(await _survey(page, connector))
-    except Problem as problem:  # the tab is also where a bad address is put right
+    except Problem as problem:  # still show the tab: a wrong document URL is corrected there
         unread = problem.message
     return await render_tab(
         page,
@@ -169,6 +169,7 @@ async def _given_document(form: Form) -> Draft:
 
 
 async def _carried_document(form: Form) -> Draft:
+    """Return the document from the first step, which the second step's form posts back."""
     if not form.text("upload"):
         return Draft(openapi=form.text("openapi"))
     try:
@@ -208,7 +209,10 @@ async def _proposal(page: Page, given: Draft) -> dict[str, Any]:
 
 
 def _listed(found: Survey) -> dict[str, Any]:
-    """Group the usable operations by their first tag. A tag that is never first has no rows."""
+    """Group the usable operations by their first tag, for the templates.
+
+    A tag that is never an operation's first is still listed, with no operations under it.
+    """
     by_tag: dict[str, list[Operation]] = defaultdict(list)
     usable = [operation for operation in found.operations if not operation.problem]
     for operation in usable:

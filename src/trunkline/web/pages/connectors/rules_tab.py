@@ -61,7 +61,7 @@ async def rule_form(
 
 @for_admins.get("/{connector_id}/rules/arguments")
 async def arguments(page: Page, connector: SharedConnector, tools: str = "") -> Response:
-    """List the arguments of the tools that the form names so far."""
+    """List the argument paths of the tools that have been typed into the rule form so far."""
     paths = await rules.cached_argument_paths(page.core.cache, connector.id)
     named = [name for name in paths if any(matches_name(it, name) for it in _listed(tools)[:50])]
     return JSONResponse(
@@ -85,7 +85,10 @@ async def remove(page: Page, connector: SharedConnector) -> Response:
 
 @for_admins.post("/{connector_id}/rules/try")
 async def try_arguments(page: Page, connector: SharedConnector) -> Response:
-    """Decide about a call without making it, with the rule in the form as if it were saved."""
+    """Return the policy's decision on a sample call, without making the call.
+
+    If the form holds a rule, it is applied as if it were saved.
+    """
     form = page.form
     if "then" in form:
         others = [rule for rule in connector.rules if rule.name != form.text("replacing")]
@@ -98,7 +101,7 @@ async def try_arguments(page: Page, connector: SharedConnector) -> Response:
         raise Problem('Write the arguments as a JSON object, such as {"to": "ana@example.com"}.')
     tool = await page.db.read(_tool, connector, form.text("try_tool"))
     context = await page.core.pipeline.context_of(Caller.looking(person.id))
-    # Whether that person has connected an account says nothing about the rules.
+    # Assume a working connection, so that a missing account does not hide what the rules decide.
     facts = replace(context.policy_input(connector, None), connection=ConnectionState.WORKING)
     ruling = apply(for_tool(facts.rules, tool.name), given)
     decision = policy.decide(facts, tool, ArgumentFacts(ruling=ruling))
@@ -116,7 +119,7 @@ def _tool(tx: Tx, connector: Connector, name: str) -> policy.ToolRules:
 
 
 def _example(key: str, paths: dict[str, list[str]], domains: tuple[str, ...]) -> RuleEntry:
-    """Fill in an example with those of the connector's tools and arguments that it suits."""
+    """Build an example rule for the connector's tools that take the example's arguments."""
     name, wanted, test = EXAMPLES[key]
     tools = tuple(tool for tool, offered in paths.items() if set(wanted) & set(offered))
     arguments = tuple(it for it in wanted if any(it in paths[tool] for tool in tools)) or wanted

@@ -95,7 +95,7 @@ async def change_many(page: Page, connector: ManagedConnector) -> Response:
                 others=len(set(names)) - len(risky),
             )
     skipped = await review.change_in_batches(page.db, connector.id, names, wanted, confirmed)
-    # The warning's own page cannot be loaded again.
+    # After a confirmation, `back` would lead to the warning page, which only a POST renders.
     back = partial(page.redirect, f"{connector.page_path}/tools") if confirmed else page.back
     as_wanted = counted(len(set(names)) - len(skipped), "tool is", "tools are")
     done = f"{as_wanted} {wanted.in_words or 'not marked New'}."
@@ -136,7 +136,7 @@ async def read_again(page: Page, connector: ManagedConnector) -> Response:
 
 
 async def _matching(page: Page, connector: Connector, q: str, show: str) -> list[str]:
-    """Name the tools that the tab's search and filter select, on all of its pages."""
+    """Return the names of all tools that match the tab's search and filter, without paging."""
     names = await page.db.read(review.tool_names, connector.id, q, show)
     if show != "unused":
         return names

@@ -32,7 +32,7 @@ MOST_INPUTS = 100
 class Input(NamedTuple):
     """One property of the input schema, as a form input."""
 
-    field: str  # by position, since a property may have any name
+    field: str  # the input's name, made from its position because `name` can be any text
     name: str
     kind: Literal["text", "number", "choice", "json"]
     hint: str
@@ -133,7 +133,7 @@ def _json(value: Any) -> str:
 async def _show(
     page: Page, connector: Connector, tool: ToolReview, outcome: Outcome | None
 ) -> Response:
-    if outcome:  # the call may have proven the key, or shown that it is refused
+    if outcome:  # reload: the call may have recorded that the server accepts or refuses the key
         connector = await page.db.read(connectors.get, connector.id)
     inputs = _inputs(tool.accepted["inputSchema"])
     fields = ("account", "more", *(one.field for one in inputs))

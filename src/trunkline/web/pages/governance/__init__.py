@@ -1,4 +1,4 @@
-"""An admin's pages for which MCP clients may sign in, what acts for a person, and signing keys."""
+"""Admin pages for allowed MCP clients, each person's clients and keys, and the signing keys."""
 
 from starlette.responses import Response
 

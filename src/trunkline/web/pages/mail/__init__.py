@@ -23,7 +23,7 @@ async def save(page: Page) -> Response:
     form = page.form
     given = {key: form.text(key) for key in ("host", "port", "sender", "username")}
     given["encryption"] = form.choice("encryption", *mail_server.USUAL_PORTS)
-    if password := form.text("password"):  # an empty field keeps the saved one
+    if password := form.text("password"):  # an empty field keeps the saved password
         given["password"] = password
     await page.db.write(mail_server.apply, given)
     return page.back("Saved. Send yourself a test before you rely on it.")

@@ -1,4 +1,4 @@
-"""Settings › Account › Notices, and what every open tab polls to show that calls wait."""
+"""Settings › Account › Notices, and the route that open tabs poll for waiting calls."""
 
 from starlette.responses import JSONResponse, Response
 

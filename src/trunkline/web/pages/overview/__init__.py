@@ -37,7 +37,7 @@ class Trouble(NamedTuple):
 
 
 class Unused(NamedTuple):
-    """A connector's tools that are on and that nobody calls, and how many are on in all."""
+    """A connector's enabled tools that nobody calls. `on` counts all of its enabled tools."""
 
     connector: Connector
     names: list[str]
@@ -68,7 +68,7 @@ async def overview(page: Page) -> Response:
             "unused": _unused(tx, lines, since),
         }
 
-    # In a large company, counting people takes as long as all the rest.
+    # Run both reads at once: in a large company, counting people takes as long as all the rest.
     values, people = await asyncio.gather(page.db.read(read), page.db.read(_people, lines, since))
     return page.render(
         "overview/overview.html", most_rows=ROWS, has_connectors=bool(known), **values, **people
@@ -97,7 +97,7 @@ def _troubles(tx: Tx, channels: Iterable[Channel[Any]]) -> Iterator[Trouble]:
 
 
 def _people(tx: Tx, lines: list[Line], since: float) -> dict[str, Any]:
-    """Count active people, and how far the most connected connectors have reached among them."""
+    """Count active people, and how many have connected each of the most connected connectors."""
     people = accounts.active_ids()
     personal = [line for line in lines if line.connector.auth.per_person]
     personal.sort(key=lambda line: -line.connections.connections)

@@ -1,7 +1,7 @@
-"""The steps from a new installation to its first successful call.
+"""The setup checklist: the steps from a new installation to its first successful call.
 
-Nothing about them is stored. Each is judged from the present state, so it is also ticked by a setup
-file, a command or the REST API.
+No progress is stored. Each step is worked out from the current state, so it also counts as done
+when a setup file, a command or the REST API did it.
 """
 
 from collections.abc import Collection
@@ -18,7 +18,7 @@ NETWORK = "/admin/system/network"
 class Checklist(NamedTuple):
     done: dict[str, bool]  # by step, in order
     has_model: bool
-    first_line: Line | None  # the connector that is nearest to answering a call
+    first_line: Line | None  # the connector that is closest to being ready for a call
 
     @property
     def next_step(self) -> str | None:
@@ -26,14 +26,14 @@ class Checklist(NamedTuple):
 
     @property
     def works(self) -> bool:
-        """Whether assistants can be used. The steps that are left are then a matter of choice."""
+        """Whether assistants can be used. Any remaining steps are then optional."""
         return self.done["assistant"] and self.done["call"]
 
 
 def read(
     tx: Tx, lines: list[Line], connector_ids: Collection[str], *, has_model: bool
 ) -> Checklist:
-    """Judge each step. `lines` are the shared connectors that are on."""
+    """Work out which steps are done. `lines` are the shared connectors that are on."""
     chosen = settings.chosen(tx)
     done = {
         "address": "public_url" in chosen,

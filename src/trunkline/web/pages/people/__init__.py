@@ -197,7 +197,8 @@ async def add_people(page: Page, team_id: str) -> Response:
 
     def add_all(tx: Tx) -> None:
         listed = accounts.by_ids(tx, pasted_person_ids(tx, page.form)).values()
-        # The role that the form suggests must not promote a viewer who is on the list.
+        # Unless the admin changed the role field, skip those already in the workspace: the field's
+        # default would promote a viewer to editor.
         joining = [p for p in listed if page.form.touched("viewer") or team.id not in p.workspaces]
         teams.join_all(tx, team.id, joining, viewer=viewer)
 

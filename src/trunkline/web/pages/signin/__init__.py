@@ -1,6 +1,6 @@
 """Sign in by password, one-time link or OpenID Connect, go to the start page, and sign out.
 
-The one-time links are the first admin's and invitations. Opening one does not use it up.
+The one-time links are the first admin's setup link and invitations. A GET does not use a link up.
 """
 
 from functools import partial
@@ -91,7 +91,7 @@ async def sign_in_with_code(page: Page) -> Response:
 async def sign_out(page: Page) -> Response:
     await page.db.write(sessions.end, page.browser.secret)
     page.browser.replace_secret()
-    next = local_path(page.form.text("next"), "")  # to come back to, as someone else
+    next = local_path(page.form.text("next"), "")  # where to go after signing in as someone else
     return page.redirect(
         "/signin" + (f"?{urlencode({'next': next})}" if next else ""), "You are signed out."
     )
@@ -245,7 +245,10 @@ async def _set_cookies(page: Page, entry: Entry) -> str | None:
 
 
 async def _proof(page: Page, person_id: str) -> str:
-    """Return a session that proves an earlier way to sign in, or "" if the person offers none."""
+    """Return a session secret that proves the user owns the existing account, or "" if none.
+
+    The proof is their password, with any second factor, or this browser's current session.
+    """
     match page.form.choice("proof", "password", "session", "none"):
         case "password":
             person = await page.db.read(accounts.get, person_id)

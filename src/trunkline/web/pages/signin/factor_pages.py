@@ -1,4 +1,4 @@
-"""Settings › Account's second factor, and what the sign-in pages share with it."""
+"""Manage a second factor under Settings › Account. The sign-in pages share the helpers here."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ router = member_router(f"{ACCOUNT}/second-factor")
 
 @router.post("")
 async def begin(page: Page) -> Response:
-    """Check the password, and show a new key."""
+    """Check the password, and show a new key for the person's authenticator app."""
     email, password = page.person.email or "", page.form.raw("password")
     checked = await passwords.check(
         page.db, email, password, page.client_address, page.browser.device

@@ -31,11 +31,14 @@ async def network(page: Page) -> Response:
 
 @router.post("")
 async def save(page: Page) -> Response:
-    """Save the settings that the user changed. A field named in `switch` is off if it is absent."""
+    """Save the settings that the user changed.
+
+    A browser does not post an unticked checkbox, so the form lists its checkboxes in `switch`.
+    """
     form = page.form
     changes: dict[str, object] = {n: form.text(n) for n in settings.SETTING_TYPES if n in form}
     changes |= {name: form.flag(name) for name in form.all("switch")}
-    # The proxy's address may hold a password, so it is never shown, and empty keeps it.
+    # The proxy URL may hold a password, so it is never shown. An empty field keeps the saved URL.
     if form.flag("no_proxy"):
         changes["proxy"] = ""
     elif not form.text("proxy"):
@@ -62,7 +65,7 @@ async def save_provider(page: Page) -> Response:
     endpoints = await oidc.discover(page.core.egress, form.text("issuer"))
 
     def store(tx: Tx) -> None:
-        # Discovery can take seconds, and the form was merged with what was saved before it.
+        # Check again: the provider may have been changed during discovery, which can take seconds.
         if provider.saved.read(tx) != before:
             raise EditConflict("Nothing was saved, because the provider has just been changed.")
         provider.save(
@@ -138,7 +141,7 @@ async def remove_model(page: Page) -> Response:
 
 async def _entered_model(page: Page) -> ModelChoice:
     api, name, address, key = map(page.form.text, ("api", "name", "address", "key"))
-    # The page hides the app's fields from other providers, but still sends them.
+    # The Entra app's fields are only for Azure. For other providers they are hidden but still sent.
     app = map(page.form.text, ("tenant", "client_id")) if api == "azure" else ()
     saved = await page.features.assistant.model.choice()
     return model_choice.checked(api, name, address, key, saved, *app)

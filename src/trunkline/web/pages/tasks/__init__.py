@@ -40,7 +40,11 @@ async def task_list(page: Page) -> Response:
 
 @router.get("/count")
 async def count(page: Page) -> Response:
-    """Count the tasks that failed, still need their owner or lost their chat, for the sidebar."""
+    """Count the tasks that need attention, for the sidebar.
+
+    These have failed, still need something from their owner, or have no linked chat app to send
+    their results to.
+    """
     troubled = await page.db.read(runs.in_trouble, page.person.id)
     own = await page.db.read(tasks.of_person, page.person.id) if troubled else []
     unsettled = await _unsettled(page, own, troubled)
@@ -174,7 +178,7 @@ async def _unsettled(page: Page, own: list[Task], last: Iterable[Run]) -> dict[s
 
 
 async def _without_chat(page: Page) -> set[str]:
-    """Return the ids of the tasks whose results should go to a chat, if none is linked."""
+    """Return the ids of tasks that send results to a chat app, if the person has none linked."""
     sending = await page.db.read(tasks.sending_to_chat, page.person.id)
     if not sending:
         return sending

@@ -26,7 +26,7 @@ class Answer(NamedTuple):
     accounts: Sequence[Connection]
     why: Why
     cause: str  # shown to admins only
-    rules: Sequence[Rule]  # those on the arguments of the tool that was asked about
+    rules: Sequence[Rule]  # the argument rules that cover this tool
 
 
 @about_oneself.get("")
@@ -54,7 +54,8 @@ async def _explain(page: Page, person: Person, *, for_admin: bool, problem: str 
         next((s for s in Surface if s == asked["surface"].lower()), Surface.CHAT),
         next((w.id for w in workspaces if w.id == asked["workspace"]), None),
     )
-    # Admins too may ask only about what they could use: never another's personal connector.
+    # Even an admin may ask only about connectors that they could use themselves, which excludes
+    # other people's personal connectors.
     known = (await page.connectors()).values()
     visible = {c.id: c for c in known if c.granted_to(page.person)}
     answer = None
