@@ -46,7 +46,7 @@ class Environment:
     log_format: str = "text"
     metrics_token: str | None = field(default=None, repr=False)
     exports_traces: bool = False
-    chat_app_apis: Mapping[str, str] = field(default_factory=dict)  # base URLs, by the app's name
+    chat_app_apis: Mapping[str, str] = field(default_factory=dict)  # base URLs, by channel
 
     @property
     def key_file(self) -> Path:
@@ -180,7 +180,7 @@ async def follow(cache: Cache, egress: Egress) -> Settings:
     while True:
         revision = cache.revision
         system = await current(cache)
-        if cache.revision == revision:  # otherwise a stale read could restore an older proxy
+        if cache.revision == revision:  # or else retry: stale settings could restore an old proxy
             egress.configure(system.network)
             return system
 
@@ -277,7 +277,8 @@ def _variable(name: str) -> str | None:
 def _chat_app_apis() -> dict[str, str]:
     """Read the addresses that replace the chat apps' own.
 
-    These are not stored settings, because whoever answers there can write as any linked person.
+    These are environment variables and not stored settings, because whoever controls such an
+    address can send messages as any linked person.
     """
     found = {}
     for app, name in _CHAT_APP_VARIABLES.items():

@@ -33,7 +33,7 @@ DEFAULT_LABEL = "default"
 # Jobs. The payload of each has connector_id, connection_id and person_id.
 ENDED = "connection.ended"
 BROKEN = "connection.needs_reconnecting"
-# A job that ends the connections which a change to their connector has put out of use.
+# A job that deletes the connections which an edit to their connector made unusable.
 OUTDATED = "connection.outdated"
 
 # Hooks that higher packages register, to run just before connections are deleted. Each gets their
@@ -75,7 +75,7 @@ class Connection(Struct, frozen=True, kw_only=True, gc=False):
     last_used_at: float | None
     scopes: tuple[str, ...] = ()
     demanded: tuple[str, ...] = ()
-    renewing_until: float | None = None
+    renewing_until: float | None = None  # when the lease on token refresh ends; a stored name
     is_default: bool = False  # among its person's accounts at this connector
 
     def open(self, vault: Vault, shape: type[C]) -> C:
@@ -101,7 +101,7 @@ class _AnyCredential(Credential, frozen=True):
 
 
 class Outdated(Struct, frozen=True):
-    """Connections that are still to be ended, and what their connector was when they were made."""
+    """Connections awaiting deletion, with their connector and client as before the edit."""
 
     ids: list[str]
     connector: Connector
@@ -155,7 +155,7 @@ def prevent_deletion(tx: Tx, connection_id: str) -> bool:
 def slot_for(
     tx: Tx, person_id: str, connector_id: str, label: str = "", connection_id: str | None = None
 ) -> Slot:
-    """Choose the slot for a new connection. If none is named, a person's only account is meant."""
+    """Choose the slot for a new connection. By default, it replaces a person's only account."""
     connector = connectable(tx, person_id, connector_id)
     holder_id = person_id if connector.auth.per_person else None
     held = of_person(tx, holder_id).get(connector.id, [])
@@ -189,7 +189,7 @@ def connectable(tx: Tx, person_id: str, connector_id: str) -> Connector:
 
 
 def replaced_by(held: Sequence[Connection], label: str) -> Connection | None:
-    """Return the account that a new one with this label replaces. Refuses one account too many."""
+    """Return the account that a new one with this label replaces. Raise at the account limit."""
     same = labelled(held, label)
     if same is None and len(held) >= MOST_ACCOUNTS:
         raise Problem(f"You can connect up to {MOST_ACCOUNTS} accounts. Disconnect one first.")
@@ -205,7 +205,7 @@ def connect_path(
 
 
 def personal_credential_urls(tx: Tx) -> set[str]:
-    """Return every URL or origin to which a credential of one person's own is sent."""
+    """Return every URL or origin that receives a personal, rather than shared, credential."""
     urls = {
         connector.origin
         for connector in connectors.by_id(tx).values()
@@ -253,7 +253,8 @@ def duplicate_of(held: Iterable[Connection], connection: Connection) -> Connecti
 def choose_default(tx: Tx, person_id: str, connection_id: str) -> Connection:
     """Make an account the default.
 
-    Another that is still labelled `default` gets a new label, or assistants would take it for that.
+    Any other account labelled `default` is relabelled, or assistants would mistake it for the
+    default.
     """
     chosen = _own(tx, person_id, connection_id)
     connectors.lock(tx, chosen.connector_id)
@@ -376,10 +377,11 @@ async def end_in_batches(db: Database, connector_id: str) -> int:
 
 
 def outdate_all(tx: Tx, before: Connector) -> None:
-    """End the connections of a connector whose sign-in is changing.
+    """End the connections of a connector whose authentication settings are changing.
 
-    Many would hold the write lock for long. Those are only put out of use here, which keeps the
-    change all or nothing, and a job then deletes them and revokes their tokens.
+    Deleting many at once would hold the write lock too long. So a large set is only flagged as
+    needing reconnection, which keeps the edit atomic. A job then deletes them and revokes their
+    tokens.
     """
     theirs = connections.c.connector_id == before.id
     if tx.scalar(select(func.count()).where(theirs)) <= ENDED_AT_ONCE:
@@ -397,7 +399,10 @@ def outdate_all(tx: Tx, before: Connector) -> None:
 
 
 async def end_outdated(db: Database, job: jobs.Job) -> None:
-    """Run the job that `outdate_all` leaves. An account that was connected again has a new id."""
+    """Delete the connections that `outdate_all` queued.
+
+    An account that was reconnected meanwhile has a new connection id, and so is kept.
+    """
     left = convert(job.secret, Outdated)
     await db.write_in_batches(
         lambda tx, ids: _delete(tx, connections.c.id.in_(ids), was=left), left.ids, ENDED_AT_ONCE
@@ -454,7 +459,8 @@ def _delete(
 def _grant_of(tx: Tx, connector: Connector, connection: Connection) -> Grant | None:
     """Return a connection's OAuth grant, if it has one.
 
-    One that is out of use may date from before its connector's sign-in was changed.
+    A connection that needs reconnecting may predate a change to the connector's auth kind, so its
+    stored credential is inspected instead.
     """
     if connection.state is AccountState.WORKING:
         is_oauth = connector.auth.kind is AuthKind.OAUTH
@@ -491,7 +497,7 @@ def _own(tx: Tx, person_id: str, connection_id: str) -> Connection:
 
 
 def _comparable(label: str) -> str:
-    """Drop what a reader cannot tell apart: case, spacing and invisible characters."""
+    """Normalize a label for comparison, ignoring case, spacing and invisible characters."""
     folded = unicodedata.normalize("NFKC", label).casefold()
     return " ".join("".join(c for c in folded if unicodedata.category(c) != "Cf").split())
 

@@ -34,12 +34,15 @@ def session_of(person_id: str, connection_id: str) -> str:
 
 
 def _shared_session(person_id: str, connector: Connector) -> str:
-    """Return a session key that changes with the connector's key, so that its sessions do too."""
+    """Return a session key for a shared credential. A new credential gets new MCP sessions."""
     return f"{person_id}/{hash(connector.secret)}"
 
 
 def person_of(target: Target) -> str:
-    """Return the id of the person whose session this is. A set-up check's is nobody's id."""
+    """Return the person id in a target's session key.
+
+    For a request that is made for no person, such as a setup check, the result matches nobody.
+    """
     return target.session_key.partition("/")[0]
 
 
@@ -146,7 +149,8 @@ class Credentials:
             return await request(target_of(connector, credential, session_key))
         except Unauthorized as refusal:
             if credential.expires_at and credential.expires_at <= self._db.clock.now():
-                raise  # it ran out while the call waited, which says nothing against the grant
+                # The token expired during the wait, so do not treat the connection as broken.
+                raise
             raise await self._db.write(_record_refusal, connector, connection, refusal) from None
         except NeedsScope as demand:
             raise await self._step_up(connector, connection, demand) from None
@@ -175,7 +179,7 @@ class Credentials:
     async def _refresh_if_possible(
         self, connector: Connector, connection: Connection, credential: Credential
     ) -> Connection:
-        """Refresh an expiring token. While it is still valid, use it if the provider is slow."""
+        """Refresh an expiring token. If that is slow or fails, keep the old token while valid."""
         refreshing = self._refresher.refresh(connector, connection, credential.token)
         now, expires_at = self._db.clock.now, credential.expires_at or 0
         can_go_without = expires_at - now() > 2 * EARLY_REFRESH_WAIT
@@ -239,7 +243,7 @@ def _record_refusal(
     """Handle a 401 that no refresh can fix, and return the error for the caller."""
     for latest in connections.where(tx, id=refused.id, locked=True):
         if (latest.renewing_until or 0) > tx.now:
-            return refusal  # a refresh is under way, and may itself have ended the refused token
+            return refusal  # a refresh in progress may have invalidated the refused token
     connections.mark_broken(tx, refused)
     if connections.where(tx, id=refused.id, state=AccountState.WORKING):
         return refusal  # another call has refreshed it again meanwhile

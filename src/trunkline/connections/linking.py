@@ -49,7 +49,7 @@ class Linker:
         label: str = "",
         connection_id: str | None = None,
     ) -> Connection:
-        """Connect an account with a pasted token. One that the server refuses is not saved."""
+        """Connect an account with a pasted token, which is saved only if the server accepts it."""
         slot = await self._db.read(slot_for, person_id, connector_id, label, connection_id)
         with _pasted_credential(slot.connector, token) as credential:
             account = await self.name_of(slot.connector, credential)
@@ -149,7 +149,7 @@ class Linker:
                 connection_id and await self._db.read(tool_discovery.lacks_grant, connection_id)
             ):
                 await self.read_tools(connector_id, connection_id)
-        except Problem as problem:  # it stays stale, so the next round tries again
+        except Problem as problem:  # the listing stays stale, so it is queued again
             log.warning("The tools of %s were not read: %s", connector_id, problem)
 
     async def run_icon_fetch(self, job: jobs.Job) -> None:
@@ -202,7 +202,7 @@ def add_connection(
     tx.insert(tables.connections, [row])
     if replaced:  # it may be another account, so nothing approved for the old one carries over
         connections.end(tx, id=replaced.id, is_replaced=True)
-    elif len(held) == 1:  # calls have been going to that one, and go on doing so
+    elif len(held) == 1:  # keep calls going to the account that was the only one
         connections.update(tx, held[0], is_default=True)
     connection = connections.get(tx, connection_id)
     tx.touch(connection.scope)

@@ -1,4 +1,4 @@
-"""Set up OpenAPI connectors: take in a document, survey its operations, and check the choices.
+"""Set up OpenAPI connectors: load a document, list its operations, and check those selected.
 
 The backend is imported on first use, since most installations have no such connector.
 """
@@ -96,7 +96,10 @@ async def survey(
 async def check_choices(
     egress: Egress, before: Connector | None, after: Connector, credential: Credential | None
 ) -> None:
-    """Refuse a new pick or edit that does not fit the document. Older ones may be stale."""
+    """Refuse newly selected or edited operations and tags that the document does not support.
+
+    Earlier selections are not checked, since the document may have changed after they were made.
+    """
     earlier = before.openapi.operations if before and before.openapi else Operations()
     if after.openapi is None or (chosen := after.openapi.operations) == earlier:
         return
@@ -127,7 +130,7 @@ async def _survey(egress: Egress, target: Target) -> Survey:
 
 
 def _cleaned(given: Operations) -> Operations:
-    """Return choices in the form that is stored, so that an `operationId` finds its operation."""
+    """Normalize a selection for storage, converting each `operationId` to its operation name."""
     edits = {operation_name(name): _cleaned_edit(edit) for name, edit in given.edits.items()}
     return Operations(
         tags=tuple(sorted({tag.strip() for tag in given.tags})),

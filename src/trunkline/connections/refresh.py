@@ -35,7 +35,8 @@ from trunkline.settings import Latest
 from trunkline.store import Database, Tx
 from trunkline.wording import counted
 
-# None after the first failure: a provider whose reply was lost may briefly honour the spent token.
+# The backoff after each failure in a row. The first retry is immediate: if the provider's reply was
+# lost, it may accept the used refresh token only briefly.
 PAUSE_SECONDS = (0, 5, 10, 20, 40, 60)
 
 log = logging.getLogger(__name__)
@@ -44,8 +45,8 @@ log = logging.getLogger(__name__)
 PROVIDER_SECONDS = 35
 LEASE_SECONDS = 45
 POLL_SECONDS = 0.1
-# A lease also runs out when its holder has the new tokens and waits for the database. Using the old
-# refresh token then would end the grant, so other nodes first give the holder time to save.
+# How long other nodes wait after a lease expires. Its holder may have the new tokens and be waiting
+# for the database, and reusing the old refresh token then would revoke the grant.
 TAKEOVER_SECONDS = 7
 SAVE_RETRY_SECONDS = 1.0
 SAVE_ATTEMPTS_WHEN_STOPPING = 30
@@ -80,7 +81,7 @@ class TokenRefresher:
         await asyncio.gather(*self._running.values(), return_exceptions=True)
 
     def _forget(self, key: tuple[str, str | None]) -> None:
-        """Drop a finished task. Log only unexpected errors, since no caller may be left to."""
+        """Drop a finished task, and log any unexpected error, since its callers may have gone."""
         task = self._running.pop(key)
         error = None if task.cancelled() else task.exception()
         if error and not isinstance(error, Problem):
@@ -94,7 +95,8 @@ class TokenRefresher:
         connection, grant = await self._acquire_lease(connector, connection_id, token)
         if grant.token != token:
             return connection
-        # A node that dies between these two lines of the log may take the only refresh token along.
+        # If "began" is logged without "ended", the node died mid-refresh and may have lost the only
+        # valid refresh token.
         log.debug("Token refresh began: %s", connection_id)
         try:
             if connector.auth.is_delegated and (person_id := connection.person_id):
@@ -117,7 +119,9 @@ class TokenRefresher:
         self, connector: Connector, connection_id: str, token: str | None
     ) -> tuple[Connection, Grant]:
         """Wait until this node holds the lease, or another node has replaced `token`."""
-        lapsed_for = 0.0  # counted only while the database answers, as the holder needs it too
+        # Time since the lease expired, not counting database outages, when its holder could not
+        # save either.
+        lapsed_for = 0.0
         for _ in range(int((LEASE_SECONDS + TAKEOVER_SECONDS + 5) / POLL_SECONDS)):
             connection, grant = await self._db.read(_look, connector, connection_id)
             if grant.token != token:
@@ -136,7 +140,7 @@ class TokenRefresher:
     async def _save(
         self, connector: Connector, connection: Connection, old: Grant, new: Grant
     ) -> Connection | None:
-        """Store the new tokens, however long the database is away: the old ones may be spent."""
+        """Store the new tokens, retrying through a database outage: the old ones may be spent."""
         attempts = 0
         while True:
             try:
@@ -223,7 +227,7 @@ def _backoff_error(backoff: Backoff, now: float) -> ProviderError:
 
 
 def _needs_a_new_sign_in(tx: Tx, connector: Connector, grant: Grant, error: ProviderError) -> bool:
-    if isinstance(error, ClientRefused):  # while it is the admin's client, the admin can fix it
+    if isinstance(error, ClientRefused):  # an admin can fix the current entered client
         latest = clients.of(tx, connector)
         return grant.client.kind == "dynamic" or not (latest and latest.is_same(grant.client))
     return isinstance(error, GrantRefused) and not profile_of(connector).uses_client_credentials

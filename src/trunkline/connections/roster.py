@@ -79,9 +79,9 @@ def not_connected(
 
 
 def uptake(tx: Tx, among: Iterable[Connector]) -> dict[str, tuple[int, int]]:
-    """Count, by connector id, the active people with access who have connected, and all of them.
+    """Return (connected, with access) counts of active people, by connector id.
 
-    Most connectors are granted alike, so each set of grants is resolved to people only once.
+    Many connectors have the same grants, so each set of grants is resolved to people only once.
     """
     alike = defaultdict(list)
     for connector in among:
@@ -97,7 +97,7 @@ def uptake(tx: Tx, among: Iterable[Connector]) -> dict[str, tuple[int, int]]:
 
 
 def count_holders(tx: Tx, people: Subquery) -> int:
-    """Count those of `people`, which has an `id`, who have a connection to any connector."""
+    """Count the people in a subquery, by its `id` column, who have any connection."""
     has_one = exists().where(connections.c.person_id == people.c.id)
     return int(tx.scalar(select(func.count()).select_from(people).where(has_one)))
 

@@ -62,9 +62,9 @@ class Plan(NamedTuple):
 
     before: Connector | None
     after: Connector
-    credential: Credential | None = None  # a new shared one
+    credential: Credential | None = None  # a new shared key or new fixed headers
     discovered: ServerListing | None = None
-    client: Client | None = None  # a newly entered one
+    client: Client | None = None  # a newly entered OAuth client
     client_grant: tuple[Grant, ServerListing] | None = None  # by client credentials, with its tools
 
     @property
@@ -80,13 +80,13 @@ class Setup:
         self._credentials = credentials
 
     async def add(self, draft: Draft, by: Person | None = None) -> Connector:
-        """Add a connector. `by` is None for the operator, and a member adds a personal one."""
+        """Add a connector. `by` is None for the operator. A member's connector is personal."""
         return await self._db.write(commit, await self.check(draft, None, by))
 
     async def edit(
         self, connector_id: str, draft: Draft, by: Person | None = None, *, recheck: bool = False
     ) -> Connector:
-        """Edit a connector. Its server is tried if the edit concerns it, or with `recheck`."""
+        """Edit a connector. Its server is contacted if the edit affects it, or with `recheck`."""
         before = await self._db.read(connectors.get, connector_id)
         return await self._db.write(commit, await self.check(draft, before, by, recheck=recheck))
 
@@ -110,10 +110,11 @@ class Setup:
     ) -> Plan:
         """Validate a draft, try it against its server, and return what `commit` should write.
 
-        `under` gives settings that are not saved yet. With `unchecked`, the server is not tried and
-        the connector is saved turned off. If it is also `incomplete`, secrets may be left blank, to
-        be entered before it is turned on. Only a command `on_server` may choose where people are
-        connected with no click.
+        `under` gives system settings that are not saved yet. With `unchecked`, the server is not
+        contacted and the connector is saved turned off. With `incomplete` as well, secrets may be
+        left blank, to be entered before it is turned on. `on_server` means that a command on
+        Trunkline's host is asking. Only such a command may set up or change a delegated grant,
+        which sends people's tokens without their consent.
         """
         system = under or await self._db.read(settings.read)
         draft = drafts.with_variables(draft, before)
@@ -182,7 +183,8 @@ class Setup:
     async def calls_need_sign_in(self, connector: Connector) -> bool:
         """Tell whether a server that lists its tools for anyone wants OAuth for calls.
 
-        One that publishes OAuth metadata is asked for a tool that no server has, so nothing runs.
+        If the server publishes OAuth metadata, call a tool with a random name and look for a 401.
+        No real tool runs.
         """
         if connector.auth.kind is not AuthKind.NONE or connector.entry:
             return False
@@ -210,7 +212,7 @@ def _without_blanks(auth: Auth) -> Auth:
 def _secret_after(
     given: Auth, before: Connector | None, after: Connector, held: Credential | None
 ) -> Credential | None:
-    """Return the shared key and the fixed headers. A blank one keeps its value in `held`."""
+    """Return the shared key and the fixed headers. Blank values are filled in from `held`."""
     if not (after.auth.has_key or after.auth.headers):
         return None
     stays = before is not None and before.origin == after.origin
@@ -325,7 +327,11 @@ async def isolated_egress(
 async def _try_server(
     upstream: Backend, connector: Connector, credential: Credential | None
 ) -> tuple[ServerListing | None, bool]:
-    """Return the server's tools, unless they are per account, and whether they prove the key."""
+    """Contact the server, and return its tools and whether the shared key is known to work.
+
+    The tools are None if each account lists its own. A successful listing does not prove the key if
+    the server also lists its tools anonymously.
+    """
     seconds = min(max(connector.timeout, LEAST_SECONDS), CHECK_SECONDS)
     connector = replace(connector, timeout=seconds, dialect=None)
     anonymous = target_of(connector, None, "anonymous")

@@ -1,7 +1,8 @@
 """Run the authorization code flow: `begin` in a browser, `finish` in the same one, `activate`.
 
-No step needs a Trunkline session, so a host app can confirm its user between the last two. Between
-steps the state is a row, which can be taken once, by whoever it waits for.
+No step needs a Trunkline session, so a host app can confirm its user between `finish` and
+`activate`. Between steps the state is a database row. It can be consumed only once, and only by the
+browser or person that it belongs to.
 """
 
 from collections.abc import AsyncIterator
@@ -100,7 +101,7 @@ class NotWaiting(Problem):
 
 
 class SignInFailed(Problem):
-    """A failed sign-in, with its remedy in the message. If `again` is set, begin that at once."""
+    """A failed sign-in, with its remedy in the message. If `again` is set, retry with it now."""
 
     def __init__(self, message: str, who: Who, start: Start, again: Start | None = None) -> None:
         super().__init__(message)
@@ -165,7 +166,8 @@ class SignIn:
         async with self._reporting_failures(start, grant.scopes):
             try:
                 slot, _ = await self._prepare(start, granted.settings)
-                # The catalog's own scopes follow Allow changes, and so are not remembered.
+                # Do not store the catalog's scopes as demanded: the connector's `allow_changes`
+                # decides which of them are requested.
                 listed = profile_of(slot.connector).facts.scopes(allow_changes=True) or ()
                 demanded = dict.fromkeys((*slot.demanded, *start.demanded))
                 slot = slot._replace(demanded=tuple(s for s in demanded if s not in listed))
@@ -205,7 +207,7 @@ class SignIn:
             return await self._linker.connect(slot, grant, then=lambda tx: _succeed(tx, start))
 
     async def after_company_sign_in(self, job: jobs.Job) -> None:
-        """Connect a person who has just signed in to each connector that needs no click."""
+        """Connect a person who has just signed in to each connector with a delegated grant."""
         person_id, is_outage = job.payload["person_id"], False
         held = await self._db.read(connections.of_person, person_id)
         for connector in await self._db.read(delegation.wanted, person_id):
@@ -214,7 +216,7 @@ class SignIn:
                     await self.connect_delegated(
                         Start(connector_id=connector.id, person_id=person_id)
                     )
-                except SignInFailed as failure:  # Connect tries again, and shows the reason
+                except SignInFailed as failure:  # the Connect page retries, and shows the reason
                     is_outage |= isinstance(failure.__context__, ProviderUnavailable)
         if is_outage:
             raise jobs.Retry
@@ -307,7 +309,7 @@ def _revocation_key(code: str) -> str:
 
 
 def _await_activation(tx: Tx, code: str, slot: Slot, granted: AwaitingActivation) -> None:
-    """Store new tokens for `activate`, and queue their revocation in case it never comes."""
+    """Store new tokens for `activate`, and queue their revocation in case it is never called."""
     connector, grant = slot.connector, granted.grant
     ended = revocation.Ended(connector, slot.holder_id, slot.label, granted.account, grant)
     unconfirmed_at = tx.now + 2 * CONFIRM_SECONDS

@@ -4,8 +4,9 @@ from sqlalchemy import JSON, Boolean, Column, Table, Text, false
 
 from trunkline.store import Time, metadata, reference, sealed
 
-# Reconnecting makes a new connection in the old one's slot. What must not pass to another account,
-# such as an approval, refers to the connection. What should last until a disconnection refers here.
+# A slot is an account's stable id: reconnecting creates a new connection in the same slot. Data
+# that must not pass to another account, such as an approval, references the connection. Data that
+# should last until the person disconnects references the slot.
 slots = Table("connection_slots", metadata, Column("id", Text, primary_key=True))
 
 connections = Table(
@@ -21,8 +22,10 @@ connections = Table(
     Column("state", Text, nullable=False),
     sealed("secret"),
     Column("scopes", JSON, nullable=False, default=()),  # as asked for at sign-in
-    Column("demanded", JSON, nullable=False, default=()),  # by the server, for the next sign-in
-    Column("renewing_until", Time),  # the lease on refreshing its tokens
+    # Scopes from the server's challenges, to request at the next sign-in.
+    Column("demanded", JSON, nullable=False, default=()),
+    # When the lease on token refresh ends. `renewing_until` is a stored name.
+    Column("renewing_until", Time),
     Column("listing", Text),
     Column("tools_read_at", Time, nullable=False, index=True),
     Column("created_at", Time, nullable=False),
@@ -37,7 +40,7 @@ oauth_clients = Table(
     sealed("secret"),
 )
 
-# A row waits either for the provider's answer, in one browser, or to be activated.
+# Sign-ins in progress. Each awaits either the OAuth callback in one browser, or activation.
 sign_ins = Table(
     "oauth_sign_ins",
     metadata,

@@ -26,7 +26,7 @@ QUEUED_AT_ONCE = 500
 _COLUMNS = tables.connections.c
 _PEOPLE = accounts.summaries().c
 _DEACTIVATED = select(_PEOPLE.id).where(~_PEOPLE.active)
-# The connections that may be read with. Nothing is done in a deactivated person's name.
+# The connections that tool discovery may use: working, and not a deactivated person's.
 READABLE = (_COLUMNS.state == AccountState.WORKING) & (
     _COLUMNS.person_id.is_(None) | _COLUMNS.person_id.not_in(_DEACTIVATED)
 )
@@ -78,7 +78,7 @@ def update_listing(
         connections.update(tx, connection, listing=listing, tools_read_at=tx.now)
     else:
         connectors.update(tx, connector.id, listing=listing, tools_read_at=tx.now)
-        if before.attention != KEY_REFUSED:  # a server may list its tools for anyone
+        if before.attention != KEY_REFUSED:  # a listing does not prove that the key works
             connectors.flag(tx, connector.id, None)
     if not before.has_icon:
         queue_icon_fetch(tx, connector.id, discovered.server.icons, f"{FETCH_ICON}/{connector.id}")
@@ -87,13 +87,13 @@ def update_listing(
 
 
 def readable(tx: Tx, connector_id: str) -> dict[str, str | None]:
-    """Return the connections to read a connector's tools with: each one's id, and its holder's."""
+    """Map the id of each connection that tool discovery may use to its holder's id."""
     query = select(_COLUMNS.id, _COLUMNS.person_id).filter_by(connector_id=connector_id)
     return dict(tx.all(query.where(READABLE)))
 
 
 def lacks_grant(tx: Tx, connection_id: str) -> bool:
-    """Tell whether a connection's holder has lost access. It is then kept, but not used."""
+    """Tell whether a connection's holder has lost access. Such a connection is kept but unused."""
     connection = connections.get(tx, connection_id)
     holder = accounts.get(tx, connection.person_id) if connection.person_id else None
     connector = connectors.get(tx, connection.connector_id)
@@ -116,10 +116,10 @@ def stale_reads(tx: Tx) -> list[tuple[str, str | None]]:
 
 
 async def queue_reads(db: Database, reads: Sequence[tuple[str, str | None]]) -> None:
-    """Queue tool discovery for pairs of a connector's id and a connection's.
+    """Queue tool discovery for each (connector id, connection id) pair.
 
-    A job counts against its connector's share of the workers, or its owner's if it is personal.
-    So a server that hangs holds up no other.
+    A job counts against its connector's share of the workers, or its owner's if it is personal. So
+    a server that hangs holds up no other.
     """
     owners = {c.id: c.owner_id for c in (await db.read(connectors.by_id)).values()}
 

@@ -36,7 +36,7 @@ class Credential(Struct, frozen=True, omit_defaults=True):
     headers: dict[str, str] = {}
     token: str | None = None
     expires_at: float | None = None
-    renew_at: float | None = None
+    renew_at: float | None = None  # when to refresh the token; `renew_at` is a stored name
 
 
 class Auth(
@@ -88,7 +88,7 @@ class Auth(
 
     @property
     def is_issued_by_company(self) -> bool:
-        """Tell whether the company's provider issues them, with no authorization server between."""
+        """Tell whether the company's sign-in provider issues the server's tokens directly."""
         return self.grant in ("token_exchange", "on_behalf_of")
 
     @cached_property

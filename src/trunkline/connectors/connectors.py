@@ -45,7 +45,8 @@ _CONNECTORS = (
     .outerjoin(argument_rules)
     .order_by(connectors.c.id)
 )
-# One row for each connector, since thousands can be granted by name. No id holds a space.
+# Join each connector's subjects into one row, since it can be granted to thousands of people. A
+# space is a safe separator, because no id contains one.
 _GRANTED = (
     select(grants.c.connector_id, func.aggregate_strings(grants.c.subject, " "))
     .join(connectors)
@@ -74,7 +75,7 @@ class Connector(Struct, frozen=True, kw_only=True, dict=True):
     open_web: bool = False
     surfaces: frozenset[Surface] = DEFAULT_SURFACES
     timeout: float = DEFAULT_TIMEOUT
-    accept_changes: bool = False  # of tool definitions, without an admin
+    accept_changes: bool = False  # whether changed tool definitions are accepted without review
     allow_changes: bool = False  # whether sign-in asks for the catalog's write scopes
     send_identity: bool = False
     identity_token: str | None = None  # never stored: see `Credentials.identified`
@@ -312,7 +313,7 @@ def insert(tx: Tx, connector: Connector) -> None:
 
 def update(tx: Tx, /, connector_id: str, **values: Any) -> None:
     stored = _stored(tx, connector_id, values)
-    if "owner_id" in values:  # it also leaves the cache that has held it
+    if "owner_id" in values:  # also invalidate the previous owner's cache scope
         touch(tx, connector_id)
     tx.execute(connectors.update().filter_by(id=connector_id).values(stored))
     touch(tx, connector_id)

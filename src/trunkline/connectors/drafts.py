@@ -78,7 +78,7 @@ class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
 def with_variables(draft: Draft, before: Connector | None) -> Draft:
     """Fill in the catalog entry's address, headers and OAuth endpoints from `draft.variables`.
 
-    The values are not stored apart from those, so a draft that has its `url` needs none.
+    The variables themselves are not stored, so a draft that gives its `url` needs no variables.
     """
     entry = _entry(draft.catalog) if draft.catalog else before and before.entry
     if draft.variables is None and (before or draft.url or not entry):
@@ -149,7 +149,8 @@ def check_allowed(
     was_cleared = before and not before.open_web and before.origin == after.origin
     if by and after.owner_id and not (after.open_web or was_cleared):
         raise Forbidden("Only an admin can clear the open web mark.", field="open_web")
-    if after.owner_id and after.send_identity:  # it would get round the grants of that server
+    # An identity token would bypass the grants for that server.
+    if after.owner_id and after.send_identity:
         raise Forbidden("Only an admin's connector can send identity.", field="send_identity")
     for_everyone = after.auth.uses_connections and not after.auth.per_person
     if after.owner_id and (after.auth.client_of or for_everyone):
@@ -169,14 +170,14 @@ def check_may_add_custom(system: Settings, *, is_personal: bool) -> None:
 
 
 def is_custom(connector: Connector) -> bool:
-    """Tell whether a connector is custom, as a catalog entry pointed at another host also is."""
+    """Tell whether a connector is custom: not from the catalog, or pointed at another host."""
     entry = connector.entry
     return entry is None or not (entry.url_help or entry.is_at(connector.origin))
 
 
 def default_open_web(before: Connector | None, after: Connector, network: Network) -> bool:
-    """Choose `open_web` where the draft does not. A public custom server with no auth gets it."""
-    if after.owner_id:  # if an admin cleared it, that was for one server only
+    """Return the default for `open_web`, which is on for a public custom server with no auth."""
+    if after.owner_id:  # an admin's clearing of `open_web` holds only for the same origin
         return after.open_web or before is None or before.origin != after.origin
     if not is_custom(after):
         return after.open_web

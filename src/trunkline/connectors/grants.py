@@ -78,7 +78,7 @@ def named_people(tx: Tx, connector_id: str, limit: int, offset: int) -> list[Per
 
 
 def select_grantees(connector_id: str) -> Subquery:
-    """Return a subquery that includes the id of everyone with access, some more than once."""
+    """Return a subquery of the ids of everyone with access. It may hold duplicates and team ids."""
     people = accounts.summaries().c
     subjects = select(grants.c.subject).filter_by(connector_id=connector_id)
     everyone = func.coalesce(literal("everyone:").concat(people.app_id), "everyone")

@@ -1,4 +1,4 @@
-"""Take in the tools that a server has listed: clean the definitions, then record what is new.
+"""Store the tools that a server has listed: clean the definitions, then record what is new.
 
 A listing is one account's tool list, stored as the hashes of its definitions and known by their
 digest. A tool that appears later is New, and a definition that differs is Changed. Both await
@@ -55,12 +55,16 @@ def record(tx: Tx, connector_id: str, listed: Iterable[Json], previous: str | No
 
 
 def keep_only(tx: Tx, connector_id: str, in_use: Collection[str]) -> None:
-    """Retire other listings. They are deleted next time, as a call in flight may still name one."""
+    """Retire the listings that are not `in_use`, and delete those that were already retired.
+
+    Deletion waits until the next call of this function, because a tool call in flight may still
+    refer to the listing.
+    """
     unused = (listings.c.connector_id == connector_id) & listings.c.digest.not_in(in_use)
     tx.execute(listings.delete().where(unused, ~listings.c.in_use))
     if not tx.execute(listings.update().where(unused).values(in_use=False)).rowcount:
         return
-    tx.touch(tools.scope(connector_id))  # a tool that only those listed is no longer counted
+    tx.touch(tools.scope(connector_id))  # tools only in retired listings no longer count
     pending = select(definitions.c.hash).filter_by(connector_id=connector_id, accepted_at=None)
     if awaiting_review := set(tx.scalars(pending)):
         kept = tx.execute(select(listings.c.hashes).filter_by(connector_id=connector_id))
@@ -125,14 +129,17 @@ def _revise(
 ) -> None:
     """Tighten a known tool's rules if the server's label or the catalog has become stricter."""
     stored, label = ToolClass(row.label), tool_rules.label_of(body, connector.entry)
-    if not row.locked and tool_rules.catalog_locks(row.name, connector.entry):  # since an upgrade
+    # The catalog has added a lock.
+    if not row.locked and tool_rules.catalog_locks(row.name, connector.entry):
         rules = tool_rules.starting_rules(body, connector.entry)
         if ToolClass(row.kind).stricter_than(rules.kind):
             rules = replace(rules, kind=ToolClass(row.kind))
     elif label is stored:
         return
     else:
-        # Accounts may disagree for good. Only what is news may override an admin's correction.
+        # Accounts may always report different labels. So that this does not keep undoing an admin's
+        # correction, ignore a label that this account reported before, and a looser label from an
+        # account that is listing the tool for the first time.
         own = _label_last_listed(tx, connector, row.name, positions)
         if label is own or (own is None and stored.stricter_than(label)):
             return
@@ -195,7 +202,7 @@ def _hash(value: object) -> str:
 MOST_PARTS = 300  # a client compiles them by recursion
 
 _DEFAULT = "https://json-schema.org/draft/2020-12/schema"
-_DRAFT_7 = "http://json-schema.org/draft-07/schema"  # as which older clients read every schema
+_DRAFT_7 = "http://json-schema.org/draft-07/schema"  # older clients assume this for every schema
 _DIALECTS = (_DEFAULT, "https://json-schema.org/draft/2019-09/schema", _DRAFT_7)
 # Names that a client shares among all its tools, and keywords that validators read differently.
 _UNPORTABLE = {
@@ -215,8 +222,9 @@ _STRICT_REGEX = re.compile(rf"(?:{_ESCAPE}|{_CLASS}|{_GROUP}|\\[bB](?![*+?{{])|[
 def portable(schema: Json) -> Json | None:
     """Return an output schema without its `$id`, or None if some client might not compile it.
 
-    The TypeScript SDK compiles every output schema as it lists, so one failure costs a person all
-    their tools, and a repeated `$id` makes it mix schemas up. A tool works without its schema.
+    The TypeScript SDK compiles every output schema when it lists tools, so one bad schema hides all
+    of a person's tools, and a repeated `$id` makes it mix schemas up. A tool works without its
+    output schema.
     """
     schema = {key: value for key, value in schema.items() if key != "$id"}
     dialect = str(schema.get("$schema", _DEFAULT)).removesuffix("#")
@@ -227,7 +235,7 @@ def portable(schema: Json) -> Json | None:
         return None
     targets = [parts[pointer] for pointer in pointers]
     is_sound = (
-        all("$ref" not in target for target in targets)  # references may not go round by themselves
+        all("$ref" not in target for target in targets)  # rules out cycles of bare `$ref`s
         and all(_is_valid(part, as_) for part in (schema, *targets) for as_ in {dialect, _DRAFT_7})
         and all(map(_is_portable, parts.values()))
     )
@@ -272,7 +280,7 @@ _SCHEMA_FIELDS = {"$schema": str, "properties": dict, "required": list[str]}
 
 
 def well_formed(listed: Iterable[Json]) -> tuple[list[Json], list[str]]:
-    """Drop uncallable tools and mistyped fields, since clients refuse a whole list for one.
+    """Drop uncallable tools and mistyped fields, any of which makes clients reject the list.
 
     Returns the tools, and a sentence about each that was left out.
     """

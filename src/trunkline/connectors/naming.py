@@ -25,8 +25,9 @@ _COUNTRY_SECOND_LEVEL = {"ac", "co", "com", "edu", "gov", "net", "org"}
 def exposed_name(connector_id: str, tool_name: str, taken: Container[str]) -> str:
     """Return `<connector id>__<tool>`, in a form that model APIs accept with a client's prefix.
 
-    A name that had to change ends in a hash of the original. So `a.b` and `a_b` get the same two
-    names whichever came first, and `taken` matters only to a tool named after another's hash.
+    A name that had to change ends in a hash of the original. So `a.b` and `a_b` get the same names
+    in whichever order they are listed. `taken` matters only if one tool's own name equals another
+    tool's hashed name.
     """
     plain = f"{connector_id}__{tool_name}"
     longest = max(ROOMY_NAME, len(connector_id) + len("__") + LEAST_OF_A_TOOL)

@@ -38,11 +38,11 @@ class ToolReview(NamedTuple):
     exposed_name: str
     label: ToolClass
     is_new: bool
-    turned_off: bool  # by an admin, so that the end of Review access leaves it off
+    turned_off: bool  # by an admin, so it stays off when the import hold is lifted
     listed: bool  # false once no account returns it
     accepted: Json
     pending: list[str]  # Changed: the hashes of the definitions that await acceptance
-    pending_json: dict[str, str]  # the text of those that `listed` was asked to load
+    pending_json: dict[str, str]  # the JSON of the pending definitions that were loaded, by hash
 
     @property
     def title(self) -> str:
@@ -173,7 +173,7 @@ def tool_names(tx: Tx, connector_id: str, text: str = "", view: str = "") -> lis
         query = query.where(VIEWS[view])
     names = list(tx.scalars(query))
     if view in ("on", "new") and connector_id in (offered := _offered_tools(tx, connector_id)):
-        names = [name for name in names if name in offered[connector_id]]  # as they are counted
+        names = [name for name in names if name in offered[connector_id]]  # as in `tool_counts`
     if text.strip():
         texts = (definitions.c.body[key].as_string() for key in ("title", "description"))
         query = select(definitions.c.name).filter_by(connector_id=connector_id)
@@ -227,7 +227,7 @@ def change_many(
     wanted: ToolChange,
     confirmed: Collection[str] = (),
 ) -> list[str]:
-    """Change several tools, and return why each one that was left alone was.
+    """Change several tools, and return a reason for each tool that was skipped.
 
     A destructive or locked tool is loosened only if it is among `confirmed`: the tools that were
     named in a warning which the admin accepted.
@@ -285,7 +285,10 @@ def presets(tx: Tx, connector_id: str, **only: str) -> dict[str, ToolChange]:
 
 
 def waiting_choices(tx: Tx, connector: Connector) -> dict[str, ToolChange]:
-    """Return the choices for tools not yet listed: presets, and "off" from an earlier server."""
+    """Return the choices that await tools not yet listed.
+
+    These are the presets, and the tools that were off at the connector's previous server.
+    """
     chosen = presets(tx, connector.id)
     if not _all_known(connector):
         for name, restriction in tool_rules.waiting_restrictions(tx, connector.id).items():
@@ -298,8 +301,8 @@ def waiting_choices(tx: Tx, connector: Connector) -> dict[str, ToolChange]:
 def accept(tx: Tx, connector_id: str, hashes: Collection[str]) -> list[ToolReview]:
     """Accept changed definitions, and return their tools as they now are.
 
-    It goes by hash, so that what is accepted is what the admin saw. A definition that the server
-    has replaced since is left out, and it is an error if that leaves none.
+    Definitions are named by hash, so that exactly what the admin saw is accepted. A definition that
+    the server has since replaced is skipped. Raise if all of them have been replaced.
     """
     connectors.lock(tx, connector_id)
     current = _current_hashes(tx, connector_id).intersection(hashes)
@@ -327,7 +330,7 @@ def _current_hashes(tx: Tx, connector_id: str) -> set[str]:
 
 
 def _all_known(connector: Connector) -> bool:
-    """Tell whether every tool is known, which is never so where each account lists its own."""
+    """Tell whether all of a connector's tools are known. With per-account lists, they never are."""
     return connector.tools_read_at is not None and not connector.auth.uses_connections
 
 
@@ -341,7 +344,7 @@ def _rows(tx: Tx, connector_id: str, names: Collection[str] | None = None) -> di
 
 
 def _store(tx: Tx, connector_id: str, revised: dict[str, dict[str, Any]]) -> None:
-    """Write tools' new values, by name, with one statement for all that become alike."""
+    """Write tools' new values, by name. Tools with identical values share one statement."""
     alike = defaultdict(list)
     for name, values in revised.items():
         alike[tuple(values.items())].append(name)
@@ -355,7 +358,7 @@ def _store(tx: Tx, connector_id: str, revised: dict[str, dict[str, Any]]) -> Non
 def _revised(
     row: Row[Any], wanted: ToolChange, held: ToolNames, *, warned: bool, reviewed: bool = True
 ) -> tuple[dict[str, Any], bool]:
-    """Return a tool's new values, and whether they matter now or when Review access ends."""
+    """Return a tool's new values, and whether its rules change now or once its hold is lifted."""
     connector_id, before = row.connector_id, as_struct(row, ToolRules)
     rules = tool_rules.apply_change(before, wanted, warned=warned)
     is_held = rules.name in held

@@ -122,7 +122,7 @@ def warnings(
 ) -> dict[str, list[str]]:
     """Flag, by rule name, each tool or argument that the connector is not known to have.
 
-    `known` spares reading every definition, for a caller that has `cached_argument_paths`.
+    Pass the result of `cached_argument_paths` as `known` to avoid reading every definition.
     """
     if known is None:
         known = argument_paths_by_tool(tx, connector_id) if rules else {}

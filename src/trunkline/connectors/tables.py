@@ -77,7 +77,8 @@ preferences = Table(
     Column("tools_off", JSON, nullable=False),
 )
 
-# When each id was last freed. Its earlier calls stay in the log, and are not a new connector's.
+# When each connector id was last deleted, so that older calls in the activity log are not
+# attributed to a new connector with the same id.
 deleted_connectors = Table(
     "deleted_connectors",
     metadata,
@@ -99,11 +100,12 @@ tools = Table(
     Column("ask_first", Boolean, nullable=False),
     Column("ask_every_time", Boolean, nullable=False, server_default=false()),
     Column("is_new", Boolean, nullable=False),
-    # Whether an admin chose off. A tool that is only held for Review access is off without this.
+    # Whether an admin turned the tool off. False if it is off only because of `tool_holds`.
     Column("turned_off", Boolean, nullable=False, server_default=false()),
 )
 
-# How tools were restricted at a connector's earlier server, until the present one lists them.
+# Restrictions carried over from a connector's previous server. Each is kept until the current
+# server lists its tool.
 tool_restrictions = Table(
     "tool_restrictions",
     metadata,

@@ -42,7 +42,7 @@ def checked(tx: Tx, person_id: str, typed: Sequence[str] | None) -> tuple[str, .
 
 
 def tools_of(only: Sequence[str], connector_id: str) -> tuple[str, ...] | None:
-    """Return the patterns of the tools that a limit leaves of one connector, or None for all."""
+    """Return the tool patterns that a token's limit allows at one connector, or None for all."""
     if connector_id in only:
         return None
     prefix = f"{connector_id}__"

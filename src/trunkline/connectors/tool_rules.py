@@ -1,8 +1,9 @@
 """Decide a tool's rules: how they start, and how a server or an admin may change them.
 
-Two things limit how a tool starts. A hold keeps tools off while an imported connector awaits Review
-access. A restriction carries an admin's stricter choices over when a connector moves to another
-server. Looser choices are not carried over, since they were trust in the earlier server.
+Two things limit a new tool's rules. A hold keeps tools off until an admin has reviewed access to an
+imported connector ("Review access" on its page). A restriction carries an admin's stricter choices
+over when a connector moves to another server. Looser choices are not carried over, since they
+expressed trust in the previous server.
 """
 
 import msgspec
@@ -56,7 +57,7 @@ def starting_rules(definition: Json, entry: catalog.Entry | None) -> ToolRules:
     locked = bool(entry and entry.tools.locks(name))
     corrected = entry.tools.correction(name) if entry else None
     if corrected == "reads":
-        corrected = None  # the label has that already, unless the server says otherwise
+        corrected = None  # `label_of` has applied this, unless the server's hints disagree
     kind = ToolClass.CHANGES if locked else ToolClass(corrected or label)
     reads = kind is ToolClass.READS
     locked = locked or kind is ToolClass.DESTRUCTIVE

@@ -18,7 +18,7 @@ from trunkline.store import Cache, Tx, as_struct, matching
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
-# What a listed name, a loaded tool and each character of its definition take in memory.
+# Estimated bytes of memory for each listed name, loaded tool and character of a definition.
 BYTES_A_NAME, BYTES_A_TOOL, BYTES_A_CHARACTER = 200, 2000, 3
 
 
@@ -78,21 +78,22 @@ class Toolset(NamedTuple):
     new: dict[str, Tool]  # by name, and without any of the server's unreviewed text
     unaccepted: dict[str, str]  # name to exposed name, where no definition is accepted for it
     instructions: str = ""  # the server's, as accepted
-    weight: int = 0  # for the cache: roughly, the bytes that no other account's tools hold already
+    weight: int = 0  # approximate bytes in the cache, excluding tools shared with other accounts
 
     def find(self, name: str, *, exposed: bool) -> Tool | None:
-        """Find the tool that a call names. A New one is found too, to be refused as off."""
+        """Find the tool that a call names, even a New tool, so that it can be refused as off."""
         if not exposed:
             return self.by_name.get(name) or self.new.get(name)
         new = (tool for tool in self.new.values() if tool.exposed_name == name)
         found = self.by_exposed_name.get(name) or next(new, None)
-        if found is None and ROOMY_NAME < len(name) <= LONGEST_NAME:  # it was listed shortened
+        # A long name, which is exposed in shortened form.
+        if found is None and ROOMY_NAME < len(name) <= LONGEST_NAME:
             return self.find(name.partition("__")[2], exposed=False)
         return found
 
 
 EMPTY = Toolset({}, {}, {}, {}, {})
-# Accounts whose lists differ still have most tools in common, and each of those is held once.
+# Loaded tools, shared between accounts: even lists that differ have most tools in common.
 _in_use: WeakValueDictionary[tuple[str, str, ToolRules], Tool] = WeakValueDictionary()
 
 
@@ -155,5 +156,9 @@ _HASHES = select(listings.c.hashes)
 
 
 def hashes_of(tx: Tx, connector_id: str, listing: str | None) -> list[str]:
-    """Return a listing's hashes: each tool's latest, then any that is shown until its review."""
+    """Return a listing's definition hashes.
+
+    Each tool's latest hash comes first. If that awaits review, the accepted hash that is shown
+    meanwhile follows it.
+    """
     return matching(tx, _HASHES, connector_id=connector_id, digest=listing).scalar() or []

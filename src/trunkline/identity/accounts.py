@@ -56,7 +56,7 @@ class PrincipalKind(StrEnum):
 
 ADMINS = (people.c.role == Role.ADMIN) & people.c.active
 _MEMBERSHIPS = select(memberships, teams.c.kind).join(teams)
-_NO_TEAMS: frozenset[str] = frozenset()  # shared, as most people have three such sets
+_NO_TEAMS: frozenset[str] = frozenset()  # one shared instance, to save memory
 
 
 class Person(Struct, frozen=True, kw_only=True, gc=False):
@@ -72,7 +72,7 @@ class Person(Struct, frozen=True, kw_only=True, gc=False):
     editor_of: frozenset[str]
     viewer_of: frozenset[str]
     time_zone: str | None = None
-    provided_groups: frozenset[str] = frozenset()  # those of `groups` that the provider put them in
+    provided_groups: frozenset[str] = frozenset()  # the `groups` that the sign-in provider assigned
     paused: bool = False  # until they sign in through the provider again
     pauses_at: float | None = None
     owner_id: str | None = None  # set for a service account
@@ -93,7 +93,7 @@ class Person(Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def decider_id(self) -> str:
-        """Return the id of the person who decides the calls that ask."""
+        """Return the id of the person who decides this principal's approval requests."""
         return self.owner_id or self.id
 
     @property
@@ -292,7 +292,7 @@ def add_all(tx: Tx, new: Sequence[NewPerson]) -> None:
             "active": p.active,
             "created_at": tx.now,
         }
-        for p in sorted(new, key=attrgetter("id"))  # which is quicker to index
+        for p in sorted(new, key=attrgetter("id"))  # sorted ids are quicker to index
     ]
     try:
         tx.insert(people, rows)
@@ -318,7 +318,7 @@ def count_in_app(tx: Tx, app_id: str) -> int:
 def ids_by_external_id(
     tx: Tx, app_id: str, column: Literal["id", "external_id"], ids: Iterable[str]
 ) -> dict[str, str]:
-    """Map the host's id to ours for an app's people whose `id` or `external_id` is in `ids`."""
+    """Map `external_id` to `id` for the app's people whose `column` is in `ids`."""
     query = select(people.c.external_id, people.c.id).where(_in_app(app_id))
     chunks = (tx.all(query.where(people.c[column].in_(some))) for some in in_chunks(ids))
     return {row.external_id: row.id for rows in chunks for row in rows}
@@ -367,15 +367,15 @@ def set_all(
 ) -> None:
     """Set the `role` or `active` of many people in a few statements. `labels` is keyed by id.
 
-    Only `update` keeps the last admin, so demote or deactivate an admin through that.
+    This does not protect the last admin. To demote or deactivate an admin, use `update`.
     """
     tx.execute(people.update().where(tx.among(people.c.id, labels)).values({field: value}))
     tx.touch(*map(scope, labels))
     ended = {}
     if (field, value) == ("active", False):
         ended = _credentials_in_words(tx, labels)
-        # Reactivating someone must not bring back a secret that may be why they were stopped.
-        # A leaver may also have a copy of their service accounts' tokens.
+        # Revoke the credentials, so that reactivation cannot revive a leaked one. Include their
+        # service accounts' tokens, which a person who has left may have copied.
         owned = select(people.c.id).where(tx.among(people.c.owner_id, labels), people.c.active)
         revoke_credentials(tx, *labels, *tx.scalars(owned))
     if audited:
@@ -385,7 +385,8 @@ def set_all(
 
 def revoke_credentials(tx: Tx, *person_ids: str) -> None:
     """Revoke people's tokens, API keys, browser sessions, links and linked chat accounts."""
-    # Consents go first: their lock waits for a refresh under way, whose token then goes too.
+    # Delete consents first. That waits for any token refresh in progress, so the token that the
+    # refresh issues is deleted too.
     secrets = (tokens, api_keys, browser_sessions, sign_in_links, chat_codes, chat_links)
     for table in (consents, *secrets, provider_tokens):
         tx.execute(table.delete().where(tx.among(table.c.person_id, person_ids)))
@@ -418,14 +419,14 @@ def delete(tx: Tx, person_id: str) -> None:
     jobs.enqueue(tx, DELETING, {"person_id": person_id})
     if person.is_audited:
         what = "service account" if person.owner_id else "person"
-        # Calls that are streamed from now on name them only by their id.
+        # Log the id, because from now on the audit stream names this person only by id.
         audit.record(tx, f"deleted the {what}", person.label, f"id {person.id}")
 
 
 def erase(tx: Tx, *person_ids: str) -> None:
     """Delete people's rows, and by cascade all that they own."""
     tx.execute(people.delete().where(people.c.id.in_(person_ids)))
-    # Their grants and own connectors went with them.
+    # The cascade also deleted their grants and personal connectors.
     tx.touch(*map(scope, person_ids), "connectors", "personal connectors")
 
 
@@ -450,8 +451,9 @@ def set_time_zone(tx: Tx, person_id: str, typed: str) -> None:
 def learn_time_zone(tx: Tx, person_id: str, reported: str) -> None:
     """Store the zone that a browser reports, if the person has none yet.
 
-    It does not follow the browser afterwards, so that a trip does not change what "today" means to
-    their tasks. An unknown zone is ignored. So is UTC, which browsers report to hide the real one.
+    The stored zone does not follow the browser afterwards, so that a trip does not change what
+    "today" means to their tasks. An unknown zone is ignored. So is UTC, which browsers report to
+    hide the real zone.
     """
     unset = people.update().filter_by(id=person_id, time_zone=None)
     name = _find_time_zone(reported)

@@ -75,7 +75,7 @@ def differences(
 ) -> str:
     """Describe changed attributes, as in "timeout: 120 → 30; surfaces: removed chat".
 
-    The values of `hidden` ones may hold a secret, and are left out.
+    The values of `hidden` attributes may hold a secret, and are left out.
     """
 
     def describe(name: str) -> str:

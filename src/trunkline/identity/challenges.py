@@ -1,4 +1,4 @@
-"""Ask for the second factor between a right password and a session, and limit guesses at codes."""
+"""Check the second factor after a correct password, and rate-limit guesses at codes."""
 
 from collections.abc import Callable
 from typing import Self, TypeVar
@@ -26,7 +26,7 @@ class Challenge(Struct, frozen=True):
     person_id: str
     password_version: str
     issued_at: float
-    new_key: str | None  # set if they have no second factor yet, and are to add this one
+    new_key: str | None  # the TOTP key to enrol, if they have no second factor yet
     recovered: bool = False
 
     def sealed(self, vault: Vault, browser_id: str) -> str:
@@ -46,7 +46,7 @@ def begin(tx: Tx, checked: passwords.Checked, *, recovered: bool = False) -> Cha
 
 
 def instead_of_session(tx: Tx, entry: Entry) -> Challenge | None:
-    """Take back the session from a password link, if its person must first add a second factor."""
+    """Replace a password link's session with a challenge, if a second factor must be added."""
     person_id = sessions.owner(tx, entry.session)
     if not (person_id and second_factor.is_needed(tx, person_id)):
         return None
@@ -113,7 +113,8 @@ async def with_code(db: Database, person: Person, code: str, then: Callable[[Tx]
 async def prove(db: Database, person: Person, password: str, code: str, address: str) -> str:
     """Return a session that proves the person's password, and their second factor if any.
 
-    It links them to a provider, so it works even if their password no longer signs them in.
+    The session is used to link the person to a provider account, so this works even if their
+    password no longer signs them in.
     """
     checked = await passwords.check(db, person.email or "", password, address)
     challenge = await db.read(begin, checked)
@@ -123,7 +124,7 @@ async def prove(db: Database, person: Person, password: str, code: str, address:
 
 
 def _person_of(tx: Tx, challenge: Challenge) -> Person:
-    """Return whose challenge this is, unless it has expired or their password has changed."""
+    """Return the challenge's person. Raise if it has expired or their password has changed."""
     version = passwords.current(tx, challenge.person_id).version
     if version != challenge.password_version or tx.now > challenge.issued_at + LIFETIME:
         raise Forbidden(EXPIRED)

@@ -1,7 +1,7 @@
-"""Store which chat account speaks for which person, and the one-time codes that link them.
+"""Store which chat account belongs to which person, and the one-time codes that link them.
 
 A person makes a code in a signed-in browser, and sends it from the account to be linked. A link is
-a credential, so it is kept here and revoked with the person's others.
+a credential, so it is stored in `identity` and revoked with the person's other credentials.
 """
 
 import re
@@ -72,7 +72,7 @@ def insert(tx: Tx, channel: Surface, person_id: str, account: Account) -> Link:
 def delete(
     tx: Tx, channel: str, *, person_id: str | None = None, account_id: str | None = None
 ) -> Sequence[str]:
-    """Delete a channel's links, or only a person's or an account's, and return whose they were."""
+    """Delete a channel's links, or only a person's or an account's. Return their person ids."""
     removed = chat_links.delete().filter_by(channel=channel)
     if person_id is not None:
         removed = removed.filter_by(person_id=person_id)
@@ -86,7 +86,7 @@ def update(tx: Tx, link: Link, **values: Any) -> None:
 
 
 def note_message(tx: Tx, link: Link, account: Account, sent_at: float) -> None:
-    """Record when the person last wrote, by the app's clock, since a delivery can be days late."""
+    """Record when the person last wrote, by the chat app's clock: delivery can be days late."""
     wrote_at = max(link.wrote_at, min(sent_at, tx.now))
     update(tx, link, wrote_at=wrote_at, **_known_as(tx, link.channel, link.id, account))
 

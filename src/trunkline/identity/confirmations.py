@@ -1,8 +1,8 @@
-"""Record when the sign-in provider last vouched for a person, and pause those it no longer does.
+"""Record when the sign-in provider last confirmed each person, and pause unconfirmed people.
 
 A pause ends browser sessions, and stops tokens, API keys, linked chat accounts and tasks without
-deleting them. The tokens of the person's service accounts stop too. Signing in through the
-provider again lifts it. `leavers` runs the daily check.
+deleting them. The tokens of the person's service accounts stop too. Signing in through the provider
+again lifts it. `leavers` runs the daily check.
 """
 
 from datetime import datetime
@@ -21,13 +21,13 @@ WARN_AFTER = 11 * DAY
 
 
 def confirm(tx: Tx, person_id: str) -> None:
-    """Note that the provider has just vouched for the person, and lift any warning or pause."""
+    """Record that the provider has just confirmed the person, and lift any warning or pause."""
     tx.execute(sign_ins.update().filter_by(person_id=person_id).values(confirmed_at=tx.now))
     _resume(tx, people.c.id == person_id)
 
 
 def warn(tx: Tx, person_id: str, pauses_at: float) -> None:
-    """Tell the person, once by mail and from now on above every page, when they will be paused."""
+    """Tell the person when they will be paused: once by email, and in a banner on every page."""
     unwarned = people.update().filter_by(id=person_id, paused=False, pauses_at=None)
     if tx.execute(unwarned.values(pauses_at=pauses_at)).rowcount:
         tx.touch(accounts.scope(person_id))
@@ -54,8 +54,8 @@ def pause(tx: Tx, person_id: str, why: str) -> None:
 def is_required(tx: Tx, person: Person) -> bool:
     """Tell whether the person must sign in through the provider, and so cannot use a password.
 
-    That starts with their first sign-in at the present issuer. Admins keep their password, for
-    when the provider is down.
+    The requirement starts with their first sign-in at the current issuer. Admins keep their
+    password, for when the provider is down.
     """
     saved = provider.saved.read(tx)
     if saved is None or person.is_admin:
@@ -66,7 +66,7 @@ def is_required(tx: Tx, person: Person) -> bool:
 
 
 def release(tx: Tx, person: Person) -> None:
-    """Stop checking the person at the provider, and allow a password, until they use it again."""
+    """Allow a password and skip the daily check, until the person next uses the provider."""
     checked = sign_ins.update().filter_by(person_id=person.id)
     checked = checked.where(sign_ins.c.confirmed_at.is_not(None))
     if tx.execute(checked.values(confirmed_at=None)).rowcount:
@@ -76,7 +76,7 @@ def release(tx: Tx, person: Person) -> None:
 
 
 def release_everyone(tx: Tx) -> None:
-    """Forget all that depends on the provider, which is being removed."""
+    """Clear everyone's provider tokens, confirmations and pauses when the provider is removed."""
     tx.execute(provider_tokens.delete())
     tx.execute(sign_ins.update().values(used_provider=False, confirmed_at=None))
     _resume(tx, true())

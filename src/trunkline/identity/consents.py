@@ -1,4 +1,4 @@
-"""Store what people have allowed OAuth clients. The grant rules are in `gateway.oauth_grants`."""
+"""Store people's consents to OAuth clients. The grant rules are in `gateway.oauth_grants`."""
 
 from typing import Any
 
@@ -22,7 +22,10 @@ def lock_unexpired(tx: Tx, client_id: str, **digests: str) -> Any:
 
 
 def lock_all(tx: Tx) -> list[Any]:
-    """Lock every consent, which waits for any refresh under way, and return whose each is."""
+    """Lock every consent, and return the person, client and redirect URI of each.
+
+    Taking the locks waits for any token refresh in progress.
+    """
     query = select(*consents.c["person_id", "client_id", "redirect_uri"])
     return list(tx.all(query.order_by(consents.c.code_digest).with_for_update()))
 
@@ -40,7 +43,10 @@ def rotate(tx: Tx, row: Any, family_digest: str, refresh_digest: str, lifetime: 
 
 
 def end(tx: Tx, row: Any) -> None:
-    """End a consent. The client's other consents lose their access tokens too, and refresh."""
+    """Delete a consent, and revoke all of the person's access tokens for that client.
+
+    The client's other consents remain, and get new access tokens by token refresh.
+    """
     tx.execute(consents.delete().filter_by(code_digest=row.code_digest))
     audit.record(tx, "revoked a client of", accounts.get(tx, row.person_id).label, row.client_name)
     tokens.revoke(tx, row.person_id, row.client_id)

@@ -58,7 +58,7 @@ def change_email(tx: Tx, person_id: str, text: str, *, from_provider: bool = Fal
         complete_email(email)
     _keep_a_way_in(tx, person.id, email)
     passwords.revoke_links(tx, person.id)  # they went to a mailbox that may be somebody else's
-    # Not one who was deleted meanwhile, whose address has just been freed.
+    # Skip a person who was deleted meanwhile, so that they do not get an address again.
     them = people.update().where(people.c.id == person.id, people.c.email.is_not(None))
     try:
         tx.execute(them.values(email=email))

@@ -107,7 +107,8 @@ async def invite_in_batches(
     """Run `invite_all` in short transactions. After a failure, the same list can be sent again."""
     known = await db.read(accounts.ids_by_email, [each.email for each in listed])
     for new in (each for each in listed if each.email not in known):
-        complete_email(new.email)  # now, since the links of committed batches would be lost
+        # Validate first: a later failure would lose the links already made.
+        complete_email(new.email)
     batches = await db.write_in_batches(
         lambda tx, batch: invite_all(tx, public_url, batch, role, group_id), listed, INVITED_AT_ONCE
     )
@@ -120,7 +121,7 @@ async def invite_in_batches(
 def new_link(
     tx: Tx, public_url: str, person: Person, *, reset_second_factor: bool = False
 ) -> Invitation:
-    """Replace the person's links with a new one. Their password works until it is used.
+    """Replace the person's links with a new link. Their password works until the link is used.
 
     A second factor is reset only by such a link. Were it simply removed, an admin who had learnt
     the password could sign in without an account recovery.
@@ -150,7 +151,10 @@ def needs_code(tx: Tx, secret: str, session: str) -> bool:
 
 
 def accept_with_code(tx: Tx, secret: str, password_hash: str) -> Entry:
-    """Use a link in the transaction that used up a code, which proves an earlier way to sign in."""
+    """Set the password from a link, without account recovery.
+
+    Call it in the transaction that consumed a second-factor code, which proves who the person is.
+    """
     return Entry(passwords.replace(tx, invitee(tx, secret).id, password_hash))
 
 
@@ -211,7 +215,7 @@ def accept_setup_link(
 
 
 def add_typed(tx: Tx, email: str, name: str, role: Role) -> Person:
-    """Add a person whose address somebody typed, and which must therefore be a whole one."""
+    """Add a person from a typed address, which must have a complete domain."""
     return accounts.add(tx, complete_email(email), name=name, role=role)
 
 

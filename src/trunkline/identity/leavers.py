@@ -1,8 +1,8 @@
 """Check daily that the sign-in provider still knows each person who signs in through it.
 
-With a refresh token the check is silent, and a refusal pauses the person at once. Without one they
-are warned, and then paused unless they sign in. While the provider is down nobody is paused, since
-nobody could sign in to undo it.
+With a refresh token the check is a token refresh, and a refusal pauses the person at once. A person
+with no refresh token is warned, and then paused unless they sign in. While the provider is down
+nobody is paused, since nobody could sign in to lift the pause.
 """
 
 import asyncio

@@ -105,9 +105,7 @@ def parse_address_list(text: str) -> list[Addressee]:
 
 
 def _find_heading(lines: list[str]) -> int | None:
-    """Return the index of the heading row: the last line before any address to name an email
-    column.
-    """
+    """Return the index of the last heading row that comes before any address, or None."""
     found = None
     for index, line in enumerate(lines):
         if "@" in line:
@@ -197,7 +195,7 @@ def _name_columns(titles: list[str]) -> list[int]:
     full, (first, last) = column(FULL_NAME), map(column, NAME_PARTS)
     if first and last:
         return first + last
-    # Beside "Surname" or "First name" alone, "Name" is the other half.
+    # Next to only "Surname" or only "First name", a "Name" column holds the rest of the name.
     if full and _plain(titles[full[0]]) != "name":
         return full
     return first + full + last
@@ -256,7 +254,7 @@ def _in_text(line: str) -> list[Addressee]:
 
 
 def _pair_names(gaps: list[list[str]]) -> list[str]:
-    """Give each of a line's addresses its name. Only a separator or brackets show whose it is."""
+    """Return a name for each address in a line. Separators and brackets decide the pairing."""
     count = len(gaps) - 1
     before, after = [""] * (count + 1), [""] * (count + 1)  # by gap
     loose = [""] * (count + 1)
@@ -268,8 +266,8 @@ def _pair_names(gaps: list[list[str]]) -> list[str]:
             end = cuts[0] if cuts else len(gap)
             after[index], gap = after[index] or _name(gap[:end]), gap[end:]
         elif index and not _name(gaps[0]) and _name(gaps[-1]) and not after[index]:
-            after[index], gap = _name(gap), []  # the line ends in a name, so names follow
-        # What touches the next address is its name, with any part before a comma: "Lee, Ed".
+            after[index], gap = _name(gap), []  # names follow their addresses
+        # Text directly before the next address is its name, even with a comma: "Lee, Ed".
         touches_next = index < count and gap and gap[-1] not in SEPARATORS
         (before if touches_next else loose)[index] = _name(gap)
     names = [before[index] or after[index + 1] for index in range(count)]
@@ -286,7 +284,7 @@ def _pair_names(gaps: list[list[str]]) -> list[str]:
 
 
 def _unquote_address(quoted: re.Match[str]) -> str:
-    """An address in quotes is an address, unless it is only the display name of another."""
+    """Unquote a quoted address, or drop it if it is only the display name of another address."""
     if "@" not in quoted[1]:
         return quoted[0]
     return " <" if quoted[2] else f" {quoted[1]} "

@@ -76,7 +76,7 @@ class Attempt:
 
     @property
     def retry(self) -> int:
-        """Return the index in `SCOPES_LEFT_OUT` of the scopes that this attempt does without."""
+        """Return the index in `SCOPES_LEFT_OUT` of the scopes that this attempt omits."""
         return int(self.state.split(".")[-2])
 
     @classmethod
@@ -167,10 +167,11 @@ class Client:
         is_google = endpoints.issuer == GOOGLE
         optional = self._optional_scopes() - set(SCOPES_LEFT_OUT[attempt.retry])
         scopes = ["openid", "email", "profile", *sorted(optional)]
-        # Providers must support "login" (OpenID Connect Core 15.1); Google has its chooser.
+        # Providers must support "login" (OpenID Connect Core 15.1). For Google, use its account
+        # chooser instead.
         prompts = ["select_account" if is_google else "login"] if another_account else []
-        # A refresh token needs consent (Core 11). Entra gives one without, and with this prompt
-        # would stop everyone who may not consent by themselves.
+        # A refresh token needs prompt=consent (Core 11). Entra issues refresh tokens without it,
+        # and with it would block every user who is not allowed to grant consent.
         if is_google or ("offline_access" in scopes and not MICROSOFT.match(endpoints.issuer)):
             prompts.append("consent")
         url: str = prepare_grant_uri(
@@ -224,7 +225,7 @@ class Client:
 
 
 class ConfirmationNeeded(Exception):
-    """The provider's account is new to this person, who can prove an earlier way to sign in."""
+    """The person must confirm a new provider account with their existing session or password."""
 
     def __init__(self, person: Person) -> None:
         self.person = person
@@ -241,8 +242,9 @@ def admit(
 ) -> Entry:
     """Start a session for the person whom the claims name.
 
-    An existing session counts as proof only once the person has `confirmed`. Any link can send a
-    browser through a provider that answers at once, and an admin can set up such a provider.
+    An existing session counts as proof of identity only once the person has `confirmed`. Otherwise
+    an admin could set up a provider that answers without a prompt, and use a link to send the
+    person's signed-in browser through it.
     """
     audit.actor.set("Sign-in provider")
     issuer, subject = provider.endpoints.issuer, _subject(claims)
@@ -256,7 +258,7 @@ def admit(
     past, recovered = sessions.history(tx, person.id), False
     signed_in = sessions.owner(tx, arrival.session) == person.id
     if past.last_at is None:
-        passwords.revoke_links(tx, person.id)  # an invitation that was not needed must not linger
+        passwords.revoke_links(tx, person.id)  # their unused invitation must stop working
     elif new_way := _new_way(tx, provider, subject, person, signed_in, is_verified):
         if not confirmed and (signed_in or past.has_password):
             raise ConfirmationNeeded(person)
@@ -279,7 +281,7 @@ async def record_refusal(
 ) -> None:
     """Add a failed sign-in to the audit stream. `claims` is empty if the provider gave none."""
     if not claims:
-        # The code comes through the browser, so only what looks like one is kept.
+        # The error code arrives through the browser, so log it only if it is well formed.
         code = re.fullmatch(r"[a-z_]{1,60}", str(getattr(problem, "code", None) or ""))
         error = code[0] if code else None
         await record_failure(db, Failure.PROVIDER_REFUSED, None, address, error=error)
@@ -329,9 +331,11 @@ def _match(tx: Tx, provider: Provider, subject: str, email: str, name: str) -> P
 def _new_way(
     tx: Tx, provider: Provider, subject: str, person: Person, signed_in: bool, is_verified: bool
 ) -> tuple[Way, str | None] | None:
-    """Return how this sign-in is new for the person and who arranged that, or None if it is not.
+    """Return the sign-in route that is new for this person, and who arranged it.
 
-    Refuse a different account that has been given their address at the same provider.
+    Return None if the person has used this provider account before and it is still trusted.
+
+    Raise if the address now belongs to a different account at the same provider.
     """
     held = identities.identity_of_person(tx, person.id, provider.endpoints.issuer)
     if held and (held.subject == subject or (held.subject is None and is_verified)):
@@ -358,7 +362,7 @@ def _subject(claims: Mapping[str, Any]) -> str:
 def _address(provider: Provider, claims: Mapping[str, Any]) -> tuple[str, bool]:
     """Return the person's address, and whether the provider marks it as verified.
 
-    One that it does not is accepted only under `trust_email`. So is the sign-in name of an Entra
+    An unverified address is accepted only with `trust_email`. So is the sign-in name of an Entra
     account that has no mailbox.
     """
     names = ("email", "upn", "preferred_username") if provider.trust_email else ("email",)
@@ -375,7 +379,7 @@ def _address(provider: Provider, claims: Mapping[str, Any]) -> tuple[str, bool]:
             f"The provider sent an address that only looks like {email}. Tell an admin."
         )
     verified = claims.get("email_verified", claims.get("xms_edov"))
-    # Cognito and Entra may send it as text.
+    # Cognito and Entra may send the claim as a string.
     is_verified = name == "email" and str(verified).lower() in ("true", "1")
     if verified is None and not provider.trust_email:
         raise Forbidden(

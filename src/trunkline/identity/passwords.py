@@ -46,7 +46,8 @@ class GuessLimit(NamedTuple):
     seconds_each: float
 
 
-# The pair recovers more slowly than the account, so one address cannot lock its owner out.
+# A pair is one account and one IP address. Its limit refills more slowly than the account's, so
+# that a single IP address cannot lock the account's owner out.
 PER_PAIR = GuessLimit(5, 120)
 PER_ACCOUNT = GuessLimit(20, 60)
 PER_ADDRESS = GuessLimit(50, 10)
@@ -59,7 +60,7 @@ class TooManyGuesses(Problem):
 
 
 class Checked(NamedTuple):
-    """Whose password was right, and a value that changes when the password does."""
+    """A successful password check: the person, and a version that changes with the password."""
 
     person_id: str
     version: str
@@ -78,7 +79,7 @@ class ProviderRequired(Forbidden):
 
 
 async def sign_in(db: Database, email: str, password: str, address: str, device: str = "") -> str:
-    """Check the password, and return the secret of a new session if that is all it takes."""
+    """Check the password and return a new session's secret, or raise if more is required."""
     checked = await check(db, email, password, address, device)
 
     def start(tx: Tx) -> str:
@@ -122,7 +123,7 @@ async def check(db: Database, email: str, password: str, address: str, device: s
 
 
 def current(tx: Tx, person_id: str) -> Checked:
-    """Return the present version of the person's password, and hold it until commit."""
+    """Return the current version of the person's password, and lock its row until commit."""
     theirs = select(sign_ins.c.password_hash).filter_by(person_id=person_id).with_for_update()
     return Checked(person_id, tx.vault.fingerprint([person_id, tx.scalar(theirs)]))
 
@@ -149,7 +150,10 @@ async def change(
 
 
 def replace(tx: Tx, person_id: str, password_hash: str) -> str:
-    """Store a password hash, end the person's links, sessions and guess limits, and sign in."""
+    """Store a password hash, and return the secret of a new session.
+
+    The person's password links, other sessions and counts of wrong guesses are deleted.
+    """
     lift_limits(tx, accounts.get(tx, person_id))
     tx.upsert(sign_ins, person_id=person_id, password_hash=password_hash)
     revoke_links(tx, person_id)
@@ -183,7 +187,7 @@ def device_cookie(vault: Vault, person_id: str) -> str:
 
 
 def charge_guess(tx: Tx, email: str, address: str, device: str = "") -> None:
-    """Count a guess against the account, the IP address and the pair, or raise if one is spent.
+    """Count a guess against the account, the IP address and the pair, or raise at any limit.
 
     Call it before checking the password, so that concurrent guesses count too. The counts are in
     the database, and so hold across nodes.
@@ -249,7 +253,7 @@ def create_link(
 
 
 def link_owner(tx: Tx, secret: str, *, otherwise: str) -> str | None:
-    """Return whose link this is, or raise `NotFound` with the message `otherwise`.
+    """Return the id of the link's person, or raise `NotFound` with the message `otherwise`.
 
     The row is locked, so the second of two concurrent uses finds it gone.
     """
@@ -276,7 +280,7 @@ def revoke_links(tx: Tx, person_id: str | None) -> None:
 
 def _matches(password: str, password_hash: str | None) -> bool:
     if password_hash is None:
-        _hasher.hash(password)  # the same work, so the time taken does not tell who has an account
+        _hasher.hash(password)  # take as long, so that timing does not reveal who has an account
         return False
     try:
         return _hasher.verify(password_hash, password)
@@ -306,7 +310,7 @@ def _limits(tx: Tx, email: str, address: str, device: str) -> dict[str, GuessLim
 
 
 def _account_key(tx: Tx, email: str) -> str:
-    """Return the start of the key of every count that is kept for one account."""
+    """Return the key prefix that all of one account's guess counters share."""
     return tx.vault.fingerprint([email, None])
 
 

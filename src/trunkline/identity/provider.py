@@ -18,8 +18,9 @@ from trunkline.identity.tables import identities
 from trunkline.settings import Section, clean_domain
 from trunkline.store import Tx, as_struct
 
-# Release 0.1.0 stored no subject, and the migration cannot read the sealed provider. So its people
-# have no subject until they next sign in, and this issuer until the provider is next saved.
+# A placeholder issuer for identities from release 0.1.0, which stored no subject. The migration
+# cannot read the sealed provider settings, so the real issuer is filled in when the provider is
+# next saved, and the subject at the person's next sign-in.
 SAVED_ISSUER = ""
 
 
@@ -53,8 +54,8 @@ class Provider(msgspec.Struct, frozen=True, kw_only=True):
     client_secret: str
     domains: tuple[str, ...]
     groups_claim: str
-    trust_email: bool = False  # it vouches for every address at `domains`, verified or not
-    set_by: str | None = None  # who chose this issuer and client, or to trust its addresses
+    trust_email: bool = False  # accept any email at `domains`, verified or not
+    set_by: str | None = None  # who chose this issuer and client, or turned on `trust_email`
 
     def __repr__(self) -> str:
         return f"Provider({self.endpoints.issuer})"
@@ -65,7 +66,7 @@ class Identity(Struct, frozen=True):
 
     person_id: str
     subject: str | None
-    client_id: str | None  # some providers give each client other subjects (Core 8.1)
+    client_id: str | None  # with pairwise subjects, `subject` depends on the client (Core 8.1)
     trusted: bool
 
 
@@ -85,9 +86,9 @@ def save(
 ) -> None:
     """Store the provider's settings.
 
-    An empty secret keeps the saved one, provided that the token endpoint is the same. A
-    `groups_claim` of None keeps the saved one, and an empty one means that groups are managed in
-    Trunkline. A `trust_email` of None keeps the saved choice, unless the issuer is another.
+    An empty `client_secret` keeps the saved secret, provided that the token endpoint is the same. A
+    `groups_claim` of None keeps the saved claim, and "" means that groups are managed in Trunkline.
+    A `trust_email` of None keeps the saved choice, unless the issuer changes.
     """
     client_id, client_secret = client_id.strip(), client_secret.strip()
     if not client_id:
@@ -158,7 +159,7 @@ def distrust_identities(tx: Tx, person_id: str) -> None:
 
 
 def forget_unbound_identity(tx: Tx, person_id: str) -> None:
-    """Remove the one-time match by email that a person from release 0.1.0 still has."""
+    """Delete an identity from release 0.1.0, which has no subject and would match by email."""
     tx.execute(identities.delete().filter_by(person_id=person_id, subject=None))
 
 

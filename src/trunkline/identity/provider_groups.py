@@ -1,7 +1,7 @@
 """Fill groups from the sign-in provider's groups claim.
 
-Each membership records its source, and the claim removes only those that it made. A group
-remembers its name in the claim, so it can be renamed here.
+Each membership records its source, so the claim removes only memberships that it added. A group
+stores its name in the claim separately, so an admin can rename the group in Trunkline.
 """
 
 from collections.abc import Mapping
@@ -20,10 +20,10 @@ CLAIM = "claim"
 
 
 def apply_claim(tx: Tx, person_id: str, claim: str, claims: Mapping[str, Any]) -> None:
-    """Bring the memberships that come from the claim in line with it.
+    """Update the person's provider-managed memberships to match the groups claim.
 
-    A missing claim means no groups, because Okta and Keycloak omit an empty one. A membership
-    that was made by hand passes to the provider once the claim lists it.
+    A missing claim means no groups, because Okta and Keycloak omit an empty claim. A membership
+    that was added by hand becomes provider-managed once the claim lists the group.
     """
     person = accounts.get(tx, person_id)
     if not person.active:
@@ -31,7 +31,8 @@ def apply_claim(tx: Tx, person_id: str, claim: str, claims: Mapping[str, Any]) -
     listed = claims.get(claim)
     listed = listed if isinstance(listed, list) else [listed]
     texts = {name for name in listed if isinstance(name, str) and name.strip()}
-    # Tidied or cut, such a name could become that of another group.
+    # Skip names that are too long or hold control characters: cleaned, they could match another
+    # group.
     names = (name for name in texts if len(name) <= LONGEST_NAME and not CONTROLS.search(name))
     wanted = {_group_for(tx, clean_name(name)) for name in sorted(names)}
     theirs = select(memberships.c.team_id).filter_by(person_id=person_id, source=CLAIM)
@@ -50,13 +51,13 @@ def apply_claim(tx: Tx, person_id: str, claim: str, claims: Mapping[str, Any]) -
 
 
 def claimed_as(tx: Tx, name: str) -> str | None:
-    """Return the id of the group that has had this name in the claim, if one has."""
+    """Return the id of the group that is linked to this name in the claim, or None."""
     found: str | None = tx.scalar(select(team_rows.c.id).filter_by(claim_name=name.casefold()))
     return found
 
 
 def free_name(tx: Tx, name: str) -> str:
-    """Return the name with the lowest number after it that no group has."""
+    """Return the first of "name (2)", "name (3)" and so on that no group has."""
     numbered = (f"{name[: LONGEST_NAME - 8]} ({number})" for number in count(2))
     return next(each for each in numbered if not teams.find_id(tx, "group", each))
 
@@ -74,7 +75,7 @@ def _group_for(tx: Tx, name: str) -> str:
     if found := claimed_as(tx, name):
         return str(found)
     team_id = teams.ensure(tx, "group", name)
-    if teams.get(tx, team_id).from_provider:  # another of its groups has been renamed to this
+    if teams.get(tx, team_id).from_provider:  # another provider group was renamed to this name
         team_id = teams.ensure(tx, "group", free_name(tx, name))
     tx.execute(team_rows.update().filter_by(id=team_id).values(claim_name=key))
     return team_id

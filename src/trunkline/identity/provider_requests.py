@@ -35,7 +35,7 @@ class ProviderError(Problem):
 
     @property
     def refuses_the_person(self) -> bool:
-        """Tell whether it refused this person, and not Trunkline's client or everyone."""
+        """Tell whether the refusal concerns this person, rather than Trunkline's client."""
         about_them = ("invalid_grant", "interaction_required", "access_denied")
         return self.is_refusal and self.code in about_them
 
@@ -65,7 +65,7 @@ def id_token_claims(
 ) -> Json:
     """Validate the ID token in a token response, and return its claims.
 
-    Only a refreshed one is checked without a `nonce` (OpenID Connect Core 12.2).
+    Omit `nonce` only for an ID token from a token refresh (OpenID Connect Core 12.2).
     """
     from authlib.oidc.core import CodeIDToken
     from joserfc import jwt
@@ -77,7 +77,7 @@ def id_token_claims(
     issuers = [issuer, "accounts.google.com"] if issuer == GOOGLE else [issuer]
     expected = {
         "iss": {"essential": True, "values": issuers},
-        # Further audiences pass where `azp` is this client: ZITADEL adds its project.
+        # Extra audiences are allowed if `azp` is this client: ZITADEL adds its project id.
         "aud": {"essential": True, "value": client_id},
     }
     sent = {"nonce": nonce, "client_id": client_id, "access_token": tokens.get("access_token")}
@@ -104,7 +104,9 @@ async def with_user_info(
         raise Problem("The provider's user info is about someone else.")
     if claims.get("email") != more.get("email"):
         unused = more if "email" in claims else claims
-        for verdict in ("email_verified", "xms_edov"):  # they speak of another address
+        # Drop the verification claims of the email that is not used. The ID token's email takes
+        # precedence.
+        for verdict in ("email_verified", "xms_edov"):
             unused.pop(verdict, None)
     return more | claims
 

@@ -53,7 +53,7 @@ class ProviderTokens(Struct, frozen=True, kw_only=True):
     id_token: str
     id_expires_at: float  # may be past after a refresh, which need not return an ID token
     access_token: str
-    expires_at: float  # when the first of the tokens in the latest response expires
+    expires_at: float  # the earliest expiry among the tokens in the latest response
     refresh_token: str | None = None
     refresh_expires_at: float | None = None  # only some providers say
 
@@ -75,7 +75,7 @@ class ProviderTokens(Struct, frozen=True, kw_only=True):
         return empty.updated(response, claims, now)
 
     def updated(self, response: Json, claims: Json | None, now: float) -> Self:
-        """Take in a token response. Without validated `claims`, its ID token is ignored."""
+        """Return a copy updated from a token response. Its ID token is used only with `claims`."""
         expires_at = now + (_seconds(response.get("expires_in")) or ASSUMED_LIFETIME)
         changes: dict[str, Any] = {"access_token": str(response.get("access_token") or "")}
         if claims:
@@ -103,8 +103,9 @@ async def fresh(
     """Return the person's tokens, refreshing them first if they are about to expire or if forced.
 
     One refresh runs at a time across all nodes, and concurrent callers share its result. Raise
-    `SignInNeeded` if there are no tokens or the provider refuses them, which also pauses the
-    person. Raise `Unavailable` if it cannot be asked. `egress` must have the network settings.
+    `SignInNeeded` if there are no usable tokens, or if the provider refuses them, which also pauses
+    the person. Raise `Unavailable` if the provider cannot be reached. The caller must have applied
+    the network settings to `egress`.
     """
     first = held = await db.read(_held, person_id)
     with contextlib.suppress(TimeoutError):
@@ -135,7 +136,7 @@ async def _refresh(db: Database, egress: Egress, person_id: str, held: _Held) ->
     provider, tokens, version = held
     grant = {"grant_type": "refresh_token", "refresh_token": tokens.refresh_token or ""}
     try:
-        # The keys come first, so that nothing can fail once the refresh token has been used.
+        # Fetch the JWKS first, so that no request can fail after the refresh token is used.
         keys = await get_json(egress, "keys", provider.endpoints.jwks_uri)
         response = await request_tokens(egress, provider, grant)
     except Problem as problem:
@@ -204,5 +205,5 @@ def _pause(tx: Tx, person_id: str, version: str) -> None:
 
 
 def _seconds(value: object) -> float:
-    """Read a lifetime, which Entra sends as text. Anything unusable counts as none."""
+    """Parse a lifetime in seconds, which Entra sends as a string. Return 0 if it is invalid."""
     return float(str(value)) if str(value).isdecimal() else 0

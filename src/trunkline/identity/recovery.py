@@ -1,10 +1,10 @@
-"""Account recovery: signing in by a way that an admin could have arranged.
+"""Account recovery: revoke a person's credentials when a sign-in could be an admin's doing.
 
 An admin can make a password link, reset a second factor, change an address (by hand or over SCIM)
-or set up another provider, so none of these shows who is arriving. Unless they also prove an
-earlier way to sign in, they get the account without its credentials, and every earlier way in ends.
-That holds in both directions: when the owner comes back after an admin, whatever the admin left
-behind ends too.
+or set up another provider, so none of these proves who is signing in. Unless the browser also
+proves an earlier sign-in method, it gets the account without its credentials, and every earlier
+method is disabled. The same applies when the owner returns after an admin got in: whatever the
+admin set up is revoked too.
 """
 
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class Way(StrEnum):
     SETUP_LINK = auto()
     ADDRESS = auto()
     PROVIDER = auto()
-    RETURN = auto()  # with a provider's account that an earlier recovery had set aside
+    RETURN = auto()  # with a provider account that an earlier recovery distrusted
 
 
 class Recovery(Struct, frozen=True):
@@ -55,7 +55,7 @@ class Arrival(NamedTuple):
     """
 
     suspend: Callable[[Tx, Person], None]
-    session: str = ""  # a live session of the same person proves an earlier way in
+    session: str = ""  # the browser's current session, which is proof if it is this person's
 
 
 class Entry(NamedTuple):
@@ -76,7 +76,7 @@ def is_needed(tx: Tx, person_id: str, session: str) -> bool:
 def unless_proven(
     tx: Tx, person: Person, arrival: Arrival, way: Way, arranged_by: str | None = None
 ) -> bool:
-    """Recover the account unless the browser proves an earlier sign-in. Return whether it did.
+    """Recover the account, unless the browser proves an earlier sign-in. Return True if recovered.
 
     Call it before the new password or identity is stored.
     """
@@ -95,6 +95,9 @@ def unless_proven(
 
 
 def recent(tx: Tx, person_id: str, limit: int = 20) -> list[Recovery]:
-    """List the latest recoveries, newest first. None can be dismissed, as an intruder would."""
+    """List the latest recoveries, newest first.
+
+    There is no way to dismiss a recovery, because an intruder would use it to hide theirs.
+    """
     theirs = select(recoveries).filter_by(person_id=person_id).order_by(recoveries.c.at.desc())
     return [as_struct(row, Recovery) for row in tx.all(theirs.limit(limit))]

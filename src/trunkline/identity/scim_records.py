@@ -1,7 +1,7 @@
-"""Apply what a SCIM client says of people and groups, and keep its attributes to give back.
+"""Apply a SCIM client's changes to people and groups, and store the attributes that it sent.
 
-Every person who has an address is a SCIM user, so that a provider finds those who are already here.
-A group is a SCIM group once the provider has pushed it, and shows only the members that it added.
+Every person with an email address is a SCIM user, so that a provider finds existing people. A group
+is a SCIM group once the provider has pushed it, and lists only the members that SCIM added.
 """
 
 from collections.abc import Collection, Sequence, Set
@@ -18,7 +18,8 @@ from trunkline.protocol import Json
 from trunkline.store import Tx, new_id
 
 SCIM = "scim"
-NO_ADDRESS = "no-address.invalid"  # SCIM requires none, and RFC 2606 reserves this name
+# For a user with no email, which SCIM allows. RFC 2606 reserves `.invalid`.
+NO_ADDRESS = "no-address.invalid"
 LONGEST_KEY = 500
 
 Kind = Literal["User", "Group"]
@@ -60,7 +61,7 @@ def get(tx: Tx, kind: Kind, record_id: str) -> Record:
 
 
 def members(tx: Tx, team_id: str, among: Collection[str] | None = None) -> list[str]:
-    """Return the ids of the members that SCIM added: all of them, or those `among` some."""
+    """Return the ids of the members that SCIM added, limited to `among` if it is given."""
     query = select(memberships.c.person_id).filter_by(team_id=team_id, source=SCIM)
     if among is not None:
         query = query.where(memberships.c.person_id.in_(among))
@@ -83,9 +84,10 @@ def create_user(tx: Tx, attributes: Json) -> Record:
 
 
 def update_user(tx: Tx, person_id: str, attributes: Json, seen: Record | None = None) -> Record:
-    """Apply the attributes that differ from those last sent, so that edits made here last.
+    """Update a user, applying only changed attributes so that edits made in Trunkline survive.
 
-    SCIM reactivates only someone whom it deactivated: a routine sync must not undo an admin's stop.
+    SCIM reactivates only a person whom SCIM deactivated, so that a routine sync cannot undo an
+    admin's deactivation.
     """
     tx.lock(SCIM)
     before, person = get(tx, "User", person_id), accounts.get(tx, person_id)
@@ -100,7 +102,8 @@ def update_user(tx: Tx, person_id: str, attributes: Json, seen: Record | None = 
         accounts.update(tx, person_id, active=True)
         deactivated = False
     address = _addresses(attributes)[:1]
-    # Entra garbles a leaver's name. That must neither cost them their address nor undo the stop.
+    # Entra mangles the `userName` of a user it deactivates. Ignore the address then, so that the
+    # person keeps their email and a conflict cannot roll back the deactivation.
     if active is not False and address not in ([], _addresses(before.attributes)[:1]):
         if (holder := accounts.find(tx, address[0])) and holder.id != person_id:
             raise Taken(f"Someone else has the address {address[0]}.")
@@ -131,7 +134,7 @@ def create_group(tx: Tx, attributes: Json, member_ids: Set[str]) -> Record:
 def update_group(
     tx: Tx, team_id: str, attributes: Json, added: Set[str], removed: Set[str]
 ) -> Record:
-    """Change a group. Its name here follows the provider's until an admin chooses another."""
+    """Update a group. It takes the provider's name for it, unless an admin has renamed it."""
     tx.lock(SCIM)
     before, name = get(tx, "Group", team_id), clean_name(attributes["displayName"])
     _store(tx, scim_groups, team_id, name, attributes)
@@ -155,7 +158,7 @@ def _change_members(tx: Tx, team_id: str, added: Set[str], removed: Set[str]) ->
     """Add and remove members in bulk. Unknown ids, such as nested groups', are skipped."""
     joining, leaving = _emails(tx, added), _emails(tx, removed)
     theirs = tx.among(memberships.c.person_id, joining | leaving)
-    # A membership that was made by hand passes to the provider.
+    # A membership that was added by hand is replaced with one that SCIM manages.
     tx.execute(memberships.delete().filter_by(team_id=team_id).where(theirs))
     row = {"team_id": team_id, "viewer": False, "source": SCIM}
     tx.insert(memberships, [row | {"person_id": person_id} for person_id in sorted(joining)])

@@ -22,7 +22,10 @@ class ScimToken(Struct, frozen=True):
 
     @property
     def actor(self) -> str:
-        """Name the token's maker too, since people are told who changed their address."""
+        """Return the audit log's name for SCIM changes.
+
+        It includes the token's creator, because people are told who changed their address.
+        """
         return f"SCIM (token made by {self.made_by})"
 
 

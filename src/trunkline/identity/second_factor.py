@@ -62,12 +62,12 @@ def status(tx: Tx, person_id: str) -> Status:
 
 
 def is_needed(tx: Tx, person_id: str) -> bool:
-    """Tell whether a password alone is not enough: the person has a second factor, or must."""
+    """Tell whether sign-in needs a second factor: the person has one, or an admin requires one."""
     return status(tx, person_id).is_on or is_required(tx)
 
 
 def turn_on(tx: Tx, person: Person, key: str, code: str) -> list[str]:
-    """Store the key, once a code shows that the person's app has it. Return recovery codes."""
+    """Store the TOTP key if `code` matches it, and return new recovery codes."""
     step = _step_of(key, _plain(code), tx.now)
     if step is None:
         raise Problem("That code is wrong. Check your device's clock, and try again.", field="code")

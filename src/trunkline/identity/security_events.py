@@ -1,6 +1,6 @@
 """Keep sign-ins and people's decisions on approvals, for the audit stream.
 
-They are apart from the log of admin changes, which they would flood.
+These events are stored separately from the log of admin changes, which they would flood.
 """
 
 from collections import Counter
@@ -33,7 +33,7 @@ class Failure(StrEnum):
     TOO_MANY_GUESSES = auto()
     PROVIDER_REQUIRED = auto()  # the password is right, but no longer signs them in
     DEACTIVATED = auto()
-    PROVIDER_REFUSED = auto()  # or failed, or gave an answer that is not valid
+    PROVIDER_REFUSED = auto()  # the provider refused, failed or gave an invalid response
     NOT_ADMITTED = auto()  # the provider vouched for them, and Trunkline refused
 
 
@@ -46,7 +46,7 @@ def record(tx: Tx, event: Event, person_id: str | None, /, **details: str | None
 async def record_failure(
     db: Database, reason: Failure, person_id: str | None, address: str, **details: str | None
 ) -> None:
-    """Add a failed sign-in, within limits, since a stranger can repeat some at no cost."""
+    """Record a failed sign-in, up to a rate limit, since anyone can cause failures at no cost."""
     if await db.read(_has_room, reason, address):
         said = {"reason": reason, "address": address, **details}
         await db.write(record, Event.SIGN_IN_FAILED, person_id, **said)

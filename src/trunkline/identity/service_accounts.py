@@ -1,7 +1,7 @@
 """Add, find and change service accounts, which stand for unattended agents.
 
 A service account is a `Person` with an owner and no address, so tokens, grants, rules and the log
-treat it like anyone else. It never signs in, and its owner decides the calls that ask.
+treat it like anyone else. It never signs in, and its owner decides its approval requests.
 """
 
 import re
@@ -22,7 +22,7 @@ def listed(tx: Tx) -> list[Person]:
 
 
 def find(tx: Tx, account_id: str) -> Person | None:
-    """Find one by the id that an admin gave it, which is also its `label`."""
+    """Find a service account by the id that an admin gave it, which is also its `label`."""
     return next(iter(accounts.where(tx, accounts.is_service_account(account_id))), None)
 
 
@@ -34,7 +34,7 @@ def get(tx: Tx, account_id: str) -> Person:
 
 
 def add(tx: Tx, account_id: str, owner: str, group_ids: Collection[str] = ()) -> Person:
-    """Add one. `owner` is a person's address."""
+    """Add a service account. `owner` is a person's email address."""
     if not _ID.fullmatch(account_id := account_id.strip().lower()):
         raise Problem(
             "An id starts with a letter, and has up to 40 letters, digits and hyphens, as in "
@@ -55,7 +55,7 @@ def add(tx: Tx, account_id: str, owner: str, group_ids: Collection[str] = ()) ->
 def change(
     tx: Tx, account_id: str, *, owner: str | None = None, group_ids: Collection[str] | None = None
 ) -> list[str]:
-    """Change what is given, and return the names of what differed."""
+    """Set the owner and groups that are given, and return the names of the fields that changed."""
     account, changed = get(tx, account_id), []
     if owner is not None and (responsible := _owner(tx, owner)).id != account.owner_id:
         tx.execute(people.update().filter_by(id=account.id).values(owner_id=responsible.id))

@@ -19,7 +19,7 @@ JWKS_PATH = "/.well-known/jwks.json"
 ALGORITHM = "ES256"
 TOKEN_TYPE = "trunkline-identity+jwt"
 LIFETIME = 5 * MINUTE
-# A token is sent again for this long, so it has three minutes left for a wait and for clock skew.
+# How long a token is reused. That leaves it three minutes for queueing and clock skew.
 REUSE_SECONDS = 2 * MINUTE
 RETIRED_SECONDS = 2 * LIFETIME
 MOST_KEPT = 20_000
@@ -55,7 +55,7 @@ saved = Section("signing_keys", Keys)
 class _Signed(NamedTuple):
     token: str
     at: float
-    basis: tuple[Any, ...]  # all that went into it
+    basis: tuple[Any, ...]  # the claims, issuer and key id that it was made from
 
 
 class Signer:
@@ -119,7 +119,7 @@ def _ensure(tx: Tx) -> Keys:
 
 def _claims(tx: Tx, person_id: str) -> Json:
     person = accounts.get(tx, person_id)
-    if person.app_id:  # an app names its own groups, and must not pass one off as the company's
+    if person.app_id:  # omit an app's groups: their names could imitate the company's groups
         return {"sub": person.id, "app": person.app_id, "groups": []}
     groups = sorted(team.name for team in teams.by_ids(tx, person.groups))
     name = {"service_account": person.label} if person.owner_id else {"email": person.email}

@@ -23,7 +23,7 @@ people = Table(
     "people",
     metadata,
     Column("id", Text, primary_key=True),
-    Column("email", Text, unique=True),  # never set for an app's people, so never matched
+    Column("email", Text, unique=True),  # null for an app's people, so no email matches them
     reference("app_id", "apps.id", nullable=True),
     Column("external_id", Text),
     Column("name", Text, nullable=False),
@@ -33,7 +33,8 @@ people = Table(
     Column("time_zone", Text),  # an IANA name; empty until it is learnt or chosen
     Column("paused", Boolean, nullable=False, server_default=false()),  # see `confirmations`
     Column("pauses_at", Time),  # set once they have been warned
-    Column("owner_id", Text, index=True),  # of a service account, whose id is `external_id`
+    # Set for a service account, whose label is `external_id`.
+    Column("owner_id", Text, index=True),
     UniqueConstraint("app_id", "external_id"),
 )
 
@@ -46,7 +47,7 @@ teams = Table(
     Column("external_id", Text),
     Column("name", Text, nullable=False),
     Column("key", Text, nullable=False, unique=True),
-    Column("claim_name", Text, index=True, unique=True),  # in the groups claim, case-folded
+    Column("claim_name", Text, index=True, unique=True),  # its case-folded name in the groups claim
 )
 
 memberships = Table(
@@ -55,7 +56,7 @@ memberships = Table(
     reference("team_id", "teams.id", primary_key=True),
     reference("person_id", "people.id", primary_key=True),
     Column("viewer", Boolean, nullable=False),
-    Column("source", Text),  # "claim" or "scim"; empty if it was made here
+    Column("source", Text),  # "claim" or "scim"; null if it was added in Trunkline
 )
 
 tokens = Table(
@@ -128,8 +129,8 @@ sign_ins = Table(
     Column("password_hash", Text),
     Column("used_provider", Boolean),
     Column("last_at", Time),
-    Column("confirmed_at", Time),  # by the provider; empty if they are not checked there
-    Column("address_changed_by", Text),  # since their last sign-in through the provider
+    Column("confirmed_at", Time),  # when the provider last confirmed them; null if not checked
+    Column("address_changed_by", Text),  # who changed it since their last provider sign-in
 )
 
 # A person's account at each sign-in provider that they have used.
@@ -140,7 +141,7 @@ identities = Table(
     Column("issuer", Text, primary_key=True),
     Column("subject", Text),
     Column("client_id", Text),
-    Column("trusted", Boolean, nullable=False),  # false from a recovery by another way
+    Column("trusted", Boolean, nullable=False),  # false after a recovery by another route
     UniqueConstraint("issuer", "subject"),
 )
 
@@ -151,7 +152,7 @@ provider_tokens = Table(
     reference("person_id", "people.id", primary_key=True),
     sealed("secret"),
     Column("version", Text, nullable=False),
-    Column("leased_until", Time, nullable=False),  # while one node refreshes them
+    Column("leased_until", Time, nullable=False),  # the end of a node's lease on token refresh
 )
 
 second_factors = Table(
@@ -159,11 +160,11 @@ second_factors = Table(
     metadata,
     reference("person_id", "people.id", primary_key=True),
     sealed("secret"),
-    Column("last_step", BigInteger, nullable=False),  # of the latest code, so none works twice
+    Column("last_step", BigInteger, nullable=False),  # the last TOTP step used, to stop replay
     Column("recovery_codes", JSON, nullable=False),  # keyed hashes of the unused ones
 )
 
-# What a SCIM client has said of a person or a group.
+# The attributes that a SCIM client last sent for a person or a group.
 scim_users = Table(
     "scim_users",
     metadata,
@@ -223,7 +224,8 @@ password_guesses = Table(
 )
 
 
-# One for each Allow on the consent page: first a code, then a family of refresh tokens.
+# One row for each consent given. It holds first an authorization code, then a family of refresh
+# tokens.
 consents = Table(
     "consents",
     metadata,
@@ -255,7 +257,8 @@ chat_links = Table(
     Column("linked_at", Time, nullable=False),
     Column("wrote_at", Time, nullable=False),
     Column("held_because", Text),
-    Column("dropped", Integer, nullable=False),  # messages that gave way to newer ones, untold
+    # How many queued messages were dropped for newer ones, without the person being told yet.
+    Column("dropped", Integer, nullable=False),
     UniqueConstraint("person_id", "channel"),
 )
 

@@ -24,7 +24,7 @@ class Team(NamedTuple):
     external_id: str | None
     name: str
     size: int
-    from_provider: bool  # the groups claim or SCIM fills it
+    from_provider: bool  # its members come from the groups claim or SCIM
 
 
 class NewTeam(NamedTuple):
@@ -114,7 +114,7 @@ def ensure(tx: Tx, kind: Kind, name: str, app_id: str | None = None) -> str:
 
 
 def add_all(tx: Tx, new: Sequence[NewTeam]) -> None:
-    """Add teams of the company's own, whose names are clean, in a few statements."""
+    """Add company (not app) teams in a few statements. Their names must already be validated."""
     try:
         tx.insert(teams, [team._asdict() | {"key": key_of(team.kind, team.name)} for team in new])
     except IntegrityError:
@@ -133,7 +133,7 @@ def rename(tx: Tx, team_id: str, name: str) -> None:
         values["key"] = key_of(team.kind, name, None)
         audit.record(tx, f"renamed the {team.kind}", team.name, f"to {values['name']}")
     tx.execute(teams.update().where(teams.c.id == team_id).values(values))
-    tx.touch(*map(accounts.scope, members(tx, team_id)))  # signed identity names their groups
+    tx.touch(*map(accounts.scope, members(tx, team_id)))  # identity JWTs name their groups
 
 
 def delete(tx: Tx, team_id: str) -> None:
@@ -213,7 +213,7 @@ def replace_teams(tx: Tx, teams_of: Mapping[str, Mapping[str, bool]]) -> None:
 
 
 def add_memberships(tx: Tx, teams_of: Mapping[str, Mapping[str, bool]]) -> None:
-    """Give their teams to people who were added in this transaction, and so are in no cache."""
+    """Add memberships for people created in this transaction. No cache scope is invalidated."""
     rows = [
         {"person_id": person_id, "team_id": team_id, "viewer": viewer}
         for person_id in sorted(teams_of)
@@ -244,5 +244,5 @@ def _leave(tx: Tx, condition: ColumnElement[bool]) -> None:
 
 
 def key_of(kind: Kind, name: str, app_id: str | None = None) -> str:
-    """Return what makes a team unique: its name in any letter case, or the host's id for it."""
+    """Return a team's unique key, built from its case-folded name or from the host's id for it."""
     return f"{kind}/{app_id}/{name}" if app_id else f"{kind}//{clean_name(name).casefold()}"

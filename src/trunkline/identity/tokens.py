@@ -48,7 +48,7 @@ class Caller(Struct, frozen=True, kw_only=True, gc=False):
     def looking(
         cls, person_id: str, surface: Surface = Surface.CHAT, workspace_id: str | None = None
     ) -> Self:
-        """Return a caller for previewing what a person could do. No call is made as it."""
+        """Return a caller for previewing what a person could do. It is never used for a call."""
         return cls(
             person_id=person_id,
             surface=surface,
@@ -163,7 +163,7 @@ def revoke(tx: Tx, person_id: str, client_id: str) -> bool:
 
 def revoke_for_people(tx: Tx, person_ids: Collection[str], client_id: str) -> bool:
     """Revoke every token that this client holds for any of these people."""
-    tx.touch(*map(accounts.scope, person_ids))  # consents may have gone, though it held no token
+    tx.touch(*map(accounts.scope, person_ids))  # consents may be gone even if no token was
     return revoke_where(
         tx, tx.among(tokens.c.person_id, person_ids), tokens.c.client_id == client_id
     )
@@ -258,7 +258,7 @@ def revoke_key(
 ) -> None:
     """Revoke an API key and the tokens that it minted.
 
-    Locking the key's row waits for a token that is being minted, so that one is revoked too.
+    Locking the key's row waits for any mint in progress, so that the new token is revoked too.
     """
     theirs = select(api_keys.c.name).filter_by(id=key_id, person_id=person_id, app_id=app_id)
     name = tx.scalar(theirs.with_for_update())
@@ -279,7 +279,7 @@ def _has_any(tx: Tx, caller: Caller) -> bool:
 
 
 def _last_holders(ended: Sequence[Any], left: Sequence[Any]) -> dict[str, set[str]]:
-    """Map each context to the people who had a token in it that has ended, and have none left."""
+    """Map each context to the people whose last token in that context has just been revoked."""
     holder = attrgetter("person_id", "client_id", "conversation")
     remaining, found = set(map(holder, left)), defaultdict(set)
     for row in (row for row in ended if holder(row) not in remaining):
@@ -312,7 +312,7 @@ def _create_key(tx: Tx, prefix: str, name: str, **values: object) -> str:
 
 
 def any_client(tx: Tx) -> bool:
-    """Tell whether anyone holds a token or has let an MCP client in."""
+    """Tell whether anyone holds a token or has authorized an MCP client."""
     return any(tx.first(select(table.c.person_id).limit(1)) for table in (tokens, consents))
 
 

@@ -1,4 +1,4 @@
-"""Prepare a PATCH for `scim2-server`: mend Entra's departures from RFC 7644, and find its members.
+"""Prepare a PATCH for `scim2-server`: fix Entra's departures from RFC 7644, and list its members.
 
 A body that is not understood here passes unchanged, and `scim2-server` judges it.
 """
@@ -15,9 +15,10 @@ _MALFORMED = (msgspec.DecodeError, RecursionError, AttributeError, KeyError, Typ
 
 
 def prepare(body: bytes) -> tuple[bytes, set[str] | None]:
-    """Return the mended body, and the only members that it concerns, or None if it may be any.
+    """Return the fixed body and the ids of the members it affects, or None if it may affect any.
 
-    Providers fill a group a few members at a time, so loading all each time would be quadratic.
+    Providers fill a group a few members at a time, so loading every member for each PATCH would
+    take quadratic time.
     """
     try:
         patch = msgspec.json.decode(body)

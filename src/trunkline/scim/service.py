@@ -59,7 +59,7 @@ def serve(
 def _handle(handler: ScimHandler, request: ScimRequest, tries: int = TRIES) -> ScimResponse:
     try:
         return handler.handle(request)
-    except scim_records.Stale as problem:  # another node has changed it since it was read
+    except scim_records.Stale as problem:  # another node changed the resource after it was read
         if tries == 1:
             raise Unavailable(problem.message) from None
         return _handle(handler, request, tries - 1)

@@ -28,7 +28,8 @@ INDEXED = {
     "User": {"id": "id", "externalid": "external_id", "username": "name"},
     "Group": {"id": "id", "externalid": "external_id", "displayname": "name"},
 }
-# A password is never stored, and the rest is ours to say.
+# Attributes not stored from a request: the password, and those that Trunkline computes or stores
+# elsewhere.
 NOT_STORED = ("id", "meta", "password", "groups", "members")
 
 
@@ -72,7 +73,7 @@ class Storage(ScimStorage):
         *,
         position: Any = None,
     ) -> SearchPage:
-        """Page in the database if there is no filter, and else among the resources that match."""
+        """Return a page of results. SQL does the paging, unless there is a filter to apply."""
         skip, room = search_request.start_index_0 or 0, search_request.count or 0
         page: list[Resource[Any]] = []
         total, with_members = 0, _wants_members(search_request)
@@ -118,7 +119,7 @@ class Storage(ScimStorage):
         self._write(scim_records.delete_user if is_user else scim_records.delete_group, resource_id)
 
     def _matching(self, resource_type: ResourceType, wanted: ScimFilter[Any]) -> Iterator[Record]:
-        """Yield the records that match a filter. One on an indexed attribute reads only those."""
+        """Yield the records that match a filter, using an index if the filter allows."""
         kind, offset = _kind(resource_type), 0
         lookup, with_members = _lookup(kind, wanted.ast), "members" in str(wanted).lower()
         while records := self._read(scim_records.find, kind, lookup, SCANNED_AT_ONCE, offset):
@@ -144,7 +145,7 @@ class Storage(ScimStorage):
             return query(tx, *arguments)
 
     def _write(self, change: Callable[..., T], *arguments: Any) -> T:
-        """Queue behind the node's other writers, as SQLite has one at a time."""
+        """Run a write through `Database.write`, so that it queues with the node's other writes."""
         writing = self._db.write(change, *arguments)
         return asyncio.run_coroutine_threadsafe(writing, self._loop).result()
 

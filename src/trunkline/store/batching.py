@@ -28,7 +28,7 @@ from trunkline.store.spool import Spool
 Item = TypeVar("Item")
 Waiters = list[asyncio.Future[None]]
 
-SPOOL_AFTER_SECONDS = 0.05  # of waiting for SQLite's write lock
+SPOOL_AFTER_SECONDS = 0.05  # how long to wait for SQLite's write lock before spooling
 
 # PostgreSQL may have committed a statement whose reply was lost, or may still be running it. So the
 # same statement records the batch's number: a retry waits for that row, and then inserts nothing.
@@ -234,7 +234,7 @@ class Grouped(Generic[Item, Result]):
         self._writer: asyncio.Task[None] | None = None
 
     def submit(self, item: Item) -> asyncio.Future[Result]:
-        """Return a future that resolves after the commit. Cancelling it leaves the item in."""
+        """Return a future that resolves on commit. Cancelling it does not stop the write."""
         done: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._waiting.append((item, done))
         if self._writer is None or self._writer.done():
@@ -246,7 +246,7 @@ class Grouped(Generic[Item, Result]):
             await self._writer
 
     async def _write(self) -> None:
-        current_usage.set(None)  # the group is everyone's, and must not queue behind one person
+        current_usage.set(None)  # shared work must not count against one person's share
         while group := self._waiting[:LARGEST_GROUP]:
             del self._waiting[:LARGEST_GROUP]
             try:

@@ -23,7 +23,8 @@ from trunkline.store.database import EVERYTHING, Database, Tx
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
-# Each full garbage collection goes through the cache, so more would also mean longer pauses.
+# The cache's size limit, and the base weight of an entry. A larger cache would lengthen the pauses
+# of full garbage collections, which traverse it.
 MOST_WEIGHT, ENTRY_WEIGHT = 96 << 20, 4 << 10
 
 Revision = tuple[int, str]  # its number and its stamp
@@ -57,14 +58,14 @@ class Cache(Batcher[None]):
     def __init__(self, db: Database) -> None:
         # A reader of SQLite's write-ahead log never waits, so it needs no thread.
         super().__init__(db, threaded=not db.is_sqlite)
-        # Goes up whenever a refresh finds a change. It is this process's own count, not the
-        # database's number, so two equal values always mean that nothing changed in between.
+        # Goes up whenever a refresh finds a change. It is a per-process counter, not the database's
+        # revision number, so two equal values always mean that nothing changed in between.
         self.revision = 0
         # Each is called with the scopes that a refresh found changed.
         self.observers: list[Callable[[Collection[str]], None]] = []
         self._latest: Revision | None = None
-        # The latest revision, and those that loads have read at since. The batcher's thread reads
-        # it, so it is replaced and never changed in place.
+        # The revisions that cached values depend on: the last refresh's, and any that a load has
+        # seen since. The batcher's thread reads this set, so replace it and never mutate it.
         self._relied_on: frozenset[Revision] = frozenset()
         self._scopes: OrderedDict[str, _Scope] = OrderedDict()  # least recently used first
         self._weight = 0
@@ -80,9 +81,7 @@ class Cache(Batcher[None]):
         return self.submit(None)
 
     async def get(self, scope: str, load: Callable[[Tx, *Args], T], *args: *Args) -> T:
-        """Return `load(tx, *args)`, cached until `scope` changes. The value is shared: never mutate
-        it.
-        """
+        """Return `load(tx, *args)`, cached until `scope` changes. Never mutate the shared value."""
         key = (load, args)
         try:
             found = self._scopes[scope][key]
@@ -128,7 +127,7 @@ class Cache(Batcher[None]):
         return value
 
     def _start(self, scope: str, key: object, load: Callable[[Tx], T]) -> asyncio.Task[T]:
-        # The load is kept from its start, so a change that overtakes it evicts it too.
+        # Store the task before it runs, so that a change during the load evicts its result too.
         entries = self._scopes.setdefault(scope, _Scope())
         loading = entries[key] = asyncio.create_task(self._load(load))
 

@@ -59,11 +59,11 @@ SQLITE_PRAGMAS = (
     "foreign_keys=ON",
     "secure_delete=ON",
     f"journal_size_limit={32 << 20}",  # or the log stays as large as it has ever been
-    "busy_timeout=3000",  # of one try for the write lock: see `Database._begin_writing`
+    "busy_timeout=3000",  # per attempt at the write lock: see `Database._begin_writing`
 )
 LOCK_SECONDS = 20.0
 READ_ONLY = "25006"  # the SQLSTATE of a hosted PostgreSQL that has run out of disk
-# A server that has gone silent must fail a call in seconds, not at TCP's leisure.
+# An unresponsive server must fail a call in seconds, without waiting for TCP's default timeouts.
 POSTGRES_DEFAULTS = {
     "connect_timeout": "5",
     "tcp_user_timeout": "10000",
@@ -77,8 +77,9 @@ POSTGRES_DEFAULTS = {
 Values = Mapping[str, Any]
 
 FETCHED_AT_ONCE = 2000
-MANY_ROWS = 100  # from here on, SQLite gets them as one JSON parameter: see `Tx._run_insert`
-# Another process polls for SQLite's write lock, at first every 25 ms or sooner.
+MANY_ROWS = 100  # SQLite gets this many or more as one JSON parameter: see `Tx._run_insert`
+# On SQLite, `write_in_batches` pauses for 30 ms after each 50 ms of work. That is long enough for
+# another process, which at first polls for the write lock at least every 25 ms.
 BATCHES_SECONDS, BATCHES_PAUSE = 0.05, 0.03
 EVERYTHING = "*"  # a scope that stands for all the others
 MOST_SCOPES = 5000  # in one revision, since every node reads them before its next call
@@ -129,11 +130,11 @@ class Tx:
         return self.execute(statement).scalars().all()
 
     def among(self, column: ColumnElement[Any], ids: Collection[str]) -> ColumnElement[bool]:
-        """Match any number of ids. Many are one parameter, which is quicker and has no limit."""
+        """Build `column IN ids`. A long list is sent as one parameter: faster, and unlimited."""
         if len(ids) < MANY_ROWS:
             return column.in_(ids)
         if self._is_sqlite:
-            return column.in_(select(_json_each(sorted(ids))))  # SQLite indexes them faster so
+            return column.in_(select(_json_each(sorted(ids))))  # sorted ids index faster
         return column == any_(literal(list(ids), ARRAY(column.type)))
 
     def insert(self, table: Table, rows: Sequence[Values]) -> None:
@@ -179,8 +180,8 @@ class Tx:
 
     def publish_revision(self) -> None:
         """Give the touched scopes a new revision number, just before the commit."""
-        # The counter stays locked until commit, so numbers become visible in order. It is taken
-        # last, so that nobody waits for another row while holding it.
+        # The counter row stays locked until commit, so revision numbers become visible in order. It
+        # is locked last, so that no transaction waits for another row while holding it.
         if not self._touched:
             return
         for follow in self.BEFORE_COMMIT:
@@ -271,7 +272,7 @@ def _upsert(dialect: str, table: Table, *names: str) -> Insert:
 
 
 def _json_each(values: Sequence[Any]) -> ColumnElement[Any]:
-    """Return a column of SQLite's that has these values, which are passed as one parameter."""
+    """Return a SQLite `json_each` column of these values, which are passed as one parameter."""
     return func.json_each(msgspec.json.encode(values).decode()).table_valued("value").c.value
 
 
@@ -289,7 +290,8 @@ class Database:
         self.clock = clock
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         if self.is_sqlite:
-            # SQLite would let everyone read a new file. Its log takes this file's mode.
+            # Create the file with mode 0600, since SQLite would make it world-readable. The
+            # write-ahead log inherits this mode.
             with suppress(OSError):  # it is there already, or connecting will say what is wrong
                 Path(str(self.engine.url.database)).touch(0o600, exist_ok=False)
         self.jobs_queued = asyncio.Event()
@@ -326,7 +328,7 @@ class Database:
         results, paused_at = [], monotonic()
         for start in range(0, len(items), size):
             if self.is_sqlite and monotonic() > paused_at + BATCHES_SECONDS:
-                await asyncio.sleep(BATCHES_PAUSE)  # or a command would starve the server
+                await asyncio.sleep(BATCHES_PAUSE)  # let another process, such as the server, write
                 paused_at = monotonic()
             results.append(await self.write(change, items[start : start + size]))
         return results
@@ -338,7 +340,8 @@ class Database:
         SQLite's own lock is polled, so a stream of transactions would starve the activity insert.
         """
         is_ours = False
-        # Whoever has just written queues here, behind the one who waits.
+        # Two locks make this fair: a thread that has just written must take `_next_writer` first,
+        # and so queues behind the thread that is already waiting.
         if self._next_writer.acquire(timeout=patience):
             is_ours = self._writer.acquire(timeout=patience)
             self._next_writer.release()
@@ -396,8 +399,10 @@ class Database:
         self.engine.dispose()
 
     async def _test_write(self) -> None:
-        """Write and delete some rows. After a failure they are many, as a nearly full disk takes
-        a small write and still refuses a call's.
+        """Test that the database accepts writes, by inserting and deleting some rows.
+
+        After a failure the test is larger, because a nearly full disk can accept a small write and
+        still refuse a call's activity row.
         """
         current_usage.set(None)
         names = [new_id() * 100 for _ in range(32)] if self.health.in_doubt else [new_id()]
@@ -420,7 +425,8 @@ class Database:
 
         def run() -> tuple[T, bool]:
             if write and self.health.in_doubt and monotonic() > asked_at + LOCK_SECONDS:
-                raise Unavailable(CANNOT_USE)  # or each write in the queue would wait in its turn
+                # Fail now, or each queued write would time out in turn.
+                raise Unavailable(CANNOT_USE)
             with self.transaction(write=write, asked_at=asked_at) as tx:
                 return work(tx), tx.queued_jobs
 
@@ -480,7 +486,8 @@ def database_away(error: BaseException) -> Unavailable:
 def _prepare_postgres(connection: Any, _record: object) -> None:
     """Turn off prepared statements behind a pooler, where each transaction may get another backend.
 
-    A pooler such as PgBouncer makes up the process id that it gives when a client connects.
+    A pooler such as PgBouncer is detected by the process id that it reports on connection, which
+    differs from the real backend's.
     """
     (backend,) = connection.execute("SELECT pg_backend_pid()").fetchone()
     connection.rollback()

@@ -1,6 +1,6 @@
-"""Know whether the database takes writes, so that a node sends no call that it cannot record.
+"""Track whether the database accepts writes, so that a node sends no call that it cannot record.
 
-A failed or stalled write puts that in doubt. Only a test write that commits settles it.
+A failed or stalled write sets `in_doubt`. Only a test write that commits clears it.
 """
 
 import asyncio
@@ -12,7 +12,8 @@ from trunkline.errors import Unavailable
 
 STALL_SECONDS = 4.0
 PROBE_SECONDS = 3.0
-TRUSTED_SECONDS = 1.0  # `/healthz` is open to anyone, so it cannot cause more writes than this
+# How long a successful test write is reused, since anyone can call `/healthz`.
+TRUSTED_SECONDS = 1.0
 CANNOT_USE = "Trunkline cannot use its database at the moment. Try again shortly."
 
 

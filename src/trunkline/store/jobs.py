@@ -89,7 +89,7 @@ def hasten(tx: Tx, key: str) -> None:
 
 
 def hasten_below(tx: Tx, stem: str) -> None:
-    """Hasten every job whose key is `stem`, a slash and an id."""
+    """Apply `hasten` to every job whose key has the form `<stem>/<id>`."""
     _hasten(tx, jobs.c.key.between(f"{stem}/0", f"{stem}/z"))  # LIKE would use no index
 
 
@@ -111,7 +111,7 @@ def claim(
 
 
 def _lease(tx: Tx, kind: str, ids: list[str]) -> list[Job]:
-    """Lease those of these jobs that are still due. One that cannot be decrypted is put off."""
+    """Lease those of these jobs that are still due. Postpone any that cannot be decrypted."""
     leased = jobs.update().where(jobs.c.id.in_(ids), jobs.c.due_at <= tx.now)
     leased = leased.values(
         due_at=tx.now + LEASE_SECONDS, attempts=jobs.c.attempts + 1, lease=new_id()
@@ -121,7 +121,7 @@ def _lease(tx: Tx, kind: str, ids: list[str]) -> list[Job]:
         job = Job(row.id, kind, row.payload, None, row.attempts, row.owner, row.lease)
         try:
             secret = row.secret and tx.vault.open(jobs.c.secret, row.id, row.secret, object)
-        except Problem:  # it is kept, since the key may yet be supplied
+        except Problem:  # keep the job: the right secret key may be supplied later
             log.error("Job %s (%s) cannot be decrypted, and is put off", kind, row.id)
             postpone(tx, job, backoff(job.attempt))
         else:
@@ -140,7 +140,7 @@ def _follow_clock(tx: Tx, kinds: list[str], step: float) -> None:
 
 
 def _schedule(tx: Tx, kind: str, period: float) -> None:
-    """Queue a periodic job. One that is due too far ahead dates from a clock that was wrong."""
+    """Queue a periodic job. If a wrong clock scheduled it too far ahead, make it due now."""
     enqueue(tx, kind, key=kind)
     too_late = jobs.c.due_at > tx.now + max(period, LEASE_SECONDS) + CLOCK_STEP
     tx.execute(jobs.update().where(jobs.c.key == kind, too_late).values(due_at=tx.now))
@@ -200,8 +200,9 @@ class Worker:
         """Register the handler for a kind of job.
 
         With `attempts=None` a job is retried for ever, without backoff. `concurrency` is per kind,
-        so that slow jobs of one kind hold up no other. One owner's jobs take at most `share` of it.
-        Jobs `by_calendar` are due at a time of day, and so stay put when the clock is set back.
+        so that slow jobs of one kind do not delay other kinds. One owner's jobs take at most
+        `share` of those slots. Jobs `by_calendar` are due at a time of day, so they are not
+        rescheduled when the clock is set back.
         """
         self._kinds[kind] = _Kind(handler, attempts, concurrency, share, by_calendar=by_calendar)
 
@@ -217,14 +218,16 @@ class Worker:
 
     async def drain(self) -> None:
         """Run jobs until none is due or running."""
-        # A job that ends during the claim may have queued another, so look before it too.
+        # A job that ends during the claim may have queued another, so check for running jobs both
+        # before and after the claim.
         while any([self._running(), await self._claim_due(), self._running()]):
             if running := self._running():
                 await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
 
     async def stop(self, grace: float = 5.0) -> None:
         if polling := self._polling:
-            # Not cancelled: a claim under way would still commit, and lease jobs that nobody runs.
+            # Wait for the polling task instead of cancelling it: a claim in progress would still
+            # commit, and lease jobs that nobody runs.
             self._polling = None
             self._db.jobs_queued.set()
             await asyncio.wait([polling])
@@ -299,7 +302,7 @@ class Worker:
         except TimeoutError:
             log.warning("Job %s was stopped, because this node no longer holds its lease", job.kind)
             return
-        # Without the database the lease runs out, and the job comes round again.
+        # If the database is down, the lease expires and the job runs again.
         with contextlib.suppress(Unavailable):
             if again_in is None:
                 await self._db.write(finish, job)
@@ -307,9 +310,7 @@ class Worker:
                 await self._db.write(postpone, job, again_in)
 
     async def _attempt(self, kind: _Kind, job: Job) -> float | None:
-        """Run the handler. Return the seconds until the job should run again, or None if it is
-        done.
-        """
+        """Run the handler. Return the seconds until the job's next run, or None if it is done."""
         wait = None
         try:
             await kind.handler(job)
@@ -328,7 +329,7 @@ class Worker:
         return backoff(job.attempt) if wait is None else wait
 
     async def _keep_lease(self, job: Job, lease: asyncio.Timeout) -> None:
-        """Keep extending the lease in the database, and make `lease` expire when that one ends."""
+        """Keep extending the job's lease in the database, and move the `lease` timeout to match."""
         while not lease.expired():
             await asyncio.sleep(LEASE_SECONDS / 6)
             asked_at = asyncio.get_running_loop().time()

@@ -42,7 +42,7 @@ IDS_AT_ONCE = 5000
 BYTES_AT_ONCE = 4 << 20
 
 Time = Double  # seconds since the epoch
-Serial = BigInteger().with_variant(Integer(), "sqlite")  # SQLite counts up only in an INTEGER
+Serial = BigInteger().with_variant(Integer(), "sqlite")  # SQLite autoincrements only INTEGER
 
 
 MOST_WORDS = 8

@@ -24,7 +24,8 @@ RETRY_SECONDS = 1.0
 class Spool:
     """A folder of batches beside the database, which every process on it shares.
 
-    A batch outlives a crash of its process, as a committed one does. The next to start moves it.
+    A spooled batch survives a crash of its process. The next process to start moves it into the
+    database.
     """
 
     def __init__(self, db: Database, insert: str) -> None:
@@ -65,7 +66,7 @@ class Spool:
         return sorted(self._folder.glob("*.json"))
 
     async def _move_all(self) -> None:
-        current_usage.set(None)  # the rows are everyone's, and must not queue behind one person
+        current_usage.set(None)  # shared work must not count against one person's share
         while self._has_more:
             self._has_more = False
             try:
@@ -78,8 +79,8 @@ class Spool:
     def _move_some(self, tx: Tx) -> bool:
         """Insert the oldest batches, and return whether there were any.
 
-        Their names are committed with their rows, and the next transaction deletes their files.
-        So each is inserted once, wherever a process is killed.
+        The file names are committed with the rows, and the next transaction deletes those files. So
+        each batch is inserted exactly once, whenever the process is killed.
         """
         for name in tx.scalars(appended_batches.delete().returning(appended_batches.c.appender)):
             (self._folder / name).unlink(missing_ok=True)

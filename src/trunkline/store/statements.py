@@ -1,8 +1,8 @@
-"""Run the reads that are frequent without building their statements each time.
+"""Run frequent queries without rebuilding their SQLAlchemy statements each time.
 
-SQLAlchemy takes several times as long to build a small statement and compute its cache key as
-the database takes to run it. A statement that is kept, with `bindparam`s in place of its values,
-pays that once.
+SQLAlchemy takes several times as long to build a small statement and compute its cache key as the
+database takes to run it. A statement that is kept, with `bindparam`s in place of its values, pays
+that once.
 """
 
 from typing import Any
@@ -19,7 +19,8 @@ from sqlalchemy import (
 from trunkline.store.database import Tx
 
 Query = Select[*tuple[Any, ...]]
-# For each filter: the column's name, and None, True or False if that is its value, or else `...`.
+# The cache key of a set of filters: each column's name, with its value if that is None, True or
+# False, and with `...` if the value is a bound parameter.
 Shape = tuple[tuple[str, object], ...]
 
 _filtered: WeakKeyDictionary[Query | Table, dict[Shape, Query]] = WeakKeyDictionary()

@@ -22,7 +22,7 @@ revision_stamps = Table(
 )
 
 # The last batch that each `Appender` committed to PostgreSQL, so that a retry adds nothing twice.
-# On SQLite it names the spool's files whose rows are in, until those files are deleted.
+# On SQLite, the names of the spool files that have been inserted but not yet deleted.
 appended_batches = Table(
     "appended_batches",
     metadata,
@@ -51,7 +51,7 @@ jobs = Table(
     # While a job runs, this is the end of its lease: if its node dies, it falls due again.
     Column("due_at", Time, nullable=False),
     Column("attempts", Integer, nullable=False),
-    # Random for each claim. `attempts` cannot tell claims apart, since a failover can take it back.
+    # Random for each claim. `attempts` cannot identify a claim, since a failover can roll it back.
     Column("lease", Text),
     Index(None, "kind", "due_at"),
 )

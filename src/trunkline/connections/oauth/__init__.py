@@ -40,11 +40,11 @@ class Client(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     kind: Literal["entered", "metadata_document", "dynamic"]
     id: str
-    server: AuthorizationServer | None  # None only while the connector is unchecked, and so off
+    server: AuthorizationServer | None  # None until the connector is checked; it is off until then
     secret: str | None = None
     auth_method: str | None = None
-    redirect_uri: str | None = None  # None for an entered one, whose URI follows `public_url`
-    own_path: bool = False  # an entered one is registered with a redirect URI for its issuer alone
+    redirect_uri: str | None = None  # None for an entered client: derived from `public_url`
+    own_path: bool = False  # whether an entered client has a per-issuer redirect URI
     scopes: tuple[str, ...] | None = None  # set where the registration is limited to them
     expires_at: float | None = None
 
@@ -68,7 +68,8 @@ class Backoff(Struct, frozen=True, kw_only=True):
 class Grant(Credential, frozen=True, kw_only=True, omit_defaults=True):
     """An account's OAuth tokens. A call decodes only the `Credential` fields.
 
-    It holds a copy of its client, so it can be refreshed or revoked after that has been replaced.
+    A grant holds a copy of its client, so it can be refreshed or revoked even after the connector's
+    client has been replaced.
     """
 
     client: Client
@@ -76,7 +77,8 @@ class Grant(Credential, frozen=True, kw_only=True, omit_defaults=True):
     resource: str | None = None
     scopes: tuple[str, ...] = ()  # as asked for
     refresh_scope: str | None = None  # as granted; None where a refresh names no scope
-    backoff: Backoff | None = msgspec.field(default=None, name="setback")  # its stored name
+    # "setback" is its stored name.
+    backoff: Backoff | None = msgspec.field(default=None, name="setback")
 
     def __repr__(self) -> str:
         return f"Grant({self.origin!r}, ...)"
@@ -103,7 +105,11 @@ class Profile(Struct, frozen=True, kw_only=True):
     fixed_headers: dict[str, str] = {}  # for the server's own origin only
 
     def reach_of(self, egress: Egress, url: str) -> Reach:
-        """Decide whether `url` may be internal. One that a public server named may not."""
+        """Decide whether a request to `url` may reach an internal address.
+
+        A configured origin has the connector's reach. A URL that a public server named must be
+        public.
+        """
         named = (getattr(self.facts, name) for name in ADDRESSES)
         entered = filter(None, (self.url, self.registration_endpoint, *named))
         if origin(url) in map(origin, entered):
@@ -119,7 +125,7 @@ def profile_of(connector: Connector) -> Profile:
     if not from_catalog:  # the provider's tokens are not for a server on another host
         facts = replace(facts, resource=None, account=None, **dict.fromkeys(ADDRESSES))
     if auth.client_secret is not None and facts.token_auth_method == "none":
-        facts = replace(facts, token_auth_method=None)  # that is for a client with no secret
+        facts = replace(facts, token_auth_method=None)  # "none" is only for public clients
     overridable = (*ADDRESSES, "resource", "token_auth_method")
     facts = replace(
         facts,
@@ -128,7 +134,7 @@ def profile_of(connector: Connector) -> Profile:
         token_params=facts.token_params | (auth.token_params or {}),
     )
     sends_resource = (facts.resource or "").lower() != NO_RESOURCE
-    if not sends_resource:  # the SDK needs one, though no request will name it
+    if not sends_resource:  # the SDK requires a resource, though no request will send it
         facts = replace(facts, resource=connector.url.partition("?")[0])
     suggested = facts.scopes(allow_changes=connector.allow_changes)
     return Profile(

@@ -25,9 +25,10 @@ def is_key(secret: str | None) -> bool:
 
 
 def as_jwk(typed: str) -> str:
-    """Return a key that was given as a JWK or in PEM, whose line ends a form may have dropped.
+    """Convert a private key, given as a JWK or PEM, to the JWK JSON that is stored.
 
-    A certificate beside a PEM key gives the thumbprint by which Entra finds the key.
+    PEM is accepted without its line breaks, which a form may drop. If it includes a certificate,
+    the JWK gets the thumbprint by which Entra finds the key.
     """
     from joserfc.errors import JoseError
 

@@ -86,7 +86,10 @@ def with_latest_secret(tx: Tx, connector: Connector, grant: Grant) -> Grant:
 
 
 def register_again(tx: Tx, connector_id: str) -> None:
-    """Forget a registration, so that the next sign-in makes a new one. Connections keep theirs."""
+    """Delete a registered client, so that the next sign-in registers again.
+
+    Existing connections keep working, because each grant holds a copy of its client.
+    """
     connector = connectors.get(tx, connector_id)
     if connector.auth.client_id or connector.auth.client_of:
         raise Problem(f"The client of {connector.name} was entered by hand. Edit it instead.")
@@ -118,7 +121,7 @@ def lenders(tx: Tx, entry: catalog.Entry) -> list[Connector]:
 
 
 def hand_over(tx: Tx, lender: Connector) -> None:
-    """Move a connector's client to the first connector that borrows it, before it is lost."""
+    """Move a connector's client to its first borrower, before the lender drops the client."""
     borrowers = [c for c in connectors.by_id(tx).values() if c.auth.client_of == lender.id]
     if not borrowers or (client := own(tx, lender.id)) is None:
         return
@@ -156,7 +159,8 @@ class Registrar:
             elif held and self._still_fits(held, server.issuer, uri, scopes):
                 return held
             else:
-                # Wide enough for a later step-up, where the provider holds a client to its scopes.
+                # Register with enough scopes for a later step-up, since some providers limit a
+                # client to its registered scopes.
                 known = held and held.server and same_issuer(held.server.issuer, server.issuer)
                 before = held.scopes or () if held and known else ()
                 wide = dict.fromkeys((*scopes, *before, *provider.profile.facts.scopes_write))
@@ -200,7 +204,7 @@ def usable_document(found: "Discovery", settings: Settings) -> str | None:
 
 
 def check_issuer(client: Client | None, found: "Discovery") -> Client:
-    """Return an entered client, unless it was registered with another issuer than was found."""
+    """Return an entered client, or raise if its issuer is not the one that was discovered."""
     if client is None:
         raise CannotRegister("The connector has no client.")
     issuer = found.authorization_server.issuer
@@ -262,8 +266,9 @@ def own_redirect_uri(
 def entered_redirect_uri(public_url: str, server: AuthorizationServer | None) -> str:
     """Return the redirect URI to register by hand at `server`, or the shared one for None.
 
-    An MCP server can name any issuer while the code goes to an entered token endpoint. So a token
-    endpoint on another origin is hashed into the path too, and cannot use the issuer's path.
+    An MCP server can name any issuer, while the code goes to the token endpoint that was entered.
+    So if that endpoint is not on the issuer's origin, its origin is hashed into the path too. It
+    then cannot receive codes sent to the issuer's own redirect URI.
     """
     if server is None:
         return redirect_uri(public_url)
@@ -275,8 +280,9 @@ def entered_redirect_uri(public_url: str, server: AuthorizationServer | None) ->
 def gets_own_path(connector: Connector, earlier: Client | None) -> bool:
     """Tell whether a client entered for this connector gets a redirect URI for its issuer.
 
-    `earlier` is its previous client at the same origin. If that was registered with the shared URI,
-    the provider's records still say so, and a new secret must not break sign-in.
+    `earlier` is the connector's previous client at the same origin. If that client was registered
+    with the shared URI, the URI is kept: the provider still has it on record, and entering a new
+    secret must not break sign-in.
     """
     keeps_shared = earlier is not None and earlier.kind == "entered" and not earlier.own_path
     return not (profile_of(connector).from_catalog or keeps_shared)
@@ -303,7 +309,7 @@ async def redirect_uri_to_register(
 def entered_client(
     given: Auth | None, before: Connector | None, after: Connector, stored: Client | None
 ) -> Client | None:
-    """Return the client that an edit enters. An unchanged secret keeps its pinned endpoints."""
+    """Return the client entered in an edit. If its secret is unchanged, so are its endpoints."""
     if not after.auth.client_id:
         return None
     stored = stored if stored and stored.kind == "entered" else None
@@ -340,7 +346,11 @@ def entered_client(
 async def check_sign_in(
     egress: Egress, clock: Clock, settings: Settings, connector: Connector, client: Client | None
 ) -> tuple[Client | None, Grant | None]:
-    """Check that sign-in can work. Returns the pinned client, and its own grant if it has one."""
+    """Check that sign-in can work.
+
+    Return the entered client with its endpoints pinned, and a grant if the connector uses client
+    credentials.
+    """
     profile = profile_of(connector)
     if must_be_entered(profile):
         raise CannotRegister(f"{connector.name} cannot register Trunkline by itself.")
@@ -357,7 +367,8 @@ async def check_sign_in(
             server = provider.server_of(found) if gets_own_path(connector, None) else None
             uri = entered_redirect_uri(settings.public_url, server)
             raise CannotRegister(redirect_uri=uri)
-        # With `has_client`, None means that it is borrowed from a connector being saved too.
+        # With `has_client`, `client` is None if it is borrowed from a connector that is being saved
+        # in the same change.
         if not profile.has_client or client is None:
             return None, None
         if client.server is None and not connector.auth.client_of:

@@ -36,7 +36,7 @@ REFRESH_SECONDS_EARLY = 60
 async def obtain(
     db: Database, egress: Egress, connector: Connector, person_id: str, held: Grant | None = None
 ) -> Grant:
-    """Exchange the person's sign-in for a grant. `held` is the one that this replaces."""
+    """Exchange the person's sign-in tokens for a grant. `held` is the grant being replaced."""
     try:
         tokens = await provider_tokens.fresh(db, egress, person_id)
         if (company := await db.read(provider.saved.read)) is None:
@@ -134,9 +134,10 @@ async def _from_provider(
 
 
 async def _token_for_trunkline(egress: Egress, company: Provider, tokens: ProviderTokens) -> str:
-    """Get an access token that is addressed to Trunkline's own app, which Entra asks for.
+    """Get an access token whose audience is Trunkline's own app, as on-behalf-of requires.
 
-    The one from the sign-in is for Microsoft Graph. Entra keeps a refresh token alive after use.
+    The access token from the sign-in is for Microsoft Graph. The new refresh token need not be
+    stored, because Entra keeps the old one valid after use.
     """
     if not tokens.refresh_token:
         raise SignInNeeded
@@ -146,7 +147,7 @@ async def _token_for_trunkline(egress: Egress, company: Provider, tokens: Provid
 
 
 async def _request(egress: Egress, company: Provider, /, **form: str | None) -> Json:
-    """Ask the company's provider for a token, and sort its refusal by who can act on it."""
+    """Request a token from the company's provider. An error says who can fix its cause."""
     given = {name: value for name, value in form.items() if value}
     try:
         issued = await provider_requests.request_tokens(egress, company, given)

@@ -47,7 +47,8 @@ async def discover(egress: Egress, profile: Profile) -> Discovery:
     server = found.authorization_server
     if not (transport.found_server_metadata or facts.token_endpoint):
         await _check_default_endpoint(TokenTransport(egress, profile), server.token_endpoint)
-    # The secret was entered for that token endpoint, and not for a host of the server's choosing.
+    # The client secret was entered for this token endpoint. So ignore a discovered revocation
+    # endpoint on another origin, which would receive the secret too.
     if facts.token_endpoint and server.revocation_endpoint and not facts.issuer:
         same_host = origin(server.revocation_endpoint) == origin(facts.token_endpoint)
         entered.setdefault("revocation_endpoint", server.revocation_endpoint if same_host else None)
@@ -64,7 +65,7 @@ async def _discover(
         issuer=issuer,
         resource=resource,
         skip_issuer_metadata_validation=transport.profile.facts.issuer_varies,
-        allow_insecure_http=True,  # `egress` decides that
+        allow_insecure_http=True,  # `egress` decides where plain http is allowed
     )
     context = StepContext(
         server_url=transport.profile.url, settings=settings, http_client_factory=transport.client
@@ -74,7 +75,8 @@ async def _discover(
     except OAuthError as error:
         if error.reason == "resource_mismatch" and (parent := transport.covering_resource()):
             return await _discover(transport, issuer, parent)
-        # The SDK refuses an issuer on plain http or a private address, listed or not.
+        # The SDK refuses a discovered issuer on plain http or a private address, even one in
+        # `internal_hosts`. So retry with the issuer configured explicitly.
         if (
             error.reason == "unsafe_url"
             and not issuer
@@ -146,7 +148,8 @@ class _DiscoveryTransport(EgressTransport):
             document = metadata.of_resource(document, self.profile.url, self.profile.facts.resource)
             self._resource_metadata = document
         elif str(request.url).endswith(OPENID) and "token_endpoint" not in document:
-            # That was the last URL that the SDK tries. It checks the issuer in any document.
+            # The SDK has no more URLs to try, so try others. It still checks the issuer in
+            # whichever document is returned.
             found = await self._search_other_urls(request, str(request.url).removesuffix(OPENID))
             if found:
                 status, document = 200, found

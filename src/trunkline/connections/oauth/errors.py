@@ -7,7 +7,8 @@ from trunkline.connectors import Connector
 
 Who = Literal["admin", "person", "provider_admin"]
 
-# Prefixes of a connector's `attention` message, by which a later success knows to clear it.
+# Prefixes of a connector's `attention` message. A later success clears a message that has one of
+# them.
 SIGN_IN_FAILS = "Sign-in is failing. "
 REFRESH_FAILS = "Sign-ins cannot be renewed. "
 CLIENT_ERRORS = ("invalid_client", "unauthorized_client")

@@ -21,7 +21,7 @@ def covers(resource: object, address: str) -> bool:
 
 
 def of_resource(document: dict[str, Any], address: str, entered: str | None) -> dict[str, Any]:
-    """Mend protected resource metadata (RFC 9728). An `entered` resource replaces its own."""
+    """Normalize protected resource metadata (RFC 9728). `entered` overrides its `resource`."""
     resource = entered or document.get("resource")
     if isinstance(resource, list) and resource:  # as self-managed GitLab has it
         fitting = (each for each in resource if each == address or covers(each, address))
@@ -32,7 +32,7 @@ def of_resource(document: dict[str, Any], address: str, entered: str | None) -> 
 
 
 def of_server(document: dict[str, Any], fetched_from: str) -> dict[str, Any]:
-    """Mend Microsoft Entra's metadata, which omits PKCE and may have a template for its issuer."""
+    """Normalize Microsoft Entra's metadata, which omits PKCE and may have an issuer template."""
     issuer, tenant = str(document.get("issuer")), _ANY_TENANT.search(fetched_from)
     if TENANT in issuer and tenant:
         document = document | {

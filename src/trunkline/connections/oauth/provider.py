@@ -114,7 +114,8 @@ class Provider:
             except OAuthError as error:
                 if error.error_code not in _REGISTRATION_DETAILS:
                     raise
-                # Some take no `scope`, and some refuse their own default authentication method.
+                # Retry with no scopes and an explicit authentication method: some providers reject
+                # `scope`, and some reject their own default method.
                 server = found.authorization_server
                 methods = server.token_endpoint_auth_methods_supported or ("none",)
                 server = server.model_copy(
@@ -190,10 +191,11 @@ class Provider:
         return replace(grant, resource=None) if "resource" in params else grant
 
     def _objects_to_resource(self, refusal: ProviderError, client: Client) -> bool:
-        """Tell whether `resource` was refused, and may be left out unasked.
+        """Tell whether the provider refused `resource`, and it is safe to retry without it.
 
-        The refusal is also how a provider keeps its tokens from a server that it does not know. So
-        it is overruled only where an admin has paired the two, or they are on one origin.
+        `invalid_target` is also how a provider withholds tokens from an MCP server that it does not
+        know. So retry only if an admin entered the client, or the token endpoint and the MCP server
+        share an origin.
         """
         same_origin = origin(_sdk_metadata(client).token_endpoint) == origin(self.profile.url)
         paired = self.profile.has_client or same_origin
@@ -238,8 +240,8 @@ class Provider:
             raise GrantRefused("The provider gave no way to renew this sign-in.")
         if not (self.profile.facts.resource_on_refresh and self.profile.sends_resource):
             grant = replace(grant, resource=None)
-        # Some providers need `resource` or `scope` here, and some refuse one. The new grant
-        # remembers which to leave out.
+        # Some providers need `resource` or `scope` in a refresh, and others refuse them, so try
+        # each combination. The new grant records the one that worked.
         *attempts, plainest = (
             replace(grant, resource=resource, refresh_scope=scope)
             for scope in dict.fromkeys((grant.refresh_scope, None))
@@ -254,7 +256,7 @@ class Provider:
         return await self._refresh(plainest)
 
     async def revoke(self, grant: Grant) -> None:
-        """Revoke both tokens, since a provider need not end one with the other (RFC 7009, 2.1)."""
+        """Revoke the access and refresh tokens, since one may outlive the other (RFC 7009, 2.1)."""
         style, transport = (
             self.profile.facts.revocation_style,
             TokenTransport(self._egress, self.profile),
@@ -267,7 +269,8 @@ class Provider:
         elif style == "token_only":
             await _post_tokens(transport, grant)
         elif not await _delete_token(transport, grant) and grant.refresh_token:
-            # Only a live access token can be deleted, and that takes its refresh token along.
+            # This style needs a valid access token, and revokes the refresh token with it. The
+            # access token was invalid, so refresh it and delete the new one.
             with contextlib.suppress(GrantRefused):
                 await _delete_token(transport, await self.refresh(grant))
 
@@ -282,7 +285,7 @@ class Provider:
     async def _request_grant(
         self, client: Client, request: Callable[[StepContext, RegisteredClient], Awaitable[Tokens]]
     ) -> Grant:
-        """Request tokens. If the client's authentication method is refused, try the other once."""
+        """Request tokens. If client authentication fails, retry once with `OTHER_METHOD`."""
         context, now = self._context(transport=TokenTransport, client=client), self._clock.now()
         try:
             with _translated_errors(self.profile.facts):
@@ -329,8 +332,8 @@ class Provider:
         settings = ServerSettings(
             scopes=self.profile.scopes,
             redirect_uri=redirect_uri,
-            allow_fixed_redirect_uri=True,  # `clients.redirect_uri` has given the issuer its path
-            allow_insecure_http=True,  # `egress` decides that
+            allow_fixed_redirect_uri=True,  # `clients.redirect_uri` prevents mix-up attacks
+            allow_insecure_http=True,  # `egress` decides where plain http is allowed
             authorization_params=facts.authorize_params,
             registration_params={"token_endpoint_auth_method": method} if method else {},
             assume_pkce_support=facts.assume_pkce_support,
@@ -347,7 +350,7 @@ class Provider:
 
 
 def _granted_scope(tokens: Tokens) -> str | None:
-    """Return the scope to name in a refresh. Without one, Entra renews for another audience."""
+    """Return the scope to send in a refresh. Without it, Entra issues for another audience."""
     granted = " ".join(tokens.scopes).replace(",", " ").split()
     offline = [scope for scope in tokens.requested_scopes if scope == "offline_access" and granted]
     return " ".join(dict.fromkeys((*granted, *offline))) or None

@@ -26,7 +26,7 @@ YEAR = 365 * DAY
 
 
 class Ended(Struct, frozen=True):
-    connector: Connector  # as it was, since it may be deleted before the provider is reached
+    connector: Connector  # a snapshot, since the connector may be deleted before the job runs
     person_id: str | None
     label: str
     account: str | None
@@ -43,7 +43,7 @@ def queue(tx: Tx, ended: Ended, *, key: str | None = None, due_at: float | None 
 
 
 def release(tx: Tx, connection_id: str) -> None:
-    """Make due the revocations that were waiting for this connection to end."""
+    """Schedule for now the revocations that were waiting for this connection to end."""
     jobs.hasten_below(tx, f"{REVOKE}/{connection_id}")
 
 
@@ -61,11 +61,12 @@ async def run(db: Database, settings: Latest, egress: Egress, job: jobs.Job) -> 
 
 
 def _would_end_another(tx: Tx, ended: Ended, job_id: str) -> bool:
-    """Tell whether revoking could break a working connection, and postpone the job if so.
+    """Tell whether to skip this revocation, because it could break a working connection.
 
-    A provider may keep one grant for all of an account's sign-ins with one client. So tokens that a
-    reconnection replaced wait until the new connection ends. Where the catalog says that a provider
-    does so, the last connection on the client revokes for the others too.
+    A provider may keep one grant for all of an account's sign-ins with one client. So if a
+    reconnection replaced these tokens, the revocation is queued again, to run when the new
+    connection ends. If the catalog sets `revokes_per_user`, it is skipped while any connection may
+    share the grant: revoking the last of them revokes all.
     """
     same_holder = [connections.c.person_id == ended.person_id]
     if ended.account:

@@ -23,7 +23,7 @@ __all__ = ["AccountLookup", "Entry", "OAuthFacts", "ToolCorrections"]
 
 
 def find(id: str) -> Entry | None:
-    # Checked against the listing, so that an id from a request never becomes a path.
+    # Check the id against the known files, so that a request cannot choose a path.
     return load(id) if id in _ids() else None
 
 

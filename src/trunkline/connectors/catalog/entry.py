@@ -57,7 +57,8 @@ class ToolCorrections(Record, frozen=True, kw_only=True):
     """Tools that send a message or run arbitrary operations. A lock also makes a tool Changes."""
 
     def __post_init__(self) -> None:
-        # A pattern would turn on, unasked, whatever the provider adds under a similar name.
+        # A pattern would turn on, without review, any tool that the provider later adds under a
+        # matching name.
         if any(wildcard in name for name in self.reads for wildcard in "*?["):
             raise ValueError("reads takes exact tool names, not patterns")
 

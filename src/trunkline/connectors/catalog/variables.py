@@ -60,7 +60,7 @@ def fill(template: str, values: Mapping[str, str]) -> str:
 
 
 def origin_pattern(template: str, variables: Mapping[str, Variable]) -> str:
-    """Return a regular expression for the origins that an address can be filled in to have."""
+    """Return a regular expression for every origin that a URL template can produce."""
     parts = PLACEHOLDER.split("/".join(template.split("/")[:3]))
     return "".join(
         f"(?:{variables[part].pattern})" if n % 2 else re.escape(part)
@@ -69,7 +69,10 @@ def origin_pattern(template: str, variables: Mapping[str, Variable]) -> str:
 
 
 def _host_part(typed: str, name: str, template: str) -> str:
-    """Take a variable out of a pasted address. Providers write an id's _ as - in a host."""
+    """Extract a variable's value from a pasted URL or host.
+
+    Underscores become hyphens, as providers write them when an id is part of a host name.
+    """
     host = typed.lower().split("://")[-1].partition("/")[0].replace("_", "-")
     before, found, after = template.split("/")[2].partition(f"{{{name}}}")
     return host.removeprefix(before).removesuffix(after) if found else host
