@@ -36,8 +36,8 @@ def start_of(moment: float, step: int, zone: tzinfo) -> int:
 def over_time(tx: Tx, wanted: Filter, step: int, zone: tzinfo = UTC) -> dict[int, Count]:
     """Count calls by the start of each hour or day in `zone` that had any.
 
-    The summary knows only UTC's hours. One that the filter's ends or the zone's steps cut in two,
-    as India's midnight does, is counted from the log.
+    The summary holds whole UTC hours. An hour that is split by the filter's limits or by a local
+    boundary, such as midnight in India, is counted from the log instead.
     """
     wanted = wanted.in_the_log(tx)
     counts: dict[int, Count] = {}

@@ -38,13 +38,14 @@ OUTCOMES = (
 )
 ERRORS = ("error", "failed", "unknown")
 ANY_ERROR = "any_error"
-DELETED = ":deleted"  # after an id, it selects the calls of connectors that had that id before
+DELETED = ":deleted"  # a suffix for a connector id, to select deleted connectors with that id
 CLIENT_PREFIX = re.compile(r"^mcp__[\w-]+?__(?=.+__)")  # as in mcp__trunkline__mail__search
 
 
 NO_END = 2**63 - 1
 BATCH = 2000
-# One person's calls have an index, so there a wide stretch costs less than one more query.
+# Id ranges closer than this are read in one query. Calls are indexed by person, so a filter on one
+# person can span a much wider gap cheaply.
 GAP_WORTH_A_QUERY = {"anyone": 100, "one person": 20_000}
 COLUMNS = (
     "time",
@@ -76,7 +77,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     until: float | None = None
 
     def as_typed(self) -> Self:
-        """Clean up a filter as people type it. `mail__search` is a tool with its connector."""
+        """Normalize a typed filter. A tool such as `mail__search` also sets the connector."""
         connector, tool = (self.connector_id or "").strip().lower(), (self.tool or "").strip()
         prefix, underscores, rest = CLIENT_PREFIX.sub("", tool).partition("__")
         if underscores and connector.removesuffix(DELETED) in ("", prefix.lower()):
@@ -92,8 +93,9 @@ class Filter(Struct, frozen=True, kw_only=True):
     def in_the_log(self, tx: Tx) -> Self:
         """Translate the connector and tool into what the log holds.
 
-        The log has only ids, so time tells a connector from a deleted one that had its id. It has
-        the server's name for a tool, from which the name that assistants see may differ.
+        The log stores only connector ids, so a time limit separates a connector from a deleted one
+        with the same id. It stores the server's own name for a tool, which may differ from the name
+        that clients see.
         """
         if not self.connector_id:
             return self
@@ -110,7 +112,7 @@ class Filter(Struct, frozen=True, kw_only=True):
 
     @property
     def is_summed(self) -> bool:
-        """Whether the summary counts exactly these calls. Otherwise it counts others too."""
+        """Whether the hourly summary can count exactly the calls that match this filter."""
         return not (self.person_id and (self.connector_id or self.tool))
 
     def on_calls(self, *, indexed: bool = True) -> list[ColumnElement[bool]]:
@@ -200,7 +202,10 @@ def recent(tx: Tx, wanted: Filter, *, before: int | None = None, limit: int = 50
 
 
 def deleted_with_calls(tx: Tx, person_id: str | None) -> dict[str, DeletedConnector]:
-    """Return the deleted connectors that have calls in the log, or that this person could call."""
+    """Return the deleted connectors that have calls in the log.
+
+    With `person_id`, only that person's calls count, and not those refused for lack of access.
+    """
 
     def was_called(gone: DeletedConnector) -> bool:
         calls = select(activity.c.id).where(activity.c.at + 0 < gone.deleted_at).limit(1)

@@ -43,7 +43,7 @@ def insert(tx: Tx, rows: Sequence[Entry]) -> list[int]:
 
 
 def overwrite(tx: Tx, rows: list[tuple[int, Entry]]) -> list[None]:
-    """Replace the outcome in rows that were written before their changes were sent."""
+    """Store the real outcome of calls that were logged as "unknown" before they were sent."""
     endings = [
         {
             "row": row_id,
@@ -68,7 +68,8 @@ def count_since(tx: Tx, person_id: str, since: float) -> int:
     counted = select(func.count()).where(
         activity.c.person_id == person_id,
         activity.c.id >= first.scalar_subquery(),
-        activity.c.at.between(since, tx.now + MINUTE),  # not those from before a clock was set back
+        # Ignore rows dated in the future, as happens after a clock is set back.
+        activity.c.at.between(since, tx.now + MINUTE),
         activity.c.reason.is_distinct_from("rate_limited"),
     )
     count: int = tx.scalar(counted)

@@ -117,6 +117,7 @@ def _groups(tx: Tx, during: ColumnElement[bool]) -> Sequence[Any]:
 
 
 def _take(tx: Tx, step: Step, goal: Coverage) -> None:
+    """Write one step's summary rows, and advance the recorded coverage."""
     names = hours.c.keys()
     stale, fresh = (
         [dict(zip(names, row, strict=True)) for row in rows] for rows in (step.stale, step.fresh)

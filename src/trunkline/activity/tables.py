@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Column, Double, Index, Integer, Table, Text
 
 from trunkline.store import Serial, Time, metadata
 
-# No foreign keys: a row outlives its connector, and one stale id must not fail a whole group.
+# No foreign keys: a row outlives its connector, and a stale id must not fail a batch insert.
 activity = Table(
     "activity",
     metadata,
@@ -23,7 +23,7 @@ activity = Table(
     Column("duration_ms", Double, nullable=False),
     Column("argument_names", Text, nullable=False),
     Column("rule", Text),  # the name of the rule on arguments that applied
-    Column("account", Text),  # its name at the time, unless it was the only one and had none
+    Column("account", Text),  # the account's name then; null for a sole, unnamed account
     Index(None, "person_id", "id"),
     Index(None, "connector_id", "id"),
 )
@@ -36,7 +36,7 @@ activity_hours = Table(
     metadata,
     Column("subject", Text, primary_key=True),
     Column("hour", Integer, primary_key=True, index=True),  # since the epoch
-    Column("connector_id", Text, primary_key=True),  # empty under the first two
+    Column("connector_id", Text, primary_key=True),  # empty for "all" and "person:<id>"
     Column("surface", Text, primary_key=True),
     Column("outcome", Text, primary_key=True),
     Column("calls", Integer, nullable=False),

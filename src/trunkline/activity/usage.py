@@ -19,20 +19,21 @@ USAGE_DAYS = 30
 
 
 def usage_period(tx: Tx, zone: tzinfo) -> tuple[int, int]:
-    """Return over how many days use is judged, and when the first of them began."""
+    """Return the length in days of the period for usage figures, and the time that it began."""
     days = min(USAGE_DAYS, settings.read(tx).activity_days)
-    noon = start_of(tx.now, DAY, zone) + DAY // 2  # a change of clocks leaves it in the same day
+    noon = start_of(tx.now, DAY, zone) + DAY // 2  # from noon, a DST shift cannot change the day
     return days, start_of(noon - (days - 1) * DAY, DAY, zone)
 
 
 def unused_tools(tx: Tx, since: float, only: str | None = None) -> dict[str, list[str]]:
-    """Return, by connector id, the tools that are on and have had no call but refused ones.
+    """Return, by connector id, the enabled tools that have had no calls, or only refused calls.
 
-    Calls from before a connector was added went to a deleted one with the same id.
+    Calls from before a connector was added are ignored: they went to a deleted connector with the
+    same id.
     """
     tool, call = review.select_on(only).c, activity.c
     start = case((tool.created_at > since, tool.created_at), else_=since)
-    # It names a column because, for `SELECT *`, SQLite passes over the index that is made for this.
+    # Select a column, because with `SELECT *` SQLite ignores the index made for this query.
     summed = exists(hours.c.hour).where(
         hours.c.connector_id == tool.connector_id,
         hours.c.subject == literal(TOOL).concat(func.lower(tool.name)),
@@ -49,7 +50,7 @@ def unused_tools(tx: Tx, since: float, only: str | None = None) -> dict[str, lis
 
 
 def count_callers(tx: Tx, people: Subquery, since: float) -> int:
-    """Count those of `people`, which has an `id`, who have made a call."""
+    """Count the people who have made a call since `since`. `people` needs an `id` column."""
     summed = exists().where(
         hours.c.subject == literal(PERSON).concat(people.c.id), hours.c.hour >= int(since // HOUR)
     )

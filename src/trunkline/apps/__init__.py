@@ -104,7 +104,7 @@ def update(
 
 
 async def delete_in_batches(db: Database, app_id: str) -> None:
-    """Delete an app as `delete` does, but most of its people first, in short transactions."""
+    """Delete an app like `delete`, but first erase most of its people in short transactions."""
 
     def delete_people(tx: Tx, ids: Sequence[str]) -> None:
         _end_people(tx, app, select(_PEOPLE.id).where(_PEOPLE.id.in_(ids)))
@@ -118,7 +118,7 @@ async def delete_in_batches(db: Database, app_id: str) -> None:
 
 def _end_people(tx: Tx, app: App, which: Select[Any]) -> None:
     """End the connections of people whose rows are about to go, and queue their erasure."""
-    for connector_id in app.connectors:  # so that no connection is made before they are gone
+    for connector_id in app.connectors:  # block new connections until the people are deleted
         connectors.lock(tx, connector_id)
     person_ids = tx.scalars(which)
     connections.end_for_people(tx, which)
@@ -143,7 +143,7 @@ def inline_icon(tx: Tx, connector_id: str) -> str | None:
 
 
 def _checked_return_url(url: str) -> str:
-    """Validate a return URL. It is not normalized, since a link's must match it exactly."""
+    """Validate a return URL. It is not normalized, since connect links must match it exactly."""
     with at_field("return_urls"):
         parsed = parse_url(url)
     if urlsplit(url).scheme != "https" and not (

@@ -28,7 +28,7 @@ from trunkline.vault import digest, new_secret
 Stage = Literal["link", "sign_in", "code"]
 
 TICKET_SECONDS = 10 * 60
-WAY_BACK_SECONDS = 7 * DAY  # for how long a link that is over still leads back to its app
+WAY_BACK_SECONDS = 7 * DAY  # how long a used or expired link still leads back to its app
 GONE = {
     "link": "This link has been used or has expired. Go back to where you found it, for a new one.",
     "code": "This code has been used or has expired. Make a new connect link.",
@@ -42,7 +42,7 @@ class Ticket(Struct, frozen=True):
     """What is stored, sealed, behind a connect link or its confirmation code."""
 
     start: Start  # its context holds `app`, `return_url` and the host's `state`
-    grant: str | None = None  # what activates the provider's tokens
+    grant: str | None = None  # the code that `SignIn.activate` takes, after an OAuth sign-in
     token: str | None = None  # or the personal token that was pasted
     origin: str | None = None  # the server that the token was pasted for
 
@@ -150,7 +150,10 @@ def peek_ticket(tx: Tx, stage: Stage, secret: str) -> Ticket:
 
 
 def take_ticket(tx: Tx, stage: Stage, secret: str, app_id: str) -> Ticket:
-    """Return a ticket and end it, so that it works only once. A code may hold a token, and goes."""
+    """Consume a ticket and return it, so that it works only once.
+
+    A code's row is deleted, since it may hold a pasted token. A link's row is kept for `way_back`.
+    """
     ending = tickets.delete() if stage == "code" else tickets.update().values(stage="used")
     taken = ending.where(_live(tx, stage, secret), tickets.c.app_id == app_id)
     return _opened(tx, stage, secret, tx.scalar(taken.returning(tickets.c.secret)))
@@ -162,19 +165,20 @@ def delete_expired(tx: Tx) -> None:
 
 
 def way_back(tx: Tx, secret: str) -> tuple[App, str] | None:
-    """Return the app and the return URL behind a link or an OAuth state, even one that is over."""
+    """Return the app and return URL behind a link or OAuth state, even if used or expired."""
     row = select(tickets.c.secret).filter_by(id=digest(secret)).where(tickets.c.stage != "code")
     try:
         ticket = _opened(tx, "link", secret, tx.scalar(row))
         return apps.get(tx, ticket.app_id), return_url_with(tx, ticket.start, error="not_connected")
-    except Problem:  # it is forgotten, or an admin has removed its return URL
+    except Problem:  # the ticket is gone, or an admin has removed its return URL
         return None
 
 
 def return_url_with(tx: Tx, start: Start, **answer: str) -> str:
     """Return the host's return URL with `answer` and the host's state in its query.
 
-    The URL is checked each time, so that one which an admin has removed gets no more codes.
+    The URL is checked against the app each time, so a URL that an admin has removed gets no more
+    codes.
     """
     url, state = start.context["return_url"], start.context["state"]
     if url not in apps.get(tx, start.context["app"]).return_urls:

@@ -49,6 +49,9 @@ def check_write(tx: Tx, caller: Caller) -> WriteCheck:
 
 
 def forget(tx: Tx, caller: Caller) -> None:
-    """Clear a conversation's taint, and revoke its tokens, whose holder may keep the content."""
+    """Clear a conversation's taint and revoke its tokens.
+
+    A client with an old token may still hold the private content, and must not go on untainted.
+    """
     tokens.revoke_conversation(tx, caller)
     clients.end_context(tx, caller.person_id, caller.context)

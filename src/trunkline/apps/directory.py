@@ -51,7 +51,10 @@ def person(tx: Tx, app_id: str, host_id: str) -> Person:
 
 
 def approval_owner(tx: Tx, app_id: str, approval_id: str, host_id: str | None) -> Person:
-    """Return the person whom an approval is for, if they are this app's, active, and `host_id`."""
+    """Return the person whom an approval request is for, or raise `NotFound`.
+
+    They must be active, belong to this app, and have the id `host_id` if that is given.
+    """
     for found in accounts.by_ids(tx, [pending.person_asked(tx, approval_id)]).values():
         if found.app_id == app_id and found.active and host_id in (None, found.external_id):
             return found

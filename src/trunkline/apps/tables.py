@@ -20,8 +20,9 @@ return_urls = Table(
     Column("url", Text, primary_key=True),
 )
 
-# A row is a link that waits to be opened, or a code that waits for the host's confirmation.
-# A used link, and the OAuth state of its sign-in, stay for a while only to lead back to the app.
+# A row is a connect link that has not been opened, or a code that the host has not confirmed. Used
+# links, and the OAuth states of their sign-ins, are kept for a while so that an error page can link
+# back to the app.
 tickets = Table(
     "app_connect_tickets",
     metadata,

@@ -44,7 +44,7 @@ class Assistant:
         time_zone: str = "UTC",
         recheck: Recheck | None = None,
     ) -> Reply:
-        """Answer a prompt without waiting for a person. What would need one is in `Reply.needs`.
+        """Answer a prompt without pausing. Whatever needs the person is listed in `Reply.needs`.
 
         `external` holds (source name, text) pairs, which are fenced and taint the conversation.
         With `remember`, the last exchanges under `caller.conversation` are kept and given again.

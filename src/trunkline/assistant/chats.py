@@ -180,7 +180,7 @@ class RunningTurn(Journal):
         self._changed()
 
     async def _run(self) -> None:
-        # With the database away the lease runs out, and the turn is resumed from its log.
+        # If the database is unavailable, the lease expires and the turn is resumed from its log.
         with contextlib.suppress(LeaseLost, Unavailable):
             try:
                 await self._answer()
@@ -209,7 +209,8 @@ class RunningTurn(Journal):
             work.cancel()
 
     async def _work(self) -> None:
-        # A long log takes a while to read, so that is not done in the transaction that leases it.
+        # Read the log here and not in the transaction that takes the lease, since a long log is
+        # slow.
         self.events = await self._core.db.read(conversations.log_for_model, self.held)
         await loop.run(self._core, self._model, self.held.caller, self)
 

@@ -1,4 +1,4 @@
-"""Store and read conversations. Only the owner of one can tell that it exists."""
+"""Store and read conversations. To anyone but its owner, a conversation is not found."""
 
 from collections.abc import Iterator, Sequence
 from enum import StrEnum, auto
@@ -140,7 +140,10 @@ def last_round(tx: Tx, conversation: Conversation) -> list[Event]:
 
 
 def with_files(tx: Tx, conversation_id: str, numbers: range, most: int = 1) -> list[Event]:
-    """Return these events whole, stopping at the first with files beyond `most` such events."""
+    """Return the events with these numbers, including their files.
+
+    Reading stops after `most` + 1 events with files, so the caller can tell that there are more.
+    """
     found: list[Event] = []
     for number, event in enumerate(_stored(tx, conversation_id, numbers), numbers.start):
         whole = _whole(tx, conversation_id, number) if files_in(event) else None
@@ -172,7 +175,7 @@ def delete_some_older_than(tx: Tx, seconds: float) -> int:
 
 
 def _sealed(tx: Tx, conversation_id: str, number: int, event: Event) -> dict[str, Any]:
-    """Return an event's row. Its files are sealed apart, since most readers do not need them."""
+    """Build an event's row. Files go in a separate column, since most readers do not need them."""
     columns, row_id = conversation_events.c, f"{conversation_id}/{number}"
     return {
         "conversation_id": conversation_id,

@@ -1,6 +1,6 @@
 """Get access tokens for Azure OpenAI as an Entra ID app, with the client credentials grant.
 
-`azure-identity` is not used: it makes its own connections, past the proxy and CA settings.
+`azure-identity` is not used, because its own connections would bypass the proxy and CA settings.
 """
 
 import asyncio

@@ -38,7 +38,7 @@ class Said(Struct, frozen=True, tag="said", omit_defaults=True):
     text: str
     named: tuple[str, ...] = ()  # connector ids
     external: tuple[tuple[str, str], ...] = ()  # (source name, text)
-    time_zone: str = "UTC"  # what "today" means in it, if the person has no time zone
+    time_zone: str = "UTC"  # defines "today" if the person has no time zone
 
 
 class Request(Struct, frozen=True):
@@ -60,7 +60,10 @@ class Answered(Struct, frozen=True, tag="answered", omit_defaults=True):
 
 
 class Step(Struct, frozen=True, tag="step", kw_only=True, omit_defaults=True):
-    """The progress of one request. Its latest step counts, and has no outcome while it runs."""
+    """The progress of one tool call. A later step with the same `key` supersedes this one.
+
+    `outcome` is None while the call runs.
+    """
 
     key: str
     title: str
@@ -87,7 +90,7 @@ class Step(Struct, frozen=True, tag="step", kw_only=True, omit_defaults=True):
         return self.changes and (self.outcome is None or isinstance(self.outcome, NeedsInput))
 
     def ended(self, outcome: Outcome) -> "Step":
-        """Close the step from outside. A script's outcome then says what it had changed."""
+        """Return this step finished with `outcome`, adding a script's changes to its message."""
         if report.changes(self.calls) and isinstance(outcome, NoAnswer):
             outcome = replace(outcome, message=f"{outcome.message} {report.in_full(self.calls)}")
         return replace(self, outcome=outcome, waits_until=None)
@@ -149,7 +152,7 @@ def files_in(event: Event) -> list[tuple[str, str]]:
 
 
 def without_files(event: Event) -> Event:
-    """Return the event with its files emptied. Their blocks stay, so it reads the same as text."""
+    """Return the event without its files' data. The blocks stay, so its text form is unchanged."""
     if not (isinstance(event, Step) and isinstance(event.outcome, Answer) and files_in(event)):
         return event
     result = event.outcome.result
@@ -158,7 +161,10 @@ def without_files(event: Event) -> Event:
 
 
 def newest_images(log: Sequence[Event]) -> set[int]:
-    """Return the positions of the events whose images a model is shown: the latest turn's last."""
+    """Return the positions of the events that hold the latest turn's newest images.
+
+    Only those images are shown to the model.
+    """
     positions, room = set[int](), MOST_IMAGES
     for position in reversed(range(len(log))):
         if room <= 0 or isinstance(log[position], Said):
@@ -218,6 +224,7 @@ def kept_answer(turn: Sequence[Event]) -> Answered | None:
 
 
 def is_ending(event: Event) -> bool:
+    """Whether the event is a notice, or a model answer with no tool calls."""
     return isinstance(event, Notice) or (isinstance(event, Answered) and not event.requests)
 
 
@@ -230,7 +237,7 @@ class _Finish(IntEnum):
 
 
 def _joined(attempts: list[list[Event]]) -> list[Event]:
-    """Join a turn's attempts, keeping an earlier ending only if no later one got as far."""
+    """Join a turn's attempts, keeping an earlier answer only if no later one is as complete."""
     *earlier, turn = attempts
     best = _finish(turn)
     for attempt in reversed(earlier):
@@ -245,7 +252,7 @@ def _finish(attempt: list[Event]) -> _Finish:
     ending = list(takewhile(is_ending, reversed(attempt)))
     answer = next((e for e in ending if isinstance(e, Answered) and e.text.strip()), None)
     was_broken_off = any(isinstance(e, Notice) and e.kind in ("stopped", "failed") for e in ending)
-    # A draft has no `original`. One that has it was finished just before the stop arrived.
+    # A partial draft has no `original`. An answer that has it finished just before the stop.
     if answer is None or (was_broken_off and answer.original is None):
         return _Finish.NONE
     return _Finish.CUT_SHORT if answer.cut_short else _Finish.WHOLE

@@ -21,7 +21,7 @@ from trunkline.identity import Caller
 MOST_ROUNDS = 25
 MOST_CALLS = 100
 
-Recheck = Callable[[], Awaitable[object]]  # raises once the credential behind a turn has ended
+Recheck = Callable[[], Awaitable[object]]  # raises if the turn's credential is no longer valid
 
 _TOO_MANY_CALLS = Refused(
     Cause.STEP_LIMIT, f"One message can make at most {MOST_CALLS} tool calls."
@@ -102,7 +102,8 @@ async def _respond(core: Core, model: Model, context: CallerContext, journal: Jo
     """Ask the model. If it rejects the prompt, try again with less history or no images."""
     said = next(event for event in reversed(journal.events) if isinstance(event, Said))
     choice, named = await model.required(), _named(said, journal.events)
-    # Tools come first in a prompt, so new ones for each message would empty the provider's cache.
+    # Select tools by the conversation's first message. Tools open the prompt, so changing them for
+    # each message would invalidate the provider's prompt cache.
     opening = next(event for event in journal.events if isinstance(event, Said))
     listed = await visible_tools.for_message(core.search, context, named, opening.text)
     selection = prompts.select_tools(listed, named, choice.api)
@@ -122,7 +123,7 @@ async def _respond(core: Core, model: Model, context: CallerContext, journal: Jo
             return await model.respond(
                 choice, Prompt(preamble, messages, selection.tools), journal.write
             )
-        except Rejected as rejection:  # no API says beforehand what its model takes
+        except Rejected as rejection:  # no API reports its model's limits in advance
             refused = messages
             if isinstance(rejection, TooLong):
                 room = min(room, prompts.size(refused)) // 2

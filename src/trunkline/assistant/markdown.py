@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from nh3 import Cleaner
 
 SHOWN_PATH = 48
-# Empty cells and link references let a short text grow. Past these, it is shown as it was written.
+# Padded table cells and reference links let a short text render as huge HTML. Past these limits,
+# the text is shown as preformatted source.
 MOST_CELLS = 30_000
 MOST_ADDRESS_CHARACTERS = 500_000
-# No user name before the host, which could pose as one.
+# Rejects a user name before the host, which could pose as the host.
 _ADDRESS = re.compile(r"(https?://[^/?#@\\\s]+|mailto:[^?\s]+)([/?#]\S*)?", re.I)
-_BARE_ADDRESS = re.compile(r"(https?://[^\s<>]*[\w/=-])([^\s<>]*)")  # and the marks that follow it
+# Group 2 is the trailing punctuation.
+_BARE_ADDRESS = re.compile(r"(https?://[^\s<>]*[\w/=-])([^\s<>]*)")
 _CLOSERS = {"(": ")", "[": "]"}
 _LINE_END = re.compile(r"\r\n?|\n")
 
@@ -112,7 +114,7 @@ def _with_plain_links(tokens: Iterator["Token"]) -> Iterator["Token"]:
 
 
 def _with_bare_links(text: str) -> Iterator[str]:
-    """Link the addresses in a text. A closing bracket is part of the address that opened it."""
+    """Link the bare URLs in a text. A closing bracket is kept only if the URL opened it."""
     done = 0
     for found in _BARE_ADDRESS.finditer(text):
         end = found.end(1)
@@ -152,7 +154,7 @@ class _PlainTextWriter(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.written = [""]
-        self._numbers: list[int | None] = []  # the next in each open list; None for bullets
+        self._numbers: list[int | None] = []  # each open list's next number, or None for bullets
         self._address = ""
         self._after_link = False
 
@@ -181,7 +183,7 @@ class _PlainTextWriter(HTMLParser):
         self._after_link = False
 
     def handle_data(self, data: str) -> None:
-        if self._after_link:  # a page shortens the address there, but here it must work
+        if self._after_link:  # the HTML shortens the URL here, but plain text needs all of it
             self.written.append(f"({self._address})")
         elif text := data.strip("\n"):
             self.written.append(text)

@@ -7,7 +7,7 @@ from trunkline.calls import CallerContext
 from trunkline.connectors import Connector
 from trunkline.policy import Reason, Verdict
 
-# Not inside an email address or a path.
+# Matches `@name` or `/name`, but not inside an email address or a path.
 _MENTION = re.compile(r"(?<![^\s(\"'])[@/]([\w-]+)(?![\w-]*[/@]|[\w-]*\.\w)")
 
 
@@ -21,7 +21,7 @@ def nameable(context: CallerContext) -> list[Connector]:
 
 
 def off_here(context: CallerContext) -> list[Connector]:
-    """Return the caller's connectors that are on, but not for this surface."""
+    """Return the caller's connectors that are enabled, but not allowed on this surface."""
     return [
         connector
         for connector in context.granted()
@@ -30,7 +30,10 @@ def off_here(context: CallerContext) -> list[Connector]:
 
 
 def named(context: CallerContext, text: str, chips: Iterable[str] = ()) -> tuple[str, ...]:
-    """Return the ids of the nameable connectors that are mentioned in the text or in `chips`."""
+    """Return the ids of the `nameable` connectors that the text mentions or `chips` lists.
+
+    `chips` holds the connectors that the person picked in the web chat.
+    """
     words = [*chips, *_MENTION.findall(text)]
     return _among(nameable(context), words) if words else ()
 

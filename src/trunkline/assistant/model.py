@@ -61,7 +61,7 @@ class Model:
 
 
 def short_prompt(choice: ModelChoice) -> Prompt:
-    """Return a minimal prompt. It has a tool, since a model that takes none is of no use."""
+    """Return a minimal prompt. It includes a tool, since the model must accept tools."""
     schema = adapt({"type": "object", "properties": {"text": {"type": "string"}}}, choice.api)
     assert schema
     return Prompt("Be brief.", ["Say OK."], {"echo": ToolSpec("Repeats a text.", schema)})
@@ -70,8 +70,8 @@ def short_prompt(choice: ModelChoice) -> Prompt:
 def _load(choice: ModelChoice, core: Core) -> "Client":
     from trunkline.assistant.providers import Client, rehearse
 
-    markdown.to_html("")  # so that the first answer does not wait for its libraries either
-    with suppress(ModelFailed):  # the real request says what is wrong
+    markdown.to_html("")  # preload the Markdown libraries, so the first answer is not delayed
+    with suppress(ModelFailed):  # a real request will report the same failure
         rehearse(choice, short_prompt(choice))
     token = EntraToken(choice, core.egress, core.clock) if choice.client_id else None
     return Client(choice, core.egress.httpx_client(Reach.ANY), token)

@@ -43,7 +43,7 @@ class ModelChoice(Struct, frozen=True):
 
     @property
     def wire_api(self) -> Api:
-        """The API whose wire format is spoken. A cloud serves each model in its maker's."""
+        """The API whose wire format is used. Azure and Bedrock use that of the model's maker."""
         if self.api != "bedrock":
             return "openai" if self.api == "azure" else self.api
         if "anthropic." in self.name:
@@ -99,7 +99,7 @@ def _entra_app(api: Api, tenant: str, client_id: str) -> tuple[str, str]:
         return "", ""
     if api != "azure":
         raise Problem("Only Azure OpenAI takes a tenant and a client ID.", field="tenant")
-    if not re.fullmatch(r"[a-z0-9]+([.-]+[a-z0-9]+)+", tenant):  # it becomes part of a path
+    if not re.fullmatch(r"[a-z0-9]+([.-]+[a-z0-9]+)+", tenant):  # it goes into the token URL
         raise Problem("Enter the app's directory (tenant) ID, or its domain.", field="tenant")
     if not client_id:
         raise Problem("Enter the app's application (client) ID.", field="client_id")
@@ -117,7 +117,7 @@ def remove(tx: Tx) -> None:
         audit.record(tx, "removed the model", choice.name)
 
 
-# People paste the endpoint as often as its base, and each client appends its own path.
+# Suffixes to strip: admins often paste a full endpoint URL, and each SDK appends its own path.
 _ENDINGS: dict[Api, tuple[str, ...]] = {
     "openai": ("/responses", "/chat/completions"),
     "compatible": ("/chat/completions",),

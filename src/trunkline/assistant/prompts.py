@@ -42,9 +42,8 @@ ACTIVATE = "activate_connector"
 BUILTIN_TOOL_COUNT = 5
 LONGEST_DESCRIPTION = 8000
 MOST_CHARACTERS = 400_000
-ROOM_FOR_AN_IMAGE = (
-    MOST_CHARACTERS // events.MOST_IMAGES
-)  # so a model that takes less text is given fewer
+# Characters of prompt budget per image, so that a smaller budget also means fewer images.
+ROOM_FOR_AN_IMAGE = MOST_CHARACTERS // events.MOST_IMAGES
 SHORT_RESULT = 1000  # not worth cutting or leaving out
 _LEFT_OUT = "[This result is no longer shown, to save room.]"
 _AWAY = "But the person seems to be away, so do not call it again until they write."
@@ -120,7 +119,7 @@ def instructions(context: CallerContext, named: Sequence[str], now: float, time_
             "where that is needed, so do not ask for permission yourself."
         )
     is_plain = caller.surface not in _RENDERS_MARKDOWN
-    if is_plain and (off := mentions.off_here(context)):  # a chat app starts with all of them off
+    if is_plain and (off := mentions.off_here(context)):  # every connector starts off for a channel
         lines.append(
             f"These services are not on for {caller.surface.label}, so you cannot reach them. "
             f"If the answer takes one, say so: {', '.join(connector.name for connector in off)}."
@@ -131,7 +130,7 @@ def instructions(context: CallerContext, named: Sequence[str], now: float, time_
 
 class ToolSelection(NamedTuple):
     tools: dict[str, ToolSpec]
-    overflows: bool  # some did not fit, and can be found only by searching
+    overflows: bool  # some tools did not fit, and can be found only by searching
 
 
 def select_tools(listed: ToolList, named: Sequence[str], api: Api) -> ToolSelection:
@@ -217,7 +216,10 @@ def result_text(outcome: Outcome) -> str:
 
 
 def _with_one_ending(turn: list[Event]) -> list[Event]:
-    """Move an answer that outlived a retry to the end. Some APIs refuse two answers in a row."""
+    """Make an answer that was kept from before a retry the turn's only ending.
+
+    Some APIs refuse two model answers in a row.
+    """
     if answer := events.kept_answer(turn):
         return [*(event for event in turn if not events.is_ending(event)), answer]
     return turn
@@ -236,7 +238,8 @@ def _fitted(turn: Sequence[Event], room: int, most_images: int) -> tuple[list[Me
             excess -= len(message.text) - len(_LEFT_OUT)
             messages[position] = Result(message.request, _LEFT_OUT)
     if excess > 0 and (count := len(messages) - newest):
-        share = (room - size(messages[:newest])) // count - SHORT_RESULT  # less its fence and note
+        # Leaves room for the external-data tags and the truncation note.
+        share = (room - size(messages[:newest])) // count - SHORT_RESULT
         messages[newest:] = _messages(turn, most_images, max(share, SHORT_RESULT))[newest:]
     return messages, True
 

@@ -36,7 +36,7 @@ SILENCE_SECONDS = 300  # a local model can read a long prompt for minutes before
 _HEADERS = {"host", "accept", "content-type", "content-length", "user-agent"}
 _HEADERS |= {"anthropic-version", "anthropic-beta"}
 _KEY_HEADER = {"anthropic": "x-api-key", "gemini": "x-goog-api-key", "azure": "api-key"}
-_UNUSED = "unused"  # given no key, a client looks for one in the environment
+_UNUSED = "unused"  # a dummy API key, or the SDKs would look for one in the environment
 
 
 LONGEST_ANSWER = 200_000
@@ -69,7 +69,8 @@ class Client:
         self._choice, self._token = choice, token
         _send_own_headers_only(choice, http, token)
         self._model = _build_model(choice, http)
-        # A deployment's name does not say whether its model reasons, so assume it until refused.
+        # A custom deployment name does not reveal whether the model reasons. Ask for encrypted
+        # reasoning, and fall back to `_without_reasoning` if the API rejects that.
         self._without_reasoning: Model | None = None
         if choice.api in ("openai", "azure") and not _OPENAI_NAME.match(choice.name):
             self._without_reasoning = self._model
@@ -99,7 +100,7 @@ class Client:
                 raise ModelFailed(WITHHELD)
             case "error" | None:
                 raise ModelFailed(BROKE_OFF)
-            case "length" if text.strip():  # a call may lack arguments, so none is made
+            case "length" if text.strip():  # drop the tool calls, which may be truncated
                 return Answered(text, cut_short=True)
             case "length":
                 raise ModelFailed(NO_ROOM)
@@ -141,7 +142,7 @@ class Client:
             shown = unshown = 0
             async for event in stream:
                 if text := _text_of(event):
-                    on_text(text.encode(errors="replace").decode())  # no half characters
+                    on_text(text.encode(errors="replace").decode())  # replaces lone surrogates
                 shown, unshown = shown + len(text), unshown + _unshown_length(event)
                 if shown > LONGEST_ANSWER or unshown > LONGEST_UNSHOWN:
                     raise ModelFailed(
@@ -205,7 +206,7 @@ def _history(prompt: Prompt) -> list[ai.ModelMessage]:
 
 
 def _request(call: ai.ToolCallPart, prompt: Prompt) -> Request:
-    # Not `args_as_dict`, which would make an object of arguments that broke off.
+    # Avoid `args_as_dict`, which would turn truncated arguments into a valid object.
     written = call.args or {}
     try:
         arguments = decode_json(written.encode()) if isinstance(written, str) else written
@@ -224,7 +225,7 @@ def _send_own_headers_only(
     """Make the HTTP client send only the credentials that an admin entered."""
 
     async def own_headers_only(request: httpx2.Request) -> None:
-        # The clients add keys, organisations and other headers from environment variables.
+        # The SDKs add keys, organisations and other headers from environment variables.
         for name in set(request.headers) - _HEADERS:
             del request.headers[name]
         if token:
@@ -256,7 +257,7 @@ def _chat_completions(choice: ModelChoice, http: httpx2.AsyncClient) -> Model:
     _build_validators(chat.ChatCompletionChunk)
     address = f"{choice.address}/v1" if choice.api == "bedrock" else choice.address
     provider = OpenAIProvider(address, _UNUSED, http_client=http)
-    # A gateway ends its stream cleanly even when its own source broke off.
+    # Require a finish reason: a model gateway ends its stream cleanly even if its upstream broke.
     strict = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
     return OpenAIChatModel(choice.name, provider=provider, profile=strict)
 
@@ -342,7 +343,7 @@ log = logging.getLogger(__name__)
 def _as_model_failure(error: Exception, choice: ModelChoice, secret: str) -> ModelFailed:
     """Turn a client library's exception into an error that tells the person what to do."""
     status = error.status_code if isinstance(error, ai_errors.ModelHTTPError) else 0
-    # Only the kind: a provider's text can quote the conversation.
+    # Log only the error's type and status, since a provider's text can quote the conversation.
     log.warning("The model did not answer: %s %s", type(error).__name__, status or "")
     detail = _provider_text(getattr(error, "body", None))
     detail = (detail.replace(secret, "…") if secret else detail)[:500]

@@ -28,7 +28,7 @@ from trunkline.protocol.json_schema import (
 )
 
 _LARGEST = 60_000  # Characters, roughly, with references written out.
-_MOST_STEPS = 40  # Nested references and choices, which add no depth.
+_MOST_STEPS = 40  # Caps nested references and combiners, which do not count as depth.
 _COMBINERS = ("allOf", "anyOf", "oneOf")
 _ANNOTATIONS = ("description", "format")
 _KEPT = {*RULES, *_ANNOTATIONS, "default"} - {"dependentRequired"}
@@ -67,7 +67,7 @@ class Adapted:
 
 
 def adapt(schema: Any, api: Api) -> Adapted | None:
-    """Adapt a schema for one API. Return None if it takes no object, or is too large even so."""
+    """Adapt a schema for one API. Return None if its root is not an object, or it is too large."""
     if not isinstance(schema, dict):
         return None
     for depth in _DEPTHS:
@@ -77,16 +77,16 @@ def adapt(schema: Any, api: Api) -> Adapted | None:
             continue
         if root is None:
             return None
-        # Unlike a deep copy, this shares no part between two places, so it can be edited.
+        # Copy through JSON: a deep copy would keep shared subschemas, and `_rename` edits in place.
         root = msgspec.json.decode(msgspec.json.encode(root))
-        # A compatible address may lead to any model, so it gets the narrowest rule.
+        # An OpenAI-compatible endpoint may serve any model, so it gets the strictest naming rule.
         allowed = _GEMINI_NAME if api in ("gemini", "compatible") else _PROPERTY_NAME
         return Adapted(root, _rename([root], allowed))
     return None
 
 
 def _as_one_object(schema: Json) -> Json | None:
-    """Pool the properties of a root's alternatives, since no API takes a choice at the root."""
+    """Merge a root `anyOf` into one object schema, since no API accepts `anyOf` at the root."""
     if schema.get("type", "object") != "object":
         return None
     root: Json = {"type": "object", "properties": schema.get("properties", {})}
@@ -213,7 +213,7 @@ def _completed(schema: Json) -> Json:
 
 def _rename(schemas: list[Json], allowed: re.Pattern[str]) -> Renaming:
     """Rename, in place, the properties whose names do not match `allowed`."""
-    # Alternatives describe the same value, so they must agree on its names.
+    # All `anyOf` alternatives describe one value, so their properties are renamed together.
     schemas = [choice for schema in schemas for choice in _alternatives(schema)]
     described: dict[str, list[Json]] = {}
     for schema in schemas:
@@ -231,7 +231,7 @@ def _rename(schemas: list[Json], allowed: re.Pattern[str]) -> Renaming:
             )
             fitted[name] = next(free)
             renaming.originals[fitted[name]] = name
-            for part in parts:  # The new name may have lost its meaning.
+            for part in parts:  # Show the original name, since the new name may say less.
                 part["description"] = f"({name}) {part.get('description', '')}".strip()
         renaming.properties[fitted[name]] = _rename(parts, allowed)
     for schema in schemas:

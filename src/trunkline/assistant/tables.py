@@ -9,14 +9,14 @@ conversation_rows = Table(
     metadata,
     Column("id", Text, primary_key=True),
     reference("person_id", "people.id"),
-    Column("context", Text, nullable=False),  # the key of its approvals and its taint
-    sealed("title", nullable=True),  # only those of the web chat have one, and are listed
-    # No foreign key: without its workspace a conversation must not widen to all of them.
+    Column("context", Text, nullable=False),  # the key for its approvals and taint
+    sealed("title", nullable=True),  # only web chats have a title, and only they are listed
+    # No foreign key: if its workspace is deleted, the conversation must not gain access to all.
     Column("workspace_id", Text),
     Column("read_only", Boolean, nullable=False, default=False),
     Column("length", Integer, nullable=False, default=0),
     Column("state", Text, nullable=False, default="idle", index=True),
-    Column("holder", Text),  # of the lease on a running turn
+    Column("holder", Text),  # a random id for the lease on a running turn
     Column("held_until", Time, nullable=False, default=0),
     sealed("draft", nullable=True),  # what the model has written so far
     Column("updated_at", Time, nullable=False, index=True),
@@ -28,7 +28,7 @@ conversation_events = Table(
     metadata,
     reference("conversation_id", "conversations.id", primary_key=True),
     Column("number", Integer, primary_key=True),
-    sealed("body"),  # with any files emptied
-    # The whole event, if it has files. It is last, so SQLite reads the rest without passing it.
+    sealed("body"),  # the event, with the data of any files removed
+    # The whole event, if it has files. This column is last, so SQLite can skip its large values.
     sealed("with_files", nullable=True),
 )

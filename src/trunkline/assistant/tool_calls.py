@@ -51,7 +51,7 @@ _REPEATED = Refused(
 async def run(
     core: Core, context: CallerContext, journal: Journal, request: Request, before: Step | None
 ) -> Step:
-    """Make one call and return its step. `before` is where an earlier try, on any node, left it."""
+    """Make one call and return its step. `before` is the step from an earlier try, if any."""
     if before and before.changes and before.outcome is None:
         return before.ended(unknown("Trunkline was interrupted during this call."))
     started = perf_counter()
@@ -103,7 +103,7 @@ async def _run_script(
     await journal.add(step := replace(step, calls=tuple(calls)))
     running = asyncio.create_task(core.scripts.handle(context, call, note))
     try:
-        # Each update is stored whole, so they grow rarer as the script goes on.
+        # Each update stores the full list of calls, so the interval grows as the script runs.
         pause = SCRIPT_UPDATE_SECONDS
         while not (await asyncio.wait([running], timeout=pause))[0]:
             if journal.attended and step.calls != tuple(calls):
@@ -157,17 +157,24 @@ def _begun(context: CallerContext, request: Request, call: Call, action: Action 
 
 
 def _leaves_it_open(outcome: Outcome) -> bool:
-    """Whether the change may still happen: a server can go on after an unanswered elicitation."""
+    """Whether the change may still happen.
+
+    A server can proceed after an elicitation that got no answer, so only a denial rules that out.
+    """
     return isinstance(outcome, Refused) and outcome.reason != Cause.DENIED
 
 
 def _was_sent(call: Call, turn: Sequence[Event]) -> bool:
-    """Whether the same call has an unknown outcome in this turn, or was made before a retry."""
+    """Whether this call would repeat a change that the turn has already sent.
+
+    That is so if an identical call has an unknown outcome, or succeeded before the latest retry.
+    """
     recent = {request.key for request, _ in events.requests(events.since_retry(turn))}
     for request, step in events.requests(turn):
         if step and step.changes and call_of(request) == call:
             made = isinstance(step.outcome, Answer) and not step.outcome.result.get("isError")
-            made = made or (step.finished and step.script is not None)  # even if it then failed
+            # A script counts even if it failed after making changes.
+            made = made or (step.finished and step.script is not None)
             if isinstance(step.outcome, Unknown) or (made and request.key not in recent):
                 return True
     return False
@@ -215,7 +222,7 @@ def _account_name(context: CallerContext, connector: Connector, label: str | Non
 
 
 def pause_if_needed(step: Step, context: CallerContext, now: float) -> Step:
-    """Mark the step as waiting, if it needs a connection, an approval or an answer."""
+    """Mark the step as waiting, if it needs a connection, an approval or an elicitation answer."""
     if isinstance(step.outcome, Waiting):
         return replace(step, waits_until=step.outcome.expires_at)
     if isinstance(step.outcome, NeedsConnection) and step.outcome.url:
@@ -225,7 +232,10 @@ def pause_if_needed(step: Step, context: CallerContext, now: float) -> Step:
 
 
 async def is_settled(core: Core, caller: Caller, step: Step) -> bool:
-    """Whether a paused step can go on. It reads the database, so the person can act anywhere."""
+    """Whether a paused step can resume, because the person has acted or the wait has expired.
+
+    This reads the database, so it does not matter which node or page the person used.
+    """
     if core.clock.now() >= (step.waits_until or 0):
         return True
     if isinstance(step.outcome, Waiting):

@@ -60,7 +60,7 @@ def retry(tx: Tx, conversation_id: str, person_id: str) -> Lease:
 
 
 def set_mode(tx: Tx, caller: Caller) -> None:
-    """Set the workspace and read-only mode. Refused during a turn, which would not see it."""
+    """Set the workspace and read-only mode. Refused mid-turn, since the turn keeps its old mode."""
     conversation = _locked(tx, caller.conversation or "", caller.person_id)
     if conversation.state is not ConversationState.IDLE:
         raise Problem(_BUSY)
@@ -102,7 +102,7 @@ def record(tx: Tx, held: Conversation, added: Sequence[Event], draft: str = "") 
 
 
 def release(tx: Tx, held: Conversation, state: ConversationState) -> None:
-    """Give up the lease. A turn that is released as RUNNING is resumed by another node."""
+    """Give up the lease. A turn that is released as RUNNING can be resumed by any node."""
     _as_holder(tx, held, state=state, holder=None, held_until=0)
 
 
@@ -157,6 +157,7 @@ def _locked(tx: Tx, conversation_id: str, person_id: str) -> Conversation:
 
 
 def _check_room(tx: Tx, conversation: Conversation) -> None:
+    """Refuse a new turn if this chat is running or full, or the person has too many running."""
     if conversation.state is ConversationState.RUNNING:
         raise Problem(_BUSY)
     if conversation.length >= MOST_EVENTS:
@@ -188,7 +189,7 @@ def _as_holder(tx: Tx, held: Conversation, **values: object) -> None:
 
 
 def _close(tx: Tx, conversation: Conversation) -> list[Event]:
-    """Cancel what waits for the person, and return a final step for each open request."""
+    """Cancel pending approvals and elicitations, and return a final step for each open call."""
     pending.cancel_all(tx, conversation.person_id, conversation.context)
     turn = conversations.last_round(tx, conversation)
     return [

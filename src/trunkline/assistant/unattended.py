@@ -48,7 +48,7 @@ class ToolCall(Struct, frozen=True):
 class Reply(Struct, frozen=True):
     text: str
     calls: list[ToolCall]  # without Trunkline's own search, connect and activate
-    needs: list[Need]  # what only the person can settle, each once
+    needs: list[Need]  # what only the person can resolve, without duplicates
     stopped_because: str | None = None  # set if a limit ended the answer before it was finished
 
 

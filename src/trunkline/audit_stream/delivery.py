@@ -1,6 +1,7 @@
 """Post audit records to a collector, as JSON lines, OTLP logs or a signed webhook.
 
-The cursor moves only after the collector has accepted a batch, and a batch is never given up.
+The cursor moves only after the collector has accepted a batch, and a failed batch is retried
+without limit.
 """
 
 from datetime import datetime
@@ -26,13 +27,17 @@ _INFO = 9  # OpenTelemetry's severity number
 
 
 async def deliver(core: Core, job: Job) -> None:
-    """Post batches until the stream has caught up or fails, and then come back later."""
+    """Post batches until the stream has caught up or a post fails, then reschedule the job."""
     try:
         while stream := await core.db.read(streams.find, job.payload["id"]):
             batch = await core.db.read(records.read, stream.cursor)
-            if batch.records and (error := await _post(core, stream.collector, batch.records)):
-                await core.db.write(streams.note_failure, job, error)
-                raise Retry(min(jobs.backoff(stream.failures + 1), LONGEST_PAUSE))
+            if batch.records:
+                await core.settings()  # applies the current network settings to `egress`
+                try:
+                    await _post(core, stream.collector, batch.records)
+                except Problem as problem:
+                    await core.db.write(streams.note_failure, job, problem.message)
+                    raise Retry(min(jobs.backoff(stream.failures + 1), LONGEST_PAUSE)) from None
             if batch.cursor != stream.cursor:
                 await core.db.write(streams.note_delivered, job, batch)
             if len(batch.records) < records.BATCH or not await core.db.read(jobs.is_held, job):
@@ -41,23 +46,20 @@ async def deliver(core: Core, job: Job) -> None:
         raise Retry(POLL_SECONDS) from None
 
 
-async def _post(core: Core, collector: Collector, batch: list[Json]) -> str | None:
-    """Post one batch through the address guard. Returns why it was not accepted, if it was not."""
-    await core.settings()
+async def _post(core: Core, collector: Collector, batch: list[Json]) -> None:
+    """Post one batch through the address guard. Raises `Problem` if it is not accepted."""
     headers, body = _request(collector, batch, core.clock.now())
-    try:
-        reply = await core.egress.fetch(
-            "POST",
-            collector.url,
-            reach=Reach.LISTED,
-            headers=collector.headers | headers,
-            body=body,
-            timeout=TIMEOUT_SECONDS,
-            follow_redirects=False,  # a sign-in page would answer 200, and the batch be lost
-        )
-    except Problem as problem:
-        return problem.message
-    return None if 200 <= reply.status < 300 else f"The collector answered HTTP {reply.status}."
+    reply = await core.egress.fetch(
+        "POST",
+        collector.url,
+        reach=Reach.LISTED,
+        headers=collector.headers | headers,
+        body=body,
+        timeout=TIMEOUT_SECONDS,
+        follow_redirects=False,  # a sign-in page would answer 200, and the batch be lost
+    )
+    if not 200 <= reply.status < 300:
+        raise Problem(f"The collector answered HTTP {reply.status}.")
 
 
 def _request(collector: Collector, batch: list[Json], now: float) -> tuple[dict[str, str], bytes]:

@@ -1,9 +1,9 @@
 """Read the logs of calls, admin changes and security events from a cursor, as audit records.
 
-"Every row after the last id" is not enough, for three reasons that a `Position` deals with.
-PostgreSQL hands out ids before the commit, so a lower id can appear later. A change is logged as
-unknown before it is sent, and its row is overwritten afterwards. And ids are used again after a
-failover or, on SQLite, after the newest rows are deleted.
+Reading every row after the last id would miss records in three ways, which `Position` handles.
+PostgreSQL assigns ids before the commit, so a lower id can appear later. A call that changes
+something is logged as "unknown" before it is sent, and its row is overwritten afterwards. And ids
+are reused after a failover or, on SQLite, after the newest rows are deleted.
 """
 
 from collections.abc import Callable
@@ -24,7 +24,7 @@ MOST_GAPS, MOST_UNSETTLED = 400, 5000
 
 
 class Gap(NamedTuple):
-    """A range of ids that were passed over, and whose transactions may yet commit."""
+    """A range of skipped ids, whose transactions may yet commit. It is rechecked until `until`."""
 
     first: int
     last: int
@@ -35,9 +35,9 @@ class Position(Struct, frozen=True, omit_defaults=True):
     """How far one log has been read."""
 
     id: int = 0
-    at: float = 0  # of that row, to notice if its id has been used again
+    at: float = 0  # that row's time, to detect that its id has been reused
     gaps: tuple[Gap, ...] = ()
-    unsettled: tuple[tuple[int, float], ...] = ()  # changes read as unknown, and until when
+    unsettled: tuple[tuple[int, float], ...] = ()  # (row id, deadline) of calls read as "unknown"
 
 
 Cursor = dict[str, Position]
@@ -45,7 +45,7 @@ Cursor = dict[str, Position]
 
 class Batch(NamedTuple):
     records: list[Json]
-    cursor: Cursor  # to read on from, once the records are safe
+    cursor: Cursor  # where to resume, once the records have been delivered
 
 
 def read(tx: Tx, cursor: Cursor) -> Batch:
@@ -87,7 +87,7 @@ def _last(tx: Tx, log: Subquery, *conditions: Any) -> Position:
 
 
 def _rewound(tx: Tx, log: Subquery, position: Position) -> Position:
-    """Go back to before every recent row, if the last row that was read is gone or is another."""
+    """Rewind the position by `WATCH_SECONDS` if its row was deleted or its id was reused."""
     if not position.id or tx.scalar(select(log.c.at).where(log.c.id == position.id)) == position.at:
         return position
     first = tx.scalar(select(func.min(log.c.id)).where(log.c.at >= position.at - WATCH_SECONDS))
@@ -99,7 +99,7 @@ def _advance(tx: Tx, log: Subquery, position: Position) -> tuple[list[Any], Posi
     in_order, gaps = select(log).order_by(log.c.id).limit(BATCH), list(position.gaps)
     in_gaps = [log.c.id.between(gap.first, gap.last) for gap in gaps]
     late = list(tx.all(in_order.where(or_(*in_gaps)))) if gaps else []
-    if len(late) < BATCH:  # a gap ends only after a last look, however long an outage was
+    if len(late) < BATCH:  # expire gaps only once fully read, even after a long outage
         gaps = [gap for gap in gaps if tx.now < gap.until]
     for row in late:
         gaps = [part for gap in gaps for part in _without(gap, row.id)]
@@ -119,7 +119,7 @@ def _without(gap: Gap, row_id: int) -> list[Gap]:
 
 
 def _settle(tx: Tx, position: Position, just_read: list[Any]) -> tuple[list[Any], Position]:
-    """Find the changes that were read as unknown, and whose outcome has been recorded since."""
+    """Find the calls that were read with the outcome "unknown", and have a real outcome now."""
     watched = dict(position.unsettled)
     known = select(_CALLS).where(_CALLS.c.id.in_(watched), _CALLS.c.outcome != "unknown")
     settled = list(tx.all(known)) if watched else []

@@ -18,7 +18,7 @@ from trunkline.errors import NotFound, Problem
 from trunkline.identity import audit
 from trunkline.store import Tx, jobs
 
-DELIVER = "audit.deliver"  # a job that lasts as long as its stream
+DELIVER = "audit.deliver"  # a job kind; each stream has one such job for as long as it exists
 _ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 _SECRET = re.compile(r"whsec_(?:[A-Za-z0-9+/]{4}){8,22}(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?")
 
@@ -91,7 +91,7 @@ def save(tx: Tx, stream_id: str, collector: Collector) -> tuple[Stream, bool]:
     else:
         cursor = msgspec.to_builtins(records.end(tx))
         tx.insert_new(audit_streams, id=stream_id, collector=sealed, cursor=cursor, failures=0)
-    jobs.cancel(tx, _job_key(stream_id))  # it may be backing off, or posting to the old address
+    jobs.cancel(tx, _job_key(stream_id))  # the old job may be in backoff, or using the old URL
     jobs.enqueue(tx, DELIVER, {"id": stream_id}, key=_job_key(stream_id))
     action = "changed the audit stream" if before else "added the audit stream"
     audit.record(tx, action, stream_id, f"{collector.format} to {origin(collector.url)}")

@@ -1,1 +1,1 @@
-"""Work that nobody watches: tasks, the inbound events that trigger them, and outgoing webhooks."""
+"""Unattended work: tasks, the inbound events that trigger them, and outgoing webhooks."""

@@ -1,6 +1,6 @@
 """Queue, send, retry and log webhook deliveries.
 
-A webhook with deliveries waiting has one job, due when the first of them is.
+Each webhook with waiting deliveries has one job, which is due when its earliest delivery is.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ from trunkline.store.jobs import Job
 
 SEND = "webhook.send"
 
-Messages = Mapping[str, Mapping[str, Any]]  # the `data` of each, by its id
+Messages = Mapping[str, Mapping[str, Any]]  # each message's `data`, by message id
 
 
 TIMEOUT_SECONDS = 15
@@ -96,7 +96,10 @@ def replay(tx: Tx, webhook: Webhook, delivery_id: str) -> None:
 
 
 def plan_next(tx: Tx, webhook: Webhook) -> None:
-    """Queue the job for the next due delivery. Hold the webhook's lock, or one could be missed."""
+    """Queue the job for the next due delivery.
+
+    The caller must hold the webhook's lock, or a delivery that is added meanwhile could be missed.
+    """
     if first := tx.scalar(
         select(func.min(delivery_rows.c.due_at)).filter_by(webhook_id=webhook.id)
     ):
@@ -183,7 +186,7 @@ async def send_test(core: Core, webhook: Webhook) -> Delivery:
 
 
 def _effective_webhook(tx: Tx, webhook_id: str) -> Webhook | None:
-    """Load a webhook. A task's is limited to what its owner is allowed now."""
+    """Load a webhook. A task's webhook is limited by its owner's current role and access."""
     webhook = next(iter(webhooks.where(tx, webhook_rows.c.id == webhook_id)), None)
     if webhook is None or webhook.person_id is None:
         return webhook
@@ -219,7 +222,7 @@ def _batch(tx: Tx, webhook: Webhook, which: ColumnElement[bool]) -> list[_Messag
 
 async def _post_all(core: Core, webhook: Webhook, batch: list[_Message]) -> dict[_Message, Reply]:
     """Post a batch concurrently. Those not started within `BATCH_SECONDS` stay due."""
-    await core.settings()  # gives `egress` the proxy and the internal hosts as they are now
+    await core.settings()  # applies the current proxy and internal hosts to `egress`
     waiting, replies = iter(batch), {}
     until = core.clock.now() + BATCH_SECONDS
 
@@ -263,7 +266,10 @@ def _record(tx: Tx, webhook: Webhook, replies: Mapping[_Message, Reply], *, retr
 
 
 def _wait(message: _Message, reply: Reply) -> int | None:
-    """Return the seconds until the next try, or None. A replay after the last starts over."""
+    """Return the seconds until the next try, or None if there is to be no retry.
+
+    Replaying a delivery that has used up its retries restarts the schedule.
+    """
     retries = message.attempts % (len(RETRY_AFTER) + 1)
     if reply.error is None or reply.status == HTTPStatus.GONE or retries == len(RETRY_AFTER):
         return None
@@ -280,7 +286,7 @@ async def post(core: Core, target: Target, message_id: str, body: bytes) -> Repl
         return Reply(None, f"There was no answer within {TIMEOUT_SECONDS} seconds.")
     except EgressError as error:
         return Reply(None, error.message)
-    response.close()  # unread, so the log cannot become a way to read an internal server
+    response.close()  # discard the body, so that the delivery log cannot leak an internal page
     if 200 <= response.status < 300:
         return Reply(response.status, None)
     return Reply(response.status, _explained(response.status), retry_after(response.headers) or 0)

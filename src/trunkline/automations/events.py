@@ -1,7 +1,7 @@
 """Manage the secret URLs that services post events to, and store those events.
 
-An inbox is one such URL with its settings. Only the URL's hash is kept, so it can be replaced but
-never shown again.
+An inbox is one such URL with its settings. Only a hash of the URL's secret is stored, so the URL
+can be replaced but never shown again.
 """
 
 from collections.abc import Awaitable, Collection, Sequence
@@ -56,7 +56,10 @@ class Event(Struct, frozen=True, kw_only=True):
 
 
 class Source(Struct, frozen=True):
-    """What a URL belongs to. `of_connector` and `of_connection` check who may manage it."""
+    """The connector or connection that an event URL belongs to.
+
+    Get one from `of_connector` or `of_connection`, which check who may manage it.
+    """
 
     connector: Connector
     connection: Connection | None = None
@@ -111,7 +114,7 @@ def connectors_with_url(tx: Tx, person_id: str) -> set[str]:
 def cached_inboxes(cache: Cache) -> Awaitable[dict[str, Inbox]]:
     """Return the inboxes by the digest of their URL.
 
-    One that was deleted with its connection may linger here, so storing an event checks again.
+    An inbox that was deleted with its connection may stay cached, so `intake.commit` checks again.
     """
     return cache.get(SCOPE, _by_digest)
 
@@ -194,7 +197,7 @@ def add(tx: Tx, posted: Sequence[Event]) -> list[Event]:
             "content": tx.vault.seal(event_rows.c.content, event.id, event.content),
             "signed_digest": event.signed_digest,
         }
-        # In one order on every node, so that two with the same repeats cannot deadlock.
+        # Insert in id order, so that two nodes storing the same events cannot deadlock.
         for _, event in sorted(by_id.items())
     ]
     return [by_id[event_id] for event_id in tx.insert_all_new(event_rows, rows)]

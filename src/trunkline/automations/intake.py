@@ -52,13 +52,13 @@ KIND_HEADERS = (
 
 
 class Post(NamedTuple):
-    digest: str  # of the URL that it came to
+    digest: str  # of the secret in the URL that was posted to
     event: Event
 
 
 class Receipt(Enum):
     STORED = auto()  # now, or at an earlier try under the same delivery id
-    REPLAYED = auto()  # its signature has come before, under another delivery id
+    REPLAYED = auto()  # the same signed post arrived under another delivery id
     URL_GONE = auto()
 
 
@@ -130,7 +130,7 @@ class EventEndpoint:
         if owner and not connector.granted_to(owner):
             raise NotFound(NO_SUCH_URL)
         if not (settings.connectors_enabled and connector.enabled):
-            # Not acknowledged, so a sender that retries loses nothing.
+            # Answer 503, so that a sender which retries does not lose the event.
             raise Unavailable("This connector is switched off. Send the event again later.")
         return inbox
 
@@ -168,7 +168,7 @@ async def _read_content(headers: Mapping[str, str], body: bytes) -> Content:
         return Content("form", _as_json(await _parts(headers, body)), kind)
     charset = options.get(b"charset", b"utf-8").decode("latin-1")
     try:
-        if codecs.lookup(charset).name in ("punycode", "idna"):  # for host names, and quadratic
+        if codecs.lookup(charset).name in ("punycode", "idna"):  # slow, host-name codecs
             raise LookupError
         text = body.removeprefix(codecs.BOM_UTF8).decode(charset)
         text.encode()
@@ -180,7 +180,7 @@ async def _read_content(headers: Mapping[str, str], body: bytes) -> Content:
         return Content("json", _valid_json(text), kind)
     if media_type != b"application/x-www-form-urlencoded":
         return Content("text", text, kind)
-    with contextlib.suppress(Problem):  # `curl -d` calls everything a form
+    with contextlib.suppress(Problem):  # `curl -d` labels even JSON as a form
         return Content("json", _valid_json(text), kind)
     fields = parse_qsl(text, keep_blank_values=True, encoding=charset)
     return Content("form", _as_json(fields), kind)

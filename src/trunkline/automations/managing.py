@@ -38,7 +38,7 @@ class Draft(msgspec.Struct, frozen=True, kw_only=True):
 
 class Saved(NamedTuple):
     task: Task
-    signing_secret: str | None  # of a webhook that is new, to be shown this once
+    signing_secret: str | None  # set only for a new webhook, and shown only once
 
 
 def event_sources(tx: Tx, person: Person) -> list[Connector]:
@@ -130,7 +130,7 @@ def delete(tx: Tx, person: Person, task_id: str) -> None:
 
 
 def _events_to_repeat(tx: Tx, person: Person, task: Task, again: int | None) -> list[Event]:
-    """Return the past events for a run by hand. Refuse one that needs events and has none."""
+    """Return the past events for a manual run. Raise if the run needs events and none exist."""
     if again is not None:
         run = runs.get(tx, task, again)
         given = runs.events_of(tx, run)
@@ -156,8 +156,8 @@ def _granted(tx: Tx, person: Person) -> list[Connector]:
 def _record_dependencies(tx: Tx, person: Person, task: Task) -> None:
     """Store the connectors and tools that the task depends on, which each run then checks.
 
-    Saving drops a connector that is already lost, and a tool that the last run lacked. That is how
-    the owner tells a task to go on without them.
+    Saving drops any connector that the owner no longer has, and any tool that the last run could
+    not use. That is how the owner tells a task to go on without them.
     """
     granted, connected = _granted(tx, person), connections.of_person(tx, person.id)
     wanted = {*task.connectors_used, *mentions.mentioned(granted, task.prompt)}

@@ -110,13 +110,14 @@ def failure(reply: Reply, needs: Sequence[Need]) -> str | None:
     for call in reply.calls:
         by_connector.setdefault(call.connector, []).append(call)
     if len(by_connector) > 1 or needs:
-        by_connector.pop("", None)  # unknown tool names, since corrected or explained by a need
+        # Ignore calls to unknown tools, which the model corrected or a need explains.
+        by_connector.pop("", None)
     found = [*map(_failure_at, by_connector.values()), reply.stopped_because]
     return " ".join(dict.fromkeys(filter(None, found))) or None
 
 
 def _failure_at(calls: list[ToolCall]) -> str | None:
-    """Describe one connector's failure: an outage that no retry got past, or only errors."""
+    """Describe an outage at one connector, or that no call to it succeeded. Otherwise None."""
     name = calls[0].connector_name
     for last in {call.name: call.outcome for call in calls}.values():
         is_down = isinstance(last, Failed) and last.server_error is None
@@ -156,6 +157,7 @@ async def _current_needs(context: CallerContext, task: Task, wanted: Iterable[st
 
 
 async def _at_connector(context: CallerContext, task: Task, connector: Connector) -> list[Need]:
+    """Return what now stops the task from using one connector, its accounts or its tools."""
     uses = [use for use in task.tools_used if use.connector == connector.id]
     accounts = context.judge_accounts(connector)
     labels = {_label_now(context, connector, use) for use in uses}
@@ -175,6 +177,7 @@ async def _at_connector(context: CallerContext, task: Task, connector: Connector
 async def _at_tool(
     context: CallerContext, task: Task, connector: Connector, use: ToolUse
 ) -> Need | None:
+    """Return what now stops the task from calling a tool that it has used, if anything."""
     label = _label_now(context, connector, use)
     action = await context.resolve(Call(use.tool, connector=connector.id, account=label))
     if isinstance(action, Refused) and action.reason == Cause.INVALID_ARGUMENTS:
@@ -220,5 +223,6 @@ def _need(context: CallerContext, connector_id: str, outcome: Outcome) -> Need |
 
 
 def _why(context: CallerContext, connector_id: str, message: str, **about: str) -> Need:
+    """Return a need that links to the page which explains the policy's decision."""
     query = urlencode({"connector": connector_id, "surface": "task", **about})
     return Need(message, context.page(f"/why?{query}"), "See why")

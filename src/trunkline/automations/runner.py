@@ -29,12 +29,13 @@ from trunkline.store import Tx, jobs
 from trunkline.store.jobs import Job, Retry
 from trunkline.wording import counted
 
-# A job kind, whose secret is a text for a person's linked chats. Its payload has person_id, the
-# connectors whose content may be in the text, and a url where it can be read instead.
+# The job kind that sends a text to a person's linked chats. The text is the job's secret. The
+# payload has `person_id`, the `connectors` whose content the text may hold, and a `url` to read it
+# at.
 MESSAGE = "person.message"
 QUIET_SECONDS = HOUR
 
-# Returns the names of a person's linked chat apps. It is passed in, since `channels` is above us.
+# Returns the names of a person's linked channels. Injected, since we may not import `channels`.
 LinkedChats = Callable[[Tx, str], Sequence[str]]
 
 
@@ -71,7 +72,7 @@ class Runner:
             work.cancel()
             await asyncio.wait([work])
         result, for_chat = None if work.cancelled() else work.result(), ""
-        if result and attempt.task.to_chat:  # too slow for the transaction
+        if result and attempt.task.to_chat:  # convert here, as it is too slow for `_end`
             for_chat = await asyncio.to_thread(markdown.to_plain_text, result.text)
         await self._core.db.write(self._end, job, result, for_chat)
 
@@ -83,7 +84,7 @@ class Runner:
             return Result(error=f"It was stopped after {LONGEST_RUN_MINUTES} minutes.")
         except Problem as problem:
             is_transient = isinstance(problem, Unavailable) and await self._assistant.model.choice()
-            # Someone who pressed Run now is watching, and would rather hear at once.
+            # Do not retry a manual run: its owner is watching, and wants the error at once.
             if is_transient and attempt.run.cause is not Trigger.MANUAL and _has_retries(job):
                 await self._core.db.write(_note_retry, job, problem)
                 raise Retry(RETRY_AFTER[job.attempt - 1]) from None
@@ -245,7 +246,7 @@ def _report(
     if state is RunState.DONE:
         tasks.update(tx, task, warned_at=None)
     elif _is_news(tx, task, run, result):
-        # Problems go to the chat even if results do not, but the same one only once an hour.
+        # Report problems even if `to_chat` is off, but repeat the same one at most hourly.
         tasks.update(tx, task, warned_at=tx.now)
         parts += [f"It failed. {result.error}"] if result.error else []
         parts += [f"{need.message} {need.url or ''}".strip() for need in result.needs]

@@ -1,7 +1,7 @@
 """Queue and store a task's runs, and trigger them from due times and events.
 
-At most one run of a task is under way and one waits, and only the earlier of the two has a job. A
-schedule is one job, due at its next time, so any number of them cost nothing until then.
+A task has at most one running and one queued run, and only the earlier of the two has a job. A
+schedule is a single job that is due at its next time, so idle schedules cost nothing.
 """
 
 from collections import defaultdict
@@ -87,8 +87,8 @@ class Run(Struct, frozen=True, kw_only=True):
     state: RunState
     attempt: int
     due_at: float
-    merged: int  # how many later due times were merged into it
-    repeated_events: tuple[str, ...]  # the ids of past events that its owner ran it on
+    merged: int  # how many later scheduled times were merged into this run
+    repeated_events: tuple[str, ...]  # the ids of past events that a manual run repeats
     started_at: float | None
     ended_at: float | None
     result: Result
@@ -143,13 +143,16 @@ def events_of(tx: Tx, run: Run) -> list[Event]:
 
 
 def request(tx: Tx, task: Task, cause: Trigger, due_at: float, missed: int = 0) -> int:
-    """Queue a run, or join the one that waits, and return its number. Hold the task's lock."""
+    """Queue a run, or reuse the queued run, and return its number.
+
+    The caller must hold the task's lock. `missed` counts further scheduled times that have passed.
+    """
     open_runs = _open(tx, task)
     if number := open_runs.get(RunState.QUEUED):
         if cause is Trigger.SCHEDULE:
             update(tx, number, merged=run_rows.c.merged + 1 + missed)
         elif cause is Trigger.MANUAL:
-            update(tx, number, cause=cause)  # so that a pause keeps it
+            update(tx, number, cause=cause)  # pausing the task keeps manual runs queued
         return number
     values = {"task_id": task.id, "cause": cause, "due_at": due_at, "merged": missed}
     queued = run_rows.insert().values(**values, state=RunState.QUEUED, attempt=0)
@@ -190,7 +193,7 @@ def drop_waiting_events(tx: Tx, task: Task) -> None:
 
 
 def end(tx: Tx, task: Task, run: Run, state: RunState, result: Result) -> None:
-    """Store how a run ended, start the next if one is called for, and delete the oldest."""
+    """Store how a run ended, queue the next run if work is waiting, and prune old runs."""
     update(tx, run.number, state=state, ended_at=tx.now, result=result)
     if queued := _open(tx, task).get(RunState.QUEUED):
         _enqueue(tx, task, queued, tx.now)
@@ -204,7 +207,8 @@ def end(tx: Tx, task: Task, run: Run, state: RunState, result: Result) -> None:
 
 def stop(tx: Tx, task: Task, run: Run) -> None:
     """End an open run now. The node that is working on it, if any, notices within a second."""
-    if run.state is RunState.QUEUED:  # or its events would start another at once
+    # Consume the waiting events, or they would start another run at once.
+    if run.state is RunState.QUEUED:
         take_events(tx, task, run, settings.read(tx).longest_answer)
     jobs.cancel(tx, _run_key(run.number))
     end(tx, task, run, RunState.STOPPED, Result())
@@ -258,7 +262,8 @@ def trigger_on_events(tx: Tx, received: Sequence[Event]) -> None:
     owners = accounts.by_ids(tx, {task.person_id for task in listeners})
     sources = {id_: connectors.get(tx, id_) for id_ in {id_ for id_, _ in by_source}}
     given: list[tuple[Task, Event]] = []
-    busy = busy_tasks(tx, [task.id for task in listeners])  # those look for events as a run ends
+    # A busy task picks up new events when its run ends.
+    busy = busy_tasks(tx, [task.id for task in listeners])
     for task in listeners:
         connector = sources[task.on_event or ""]
         theirs = by_source[connector.id, None] + by_source[connector.id, task.person_id]

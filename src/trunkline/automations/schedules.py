@@ -25,7 +25,7 @@ _ALIASES = {
     "@annually": "0 0 1 1 *",
 }
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
-# Each part's values in order, and the names that stand for them.
+# For each cron field: its values in order, and the names that stand for them.
 _CYCLES: tuple[tuple[range, dict[str, int]], ...] = (
     (range(60), {}),
     (range(24), {}),
@@ -35,7 +35,7 @@ _CYCLES: tuple[tuple[range, dict[str, int]], ...] = (
 )
 
 
-MONTH_DAYS = (*map(str, range(1, 29)), LAST_DAY)  # those that every month has
+MONTH_DAYS = (*map(str, range(1, 29)), LAST_DAY)  # the days that every month has
 
 
 class Schedule(Struct, frozen=True, forbid_unknown_fields=True):
@@ -45,9 +45,9 @@ class Schedule(Struct, frozen=True, forbid_unknown_fields=True):
     def after(self, moment: float) -> Iterator[float]:
         """Yield every due time later than `moment`, in order.
 
-        Across a daylight-saving change, a schedule that runs every hour keeps its pace. One that
-        names its hours runs once for each: a repeated time the first time round, and a skipped time
-        as the clocks jump.
+        Across a daylight-saving change, a schedule that covers all 24 hours follows elapsed time.
+        Any other runs once per wall-clock time: at the first occurrence of a repeated time, and
+        right after the jump for a skipped time.
         """
         zone = ZoneInfo(self.time_zone)
         start = datetime.fromtimestamp(moment, zone)
@@ -144,7 +144,7 @@ def checked(schedule: Schedule, now: float, usual_zone: str = "UTC") -> Schedule
 
 
 def _unwrapped(term: str, values: range, names: dict[str, int]) -> str:
-    """Write a range that wraps round, such as SAT-SUN or 22-2, as a list, which cronsim takes."""
+    """Expand a wrapping range, such as SAT-SUN or 22-2, into a list, since cronsim rejects it."""
     found = re.fullmatch(r"(\w+)-(\w+)(?:/([1-9]\d?))?", term, re.ASCII)
     if found is None:
         return term

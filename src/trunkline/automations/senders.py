@@ -1,4 +1,4 @@
-"""What senders of events do differently: signatures, delivery ids and verification challenges.
+"""Handle each event sender's conventions: signatures, delivery ids and URL verification.
 
 Header names are in lower case throughout.
 """
@@ -22,8 +22,9 @@ DEFAULT_HEADER = "X-Hub-Signature-256"
 LONGEST_SECRET = 1000
 TOLERANCE_SECONDS = 300  # how far a signed timestamp may be from now
 
-# A sender repeats these when it retries, and at no other time. Different events can share an
-# X-Request-Id, X-Webhook-Id or X-Gitlab-Event-UUID, so trusting those would lose some.
+# Headers whose value a sender repeats only when it retries. X-Request-Id, X-Webhook-Id and
+# X-Gitlab-Event-UUID are left out: different events can share them, and would be dropped as
+# repeats.
 DELIVERY_HEADERS = (
     "webhook-id",
     "svix-id",
@@ -42,7 +43,7 @@ class Signature(Struct, frozen=True):
 
     scheme: Scheme
     secret: str
-    header: str = DEFAULT_HEADER  # where `hmac` looks
+    header: str = DEFAULT_HEADER  # the header that the `hmac` scheme reads
 
 
 class BadSignature(Problem):
@@ -89,7 +90,7 @@ def verify(signature: Signature, headers: Headers, body: bytes, now: float) -> s
             items = headers.get("stripe-signature", "").split(",")
             pairs = [item.strip().partition("=")[::2] for item in items]
             time = dict(pairs).get("t", "")
-            given = [value for key, value in pairs if key == "v1"]  # two while a secret is rolled
+            given = [value for key, value in pairs if key == "v1"]  # two during key rotation
             signed = f"{time}.".encode() + body
         case "hmac":
             value = headers.get(signature.header.lower(), "").strip().lower()
@@ -112,7 +113,7 @@ def delivery_id(headers: Headers, body: bytes) -> str | None:
 
 def challenge_response(query: Mapping[str, str], headers: Headers, body: bytes) -> Response | None:
     """Answer a post that only verifies the URL. Returns None for one that holds an event."""
-    as_text = {"X-Content-Type-Options": "nosniff"}  # the sender chose these characters
+    as_text = {"X-Content-Type-Options": "nosniff"}  # the response echoes untrusted text
     if "validationToken" in query and not body:  # Microsoft Graph
         return PlainTextResponse(query["validationToken"], headers=as_text)
     if b"url_verification" in body:  # Slack

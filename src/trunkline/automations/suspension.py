@@ -1,7 +1,7 @@
 """Suspend everything that reaches a person's accounts, or works unattended in their name.
 
-This is the part of an account recovery (`identity.recovery`) that lies above `identity`. It removes
-credentials and keeps what the person wrote.
+This is the part of account recovery (`identity.recovery`) that needs packages which `identity` may
+not import. It removes credentials, and keeps what the person wrote.
 """
 
 import re
@@ -24,10 +24,10 @@ def suspend(tx: Tx, person: Person) -> None:
     sign_in.cancel_all(tx, person.id)
     for connection in connections.where(tx, person_id=person.id, locked=True):
         connections.mark_broken(tx, connection)
-        # Its events hold the account's content, and would go on arriving.
+        # Remove its event URL, or the account's content would keep arriving.
         source = events.Source(connectors.get(tx, connection.connector_id), connection)
         events.remove_url(tx, source)
-    # A task that someone else left behind would send them what it reads after the next reconnect.
+    # Pause their tasks, since an intruder's task would leak what it reads after a reconnect.
     for task in tasks.of_person(tx, person.id):
         managing.set_paused(tx, person, task.id, True)
         for run in runs.recent(tx, task, runs.KEPT):

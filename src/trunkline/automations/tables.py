@@ -21,7 +21,8 @@ inbox_rows = Table(
     Column("digest", Text, nullable=False, unique=True),
     reference("connector_id", "connectors.id"),
     reference("slot_id", "connection_slots.id", nullable=True),
-    reference("person_id", "people.id", nullable=True),  # set where its events are one person's
+    # Set if its events are private to one person.
+    reference("person_id", "people.id", nullable=True),
     sealed("signature", nullable=True),
     Column("per_minute", Integer, nullable=False),
     Column("created_at", Time, nullable=False),
@@ -37,7 +38,7 @@ event_rows = Table(
     Column("received_at", Time, nullable=False, index=True),
     Column("size", Integer, nullable=False),
     sealed("content"),
-    Column("signed_digest", Text, index=True, unique=True),  # the same in a replay of a signed post
+    Column("signed_digest", Text, index=True, unique=True),  # detects replayed signed posts
     Index(None, "inbox_id", "received_at"),
 )
 
@@ -81,8 +82,8 @@ run_rows = Table(
 task_events = Table(
     "task_events",
     metadata,
-    # Each event adds a row for each task. So the event comes first, which keeps those rows on one
-    # page, and neither reference has an index of its own.
+    # Each event adds a row for every listening task. `event_id` leads the primary key so that those
+    # rows share a database page, and neither foreign key has an index of its own.
     Column("event_id", Text, ForeignKey("events.id", ondelete="CASCADE"), primary_key=True),
     Column("task_id", Text, ForeignKey("tasks.id", ondelete="CASCADE"), primary_key=True),
     Column("received_at", Time, nullable=False),
@@ -95,7 +96,7 @@ webhook_rows = Table(
     "webhooks",
     metadata,
     Column("id", Text, primary_key=True),
-    # Both are set on the webhook that takes a task's results, and neither on the admins'.
+    # Both are set for a task's webhook, and both are null for an admin's webhook.
     reference("task_id", "tasks.id", nullable=True),
     reference("person_id", "people.id", nullable=True),
     Column("name", Text, nullable=False),

@@ -139,7 +139,7 @@ def delete(tx: Tx, webhook: Webhook) -> None:
 
 
 def set_for_task(tx: Tx, owner: Person, task_id: str, url: str) -> str | None:
-    """Set a task's webhook, and return its secret if it is new. An empty `url` keeps the old."""
+    """Set a task's webhook, and return its secret if new. An empty `url` keeps the saved URL."""
     webhook, reach = of_task(tx, task_id), Reach.LISTED if owner.is_admin else Reach.PUBLIC
     if webhook and not url.strip():
         store(tx, webhook, webhook.target, enabled=True)

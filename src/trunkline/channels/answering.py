@@ -55,7 +55,7 @@ class ChatWorker:
             if isinstance(work, QueuedMessage):
                 await self._answer(channel, setup, link, work)
             elif loop.time() < next_send:
-                await asyncio.sleep(next_send - loop.time())  # and look at the link again
+                await asyncio.sleep(next_send - loop.time())  # then reload the link
             elif await self._send(channel, setup, link, work):
                 next_send = loop.time() + channel.pause
 
@@ -70,7 +70,7 @@ class ChatWorker:
         await self._core.db.write(_finish, link, queued, content)
 
     async def _send(self, channel: Channel[Any], setup: Setup, link: Link, part: Part) -> bool:
-        """Send one part, or withhold it. Return whether a request went to the app."""
+        """Send one message part, or withhold it. Return whether the channel's API was called."""
         db = self._core.db
         if note := await self._why_withheld(channel, link, part.content):
             await db.write(outbox.withhold, link, part, note)
@@ -91,9 +91,9 @@ class ChatWorker:
         return True
 
     async def _why_withheld(self, channel: Channel[Any], link: Link, content: Content) -> str:
-        """Return a note to send instead, if a connector behind this content is now off here.
+        """Return a note to send instead, if a source connector is now refused on this channel.
 
-        It is checked just before sending, because a message can wait for days.
+        The check is made just before sending, because a message can wait for days.
         """
         name = _first_refused(
             await self._core.pipeline.open(links.caller(link)), content.connectors
@@ -122,7 +122,7 @@ def _next_step(
             return link, setup, work
         else:
             break
-    # Ended under the lock: a message that comes now finds no job, and so starts the next.
+    # Finish the job under the lock, so that a message arriving next queues a new job.
     jobs.finish(tx, job)
     return None
 
@@ -130,9 +130,8 @@ def _next_step(
 def _finish(tx: Tx, link: Link, queued: QueuedMessage, content: Content) -> None:
     links.lock(tx, link.channel)
     if chat_links.get(tx, link.id) is None:
-        unattended.forget(
-            tx, links.caller(link)
-        )  # this turn was remembered after the link had ended
+        # The link ended during this turn, so delete the conversation that the turn just stored.
+        unattended.forget(tx, links.caller(link))
     elif intake.finish_message(tx, queued):
         outbox.add(tx, link, content)
 
@@ -185,7 +184,7 @@ async def _still_linked(core: Core, link: Link) -> None:
 
 
 async def _start_over_if_refused(core: Core, assistant: Assistant, caller: Caller) -> str:
-    """Forget a conversation that drew on a connector which is now off here, and say so.
+    """Forget a conversation that used a connector now refused here, and return a note saying so.
 
     Otherwise the model could still repeat what that connector returned.
     """
@@ -214,9 +213,9 @@ def _next_steps(reply: Reply, public_url: str) -> list[str]:
 
 
 def _why_out_of_reach(context: CallerContext, question: str, reply: Reply) -> list[str]:
-    """Say that the connectors which a question names are off for this app, or that all are.
+    """Tell the person if connectors that they named, or all of theirs, are off for this channel.
 
-    The model is given no tool of theirs, so no refusal would explain it.
+    The model never sees those connectors' tools, so no refused call would reveal the cause.
     """
     off, app = mentions.off_here(context), context.caller.surface.label
     asked_for = set(mentions.mentioned(context.granted(), question))

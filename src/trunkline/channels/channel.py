@@ -25,7 +25,7 @@ PATH = "channels"
 class Setup(Struct, frozen=True, kw_only=True):
     """A channel's saved settings. Each channel adds its own secrets in a subclass."""
 
-    bot_id: str  # links are to one bot, and end if it is replaced
+    bot_id: str  # all chat links end if this changes
     handle: str  # what people write to, such as @acme_bot
 
     def __repr__(self) -> str:
@@ -37,7 +37,7 @@ class Message(Struct, frozen=True, kw_only=True):
 
     id: str
     account: Account
-    former_id: str | None = None  # what the account was known by before it had `account.id`
+    former_id: str | None = None  # an id under which the account may have been linked earlier
     sent_at: float
     text: str  # empty for a picture, a voice note and the like
     forwarded: bool = False
@@ -49,11 +49,11 @@ class Bounce(Struct, frozen=True):
     id: str
     part_id: str
     reason: str
-    for_everyone: bool  # the fault is with our account, not with this person's
+    for_everyone: bool  # the fault is in the bot's account, so it affects every chat
 
 
 class TryLater(Problem):
-    """The app cannot be used at the moment, for any chat."""
+    """The channel cannot be used at the moment, for any chat."""
 
 
 class Throttled(TryLater):
@@ -63,7 +63,7 @@ class Throttled(TryLater):
 
 
 class Rejected(Problem):
-    """The app refuses this request, and would refuse it again."""
+    """The channel refuses this request, and would refuse it again."""
 
 
 S = TypeVar("S", bound=Setup)
@@ -75,10 +75,10 @@ class Channel(ABC, Generic[S]):
     surface: ClassVar[Surface]
     operator: ClassVar[str]  # the company whose servers see the messages
     requirements: ClassVar[str]  # a sentence for admins on what setting it up takes
-    # What an admin enters, with each field's type for REST. A name has one type in all channels.
+    # The setup fields and their types, for REST. Channels that share a name must share its type.
     fields: ClassVar[Mapping[str, object]]
     window: ClassVar[float | None] = None  # seconds after a person's message in which we may write
-    bounces: ClassVar[bool] = False  # whether it can report a failure after accepting a message
+    bounces: ClassVar[bool] = False  # whether an accepted message can later be reported as failed
     link_carries_code: ClassVar[bool] = True  # whether `deep_link` fills in the link code
     section: Section[S]
     api: str  # the base URL
@@ -105,12 +105,15 @@ class Channel(ABC, Generic[S]):
         return f"{public_url}/{PATH}/{self.surface}"
 
     def is_open(self, wrote_at: float, now: float) -> bool:
-        """Whether the app lets us write now to someone who last wrote at `wrote_at`."""
+        """Whether the channel lets us write now to someone who last wrote at `wrote_at`."""
         return self.window is None or now < wrote_at + self.window
 
     @abstractmethod
     async def prepare(self, entered: Mapping[str, str], saved: S | None) -> S:
-        """Verify what an admin entered with the app. An empty secret keeps the saved one."""
+        """Verify an admin's entries against the channel's API, and return the setup to save.
+
+        An empty secret keeps the saved secret.
+        """
 
     @abstractmethod
     async def check(self, setup: S) -> str:
@@ -129,7 +132,7 @@ class Channel(ABC, Generic[S]):
     def deep_link(self, setup: S, code: str) -> str: ...
 
     def challenge(self, query: Mapping[str, str]) -> str | None:
-        """Return the response to a GET by which the app verifies its webhook, if it is one."""
+        """Answer the channel's GET that verifies its webhook. Return None for any other GET."""
         return None
 
     def job_handlers(self) -> Mapping[str, Callable[[Job], Awaitable[None]]]:
@@ -164,7 +167,7 @@ class Channel(ABC, Generic[S]):
                 timeout=timeout,
                 max_bytes=16 * 2**20,
             )
-        except EgressError as error:  # its message names the host, never the path
+        except EgressError as error:  # safe to show: it omits the path, which may hold a token
             raise TryLater(error.message) from None
 
 

@@ -112,13 +112,16 @@ def receive(tx: Tx, channel: Channel[Any], setup: Setup, items: list[Message | B
 
 
 def command_in(message: Message) -> str | None:
-    """Return the command if the message is only that. `/gmail any news?` is a question."""
+    """Return the message, normalized, if it starts with a slash and was not forwarded.
+
+    Words after the first are kept, so `/gmail any news?` equals no command and goes to the model.
+    """
     text = message.text.strip().lower().partition("@")[0]
     return text if text.startswith("/") and not message.forwarded else None
 
 
 def asks_for_help(message: Message) -> bool:
-    """Whether it is `/help`, or the `/start` that an app's Start button sends with any payload."""
+    """Whether the message is `/help`, or the `/start` that a channel's Start button sends."""
     command = command_in(message) or ""
     return command == "/help" or command.split()[:1] == ["/start"]
 
@@ -151,7 +154,7 @@ def _from_person(tx: Tx, link: Link, message: Message) -> None:
 def _from_stranger(tx: Tx, channel: Surface, message: Message) -> None:
     account = message.account
     code = chat_links.code_in(message.text)
-    # Someone who presses Start waits for a reply, though they have been told within the hour.
+    # Reply to /start and /help even within an hour of the last greeting, up to a rate limit.
     expects_reply = (
         asks_for_help(message)
         and _count(tx, "start", channel, account.id, lasting=60) <= STARTS_A_MINUTE
@@ -210,7 +213,7 @@ def _enqueue(tx: Tx, link: Link, message: Message) -> bool:
 
 
 def next_message(tx: Tx, link: Link) -> QueuedMessage | None:
-    """Return the message that was written first, whenever it arrived, and count a try."""
+    """Return the queued message with the earliest send time, and count one more try for it."""
     waiting = select(inbox).filter_by(link_id=link.id).order_by("sent_at", "position")
     row = tx.first(waiting.limit(1))
     if row is None:
@@ -221,14 +224,15 @@ def next_message(tx: Tx, link: Link) -> QueuedMessage | None:
 
 
 def finish_message(tx: Tx, queued: QueuedMessage) -> bool:
-    """Remove an answered message. Return False if another node did, or its link has ended."""
+    """Remove an answered message. Return False if another node or an unlink already removed it."""
     return tx.execute(inbox.delete().filter_by(id=queued.id)).rowcount > 0
 
 
 def _count(tx: Tx, *about: str, lasting: float) -> int:
-    """Add one to a counter that all nodes share, and return it. Hold the channel's lock.
+    """Increment a counter that all nodes share, and return its new value.
 
-    The counter expires `lasting` seconds after its first count.
+    The counter expires `lasting` seconds after its first increment. The caller must hold the
+    channel's lock.
     """
     key = tx.vault.fingerprint(about)
     row = tx.first(select(counters).where(counters.c.key == key, counters.c.expires_at > tx.now))

@@ -8,7 +8,7 @@ from trunkline.identity.chat_links import Account, Link
 from trunkline.policy import Surface
 from trunkline.store import Tx, jobs
 
-# A link has at most one such job, so its chat is served in order on any node.
+# A job kind. A link has at most one such job, so its messages are handled in order.
 SERVE_CHAT = "channel.attend"
 
 
@@ -37,7 +37,7 @@ def unlink_everyone(tx: Tx, channel: Surface) -> None:
 
 
 def wake(tx: Tx, link: Link) -> None:
-    """Queue the job that serves this chat, unless it has one."""
+    """Queue the job that serves this chat, unless that job already exists."""
     payload = {"link_id": link.id, "channel": link.channel}
     jobs.enqueue(tx, SERVE_CHAT, payload, key=f"{SERVE_CHAT}:{link.id}")
 

@@ -56,7 +56,7 @@ def link_status(tx: Tx, channel: Channel[Any], person_id: str) -> LinkStatus:
 
 
 async def set_up(channel: Channel[Any], entered: Mapping[str, str]) -> Setup:
-    """Verify what an admin entered, and save it only if the app accepts it."""
+    """Verify what an admin entered, and save it only if the channel's API accepts it."""
     setup: Setup = await channel.prepare(entered, await channel.saved())
     await _replace(channel, setup)
     return setup
@@ -86,12 +86,12 @@ async def invite(channel: Channel[Any], person_id: str) -> Invitation:
 
 async def _replace(channel: Channel[Any], setup: Setup | None) -> None:
     if former := await channel.core.db.write(_store, channel, setup):
-        with contextlib.suppress(Problem):  # its token may be the very thing that was revoked
+        with contextlib.suppress(Problem):  # the old bot's token may have been revoked
             await channel.retire(former)
 
 
 def _store(tx: Tx, channel: Channel[Any], setup: Setup | None) -> Setup | None:
-    """Save or clear the setup. If that ends a bot, unlink everyone and return its setup."""
+    """Save or clear the setup. If the old bot is gone, unlink everyone and return its setup."""
     links.lock(tx, channel.surface)
     before: Setup | None = channel.section.read(tx)
     channel.sync_jobs(tx, setup)

@@ -20,9 +20,8 @@ from trunkline.identity.chat_links import Link
 from trunkline.store import Tx, jobs, new_id
 from trunkline.store.jobs import Job
 
-LONGEST_PART = (
-    4096  # in UTF-16 units, as Telegram counts; never more characters than WhatsApp allows
-)
+# Telegram's limit, in UTF-16 code units. A part of this size also fits WhatsApp's limit.
+LONGEST_PART = 4096
 
 
 MOST_HELD = 20
@@ -64,7 +63,7 @@ def message_person(tx: Tx, job: Job, channels: Iterable[str]) -> None:
     for channel in channels:
         links.lock(tx, channel)
     if not jobs.is_held(tx, job):
-        return  # another node has taken the job over, and passes the message on
+        return  # another node has taken the job over, and will queue the message
     for link in chat_links.of_person(tx, job.payload["person_id"]).values():
         add(tx, link, content)
     jobs.finish(tx, job)  # in the same commit, so that a crash cannot double the message
@@ -82,7 +81,7 @@ def next_part(tx: Tx, link: Link) -> Part | None:
 
 
 def note_sent(tx: Tx, part: Part, *, may_bounce: bool) -> None:
-    if may_bounce:  # unless it has bounced already
+    if may_bounce:  # keep the part, and leave it HELD if it has already bounced
         _update(
             tx, {"id": part.id, "state": PartState.WAITING}, state=PartState.SENT, sent_at=tx.now
         )
@@ -149,7 +148,7 @@ def split(text: str) -> list[str]:
     """Split a long text into parts, each at the most natural break that fits."""
     parts, start = [], 0
     while start < len(text):
-        # A character that the limit cuts in two is left for the next part.
+        # A surrogate pair that the limit would split is left for the next part.
         fitting = text[start : start + LONGEST_PART].encode("utf-16-le")[: 2 * LONGEST_PART]
         part = fitting.decode("utf-16-le", errors="ignore")
         if start + len(part) < len(text):

@@ -29,7 +29,7 @@ outbox = Table(
     Column("sent_at", Time),
 )
 
-# How often something has happened lately: a delivery, a wrong code, a greeting.
+# Expiring counters, to drop repeated deliveries and to rate-limit link codes and replies.
 counters = Table(
     "chat_tallies",
     metadata,

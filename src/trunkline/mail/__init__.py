@@ -1,7 +1,8 @@
 """Send email through the company's SMTP server.
 
-To mail a person, call `queue` in the transaction that gives the reason. A job then delivers the
-mail, so it is sent only if that transaction commits, and a slow server holds nobody up.
+To mail a person, call `queue` in the transaction that makes the change being reported. A job then
+delivers the mail, so it is sent only if that transaction commits, and a slow server holds nobody
+up.
 """
 
 from typing import Literal

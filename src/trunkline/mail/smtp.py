@@ -1,4 +1,4 @@
-"""Deliver mail with aiosmtplib, on a socket that `egress` has judged and opened."""
+"""Deliver mail with aiosmtplib, on a socket that `egress` opens through the address guard."""
 
 import asyncio
 import ssl

@@ -93,7 +93,10 @@ def _syncing(file: gzip.GzipFile, draft: BinaryIO) -> Callable[[bytes], None]:
 
 @contextmanager
 def _whole_or_absent(path: Path) -> Iterator[BinaryIO]:
-    """Write a private file that gets its name last. On Linux even a kill leaves nothing behind."""
+    """Yield an owner-only file that appears at `path` only once the block has completed.
+
+    On Linux the file has no name until then, so even a killed process leaves nothing behind.
+    """
     try:
         unnamed = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o600)
     except (AttributeError, OSError):  # another system, or a file system without unnamed files
@@ -107,16 +110,17 @@ def _whole_or_absent(path: Path) -> Iterator[BinaryIO]:
         yield file
         file.flush()
         os.fsync(unnamed)
-        # Only with a descriptor does Python call linkat, which can follow the link (see open(2)).
+        # Passing `src_dir_fd` makes Python call linkat, which can follow the /proc link (open(2)).
         os.link(f"/proc/self/fd/{unnamed}", path, src_dir_fd=unnamed)
 
 
 def restore(
     db: Database, path: Path, progress: Progress, then: Callable[[Tx], None] = lambda tx: None
 ) -> int:
-    """Fill an unused database, all or nothing, migrating an older backup. Return the rows.
+    """Restore a backup into an unused database, all or nothing, and return the row count.
 
-    `then` is committed together with the rows, so no node ever sees them without it.
+    An older backup is migrated. `then` runs in the same transaction, so no node sees the restored
+    rows without its changes.
     """
     try:
         with path.open("rb") as raw, gzip.open(raw) as file, db.transaction(write=True) as tx:
@@ -146,11 +150,12 @@ def end_short_lived_access(tx: Tx) -> None:
 def end_all_access(tx: Tx) -> None:
     """End every credential that Trunkline has issued, and stop the connectors.
 
-    A backup cannot say which were revoked after it. Nor can it say who was deactivated or lost a
-    grant, so nothing runs until an admin has done that again and turned the connectors on.
+    A backup does not record which credentials were revoked after it was made, nor who was
+    deactivated or lost a grant. So nothing runs until an admin has redone those changes and turned
+    the connectors on.
     """
     _empty(tx, (*SHORT_LIVED, *LONG_LIVED))
-    # Event inboxes are kept, for their signature checks and limits.
+    # Invalidate the event URLs, but keep their rows, which hold signature checks and rate limits.
     inboxes = _tables(tx, ["event_inboxes"])["event_inboxes"]
     tx.execute(inboxes.update().values(digest="ended " + inboxes.c.id))
     settings.update(tx, {"connectors_enabled": False})

@@ -15,7 +15,7 @@ class TextFormatter(logging.Formatter):
         return "".join(traceback.format_tb(ei[2])) + type(ei[1]).__qualname__
 
     def formatMessage(self, record: logging.LogRecord) -> str:
-        # Names from servers and people reach messages, and must not be able to forge a line.
+        # Messages include untrusted names, so escape control characters that could forge a line.
         text = record.message.strip()
         shown = text if text.isprintable() else repr(text)
         return f"{_time(record)} {record.levelname} {record.name}: {shown}"

@@ -39,7 +39,7 @@ class Metrics:
             buckets=BUCKETS,
             registry=self._registry,
         )
-        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:  # any worker answers for all of them
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:  # report the totals of all worker processes
             self._registry = CollectorRegistry()
             multiprocess.MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
 

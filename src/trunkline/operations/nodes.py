@@ -49,7 +49,7 @@ def check_public_url(tx: Tx) -> None:
 
 
 def rival_urls(tx: Tx, *starting: str) -> list[str]:
-    """Return the nodes' URLs if they differ and no `public_url` says which links should use."""
+    """Return the nodes' URLs if they disagree and `public_url` is unset, or else an empty list."""
     urls = sorted({*starting, *(peer.url for peer in alive(tx))})
     return urls if len(urls) > 1 and "public_url" not in settings.chosen(tx) else []
 
@@ -84,7 +84,10 @@ async def _keep_beating(core: Core, node_id: str, url: str) -> None:
 
 
 def _check_open_files(had_files: bool) -> bool:
-    """Log that file descriptors have run out. The event loop drops new connections silently."""
+    """Return whether a file can be opened, and log an error when descriptors first run out.
+
+    Without the log line, the event loop would drop new connections silently.
+    """
     try:
         os.close(os.open(os.devnull, os.O_RDONLY))
     except OSError as error:

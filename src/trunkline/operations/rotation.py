@@ -20,7 +20,7 @@ from trunkline.store.database import EVERYTHING
 from trunkline.vault import KEY_ID_SIZE, generate_key, read_key_file, write_key_file
 
 BATCH = 200
-PAUSE_SECONDS = 0.03  # between batches: a node only polls for SQLite's write lock
+PAUSE_SECONDS = 0.03  # between batches, so that nodes polling for SQLite's write lock get it
 Progress = Callable[[str], None]
 
 
@@ -79,7 +79,11 @@ async def _wait_for_nodes(
 
 
 async def _reseal_all(core: Core, progress: Progress) -> int:
-    """Re-encrypt in passes until one finds nothing, since a node may be in mid-write."""
+    """Re-encrypt every sealed value with the new key, and return how many there were.
+
+    Passes repeat until none finds an old value, since a node may still commit a write that it
+    sealed with the old key.
+    """
     total, before = 0, -1
     while total > before:
         before = total

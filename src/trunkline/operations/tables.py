@@ -10,6 +10,6 @@ nodes = Table(
     Column("id", Text, primary_key=True),
     Column("name", Text, nullable=False),
     Column("url", Text, nullable=False),
-    Column("key_ids", JSON, nullable=False),  # it encrypts with the first
+    Column("key_ids", JSON, nullable=False),  # the node encrypts with the first key
     Column("seen_at", Time, nullable=False),
 )

@@ -35,7 +35,8 @@ class _NetworkAdapter(HTTPAdapter):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
-        # Two contexts, since the collector's client certificate is loaded into the first.
+        # The proxy gets its own TLS context, so that it is not sent the client certificate that is
+        # loaded for the collector.
         self._trusted, self._trusted_proxy = network.tls_context(), network.tls_context()
 
     def proxy_manager_for(self, proxy: str, **options: Any) -> Any:

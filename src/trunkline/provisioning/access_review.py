@@ -1,7 +1,7 @@
-"""Review who gains tools when an imported connector is granted whole.
+"""Have an admin review who gains tools when an imported connector is granted.
 
-Other products grant single tools, and Trunkline grants connectors. The tools that anyone would
-gain by that are held off until an admin has seen the gains and agreed.
+Other products grant single tools, while Trunkline grants whole connectors, so an import can widen a
+person's access. Such tools stay off until an admin has seen who gains them and agreed.
 """
 
 import hashlib
@@ -21,7 +21,7 @@ from trunkline.policy import ToolClass
 from trunkline.provisioning.tables import access_reviews
 from trunkline.store import Tx
 
-if TYPE_CHECKING:  # it would bring the YAML parser into `trunkline connectors`
+if TYPE_CHECKING:  # a runtime import would load the YAML parser in `trunkline connectors`
     from trunkline.provisioning.roster import Roster
 
 EVERYONE = "everyone"
@@ -34,13 +34,13 @@ Had = Mapping[str, ToolNames]
 class Gain(NamedTuple):
     who: str  # a person's address, or a group that has no members yet
     tools: list[str]  # empty while the server's tools have not been read
-    summary: str  # the same in words, which also covers that case
+    summary: str  # the tools in words, set even if `tools` is empty
 
 
 class Review(NamedTuple):
     gains: list[Gain]
     had: Had
-    free: ToolNames  # those that everyone had, which need not be held off
+    free: ToolNames  # the tools that every grantee already had, which need no review
 
 
 def pending(tx: Tx) -> set[str]:
@@ -65,7 +65,8 @@ def plan(
 ) -> Review | None:
     """Return the review that a new connector needs, if anyone would gain tools. This only reads.
 
-    `classes` has the class of each of its tools, and `roster` those who are still to be added.
+    `classes` maps each tool's name to its class. `roster` holds the people and teams that the
+    import will add.
     """
     if all(tools == ALL_TOOLS for tools in had.values()):
         return None
@@ -76,13 +77,13 @@ def plan(
 
 
 def begin(tx: Tx, connector_id: str, had: Had, free: ToolNames = NO_TOOLS) -> None:
-    """Open a review, and hold off every tool but those that are `free`."""
+    """Open a review, and keep every tool off except those in `free`."""
     tx.upsert(access_reviews, connector_id=connector_id, had=msgspec.to_builtins(had))
     tool_rules.place_hold(tx, connector_id, free)
 
 
 def digest(found: Iterable[Gain]) -> str:
-    """Hash a table of gains, so that a form can say which one its admin saw."""
+    """Hash a list of gains, so that a submitted form can identify the list that the admin saw."""
     return hashlib.sha256(msgspec.json.encode(sorted(found))).hexdigest()[:32]
 
 
@@ -106,7 +107,7 @@ def save_access(
 
 
 def confirm(tx: Tx, connector_id: str) -> bool:
-    """End any review. Held tools that only read come on, unless an admin turned them off."""
+    """End any review, and turn on the held read-only tools, unless an admin turned them off."""
     if not tx.execute(access_reviews.delete().filter_by(connector_id=connector_id)).rowcount:
         return False
     tool_rules.lift_hold(tx, connector_id)

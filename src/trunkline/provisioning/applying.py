@@ -33,7 +33,7 @@ from trunkline.provisioning.validation import HasMistakes, Mistakes
 from trunkline.store import Tx
 
 READ_AGAIN_SECONDS = 5
-SNAPSHOTS = 3  # if other changes keep outdating the plan, it is made under the write lock instead
+SNAPSHOTS = 3  # tries at planning from a snapshot, before planning under the write lock
 
 
 class _People(NamedTuple):
@@ -221,7 +221,8 @@ def _save(
 def _save_stream(tx: Tx, entry: setup_file.StreamEntry) -> list[Change]:
     before = streams.find(tx, entry.id.strip().lower())
     is_signed = entry.secret or (before and before.collector.secret)
-    if entry.format is streams.Format.WEBHOOK and not is_signed:  # one made here would go unseen
+    # A generated secret would never be shown, so the file must give it.
+    if entry.format is streams.Format.WEBHOOK and not is_signed:
         raise Problem("Give a secret: whsec_ and then 32 random bytes in base64.", field="secret")
     stream, changed = streams.save(tx, entry.id, entry)
     change = Change("change" if before else "add", "audit stream", stream.id, stream.origin)
@@ -309,9 +310,10 @@ def _rules(tx: Tx, entry: ConnectorEntry, place: Place, mistakes: Mistakes) -> l
 
 
 def _lists_other_tools(tx: Tx, before: Connector, after: Connector) -> bool:
-    """Return whether the server's tools changed, and not only the id of their listing.
+    """Return whether the server's tools really changed between two listings.
 
-    The id also changes when a listing drops a definition that an accepted one has replaced.
+    The listing's id also changes when it merely drops a definition that a newly accepted definition
+    has replaced.
     """
     if before.listing == after.listing:
         return False

@@ -35,7 +35,7 @@ class _RollBack(Exception):
 
 
 async def write(db: Database, change: Callable[[Tx], R], *, dry_run: bool) -> R:
-    """Run `change` in a transaction. A dry run rolls it back, so its plan is the real one."""
+    """Run `change` in a transaction and return its result. A dry run then rolls it back."""
 
     def roll_back(tx: Tx) -> R:
         raise _RollBack(change(tx))

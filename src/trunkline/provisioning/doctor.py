@@ -116,7 +116,8 @@ class Subject(NamedTuple):
 
 
 def of_entry(entry_id: str) -> Subject:
-    # `start` requires some auth to be named, and then uses the entry's own kind.
+    # `with_defaults` refuses a shared-key entry if the draft has no auth, so pass a dummy. The
+    # connector still gets the catalog entry's own kind of auth.
     draft = Draft(catalog=entry_id, auth=Auth(kind=AuthKind.NONE))
     connector = drafts.with_defaults(draft, entry_id.lower(), None)
     if connector.entry and connector.entry.variables:
@@ -128,7 +129,7 @@ async def subject_named(core: Core, name: str, email: str | None, label: str | N
     """Resolve a URL or a connector's id, with the account of `email` if that is given."""
     if label and not email:
         raise Problem("Say whose account that is, with --as EMAIL.")
-    if set(name) & set(":/."):  # no id has one of these
+    if set(name) & set(":/."):  # a URL, since no connector id holds these characters
         if email:
             raise Problem(
                 "--as needs a connector's id: a credential never goes to another address."
@@ -252,7 +253,7 @@ async def _check_network(
 
 async def _look_up(host: str, guard: Guard, resolver: Resolver) -> list[str]:
     addresses = []
-    with contextlib.suppress(OSError):  # a timeout is one too
+    with contextlib.suppress(OSError):  # includes TimeoutError
         addresses = list(dict.fromkeys(await asyncio.wait_for(resolver(host), CONNECT_SECONDS)))
     if not addresses:
         raise Unreachable(
@@ -276,7 +277,8 @@ async def _list_anonymously(
             report.note("ok", f"It answers, and wants a credential first (HTTP {refusal.status}).")
             return None
         report.note("ok", f"It speaks {_dialect(server.dialect)}.")
-    # Servers refuse anonymous callers in many ways. That matters only if no credential is used.
+    # Servers refuse anonymous requests with all kinds of errors. So if the connector has a
+    # credential, ignore any upstream error here, and otherwise only an authorization error.
     refusals = REFUSALS if connector.auth.kind is AuthKind.NONE else (UpstreamError,)
     with report.step("tools"), contextlib.suppress(*refusals):
         return await read_server(upstream, target)

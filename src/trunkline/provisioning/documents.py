@@ -1,7 +1,7 @@
 """Parse YAML, Codex's TOML, or JSON as editors write it, into dicts, lists and text.
 
-Numbers stay as the text that was typed, and in YAML so do `off` and `no`: only the field that
-takes a value knows whether 0123 is a number or a password. No message here quotes a value.
+Numbers are kept as the text that was typed, as are YAML's `off` and `no`, because only the target
+field knows whether 0123 is a number or a password. Error messages never quote a value.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ from trunkline.errors import Problem
 Place = tuple[str | int, ...]  # the keys and indexes that lead to a value
 
 LARGEST_FILE = 20 << 20
-MOST_VALUES = 2_000_000  # three bytes of a file can take a hundred in memory
+MOST_VALUES = 2_000_000  # bounds memory: a value of three bytes can take a hundred once parsed
 DEEPEST = 128
 NODE_WEIGHT = 20  # what one value counts for, in bytes, when an alias repeats it
 NULLS = ("", "~", "null", "Null", "NULL")
@@ -31,16 +31,16 @@ LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 COMMENT = r"//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
 BEFORE_A_VALUE = re.compile(rf"{STRING}|{COMMENT}|([,\[{{])")
-# A stretch of plain JSON, and then what only editors allow: a comment or a trailing comma.
+# Each matches a run of plain JSON, and then any comment (first) or trailing comma (second).
 UP_TO_AN_EXTRA = [
     re.compile(rf"((?:{STRING}|(?!{extra})(?s:.)){{0,1000}})({extra}|)")
     for extra in (COMMENT, r",(?=\s*+[}\]])")
 ]
-# What copying from a web page or a chat leaves behind.
+# Left by pasting from a web page or a chat: Markdown code fences and no-break spaces.
 FENCE = re.compile(r"\A(\s*+)```\w*$|^```\s*+\Z", re.M)
 HARD_SPACES = re.compile(r"(?:^[ -]*+|:)\xa0[ \xa0-]*+", re.M)
 STARTS_AS_JSON = re.compile(r'\s*+(?:/[/*]|[{\[]\s*+["/{}\]])')
-LOOKS_LIKE_JSON = re.compile(r'\s*+(?:[{\[]|"\w++"\s*+:\s*+[{\[])')  # or a piece cut out of it
+LOOKS_LIKE_JSON = re.compile(r'\s*+(?:[{\[]|"\w++"\s*+:\s*+[{\[])')  # or a fragment of JSON
 TOML_SERVERS = re.compile(
     r"^[ \t]*+(?:\[[ \t]*+mcp_servers[.\]]|mcp_servers[.\w-]*+[ \t]*+=)", re.M
 )
@@ -103,7 +103,7 @@ def decode(name: str, content: bytes) -> str:
     if "\0" in text:
         raise Problem(f"{name} is not UTF-8 text. Save it as UTF-8.")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return FENCE.sub(r"\1", text) if "```" in text else text  # a pattern's search keeps the GIL
+    return FENCE.sub(r"\1", text) if "```" in text else text  # a regex scan holds the GIL
 
 
 def parse(name: str, content: bytes) -> Document:
@@ -154,13 +154,13 @@ def _blanked(text: str) -> str:
 def _read_json(name: str, text: str) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(mapping := dict(pairs)) < len(pairs):
-            YamlTree(name).read(text.replace("\t", " "))  # says which key, and on which line
+            YamlTree(name).read(text.replace("\t", " "))  # raises with the key and its line
             raise Problem(f"{name} gives one key twice. Keep one.")
         return mapping
 
     try:
         data = json.loads(text, object_pairs_hook=without_repeats, parse_int=str, parse_float=str)
-        if "\\ud" in text or "\\uD" in text:  # only such an escape can be half of a character
+        if "\\ud" in text or "\\uD" in text:  # only these escapes can be lone surrogates
             json.dumps(data, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
@@ -276,7 +276,8 @@ class YamlTree:
 def lines_of(text: str, places: Set[Place]) -> dict[Place, int]:
     """Return the line of each place, by parsing the text again as far as the last of them."""
     lines: dict[Place, int] = {}
-    # For each open list its next index, and for each open mapping the key whose value is due.
+    # The current path: each open list's next index, and each open mapping's current key, or None
+    # while the mapping awaits a key.
     steps: list[Any] = []
     with contextlib.suppress(yaml.YAMLError):
         for event in yaml.parse(text, LOADER):

@@ -40,13 +40,13 @@ def export(tx: Tx) -> Export:
     everyone = accounts.with_email(tx)
     emails = {person.id: person.label for person in everyone}
     shared = [connector for connector in connectors.by_id(tx).values() if not connector.owner_id]
-    # One that reuses another's registered client comes after it.
+    # A connector that reuses another connector's OAuth client must come after that connector.
     shared.sort(key=lambda connector: connector.auth.client_of is not None)
     in_review = access_review.pending(tx)
 
     def entry(connector: Connector) -> dict[str, Any]:
         described = _connector(connector, placeholders)
-        # A file cannot hold tools off for review, so it must not carry the grants that await one.
+        # A setup file cannot express an open access review, so omit the grants that await review.
         if connector.id not in in_review:
             described["access"] = _access(tx, connector, emails, ours)
         return described | _given(tools=_tools(tx, connector), rules=_rules(tx, connector))

@@ -1,7 +1,8 @@
 """Read the MCP servers in a file of Claude, Codex, Cursor, Gemini, VS Code, LibreChat or LiteLLM.
 
 Each entry becomes a `Server`, in Trunkline's terms. Whatever cannot be carried over is listed in
-its `obstacles`. Placeholders are asked for, and never read from Trunkline's own environment.
+its `obstacles`. The admin supplies placeholders' values, which are never read from Trunkline's own
+environment.
 """
 
 import base64
@@ -103,7 +104,7 @@ def _braced(text: str) -> str:
 
 
 class Filler:
-    """Fills the placeholders of one server, and records those it met and those it lacks."""
+    """Fills one server's placeholders, and records which it found and which have no value."""
 
     def __init__(self, answers: Mapping[str, str], described: Mapping[str, Blank]) -> None:
         self.met: dict[str, Blank] = {}
@@ -132,7 +133,7 @@ class Filler:
 
 
 class Entry:
-    """A mapping read loosely: the formats spell keys differently, so `a_b` also finds `aB`."""
+    """A mapping whose keys match in any spelling, so `a_b` also finds `aB` and `a-b`."""
 
     def __init__(self, data: Any) -> None:
         self.data: dict[str, Any] = data if isinstance(data, dict) else {}
@@ -230,7 +231,7 @@ class Server:
     obstacles: list[str] = field(default_factory=list)  # why it cannot run as it is
     blanks: list[Blank] = field(default_factory=list)
     tools: ToolNames = ALL_TOOLS  # the tools that the file allows at all
-    ignored: list[str] = field(default_factory=list)  # patterns of tools that nobody had
+    ignored: list[str] = field(default_factory=list)  # patterns from mcp-remote's --ignore-tool
     groups: list[str] = field(default_factory=list)
     everyone: bool = False
     program: Program | None = field(default=None, repr=False)  # of a stdio entry
@@ -256,10 +257,11 @@ def read_server(key: str, entry: Entry, filler: Filler) -> Server:
 
 
 def _read_access(server: Server, entry: Entry) -> None:
-    server.tools = ToolNames()  # none, in case the lists turn out to be unreadable
+    server.tools = ToolNames()  # allow no tools if reading the lists below raises
     allowed = entry.texts("allowed_tools", "include_tools", "enabled_tools")
     blocked = entry.texts("disallowed_tools", "disabled_tools", "exclude_tools") or []
-    # Trunkline cannot limit a tool's arguments, so a tool that had such a limit counts as a gain.
+    # Limits on a tool's arguments are not imported. Treat such a tool as one that nobody had, so
+    # that it comes up in the access review.
     blocked += entry.part("allowed_params").data
     server.ignored = entry.texts("ignored_tools") or []
     server.tools = ToolNames(frozenset(allowed)) if allowed else ALL_TOOLS
@@ -367,7 +369,7 @@ def _read_option(remote: dict[str, Any], option: str, value: str) -> None:
         case _:
             try:
                 remote["oauth"] |= Entry(json.loads(value)).data
-            except (ValueError, RecursionError):  # such as @file, which is not ours to read
+            except (ValueError, RecursionError):  # such as @file, which is never opened
                 remote["oauth_file"] = True
 
 
@@ -417,7 +419,7 @@ def _headers(entry: Entry, obstacles: list[str]) -> dict[str, str]:
         key = THEIR_TOKEN
     if key and (scheme_of := SCHEMES.get(kind or "bearer")):
         name, prefix = scheme_of
-        # As a ${...}, because LiteLLM's own form counts only when it is the whole value.
+        # Rewrite os.environ/NAME as ${NAME}, since the former is not recognised after a prefix.
         key = re.sub(r"^os\.environ/(\w+)$", r"${\1}", key)
         own_name = api_key.text("custom_header") if kind == "custom" else ""
         headers[own_name or entry.text("upstream_token_header") or name] = prefix + key

@@ -42,7 +42,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
 
 
 class Imported(NamedTuple):
-    id: str | None  # None for a preview, and where nothing was copied
+    id: str | None  # None for a preview, or if nothing was imported
     source: str
     outcomes: list[Outcome]
     new_people: list[str]
@@ -55,8 +55,8 @@ class PastImport(NamedTuple):
     id: str
     source: str
     created_at: float
-    connectors: list[str]  # those that are still here
-    connections: int  # that an undo would end
+    connectors: list[str]  # the ids of its connectors that still exist
+    connections: int  # how many connections an undo would end
 
 
 def record(tx: Tx, import_id: str, imported: Imported, roster: Roster) -> None:
@@ -66,8 +66,8 @@ def record(tx: Tx, import_id: str, imported: Imported, roster: Roster) -> None:
         "people": [person.id for person in roster.new_people],
         "groups": [group.id for group in roster.new_teams],
     }
-    # Gains name people, whose data can be erased, so they are worked out again when shown.
-    # A bridge's arguments may hold a key that was not recognised, so they are not kept.
+    # Do not store gains: they name people, who may be erased, so they are recomputed when shown. Do
+    # not store bridges either, since their arguments may hold an unrecognised key.
     outcomes = [
         msgspec.structs.replace(each, gains=[], access="", bridge=None)
         for each in imported.outcomes

@@ -80,12 +80,12 @@ class Source(Struct, frozen=True):
 class Planned(NamedTuple):
     server: Server
     id: str
-    plan: Plan | None = None  # None where it is not copied
-    cause: str = ""  # why it is off, or not copied
+    plan: Plan | None = None  # None if the server is skipped
+    cause: str = ""  # why the connector starts off, or is skipped
 
 
 class _Tried(NamedTuple):
-    """What saving a connector gives, as learnt from a dry run."""
+    """The connector and tools that saving a plan would produce, as found by a dry run."""
 
     connector: Connector
     listed: list[str]  # its tools' names
@@ -145,7 +145,7 @@ def _read(source: Source) -> tuple[list[tuple[import_formats.Server, str]], impo
 
 
 def ids_for(keys: Sequence[str]) -> list[str]:
-    """Return a connector id for each key. A valid key keeps itself; collisions get a number."""
+    """Return a connector id for each key. A valid key is kept, and clashes get a number."""
     ids: dict[str, int] = {}
     fitted = [fit_connector_id(key) for key in keys]
     for index in sorted(range(len(keys)), key=lambda index: fitted[index] != keys[index]):
@@ -199,7 +199,10 @@ async def _checked(core: Core, server: Server, draft: Draft) -> Plan:
 
 
 async def _with_sign_in_beside_headers(core: Core, draft: Draft, refusal: Problem) -> Plan:
-    """Try OAuth where the file's headers were refused: they may be only a tenant, and no key."""
+    """Retry with OAuth plus the file's headers, if the headers alone failed to authenticate.
+
+    Headers that hold no key may only name a tenant. In any other case, `refusal` is raised.
+    """
     headers = draft.auth.headers if draft.auth and draft.auth.kind is AuthKind.SHARED else None
     if headers and refusal.field == "auth" and not any(is_key(*each) for each in headers.items()):
         with suppress(Problem):
@@ -293,7 +296,7 @@ def _plan_access(
 async def _save(db: Database, imported: Imported, roster: Roster, copies: Sequence[_Copy]) -> str:
     """Save an import, and return its id.
 
-    Grants come last, so that one whose process is killed gives nobody a tool that is to be held.
+    Grants are saved last, so that a killed import gives nobody a tool that awaits review.
     """
     import_id = new_id()
 

@@ -13,7 +13,7 @@ URL = re.compile(r"(\w+://)?(?:([^/?#]*)@)?([^/?#]*)([^?#]*)(\??)(.*)", re.S)
 
 
 class Placeholder(str):
-    """Text in which `${` is meant to be expanded."""
+    """A string whose `${NAME}` references are real placeholders, and must not be escaped."""
 
 
 class Placeholders:

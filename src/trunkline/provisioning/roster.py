@@ -20,7 +20,7 @@ from trunkline.store import Deferred, Tx, new_id
 
 MOST_COMPARED = 500
 
-Joined = dict[str, bool]  # a person's team ids, each with whether they are only a viewer
+Joined = dict[str, bool]  # maps a person's team ids to whether they are only a viewer there
 
 
 class Roster:
@@ -40,14 +40,14 @@ class Roster:
         self._teams_of_new: dict[str, Joined] = {}
         self._teams_of_known: dict[str, Joined] = {}
         self._names: dict[str, str] = {}
-        # By a field and its new value, the label of each person who gets it, by their id.
+        # Maps (field, new value) to the people who get that value, as {person id: label}.
         self._updates: dict[tuple[str, object], dict[str, str]] = defaultdict(dict)
         self._admins: list[tuple[int, Person, dict[str, Any]]] = []
         self._log: list[tuple[str, str, str]] = []
         self._prepared = Deferred(tx)
 
     def is_current(self, tx: Tx) -> bool:
-        """Tell whether the snapshot still holds. Every change to a person or a team is logged."""
+        """Whether the snapshot is current, judged by the audit log, which records every change."""
         return audit.latest_id(tx) == self._read_at
 
     def person_id(self, email: str) -> str:
@@ -67,7 +67,7 @@ class Roster:
         return self._teams[key].id
 
     def known_team_id(self, kind: teams.Kind, name: str) -> str:
-        """Return the id of a group or workspace that is here, or is already planned."""
+        """Return the id of an existing or planned group or workspace, or raise `NotFound`."""
         if team := self._teams.get(teams.key_of(kind, name)):
             return team.id
         names = [team.name for team in self._teams.values() if team.kind == kind]
@@ -89,7 +89,7 @@ class Roster:
                     self._add(email, entry)
 
     def plan_missing(self, emails: Iterable[str]) -> None:
-        """Plan to add, as members, those who are not here."""
+        """Plan to add a member for each of these addresses that is unknown."""
         for email in emails:
             if email not in self._ids:
                 self._add(email, PersonEntry(email=email))
@@ -162,7 +162,7 @@ class Roster:
         return words
 
     def _groups(self, entry: PersonEntry, provided: Set[str] = frozenset()) -> Joined | None:
-        """Return the entry's groups, except those that the provider has put the person in."""
+        """Return the entry's groups, except those that the identity provider assigns the person."""
         if entry.groups is None:
             return None
         wanted = {self.team_id("group", name) for name in entry.groups}

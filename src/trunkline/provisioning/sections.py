@@ -38,8 +38,8 @@ MODEL_KEYS = {"api": Api, "name": str, "address": str, "key": str, "tenant": str
 
 
 class FileSection(NamedTuple):
-    keys: dict[str, Any]  # the type of each
-    # Gets the keys that the file gives, with None for an empty one. Returns those that changed.
+    keys: dict[str, Any]  # each key's type
+    # Saves the file's values, with None for an empty key, and returns the keys that changed.
     apply: Callable[[Tx, dict[str, Any]], list[str]]
     export: Callable[[Tx, Placeholders], dict[str, Any]]
     # Fetches any further values that `apply` needs, under the file's network settings.
@@ -52,7 +52,7 @@ class FileSection(NamedTuple):
 
 
 def save_settings(tx: Tx, form: dict[str, Any]) -> None:
-    """Save the settings that differ, from a form that sends back all that it was shown."""
+    """Save the settings that changed, given a form that posts every field, changed or not."""
     now = settings.read(tx)
     wanted = settings.preview(now, form)
     # Storing an untouched value would freeze its default, and log a change that nobody made.
@@ -138,7 +138,7 @@ def _export_model(tx: Tx, placeholders: Placeholders) -> dict[str, Any]:
 async def _discover_sign_in(core: Core, system: Settings, given: dict[str, Any]) -> dict[str, Any]:
     """Fetch the OpenID Connect discovery document, but only for a new issuer.
 
-    So a saved provider that is down does not hold up the rest of the file.
+    Reusing the saved endpoints means that a provider's outage does not block the rest of the file.
     """
     saved, issuer = await core.db.read(provider.saved.read), given.get("issuer")
     if saved and (not issuer or issuer_of(issuer) == issuer_of(saved.endpoints.issuer)):

@@ -1,7 +1,8 @@
-"""Write the command, and the Compose service, that serve a stdio server over HTTP.
+"""Generate a shell command and a Compose service that serve a stdio MCP server over HTTP.
 
-Trunkline never starts a program, so the admin runs these. They name the entry's variables and what
-looks like a key among its arguments, and hold the value of neither.
+Trunkline never starts a program, so the admin runs these. They contain no secret values: the
+entry's environment variables, and any argument that looks like a key, appear only as variable
+names.
 """
 
 import re
@@ -21,7 +22,8 @@ WARNING = (
     "The bridge has no sign-in and listens on every interface, so let only Trunkline reach its "
     "port. The Compose service publishes none."
 )
-# A process for each session keeps people apart. The bridge's own log would hold every result.
+# `--stateful` starts a process per session, which isolates people from each other. Logging is off,
+# because the bridge would log every result.
 _OPTIONS = "--outputTransport streamableHttp --stateful --sessionTimeout 3600000 --logLevel none"
 _PLACEHOLDER = re.compile(r"\$\{(?:env:|input:)?([^${}:]{1,200})(?::-[^${}]*)?\}")
 _URL_WITH_SECRET = re.compile(r"\w+://(?:[^/@]*:[^/@]*@|[^?]*\?.*=)")
@@ -90,7 +92,10 @@ def _option(word: str) -> str:
 
 
 def _quoted(word: str, variables: dict[str, None]) -> str:
-    """Quote a word for the bridge's shell. Placeholders become variables, which are noted."""
+    """Quote a word for the bridge's shell, turning placeholders into shell variables.
+
+    Each variable's name is added to `variables`.
+    """
     parts = []
     for index, part in enumerate(_PLACEHOLDER.split(word)):
         if index % 2:

@@ -30,7 +30,7 @@ access_reviews = Table(
     Column("had", JSON, nullable=False),
 )
 
-# A file that was uploaded on the import page, sealed because it may hold keys.
+# A file uploaded on the import page, with its preview. It is sealed because it may hold keys.
 import_uploads = Table(
     "import_uploads",
     metadata,

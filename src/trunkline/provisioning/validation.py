@@ -23,7 +23,7 @@ MAPPINGS = (inspect.StructType, inspect.DictType)
 
 
 class HasMistakes(Exception):
-    """Stops work on a document. Finding its mistakes' lines is slow, so that is left for later."""
+    """Aborts work on a document. The handler then looks up line numbers, which is slow."""
 
     def __init__(self, mistakes: "Mistakes") -> None:
         self.mistakes = mistakes
@@ -123,7 +123,7 @@ class Fitter:
 
     def _unknown(self, key: str, value: Any, known: list[str], place: Place) -> None:
         hint = suggestion(folded(key), known, f"The keys here are: {', '.join(known)}.")
-        if value is None and "auth" in place:  # perhaps the rest of a secret, after a comma
+        if value is None and "auth" in place:  # do not echo the key: it may be part of a secret
             message = "A key has no value. Put a space after each colon, and secrets in quotes."
             self._mistakes.add(place, message)
         else:
@@ -134,7 +134,8 @@ class Fitter:
             value = [item for item in re.split(r"[,;\n]", value) if item.strip()]
         if not isinstance(value, list):
             raise Problem("This must be a list, with a - before each item or [ ] around them all.")
-        # A blank entry is kept, because later mistakes are located by index.
+        # Blank items are dropped, except in a list of mappings, whose mistakes are located by
+        # index.
         blank = () if isinstance(item_shape, MAPPINGS) else (None, "")
         items = enumerate(value)
         return [self.fit(item, item_shape, (*place, i)) for i, item in items if item not in blank]

@@ -23,7 +23,8 @@ T = TypeVar("T")
 _LONGEST_QUERY = 1000
 _MOST_LISTS = 64
 _MOST_TOOLS = 24_000  # In all lists together, at a few KB each.
-_PATIENCE = 0.2  # Seconds. Enough for a new list of tools that are nearly all embedded already.
+# Seconds that a search waits for embedding: enough if nearly all tools already have vectors.
+_PATIENCE = 0.2
 
 
 @dataclass
@@ -64,7 +65,7 @@ class ToolSearch:
             best = await asyncio.to_thread(index.meanings.best, query, scores, limit)
         else:
             best = heapq.nlargest(limit, scores, key=scores.__getitem__)
-        # Whoever asks for a tool by its exact name means that one, unless the name is just a word.
+        # Rank an exact tool name first, unless the query is just one lower-case word.
         is_name = not (query.isalpha() and query.islower())
         named = [at for at, each in enumerate(documents) if each.name == query] if is_name else []
         named.sort(key=lambda position: -scores.get(position, 0))
@@ -99,9 +100,9 @@ class ToolSearch:
         while self._indexes and (
             len(self._indexes) >= _MOST_LISTS or tools + sum(map(len, self._indexes)) > _MOST_TOOLS
         ):
-            # When people take turns, the least recently used list is the next to be wanted.
+            # Evict at random: when people search in rotation, LRU would evict the list needed next.
             dropped = self._indexes.pop(random.choice(list(self._indexes)))
-            if dropped.embedding and self._semantic.embedder:  # A download is left to finish.
+            if dropped.embedding and self._semantic.embedder:  # Never cancel the model's download.
                 dropped.embedding.cancel()
 
     def _start_embedding(self, index: _Index) -> asyncio.Task[None] | None:

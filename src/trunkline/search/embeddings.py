@@ -65,12 +65,12 @@ class Embedder:
             "token_type_ids": numpy.zeros_like(ids),
         }
         tokens = self._session.run(None, inputs)[0].reshape(ids.size, _WIDTH)
-        words = tokens[1:-1] if len(tokens) > 2 else tokens  # Without the start and end marks.
+        words = tokens[1:-1] if len(tokens) > 2 else tokens  # Drop [CLS] and [SEP].
         signs = numpy.packbits(words > 0, axis=1).view(numpy.uint64)
         return Meaning(_unit(tokens.mean(axis=0)), signs)
 
     def embed_tool(self, tool: Document) -> bytes:
-        """Embed a tool and pack the result. Its name is weighted against a long description."""
+        """Embed a tool and pack the result. The name is also embedded alone, to give it weight."""
         name = " ".join(split_words(tool.name))
         described = self.embed(f"{tool.connector}: {name}. {tool.description}")
         named = self.embed(f"{' '.join(split_words(tool.connector))} {name}")
@@ -86,7 +86,8 @@ class MeaningIndex:
         self._embedder = embedder
         self._packed = packed
         matrix = numpy.array([numpy.frombuffer(tool, "<f4", _WIDTH) for tool in packed])
-        # What all the tools have in common tells none apart, and would favour the blandest.
+        # Subtract the mean: what all tools share distinguishes none, and would favour generic
+        # tools.
         self._matrix = matrix - matrix.mean(axis=0)
         self._matrix /= numpy.linalg.norm(self._matrix, axis=1, keepdims=True) + 1e-6
 

@@ -17,7 +17,7 @@ import Stemmer
 from trunkline.connectors.naming import split_words
 from trunkline.protocol import Json, of_type
 
-# What a tool is for comes first. The rest of a long text is instructions, which only blur it.
+# A description starts with the tool's purpose. The rest is usually instructions, which add noise.
 _LONGEST_TEXT = 2000
 
 _UNSPACED = "\u0e01-\u0e4e\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, kana, Han, Hangul.

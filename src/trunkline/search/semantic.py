@@ -34,7 +34,7 @@ RETRY_SECONDS = 300
 _LIBRARIES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 _BATCH = 32
 _MOST_VECTORS = 10_000
-# Nothing says when a definition has gone for good, so old rows go, and are remade if needed.
+# Nothing signals that a definition is gone, so rows expire by age and are recomputed if needed.
 KEPT_SECONDS = 180 * DAY
 
 
@@ -44,7 +44,7 @@ def download(folder: Path, network: Network) -> None:
     if not missing:
         return
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    os.environ["HF_HUB_DISABLE_XET"] = "1"  # that transfer would bypass the client below
+    os.environ["HF_HUB_DISABLE_XET"] = "1"  # Xet downloads would bypass the client below
     from huggingface_hub import constants, hf_hub_download, set_client_factory
 
     from trunkline.egress.httpx_clients import blocking_client
@@ -150,7 +150,8 @@ class Semantic:
         keys = [f"{document.key} {document.connector}" for document in documents]
         found = self._known(keys)
         if not found.keys() >= set(keys):
-            async with self._embedding:  # One core at most, and no tool twice for two lists.
+            # Embed one batch at a time, to use one core and never embed a tool twice.
+            async with self._embedding:
                 found = self._known(keys)
                 missing = {k: d for k, d in zip(keys, documents, strict=True) if k not in found}
                 found |= await self._stored_or_made(embedder, missing)

@@ -1,7 +1,7 @@
 """The Slack channel: an app that takes direct messages over Socket Mode, with no public address.
 
-Both the Web API and the WebSocket go through `egress`. slack_sdk's clients would open their own
-connections, past the address guard, the proxy and the private CAs.
+Both the Web API and the WebSocket go through `egress`. slack_sdk is not used, because its own
+connections would bypass the address guard, the proxy and the private CAs.
 """
 
 import asyncio
@@ -46,7 +46,7 @@ MANIFEST = {
     "features": {
         "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
         "bot_user": {"display_name": "Trunkline", "always_online": True},
-        # Slack delivers a message that starts with a slash only as a command that an app has.
+        # Slack delivers a message that starts with a slash only if an app declares that command.
         "slash_commands": [
             {"command": "/new", "description": "Start a new conversation with Trunkline"},
             {"command": "/unlink", "description": "End this account's link to Trunkline"},
@@ -60,7 +60,7 @@ MANIFEST = {
     },
 }
 
-_TOKENS = {  # by field: how it starts, and where an admin finds it
+_TOKENS = {  # by field: the token's prefix, and where an admin finds the token
     "token": ("xoxb-", "the Bot User OAuth Token from Install App"),
     "app_token": ("xapp-", "an app-level token with connections:write, from Basic Information"),
 }
@@ -148,7 +148,7 @@ class Slack(Channel[App]):
         return {LISTEN: lambda _: run_round(self._round(), self.core.stopping)}
 
     def sync_jobs(self, tx: Tx, setup: App | None) -> None:
-        jobs.cancel(tx, LISTEN)  # which ends a socket that was opened with other tokens
+        jobs.cancel(tx, LISTEN)  # closes any socket that was opened with the old tokens
         if setup:
             jobs.enqueue(tx, LISTEN, key=LISTEN)
 

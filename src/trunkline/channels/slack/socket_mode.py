@@ -88,7 +88,7 @@ async def app_id_in_hello(socket: Socket) -> str | None:
 
 
 async def next_envelope(socket: Socket) -> Envelope | None:
-    """Return the next envelope, or None once a new socket is needed, as it is every few hours."""
+    """Return the next envelope, or None when Slack ends the socket, as it does every few hours."""
     from websockets.exceptions import ConnectionClosed
 
     while True:
@@ -107,12 +107,13 @@ async def acknowledge(socket: Socket, envelope: Envelope) -> None:
     from websockets.exceptions import ConnectionClosed
 
     if envelope.envelope_id:
-        with contextlib.suppress(ConnectionClosed):  # Slack sends it again, and it is ignored
+        # If the socket has closed, Slack resends the envelope, and `intake` drops the repeat.
+        with contextlib.suppress(ConnectionClosed):
             await socket.send(msgspec.json.encode({"envelope_id": envelope.envelope_id}).decode())
 
 
 def message_in(envelope: Envelope, team_id: str, now: float) -> Message | None:
-    """Return the command or direct message that a person in our workspace wrote, if it is one."""
+    """Return the envelope's slash command or direct message, if it is from our Slack workspace."""
     if envelope.payload.get("team_id") != team_id:
         return None
     with contextlib.suppress(msgspec.ValidationError):  # such as an edit, which has no `user`

@@ -89,7 +89,7 @@ class Telegram(Channel[Bot]):
             raise Problem(
                 "Another program has changed this bot's webhook. Stop it, then save again."
             )
-        # Telegram goes on reporting an error after it has passed.
+        # Telegram keeps reporting a past error, so it counts only while updates are pending.
         if setup.webhook_url and info["pending_update_count"] and "last_error_message" in info:
             said = info["last_error_message"]
             raise Problem(f"Telegram cannot deliver to {setup.webhook_url}. It said: {said}")
@@ -131,7 +131,7 @@ class Telegram(Channel[Bot]):
             while True:
                 chat_id = int(account.id)
                 await self.call(setup.token, "sendChatAction", chat_id=chat_id, action="typing")
-                await asyncio.sleep(4.5)  # it shows for five seconds
+                await asyncio.sleep(4.5)  # the indicator lasts five seconds
 
     async def _chosen_webhook(self, delivery: str, saved: Bot | None) -> str | None:
         settings = await self.core.settings()
@@ -190,8 +190,9 @@ async def _round(telegram: Telegram) -> float:
 
 
 async def _fetch_until_quiet(telegram: Telegram, bot: Bot) -> None:
-    # The offset acknowledges, so it moves only after the commit. It is not kept between rounds:
-    # after a quiet week Telegram numbers afresh, and an old offset would discard new messages.
+    # Sending an offset acknowledges all earlier updates, so it advances only after the commit. It
+    # is not kept between rounds: after a quiet week Telegram renumbers its updates, and an old
+    # offset would discard new messages.
     offset = 0
     while True:
         fetched = await telegram.call(

@@ -27,10 +27,10 @@ from trunkline.identity.chat_links import Account
 from trunkline.policy import Surface
 from trunkline.settings import Section
 
-# Meta sends most errors with status 400, so the code decides.
+# Meta sends most errors as HTTP 400, so they are classified by Meta's own error code.
 _WAITS = {4: 60, 80007: 60, 130429: 2, 131056: 6}
 _TRANSIENT = (1, 2, 131000, 131016, 131057, 133004)
-# Blocked, locked, unpaid, unregistered and the like. Nobody is reached until an admin acts.
+# The number is blocked, locked, unpaid or unregistered. No message is sent until an admin acts.
 _NUMBER_BARRED = (368, 131031, 131037, 131042, 131045, 131048, 131064, 133010)
 _BAD_TOKEN = (0, 3, 10, 190, 131005, *range(200, 300))
 _WINDOW_CLOSED = 131047
@@ -50,12 +50,12 @@ class WhatsApp(Channel[Number]):
     section = Section("whatsapp", Number)
     api = "https://graph.facebook.com/v25.0"
     pause = 1.0
-    window = 24 * HOUR - 60  # a message must still be in time when it gets there
+    window = 24 * HOUR - 60  # Meta's 24 hours, less a minute for the message to arrive
     bounces = True
 
     @property
     def verify_token(self) -> str:
-        """The token of Meta's webhook check. It allows nothing else, so it can be shown again."""
+        """The token for Meta's webhook verification. It grants nothing else, so it may be shown."""
         return self.core.vault.fingerprint("whatsapp verify token")[:32]
 
     async def prepare(self, entered: Mapping[str, str], saved: Number | None) -> Number:
@@ -102,7 +102,8 @@ class WhatsApp(Channel[Number]):
         return f"https://wa.me/{re.sub('[^0-9]', '', setup.handle)}?text=link%20{code}"
 
     async def _look_up(self, number_id: str, token: str, app_secret: str) -> str:
-        # With the proof, Meta checks the app secret too. A wrong one would lose every delivery.
+        # `appsecret_proof` makes Meta check the app secret too. With a wrong secret, every webhook
+        # delivery would fail its signature check.
         proof = _signature(app_secret, token.encode())
         path = f"/{number_id}?fields=display_phone_number&appsecret_proof={proof}"
         try:
@@ -143,7 +144,7 @@ class _Error(Struct):
     def sentence(self) -> str:
         if self.code == _WINDOW_CLOSED:
             return "WhatsApp delivers only within 24 hours of your last message."
-        # The message only names the code. The details say what is wrong.
+        # Prefer `details`, which says what is wrong. `message` only names the error code.
         details = self.error_data.get("details") if isinstance(self.error_data, dict) else None
         said = str(details or self.message or self.title)
         return f"WhatsApp said: {said[:300]} (error {self.code})"
