@@ -24,11 +24,11 @@ class Problem(Exception):
 
 
 class NotFound(Problem):
-    """There is no such thing, or none that this person may know of."""
+    """The resource does not exist, or this person may not know that it does."""
 
 
 class Forbidden(Problem):
-    """The thing exists, but this person may not do that to it."""
+    """The resource exists, but this person may not perform the action on it."""
 
 
 class Unavailable(Problem):

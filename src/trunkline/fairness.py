@@ -25,7 +25,7 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 MEGABYTE = 1 << 20
-FREE_REQUEST, FREE_ANSWER = 16 << 10, 128 << 10  # anything smaller is not counted
+FREE_REQUEST, FREE_ANSWER = 16 << 10, 128 << 10  # sizes up to these are not charged to a pool
 REQUEST_MEMORY = 40 * MEGABYTE
 MEDIUM_ANSWER = 2 * MEGABYTE
 REQUEST_WAIT_SECONDS = 30
@@ -45,10 +45,10 @@ class Busy(Unavailable):
 
 
 class Pool:
-    """A bounded resource, of which each owner may take at most as much as is still free.
+    """A bounded resource, shared so that an owner may take only up to about half of what is left.
 
-    So one owner gets half, the next half of the rest, and a newcomer nearly always finds room.
-    Whatever is given back goes first to the waiting owner who holds least.
+    The first owner can get half, the next owner half of the rest, and a newcomer nearly always
+    finds room. Whatever is given back goes first to the waiting owner who holds least.
     """
 
     def __init__(self, size: int) -> None:
@@ -97,24 +97,26 @@ class Pool:
                 granted.set_result(None)
             queue = self.waiting.pop(owner)
             queue.popleft()
-            if queue:  # it goes to the back, so that equals take turns
+            if queue:  # move the owner to the back, so that owners who hold the same take turns
                 self.waiting[owner] = queue
             return True
         return False
 
 
 class Memory:
-    """A node's budget for requests and answers, in bytes as sent. Each takes about three in memory.
+    """A node's memory budget for request and response bodies, counted in bytes on the wire.
 
-    A call takes from the pools in this order, and takes all that it may need from each at once.
-    So no two calls can wait for each other.
+    Each such byte takes about three in memory. To prevent deadlock, a call takes from the pools in
+    the order below, and takes all that it may need from each pool at once.
     """
 
     def __init__(self) -> None:
         self.requests = Pool(REQUEST_MEMORY)
         self.answers = Pool(32 * MEGABYTE)
         self.large_answers = Pool(64 * MEGABYTE)
-        self.dense_answers = Pool(1)  # those of very many values, which can take twenty times more
+        # Admits one response at a time that has very many small values, which can take twenty times
+        # its size once parsed.
+        self.dense_answers = Pool(1)
 
 
 class Usage(Struct, eq=False):
@@ -123,7 +125,9 @@ class Usage(Struct, eq=False):
     memory: Memory
     person_id: str
     held: dict[Pool, int] = {}
-    ended: bool = False  # a task that outlives the request inherits this, and must hold nothing
+    # A task that outlives the request inherits this `Usage`. Once it has ended, whatever that task
+    # takes is released at once.
+    ended: bool = False
     reading: asyncio.Lock | None = None
     dense: ExitStack | None = None  # open while a dense answer is held
 
@@ -212,7 +216,7 @@ class _Processor:
         if self._unrested < 2 * TURN_SECONDS:
             self.turns.give_back(owner)
             return
-        # A call that has waited out a very long step should not meet the next one too.
+        # Idle before the next turn, so that calls delayed by this step can finish first.
         rest = LONGEST_REST if self._unrested > LONGEST_REST else self._unrested / 4
         self._unrested = 0
         asyncio.get_running_loop().call_later(rest, self.turns.give_back, owner)
@@ -243,10 +247,10 @@ async def take_turn() -> Turn:
 
 @asynccontextmanager
 async def in_turn() -> AsyncIterator[None]:
-    """Keep a turn across a query whose thread takes long steps, such as decrypting megabytes.
+    """Hold a turn during a query whose thread hogs the GIL, as by decrypting megabytes.
 
-    A query may also wait for a lock, or for a database that is away. Every page and every large
-    answer needs a turn, so this one ends after `LONGEST_QUERY_TURN` in any case.
+    A query may also wait for a lock, or for an unreachable database. Every page and every large
+    answer needs a turn, so the turn is released after `LONGEST_QUERY_TURN` in any case.
     """
     processor, owner = _processor_and_owner()
     await processor.turns.take(owner)
@@ -267,20 +271,22 @@ async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) 
     running = asyncio.get_running_loop().run_in_executor(
         None, copy_context().run, partial(work, *args, **kwargs)
     )
-    running.add_done_callback(lambda _: thread.release())  # not before, if the caller is cancelled
+    # Release the lock only when the thread ends, even if the caller is cancelled earlier.
+    running.add_done_callback(lambda _: thread.release())
     return await asyncio.shield(running)
 
 
-_thresholds: list[tuple[int, int, int]] = []  # the collector's, from before each `bulk_work`
+_thresholds: list[tuple[int, int, int]] = []  # the GC thresholds to restore after each `bulk_work`
 
 
 @contextmanager
 def bulk_work() -> Iterator[None]:
-    """Collect only the youngest garbage while work holds very many objects, such as an import's.
+    """Limit garbage collection to the youngest generation, for work that holds many objects.
 
-    A full collection stops every thread for as long as it takes to go through them all.
+    A full collection would stop every thread while it traverses them all.
     """
-    if gc.get_count()[1] > gc.get_threshold()[1]:  # or a stream of bulk work would starve it
+    # Run an overdue collection now, or continuous bulk work would postpone it for ever.
+    if gc.get_count()[1] > gc.get_threshold()[1]:
         gc.collect(1)
     _thresholds.append(gc.get_threshold())
     gc.set_threshold(_thresholds[0][0], 1 << 30)
@@ -291,7 +297,7 @@ def bulk_work() -> Iterator[None]:
 
 
 def weight(encoded: bytes) -> int:
-    """Return what JSON counts for in a pool: its size, and more for each value in it."""
+    """Estimate the memory charge for encoded JSON: its size, plus an amount for each value."""
     # Commas inside text count too, so the charge is capped to leave room for other people.
     return len(encoded) + min(BYTES_A_VALUE * encoded.count(b","), REQUEST_MEMORY // 3)
 

@@ -43,7 +43,8 @@ class Vault:
     def __init__(self, keys: Sequence[str]) -> None:
         self._ciphers: dict[bytes, AESGCM] = {}
         self.adopt(keys)
-        # Replaced at start by one that is stored in the database, so fingerprints survive rotation.
+        # Replaced at startup by a key stored in the database, so that fingerprints survive key
+        # rotation.
         self.fingerprint_key = os.urandom(32)
 
     def adopt(self, keys: Sequence[str]) -> None:
@@ -113,7 +114,8 @@ def load_keys(configured: str | None, key_file: Path) -> list[str]:
     if configured is not None:
         return _parse(configured, "TRUNKLINE_SECRET_KEY")
     if not key_file.exists():
-        # Linking a finished file means that of two processes starting at once, one key wins whole.
+        # Hard-link a complete file into place. If two processes start at once, one link fails and
+        # both read the same key.
         with contextlib.suppress(FileExistsError):
             _put(key_file, [generate_key()], os.link)
     return read_key_file(key_file)

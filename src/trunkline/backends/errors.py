@@ -184,13 +184,16 @@ def scope_demand(response: Response) -> NeedsScope | None:
 
 
 def secrets_of(target: Target) -> list[str]:
-    """Return what to hide in errors, where servers quote a request with its keys."""
+    """Return the target's secrets, to redact from errors that quote the request."""
     words = [word for value in target.headers.values() for word in value.split()]
     return [*words, *keys_in(target.url)]
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
-    """Hide each secret, also as a URL or JSON escapes it. A short one may be an ordinary word."""
+    """Hide each secret in `text`, including its URL-escaped and JSON-escaped forms.
+
+    Secrets under eight characters are left alone, since they may be ordinary words.
+    """
     for secret in secrets:
         if len(secret) > 7:
             for spelling in {secret, quote(secret, safe=""), secret.replace("/", "\\/")}:

@@ -15,7 +15,7 @@ from trunkline.protocol import Json
 # A dialect is the MCP revision spoken over Streamable HTTP, or this for the older transport.
 HTTP_SSE = "http+sse"
 OPENAPI = "openapi"  # the dialect of a REST API
-# Among a target's headers, a name that starts with this is that of a query parameter.
+# In `Target.headers`, a name with this prefix is sent as a query parameter instead.
 IN_QUERY = "?"
 IDENTITY_HEADER = "Trunkline-Identity"
 
@@ -59,7 +59,7 @@ class ServerDescription(msgspec.Struct, frozen=True):
 class ToolCall(msgspec.Struct):
     definition: Json  # as an admin accepted it
     arguments: Json
-    # Lives as long as the definition, for whatever a backend works out from it.
+    # A backend caches here what it derives from the definition. Both have the same lifetime.
     cache: dict[object, Any] = {}
 
     __repr__ = object.__repr__  # the arguments may be private
@@ -73,7 +73,11 @@ class Confirmation(msgspec.Struct, frozen=True):
 
 
 class Delivery(msgspec.Struct):
-    """Records whether a call reached its server. Only the transport writes to it."""
+    """Records whether a call may have reached its server.
+
+    The transport sets `sent` as the request goes out. The backend then corrects `sent` from the
+    response or the error, and sets `answered`.
+    """
 
     sent: bool = False  # the latest request went out, and no refusal shows that it did not run
     answered: bool = False  # the server has returned a result, in this round or an earlier one
@@ -94,7 +98,8 @@ class RequestOptions(msgspec.Struct):
     continuation: Json | None = None  # `inputResponses` and `requestState`, for a further round
     as_task: bool = False  # set by the MCP backend, to declare the tasks extension
     on_progress: OnProgress | None = None
-    on_elicitation: OnElicitation | None = None  # must end by itself: it pauses the time limit
+    # The call's time limit is paused while this callback runs, so it needs its own timeout.
+    on_elicitation: OnElicitation | None = None
 
     __repr__ = object.__repr__  # a person's responses may be private
 
@@ -120,7 +125,7 @@ class Backend(Protocol):
         """Tell whether this connector's service could send an elicitation in mid-call."""
 
     async def forget(self, connector_id: str, session_key: str | None = None) -> None:
-        """Drop what is kept for a connector, or for a session key with any `#suffix`."""
+        """Drop a connector's sessions, or only those of `session_key` (with any `#suffix`)."""
 
     async def close(self) -> None: ...
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from trunkline.errors import Problem
 
 LARGEST_DOCUMENT = 20 << 20
-LARGEST_COMPRESSED = 2 << 20  # an uploaded document is loaded whenever its connector is
+LARGEST_COMPRESSED = 2 << 20  # small, since an upload is loaded along with its connector
 LONGEST_NAME = 128
 
 

@@ -1,7 +1,8 @@
 """Let one approval cover later calls to the same tool: for a chat, or for an hour.
 
-An allowance holds only while everything that the person saw when they gave it still holds. Its
-stamp records their access and the tool's settings, and any transaction that changes those ends it.
+An allowance is valid only under the conditions in which the person gave it. Its `stamp` is a digest
+of their access and the tool's settings, and a transaction that changes either deletes the
+allowance.
 """
 
 from collections.abc import Collection
@@ -36,12 +37,13 @@ _SOME_STAMPS = _STAMPS.where(
 
 
 class Terms(Struct, frozen=True, kw_only=True):
-    """What was true of a call when the person was asked about it."""
+    """The facts about an approved call that a later call must stay within to be covered."""
 
     source: str  # the account
     connection_id: str | None
     tool_hash: str
-    private_sources: frozenset[str]  # its own account is one, since the call reads from that too
+    # The context's taint sources, plus the call's own account, which the call also reads from.
+    private_sources: frozenset[str]
     outside_addresses: frozenset[str]
 
     def cover(self, call: "Terms") -> bool:
@@ -64,7 +66,7 @@ class Allowance(Struct, frozen=True, kw_only=True):
 
 
 def terms_of(action: Action, private_sources: Collection[str]) -> Terms | None:
-    """Describe a call that asks, or return None if no allowance may cover it."""
+    """Return the terms of a call that needs approval, or None if no allowance may cover it."""
     rules = action.tool.rules
     may_hide_addresses = len(action.facts.outside_addresses) >= MOST_ADDRESSES
     always_asks = rules.locked or rules.ask_every_time or action.decision.reason is Reason.RULE

@@ -38,7 +38,7 @@ def checked(result: Any) -> Json:
         content = []
     if not isinstance(content, list):
         raise nonsense("its content is not a list")
-    if len(content) > MOST_BLOCKS:  # empty ones have no length for `cut` to count
+    if len(content) > MOST_BLOCKS:  # empty blocks would escape the length limit in `cut`
         raise Problem(f"The server's answer has over {MOST_BLOCKS:,} blocks. Ask it for less.")
     clean = {**unforged(result), "content": list(map(checked_block, content))}
     for optional in ("isError", "structuredContent"):
@@ -105,7 +105,7 @@ def cut(
 ) -> Json:
     """Cut a checked result to `longest` characters. One that already fits is returned as it is.
 
-    With `scripts`, the note on the cut says that a script would get all of it.
+    With `scripts`, the truncation note adds that a script would get the whole result.
     """
     shortened = _cut(result, longest, has_output_schema, encode)
     if scripts and shortened is not result:
@@ -138,10 +138,11 @@ def _cut(result: Json, longest: int, has_output_schema: bool, encode: _Encoder) 
 
 
 def with_bulk_encoded(result: Json, *, structure_too: bool) -> Json:
-    """Replace a tool result's large parts that no limit cuts, such as `_meta`, by their JSON.
+    """Pre-encode the large parts of a tool result that are never cut, such as `_meta`.
 
-    Trunkline only passes those on. Whatever later sends or stores the result then copies them,
-    where it would have encoded millions of values in one step.
+    Trunkline passes those parts on without reading them. As `msgspec.Raw`, they are just copied
+    when the result is sent or stored, instead of blocking the event loop to encode millions of
+    values.
     """
 
     def encoded(holder: Json, *left_alone: str) -> Json:
@@ -182,7 +183,7 @@ def _size(block: Json) -> int:
 
 def _within(blocks: list[Json], room: int, full_size: int) -> list[Json]:
     """Cut the blocks' text at `room` characters, and add a line that gives the full size."""
-    # A link cannot be shortened, so links have their share set aside, wherever they stand.
+    # Links cannot be shortened, so reserve room for them first, wherever they are in the list.
     text_size = sum(len(text_of(block) or "") for block in blocks)
     link_room = min(sum(map(_size, blocks)) - text_size, max(room // 2, room - text_size))
     text_room = room - link_room
@@ -228,10 +229,10 @@ def fenced(result: Json, connector_name: str) -> str:
 
 
 def fence(text: str, source: str) -> str:
-    """Put `text` between tags that it cannot close.
+    """Wrap untrusted `text` in external-data tags whose closing tag it cannot forge.
 
-    The tags carry the text's own hash, which it cannot contain. Unlike a random suffix, that is the
-    same on every turn, so a model's prompt cache keeps working.
+    The tag name includes the text's hash, which the text cannot contain. Unlike a random suffix,
+    the hash is the same on every turn, so a model's prompt cache keeps working.
     """
     text = _FENCE_LOOKALIKE.sub("&lt;", text)
     tag = f"external-data-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:20]}"

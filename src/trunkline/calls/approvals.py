@@ -33,7 +33,8 @@ from trunkline.policy import Reason
 from trunkline.protocol import encode_json
 from trunkline.store import Tx
 
-# The server has said no to this very call, so the same call is not worth another try.
+# Failures in which the server rejected this exact call. They end the approval, as a retry is
+# futile.
 _REJECTIONS = {"server_refused", "rejected", "forbidden"}
 
 
@@ -58,7 +59,8 @@ def end_refused(tx: Tx, context: CallerContext, call: Call, action: Action | Non
     caller = context.caller
     here = {"person_id": caller.person_id, "context": caller.context, "live": True}
     fingerprint = action and pending.fingerprint_of(tx.vault, context, action)
-    # A caller who has lost the connector has no action, and has lost all its approvals too.
+    # If the caller has lost access to the connector, `action` is None. End all of the caller's
+    # unsent approvals for that connector.
     lost = call.connector_id if context.connector(call.connector_id) is None else None
     for request in pending.where(tx, ApprovalRequest, with_body=False, **here):
         is_for_call = request.id == call.resumes or request.fingerprint == fingerprint
@@ -83,7 +85,7 @@ def final_state(outcome: Outcome, may_have_run: bool) -> State | None:
 
 
 def with_edit_note(outcome: Outcome, action: Action) -> Outcome:
-    """Tell the assistant what was sent, where the person edited its arguments."""
+    """Add a note that tells the assistant which arguments the person's edit sent instead."""
     note = "The person edited the arguments before approving, to: "
     note += encode_json(action.arguments).decode()
     if isinstance(outcome, Answer):

@@ -35,7 +35,8 @@ _FEW_PASSES = 8
 _UNIQUE_PASSES = 2500
 # Work is the arguments' size in bytes, times the passes that the schema makes over them.
 _MOST_WORK = 10_000_000
-_MOST_WORK_TO_EXPLAIN = 20_000  # Explaining a failed choice collects every miss within it.
+# To explain a failed `anyOf` or `oneOf`, the validator collects every alternative's errors.
+_MOST_WORK_TO_EXPLAIN = 20_000
 _LONGEST_MESSAGE = 400
 
 
@@ -83,7 +84,8 @@ class _Copier(Rewriter):
         self.branching, self.has_defaults = branching, has_defaults
         self.passes = 1
         self.choices = 0
-        # Counts what was left out. Under not, if and oneOf a looser part makes a stricter whole.
+        # Counts the rules left out of the copy. Under `not`, `if` and `oneOf`, loosening a
+        # subschema can make the whole stricter, so `branch` checks this count.
         self.omissions = 0
         dialect = root.get("$schema") if isinstance(root, dict) else None
         self.reference_stands_alone = isinstance(dialect, str) and "draft-0" in dialect

@@ -116,8 +116,9 @@ SCRIPT_TOOL = {
 def definitions(listed: ToolList, *, for_mcp: bool = False) -> list[Json]:
     """Define the built-in tools that this list needs, other than `resume_call`.
 
-    A client of `/mcp` also gets `read_tool`, which it runs without asking. Some of them never list
-    again, so they can search while a service can still be connected.
+    A client of `/mcp` also gets `read_tool`, which it can run without prompting its user. Some
+    clients never list tools again, so they get `search_tools` whenever a service can still be
+    connected: that is how they find its tools afterwards.
     """
     found = []
     if listed.searchable or (for_mcp and listed.connectable):
@@ -174,9 +175,10 @@ def resume_call(row_id: str) -> Call:
 
 
 async def is_meant(context: CallerContext, call: Call) -> bool:
-    """Tell whether a built-in tool's name means that tool.
+    """Tell whether a call with a built-in tool's name is for the built-in, not a server's tool.
 
-    On a connector's own address there is no search step, and the server's tools keep their names.
+    On `/mcp/<connector id>` the server's tools keep their own names, and win over a built-in of the
+    same name. The search, call, read and script tools do not exist there.
     """
     if call.connector is None:
         return True
@@ -196,14 +198,14 @@ class Ended(NamedTuple):
 async def dispatch(
     db: Database, index: ToolSearch, context: CallerContext, call: Call
 ) -> Outcome | Call | Ended:
-    """Answer a built-in tool or, for one that stands for another call, return that call."""
+    """Run a built-in tool. For `call_tool`, `read_tool` and `resume_call`, return the real call."""
     if call.name in (CALL, READ):
         return unwrapped(call)
     if call.name == SEARCH:  # some clients send a list as JSON text
         call = replace(call, arguments=_CHECKS[SEARCH].parsed(call.arguments))
     if refused := invalid(call.name, call.arguments):
         return refused
-    if call.name == SCRIPT:  # no script runner has taken it, as on a connector's own address
+    if call.name == SCRIPT:  # the script runner declined it, as on `/mcp/<connector id>`
         return NO_ACCESS
     if call.name == RESUME:
         return await _stored_call(db, context, call.arguments["id"].strip())
@@ -226,7 +228,7 @@ async def _stored_call(db: Database, context: CallerContext, row_id: str) -> Cal
 
 
 def connect(context: CallerContext, connector_id: str) -> NeedsConnection | Refused | None:
-    """Return what stands between the caller and a service, or None if it is connected."""
+    """Return None if the caller can use a service, or else the Connect link or the refusal."""
     connector = context.connector(connector_id.strip().lower())
     if connector is None:
         return NO_ACCESS
@@ -241,10 +243,11 @@ def _said(text: str, **more: Json) -> Answer:
 
 
 def _script_tool(listed: ToolList) -> Json:
-    """Define `run_script`, with what the listed tools return, or with the likely tools in full.
+    """Define `run_script`, with the likely tools' signatures or the listed tools' result shapes.
 
     Model APIs have no place for an output schema, so a model would otherwise spend a turn on a
-    search or a sample. Clients cut a tool's description, so the shapes go in that of `code`.
+    search or a sample. Clients truncate a tool's description, so this text goes in the description
+    of the `code` argument.
     """
     if not (known := _signatures(listed.likely) or _shapes(listed.direct)):
         return SCRIPT_TOOL

@@ -54,10 +54,10 @@ class Call(Struct, frozen=True, omit_defaults=True):
 
 
 class Listener(Struct):
-    """What is known about whether an MCP client still waits for the answer to its request."""
+    """Tracks whether an MCP client is still waiting for the response to its request."""
 
-    patient_until: float  # monotonic; after this it may have timed out without saying so
-    has_left: bool = False  # it has cancelled the request, or closed the connection
+    patient_until: float  # monotonic; after this the client may have timed out silently
+    has_left: bool = False  # the client cancelled the request, or closed the connection
     must_finish: bool = False  # an approved change is under way, which no cancellation stops
 
     def may_have_left(self) -> bool:
@@ -76,11 +76,12 @@ class Action(Struct, frozen=True):
     arguments: Json = {}
     facts: ArgumentFacts = NO_ARGUMENTS
     check: ArgumentCheck | None = None  # set by `resolve`, for a tool that may be used
-    rules: tuple[Rule, ...] = ()  # those on arguments that are for this tool and person
+    rules: tuple[Rule, ...] = ()  # the argument rules that apply to this tool and person
     asked_for: Json | None = None  # the assistant's own arguments, if the person has edited them
-    fingerprint: str | None = None  # worked out ahead, to spare a write transaction the hashing
+    fingerprint: str | None = None  # precomputed, to keep hashing out of write transactions
     account_name: str | None = None  # for the activity log
-    is_large: bool = False  # whether work on its arguments must make way for other people's calls
+    # Whether the arguments are so large that work on them needs `take_turn` or `in_thread`.
+    is_large: bool = False
 
     @property
     def asks(self) -> bool:
@@ -116,7 +117,7 @@ def source_of(connector: Connector, connection: Connection | None) -> str:
 
 
 def stand_in(name: str, title: str = "") -> Tool:
-    """Build a placeholder reading tool, for policy to judge where no listed tool is involved."""
+    """Build a placeholder read-only tool, for policy to judge when no listed tool is involved."""
     rules = ToolRules(name=name, kind=ToolClass.READS, enabled=True, locked=False, ask_first=False)
     return Tool.of(rules, name, name, {"name": name, "title": title, "inputSchema": {}})
 
@@ -132,9 +133,10 @@ OTHER_READS = {
         "completion/complete": "Complete an argument",
     }.items()
 }
-# Like a list of tools, these only describe the server, so they never ask and hold nothing private.
+# Like `tools/list`, these methods only describe the server. They never need approval, and return
+# nothing private.
 DEFINITIONS = {"prompts/list", "resources/templates/list"}
-# Clients send these by themselves. Where policy would ask the person, they are refused instead.
+# Clients send these methods with no user action, so they are refused if they would need approval.
 UNPROMPTED = {"resources/list", "completion/complete"}
 
 
@@ -191,7 +193,7 @@ class NeedsConnection(NoAnswer, frozen=True, tag="needs_connection"):
 
     connector: str
     connector_name: str
-    url: str | None  # None where it is not for this person to do on Trunkline's pages
+    url: str | None  # None if this person cannot make the connection on Trunkline's pages
     account: str | None = None  # the label of the account to reconnect
 
 
@@ -213,7 +215,7 @@ class NeedsInput(Waiting, frozen=True, tag="needs_input"):
 
 
 class Failed(NoAnswer, frozen=True, tag="failed"):
-    """The call did not run, or it only read."""
+    """The call failed: it did not run, it was only a read, or the server returned an error."""
 
     server_error: Json | None = None  # the server's own JSON-RPC error: external data
     connector_name: str = ""
@@ -244,7 +246,7 @@ def unknown(what_happened: str) -> Unknown:
 
 
 def name_of(outcome: Outcome) -> str:
-    """Return the word for an outcome, which is "error" for an answer that reports one."""
+    """Return an outcome's name, as Activity records it. An answer with `isError` is "error"."""
     if isinstance(outcome, Answer):
         return "error" if outcome.result.get("isError") else "answer"
     return str(outcome.__struct_config__.tag)

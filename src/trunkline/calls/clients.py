@@ -63,7 +63,8 @@ def set_list_all(tx: Tx, person_id: str, client_id: str, list_all: bool) -> None
 
 
 def revoke(tx: Tx, person_id: str, client_id: str) -> None:
-    # Consents go first: that waits for a refresh under way, whose token is then revoked too.
+    # End the consents first. That waits for any token refresh in progress, so the access token that
+    # it issues is revoked below too.
     if name := consents.end_all(tx, person_id, client_id):
         audit.record(tx, "revoked a client of", accounts.get(tx, person_id).label, name)
     tokens.revoke(tx, person_id, client_id)
@@ -104,7 +105,8 @@ def approve(
 ) -> None:
     """Approve a call, and clear or waive the client's taint if the person chose that.
 
-    The two go together: lifting the taint alone would let a repeat of this call through unapproved.
+    Both happen in one transaction: lifting the taint alone would let a repeat of this call through
+    unapproved.
     """
     inbox.approve(tx, approval_id, person_id, allow=allow, edited=edited)
     if not lift:

@@ -1,4 +1,4 @@
-"""What one caller can reach, and the resolve and authorize stages that hold a call to that."""
+"""Load what one caller can access, and run the pipeline's resolve and authorize stages."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -62,7 +62,8 @@ NOT_A_READ = Refused(
     Cause.INVALID_ARGUMENTS, "This tool makes changes, and read_tool only reads. Use call_tool."
 )
 MOST_KEPT_ACTIONS = 32
-FRESH_SECONDS = 0.5  # during a longer call, the person may have cleared the taint
+# A context older than this is reloaded before tainting, as the person may have cleared the taint.
+FRESH_SECONDS = 0.5
 BARRING = (Reason.CONNECTOR_OFF, Reason.WRONG_SURFACE, Reason.SWITCHED_OFF)
 
 
@@ -129,7 +130,7 @@ class CallerContext:
         self.loaded_at = monotonic()
         self.by_token = False  # whether the caller presented a bearer token
         self.listener: Listener | None = None  # set for a request from an MCP client
-        self.revoked = False  # whether that token's client has lost its access since
+        self.revoked = False  # whether the token's client has lost its access since then
         self.caller, self.person = caller, own.person
         self.settings, self.state = settings, state
 
@@ -146,7 +147,7 @@ class CallerContext:
         return cls(cache, caller, settings, common, own, state, revision)
 
     def for_new_request(self) -> Self:
-        """Copy this snapshot, for a later request that has found nothing changed since."""
+        """Copy this snapshot for a later request. Valid only if nothing has changed since."""
         loaded = self._common, self._own, self.state, self._revision
         copy = type(self)(self.cache, self.caller, self.settings, *loaded)
         copy.by_token, copy._resolved = self.by_token, self._resolved
@@ -168,7 +169,7 @@ class CallerContext:
         return [c for c in self._common.connectors.values() if self.access(c) is not Access.NONE]
 
     def connector(self, connector_id: str) -> Connector | None:
-        """Find a connector. Returns None alike if it does not exist and if it is not granted."""
+        """Return a connector, or None if it does not exist or is not granted to the caller."""
         found = self._common.connectors.get(connector_id)
         return found if found and self.access(found) is not Access.NONE else None
 
@@ -184,7 +185,7 @@ class CallerContext:
         return held.get(connector.id, ())
 
     def account_name(self, action: Action) -> str | None:
-        """Name an action's account for the person. Their only account needs no default name."""
+        """Return the display name of an action's account, or None for a sole, unnamed account."""
         name = action.connection.name if action.connection else None
         if name != connections.DEFAULT_LABEL:
             return name
@@ -272,7 +273,7 @@ class CallerContext:
             connection = _chosen_account(held, call)
             if connection is None:
                 return self._which_account(connector, held, call)
-        # Within one snapshot, the decision about a tool depends on nothing else.
+        # Cache the action. Within one snapshot, the decision depends only on this key.
         key = (
             call.name,
             call.connector,
@@ -299,7 +300,8 @@ class CallerContext:
         if action.connection and ACCOUNT_ARGUMENT in arguments:
             arguments = {key: value for key, value in arguments.items() if key != ACCOUNT_ARGUMENT}
         large = is_large(arguments)
-        if action.check and action.check.plan:  # first, so that policy sees what will be sent
+        # Parse JSON-in-string arguments now, so that policy sees what will be sent.
+        if action.check and action.check.plan:
             parse = action.check.parsed
             arguments = await in_thread(parse, arguments) if large else parse(arguments)
         return replace(action, arguments=arguments, is_large=large)
@@ -312,7 +314,8 @@ class CallerContext:
         if call.method != TOOLS_CALL:
             tool = OTHER_READS.get(call.method)
         elif policy_input.connection is ConnectionState.MISSING:
-            # Nobody can say what tools this person's account has.
+            # With no account connected, the tool list is unknown. Use a placeholder, so that policy
+            # can answer "connect first".
             own_name = call.name.removeprefix(f"{connector.id}__")
             tool = stand_in(call.name, readable_title({"name": own_name}))
         else:
@@ -357,11 +360,11 @@ class CallerContext:
         return self.settings.public_url + path if self.person.can_sign_in else None
 
     def lacks_taint(self, action: Action) -> bool:
-        """Tell whether this call's answer would be the caller's first from a private source."""
+        """Tell whether this call's source is private and has not yet tainted the caller."""
         return action.connector.returns_private_content and action.source not in self.state.sources
 
     async def ensure_taint(self, db: Database, action: Action) -> None:
-        """Taint the caller, before anything that a private server has said reaches it."""
+        """Taint the caller if the connector is private. Call this before passing on its output."""
         if action.connector.returns_private_content and action.method not in LISTS:
             now = self if monotonic() - self.loaded_at <= FRESH_SECONDS else await self.fresh()
             if now.lacks_taint(action):
@@ -398,7 +401,8 @@ def _refusal(action: Action) -> Refused:
 def _chosen_account(held: Sequence[Connection], call: Call) -> Connection | None:
     """Pick the account that a call names.
 
-    With no default among several, a tool call must name one: a guess could send from the wrong one.
+    With no default among several, a tool call must name one: a guess could act as the wrong
+    account.
     """
     label = call.account or call.arguments.get(ACCOUNT_ARGUMENT)
     if label is None:
@@ -407,7 +411,7 @@ def _chosen_account(held: Sequence[Connection], call: Call) -> Connection | None
 
 
 async def authorize(db: Database, context: CallerContext, action: Action) -> Action:
-    """Return the action with its final decision, or stop a call that may neither run nor ask."""
+    """Decide on a call with its arguments. Raises `Stop` unless it may run or await approval."""
     if action.decision.usable:
         found, ruling = await in_thread(_examine, action) if action.is_large else _examine(action)
         if found or ruling.effect:
@@ -433,7 +437,8 @@ async def authorize_again(
     context, now = await _resolve_again(context, action)
     now = await authorize(db, context, now)
     _stop_if_changed(action, now)
-    if now.is_large:  # its arguments have waited for a thread, and access may have ended since
+    # Large arguments waited for a thread in `authorize`, so check access once more.
+    if now.is_large:
         latest, bare = await _resolve_again(context, replace(now, arguments={}, asked_for=None))
         if not bare.decision.usable:
             raise Stop(latest.stopped(bare), bare)
@@ -503,7 +508,11 @@ def _examine(action: Action) -> tuple[list[Address], rules.Ruling]:
 async def _outside(
     db: Database, context: CallerContext, action: Action, found: list[Address]
 ) -> tuple[str, ...]:
-    """Keep the addresses that are not the company's, a person's here or the service's own."""
+    """Return the addresses that are outside the company.
+
+    Company domains, internal hosts, the connector's own hosts and the email addresses of active
+    people all count as inside.
+    """
     settings = context.settings
     sign_in = await context.cache.get(provider.saved.scope, provider.saved.read)
     perimeter = Perimeter(

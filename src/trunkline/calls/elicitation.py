@@ -49,13 +49,14 @@ from trunkline.policy import ATTENDED
 from trunkline.protocol import Json
 from trunkline.store import Database, Tx
 
-PICK_UP_SECONDS = 15.0  # a holding node that has not taken an answer by then is gone
-KEY = "question"  # of the single question in a mid-stream elicitation
+# A node that holds the stream is presumed dead if it has not picked up a response within this time.
+PICK_UP_SECONDS = 15.0
+KEY = "question"  # the key of the only request in a mid-stream elicitation
 WITHDRAWN = "withdrawn"  # the row's reason, where the server stopped waiting for the answer
 
 
 class Held(NamedTuple):
-    """Says that the call is already under way, on the node that holds the server's stream."""
+    """Refers to a call that is already running, on the node that holds the server's stream."""
 
     elicitation_id: str
 
@@ -80,14 +81,15 @@ def check(
     """Decide how a call goes on from its elicitation. None means that it must start afresh."""
     if (body := row.body) is None:
         return pending.report_ended(tx, row)
-    context.add_taint(tx, action)  # the person may have cleared it since the server spoke
+    context.add_taint(tx, action)  # the person may have cleared the taint since the elicitation
     if row.state is State.PENDING:
         return _waiting(context, action, row)
     if body.held:
         return Held(row.id)
     if row.state is not State.APPROVED:
         return pending.report_ended(tx, row)
-    if action.asks and not body.approved:  # it needed no approval when it began, and now it does
+    # The call needed no approval when it began, but needs one now.
+    if action.asks and not body.approved:
         pending.end(tx, row, State.EXPIRED)
         return None
     given = {"requestState": body.request_state, "inputResponses": body.responses}
@@ -117,16 +119,20 @@ async def collect(db: Database, held: Held, person_id: str, seconds: float) -> O
 
 
 class Relay:
-    """Runs one call whose server may elicit in mid-stream, so that it can outlive its caller."""
+    """Runs a call in its own task, so that a mid-stream elicitation can outlive the request."""
 
-    refusal: Outcome | None = None  # set for a read, if nobody could be asked
+    # Set if a read's elicitation could not be put to the person. It replaces the server's result.
+    refusal: Outcome | None = None
     _open_id: str | None = None
 
     def __init__(self, db: Database, context: CallerContext, running: set["Relay"]) -> None:
         self._db, self._context, self._running = db, context, running
 
     async def run(self, call: Callable[["Relay"], Awaitable[Outcome]]) -> Outcome:
-        """Return the call's outcome or its first elicitation. It is in `running` until it ends."""
+        """Start the call, and return its outcome or its first elicitation.
+
+        The relay stays in the `running` set until the call itself ends.
+        """
         loop = asyncio.get_running_loop()
         self._first_outcome: asyncio.Future[Outcome] = loop.create_future()
         self.task = loop.create_task(self._finish(call))
@@ -134,7 +140,8 @@ class Relay:
         try:
             return await self._first_outcome
         except asyncio.CancelledError:
-            loop.call_soon(self.task.cancel)  # after its first step, so that it is recorded
+            # Let the task start before cancelling it, so that the call is still recorded.
+            loop.call_soon(self.task.cancel)
             raise
 
     @cached_property
@@ -143,10 +150,10 @@ class Relay:
 
     async def ask(self, action: Action, permit: Permit, slot: Slot, params: Json) -> Json:
         """Hand an elicitation to the caller, wait for the person, and return their response."""
-        slot.release()  # a person's time must not hold up other calls
+        slot.release()  # waiting for a person must not hold up other calls
         async with self._one_at_a_time:
             try:
-                asked = {KEY: messages.checked_question(params)}
+                asked = {KEY: messages.checked_request(params)}
             except Problem:
                 return messages.CANCELLED
             waiting = await self._hand_over(action, permit, asked)
@@ -172,7 +179,10 @@ class Relay:
             self._first_outcome.cancel()  # whatever went wrong, the caller does not wait for ever
 
     async def _deliver(self, outcome: Outcome) -> None:
-        """Give an outcome to the caller or, if it has left with an elicitation, to that row."""
+        """Return an outcome to the waiting caller, or store it for the caller to collect.
+
+        Once the caller has been sent an elicitation, later outcomes go in that elicitation's row.
+        """
         if self._open_id:
             seconds = self._context.settings.approval_minutes * 60
             person_id = self._context.person.id
@@ -186,7 +196,8 @@ class Relay:
         storing = asyncio.create_task(ask(db, context, action, permit, questions=asked, held=True))
         try:
             if isinstance(waiting := await asyncio.shield(storing), NeedsInput):
-                if permit.pending:  # the call's clock is paused, and so is its approval's
+                # The call's time limit is paused, so extend its approval's expiry too.
+                if permit.pending:
                     until = waiting.expires_at + action.connector.timeout + RUNNING_GRACE
                     running = replace(permit.pending, state=State.RUNNING)
                     await db.write(pending.move, running, State.RUNNING, expires_at=until)
@@ -250,5 +261,6 @@ def _store_outcome(tx: Tx, row_id: str, person_id: str, outcome: Outcome, second
             "reason": WITHDRAWN if row.state in UNSENT else row.reason,
             "expires_at": tx.now + seconds,
         }
-        if pending.move(tx, row, State.DONE, **values):  # or else the person answered just now
+        # False if the person has just answered, so read the row again.
+        if pending.move(tx, row, State.DONE, **values):
             return

@@ -10,36 +10,36 @@ from trunkline.protocol import Json, encode_json
 ACCEPTED = {"action": "accept"}
 DECLINED = {"action": "decline"}
 CANCELLED = {"action": "cancel"}
-MOST_QUESTIONS = 20
-LONGEST_QUESTION = 100_000
+MOST_REQUESTS = 20
+LONGEST_REQUEST = 100_000
 WEB_ADDRESS = re.compile(r"https?://[^\s\\]+", re.I)
 
 
 def from_requests(requests: Any) -> dict[str, Json]:
-    """Read the questions in a modern server's `inputRequests`."""
-    if not isinstance(requests, dict) or len(requests) > MOST_QUESTIONS:
-        raise _unaskable()
+    """Read the elicitations in a modern server's `inputRequests`."""
+    if not isinstance(requests, dict) or len(requests) > MOST_REQUESTS:
+        raise _invalid_request()
     found = {}
     for key, request in requests.items():
         if not isinstance(request, dict) or request.get("method") != "elicitation/create":
             raise Problem("The server asked for sampling or roots, which Trunkline does not offer.")
-        found[key] = checked_question(request.get("params"))
+        found[key] = checked_request(request.get("params"))
     return found
 
 
 def from_url_error(data: Any) -> dict[str, Json]:
-    """Read the questions in a legacy server's "URL elicitation required" error."""
+    """Read the elicitations in a legacy server's "URL elicitation required" error."""
     match data:
-        case {"elicitations": [*asked]} if 0 < len(asked) <= MOST_QUESTIONS:
-            found = {f"page-{n}": checked_question(params) for n, params in enumerate(asked, 1)}
-            if all(question["mode"] == "url" for question in found.values()):
+        case {"elicitations": [*asked]} if 0 < len(asked) <= MOST_REQUESTS:
+            found = {f"page-{n}": checked_request(params) for n, params in enumerate(asked, 1)}
+            if all(request["mode"] == "url" for request in found.values()):
                 return found
-    raise _unaskable()
+    raise _invalid_request()
 
 
-def checked_question(params: Any) -> Json:
+def checked_request(params: Any) -> Json:
     """Keep the fields of an elicitation that we know. Its URL must be safe to show as a link."""
-    if len(encode_json(params)) <= LONGEST_QUESTION:
+    if len(encode_json(params)) <= LONGEST_REQUEST:
         match params:
             case {"mode": "url", "message": str(text), "url": str(url)}:
                 if WEB_ADDRESS.fullmatch(url):
@@ -47,20 +47,20 @@ def checked_question(params: Any) -> Json:
             case {"message": str(text), "requestedSchema": {"properties": dict(fields)} as schema}:
                 if all(isinstance(field, dict) for field in fields.values()):
                     return {"mode": "form", "message": text, "requestedSchema": schema}
-    raise _unaskable()
+    raise _invalid_request()
 
 
 def checked_responses(asked: dict[str, Json], responses: Json) -> Json:
-    return {key: _checked_response(question, responses.get(key)) for key, question in asked.items()}
+    return {key: _checked_response(request, responses.get(key)) for key, request in asked.items()}
 
 
-def _checked_response(question: Json, response: Any) -> Json:
+def _checked_response(request: Json, response: Any) -> Json:
     action = response.get("action") if isinstance(response, dict) else None
     if action not in ("accept", "decline", "cancel"):
         raise Problem("Each question needs an answer whose action is accept, decline or cancel.")
-    if action != "accept" or question["mode"] == "url":
+    if action != "accept" or request["mode"] == "url":
         return {"action": action}
-    schema, content = question["requestedSchema"], response.get("content") or {}
+    schema, content = request["requestedSchema"], response.get("content") or {}
     if isinstance(content, dict):
         fields = schema["properties"].items()
         defaults = {name: field["default"] for name, field in fields if "default" in field}
@@ -70,5 +70,5 @@ def _checked_response(question: Json, response: Any) -> Json:
     return {"action": action, "content": content}
 
 
-def _unaskable() -> Problem:
+def _invalid_request() -> Problem:
     return Problem("The server asked a question that is not valid MCP. Tell whoever runs it.")

@@ -31,7 +31,7 @@ from trunkline.policy import rules
 from trunkline.protocol import Json
 from trunkline.store import Tx
 
-SMALL_BODY = 32_000  # bytes; a larger one is opened only for its own page
+SMALL_BODY = 32_000  # bytes; a larger body is decrypted only for its own page
 MOST_TOGETHER = 50
 LONGEST_REASON = 2000
 _NOT_YOURS = "There is no such approval, or it is someone else's."
@@ -60,7 +60,7 @@ class RequestDetails(Struct, frozen=True, kw_only=True):
     may_allow: Literal["chat", "hour"] | None  # for how long an approval can cover later calls
     edited: bool
     arguments: Json | None  # None once it has ended
-    questions: dict[str, Json]
+    questions: dict[str, Json]  # the parameters of each elicitation request, by key
     follows_unknown: bool  # the same call was sent before, and may have run
     created_at: float
     expires_at: float
@@ -78,19 +78,19 @@ def state(tx: Tx, approval_id: str, person_id: str) -> State:
 
 
 def waiting(tx: Tx, person_id: str, with_body: bool | int = False) -> list[PendingCall]:
-    """List what waits for a person, newest first. By default it opens no arguments."""
+    """List a person's pending requests, newest first. By default, bodies are not decrypted."""
     return _in_states(tx, person_id, [State.PENDING], with_body)
 
 
 def unsent(tx: Tx, person_id: str) -> list[PendingCall]:
-    """List what waits for a person, and what they have decided but the assistant has not used."""
+    """List a person's requests that are pending, or approved but not yet used."""
     return _in_states(tx, person_id, pending.UNSENT, SMALL_BODY)
 
 
 def waiting_with(tx: Tx, request: RequestDetails) -> list[RequestDetails]:
     """List the other approval requests of the same conversation or client, oldest first.
 
-    They are to be shown in full beside it, so there are only a few, and none is huge.
+    They are shown in full beside `request`, so their number is capped and large ones are left out.
     """
     if (request.kind, request.state) != (Kind.APPROVAL, State.PENDING):
         return []
@@ -103,7 +103,7 @@ def waiting_with(tx: Tx, request: RequestDetails) -> list[RequestDetails]:
 
 
 def callers_of(tx: Tx, person_id: str) -> list[str]:
-    """List those whose calls a person decides: the person, and their service accounts."""
+    """Return the ids of the person and their service accounts, whose calls the person approves."""
     return [person_id, *accounts.owned_by(tx, person_id)]
 
 
@@ -213,7 +213,7 @@ def _checked_edit(tx: Tx, row: ApprovalRequest, body: ApprovalBody, edited: Json
 
 
 def answer(tx: Tx, approval_id: str, person_id: str, responses: Json) -> None:
-    """Answer an elicitation. `responses` has an MCP elicitation result for each question's key."""
+    """Answer an elicitation. `responses` has an MCP elicitation result for each request's key."""
     row = _own(tx, approval_id, person_id)
     if not isinstance(row, Elicitation):
         raise Problem("This is an approval, and takes no answers.")
@@ -221,7 +221,8 @@ def answer(tx: Tx, approval_id: str, person_id: str, responses: Json) -> None:
         raise _too_late(row)
     checked = messages.checked_responses(row.body.questions, responses)
     if row.body.resend and any(response != messages.ACCEPTED for response in checked.values()):
-        _decide(tx, row, State.DENIED, body=None)  # such a server has no way to hear a no
+        # The server expects only a repeat of the call, so a refusal cannot be sent to it.
+        _decide(tx, row, State.DENIED, body=None)
     else:
         body = replace(row.body, responses=checked)
         _decide(tx, row, State.APPROVED, body=body, expires_at=_time_to_use(tx, row))

@@ -32,7 +32,7 @@ async def appended(
 
 
 async def _of(context: CallerContext, connector: Connector) -> str:
-    """Return the instructions that one of the person's accounts got, if any tool is usable."""
+    """Return the server's instructions for one of the caller's accounts, if any tool is usable."""
     for account in context.accounts(connector) or (None,):
         text = (await context.toolset(connector, account)).instructions
         if text and await visible_tools.usable(context, connector):

@@ -1,8 +1,8 @@
 """Keep the answer to an approved change for a client that may have stopped listening.
 
-Such a client repeats its call. Asking the person again would make a duplicate, so the repeat gets
-the first call's outcome instead. That is kept in the approval request's encrypted body, and so is
-erased like the arguments: when time runs out, or the client or the account loses its access.
+Such a client repeats its call. A second approval would make the change twice, so the repeat gets
+the first call's outcome instead. The outcome is kept in the approval request's encrypted body, and
+so is erased like the arguments: when time runs out, or the client or the account loses its access.
 """
 
 from typing import NamedTuple
@@ -32,6 +32,10 @@ class EarlierCall(NamedTuple):
 def find(
     tx: Tx, context: CallerContext, fingerprint: str, row_id: str | None
 ) -> EarlierCall | None:
+    """Find an identical approved call that has a kept outcome.
+
+    For an MCP client, a call that is still running counts too.
+    """
     columns = ApprovalRequest.table.c
     states = (*_SENT, State.RUNNING) if context.listener else _SENT
     held = columns.state.in_(states), columns.body.is_not(None), columns.expires_at > tx.now
@@ -42,7 +46,10 @@ def find(
 def settle(
     tx: Tx, context: CallerContext, used: PendingCall, state: State | None, outcome: Outcome
 ) -> None:
-    """Settle an approved change's request, and keep its outcome if that may go unheard."""
+    """Close an approved change's approval request.
+
+    If the client may have stopped listening, keep the outcome there for its repeat of the call.
+    """
     if state in _SENT and _may_have_left(context):
         for row in pending.where(tx, ApprovalRequest, id=used.id, state=State.RUNNING):
             if row.body:  # otherwise the client has lost its access meanwhile
@@ -80,7 +87,7 @@ def _take(tx: Tx, context: CallerContext, action: Action, earlier: EarlierCall) 
         )
     if row.body is None or (outcome := row.body.outcome) is None:
         return pending.outcome_of_ended(row)
-    context.add_taint(tx, action)  # the person may have cleared it since the answer came
+    context.add_taint(tx, action)  # the person may have cleared the taint since the first call
     if not _may_have_left(context):
         pending.end(tx, row, row.state)
     return replace(outcome, replayed=True) if isinstance(outcome, Answer) else outcome

@@ -15,7 +15,8 @@ from trunkline.store.health import Health
 
 CALLS_PER_CONNECTOR = 100
 WINDOW = 60
-BUSY_SHARE = 20  # a key is busy once this process has taken one part in so many of its limit
+# Other nodes' calls are counted only once this process has used 1/BUSY_SHARE of a key's limit.
+BUSY_SHARE = 20
 ROWS_COUNTED_A_SECOND = 10_000
 
 
@@ -34,8 +35,8 @@ class _Recent:
 class RateLimit:
     """Counts the calls for each key over the last sixty seconds.
 
-    A process counts its own. For a busy key it also learns, in the background and about a second
-    late, how many the other nodes have taken.
+    Each process counts its own calls in memory. For a busy key it also adds the other nodes' calls,
+    which it reads in the background, about a second late.
     """
 
     def __init__(self, count_since: Callable[[str, float], Awaitable[int]] | None = None) -> None:
@@ -46,7 +47,7 @@ class RateLimit:
 
     def wait(self, key: str, per_minute: int, now: float) -> int:
         """Count a call and return 0, or return the seconds until there is room for one."""
-        if now < self._latest - 1:  # the window goes by a time that never runs backwards
+        if now < self._latest - 1:  # the clock was set back, so offset it to keep time monotonic
             self._set_back += self._latest - now
         self._latest, since, now = now, now - WINDOW, now + self._set_back
         second = int(now)
@@ -59,7 +60,7 @@ class RateLimit:
             recent.total -= counts.pop(0)
         if now >= recent.next_look and self._count_since:
             if now > recent.next_look + 1:
-                recent.elsewhere = 0  # too old to hold against anyone
+                recent.elsewhere = 0  # the count from other nodes is stale
             if recent.elsewhere or recent.total * BUSY_SHARE >= per_minute:
                 recent.next_look = now + max(1, recent.total / ROWS_COUNTED_A_SECOND)
                 everywhere = self._count_since(key, since)

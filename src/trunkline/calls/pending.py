@@ -35,10 +35,11 @@ from trunkline.vault import Vault
 
 WAITING = "approval.waiting"  # a job, whose payload has approval_id, person_id and connector_id
 KEPT_SECONDS = 7 * DAY
-OWNER_SECONDS = 3 * DAY  # a service account's owner is not there when it calls, nor it afterwards
+# A service account's calls wait longer: its owner is not watching, and it may not retry soon.
+OWNER_SECONDS = 3 * DAY
 MOST_PENDING = 100
 RUNNING_GRACE = 60.0
-MOST_STORED_BYTES = 32 << 20  # once one person's waiting calls hold this much, no more are taken
+MOST_STORED_BYTES = 32 << 20  # per person; beyond this, no further call may wait
 POLL_SECONDS = 0.1
 
 TOO_MANY = Refused(
@@ -56,7 +57,7 @@ class Kind(StrEnum):
     """The kind of a pending call, as the REST API names it."""
 
     APPROVAL = auto()
-    QUESTION = auto()
+    QUESTION = auto()  # an elicitation
 
 
 class State(StrEnum):
@@ -64,7 +65,7 @@ class State(StrEnum):
     APPROVED = auto()  # for an elicitation: answered
     DENIED = auto()
     CANCELLED = auto()  # its chat was stopped, or its client or person lost access
-    REFUSED = auto()  # policy refused the call when it came back
+    REFUSED = auto()  # policy refused the call when it was repeated or resumed
     EXPIRED = auto()
     RUNNING = auto()
     DONE = auto()
@@ -91,7 +92,7 @@ class Body(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     call: Call
     account: str | None = None
-    default_account: bool = False  # whether a call that named no account went to this one
+    default_account: bool = False  # whether this was the default account when the call was stored
     exposed_name: str = ""  # the tool's name for assistants
     edited: Json | None = None  # the arguments that the person approved, if not the call's own
 
@@ -101,18 +102,18 @@ class ApprovalBody(Body, frozen=True, kw_only=True):
     outside_addresses: tuple[str, ...] = ()
     rule: str | None = None
     tool_hash: str = ""
-    terms: Terms | None = None  # those of an allowance, if one may cover calls like this
+    terms: Terms | None = None  # the terms for an allowance, or None if none may be given
     denial: str = ""  # the person's reason, kept until the assistant has been told
-    outcome: Outcome | None = None  # kept for a client that may not have heard it
+    outcome: Outcome | None = None  # kept for a client that may have missed the response
 
 
 class ElicitationBody(Body, frozen=True, kw_only=True):
-    questions: dict[str, Json] = {}
-    request_state: str | None = None  # the server's own, to hand back to it
+    questions: dict[str, Json] = {}  # the parameters of each elicitation request, by key
+    request_state: str | None = None  # the server's `requestState`, to send back to it
     responses: Json | None = None
     approved: bool = False  # whether the call that led to it had an approval
     changes: bool = False
-    resend: bool = False  # the server wants the same call again, and no answers with it
+    resend: bool = False  # the server wants the call repeated, without `inputResponses`
     held: bool = False  # a node holds the server's stream open, and sends the answer itself
     outcome: Outcome | None = None  # what that node leaves for the caller to collect
 
@@ -152,7 +153,7 @@ class Elicitation(PendingCall, frozen=True, kw_only=True):
 class Permit(Struct, frozen=True):
     """Permission to send a call once, with what must be settled when the call ends."""
 
-    pending: PendingCall | None = None  # the row that the call uses up, as it was before that
+    pending: PendingCall | None = None  # the row that the call consumes, in its earlier state
     approved: bool = False  # whether the person approved this call, in this round or an earlier
     continuation: Json = {}  # the parameters that carry the call on from an elicitation
     activity_id: int | None = None  # a change is recorded before it is sent
@@ -201,7 +202,7 @@ def find(tx: Tx, row_id: str, person_id: str, with_body: bool = True) -> Pending
 
 @asynccontextmanager
 async def room_for(db: Database, **equal: str) -> AsyncIterator[None]:
-    """Wait until the node has the memory and a turn for opening these rows' bodies."""
+    """Reserve memory and an event-loop turn for decrypting these rows' bodies, if large."""
     size, usage = await db.read(_size_of_bodies, equal), current_usage.get()
     if size > FREE_REQUEST and usage and usage.memory.requests not in usage.held:
         await usage.admit_request(min(size, MOST_STORED_BYTES // 2))
@@ -228,7 +229,7 @@ def person_asked(tx: Tx, row_id: str) -> str | None:
 
 
 def for_call(tx: Tx, kind: type[P], fingerprint: str, row_id: str | None) -> P | None:
-    """Find the row that a call names by id or, failing an id, that an identical call left open."""
+    """Find a call's row by `row_id` or, with no id, the live row of an identical call."""
     columns = kind.table.c
     which = _has_id(kind, row_id) if row_id else columns.live & (columns.expires_at > tx.now)
     found = where(tx, kind, which, fingerprint=fingerprint)
@@ -251,7 +252,7 @@ async def fingerprinted(db: Database, context: CallerContext, action: Action) ->
 
 
 def seconds_to_wait(person: Person, settings: Settings) -> float:
-    """Return how long a call waits for its decision, and then for being made."""
+    """Return the seconds allowed for a decision. An approved call gets as long again to be made."""
     return max(settings.approval_minutes * 60, OWNER_SECONDS if person.owner_id else 0)
 
 
@@ -288,7 +289,8 @@ def add(tx: Tx, kind: type[P], context: CallerContext, action: Action, body: Bod
         edited=None if action.asked_for is None else action.arguments,
     )
     person, asker = context.person, caller.client_name
-    if person.owner_id:  # its owner's inbox holds their own calls too
+    # Name the service account, since its owner's inbox also holds the owner's own calls.
+    if person.owner_id:
         asker = f"{person.label} ({asker})"
     values = {
         "id": row_id,
@@ -341,7 +343,7 @@ def use(tx: Tx, row: PendingCall, call_seconds: float) -> bool:
 def settle(tx: Tx, used: PendingCall, state: State | None) -> None:
     """End a running row in `state`. With None, put it back as it was, for another try."""
     running = replace(used, state=State.RUNNING)
-    # `cancel_all` erases the body of a running row, whose client may not come back for it.
+    # A running row with no body was cancelled by `cancel_all`, and must not be put back.
     has_body = used.table.c.body.is_not(None)
     if state is None and where(tx, type(used), has_body, with_body=False, id=used.id):
         move(tx, running, used.state, live=True, expires_at=used.expires_at)
@@ -370,7 +372,7 @@ def _cancel_for_people(tx: Tx, person_ids: Collection[str], context: str | None)
         cancel(tx, person_ids, context)
 
 
-# Packages in higher rows add what else `cancel_all` must end, such as a paused script.
+# Hooks by which higher-level packages end their own state in `cancel_all`, such as paused scripts.
 WHEN_CANCELLED: list[Callable[[Tx, Collection[str], str | None], None]] = []
 accounts.WHEN_ACCESS_ENDS.append(_cancel_for_people)
 
@@ -446,7 +448,10 @@ def is_decided(row: PendingCall) -> bool:
 
 
 def report_ended(tx: Tx, row: PendingCall) -> Outcome:
-    """Return `outcome_of_ended`. A denial is reported once: after that, the same call asks anew."""
+    """Return `outcome_of_ended`, and close a denied row so that the denial is reported once.
+
+    A later repeat of the call creates a new approval request.
+    """
     if row.state is State.DENIED:
         end(tx, row, State.DENIED)
     return outcome_of_ended(row)

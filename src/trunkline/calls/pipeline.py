@@ -53,7 +53,8 @@ log = logging.getLogger(__name__)
 
 RESUME_SECONDS = 50.0
 MOST_KEPT_CONTEXTS = 10_000
-_SENT = unknown("")  # how a change stands in the log until its answer is in, and so after a crash
+# The outcome that is logged for a change until its answer arrives. It remains after a crash.
+_SENT = unknown("")
 
 Checked = Permit | Held | EarlierCall | Outcome
 
@@ -83,13 +84,15 @@ class Pipeline:
         self._memory = memory
         self._rate_limit = RateLimit(lambda who, at: db.read(activity.count_since, who, at))
         self._recorder = Recorder(db)
-        # Each token's expiry and loaded context, by its digest, until anything at all changes.
+        # Each token's expiry and loaded context, by the token's digest. Any cache invalidation
+        # clears it.
         self._by_token: dict[str, tuple[float, CallerContext]] = {}
         cache.observers.append(lambda _scopes: self._by_token.clear())
         self._in_flight = 0
         self._relayed: set[Relay] = set()
         self.observers = self._recorder.observers
-        # Answers the built-in calls that are a script's. `scripts` is a higher row, so it is set.
+        # Handles `run_script`, and `resume_call` for a paused script. `core` sets this, because
+        # `calls` may not import `scripts`.
         self.run_script: Callable[[CallerContext, Call], Awaitable[Outcome | None]] | None = None
 
     async def authenticate(self, token: str) -> CallerContext | None:
@@ -135,7 +138,8 @@ class Pipeline:
         """Run one call to a server's tool or a built-in one, and return how it ended."""
         usage = current_usage.get()
         if usage is None or usage.ended or usage.person_id != context.person.id:
-            # No request holds the answer's memory, as in a chat or a task, so the call does.
+            # No HTTP request accounts for this call's memory, as in a chat or a task, so give the
+            # call its own `Usage`.
             outer = current_usage.set(usage := Usage(self._memory, context.person.id))
             try:
                 return await self.run(context, call, on_progress)
@@ -182,7 +186,8 @@ class Pipeline:
                 if action.changes or _may_be_pending(context, call, action):
                     sent = describe(action, _SENT)
                     beginning = asyncio.create_task(self._begin(context, call, action, sent))
-                    # This commits even if the call is cancelled, so its permit must be settled.
+                    # `_begin` commits even if the call is cancelled. Wait for its permit, so that
+                    # the permit is settled below.
                     cancelled = await _wait_despite_cancellation(beginning)
                     permit = beginning.result()
                     if cancelled:
@@ -200,13 +205,14 @@ class Pipeline:
         finally:
             self._in_flight -= 1
         try:
-            if call.method not in LISTS:  # clients fetch those by themselves, at every start
+            # Lists are not recorded: clients fetch them at every start.
+            if call.method not in LISTS:
                 entry = describe(action, outcome)
                 await self._recorder.finish(
                     context, call, action, permit, delivery.may_have_run, outcome, entry
                 )
         except Unavailable as problem:
-            if permit.activity_id is None:  # with no row for the call, its answer is withheld
+            if permit.activity_id is None:  # a call with no activity row must not return its answer
                 outcome = Failed(Cause.UNAVAILABLE, problem.message)
         if cancelled and relay is None:
             raise asyncio.CancelledError
@@ -228,7 +234,7 @@ class Pipeline:
         return action
 
     async def _approve(self, context: CallerContext, call: Call, action: Action) -> Action:
-        """Stop a call that still waits for its person, asking them if that has not been done.
+        """Raise `Stop` if the call awaits the person, creating its approval request if needed.
 
         If they edited its arguments, return the edited action, authorized and validated afresh.
         """
@@ -256,8 +262,8 @@ class Pipeline:
     ) -> Permit:
         """Use up the call's approval, and record a change before it is sent.
 
-        This follows the wait for a slot, so that a queued call has spent nothing, and so that an
-        approval that ended meanwhile lets nothing through.
+        This runs after the wait for a slot, so that a queued call has not yet consumed its
+        approval, and an approval that ended during the wait cannot be used.
         """
         if not _may_be_pending(context, call, action):
             return Permit(activity_id=await self._recorder.begin_change(sent))
@@ -341,7 +347,10 @@ def _may_be_pending(context: CallerContext, call: Call, action: Action) -> bool:
 
 
 def _check(tx: Tx, context: CallerContext, call: Call, action: Action) -> Checked:
-    """Match a call with its elicitation or approval. An outcome is returned, so that it commits."""
+    """Match a call with its elicitation or approval.
+
+    An outcome is returned and not raised, so that the transaction commits any new request.
+    """
     fingerprint, resumes = pending.fingerprint_of(tx.vault, context, action), call.resumes
     tx.lock("approval:" + fingerprint)
     if row := pending.for_call(tx, Elicitation, fingerprint, resumes):
@@ -365,7 +374,7 @@ def _use(tx: Tx, context: CallerContext, call: Call, action: Action, sent: Entry
     while isinstance(permit := _check(tx, context, call, action), Permit):
         if permit.edited is not None and permit.edited != action.arguments:
             return Failed(Cause.UNAVAILABLE, "The person has just edited this call. Call again.")
-        # If the row has moved since it was read, the person decided in this very moment.
+        # `use` fails if the row's state changed after it was read. Then check again.
         if permit.pending is None or pending.use(tx, permit.pending, action.connector.timeout):
             activity_id = activity.insert(tx, [sent])[0] if action.changes else None
             return replace(permit, activity_id=activity_id)

@@ -25,12 +25,14 @@ from trunkline.identity import Caller
 from trunkline.policy import Reason
 from trunkline.store import Database, Grouped, Tx
 
-# Rows a minute for one person's calls that the rate limit refused, and that it does not count.
+# Caps on the activity rows written per person per minute: for calls that the rate limit refused,
+# and for calls that ended before the rate limit counted them.
 MOST_RATE_LIMITED, MOST_ENDED_EARLY = 60, 600
 MOST_NAMES = 50
 LONGEST_TEXT = 1000
-# A client chooses every name, and a model may put a value where one belongs: an address as a key,
-# or a sentence as a tool. So a name that no server has declared is kept only if it looks like one.
+# The log must hold no argument values, but a model may put a value where a name belongs: an email
+# address as a key, or a sentence as a tool name. So a name that no server has declared is logged
+# only if it matches these patterns.
 ARGUMENT_NAME = re.compile(r"[A-Za-z_$][A-Za-z_.-]{0,31}[0-9]{0,2}")
 TOOL_NAME = re.compile(r"[A-Za-z0-9_./-]{0,128}")
 NOT_A_NAME = "(not a name)"
@@ -48,7 +50,8 @@ class Recorder:
         self._begun = Grouped(db, log.insert)
         self._ended = Grouped(db, log.overwrite)
         self._refusals = RateLimit()
-        # Each is told of every call, and whether its connector and tool are real ones.
+        # Each observer gets every call's row, and whether the call resolved to a connector and
+        # tool.
         self.observers: list[Callable[[Entry, bool], None]] = []
 
     def begin_change(self, row: Entry) -> asyncio.Future[int]:
@@ -62,7 +65,7 @@ class Recorder:
         return self._append_refusal(row)
 
     def _append_refusal(self, row: Entry) -> asyncio.Future[None]:
-        """Record a call that was never sent, unless its person has had too many of those."""
+        """Record a call that was never sent, unless the person's cap on such rows is reached."""
         most = MOST_RATE_LIMITED if row.reason == Cause.RATE_LIMITED else MOST_ENDED_EARLY
         if not self._refusals.wait(f"{most}/{row.person_id}", most, self._db.clock.now()):
             return self._appended.submit(row)
@@ -85,7 +88,7 @@ class Recorder:
             return self._append_refusal(row)
         is_unsent = not (may_have_run or permit.pending or permit.activity_id)
         if is_unsent and row.reason == Cause.UNAVAILABLE and self._db.health.in_doubt:
-            self._appended.submit(row).cancel()  # it is tried, but the refusal does not wait
+            self._appended.submit(row).cancel()  # attempt the write, but do not wait for it
             return _done()
         refused = row.reason in _POLICY_REASONS and isinstance(outcome, Refused | NeedsConnection)
         if not (permit.pending or (refused and context.state.has_open_approval)):
@@ -129,11 +132,12 @@ def entry(
         connector_id, tool = action.connector.id, action.tool.rules.name
     elif call.connector:
         connector_id, tool = call.connector, call.name
-    else:  # as it was asked for, so that the row does not show whether such a connector exists
+    # Log the name as requested, so that the row does not reveal whether the connector exists.
+    else:
         connector_id, _, tool = (
             call.name.partition("__") if "__" in call.name else ("", "", call.name)
         )
-    # A stand-in for a tool that no account has listed yet bears the client's name as its hash.
+    # Detect the placeholder for an unlisted tool: its hash is the name that the client sent.
     is_listed = action is not None and action.tool.hash != action.tool.rules.name
     declared = action.tool.definition["inputSchema"].get("properties") if action else None
     return Entry(

@@ -101,7 +101,7 @@ def _entries(entries: list[Json], shape: type, longest: int) -> list[Json]:
 
 def _prompt(result: Json, longest: int) -> Json:
     prompt = _known(result, _FilledPrompt)
-    # Cutting can drop a block or add one, so each carries its role through.
+    # Cutting can drop or add blocks, so store each message's role in its block meanwhile.
     blocks = [message["content"] | {"role": message["role"]} for message in prompt["messages"]]
     kept = cut(checked({"content": blocks}), longest, has_output_schema=False)
     prompt["messages"] = [{"role": b.pop("role", "user"), "content": b} for b in kept["content"]]

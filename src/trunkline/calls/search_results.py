@@ -1,8 +1,8 @@
 """Build the reply of `search_tools`: the best tools in full, and the next ones by name.
 
 The right tool is far more often among the first twenty than the first five, and the model that
-reads the reply picks it out better than a reranker does. Programs get JSON. Models get the same as
-signatures, which leaves room for the further names.
+reads the reply picks it out better than a reranker does. Programs get JSON. Models get the same
+tools as compact signatures, which leaves room to name more tools.
 """
 
 import re
@@ -86,7 +86,7 @@ def in_brief(name: str, definition: Json) -> Entry:
 
 
 def _after_name(name: str, line: str) -> str:
-    """Drop the opening words that the name already has, to make room for those that it lacks."""
+    """Drop a summary's opening words if they only repeat the tool's name, to save room."""
     said, words, start = set(terms(name)), line.split(), 0
     for position, word in enumerate(words, 1):
         if not said.issuperset(stems := terms(word)):

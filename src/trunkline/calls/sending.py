@@ -52,7 +52,7 @@ class Sender:
         on_progress: OnProgress | None,
         relay: Relay | None,
     ) -> Json:
-        """Return the server's final result, calling again for as long as it asks for that."""
+        """Send the call, repeat it while the server asks for that, and return the final result."""
         if permit.approved and action.changes and context.listener:
             context.listener.must_finish = True
         options = RequestOptions(
@@ -76,7 +76,8 @@ class Sender:
                     action.connector, action.connection, context.person.id, request
                 )
             except (ServerRefused, NeedsReconnecting) as refusal:
-                if delivery.answered and action.changes:  # an earlier round may have begun it
+                # An earlier round may already have begun the change, so its outcome is unknown.
+                if delivery.answered and action.changes:
                     raise
                 outcome = await self._refused(context, action, permit, refusal)
                 raise Stop((relay and relay.refusal) or outcome) from None
@@ -106,7 +107,7 @@ class Sender:
             result = await in_thread(_shaped, context, action, result, uncut, is_huge=True)
         else:
             result = _shaped(context, action, result, uncut)
-        if is_large:  # freeing what was cut off is a long step too
+        if is_large:  # freeing the truncated data also blocks the event loop
             await take_turn()
         await context.ensure_taint(self._db, action)
         if action.connection:

@@ -89,7 +89,8 @@ def _take_fields(rest: Json, indent: str) -> str:
     needed = {name for name in required if isinstance(name, str) and name in fields}
     if len(needed) == len(required):
         rest.pop("required", None)
-    if is_closed := rest.get("additionalProperties") is False:  # as a signature is taken to be
+    # A signature already implies that there are no other fields.
+    if is_closed := rest.get("additionalProperties") is False:
         del rest["additionalProperties"]
     lines, inner, is_plain = [], indent + " ", True
     for name, field in fields.items():
@@ -134,7 +135,7 @@ class _Writer:
         self._root, self._steps = root, 0
 
     def write(self, schema: Any, depth: int, trail: tuple[int, ...] = ()) -> str:
-        """`trail` holds the ids of the enclosing schemas."""
+        """Write a schema's type. `trail` has the ids of the enclosing schemas, to stop cycles."""
         self._steps += 1
         if not isinstance(schema, dict) or id(schema) in trail:
             return "any"

@@ -17,7 +17,7 @@ _CONTAINERS = {"object": dict, "array": list}
 class Plan(NamedTuple):
     """The places in a value at which text is to be parsed."""
 
-    wanted: tuple[type, ...]  # what text at this place may turn out to be
+    wanted: tuple[type, ...]  # the types that a string here may be parsed into
     properties: dict[str, "Plan | None"]
     others: "Plan | None"  # for the properties that the schema does not name
     items: "Plan | None"
@@ -61,7 +61,11 @@ def parsed(value: Any, plan: Plan | None) -> Any:
 
 
 def _alternatives(schema: Json) -> list[Json]:
-    """Flatten a schema's choices. Of an `allOf`, any one part is enough to rule text out."""
+    """Flatten a schema into its alternatives.
+
+    For `allOf` only the first part is used: a value must fit every part, so one part that forbids a
+    string is enough.
+    """
     if "type" in schema or "properties" in schema:
         return [schema]
     parts = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf", ())[:1]
@@ -74,7 +78,7 @@ def _allowing(choices: list[Json], kind: str) -> list[Json]:
 
 
 def _of_property(objects: list[Json], name: str | None) -> list[Json]:
-    """Return the schemas that a property may have. With None, those of an unnamed one."""
+    """Return the schemas that a property may have. None stands for any undeclared property."""
     found = []
     for each in objects:
         others = {} if "patternProperties" in each else each.get("additionalProperties", {})

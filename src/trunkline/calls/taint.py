@@ -20,12 +20,12 @@ _OPEN = [select(table.c.id).limit(1) for table in (approvals, elicitations)]
 class ContextState(Struct, frozen=True):
     """What is known about one conversation or client, which is cached for every call."""
 
-    sources: dict[str, str]  # each source's name, by its key
+    sources: dict[str, str]  # the connector's name for each taint, by `source_of` key
     waived: bool
     in_force: dict[str, str]  # `sources`, or nothing while the rule is waived
     allowances: list[Allowance]
     has_open_approval: bool
-    has_open_elicitation: bool  # then even a read must look for an answer that is waiting for it
+    has_open_elicitation: bool  # if so, even a read must check for a stored response
 
 
 def scope(person_id: str) -> str:
@@ -55,7 +55,7 @@ def add(tx: Tx, person_id: str, context: str, source: str, name: str) -> None:
 
 
 def share(tx: Tx, person_id: str, context: str) -> None:
-    """Give a client that has just signed in to `/mcp/<connector id>` its siblings' taints."""
+    """Copy the taints of a person's single-connector clients to one that has just signed in."""
     for source, name in sorted(read(tx, person_id, context).sources.items()):
         add(tx, person_id, context, source, name)
     tx.touch(scope(person_id))
@@ -102,9 +102,10 @@ def _held_by(tx: Tx, person_id: str, context: str) -> ColumnElement[bool]:
 def _sharing(tx: Tx, person_id: str, context: str) -> list[str]:
     """List the clients that share their taints with this one.
 
-    An assistant registers anew for each `/mcp/<connector id>` address, and each of those clients
-    alone would know only one source. So a person's clients of that kind share. Each keeps a copy,
-    because the assistant still has the content when one of its sign-ins ends.
+    An assistant registers anew for each `/mcp/<connector id>` address, so one assistant appears as
+    several clients that each see only one source. A person's single-connector clients therefore
+    share their taints. Each client keeps its own copy, because the assistant still has the content
+    when one of its sign-ins ends.
     """
     sharing = consents.single_connector_clients(tx, person_id)
     return sorted(sharing) if context in sharing else [context]

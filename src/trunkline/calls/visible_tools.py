@@ -40,7 +40,7 @@ class VisibleTool(NamedTuple):
         reads = tool.rules.kind is ToolClass.READS
         if reads != (hints.get("readOnlyHint") is True):
             shown["annotations"] = hints | {"readOnlyHint": reads}
-        # One schema that is not an object's makes a client refuse the whole list.
+        # Clients refuse the whole list if any input schema lacks `type: object`.
         schema = shown["inputSchema"] | {"type": "object"}
         shown["inputSchema"] = _with_account(schema, self) if self.accounts else schema
         return shown
@@ -78,7 +78,7 @@ class ToolList(NamedTuple):
     connectable: list[Connector]  # granted, and waiting for the person to connect or reconnect
     app_only: list[VisibleTool]  # for MCP Apps to call, and hidden from models
     scripts: bool = False  # whether `run_script` is offered
-    likely: Sequence[VisibleTool] = ()  # of the searchable ones, those that a script may need
+    likely: Sequence[VisibleTool] = ()  # the searchable tools that a script may need
 
 
 async def usable(context: CallerContext, connector: Connector) -> Sequence[VisibleTool]:
@@ -158,7 +158,7 @@ async def for_message(
 async def search(
     index: ToolSearch, visible: Sequence[VisibleTool], query: str, limit: int
 ) -> list[VisibleTool]:
-    """Rank the tools for a query. One that is a tool's full name gets that tool alone."""
+    """Rank the tools for a query. A query that is a tool's full name returns only that tool."""
     if "__" in query:
         name = query.strip().strip("`'\"").lower()
         if named := [each for each in visible if each.tool.exposed_name.lower() == name]:

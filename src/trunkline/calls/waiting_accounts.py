@@ -1,8 +1,9 @@
 """Keep a waiting call with the account that it was made for.
 
 A caller names an account by its label, or gets the default, and the person can change either while
-the call waits. So a call that comes back is matched with its stored row, which has the connection.
-If that has been disconnected, the caller is told so, and no other account takes its place.
+the call waits. So a repeated or resumed call is matched with its stored row, which records the
+connection. If that connection has been disconnected, the caller is told so, and no other account
+takes its place.
 """
 
 from collections.abc import Sequence
@@ -59,7 +60,7 @@ connections.WHEN_ENDING.append(cancel)
 def _left_on_another_account(
     tx: Tx, context: CallerContext, call: Call, connection_id: str | None
 ) -> PendingCall | None:
-    """Find the row that this call left, if it is not on the connection that the call means now."""
+    """Find this call's pending row, if its account is not the one the call resolves to now."""
     person_id, here = context.person.id, context.caller.context
     if call.resumes:
         named = pending.status(tx, call.resumes, person_id)
@@ -81,7 +82,7 @@ def _left_on_another_account(
 
 
 def _repeats(call: Call, body: pending.Body) -> bool:
-    """Tell whether a call is the stored one again, naming its account as it could have then."""
+    """Tell whether a call repeats the stored one, going by the account labels of that time."""
     stored, arguments = body.call, dict(call.arguments)
     in_arguments = arguments.pop(ACCOUNT_ARGUMENT, None)
     if (label := call.account or in_arguments) is None:
@@ -93,6 +94,6 @@ def _repeats(call: Call, body: pending.Body) -> bool:
 
 
 def _report(tx: Tx, row: PendingCall) -> Refused:
-    """Tell the caller once. After that, the same call is a new one."""
+    """Report that the call's account was disconnected, once. A later repeat is a new call."""
     pending.end(tx, row, State.CANCELLED)
     return pending.disconnected(row)

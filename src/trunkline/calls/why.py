@@ -22,16 +22,17 @@ class Why(NamedTuple):
     decision: Decision
     told: Explanation
     tool: Tool | None = None
-    tool_names: Sequence[str] = ()  # those that could have been asked about
+    tool_names: Sequence[str] = ()  # the names of all the account's tools
     awaits_review: bool = False  # the account lists only definitions that nobody has accepted
 
 
 async def ask(
     context: CallerContext, connector_id: str, tool_name: str = "", label: str | None = None
 ) -> Why:
-    """Explain the decision that a call would meet.
+    """Explain what policy would decide about a call.
 
-    With no tool named, it is about the most usable one. With no account, it is about the first.
+    With no tool named, explain the most usable tool. With no account label, use the default
+    account, or else the first.
     """
     connector = context.connector(connector_id.strip().lower())
     if connector is None:
@@ -54,7 +55,10 @@ def in_practice(decision: Decision, connector: Connector) -> Decision:
 
 
 def for_an_admin(context: CallerContext, connector: Connector, why: Why) -> Explanation:
-    """Explain a decision to an admin, who may be told a missing grant from a missing tool."""
+    """Explain a decision to an admin, distinguishing a missing grant from a missing tool.
+
+    Everyone else gets the same message for both, so that they cannot discover what exists.
+    """
     person = context.person
     if why.told != policy.NO_ACCESS:
         return why.told

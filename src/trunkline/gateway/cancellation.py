@@ -67,7 +67,11 @@ class InFlight:
             running.watcher = None  # or a reference cycle would keep the request's arguments
 
     async def cancel(self, notification: Request, request_id: object) -> None:
-        """Act on `notifications/cancelled`. Without a session, ids are too common to publish."""
+        """Cancel the request that `notifications/cancelled` names, here or through the database.
+
+        A client with no session can cancel only on this node. Its request ids are not unique, so a
+        published cancellation could hit an unrelated request.
+        """
         name = _name(notification, request_id)
         if self._cancel_named({name}) or not notification.exchange.session:
             return
@@ -81,7 +85,10 @@ class InFlight:
         return bool(named)
 
     def _watch_slow_requests(self) -> None:
-        """Start watching for cancellations. That takes a task, which quick calls are spared."""
+        """Start watching the requests still in flight for disconnects and remote cancellations.
+
+        Each watcher costs a task, so this runs on a timer, which most quick requests finish before.
+        """
         self._sweep = None
         for running in self._running:
             running.watcher = running.watcher or asyncio.create_task(_watch_connection(running))

@@ -61,8 +61,9 @@ def check(tx: Tx, client_id: str, redirect_uris: Sequence[str]) -> None:
 def stop_unlisted(tx: Tx, allowed_before: Sequence[str]) -> None:
     """Revoke the access tokens of the clients that a change to `allowed_clients` has left out.
 
-    A consent holds only a digest of its client's id, so a client that is allowed by its document's
-    host alone loses its tokens too. Consents stay: it refreshes, and `check` lets it through.
+    A consent holds only a digest of its client's id, so a client that is allowed only by its
+    metadata document's host cannot be recognized here, and loses its access tokens too. Its consent
+    stays, so it can refresh them, and `check` then allows it.
     """
     allowed = set(settings.read(tx).allowed_clients)
     if not allowed or (allowed_before and allowed.issuperset(allowed_before)):
@@ -95,7 +96,7 @@ def save(tx: Tx, id: str, name: str, redirect_uris: Sequence[str], secret: str |
     """Add or change a client, and return whether anything changed. None keeps a saved secret."""
     if not oauth_clients.REGISTERED_ID.fullmatch(id):
         raise Problem("An id has up to 64 letters, digits, dots and hyphens.", field="id")
-    if secret is not None and len(secret) < 32:  # it is stored as a fast hash
+    if secret is not None and len(secret) < 32:  # it is stored as SHA-256, not a slow hash
         raise Problem("Use a random secret of at least 32 characters.", field="secret")
     before = tx.first(select(registrations).filter_by(id=id))
     values = {

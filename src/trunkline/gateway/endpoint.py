@@ -36,7 +36,7 @@ _MODERN_STATUS = {protocol.METHOD_NOT_FOUND: 404, protocol.INTERNAL_ERROR: 200}
 
 SERVER_INFO = {"name": "trunkline", "title": "Trunkline", "version": version("trunkline")}
 _SIGNATURE = {protocol.META_SERVER_INFO: Raw(protocol.encode_json(SERVER_INFO))}
-# The same for everyone, since a person can connect a service at any time.
+# The capabilities are the same for everyone, since a person can connect a service at any time.
 CAPABILITIES: Json = {
     "tools": {"listChanged": True},
     "resources": {},
@@ -59,7 +59,8 @@ class Endpoint:
     def __init__(self, core: Core, notifier: Notifier) -> None:
         self._core, self._notifier = core, notifier
         self._in_flight = InFlight(core.db)
-        # A session id is not a credential, so it does no harm that other nodes still accept it.
+        # Sessions that a DELETE has ended, known to this node only. Other nodes still accept their
+        # ids, which is harmless because a session id is not a credential.
         self._ended_sessions: dict[int, None] = {}
         common: Handlers = {
             "tools/list": tools.list_tools,
@@ -98,7 +99,8 @@ class Endpoint:
             sender = await authenticate(self._core, exchange)  # before the body takes any memory
             exchange.usage = Usage(self._core.memory, sender.person.id)
             body = await exchange.large_body(exchange.usage)
-        # This follows the body, so that a request held half-sent cannot outlast a revocation.
+        # Authenticate after reading the body, so that a client cannot outlast its token's
+        # revocation by sending the body slowly.
         context = await authenticate(self._core, exchange)
         usage = exchange.usage = exchange.usage or Usage(self._core.memory, context.person.id)
         current_usage.set(usage)
@@ -110,7 +112,8 @@ class Endpoint:
             del body
         except Problem as problem:
             return 400, _error(None, RpcError(protocol.PARSE_ERROR, problem.message))
-        if is_large:  # nor can one that has waited for its turns
+        # Authenticate again: the token may have been revoked while a large body was parsed.
+        if is_large:
             context = await authenticate(self._core, exchange)
         if isinstance(message, list):
             return await self._batch(exchange, context, message)
@@ -123,7 +126,8 @@ class Endpoint:
         listens = method == "GET" and exchange.can_stream
         if not (exchange.session and (listens or method == "DELETE")):
             raise HttpError(405, "Send MCP messages here by POST.", [(b"allow", b"POST")])
-        self._notifier.end_session(context.caller, exchange.session)  # it has one stream at most
+        # Close any earlier stream: a session has at most one.
+        self._notifier.end_session(context.caller, exchange.session)
         if listens:
             await self._notifier.serve(Stream(exchange, context.caller), context)
         else:
@@ -146,7 +150,10 @@ class Endpoint:
         sending = asyncio.Lock()
 
         async def handle(message: Any) -> Raw | None:
-            """Return a short reply. A long one is sent at once, to free its memory for the next."""
+            """Handle one message, and return its reply if short.
+
+            A long reply is sent at once instead, to free its memory for the next message.
+            """
             current_usage.set(usage := Usage(self._core.memory, context.person.id))
             try:
                 await take_turn()
@@ -238,7 +245,8 @@ class Endpoint:
         except HttpError as error:
             if not (request.exchange.is_streaming or request.in_batch):
                 raise
-            # Too late for a status, and a client would wait for ever on an error with no id.
+            # The HTTP status can no longer be set. Send an error with the request's id, since a
+            # client would ignore one without it and wait for ever.
             return 200, _invalid(request.id, error.message)
         except Exception:
             log.exception("An MCP request failed")

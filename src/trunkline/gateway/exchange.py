@@ -81,7 +81,7 @@ class Exchange:
 
     @property
     def is_small(self) -> bool:
-        """Whether the body has a stated length that needs no limit and no room in the budget."""
+        """Whether the declared body is small enough to read without reserving memory for it."""
         stated = int(self.headers.get(b"content-length", 0))
         return stated <= SMALL_BODY and b"transfer-encoding" not in self.headers
 
@@ -112,7 +112,7 @@ class Exchange:
             pass
 
     def send_event(self, message: Json) -> None:
-        """Send a message ahead of the reply. A client that does not read loses the oldest."""
+        """Queue a message ahead of the reply. If the queue is full, the oldest is dropped."""
         self._push(sse_event(encode_json({"jsonrpc": "2.0", **message})))
 
     def keep_alive(self) -> None:
@@ -128,12 +128,14 @@ class Exchange:
         self._has_parts = True
 
     async def reply(self, status: int, message: object = None, headers: Headers = ()) -> None:
-        self._replied = True  # a call that is held open for an elicitation still reports progress
+        # Drop later events: a call held open for an elicitation may still report progress.
+        self._replied = True
         if self.usage and self.usage.held:
             await take_turn()
         body = b"" if message is None else encode_json(message)
         if self._has_parts:
-            others = body[1:-1] if isinstance(message, list) else body  # or else one error
+            # A message that is not a list is a single error.
+            others = body[1:-1] if isinstance(message, list) else body
             rest = b",%b]" % others if others else b"]"
             await self._send({"type": "http.response.body", "body": rest})
             return

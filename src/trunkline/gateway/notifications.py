@@ -73,7 +73,7 @@ class Stream:
             self.listed = listed
 
     async def check_pages(self, db: Database, context: CallerContext) -> None:
-        """Tell a legacy client that its person has finished with a page that it opened."""
+        """Send `notifications/elicitation/complete` for each URL elicitation that has finished."""
         for elicitation_id, outcome in list(self.open_pages.items()):
             if isinstance(outcome, Waiting):
                 row = await db.read(pending.status, outcome.id, context.person.id)
@@ -92,7 +92,8 @@ MOST_PER_PERSON = 50
 MOST_OPEN_PAGES = 5
 STREAMS_AT_ONCE = 100
 TICK_SECONDS = 0.5
-CHECKING_SECONDS = 0.1  # of a tick, for comparing lists of tools. The rest wait for the next
+# Time per tick for comparing tool lists. Streams not reached wait for the next tick.
+CHECKING_SECONDS = 0.1
 
 
 class Notifier:
@@ -102,7 +103,7 @@ class Notifier:
         self._watcher: asyncio.Task[None] | None = None
         self._changed: set[str] = set()  # cache scopes that have changed since the last tick
         self._kept_alive_at = 0.0
-        self._stale: dict[Stream, None] = {}  # those whose tools may have changed, oldest first
+        self._stale: dict[Stream, None] = {}  # streams whose tools may have changed, oldest first
         core.cache.observers.append(self._note_changes)
 
     async def serve(self, stream: Stream, context: CallerContext) -> None:
@@ -158,7 +159,7 @@ class Notifier:
             self._changed.update(scopes)
 
     async def _watch(self) -> None:
-        current_usage.set(None)  # it works for everyone, and not for whoever listened first
+        current_usage.set(None)  # do not charge this shared task to the first listener
         try:
             while self._streams:
                 with contextlib.suppress(TimeoutError):
@@ -182,10 +183,12 @@ class Notifier:
         people = _affected(changed, set(self._streams))
         streams = self._all()
         self._stale |= {s: None for s in streams if s.open_pages or s.caller.person_id in people}
-        # Ending revoked streams is cheap, so it never waits behind the lists of tools.
+        # Check tokens first. That is cheap, and a revocation must not wait for the tool lists
+        # below.
         try:
             async for stream in _in_groups(streams):
-                if is_due or stream.caller.person_id in people:  # an expiry changes no revision
+                # Also check periodically, since a token's expiry does not invalidate the cache.
+                if is_due or stream.caller.person_id in people:
                     await self._caller(stream)
         except Unavailable:
             self._changed |= changed

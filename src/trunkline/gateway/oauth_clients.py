@@ -33,7 +33,7 @@ GRANT_TYPES = ("authorization_code", "refresh_token")
 
 UNUSED_SECONDS = 24 * HOUR
 USED_SECONDS = 365 * 24 * HOUR
-MOST_UNUSED_IN_AN_HOUR = 60  # from one network; one that a person allows no longer counts
+MOST_UNUSED_IN_AN_HOUR = 60  # per network; a registration stops counting at first consent
 MOST_UNUSED = 5000
 
 CACHED_SECONDS = 600
@@ -88,7 +88,10 @@ def has_document(client_id: str) -> bool:
 
 
 def caller_id(client_id: str) -> str:
-    """Return the id that its tokens carry. It is stable, so signing in again keeps the taint."""
+    """Return the `Caller.client_id` for an OAuth client.
+
+    The id is stable, so a client that signs in again keeps its taint.
+    """
     return "oauth:" + digest(client_id)[:32]
 
 
@@ -124,7 +127,7 @@ def registered(tx: Tx, client_id: str) -> Client:
 
 
 def authenticate(tx: Tx, client_id: str, secret: str) -> None:
-    """Check a client's secret. One with a metadata document is public, and relies on PKCE."""
+    """Check a client's secret. A client with a metadata document has none, and relies on PKCE."""
     expected = None if has_document(client_id) else _row(tx, client_id).secret_digest
     if expected and not hmac.compare_digest(expected, digest(secret)):
         raise OAuthError("invalid_client", "The client secret is wrong or missing.")
@@ -178,7 +181,10 @@ reachability = Section("client_documents", Reachability)
 
 
 async def advertises_documents(core: Core) -> bool:
-    """Tell whether to offer metadata documents. Clients that are not offered them register."""
+    """Tell whether to advertise client ID metadata documents.
+
+    Without them, clients fall back to dynamic registration.
+    """
     if (chosen := (await core.settings()).client_metadata_documents) != "auto":
         return chosen == "on"
     failed_at = (await reachability.cached(core.cache) or Reachability()).failed_at
@@ -242,7 +248,7 @@ class ClientDocuments:
         )
 
     async def _note_failure(self, url: str) -> None:
-        """Record that documents cannot be fetched, unless another one shows that they can."""
+        """Record that documents cannot be fetched, unless the last known good URL still works."""
         known = await reachability.cached(self._core.cache) or Reachability()
         if known.fetched and known.fetched != url:
             with suppress(Problem):

@@ -67,7 +67,7 @@ async def parse_request(
         client = await documents.get(client_id)
     else:
         client = await db.read(oauth_clients.registered, client_id)
-    if len(client.redirect_uris) == 1:  # then it need not be named (OAuth 2.1, 4.1.1)
+    if len(client.redirect_uris) == 1:  # then `redirect_uri` is optional (OAuth 2.1, 4.1.1)
         parameters.setdefault("redirect_uri", client.redirect_uris[0])
     redirect_uri = required(parameters, "redirect_uri")
     if not oauth_validation.is_registered(redirect_uri, client.redirect_uris):
@@ -103,7 +103,8 @@ def issue_code(
     if workspace_id and workspace_id not in person.workspaces:
         raise Problem("You are not in that workspace.", field="workspace")
     earlier = [row for row in consents.live(tx, person_id) if row.client_id == client_id]
-    if not earlier:  # Settings no longer shows an old waiver, so it must not apply again
+    # Drop any waiver from an expired consent: the person can no longer see it in Settings.
+    if not earlier:
         taint.set_waived(tx, person_id, client_id, False)
     oauth_clients.mark_used(tx, request.client.id)
     code = new_secret()
@@ -164,7 +165,7 @@ def redeem(tx: Tx, client_id: str, form: dict[str, str], issuer: str) -> Json | 
 
 
 def revoke_token(tx: Tx, client_id: str, token: str) -> None:
-    """Revoke a token. An unknown one is no error, but another client's is (RFC 7009, 2.1, 2.2)."""
+    """Revoke a token (RFC 7009). An unknown token is ignored, and another client's is an error."""
     consent = consents.of_family(tx, digest(_family(token)))
     holder = consent.client_id if consent else tokens.client_of(tx, token)
     if holder not in (None, oauth_clients.caller_id(client_id)):
@@ -186,7 +187,7 @@ def _by_code(tx: Tx, client_id: str, form: dict[str, str]) -> Any:
     challenge = base64.urlsafe_b64encode(hashed).decode().rstrip("=")
     if not hmac.compare_digest(challenge, row.code_challenge):
         raise _invalid("The code_verifier does not match the challenge.")
-    # With PKCE it may be left out (OAuth 2.1, 4.1.3), though RFC 6749 required it.
+    # With PKCE, `redirect_uri` may be left out (OAuth 2.1, 4.1.3), though RFC 6749 required it.
     if form.get("redirect_uri", row.redirect_uri) != row.redirect_uri:
         raise _invalid("The redirect_uri is not the one that the code was sent to.")
     return row

@@ -126,7 +126,10 @@ def _refusal(error: OAuthError) -> Response:
 
 
 def _metadata(path: str, public_url: str) -> Json | None:
-    """Return a well-known document. Any connector id gets one, to hide which of them exist."""
+    """Return the well-known document at `path`, if any.
+
+    Every well-formed connector id gets resource metadata, to hide which connectors exist.
+    """
     if path == SERVER_METADATA:
         return _server_metadata(public_url)
     below = path.removeprefix(RESOURCE_METADATA)

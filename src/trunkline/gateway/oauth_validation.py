@@ -70,7 +70,7 @@ def is_loopback(uri: str) -> bool:
 
 
 def is_on_device(uri: str) -> bool:
-    """Tell whether the code goes to a program on the person's device, which any can claim."""
+    """Tell whether a redirect URI leads to the person's device, where any program can claim it."""
     parts = urlsplit(uri)
     return parts.scheme != "https" or parts.hostname in LOOPBACK_NAMES
 

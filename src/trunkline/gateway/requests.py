@@ -67,7 +67,7 @@ class Request(Struct):
 
     @property
     def shows_only_structure(self) -> bool:
-        """Whether the client hides a result's blocks from its model if it has structure."""
+        """Whether the client shows its model only `structuredContent`, when a result has it."""
         return self.exchange.headers.get(b"user-agent", b"").startswith(_STRUCTURE_ONLY_AGENTS)
 
     def text(self, name: str) -> str:
@@ -95,7 +95,7 @@ class Request(Struct):
         return None if token is None or not self.can_stream else partial(self._progress, token)
 
     def cacheable(self, result: Json) -> Json:
-        """Add the cache hints: a result depends on its caller, and revocation is immediate."""
+        """Mark a modern result as private and uncacheable, so that revocation is immediate."""
         return result | {"ttlMs": 0, "cacheScope": "private"} if self.modern else result
 
     def _progress(self, token: str | int, params: Json) -> None:

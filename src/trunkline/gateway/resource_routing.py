@@ -2,7 +2,8 @@
 
 On `/mcp`, a listed URI or name carries its source as a prefix. A resource link in an answer reaches
 the client unchanged, so its source is stored: trying each server in turn would show them one
-another's URIs. The page of an MCP App must keep its `ui://` scheme, so its prefix follows that.
+another's URIs. The page of an MCP App must keep its `ui://` scheme, so its prefix goes after the
+scheme.
 """
 
 from contextlib import suppress
@@ -71,7 +72,8 @@ async def route_resource(request: Request, uri: str) -> tuple[Source | None, str
     source = await request.core.db.read(_recall, request.context.person.id, uri)
     if uri.startswith(mcp_apps.SCHEME) and not request.connector:
         named, path = _split(uri.removeprefix(mcp_apps.SCHEME))
-        # The prefix comes before a link, or one server's link could replace another's page.
+        # The prefix takes precedence over a stored link. Otherwise one server could return a link
+        # that takes over another server's App page.
         if request.context.connector(named.connector):
             source = named if named.account else _first(request.context, named.connector)
             return source, mcp_apps.SCHEME + path

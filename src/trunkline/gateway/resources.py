@@ -63,7 +63,7 @@ async def read_resource(request: Request) -> Json:
             part | {"uri": uri if part["uri"] == own_uri else source.uri(part["uri"])}
             for part in contents
         ]
-    # A host refuses an App's page that comes with anything else.
+    # Add the external-data notice, except to an App's page: hosts refuse a page with extra parts.
     if not mcp_apps.is_page(contents) and any(part.get("text") is not None for part in contents):
         notice = answers.notice(outcome.connector_name)
         contents = [*contents, {"uri": uri, "mimeType": "text/plain", "text": notice}]
@@ -110,7 +110,7 @@ async def complete(request: Request) -> Json:
 
 def _sources(request: Request) -> list[Source]:
     capability, context = request.method.partition("/")[0], request.context
-    # Only a namespaced URI has room for an account.
+    # Only a namespaced resource URI can name an account. Otherwise list just the first account.
     most_accounts = None if capability == "resources" and not request.connector else 1
     found = [
         source

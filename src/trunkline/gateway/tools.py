@@ -28,7 +28,8 @@ NOTICE_KEY = "trunkline/notice"
 
 
 async def list_tools(request: Request) -> Json:
-    # The notice that such a client finds in structured content would not fit an output schema.
+    # Omit output schemas for clients that show only structured content: our external-data notice
+    # would violate them.
     output_schemas = not request.shows_only_structure
     found = await listed(request.context, request.client, output_schemas=output_schemas)
     return request.cacheable({"tools": found})
@@ -77,7 +78,8 @@ async def call_tool(request: Request) -> Json:
         return outcome if isinstance(outcome, dict) else results.without_answer(outcome)
     if outcome.is_builtin:
         result = protocol.downgrade_result(outcome.result, request.client.revision)
-        # An old client gets structured content as a first block, which makes our text needless.
+        # Keep one block. For an old client, structured content has become the first block, and our
+        # text would only repeat it.
         return result | {"content": result["content"][:1]}
     answer = _as_tool_answer(outcome) if resumes else outcome
     for block in answer.result["content"]:
@@ -94,7 +96,7 @@ async def call_tool(request: Request) -> Json:
 
 
 def _with_notice(request: Request, result: Json, answer: Answer) -> Json:
-    """Mark an answer as external data, wherever the client's model will look."""
+    """Add the external-data notice to whichever part of a result the client shows its model."""
     result = answers.with_notice(result, answer.connector_name)
     ours = result["content"][-1]
     if answer.replayed:
@@ -110,7 +112,7 @@ def _with_notice(request: Request, result: Json, answer: Answer) -> Json:
 
 
 async def _from_an_app(context: CallerContext, call: Call) -> Call:
-    """Route an App's call, which uses its server's own name, if only one tool can be meant."""
+    """Route an MCP App's call, whose tool name has no connector prefix, if only one tool fits."""
     listed = await visible_tools.tool_list(context)
     usable = [*(listed.searchable or listed.direct), *listed.app_only]
     with_apps = {each.connector.id for each in usable if each.tool.has_app}

@@ -48,7 +48,7 @@ async def run(request: Request, call: Call) -> Outcome | Json:
     if not isinstance(outcome, _NEEDS_PERSON):
         return outcome
     if request.modern and request.params.get("inputResponses") and isinstance(outcome, NeedsInput):
-        return await _continue(request, call, outcome.id)  # it sent its responses in advance
+        return await _continue(request, call, outcome.id)  # the client sent responses in advance
     return await _present(request, outcome)
 
 
@@ -85,7 +85,7 @@ async def _continue(request: Request, call: Call | None, state: str) -> Outcome 
     if call and await await_connection(request):
         outcome = await pipeline.run(request.context, call, request.on_progress())
         return await _present(request, outcome) if isinstance(outcome, Waiting) else outcome
-    # A server's elicitation may happen to use the key `OUR_PAGE`.
+    # A server's elicitation may also use the key `OUR_PAGE`, so check whose request this answers.
     is_for_client = await _is_for_client(request, state)
     action = None if is_for_client else _page_action(request)
     if action == "decline":
@@ -132,7 +132,7 @@ async def _elicit_on_stream(request: Request, outcome: NeedsInput) -> Outcome:
         params["elicitationId"] = outcome.id
     elif request.client.revision < "2025-11-25":
         del params["mode"]
-    message_id = f"{outcome.id}/{key}"  # it names the row, so the response can reach any node
+    message_id = f"{outcome.id}/{key}"  # includes the row id, so any node can take the response
     send = request.exchange.send_event
     send({"id": message_id, "method": "elicitation/create", "params": params})
     row = await _await_decision(request, outcome.id, outcome.expires_at - request.core.clock.now())
@@ -149,7 +149,8 @@ async def _resume(request: Request, row_id: str) -> Outcome:
 async def _await_decision(request: Request, row_id: str, seconds: float) -> PendingCall | None:
     """Wait for the person. Fail if the client disconnects, so that no approval is wasted."""
     pipeline, caller = request.core.pipeline, request.context.caller
-    request.exchange.listener.must_finish = False  # an elicitation has interrupted the change
+    # While it waits for the person, even an approved change may be cancelled.
+    request.exchange.listener.must_finish = False
     decision = asyncio.create_task(pipeline.wait_for_decision(caller, row_id, seconds))
     hang_up = asyncio.create_task(request.exchange.disconnected())
     try:
@@ -252,7 +253,10 @@ def _withdraw(tx: Tx, context: CallerContext, row_id: str) -> None:
 
 
 def _allow_repeat(tx: Tx, context: CallerContext, row_id: str) -> bool:
-    """Accept URL elicitations of a server that only wants the call repeated afterwards."""
+    """Accept a server's URL elicitations in advance, so that the client's repeat goes through.
+
+    Returns False unless they came from a "URL elicitation required" error.
+    """
     body = _open_elicitation(tx, context, row_id)
     if not (body and body.resend):
         return False

@@ -4,7 +4,7 @@ from sqlalchemy import JSON, Boolean, Column, Table, Text
 
 from trunkline.store import Time, metadata, reference
 
-# What is turned off is stored, so that a chat app that is linked later starts on.
+# Only disabled destinations are stored, so that a chat app that is linked later starts enabled.
 preferences = Table(
     "notice_preferences",
     metadata,

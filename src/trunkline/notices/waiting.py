@@ -1,7 +1,7 @@
 """Send one notice for all the calls that wait for a person, unless they have seen them.
 
 A waiting call schedules its person's `GATHER` job a few seconds ahead. In that time a page that
-shows the card reports it as seen, and further calls join the same notice.
+shows the approval request reports it as seen, and further calls join the same notice.
 """
 
 import contextlib
@@ -26,7 +26,7 @@ from trunkline.wording import counted
 
 GATHER, TO_CHAT = "notice.gather", "notice.to_chat"  # job kinds
 GATHER_SECONDS = 10
-BROWSER_SECONDS = 3  # for another tab to report that it shows the card
+BROWSER_SECONDS = 3  # for another tab to report that it shows the request
 QUIET_SECONDS = 5 * MINUTE  # between two notices, while a call from the first still waits
 
 
@@ -35,7 +35,7 @@ class Summary(NamedTuple):
 
     waiting: list[str]
     unseen: list[str]
-    announce: list[str]  # those that call for a browser notification
+    announce: list[str]  # the ids that need a browser notification
 
 
 def summary(tx: Tx, person_id: str) -> Summary:
@@ -49,7 +49,7 @@ def summary(tx: Tx, person_id: str) -> Summary:
 
 
 def mark_seen(tx: Tx, person_id: str, request_ids: Collection[str]) -> None:
-    """Record that these cards were in front of their person. Other ids are ignored."""
+    """Record that the person has seen these requests. Ids that are not pending are ignored."""
     notices.lock(tx, person_id)
     for call in inbox.waiting(tx, person_id):
         if call.id in request_ids:
@@ -71,7 +71,7 @@ def gather(tx: Tx, job: Job, channels: Channels) -> None:
     notices.lock(tx, person_id)
     if not jobs.is_held(tx, job):
         return
-    jobs.finish(tx, job)  # under the lock, so that a call that comes now schedules the next
+    jobs.finish(tx, job)  # under the lock, so that a new call schedules another job
     waiting, known = inbox.waiting(tx, person_id), _known(tx, person_id)
     if not (new := [call for call in waiting if call.id not in known]):
         return

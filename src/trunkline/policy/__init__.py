@@ -31,7 +31,7 @@ class Surface(StrEnum):
 
 # A new connector runs on these. Any other surface is off until an admin turns it on.
 DEFAULT_SURFACES = frozenset({Surface.CHAT, Surface.AGENT, Surface.NOTEBOOK, Surface.TASK})
-# Where a person is there to answer, and so the only places where anything can be changed.
+# The surfaces on which a person is present to approve. Only these may make changes.
 ATTENDED = frozenset({Surface.CHAT, Surface.AGENT})
 
 
@@ -95,16 +95,16 @@ class PolicyInput(Struct, frozen=True, kw_only=True):
 
     access: Access
     connector_on: bool
-    all_stopped: bool = False  # if so, that is why it is not on
+    all_stopped: bool = False  # all connectors are stopped; used to explain `connector_on`
     surface: Surface
     surfaces: frozenset[Surface]
     switched_on: bool
     tools_switched_off: frozenset[str]
     connection: ConnectionState
-    read_only: bool  # the conversation or the token
+    read_only: bool  # the conversation or the token is read-only
     open_web: bool
     tainted: bool = False  # the conversation or client holds private content
-    holds_other_content: bool  # some of it came through another connector or account
+    holds_other_content: bool  # some of that content is from another connector or account
     reads: Trust
     changes: Trust
     rules: tuple[Rule, ...] = ()  # the connector's rules on arguments that are for this person

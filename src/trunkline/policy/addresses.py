@@ -11,11 +11,11 @@ from itertools import chain
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-MOST_ADDRESSES = 200  # that are looked up among the people here, or shown to the person
+MOST_ADDRESSES = 200  # the most that are checked against people's emails, or shown
 
 # Long text is searched a window at a time, since one search keeps every other thread waiting.
 _WINDOW, _LONGEST_MATCH = 16_000, 4000
-_LONGEST_HOST = 1000  # one that is cut off here could go on as anything, and so is outside
+_LONGEST_HOST = 1000  # a longer host is truncated, so it always counts as outside
 
 _LABEL = r"[^\W_](?:[\w-]{0,62})"
 _DOMAIN = rf"{_LABEL}(?:\.{_LABEL}){{1,20}}"
@@ -85,7 +85,7 @@ def addresses_in_change(arguments: Any) -> list[Address]:
 
 
 def addresses_to_fetch(tool_name: str, arguments: Any) -> list[Address]:
-    """Find the web addresses that a read may fetch. One that is only searched for is not."""
+    """Find the web addresses that a read may fetch, ignoring those that are only search terms."""
     found: dict[Address, None] = {}
     for name, text in _texts(arguments):
         words, fetches = _words(name), bool(_FETCH_WORDS & _words(tool_name))

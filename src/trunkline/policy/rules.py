@@ -38,7 +38,9 @@ _URL = re.compile(
 _NUMERIC_HOST = re.compile(r"(?:.*\.)?(?:\d+|0x[\da-f]*)")
 _IPV4 = re.compile(r"(?:(?:0|[1-9]\d{0,2})\.){3}(?:0|[1-9]\d{0,2})")
 _ODD_PATH = re.compile(r"[\\\x00-\x1f]|%(?:2e|2f|5c|25|00)|^~|^[a-z][a-z\d+.-]*:|\.\.[ ;.]", re.I)
-_UNREADABLE = object()  # stands for a value that is under a name in another case, or inside text
+# Stands for a value that cannot be judged: its key is spelled differently, as in another letter
+# case, or its path leads into a string or other scalar.
+_UNREADABLE = object()
 
 
 class Condition(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -267,7 +269,7 @@ def _matches(pattern: str) -> Callable[[str], Result]:
         schema = {"pattern": text}
         return jsonschema_rs.validator_for(schema, pattern_options=_LINEAR_TIME).is_valid
 
-    compiled(pattern)  # alone first, so that its brackets cannot close ours
+    compiled(pattern)  # validate it alone, so that a stray `)` cannot escape the anchors below
     exact, loose = compiled(f"^(?:{pattern})$"), compiled(rf"(?is)^\s*(?:{pattern})\s*$")
     return lambda text: True if exact(text) else None if loose(text) else False
 

@@ -45,7 +45,7 @@ URL_ELICITATION_REQUIRED = -32042  # 2025-11-25 only.
 
 _HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
 _LONE_SURROGATE = re.compile(rb"%b(?!%b)|%b(?<!%b.{6})" % (_HIGH, _LOW, _LOW, _HIGH))
-_PARSED_IN_ONE_TURN = 1 << 20  # finding where to cut a text costs more than parsing it
+_PARSED_IN_ONE_TURN = 1 << 20  # up to this size, splitting costs more than parsing
 _PIECES_OF_A_DENSE_TEXT = 20
 _COUNTED_QUICKLY = 1000  # in a text this short, counting brackets is the cheaper check of depth
 _LONGEST_PARSED_TEXT = 1 << 20
@@ -168,13 +168,16 @@ _decode_raw = msgspec.json.Decoder(_RawResponse).decode
 
 
 def keep_encoded_text(response: Any, data: bytes) -> None:
-    """Make a `ReceivedText` of a tool's first block, if it is long. `data` is the response."""
+    """Replace a tool result's first block with a `ReceivedText`, if it is long and not ASCII.
+
+    `response` is the parsed JSON-RPC response, and `data` is its encoded form.
+    """
     try:
         blocks = response["result"]["content"]
         if len(text := blocks[0]["text"]) >= LONG_TEXT and not text.isascii():
             blocks[0] = ReceivedText(blocks[0], _decode_raw(data).result.content[0].text)
     except (LookupError, TypeError, AttributeError, msgspec.DecodeError):
-        pass  # It has another shape, or a lone surrogate, which must not be passed on.
+        pass  # Not a text result, or the raw text has a lone surrogate and must not be passed on.
 
 
 # Revision 2026-07-28 repeats parts of a request in HTTP headers. The SDK has these rules in

@@ -40,7 +40,7 @@ def is_small(scope: Scope) -> bool:
 async def make_room(scope: Scope, usage: Usage, limit: int) -> None:
     """Wait until the node's memory budget has room for this request's body."""
     stated = int(dict(scope["headers"]).get(b"content-length", limit))
-    if stated <= limit:  # a longer one is refused unread
+    if stated <= limit:  # a longer body is refused without being read
         await usage.admit_request(stated)
 
 
@@ -123,7 +123,7 @@ def lingering(receive: Receive, send: Send) -> Send:
 
 
 class Lingering:
-    """Middleware that lingers after any response sent before the whole request has come."""
+    """Middleware that applies `lingering` to any response sent before the request body is read."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app

@@ -14,7 +14,7 @@ Path = tuple[str | int, ...]  # the keywords, names and list positions that lead
 TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
 _COUNTS = {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"}
 _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
-# The rules that hold no schema of their own.
+# The validation keywords whose values are not subschemas.
 RULES = (
     _COUNTS | _BOUNDS | {"const", "dependentRequired", "enum", "required", "type", "uniqueItems"}
 )

@@ -24,7 +24,7 @@ SLICE = 128 << 10
 VALUES_A_PIECE = 10_000
 _MEMBERS_A_PIECE, _WEIGHT_OF_A_PIECE = 200, 20_000
 
-_START, _END = token_hex(8), token_hex(8)  # no sender can know these, and so none can use them
+_START, _END = token_hex(8), token_hex(8)  # random markers, so that no input can forge them
 _REOPEN = {ord("["): b"[", ord("{"): f'{{"{_START}":'.encode()}
 _MARK = {ord("["): f',"{_END}"'.encode(), ord("{"): f',"{_END}":"{_END}"'.encode()}
 _CLOSE = bytes.maketrans(b"[{", b"]}")
@@ -56,7 +56,7 @@ class NotJson(Problem):
 
 
 class Parser:
-    """Each of `steps()` takes a few milliseconds. After the last, `value` is the whole value."""
+    """Parses JSON incrementally. Each of `steps()` takes a few ms, and the last sets `value`."""
 
     def __init__(self, data: bytes, parse: Callable[[bytes], Any]) -> None:
         self.value: Any = None
@@ -138,7 +138,8 @@ def _still_open(brackets: bytes) -> bytes:
 def _path_to_marker(node: Any, depth: int) -> list[Any]:
     """Remove the marker at the end of a piece, and return the containers that led to it.
 
-    It is nearly always under an object's last key. A repeated key keeps its earlier place.
+    The marker is nearly always under an object's last key. Earlier keys are searched too, because a
+    duplicate key keeps the position of its first occurrence.
     """
     if isinstance(node, list) and node:
         if depth == 1:

@@ -38,9 +38,9 @@ class Result(NamedTuple):
 
 
 class Holding:
-    """The memory that a script's gathered calls hold in the node, out of its person's share.
+    """Tracks the memory that a script's concurrent calls take from its person's share.
 
-    A script never waits for more, since scripts that each held some could wait for each other.
+    A script fails instead of waiting for more, since scripts that each held some could deadlock.
     """
 
     def __init__(self, pool: Pool, person_id: str) -> None:

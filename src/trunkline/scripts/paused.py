@@ -1,4 +1,4 @@
-"""Store a script that may change or wait, sealed, so that it runs once and any node can resume it.
+"""Store scripts that may make changes or pause, so that each runs once and can resume anywhere.
 
 A running script holds a lease on its row. If the lease runs out, its node has died at an unknown
 point, so the script is ended and never resumed a second time.
@@ -22,7 +22,7 @@ from trunkline.scripts.report import ScriptCall
 from trunkline.scripts.tables import scripts
 from trunkline.store import Tx, new_id
 
-KEPT_SECONDS = HOUR  # past the last wait, so that a late resume still learns of the changes
+KEPT_SECONDS = HOUR  # kept after the last wait, so that a late resume can report the changes
 LEASE_SECONDS = 3 * RUN_SECONDS
 _ENDED = 0  # as `running_until`, in a row that holds only an outcome
 
@@ -35,21 +35,21 @@ class OpenCall(Struct):
 
 
 class State(Struct, kw_only=True):
-    """Everything about a script but its worker."""
+    """A script's stored state: everything needed to resume it in another worker."""
 
     fingerprint: str
     id: str = field(default_factory=new_id)
     is_stored: bool = False
     is_replaceable: bool = False  # it has only read, so another run of its code may take over
-    is_awaited: bool = False  # another request wants its outcome
+    is_awaited: bool = False  # another request is waiting for this run's outcome
     dump: bytes = b""  # the suspended interpreter
     printed: str = ""
     calls: list[ScriptCall] = []
     open: dict[int, OpenCall] = {}  # by the interpreter's number for the call
-    results: dict[int, Result] = {}  # those not yet given to the script
+    results: dict[int, Result] = {}  # results not yet given to the script
     pending_ids: list[str] = []
     unknown: list[Call] = []  # changes that must not be sent again
-    connectors: set[str] = set()  # those whose answers the script holds
+    connectors: set[str] = set()  # ids of the connectors whose answers the script holds
     taints: dict[str, str] = {}
     outcome: Outcome | None = None  # how it ended, kept for a caller that had stopped listening
 
@@ -72,7 +72,7 @@ def find(
 
 
 def begin(tx: Tx, caller: Caller, state: State) -> str | None:
-    """Store a new run under a lease or, if another run of its code goes on, return that id."""
+    """Store a new run under a lease. If a run of the same code must go on, return its id."""
     tx.lock("script:" + state.fingerprint)
     for row in _rows(tx, caller, state.fingerprint):
         if not _is_replaceable(tx, row):
@@ -104,7 +104,7 @@ def claim(tx: Tx, caller: Caller, script_id: str) -> Claim | None:
     if is_busy:
         return Claim(state, is_busy=True, was_interrupted=False)
     _update(tx, row.id, _lease(tx))
-    for source, name in state.taints.items():  # the person may have cleared these meanwhile
+    for source, name in state.taints.items():  # the person may have cleared these taints
         taint.add(tx, caller.person_id, caller.context, source, name)
     return Claim(state, is_busy=False, was_interrupted=bool(row.running_until))
 

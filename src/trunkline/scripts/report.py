@@ -73,7 +73,7 @@ def in_full(calls: Sequence[ScriptCall]) -> str:
 
 
 def in_brief(calls: Sequence[ScriptCall]) -> str:
-    """Count the changes, and list only those that the script's own answer may not explain."""
+    """Count the changes made, and list those that were edited, failed or may not have been made."""
     made = Counter(call.name for call in calls if call.changes and call.state == MADE)
     counts = ", ".join(f"{name} ({count})" for name, count in made.items())
     lines = [f"The script made {counted(made.total(), 'change')}: {counts}."] if made else []

@@ -99,7 +99,7 @@ class Scripts:
     async def handle(
         self, context: CallerContext, call: Call, on_calls: OnCalls | None = None
     ) -> Outcome | None:
-        """Answer `run_script`, or a `resume_call` that is a script's. Return None for any other."""
+        """Handle `run_script`, or a `resume_call` for a paused script. Otherwise return None."""
         if call.name not in (builtins.SCRIPT, builtins.RESUME) or context.caller.only_connector:
             return None
         if invalid := builtins.invalid(call.name, call.arguments):
@@ -230,20 +230,22 @@ class _Run:
 
         state = self._state
         if code is None:
-            await program.load(state.dump)  # first, so that a script that is lost changes no more
+            # Load before making any call, so that a script that cannot be restored makes no more
+            # changes.
+            await program.load(state.dump)
             step = None
         else:
             step = await program.start(code)
         while not isinstance(step, Finished):
             self._context = await self._context.fresh()
-            self._context.listener = None  # it is the script that listens for each call's answer
+            self._context.listener = None  # the script, not the MCP client, receives each answer
             for number, name, arguments in step.new if step else ():
                 await self._open(number, name, arguments)
             await self._describe_open_calls()
             if waits := await self._make_open_calls():
                 state.dump = await program.dump()
                 return waits
-            if state.open:  # they were held back behind others, which have now ended
+            if state.open:  # `_due` held back identical changes, which can now be made
                 step = None
                 continue
             results, state.results, self._result_size = state.results, {}, 0
@@ -269,7 +271,10 @@ class _Run:
         state.calls.append(ScriptCall(name[:100], name[:100], state="queued"))
 
     async def _describe_open_calls(self) -> None:
-        """Find out which open calls are changes. Until an account is connected, nobody knows."""
+        """Resolve the open calls, to record their titles and which of them are changes.
+
+        This is repeated on each round, because a tool is unknown until its account is connected.
+        """
         calls = self._state.calls
         for each in self._state.open.values():
             call, known = each.call, calls[each.position]
@@ -299,7 +304,7 @@ class _Run:
     def _due(self) -> list[int]:
         """List the open calls to make now.
 
-        Identical changes take turns, since they would otherwise share one approval.
+        Identical changes are made one per round, since they would otherwise share one approval.
         """
         state, due = self._state, []
         changes: list[Json] = []
@@ -320,7 +325,7 @@ class _Run:
             for number in queue:
                 if self._past_limit():
                     return
-                # Parsed, an answer takes many times the memory of its text, so none is kept.
+                # Drop each parsed answer at once: it takes many times the memory of its text.
                 if isinstance(outcome := await self._make_or_finish(number), _Pause):
                     pauses[number] = outcome
                 del outcome
@@ -419,11 +424,11 @@ class _Run:
         )
 
     async def end(self, outcome: Outcome, *, is_unheard: bool = False) -> Outcome:
-        """Forget the script, but keep its outcome if it made changes that nobody has heard of."""
+        """Delete the stored script, but keep the outcome if the client may have missed changes."""
         is_unheard = is_unheard or bool(self._listener and self._listener.may_have_left())
         keeps = is_unheard and bool(self._made)
         if self._state.is_stored or self._state.pending_ids:
-            with suppress(Unavailable):  # its lease keeps the script from being resumed
+            with suppress(Unavailable):  # if this fails, the lease still prevents a second run
                 await self._db.write(paused.end, self._context.caller, self._state, outcome, keeps)
         return outcome
 
@@ -456,9 +461,10 @@ def _cannot_run(context: CallerContext) -> Refused | Failed | None:
 
 
 async def _may_change(context: CallerContext, code: str) -> bool:
-    """Tell whether code names anything but reading tools, and so is stored from its start.
+    """Tell whether the code names a tool that is not known to be read-only.
 
-    That spares most scripts two commits. One that hides a name is stored at its first change.
+    Only such a script is stored before it starts, which saves most scripts two commits. A script
+    that builds a tool's name at run time is stored just before its first change.
     """
     words = set(re.findall(r"[\w-]+", code))
     for name in (word for word in words if "__" in word or word == builtins.SEARCH):
@@ -476,7 +482,10 @@ async def _arguments(encoded: bytes) -> Json:
 
 
 def _result(name: str, outcome: Outcome) -> Result:
-    """Give a call's structured content, or else its JSON or its text. Anything else is raised."""
+    """Convert an outcome to what `call` returns in the script: structured content, JSON or text.
+
+    A failure becomes a `Result` that the script sees as a `RuntimeError`.
+    """
     if not isinstance(outcome, Answer):
         detail = outcome.server_error if isinstance(outcome, Failed) else None
         said = f" {detail['message']}" if detail else ""

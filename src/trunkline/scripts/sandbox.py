@@ -48,7 +48,7 @@ _SCRIPT_FILE = "<python-input-1>"  # Monty numbers what it is fed, and the prelu
 _EXIT_SECONDS = 0.25  # Monty's threads crash an interpreter that exits while they wind down
 _ENCODED_AT_ONCE = 64 << 10
 _TOO_MUCH_AT_ONCE = "These calls have over 10 MB of arguments together. Send less at a time."
-_NICENESS = 10  # a tenth of a core that the node keeps busy, so that a script still gets through
+_NICENESS = 10  # leaves a script about a tenth of a busy core, so that it still finishes
 _AWAIT = "Write `await call(...)`."
 _HINTS = {
     r"'coroutine' object": _AWAIT,
@@ -119,7 +119,8 @@ class Program:
     async def _step(self) -> AsyncIterator[None]:
         """Wait until this script may compute.
 
-        Few do so at once, since a worker can send the node nearly all its memory in one message.
+        Only a few scripts compute at once, since a worker can send the node nearly all its memory
+        in one message.
         """
         await self._steps.take(self._person_id)
         try:
@@ -192,7 +193,8 @@ def _lower_priority(pid: int | None) -> None:
     if pid and sys.platform != "win32":
         with suppress(OSError):  # it has died, or its priority is lower already
             os.setpriority(os.PRIO_PROCESS, pid, _NICENESS)
-            # On Linux that covers one thread and its later ones. Monty computes in a second.
+            # On Linux that covers only the main thread and threads started later. Monty already has
+            # a second thread, in which it computes.
             for thread in Path(f"/proc/{pid}/task").iterdir():
                 os.setpriority(os.PRIO_PROCESS, int(thread.name), _NICENESS)
 

@@ -1,4 +1,4 @@
-"""The table of scripts that are running, are paused, or have ended unheard."""
+"""The table of scripts that are running, are paused, or ended with an undelivered outcome."""
 
 from sqlalchemy import JSON, Column, Table, Text
 

@@ -56,7 +56,7 @@ _LIST_METHODS = {
     "resourceTemplates": "resources/templates/list",
 }
 _NOT_THIS_DIALECT = (errors.Misunderstood, errors.ServerRefused, errors.Nonsense)
-# Legacy servers meet a method that they do not know in all of these ways, silence included.
+# The ways in which legacy servers react to the unknown method `server/discover`. Some never reply.
 _NOT_MODERN = (errors.Rejected, errors.ServerFailed, errors.Interrupted, Disconnected, TimeoutError)
 _NOT_HTTP_SSE = (errors.Misunderstood, errors.ServerRefused, errors.ServerFailed, TimeoutError)
 
@@ -128,7 +128,8 @@ class McpBackend:
             with self._time_limits.start(target.timeout - options.time_spent) as call.time_limit:
                 result = await self._send(call)
         except (errors.UpstreamError, EgressError, TimeoutError) as error:
-            # Any other name would outlive this block, in a cycle that keeps the answer in memory.
+            # Rebind `error`, which Python deletes when this block ends. Another variable would form
+            # a cycle with the traceback, and keep the response in memory.
             error = _explained(error, target, sent=delivery.sent, repeatable=options.repeatable)
             delivery.sent = error.may_have_run
             if options.as_task or method != "tools/call" or not tasks.is_demanded(error):
@@ -144,7 +145,7 @@ class McpBackend:
     read = request
 
     async def _send(self, call: Call) -> Json:
-        """Send on the open session, and once more on a new one if the server turns that away."""
+        """Send a request, and retry once if the session was lost or the dialect has changed."""
         target, sessions, confirm = call.target, self._sessions, call.options.confirm
         session = sessions.warm(target) or await sessions.start(target)
         if confirm and monotonic() > confirm.due:
@@ -183,14 +184,15 @@ class McpBackend:
 def _explained(
     error: Exception, target: Target, *, sent: bool, repeatable: bool = True
 ) -> errors.UpstreamError:
+    """Convert a failure to an `UpstreamError` that says whether the request may have run."""
     if isinstance(error, EgressError):
         error = errors.NetworkFailed(error)
     elif isinstance(error, errors.SessionLost) and error.status in (401, 403):
-        # A new session was refused too, so the "session" that the server means is the sign-in.
+        # A new session was refused too, so the server is rejecting the credential.
         error = errors.Unauthorized() if error.status == 401 else errors.Denied()
     elif not isinstance(error, errors.UpstreamError):
         error = errors.TimedOut(target.timeout, sent=sent)
-    if not sent:  # It was the handshake that failed.
+    if not sent:  # The request never went out, as when the handshake failed.
         error.may_have_run = False
     if error.may_have_run and not repeatable and not isinstance(error, errors.TimedOut):
         error.drop_advice()
@@ -200,8 +202,9 @@ def _explained(
 async def _all_pages(ask: Callable[[Json], Awaitable[Json]], key: str) -> list[Json]:
     """Join the pages of a list, within the limits on its length and size.
 
-    An empty cursor is valid, so it is followed. Some servers mean "no more" by it, which shows
-    when they refuse it or start over. A page that comes a second time ends the list too.
+    An empty cursor is valid, so it is followed. Some servers use it to mean "no more pages", so the
+    list ends if the server then refuses the cursor or starts over. A repeated page also ends the
+    list.
     """
     items: list[Json] = []
     seen: set[int] = set()
@@ -263,12 +266,12 @@ class SessionStarter:
         try:
             return await self._handshake(StreamableSession, target)
         except _NOT_THIS_DIALECT as refusal:
-            if _offers_modern(refusal):  # It was only waking up, or failed for a moment.
+            if _offers_modern(refusal):  # The earlier probe failed only transiently.
                 session = self._modern(target)
                 if description := await session.discover(target):
                     return session, description
-            # A server that understood the handshake is unlikely to speak HTTP+SSE, and may open
-            # a stream that stays silent, so its time is limited.
+            # A server that understood the handshake is unlikely to speak HTTP+SSE, and may open a
+            # stream that stays silent. In that case, give the attempt a short timeout.
             likely = isinstance(refusal, errors.Misunderstood)
             with suppress(*_NOT_HTTP_SSE):
                 async with asyncio.timeout(None if likely else _probe_timeout(target)):
@@ -339,6 +342,7 @@ class SessionCache:
         self._reviewing: asyncio.Task[None] | None = None
 
     def warm(self, target: Target) -> Session | None:
+        """Return the target's live session, if there is one, without starting another."""
         key = _key(target)
         session = self._open.get(key)
         if session is None or not session.alive:
@@ -417,7 +421,7 @@ class SessionCache:
         self._sweep_later()
 
     async def _end_revoked(self) -> None:
-        """End the idle sessions whose access has ended, since `forget` reaches only one node."""
+        """End idle sessions whose access was revoked, perhaps on another node."""
         with suppress(Unavailable):
             for session in list(self._open.values()):
                 is_idle = monotonic() - session.used_at >= _IDLE_STREAM_SECONDS

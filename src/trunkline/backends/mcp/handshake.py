@@ -1,4 +1,4 @@
-"""What Trunkline says of itself to a server, and how it asks for less when that is refused.
+"""Declare Trunkline's client capabilities, and retry with fewer if a server refuses them.
 
 A server should ignore capabilities that it does not know, and answer an unknown revision with its
 own. Many refuse the whole `initialize` instead.
@@ -24,7 +24,7 @@ TASK_META: Json = MODERN_META | {
     protocol.META_CLIENT_CAPABILITIES: CAPABILITIES
     | {"extensions": mcp_apps.DECLARED | {TASKS_EXTENSION: {}}}
 }
-# Each is what a client of the next older revision would send.
+# The `initialize` parameters to try, in order. Each imitates a client one revision older.
 _OFFERS: tuple[Json, ...] = (
     {"capabilities": CAPABILITIES, "clientInfo": _INFO},
     {"capabilities": {"elicitation": {}}, "clientInfo": _PLAIN_INFO},
@@ -34,7 +34,10 @@ _OFFERS: tuple[Json, ...] = (
 
 
 async def negotiate(initialize: Callable[[Json], Awaitable[Json]]) -> Json:
-    """Send `initialize`, more plainly after each refusal. If all fail, raise the first."""
+    """Send `initialize`, with an older revision and fewer capabilities after each refusal.
+
+    If every attempt is refused, raise the first refusal.
+    """
     revisions, refusals = list(LEGACY_REVISIONS), []
     for offer in _OFFERS:
         try:

@@ -20,14 +20,15 @@ class _Awaited:
 
     answer: asyncio.Future[Json | UpstreamError] = field(default_factory=asyncio.Future)
     size: int = 0
-    taken: asyncio.Event = field(default_factory=asyncio.Event)  # or the call has given up
+    # Set once the call has taken the answer or has given up.
+    taken: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class HttpSseSession(Session):
-    """Requests are posted, and all answers come on one stream.
+    """A session in which requests are POSTed and all responses arrive on one event stream.
 
-    Whose answer an event holds is known only once it is parsed. So its call waits for room in the
-    memory budget afterwards, and the stream is read no further until then.
+    An event must be parsed before we know which call it answers. So the call reserves memory for a
+    large response only after parsing, and reading the stream pauses until it has done so.
     """
 
     def __init__(

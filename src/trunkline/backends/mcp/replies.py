@@ -36,7 +36,8 @@ _ABOUT_SESSION = re.compile(
     r"|session (not found|(has )?expired|(has been )?terminated)",
     re.IGNORECASE,
 )
-# The whole of what a transport says. A tool's own error about some other session says more.
+# Matches a transport's complete "no session" message. Use `fullmatch`, so that a tool's longer
+# error about some unrelated session does not count.
 _NO_SESSION = re.compile(
     r"(bad request: |unauthorized: )?((no valid|unknown|invalid( or missing)?) session( id)?"
     r"( provided)?|session not found|server not initiali[sz]ed)\.?",
@@ -45,8 +46,8 @@ _NO_SESSION = re.compile(
 _ABOUT_DIALECT = re.compile(r"protocol.?version|_meta", re.IGNORECASE)
 
 _OF_ANOTHER_DIALECT = (400, 404, 405, 406, 415)
-# Only these show that nothing ran. A host in front of a server can send others, such as 408, 424
-# or 499, when that server fails in mid-call.
+# Advice for the HTTP statuses which show that the request did not run. Other statuses, such as 408,
+# 424 or 499, can come from a proxy whose server failed in mid-call.
 _ADVICE = {
     status: advice
     for statuses, advice in {
@@ -80,13 +81,15 @@ async def messages_in(data: bytes) -> list[Json]:
             value = await decode_in_turns(data)
             if protocol.LONG_TEXT < len(data) <= FREE_ANSWER:
                 protocol.keep_encoded_text(value, data)
-                # Long answers that arrived together are now parsed in a row. Parsing evicts the
-                # interpreter from the processor's caches, and alternating costs 6% of the speed.
+                # Yield, so that long responses that arrived together are parsed back to back.
+                # Parsing evicts the interpreter from the CPU caches, so interleaving it with other
+                # work costs 6% of throughput.
                 await asyncio.sleep(0)
         except PastLimit:
             raise
         except Problem:
-            needs_repair = True  # not here, where the error still holds all that was parsed
+            # Repair outside this block, once the traceback has released the partly parsed value.
+            needs_repair = True
         if needs_repair:
             value = await decode_in_turns(data, _repaired)
     except PastLimit as limit:
@@ -127,7 +130,7 @@ def answers(message: Json, request_id: int) -> bool:
 
 
 def without_identity(message: Json, target: Target) -> Json:
-    """Hide any identity token that a message quotes. With one, a caller could go round Trunkline.
+    """Redact any identity token that a message quotes, since it lets a caller bypass Trunkline.
 
     Tokens are found by their JOSE header, so an earlier one or another person's is hidden too.
     """

@@ -178,7 +178,7 @@ class Call(Struct, eq=False):
     options: RequestOptions = field(default_factory=lambda: RequestOptions(repeatable=True))
     headers: Mapping[str, str] | None = None
     time_limit: TimeLimit | None = None
-    elicitations: tuple[asyncio.Task[None], ...] = ()  # each is named by the `repr` of its id
+    elicitations: tuple[asyncio.Task[None], ...] = ()  # task name: `repr` of the request id
 
     __repr__ = object.__repr__  # the parameters may be private
 
@@ -230,7 +230,8 @@ class Session(ABC):
     async def may_stay(self) -> bool:
         """Tell whether the credential that this session holds, if any, may still be used.
 
-        A call has been authorized already. This is for what a session sends between calls.
+        A call has been authorized already. This check covers what a session sends between calls,
+        such as replies to pings.
         """
         if self.calls or self._last_target is None:
             return True
@@ -269,7 +270,7 @@ class Session(ABC):
         return description_from(self.dialect, result, result.get("serverInfo"))
 
     def _offer(self, target: Target, hello: Json) -> Awaitable[Json]:
-        self._headers.pop("Mcp-Session-Id", None)  # one may have come with a refusal
+        self._headers.pop("Mcp-Session-Id", None)  # a refused attempt may have set it
         return self.request(Call(target, "initialize", hello))
 
     async def request(self, call: Call) -> Json:
@@ -409,7 +410,10 @@ class Session(ABC):
                     _cancel_once(task)
 
     def _likeliest_call(self) -> Call | None:
-        """Guess which call an elicitation on a shared stream is for. All are one person's."""
+        """Guess which call an elicitation on the shared stream belongs to.
+
+        A session serves one person, so a wrong guess still reaches the right person.
+        """
         able = [call for call in reversed(self.calls.values()) if call.options.on_elicitation]
         return min(able, key=_open_elicitations, default=None)
 
@@ -464,7 +468,7 @@ class StreamableSession(Session):
         with await self._post(call, body) as response:
             if response.status != 200 or "Set-Cookie" in response.headers:
                 if response.status == 404 and self._has_session_id:
-                    self.alive = False  # Whatever the body says, the next call starts a new one.
+                    self.alive = False  # Whatever the body says, the session is over.
                 await self._expect_success(response, call.target)
             if call.method == "initialize" and (issued := response.headers.get("Mcp-Session-Id")):
                 self._headers["Mcp-Session-Id"] = issued

@@ -1,7 +1,8 @@
 """Call a tool that runs only as a task, and wait for its result as for any other call.
 
-Under 2025-11-25 the tool's definition says so, and `tasks/result` waits. Under 2026-07-28 the
-server refuses a call that does not declare the tasks extension, and `tasks/get` is polled.
+Under 2025-11-25 the tool's definition declares that it needs a task, and `tasks/result` blocks
+until the task ends. Under 2026-07-28 the server refuses a call that does not declare the tasks
+extension, and `tasks/get` is polled.
 """
 
 import asyncio

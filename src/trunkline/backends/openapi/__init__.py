@@ -27,7 +27,7 @@ from trunkline.backends.openapi_source import Operations
 from trunkline.egress import MAX_ANSWER_BYTES, Egress, EgressError
 from trunkline.protocol import METHOD_NOT_FOUND, Json
 
-# A GET of one of these says who is signed in, so it can try a credential and do nothing else.
+# Paths that return the current user. A GET of such a path tests a credential without side effects.
 _WHO_AM_I = re.compile(r"(/api)?(/v?[\d.]+)?/(user|whoami|myself|(users?/)?me)/?")
 
 
@@ -47,7 +47,10 @@ class OpenApiBackend:
         return ServerDescription(OPENAPI, title=conversion.survey.title, capabilities={"tools": {}})
 
     async def _try_api(self, target: Target, tools: list[Json]) -> None:
-        """Send one GET. Any answer will do, but for a refusal to say whose credential this is."""
+        """Check with one GET that the API is reachable.
+
+        Any response passes, except a 401 from a current-user path, which shows a bad credential.
+        """
         for tool in tools if target.headers else ():
             plan = tool["execution"]["http"]
             takes_nothing = plan["method"] == "GET" and not tool["inputSchema"]["required"]

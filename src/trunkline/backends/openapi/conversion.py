@@ -259,7 +259,7 @@ class _Converter:
         return Body(kind, files=tuple(files), fields=fields, names=tuple(declared)), schema
 
     def _accept(self, given: Json) -> str:
-        """Ask for JSON where the operation offers it. Another answer is still welcome."""
+        """Return the `Accept` header: prefer JSON if it is offered, but allow any type."""
         for status, response in mapping(given.get("responses")).items():
             try:
                 content = mapping(self._document.followed(response).get("content"))
@@ -321,7 +321,10 @@ def _definition(operation: Operation, given: Json, schema: Json, plan: Plan) -> 
 
 
 def _stamp(tool: Json) -> int:
-    """Add the hash by which review tells an admin's edits from the document's. Returns the size."""
+    """Store the hash of the unedited definition in the tool, and return its encoded size.
+
+    Tool review uses the hash to tell an admin's edits from changes in the document.
+    """
     encoded = msgspec.json.encode(tool, order="sorted")
     if len(encoded) > LARGEST_TOOL:
         raise Unusable(f"Its definition is over {LARGEST_TOOL >> 10} KB.")
@@ -330,7 +333,11 @@ def _stamp(tool: Json) -> int:
 
 
 def _edited(tool: Json, operation: Operation, edit: OperationEdit) -> Json:
-    """Apply an admin's edit. One that no longer fits stops the tool, since it may be a limit."""
+    """Apply an admin's edit to a tool definition.
+
+    An edit that no longer fits the operation raises `Unusable`. Ignoring it could lift a
+    restriction, such as a fixed parameter.
+    """
     schema, removed = tool["inputSchema"], {*edit.hide, *edit.fixed}
     for name in sorted(removed.difference(operation.parameters)):
         hint = suggestion(name, operation.parameters)

@@ -199,7 +199,7 @@ class Document:
             raise Unusable(f"It refers to #{fragment[:120]}, which does not exist.") from None
 
     def followed(self, part: Any) -> Json:
-        """Return an object with its own `$ref` followed. What stands beside the `$ref` wins."""
+        """Resolve an object's top-level `$ref`. Sibling keys override those of the target."""
         found = mapping(part)
         for _ in range(_MOST_HOPS):
             if not isinstance(reference := found.get("$ref"), str):

@@ -28,7 +28,7 @@ class Body(Struct, frozen=True, omit_defaults=True):
     media_type: str
     is_file: bool = False
     files: tuple[str, ...] = ()  # the fields of a multipart form that are files
-    fields: dict[str, Parameter] = {}  # those that are not encoded in the default way
+    fields: dict[str, Parameter] = {}  # the form fields that have a non-default encoding
     names: tuple[str, ...] = ()  # all the fields that a form declares
 
 

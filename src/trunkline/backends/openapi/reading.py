@@ -71,7 +71,7 @@ class Reader:
 
     async def _add_files(self, target: Target, document: Document, room: int) -> None:
         """Fetch what the document refers to. A failure stops only the operations that need it."""
-        # An internal host may be named only by a document that is itself from one.
+        # A document may refer to an internal host only if it came from an internal host itself.
         named_by = document.address or target.url
         reach = self._egress.reach_named_by(named_by, target.reach) if named_by else Reach.PUBLIC
         reaches = dict.fromkeys(document.missing, reach)

@@ -36,7 +36,7 @@ async def result(response: Response, body: bytes, target: Target, *, changes: bo
     if status >= 300:
         words = f"The service answered HTTP {status}, and the redirect was not followed."
         links = _link(response, target, headers.get("Location"), "Redirect")
-        # After a change, only 303 says that it was made.
+        # For a change, only a 303 shows that the request succeeded.
         return {"content": [_text(words), *links], "isError": changes and status != 303}
     found = await _content(response, body, target)
     if next_page := _NEXT_PAGE.search(", ".join(headers.getall("Link", ()))[:8000]):
@@ -104,7 +104,7 @@ def _decoded(response: Response, body: bytes) -> str | None:
         charset = _header(response, "Content-Type").get_content_charset()
     try:
         words = body.decode(charset or "utf-8").removeprefix("\ufeff")
-        words.encode()  # some charsets can spell half of a character
+        words.encode()  # rejects lone surrogates, which some charsets can produce
     except (ValueError, LookupError):
         return None
     return words
@@ -117,7 +117,10 @@ def _header(response: Response, name: str) -> Message:
 
 
 def _keys(target: Target) -> list[str]:
-    """Return what to hide in any answer. Other fixed headers, such as a tenant, may be data."""
+    """Return the secrets to redact from successful responses.
+
+    Other fixed headers, such as a tenant id, may be real data in a response, so they are left out.
+    """
     return [
         value.rpartition(" ")[2]
         for name, value in target.headers.items()

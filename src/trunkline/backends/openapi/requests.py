@@ -61,7 +61,8 @@ def build(target: Target, plan: Plan, arguments: Json, edit: OperationEdit | Non
     fixed, withheld = (edit.fixed, {*edit.hide, *edit.fixed}) if edit else ({}, set())
     if not fixed.keys() <= plan.parameters.keys():
         raise BadArgument("This tool has changed. An admin must review it before it is used.")
-    for name in sorted(withheld & arguments.keys()):  # offered by a definition from before the edit
+    # A definition that was accepted before the admin's edit may still list these arguments.
+    for name in sorted(withheld & arguments.keys()):
         if _word(arguments[name]) != fixed.get(name):
             raise BadArgument(f"arguments.{name}: an admin has hidden this, or fixed its value.")
     in_path, headers = {}, {"Accept": plan.accept}
@@ -200,7 +201,7 @@ def _each(value: Any) -> list[Any]:
 
 
 def _deep(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Yield `name[key]` pairs. OpenAPI defines one level, and more follow Rails and Stripe."""
+    """Yield `name[key]` pairs. Nesting beyond OpenAPI's one level follows Rails and Stripe."""
     if isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _deep(f"{name}[{key}]", inner)

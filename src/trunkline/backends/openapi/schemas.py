@@ -64,7 +64,8 @@ class Schemas:
             required += items(part.get("required"))
             choices += [{key: part[key]} for key in ("oneOf", "anyOf") if key in part]
             choices += items(part.get("allOf"))
-        if merged.get("additionalProperties") is False:  # a part may have meant only its own
+        # One `allOf` part must not forbid the properties of the others.
+        if merged.get("additionalProperties") is False:
             del merged["additionalProperties"]
         merged |= {"properties": properties, "required": required, "allOf": choices}
         return {key: value for key, value in merged.items() if key not in ("oneOf", "anyOf")}
@@ -114,7 +115,8 @@ class Schemas:
                 if name not in unsent
             },
             "required": [name for name in dict.fromkeys(required) if name not in unsent],
-            # The alternatives of a real `oneOf` often overlap, and a good value then fits two.
+            # `oneOf` becomes `anyOf`: in practice alternatives overlap, so a valid value can match
+            # two.
             "anyOf": each(schema.get("oneOf") or schema.get("anyOf")),
             "allOf": each(schema.get("allOf")),
             "prefixItems": each(schema.get("prefixItems")),
