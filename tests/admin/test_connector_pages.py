@@ -163,6 +163,17 @@ async def test_a_token_connector_goes_on_to_the_form_for_the_token(world, admin,
     assert again.status_code == 422 and "the id desk" in text_of(again)
 
 
+async def test_a_connector_is_not_added_without_the_access_that_was_chosen(
+    core, world, admin, start_desk
+):
+    desk = await start_desk()
+    await world.allow(desk.url)
+    form = {"url": desk.url, "name": "Desk", "kind": "none", "who": "chosen", "teams": "deleted"}
+    refused = await admin.post("/admin/connectors/new/custom", data=form)
+    assert (refused.is_client_error, "does not exist" in text_of(refused)) == (True, True)
+    assert await core.db.read(connectors.by_id) == {}
+
+
 @on_sqlite
 async def test_a_sibling_lends_its_client(core, world, admin, mail_service, catalog_entry):
     await world.allow(mail_service.url)

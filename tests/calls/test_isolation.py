@@ -156,6 +156,25 @@ async def test_a_change_whose_answer_is_lost_is_not_sent_again(world, scripted):
     assert [row.outcome for row in await world.activity()] == ["unknown"]
 
 
+@pytest.mark.parametrize(("code", "may_have_run"), [(-32603, True), (-32602, False)])
+async def test_a_change_that_gets_a_json_rpc_error_says_if_it_may_have_run(
+    world, scripted, code, may_have_run
+):
+    ran = []
+
+    async def refuse(_request, message):
+        ran.append(message)
+        error = {"code": code, "message": "No."}
+        return web.json_response({"jsonrpc": "2.0", "id": message["id"], "error": error})
+
+    await scripted(refuse)
+    ben = await world.person()
+    await world.trust(ben, "old", "write")
+    outcome = await world.call(ben, "old__write")
+    assert (type(outcome), outcome.server_error["code"], len(ran)) == (Failed, code, 1)
+    assert ("before repeating" in outcome.message) is may_have_run
+
+
 @pytest.mark.parametrize(
     ("response", "cause"),
     [

@@ -21,6 +21,16 @@ def fresh(company, person, **options):
     return provider_tokens.fresh(company.db, company.egress, person.id, **options)
 
 
+@pytest.mark.parametrize("said", [3600, 3600.0, "3600", "3600.0"])
+def test_a_lifetime_is_read_however_it_is_written(said):
+    assert provider_tokens.lifetime_of(said) == 3600
+
+
+@pytest.mark.parametrize("said", [None, "", "soon", "nan", "inf", -1, True, [1]])
+def test_an_unusable_lifetime_counts_as_none(said):
+    assert provider_tokens.lifetime_of(said) == 0
+
+
 async def test_tokens_are_sealed_and_reused_while_they_last(company, db):
     ben = await company.sign_in("ben")
     tokens = await fresh(company, ben)

@@ -168,7 +168,10 @@ _OUTCOME_DOCS = {
     calls.NeedsInput: (
         "The server has questions for the person. Once they have answered, resume by `id`."
     ),
-    calls.Failed: "The call did not run, or it only read.",
+    calls.Failed: (
+        "The call did not run, only read, or got the JSON-RPC error in `server_error`. "
+        "A change that got one may have partly run."
+    ),
     calls.Unknown: "A change was sent and its answer was lost. Do not repeat it.",
 }
 _OUTCOME_BODIES = {

@@ -74,7 +74,10 @@ class NeedsInput(Waiting, frozen=True, kw_only=True, tag="needs_input"):
 
 
 class Failed(NoAnswer, frozen=True, kw_only=True, tag="failed"):
-    """The call failed and changed nothing: it did not run, or its tool only reads."""
+    """The call did not run, only read, or got the JSON-RPC error in `server_error`.
+
+    A change that got one may have partly run, so check in the service before repeating it.
+    """
 
     server_error: Json | None
 

@@ -6,8 +6,9 @@ with the person's other credentials, so whoever recovers an account does not inh
 
 import asyncio
 import contextlib
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import select
@@ -30,6 +31,7 @@ STORED = "sign_in.tokens_stored"  # a job, whose payload has person_id
 MARGIN = 60.0  # a token with less time left counts as expired
 LEASE_SECONDS = 90.0  # longer than a refresh's two requests can take
 POLL_SECONDS = 0.1
+_LIFETIME = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 ASSUMED_LIFETIME = 300.0
 
 
@@ -76,14 +78,14 @@ class ProviderTokens(Struct, frozen=True, kw_only=True):
 
     def updated(self, response: Json, claims: Json | None, now: float) -> Self:
         """Return a copy updated from a token response. Its ID token is used only with `claims`."""
-        expires_at = now + (_seconds(response.get("expires_in")) or ASSUMED_LIFETIME)
+        expires_at = now + (lifetime_of(response.get("expires_in")) or ASSUMED_LIFETIME)
         changes: dict[str, Any] = {"access_token": str(response.get("access_token") or "")}
         if claims:
             changes |= {"id_token": response["id_token"], "id_expires_at": float(claims["exp"])}
             expires_at = min(expires_at, float(claims["exp"]))
         if refresh_token := response.get("refresh_token"):
             said = response.get("refresh_expires_in") or response.get("refresh_token_expires_in")
-            ends_at = now + lifetime if (lifetime := _seconds(said)) else None
+            ends_at = now + lifetime if (lifetime := lifetime_of(said)) else None
             changes |= {"refresh_token": str(refresh_token), "refresh_expires_at": ends_at}
         return replace(self, expires_at=expires_at, **changes)
 
@@ -204,6 +206,9 @@ def _pause(tx: Tx, person_id: str, version: str) -> None:
         confirmations.pause(tx, person_id, "The provider no longer confirms them.")
 
 
-def _seconds(value: object) -> float:
+def lifetime_of(value: object) -> float:
     """Parse a lifetime in seconds, which Entra sends as a string. Return 0 if it is invalid."""
-    return float(str(value)) if str(value).isdecimal() else 0
+    try:
+        return float(msgspec.convert(value, _LIFETIME, strict=False))
+    except msgspec.ValidationError:
+        return 0

@@ -37,8 +37,8 @@ def add(tx: Tx, account_id: str, owner: str, group_ids: Collection[str] = ()) ->
     """Add a service account. `owner` is a person's email address."""
     if not _ID.fullmatch(account_id := account_id.strip().lower()):
         raise Problem(
-            "An id starts with a letter, and has up to 40 letters, digits and hyphens, as in "
-            "triage-bot.",
+            "An id starts with a letter, and has up to 40 letters, digits, hyphens and "
+            "underscores, as in triage-bot.",
             field="id",
         )
     tx.lock("service accounts")

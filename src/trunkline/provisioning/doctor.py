@@ -366,7 +366,7 @@ async def _list_as_caller(
     if subject.connection and subject.connection.state is not AccountState.WORKING:
         raise Problem(f"This account needs reconnecting. {_how_to_connect(subject)}")
     if credential.expires_at is not None and credential.expires_at <= now:
-        expired = "The token has expired, as tokens do between calls, and this check renews none."
+        expired = "The token has expired, which is normal between calls. Doctor does not renew it."
         report.note("warning", f"{expired} Make a call with the account, then check again.")
         return None
     try:

@@ -119,8 +119,7 @@ async def _from_provider(
         }
     form = {**(auth.token_params or {}), **form, "scope": " ".join(scopes)}
     issued = await _request(egress, company, **form)
-    said = str(issued.get("expires_in"))
-    lifetime = (said.isdecimal() and int(said)) or ASSUMED_LIFETIME
+    lifetime = provider_tokens.lifetime_of(issued.get("expires_in")) or ASSUMED_LIFETIME
     at = company.endpoints
     server = AuthorizationServer(issuer=at.issuer, token_endpoint=at.token_endpoint)
     return Grant(
