@@ -26,12 +26,12 @@ from trunkline.calls import (
     visible_tools,
 )
 from trunkline.calls.call import Cause, NoAnswer, name_of
-from trunkline.calls.context import BARRING
+from trunkline.calls.context import WHOLE_CONNECTOR_REASONS
 from trunkline.connectors import Connector
 from trunkline.policy import NEEDS_AN_ANSWER, Reason, Verdict
 
 _OUTAGES = (Cause.UNAVAILABLE, Cause.TIMEOUT, Cause.RATE_LIMITED, Cause.INTERNAL_ERROR)
-_FIXABLE_BY_A_PERSON = (*NEEDS_AN_ANSWER, *BARRING, Reason.TOOL_OFF)
+_FIXABLE_BY_A_PERSON = (*NEEDS_AN_ANSWER, *WHOLE_CONNECTOR_REASONS, Reason.TOOL_OFF)
 _OR_SAVE = "save the task again to go on without it."
 
 

@@ -64,7 +64,7 @@ NOT_A_READ = Refused(
 MOST_KEPT_ACTIONS = 32
 # A context older than this is reloaded before tainting, as the person may have cleared the taint.
 FRESH_SECONDS = 0.5
-BARRING = (Reason.CONNECTOR_OFF, Reason.WRONG_SURFACE, Reason.SWITCHED_OFF)
+WHOLE_CONNECTOR_REASONS = (Reason.CONNECTOR_OFF, Reason.WRONG_SURFACE, Reason.SWITCHED_OFF)
 
 
 class _Common(NamedTuple):
@@ -261,7 +261,7 @@ class CallerContext:
         if (connector := self.connector(connector_id)) is None:
             return NO_ACCESS
         action = self.judge_connector(connector, None)
-        return _refusal(action) if action.decision.reason in BARRING else None
+        return _refusal(action) if action.decision.reason in WHOLE_CONNECTOR_REASONS else None
 
     async def find(self, call: Call) -> Action | Refused:
         """Find the connector, account and tool that a call means, and decide about that tool."""
