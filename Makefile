@@ -14,9 +14,9 @@ run: .venv/run.installed
 demo: .venv/run.installed
 	$(BIN)/python -m examples.demo $(ARGS)
 
-# Side by side, since mypy uses one core and its first run takes most of a minute.
+# Side by side. mypy's first run takes half a minute, so it gets the time in which tests wait.
 check: .venv/dev.installed build/embedding-model/.installed
-	@$(MAKE) --no-print-directory --jobs 2 lint python-tests
+	@$(MAKE) --no-print-directory --jobs 2 NICE=nice lint python-tests
 
 python-tests: .venv/dev.installed build/embedding-model/.installed
 	$(PYTEST) -m "not external" $(ARGS)
@@ -30,7 +30,7 @@ test: lint tests/node/node_modules/.installed build/embedding-model/.installed
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(NICE) $(BIN)/mypy
 	$(BIN)/lint-imports
 
 bench: .venv/dev.installed tests/node/node_modules/.installed
