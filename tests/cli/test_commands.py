@@ -70,7 +70,8 @@ async def test_every_command_has_help(trunkline):
 
 
 async def test_a_file_applied_before_the_first_start_is_served(processes, start_desk):
-    desk, processes.forked = await start_desk(), False
+    processes.forked = False
+    desk = await start_desk()
     setup = {
         "settings": {"internal_hosts": [desk.url]},
         "people": [{"email": ANA, "role": "admin"}],

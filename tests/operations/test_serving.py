@@ -58,7 +58,8 @@ async def test_a_stop_finishes_its_calls_and_flushes_its_traces(world, desk, pro
         spans.extend(exported.resource_spans[0].scope_spans[0].spans)
         return web.Response()
 
-    collector, processes.forked = await start_peer(serve_http(collect)), False
+    collector = await start_peer(serve_http(collect))
+    processes.forked = False
     served = await processes.serve(
         OTEL_EXPORTER_OTLP_ENDPOINT=collector, TRUNKLINE_LOG_FORMAT="json"
     )

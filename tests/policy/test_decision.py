@@ -90,7 +90,7 @@ def test_a_read(facts, expected):
 
 
 often = st.sampled_from([True, True, True, False])
-standings = st.builds(
+policy_inputs = st.builds(
     PolicyInput,
     connector_on=often,
     switched_on=often,
@@ -101,7 +101,7 @@ standings = st.builds(
 tools = st.builds(ToolRules, name=st.just("t"), enabled=often)
 
 
-@given(standings, tools)
+@given(policy_inputs, tools)
 def test_what_must_never_happen_never_does(policy_input, tool):
     decision = decide(policy_input, tool)
     if tool.kind is ToolClass.DESTRUCTIVE or policy_input.access is Access.NONE or not tool.enabled:
@@ -113,7 +113,7 @@ def test_what_must_never_happen_never_does(policy_input, tool):
         assert tool.kind is ToolClass.READS or not decision.usable
 
 
-@given(standings, tools)
+@given(policy_inputs, tools)
 def test_every_decision_is_explained_and_a_name_stays_text(policy_input, tool):
     explanation = explain(decide(policy_input, tool), policy_input, "{0.__class__}")
     assert explanation.why.endswith(".")

@@ -20,7 +20,7 @@ from trunkline.cli.common import (
 from trunkline.cli.terminal import AsJson, progress, say, show, tell
 from trunkline.connections import connections, openapi, roster, setup, tool_discovery
 from trunkline.connections.connections import connect_path, slot_for
-from trunkline.connectors import Auth, AuthKind, Connector, Draft, catalog, connectors, grants
+from trunkline.connectors import Auth, AuthKind, Draft, catalog, connectors, grants
 from trunkline.connectors.review import tool_counts
 from trunkline.core import Core
 from trunkline.errors import NotFound, Problem
@@ -106,12 +106,7 @@ async def add(
             signing_in = msgspec.structs.replace(draft, auth=Auth(kind=AuthKind.OAUTH))
             plan = await core.setup.check(signing_in, None)
 
-    def save(tx: Tx) -> Connector:
-        connector = setup.commit(tx, plan)
-        grants.replace(tx, connector.id, grants.Grants(everyone=everyone))
-        return connector
-
-    added = await core.db.write(save)
+    added = await core.db.write(setup.commit_with_access, plan, grants.Grants(everyone=everyone))
     say(f"Added {added.id}, read-only, for {'everyone' if everyone else 'admins only'}.")
     if not added.proven:
         say("The key is not yet proven: the server lists its tools for anyone.")

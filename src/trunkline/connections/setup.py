@@ -41,6 +41,7 @@ from trunkline.connectors import (
     Draft,
     connectors,
     drafts,
+    grants,
     listings,
     preferences,
 )
@@ -79,9 +80,11 @@ class Setup:
         self._db = db
         self._credentials = credentials
 
-    async def add(self, draft: Draft, by: Person | None = None) -> Connector:
+    async def add(
+        self, draft: Draft, by: Person | None = None, access: grants.Grants | None = None
+    ) -> Connector:
         """Add a connector. `by` is None for the operator. A member's connector is personal."""
-        return await self._db.write(commit, await self.check(draft, None, by))
+        return await self._db.write(commit_with_access, await self.check(draft, None, by), access)
 
     async def edit(
         self, connector_id: str, draft: Draft, by: Person | None = None, *, recheck: bool = False
@@ -234,6 +237,14 @@ def _secret_after(
             raise Problem(f"Enter the value of the {name} header{why}.", field="headers")
         headers[name] = clean_secret(value.strip() or kept[name], "headers")
     return Credential(after.origin, headers) if headers else None
+
+
+def commit_with_access(tx: Tx, plan: Plan, access: grants.Grants | None) -> Connector:
+    """Save a connector and its grants together, so that a refused grant leaves nothing behind."""
+    connector = commit(tx, plan)
+    if access is not None:
+        grants.replace(tx, connector.id, access)
+    return connector
 
 
 def commit(tx: Tx, plan: Plan) -> Connector:

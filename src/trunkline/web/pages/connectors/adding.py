@@ -6,12 +6,10 @@ from typing import Any
 from msgspec.structs import replace
 from starlette.responses import JSONResponse, Response
 
-from trunkline.connections import setup
 from trunkline.connections.oauth import clients
 from trunkline.connectors import Auth, AuthKind, Connector, Draft, catalog, grants
 from trunkline.connectors.naming import suggest_name
 from trunkline.errors import Forbidden, NotFound, Problem
-from trunkline.store import Tx
 from trunkline.web import Page
 from trunkline.web.pages import connect
 from trunkline.web.pages.connectors import (
@@ -115,16 +113,8 @@ async def add_from_form(page: Page, start: Draft) -> Response:
             auth=auth_form.read(form),
             allow_changes=form.flag("allow_changes"),
         )
-        plan = await page.core.setup.check(draft, None, page.person)
-        connector = await page.db.write(_save, plan, wanted)
+        connector = await page.core.setup.add(draft, page.person, wanted)
     return await _go_on(page, connector)
-
-
-def _save(tx: Tx, plan: setup.Plan, wanted: grants.Grants | None) -> Connector:
-    connector = setup.commit(tx, plan)
-    if wanted:
-        grants.replace(tx, connector.id, wanted)
-    return connector
 
 
 async def _go_on(page: Page, connector: Connector) -> Response:
